@@ -1,0 +1,59 @@
+"""Know what produced a MindSpore model.
+
+    model.train(10, train_data, callbacks=[TrainLineage("runs/first")])
+    model.eval(test_data, callbacks=[EvalLineage("runs/first")])
+    print(read_run("runs/first").metrics)
+
+Only the names that `lineage`, `lineage.run`, `lineage.query`, `lineage.staging`,
+`lineage.staging.openi` and `lineage.synthetic` export are public.
+"""
+
+from typing import TYPE_CHECKING
+
+from lineage.errors import LineageError
+from lineage.lazy import lazy_exports
+
+if TYPE_CHECKING:
+    from lineage.capture.callbacks import EvalLineage as EvalLineage
+    from lineage.capture.callbacks import TrainLineage as TrainLineage
+    from lineage.query.scanning import read_runs
+    from lineage.recorder import Recorder
+    from lineage.run import Run, Status
+    from lineage.summary.curves import read_curves
+    from lineage.summary.lineage_summary import LineageSummary
+    from lineage.summary.metadata import Metadata
+    from lineage.summary.reader import read_run
+    from lineage.synthetic.writer import LineageWriter
+
+__version__ = "0.1.0"
+
+# The callbacks are public too, but listing them would make `import *` load MindSpore.
+__all__ = [
+    "LineageError",
+    "LineageSummary",
+    "LineageWriter",
+    "Metadata",
+    "Recorder",
+    "Run",
+    "Status",
+    "read_curves",
+    "read_run",
+    "read_runs",
+]
+
+__getattr__ = lazy_exports(
+    __name__,
+    {
+        "EvalLineage": "lineage.capture.callbacks",
+        "LineageSummary": "lineage.summary.lineage_summary",
+        "LineageWriter": "lineage.synthetic.writer",
+        "Metadata": "lineage.summary.metadata",
+        "Recorder": "lineage.recorder",
+        "Run": "lineage.run",
+        "Status": "lineage.run",
+        "TrainLineage": "lineage.capture.callbacks",
+        "read_curves": "lineage.summary.curves",
+        "read_run": "lineage.summary.reader",
+        "read_runs": "lineage.query.scanning",
+    },
+)

@@ -1,0 +1,37 @@
+"""Printing that recorded text cannot take over."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+import sys
+from collections.abc import Callable, Iterator
+
+import click
+
+# Control characters, lone surrogates, and the marks that break a line or reorder it.
+_ACTIVE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def inert(text: str) -> str:
+    """The text on one line, with whatever a terminal would obey spelled out as an escape."""
+    return _ACTIVE.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def warn(message: str) -> None:
+    click.echo(f"Warning: {inert(message)}", err=True)
+
+
+@contextlib.contextmanager
+def progress(label: str, total: int | None = None) -> Iterator[Callable[[int], None]]:
+    """Yields a function that advances a bar on stderr. There is no bar unless that is a terminal."""
+    if not sys.stderr.isatty():
+        yield lambda count: None
+        return
+    from rich.console import Console
+    from rich.markup import escape
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task(escape(inert(label)), total=total)
+        yield lambda count: bar.advance(task, count)

@@ -1,0 +1,18 @@
+"""The one exception that callers catch."""
+
+from __future__ import annotations
+
+
+class LineageError(Exception):
+    """Something that the user can put right. The message names the thing, the cause and the cure."""
+
+
+class MissingExtraError(LineageError, ImportError):
+    """An optional dependency is not installed."""
+
+    @classmethod
+    def of(cls, package: str, extra: str) -> MissingExtraError:
+        return cls(
+            f"{package} is not installed: add the '{extra}' extra, with pip install \".[{extra}]\" "
+            f'in a checkout of mindlineage, or pip install "mindlineage[{extra}] @ git+<its URL>"'
+        )

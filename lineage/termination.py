@@ -1,0 +1,109 @@
+"""Last words on SIGTERM, without changing what the signal does to the process.
+
+MindSpore turns Ctrl-C into SIGTERM, and platforms stop a job with it. Neither unwinds the stack.
+"""
+
+from __future__ import annotations
+
+import os
+import signal
+import threading
+from collections.abc import Callable
+from types import FrameType
+from typing import Any
+
+
+class SigtermHook:
+    """Calls `last_words` on SIGTERM, and then the previous handler, or dies as the process would have.
+
+    `survived` is called if that handler returns. Hooks with a lower `order` speak first, whichever was
+    installed first, so that a run is recorded before it is uploaded. Forked children call no hook.
+    """
+
+    def __init__(
+        self, last_words: Callable[[], None], *, survived: Callable[[], None] | None = None, order: int = 0
+    ) -> None:
+        self.last_words = last_words
+        self.survived = survived
+        self.order = order
+        self.pid = os.getpid()
+
+    def install(self) -> None:
+        """Does nothing outside the main thread, or where the signal is ignored or handled in C."""
+        current = signal.getsignal(signal.SIGTERM)
+        if not _in_main_thread() or current is None or current == signal.SIG_IGN:
+            return
+        if self not in _hooks:
+            _hooks.append(self)
+        if not isinstance(current, _Handler):
+            signal.signal(signal.SIGTERM, _Handler(current))
+
+    def remove(self) -> None:
+        if self in _hooks:
+            _hooks.remove(self)
+        if not _hooks and _in_main_thread():
+            _restore()
+
+
+class _Handler:
+    # A user's handler may call the one of ours that it replaced, from inside a later one of ours.
+    speaking = False
+
+    def __init__(self, previous: Any) -> None:
+        self.previous = previous
+
+    def __call__(self, number: int, frame: FrameType | None) -> None:
+        if _Handler.speaking:
+            self._pass_on(number, frame)
+            return
+        hooks = sorted((hook for hook in _hooks if hook.pid == os.getpid()), key=lambda hook: hook.order)
+        _Handler.speaking = True
+        try:
+            _call_all([*(hook.last_words for hook in hooks), lambda: self._pass_on(number, frame)])
+        finally:
+            _Handler.speaking = False
+        _call_all([hook.survived for hook in hooks if hook.survived])
+
+    def _pass_on(self, number: int, frame: FrameType | None) -> None:
+        if callable(self.previous):
+            self.previous(number, frame)
+        elif _Handler.is_outermost():
+            signal.signal(number, signal.SIG_DFL)
+            os.kill(os.getpid(), number)
+
+    @staticmethod
+    def is_outermost() -> bool:
+        """False under a user's handler that chains to us: it would have skipped the default action."""
+        current = signal.getsignal(signal.SIGTERM)
+        return isinstance(current, _Handler) and not callable(current.previous)
+
+
+_hooks: list[SigtermHook] = []
+
+
+def _call_all(calls: list[Callable[[], None]]) -> None:
+    if calls:
+        try:
+            calls[0]()
+        finally:
+            _call_all(calls[1:])
+
+
+def _in_main_thread() -> bool:
+    return threading.current_thread() is threading.main_thread()
+
+
+def _restore() -> None:
+    current = signal.getsignal(signal.SIGTERM)
+    if isinstance(current, _Handler):
+        signal.signal(signal.SIGTERM, current.previous)
+
+
+def _forget_in_child() -> None:
+    # A data worker that is blocked in C would never run a Python handler, and so outlive its SIGTERM.
+    _hooks.clear()
+    _restore()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_in_child)

@@ -1,0 +1,29 @@
+import importlib.util
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support.programs import unavailable
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=40,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("mindspore") and importlib.util.find_spec("mindspore") is None:
+        unavailable("MindSpore is not installed")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _private_cache_and_no_cloud(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("LINEAGE_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        yield

@@ -1,0 +1,45 @@
+"""Finding system programs, and running our own command as a user would."""
+
+import os
+import shutil
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+
+
+def unavailable(reason):
+    """Skip on a user's machine, and fail in CI, which must have installed everything."""
+    if os.environ.get("CI"):
+        pytest.fail(reason)
+    pytest.skip(reason)
+
+
+def require_program(*names):
+    for name in names:
+        if found := shutil.which(name):
+            return found
+    return unavailable(f"{names[0]} is not on PATH")
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def environment(**variables):
+    """The environment for a child process that must import this checkout."""
+    return {**os.environ, "PYTHONPATH": str(ROOT), **{key: str(value) for key, value in variables.items()}}
+
+
+def run_lineage(*arguments, cwd=None, timeout=240, **variables):
+    """Run the command line as a process of its own."""
+    command = [sys.executable, str(ROOT / "cli.py"), *map(str, arguments)]
+    return subprocess.run(
+        command, capture_output=True, text=True, cwd=cwd, timeout=timeout, env=environment(**variables)
+    )
