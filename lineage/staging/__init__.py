@@ -1,0 +1,1 @@
+"""Data in from a bucket, and results out."""

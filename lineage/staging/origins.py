@@ -1,0 +1,105 @@
+"""The receipt that lies beside each staged input: where it came from, and which files it brought.
+
+A receipt is JSON lines. The first holds the URL, and each later one a file's name, size and time.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import json
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from lineage.disk import StrPath, is_temporary, replace_file
+from lineage.staging.urls import is_bucket_url, join
+
+_PREFIX = ".lineage-staged-"
+_C2NET_MARKERS = frozenset({".code_cache_file", ".dataset_cache_file", ".pretrainmodel_cache_file"})
+
+
+def is_marker(name: str) -> bool:
+    """Whether a file or folder name is bookkeeping, ours or c2net's, and so no part of the data."""
+    return name in _C2NET_MARKERS or name.startswith(_PREFIX) or is_temporary(name)
+
+
+def origin_of(path: StrPath) -> str | None:
+    """The bucket URL that a local file or folder was staged from. Never raises.
+
+    All that came out of an archive has the archive's URL.
+    """
+    with contextlib.suppress(OSError, ValueError):
+        local = Path(os.path.realpath(path))
+        for target in (local, *local.parents):
+            receipt = Receipt.read(target)
+            name = "/".join(local.relative_to(target).parts)
+            if receipt and _brought(target, name):
+                if not is_bucket_url(receipt.url):
+                    return None
+                if receipt.unpacked or not name:
+                    return receipt.url
+                return join(receipt.url, f"{name}/" if local.is_dir() else name)
+    return None
+
+
+def marker_path(target: Path, kind: str) -> Path:
+    """Bookkeeping lies beside its target where it can, since scripts take all in a folder for data."""
+    inside = target.is_dir() and (os.path.ismount(target) or not os.access(target.parent, os.W_OK))
+    tag = hashlib.sha256(os.fsencode(target.name)).hexdigest()[:12]
+    return (target if inside else target.parent) / f"{_PREFIX}{tag}.{kind}"
+
+
+@dataclass(frozen=True)
+class StagedFile:
+    name: str
+    """Relative to the target, and '' where the target is this file."""
+    size: int
+    mtime_ns: int
+
+    def is_intact(self, target: Path) -> bool:
+        try:
+            status = os.lstat(target / self.name)
+        except OSError:
+            return False
+        return (status.st_size, status.st_mtime_ns) == (self.size, self.mtime_ns)
+
+
+@dataclass(frozen=True)
+class Receipt:
+    url: str
+    fingerprint: str
+    """Of the source's listing, when it was fetched."""
+    unpacked: bool
+
+    @classmethod
+    def read(cls, target: Path) -> Receipt | None:
+        try:
+            with open(marker_path(target, "receipt"), "rb") as file:
+                return cls(**json.loads(file.readline()))
+        except (OSError, TypeError, ValueError):
+            return None
+
+    def write(self, target: Path, files: Iterable[StagedFile]) -> None:
+        lines = [asdict(self), *([file.name, file.size, file.mtime_ns] for file in files)]
+        replace_file(marker_path(target, "receipt"), "\n".join(map(json.dumps, lines)).encode())
+
+
+def staged_files(target: Path) -> Iterator[StagedFile]:
+    """The files on the target's receipt."""
+    try:
+        with open(marker_path(target, "receipt"), "rb") as file:
+            file.readline()
+            for line in file:
+                yield StagedFile(*json.loads(line))
+    except (OSError, TypeError, ValueError):
+        return
+
+
+def _brought(target: Path, name: str) -> bool:
+    # A receipt outlives its files, and a user may have put others in their place.
+    for file in staged_files(target):
+        if not name or file.name == name or file.name.startswith(f"{name}/"):
+            return file.is_intact(target)
+    return False

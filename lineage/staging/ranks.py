@@ -1,0 +1,68 @@
+"""Which process of which job this is, under any launcher."""
+
+from __future__ import annotations
+
+import os
+import sys
+from dataclasses import dataclass, replace
+
+
+@dataclass(frozen=True)
+class Rank:
+    """A process's place in its job. The default is a process on its own."""
+
+    rank: int = 0
+    world_size: int = 1
+    device_id: int | None = None
+    """The card that the launcher assigned, if it did. A node's cards need not start at 0."""
+    is_scheduler: bool = False
+    """msrun's extra run of the script, which must reach `init()` but not stage, record or upload."""
+
+
+def current_rank() -> Rank:
+    """Never raises. Ask again after `init()`: on several nodes, only MindSpore knows the rank for sure."""
+    launched = _from_environment()
+    if launched.is_scheduler or not is_connected():
+        return launched
+    communication = sys.modules["mindspore.communication"]
+    try:
+        return replace(launched, rank=communication.get_rank(), world_size=communication.get_group_size())
+    except (AttributeError, RuntimeError, TypeError, ValueError):
+        return launched
+
+
+def is_connected() -> bool:
+    """Whether MindSpore's `init()` has run in this process."""
+    state = getattr(sys.modules.get("mindspore.communication"), "GlobalComm", None)
+    return bool(getattr(state, "INITED", False))
+
+
+def job_id() -> str | None:
+    """The platform's name for this job, the same on every node."""
+    # JOB_ID is left out, because it is often a constant.
+    names = (os.environ.get(variable, "").strip() for variable in ("BATCH_JOB_ID", "MA_VJ_NAME"))
+    return next(filter(None, names), None)
+
+
+def _from_environment() -> Rank:
+    role = os.environ.get("MS_ROLE")
+    if role in ("MS_WORKER", "MS_SCHED"):
+        rank, size = _number("RANK_ID"), _number("RANK_SIZE", "MS_WORKER_NUM")
+        device = _number("DEVICE_ID")
+    elif _number("OMPI_COMM_WORLD_RANK") is not None:
+        rank, size = _number("OMPI_COMM_WORLD_RANK"), _number("OMPI_COMM_WORLD_SIZE")
+        device = _number("OMPI_COMM_WORLD_LOCAL_RANK")
+    else:
+        rank, size = _number("RANK_ID"), _number("RANK_SIZE")
+        device = _number("DEVICE_ID") if os.environ.get("RANK_TABLE_FILE") else None
+        if device is None:
+            device = _number("ASCEND_DEVICE_ID", "DEVICE_ID")
+    return Rank(rank or 0, size or 1, device, is_scheduler=role == "MS_SCHED")
+
+
+def _number(*variables: str) -> int | None:
+    for variable in variables:
+        text = os.environ.get(variable, "").strip()
+        if text.isdecimal() and len(text) < 10:
+            return int(text)
+    return None

@@ -1,0 +1,66 @@
+"""Bucket URLs, and names that must stay inside their folder.
+
+Keys are taken as written. They may hold spaces, `#`, `?` and `%`, so `urllib.parse` would misread them.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+
+from lineage.disk import StrPath
+from lineage.errors import LineageError
+
+_SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://")
+
+
+def is_bucket_url(url: StrPath) -> bool:
+    return os.fspath(url).lower().startswith(("s3://", "obs://"))
+
+
+def location(url: StrPath) -> str:
+    """A bucket URL as it is, or a local path without `file://`. Anything else is refused."""
+    text = os.fspath(url)
+    if not text or "\0" in text:
+        raise LineageError(f"{text!r} is no location: give a local path, or an s3:// or obs:// URL")
+    if is_bucket_url(text):
+        split(text)
+        return text
+    if text.lower().startswith(("s3:/", "obs:/")):
+        raise LineageError(f"{text} lacks a slash after the colon: pass a bucket URL as a str, not a Path")
+    scheme = _SCHEME.match(text)
+    if scheme and scheme[1].lower() != "file":
+        # The query of a signed URL is a secret.
+        raise LineageError(f"{text.partition('?')[0]}: no back end reads this; use s3://, obs:// or a path")
+    return text[scheme.end() :] if scheme else text
+
+
+def split(url: str) -> tuple[str, str]:
+    """A bucket URL's bucket and key."""
+    bucket, _, key = url.partition("://")[2].partition("/")
+    if "@" in bucket:
+        raise LineageError(f"the URL of bucket {bucket.rpartition('@')[2]} holds keys: set them as variables")
+    if not bucket:
+        raise LineageError(f"{url} names no bucket: write s3://BUCKET/FOLDER/")
+    return bucket, key
+
+
+def join(folder: str, name: str) -> str:
+    return folder + name if folder.endswith("/") else f"{folder}/{name}"
+
+
+def last_name(url: str) -> str:
+    return (url if is_bucket_url(url) else os.path.abspath(url)).rstrip("/").rpartition("/")[2]
+
+
+def identity(url: str) -> str:
+    """The same for two spellings of one place."""
+    return "s3://" + url.partition("://")[2].rstrip("/") if is_bucket_url(url) else os.path.realpath(url)
+
+
+def confined(name: str, source: str) -> str:
+    """A relative name out of `source`, without empty and `.` parts. It is '' for the folder itself."""
+    parts = name.replace(os.sep, "/").split("/")
+    if ".." in parts or name.startswith(("/", os.sep)) or "\0" in name or os.path.splitdrive(name)[0]:
+        raise LineageError(f"{source}: {name!r} would land outside its folder; rename or remove it")
+    return "/".join(part for part in parts if part not in ("", "."))
