@@ -1,0 +1,63 @@
+"""Whether a run without an end record is still running, judged with no server."""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+import os
+import time
+
+from lineage.run import Process, Status
+
+SILENT_AFTER_SECONDS = 3600
+
+
+def this_process() -> Process | None:
+    """None where there is no /proc, so that nothing can be proved later."""
+    scope, start = _scope(), _start_of("self")
+    return Process(scope, os.getpid(), start) if scope and start else None
+
+
+def status_now(process: Process | None, updated: float | None, synthetic: bool) -> Status:
+    """What became of a run whose file says `running`. A synthetic run without a process never ages."""
+    alive = _is_alive(process) if process else None
+    if alive is not None:
+        return Status.RUNNING if alive else Status.KILLED
+    if (synthetic and not process) or updated is None or time.time() - updated < SILENT_AFTER_SECONDS:
+        return Status.RUNNING
+    return Status.SILENT
+
+
+def _is_alive(process: Process) -> bool | None:
+    if process.scope != _scope() or not 0 < process.pid < 2**31:
+        return None
+    try:
+        os.kill(process.pid, 0)
+    except ProcessLookupError:
+        return False
+    except PermissionError:
+        pass
+    start = _start_of(str(process.pid))
+    # Another start time means that the id was reused. /proc may hide other users' processes.
+    return None if start is None else start == process.start
+
+
+@functools.cache
+def _scope() -> str | None:
+    """Process ids mean the same only within one boot and one container."""
+    try:
+        with open("/proc/sys/kernel/random/boot_id") as file:
+            identity = file.read() + os.readlink("/proc/self/ns/pid")
+    except OSError:
+        return None
+    return hashlib.sha256(identity.encode()).hexdigest()[:16]
+
+
+def _start_of(pid: str) -> int | None:
+    """In clock ticks since boot, and 0 for a process that is dead but not yet reaped."""
+    try:
+        with open(f"/proc/{pid}/stat", "rb") as file:
+            fields = file.read().rpartition(b")")[2].split()
+        return 0 if fields[0] in (b"Z", b"X") else int(fields[19])
+    except (OSError, IndexError):
+        return None

@@ -1,0 +1,53 @@
+"""Curves: the scalars in a run's `_MS` files, which MindInsight plots."""
+
+from __future__ import annotations
+
+import logging
+import mmap
+import os
+from collections.abc import Mapping
+
+from google.protobuf.message import DecodeError
+
+from lineage.run import Run
+from lineage.summary.graph import fits_float32
+from lineage.summary.names import in_order, is_curves_name, run_id_in
+from lineage.summary.records import DamageError, bodies, frame
+from lineage.summary.schema import CurveEvent, from_wire, to_wire
+from lineage.values import shortest_float32
+
+Curves = dict[str, list[tuple[int, float]]]
+_logger = logging.getLogger("lineage")
+
+
+def encode_point(time: float, step: int, values: Mapping[str, object]) -> bytes:
+    """One record to append, or nothing. Only finite numbers can be plotted."""
+    event = CurveEvent(wall_time=time, step=step)
+    for tag, value in values.items():
+        if isinstance(value, (int, float)) and fits_float32(value):
+            event.summary.value.add(tag=to_wire(tag), scalar_value=float(value))
+    return frame(event.SerializeToString()) if event.summary.value else b""
+
+
+def read_curves(run: Run) -> Curves:
+    """A local run's curves as (step, value) pairs, by tag: `loss`, `learning_rate` and the metrics."""
+    curves: Curves = {}
+    for name in in_order(filter(is_curves_name, os.listdir(run.folder))):
+        path = os.path.join(run.folder, name)
+        if run_id_in(name) == run.id and os.path.isfile(path) and os.path.getsize(path):
+            try:
+                _read_file(path, curves)
+            except (OSError, DamageError, DecodeError) as error:
+                _logger.warning("%s: %s; kept the points before it", path, error)
+    return curves
+
+
+def _read_file(path: str, curves: Curves) -> None:
+    # Mapped, because another writer's file may hold gigabytes of images between its scalars.
+    with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        for body in bodies(content):
+            event = CurveEvent.FromString(body)
+            for value in event.summary.value:
+                if value.HasField("scalar_value"):
+                    point = event.step, shortest_float32(value.scalar_value)
+                    curves.setdefault(from_wire(value.tag), []).append(point)

@@ -1,0 +1,57 @@
+"""The names of a run's files, and the order in which MindInsight applies them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+
+_SECONDS = re.compile(r"summary\.([0-9]+)")
+_RANK = re.compile(r"rank_[0-9]+\.json")
+_OURS = re.compile(r"summary\.[0-9]+\.0\.-(\w+)\.")
+_NOT_IN_A_NAME = re.compile(r"[^A-Za-z0-9-]")
+
+
+def lineage_name(seconds: float, run_id: str, host: str | None) -> str:
+    return f"{_stem(seconds, run_id, host)}_lineage"
+
+
+def curves_name(seconds: float, run_id: str, host: str | None) -> str:
+    return f"{_stem(seconds, run_id, host)}_MS"
+
+
+def rank_name(rank: int) -> str:
+    return f"rank_{rank}.json"
+
+
+def _stem(seconds: float, run_id: str, host: str | None) -> str:
+    # A SummaryCollector puts the host where we put "-", which no host starts with and which sorts first.
+    host = _NOT_IN_A_NAME.sub("-", host or "host")[:63]
+    return f"events.out.events.summary.{int(seconds)}.0.-{run_id}.{host}"
+
+
+def is_lineage_name(name: str) -> bool:
+    return name.endswith("_lineage") and _SECONDS.search(name) is not None
+
+
+def is_curves_name(name: str) -> bool:
+    return name.endswith("_MS") and _SECONDS.search(name) is not None
+
+
+def is_rank_name(name: str) -> bool:
+    return _RANK.fullmatch(name) is not None
+
+
+def seconds_in(name: str) -> int | None:
+    found = _SECONDS.search(name)
+    return int(found[1]) if found else None
+
+
+def run_id_in(name: str) -> str | None:
+    """None for another writer's file."""
+    found = _OURS.search(name)
+    return found[1] if found else None
+
+
+def in_order(names: Iterable[str]) -> list[str]:
+    """Oldest first. Of two files of one second, the name that sorts first is applied last."""
+    return sorted(sorted(names, reverse=True), key=lambda name: seconds_in(name) or 0)

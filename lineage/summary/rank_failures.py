@@ -1,0 +1,40 @@
+"""`rank_<n>.json`: what a rank other than 0 leaves when it fails."""
+
+from __future__ import annotations
+
+import contextlib
+from dataclasses import dataclass
+from pathlib import Path
+
+from lineage.disk import replace_file
+from lineage.run import Failure
+from lineage.summary.names import rank_name
+from lineage.summary.records import DamageError
+from lineage.summary.typed_json import build, dump, parse
+
+
+@dataclass(frozen=True)
+class RankFailure:
+    started: float
+    """When the rank began to record, which tells which training in the folder it was part of."""
+    failure: Failure
+
+
+def add_rank_failure(folder: Path, entry: RankFailure) -> None:
+    path = folder / rank_name(entry.failure.rank or 0)
+    earlier: list[RankFailure] = []
+    with contextlib.suppress(FileNotFoundError, DamageError):
+        earlier = decode_rank_failures(path.read_bytes())
+    folder.mkdir(parents=True, exist_ok=True)
+    replace_file(path, encode_rank_failures([*(each for each in earlier if each != entry), entry]))
+
+
+def encode_rank_failures(entries: list[RankFailure]) -> bytes:
+    return dump({"mindlineage": entries})
+
+
+def decode_rank_failures(content: bytes) -> list[RankFailure]:
+    """Empty for a file of the same name that is not ours: users dump their own results per rank."""
+    document = parse(content) if b'"mindlineage"' in content[:32] else None
+    entries = document.get("mindlineage") if isinstance(document, dict) else None
+    return [build(RankFailure, entry) for entry in entries] if isinstance(entries, list) else []

@@ -1,0 +1,128 @@
+"""Reading a run folder."""
+
+from __future__ import annotations
+
+import logging
+import os
+import stat
+from collections.abc import Callable, Iterable
+
+from lineage.disk import StrPath
+from lineage.errors import LineageError
+from lineage.liveness import status_now
+from lineage.run import Run, Status
+from lineage.summary.decode import Decoded, decode_run
+from lineage.summary.merge import merge_files, with_rank_failure
+from lineage.summary.names import in_order, is_lineage_name, is_rank_name
+from lineage.summary.rank_failures import decode_rank_failures
+from lineage.summary.records import MAX_RECORD_BYTES, DamageError
+from lineage.summary.typed_json import amended
+
+_logger = logging.getLogger("lineage")
+
+
+def read_run(folder: StrPath) -> Run:
+    """The latest training in a folder, with its evaluations. `earlier` holds the ones before it.
+
+    Damage is logged and listed in `warnings`, and everything before it is kept.
+    """
+    path = os.fspath(folder)
+    try:
+        run = read_folder(path, os.path.basename(os.path.abspath(path)))
+    except OSError as error:
+        raise LineageError(f"{path}: {error.strerror}; give the folder of a run") from error
+    if run is None:
+        raise LineageError(f"{path} holds no lineage file; give the folder of one run")
+    for warning in run.warnings:
+        _logger.warning("%s", warning)
+    return run
+
+
+def read_folder(folder: str, name: str, file_names: Iterable[str] | None = None) -> Run | None:
+    """Like `read_run`, but quiet, and None where there is no run. A caller that has the listing passes it."""
+    run = read_stored(folder, name, file_names)
+    if run is None:
+        return None
+    judged = with_status_now(run)
+    if judged.status is Status.KILLED and run.status is Status.RUNNING:
+        # The process may have written its end and left since we read the file.
+        return with_status_now(read_stored(folder, name) or run)
+    return judged
+
+
+def with_status_now(run: Run) -> Run:
+    """A stored `running` as running, killed or silent. This changes with time, so it cannot be cached."""
+    if run.earlier:
+        run = amended(run, earlier=tuple(map(with_status_now, run.earlier)))
+    if run.status is not Status.RUNNING:
+        return run
+    return amended(run, status=status_now(run.process, run.updated, run.synthetic))
+
+
+def read_stored(folder: str, name: str, file_names: Iterable[str] | None = None) -> Run | None:
+    """The run as a function of its files alone."""
+
+    def read(file_name: str) -> bytes:
+        return read_file(os.path.join(folder, file_name))
+
+    try:
+        return assemble(folder, name, os.listdir(folder) if file_names is None else file_names, read)
+    except FileNotFoundError:
+        # A live recorder renames its file when another writer overtakes it.
+        names = [each for each in os.listdir(folder) if os.path.exists(os.path.join(folder, each))]
+        return assemble(folder, name, names, read)
+
+
+def assemble(folder: str, name: str, file_names: Iterable[str], read: Callable[[str], bytes]) -> Run | None:
+    """A run from files that `read` gets by name, wherever they are. FileNotFoundError passes through."""
+    file_names = list(file_names)
+    lineage_names = [each for each in file_names if is_lineage_name(each)]
+    if len(lineage_names) > 1:
+        lineage_names = in_order(lineage_names)
+    files = [(each, _decode(each, read)) for each in lineage_names]
+    warnings = [f"{os.path.join(folder, each)}: {file.damage}" for each, file in files if file.damage]
+    runs = merge_files(files)
+    for each in sorted(filter(is_rank_name, file_names)):
+        try:
+            for entry in decode_rank_failures(read(each)):
+                runs = with_rank_failure(runs, each, entry)
+        except (OSError, DamageError) as error:
+            warnings.append(f"{os.path.join(folder, each)}: {getattr(error, 'strerror', None) or error}")
+    if not runs and not files:
+        return None
+    *earlier, latest = runs or [Run(files=tuple(lineage_names))]
+    return amended(
+        latest,
+        name=name,
+        folder=folder,
+        warnings=tuple(warnings),
+        earlier=tuple([amended(each, name=name, folder=folder) for each in earlier]),
+    )
+
+
+def _decode(file_name: str, read: Callable[[str], bytes]) -> Decoded:
+    try:
+        return decode_run(read(file_name))
+    except FileNotFoundError:
+        raise
+    except OSError as error:
+        return Decoded(None, damage=f"cannot be read: {error.strerror}")
+    except DamageError as error:
+        return Decoded(None, damage=str(error))
+
+
+def read_file(path: str) -> bytes:
+    # Without O_NONBLOCK, a pipe that is named like a lineage file would hang every command.
+    descriptor = os.open(path, os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0))
+    try:
+        status = os.fstat(descriptor)
+        if not stat.S_ISREG(status.st_mode):
+            raise DamageError("it is not a regular file")
+        if status.st_size > MAX_RECORD_BYTES:
+            raise DamageError(f"it has {status.st_size} bytes, over the limit of {MAX_RECORD_BYTES}")
+        content = os.read(descriptor, status.st_size)
+        while len(content) < status.st_size and (more := os.read(descriptor, status.st_size - len(content))):
+            content += more
+        return content
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,62 @@
+"""The one lineage file of a run, kept whole and kept the last that MindInsight applies."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from pathlib import Path
+
+from lineage.disk import replace_file
+from lineage.run import Run
+from lineage.summary.encode import encode_run
+from lineage.summary.names import in_order, is_lineage_name, lineage_name, run_id_in, seconds_in
+
+_MAX_PADDING = 4096
+_LAST_PLAUSIBLE_SECOND = 10**11  # A name in milliseconds is not worth outbidding.
+
+
+def new_run_id() -> str:
+    return os.urandom(6).hex()
+
+
+class RunFile:
+    """Each write replaces the file: SIGKILL tears appends, and MindInsight drops a torn file."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._name: str | None = None
+        self._size = 0
+
+    def write(self, run: Run, *, joins: str | None = None) -> None:
+        content = encode_run(run, joins=joins)
+        # MindInsight notices a change only by the size, and may skip snapshots: so never repeat a recent one.
+        if 0 <= self._size - len(content) < _MAX_PADDING:
+            content = encode_run(run, joins=joins, min_size=self._size + 1)
+        self.folder.mkdir(parents=True, exist_ok=True)
+        name = self._name or self._last_name(run)
+        replace_file(self.folder / name, content)
+        self._name, self._size = name, len(content)
+
+    def move_last(self, run: Run, *, past_ours: bool = False) -> None:
+        """Rename the file if another writer's has overtaken it, or with `past_ours`, any other."""
+        names = in_order(self._names())
+        if self._name not in names:
+            return
+        later = names[names.index(self._name) + 1 :]
+        if later and (past_ours or not any(map(run_id_in, later))):
+            name = self._last_name(run)
+            os.rename(self.folder / self._name, self.folder / name)
+            self._name = name
+
+    def _last_name(self, run: Run) -> str:
+        seconds = int(run.started or 0)
+        for name in self._names():
+            if name != self._name:
+                seconds = max(seconds, (seconds_in(name) or 0) + 1)
+        return lineage_name(seconds, run.id or "0", run.host)
+
+    def _names(self) -> list[str]:
+        with contextlib.suppress(FileNotFoundError):
+            names = filter(is_lineage_name, os.listdir(self.folder))
+            return [name for name in names if (seconds_in(name) or 0) < _LAST_PLAUSIBLE_SECOND]
+        return []

@@ -1,0 +1,112 @@
+"""The protobuf messages, built at run time.
+
+Generated `_pb2` files are tied to one protobuf version, and we run beside 3.20 and 7 alike. The pool is
+private, so MindSpore's own classes are not disturbed. Maps are declared as the repeated entries that they
+are on the wire, because protobuf orders real maps differently in each process. Text is declared as bytes,
+because versions disagree on what to do with invalid UTF-8.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+
+# Field name: (number, type). A type that ends in [] is repeated.
+_MESSAGES: dict[str, dict[str, tuple[int, str]]] = {
+    "LineageEvent": {
+        "wall_time": (1, "double"),
+        "version": (3, "bytes"),
+        "train_lineage": (6, "TrainLineage"),
+        "evaluation_lineage": (7, "EvaluationLineage"),
+        "dataset_graph": (9, "DatasetGraph"),
+        "user_defined_info": (10, "UserDefinedInfo"),
+        "extension": (1000, "bytes"),
+        "padding": (1001, "bytes"),
+    },
+    "ExtensionOnly": {"extension": (1000, "bytes")},
+    "TrainLineage": {
+        "hyper_parameters": (1, "HyperParameters"),
+        "train_dataset": (2, "Dataset"),
+        "algorithm": (3, "Algorithm"),
+        "model": (4, "Model"),
+    },
+    "HyperParameters": {
+        "optimizer": (1, "bytes"),
+        "learning_rate": (2, "float"),
+        "loss_function": (3, "bytes"),
+        "epoch": (4, "int32"),
+        "parallel_mode": (5, "bytes"),
+        "device_num": (6, "int32"),
+        "batch_size": (8, "int32"),
+    },
+    "Dataset": {"path": (1, "bytes"), "size": (2, "int32")},
+    "Algorithm": {"network": (1, "bytes"), "loss": (2, "float")},
+    "Model": {"path": (3, "bytes"), "size": (4, "int64")},
+    "EvaluationLineage": {"metric": (2, "bytes"), "valid_dataset": (3, "Dataset")},
+    "UserDefinedInfo": {
+        "user_info": (1, "UserDefinedInfo[]"),
+        "map_dict": (2, "DictEntry[]"),
+        "map_int32": (3, "IntEntry[]"),
+        "map_str": (4, "TextEntry[]"),
+        "map_double": (5, "DoubleEntry[]"),
+    },
+    "DatasetGraph": {
+        "children": (1, "DatasetGraph[]"),
+        "parameter": (2, "Parameters"),
+        "operations": (3, "Operation[]"),
+        "sampler": (4, "Operation"),
+    },
+    "Operation": {"parameter": (1, "Parameters"), "size": (2, "int32[]"), "weights": (3, "float[]")},
+    "Parameters": {
+        "texts": (1, "TextEntry[]"),
+        "lists": (2, "ListEntry[]"),
+        "bools": (3, "BoolEntry[]"),
+        "ints": (4, "IntEntry[]"),
+        "doubles": (5, "DoubleEntry[]"),
+    },
+    "TextList": {"items": (1, "bytes[]")},
+    "TextEntry": {"key": (1, "bytes"), "value": (2, "bytes")},
+    "ListEntry": {"key": (1, "bytes"), "value": (2, "TextList")},
+    "BoolEntry": {"key": (1, "bytes"), "value": (2, "bool")},
+    "IntEntry": {"key": (1, "bytes"), "value": (2, "int32")},
+    "DoubleEntry": {"key": (1, "bytes"), "value": (2, "double")},
+    "DictEntry": {"key": (1, "bytes"), "value": (2, "UserDefinedInfo")},
+    "CurveEvent": {"wall_time": (1, "double"), "step": (2, "int64"), "summary": (5, "Summary")},
+    "Summary": {"value": (1, "Scalar[]")},
+    "Scalar": {"tag": (1, "bytes"), "scalar_value": (3, "float")},
+}
+
+
+def _build_pool() -> Any:
+    file = descriptor_pb2.FileDescriptorProto(name="mindlineage.proto", package="mindlineage")
+    for message_name, fields in _MESSAGES.items():
+        message = file.message_type.add(name=message_name)
+        for name, (number, declared) in fields.items():
+            kind = declared.removesuffix("[]")
+            field = message.field.add(name=name, number=number)
+            field.label = field.LABEL_OPTIONAL if kind == declared else field.LABEL_REPEATED
+            if kind in _MESSAGES:
+                field.type, field.type_name = field.TYPE_MESSAGE, f".mindlineage.{kind}"
+            else:
+                field.type = getattr(field, f"TYPE_{kind.upper()}")
+    pool: Any = descriptor_pool.DescriptorPool()
+    pool.AddSerializedFile(file.SerializeToString())
+    return pool
+
+
+_pool = _build_pool()
+_factory: Any = message_factory
+_class_of = getattr(_factory, "GetMessageClass", None) or _factory.MessageFactory(_pool).GetPrototype
+
+LineageEvent: Any = _class_of(_pool.FindMessageTypeByName("mindlineage.LineageEvent"))
+ExtensionOnly: Any = _class_of(_pool.FindMessageTypeByName("mindlineage.ExtensionOnly"))
+CurveEvent: Any = _class_of(_pool.FindMessageTypeByName("mindlineage.CurveEvent"))
+
+
+def to_wire(text: str) -> bytes:
+    return text.encode("utf-8", "replace")
+
+
+def from_wire(data: bytes) -> str:
+    return data.decode("utf-8", "replace")

@@ -1,0 +1,172 @@
+"""Turning whatever users hand us into the few types that a run holds."""
+
+from __future__ import annotations
+
+import argparse
+import dataclasses
+import datetime
+import enum
+import json
+import math
+import numbers
+import os
+import re
+import struct
+import types
+from collections.abc import Mapping, Set
+from pathlib import Path, PurePath
+from typing import Any
+
+from lineage.errors import LineageError
+
+MAX_DEPTH = 32
+MAX_ITEMS = 1000
+_MAX_TEXT = 100_000
+_MAX_INTEGER_BITS = 1000  # Still fits a double, and Python refuses to print much longer integers.
+_FLOAT32 = struct.Struct("f")
+_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
+
+
+def plain_mapping(values: object, what: str, *, paths: bool = False) -> dict[str, Any]:
+    """A deep copy of a dict, Namespace or dataclass in plain types. `paths` keeps paths as paths."""
+    if _members(values) is None:
+        raise LineageError(f"{what} must be a dict, a Namespace or a dataclass, not {type(values).__name__}")
+    result: dict[str, Any] = plain(values, paths=paths)
+    return result
+
+
+def plain(value: Any, *, paths: bool = False) -> Any:
+    """A deep copy in plain types. What is too deep, too long or of no known kind becomes a description."""
+    return _plain(value, paths, ())
+
+
+def _plain(value: Any, paths: bool, parents: tuple[int, ...]) -> Any:
+    if isinstance(value, enum.Enum):
+        return value.name
+    if value is None or isinstance(value, (bool, int, float, str)):
+        return _scalar(value)
+    if isinstance(value, os.PathLike):
+        text = _scalar(os.fsdecode(value))
+        return Path(text) if paths else text
+    if id(value) in parents or len(parents) >= MAX_DEPTH - 1:
+        return f"<{type(value).__name__} nested too deeply>"
+    parents = (*parents, id(value))
+    members = _members(value)
+    if members is not None:
+        return {key: _plain(member, paths, parents) for key, member in _with_text_keys(members).items()}
+    if isinstance(value, (list, tuple, range, Set)):
+        if len(value) > MAX_ITEMS:
+            return f"<{type(value).__name__} of {len(value)} items>"
+        items = [_plain(item, paths, parents) for item in value]
+        return sorted(items, key=repr) if isinstance(value, Set) else items
+    if hasattr(type(value), "shape") and hasattr(value, "dtype"):
+        return _plain(_from_array(value), paths, parents)
+    return _described(value)
+
+
+def _scalar(value: Any) -> Any:
+    if value is None or isinstance(value, bool):
+        return value
+    if isinstance(value, str):
+        text = str.__str__(value)
+        text = text if len(text) <= _MAX_TEXT else f"{text[:_MAX_TEXT]}<{len(text) - _MAX_TEXT} more>"
+        return text.encode("utf-8", "replace").decode()
+    if isinstance(value, float):
+        return float(value)
+    return int(value) if value.bit_length() <= _MAX_INTEGER_BITS else hex(value)
+
+
+def _members(value: Any) -> Mapping[Any, Any] | None:
+    if isinstance(value, Mapping):
+        return value
+    if isinstance(value, (argparse.Namespace, types.SimpleNamespace)):
+        return vars(value)
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return {field.name: getattr(value, field.name, None) for field in dataclasses.fields(value)}
+    return None
+
+
+def _with_text_keys(members: Mapping[Any, Any]) -> dict[str, Any]:
+    result: dict[str, Any] = {}
+    for key, member in members.items():
+        name = _scalar(key if isinstance(key, str) else str(plain(key)))
+        while name in result or (not isinstance(key, str) and name in members):
+            name += f" ({type(key).__name__})"
+        result[name] = member
+    return result
+
+
+def _from_array(array: Any) -> Any:
+    """numpy values and tensors, recognised by their attributes so that neither library is imported."""
+    # Reading a tensor that still waits for its initializer would draw from the user's random generator.
+    if math.prod(array.shape) > MAX_ITEMS or getattr(array, "has_init", False):
+        return f"<{array.dtype} array of shape {tuple(array.shape)}>"
+    if hasattr(array, "asnumpy"):
+        array = (array.astype("float32") if "bfloat" in str(array.dtype).lower() else array).asnumpy()
+    if not hasattr(array, "tolist"):
+        return _described(array)
+    if getattr(array.dtype, "kind", "") == "f" and array.dtype.itemsize != 8:
+        array = array.astype(str).astype(float)  # numpy prints the shortest decimal: 0.1, not 0.10000000149.
+    return array.tolist()
+
+
+def _described(value: Any) -> Any:
+    if isinstance(value, numbers.Integral):
+        return _scalar(int(value))
+    if isinstance(value, numbers.Real):
+        return float(value)
+    if isinstance(value, (bytes, bytearray)):
+        return _scalar(value.decode("utf-8", "backslashreplace"))
+    if isinstance(value, (datetime.date, datetime.time)):
+        return value.isoformat()
+    if isinstance(value, (type, types.FunctionType, types.BuiltinFunctionType)):
+        return value.__qualname__
+    try:
+        return _scalar(_ADDRESS.sub("", str(value))[:1000])
+    except Exception:  # noqa: BLE001 - a user's __str__, inside their training
+        return f"<{type(value).__name__}>"
+
+
+def shortest_float32(value: float) -> float:
+    """The shortest decimal that is the same float32, so that a stored 0.01 is 0.01 again."""
+    if math.isfinite(value) and abs(value) < 3.4e38:
+        stored = _FLOAT32.pack(value)
+        for digits in range(6, 10):
+            short = float(f"{value:.{digits}g}")
+            if _FLOAT32.pack(short) == stored:
+                return short
+    return value
+
+
+def flatten(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Nested dicts as `a.b` keys. An empty dict stays a value.
+
+    Where `{"a.b": 1, "a": {"b": 2}}` gives one name twice, the key that holds the dot is quoted.
+    """
+    if not any(isinstance(value, dict) for value in values.values()):
+        return dict(values)
+    leaves = list(_leaves(values, ()))
+    flat = {".".join(path): value for path, value in leaves}
+    if len(flat) == len(leaves):
+        return flat
+    return {
+        ".".join(
+            json.dumps(key, ensure_ascii=False) if "." in key or '"' in key else key for key in path
+        ): value
+        for path, value in leaves
+    }
+
+
+def _leaves(values: Mapping[str, Any], path: tuple[str, ...]) -> Any:
+    for key, value in values.items():
+        if isinstance(value, dict) and value:
+            yield from _leaves(value, (*path, key))
+        else:
+            yield (*path, key), value
+
+
+def as_text(value: Any) -> str:
+    """A plain value as one piece of text: itself if it is text or a path, and JSON otherwise."""
+    if isinstance(value, (str, PurePath)):
+        return str(value)
+    return json.dumps(value, ensure_ascii=False, default=str)
