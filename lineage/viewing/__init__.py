@@ -1,0 +1,1 @@
+"""Looking at runs: the MindInsight launcher, and the HTML report."""
