@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from lineage.summary.metadata import Metadata
     from lineage.summary.reader import read_run
     from lineage.synthetic.writer import LineageWriter
+    from lineage.viewing.report.writing import write_report
 
 __version__ = "0.1.0"
 
@@ -39,6 +40,7 @@ __all__ = [
     "read_curves",
     "read_run",
     "read_runs",
+    "write_report",
 ]
 
 __getattr__ = lazy_exports(
@@ -55,5 +57,6 @@ __getattr__ = lazy_exports(
         "read_curves": "lineage.summary.curves",
         "read_run": "lineage.summary.reader",
         "read_runs": "lineage.query.scanning",
+        "write_report": "lineage.viewing.report.writing",
     },
 )
