@@ -109,6 +109,8 @@ class Checkpoint:
     """Hashes of a sample of the network's tensors in the file."""
     rotated: bool = False
     """The training itself deleted or overwrote the file."""
+    url: Optional[str] = None
+    """The bucket URL that a parent was staged from."""
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from lineage.errors import LineageError
+from lineage.redaction import redact
 from lineage.run import Dataset, Evaluation, Operation, Source, Stage, Training
 from lineage.summary.foreign import unwrap_model_path
 from lineage.summary.typed_json import MAX_STAGES_DEEP
@@ -107,7 +108,7 @@ def _metrics(given: Any) -> dict[str, Any]:
             raise LineageError(
                 f'metrics is not JSON ({error}); give an object such as {{"acc": 0.9}}'
             ) from None
-    return {} if given is None else plain_mapping(given, "metrics")
+    return {} if given is None else dict(redact(plain_mapping(given, "metrics")))
 
 
 def _dataset_with(dataset: Dataset, args: Mapping[str, Any], path_key: str, size_key: str) -> Dataset:
@@ -118,7 +119,7 @@ def _dataset_with(dataset: Dataset, args: Mapping[str, Any], path_key: str, size
 
 
 def _converted(args: Mapping[str, Any], key: str, convert: _Convert) -> Any:
-    return None if args[key] is None else convert(key, plain(args[key]))
+    return None if args[key] is None else convert(key, redact(plain(args[key])))
 
 
 def stage_from(graph: Mapping[str, Any], depth: int = 1) -> Stage:
@@ -134,7 +135,7 @@ def stage_from(graph: Mapping[str, Any], depth: int = 1) -> Stage:
         sampler = _operation({"sampler_name": "Sampler", **sampler}, "sampler_name")
     return Stage(
         name=_pop_name(params, "op_type"),
-        params=plain(params),
+        params=redact(plain(params)),
         operations=tuple(_operation(each, "tensor_op_name") for each in operations),
         sampler=sampler or None,
         children=tuple(stage_from(child, depth + 1) for child in children),
@@ -142,7 +143,7 @@ def stage_from(graph: Mapping[str, Any], depth: int = 1) -> Stage:
 
 
 def _operation(given: Any, name_key: str) -> Operation:
-    params = plain_mapping(given, "each operation of a dataset graph")
+    params = redact(plain_mapping(given, "each operation of a dataset graph"))
     name = _pop_name(params, name_key)
     if isinstance(params.get("tensor_op_params", ""), (dict, type(None))):  # As `dataset.serialize` gives it.
         params.update(params.pop("tensor_op_params") or {})

@@ -7,6 +7,7 @@ import os
 from pathlib import Path
 
 from lineage.disk import replace_file
+from lineage.errors import LineageError
 from lineage.run import Run
 from lineage.summary.encode import encode_run
 from lineage.summary.names import in_order, is_lineage_name, lineage_name, run_id_in, seconds_in
@@ -17,6 +18,23 @@ _LAST_PLAUSIBLE_SECOND = 10**11  # A name in milliseconds is not worth outbiddin
 
 def new_run_id() -> str:
     return os.urandom(6).hex()
+
+
+def writable_folder(folder: object) -> Path:
+    """The folder for a run, made if need be. Absolute, since a script may change its working directory."""
+    if not isinstance(folder, (str, os.PathLike)) or not os.fspath(folder):
+        raise LineageError(f"the run's folder must be a path, not {folder!r}")
+    if "://" in os.fsdecode(folder):
+        raise LineageError("the run's folder must be local, not a URL; lineage.staging uploads it")
+    path = Path(os.path.abspath(os.path.expanduser(os.fsdecode(folder))))
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+    except (OSError, ValueError) as error:
+        cause = "it is a file" if isinstance(error, FileExistsError) else getattr(error, "strerror", error)
+        raise LineageError(f"{path} cannot hold a run ({cause}); choose another folder") from error
+    if not os.access(path, os.W_OK | os.X_OK):
+        raise LineageError(f"{path} cannot hold a run (it is not writable); choose another folder")
+    return path
 
 
 class RunFile:

@@ -1,0 +1,60 @@
+"""What a process runs on: Python, packages, the system, and a fixed list of variables."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import platform
+import re
+import sys
+from pathlib import Path
+
+from lineage.run import Environment
+
+VARIABLES = (
+    "ASCEND_RT_VISIBLE_DEVICES",
+    "ASCEND_VISIBLE_DEVICES",
+    "CUDA_VISIBLE_DEVICES",
+    "HCCL_DETERMINISTIC",
+    "MA_NUM_HOSTS",
+    "OMP_NUM_THREADS",
+    "PYTHONHASHSEED",
+    "RANK_SIZE",
+)
+_DISTRIBUTION = re.compile(r"([^-]+)-([0-9][^-]*)(?:-py.*)?\.(?:dist|egg)-info")
+_CANN_HOMES = ("ASCEND_HOME_PATH", "ASCEND_TOOLKIT_HOME")
+_CANN_FILES = ("compiler/version.info", "opp/version.info", "*/ascend_toolkit_install.info")
+_CANN_VERSION = re.compile(r"^version=(\S+)", re.IGNORECASE | re.MULTILINE)
+
+
+def current_environment() -> Environment:
+    """Without the device, which only MindSpore can name."""
+    system = platform.uname()
+    return Environment(
+        python=platform.python_version(),
+        mindspore=getattr(sys.modules.get("mindspore"), "__version__", None),
+        platform=f"{system.system}-{system.release}-{system.machine}",
+        cann=_cann_version(),
+        packages=_packages(),
+        variables={name: os.environ[name] for name in VARIABLES if name in os.environ},
+    )
+
+
+def _packages() -> dict[str, str]:
+    """From folder names: importlib.metadata would open and parse a file for each."""
+    versions: dict[str, str] = {}
+    for folder in sys.path:
+        with contextlib.suppress(OSError):
+            for found in filter(None, map(_DISTRIBUTION.fullmatch, sorted(os.listdir(folder or ".")))):
+                versions.setdefault(re.sub(r"[_.]+", "-", found[1]).lower(), found[2])
+    return dict(sorted(versions.items()))
+
+
+def _cann_version() -> str | None:
+    home = next(filter(None, map(os.environ.get, _CANN_HOMES)), "/usr/local/Ascend/ascend-toolkit/latest")
+    for pattern in _CANN_FILES:
+        with contextlib.suppress(OSError):
+            for path in sorted(Path(home).glob(pattern)):
+                if found := _CANN_VERSION.search(path.read_text(errors="replace")):
+                    return found[1]
+    return None
