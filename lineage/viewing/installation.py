@@ -1,0 +1,152 @@
+"""MindInsight's own environment: it needs protobuf 3.20, and so cannot sit beside a recent MindSpore."""
+
+from __future__ import annotations
+
+import fcntl
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import IO
+
+from lineage.disk import StrPath, cache_folder, replace_file
+from lineage.errors import LineageError
+
+Progress = Callable[[str], None]
+
+VERSION = "2.3.1"
+# Its own requirements have no upper bounds, and with newer releases of these it shows empty pages.
+_REQUIREMENTS = (
+    f"mindinsight=={VERSION}",
+    "marshmallow<4",
+    "numpy<2; python_version < '3.12'",
+    "pandas<2; python_version < '3.12'",
+    "standard-imghdr; python_version >= '3.13'",
+)
+_RECEIPT = "installed.txt"
+# These are meant for the user's environment, and would leak packages into this one or out of it.
+_FOREIGN_VARIABLES = ("PYTHONPATH", "PYTHONHOME", "PIP_TARGET", "PIP_PREFIX", "PIP_ROOT", "PIP_CONSTRAINT")
+
+
+def mindinsight_python(existing: StrPath | None = None, progress: Progress = lambda line: None) -> Path:
+    """The Python that has MindInsight: `existing`, else LINEAGE_MINDINSIGHT, else ours, made on first use."""
+    existing = existing or os.environ.get("LINEAGE_MINDINSIGHT")
+    if existing:
+        return _python_of(Path(existing).expanduser().absolute())
+    python = "{}.{}".format(*sys.version_info)
+    return install(cache_folder() / f"mindinsight-{VERSION}-python{python}", progress)
+
+
+def isolated_variables() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if name not in _FOREIGN_VARIABLES}
+
+
+def _python_of(existing: Path) -> Path:
+    # Links stay unresolved: an environment's Python is a link to one that lacks its packages.
+    if existing.name.startswith("python") and existing.is_file():
+        candidates = [existing]
+    else:
+        folders = [existing / "bin", existing] if existing.is_dir() else [existing.parent]
+        candidates = [folder / name for folder in folders for name in ("python", "python3")]
+    for candidate in candidates:
+        if existing.exists() and candidate.is_file() and os.access(candidate, os.X_OK):
+            return candidate
+    raise LineageError(
+        f"{existing} is no Python environment; give --mindinsight or LINEAGE_MINDINSIGHT "
+        "the folder of one that has MindInsight, or its python"
+    )
+
+
+def install(folder: Path, progress: Progress) -> Path:
+    """Make the environment unless it is there and whole, and return its Python."""
+    if not _is_whole(folder):
+        try:
+            folder.parent.mkdir(parents=True, exist_ok=True)
+            with open(f"{folder}.lock", "w") as lock:
+                _acquire(lock, progress)
+                if not _is_whole(folder):
+                    _build(folder, lock, progress)
+        except OSError as error:
+            raise LineageError(
+                f"cannot install MindInsight in {folder}: {error.strerror}; "
+                "set LINEAGE_CACHE_DIR to a writable folder with 1 GB free"
+            ) from error
+    return folder / "bin" / "python"
+
+
+def _acquire(lock: IO[str], progress: Progress) -> None:
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        progress("Waiting for another process that is installing MindInsight")
+        fcntl.flock(lock, fcntl.LOCK_EX)
+
+
+def _is_whole(folder: Path) -> bool:
+    """The receipt is written last. It counts the files, because cache cleaners delete some and leave others."""
+    try:
+        count, *requirements = (folder / _RECEIPT).read_text().splitlines()
+        unchanged = tuple(requirements) == _REQUIREMENTS and _count_files(folder) > int(count)
+    except (OSError, ValueError):
+        return False
+    return unchanged and (folder / "bin" / "python").exists()
+
+
+def _count_files(folder: Path) -> int:
+    return sum(len(files) for path, _, files in os.walk(folder) if not path.endswith("__pycache__"))
+
+
+def _build(folder: Path, lock: IO[str], progress: Progress) -> None:
+    progress(f"Installing MindInsight {VERSION} in {folder}. This happens once, and takes a minute or two")
+    if folder.exists():
+        shutil.rmtree(folder)
+    python = str(folder / "bin" / "python")
+    pip = [python, "-m", "pip", "install", "--no-user", "--no-input", "--disable-pip-version-check"]
+    offline = "check pip's network settings, or point --mindinsight at an existing MindInsight"
+    steps = (
+        ([sys.executable, "-m", "venv", str(folder)], "install Python's venv module (Debian: python3-venv)"),
+        ([*pip, "--prefer-binary", "--no-compile", *_REQUIREMENTS], offline),
+    )
+    log = Path(f"{folder}.log")
+    log.write_text("")
+    for command, cure in steps:
+        if failure := _run(command, log, lock, progress):
+            raise LineageError(f"cannot install MindInsight: {failure}; {cure}. The full output is in {log}")
+    replace_file(folder / _RECEIPT, "\n".join([str(_count_files(folder)), *_REQUIREMENTS]).encode())
+
+
+def _run(command: list[str], log: Path, lock: IO[str], progress: Progress) -> str | None:
+    """None if the command succeeds, and otherwise the line that best says why not."""
+    with (
+        subprocess.Popen(
+            command,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            cwd=log.parent,
+            env=isolated_variables(),
+            errors="replace",
+            pass_fds=[
+                lock.fileno()
+            ],  # If we are killed, the next install must wait until this pip has ended.
+        ) as process,
+        log.open("a", buffering=1) as output,
+    ):
+        lines = []
+        try:
+            for line in process.stdout or ():
+                output.write(line)
+                lines.append(line.strip())
+                if line.startswith("Collecting "):
+                    progress(f"  fetching {line.split()[1]}")
+                elif line.startswith("Installing collected"):
+                    progress(f"  unpacking {line.count(',') + 1} packages")
+        except BaseException:
+            process.kill()
+            raise
+    if process.returncode == 0:
+        return None
+    reasons = [line for line in lines if line.upper().startswith("ERROR")] or list(filter(None, lines))
+    return reasons[-1] if reasons else f"{command[2]} ended with status {process.returncode}"

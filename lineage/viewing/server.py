@@ -1,0 +1,94 @@
+"""A running MindInsight, which never outlives the process that started it."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import os
+import signal
+import socket
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from lineage.errors import LineageError
+from lineage.viewing.installation import VERSION, isolated_variables
+
+_HOST = "127.0.0.1"
+_SCRIPT = Path(__file__).with_name("server_script.py")
+_SECONDS_TO_STOP = 5
+
+
+@dataclass(frozen=True)
+class Server:
+    url: str
+    process: subprocess.Popen[bytes]
+    log: Path
+
+    def last_words(self) -> str:
+        lines = self.log.read_text(errors="replace").strip().splitlines()
+        return lines[-1] if lines else f"it ended with status {self.process.wait()}"
+
+
+def listen(port: int) -> socket.socket:
+    """Take the port now, so that a busy one is reported before minutes of installing. 0 takes any."""
+    try:
+        return socket.create_server((_HOST, port), backlog=128)
+    except OSError as error:
+        cause = "is in use" if error.errno == errno.EADDRINUSE else f"cannot be used ({error.strerror})"
+        raise LineageError(
+            f"port {port} {cause}; choose another with --port, or any with --port 0"
+        ) from error
+
+
+@contextlib.contextmanager
+def serving(folder: Path, python: Path, listener: socket.socket) -> Iterator[Server]:
+    """Serve a folder as it is. Enters once MindInsight has been through all of it."""
+    port = listener.getsockname()[1]
+    with tempfile.TemporaryDirectory(prefix="lineage-") as workspace:
+        log = Path(workspace, "server.log")
+        with log.open("wb") as errors:
+            process = subprocess.Popen(
+                [str(python), str(_SCRIPT), str(listener.fileno())],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=errors,
+                cwd=workspace,
+                env=_variables(folder, workspace, port),
+                pass_fds=[listener.fileno()],
+                start_new_session=True,
+            )
+        try:
+            server = Server(f"http://{_HOST}:{port}", process, log)
+            if b"loaded\n" not in (process.stdout or ()):
+                raise LineageError(
+                    f"MindInsight did not start with {python}: {server.last_words()}; "
+                    f"that Python needs mindinsight=={VERSION} and marshmallow<4"
+                )
+            yield server
+        finally:
+            _stop(process)
+
+
+def _variables(folder: Path, workspace: str, port: int) -> dict[str, str]:
+    inherited = {name: value for name, value in isolated_variables().items() if "MINDINSIGHT_" not in name}
+    return {
+        "HOME": workspace,  # It cannot start without one.
+        **inherited,
+        "TMPDIR": workspace,
+        "MINDINSIGHT_WORKSPACE": workspace,
+        "MINDINSIGHT_PORT": str(port),
+        "MINDINSIGHT_SUMMARY_BASE_DIR": str(folder.absolute()),
+    }
+
+
+def _stop(process: subprocess.Popen[bytes]) -> None:
+    # Its workers share its output pipe, so reading that to the end waits for the last of them.
+    for number in (signal.SIGTERM, signal.SIGKILL):
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(process.pid, number)
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            process.communicate(timeout=_SECONDS_TO_STOP)
+            return
