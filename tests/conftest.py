@@ -4,6 +4,9 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.support.programs import unavailable
+from tests.support.s3 import s3, s3_server  # noqa: F401
+
+pytest_plugins = ["lineage.synthetic.pytest_plugin"]
 
 settings.register_profile(
     "seeded",

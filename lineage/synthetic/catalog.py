@@ -1,0 +1,98 @@
+"""What fake runs are made of: networks, datasets, code, machines and failures."""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import dataclass
+
+from lineage.run import Code, Dataset, Environment, Failure, Source
+from lineage.synthetic.dice import digest, hashes
+
+
+@dataclass(frozen=True)
+class Network:
+    parameters: int
+    sampled_tensors: int = 32
+
+    @property
+    def checkpoint_size(self) -> int:
+        return 4 * self.parameters + 48 * self.sampled_tensors
+
+
+_NETWORKS = {
+    "LeNet5": Network(61_706, 10),
+    "AlexNet": Network(57_044_810, 16),
+    "MobileNetV2": Network(2_236_682),
+    "ResNet18": Network(11_181_642),
+    "ResNet50": Network(23_528_522),
+    "VGG16": Network(134_301_514),
+}
+
+
+def network_named(name: str) -> Network:
+    """A network that we do not know still has one size, which follows from its name."""
+    return _NETWORKS.get(name) or Network(100_000 + int(hashes(name, 1)[0], 16) % 50_000_000)
+
+
+@dataclass(frozen=True)
+class Corpus:
+    train: Dataset
+    test: Dataset
+    rows: int
+    classes: int
+
+
+def _corpus(folder: str, train_rows: int, test_rows: int, classes: int) -> Corpus:
+    def split(name: str, rows: int) -> Dataset:
+        path = f"/data/{folder}/{name}"
+        return Dataset(rows, (Source(path, digest=digest(path)),))
+
+    return Corpus(split("train", train_rows), split("test", test_rows), train_rows, classes)
+
+
+CORPORA = {
+    "MnistDataset": _corpus("mnist", 60_000, 10_000, 10),
+    "FashionMnistDataset": _corpus("fashion-mnist", 60_000, 10_000, 10),
+    "Cifar10Dataset": _corpus("cifar-10", 50_000, 10_000, 10),
+    "Cifar100Dataset": _corpus("cifar-100", 50_000, 10_000, 100),
+    "ImageFolderDataset": _corpus("imagenet", 1_281_167, 50_000, 1000),
+}
+
+
+@functools.lru_cache(maxsize=64)
+def code_at(seed: int, revision: int) -> Code:
+    """Each commit changes the script, and every third one also the model."""
+    return Code(
+        command=("python", "train.py"),
+        folder="/home/user/classifier",
+        script="train.py",
+        files={"model.py": digest(f"{seed}/model/{revision // 3}"), "train.py": digest(f"{seed}/{revision}")},
+        commit=digest(f"{seed}/commit/{revision}")[-40:],
+        branch="main",
+        dirty=False,
+    )
+
+
+_ASCEND = Environment(
+    python="3.9.18",
+    mindspore="2.2.14",
+    platform="Linux-aarch64",
+    device="Ascend",
+    cann="7.0.0",
+    packages={"numpy": "1.24.4", "pillow": "9.5.0"},
+)
+_GPU = Environment(
+    python="3.9.16",
+    mindspore="2.2.14",
+    platform="Linux-x86_64",
+    device="GPU",
+    packages={"numpy": "1.23.5", "pillow": "9.5.0"},
+)
+MACHINES = (("ascend-01", _ASCEND), ("ascend-02", _ASCEND), ("ascend-03", _ASCEND), ("gpu-01", _GPU))
+
+FAILURES = (
+    Failure("RuntimeError", "The device is out of memory: 2.1 GiB asked for, 0.4 GiB free"),
+    Failure("RuntimeError", "The data pipeline gave no batch for 1900 seconds"),
+    Failure("OSError", "[Errno 28] No space left on device"),
+    Failure("ValueError", "A label is outside the range of classes"),
+)

@@ -1,0 +1,41 @@
+"""Chance that depends on nothing but a key."""
+
+from __future__ import annotations
+
+import hashlib
+import random
+import re
+from collections.abc import Sequence
+from typing import TypeVar
+
+_T = TypeVar("_T")
+_HASH = re.compile(".{16}")
+
+
+class Dice:
+    """Built on `Random.random` alone: Python promises the same sequence in every version only for that."""
+
+    def __init__(self, key: str) -> None:
+        self.key = key
+        self.fraction = random.Random(key).random
+
+    def pick(self, choices: Sequence[_T]) -> _T:
+        return choices[int(self.fraction() * len(choices))]
+
+    def noise(self) -> float:
+        """Bell-shaped, with mean 0 and deviation 1, and never beyond 3."""
+        return 2 * (self.fraction() + self.fraction() + self.fraction()) - 3
+
+
+def hashes(key: str, count: int) -> tuple[str, ...]:
+    """Sixteen hexadecimal digits each."""
+    return tuple(_HASH.findall(hashlib.shake_128(key.encode()).hexdigest(8 * count)))
+
+
+def digest(content: str) -> str:
+    return f"sha256:{hashlib.sha256(content.encode()).hexdigest()}"
+
+
+def rounded(value: float, digits: int = 6) -> float:
+    """To significant digits. This also hides the last bit, on which maths libraries disagree."""
+    return float(f"{value:.{digits}g}")

@@ -1,0 +1,90 @@
+"""Planted effects: the share of a run's quality that one setting's value costs."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from lineage.synthetic.documents import Entry
+from lineage.synthetic.ranges import Choices, Interval, Range
+from lineage.values import as_text
+
+Cost = Callable[[Any], float]
+
+
+@dataclass(frozen=True)
+class Effect:
+    setting: str
+    cost: Cost
+    diverges_above: float
+    description: Mapping[str, Any]
+    """For the manifest."""
+
+
+def read_effect(setting: str, entry: Entry, values: Range) -> Effect:
+    if len(set(map(as_text, values.values))) == 1:
+        raise entry.error(f"can have no effect, for {setting} has one value; give it choices or a range")
+    shape = entry.required("shape").text(_SHAPES)
+    read, keys = _SHAPES[shape]
+    entry.table(("shape", *keys))
+    if shape != "categories" and not all(type(value) in (int, float) for value in values.values):
+        raise entry.error(f'needs shape = "categories", for the values of {setting} are not all numbers')
+    limit = entry.required("diverges_above").number() if "diverges_above" in entry.value else math.inf
+    return Effect(setting, read(entry, values), limit, {"setting": setting, **entry.value})
+
+
+def _categories(entry: Entry, values: Range) -> Cost:
+    if not isinstance(values, Choices):
+        raise entry.error("has categories, but its setting is a range; list the setting's choices")
+    table = entry.required("costs").table(dict.fromkeys(map(as_text, values.values)))
+    costs = {name: cost.number(0, 1) for name, cost in table.items()}
+    return lambda value: costs.get(as_text(value), 0.0)
+
+
+def _peak(entry: Entry, values: Range) -> Cost:
+    place, strength = _placing(entry, values), _strength(entry)
+    best = place(entry.required("best").number(min(values.values), max(values.values)))
+    width = entry.get("width", 0.25).number(0.001, 10)
+    return lambda value: strength * (1 - math.exp(-0.5 * ((place(value) - best) / width) ** 2))
+
+
+def _rising(entry: Entry, values: Range) -> Cost:
+    place, strength = _placing(entry, values), _strength(entry)
+    return lambda value: strength * (1 - place(value))
+
+
+def _falling(entry: Entry, values: Range) -> Cost:
+    place, strength = _placing(entry, values), _strength(entry)
+    return lambda value: strength * place(value)
+
+
+def _saturating(entry: Entry, values: Range) -> Cost:
+    place, strength = _placing(entry, values), _strength(entry)
+    return lambda value: strength * math.exp(-4 * place(value))
+
+
+def _strength(entry: Entry) -> float:
+    return entry.required("strength").number(0, 1)
+
+
+def _placing(entry: Entry, values: Range) -> Callable[[float], float]:
+    """Where a value lies in its range, from 0 to 1. Choices that span two decades are placed by logarithm."""
+    numbers = [Entry(value, f"each value for {entry.key}").number() for value in values.values]
+    low, high = min(numbers), max(numbers)
+    log = values.log if isinstance(values, Interval) else low > 0 and high >= 100 * low
+    scale: Callable[[float], float] = math.log if log else float
+    start, span = scale(low), (scale(high) - scale(low)) or 1.0
+    # A run that ends early has fewer epochs than the lowest planned.
+    return lambda value: (scale(value) - start) / span if value > low else 0.0
+
+
+_SLOPE = ("strength", "diverges_above")
+_SHAPES: dict[str, tuple[Callable[[Entry, Range], Cost], tuple[str, ...]]] = {
+    "categories": (_categories, ("costs",)),
+    "peak": (_peak, ("best", "width", *_SLOPE)),
+    "rising": (_rising, _SLOPE),
+    "falling": (_falling, _SLOPE),
+    "saturating": (_saturating, _SLOPE),
+}

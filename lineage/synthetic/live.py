@@ -1,0 +1,116 @@
+"""Runs that go on training until they are stopped, for testing a dashboard's refresh."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from lineage.errors import LineageError
+from lineage.liveness import this_process
+from lineage.run import Status, Training
+from lineage.summary.curves import encode_point
+from lineage.summary.run_file import RunFile
+from lineage.synthetic.curves import curves_file_name, loss_on_the_way
+from lineage.synthetic.dice import Dice
+from lineage.synthetic.fake import Fake, Slot
+from lineage.synthetic.folders import name_taken, write_folder
+from lineage.synthetic.generation import open_manifest, write_runs
+from lineage.synthetic.manifest import line_for
+from lineage.synthetic.plan import Plan
+from lineage.synthetic.simulation import simulate
+from lineage.synthetic.stopping import Stop, held_signals
+
+_LIVE_RUNS = 3
+_WAKE_SECONDS = 0.05
+
+
+class _LiveRun:
+    def __init__(self, base: Path, plan: Plan, number: int) -> None:
+        slot = Slot(plan.seed, plan.name(number), number)
+        self._plan, self._folder = plan, base / slot.name
+        self._dice = Dice(f"{slot.key}/live")
+        drawn = simulate(plan.recipe, slot, status=Status.RUNNING)
+        self._target = replace(drawn, run=replace(drawn.run, started=time.time(), process=this_process()))
+        self._file = RunFile(self._folder)
+        self.fake = self._after(1)
+
+    def start(self) -> None:
+        try:
+            write_folder(str(self._folder), [])
+        except FileExistsError:
+            raise LineageError(name_taken(self._folder.parent, self._plan, self._folder.name)) from None
+        self._write(self.fake)
+
+    def advance(self, epoch: int) -> None:
+        self._write(self._after(epoch))
+
+    def interrupt(self) -> None:
+        run = replace(self.fake.run, status=Status.INTERRUPTED, updated=time.time())
+        self._file.write(run)
+        self.fake = replace(self.fake, run=run)
+
+    def _write(self, fake: Fake) -> None:
+        self._file.write(fake.run)
+        self.fake = fake
+        if self._plan.curves and (training := fake.run.training):
+            with open(self._folder / curves_file_name(fake.run), "ab") as file:
+                file.write(encode_point(time.time(), training.steps or 0, {"loss": training.loss}))
+
+    def _after(self, epoch: int) -> Fake:
+        run = self._target.run
+        target = run.training or Training()
+        planned = target.epoch or 1
+        steps = (target.steps or 0) // planned * epoch
+        training = replace(
+            target,
+            epoch=epoch,
+            steps=steps,
+            samples=steps * (target.batch_size or 0),
+            loss=loss_on_the_way(target.loss or 0, epoch / max(planned, 20), self._dice),
+            model_path=None,
+            model_size=None,
+            checkpoints=(),
+        )
+        run = replace(run, training=training, updated=time.time())
+        return self._plan.finished(replace(self._target, run=run))
+
+
+def write_live(
+    folder: Path,
+    plan: Plan,
+    workers: int,
+    interval: float,
+    advance: Callable[[int], None],
+    ready: Callable[[Path, list[str]], None],
+) -> Path:
+    """The last runs gain an epoch every `interval` seconds, until a signal marks them as interrupted.
+
+    `ready` gets the manifest and the live runs' names. The manifest is brought up to date at the end.
+    """
+    if plan.scenario_name != "sweep" or not plan.random or "train" not in plan.modes:
+        raise LineageError("--live needs the random trainings of a sweep; leave out what turns them off")
+    with held_signals() as stop, open_manifest(folder, plan) as manifest:
+        finished = replace(plan, numbers=plan.numbers[:-_LIVE_RUNS])
+        write_runs(folder, finished, manifest.add, stop, workers, advance)
+        runs = [] if stop.requested else [_LiveRun(folder, plan, each) for each in plan.numbers[-_LIVE_RUNS:]]
+        for run in runs:
+            run.start()
+        ready(manifest.publish(line_for(run.fake, plan) for run in runs), [run.fake.run.name for run in runs])
+        epoch = 1
+        while _waited(interval, stop):
+            epoch += 1
+            for run in runs:
+                run.advance(epoch)
+        for run in runs:
+            run.interrupt()
+        return manifest.publish(line_for(run.fake, plan) for run in runs)
+
+
+def _waited(seconds: float, stop: Stop) -> bool:
+    """False if a signal came first."""
+    end = time.monotonic() + seconds
+    while not stop.requested and (left := end - time.monotonic()) > 0:
+        time.sleep(min(left, _WAKE_SECONDS))
+    return not stop.requested

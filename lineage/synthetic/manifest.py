@@ -1,0 +1,142 @@
+"""The answers to a generation, made from its values and never from its files."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import json
+import math
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from lineage.run import Training
+from lineage.synthetic.fake import Fake
+from lineage.synthetic.plan import Plan
+
+_FORMAT = 1
+_NO_TRAINING = Training()
+_NO_ANSWERS = dict.fromkeys(("pipeline", "diverged", "case", "parent", "inheritance", "damage"))
+_encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, check_circular=False, default=str).encode
+
+
+class Line(NamedTuple):
+    """One run in the manifest."""
+
+    name: str
+    text: bytes
+    score: float | None
+    """Higher is better."""
+
+
+def line_for(fake: Fake, plan: Plan) -> Line:
+    run, evaluation = fake.run, fake.run.evaluation
+    training = run.training or _NO_TRAINING
+    metrics = evaluation.metrics if evaluation else {}
+    entry = {
+        "run": run.name,
+        "status": run.status.value,
+        "network": training.network,
+        "optimizer": training.optimizer,
+        "loss_function": training.loss_function,
+        "learning_rate": training.learning_rate,
+        "epoch": training.epoch,
+        "batch_size": training.batch_size,
+        "device_num": training.device_num,
+        "loss": training.loss,
+        "train_dataset_size": training.dataset.size,
+        "metrics": metrics,
+        "user": run.user,
+        "id": run.id,
+        "started": run.started,
+        "steps": training.steps,
+        "train_dataset_path": training.dataset.path,
+        "valid_dataset_size": evaluation.dataset.size if evaluation else None,
+        "model_path": training.model_path,
+        "model_size": training.model_size,
+        "failure": run.failures[0].type if run.failures else None,
+        **_NO_ANSWERS,
+        **fake.answers,
+    }
+    name, sign = _target(plan)
+    value = metrics.get(name)
+    score = sign * value if type(value) in (int, float) and math.isfinite(value) else None
+    return Line(run.name, _strict_json(entry), score)
+
+
+def _target(plan: Plan) -> tuple[str, int]:
+    """The metric that decides the best run, and 1 if higher is better or else -1."""
+    if not plan.random:
+        return "acc", 1
+    name, metric = next(iter(plan.recipe.metrics.items()))
+    return name, 1 if metric.best >= metric.worst else -1
+
+
+def _strict_json(value: Any) -> bytes:
+    try:
+        return _encode(value).encode()
+    except ValueError:
+        return _encode(json.loads(json.dumps(value, default=str), parse_constant=str)).encode()
+
+
+class Manifest:
+    """Lines wait in a file without a name, so that memory stays constant and a kill leaves nothing."""
+
+    def __init__(self, folder: Path, plan: Plan) -> None:
+        self._folder, self._plan = folder, plan
+        self._lines = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115 - `close` is ours to call.
+        self._best: Line | None = None
+        self._path: Path | None = None
+        self.count = 0
+
+    def close(self) -> None:
+        with contextlib.suppress(OSError):  # It flushes, which fails again on a full disk.
+            self._lines.close()
+
+    def add(self, line: Line) -> None:
+        self.count += 1
+        self._lines.write(b"%b\n%b" % (b"," if self.count > 1 else b"", line.text))
+        if line.score is not None and (self._best is None or line.score > (self._best.score or 0)):
+            self._best = line
+
+    def publish(self, live: Iterable[Line] = ()) -> Path:
+        """Write the manifest, or bring it up to date. `live` are the runs that still change."""
+        texts = [line.text for line in live]
+        self._path = self._path or self._free_path()
+        temporary = self._folder / f".lineage-{os.urandom(6).hex()}.tmp"
+        try:
+            with open(temporary, "xb") as file:
+                file.write(_strict_json(self._header(self.count + len(texts)))[:-1] + b', "runs": [')
+                self._lines.seek(0)
+                shutil.copyfileobj(self._lines, file)
+                file.write((b",\n" if texts and self.count else b"") + b",\n".join(texts) + b"\n]}\n")
+            os.replace(temporary, self._path)
+        finally:
+            temporary.unlink(missing_ok=True)
+        return self._path
+
+    def _header(self, count: int) -> dict[str, Any]:
+        plan = self._plan
+        metric, sign = _target(plan)
+        return {
+            "format": _FORMAT,
+            "scenario": plan.scenario_name,
+            "seed": plan.seed,
+            "complete": count == len(plan.numbers),
+            "breaks_mindinsight": plan.scenario.breaks_mindinsight,
+            "metric": metric,
+            "goal": "max" if sign > 0 else "min",
+            "best": self._best.name if self._best else None,
+            "effects": [effect.description for effect in plan.recipe.effects if plan.random],
+        }
+
+    def _free_path(self) -> Path:
+        """Named after the first run, which no other generation can have written, unless it was deleted."""
+        # MindInsight takes a name that holds `summary.<digits>` or `.pb` for one of its own files.
+        stem = "manifest-" + re.sub(r"[^\w-]", "-", self._plan.name(self._plan.numbers.start))
+        paths = (self._folder / f"{stem}{f'-{n}' if n > 1 else ''}.json" for n in itertools.count(1))
+        return next(path for path in paths if not os.path.lexists(path))

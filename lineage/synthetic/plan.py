@@ -1,0 +1,148 @@
+"""What a generation is asked for, checked, and each of its runs as a function of that."""
+
+from __future__ import annotations
+
+import itertools
+import logging
+import os
+import secrets
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from lineage.disk import StrPath
+from lineage.errors import LineageError
+from lineage.run import Evaluation, Run
+from lineage.synthetic.documents import Entry
+from lineage.synthetic.fake import Fake, Slot
+from lineage.synthetic.fixed import fixed_run
+from lineage.synthetic.overrides import MODES, Override, overridden, read_params
+from lineage.synthetic.recipe import Recipe, default_recipe, read_recipe
+from lineage.synthetic.scenarios import SCENARIOS, Scenario
+
+_MAX_NUMBER = 10**15
+_MAX_NAME_BYTES = 200
+_logger = logging.getLogger("lineage")
+
+
+@dataclass(frozen=True)
+class Plan:
+    scenario_name: str
+    recipe: Recipe
+    seed: int
+    prefix: str
+    numbers: range
+    modes: Sequence[str]
+    random: bool
+    curves: bool
+    overrides: Mapping[str, Mapping[str, Override]]
+
+    @property
+    def scenario(self) -> Scenario:
+        return SCENARIOS[self.scenario_name]
+
+    def name(self, number: int) -> str:
+        return (
+            f"{self.prefix}{number}{self.scenario.suffixes.get((number - 1) % self.scenario.round_size, '')}"
+        )
+
+    def number_in(self, name: str) -> int | None:
+        """The number of the run that has this name, whether or not the plan reaches it."""
+        digits = "".join(itertools.takewhile("0123456789".__contains__, name[len(self.prefix) :]))[:20]
+        return int(digits) if digits and self.name(int(digits)) == name else None
+
+    def includes(self, name: str) -> bool:
+        number = self.number_in(name)
+        return number is not None and number in self.numbers
+
+    def rounds(self) -> Iterator[range]:
+        """The numbers, split where the scenario starts a new round. Run 1 starts one."""
+        size, start, stop = self.scenario.round_size, self.numbers.start, self.numbers.stop
+        for first in range(start - (start - 1) % size, stop, size):
+            yield range(max(first, start), min(first + size, stop))
+
+    def fakes(self, numbers: range) -> Iterator[Fake]:
+        """The runs of one of `rounds`."""
+        size = self.scenario.round_size
+        first = numbers.start - (numbers.start - 1) % size
+        slots = [Slot(self.seed, self.name(number), number) for number in range(first, first + size)]
+        fakes = self.scenario.make_round(self.recipe, slots) if self.random else map(self.fixed, slots)
+        for fake in itertools.islice(fakes, numbers.start - first, numbers.stop - first):
+            yield self.finished(fake)
+
+    def finished(self, fake: Fake) -> Fake:
+        """Cut down to the modes asked for, and with the user's overrides."""
+        if "parent" in fake.answers and not self.includes(fake.answers["parent"]):
+            # A run of that name in the folder may come from another seed.
+            fake = replace(fake, answers={**fake.answers, "parent": None})
+        if "eval" not in self.modes:
+            fake = replace(fake, run=replace(fake.run, evaluations=()))
+        if "train" not in self.modes and fake.run.training:
+            fake = Fake(_without_training(fake.run))
+        if given := self.overrides.get(fake.run.name):
+            run = overridden(fake.run, {mode: given[mode] for mode in self.modes if mode in given})
+            fake = replace(fake, run=run)
+        return fake
+
+    def fixed(self, slot: Slot) -> Fake:
+        given = self.overrides.get(slot.name, {})
+        return Fake(fixed_run(slot, self.modes, [mode for mode in given if given[mode].user is not None]))
+
+
+def _without_training(run: Run) -> Run:
+    known = run.evaluation or Evaluation()
+    evaluation = Evaluation(known.metrics, known.dataset, run.updated)
+    return replace(run, training=None, evaluations=(evaluation,), user={})
+
+
+def make_plan(
+    runs: int | None = None,
+    *,
+    scenario: str = "sweep",
+    seed: int | None = None,
+    recipe: StrPath | None = None,
+    prefix: str = "train_",
+    start_id: int = 1,
+    mode: str = "both",
+    random: bool = True,
+    params: Mapping[str, Any] | StrPath | None = None,
+    curves: bool = False,
+) -> Plan:
+    chosen = SCENARIOS[Entry(scenario, "scenario").text(SCENARIOS)]
+    Entry(mode, "mode").text((*MODES, "both"))
+    if scenario != "sweep" and (mode != "both" or not random):
+        raise LineageError(f"{scenario} decides what each run holds; leave out --mode and --no-random")
+    if recipe is not None and not random:
+        raise LineageError("a recipe describes random runs; leave out either --recipe or --no-random")
+    count = chosen.round_size if runs is None else Entry(runs, "the number of runs").whole(0, _MAX_NUMBER)
+    start = Entry(start_id, "the start id").whole(0, _MAX_NUMBER)
+    if not isinstance(prefix, str):
+        raise Entry(prefix, "the prefix").wrong("text")
+    plan = Plan(
+        scenario_name=scenario,
+        recipe=default_recipe() if recipe is None else read_recipe(recipe),
+        seed=chosen_seed(seed),
+        prefix=folder_name(f"{prefix}0")[:-1],
+        numbers=range(start, start + count),
+        modes=MODES if mode == "both" else (mode,),
+        random=random,
+        curves=curves,
+        overrides={} if params is None else read_params(params),
+    )
+    if unused := [name for name in plan.overrides if not plan.includes(name)]:
+        _logger.warning("the params for %s are not used: no run of that name is made", ", ".join(unused[:5]))
+    return plan
+
+
+def chosen_seed(seed: int | None) -> int:
+    return secrets.randbelow(10**9) if seed is None else Entry(seed, "the seed").whole(-(2**128), 2**128)
+
+
+def folder_name(given: str) -> str:
+    """MindInsight spells a run `./name`, so that is accepted too."""
+    name = given.removeprefix("./").removesuffix("/")
+    if name in ("", ".", "..") or "/" in name or os.sep in name or not name.isprintable():
+        raise LineageError(f"{given!r} cannot name a run; use printable text without a slash")
+    if len(name.encode()) > _MAX_NAME_BYTES:
+        raise LineageError(f"the name {name[:20]}... is over {_MAX_NAME_BYTES} bytes long; shorten it")
+    return name

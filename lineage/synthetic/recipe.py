@@ -1,0 +1,172 @@
+"""A recipe: the TOML description of a sweep."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from lineage.disk import StrPath
+from lineage.errors import LineageError
+from lineage.run import Operation, Status
+from lineage.synthetic.catalog import CORPORA
+from lineage.synthetic.documents import Entry, read_text
+from lineage.synthetic.effects import Effect, read_effect
+from lineage.synthetic.pipelines import Pipeline, steps_per_epoch
+from lineage.synthetic.ranges import Choices, Range, is_interval, read_range
+from lineage.values import MAX_ITEMS, plain
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+# Each setting's check, and its value where a recipe is silent.
+_SETTINGS: dict[str, tuple[Callable[[Entry], Any], Any]] = {
+    "network": (Entry.text, "LeNet5"),
+    "optimizer": (Entry.text, "Momentum"),
+    "loss_function": (Entry.text, "SoftmaxCrossEntropyWithLogits"),
+    "learning_rate": (lambda entry: entry.number(0), 0.01),
+    "epoch": (lambda entry: entry.whole(1, 1_000_000), 10),
+    "batch_size": (lambda entry: entry.whole(1), 32),
+    "device_num": (lambda entry: entry.whole(1), 1),
+    "dataset": (lambda entry: entry.text(CORPORA), "MnistDataset"),
+}
+_ENDINGS = [status.value for status in Status if status is not Status.COMPLETED]
+_PLAIN_PIPELINE = {"plain": {"operations": [{"name": "Rescale", "rescale": 0.003921, "shift": 0.0}]}}
+
+
+@dataclass(frozen=True)
+class Metric:
+    best: float
+    worst: float
+    noise: float
+
+
+@dataclass(frozen=True)
+class Recipe:
+    ranges: Mapping[str, Range]
+    """By setting: those of `[settings]`, `pipeline`, and `user.<key>`."""
+    user_paths: Mapping[str, tuple[str, ...]]
+    """Where each `user.<key>` goes in the run's nested values."""
+    pipelines: Mapping[str, Pipeline]
+    metrics: Mapping[str, Metric]
+    effects: tuple[Effect, ...]
+    endings: Mapping[Status, float]
+    fine_tuned: float
+
+
+@functools.cache
+def default_recipe() -> Recipe:
+    return read_recipe(Path(__file__).with_name("sweep.toml"))
+
+
+def read_recipe(path: StrPath) -> Recipe:
+    text = read_text(path)
+    try:
+        document = tomllib.loads(text)
+        _refuse_long_lists(Entry(document))
+        return _recipe(Entry(plain(document)))
+    except (ValueError, RecursionError) as error:
+        raise LineageError(f"{path} is not TOML: {error}; correct it there") from None
+    except LineageError as error:
+        raise LineageError(f"{path}: {error}") from None
+
+
+def _refuse_long_lists(entry: Entry) -> None:
+    if isinstance(entry.value, list) and len(entry.value) > MAX_ITEMS:
+        raise entry.error(f"has over {MAX_ITEMS} items; use a range")
+    if isinstance(entry.value, (dict, list)):
+        for member in entry.items() if isinstance(entry.value, list) else entry.table().values():
+            _refuse_long_lists(member)
+
+
+def _recipe(top: Entry) -> Recipe:
+    if not top.table(("settings", "user", "pipelines", "metrics", "effects", "rates")):
+        raise LineageError("the recipe is empty; start with a [settings] table")
+    ranges = _settings(top.get("settings", {}))
+    pipelines = {name: _pipeline(each) for name, each in _named(top.get("pipelines", _PLAIN_PIPELINE))}
+    ranges["pipeline"] = Choices(tuple(pipelines))
+    user_paths = {}
+    for path, entry in _user_leaves(top.get("user", {}), ()):
+        if entry.key in ranges:
+            raise entry.error("is given twice, once with the dot in quotes; rename one")
+        ranges[entry.key], user_paths[entry.key] = read_range(entry), path
+    metrics = {name: _metric(each) for name, each in _named(top.get("metrics", {"Accuracy": {}}))}
+    effects = tuple(read_effect(name, each, ranges[name]) for name, each in _effects(top, ranges).items())
+    rates = top.get("rates", {})
+    shares = {name: each.number(0, 1) for name, each in rates.table((*_ENDINGS, "fine_tuned")).items()}
+    fine_tuned = shares.pop("fine_tuned", 0.0)
+    if round(sum(shares.values()), 9) > 1:
+        raise rates.error("gives statuses to more than all runs; make their shares add up to 1 at most")
+    endings = {Status(name): share for name, share in shares.items()}
+    return Recipe(ranges, user_paths, pipelines, metrics, effects, endings, fine_tuned)
+
+
+def _settings(entry: Entry) -> dict[str, Range]:
+    entry.table(_SETTINGS)
+    ranges = {name: read_range(entry.get(name, usual), read) for name, (read, usual) in _SETTINGS.items()}
+    batch_size, device_num = (int(max(ranges[name].values)) for name in ("batch_size", "device_num"))
+    for source in map(str, ranges["dataset"].values):
+        if not steps_per_epoch(source, batch_size, device_num):
+            raise LineageError(
+                f"settings.batch_size {batch_size} on {device_num} device(s) is more than the "
+                f"{CORPORA[source].rows} rows of {source}; lower it"
+            )
+    return ranges
+
+
+def _named(entry: Entry) -> list[tuple[str, Entry]]:
+    if not entry.table():
+        raise entry.error("is empty; add an entry, or leave the table out")
+    return list(entry.table().items())
+
+
+def _user_leaves(table: Entry, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Entry]]:
+    for name, entry in table.table().items():
+        if isinstance(entry.value, dict) and not is_interval(entry.value):
+            yield from _user_leaves(entry, (*path, name))
+        else:
+            yield (*path, name), entry
+
+
+def _pipeline(entry: Entry) -> Pipeline:
+    entry.table(("operations", "shuffle"))
+    operations = []
+    for each in entry.get("operations", []).items():
+        name = each.required("name").text()
+        operations.append(Operation(name, {key: value for key, value in each.value.items() if key != "name"}))
+    return Pipeline(tuple(operations), entry.get("shuffle", 1000).whole(0))
+
+
+def _metric(entry: Entry) -> Metric:
+    entry.table(("best", "worst", "noise"))
+    best, worst = entry.get("best", 0.99).number(), entry.get("worst", 0.1).number()
+    return Metric(best, worst, entry.get("noise", 0.01).number(0, 0.3))
+
+
+def _effects(top: Entry, ranges: Mapping[str, Range]) -> dict[str, Entry]:
+    """Without an `[effects]` table, the rate and the epochs matter as they do in any training."""
+    if "effects" in top.value:
+        return Entry(dict(_by_setting(top.required("effects"), "")), "effects").table(ranges)
+    rates, epochs = ranges["learning_rate"].values, ranges["epoch"].values
+    usual: dict[str, Any] = {}
+    if len(set(rates)) > 1:
+        best = min(max(0.01, min(rates)), max(rates))
+        usual["learning_rate"] = {"shape": "peak", "best": best, "strength": 0.4, "diverges_above": 0.5}
+    if len(set(epochs)) > 1:
+        usual["epoch"] = {"shape": "saturating", "strength": 0.2}
+    return Entry(usual, "effects").table()
+
+
+def _by_setting(table: Entry, prefix: str) -> Iterator[tuple[str, Any]]:
+    """`[effects.user.dropout]` is nested to TOML, and means what `[effects."user.dropout"]` does."""
+    for name, entry in table.table().items():
+        members = entry.table()
+        if members and "costs" not in members and all(type(each.value) is dict for each in members.values()):
+            yield from _by_setting(entry, f"{prefix}{name}.")
+        else:
+            yield f"{prefix}{name}", entry.value

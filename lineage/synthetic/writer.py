@@ -1,0 +1,132 @@
+"""`LineageWriter`: fake runs through the API of MindInsight's old test tools."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from lineage.disk import StrPath, replace_file
+from lineage.errors import LineageError
+from lineage.run import Run
+from lineage.summary.encode import encode_run
+from lineage.summary.reader import read_folder
+from lineage.synthetic.dice import Dice
+from lineage.synthetic.documents import Entry
+from lineage.synthetic.fake import Slot, lineage_file
+from lineage.synthetic.folders import explained, prepare, write_folder
+from lineage.synthetic.generation import write_runs
+from lineage.synthetic.outcome import evaluate
+from lineage.synthetic.overrides import MODES, Override, overridden, read_override
+from lineage.synthetic.plan import chosen_seed, folder_name, make_plan
+from lineage.synthetic.recipe import default_recipe
+from lineage.synthetic.simulation import simulate
+from lineage.synthetic.stopping import held_signals
+
+_NUMBER_AT_END = re.compile(r"[0-9]{1,15}$")
+
+
+class LineageWriter:
+    """Writes fake runs below `base_dir`, one folder each.
+
+        LineageWriter("runs", seed=1).create_summaries(train_job_num=20)
+
+    `summary_type` lists what `create_summaries` writes, out of "train" and "eval". Overrides are `Metadata`
+    keys, "user_defined_info" and "dataset_graph". `seed` holds the seed, also if it was chosen for you.
+    """
+
+    def __init__(
+        self, base_dir: StrPath, summary_type: Sequence[str] | None = None, *, seed: int | None = None
+    ) -> None:
+        given = MODES if summary_type is None else summary_type
+        entry = Entry(list(given) if isinstance(given, (list, tuple, set)) else [given], "summary_type")
+        modes = {each.text(MODES) for each in entry.items()}
+        if not modes:
+            raise entry.wrong("a list out of 'train' and 'eval'")
+        self._mode = modes.pop() if len(modes) == 1 else "both"
+        self._base = Path(base_dir).absolute()
+        self.seed = chosen_seed(seed)
+
+    def create_summaries(
+        self,
+        train_id_prefix: str = "train_",
+        start_id: int = 1,
+        train_job_num: int = 1,
+        random_mode: bool = True,
+        params: Mapping[str, Any] | None = None,
+    ) -> None:
+        """`params` looks like `{"./train_1": {"train": {Metadata.loss: 0.3}, "eval": {...}}}`."""
+        plan = make_plan(
+            train_job_num,
+            seed=self.seed,
+            prefix=train_id_prefix,
+            start_id=start_id,
+            mode=self._mode,
+            random=random_mode,
+            params=params,
+        )
+        prepare(self._base, plan)
+        with held_signals() as stop, explained(self._base):
+            write_runs(self._base, plan, lambda line: None, stop)
+        stop.pass_on()
+
+    def create_summary_for_one_train(
+        self,
+        train_id: str,
+        mode: str = "train",
+        random_mode: bool = True,
+        user_defined_params: Mapping[str, Any] | None = None,
+    ) -> None:
+        """Write one half of a run. "train" and "eval" for one id make one run, in either order."""
+        name = folder_name(str(train_id))
+        args = Entry({} if user_defined_params is None else user_defined_params, "user_defined_params")
+        override = read_override(Entry(mode, "mode").text(MODES), args)
+        half = self._half(name, mode, random_mode, override)
+        folder = self._base / name
+        with explained(self._base):
+            self._base.mkdir(parents=True, exist_ok=True)
+            try:
+                write_folder(str(folder), [lineage_file(half)])
+            except FileExistsError:
+                other = _other_half(folder, mode)
+                if mode == "eval" and random_mode:
+                    half = overridden(self._evaluated(other, half), {mode: override})
+                replace_file(folder / other.files[0], encode_run(_joined(other, half)))
+
+    def _half(self, name: str, mode: str, random_mode: bool, override: Override) -> Run:
+        plan = make_plan(0, seed=self.seed, mode=mode, random=random_mode)
+        plan = replace(plan, overrides={name: {mode: override}})
+        number = _NUMBER_AT_END.search(name)
+        slot = Slot(self.seed, name, int(number[0]) if number else 0)
+        fake = simulate(plan.recipe, slot) if random_mode else plan.fixed(slot)
+        return plan.finished(fake).run
+
+    def _evaluated(self, trained: Run, half: Run) -> Run:
+        """The metrics follow from the training that is there, whichever seed made it."""
+        assert trained.training
+        dice = Dice(f"{self.seed}/{trained.id}/evaluation")
+        return replace(
+            half, evaluations=(evaluate(default_recipe(), trained.training, trained.updated, dice),)
+        )
+
+
+def _other_half(folder: Path, mode: str) -> Run:
+    run = read_folder(str(folder), folder.name) if folder.is_dir() else None
+    if not run or not run.synthetic or run.warnings or len(run.files) != 1:
+        raise LineageError(f"{folder} already exists, and is not half of a fake run; choose another train_id")
+    if run.training if mode == "train" else run.evaluations:
+        raise LineageError(
+            f"{folder} already has mode {mode!r}, which is never overwritten; use another train_id"
+        )
+    return run
+
+
+def _joined(first: Run, second: Run) -> Run:
+    return replace(
+        first,
+        training=first.training or second.training,
+        evaluations=first.evaluations or second.evaluations,
+        user={**first.user, **second.user},
+    )
