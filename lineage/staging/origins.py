@@ -36,7 +36,7 @@ def origin_of(path: StrPath) -> str | None:
             receipt = Receipt.read(target)
             name = "/".join(local.relative_to(target).parts)
             if receipt and _brought(target, name):
-                if not is_bucket_url(receipt.url):
+                if not is_bucket_url(receipt.url) or (receipt.mixed and local.is_dir()):
                     return None
                 if receipt.unpacked or not name:
                     return receipt.url
@@ -44,11 +44,15 @@ def origin_of(path: StrPath) -> str | None:
     return None
 
 
+def tag(*texts: str) -> str:
+    """A short file name that stands for the texts."""
+    return hashlib.sha256(ascii(texts).encode()).hexdigest()[:12]
+
+
 def marker_path(target: Path, kind: str) -> Path:
     """Bookkeeping lies beside its target where it can, since scripts take all in a folder for data."""
     inside = target.is_dir() and (os.path.ismount(target) or not os.access(target.parent, os.W_OK))
-    tag = hashlib.sha256(os.fsencode(target.name)).hexdigest()[:12]
-    return (target if inside else target.parent) / f"{_PREFIX}{tag}.{kind}"
+    return (target if inside else target.parent) / f"{_PREFIX}{tag(target.name)}.{kind}"
 
 
 @dataclass(frozen=True)
@@ -72,6 +76,8 @@ class Receipt:
     fingerprint: str
     """Of the source's listing, when it was fetched."""
     unpacked: bool
+    mixed: bool = False
+    """The target already held other files, so only single files can be traced to the URL."""
 
     @classmethod
     def read(cls, target: Path) -> Receipt | None:

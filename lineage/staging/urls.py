@@ -12,6 +12,9 @@ from lineage.disk import StrPath
 from lineage.errors import LineageError
 
 _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://")
+# A secret key may hold slashes, and a bucket's name holds no colon.
+_KEYS = re.compile(r"^(\w+:/+)(?:[^/]*:.*?|[^/]*)@")
+_SIGNED = re.compile(r"[?&](X-Amz-[\w-]+|x-obs-[\w-]+|Signature|(AWS)?AccessKeyId)=", re.IGNORECASE)
 
 
 def is_bucket_url(url: StrPath) -> bool:
@@ -22,26 +25,29 @@ def location(url: StrPath) -> str:
     """A bucket URL as it is, or a local path without `file://`. Anything else is refused."""
     text = os.fspath(url)
     if not text or "\0" in text:
-        raise LineageError(f"{text!r} is no location: give a local path, or an s3:// or obs:// URL")
+        raise LineageError(f"{shown(text)!r} is no location: give a path, or an s3:// or obs:// URL")
     if is_bucket_url(text):
-        split(text)
+        if _SIGNED.search(text) or _KEYS.search(text):
+            raise LineageError(f"{shown(text)} came with keys or a signature: set the keys as variables")
+        if not split(text)[0]:
+            raise LineageError(f"{text} names no bucket: write s3://BUCKET/FOLDER/")
         return text
     if text.lower().startswith(("s3:/", "obs:/")):
-        raise LineageError(f"{text} lacks a slash after the colon: pass a bucket URL as a str, not a Path")
+        raise LineageError(f"{shown(text)} lacks a slash: pass a bucket URL as a str, not a Path")
     scheme = _SCHEME.match(text)
     if scheme and scheme[1].lower() != "file":
-        # The query of a signed URL is a secret.
-        raise LineageError(f"{text.partition('?')[0]}: no back end reads this; use s3://, obs:// or a path")
+        raise LineageError(f"{shown(text)}: no back end reads this; use s3://, obs:// or a path")
     return text[scheme.end() :] if scheme else text
+
+
+def shown(url: str) -> str:
+    """A URL that we refuse, without the parts that may be secret."""
+    return _KEYS.sub(r"\1", url).partition("?")[0]
 
 
 def split(url: str) -> tuple[str, str]:
     """A bucket URL's bucket and key."""
     bucket, _, key = url.partition("://")[2].partition("/")
-    if "@" in bucket:
-        raise LineageError(f"the URL of bucket {bucket.rpartition('@')[2]} holds keys: set them as variables")
-    if not bucket:
-        raise LineageError(f"{url} names no bucket: write s3://BUCKET/FOLDER/")
     return bucket, key
 
 

@@ -1,0 +1,68 @@
+"""The S3 server that the environment names, and a boto3 client that OBS accepts."""
+
+from __future__ import annotations
+
+import ipaddress
+import os
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import urlsplit
+
+import boto3
+from botocore.config import Config
+
+from lineage.errors import LineageError
+from lineage.staging.settings import THREADS
+from lineage.staging.storage import one_line
+
+PARTS_AT_ONCE = 4
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    url: str | None
+    """None leaves the choice to boto3's own configuration."""
+    addressing: str
+
+    @classmethod
+    def from_environment(cls) -> Endpoint:
+        url = _first("S3_ENDPOINT", "AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL")
+        if url and "://" not in url:
+            plain = (_first("S3_USE_HTTPS") or "").lower() in ("0", "false", "no")
+            url = f"{'http' if plain else 'https'}://{url}"
+        addressing = _first("LINEAGE_S3_ADDRESSING") or (_addressing_for(url) if url else "auto")
+        if addressing not in ("auto", "path", "virtual"):
+            raise LineageError(f"LINEAGE_S3_ADDRESSING is {addressing!r}: set it to path or virtual")
+        return cls(url, addressing)
+
+    def client(self, *, tries: int) -> Any:
+        options = {
+            "s3": {"addressing_style": self.addressing},
+            "retries": {"mode": "standard", "total_max_attempts": tries},
+            "connect_timeout": 10,
+            "read_timeout": 60,
+            "max_pool_connections": THREADS.read() * PARTS_AT_ONCE,
+        }
+        # From 1.36 on, boto3 adds checksums that OBS does not know.
+        for name in ("request_checksum_calculation", "response_checksum_validation"):
+            if name in Config.OPTION_DEFAULTS:
+                options[name] = "when_required"
+        session = boto3.session.Session(region_name=_first("S3_REGION", "AWS_REGION"))
+        return session.client("s3", endpoint_url=self.url, config=Config(**options))
+
+
+def _addressing_for(url: str) -> str:
+    """Public OBS refuses path style, and an address has no room for a bucket's name."""
+    try:
+        host = urlsplit(url).hostname or ""
+    except ValueError as error:
+        raise LineageError(one_line(f"the S3 endpoint {url} is no URL: {error}")) from None
+    try:
+        ipaddress.ip_address(host)
+    except ValueError:
+        return "path" if host == "localhost" else "virtual"
+    return "path"
+
+
+def _first(*variables: str) -> str | None:
+    return next(filter(None, (os.environ.get(variable, "").strip() for variable in variables)), None)

@@ -1,0 +1,124 @@
+"""What a platform tells a job, by flags or by the environment, about its inputs and its output."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from collections.abc import Iterable, Mapping, Sequence
+
+from lineage.errors import LineageError
+from lineage.staging.archives import without_suffix
+from lineage.staging.fetching import Input
+from lineage.staging.listing import Due
+from lineage.staging.storage import one_line
+from lineage.staging.urls import confined, identity, last_name, location
+
+FLAGS = ("data_url", "multi_data_url", "pretrain_url", "ckpt_url", "train_url")
+
+
+def flags_in(arguments: Sequence[str]) -> dict[str, str]:
+    """The platform's flags among a script's own. They are never matched by prefix."""
+    found = {}
+    for argument, following in zip(arguments, [*arguments[1:], ""]):
+        if argument == "--":
+            break
+        flag, equals, value = argument.partition("=")
+        name = flag[2:].replace("-", "_")
+        if flag.startswith("--") and name in FLAGS:
+            found[name] = value if equals or following.startswith("--") else following
+    return found
+
+
+def given(value: object) -> str | None:
+    """None for each way of saying nothing. A list that was already parsed becomes JSON again."""
+    if isinstance(value, (list, tuple, dict)):
+        value = json.dumps(value, default=os.fspath)
+    text = "" if value is None else os.fspath(value) if isinstance(value, os.PathLike) else str(value)
+    return None if "".join(text.split()) in ("", "''", '""', "[]", "[{}]") else text.strip()
+
+
+def single(url: str, due: Due) -> Input:
+    """The input of a flag that holds one URL."""
+    url = location(url)
+    name = last_name(url)
+    return _input(url, name if name.strip(".") else "data", url, due, None if due is Due.FOLDER else False)
+
+
+def datasets_in(text: str, what: str, *, unpack: bool | None = None) -> list[Input]:
+    """`unpack` is the platform's word on whether they are archives. Without it, the names tell."""
+    due = Due.FOLDER if unpack is None else Due.EITHER
+    return distinct(_input(url, name, what, due, unpack) for url, name in _pairs(text, what, "dataset"))
+
+
+def models_in(text: str, what: str, *, due: Due = Due.EITHER, unpack: bool = False) -> list[Input]:
+    pairs = _pairs(text, what, "model")
+    # A checkpoint beside the archives is not one.
+    return distinct(_input(url, name, what, due, unpack and _is_packed(url, name)) for url, name in pairs)
+
+
+def distinct(inputs: Iterable[Input]) -> list[Input]:
+    kept: list[Input] = []
+    for new in inputs:
+        rival = next((old for old in kept if _overlap(old.name, new.name)), None)
+        if rival is None:
+            kept.append(new)
+        elif (identity(rival.url), rival.name) != (identity(new.url), new.name):
+            raise LineageError(f"{rival.url} and {new.url} would both land in {rival.name!r}: rename one")
+    return kept
+
+
+def switch(variable: str, choices: Mapping[str, bool]) -> bool | None:
+    text = os.environ.get(variable, "").strip()
+    spellings = {choice.lower(): value for choice, value in choices.items()}
+    if text and text.lower() not in spellings:
+        raise LineageError(f"{variable} is {text!r}: set it to {' or '.join(choices)}")
+    return spellings.get(text.lower())
+
+
+def _input(url: str, name: str, what: str, due: Due, unpack: bool | None) -> Input:
+    if unpack is None:
+        unpack = _is_packed(url, name)
+    folder = confined(name, what)
+    if unpack:
+        parent, slash, last = folder.rpartition("/")
+        folder = parent + slash + without_suffix(last)
+    if not folder:
+        raise LineageError(f"{what}: {name!r} is no name for {url}; give it one")
+    return Input(url, folder, Due.EITHER if unpack else due, unpack)
+
+
+def _is_packed(url: str, name: str) -> bool:
+    return not url.endswith("/") and any(without_suffix(each) != each for each in (name, last_name(url)))
+
+
+def _overlap(first: str, second: str) -> bool:
+    return f"{first}/".startswith(f"{second}/") or f"{second}/".startswith(f"{first}/")
+
+
+def _pairs(text: str, what: str, noun: str) -> list[tuple[str, str]]:
+    keys = f"{noun}_url", f"{noun}_name"
+    shape = f'write it as \'[{{"{keys[0]}": "...", "{keys[1]}": "..."}}]\''
+    try:
+        items = json.loads(text)
+    except (RecursionError, ValueError) as error:
+        unquoted = text.startswith("[") and '"' not in text and "'" not in text
+        cause = "a shell has taken its quotes" if unquoted else str(error)
+        raise LineageError(f"{what} is not JSON ({cause}): {shape}, not {_excerpt(text)}") from None
+    if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
+        raise LineageError(f"{what} is no list of objects: {shape}, not {_excerpt(text)}")
+    pairs = []
+    for number, item in enumerate(items, 1):
+        if not item:
+            continue
+        for key in keys:
+            if not isinstance(item.get(key), str) or not item[key].strip():
+                raise LineageError(f"{what}: item {number} has no {key}; {shape}, not {_excerpt(text)}")
+        pairs.append((location(item[keys[0]].strip()), item[keys[1]]))
+    return pairs
+
+
+def _excerpt(text: str) -> str:
+    # Text that we could not parse cannot be searched for secrets either, so it is cut where one may start.
+    kept = re.split(r"\?|(?<=://)(?=[^\s\"']*@)", text, maxsplit=1)[0][:120]
+    return one_line(kept if kept == text else f"{kept}...")

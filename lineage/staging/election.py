@@ -1,0 +1,75 @@
+"""One process of a node does a piece of work, and those that waited for it share the outcome.
+
+Whoever takes the lock first leads. That needs no idea of which ranks share a disk, and the system frees the
+lock of a process that dies.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import logging
+import os
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+from lineage.disk import replace_file
+from lineage.errors import LineageError
+from lineage.staging.locks import locked
+from lineage.staging.origins import marker_path
+from lineage.staging.ranks import current_rank
+from lineage.staging.storage import one_line
+
+
+@dataclass(frozen=True)
+class _Turn:
+    task: str
+    leader: str
+    token: str
+    ended: bool = False
+    failure: str | None = None
+
+
+def once_per_node(target: Path, task: str, work: Callable[[], None]) -> None:
+    """`task` completes "began to ...". A process that comes after the work has ended does it again."""
+    path = marker_path(target, "turn")
+    earlier = _read(path)
+
+    def announce() -> None:
+        logging.getLogger("lineage").info("waiting for another process to %s", task)
+
+    with locked(marker_path(target, "lock"), on_wait=announce) as waited:
+        turn = _read(path)
+        if turn and turn.task == task:
+            if turn.ended and turn != earlier:
+                if turn.failure:
+                    raise LineageError(f"{turn.failure} (reported by {turn.leader})")
+                return
+            if not turn.ended and (waited or turn != earlier):
+                raise LineageError(f"{turn.leader} began to {task}, and died: see its log, and start again")
+        _lead(path, task, work)
+
+
+def _lead(path: Path, task: str, work: Callable[[], None]) -> None:
+    turn = _Turn(task, f"rank {current_rank().rank}, process {os.getpid()}", os.urandom(8).hex())
+    _write(path, turn)
+    try:
+        work()
+    except BaseException as error:
+        reason = str(error) if isinstance(error, LineageError) else f"cannot {task}: {error!r}"
+        with contextlib.suppress(OSError):
+            _write(path, replace(turn, ended=True, failure=one_line(reason)))
+        raise
+    _write(path, replace(turn, ended=True))
+
+
+def _read(path: Path) -> _Turn | None:
+    try:
+        return _Turn(**json.loads(path.read_bytes()))
+    except (OSError, TypeError, ValueError):
+        return None
+
+
+def _write(path: Path, turn: _Turn) -> None:
+    replace_file(path, json.dumps(asdict(turn)).encode())

@@ -1,0 +1,107 @@
+"""The helpers of OpenI's example scripts, under their own names. Unlike the originals, they raise on failure.
+
+Every rank may call them: one process of a node downloads, and the others wait for it.
+"""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from lineage.disk import StrPath
+from lineage.errors import LineageError
+from lineage.lazy import lazy_exports
+from lineage.staging import contracts
+from lineage.staging.copying import copy_file, copy_folder
+from lineage.staging.fetching import Input, fetch
+from lineage.staging.listing import Due, survey
+from lineage.staging.ranks import current_rank
+from lineage.staging.results import ResultUploader
+from lineage.staging.urls import is_bucket_url, last_name, location
+
+if TYPE_CHECKING:
+    from lineage.capture.upload import EnvToOpenIEpochEnd as EnvToOpenIEpochEnd
+
+# The callback is public too, but listing it would make `import *` load MindSpore.
+__all__ = [
+    "c2net_multidataset_to_env",
+    "env_to_openi",
+    "obs_copy_file",
+    "obs_copy_folder",
+    "openi_dataset_to_Env",
+    "openi_multidataset_to_env",
+    "pretrain_to_env",
+]
+
+__getattr__ = lazy_exports(__name__, {"EnvToOpenIEpochEnd": "lineage.capture.upload"})
+
+
+def openi_dataset_to_Env(data_url: str, data_dir: StrPath) -> None:
+    """Make `data_dir` a copy of the folder at `data_url`."""
+    _fetch(contracts.single(data_url, Due.FOLDER), data_dir)
+
+
+def openi_multidataset_to_env(multi_data_url: str, data_dir: StrPath) -> None:
+    """Put each dataset of the JSON list in `data_dir/<name>/`."""
+    _fetch_all(contracts.datasets_in(_list(multi_data_url), "multi_data_url"), data_dir)
+
+
+def c2net_multidataset_to_env(multi_data_url: str, data_dir: StrPath) -> None:
+    """Unpack each archive of the JSON list: `x.zip` or `x.tar.gz` goes to `data_dir/x/`."""
+    _fetch_all(contracts.datasets_in(_list(multi_data_url), "multi_data_url", unpack=True), data_dir)
+
+
+def pretrain_to_env(pretrain_url: str, pretrain_dir: StrPath) -> None:
+    """Put each model of the JSON list at `pretrain_dir/<name>`."""
+    _fetch_all(contracts.models_in(_list(pretrain_url), "pretrain_url"), pretrain_dir)
+
+
+def env_to_openi(train_dir: StrPath, train_url: str) -> None:
+    """Upload the files of `train_dir` that this node has not sent yet, lineage files first."""
+    if not current_rank().is_scheduler:
+        uploader = ResultUploader(train_dir, location(train_url))
+        survey(location(train_dir), Due.FOLDER)
+        uploader.upload()
+
+
+def obs_copy_file(src: StrPath, dst: StrPath) -> None:
+    """Copy one file in any direction. `dst` is its full new name."""
+    if _is_download(src, dst) and not os.fspath(dst).endswith("/"):
+        _fetch(contracts.single(os.fspath(src), Due.FILE), dst)
+    elif not current_rank().is_scheduler:
+        copy_file(src, dst)
+
+
+def obs_copy_folder(src: StrPath, dst: StrPath) -> None:
+    """Copy what a folder holds into another, in any direction."""
+    if _is_download(src, dst):
+        url = location(src)
+        _fetch(Input(url, last_name(url), Due.FOLDER), dst, merge=True)
+    elif not current_rank().is_scheduler:
+        copy_folder(src, dst)
+
+
+def _is_download(source: StrPath, destination: StrPath) -> bool:
+    return is_bucket_url(source) and not is_bucket_url(destination)
+
+
+def _list(value: str) -> str:
+    return contracts.given(value) or "[]"
+
+
+def _fetch_all(inputs: list[Input], folder: StrPath) -> None:
+    for source in inputs:
+        _fetch(source, _local(folder) / source.name)
+
+
+def _fetch(source: Input, target: StrPath, *, merge: bool = False) -> None:
+    if not current_rank().is_scheduler:
+        fetch(source, _local(target), merge=merge)
+
+
+def _local(path: StrPath) -> Path:
+    text = location(path)
+    if is_bucket_url(text):
+        raise LineageError(f"{text} is no local folder: give the URL first, and then the folder")
+    return Path(text)

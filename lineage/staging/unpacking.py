@@ -1,0 +1,114 @@
+"""Unpacking an archive that someone else made, inside its folder and within limits."""
+
+from __future__ import annotations
+
+import gzip
+import lzma
+import os
+import shutil
+import tarfile
+import zipfile
+import zlib
+from pathlib import Path
+
+from lineage.errors import LineageError
+from lineage.staging.archives import ArchiveError, Kind, Member, members
+from lineage.staging.origins import is_marker
+from lineage.staging.placing import make_folder, require_space
+from lineage.staging.progress import Progress
+from lineage.staging.settings import ARCHIVE_BYTES, ARCHIVE_MEMBERS
+from lineage.staging.storage import one_line
+from lineage.staging.urls import confined
+
+_DAMAGE = (
+    EOFError,
+    UnicodeError,
+    gzip.BadGzipFile,
+    lzma.LZMAError,
+    tarfile.TarError,
+    zipfile.BadZipFile,
+    zlib.error,
+)
+_WORTH_A_SPACE_CHECK = 1 << 20
+
+
+def unpack(archive: Path, folder: Path, url: str) -> None:
+    """Make `folder`, which must be new. The caller clears up after a failure."""
+    folder.mkdir()
+    try:
+        _unpack(archive, folder, url)
+    except ArchiveError as error:
+        raise LineageError(one_line(f"cannot unpack {url}: {error}")) from None
+    except NotImplementedError as error:
+        raise LineageError(f"cannot unpack {url}: {error}; pack it as a plain zip or tar.gz") from None
+    except _DAMAGE as error:
+        raise LineageError(
+            one_line(f"cannot unpack {url}: it is damaged ({error}); upload it again")
+        ) from None
+
+
+def _unpack(archive: Path, folder: Path, url: str) -> None:
+    allowance = _Allowance(folder)
+    symlinks: dict[str, str] = {}
+    with open(archive, "rb") as file, Progress(f"unpack {url}", archive.stat().st_size) as progress:
+        position = 0
+        for member in members(archive, file, allowance.spend):
+            name = confined(member.name, url)
+            # The Finder's notes have the names of the images that they describe, and break loaders.
+            if not name or any(part == "__MACOSX" or is_marker(part) for part in name.split("/")):
+                continue
+            if member.kind is Kind.SYMLINK:
+                symlinks[name] = member.link
+            else:
+                _write(member, folder, name, url)
+            progress.advance(file.tell() - position)
+            position = file.tell()
+    _link(folder, symlinks)
+
+
+class _Allowance:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._left = {setting: setting.read() for setting in (ARCHIVE_MEMBERS, ARCHIVE_BYTES)}
+
+    def spend(self, count: int, size: int) -> None:
+        for setting, spent, unit in ((ARCHIVE_MEMBERS, count, "members"), (ARCHIVE_BYTES, size, "bytes")):
+            self._left[setting] -= max(spent, 0)
+            if self._left[setting] < 0:
+                limit = f"{setting.read():,} {unit}"
+                raise ArchiveError(f"it holds more than {limit}; if you trust it, raise {setting.variable}")
+        if size >= _WORTH_A_SPACE_CHECK:
+            require_space(self._folder, size)
+
+
+def _write(member: Member, folder: Path, name: str, url: str) -> None:
+    path = folder / name
+    if member.kind is Kind.SPECIAL:
+        raise ArchiveError(f"{name!r} is a device or a pipe; pack only files and folders")
+    make_folder(path if member.kind is Kind.FOLDER else path.parent)
+    if member.kind is Kind.HARD_LINK:
+        original = folder / confined(member.link, url)
+        if original != path:
+            path.unlink(missing_ok=True)
+            os.link(original, path)
+    elif member.kind is Kind.FILE:
+        # A later member of the same name must not write through a hard link.
+        path.unlink(missing_ok=True)
+        with member.open() as content, open(path, "wb") as file:
+            shutil.copyfileobj(content, file, 1 << 20)
+
+
+def _link(folder: Path, symlinks: dict[str, str]) -> None:
+    """Last of all, so that no member is written through one."""
+    for name in symlinks:
+        make_folder((folder / name).parent)
+    for name, link in symlinks.items():
+        if os.path.lexists(folder / name) or not link or "\0" in link:
+            raise ArchiveError(f"the link {name!r} is empty or has another member's name; remove it")
+        os.symlink(link, folder / name)
+    inside = Path(os.path.realpath(folder))
+    for name, link in symlinks.items():
+        written = os.path.normpath(os.path.join(os.path.dirname(name), link))
+        leaves = os.path.isabs(link) or written.split(os.sep)[0] == ".."
+        if leaves or not Path(os.path.realpath(folder / name)).is_relative_to(inside):
+            raise ArchiveError(f"the link {name!r} leads outside its folder; pack the file itself")
