@@ -1,0 +1,133 @@
+"""A selection as text: a table for a terminal, JSON, CSV or Markdown."""
+
+from __future__ import annotations
+
+import csv
+import io
+import math
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from lineage.commands.grid import GAP, grid_lines, shortened, width_of
+from lineage.commands.terminal import inert
+from lineage.query.display import cell, exported
+from lineage.query.fields import field_of
+from lineage.query.index.table import NESTED
+from lineage.query.selection import Selection
+from lineage.query.strict_json import dumps
+from lineage.values import as_text
+
+Columns = Iterable[tuple[str, list[Any]]]
+
+_JSON_KEYS = (
+    *("run", "status", "network", "optimizer", "loss_function", "learning_rate", "epoch", "batch_size"),
+    *("device_num", "loss", "train_dataset_size", *NESTED),
+)
+_UNKNOWN = "-"
+_WIDEST_CELL = 24
+_FURTHER_TRIES = 2  # A narrower column may fit where one did not, but the order of interest should show.
+_FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r\n]")
+_CONTROL = re.compile("[^\t\n]+")
+_MARKUP = re.compile(r"[\\`*\[\]<>|~&$]|(?<!\w)_|_(?![^\W_])")
+
+
+def json_lines(selection: Selection, asked: list[str]) -> Iterator[str]:
+    """One run on each line."""
+    names = [*_JSON_KEYS]
+    if asked:
+        found = [each for name in asked for each in ([name] if name in NESTED else selection.expand([name]))]
+        names = list(dict.fromkeys(["run", *found]))
+    columns = [_exported(name, selection.column(name)) for name in names]
+    yield "[" if len(selection) else "[]"
+    for number, values in enumerate(zip(*columns), 1):
+        yield f"  {dumps(dict(zip(names, values)))}" + ("," if number < len(selection) else "\n]")
+
+
+def csv_lines(columns: Columns) -> Iterator[str]:
+    buffer = io.StringIO()
+    writer = csv.writer(buffer, lineterminator="\n")
+    for row in zip(*[_csv_cells([name, *_exported(name, values)]) for name, values in columns]):
+        writer.writerow(row)
+        yield buffer.getvalue()[:-1]
+        buffer.seek(0)
+        buffer.truncate()
+
+
+def _exported(name: str, values: list[Any]) -> list[Any]:
+    return [exported(name, value) for value in values] if field_of(name).time else values
+
+
+def _csv_cells(values: list[Any]) -> list[Any]:
+    texts = {value: _csv_text(value) for value in {value for value in values if type(value) is str}}
+    return [
+        texts[value]
+        if type(value) is str
+        else value
+        if value is None or type(value) is int
+        else _csv_other(value)
+        for value in values
+    ]
+
+
+def _csv_text(text: str) -> str:
+    safe = _CONTROL.sub(lambda found: inert(found[0]), text)
+    return f"'{safe}" if _FORMULA.match(text) else safe
+
+
+def _csv_other(value: Any) -> str:
+    if type(value) is float and math.isfinite(value):
+        return repr(value)
+    return _csv_text(as_text(value))  # A spreadsheet would take even -Infinity for a formula.
+
+
+def markdown_lines(columns: Columns) -> Iterator[str]:
+    texts = []
+    for name, values in columns:
+        header, *cells = [_MARKUP.sub(r"\\\g<0>", text) for text in _cells(name, values)]
+        texts.append([header, "---:" if _is_numeric(name, values) else "---", *cells])
+    return (f"| {' | '.join(row)} |" for row in zip(*texts))
+
+
+def table_lines(columns: Columns) -> Iterator[str]:
+    """Whole, however wide."""
+    listed = list(columns)
+    return _laid_out([_cells(name, values) for name, values in listed], listed)
+
+
+def fitted_lines(columns: Columns, width: int, *, cut_names: bool) -> tuple[Iterator[str], bool]:
+    """The first columns, as far as they fit, and whether any was left out."""
+    shown, texts, left_out = [], [], 0
+    room = width + GAP
+    for name, values in columns:
+        if left_out > _FURTHER_TRIES:
+            break
+        header, *cells = _cells(name, values)
+        if name != "run" or cut_names:
+            widest = max(width * 2 // 5, 3) if name == "run" else max(_WIDEST_CELL, width_of(header))
+            cells = [shortened(text, widest) for text in cells]
+        needed = max(map(width_of, [header, *cells])) + GAP
+        if name == "run":
+            needed = min(needed, width // 2)
+        if needed <= room or name == "run":
+            shown.append((name, values))
+            texts.append([header, *cells])
+            room -= needed
+        else:
+            left_out += 1
+    return _laid_out(texts, shown), left_out > 0
+
+
+def _laid_out(texts: list[list[str]], columns: list[tuple[str, list[Any]]]) -> Iterator[str]:
+    return grid_lines(
+        list(zip(*texts)), {number for number, each in enumerate(columns) if _is_numeric(*each)}
+    )
+
+
+def _cells(name: str, values: list[Any]) -> list[str]:
+    return [inert(name), *(_UNKNOWN if value is None else inert(cell(name, value)) for value in values)]
+
+
+def _is_numeric(name: str, values: list[Any]) -> bool:
+    kinds = set(map(type, values)) - {type(None)}
+    return bool(kinds) and kinds <= {int, float} and not field_of(name).time

@@ -1,0 +1,34 @@
+"""Options that several commands share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+_Command = TypeVar("_Command", bound=Callable[..., Any])
+
+where_option = click.option(
+    "--where",
+    metavar="EXPR",
+    help='An SQL condition, such as "learning_rate < 0.01 and metrics.accuracy > 0.9".',
+)
+
+format_option = click.option(
+    "--format", "output_format", type=click.Choice(["text", "json"]), default="text", show_default=True
+)
+
+
+def selection_options(command: _Command) -> _Command:
+    """Adds `where`, `sort` and `limit`, as `select_runs` takes them."""
+    sort = click.option(
+        "--sort",
+        metavar="[-]COLUMN",
+        multiple=True,
+        help="Order by this column, descending with - in front. Further ones break ties.",
+    )
+    limit = click.option(
+        "--limit", metavar="N", type=click.IntRange(min=0), help="Keep only the first N runs."
+    )
+    return where_option(sort(limit(command)))

@@ -1,0 +1,1 @@
+"""The parts of `diff`: what is compared, and what counts as the same."""

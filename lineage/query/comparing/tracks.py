@@ -1,0 +1,76 @@
+"""Which step of one pipeline is which step of another."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from difflib import SequenceMatcher
+
+from lineage.query.steps import Step
+from lineage.values import as_text
+
+
+@dataclass
+class Track:
+    """One step, followed through several pipelines."""
+
+    label: str
+    places: list[int | None]
+    """Its index in each pipeline."""
+    moved: bool = False
+
+
+def tracks_of(pipelines: Sequence[list[Step]]) -> list[Track]:
+    """The first pipeline's steps, and then those that the others add."""
+    first = pipelines[0]
+    tracks = [Track(step.label, [place] + [None] * (len(pipelines) - 1)) for place, step in enumerate(first)]
+    added: dict[tuple[str, int], Track] = {}
+    for number, steps in enumerate(pipelines[1:], 1):
+        pairs = _pairs(first, steps)
+        in_order = _longest_rising([pairs[place] for place in sorted(pairs)])
+        uses: Counter[str] = Counter()
+        for place, step in enumerate(steps):
+            if place in pairs:
+                track = tracks[pairs[place]]
+                track.moved |= pairs[place] not in in_order
+            else:
+                uses[step.kind] += 1
+                track = added.setdefault(
+                    (step.kind, uses[step.kind]), Track(step.label, [None] * len(pipelines))
+                )
+            track.places[number] = place
+    return tracks + list(added.values())
+
+
+def _pairs(first: list[Step], other: list[Step]) -> dict[int, int]:
+    """From places in `other` to places in `first`. Equal steps pair first, then those of one kind."""
+    pairs: dict[int, int] = {}
+    keys: list[Callable[[Step], str]] = [
+        lambda step: as_text([step.kind, sorted(step.params.items())]),
+        lambda step: step.kind,
+    ]
+    for key in keys:
+        taken = set(pairs.values())
+        left = {place: key(step) for place, step in enumerate(first) if place not in taken}
+        right = {place: key(step) for place, step in enumerate(other) if place not in pairs}
+        left_places, right_places = list(left), list(right)
+        matcher = SequenceMatcher(None, list(left.values()), list(right.values()), autojunk=False)
+        for left_start, right_start, size in matcher.get_matching_blocks():
+            for offset in range(size):
+                pairs[right_places[right_start + offset]] = left_places[left_start + offset]
+                del left[left_places[left_start + offset]], right[right_places[right_start + offset]]
+        for place, wanted in right.items():
+            partner = next((each for each, held in left.items() if held == wanted), None)
+            if partner is not None:
+                pairs[place] = partner
+                del left[partner]
+    return pairs
+
+
+def _longest_rising(places: list[int]) -> set[int]:
+    """The most steps that kept their order. The others are the ones that moved."""
+    chains: list[tuple[int, ...]] = []
+    for place in places:
+        chains.append((*max((chain for chain in chains if chain[-1] < place), key=len, default=()), place))
+    return set(max(chains, key=len, default=()))

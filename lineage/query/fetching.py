@@ -1,0 +1,91 @@
+"""Keeping a local copy of some of a bucket folder's files."""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import hashlib
+import json
+import logging
+import os
+import shutil
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+from filelock import FileLock
+
+from lineage.disk import cache_folder, replace_file
+from lineage.errors import LineageError
+from lineage.staging.copying import copy_entries
+from lineage.staging.listing import Entry, list_files
+from lineage.staging.urls import identity, join
+from lineage.summary.names import is_curves_name
+from lineage.summary.records import MAX_RECORD_BYTES
+
+_logger = logging.getLogger("lineage")
+
+
+def fetch(url: str, wanted: Callable[[str], bool], purpose: str) -> str:
+    """A folder with just the wanted files. Those that an earlier call for this purpose got are reused."""
+    home = _home(url, purpose)
+    files, ledger = home / "files", home / "fetched.json"
+    with FileLock(home / "lock"):
+        entries = {entry.name: entry for entry in list_files(url, wanted) if _is_in_bounds(url, entry)}
+        try:
+            known = dict(json.loads(ledger.read_bytes()))
+        except (OSError, ValueError, TypeError):
+            known = {}
+        current = {}
+        for path in [path for path in files.rglob("*") if path.is_file()]:
+            name = path.relative_to(files).as_posix()
+            if name in entries and known.get(name) == _versions(entries[name], path):
+                current[name] = known[name]
+            else:
+                path.unlink()
+        for entry in _copied(url, [entry for name, entry in entries.items() if name not in current], files):
+            current[entry.name] = _versions(entry, files / entry.name)
+        if current != known:
+            replace_file(ledger, json.dumps(current).encode())
+    return str(files)
+
+
+def _home(url: str, purpose: str) -> Path:
+    name = hashlib.sha256(os.fsencode(f"{purpose} {identity(url)}")).hexdigest()[:32]
+    home = cache_folder() / "buckets" / name
+    with contextlib.suppress(OSError):
+        (home / "files").mkdir(parents=True, exist_ok=True, mode=0o700)
+    if not os.access(home / "files", os.W_OK):
+        home = Path(tempfile.mkdtemp(prefix="mindlineage-"))
+        atexit.register(shutil.rmtree, home, ignore_errors=True)
+        (home / "files").mkdir()
+    return home
+
+
+def _is_in_bounds(url: str, entry: Entry) -> bool:
+    if entry.size > MAX_RECORD_BYTES and not is_curves_name(entry.name):
+        limit = f"it has {entry.size} bytes, over the limit of {MAX_RECORD_BYTES}"
+        _logger.warning("%s: %s", join(url, entry.name), limit)
+        return False
+    return True
+
+
+def _versions(entry: Entry, copy: Path) -> str:
+    status = copy.stat()
+    return f"{entry.size} {entry.version} {entry.modified} {status.st_size} {status.st_mtime_ns}"
+
+
+def _copied(url: str, entries: list[Entry], folder: Path) -> list[Entry]:
+    """Halving finds the files that cannot be had, such as one that a live run has just replaced."""
+    if not entries:
+        return []
+    try:
+        copy_entries(url, entries, folder)
+    except LineageError as error:
+        list_files(join(url, entries[0].name).rpartition("/")[0])  # Raises if the fault is the server's.
+        if len(entries) == 1:
+            _logger.warning("%s", error)
+            return []
+        middle = len(entries) // 2
+        return _copied(url, entries[:middle], folder) + _copied(url, entries[middle:], folder)
+    return entries

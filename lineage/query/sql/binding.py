@@ -1,0 +1,111 @@
+"""Rewriting a condition so that each column in it is the facet that its place calls for.
+
+DuckDB's own rules are not ours: it ignores case, takes NaN for the largest number, and raises on mixed types.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from lineage.errors import LineageError
+from lineage.query.sql.facets import Facet, facet_of_type
+from lineage.query.sql.sandbox import Node, Sandbox
+
+_EQUALITIES = ("COMPARE_EQUAL", "COMPARE_NOTEQUAL", "COMPARE_DISTINCT_FROM", "COMPARE_NOT_DISTINCT_FROM")
+_ARGUMENTS = {
+    **dict.fromkeys(("isnan", "isinf", "isfinite"), Facet.FLOAT),
+    **dict.fromkeys(("~~", "!~~", "~~*", "!~~*", "~~~", "||", "concat", "lower", "upper"), Facet.SPELLED),
+    **dict.fromkeys(("starts_with", "ends_with", "regexp_matches", "regexp_full_match"), Facet.SPELLED),
+}
+_CHOICES = ("OPERATOR_COALESCE", "COALESCE")
+
+
+class Binder:
+    def __init__(self, sandbox: Sandbox, load: Callable[[list[str], Facet | None], str], table: str) -> None:
+        """`load` puts a facet of a named column into `table`, and gives its name there."""
+        self._sandbox, self._load, self._table = sandbox, load, table
+
+    def bind(self, node: Node, facet: Facet | None = None) -> Node:
+        kind = node["type"]
+        if node["class"] in ("SUBQUERY", "STAR", "PARAMETER", "POSITIONAL_REFERENCE", "WINDOW", "LAMBDA"):
+            raise LineageError("it may hold only a run's columns, values, operators and functions of them")
+        if kind == "COLUMN_REF":
+            return {**node, "column_names": [self._load(node["column_names"], facet)]}
+        if kind == "VALUE_CONSTANT":
+            # From DECIMAL, a long literal would not become the double that `ls` printed it from.
+            exact = self._type(node).startswith("DECIMAL")
+            return self._wrapped("CAST(CAST({} AS VARCHAR) AS DOUBLE)", node) if exact else node
+        if node["class"] == "COMPARISON":
+            left, right = self._compared([node["left"], node["right"]], kind in _EQUALITIES)
+            return {**node, "left": left, "right": right}
+        if node["class"] == "BETWEEN":
+            keys = ("input", "lower", "upper")
+            return {**node, **dict(zip(keys, self._compared([node[key] for key in keys], False)))}
+        if kind in ("COMPARE_IN", "COMPARE_NOT_IN"):
+            return self._membership(node)
+        if kind in _CHOICES:
+            shared = facet or self._common_facet(node["children"])
+            return {**node, "children": [self.bind(child, shared) for child in node["children"]]}
+        return {key: self._bind_below(value, _facet_below(node)) for key, value in node.items()}
+
+    def _bind_below(self, value: Any, facet: Facet | None) -> Any:
+        if isinstance(value, list):
+            return [self._bind_below(each, facet) for each in value]
+        if not isinstance(value, dict):
+            return value
+        if "class" in value:
+            return value if value["class"] == "TYPE" else self.bind(value, facet)
+        return {key: self._bind_below(each, facet) for key, each in value.items()}
+
+    def _compared(self, operands: list[Node], equality: bool) -> list[Node]:
+        facet = self._common_facet(operands)
+        facet = Facet.ANY if equality and facet is Facet.TEXT else facet
+        bound = [self.bind(operand, facet) for operand in operands]
+        if facet is not Facet.NUMBER:
+            return bound
+        # Arithmetic can make a NaN of its own, or fail for one run, as the logarithm of 0 does.
+        return [
+            each
+            if operand["type"] in ("COLUMN_REF", "VALUE_CONSTANT") or self._type(each) != "DOUBLE"
+            else self._wrapped("nullif(TRY({}), CAST('NaN' AS DOUBLE))", each)
+            for operand, each in zip(operands, bound)
+        ]
+
+    def _common_facet(self, operands: list[Node]) -> Facet | None:
+        """What the values among the operands are, or else what the columns mostly hold."""
+        in_turn = sorted(operands, key=lambda operand: operand["type"] == "COLUMN_REF")
+        facets = [facet_of_type(self._type(self.bind(operand))) for operand in in_turn]
+        facet = next(filter(None, facets), None)
+        return Facet.TIME if facet is Facet.TEXT and Facet.TIME in facets else facet
+
+    def _membership(self, node: Node) -> Node:
+        """Each choice is compared by itself, so that `in (8, 'auto')` works."""
+        subject, *choices = node["children"]
+        groups: dict[Facet | None, list[Node]] = {}
+        for choice in choices:
+            groups.setdefault(facet_of_type(self._type(self.bind(choice))), []).append(choice)
+        tests = [{**node, "children": self._compared([subject, *group], True)} for group in groups.values()]
+        if len(tests) == 1:
+            return tests[0]
+        found = " OR ".join(
+            f"({self._sandbox.text({**test, 'type': 'COMPARE_IN'})}) IS TRUE" for test in tests
+        )
+        known = f"({self._sandbox.text(self.bind(subject, Facet.ANY))}) IS NOT NULL"
+        return self._sandbox.parse(
+            f"CASE WHEN {known} THEN {'' if node['type'] == 'COMPARE_IN' else 'NOT'} ({found}) END"
+        )
+
+    def _type(self, bound: Node) -> str:
+        return self._sandbox.type_of(bound, self._table)
+
+    def _wrapped(self, template: str, bound: Node) -> Node:
+        return self._sandbox.parse(template.format(self._sandbox.text(bound)))
+
+
+def _facet_below(node: Node) -> Facet | None:
+    if node["class"] == "CONJUNCTION" or node["type"] == "OPERATOR_NOT":
+        return Facet.TRUTH
+    if node["type"] in ("OPERATOR_IS_NULL", "OPERATOR_IS_NOT_NULL"):
+        return Facet.ANY
+    return _ARGUMENTS.get(node.get("function_name", "").lower())

@@ -1,0 +1,69 @@
+"""A DuckDB in memory that can reach no file and no network, and its parser."""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+import duckdb
+
+from lineage.errors import LineageError
+
+Node = dict[str, Any]
+"""Part of a syntax tree. Its shape varies between versions, so we look at little of it and build none."""
+
+OFFLINE = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+
+
+class Sandbox:
+    def __init__(self) -> None:
+        self._connection = duckdb.connect(
+            config={**OFFLINE, "threads": 1, "memory_limit": "512MB", "temp_directory": ""}
+        )
+        self.run("SET enable_progress_bar = false; SET enable_external_access = false")
+        self.run("SET python_enable_replacements = false; SET lock_configuration = true")
+        self._types: dict[str, str] = {}
+        self._frame = self._statements("SELECT 1 WHERE true")
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def run(self, sql: str, *parameters: str) -> list[tuple[Any, ...]]:
+        return self._connection.execute(sql, parameters or None).fetchall()
+
+    def parse(self, expression: str) -> Node:
+        tree = self._statements(f"SELECT 1 WHERE {expression}")
+        if tree["error"]:
+            raise LineageError(tree["error_message"])
+        found: Node | None = tree["statements"][0]["node"].get("where_clause")
+        if not found or self._with_condition(found) != tree:
+            raise LineageError("it must be one condition, with no clause or statement after it")
+        return found
+
+    def text(self, expression: Node) -> str:
+        [(sql,)] = self.run("SELECT json_deserialize_sql(?)", json.dumps(self._with_condition(expression)))
+        return str(sql).partition(" WHERE ")[2]
+
+    def type_of(self, expression: Node, table: str) -> str:
+        sql = f"SELECT {self.text(expression)} FROM {table}"
+        if sql not in self._types:
+            self._types[sql] = str(self._connection.sql(sql).types[0])
+        return self._types[sql]
+
+    def _statements(self, sql: str) -> Node:
+        tree: Node = json.loads(self.run("SELECT json_serialize_sql(?)", sql)[0][0])
+        return tree
+
+    def _with_condition(self, expression: Node) -> Node:
+        [statement] = self._frame["statements"]
+        node = {**statement["node"], "where_clause": expression}
+        return {**self._frame, "statements": [{**statement, "node": node}]}
+
+
+def literal(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
+
+
+def well_formed(text: str) -> str:
+    """Folder names may hold bytes that are no UTF-8, which DuckDB refuses."""
+    return text.encode("utf-8", "replace").decode()
