@@ -85,7 +85,7 @@ def _acquire(lock: IO[str], progress: Progress) -> None:
 
 
 def _is_whole(folder: Path) -> bool:
-    """The receipt is written last. It counts the files, because cache cleaners delete some and leave others."""
+    """The receipt is written last. It counts the files, since cache cleaners delete only some."""
     try:
         count, *requirements = (folder / _RECEIPT).read_text().splitlines()
         unchanged = tuple(requirements) == _REQUIREMENTS and _count_files(folder) > int(count)
@@ -128,9 +128,8 @@ def _run(command: list[str], log: Path, lock: IO[str], progress: Progress) -> st
             cwd=log.parent,
             env=isolated_variables(),
             errors="replace",
-            pass_fds=[
-                lock.fileno()
-            ],  # If we are killed, the next install must wait until this pip has ended.
+            # If we are killed, the next install must wait until this pip has ended.
+            pass_fds=[lock.fileno()],
         ) as process,
         log.open("a", buffering=1) as output,
     ):

@@ -27,6 +27,12 @@ class Server:
     process: subprocess.Popen[bytes]
     log: Path
 
+    def watch(self, seconds: float | None = None) -> None:
+        """Return after that time, unless the server has ended by then."""
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            status = self.process.wait(seconds)
+            raise LineageError(f"MindInsight ended by itself with status {status}; start it again")
+
     def last_words(self) -> str:
         lines = self.log.read_text(errors="replace").strip().splitlines()
         return lines[-1] if lines else f"it ended with status {self.process.wait()}"

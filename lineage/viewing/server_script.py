@@ -20,12 +20,25 @@ def _end_with_the_launcher() -> None:
     os.killpg(0, signal.SIGTERM)
 
 
+def _restore_removed_names() -> None:
+    """The importance chart uses these, and the last releases that have them do not run on Python 3.12."""
+    frame = import_module("pandas").DataFrame
+    frame.iteritems = frame.items
+    vars(import_module("numpy")).update(NINF=float("-inf"), PINF=float("inf"))
+
+
 def main(listener: int) -> None:
     threading.Thread(target=_end_with_the_launcher, daemon=True).start()
     ready, sys.stdout = sys.stdout, sys.stderr
     loader = import_module("mindinsight.backend.data_manager")
     vars(loader)["time"] = types.SimpleNamespace(sleep=lambda seconds: None)  # Its pause for gunicorn.
+    _restore_removed_names()
     application = import_module("mindinsight.backend.application").APP
+    # With marshmallow 4 it starts without complaint, and then fails every query.
+    no_run = {"summary_dir": {"eq": "./"}, "epoch": {"gt": 2**31}}
+    if application.test_client().post("/v1/mindinsight/lineagemgr/lineages", json=no_run).status_code != 200:
+        print("it cannot answer queries", flush=True)
+        os.killpg(0, signal.SIGTERM)
     server = import_module("werkzeug.serving").make_server(
         "127.0.0.1", 0, application, threaded=True, fd=listener
     )

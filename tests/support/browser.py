@@ -68,7 +68,8 @@ def launch():
     except ImportError:
         unavailable("Playwright is not installed")
     with sync_playwright() as playwright:
-        with contextlib.closing(playwright.chromium.launch(executable_path=program, args=_FLAGS)) as chromium:
+        chromium = playwright.chromium.launch(executable_path=program, args=_FLAGS)
+        with contextlib.closing(chromium):
             yield chromium
 
 

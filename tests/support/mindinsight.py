@@ -34,7 +34,8 @@ from mindinsight.lineagemgr.model import filter_summary_lineage
 answers = []
 for folder, condition in json.load(sys.stdin):
     try:
-        answers.append(filter_summary_lineage(summary_base_dir=folder, search_condition=condition))
+        answer = filter_summary_lineage(summary_base_dir=folder, search_condition=condition)
+        answers.append(json.loads(json.dumps(answer)))
     except Exception as error:
         answers.append({"error": repr(error)})
 print()

@@ -1,0 +1,114 @@
+"""Runs laid out as MindInsight needs them: side by side, each in one whole file that cannot break it."""
+
+from __future__ import annotations
+
+import hashlib
+import logging
+import os
+import shutil
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from lineage.errors import LineageError
+from lineage.run import Run, Training
+from lineage.summary.encode import encode_run
+from lineage.summary.names import is_curves_name, run_id_in
+from lineage.summary.run_file import RunFile
+
+# MindInsight reads curves through links, but offers them only where it has also counted a real file.
+_CURVES_MARK = "events.out.events.summary.0.0.links_MS"
+_MAX_NAME_BYTES = 240
+_logger = logging.getLogger("lineage")
+
+
+class Exhibit:
+    """Writes only below `folder`. Curves are linked, since they may be gigabytes and still growing."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._copies: dict[str, _Copy] = {}
+
+    def __len__(self) -> int:
+        return len(self._copies)
+
+    def show(self, runs: Sequence[Run], *, in_order: bool) -> None:
+        """Make these the only runs. MindInsight lists the latest file first, so times carry the order."""
+        for source in set(self._copies).difference(run.folder for run in runs):
+            self._remove(source)
+        now = time.time()
+        # Top-level runs come first, so that they keep their names when a nested one would get the same.
+        for position, run in sorted(enumerate(runs), key=lambda entry: "/" in entry[1].name):
+            if run.folder not in self._copies:
+                self._copies[run.folder] = _Copy(self._new_folder(run.name))
+            copy = self._copies[run.folder]
+            try:
+                copy.write(run)
+            except LineageError as error:
+                _logger.warning("%s is left out: %s", run.name, error)
+                self._remove(run.folder)
+                continue
+            copy.link_curves(run)
+            copy.date(now - position / 1000 if in_order else min(max(run.updated or now, 1), now))
+
+    def _remove(self, source: str) -> None:
+        shutil.rmtree(self._copies.pop(source).folder)
+
+    def _new_folder(self, name: str) -> Path:
+        encoded = name.replace("/", "__").encode("utf-8", "replace")
+        stem = encoded[-_MAX_NAME_BYTES:].decode("utf-8", "ignore")
+        folder, number = self._folder / stem, 1
+        while folder.exists():
+            number += 1
+            folder = self._folder / f"{stem}~{number}"
+        folder.mkdir()
+        return folder
+
+
+class _Copy:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._file = RunFile(folder)
+        self._digest = b""
+
+    def write(self, run: Run) -> None:
+        # Recorded times and ids stay out of the file's name. Without a training there might be no row.
+        evaluations = (run.evaluation,) if run.evaluation else ()
+        shown = Run(started=1, training=run.training or Training(), evaluations=evaluations, user=run.user)
+        digest = hashlib.sha256(encode_run(shown)).digest()
+        if digest != self._digest:
+            self._file.write(shown)
+            self._digest = digest
+
+    def link_curves(self, run: Run) -> None:
+        wanted = _curve_files(run)
+        linked = {entry.name for entry in os.scandir(self.folder) if entry.is_symlink()}
+        for name in linked - wanted:
+            os.unlink(self.folder / name)
+        for name in wanted - linked:
+            os.symlink(os.path.abspath(os.path.join(run.folder, name)), self.folder / name)
+        if wanted:
+            (self.folder / _CURVES_MARK).touch()
+
+    def date(self, seconds: float) -> None:
+        for entry in list(os.scandir(self.folder)):
+            if not entry.is_symlink():
+                os.utime(entry, (seconds, seconds))
+
+
+def _curve_files(run: Run) -> set[str]:
+    """Those of earlier trainings stay out: MindInsight would join them to the latest one's curves."""
+    earlier = {each.id for each in run.earlier if each.id}
+    try:
+        names = os.listdir(run.folder)
+    except OSError:
+        return set()
+    return {
+        name
+        for name in names
+        if (is_curves_name(name) or name.endswith(".pb"))
+        and name != _CURVES_MARK
+        and run_id_in(name) not in earlier
+        and os.path.isfile(os.path.join(run.folder, name))
+        and os.access(os.path.join(run.folder, name), os.R_OK)
+    }
