@@ -1,0 +1,90 @@
+"""A job from its flags to its results: stage in, train under a recorder, report, stage out."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import lineage
+from lineage import LineageError, Recorder
+from lineage.staging import Job, ResultUploader, current_rank, run_name
+from trainer.console import Console, silenced, warn
+from trainer.inputs import read_inputs, stage
+from trainer.settings import Settings
+
+if TYPE_CHECKING:
+    from trainer.training import Training
+
+
+def run(settings: Settings, console: Console) -> None:
+    ranks = current_rank().world_size
+    if ranks > 1 or current_rank().is_scheduler:
+        if settings.devices not in (None, ranks):
+            raise LineageError(f"a launcher has already started {ranks} ranks: leave out --devices")
+        _run_as_rank(settings, console)
+    elif settings.devices and settings.devices > 1:
+        _run_launcher(settings, settings.devices, console)
+    elif settings.run_distribute:
+        raise LineageError("--run_distribute needs several ranks: add --devices N, or use msrun or mpirun")
+    else:
+        _run_alone(settings, console)
+
+
+def _run_alone(settings: Settings, console: Console) -> None:
+    job = stage(settings)
+    inputs = read_inputs(settings, job, devices=1)
+    from trainer import devices
+    from trainer.training import Training
+
+    # Made before the recorder, so that bad input leaves no run.
+    training = Training(settings, inputs, devices.select(settings.device_target))
+    _record(job, lambda: training, console)
+
+
+def _run_launcher(settings: Settings, count: int, console: Console) -> None:
+    from trainer.workers import run_workers
+
+    # Bad input is refused here at once. The workers reuse what was staged, and repeat any warning.
+    with silenced():
+        read_inputs(settings, stage(settings), count)
+    run_workers(settings, count, console)
+
+
+def _run_as_rank(settings: Settings, console: Console) -> None:
+    from trainer import devices
+    from trainer.training import Training
+
+    device = devices.select(settings.device_target)
+    # The ranks have ten minutes to find each other, so downloads come afterwards.
+    devices.join_ranks()
+    if current_rank().is_scheduler:
+        return
+    job = stage(settings)
+    # Made under the recorder: one rank may fail alone, and the run must then say why.
+    _record(
+        job,
+        lambda: Training(settings, read_inputs(settings, job, current_rank().world_size), device),
+        console,
+    )
+
+
+def _record(job: Job, make_training: Callable[[], Training], console: Console) -> None:
+    name = run_name()
+    with ResultUploader(job.output, job.output_url) as uploader:
+        with Recorder(job.output / name):
+            make_training().run(job.output / name, uploader, console)
+        if current_rank().rank == 0:
+            _leave_report(job.output)
+    console.say(
+        f"Run: {job.output_url.rstrip('/')}/{name}" if job.output_url else f"Run: {job.output / name}"
+    )
+
+
+def _leave_report(output: Path) -> None:
+    try:
+        lineage.write_report(output, output / "report.html")
+    except ImportError:
+        return  # The report is an extra.
+    except Exception as error:  # noqa: BLE001 - The training is done, and its results matter more.
+        warn("left no report in %s: %s", output, error)

@@ -1,0 +1,1 @@
+"""LeNet5, which sorts 28 by 28 grey images into ten classes."""

@@ -1,0 +1,28 @@
+"""The networks. Each is a package with a `data` and a `model` module, which offer the same functions."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Protocol, cast
+
+from trainer.examples import Data
+from trainer.plan import Plan
+
+
+class Recipe(Protocol):
+    def make_network(self) -> Any: ...
+
+    def make_transforms(self) -> list[Any]: ...
+
+    def make_model(self, network: Any, plan: Plan) -> Any: ...
+
+
+def load_data(network: str, datasets: Sequence[Path]) -> Data:
+    """Needs no MindSpore."""
+    return cast(Data, importlib.import_module(f"trainer.{network}.data").load(datasets))
+
+
+def recipe_of(network: str) -> Recipe:
+    return cast(Recipe, importlib.import_module(f"trainer.{network}.model"))

@@ -1,0 +1,1 @@
+"""WarpCTC, which reads the digits of a captcha."""

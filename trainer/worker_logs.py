@@ -1,0 +1,66 @@
+"""The files in which msrun collects all that it and each worker print."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+
+from trainer.console import Console, warn
+
+# Our own last line, or the line that ends a traceback.
+_REASON = re.compile(r"^Error: (.+)|^Traceback .*\n(?:[ \[].*\n)*([^ \[\n].*)", re.MULTILINE)
+_FAILED_WORKER = re.compile(r"Worker process \d+ exit with exception.*")
+
+
+class WorkerLogs:
+    def __init__(self, folder: Path, workers: int) -> None:
+        self.folder = folder
+        self.launcher = folder / "msrun.log"
+        self._workers = [folder / f"worker_{rank}.log" for rank in range(workers)]
+        self._relayed = 0
+        self._failing = False
+        self._scanned = 0
+
+    def relay(self, console: Console) -> None:
+        """Pass on what rank 0 has said since the last call, without MindSpore's own log."""
+        text, self._relayed = _whole_lines(self._workers[0], self._relayed)
+        for line in text.splitlines():
+            self._failing |= line.startswith(("Error: ", "Traceback "))
+            if self._failing or not line or line.startswith(("[", " ")):
+                continue
+            if line.startswith("Warning: "):
+                warn("%s", line.removeprefix("Warning: "))
+            else:
+                console.say(line)
+
+    def a_worker_failed(self) -> bool:
+        text, self._scanned = _whole_lines(self.launcher, self._scanned)
+        return _FAILED_WORKER.search(text) is not None
+
+    def failures(self) -> str:
+        """Which ranks failed, and why, on one line."""
+        ranks: dict[str, list[str]] = {}
+        for rank, log in enumerate(self._workers):
+            if reason := _last_reason(log):
+                ranks.setdefault(reason, []).append(str(rank))
+        if ranks:
+            return "; ".join(f"rank {', '.join(each)} failed: {reason}" for reason, each in ranks.items())
+        silent = _FAILED_WORKER.search(_whole_lines(self.launcher)[0])
+        return f"msrun failed: {silent[0] if silent else _last_reason(self.launcher) or 'it gave no reason'}"
+
+
+def _last_reason(log: Path) -> str | None:
+    reasons = _REASON.findall(_whole_lines(log)[0])
+    return "".join(reasons[-1]) if reasons else None
+
+
+def _whole_lines(log: Path, start: int = 0) -> tuple[str, int]:
+    """The text from an offset on, and the offset at which to go on."""
+    try:
+        with log.open("rb") as file:
+            file.seek(start)
+            content = file.read()
+    except FileNotFoundError:
+        return "", start
+    end = content.rfind(b"\n") + 1
+    return content[:end].decode(errors="replace"), start + end
