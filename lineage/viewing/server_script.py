@@ -33,12 +33,9 @@ def main(listener: int) -> None:
     loader = import_module("mindinsight.backend.data_manager")
     vars(loader)["time"] = types.SimpleNamespace(sleep=lambda seconds: None)  # Its pause for gunicorn.
     _restore_removed_names()
+    # With marshmallow 4 it would start without complaint, and then fail every query.
+    import_module("mindinsight.lineagemgr.model").filter_summary_lineage(summary_base_dir=os.getcwd())
     application = import_module("mindinsight.backend.application").APP
-    # With marshmallow 4 it starts without complaint, and then fails every query.
-    no_run = {"summary_dir": {"eq": "./"}, "epoch": {"gt": 2**31}}
-    if application.test_client().post("/v1/mindinsight/lineagemgr/lineages", json=no_run).status_code != 200:
-        print("it cannot answer queries", flush=True)
-        os.killpg(0, signal.SIGTERM)
     server = import_module("werkzeug.serving").make_server(
         "127.0.0.1", 0, application, threaded=True, fd=listener
     )
