@@ -33,14 +33,15 @@ def command(base: str, output_format: str) -> None:
     Says which runs MindInsight would drop, hide, misread or choke on if it were started on DIR, and why.
     Exits with 1 if it finds anything.
     """
+    from lineage.commands.output import write_lines
     from lineage.query.strict_json import dumps
     from lineage.viewing import check_runs
 
     check = check_runs(base)
     if output_format == "json":
-        click.echo(dumps(check, indent=2))
+        write_lines([dumps(check, indent=2)], for_people=False)
     else:
-        click.echo("\n".join(map(inert, _lines(check))))
+        write_lines(map(inert, _lines(check)))
     if check.findings:
         raise click.exceptions.Exit(1)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import signal
+import sys
 from collections.abc import Iterator
 
 import click
@@ -79,7 +80,9 @@ def _serve_as_it_is(base: str, port: int, mindinsight: str | None) -> None:
 
 
 def _say(line: str) -> None:
-    click.echo(inert(line), err=True)
+    is_detail = line.startswith(" ")
+    if sys.stderr.isatty() or not is_detail:
+        click.echo(inert(line), err=True)
 
 
 def _announce(what: str, url: str) -> None:

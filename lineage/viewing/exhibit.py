@@ -16,7 +16,7 @@ from lineage.summary.encode import encode_run
 from lineage.summary.names import is_curves_name, run_id_in
 from lineage.summary.run_file import RunFile
 
-# MindInsight reads curves through links, but offers them only where it has also counted a real file.
+# MindInsight reads curves through links, but compares only runs where it has also counted a real file.
 _CURVES_MARK = "events.out.events.summary.0.0.links_MS"
 _MAX_NAME_BYTES = 240
 _logger = logging.getLogger("lineage")
@@ -26,7 +26,7 @@ class Exhibit:
     """Writes only below `folder`. Curves are linked, since they may be gigabytes and still growing."""
 
     def __init__(self, folder: Path) -> None:
-        self._folder = folder
+        self.folder = folder
         self._copies: dict[str, _Copy] = {}
 
     def __len__(self) -> int:
@@ -40,7 +40,7 @@ class Exhibit:
         # Top-level runs come first, so that they keep their names when a nested one would get the same.
         for position, run in sorted(enumerate(runs), key=lambda entry: "/" in entry[1].name):
             if run.folder not in self._copies:
-                self._copies[run.folder] = _Copy(self._new_folder(run.name))
+                self._copies[run.folder] = _Copy(new_folder(self.folder, run.name))
             copy = self._copies[run.folder]
             try:
                 copy.write(run)
@@ -49,20 +49,22 @@ class Exhibit:
                 self._remove(run.folder)
                 continue
             copy.link_curves(run)
-            copy.date(now - position / 1000 if in_order else min(max(run.updated or now, 1), now))
+            copy.date(now - position / 1000 if in_order else min(_last_change(run), now))
 
     def _remove(self, source: str) -> None:
         shutil.rmtree(self._copies.pop(source).folder)
 
-    def _new_folder(self, name: str) -> Path:
-        encoded = name.replace("/", "__").encode("utf-8", "replace")
-        stem = encoded[-_MAX_NAME_BYTES:].decode("utf-8", "ignore")
-        folder, number = self._folder / stem, 1
-        while folder.exists():
-            number += 1
-            folder = self._folder / f"{stem}~{number}"
-        folder.mkdir()
-        return folder
+
+def new_folder(parent: Path, name: str) -> Path:
+    """A direct child, named as nearly like `name` as MindInsight and a browser allow."""
+    encoded = name.replace("/", "__").encode("utf-8", "replace")
+    stem = encoded[-_MAX_NAME_BYTES:].decode("utf-8", "ignore")
+    folder, number = parent / stem, 1
+    while folder.exists():
+        number += 1
+        folder = parent / f"{stem}~{number}"
+    folder.mkdir()
+    return folder
 
 
 class _Copy:
@@ -94,6 +96,15 @@ class _Copy:
         for entry in list(os.scandir(self.folder)):
             if not entry.is_symlink():
                 os.utime(entry, (seconds, seconds))
+
+
+def _last_change(run: Run) -> float:
+    if run.updated and run.updated > 0:
+        return run.updated
+    try:
+        return os.path.getmtime(run.folder)
+    except OSError:
+        return 0
 
 
 def _curve_files(run: Run) -> set[str]:

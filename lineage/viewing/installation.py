@@ -15,6 +15,7 @@ from lineage.disk import StrPath, cache_folder, replace_file
 from lineage.errors import LineageError
 
 Progress = Callable[[str], None]
+"""Gets one line at a time. Those that are only details are indented."""
 
 VERSION = "2.3.1"
 # Its own requirements have no upper bounds, and with newer releases of these it shows empty pages.

@@ -79,7 +79,9 @@ def serving(folder: Path, python: Path, listener: socket.socket) -> Iterator[Ser
 
 
 def _variables(folder: Path, workspace: str, port: int) -> dict[str, str]:
-    inherited = {name: value for name, value in isolated_variables().items() if "MINDINSIGHT_" not in name}
+    inherited = {
+        name: value for name, value in isolated_variables().items() if not name.startswith("MINDINSIGHT_")
+    }
     return {
         "HOME": workspace,  # It cannot start without one.
         **inherited,

@@ -15,16 +15,17 @@ from lineage.query.selection import select_runs
 from lineage.staging.urls import last_name
 from lineage.summary.typed_json import amended
 from lineage.viewing.checking.discovery import MAX_FOLDERS
-from lineage.viewing.exhibit import Exhibit
+from lineage.viewing.exhibit import Exhibit, new_folder
 
 _logger = logging.getLogger("lineage")
 
 
 class Showing:
     def __init__(
-        self, folder: Path, base: StrPath, where: str | None, sort: list[str], limit: int | None
+        self, scratch: Path, base: StrPath, where: str | None, sort: list[str], limit: int | None
     ) -> None:
-        self.exhibit = Exhibit(folder)
+        self._name = last_name(os.fspath(base)) or "runs"
+        self.exhibit = Exhibit(new_folder(scratch, self._name))  # MindInsight prints the folder's name.
         self.base, self._where, self._sort, self._limit = base, where, sort, limit
         self._in_order = bool(sort)
         self._said: set[str] = set()
@@ -36,8 +37,7 @@ class Showing:
                 self._keep_to_the_limit(len(chosen))
                 chosen = select_runs(self.base, self._where, self._sort, self._limit)
             runs = with_local_files(chosen.runs())
-            own_name = last_name(os.fspath(self.base)) or "run"
-            runs = [amended(run, name=own_name) if run.name == "." else run for run in runs]
+            runs = [amended(run, name=self._name) if run.name == "." else run for run in runs]
             self.exhibit.show(runs, in_order=self._in_order)
 
     def refresh_or_warn(self) -> None:

@@ -62,11 +62,12 @@ def view_runs(
 
     Port 0 takes a free one. `mindinsight` is an environment that has it; otherwise one is made on first use.
     """
-    with listen(port) as listener, tempfile.TemporaryDirectory(prefix="lineage-view-") as folder:
-        showing = Showing(Path(folder), base, where, split_list(sort), limit)
+    with listen(port) as listener, tempfile.TemporaryDirectory(prefix="lineage-view-") as scratch:
+        showing = Showing(Path(scratch), base, where, split_list(sort), limit)
         showing.refresh()
         if not showing.exhibit:
             cause = "has no run that fits the selection" if where or limit == 0 else "holds no runs"
             raise LineageError(f"{os.fspath(base)} {cause}; `lineage ls` lists what a folder holds")
-        with serving(Path(folder), mindinsight_python(mindinsight, progress), listener) as server:
+        python = mindinsight_python(mindinsight, progress)
+        with serving(showing.exhibit.folder, python, listener) as server:
             yield View(server, showing)
