@@ -1,0 +1,84 @@
+"""`lineage importance`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import click
+
+from lineage.commands.options import format_option, where_option
+from lineage.commands.terminal import inert
+
+if TYPE_CHECKING:
+    from lineage.query.importance.result import Importance
+
+_WIDEST_VALUE = 40
+
+
+def metric_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds `metric` and `lower_is_better`."""
+    metric = click.option(
+        "--metric",
+        metavar="NAME",
+        help="Judge runs by this metric, or by another column of numbers. By default the commonest metric.",
+    )
+    direction = click.option(
+        "--lower-is-better/--higher-is-better",
+        default=None,
+        help="By default the metric's name decides: lower for a loss, an error and the like.",
+    )
+    return metric(direction(command))
+
+
+@click.command("importance")
+@click.argument("base", metavar="DIR")
+@where_option
+@metric_options
+@format_option
+def command(
+    base: str, where: str | None, metric: str | None, lower_is_better: bool | None, output_format: str
+) -> None:
+    """Tell which settings matter for a metric.
+
+    DIR is a folder or a bucket URL, with runs at any depth. A setting is named only if its effect stands
+    out from chance.
+    """
+    from lineage.commands.output import write_lines
+    from lineage.query.importance.ranking import rank_settings
+    from lineage.query.strict_json import dumps
+
+    importance = rank_settings(base, metric, where=where, lower_is_better=lower_is_better)
+    if output_format == "json":
+        write_lines([dumps(importance, indent=2)], for_people=False)
+    else:
+        write_lines(_lines(importance))
+
+
+def _lines(importance: Importance) -> list[str]:
+    from lineage.commands.grid import grid_lines, shortened
+    from lineage.query.importance.result import best_text, verdict_text
+
+    lines = [inert(verdict_text(importance))]
+    rows = [
+        [
+            inert(effect.name),
+            f"{max(0.01, effect.share):.0%}",
+            shortened(inert(best_text(effect)), _WIDEST_VALUE),
+            inert(_some(effect.same_as, 2)),
+        ]
+        for effect in importance.settings
+        if effect.share is not None
+    ]
+    if rows:
+        best = f"{'lowest' if importance.lower_is_better else 'highest'} at"
+        header = ["setting", "explains", best, "in step with" if any(row[-1] for row in rows) else ""]
+        lines += ["", *grid_lines([header, *rows], right=[1])]
+    others = tuple(effect.name for effect in importance.settings if not effect.matters)
+    if others and importance.verdict != "too_few_runs":
+        lines += ["", inert(f"No clear effect: {_some(others, 20)}")]
+    return lines
+
+
+def _some(names: tuple[str, ...], limit: int) -> str:
+    return ", ".join(names[:limit]) + (f" and {len(names) - limit} more" if len(names) > limit else "")

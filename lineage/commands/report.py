@@ -1,0 +1,30 @@
+"""`lineage report`."""
+
+from __future__ import annotations
+
+import click
+
+from lineage.commands.importance import metric_options
+from lineage.commands.options import where_option
+from lineage.commands.terminal import inert
+
+
+@click.command("report")
+@click.argument("base", metavar="DIR")
+@where_option
+@metric_options
+@click.option(
+    "--output", metavar="FILE", type=click.Path(dir_okay=False), default="report.html", show_default=True
+)
+def command(
+    base: str, where: str | None, metric: str | None, lower_is_better: bool | None, output: str
+) -> None:
+    """Write one HTML file to explore and compare runs.
+
+    DIR is a folder or a bucket URL, with runs at any depth. The file works offline, and can be mailed.
+    """
+    from lineage.commands.output import write_lines
+    from lineage.viewing.report.writing import write_report
+
+    count = write_report(base, output, where=where, metric=metric, lower_is_better=lower_is_better)
+    write_lines([inert(f"Wrote {output}, with {count:,} run{'' if count == 1 else 's'}.")])

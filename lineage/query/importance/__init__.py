@@ -1,0 +1,1 @@
+"""Which settings matter for a metric. Only `effects`, `shapes` and `judging` import numpy."""

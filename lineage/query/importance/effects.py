@@ -1,0 +1,89 @@
+"""Telling effects from chance.
+
+Settings are taken one at a time, each judged on what the earlier ones leave unexplained. The strongest
+one counts only if it beats the strongest of all settings on shuffled scores (Westfall and Young's maxT).
+So the chance of a false claim does not grow with the number of settings, whatever the scores look like.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from lineage.query.importance.shapes import Floats, Setting
+
+_FALSE_CLAIM_RATE = 0.04
+_SHUFFLES = 399
+_MIN_FREEDOM = 4
+_ROUNDING = 1e-9
+
+
+@dataclass(frozen=True)
+class Finding:
+    share: float
+    p_value: float
+
+    @property
+    def matters(self) -> bool:
+        return self.p_value <= _FALSE_CLAIM_RATE
+
+
+def find_effects(settings: Mapping[str, Setting], scores: Floats) -> dict[str, Finding]:
+    """What each setting explains of the scores' variance, beyond those that were found before it."""
+    findings = dict.fromkeys(settings, Finding(0.0, 1.0))
+    rest = scores - scores.mean()
+    total, freedom = float(rest @ rest), len(scores) - 1
+    # Seeded, so that the same runs always get the same answer. The first order is the real one.
+    orders = np.tile(np.arange(len(scores), dtype=np.int32), (_SHUFFLES + 1, 1))
+    np.random.default_rng(0).permuted(orders[1:], axis=1, out=orders[1:])
+    bases = {name: _orthonormal(setting.shapes()) for name, setting in settings.items()}
+
+    while rest @ rest > _ROUNDING * total:
+        bases = {name: basis for name, basis in bases.items() if 0 < len(basis) <= freedom - _MIN_FREEDOM}
+        if not bases:
+            break
+        left = float(rest @ rest)
+        shuffled = rest[orders].T / np.sqrt(left)
+        explained = {name: np.cumsum((basis @ shuffled) ** 2, axis=0) for name, basis in bases.items()}
+        strengths = {name: _strength(explained[name], freedom, settings[name].ordered) for name in bases}
+        by_chance = np.max(list(strengths.values()), axis=0)
+        for name, basis in bases.items():
+            beyond_chance = 1 - (1 - explained[name][-1, 0]) * freedom / (freedom - len(basis))
+            p_value = np.mean(by_chance >= strengths[name][0] - _ROUNDING)
+            findings[name] = Finding(max(0.0, float(beyond_chance)) * left / total, float(p_value))
+
+        strongest = max(bases, key=lambda name: float(strengths[name][0]))
+        if not findings[strongest].matters:
+            break
+        taken = bases.pop(strongest)
+        findings.update(dict.fromkeys(bases, Finding(0.0, 1.0)))
+        rest = rest - (taken @ rest) @ taken
+        freedom -= len(taken)
+        bases = {name: _orthonormal(basis - (basis @ taken.T) @ taken) for name, basis in bases.items()}
+    return findings
+
+
+def _strength(explained: Floats, freedom: int, ordered: bool) -> Floats:
+    """The F ratio as a normal deviate (Paulson), which makes few shapes and many comparable.
+
+    Row k of `explained` is the share of the first k + 1 shapes. A number is judged at its best k.
+    """
+    used = np.arange(1, len(explained) + 1)[:, None]
+    root = np.cbrt(explained / used * (freedom - used) / np.maximum(1 - explained, _ROUNDING))
+    a, b = 2 / (9 * used), 2 / (9 * (freedom - used))
+    deviates = ((1 - b) * root - (1 - a)) / np.sqrt(a + b * root**2)
+    strength: Floats = deviates.max(axis=0) if ordered else deviates[-1]
+    return strength
+
+
+def _orthonormal(rows: Floats) -> Floats:
+    """Gram-Schmidt. Unlike QR, it both keeps the order and drops the rows that add nothing."""
+    basis, count = np.empty_like(rows), 0
+    for row in rows:
+        new = row - (basis[:count] @ row) @ basis[:count]
+        if (square := new @ new) > _ROUNDING:
+            basis[count] = new / np.sqrt(square)
+            count += 1
+    return basis[:count]

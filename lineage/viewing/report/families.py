@@ -1,0 +1,42 @@
+"""Who started from whose checkpoint."""
+
+from __future__ import annotations
+
+import posixpath
+from collections.abc import Sequence
+from typing import Any
+
+from lineage.query.ancestry import Family, Link
+from lineage.run import Run
+
+
+def pack_families(runs: Sequence[Run], everyone: Sequence[Run]) -> dict[str, Any]:
+    """Links join numbers: first those of `runs`, then those of their relatives among `everyone`."""
+    family = Family(everyone)
+    numbers: dict[object, int] = {id(run): number for number, run in enumerate(runs)}
+    earlier = {id(each) for run in everyone for each in run.earlier}
+    others: list[str] = []
+
+    def number_of(key: object, name: str) -> int:
+        if key not in numbers:
+            numbers[key] = len(numbers)
+            others.append(name)
+        return numbers[key]
+
+    def member(run: Run) -> int:
+        return number_of(
+            id(run), f"{run.name} ({'an earlier training' if id(run) in earlier else 'not selected'})"
+        )
+
+    def packed(link: Link) -> dict[str, Any]:
+        paths = [checkpoint.path for checkpoint in link.checkpoints]
+        return {
+            "parent": member(link.parent) if link.parent else number_of(paths[0], paths[0]),
+            "child": member(link.child),
+            "checkpoint": " or ".join(map(posixpath.basename, paths[:3])) or "its final weights",
+            "evidence": link.evidence,
+            "certain": link.certain,
+        }
+
+    links = {id(link): link for link in (*family.ancestors(*runs), *family.descendants(*runs))}
+    return {"links": list(map(packed, links.values())), "others": others}

@@ -1,0 +1,64 @@
+"""Curves and checkpoints, thinned so that a page of many runs can still be mailed."""
+
+from __future__ import annotations
+
+import logging
+import posixpath
+from collections.abc import Sequence
+from typing import Any
+
+from lineage.query.ancestry import files_of
+from lineage.query.mirror import with_local_files
+from lineage.run import Run
+from lineage.summary.curves import read_curves
+
+_POINTS_IN_PAGE = 500_000
+_POINTS_IN_CURVE = 600
+_MIN_POINTS_IN_CURVE = 12
+_CURVES_IN_RUN = 12
+_CHECKPOINTS_IN_PAGE = 40_000
+_CHECKPOINTS_IN_RUN = 50
+_logger = logging.getLogger("lineage")
+
+
+def pack_curves(runs: Sequence[Run], metric: str | None) -> list[list[Any]]:
+    """For each run, its curves as (tag, steps, values). The loss and the chosen metric come first."""
+    first = ("loss", metric and metric.removeprefix("metrics."))
+    return [_curves(run, first, _POINTS_IN_PAGE // len(runs)) for run in with_local_files(list(runs))]
+
+
+def _curves(run: Run, first: tuple[str | None, ...], points: int) -> list[Any]:
+    try:
+        curves = read_curves(run)
+    except OSError as error:
+        _logger.warning("%s: its curves cannot be read: %s", run.folder, error.strerror)
+        return []
+    tags = sorted(curves, key=lambda tag: tag not in first)
+    tags = tags[: min(_CURVES_IN_RUN, points // _MIN_POINTS_IN_CURVE)]
+    return [(tag, *zip(*thinned(curves[tag], min(_POINTS_IN_CURVE, points // len(tags))))) for tag in tags]
+
+
+def thinned(points: list[tuple[int, float]], limit: int) -> list[tuple[int, float]]:
+    """Keeps both ends, and the lowest and highest point of each stretch, so that no spike is lost."""
+    if len(points) <= limit:
+        return points
+    stretches, kept = (limit - 2) // 2, {0, len(points) - 1}
+    values = [value for _, value in points]
+    for number in range(stretches):
+        stretch = range(number * len(points) // stretches, (number + 1) * len(points) // stretches)
+        kept.update(extreme(stretch, key=values.__getitem__) for extreme in (min, max))
+    return [points[index] for index in sorted(kept)]
+
+
+def pack_checkpoints(runs: Sequence[Run]) -> list[Any]:
+    """For each run, how many it wrote, and the last ones as (name, epoch, step, size, rotated)."""
+    limit = min(_CHECKPOINTS_IN_RUN, _CHECKPOINTS_IN_PAGE // len(runs))
+    packed = []
+    for run in runs:
+        files = files_of(run.training) if run.training else ()
+        last = [
+            (posixpath.basename(each.path), each.epoch, each.step, each.size, each.rotated)
+            for each in files[-limit:]
+        ]
+        packed.append((len(files) + (run.training.checkpoints_dropped if run.training else 0), last))
+    return packed

@@ -1,0 +1,98 @@
+// One axis of the parallel coordinates, with a brush for the pointer and two sliders for the keyboard.
+import { html } from "./dom.js";
+import { setBrush, valuesWithin } from "./filter.js";
+import { thinned } from "./scales.js";
+import { state, watch } from "./state.js";
+import { brief } from "./values.js";
+
+const WHOLE = [0, 1];
+const MIN_DRAG = 0.015;
+const TICK_GAP = 0.07;
+const KEY_STEPS = { ArrowUp: 0.05, ArrowRight: 0.05, ArrowDown: -0.05, ArrowLeft: -0.05, End: 1, Home: -1 };
+const tracks = new Map();
+
+const clamp = (number, low = 0, high = 1) => Math.max(low, Math.min(high, number));
+
+export function startBrushes() {
+  watch(["brushes"], () => {
+    for (const [column, track] of tracks) showBrush(column, track);
+  });
+}
+
+export function axis(column, x, spacing) {
+  const track = html(
+    "div",
+    { class: "track", onpointerdown: (event) => drag(column, event) },
+    html("div", { class: "brush" }),
+    ["Lowest", "Highest"].map((word, end) =>
+      html("div", {
+        class: "handle",
+        role: "slider",
+        tabindex: 0,
+        "aria-label": `${word} ${column.label}`,
+        "aria-orientation": "vertical",
+        onkeydown: (event) => nudge(column, end, event),
+      }),
+    ),
+  );
+  tracks.set(column, track);
+  return html(
+    "div",
+    { class: "axis", "data-column": column.name, style: { left: `${x}px`, "--spacing": `${spacing}px` } },
+    html(
+      "div",
+      { class: "axis-name", title: column.name },
+      column.label,
+      column.scale.log && html("small", {}, " log"),
+    ),
+    thinned(column.scale.ticks, TICK_GAP).map(({ label, at }) =>
+      html("span", { class: "tick", title: label, style: { bottom: `${at * 100}%` } }, label),
+    ),
+    track,
+  );
+}
+
+function showBrush(column, track) {
+  const ends = state.brushes.get(column) ?? WHOLE;
+  const [brush, ...handles] = track.children;
+  const values = ends === WHOLE ? [] : valuesWithin(column, ends);
+  track.classList.toggle("brushed", ends !== WHOLE);
+  brush.style.inset = `${(1 - ends[1]) * 100}% 0 ${ends[0] * 100}%`;
+  handles.forEach((handle, end) => {
+    handle.style.bottom = `${ends[end] * 100}%`;
+    handle.setAttribute("aria-valuenow", Math.round(ends[end] * 100));
+    handle.setAttribute("aria-valuetext", values.length ? brief(values.at(-end)) : "no limit");
+  });
+}
+
+function drag(column, down) {
+  const track = down.currentTarget;
+  const box = track.getBoundingClientRect();
+  const at = (event) => clamp((box.bottom - event.clientY) / box.height);
+  const before = state.brushes.get(column);
+  const [low, high] = before ?? WHOLE;
+  const grabbed = [...track.children].indexOf(down.target);
+  const anchor = [undefined, high, low][grabbed] ?? at(down);
+  let moved = false;
+  track.setPointerCapture(down.pointerId);
+  track.onpointermove = (event) => {
+    moved ||= Math.abs(at(event) - at(down)) > MIN_DRAG;
+    if (!moved) return;
+    const shift = clamp(at(event) - anchor, -low, 1 - high);
+    const sliding = before && grabbed === 0;
+    setBrush(column, sliding ? [low + shift, high + shift] : [anchor, at(event)].sort((a, b) => a - b));
+  };
+  track.onlostpointercapture = () => {
+    track.onpointermove = null;
+    if (!moved) setBrush(column, undefined);
+  };
+}
+
+function nudge(column, end, event) {
+  if (event.key === "Escape") setBrush(column, undefined);
+  if (!(event.key in KEY_STEPS)) return;
+  event.preventDefault();
+  const [low, high] = state.brushes.get(column) ?? WHOLE;
+  const step = KEY_STEPS[event.key];
+  setBrush(column, end ? [low, clamp(high + step, low)] : [clamp(low + step, 0, high), high]);
+}

@@ -1,0 +1,41 @@
+// What the table and the axes show at first: the settings that matter, then others that most runs have.
+import { columnNamed, everyRun, metrics, varying } from "./data.js";
+
+const AXES = 7;
+const COLUMNS = 8;
+const OTHER_METRICS = 2;
+const USUAL_FIELDS = ["learning_rate", "optimizer", "network", "batch_size", "epoch", "user"];
+const RUNS_TO_TRUST_TWINS = 30;
+
+const effects = metrics[0]?.effects ?? [];
+const twins = new Set(
+  everyRun.length < RUNS_TO_TRUST_TWINS ? [] : effects.flatMap((effect) => effect.sameAs),
+);
+const isCommon = (column) => column.codes.filter(Boolean).length * 2 >= everyRun.length;
+const isCopy = (one, other) => everyRun.every((run) => one.at(run) === other.at(run));
+
+// A pipeline's outline is too long for an axis, and its steps have columns of their own.
+const isTelling = (column) =>
+  column.isSetting &&
+  column.hasSeveralValues &&
+  isCommon(column) &&
+  !twins.has(column.name) &&
+  !column.name.endsWith("pipeline");
+
+function firstSettings() {
+  const mattering = effects.filter((effect) => effect.share !== null).map(({ name }) => columnNamed(name));
+  const others = varying.filter(isTelling);
+  const usual = others.filter(({ field }) => USUAL_FIELDS.includes(field));
+  const chosen = [];
+  for (const column of new Set([...mattering, ...usual, ...others])) {
+    if (chosen.length < COLUMNS && !chosen.some((each) => isCopy(each, column))) chosen.push(column);
+  }
+  return chosen;
+}
+
+const settings = firstSettings();
+const results = metrics.map((metric) => metric.column).filter((column) => column.varies && isCommon(column));
+
+/** The most important setting is next to the metric, which is on the right. */
+export const firstAxes = settings.slice(0, AXES).reverse();
+export const firstColumns = [...results.slice(0, 1 + OTHER_METRICS), ...settings];
