@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from itertools import zip_longest
+from typing import TypeVar
 
-import click
-
+from lineage.commands.output import bold, write_lines
 from lineage.commands.terminal import inert
 
 GAP = 2
+_NARROWEST = 16
+_Node = TypeVar("_Node")
 
 
 def terminal_width() -> int | None:
@@ -56,4 +59,54 @@ def grid_lines(rows: Sequence[Sequence[str]], right: Collection[int] = ()) -> It
 
 def print_grid(header: Sequence[str], rows: Sequence[Sequence[str]], right: Collection[int] = ()) -> None:
     first, *rest = grid_lines([[inert(text) for text in row] for row in (header, *rows)], right)
-    click.echo("\n".join([click.style(first, bold=True), *rest]))
+    write_lines([bold(first), *rest])
+
+
+def wrapped_grid(rows: Sequence[Sequence[str]]) -> Iterator[str]:
+    """A header, and rows whose long cells go on in further lines. A row of one cell is a heading."""
+    cells = [[inert(text) for text in row] for row in rows]
+    widths = [max(map(width_of, column)) for column in zip(*(row for row in cells if len(row) > 1))]
+    room = (terminal_width() or sys.maxsize) - GAP * (len(widths) - 1)
+    widest = min(max(widths), room)
+    while widest > _NARROWEST and sum(min(width, widest) for width in widths) > room:
+        widest -= 1
+    widest = max(widest, _NARROWEST)
+    pieces = [list(zip_longest(*(_chopped(text, widest) for text in row), fillvalue="")) for row in cells]
+    lines = grid_lines([piece for row, each in zip(cells, pieces) if len(row) > 1 for piece in each])
+    for number, (row, each) in enumerate(zip(cells, pieces)):
+        text = "\n".join(next(lines) for _ in each) if len(row) > 1 else row[0]
+        yield text if number and len(row) > 1 else bold(text)
+
+
+def _chopped(text: str, width: int) -> list[str]:
+    if width_of(text) <= width:
+        return [text]
+    from rich.cells import chop_cells
+
+    return chop_cells(text, width)
+
+
+def section(title: str, rows: Sequence[Sequence[str]]) -> Iterator[str]:
+    """Nothing, if there are no rows."""
+    if rows:
+        yield f"\n{bold(title)}"
+        filled = [[inert(text) for text in column] for column in zip(*rows) if any(column)]
+        yield from (f"  {line}" for line in grid_lines(list(zip(*filled))))
+
+
+def tree_lines(
+    roots: Sequence[_Node],
+    lines_of: Callable[[_Node], list[str]],
+    children_of: Callable[[_Node], Sequence[_Node]],
+) -> Iterator[str]:
+    pending = [(root, "", "") for root in reversed(roots)]
+    while pending:
+        node, first_prefix, prefix = pending.pop()
+        first, *rest = lines_of(node)
+        children = children_of(node)
+        yield first_prefix + first
+        yield from (f"{prefix}{'│' if children else ' '} {line}" for line in rest)
+        for number, child in enumerate(reversed(children)):
+            pending.append(
+                (child, prefix + ("├─ " if number else "└─ "), prefix + ("│  " if number else "   "))
+            )

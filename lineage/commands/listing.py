@@ -11,7 +11,8 @@ from typing import Any
 
 from lineage.commands.grid import GAP, grid_lines, shortened, width_of
 from lineage.commands.terminal import inert
-from lineage.query.display import cell, exported
+from lineage.query.display import cell, iso_time
+from lineage.query.documents import LISTED_KEYS
 from lineage.query.fields import field_of
 from lineage.query.index.table import NESTED
 from lineage.query.selection import Selection
@@ -20,10 +21,6 @@ from lineage.values import as_text
 
 Columns = Iterable[tuple[str, list[Any]]]
 
-_JSON_KEYS = (
-    *("run", "status", "network", "optimizer", "loss_function", "learning_rate", "epoch", "batch_size"),
-    *("device_num", "loss", "train_dataset_size", *NESTED),
-)
 _UNKNOWN = "-"
 _WIDEST_CELL = 24
 _FURTHER_TRIES = 2  # A narrower column may fit where one did not, but the order of interest should show.
@@ -34,11 +31,11 @@ _MARKUP = re.compile(r"[\\`*\[\]<>|~&$]|(?<!\w)_|_(?![^\W_])")
 
 def json_lines(selection: Selection, asked: list[str]) -> Iterator[str]:
     """One run on each line."""
-    names = [*_JSON_KEYS]
+    names = [*LISTED_KEYS]
     if asked:
         found = [each for name in asked for each in ([name] if name in NESTED else selection.expand([name]))]
         names = list(dict.fromkeys(["run", *found]))
-    columns = [_exported(name, selection.column(name)) for name in names]
+    columns = [selection.column(name) for name in names]
     yield "[" if len(selection) else "[]"
     for number, values in enumerate(zip(*columns), 1):
         yield f"  {dumps(dict(zip(names, values)))}" + ("," if number < len(selection) else "\n]")
@@ -55,7 +52,7 @@ def csv_lines(columns: Columns) -> Iterator[str]:
 
 
 def _exported(name: str, values: list[Any]) -> list[Any]:
-    return [exported(name, value) for value in values] if field_of(name).time else values
+    return [iso_time(value) for value in values] if field_of(name).time else values
 
 
 def _csv_cells(values: list[Any]) -> list[Any]:

@@ -11,6 +11,7 @@ import click
 
 from lineage.disk import replace_file
 from lineage.errors import LineageError
+from lineage.query.strict_json import dumps
 from lineage.staging.urls import is_bucket_url
 
 _LINES_PER_WRITE = 1000
@@ -22,6 +23,10 @@ def write_lines(lines: Iterable[str], path: str | None = None, *, for_people: bo
     rest = iter(lines)
     batches = iter(lambda: list(itertools.islice(rest, _LINES_PER_WRITE)), [])
     write_bytes(("\n".join([*batch, ""]).encode(encoding, "backslashreplace") for batch in batches), path)
+
+
+def write_json(value: object) -> None:
+    write_lines([dumps(value, indent=2)], for_people=False)
 
 
 def write_bytes(chunks: Iterable[bytes], path: str | None) -> None:

@@ -12,20 +12,51 @@ from typing import TYPE_CHECKING
 from lineage.lazy import lazy_exports
 
 if TYPE_CHECKING:
+    from lineage.query.ancestry import Family, Link
     from lineage.query.diff import Diff, Difference, diff_runs
+    from lineage.query.importance.ranking import rank_settings as rank_settings
+    from lineage.query.importance.result import Importance as Importance
     from lineage.query.scanning import load_run
     from lineage.query.selection import Selection, select_runs
+    from lineage.query.trace import Match, Trace, trace_checkpoint
+    from lineage.query.verify import Finding, Verification, verify_run
 
-__all__ = ["Diff", "Difference", "Selection", "diff_runs", "load_run", "select_runs"]
+# `rank_settings` and `Importance` are public too, but listing them would make `import *` need numpy.
+__all__ = [
+    "Diff",
+    "Difference",
+    "Family",
+    "Finding",
+    "Link",
+    "Match",
+    "Selection",
+    "Trace",
+    "Verification",
+    "diff_runs",
+    "load_run",
+    "select_runs",
+    "trace_checkpoint",
+    "verify_run",
+]
 
 __getattr__ = lazy_exports(
     __name__,
     {
         "Diff": "lineage.query.diff",
         "Difference": "lineage.query.diff",
+        "Family": "lineage.query.ancestry",
+        "Finding": "lineage.query.verify",
+        "Importance": "lineage.query.importance.result",
+        "Link": "lineage.query.ancestry",
+        "Match": "lineage.query.trace",
         "Selection": "lineage.query.selection",
+        "Trace": "lineage.query.trace",
+        "Verification": "lineage.query.verify",
         "diff_runs": "lineage.query.diff",
         "load_run": "lineage.query.scanning",
+        "rank_settings": "lineage.query.importance.ranking",
         "select_runs": "lineage.query.selection",
+        "trace_checkpoint": "lineage.query.trace",
+        "verify_run": "lineage.query.verify",
     },
 )

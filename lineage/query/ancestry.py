@@ -15,7 +15,7 @@ class Link:
     """`child` started, or may have started, from weights of `parent`."""
 
     parent: Run | None
-    """None if the child named a checkpoint that none of these runs wrote."""
+    """None for a checkpoint that none of the runs wrote."""
     child: Run
     checkpoints: tuple[Checkpoint, ...]
     """All that fit equally well. Empty if the parent's final weights fit, but no file that it recorded."""
@@ -35,9 +35,9 @@ class Link:
     @property
     def evidence(self) -> str:
         facts = ["named as the parent"] if self.named else []
-        if self.total and (self.matched or self.parent):
+        if self.matched or (self.total and self.parent):
             facts.append(f"{self.matched} of {self.total} match")
-        if self.matched and not self.trained and not self.named:
+        if self.parent and self.matched and not self.trained and not self.named:
             facts.append("none of them trained by this parent")
         return ", ".join([*facts, "tied with another run"] if self.tied else facts)
 
@@ -114,7 +114,7 @@ class Family:
 
     def _by_file(self, child: Run, training: Training, named: Checkpoint) -> list[Link]:
         links, start = [], set(training.initial_weights)
-        numbers = self._writers.get(named.digest or "") or self._writers.get(named.path, ())
+        numbers = self._writers.get(named.digest or "") or self._writers.get(named.path) or set()
         for parent, theirs in self._before(child, numbers):
             files = tuple(each for each in files_of(theirs) if is_same_file(each, named))
             if files:

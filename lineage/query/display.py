@@ -22,17 +22,12 @@ def moment(seconds: Any) -> datetime.datetime | None:
 
 def iso_time(seconds: Any) -> str | None:
     when = moment(seconds)
-    return when and when.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    return when.isoformat(timespec="milliseconds").replace("+00:00", "Z") if when else None
 
 
 def local_time(seconds: Any) -> str:
     when = moment(seconds)
     return f"{when.astimezone():%Y-%m-%d %H:%M:%S}" if when else ""
-
-
-def exported(column: str, value: Any) -> Any:
-    """For other programs: the value itself, but a time in ISO 8601."""
-    return iso_time(value) if field_of(column).time else value
 
 
 def in_full(column: str, value: Any) -> str:

@@ -18,7 +18,8 @@ from filelock import FileLock
 from lineage.disk import cache_folder, replace_file
 from lineage.errors import LineageError
 from lineage.staging.copying import copy_entries
-from lineage.staging.listing import Entry, list_files
+from lineage.staging.listing import list_files
+from lineage.staging.storage import Entry
 from lineage.staging.urls import identity, join
 from lineage.summary.names import is_curves_name
 from lineage.summary.records import MAX_RECORD_BYTES
@@ -31,20 +32,22 @@ def fetch(url: str, wanted: Callable[[str], bool], purpose: str) -> str:
     home = _home(url, purpose)
     files, ledger = home / "files", home / "fetched.json"
     with FileLock(home / "lock"):
-        entries = {entry.name: entry for entry in list_files(url, wanted) if _is_in_bounds(url, entry)}
+        entries = {entry.name: entry for entry in list_files(url, wanted) if _can_be_held(url, entry)}
         try:
             known = dict(json.loads(ledger.read_bytes()))
         except (OSError, ValueError, TypeError):
             known = {}
-        current = {}
-        for path in [path for path in files.rglob("*") if path.is_file()]:
-            name = path.relative_to(files).as_posix()
-            if name in entries and known.get(name) == _versions(entries[name], path):
-                current[name] = known[name]
-            else:
-                path.unlink()
+        held = {path.relative_to(files).as_posix(): path for path in files.rglob("*") if path.is_file()}
+        current = {
+            name: known[name]
+            for name in held.keys() & entries.keys()
+            if known.get(name) == _versions(entries[name], held[name])
+        }
         for entry in _copied(url, [entry for name, entry in entries.items() if name not in current], files):
             current[entry.name] = _versions(entry, files / entry.name)
+        # Only now, so that another process that is reading the copy never finds a run without its file.
+        for name in held.keys() - current.keys():
+            held[name].unlink()
         if current != known:
             replace_file(ledger, json.dumps(current).encode())
     return str(files)
@@ -62,12 +65,15 @@ def _home(url: str, purpose: str) -> Path:
     return home
 
 
-def _is_in_bounds(url: str, entry: Entry) -> bool:
+def _can_be_held(url: str, entry: Entry) -> bool:
     if entry.size > MAX_RECORD_BYTES and not is_curves_name(entry.name):
-        limit = f"it has {entry.size} bytes, over the limit of {MAX_RECORD_BYTES}"
-        _logger.warning("%s: %s", join(url, entry.name), limit)
-        return False
-    return True
+        fault = f"it has {entry.size} bytes, over the limit of {MAX_RECORD_BYTES}"
+    elif not {"", ".", ".."}.isdisjoint(entry.name.split("/")):
+        fault = "no folder can have that name; rename it"
+    else:
+        return True
+    _logger.warning("%s: %s", join(url, entry.name), fault)
+    return False
 
 
 def _versions(entry: Entry, copy: Path) -> str:
@@ -82,7 +88,7 @@ def _copied(url: str, entries: list[Entry], folder: Path) -> list[Entry]:
     try:
         copy_entries(url, entries, folder)
     except LineageError as error:
-        list_files(join(url, entries[0].name).rpartition("/")[0])  # Raises if the fault is the server's.
+        list_files(url, lambda name: False)  # Raises if the fault is the server's.
         if len(entries) == 1:
             _logger.warning("%s", error)
             return []

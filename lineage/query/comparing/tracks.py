@@ -70,7 +70,9 @@ def _pairs(first: list[Step], other: list[Step]) -> dict[int, int]:
 
 def _longest_rising(places: list[int]) -> set[int]:
     """The most steps that kept their order. The others are the ones that moved."""
-    chains: list[tuple[int, ...]] = []
+    chains: list[tuple[int, ...]] = [()]
     for place in places:
-        chains.append((*max((chain for chain in chains if chain[-1] < place), key=len, default=()), place))
-    return set(max(chains, key=len, default=()))
+        below = [chain for chain in chains if not chain or chain[-1] < place]
+        chains.append((*max(below, key=len), place))
+    longest = max(chains, key=len)
+    return set(longest)

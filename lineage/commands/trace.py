@@ -1,0 +1,31 @@
+"""`lineage trace`."""
+
+from __future__ import annotations
+
+import click
+
+from lineage.commands.options import format_option
+
+
+@click.command("trace")
+@click.argument("checkpoint", metavar="CHECKPOINT")
+@click.argument("base", metavar="DIR")
+@format_option
+def command(checkpoint: str, base: str, output_format: str) -> None:
+    """Find the run that wrote a checkpoint, and its family.
+
+    The file is found by its content, whatever it is called now. Exits with 1 if no run in DIR wrote it.
+    """
+    from lineage.commands.output import write_json, write_lines
+    from lineage.commands.pedigree import trace_lines
+    from lineage.errors import LineageError
+    from lineage.query.documents import trace_document
+    from lineage.query.trace import trace_checkpoint
+
+    trace = trace_checkpoint(checkpoint, base)
+    if output_format == "json":
+        write_json(trace_document(trace))
+    else:
+        write_lines(trace_lines(trace))
+    if not trace.writers:
+        raise LineageError(f"no run in {base} recorded writing {checkpoint}; try a folder further up")

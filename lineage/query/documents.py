@@ -1,0 +1,70 @@
+"""The JSON of `ls`, `show` and `trace`. Its keys are public, and stay."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from lineage.query.rows import row_of
+from lineage.run import Run
+
+if TYPE_CHECKING:
+    from lineage.query.ancestry import Link
+    from lineage.query.trace import Match, Trace
+
+Document = dict[str, Any]
+
+LISTED_KEYS = (
+    *("run", "status", "network", "optimizer", "loss_function", "learning_rate", "epoch", "batch_size"),
+    *("device_num", "loss", "train_dataset_size", "metrics", "user"),
+)
+
+
+def run_document(run: Run) -> Document:
+    """What `ls` says of a run, and then the whole record."""
+    row = {**row_of(run), "metrics": run.metrics, "user": run.user}
+    record = {key: value for key, value in vars(run).items() if key not in ("name", "process")}
+    listed = {key: row.get(key) for key in LISTED_KEYS}
+    return {**listed, **dict(sorted(record.items())), "earlier": list(map(run_document, run.earlier))}
+
+
+def trace_document(trace: Trace) -> Document:
+    return {
+        "checkpoint": trace.checkpoint,
+        "digest": trace.digest,
+        "writers": list(map(_match, trace.writers)),
+        "relatives": list(map(_match, trace.relatives)),
+        "ancestors": [_link(link, link.parent, child=link.child.name) for link in trace.ancestors],
+        "descendants": [
+            _link(link, link.child, parent=link.parent and link.parent.name) for link in trace.descendants
+        ],
+    }
+
+
+def _match(match: Match) -> Document:
+    evidence = {key: getattr(match, key) for key in ("by", "matched", "total")}
+    return {**_member(match.run), "checkpoints": [each.path for each in match.checkpoints], **evidence}
+
+
+def _link(link: Link, member: Run | None, **other_end: object) -> Document:
+    evidence = {
+        key: getattr(link, key) for key in ("matched", "total", "trained", "named", "tied", "certain")
+    }
+    return {
+        **_member(member),
+        **other_end,
+        "checkpoints": [each.path for each in link.checkpoints],
+        **evidence,
+    }
+
+
+def _member(run: Run | None) -> Document:
+    run = run or Run()
+    return {
+        "run": run.name or None,
+        "id": run.id,
+        "status": run.status,
+        "started": run.started,
+        "metrics": run.metrics,
+        "data": run.training.dataset.sources if run.training else (),
+        "code": run.code,
+    }
