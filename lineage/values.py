@@ -101,8 +101,7 @@ def _from_array(array: Any) -> Any:
     # Reading a tensor that still waits for its initializer would draw from the user's random generator.
     if math.prod(array.shape) > MAX_ITEMS or getattr(array, "has_init", False):
         return f"<{array.dtype} array of shape {tuple(array.shape)}>"
-    if hasattr(array, "asnumpy"):
-        array = (array.astype("float32") if "bfloat" in str(array.dtype).lower() else array).asnumpy()
+    array = _as_numpy(array)
     if not hasattr(array, "tolist"):
         return _described(array)
     if getattr(array.dtype, "kind", "") == "f" and array.dtype.itemsize != 8:
@@ -125,6 +124,23 @@ def _described(value: Any) -> Any:
         return _scalar(_ADDRESS.sub("", str(value))[:1000])
     except Exception:  # noqa: BLE001 - a user's __str__, inside their training
         return f"<{type(value).__name__}>"
+
+
+def mean_of(loss: Any) -> float:
+    """Of a number, an array or a tensor. Of a tuple, it is the mean of the first item."""
+    while isinstance(loss, (tuple, list)):
+        loss = loss[0]
+    if not hasattr(loss, "dtype"):
+        return float(loss)
+    array = _as_numpy(loss)
+    mean = float(array.mean(dtype="float64"))
+    return shortest_float32(mean) if array.dtype.itemsize < 8 else mean
+
+
+def _as_numpy(array: Any) -> Any:
+    if not hasattr(array, "asnumpy"):
+        return array
+    return (array.astype("float32") if "bfloat" in str(array.dtype).lower() else array).asnumpy()
 
 
 def shortest_float32(value: float) -> float:

@@ -18,13 +18,17 @@ class Lane:
         self._jobs: queue.SimpleQueue[tuple[Callable[[], str], Future[str]]] = queue.SimpleQueue()
 
     def submit(self, job: Callable[[], str]) -> Future[str]:
-        if self._pid != os.getpid():
+        if not self.is_running:
             self._jobs = queue.SimpleQueue()
             threading.Thread(target=self._work, name=self._name, daemon=True).start()
             self._pid = os.getpid()
         future: Future[str] = Future()
         self._jobs.put((job, future))
         return future
+
+    @property
+    def is_running(self) -> bool:
+        return self._pid == os.getpid()
 
     @property
     def backlog(self) -> int:

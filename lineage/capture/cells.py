@@ -1,0 +1,138 @@
+"""Finding the user's network, optimizer and loss inside the cells that wrap them."""
+
+from __future__ import annotations
+
+import inspect
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from mindspore import nn
+
+_WRAPPER_MODULES = ("mindspore.nn.wrap", "mindspore.train.amp", "mindspore.amp", "mindspore.boost")
+_WRAPPER_WORDS = re.compile(r"(Loss|Wrap|Wrapper|Train|Eval|Grad|Amp|Cast|Precision)(?![a-z])")
+_NETWORK_NAMES = frozenset({"net", "network", "backbone", "model"})
+_BYSTANDER_NAME = re.compile(r"teacher|ema|reference|target|percept", re.IGNORECASE)
+_LOSS_NAME = re.compile(r"loss(?!_?scal)|criterion", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Parts:
+    network: Any
+    """The cell that holds the weights."""
+    name: str | None
+    optimizers: tuple[Any, ...]
+    loss: Any
+    amp_level: str | None
+
+
+def unwrap(cell: Any, optimizer: Any = None, loss: Any = None) -> Parts:
+    if not isinstance(cell, nn.Cell):
+        raise TypeError(f"the network is a {type(cell).__name__}, not a Cell")
+    optimizers = (optimizer,) if optimizer is not None else tuple(dict.fromkeys(_optimizers_in(cell)))
+    trained = {id(each) for found in optimizers for each in getattr(found, "parameters", ())}
+    amp_level, is_below_loss = None, loss is not None
+    while True:
+        amp_level = amp_level or vars(cell).get("_amp_level")
+        own_loss = _loss_of(cell)
+        inner = _inner(cell, own_loss, trained, is_below_loss=is_below_loss)
+        loss = own_loss if loss is None else loss
+        if inner is None:
+            break
+        is_below_loss |= loss is not None or not (_is_builtin_wrapper(cell) or _has_optimizer(cell))
+        cell = inner
+    # A step cell around several networks, as a GAN has, is not itself the user's model.
+    name = None if _has_optimizer(cell) else type(cell).__name__
+    return Parts(cell, name, optimizers, loss, amp_level)
+
+
+def parameters_of(cell: Any) -> list[Any]:
+    """Without the state of any optimizer inside."""
+    found = list(cell.get_parameters(expand=False))
+    for child in _children(cell).values():
+        if not _is_optimizer(child):
+            found += parameters_of(child)
+    return list({id(each): each for each in found}.values())
+
+
+def _inner(cell: Any, own_loss: Any, trained: set[int], *, is_below_loss: bool) -> Any:
+    """The cell that this one only wraps, if it does."""
+    weighted = {
+        name: child
+        for name, child in _children(cell).items()
+        if child is not own_loss and not _is_optimizer(child) and parameters_of(child)
+    }
+    learning = [name for name, child in weighted.items() if _is_trained(parameters_of(child), trained)]
+    if len(learning) != 1:
+        return None
+    name, child = learning[0], weighted.pop(learning[0])
+    if _is_builtin_wrapper(cell) or _has_optimizer(cell):
+        return child
+    if _is_builtin(cell) or _is_trained(cell.get_parameters(expand=False), trained):
+        return None
+    # A frozen teacher stands beside the model, but a frozen backbone is a part of it.
+    if not all(map(_BYSTANDER_NAME.search, weighted)):
+        return None
+    # `Net`, which builds one layer and its own loss, looks much like a wrapper that was handed a network.
+    arguments = inspect.signature(type(cell).__init__).parameters
+    was_handed = any(each in arguments for each in (name.strip("_"), *_NETWORK_NAMES))
+    is_model = not _is_builtin(child) or _is_builtin_wrapper(child)
+    if _WRAPPER_WORDS.search(type(cell).__name__):
+        return child if was_handed or is_model else None
+    return child if not is_below_loss and (was_handed or (own_loss is not None and is_model)) else None
+
+
+def _is_trained(parameters: Any, trained: set[int]) -> bool:
+    """Without an optimizer to tell them apart, all are."""
+    return any(not trained or id(each) in trained for each in parameters)
+
+
+def _loss_of(cell: Any) -> Any:
+    cells = {name: child for name, child in _children(cell).items() if not _is_optimizer(child)}
+    functions = {name: each for name, each in vars(cell).items() if inspect.isroutine(each)}
+    losses = [each for each in cells.values() if _is_builtin_loss(each)] or [
+        each
+        for name, each in {**cells, **functions}.items()
+        if _LOSS_NAME.search(name) or _LOSS_NAME.search(type(each).__name__)
+        if not isinstance(each, nn.Cell) or _may_be_loss(name, each)
+    ]
+    # Of several that are added up, none is "the" loss.
+    return losses[0] if len({type(each) for each in losses}) == 1 else None
+
+
+def _may_be_loss(name: str, cell: Any) -> bool:
+    """`net_with_loss` is none, and neither is the cell that updates a loss scale."""
+    if _is_builtin_wrapper(cell):
+        return False
+    return not cell.trainable_params() or name.strip("_") in ("loss", "loss_fn", "criterion")
+
+
+def _is_builtin_loss(cell: Any) -> bool:
+    return isinstance(cell, nn.LossBase) or (_is_builtin(cell) and type(cell).__name__.endswith("Loss"))
+
+
+def _optimizers_in(cell: Any) -> Iterator[Any]:
+    for child in _children(cell).values():
+        yield from [child] if _is_optimizer(child) else _optimizers_in(child)
+
+
+def _has_optimizer(cell: Any) -> bool:
+    return any(map(_is_optimizer, _children(cell).values()))
+
+
+def _is_optimizer(cell: Any) -> bool:
+    # By name, since `mindspore.experimental.optim` has a base class of its own, and 2.0 lacks that module.
+    return any(kind.__name__ == "Optimizer" for kind in type(cell).__mro__)
+
+
+def _is_builtin(cell: Any) -> bool:
+    return type(cell).__module__.startswith("mindspore.")
+
+
+def _is_builtin_wrapper(cell: Any) -> bool:
+    return any(kind.__module__.startswith(_WRAPPER_MODULES) for kind in type(cell).__mro__)
+
+
+def _children(cell: Any) -> dict[str, Any]:
+    return dict(cell.name_cells())

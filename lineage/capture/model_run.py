@@ -1,0 +1,134 @@
+"""Following one call of `Model.train` or `Model.fit` through the arguments that its callbacks share."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import replace
+from typing import Any
+
+from mindspore.train import Callback
+
+from lineage.capture.training import ModelTrainee
+from lineage.recording.checkpoints import version_of
+from lineage.recording.client import Client
+from lineage.recording.progress import Progress
+
+
+class ModelRun:
+    """Nothing here depends on where our callback stands in the list."""
+
+    def __init__(self, client: Client, args: Any, callback: Callback) -> None:
+        trainee = _trainee(client, args)
+        self._args = args
+        self._rows = trainee.rows
+        self._steps_per_epoch = None if args.dataset_sink_mode else args.train_dataset.dataset_size
+        self._counts_rows = self._rows.is_batched and not args.dataset_sink_mode
+        self._step_number = args.cur_step_num
+        self._first_epoch: int | None = None
+        self._epochs_before = 0
+        self._epochs_done = 0
+        self._is_first_step = True
+        callbacks = list(args.list_callback or ())
+        later = callbacks[callbacks.index(callback) + 1 :] if callback in callbacks else []
+        self._rate_may_be_set_later = any(map(_acts_before_a_step, later))
+        self._savers = _Savers(callbacks)
+        self.progress: Progress = client.train(trainee)
+        self.progress.draft.save()
+
+    @property
+    def is_complete(self) -> bool:
+        return bool(self._epochs_done >= self._args.epoch_num)
+
+    def begin_epoch(self) -> None:
+        if self._first_epoch is None:
+            self._first_epoch = self._args.cur_epoch_num
+            # A call with `initial_epoch` numbers its epochs itself. Any other goes on from the last one.
+            self._epochs_before = max(self.progress.epoch, self._first_epoch - 1)
+
+    def begin_step(self) -> None:
+        if self._is_first_step:  # Only now have all callbacks had their chance to load weights.
+            self.progress.before_first_step()
+        if self._savers.watched:
+            self._savers.collect(self.progress)
+
+    def end_step(self) -> None:
+        args, progress = self._args, self.progress
+        if self._is_first_step:
+            self._end_first_step()
+        count, self._step_number = args["cur_step_num"] - self._step_number, args["cur_step_num"]
+        rows = args["train_dataset_element"][0].shape[0] if self._counts_rows else None
+        progress.step(args["net_outputs"], rows, count)
+        if progress.steps_in_epoch == self._steps_per_epoch:
+            self._complete_epoch()  # A callback before ours may yet fail in its own end of the epoch.
+
+    def end_epoch(self, *, was_stopped: bool) -> None:
+        progress = self.progress
+        # MindSpore also ends an epoch that was stopped in the middle.
+        if not (was_stopped and progress.steps_in_epoch < (self._steps_per_epoch or 0)):
+            self._complete_epoch()
+            self._learn_size()
+        self.collect_checkpoints()
+        progress.after_epoch()
+
+    def collect_checkpoints(self) -> None:
+        self._savers.collect(self.progress, thoroughly=True)
+
+    def _end_first_step(self) -> None:
+        self._is_first_step = False
+        if self._rate_may_be_set_later and not self.progress.steps:
+            self.progress.read_first_rates()
+        if self._counts_rows:
+            columns = self._args.train_dataset_element
+            leading = {tuple(getattr(column, "shape", ()))[:1] for column in columns}
+            is_plain = not self._rows.may_be_reshaped or leading == {(self._rows.batch_size,)}
+            self._counts_rows = len(leading) == 1 and leading != {()} and is_plain
+
+    def _complete_epoch(self) -> None:
+        self._epochs_done = self._args.cur_epoch_num - (self._first_epoch or 1) + 1
+        self.progress.complete_epoch(self._epochs_before + self._epochs_done)
+
+    def _learn_size(self) -> None:
+        """Where the pipeline does not tell its size, a whole pass does, if no row can have been missed."""
+        rows, counted, draft = self._rows, self.progress.rows_in_epoch, self.progress.draft
+        is_whole = rows.shards == 1 and not (rows.is_repeated or rows.are_batches_full)
+        if self._epochs_done == 1 and rows.size is None and counted and is_whole:
+            with draft.lock:
+                draft.data.set_size(counted)
+
+
+class _Savers:
+    """The ModelCheckpoints among the callbacks, and the files that they have named."""
+
+    def __init__(self, callbacks: list[Any]) -> None:
+        self.watched = [each for each in callbacks if hasattr(each, "latest_ckpt_file_name")]
+        self._names = [each.latest_ckpt_file_name for each in self.watched]
+        self._from_before = {(name, version_of(name)) for name in self._names if name}
+
+    def collect(self, progress: Progress, *, thoroughly: bool = False) -> None:
+        """Only `thoroughly` finds a file that was written again under the same name."""
+        for index, saver in enumerate(self.watched):
+            name = saver.latest_ckpt_file_name
+            if name and (thoroughly or name != self._names[index]):
+                version = version_of(name)
+                # An asynchronous save names its file before it is there.
+                if version and (name, version) not in self._from_before:
+                    self._names[index] = name
+                    progress.add_checkpoint(os.path.abspath(name))
+
+
+def _trainee(client: Client, args: Any) -> ModelTrainee:
+    network = args.train_network if args.network is None else args.network
+    trainee = ModelTrainee(client.faults, network, args.optimizer, args.loss_fn, args.train_dataset)
+    is_sinking = bool(args.dataset_sink_mode)
+    trainee.facts.update(sink_mode=is_sinking, sink_size=args.get("sink_size") if is_sinking else None)
+    if is_sinking and args.batch_num != args.train_dataset.dataset_size:
+        trainee.rows = replace(trainee.rows, is_repeated=True)  # An epoch is then not one pass.
+    return trainee
+
+
+def _acts_before_a_step(callback: Any) -> bool:
+    kind = type(callback)
+    hooks = ("step_begin", "on_train_step_begin")
+    return not kind.__module__.startswith(("mindspore.", "lineage.")) and any(
+        getattr(kind, hook) is not getattr(Callback, hook) for hook in hooks
+    )

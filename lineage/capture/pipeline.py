@@ -1,0 +1,118 @@
+"""A MindSpore dataset as a tree of stages, read from its Python objects without running any of it.
+
+`dataset.serialize` would give less: no Python functions, and no parameters for many stages.
+"""
+
+from __future__ import annotations
+
+import enum
+import types
+from typing import Any
+
+from lineage.capture.functions import closure_of, describe_code
+from lineage.redaction import redact
+from lineage.run import Operation, Stage
+from lineage.summary.typed_json import MAX_STAGES_DEEP
+from lineage.values import plain
+
+_MAX_LISTED = 64
+_SUPPORTING = frozenset(
+    # The tree's own structure.
+    {"children", "child_sampler", "children_sizes_", "datasets", "operations", "parent", "sampler", "source"}
+    # How the work is done, which does not change the rows.
+    | {"cache", "callbacks", "device_target", "implementation", "max_rowsize", "num_parallel_workers"}
+    | {"offload", "process_pool", "python_multiprocessing", "random"}
+    # What MindSpore notes for itself.
+    | {"callable_op_", "dataset_size", "estimated_output_shapes", "has_batch_sampler", "load_dataset"}
+    | {"new_padded_sample", "output_type", "prepared_source", "queue_name", "runtime_context", "sample_fn"}
+    | {"saved_output_shapes", "saved_output_types", "source_len"}
+    # All ranks of a job have one pipeline.
+    | {"shard_id"}
+)
+_TOLD_BY_THE_SAMPLER = ("num_samples", "num_shards", "shuffle_flag", "shuffle_option")
+
+
+def pipeline_of(node: Any, depth: int = 1) -> Stage:
+    if depth > MAX_STAGES_DEEP:
+        raise ValueError(f"the pipeline is nested past the limit of {MAX_STAGES_DEEP} stages")
+    held, params = vars(node), _params(node)
+    sampler = sampler_of(node)
+    if sampler is not None:
+        params = {name: value for name, value in params.items() if name not in _TOLD_BY_THE_SAMPLER}
+    if held.get("batch_size_func") is not None:
+        del params["batch_size"]
+    if kind_of(node) == "GeneratorDataset":
+        params["source"] = redact(_as_value(describe_code(source_of(node))))
+    return Stage(
+        name=kind_of(node),
+        params=params,
+        operations=tuple(each for operation in held.get("operations", ()) for each in _operations(operation)),
+        sampler=None if sampler is None else _operation(sampler),
+        children=tuple(pipeline_of(child, depth + 1) for child in node.children),
+    )
+
+
+def kind_of(thing: Any) -> str:
+    """The name of its class, or for a user's subclass, of MindSpore's class behind it."""
+    return next(kind.__name__ for kind in type(thing).__mro__ if _is_builtin(kind) or kind is object)
+
+
+def sampler_of(node: Any) -> Any:
+    """A concatenation always has one, but it matters only if the user set it."""
+    concatenation = vars(node).get("_sampler")
+    if concatenation is not None and type(concatenation).__name__ != "SequentialSampler":
+        return concatenation
+    return vars(node).get("sampler")
+
+
+def source_of(generator: Any) -> Any:
+    """The user's object behind a GeneratorDataset."""
+    source = generator.source
+    return source.generator if type(source).__name__ == "_GeneratorWrapper" else source
+
+
+def _operations(operation: Any) -> list[Operation]:
+    if _is_builtin(type(operation)) and type(operation).__name__ == "Compose":
+        return [each for inner in operation.transforms for each in _operations(inner)]
+    return [_operation(operation)]
+
+
+def _operation(thing: Any) -> Operation:
+    if type(thing).__name__ == "FuncWrapper":
+        return _operation(thing.transform)
+    if isinstance(thing, types.FunctionType) and thing.__qualname__.startswith("FilterDataset."):
+        return _operation(closure_of(thing)["predicate"])
+    if not _is_builtin(type(thing)):
+        described = describe_code(thing)
+        return Operation(described.name, redact(dict(described.params)))
+    params = _params(thing)
+    if (child := vars(thing).get("child_sampler")) is not None:
+        params["child"] = _as_value(_operation(child))
+    return Operation(type(thing).__name__, params)
+
+
+def _params(thing: Any) -> dict[str, Any]:
+    params = {}
+    for name, value in vars(thing).items():
+        is_empty = value is None or (isinstance(value, (list, dict)) and not value)
+        if not (is_empty or name.startswith(("_", "c_")) or name in _SUPPORTING):
+            # An operation with two implementations keeps a setting for each, and Python's is as it was given.
+            params[name.removeprefix("py_")] = _value(value)
+    redacted: dict[str, Any] = redact(params)
+    return redacted
+
+
+def _value(value: Any) -> Any:
+    if isinstance(value, (list, tuple)):
+        return [_value(each) for each in value] if len(value) <= _MAX_LISTED else f"<{len(value)} items>"
+    if isinstance(value, (enum.Enum, type)) or not callable(value):
+        return plain(value)
+    return _as_value(_operation(value))
+
+
+def _as_value(operation: Operation) -> dict[str, Any]:
+    return {**operation.params, "name": operation.name}
+
+
+def _is_builtin(kind: type) -> bool:
+    return kind.__module__.startswith("mindspore.")

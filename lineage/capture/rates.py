@@ -1,0 +1,87 @@
+"""A learning rate at any step, whether it is a constant, a list or a schedule cell."""
+
+from __future__ import annotations
+
+import copy
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import mindspore as ms
+from mindspore import nn
+
+from lineage.values import mean_of, shortest_float32
+
+_PROBES = 16
+
+
+class Rate:
+    """A constant, which a callback or a scheduler may still assign to."""
+
+    kind: str | None = None
+
+    def __init__(self, source: Any) -> None:
+        self._source = source
+
+    def at(self, step: int) -> float | None:
+        return mean_of(self._source)
+
+    def extremes(self, start: int, end: int) -> tuple[float | None, ...]:
+        """The lowest and highest rate of these steps."""
+        return ()
+
+
+class _Table(Rate):
+    kind = "list"
+
+    def at(self, step: int) -> float | None:
+        rates = self._source.asnumpy()
+        return shortest_float32(float(rates[step])) if step < len(rates) else None
+
+    def extremes(self, start: int, end: int) -> tuple[float | None, ...]:
+        rates = self._source.asnumpy()[start:end]
+        return (
+            tuple(shortest_float32(float(rate)) for rate in (rates.min(), rates.max())) if len(rates) else ()
+        )
+
+
+class _Schedule(Rate):
+    """Only a copy of the cell is ever called, so that one that keeps a count is not advanced."""
+
+    def __init__(self, source: Any) -> None:
+        super().__init__(copy.deepcopy(source))
+        self.kind = type(source).__name__
+        self._may_keep_state = any(each.size == 1 for each in source.get_parameters())
+        self._calls = 0
+
+    def at(self, step: int) -> float | None:
+        self._calls += 1
+        if self._may_keep_state and self._calls > 1:
+            return None
+        # `construct` runs at once, where a call of the cell would compile a graph.
+        return mean_of(self._source.construct(ms.Tensor([step], ms.int32)))
+
+    def extremes(self, start: int, end: int) -> tuple[float | None, ...]:
+        if self._may_keep_state or start >= end:
+            return ()
+        at: Any = functools.cache(self.at)
+        return _search(at, start, end - 1, min), _search(at, start, end - 1, max)
+
+
+def _search(at: Callable[[int], float], first: int, last: int, best: Any) -> float:
+    """Probes evenly, and again around the best probe, down to single steps."""
+    stride = max(1, (last - first) // _PROBES)
+    step = best([*range(first, last, stride), last], key=at)
+    if stride == 1:
+        return at(step)
+    found: float = best(at(step), _search(at, max(first, step - stride), min(last, step + stride), best))
+    return found
+
+
+def rate_of(source: Any) -> Rate:
+    kind = type(source).__name__
+    if kind == "_IteratorLearningRate":
+        return _Table(source.learning_rate)
+    if kind == "_ConvertToCell":
+        return Rate(source.learning_rate)
+    return _Schedule(source) if isinstance(source, nn.Cell) else Rate(source)

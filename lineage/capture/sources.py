@@ -1,0 +1,49 @@
+"""The files and folders that a MindSpore dataset reads."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+from collections.abc import Iterator
+from typing import Any
+
+from lineage.capture.pipeline import kind_of, source_of
+from lineage.recording.datasets import MAX_SOURCES
+from lineage.run import Source
+
+_PATH_ATTRIBUTES = ("dataset_dir", "dataset_files", "dataset_file", "annotation_file")
+_MAX_HEADER_BYTES = 1 << 27
+
+
+def sources_of(dataset: Any) -> tuple[Source, ...]:
+    """Of more files than a record should list, it names the folder that holds them."""
+    paths = list(dict.fromkeys(map(os.path.abspath, _paths(dataset))))
+    if len(paths) > MAX_SOURCES:
+        paths = list(dict.fromkeys(path if os.path.isdir(path) else os.path.dirname(path) for path in paths))
+    if len(paths) > MAX_SOURCES:
+        paths = [os.path.commonpath(paths)]
+    return tuple(map(Source, paths))
+
+
+def _paths(node: Any) -> Iterator[str]:
+    for child in node.children:
+        yield from _paths(child)
+    # A user's own loader says what it reads by having one of the same attributes.
+    held = getattr(source_of(node), "__dict__", {}) if kind_of(node) == "GeneratorDataset" else vars(node)
+    for name in _PATH_ATTRIBUTES:
+        given = held.get(name)
+        for path in given if isinstance(given, (list, tuple)) else [given]:
+            if isinstance(path, (str, os.PathLike)) and os.path.exists(path):
+                yield os.fsdecode(path)
+                if kind_of(node) == "MindDataset" and not isinstance(given, list):
+                    yield from _other_shards(os.fsdecode(path))
+
+
+def _other_shards(path: str) -> list[str]:
+    """Given one MindRecord file, MindSpore reads all that were written with it. Its header names them."""
+    with contextlib.suppress(OSError, ValueError, KeyError), open(path, "rb") as file:
+        header = json.loads(file.read(min(int.from_bytes(file.read(8), "little"), _MAX_HEADER_BYTES)))
+        shards = (os.path.join(os.path.dirname(path), name) for name in header["shard_addresses"])
+        return [shard for shard in shards if os.path.exists(shard)]
+    return []

@@ -1,0 +1,64 @@
+"""A dataset whose sources are being hashed in the background."""
+
+from __future__ import annotations
+
+import functools
+from concurrent.futures import Future
+from dataclasses import replace
+
+from lineage.provenance.background import Lane
+from lineage.provenance.digests import data_digest
+from lineage.run import Dataset, Source
+from lineage.staging.origins import origin_of
+
+MAX_SOURCES = 64
+_NOT_READY = "the digest was not ready when the run was last recorded"
+_lane = Lane("lineage-data-digests")
+_under_way: dict[str, Future[str]] = {}
+
+
+class HashedDataset:
+    def __init__(self, dataset: Dataset) -> None:
+        sources = tuple(replace(each, url=origin_of(each.path), note=_NOT_READY) for each in dataset.sources)
+        self._dataset = replace(dataset, sources=sources)
+        self._digests = {each.path: _digest_soon(each.path) for each in sources}
+
+    @property
+    def unfinished(self) -> list[Future[str]]:
+        return [digest for digest in self._digests.values() if not digest.done()]
+
+    def current(self) -> Dataset:
+        if ready := {path: digest for path, digest in self._digests.items() if digest.done()}:
+            sources = tuple(_settled(each, ready.get(each.path)) for each in self._dataset.sources)
+            self._dataset = replace(self._dataset, sources=sources)
+            self._digests = {path: digest for path, digest in self._digests.items() if path not in ready}
+        return self._dataset
+
+    def set_size(self, size: int) -> None:
+        self._dataset = replace(self._dataset, size=size)
+
+    def keep_sources_of(self, earlier: HashedDataset) -> None:
+        """A training that goes on with other data has still learned from the earlier."""
+        paths = {each.path for each in self._dataset.sources}
+        kept = [each for each in earlier.current().sources if each.path not in paths]
+        self._dataset = replace(self._dataset, sources=(*self._dataset.sources, *kept[:MAX_SOURCES]))
+        self._digests = {**earlier._digests, **self._digests}
+
+
+def _digest_soon(path: str) -> Future[str]:
+    # Evaluating after each epoch must not queue one slow folder again and again.
+    for finished in [
+        each for each, digest in list(_under_way.items()) if digest.done() or not _lane.is_running
+    ]:
+        _under_way.pop(finished, None)
+    if path not in _under_way:
+        _under_way[path] = _lane.submit(functools.partial(data_digest, path, cached=True))
+    return _under_way[path]
+
+
+def _settled(source: Source, digest: Future[str] | None) -> Source:
+    if digest is None:
+        return source
+    if error := digest.exception():
+        return replace(source, note=f"it could not be hashed: {getattr(error, 'strerror', None) or error}")
+    return replace(source, digest=digest.result(), note=None)

@@ -1,0 +1,121 @@
+"""One run while it is recorded: what is known so far, and its two files."""
+
+from __future__ import annotations
+
+import concurrent.futures
+import os
+import socket
+import threading
+import time
+from collections.abc import Mapping
+from typing import Any
+
+from lineage.liveness import this_process
+from lineage.recording.checkpoints import CheckpointHistory, HashedCheckpoint
+from lineage.recording.curve_file import CurveFile
+from lineage.recording.datasets import HashedDataset
+from lineage.recording.evaluations import EvaluationHistory
+from lineage.recording.faults import Faults
+from lineage.run import Dataset, Run, Status, Training
+from lineage.staging.ranks import job_id
+from lineage.summary.names import curves_name
+from lineage.summary.run_file import RunFile, new_run_id
+from lineage.summary.typed_json import amended
+
+DIGEST_SECONDS = 5.0
+_FILES = "the run's files"
+
+
+class Draft:
+    """Whoever changes the histories holds `lock`, since another thread may be saving."""
+
+    def __init__(self, faults: Faults, stored: Run | None) -> None:
+        self.faults = faults
+        self.stored = stored
+        """The folder's latest training, which this run joins unless it trains."""
+        self.lock = threading.RLock()
+        self.run = Run(
+            id=new_run_id(),
+            status=Status.RUNNING,
+            started=time.time(),
+            host=socket.gethostname(),
+            job_id=job_id(),
+            process=this_process(),
+        )
+        self.training: Training | None = None
+        self.data = HashedDataset(Dataset())
+        self.parent: HashedCheckpoint | None = None
+        self.checkpoints = CheckpointHistory()
+        self.evaluations = EvaluationHistory()
+        self.is_changed = False
+        self.saved_at = -float("inf")
+        self._pid = os.getpid()
+        self._file = RunFile(faults.folder)
+        self._curves: CurveFile | None = None
+        self._is_patient = True
+
+    def update(self, **changes: Any) -> None:
+        self.run = amended(self.run, **changes)
+
+    def update_training(self, **changes: Any) -> None:
+        self.training = amended(self.training or Training(), **changes)
+
+    def current_training(self) -> Training | None:
+        if self.training is None:
+            return None
+        with self.lock:
+            checkpoints = self.checkpoints.current()
+            return amended(
+                self.training,
+                dataset=self.data.current(),
+                parent=self.parent and self.parent.current(),
+                checkpoints=checkpoints,
+                checkpoints_dropped=self.checkpoints.dropped,
+                model_path=checkpoints[-1].path if checkpoints else None,
+                model_size=checkpoints[-1].size if checkpoints else None,
+            )
+
+    def save(self, *, may_raise: bool = True) -> None:
+        if not self._may_write():
+            return
+        with self.lock, self.faults.guard(_FILES, may_raise=may_raise):
+            self.is_changed, self.saved_at = False, time.monotonic()
+            run = amended(
+                self.run,
+                updated=time.time(),
+                training=self.current_training(),
+                evaluations=self.evaluations.current(),
+                evaluations_dropped=self.evaluations.dropped,
+            )
+            self._file.write(run, joins=self.stored.id if self.stored and not self.training else None)
+            self._file.move_last(run)
+
+    def plot(self, step: int, values: Mapping[str, object]) -> None:
+        if self.training and self._may_write():
+            with self.faults.guard(_FILES):
+                name = curves_name(self.run.started or 0, self.run.id or "", self.run.host)
+                self._curves = self._curves or CurveFile(self.faults.folder / name)
+                self._curves.add(step, values)
+
+    def _may_write(self) -> bool:
+        # Until it is clear that this is no new training, its values must not land on the stored one.
+        is_undecided = self.stored and not (self.training or self.evaluations)
+        return self._pid == os.getpid() and not (is_undecided and self.run.status is not Status.COMPLETED)
+
+    def unfinished_digests(self, *, of_data: bool = True) -> list[concurrent.futures.Future[str]]:
+        with self.lock:
+            digests = self.checkpoints.unfinished
+            if self.parent and self.parent.digest and not self.parent.digest.done():
+                digests.append(self.parent.digest)
+            return digests + self.data.unfinished + self.evaluations.unfinished if of_data else digests
+
+    def save_when_hashed(
+        self, seconds: float = DIGEST_SECONDS, *, may_raise: bool = True, of_data: bool = True
+    ) -> None:
+        """Saves at once, and again after waiting. Data that once took too long is not awaited again."""
+        digests = self.unfinished_digests(of_data=of_data and self._is_patient)
+        self.save(may_raise=may_raise)
+        if digests and self._pid == os.getpid():
+            if concurrent.futures.wait(digests, seconds).not_done:
+                self._is_patient = False
+            self.save(may_raise=may_raise)

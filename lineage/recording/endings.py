@@ -1,0 +1,33 @@
+"""What the way that a block of code was left says about the run."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+from lineage.redaction import redact
+from lineage.run import Failure, Status
+from lineage.values import plain
+
+_MAX_MESSAGE = 4000
+
+
+def status_after(error: BaseException | None, otherwise: Status | None) -> Status:
+    """`otherwise` is the outcome that was already known, if any."""
+    if error is None:
+        return otherwise or Status.COMPLETED
+    if isinstance(error, KeyboardInterrupt):
+        return Status.INTERRUPTED
+    if isinstance(error, GeneratorExit) or (isinstance(error, SystemExit) and error.code in (None, 0)):
+        return otherwise or Status.STOPPED
+    return Status.FAILED
+
+
+def failure_of(error: BaseException, rank: int | None, secrets: Collection[str]) -> Failure:
+    try:
+        message = str(error)
+    except Exception:  # noqa: BLE001 - a user's __str__, while their exception is on its way
+        message = ""
+    message = redact(plain(message), secrets).strip()
+    if len(message) > _MAX_MESSAGE:  # MindSpore names the cause at either end of a long stack.
+        message = f"{message[: _MAX_MESSAGE // 2]} ... {message[-_MAX_MESSAGE // 2 :]}"
+    return Failure(type(error).__name__, message, rank)

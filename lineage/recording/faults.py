@@ -1,0 +1,50 @@
+"""The border around recording: a fault inside it costs a part of the record, and never the training."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import TypeVar
+
+from lineage.errors import LineageError
+from lineage.redaction import redact
+
+_T = TypeVar("_T")
+_logger = logging.getLogger("lineage")
+
+
+class Faults:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.strict = False
+        self._said: set[str] = set()
+
+    @contextlib.contextmanager
+    def guard(self, part: str, *, may_raise: bool = True) -> Iterator[None]:
+        """`may_raise` is False where raising would hide the user's own exception, or reach nobody."""
+        try:
+            yield
+        except _RaisedFaultError:
+            if may_raise:
+                raise
+        except Exception as error:
+            message = f"cannot record {part} ({type(error).__name__}: {redact(str(error))})"
+            if self.strict and may_raise:
+                raise _RaisedFaultError(f"{self.folder}: {message}") from error
+            self.warn_once(part, f"{message}; the training goes on")
+
+    def attempt(self, part: str, find: Callable[[], _T]) -> _T | None:
+        with self.guard(part):
+            return find()
+        return None
+
+    def warn_once(self, topic: str, message: str) -> None:
+        if topic not in self._said:
+            self._said.add(topic)
+            _logger.warning("%s: %s", self.folder, message)
+
+
+class _RaisedFaultError(LineageError):
+    """Passes through the guards further out unchanged."""
