@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
+from lineage import LineageError
 from lineage.staging import Job, stage_job
 from trainer.examples import Data
 from trainer.networks import load_data
@@ -22,7 +24,10 @@ class Inputs:
 def stage(settings: Settings) -> Job:
     # Not one flag with two names: a platform adds its --data_url after the user's --dataset_path.
     flags = {**vars(settings), "data_url": settings.dataset_path or settings.data_url}
-    return stage_job(flags, default_output="runs")
+    job = stage_job(flags, default_output="runs")
+    if not os.access(job.output, os.W_OK | os.X_OK):
+        raise LineageError(f"{job.output} is not writable: choose another --train_url")
+    return job
 
 
 def read_inputs(settings: Settings, job: Job, devices: int) -> Inputs:

@@ -7,8 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from lineage import LineageError
-from trainer.console import warn
+from trainer.console import silenced, warn
 from trainer.examples import contents, file_names, folders, shown
+
+_OPTIMIZER_STATE = ("moment", "accum.", "stat.", "adam_", "vhat.")
 
 
 def find_checkpoint(pretrained: Sequence[Path], datasets: Sequence[Path], data: Path) -> Path | None:
@@ -37,7 +39,8 @@ def load_weights(network: Any, path: Path) -> None:
     import mindspore
 
     try:
-        stored = mindspore.load_checkpoint(str(path))
+        with silenced():
+            stored = mindspore.load_checkpoint(str(path))
     except (RuntimeError, TypeError, ValueError) as error:
         raise LineageError(f"{shown(path)} is cut off or no checkpoint: name a whole .ckpt file") from error
     shapes = {parameter.name: parameter.shape for parameter in network.get_parameters()}
@@ -64,6 +67,3 @@ def _wrapper_prefix(stored: Mapping[str, Any], names: Sequence[str]) -> str:
     prefixes = [key.removesuffix(names[0]) for key in stored if f".{key}".endswith(f".{names[0]}")]
     # An optimizer's state repeats the names, behind a prefix of its own.
     return min((each for each in prefixes if not each.startswith(_OPTIMIZER_STATE)), key=len, default="")
-
-
-_OPTIMIZER_STATE = ("moment", "accum.", "stat.", "adam_", "vhat.")
