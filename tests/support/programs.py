@@ -16,7 +16,7 @@ def unavailable(reason):
     """Skip on a user's machine, and fail in CI, which must have installed everything."""
     if os.environ.get("CI"):
         pytest.fail(reason)
-    pytest.skip(reason)
+    pytest.skip(reason, allow_module_level=True)
 
 
 def require_program(*names):
