@@ -41,6 +41,21 @@ for folder, condition in json.load(sys.stdin):
 print()
 print(json.dumps(answers))
 """
+_LOAD = """
+import contextlib, json, sys
+from mindinsight.datavisual.data_transform.data_manager import DataManager
+from mindinsight.lineagemgr.cache_item_updater import LineageCacheItemUpdater
+from mindinsight.lineagemgr.model import filter_summary_lineage
+answers = []
+for folder in json.load(sys.stdin):
+    manager = DataManager(folder)
+    manager.register_brief_cache_item_updater(LineageCacheItemUpdater())
+    with contextlib.suppress(Exception):
+        manager.get_brief_cache().update_cache()
+    answers.append([row["summary_dir"] for row in filter_summary_lineage(manager)["object"]])
+print()
+print(json.dumps(answers))
+"""
 
 
 @functools.cache
@@ -56,10 +71,19 @@ def python():
 
 def filter_each(folders, condition=None):
     """One answer for each base folder. Where MindInsight raised, it is `{"error": ...}`."""
+    return _run(_FILTER, [(os.path.abspath(folder), condition) for folder in folders])
+
+
+def loaded_in_each(folders):
+    """For each base folder, the rows that a server would have, from its own loader but with no server."""
+    return _run(_LOAD, [os.path.abspath(folder) for folder in folders])
+
+
+def _run(script, argument):
     with tempfile.TemporaryDirectory() as workspace:
         done = subprocess.run(
-            [python(), "-c", _FILTER],
-            input=json.dumps([(os.path.abspath(folder), condition) for folder in folders]),
+            [python(), "-c", script],
+            input=json.dumps(argument),
             capture_output=True,
             text=True,
             cwd=workspace,
