@@ -24,7 +24,8 @@ _NAMES_SHOWN = 5
 class Examples:
     """A source for `GeneratorDataset`. MindSpore's own sources read neither gzip nor labels in file names."""
 
-    folder: Path
+    dataset_dir: Path
+    """The lineage callbacks look for this name."""
     images: NDArray[Any]
     """Rows, height, width, and one channel of bytes."""
     labels: NDArray[Any]

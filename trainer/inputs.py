@@ -34,4 +34,4 @@ def read_inputs(settings: Settings, job: Job, devices: int) -> Inputs:
     datasets = list(job.datasets.values())
     data = load_data(settings.network, datasets)
     check_batch(settings.batch_size, len(data.train), devices)
-    return Inputs(data, find_checkpoint(list(job.pretrained.values()), datasets, data.train.folder))
+    return Inputs(data, find_checkpoint(list(job.pretrained.values()), datasets, data.train.dataset_dir))

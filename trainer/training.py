@@ -49,7 +49,7 @@ class Training:
         where = plan.device if plan.devices == 1 else f"{plan.devices} {plan.device} devices"
         sinking = "with" if plan.sink_mode else "without"
         console.say(f"Training {type(self._network).__name__} on {where}, {sinking} data sinking")
-        console.say(f"Data: {len(rows)} rows in {shown(rows.folder)}")
+        console.say(f"Data: {len(rows)} rows in {shown(rows.dataset_dir)}")
         if self._inputs.checkpoint:
             console.say(f"Starting from {shown(self._inputs.checkpoint)}")
 
@@ -65,7 +65,7 @@ class Training:
         )
         callbacks = [
             ModelCheckpoint(self._settings.network, str(folder / f"ckpt_{self._rank.rank}"), saving),
-            TrainLineage(folder, parent=self._inputs.checkpoint, data_path=rows.folder),
+            TrainLineage(folder, parent=self._inputs.checkpoint),
             *last_callbacks,
         ]
         # A GPU sinks too, but `build` refuses it.
@@ -79,7 +79,7 @@ class Training:
         # Every row counts once: shards would be padded, and sinking cannot take a short last batch.
         rows = self._inputs.data.test
         batches = self._pipeline(rows, shuffle=False).batch(self._settings.batch_size)
-        return model.eval(batches, [EvalLineage(folder, data_path=rows.folder)], dataset_sink_mode=False)
+        return model.eval(batches, [EvalLineage(folder)], dataset_sink_mode=False)
 
     def _pipeline(self, rows: Examples, **sampling: int) -> Any:
         source = mindspore.dataset.GeneratorDataset(rows, ["image", "label"], **sampling)

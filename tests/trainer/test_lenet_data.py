@@ -20,7 +20,7 @@ def test_every_layout_gives_the_same_rows(tmp_path, flat, packed):
     assert (len(data.train), len(data.test)) == (12, 3)
     assert isinstance(label, np.ndarray)
     assert (label, image.shape, image[6].min(), image[7].max()) == (1, (28, 28, 1), 255, 0)
-    assert data.test.folder == (tmp_path if flat else tmp_path / "test")
+    assert data.test.dataset_dir == (tmp_path if flat else tmp_path / "test")
 
 
 def test_files_as_browsers_and_unpackers_leave_them_are_read(tmp_path):
@@ -38,7 +38,7 @@ def test_data_is_found_below_the_folders_that_an_archive_adds_in_any_dataset(tmp
     (tmp_path / "notes").mkdir()
     write_mnist(tmp_path / "zip" / "__MACOSX", train=1)
     write_mnist(tmp_path / "zip" / "MNIST" / "raw", flat=True)
-    assert load([tmp_path / "notes", tmp_path / "zip"]).train.folder == tmp_path / "zip/MNIST/raw"
+    assert load([tmp_path / "notes", tmp_path / "zip"]).train.dataset_dir == tmp_path / "zip/MNIST/raw"
 
 
 def test_of_two_datasets_the_first_is_used_and_the_other_is_named(tmp_path, caplog):

@@ -29,7 +29,7 @@ def note(kind, value):
         print(value, file=file)
 
 def read(self, index, real=Examples.__getitem__):
-    note(self.folder.name, index)
+    note(self.dataset_dir.name, index)
     return real(self, index)
 
 def request(self, operation, details, real=Endpoint.make_request):

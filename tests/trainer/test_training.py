@@ -140,7 +140,7 @@ def watch(owner, name, instead):
 watch(mindspore, "set_context", lambda real, **options: real(mode=mindspore.GRAPH_MODE))
 watch(Model, "build", lambda real, *arguments, **options: None)
 watch(Model, "train", lambda real, *arguments, **options: real(*arguments))
-watch(Model, "__init__", lambda real, *arguments, **options: real(*arguments, **{**options, "amp_level": "O0"}))
+watch(Model, "__init__", lambda real, *arguments, amp_level, **options: real(*arguments, **options))
 watch(mindspore.amp, "auto_mixed_precision", lambda real, network, amp_level: network)
 main(standalone_mode=False)
 print(json.dumps(calls))

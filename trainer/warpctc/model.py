@@ -41,10 +41,11 @@ class CTCLoss(nn.LossBase):  # type: ignore[misc]
     def __init__(self) -> None:
         super().__init__()
         self.ctc = nn.CTCLoss(blank=BLANK, reduction="none")
+        self.blank = mindspore.Tensor(BLANK, mindspore.int32)
 
     def construct(self, scores: Any, labels: Any) -> Any:
         strips = ops.fill(mindspore.int32, (scores.shape[1],), scores.shape[0])
-        digits = (labels != BLANK).astype(mindspore.float32).sum(1).astype(mindspore.int32)
+        digits = (labels != self.blank).astype(mindspore.float32).sum(1).astype(mindspore.int32)
         return self.ctc(ops.log_softmax(scores.astype(mindspore.float32), -1), labels, strips, digits).mean()
 
 
