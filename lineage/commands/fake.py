@@ -5,11 +5,14 @@ from __future__ import annotations
 import contextlib
 import os
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from lineage.commands.terminal import inert, progress, warn
+
+if TYPE_CHECKING:
+    from lineage.synthetic.plan import Plan
 
 _RUNS_PER_WORKER = 500
 _WORKERS_THAT_HELP = 4  # One process does all the writing, and keeps up with no more.
@@ -61,16 +64,20 @@ def command(
 
     Nothing is ever overwritten or deleted.
     """
+    from lineage.synthetic.plan import MisuseError, make_plan
+
+    try:
+        _write(folder, make_plan(random=not no_random, **options), workers, interval if live else None)
+    except MisuseError as error:
+        raise click.UsageError(inert(str(error))) from None
+
+
+def _write(folder: str, plan: Plan, workers: int | None, live_interval: float | None) -> None:
     from lineage.synthetic.generation import write_generation
     from lineage.synthetic.live import write_live
-    from lineage.synthetic.plan import make_plan
 
-    plan = make_plan(random=not no_random, **options)
     count = len(plan.numbers)
     workers = workers or max(1, min(count // _RUNS_PER_WORKER, os.cpu_count() or 1, _WORKERS_THAT_HELP))
-    if plan.scenario.breaks_mindinsight:
-        warn(f"these runs break MindInsight on purpose, also for the other runs in {folder}")
-
     with contextlib.ExitStack() as bar:
         advance = bar.enter_context(progress("Writing runs", count))
 
@@ -81,7 +88,9 @@ def command(
             if live_names:
                 click.echo(inert(f"Live until Ctrl-C: {', '.join(live_names)}"))
 
-        if live:
-            write_live(Path(folder), plan, workers, interval, advance, announce)
+        if live_interval:
+            write_live(folder, plan, workers, live_interval, advance, announce)
         else:
-            announce(write_generation(Path(folder), plan, workers, advance), [])
+            announce(write_generation(folder, plan, workers, advance), [])
+    if plan.scenario.breaks_mindinsight:
+        warn(f"these runs break MindInsight on purpose, also for any other runs in {folder}")

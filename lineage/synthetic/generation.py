@@ -12,15 +12,17 @@ from typing import Any
 from lineage.disk import StrPath
 from lineage.errors import LineageError
 from lineage.run import Run
+from lineage.summary.run_file import writable_folder
+from lineage.synthetic.curves import curves_file_name, encode_curves
 from lineage.synthetic.documents import Entry
-from lineage.synthetic.fake import File
-from lineage.synthetic.folders import cannot_write, explained, files_of, name_taken, prepare, write_folder
+from lineage.synthetic.fake import Fake, File, lineage_file
+from lineage.synthetic.folders import explained, name_taken, require_free_names, write_folder
 from lineage.synthetic.manifest import Line, Manifest, line_for
 from lineage.synthetic.plan import Plan, make_plan
 from lineage.synthetic.stopping import Stop, held_signals
 from lineage.synthetic.workers import mapped
 
-MAX_WORKERS = 64
+_MAX_WORKERS = 64
 _logger = logging.getLogger("lineage")
 
 
@@ -31,7 +33,7 @@ def generate(folder: StrPath, runs: int | None = None, *, workers: int = 1, **op
     and params, which is a dict or a JSON file. Without `runs`, the scenario makes each of its cases once.
     """
     plan = make_plan(runs, **options)
-    return write_generation(Path(folder), plan, Entry(workers, "workers").whole(1, MAX_WORKERS))
+    return write_generation(folder, plan, Entry(workers, "workers").whole(1, _MAX_WORKERS))
 
 
 def fake_runs(runs: int | None = None, **options: Any) -> Iterator[Run]:
@@ -41,36 +43,38 @@ def fake_runs(runs: int | None = None, **options: Any) -> Iterator[Run]:
 
 
 def write_generation(
-    folder: Path, plan: Plan, workers: int, advance: Callable[[int], None] = lambda count: None
+    folder: StrPath, plan: Plan, workers: int, advance: Callable[[int], None] = lambda count: None
 ) -> Path:
-    with held_signals() as stop, open_manifest(folder, plan) as manifest:
-        write_runs(folder, plan, manifest.add, stop, workers, advance)
-        path = manifest.publish()
-    if manifest.count < len(plan.numbers):
-        _logger.warning(
-            "stopped after %d whole runs of seed %d, listed in %s", manifest.count, plan.seed, path
-        )
-    stop.pass_on()
-    return path
+    base = writable_folder(folder)
+    with held_signals() as stop, open_manifest(base, plan) as manifest:
+        write_runs(base, plan, manifest.add, stop, workers, advance)
+        return manifest.publish()
 
 
 @contextlib.contextmanager
 def open_manifest(folder: Path, plan: Plan) -> Iterator[Manifest]:
-    """If the generation fails, the runs that it did write still get their manifest, where there is room."""
-    prepare(folder, plan)
-    with explained(folder), contextlib.closing(Manifest(folder, plan)) as manifest:
+    """If the generation ends early, the user is told what it has left."""
+    with explained(folder):
+        require_free_names(folder, plan)
+        manifest = Manifest(folder, plan)
+    with contextlib.closing(manifest):
         try:
-            yield manifest
-        except (LineageError, OSError) as error:
-            message = cannot_write(folder, error) if isinstance(error, OSError) else str(error)
-            if manifest.count:
-                try:
-                    message += f" ({manifest.count} whole runs are kept, listed in {manifest.publish()})"
-                except OSError:
-                    message += (
-                        f" ({manifest.count} whole runs of seed {plan.seed} are kept, with no manifest)"
-                    )
-            raise LineageError(message) from error
+            with explained(folder):
+                yield manifest
+        except LineageError as error:
+            if not manifest.count:
+                raise
+            raise LineageError(f"{error} ({_what_is_left(manifest, plan)})") from error
+        if manifest.count < len(plan.numbers):
+            _logger.warning("stopped early: %s", _what_is_left(manifest, plan))
+
+
+def _what_is_left(manifest: Manifest, plan: Plan) -> str:
+    try:
+        listed = f"listed in {manifest.path or manifest.publish()}"
+    except OSError:
+        listed = "with no room for their manifest"
+    return f"{manifest.count} whole runs of seed {plan.seed} are kept, {listed}"
 
 
 def write_runs(
@@ -88,7 +92,7 @@ def write_runs(
                 try:
                     write_folder(f"{folder}/{line.name}", files)
                 except FileExistsError:
-                    raise LineageError(name_taken(folder, plan, line.name)) from None
+                    raise name_taken(folder, plan, line.name) from None
                 written(line)
             advance(len(encoded))
             if stop.requested:
@@ -96,4 +100,15 @@ def write_runs(
 
 
 def _encode_round(plan: Plan, numbers: range) -> list[tuple[Line, list[File]]]:
-    return [(line_for(fake, plan), files_of(fake, curves=plan.curves)) for fake in plan.fakes(numbers)]
+    fakes = list(plan.fakes(numbers))
+    # One kind of work at a time keeps its code in the processor's cache.
+    return list(zip([line_for(fake, plan) for fake in fakes], [_files(fake, plan) for fake in fakes]))
+
+
+def _files(fake: Fake, plan: Plan) -> list[File]:
+    """The lineage file comes last, for it is what makes a folder a run."""
+    lineage = lineage_file(fake.run)
+    files = [fake.spoil(lineage) if fake.spoil else lineage]
+    if plan.curves and (content := encode_curves(fake.run)):
+        files.insert(0, File(curves_file_name(fake.run), content))
+    return files

@@ -2,23 +2,24 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from lineage.errors import LineageError
+from lineage.disk import StrPath
 from lineage.liveness import this_process
 from lineage.run import Status, Training
 from lineage.summary.curves import encode_point
-from lineage.summary.run_file import RunFile
+from lineage.summary.run_file import RunFile, writable_folder
 from lineage.synthetic.curves import curves_file_name, loss_on_the_way
 from lineage.synthetic.dice import Dice
 from lineage.synthetic.fake import Fake, Slot
-from lineage.synthetic.folders import name_taken, write_folder
+from lineage.synthetic.folders import name_taken, new_folder
 from lineage.synthetic.generation import open_manifest, write_runs
 from lineage.synthetic.manifest import line_for
-from lineage.synthetic.plan import Plan
+from lineage.synthetic.plan import MisuseError, Plan
 from lineage.synthetic.simulation import simulate
 from lineage.synthetic.stopping import Stop, held_signals
 
@@ -38,10 +39,10 @@ class _LiveRun:
 
     def start(self) -> None:
         try:
-            write_folder(str(self._folder), [])
+            with new_folder(self._folder):
+                self._write(self.fake)
         except FileExistsError:
-            raise LineageError(name_taken(self._folder.parent, self._plan, self._folder.name)) from None
-        self._write(self.fake)
+            raise name_taken(self._folder.parent, self._plan, self._folder.name) from None
 
     def advance(self, epoch: int) -> None:
         self._write(self._after(epoch))
@@ -78,23 +79,29 @@ class _LiveRun:
 
 
 def write_live(
-    folder: Path,
+    folder: StrPath,
     plan: Plan,
     workers: int,
     interval: float,
     advance: Callable[[int], None],
     ready: Callable[[Path, list[str]], None],
-) -> Path:
+) -> None:
     """The last runs gain an epoch every `interval` seconds, until a signal marks them as interrupted.
 
     `ready` gets the manifest and the live runs' names. The manifest is brought up to date at the end.
     """
     if plan.scenario_name != "sweep" or not plan.random or "train" not in plan.modes:
-        raise LineageError("--live needs the random trainings of a sweep; leave out what turns them off")
-    with held_signals() as stop, open_manifest(folder, plan) as manifest:
-        finished = replace(plan, numbers=plan.numbers[:-_LIVE_RUNS])
-        write_runs(folder, finished, manifest.add, stop, workers, advance)
-        runs = [] if stop.requested else [_LiveRun(folder, plan, each) for each in plan.numbers[-_LIVE_RUNS:]]
+        raise MisuseError("--live needs a sweep's trainings; leave out --scenario, --no-random and --mode")
+    if math.isnan(interval):
+        raise MisuseError("--interval is not a number; give it in seconds")
+    base = writable_folder(folder)
+    with held_signals() as stop, open_manifest(base, plan) as manifest:
+        write_runs(
+            base, replace(plan, numbers=plan.numbers[:-_LIVE_RUNS]), manifest.add, stop, workers, advance
+        )
+        if stop.requested:
+            return
+        runs = [_LiveRun(base, plan, number) for number in plan.numbers[-_LIVE_RUNS:]]
         for run in runs:
             run.start()
         ready(manifest.publish(line_for(run.fake, plan) for run in runs), [run.fake.run.name for run in runs])
@@ -105,7 +112,8 @@ def write_live(
                 run.advance(epoch)
         for run in runs:
             run.interrupt()
-        return manifest.publish(line_for(run.fake, plan) for run in runs)
+        manifest.publish(line_for(run.fake, plan) for run in runs)
+        stop.consume()
 
 
 def _waited(seconds: float, stop: Stop) -> bool:

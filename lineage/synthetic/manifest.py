@@ -63,7 +63,7 @@ def line_for(fake: Fake, plan: Plan) -> Line:
         **fake.answers,
     }
     name, sign = _target(plan)
-    value = metrics.get(name)
+    value = metrics.get(name, math.nan)
     score = sign * value if type(value) in (int, float) and math.isfinite(value) else None
     return Line(run.name, _strict_json(entry), score)
 
@@ -89,44 +89,49 @@ class Manifest:
     def __init__(self, folder: Path, plan: Plan) -> None:
         self._folder, self._plan = folder, plan
         self._lines = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115 - `close` is ours to call.
+        self._size = self._added = 0
         self._best: Line | None = None
-        self._path: Path | None = None
         self.count = 0
+        self.path: Path | None = None
+        """None until it is published."""
 
     def close(self) -> None:
         with contextlib.suppress(OSError):  # It flushes, which fails again on a full disk.
             self._lines.close()
 
     def add(self, line: Line) -> None:
-        self.count += 1
-        self._lines.write(b"%b\n%b" % (b"," if self.count > 1 else b"", line.text))
+        self._size += self._lines.write(b"%b\n%b" % (b"," if self._added else b"", line.text))
+        self.count = self._added = self._added + 1
         if line.score is not None and (self._best is None or line.score > (self._best.score or 0)):
             self._best = line
 
     def publish(self, live: Iterable[Line] = ()) -> Path:
         """Write the manifest, or bring it up to date. `live` are the runs that still change."""
         texts = [line.text for line in live]
-        self._path = self._path or self._free_path()
+        self.count = self._added + len(texts)
+        path = self.path or self._free_path()
         temporary = self._folder / f".lineage-{os.urandom(6).hex()}.tmp"
+        self._lines.truncate(self._size)  # A full disk may have torn the last line.
+        self._lines.seek(0)
         try:
             with open(temporary, "xb") as file:
-                file.write(_strict_json(self._header(self.count + len(texts)))[:-1] + b', "runs": [')
-                self._lines.seek(0)
+                file.write(_strict_json(self._header())[:-1] + b', "runs": [')
                 shutil.copyfileobj(self._lines, file)
-                file.write((b",\n" if texts and self.count else b"") + b",\n".join(texts) + b"\n]}\n")
-            os.replace(temporary, self._path)
+                file.write((b",\n" if texts and self._added else b"") + b",\n".join(texts) + b"\n]}\n")
+            os.replace(temporary, path)
         finally:
             temporary.unlink(missing_ok=True)
-        return self._path
+        self.path = path
+        return path
 
-    def _header(self, count: int) -> dict[str, Any]:
+    def _header(self) -> dict[str, Any]:
         plan = self._plan
         metric, sign = _target(plan)
         return {
             "format": _FORMAT,
             "scenario": plan.scenario_name,
             "seed": plan.seed,
-            "complete": count == len(plan.numbers),
+            "complete": self.count == len(plan.numbers),
             "breaks_mindinsight": plan.scenario.breaks_mindinsight,
             "metric": metric,
             "goal": "max" if sign > 0 else "min",

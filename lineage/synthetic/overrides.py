@@ -44,10 +44,10 @@ class Override:
 
 
 def overridden(run: Run, overrides: Mapping[str, Override]) -> Run:
-    """The user's values for training take the place of the generated ones. Those for evaluation are added."""
+    """User values are added to those of the run."""
     if train := overrides.get("train"):
-        user = run.user if train.user is None else train.user
-        run = replace(run, training=train.training(run.training or Training()), user=user)
+        training = train.training(run.training or Training())
+        run = replace(run, training=training, user={**run.user, **(train.user or {})})
     if evaluated := overrides.get("eval"):
         evaluation = evaluated.evaluation(run.evaluation or Evaluation(time=run.updated))
         run = replace(run, evaluations=(evaluation,), user={**run.user, **(evaluated.user or {})})

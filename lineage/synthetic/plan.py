@@ -13,7 +13,7 @@ from typing import Any
 from lineage.disk import StrPath
 from lineage.errors import LineageError
 from lineage.run import Evaluation, Run
-from lineage.synthetic.documents import Entry
+from lineage.synthetic.documents import Entry, not_among
 from lineage.synthetic.fake import Fake, Slot
 from lineage.synthetic.fixed import fixed_run
 from lineage.synthetic.overrides import MODES, Override, overridden, read_params
@@ -23,6 +23,10 @@ from lineage.synthetic.scenarios import SCENARIOS, Scenario
 _MAX_NUMBER = 10**15
 _MAX_NAME_BYTES = 200
 _logger = logging.getLogger("lineage")
+
+
+class MisuseError(LineageError):
+    """The options contradict each other, or name nothing. The command line exits with 2."""
 
 
 @dataclass(frozen=True)
@@ -80,8 +84,10 @@ class Plan:
         if "train" not in self.modes and fake.run.training:
             fake = Fake(_without_training(fake.run))
         if given := self.overrides.get(fake.run.name):
-            run = overridden(fake.run, {mode: given[mode] for mode in self.modes if mode in given})
-            fake = replace(fake, run=run)
+            given = {mode: given[mode] for mode in self.modes if mode in given}
+            replaces_user_values = self.random and "train" in given and given["train"].user is not None
+            run = replace(fake.run, user={}) if replaces_user_values else fake.run
+            fake = replace(fake, run=overridden(run, given))
         return fake
 
     def fixed(self, slot: Slot) -> Fake:
@@ -108,12 +114,16 @@ def make_plan(
     params: Mapping[str, Any] | StrPath | None = None,
     curves: bool = False,
 ) -> Plan:
-    chosen = SCENARIOS[Entry(scenario, "scenario").text(SCENARIOS)]
+    if scenario not in SCENARIOS:
+        raise MisuseError(f"there is no scenario {scenario!r}; {not_among(scenario, SCENARIOS)}")
+    chosen = SCENARIOS[scenario]
     Entry(mode, "mode").text((*MODES, "both"))
     if scenario != "sweep" and (mode != "both" or not random):
-        raise LineageError(f"{scenario} decides what each run holds; leave out --mode and --no-random")
+        raise MisuseError(f"{scenario} decides what each run holds; leave out --mode and --no-random")
+    if chosen.breaks_mindinsight and (recipe is not None or params is not None):
+        raise MisuseError(f"{scenario} needs its own values to spoil; leave out --recipe and --params")
     if recipe is not None and not random:
-        raise LineageError("a recipe describes random runs; leave out either --recipe or --no-random")
+        raise MisuseError("a recipe describes random runs; leave out either --recipe or --no-random")
     count = chosen.round_size if runs is None else Entry(runs, "the number of runs").whole(0, _MAX_NUMBER)
     start = Entry(start_id, "the start id").whole(0, _MAX_NUMBER)
     if not isinstance(prefix, str):
@@ -122,7 +132,7 @@ def make_plan(
         scenario_name=scenario,
         recipe=default_recipe() if recipe is None else read_recipe(recipe),
         seed=chosen_seed(seed),
-        prefix=folder_name(f"{prefix}0")[:-1],
+        prefix=_checked_name(prefix.removeprefix("./")),
         numbers=range(start, start + count),
         modes=MODES if mode == "both" else (mode,),
         random=random,
@@ -141,8 +151,14 @@ def chosen_seed(seed: int | None) -> int:
 def folder_name(given: str) -> str:
     """MindInsight spells a run `./name`, so that is accepted too."""
     name = given.removeprefix("./").removesuffix("/")
-    if name in ("", ".", "..") or "/" in name or os.sep in name or not name.isprintable():
-        raise LineageError(f"{given!r} cannot name a run; use printable text without a slash")
+    if name in ("", ".", ".."):
+        raise LineageError(f"{given!r} cannot name a run; give it a folder of its own")
+    return _checked_name(name)
+
+
+def _checked_name(name: str) -> str:
+    if "/" in name or os.sep in name or not name.isprintable():
+        raise LineageError(f"{name!r} cannot name a run; use printable text without a slash")
     if len(name.encode()) > _MAX_NAME_BYTES:
         raise LineageError(f"the name {name[:20]}... is over {_MAX_NAME_BYTES} bytes long; shorten it")
     return name

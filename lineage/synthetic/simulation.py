@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -64,8 +65,8 @@ def simulate(
 
 def blank_run(slot: Slot, dice: Dice) -> Run:
     """A run's name, id, time and machine."""
-    offset = slot.number % _RUNS_BEFORE_TIME_REPEATS * _SECONDS_APART
-    started = float(_first_second(slot.seed) + offset + int(60 * dice.fraction()))
+    offset = math.fmod(slot.number - 1, _RUNS_BEFORE_TIME_REPEATS) * _SECONDS_APART
+    started = _first_second(slot.seed) + offset + int(60 * dice.fraction())
     host, environment = dice.pick(MACHINES)
     run_id = digest(slot.key)[-12:]
     return amended(_RUN, name=slot.name, id=run_id, started=started, host=host, environment=environment)

@@ -15,14 +15,14 @@ class Stop:
     def requested(self) -> bool:
         return self.signal_number is not None
 
-    def pass_on(self) -> None:
-        """Let the signal do what it would have done. For use after `held_signals` has ended."""
-        if self.signal_number is not None:
-            signal.raise_signal(self.signal_number)
+    def consume(self) -> None:
+        """The signal was the expected way to end, and has done its job."""
+        self.signal_number = None
 
 
 @contextlib.contextmanager
 def held_signals() -> Iterator[Stop]:
+    """A signal waits for the end of the block, and then does what it would have done."""
     stop = Stop()
     with contextlib.ExitStack() as restore:
         if threading.current_thread() is threading.main_thread():
@@ -31,3 +31,5 @@ def held_signals() -> Iterator[Stop]:
                     previous = signal.signal(number, lambda got, frame: setattr(stop, "signal_number", got))
                     restore.callback(signal.signal, number, previous)
         yield stop
+    if stop.signal_number is not None:
+        signal.raise_signal(stop.signal_number)

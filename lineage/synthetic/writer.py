@@ -13,10 +13,11 @@ from lineage.errors import LineageError
 from lineage.run import Run
 from lineage.summary.encode import encode_run
 from lineage.summary.reader import read_folder
+from lineage.summary.run_file import writable_folder
 from lineage.synthetic.dice import Dice
 from lineage.synthetic.documents import Entry
 from lineage.synthetic.fake import Slot, lineage_file
-from lineage.synthetic.folders import explained, prepare, write_folder
+from lineage.synthetic.folders import explained, require_free_names, write_folder
 from lineage.synthetic.generation import write_runs
 from lineage.synthetic.outcome import evaluate
 from lineage.synthetic.overrides import MODES, Override, overridden, read_override
@@ -46,8 +47,8 @@ class LineageWriter:
         if not modes:
             raise entry.wrong("a list out of 'train' and 'eval'")
         self._mode = modes.pop() if len(modes) == 1 else "both"
-        self._base = Path(base_dir).absolute()
         self.seed = chosen_seed(seed)
+        self._base = writable_folder(base_dir)
 
     def create_summaries(
         self,
@@ -67,10 +68,9 @@ class LineageWriter:
             random=random_mode,
             params=params,
         )
-        prepare(self._base, plan)
-        with held_signals() as stop, explained(self._base):
+        with held_signals() as stop, explained(writable_folder(self._base)):
+            require_free_names(self._base, plan)
             write_runs(self._base, plan, lambda line: None, stop)
-        stop.pass_on()
 
     def create_summary_for_one_train(
         self,
@@ -85,15 +85,14 @@ class LineageWriter:
         override = read_override(Entry(mode, "mode").text(MODES), args)
         half = self._half(name, mode, random_mode, override)
         folder = self._base / name
-        with explained(self._base):
-            self._base.mkdir(parents=True, exist_ok=True)
+        with held_signals(), explained(writable_folder(self._base)):
             try:
-                write_folder(str(folder), [lineage_file(half)])
+                write_folder(folder, [lineage_file(half)])
             except FileExistsError:
                 other = _other_half(folder, mode)
                 if mode == "eval" and random_mode:
                     half = overridden(self._evaluated(other, half), {mode: override})
-                replace_file(folder / other.files[0], encode_run(_joined(other, half)))
+                replace_file(folder / other.files[0], encode_run(_joined(other, half, override)))
 
     def _half(self, name: str, mode: str, random_mode: bool, override: Override) -> Run:
         plan = make_plan(0, seed=self.seed, mode=mode, random=random_mode)
@@ -123,10 +122,10 @@ def _other_half(folder: Path, mode: str) -> Run:
     return run
 
 
-def _joined(first: Run, second: Run) -> Run:
+def _joined(first: Run, second: Run, override: Override) -> Run:
     return replace(
         first,
         training=first.training or second.training,
         evaluations=first.evaluations or second.evaluations,
-        user={**first.user, **second.user},
+        user={**second.user, **first.user, **(override.user or {})},
     )

@@ -1,0 +1,38 @@
+"""Looking at what a generation has left."""
+
+import json
+
+from lineage import read_run
+
+
+def contents(folder, pattern="**/*"):
+    return {
+        str(path.relative_to(folder)): path.read_bytes() for path in folder.glob(pattern) if path.is_file()
+    }
+
+
+def manifest_in(folder):
+    def refuse(constant):
+        raise AssertionError(f"{constant} is not JSON")
+
+    (path,) = folder.glob("manifest-*.json")
+    return json.loads(path.read_bytes(), parse_constant=refuse)
+
+
+def whole_runs(folder):
+    """The names of the run folders, each checked to hold a whole run and nothing else."""
+    names = set()
+    for path in folder.iterdir():
+        if not path.name.startswith("manifest-"):
+            assert read_run(path).warnings == ()
+            assert all(file.name.startswith("events.") for file in path.iterdir())
+            names.add(path.name)
+    return names
+
+
+def by_case(manifest):
+    return {entry["case"]: entry for entry in manifest["runs"]}
+
+
+def as_in_a_manifest(value):
+    return json.loads(json.dumps(value), parse_constant=str)

@@ -1,0 +1,36 @@
+import json
+import re
+
+from lineage import read_run
+from lineage.synthetic import fake_runs
+from tests.support.programs import ROOT
+
+PAGE = (ROOT / "docs/fake-runs.md").read_text("utf-8")
+
+
+def blocks(language):
+    return re.findall(rf"```{language}\n(.*?)```", PAGE, re.DOTALL)
+
+
+def test_the_python_examples_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for block in blocks("python"):
+        exec(block, {})
+    assert read_run("old-style/baseline").metrics == {"acc": 0.9}
+
+
+def test_the_recipe_and_the_params_are_valid(tmp_path):
+    (tmp_path / "recipe.toml").write_text(*blocks("toml"))
+    (run,) = fake_runs(1, seed=1, recipe=tmp_path / "recipe.toml", params=json.loads(*blocks("json")))
+    assert (run.training.epoch, run.training.loss, run.user) == (30, 0.3, {"note": "baseline"})
+
+
+def test_the_page_names_every_key_of_a_manifest_and_the_size_of_every_scenario(lineage_runs):
+    for scenario in ("sweep", "awkward", "crashes", "family", "damaged"):
+        assert f"| `{scenario}` | {len(list(fake_runs(scenario=scenario)))} |" in PAGE
+    for scenario in ("family", "damaged"):
+        _, manifest = lineage_runs(2, scenario=scenario)
+        run = manifest["runs"][1]
+        assert [
+            key for key in (*manifest, *run, *(run["damage"] or run["inheritance"])) if f"`{key}`" not in PAGE
+        ] == []
