@@ -21,12 +21,13 @@ Progress = Callable[[str], None]
 """Gets one line at a time. Those that are only details are indented."""
 
 VERSION = "2.3.1"
-# Its own requirements have no upper bounds, and with newer releases of these it shows empty pages.
+# Its own requirements have no upper bounds, and with newer releases of these it shows empty pages or charts.
 _REQUIREMENTS = (
     f"mindinsight=={VERSION}",
     "marshmallow<4",
     "numpy<2; python_version < '3.12'",
     "pandas<2; python_version < '3.12'",
+    "pandas<3",
     "standard-imghdr; python_version >= '3.13'",
 )
 _RECEIPT = "installed.txt"

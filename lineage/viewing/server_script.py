@@ -21,7 +21,7 @@ def _end_with_the_launcher() -> None:
 
 
 def _restore_removed_names() -> None:
-    """The importance chart uses these, and the last releases that have them do not run on Python 3.12."""
+    """The importance chart uses these, and the last pandas that has them has no wheel for Python 3.12."""
     frame = import_module("pandas").DataFrame
     frame.iteritems = frame.items
     vars(import_module("numpy")).update(NINF=float("-inf"), PINF=float("inf"))

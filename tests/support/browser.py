@@ -97,19 +97,19 @@ def tab(browser):
 
 @dataclass(frozen=True)
 class Table:
-    """The first page of a MindInsight table. Each row maps a header to its cell's text."""
+    """The first page of a MindInsight table. Each row maps a header to its (last) cell's text."""
 
     headers: list
     rows: list
     total: int
 
 
-def open_model_lineage(page, url):
-    return _open_table(page, f"{url}/#/model-traceback", "#echart canvas")
+def open_model_lineage(page, url, page_size=10):
+    return _open_table(page, f"{url}/#/model-traceback", "#echart canvas", page_size)
 
 
-def open_dataset_lineage(page, url):
-    return _open_table(page, f"{url}/#/data-traceback", "#data-echart canvas")
+def open_dataset_lineage(page, url, page_size=10):
+    return _open_table(page, f"{url}/#/data-traceback", "#data-echart canvas", page_size)
 
 
 def open_data_graph(page, url, train_id):
@@ -119,10 +119,15 @@ def open_data_graph(page, url, train_id):
     return page.locator("#graph g.node text").all_text_contents()
 
 
-def _open_table(page, address, chart):
+def _open_table(page, address, chart, page_size):
     page.goto(address)
     for selector in (chart, _ROWS, ".el-pagination__total"):
         page.wait_for_selector(selector)
+    total = int(page.text_content(".el-pagination__total").split()[-1])
+    if page_size != 10:
+        page.click(".el-pagination__sizes input")
+        page.click(f".el-select-dropdown__item:has-text('{page_size}/page'):visible")
+        page.locator(_ROWS).nth(min(total, page_size) - 1).wait_for(state="attached")
     # Headers are grouped in two rows, so only a class ties a cell to its own.
     headers, rows = page.evaluate(
         """rows => {
@@ -134,5 +139,4 @@ def _open_table(page, address, chart):
         }""",
         _ROWS,
     )
-    total = int(page.text_content(".el-pagination__total").split()[-1])
     return Table([header for header in headers if header], [dict(row) for row in rows], total)

@@ -14,6 +14,7 @@ import contextlib
 import functools
 import json
 import os
+import signal
 import subprocess
 import tempfile
 import time
@@ -164,3 +165,23 @@ def serve(folder):
     """Enters once every run that is in the folder has been loaded, or has failed to."""
     with listen(0) as listener, serving(Path(folder), python(), listener) as server:
         yield MindInsight(server.url)
+
+
+@contextlib.contextmanager
+def view_command(command, **options):
+    """A `lineage view` as a terminal starts it, and the server that it announces. `options` are Popen's."""
+    with subprocess.Popen(
+        [*command, "--port", "0", "--mindinsight", python()],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # A background job ignores it.
+        **options,
+    ) as process:
+        try:
+            url = process.stdout.readline()
+            assert url, process.stderr.read()
+            yield process, MindInsight(url.partition("/#")[0])
+        finally:
+            process.terminate()

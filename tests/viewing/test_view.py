@@ -1,8 +1,6 @@
-import contextlib
 import os
 import signal
 import socket
-import subprocess
 import sys
 import urllib.parse
 
@@ -57,25 +55,10 @@ def test_a_wrong_environment_is_named_with_the_cure(runs, tmp_path, monkeypatch)
     assert "No module named 'mindinsight'; that Python needs mindinsight==2.3.1" in line
 
 
-@contextlib.contextmanager
 def viewing(folder, scratch, *options):
-    """The command as a terminal starts it, and the server that it announces."""
     scratch.mkdir()
-    with subprocess.Popen(
-        [sys.executable, ROOT / "cli.py", "view", folder, "--port", "0", *options],
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        text=True,
-        env=environment(LINEAGE_MINDINSIGHT=mindinsight.python(), TMPDIR=scratch),
-        start_new_session=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    ) as process:
-        try:
-            url = process.stdout.readline()
-            assert url, process.stderr.read()
-            yield process, MindInsight(url.partition("/#")[0])
-        finally:
-            process.kill()
+    command = [sys.executable, ROOT / "cli.py", "view", folder, *options]
+    return mindinsight.view_command(command, env=environment(TMPDIR=scratch))
 
 
 def is_closed(url):

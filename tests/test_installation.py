@@ -1,0 +1,123 @@
+"""The package as users get it: from a wheel or a git URL, in a new environment, far from the checkout."""
+
+import importlib.util
+import json
+import os
+import shutil
+import subprocess
+import sys
+import zipfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from tests.support import mindinsight
+from tests.support.programs import ROOT, require_program, unavailable
+
+pytestmark = pytest.mark.system
+_PACKAGES = ("lineage", "trainer")
+
+
+def variables():
+    return {name: value for name, value in os.environ.items() if not name.startswith(("PYTHONPATH", "GIT_"))}
+
+
+def run(*command, cwd, status=0):
+    done = subprocess.run(command, capture_output=True, text=True, cwd=cwd, env=variables())
+    assert done.returncode == status, done.stdout + done.stderr
+    return done
+
+
+@pytest.fixture(scope="module")
+def repository(tmp_path_factory):
+    """The working tree as a commit, so that a file which .gitignore hides is missed here too."""
+    folder = tmp_path_factory.mktemp("repository")
+    for path in ROOT.iterdir():
+        if path.name in (*_PACKAGES, "tests", "benchmarks"):
+            shutil.copytree(path, folder / path.name, ignore=shutil.ignore_patterns("__pycache__"))
+        elif path.is_file() and path.name != ".git":
+            shutil.copy(path, folder)
+    settings = ("user.name=tests", "user.email=", "commit.gpgsign=false", f"core.hooksPath={os.devnull}")
+    git = [require_program("git"), *(word for setting in settings for word in ("-c", setting))]
+    for arguments in (["init"], ["add", "."], ["commit", "-m", "Sources"]):
+        run(*git, *arguments, cwd=folder)
+    return folder
+
+
+@dataclass
+class Installation:
+    home: Path
+    source: str
+
+    def install(self, extra=""):
+        requirement = f"mindlineage{extra} @ {self.source}"
+        run(self.home / "env/bin/pip", "install", "--no-compile", requirement, cwd=self.home)
+
+    def lineage(self, *arguments, status=0):
+        return run(self.home / "env/bin/lineage", *arguments, cwd=self.home, status=status)
+
+    def listed(self, folder):
+        return json.loads(self.lineage("ls", folder, "--format", "json").stdout)
+
+
+@pytest.fixture(scope="module")
+def wheel(repository, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("wheel")
+    run(sys.executable, "-m", "venv", "env", cwd=folder)  # The tests' own environment may have no pip.
+    run(folder / "env/bin/pip", "wheel", "--no-deps", repository, cwd=folder)
+    (built,) = folder.glob("mindlineage-*.whl")
+    return built
+
+
+@pytest.fixture(params=["wheel", "git"])
+def installation(request, repository, wheel, tmp_path):
+    run(sys.executable, "-m", "venv", "env", cwd=tmp_path)
+    source = wheel.as_uri() if request.param == "wheel" else f"git+{repository.as_uri()}"
+    return Installation(tmp_path, source)
+
+
+def test_the_wheel_holds_every_file_that_the_packages_use_and_no_other_package(wheel, repository):
+    with zipfile.ZipFile(wheel) as archive:
+        sizes = {info.filename: info.compress_size for info in archive.infolist()}
+    paths = [path for package in _PACKAGES for path in (repository / package).rglob("*") if path.is_file()]
+    sources = {path.relative_to(repository).as_posix() for path in paths if path.name != "biome.json"}
+    assert {name for name in sizes if ".dist-info/" not in name} == sources
+    assert {"trainer/lenet/sample/LICENSE.txt", "lineage/viewing/report/page/index.html"} <= sources
+    assert 1_000_000 < sum(size for name, size in sizes.items() if "/sample/" in name) <= 1_500_000
+
+
+@pytest.mark.timeout(900)
+def test_the_commands_work_bare_and_then_with_each_extra(installation):
+    """One story, since each step needs the environment that the one before has left."""
+    installation.install()
+    works_without_extras(installation)
+    installation.install("[report]")
+    installation.lineage("report", "fakes", "--output", "report.html")
+    assert "train_3" in (installation.home / "report.html").read_text(encoding="utf-8")
+    lend_mindspore(installation)
+    installation.install("[mindspore]")
+    installation.lineage("train", "--train_url", "trained", "--batch_size", "256")
+    (trained,) = installation.listed("trained")
+    assert (trained["status"], trained["network"], trained["epoch"]) == ("completed", "LeNet5", 1)
+    shown = installation.lineage("show", f"trained/{trained['run']}", "--format", "json").stdout
+    assert "site-packages/trainer/lenet/sample" in shown
+
+
+def works_without_extras(installation):
+    installation.lineage("fake", "fakes", "--runs", "3")
+    assert [run["run"] for run in installation.listed("fakes")] == ["train_1", "train_2", "train_3"]
+    command = [installation.home / "env/bin/lineage", "view", "fakes"]
+    with mindinsight.view_command(command, cwd=installation.home, env=variables()) as (process, server):
+        assert sorted(server.rows()) == ["./train_1", "./train_2", "./train_3"]
+    assert process.returncode == 0
+    for extra, arguments in (("mindspore", ["train"]), ("report", ["report", "fakes"])):
+        (line,) = installation.lineage(*arguments, status=1).stderr.splitlines()
+        assert f"add the '{extra}' extra" in line
+
+
+def lend_mindspore(installation):
+    """It takes minutes to unpack, so pip is shown the one that the tests have, behind its own packages."""
+    spec = importlib.util.find_spec("mindspore") or unavailable("MindSpore is not installed")
+    (packages,) = installation.home.glob("env/lib/*/site-packages")
+    (packages / "lent.pth").write_text(str(Path(spec.origin).parents[1]))
