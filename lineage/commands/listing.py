@@ -14,7 +14,7 @@ from lineage.commands.terminal import inert
 from lineage.query.display import cell, iso_time
 from lineage.query.documents import LISTED_KEYS
 from lineage.query.fields import field_of
-from lineage.query.index.table import NESTED
+from lineage.query.index.refresh import NESTED
 from lineage.query.selection import Selection
 from lineage.query.strict_json import dumps
 from lineage.values import as_text

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import hashlib
 import shlex
 from pathlib import PurePath
@@ -15,35 +16,47 @@ from lineage.values import flatten
 _NO_TRAINING = Training()
 _NO_DATASET = Dataset()
 _MAX_REMEMBERED = 2048
+_OWN = ("user", "metrics", "optimizer_settings", "parameter_groups")
+_SCALARS = frozenset({str, int, float, bool, type(None)})
+_command_line = functools.lru_cache(maxsize=256)(shlex.join)
 
 
-def _by_part(family: bool) -> dict[str, list[tuple[str, str]]]:
-    plan: dict[str, list[tuple[str, str]]] = {}
+def _plan(family: bool) -> dict[str, tuple[list[str], list[str]]]:
+    """For each part of a run, the fields that it holds and their attributes."""
+    plan: dict[str, tuple[list[str], list[str]]] = {}
     for field in FIELDS:
         if field.family is family:
             part, attribute = field.source.split(".")
-            plan.setdefault(part, []).append((field.name, attribute))
+            names, attributes = plan.setdefault(part, ([], []))
+            names.append(field.name)
+            attributes.append(attribute)
     return plan
 
 
-_SINGLES, _FAMILIES = _by_part(family=False), _by_part(family=True)
+_SINGLES = _plan(family=False)
+_FAMILIES = [(part, *pair) for part, lists in _plan(family=True).items() for pair in zip(*lists)]
 
 
 def row_of(run: Run) -> dict[str, Any]:
     """Only the values that are known. Paths are text, and times are Unix seconds."""
+    return {name: value for name, value in zip(*cells_of(run)) if value is not None}
+
+
+def cells_of(run: Run) -> tuple[list[str], list[Any]]:
+    """A row's names and values, with None among them. Without a dict for each, 100,000 rows are quicker."""
     parts = _parts(run)
-    row = {
-        name: value
-        for part, held in parts.items()
-        for name, attribute in _SINGLES.get(part, ())
-        if (value := held[attribute]) is not None
-    }
-    for part, families in _FAMILIES.items():
-        if held := parts.get(part):
-            for name, attribute in families:
-                if members := held[attribute]:
-                    row.update(_members(name, members))
-    return row
+    names: list[str] = []
+    values: list[Any] = []
+    for part, (fields, attributes) in _SINGLES.items():
+        if part in parts:
+            names += fields
+            values += map(parts[part].__getitem__, attributes)
+    for part, name, attribute in _FAMILIES:
+        if part in parts and (members := parts[part][attribute]):
+            columns = _flat(name, members) if name in _OWN else _shared(name, members)
+            names += columns
+            values += columns.values()
+    return names, values
 
 
 def _parts(run: Run) -> dict[str, Values]:
@@ -75,7 +88,7 @@ def _derived(run: Run, training: Training) -> Values:
         "status": run.status.value,
         "duration": None if run.started is None or run.updated is None else run.updated - run.started,
         "failure": "; ".join(map(failure_text, run.failures)) or None,
-        "command": shlex.join(run.code.command) if run.code and run.code.command else None,
+        "command": _command_line(run.code.command) if run.code and run.code.command else None,
         "initial_weights": _fingerprint(training.initial_weights),
         "final_weights": _fingerprint(training.final_weights),
         # A single group says nothing that the other fields do not.
@@ -105,10 +118,8 @@ def _sources(dataset: Dataset) -> Values:
 _remembered: dict[tuple[str, int], tuple[object, Values]] = {}
 
 
-def _members(name: str, members: Stage | Values) -> Values:
+def _shared(name: str, members: Stage | Values) -> Values:
     """The reader hands out one object for the pipeline, code or packages that many runs share."""
-    if name in ("user", "metrics", "optimizer_settings"):
-        return _flat(name, members)
     entry = _remembered.get((name, id(members)))
     if entry is None:
         if len(_remembered) >= _MAX_REMEMBERED:
@@ -123,15 +134,21 @@ def _members(name: str, members: Stage | Values) -> Values:
 def _flat(name: str, members: Stage | Values) -> Values:
     if isinstance(members, Stage):
         return pipeline_columns(members, name)
-    return {
-        f"{name}.{key}": without_paths(value) for key, value in flatten(members).items() if value is not None
-    }
+    columns: dict[str, Any] = {}
+    for key, value in members.items():
+        if "." in key:  # Its name may collide with a nested key's, which `flatten` resolves.
+            return {f"{name}.{key}": without_paths(value) for key, value in flatten(members).items()}
+        if type(value) is dict and value:
+            columns.update(_flat(f"{name}.{key}", value))
+        else:
+            columns[f"{name}.{key}"] = value if type(value) in _SCALARS else without_paths(value)
+    return columns
 
 
 def without_paths(value: Any) -> Any:
     kind = type(value)
     if kind is dict:
-        return {key: without_paths(member) for key, member in value.items()}
+        return {key: each if type(each) in _SCALARS else without_paths(each) for key, each in value.items()}
     if kind is list:
-        return [without_paths(member) for member in value]
+        return [without_paths(each) for each in value]
     return str(value) if isinstance(value, PurePath) else value

@@ -6,7 +6,7 @@ import contextlib
 import gc
 import logging
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 
 from lineage.disk import StrPath
 from lineage.errors import LineageError
@@ -26,7 +26,7 @@ def read_runs(base: StrPath) -> list[Run]:
     mirror = mirror_of(base)
     with collector_paused():
         listings = sorted(scan(mirror.folder), key=lambda listing: natural_key(listing.name))
-        return list(read_listed(listings, mirror))
+        return [_reported(run) for listing in listings if (run := read_listed(listing, mirror))]
 
 
 def load_run(folder: StrPath) -> Run:
@@ -42,20 +42,17 @@ def load_run(folder: StrPath) -> Run:
 
 
 def read_listed(
-    listings: Iterable[Listing],
-    mirror: Mirror,
-    read: Callable[[str, str, list[str]], Run | None] = read_folder,
-) -> Iterator[Run]:
-    for listing in listings:
-        try:
-            run = read(listing.folder, listing.name, listing.files)
-        except FileNotFoundError:
-            continue  # Deleted since it was listed.
-        except OSError as error:
-            _logger.warning("%s: cannot be read: %s", listing.folder, error.strerror)
-            continue
-        if run:
-            yield _reported(mirror.at_source(run))
+    listing: Listing, mirror: Mirror, read: Callable[[str, str, list[str]], Run | None] = read_folder
+) -> Run | None:
+    """Quietly. None if the folder has been deleted since it was listed."""
+    try:
+        run = read(listing.folder, listing.name, listing.files)
+    except FileNotFoundError:
+        return None
+    except OSError as error:
+        warning = f"{listing.folder}: cannot be read: {error.strerror}"
+        run = Run(name=listing.name, folder=listing.folder, warnings=(warning,))
+    return run and mirror.at_source(run)
 
 
 def _reported(run: Run) -> Run:

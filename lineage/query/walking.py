@@ -6,13 +6,13 @@ import logging
 import os
 import re
 from collections.abc import Iterator
-from typing import NamedTuple, Union
+from typing import Any, NamedTuple
 
 from lineage.disk import is_temporary
 from lineage.errors import LineageError
 from lineage.summary.names import is_lineage_name, is_rank_name
 
-Stamp = tuple[Union[str, int], ...]
+Stamp = tuple[Any, ...]
 _DIGITS = re.compile(r"[0-9]+")
 _logger = logging.getLogger("lineage")
 
@@ -26,11 +26,11 @@ class Listing(NamedTuple):
 
     @property
     def files(self) -> list[str]:
-        return [str(name) for name in self.stamp[::5]]
+        return list(self.stamp[::5])
 
     @property
     def changed(self) -> float:
-        return max(map(int, self.stamp[4::5])) / 1e9
+        return float(max(self.stamp[4::5]) / 1e9)
 
 
 def scan(base: str) -> Iterator[Listing]:

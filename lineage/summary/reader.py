@@ -19,6 +19,8 @@ from lineage.summary.records import MAX_RECORD_BYTES, DamageError
 from lineage.summary.typed_json import amended
 
 _logger = logging.getLogger("lineage")
+# Without O_NONBLOCK, a pipe that is named like a lineage file would hang every command.
+_OPEN_FLAGS = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
 
 
 def read_run(folder: StrPath) -> Run:
@@ -63,7 +65,7 @@ def read_stored(folder: str, name: str, file_names: Iterable[str] | None = None)
     """The run as a function of its files alone."""
 
     def read(file_name: str) -> bytes:
-        return read_file(os.path.join(folder, file_name))
+        return read_file(f"{folder}{os.sep}{file_name}")
 
     try:
         return assemble(folder, name, os.listdir(folder) if file_names is None else file_names, read)
@@ -80,6 +82,8 @@ def assemble(folder: str, name: str, file_names: Iterable[str], read: Callable[[
     if len(lineage_names) > 1:
         lineage_names = in_order(lineage_names)
     files = [(each, _decode(each, read)) for each in lineage_names]
+    if len(file_names) == len(files) == 1 and (only := files[0][1]).run and not only.damage:
+        return amended(only.run, name=name, folder=folder, files=tuple(file_names))  # Most runs, and quickly.
     warnings = [f"{os.path.join(folder, each)}: {file.damage}" for each, file in files if file.damage]
     runs = merge_files(files)
     for each in sorted(filter(is_rank_name, file_names)):
@@ -112,8 +116,7 @@ def _decode(file_name: str, read: Callable[[str], bytes]) -> Decoded:
 
 
 def read_file(path: str) -> bytes:
-    # Without O_NONBLOCK, a pipe that is named like a lineage file would hang every command.
-    descriptor = os.open(path, os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0))
+    descriptor = os.open(path, _OPEN_FLAGS)
     try:
         status = os.fstat(descriptor)
         if not stat.S_ISREG(status.st_mode):

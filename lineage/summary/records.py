@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import mmap
 import struct
 from collections.abc import Iterator
@@ -25,9 +26,13 @@ def _masked_crc(data: bytes) -> int:
     return (((crc >> 15) | (crc << 17)) + 0xA282EAD8) & 0xFFFFFFFF
 
 
+@functools.lru_cache(maxsize=4096)
+def _length_crc(length: int) -> int:
+    return _masked_crc(_LENGTH.pack(length))
+
+
 def frame(body: bytes) -> bytes:
-    length = _LENGTH.pack(len(body))
-    return b"".join((length, _CHECKSUM.pack(_masked_crc(length)), body, _CHECKSUM.pack(_masked_crc(body))))
+    return b"".join((_HEAD.pack(len(body), _length_crc(len(body))), body, _CHECKSUM.pack(_masked_crc(body))))
 
 
 def bodies(content: bytes | mmap.mmap) -> Iterator[bytes]:
@@ -38,7 +43,7 @@ def bodies(content: bytes | mmap.mmap) -> Iterator[bytes]:
         if start > size:
             raise DamageError(f"record {number} is cut off at byte {size}")
         length, checksum = _HEAD.unpack_from(content, offset)
-        if checksum != _masked_crc(content[offset : offset + _LENGTH.size]):
+        if checksum != _length_crc(length):
             raise DamageError(f"record {number} has a damaged length at byte {offset}")
         if length > MAX_RECORD_BYTES:
             raise DamageError(f"record {number} claims {length} bytes, over the limit of {MAX_RECORD_BYTES}")

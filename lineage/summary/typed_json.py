@@ -52,6 +52,7 @@ _encode = json.JSONEncoder(
     ensure_ascii=False, separators=(",", ":"), check_circular=False, default=_jsonable
 ).encode
 _decode = json.JSONDecoder().decode
+_set = object.__setattr__
 
 
 def dump(value: Any) -> bytes:
@@ -62,7 +63,8 @@ def parse(text: bytes) -> Any:
     """JSON whose strings are all valid Unicode."""
     try:
         value = _decode(text.decode())
-        return _decode(dump(value).decode()) if b"\\ud" in text or b"\\uD" in text else value
+        may_hold_surrogates = b"\\" in text and (b"\\ud" in text or b"\\uD" in text)
+        return _decode(dump(value).decode()) if may_hold_surrogates else value
     except RecursionError:
         raise DamageError("its JSON is nested past the limit") from None
     except ValueError as error:
@@ -83,7 +85,7 @@ def build(kind: type[T], fields: Any) -> T:
 def amended(value: T, **changes: Any) -> T:
     """`dataclasses.replace` at a tenth of its cost, for the paths that every run takes."""
     made = object.__new__(type(value))
-    made.__dict__.update(value.__dict__, **changes)
+    _set(made, "__dict__", value.__dict__ | changes)
     return made
 
 
@@ -116,10 +118,9 @@ def _builder(kind: Any) -> _Check:
 
     # Filling __dict__ takes a fifth of the time of a frozen __init__, which shows over 100,000 runs.
     def build_one(given: Any) -> Any:
-        made = object.__new__(kind)
-        held = made.__dict__
-        held.update(template)
-        for name, value in _expect(dict, given).items():
+        made, held = object.__new__(kind), template.copy()
+        _set(made, "__dict__", held)
+        for name, value in (given if type(given) is dict else _expect(dict, given)).items():
             expected = stored.get(name)
             if type(value) is expected:
                 held[name] = value
@@ -147,7 +148,7 @@ def _check_for(hint: Any) -> _Check:
         # Python 3.9 and 3.10 leave a quoted name inside tuple[...] unresolved.
         item = Stage if arguments[0] == "Stage" else arguments[0]
         if item is str:
-            return lambda items: tuple(_all_text(_expect(list, items)))
+            return _texts
         check = _check_for(item)
         return lambda items: tuple(map(check, _expect(list, items)))
     if origin is Mapping:
@@ -162,14 +163,16 @@ def _check_for(hint: Any) -> _Check:
 
 
 def _check_texts(texts: Any) -> Any:
-    _all_text(_expect(dict, texts).values())
+    _texts(list(_expect(dict, texts).values()))
     return texts
 
 
-def _all_text(items: Any) -> Any:
-    if not set(map(type, items)) <= {str}:
-        raise DamageError("it holds something else where text belongs")
-    return items
+def _texts(items: Any) -> tuple[str, ...]:
+    try:
+        "".join(items if type(items) is list else _expect(list, items))  # The quickest test of every type.
+    except TypeError:
+        raise DamageError("it holds something else where text belongs") from None
+    return tuple(items)
 
 
 def _expect(kind: type, value: Any) -> Any:

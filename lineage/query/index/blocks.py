@@ -2,56 +2,55 @@
 
 from __future__ import annotations
 
+import itertools
 import marshal
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-Row = Mapping[str, Any]
+Row = tuple[Sequence[str], Sequence[Any]]
+"""Names, and their values."""
 Block = tuple[int, dict[str, bytes]]
-"""The number of rows, and each column's packed values: a list, or where most are unknown a dict by row."""
+"""The number of rows, and each column packed as stretches: the row at which one starts, and its values."""
 
-BLOCK_ROWS = 2048
+BLOCK_ROWS = 1024
 
 
-def pack(rows: Sequence[Row]) -> Block:
+def pack(rows: Iterable[Row]) -> Block:
+    """The order of the rows is not kept."""
     # The runs of a sweep have the same columns in the same order, so `zip` can turn them at C speed.
-    shapes: dict[tuple[str, ...], list[int]] = {}
-    for position, row in enumerate(rows):
-        shapes.setdefault(tuple(row), []).append(position)
-    columns: dict[str, dict[int, Any]] = {}
-    for names, positions in shapes.items():
-        for name, values in zip(names, zip(*[rows[position].values() for position in positions])):
-            columns.setdefault(name, {}).update(zip(positions, values))
-    size = len(rows)
-    return size, {
-        name: marshal.dumps(cells if len(cells) * 4 < size else list(map(cells.get, range(size))))
-        for name, cells in columns.items()
-    }
+    shapes: dict[tuple[str, ...], list[Sequence[Any]]] = {}
+    for names, values in rows:
+        shapes.setdefault(tuple(names), []).append(values)
+    columns: dict[str, list[tuple[int, tuple[Any, ...]]]] = {}
+    start = 0
+    for names, alike in shapes.items():
+        for name, stretch in zip(names, zip(*alike)):
+            if stretch[0] is not None or stretch.count(None) < len(stretch):
+                columns.setdefault(name, []).append((start, stretch))
+        start += len(alike)
+    return start, {name: marshal.dumps(stretches) for name, stretches in columns.items()}
+
+
+def pack_all(rows: Iterable[Row]) -> Iterator[Block]:
+    rest = iter(rows)
+    while (block := pack(itertools.islice(rest, BLOCK_ROWS)))[0]:
+        yield block
 
 
 def unpack_column(block: Block, name: str) -> list[Any]:
     size, columns = block
-    if name not in columns:
-        return [None] * size
-    cells = marshal.loads(columns[name])
-    return cells if type(cells) is list else list(map(cells.get, range(size)))
+    values: list[Any] = [None] * size
+    if name in columns:
+        for start, stretch in marshal.loads(columns[name]):
+            values[start : start + len(stretch)] = stretch
+    return values
 
 
-def unpack_rows(block: Block) -> list[dict[str, Any]]:
-    rows: list[dict[str, Any]] = [{} for _ in range(block[0])]
-    for name in block[1]:
-        for row, value in zip(rows, unpack_column(block, name)):
-            if value is not None:
-                row[name] = value
-    return rows
-
-
-def pack_all(rows: Iterable[Row]) -> Iterator[Block]:
-    batch: list[Row] = []
-    for row in rows:
-        batch.append(row)
-        if len(batch) == BLOCK_ROWS:
-            yield pack(batch)
-            batch = []
-    if batch:
-        yield pack(batch)
+def unpack_rows(block: Block) -> list[Row]:
+    rows: list[tuple[list[str], list[Any]]] = [([], []) for _ in range(block[0])]
+    for name, packed in block[1].items():
+        for start, stretch in marshal.loads(packed):
+            for (names, values), value in zip(rows[start : start + len(stretch)], stretch):
+                names.append(name)
+                values.append(value)
+    return list(rows)

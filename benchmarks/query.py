@@ -1,0 +1,169 @@
+"""Queries beside MindInsight, MLflow and a bare walk over the same files, all as whole processes."""
+
+from __future__ import annotations
+
+import compileall
+import os
+import shutil
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from benchmarks.measuring import LINEAGE, ROOT, Cost, measure, peer, report
+from lineage.viewing.installation import isolated_variables, mindinsight_python
+
+ROUNDS = 3
+TOP_20 = (
+    "--where",
+    "learning_rate < 0.01 and loss < 1 and user.schedule.warmup",
+    "--sort",
+    "loss",
+    "--limit",
+    20,
+)
+_MLFLOW = ROOT / "benchmarks" / "query_mlflow.py"
+
+_MINDINSIGHT = """
+import sys
+from mindinsight.lineagemgr.model import filter_summary_lineage
+assert filter_summary_lineage(summary_base_dir=sys.argv[1])["count"] == 999
+"""
+_BARE_WALK = """
+import os, sys
+for run in os.scandir(sys.argv[1]):
+    if run.is_dir():
+        for file in os.scandir(run.path):
+            file.stat()
+"""
+_PANDAS = "import sys, lineage.query as q; assert len(q.select_runs(sys.argv[1]).to_pandas()) == 10_000"
+_READ_RUNS = "import sys, lineage; assert len(lineage.read_runs(sys.argv[1])) == 10_000"
+
+Job = Callable[[], Cost]
+
+
+def in_turns(*jobs: Job, rounds: int = ROUNDS) -> list[Cost]:
+    """Each job's best time. They take turns, so that a busy moment costs them all alike."""
+    costs = [[job() for job in jobs] for _ in range(rounds)]
+    return [min(each, key=lambda cost: cost.seconds) for each in zip(*costs)]
+
+
+class Bench:
+    def __init__(self, scratch: Path) -> None:
+        self.scratch = scratch
+        compileall.compile_dir(ROOT / "lineage", quiet=1)  # As pip does on installing, and did for the peers.
+
+    def runs(self, count: int) -> Path:
+        folder = self.scratch / f"runs-{count}"
+        if not folder.exists():
+            measure([*LINEAGE, "fake", folder, "--runs", count, "--seed", 1])
+            os.sync()
+            time.sleep(3)  # The index leaves out files that have only just changed.
+        return folder
+
+    def ours(self, command: Sequence[object], *, indexed: bool) -> Job:
+        cache = self.scratch / ("cache" if indexed else "empty-cache")
+        variables = {**os.environ, "LINEAGE_CACHE_DIR": str(cache), "PYTHONPATH": str(ROOT)}
+
+        def job() -> Cost:
+            shutil.rmtree(self.scratch / "empty-cache", ignore_errors=True)
+            return measure(command, variables)
+
+        if indexed:
+            job()
+        return job
+
+    def beside_mindinsight(self) -> None:
+        runs, home = self.runs(999), str(self.scratch)
+        variables = {**isolated_variables(), "HOME": home, "MINDINSIGHT_WORKSPACE": home}
+        command = [mindinsight_python(), "-W", "ignore", "-c", _MINDINSIGHT, runs]
+        theirs, ours = in_turns(
+            lambda: measure(command, variables), self.ours([*LINEAGE, "ls", runs], indexed=False), rounds=5
+        )
+        faster("ls of 999 runs with no index, beside MindInsight's filter_summary_lineage", ours, theirs, 5)
+
+    def beside_mlflow(self) -> None:
+        runs, database = self.runs(10_000), self.scratch / "mlflow.db"
+        variables = {**os.environ, "MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_LOGGING_LEVEL": "ERROR"}
+        measure([peer("python"), _MLFLOW, "fill", database, *runs.glob("manifest-*.json")], variables)
+        as_json, as_frame = [*LINEAGE, "ls", runs, "--format", "json"], [sys.executable, "-c", _PANDAS, runs]
+        jobs = {
+            "ls --format json with no index": self.ours(as_json, indexed=False),
+            "ls --format json with the index": self.ours(as_json, indexed=True),
+            "to_pandas with no index": self.ours(as_frame, indexed=False),
+            "to_pandas with the index": self.ours(as_frame, indexed=True),
+            "read_runs, which uses no index": self.ours(
+                [sys.executable, "-c", _READ_RUNS, runs], indexed=False
+            ),
+        }
+        theirs, *costs = in_turns(
+            lambda: measure([peer("python"), _MLFLOW, "search", database], variables), *jobs.values()
+        )
+        for name, ours in zip(jobs, costs):
+            faster(f"10,000 runs by {name}, beside MLflow's search_runs", ours, theirs, 10)
+
+    def at_scale(self) -> None:
+        small, large = ([*LINEAGE, "ls", self.runs(count), *TOP_20] for count in (10_000, 100_000))
+        bare, ours, fewer = in_turns(
+            lambda: measure([sys.executable, "-c", _BARE_WALK, self.runs(100_000)]),
+            self.ours(large, indexed=True),
+            self.ours(small, indexed=True),
+            rounds=5,
+        )
+        report(
+            "a filtered top 20 of 100,000 indexed runs, beside a bare scandir and stat",
+            f"{ours.seconds:.2f} s and {bare.seconds:.2f} s, {ours.seconds / bare.seconds:.2f} times as long",
+            "at most 2 times",
+            ours.seconds <= 2 * bare.seconds,
+        )
+        first, first_of_fewer = in_turns(
+            self.ours(large, indexed=False), self.ours(small, indexed=False), rounds=2
+        )
+        report(
+            "its memory",
+            f"{ours.megabytes:.0f} MB, and {first.megabytes:.0f} MB while it builds the index",
+            "under 1 GB",
+            max(ours.megabytes, first.megabytes) < 1024,
+        )
+        for what, few, many in (("with the index", fewer, ours), ("with no index", first_of_fewer, first)):
+            report(
+                f"from 10,000 to 100,000 runs, {what}",
+                f"{few.seconds:.2f} s to {many.seconds:.2f} s, {many.seconds / few.seconds:.1f} times",
+                "linear: at most 12 times",
+                many.seconds <= 12 * few.seconds,
+            )
+
+    def single_runs(self) -> None:
+        for command, names in (("show", ["train_1"]), ("diff", ["train_1", "train_2"])):
+            words = [
+                [*LINEAGE, command, *(self.runs(count) / name for name in names)] for count in (999, 100_000)
+            ]
+            few, many = in_turns(*(self.ours(each, indexed=False) for each in words), rounds=5)
+            report(
+                f"{command} among 999 and among 100,000 runs",
+                f"{few.seconds:.2f} s and {many.seconds:.2f} s",
+                "no slower, within a quarter",
+                many.seconds <= 1.25 * few.seconds,
+            )
+        (usage,) = in_turns(self.ours([*LINEAGE, "--help"], indexed=False), rounds=5)
+        report("lineage --help", f"{usage.seconds:.3f} s", "under 0.2 s", usage.seconds < 0.2)
+
+
+def faster(what: str, ours: Cost, theirs: Cost, target: int) -> None:
+    ratio = theirs.seconds / ours.seconds
+    figures = f"{ours.seconds:.2f} s and {theirs.seconds:.2f} s, {ratio:.1f} times faster"
+    report(what, figures, f"at least {target} times", ratio >= target)
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        bench = Bench(Path(scratch))
+        bench.beside_mindinsight()
+        bench.beside_mlflow()
+        bench.at_scale()
+        bench.single_runs()
+
+
+if __name__ == "__main__":
+    main()
