@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 import functools
+import os
 import stat
 import tarfile
 import zipfile
@@ -12,9 +13,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
+from lineage.staging.code_pages import decoded, encoding_of
+
 _SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
 _MOST_PADDING_BYTES = 16 << 20
+_MOST_LOOKAHEAD_BYTES = 256 << 20
 _ZIP_ENCRYPTED = 0x1
+_ZIP_UNIX = 3
 _ZIP_UTF8 = 0x800
 
 
@@ -50,9 +55,8 @@ def without_suffix(name: str) -> str:
 def members(path: Path, file: IO[bytes], announce: Callable[[int, int], None]) -> Iterator[Member]:
     """`announce` gets the number and the size of members as soon as they are known."""
     # The content decides, and tar goes first: a tar that ends with a zip passes for one.
-    if file.read(2) != b"PK" and tarfile.is_tarfile(path):
-        file.seek(0)
-        return _tar_members(file, announce)
+    if tarfile.is_tarfile(path):
+        return _tar_members(path, file, announce)
     if zipfile.is_zipfile(file):
         return _zip_members(file, announce)
     raise ArchiveError("it is no whole zip or tar archive; pack and upload it again")
@@ -63,20 +67,20 @@ def _zip_members(file: IO[bytes], announce: Callable[[int, int], None]) -> Itera
         infos = archive.infolist()
         announce(len(infos), sum(info.file_size for info in infos))
         unmarked = [info for info in infos if not info.flag_bits & _ZIP_UTF8]
-        # One name may be valid in two encodings, where all the names together are not.
-        encoding = _encoding_of(b"\n".join(info.orig_filename.encode("cp437") for info in unmarked))
+        names = (info.orig_filename.encode("cp437") for info in unmarked)
+        encoding = encoding_of(names, from_windows=any(info.create_system != _ZIP_UNIX for info in unmarked))
         for info in infos:
             if info.flag_bits & _ZIP_ENCRYPTED:
                 raise ArchiveError("it needs a password; pack it without one")
             name = info.orig_filename
             if not info.flag_bits & _ZIP_UTF8:
-                name = name.encode("cp437").decode(encoding)
+                name = decoded(name.encode("cp437"), encoding)
             # Only after decoding: the second byte of a GBK character may be that of a backslash.
             name = name.replace("\\", "/")
             opener = functools.partial(archive.open, info)
             if stat.S_ISLNK(info.external_attr >> 16):
                 with opener() as content:
-                    yield Member(name, Kind.SYMLINK, 0, opener, _decoded(content.read(4096)))
+                    yield Member(name, Kind.SYMLINK, 0, opener, os.fsdecode(content.read(4096)))
             else:
                 yield Member(name, Kind.FOLDER if name.endswith("/") else Kind.FILE, info.file_size, opener)
 
@@ -94,19 +98,39 @@ class _StrictHeader(tarfile.TarInfo):
             raise tarfile.ReadError(str(error)) from None
 
 
-def _tar_members(file: IO[bytes], announce: Callable[[int, int], None]) -> Iterator[Member]:
+def _tar_members(path: Path, file: IO[bytes], announce: Callable[[int, int], None]) -> Iterator[Member]:
+    encoding = functools.cache(lambda: encoding_of(_first_tar_names(path), from_windows=False))
+
+    def text(name: str) -> str:
+        return name if name.isascii() else decoded(_raw(name), encoding())
+
+    for archive, info in _tar_headers(file):
+        announce(1, info.size)
+        opener = functools.partial(archive.extractfile, info)
+        yield Member(text(info.name), _tar_kind(info), info.size, opener, text(info.linkname))
+
+
+def _tar_headers(file: IO[bytes]) -> Iterator[tuple[tarfile.TarFile, tarfile.TarInfo]]:
     archive: Any
     with tarfile.open(fileobj=file, encoding="utf-8", tarinfo=_StrictHeader) as archive:
         while info := archive.next():
             # tarfile keeps every header, which for ImageNet is gigabytes.
             archive.members.clear()
-            announce(1, info.size)
-            name, link = (
-                _decoded(text.encode("utf-8", "surrogateescape")) for text in (info.name, info.linkname)
-            )
-            yield Member(name, _tar_kind(info), info.size, functools.partial(archive.extractfile, info), link)
+            yield archive, info
         # gzip checks its sum only at the end.
         archive.fileobj.read(_MOST_PADDING_BYTES)
+
+
+def _first_tar_names(path: Path) -> Iterator[bytes]:
+    with open(path, "rb") as file:
+        for _, info in _tar_headers(file):
+            yield _raw(info.name)
+            if info.offset + info.size > _MOST_LOOKAHEAD_BYTES:
+                return
+
+
+def _raw(name: str) -> bytes:
+    return name.encode("utf-8", "surrogateescape")
 
 
 def _tar_kind(info: tarfile.TarInfo) -> Kind:
@@ -114,17 +138,3 @@ def _tar_kind(info: tarfile.TarInfo) -> Kind:
         return Kind.FILE
     kinds = {tarfile.DIRTYPE: Kind.FOLDER, tarfile.SYMTYPE: Kind.SYMLINK, tarfile.LNKTYPE: Kind.HARD_LINK}
     return kinds.get(info.type, Kind.SPECIAL)
-
-
-def _decoded(name: bytes) -> str:
-    return name.decode(_encoding_of(name))
-
-
-def _encoding_of(names: bytes) -> str:
-    for encoding in ("utf-8", "gb18030"):
-        try:
-            names.decode(encoding)
-        except UnicodeDecodeError:
-            continue
-        return encoding
-    return "cp437"

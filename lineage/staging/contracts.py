@@ -15,6 +15,7 @@ from lineage.staging.storage import one_line
 from lineage.staging.urls import confined, identity, last_name, location
 
 FLAGS = ("data_url", "multi_data_url", "pretrain_url", "ckpt_url", "train_url")
+_SURROGATE = re.compile("[\ud800-\udc7f\udd00-\udfff]")  # JSON can spell these, and no disk can.
 
 
 def flags_in(arguments: Sequence[str]) -> dict[str, str]:
@@ -51,10 +52,12 @@ def datasets_in(text: str, what: str, *, unpack: bool | None = None) -> list[Inp
     return distinct(_input(url, name, what, due, unpack) for url, name in _pairs(text, what, "dataset"))
 
 
-def models_in(text: str, what: str, *, due: Due = Due.EITHER, unpack: bool = False) -> list[Input]:
+def models_in(text: str, what: str, *, unpack: bool = False) -> list[Input]:
     pairs = _pairs(text, what, "model")
     # A checkpoint beside the archives is not one.
-    return distinct(_input(url, name, what, due, unpack and _is_packed(url, name)) for url, name in pairs)
+    return distinct(
+        _input(url, name, what, Due.EITHER, unpack and _is_packed(url, name)) for url, name in pairs
+    )
 
 
 def distinct(inputs: Iterable[Input]) -> list[Input]:
@@ -68,11 +71,15 @@ def distinct(inputs: Iterable[Input]) -> list[Input]:
     return kept
 
 
-def switch(variable: str, choices: Mapping[str, bool]) -> bool | None:
-    text = os.environ.get(variable, "").strip()
+def variable(name: str) -> str | None:
+    return given(os.environ.get(name))
+
+
+def switch(name: str, choices: Mapping[str, bool]) -> bool | None:
+    text = variable(name) or ""
     spellings = {choice.lower(): value for choice, value in choices.items()}
     if text and text.lower() not in spellings:
-        raise LineageError(f"{variable} is {text!r}: set it to {' or '.join(choices)}")
+        raise LineageError(f"{name} is {text!r}: set it to {' or '.join(choices)}")
     return spellings.get(text.lower())
 
 
@@ -83,7 +90,7 @@ def _input(url: str, name: str, what: str, due: Due, unpack: bool | None) -> Inp
     if unpack:
         parent, slash, last = folder.rpartition("/")
         folder = parent + slash + without_suffix(last)
-    if not folder:
+    if not folder or _SURROGATE.search(folder):
         raise LineageError(f"{what}: {name!r} is no name for {url}; give it one")
     return Input(url, folder, Due.EITHER if unpack else due, unpack)
 

@@ -54,9 +54,10 @@ def _refresh(source: Input, target: Path, merge: bool, task: str) -> None:
     if earlier and (earlier.fingerprint, earlier.unpacked) == (fingerprint, unpacked) and _is_intact(target):
         logging.getLogger("lineage").info("%s is a current copy of %s", target, source.url)
         return
-    # Inside, so that those who wait are given the disk's reason in words.
+    outdated = earlier if earlier and identity(earlier.url) == identity(source.url) else None
+    # Here too, so that those who wait are given the disk's reason in words.
     with on_disk(task), hidden(marker_path(target, "partial")) as partial:
-        if earlier and identity(earlier.url) == identity(source.url):
+        if outdated:
             _discard(target)
         if unpacked:
             _fetch_archive(source.url, entries, partial, target)
@@ -68,7 +69,7 @@ def _refresh(source: Input, target: Path, merge: bool, task: str) -> None:
         if earlier and not merge and _discard(target):
             logging.getLogger("lineage").warning("%s: %s replaces %s", target, source.url, earlier.url)
         _check_kind(source.url, partial, target)
-        mixed = target.is_dir() and any(_files_in(target))
+        mixed = outdated.mixed if outdated else target.is_dir() and any(_files_in(target))
         # Moving keeps sizes and times, so the receipt holds from the moment that the last file is in place.
         Receipt(source.url, fingerprint, unpacked, mixed).write(target, files)
         move_into(partial, target)

@@ -107,7 +107,8 @@ def client_fault(error: Exception, *, status: int | None, detail: str) -> Storag
         return StorageError(f"the credentials were refused ({detail}); check the keys and their rights")
     if status == 404:
         return StorageError(f"it does not exist ({detail}); check the URL")
-    if status is None:
+    # A download that breaks off began with 200.
+    if status is None or status < 300:
         return StorageError(f"the connection failed ({detail})", transient=True)
     busy = status in (408, 429) or status >= 500
     return StorageError(f"the server answered {status} ({detail})", transient=busy)

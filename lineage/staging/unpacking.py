@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
 import gzip
-import lzma
 import os
 import shutil
 import tarfile
@@ -20,15 +20,20 @@ from lineage.staging.settings import ARCHIVE_BYTES, ARCHIVE_MEMBERS
 from lineage.staging.storage import one_line
 from lineage.staging.urls import confined
 
-_DAMAGE = (
+_DAMAGE: list[type[Exception]] = [
     EOFError,
     UnicodeError,
     gzip.BadGzipFile,
-    lzma.LZMAError,
     tarfile.TarError,
     zipfile.BadZipFile,
     zlib.error,
-)
+]
+# Many hand-built Pythons lack it.
+with contextlib.suppress(ImportError):
+    import lzma
+
+    _DAMAGE.append(lzma.LZMAError)
+
 _WORTH_A_SPACE_CHECK = 1 << 20
 
 
@@ -41,7 +46,7 @@ def unpack(archive: Path, folder: Path, url: str) -> None:
         raise LineageError(one_line(f"cannot unpack {url}: {error}")) from None
     except NotImplementedError as error:
         raise LineageError(f"cannot unpack {url}: {error}; pack it as a plain zip or tar.gz") from None
-    except _DAMAGE as error:
+    except tuple(_DAMAGE) as error:
         raise LineageError(
             one_line(f"cannot unpack {url}: it is damaged ({error}); upload it again")
         ) from None

@@ -5,7 +5,6 @@ import json
 import os
 import subprocess
 import time
-import uuid
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -41,7 +40,7 @@ def point_at(monkeypatch, port):
 
 
 class S3Server:
-    """A context manager. `stop` and `start` again keep the port and the data."""
+    """A context manager. It takes about 20 s to start, nearly all of it idle."""
 
     def __init__(self, folder):
         self.folder = Path(folder)
@@ -58,13 +57,6 @@ class S3Server:
         self.client = _client(self.port)
 
     def __enter__(self):
-        self.start()
-        return self
-
-    def __exit__(self, *_):
-        self.stop()
-
-    def start(self):
         identity = {
             "name": "tests",
             "credentials": [{"accessKey": KEY, "secretKey": SECRET}],
@@ -84,24 +76,32 @@ class S3Server:
             "filer.localSocket": "filer.sock",
             "master.telemetry": "false",
             "master.volumeSizeLimitMB": 64,
-            # Each bucket takes seven volumes.
-            "volume.max": 2000,
+            "volume.max": 1000,
         }
         command = [self._program, "server", *(f"-{name}={value}" for name, value in options.items())]
+        # Otherwise each bucket takes seven volumes.
+        variables = {**os.environ, "WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"}
         with open(self.folder / "log.txt", "ab") as log:
-            self._process = subprocess.Popen(command, cwd=self.folder, stdout=log, stderr=log)
+            self._process = subprocess.Popen(command, cwd=self.folder, env=variables, stdout=log, stderr=log)
         try:
             self._wait_until_writable()
         except BaseException:
             self.stop()
             raise
+        return self
+
+    def __exit__(self, *_):
+        self.stop()
 
     def stop(self):
         self._process.kill()
         self._process.wait()
+        for name, port in self._ports.items():
+            if name.endswith(".grpc"):
+                Path(f"/tmp/seaweedfs-{name.partition('.')[0]}-grpc-{port}.sock").unlink(missing_ok=True)
 
-    def new_bucket(self):
-        name = f"bucket-{uuid.uuid4().hex[:12]}"
+    def new_bucket(self, name=None):
+        name = name or f"bucket-{os.urandom(6).hex()}"
         self.client.create_bucket(Bucket=name)
         return Bucket(self, name)
 
@@ -111,7 +111,9 @@ class S3Server:
         deadline = time.monotonic() + 120
         while self._process.poll() is None and time.monotonic() < deadline:
             with contextlib.suppress(BotoCoreError, ClientError):
-                self.new_bucket().put("probe", b"ready")
+                # It takes one write at once, and then stalls or fails the others until it has warmed up.
+                for _ in range(2):
+                    self.new_bucket().put("probe", b"ready")
                 return
             time.sleep(0.2)
         raise RuntimeError("SeaweedFS did not start:\n" + (self.folder / "log.txt").read_text()[-2000:])

@@ -5,14 +5,16 @@ Folders go file by file through `copy`: `copy_parallel` only logs some failures,
 
 from __future__ import annotations
 
+import functools
 import importlib
 import logging
 import re
+import sys
 from pathlib import Path
 from typing import Any
 
 from lineage.staging.parallel import in_parallel
-from lineage.staging.storage import Advance, Entry, StorageError, Wanted, client_fault
+from lineage.staging.storage import Advance, Entry, StorageError, Wanted, attempt, client_fault
 from lineage.staging.urls import join
 
 _STATUS = re.compile(r"status\W{0,3}([1-5][0-9]{2})\b", re.IGNORECASE)
@@ -21,13 +23,18 @@ _REFUSED = re.compile("AccessDenied|Forbidden|InvalidAccessKeyId|SignatureDoesNo
 
 def platform_moxing() -> Any:
     """The real `moxing.file`, or None. An unrelated package on PyPI has the same name."""
+    file = getattr(sys.modules.get("moxing") or _import(), "file", None)
+    return file if hasattr(file, "copy_parallel") else None
+
+
+@functools.cache
+def _import() -> object:
     try:
-        file = getattr(importlib.import_module("moxing"), "file", None)
+        return importlib.import_module("moxing")
     except Exception as error:  # noqa: BLE001 - its import sets up frameworks, which may fail in any way
         if not (isinstance(error, ModuleNotFoundError) and error.name == "moxing"):
             logging.getLogger("lineage").warning("moxing is not used, as its import failed: %r", error)
         return None
-    return file if hasattr(file, "copy_parallel") else None
 
 
 class MoxingStorage:
@@ -45,7 +52,7 @@ class MoxingStorage:
         # Folders are listed too, and each name costs a request.
         names -= {name.rpartition("/")[0] for name in names}
         chosen = sorted(name for name in names if not name.endswith("/") and wanted(name))
-        entries = in_parallel(lambda name: self._entry(join(folder, name), name), chosen)
+        entries = in_parallel(lambda name: self._listed(join(folder, name), name), chosen)
         return [entry for entry in entries if entry]
 
     def download(self, url: str, entry: Entry, path: Path, advance: Advance) -> None:
@@ -76,6 +83,13 @@ class MoxingStorage:
         if kind == "MoxFileNotExistsException":
             status = 404
         return client_fault(error, status=status, detail=f"{kind}: {text[:300]}")
+
+    def _listed(self, url: str, name: str) -> Entry | None:
+        """Retried on its own: among a million requests some fail, and the listing must not start again."""
+        try:
+            return attempt(self, f"read {name}", lambda: self._entry(url, name))
+        except StorageError as error:
+            raise StorageError(str(error), transient=False) from None
 
     def _entry(self, url: str, name: str) -> Entry | None:
         try:

@@ -45,7 +45,7 @@ class S3Storage:
             raise LineageError(
                 f"{url}: no back end can reach it without moxing; set S3_ENDPOINT to OBS's host"
             )
-        settings = (item for item in os.environ.items() if item[0].startswith(("AWS_", "S3_", "LINEAGE_ST")))
+        settings = (item for item in os.environ.items() if item[0].startswith(("AWS_", "S3_", "LINEAGE_")))
         return _shared(endpoint, frozenset(settings), os.getpid())
 
     def stat(self, url: str) -> Entry | None:
@@ -112,7 +112,7 @@ class S3Storage:
         while marker not in markers:
             markers.add(marker)
             request = {"Bucket": bucket, "Prefix": prefix, "Marker": marker, "MaxKeys": 1000}
-            page = self._client().list_objects(**request)
+            page = self._client(tries=3 if marker else 1).list_objects(**request)
             contents = page.get("Contents", [])
             yield from contents
             if not page.get("IsTruncated"):
@@ -121,7 +121,7 @@ class S3Storage:
         raise StorageError("the server repeats a page of the listing, so files would be missed")
 
     def _client(self, tries: int = 1) -> Any:
-        """`attempt` repeats whole operations. Only the parts of a large file are repeated by boto3."""
+        """`attempt` repeats whole operations. boto3 repeats only the parts of a large file or listing."""
         with self._lock:
             if tries not in self._clients:
                 self._clients[tries] = self._endpoint.client(tries=tries)
