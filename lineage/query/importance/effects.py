@@ -66,14 +66,15 @@ def find_effects(settings: Mapping[str, Setting], scores: Floats) -> dict[str, F
 
 
 def _strength(explained: Floats, freedom: int, ordered: bool) -> Floats:
-    """The F ratio as a normal deviate (Paulson), which makes few shapes and many comparable.
+    """The evidence as a normal deviate, which makes few shapes and many comparable.
 
-    Row k of `explained` is the share of the first k + 1 shapes. A number is judged at its best k.
+    It is the signed root of the likelihood ratio, less its mean under chance. Row k of `explained` is the
+    share of the first k + 1 shapes. A number is judged at its best k.
     """
     used = np.arange(1, len(explained) + 1)[:, None]
-    root = np.cbrt(explained / used * (freedom - used) / np.maximum(1 - explained, _ROUNDING))
-    a, b = 2 / (9 * used), 2 / (9 * (freedom - used))
-    deviates = ((1 - b) * root - (1 - a)) / np.sqrt(a + b * root**2)
+    expected, seen = used / freedom, np.clip(explained, _ROUNDING, 1 - _ROUNDING)
+    divergence = expected * np.log(expected / seen) + (1 - expected) * np.log((1 - expected) / (1 - seen))
+    deviates = np.sign(seen - expected) * np.sqrt(freedom * np.abs(divergence)) + np.sqrt(2 / used) / 3
     strength: Floats = deviates.max(axis=0) if ordered else deviates[-1]
     return strength
 

@@ -11,8 +11,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lineage.values import as_text
-
 Floats = NDArray[np.float64]
 
 _MAX_CATEGORIES = 30
@@ -52,7 +50,7 @@ class Setting:
         """The value with the highest mean score. For a number with many values, the ends of a range."""
         codes, scores = self.codes[self.codes >= 0], scores[self.codes >= 0]
         if self._shape_count() == len(self.levels) - 1:
-            return (self.levels[np.argmax(np.bincount(codes, scores) / np.bincount(codes))],)
+            return (self.levels[int(np.argmax(np.bincount(codes, scores) / np.bincount(codes)))],)
         slices = (quantiles(codes) * (self._shape_count() + 1)).astype(np.intp)
         members = codes[_in_best_stretch(slices, scores)]
         return tuple(self.levels[code] for code in sorted({members.min(), members.max()}))
@@ -111,4 +109,4 @@ def _in_best_stretch(slices: NDArray[np.intp], scores: Floats) -> NDArray[np.boo
 def _key(value: Any) -> Any:
     if value is None or (type(value) in (int, float) and value == value):
         return value
-    return as_text(value)
+    return repr(value)

@@ -8,7 +8,7 @@ from typing import Any
 
 from lineage.errors import LineageError
 from lineage.query.display import moment
-from lineage.query.fields import field_of, in_field_order
+from lineage.query.fields import Field, field_of, in_field_order
 from lineage.query.importance.metrics import Columns
 from lineage.query.importance.settings import is_setting, with_steps
 from lineage.query.rows import row_of
@@ -45,7 +45,7 @@ def _packed(name: str, label: str, values: Sequence[Any]) -> dict[str, Any]:
         "group": field.group.value,
         "isSetting": is_setting(name),
         "isIncidental": field.incidental,
-        "values": [_readable(name, value) for value in book.values],
+        "values": _readable(field, book.values),
         "codes": codes if len(set(codes)) > 1 else codes[0],
     }
 
@@ -59,8 +59,9 @@ def _labels(names: list[str]) -> dict[str, str]:
     return {name: label if label.strip() and uses[label] == 1 else name for name, label in short.items()}
 
 
-def _readable(name: str, value: Any) -> Any:
-    """Times are in UTC, because the page is read in other places than it was written."""
-    if field_of(name).time and (when := moment(value)):
-        return f"{when:%Y-%m-%d %H:%M:%S} UTC"
-    return round(value, 3) if name == "duration" and isinstance(value, float) else value
+def _readable(field: Field, values: list[Any]) -> list[Any]:
+    if field.time:  # In UTC, because the page is read in other places than it was written.
+        return [f"{when:%Y-%m-%d %H:%M:%S} UTC" if (when := moment(each)) else each for each in values]
+    if field.name == "duration":
+        return [round(each, 3) if isinstance(each, float) else each for each in values]
+    return values

@@ -33,10 +33,16 @@ def pack_families(runs: Sequence[Run], everyone: Sequence[Run]) -> dict[str, Any
         return {
             "parent": member(link.parent) if link.parent else number_of(paths[0], paths[0]),
             "child": member(link.child),
-            "checkpoint": " or ".join(map(posixpath.basename, paths[:3])) or "its final weights",
+            "checkpoint": _checkpoint_text(paths),
             "evidence": link.evidence,
             "certain": link.certain,
         }
 
     links = {id(link): link for link in (*family.ancestors(*runs), *family.descendants(*runs))}
     return {"links": list(map(packed, links.values())), "others": others}
+
+
+def _checkpoint_text(paths: list[str]) -> str:
+    if len(paths) > 1:
+        return f"one of {len(paths)} checkpoints"
+    return posixpath.basename(paths[0]) if paths else "its final weights"

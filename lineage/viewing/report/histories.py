@@ -33,9 +33,10 @@ def _curves(run: Run, first: tuple[str | None, ...], points: int) -> list[Any]:
     except OSError as error:
         _logger.warning("%s: its curves cannot be read: %s", run.folder, error.strerror)
         return []
-    tags = sorted(curves, key=lambda tag: tag not in first)
+    tags = sorted(curves, key=lambda tag: (tag not in first, len(curves[tag]) == 1))
     tags = tags[: min(_CURVES_IN_RUN, points // _MIN_POINTS_IN_CURVE)]
-    return [(tag, *zip(*thinned(curves[tag], min(_POINTS_IN_CURVE, points // len(tags))))) for tag in tags]
+    limit = min(_POINTS_IN_CURVE, points // max(1, sum(len(curves[tag]) > 1 for tag in tags)))
+    return [(tag, *zip(*thinned(curves[tag], limit))) for tag in tags]
 
 
 def thinned(points: list[tuple[int, float]], limit: int) -> list[tuple[int, float]]:

@@ -1,7 +1,7 @@
 import { html } from "./dom.js";
 import { exact } from "./values.js";
 
-const FORMULA = /^(\s*[=+\-@]|[\t\r])/;
+const FORMULA = /^(\s*[=+\-@＝＋－＠]|[\t\r\n])/;
 const BYTE_ORDER_MARK = "\ufeff"; // Without it, Excel does not read the file as UTF-8.
 
 export function downloadCsv(columns, runs) {

@@ -12,8 +12,10 @@ const byName = new Map(columns.map((column) => [column.name, column]));
 export const columnNamed = (name) => byName.get(name);
 export const metrics = report.metrics.map((packed) => new Metric(packed, columnNamed(packed.name), everyRun));
 
-/** The columns on offer for the table and the axes. */
-export const varying = columns.filter(({ name, varies }) => varies && name !== "run" && name !== "status");
+/** The columns on offer for the table and the axes, settings first. */
+export const varying = columns
+  .filter(({ name, varies }) => varies && name !== "run" && name !== "status")
+  .sort((a, b) => b.isSetting - a.isSetting);
 
 export const nameOf = (run) => columnNamed("run").at(run);
 

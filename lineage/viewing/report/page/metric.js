@@ -19,7 +19,7 @@ export class Metric {
     return this.#ranked().bestFirst;
   }
 
-  /** All runs, in the order to draw them. */
+  /** All runs, beginning with those that have no finite value. */
   get worstFirst() {
     return this.#ranked().worstFirst;
   }

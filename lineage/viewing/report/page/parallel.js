@@ -58,7 +58,7 @@ function drawMarked() {
   fill(byId("marked-lines"), svg("svg", { "aria-hidden": "true" }, lines));
 }
 
-// Runs that share a value fan out by rank. Otherwise the best, drawn last, would hide all the others.
+// Runs that share a value fan out by rank. Otherwise the best would hide all the others.
 function pointsOf(run, height) {
   const fan = ((state.metric?.standings[run] ?? 0) - 0.5) * Math.min(12, everyRun.length / 4);
   return placed.map(({ column, x }) => ({
@@ -76,10 +76,11 @@ function drawLines(canvas, runs) {
   const pen = canvas.getContext("2d");
   pen.scale(devicePixelRatio, devicePixelRatio);
   pen.translate(0, (canvas.clientHeight - height) / 2);
-  pen.globalAlpha = Math.min(0.9, 4 / runs.length ** 0.42);
+  pen.globalAlpha = Math.min(0.9, 5 / Math.sqrt(runs.length));
+  pen.globalCompositeOperation = "destination-over"; // The best come first, and stay on top.
   pen.lineWidth = runs.length > 150 ? 1 / devicePixelRatio : 1.6;
   const wanted = new Set(runs);
-  const waiting = (state.metric?.worstFirst ?? everyRun).filter((run) => wanted.has(run));
+  const waiting = (state.metric?.worstFirst ?? everyRun).filter((run) => wanted.has(run)).reverse();
   const drawSome = () => {
     for (const run of waiting.splice(0, Math.ceil(SEGMENTS_PER_FRAME / placed.length))) {
       pen.beginPath();

@@ -1,0 +1,67 @@
+"""What a person does with the page."""
+
+import csv
+from dataclasses import dataclass
+
+
+@dataclass
+class Reader:
+    page: object
+
+    def names(self):
+        """The runs on the table's present page."""
+        return self.page.locator("#table tbody .link").all_text_contents()
+
+    def texts(self, selector):
+        return self.page.locator(selector).all_text_contents()
+
+    def search(self, text):
+        self.page.get_by_label("Search runs").fill(text)
+
+    def sort_by(self, label):
+        self.page.locator("#table thead").get_by_role("button", name=label, exact=True).click()
+
+    def show(self, column, chooser="#column-choice"):
+        self.page.click(f"{chooser} summary")
+        self.page.locator(chooser).get_by_label(column, exact=True).check()
+        self.page.keyboard.press("Escape")
+
+    def brush(self, column, start, end):
+        """Drags between two ticks, given by their labels, and a few pixels beyond each."""
+        axis = self.page.locator(f'.axis[data-column="{column}"]')
+        axis.scroll_into_view_if_needed()
+        track = axis.locator(".track").bounding_box()
+        boxes = [axis.get_by_text(label, exact=True).bounding_box() for label in (start, end)]
+        top, bottom = sorted(box["y"] + box["height"] / 2 for box in boxes)
+        self.page.mouse.move(track["x"] + 10, top - 4)
+        self.page.mouse.down()
+        self.page.mouse.move(track["x"] + 10, bottom + 4, steps=2)
+        self.page.mouse.up()
+
+    def pick(self, *names):
+        for name in names:
+            self.search(name)
+            self.page.get_by_label(f"Compare {name}", exact=True).check()
+        self.search("")
+
+    def open(self, name):
+        self.search(name)
+        self.page.locator("#table").get_by_role("button", name=name, exact=True).click()
+        return self.page.get_by_role("dialog")
+
+    def differences(self):
+        """Each row's cells, by its name and its kind of change."""
+        rows = self.page.locator("#differences [data-name]").evaluate_all(
+            """rows => rows.map(row => [
+                row.dataset.name,
+                row.dataset.change,
+                [...row.querySelectorAll("td")].map(cell => (cell.firstElementChild ?? cell).lastChild.data),
+            ])"""
+        )
+        return {(name, change): cells for name, change, cells in rows}
+
+    def download(self):
+        with self.page.expect_download() as started:
+            self.page.get_by_role("button", name="Download CSV").click()
+        with open(started.value.path(), encoding="utf-8-sig", newline="") as file:
+            return list(csv.DictReader(file))
