@@ -73,8 +73,8 @@ def wheel(repository, tmp_path_factory):
 @pytest.fixture(params=["wheel", "git"])
 def installation(request, repository, wheel, tmp_path):
     run(sys.executable, "-m", "venv", "env", cwd=tmp_path)
-    source = wheel.as_uri() if request.param == "wheel" else f"git+{repository.as_uri()}"
-    return Installation(tmp_path, source)
+    git_url = repository.as_uri().replace("file://", "git+file://localhost")  # Older pips insist on a host.
+    return Installation(tmp_path, wheel.as_uri() if request.param == "wheel" else git_url)
 
 
 def test_the_wheel_holds_every_file_that_the_packages_use_and_no_other_package(wheel, repository):

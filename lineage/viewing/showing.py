@@ -48,13 +48,14 @@ class Showing:
                 _logger.warning("the view is not up to date: %s", error)
 
     def _keep_to_the_limit(self, count: int) -> None:
+        newest = not self._sort and self._limit is None
         _logger.warning(
             "showing the %s %d of %d runs, MindInsight's limit; choose with --where, --sort and --limit",
-            "first" if self._sort else "newest",
+            "newest" if newest else "first",
             MAX_FOLDERS,
             count,
         )
-        self._sort, self._limit = self._sort or ["-updated"], MAX_FOLDERS
+        self._sort, self._limit = ["-updated"] if newest else self._sort, MAX_FOLDERS
 
     @contextlib.contextmanager
     def _no_repeats(self) -> Iterator[None]:

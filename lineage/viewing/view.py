@@ -62,7 +62,8 @@ def view_runs(
 
     Port 0 takes a free one. `mindinsight` is an environment that has it; otherwise one is made on first use.
     """
-    with listen(port) as listener, tempfile.TemporaryDirectory(prefix="lineage-view-") as scratch:
+    # Scans pass over a name like this, so a view of /tmp does not find its own copies.
+    with listen(port) as listener, tempfile.TemporaryDirectory(".tmp", ".lineage-view-") as scratch:
         showing = Showing(Path(scratch), base, where, split_list(sort), limit)
         showing.refresh()
         if not showing.exhibit:

@@ -69,7 +69,7 @@ def test_model_lineage_has_every_run_with_its_values(page, url, runs):
     assert float(row["Learning Rate"]) == 0.02
     for column, word in (("loss", "loss"), ("Accuracy", "accuracy")):
         assert float(row[column]) == pytest.approx(
-            float(re.search(rf"{word} ([\d.]+)", printed)[1]), abs=1e-4
+            float(re.search(rf"(?i){word} ([\d.]+)", printed)[1]), abs=1e-4
         )
 
 
@@ -92,4 +92,4 @@ def test_the_data_graph_draws_the_trained_pipeline(page, url, runs):
 
 def test_the_data_graph_draws_a_fake_pipeline(page, url, runs):
     labels = open_data_graph(page, url, "./train_1")
-    assert {"Normalize", "OneHot", "ShuffleDataset", "BatchDataset"} <= set(labels)
+    assert {"Rescale", "OneHot", "ShuffleDataset", "BatchDataset"} <= set(labels)

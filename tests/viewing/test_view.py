@@ -2,6 +2,7 @@ import os
 import signal
 import socket
 import sys
+import tempfile
 import urllib.parse
 
 import pytest
@@ -88,8 +89,11 @@ def test_mindinsight_does_not_outlive_a_killed_command(runs, tmp_path):
 
 
 @pytest.mark.system
-def test_the_end_of_mindinsight_ends_the_view(runs):
+def test_a_view_ignores_its_own_copies_and_ends_when_mindinsight_does(runs, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(runs))
     with view_runs(runs, mindinsight=mindinsight.python()) as view:
+        view.refresh()
+        assert len(view) == 1
         view._server.process.kill()
         with pytest.raises(LineageError, match="MindInsight ended by itself"):
             view.follow()
