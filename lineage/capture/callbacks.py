@@ -5,7 +5,7 @@ from __future__ import annotations
 from types import TracebackType
 from typing import Any
 
-from mindspore import SummaryRecord
+from mindspore import SummaryCollector, SummaryRecord
 from mindspore.train import Callback
 
 from lineage.capture.evaluation import evaluated
@@ -42,6 +42,7 @@ class _Lineage(Callback):  # type: ignore[misc]
 
     def on_eval_begin(self, run_context: Any) -> None:
         self._begin(Kind.EVALUATION)
+        self._note_collectors(run_context)
 
     def on_eval_end(self, run_context: Any) -> None:
         args, client = run_context.original_args(), self._client
@@ -55,6 +56,11 @@ class _Lineage(Callback):  # type: ignore[misc]
 
     def _begin(self, kind: Kind) -> None:
         self._open.append((self._depth, self._client.begin(kind)))
+
+    def _note_collectors(self, run_context: Any) -> None:
+        callbacks = run_context.original_args().get("list_callback") or ()
+        if self._client.draft and any(isinstance(each, SummaryCollector) for each in callbacks):
+            self._client.draft.expect_other_writer()
 
     def _end_unless_entered(self) -> None:
         """A framework's own loop may call the hooks and nothing else."""
@@ -100,6 +106,7 @@ class TrainLineage(_Lineage):
         if self._client.draft:
             with self._client.faults.guard("the training"):
                 self._run = ModelRun(self._client, run_context.original_args(), self)
+                self._note_collectors(run_context)
 
     def on_train_epoch_begin(self, run_context: Any) -> None:
         if self._run:
@@ -128,6 +135,12 @@ class TrainLineage(_Lineage):
         if self._run:
             with self._client.faults.guard("an epoch"):
                 self._run.end_epoch(was_stopped=run_context.get_stop_requested())
+
+    def on_eval_begin(self, run_context: Any) -> None:
+        if self._run:
+            with self._client.faults.guard("a checkpoint"):
+                self._run.collect_checkpoints()
+        super().on_eval_begin(run_context)
 
     def on_train_end(self, run_context: Any) -> None:
         self._end_unless_entered()

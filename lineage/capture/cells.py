@@ -24,7 +24,6 @@ class Parts:
     name: str | None
     optimizers: tuple[Any, ...]
     loss: Any
-    amp_level: str | None
 
 
 def unwrap(cell: Any, optimizer: Any = None, loss: Any = None) -> Parts:
@@ -32,9 +31,8 @@ def unwrap(cell: Any, optimizer: Any = None, loss: Any = None) -> Parts:
         raise TypeError(f"the network is a {type(cell).__name__}, not a Cell")
     optimizers = (optimizer,) if optimizer is not None else tuple(dict.fromkeys(_optimizers_in(cell)))
     trained = {id(each) for found in optimizers for each in getattr(found, "parameters", ())}
-    amp_level, is_below_loss = None, loss is not None
+    is_below_loss = loss is not None
     while True:
-        amp_level = amp_level or vars(cell).get("_amp_level")
         own_loss = _loss_of(cell)
         inner = _inner(cell, own_loss, trained, is_below_loss=is_below_loss)
         loss = own_loss if loss is None else loss
@@ -43,8 +41,13 @@ def unwrap(cell: Any, optimizer: Any = None, loss: Any = None) -> Parts:
         is_below_loss |= loss is not None or not (_is_builtin_wrapper(cell) or _has_optimizer(cell))
         cell = inner
     # A step cell around several networks, as a GAN has, is not itself the user's model.
-    name = None if _has_optimizer(cell) else type(cell).__name__
-    return Parts(cell, name, optimizers, loss, amp_level)
+    name = None if _has_optimizer(cell) else _class_name(cell)
+    return Parts(cell, name, optimizers, loss)
+
+
+def amp_level_of(cell: Any) -> str | None:
+    """MindSpore notes it on a cell that `auto_mixed_precision` made. For `Model`'s O2 and O3 it does not."""
+    return next(filter(None, (vars(each).get("_amp_level") for _, each in cell.cells_and_names())), None)
 
 
 def parameters_of(cell: Any) -> list[Any]:
@@ -132,6 +135,13 @@ def _is_builtin(cell: Any) -> bool:
 
 def _is_builtin_wrapper(cell: Any) -> bool:
     return any(kind.__module__.startswith(_WRAPPER_MODULES) for kind in type(cell).__mro__)
+
+
+def _class_name(cell: Any) -> str:
+    """amp O1 writes a class `NetOpt` for `Net`, in a module of that name."""
+    kind = type(cell)
+    was_rewritten = kind.__module__.startswith(kind.__name__) or "rewrit" in kind.__module__
+    return kind.__name__.removesuffix("Opt") if was_rewritten else kind.__name__
 
 
 def _children(cell: Any) -> dict[str, Any]:

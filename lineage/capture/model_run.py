@@ -8,6 +8,7 @@ from typing import Any
 
 from mindspore.train import Callback
 
+from lineage.capture.cells import amp_level_of
 from lineage.capture.training import ModelTrainee
 from lineage.recording.checkpoints import version_of
 from lineage.recording.client import Client
@@ -117,8 +118,8 @@ class _Savers:
 
 
 def _trainee(client: Client, args: Any) -> ModelTrainee:
-    network = args.train_network if args.network is None else args.network
-    trainee = ModelTrainee(client.faults, network, args.optimizer, args.loss_fn, args.train_dataset)
+    trainee = ModelTrainee(client.faults, args.network, args.optimizer, args.loss_fn, args.train_dataset)
+    trainee.facts["amp_level"] = amp_level_of(args.train_network)
     is_sinking = bool(args.dataset_sink_mode)
     trainee.facts.update(sink_mode=is_sinking, sink_size=args.get("sink_size") if is_sinking else None)
     if is_sinking and args.batch_num != args.train_dataset.dataset_size:

@@ -6,8 +6,11 @@
 from __future__ import annotations
 
 import enum
+import hashlib
 import types
 from typing import Any
+
+import numpy as np
 
 from lineage.capture.functions import closure_of, describe_code
 from lineage.redaction import redact
@@ -16,6 +19,7 @@ from lineage.summary.typed_json import MAX_STAGES_DEEP
 from lineage.values import plain
 
 _MAX_LISTED = 64
+_MAX_HASHED_BYTES = 1 << 26
 _SUPPORTING = frozenset(
     # The tree's own structure.
     {"children", "child_sampler", "children_sizes_", "datasets", "operations", "parent", "sampler", "source"}
@@ -43,6 +47,8 @@ def pipeline_of(node: Any, depth: int = 1) -> Stage:
         del params["batch_size"]
     if kind_of(node) == "GeneratorDataset":
         params["source"] = redact(_as_value(describe_code(source_of(node))))
+    if kind_of(node) == "NumpySlicesDataset" and (digest := _arrays_digest(node.source.data)):
+        params["digest"] = digest
     return Stage(
         name=kind_of(node),
         params=params,
@@ -69,6 +75,20 @@ def source_of(generator: Any) -> Any:
     """The user's object behind a GeneratorDataset."""
     source = generator.source
     return source.generator if type(source).__name__ == "_GeneratorWrapper" else source
+
+
+def _arrays_digest(columns: Any) -> str | None:
+    """Data in memory has no files to hash later, so it is hashed here, if that is quick."""
+    arrays = [np.asarray(column) for column in columns]
+    if sum(each.nbytes for each in arrays) > _MAX_HASHED_BYTES or any(
+        each.dtype.hasobject for each in arrays
+    ):
+        return None
+    digest = hashlib.sha256()
+    for array in arrays:
+        digest.update(f"{array.dtype.str}{array.shape}".encode())
+        digest.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
+    return digest.hexdigest()[:16]
 
 
 def _operations(operation: Any) -> list[Operation]:

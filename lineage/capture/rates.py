@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import functools
+import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -13,6 +15,7 @@ from mindspore import nn
 from lineage.values import mean_of, shortest_float32
 
 _PROBES = 16
+_schedules: weakref.WeakKeyDictionary[Any, Rate] = weakref.WeakKeyDictionary()
 
 
 class Rate:
@@ -52,20 +55,39 @@ class _Schedule(Rate):
         super().__init__(copy.deepcopy(source))
         self.kind = type(source).__name__
         self._may_keep_state = any(each.size == 1 for each in source.get_parameters())
-        self._calls = 0
+        self._evaluate: Any = None
 
     def at(self, step: int) -> float | None:
-        self._calls += 1
-        if self._may_keep_state and self._calls > 1:
+        if self._may_keep_state and self._evaluate:
             return None
-        # `construct` runs at once, where a call of the cell would compile a graph.
-        return mean_of(self._source.construct(ms.Tensor([step], ms.int32)))
+        position = ms.Tensor([step], ms.int32)
+        if self._evaluate:
+            return mean_of(self._evaluate(position))
+        self._evaluate = self._source
+        # Optimizers compile their schedule, and some do not run otherwise. But one rank alone must not
+        # compile for a model that is split over devices.
+        if ms.get_auto_parallel_context("parallel_mode") in ("stand_alone", "data_parallel"):
+            with contextlib.suppress(RuntimeError, TypeError, ValueError):
+                compiled = _Compiled(self._source)
+                rate, self._evaluate = mean_of(compiled(position)), compiled
+                return rate
+        return mean_of(self._source(position))
 
     def extremes(self, start: int, end: int) -> tuple[float | None, ...]:
         if self._may_keep_state or start >= end:
             return ()
         at: Any = functools.cache(self.at)
         return _search(at, start, end - 1, min), _search(at, start, end - 1, max)
+
+
+class _Compiled(nn.Cell):  # type: ignore[misc]
+    def __init__(self, schedule: Any) -> None:
+        super().__init__(auto_prefix=False)
+        self.schedule = schedule
+
+    @ms.jit  # type: ignore[untyped-decorator]
+    def construct(self, step: Any) -> Any:
+        return self.schedule(step)
 
 
 def _search(at: Callable[[int], float], first: int, last: int, best: Any) -> float:
@@ -84,4 +106,8 @@ def rate_of(source: Any) -> Rate:
         return _Table(source.learning_rate)
     if kind == "_ConvertToCell":
         return Rate(source.learning_rate)
-    return _Schedule(source) if isinstance(source, nn.Cell) else Rate(source)
+    if not isinstance(source, nn.Cell):
+        return Rate(source)
+    if source not in _schedules:
+        _schedules[source] = _Schedule(source)
+    return _schedules[source]

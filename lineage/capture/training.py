@@ -9,7 +9,7 @@ from typing import Any
 
 import mindspore as ms
 
-from lineage.capture.cells import Parts, unwrap
+from lineage.capture.cells import Parts, amp_level_of, unwrap
 from lineage.capture.datasets import describe_dataset
 from lineage.capture.optimizers import Groups, settings_of
 from lineage.capture.tensors import sampled_parameters, weights_of
@@ -25,7 +25,7 @@ class ModelTrainee(Trainee):
         super().__init__()
         given = () if optimizer is None else (optimizer,)
         parts = faults.attempt("the network", lambda: unwrap(network, optimizer, loss))
-        parts = parts or Parts(None, None, given, loss, None)
+        parts = parts or Parts(None, None, given, loss)
         self._network = None if parts.network is None else weakref.ref(parts.network)
         self._identity = [
             weakref.ref(each) for each in (parts.network, *parts.optimizers) if each is not None
@@ -37,7 +37,7 @@ class ModelTrainee(Trainee):
             "network": parts.name,
             "optimizer": ", ".join(dict.fromkeys(type(each).__name__ for each in parts.optimizers)) or None,
             "loss_function": None if parts.loss is None else _name_of(parts.loss),
-            "amp_level": parts.amp_level,
+            "amp_level": None if parts.network is None else amp_level_of(network),
             "batch_size": self.rows.batch_size,
         }
         if parts.optimizers:

@@ -90,6 +90,9 @@ class Draft:
             self._file.write(run, joins=self.stored.id if self.stored and not self.training else None)
             self._file.move_last(run)
 
+    def expect_other_writer(self) -> None:
+        self._file.not_before = int(time.time())
+
     def plot(self, step: int, values: Mapping[str, object]) -> None:
         if self.training and self._may_write():
             with self.faults.guard(_FILES):

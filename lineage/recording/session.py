@@ -96,8 +96,7 @@ class Session:
                 self.draft = None
                 return
             self._autosave = Autosave(lambda: self.draft)
-            # An evaluation goes with the training before it. A training chooses its draft in `train`.
-            if activity.kind is not Kind.EVALUATION or self.draft is None:
+            if not self._goes_on_with_draft(activity.kind):
                 self._new_draft()
         self.watch_for_sigterm()
         if self.draft and activity.kind is not Kind.TRAINING:
@@ -153,6 +152,13 @@ class Session:
         """Worth repeating, since a handler that the user installs takes the place of ours."""
         if self.draft:
             self._hook.install()
+
+    def _goes_on_with_draft(self, kind: Kind) -> bool:
+        """An evaluation goes with the training before it, and a training with a baseline before it."""
+        draft = self.draft
+        if draft is None or kind is Kind.BLOCK:
+            return False
+        return kind is Kind.EVALUATION or bool(draft.evaluations and not (draft.training or draft.stored))
 
     def _is_undescribed(self, progress: Progress) -> bool:
         return self.is_training and type(progress.trainee) is Trainee

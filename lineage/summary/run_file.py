@@ -44,6 +44,8 @@ class RunFile:
         self.folder = folder
         self._name: str | None = None
         self._size = 0
+        self.not_before = 0
+        """The second of a file that another writer has named, but may not have made yet."""
 
     def write(self, run: Run, *, joins: str | None = None) -> None:
         content = encode_run(run, joins=joins)
@@ -61,13 +63,14 @@ class RunFile:
         if self._name not in names:
             return
         later = names[names.index(self._name) + 1 :]
-        if later and (past_ours or not any(map(run_id_in, later))):
+        is_behind = later or (seconds_in(self._name) or 0) < self.not_before
+        if is_behind and (past_ours or not any(map(run_id_in, later))):
             name = self._last_name(run)
             os.rename(self.folder / self._name, self.folder / name)
             self._name = name
 
     def _last_name(self, run: Run) -> str:
-        seconds = int(run.started or 0)
+        seconds = max(int(run.started or 0), self.not_before)
         for name in self._names():
             if name != self._name:
                 seconds = max(seconds, (seconds_in(name) or 0) + 1)

@@ -1,0 +1,102 @@
+import hashlib
+
+import pytest
+
+from lineage import read_run
+from lineage.provenance.weights import checkpoint_weights
+from tests.capture import tiny
+from tests.capture.tiny import VERSION, Tiny, ms, train
+
+from lineage import TrainLineage  # isort: skip
+
+pytestmark = pytest.mark.mindspore
+
+
+def sha256(path):
+    return f"sha256:{hashlib.sha256(path.read_bytes()).hexdigest()}"
+
+
+@pytest.mark.parametrize("side", ["before", "after"])
+def test_each_checkpoint_is_recorded_whichever_callback_comes_first(tmp_path, side):
+    training = train(tmp_path, epochs=3, **{side: [tiny.saver(tmp_path, every=2, keep=2)]}).training
+    assert [(each.epoch, each.step, each.rotated) for each in training.checkpoints] == [
+        (1, 2, True),
+        (2, 4, True),
+        (2, 6, True),
+        (3, 8, False),
+        (3, 9, False),
+    ]
+    assert all(each.digest for each in training.checkpoints)
+    assert [each.digest for each in training.checkpoints[-2:]] == [
+        sha256(tmp_path / f"net-3_{step}.ckpt") for step in (2, 3)
+    ]
+    assert training.model_path == str(tmp_path / "net-3_3.ckpt")
+    assert training.checkpoints[-1].weights == training.final_weights != training.checkpoints[-2].weights
+
+
+FORMATS = [
+    {"async_save": True},
+    {"crc_check": True},
+    {"format": "safetensors"},
+    {"append_info": ["epoch_num", {"a": "b"}]},
+]
+
+
+@pytest.mark.parametrize("options", FORMATS[: 4 if VERSION > (2, 3) else 1], ids=str)
+def test_the_weights_in_a_file_are_those_of_the_network_however_it_was_saved(tmp_path, options):
+    training = train(tmp_path, after=[tiny.saver(tmp_path, **options)]).training
+    assert len(training.final_weights) == 4
+    assert training.checkpoints[-1].weights == training.final_weights
+    assert set(training.final_weights) < set(checkpoint_weights(training.model_path))
+
+
+def test_an_encrypted_checkpoint_has_a_digest_and_no_weights(tmp_path):
+    (checkpoint,) = train(
+        tmp_path, after=[tiny.saver(tmp_path, enc_key=b"0123456789ABCDEF")]
+    ).training.checkpoints
+    assert (checkpoint.digest, checkpoint.weights) == (sha256(tmp_path / "net-1_3.ckpt"), ())
+
+
+def test_a_checkpoint_saved_by_hand_after_the_training_becomes_its_model(tmp_path):
+    net, callback = Tiny(), TrainLineage(tmp_path, True)
+    tiny.model(net).train(1, tiny.data(), [callback], dataset_sink_mode=False)
+    ms.save_checkpoint(net, str(tmp_path / "final"))
+    callback.recorder.log_checkpoint(tmp_path / "final")
+    run = read_run(tmp_path)
+    (checkpoint,) = run.training.checkpoints
+    assert (run.status, run.training.model_path) == ("completed", str(tmp_path / "final.ckpt"))
+    assert (checkpoint.digest, checkpoint.weights) == (
+        sha256(tmp_path / "final.ckpt"),
+        run.training.final_weights,
+    )
+
+
+def test_a_fine_tune_shares_the_backbones_hashes_with_a_renamed_checkpoint(tmp_path, mode):
+    first, last = train(tmp_path / "parent", epochs=2, after=[tiny.saver(tmp_path)]).training.checkpoints
+    stored = ms.load_checkpoint(str((tmp_path / "net-1_3.ckpt").rename(tmp_path / "renamed.ckpt")))
+    net = Tiny(classes=5)
+    ms.load_param_into_net(net, {name: each for name, each in stored.items() if name.startswith("body")})
+    initial = set(train(tmp_path / "child", tiny.model(net)).training.initial_weights)
+    assert (len(initial & set(first.weights)), len(initial & set(last.weights))) == (2, 0)
+
+
+def test_weights_that_a_later_callback_loads_are_the_initial_ones(tmp_path):
+    parent = train(tmp_path / "parent", after=[tiny.saver(tmp_path)]).training
+    net = Tiny()
+
+    class Loading(tiny.Callback):
+        def on_train_begin(self, run_context):
+            ms.load_param_into_net(net, ms.load_checkpoint(parent.model_path))
+
+    assert (
+        train(tmp_path / "child", tiny.model(net), after=[Loading()]).training.initial_weights
+        == parent.final_weights
+    )
+
+
+def test_the_user_may_name_the_parent(tmp_path):
+    ms.save_checkpoint(Tiny(), str(tmp_path / "start.ckpt"))
+    callback = TrainLineage(tmp_path, True, parent=tmp_path / "start.ckpt")
+    tiny.model().train(1, tiny.data(), [callback], dataset_sink_mode=False)
+    parent = read_run(tmp_path).training.parent
+    assert (parent.path, parent.digest) == (str(tmp_path / "start.ckpt"), sha256(tmp_path / "start.ckpt"))

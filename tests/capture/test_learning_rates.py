@@ -1,0 +1,99 @@
+import math
+
+import pytest
+from mindspore.train import LearningRateScheduler
+
+from lineage import Recorder, read_curves, read_run
+from lineage.run import ParameterGroup
+from tests.capture import tiny
+from tests.capture.tiny import VERSION, Tiny, momentum, ms, nn, train
+
+pytestmark = pytest.mark.mindspore
+Schedule = nn.learning_rate_schedule.LearningRateSchedule
+
+
+def trained(folder, rate, **options):
+    net = Tiny()
+    return train(folder, tiny.model(net, momentum(net, rate)), **options)
+
+
+def test_a_list_gives_its_first_rate_and_the_range_that_was_used(tmp_path):
+    run = trained(tmp_path, [0.2, 0.3, 0.1, 0.05, 0.04, 0.03, 0.9, 0.001], epochs=2)
+    assert run.training.learning_rate == 0.2
+    assert run.training.parameter_groups == (ParameterGroup(0.2, "list", 0.03, 0.3, 0.0, 4),)
+    assert {(1, 0.2), (3, 0.1), (6, 0.03)} <= set(read_curves(run)["learning_rate"])
+
+
+def test_a_schedule_cell_gives_its_first_rate_kind_and_range(tmp_path, mode):
+    (group,) = trained(tmp_path, nn.CosineDecayLR(0.01, 0.1, 10), epochs=2).training.parameter_groups
+    at_step_5 = 0.01 + 0.09 * (1 + math.cos(math.pi * 5 / 10)) / 2
+    assert (group.learning_rate, group.schedule, group.max_learning_rate) == (0.1, "CosineDecayLR", 0.1)
+    assert group.min_learning_rate == pytest.approx(at_step_5)
+
+
+def test_the_peak_of_a_users_warm_up_is_found_in_the_middle_of_an_epoch(tmp_path):
+    class Triangle(Schedule):
+        def construct(self, step):
+            return 0.1 - ms.ops.abs(step.astype(ms.float32) - 37.0) * 0.001
+
+    (group,) = trained(tmp_path, Triangle(), dataset=tiny.data(400)).training.parameter_groups
+    assert (group.learning_rate, group.schedule) == (pytest.approx(0.063), "Triangle")
+    assert (group.min_learning_rate, group.max_learning_rate) == (pytest.approx(0.038), 0.1)
+
+
+def test_a_resumed_optimizer_starts_at_its_own_step(tmp_path):
+    net = Tiny()
+    optimizer = momentum(net, [0.5, 0.4, 0.3, 0.2, 0.1])
+    optimizer.global_step.set_data(ms.Tensor([2], ms.int32))
+    assert train(tmp_path, tiny.model(net, optimizer)).training.learning_rate == 0.3
+
+
+def test_each_parameter_group_is_recorded_in_the_users_order(tmp_path):
+    net = Tiny()
+    groups = [
+        {"params": net.head.trainable_params(), "lr": [0.3, 0.2, 0.1], "weight_decay": 0.01},
+        {"params": [net.body.weight]},
+        {"params": [net.body.bias], "lr": 0.5},
+        {"order_params": net.trainable_params()},
+    ]
+    training = train(tmp_path, tiny.model(net, nn.Adam(groups, 0.001, weight_decay=0.25))).training
+    assert training.learning_rate == 0.3
+    assert training.parameter_groups == (
+        ParameterGroup(0.3, "list", 0.1, 0.3, 0.01, 2),
+        ParameterGroup(0.001, weight_decay=0.25, tensors=1),
+        ParameterGroup(0.5, weight_decay=0.25, tensors=1),
+    )
+    assert (training.optimizer_settings["beta1"], training.optimizer_settings["eps"]) == (0.9, 1e-8)
+
+
+@pytest.mark.parametrize("side", ["before", "after"])
+def test_a_callback_that_lowers_the_rate_after_each_step_does_not_change_the_first(tmp_path, side):
+    halving = LearningRateScheduler(lambda rate, step: rate / 2)
+    (group,) = trained(tmp_path, 0.1, **{side: [halving]}).training.parameter_groups
+    assert (group.learning_rate, group.schedule, group.min_learning_rate) == (0.1, "assigned", None)
+
+
+@pytest.mark.parametrize("side", ["before", "after"])
+def test_a_callback_that_sets_the_rate_before_each_step_gives_the_first(tmp_path, side):
+    class WarmUp(tiny.Callback):
+        def on_train_step_begin(self, run_context):
+            args = run_context.original_args()
+            args.optimizer.learning_rate.set_data(ms.Tensor(0.25 * args.cur_step_num, ms.float32))
+
+    assert trained(tmp_path, 0.1, **{side: [WarmUp()]}).training.learning_rate == 0.25
+
+
+@pytest.mark.skipif(VERSION < (2, 2), reason="MindSpore has no experimental optimizers yet")
+def test_an_experimental_optimizer_is_described_too(tmp_path):
+    from mindspore.experimental import optim
+
+    net = Tiny()
+    groups = [{"params": net.body.trainable_params(), "lr": 0.5}, {"params": net.head.trainable_params()}]
+    with Recorder(tmp_path, raise_exception=True) as run:
+        run.describe(net, optim.SGD(groups, lr=0.1, momentum=0.7, weight_decay=0.01))
+    training = read_run(tmp_path).training
+    assert (training.optimizer, training.optimizer_settings["momentum"]) == ("SGD", 0.7)
+    assert [(each.learning_rate, each.weight_decay) for each in training.parameter_groups] == [
+        (0.5, 0.01),
+        (0.1, 0.01),
+    ]

@@ -1,0 +1,112 @@
+import pytest
+from hypothesis import assume, given
+from hypothesis import strategies as st
+
+from lineage import Recorder, read_run
+from tests.capture import tiny
+from tests.capture.tiny import ds, np, source, train
+
+pytestmark = pytest.mark.mindspore
+
+
+def unsized(**options):
+    return ds.GeneratorDataset(lambda: iter(tiny.rows()), ["x", "y"], **options)
+
+
+def zipped():
+    return ds.zip((source(10).project(["x"]), source(7).project(["y"])))
+
+
+def bucketed():
+    return source().bucket_batch_by_length(["y"], [1], [3, 2], element_length_function=lambda y: int(y))
+
+
+# Each with its size, batch size, and the samples of one epoch.
+PIPELINES = {
+    "short last batch": (lambda: source().batch(4), 10, 4, 10),
+    "dropped last batch": (lambda: source().batch(4, drop_remainder=True), 10, 4, 8),
+    "take": (lambda: source().take(7).batch(4), 7, 4, 7),
+    "take of batches": (lambda: source().batch(4).take(2), 8, 4, 8),
+    "skip": (lambda: source().skip(3).batch(4), 7, 4, 7),
+    "split": (lambda: source().split([0.7, 0.3], randomize=False)[1].batch(2), 3, 2, 3),
+    "concat": (lambda: (source(10) + source(5)).batch(4), 15, 4, 15),
+    "concat of batches": (lambda: source(10).batch(4) + source(5).batch(4), 15, 4, 15),
+    "zip": (lambda: zipped().batch(4), 7, 4, 7),
+    "repeat before batch": (lambda: source().repeat(3).batch(4), 10, 4, 30),
+    "repeat after batch": (lambda: source().batch(4).repeat(2), 10, 4, 20),
+    "padded": (lambda: source().padded_batch(4, pad_info={"x": ([4], 0)}), 10, 4, 10),
+    "bucketed": (bucketed, 10, None, 10),
+    "batch size by function": (lambda: source().batch(lambda info: info.get_batch_num() + 1), 10, None, 10),
+    "one of four padded shards": (lambda: source(70, num_shards=4, shard_id=3).batch(8), 70, 8, 18),
+    "filter, counted as it passes": (lambda: source().filter(lambda y: y > 0, ["y"]).batch(4), 6, 4, 6),
+    "unsized, counted as it passes": (lambda: unsized().batch(4), 10, 4, 10),
+    "unsized with a dropped batch": (lambda: unsized().batch(4, drop_remainder=True), None, 4, 8),
+    "unsized and repeated": (lambda: unsized().repeat(2).batch(4), None, 4, 20),
+}
+
+
+@pytest.mark.parametrize("name", PIPELINES)
+def test_the_true_row_count_is_recorded_or_none(tmp_path, name):
+    tiny.ms.set_context(mode=tiny.ms.PYNATIVE_MODE)  # Each new batch shape would compile a graph.
+    build, *expected = PIPELINES[name]
+    training = train(tmp_path, dataset=build()).training
+    assert [training.dataset.size, training.batch_size, training.samples] == expected
+
+
+def test_a_generator_of_ready_batches_has_no_known_size(tmp_path):
+    batches = [(np.ones((4, 4), np.float32), np.zeros(4, np.int32))] * 3
+    training = train(tmp_path, dataset=ds.GeneratorDataset(batches, ["x", "y"])).training
+    assert (training.dataset.size, training.batch_size, training.samples, training.steps) == (
+        None,
+        None,
+        None,
+        3,
+    )
+
+
+def test_every_branch_of_the_graph_is_recorded(tmp_path):
+    pipeline = train(tmp_path, dataset=(zipped() + source(5)).batch(4)).training.dataset.pipeline
+    names = [stage.name.removesuffix("Dataset") for stage in pipeline.walk()]
+    assert names == ["Generator", "Project", "Generator", "Project", "Zip", "Generator", "Concat", "Batch"]
+
+
+def test_the_shard_does_not_make_pipelines_differ(tmp_path):
+    first, second = (
+        train(tmp_path / str(shard), dataset=source(num_shards=2, shard_id=shard).batch(5))
+        for shard in (0, 1)
+    )
+    assert first.training.dataset == second.training.dataset
+
+
+STAGES = st.tuples(st.sampled_from(["take", "skip", "repeat", "shuffle"]), st.integers(2, 9))
+
+
+@given(
+    count=st.integers(8, 30),
+    shards=st.integers(1, 3),
+    limit=st.none() | st.integers(3, 40),
+    before=st.lists(STAGES, max_size=2),
+    after=st.lists(STAGES.filter(lambda stage: stage[0] != "shuffle"), max_size=1),
+)
+def test_a_recorded_size_is_the_number_of_distinct_rows_that_all_shards_deliver(
+    tmp_path_factory, count, shards, limit, before, after
+):
+    def build(shard):
+        sharding = {"num_shards": shards, "shard_id": shard} if shards > 1 else {}
+        rows = [(np.array([index]),) for index in range(count)]
+        dataset = ds.GeneratorDataset(rows, ["id"], shuffle=False, num_samples=limit, **sharding)
+        for stage, number in [*before, ("batch", 2), *after]:
+            dataset = getattr(dataset, stage)(number)
+        return dataset
+
+    # A skip lets a shard's padding stand in for rows that are gone, and after a shuffle the rows vary.
+    cuts = [stage for stage, _ in before + after if stage in ("take", "skip")]
+    assume(not (cuts and "shuffle" in dict(before) and (shards > 1 or "repeat" in dict(before))))
+    assume(count % shards == 0 or "skip" not in cuts)
+    folder = tmp_path_factory.mktemp("run")
+    with Recorder(folder, raise_exception=True) as run:
+        run.describe(tiny.Tiny(), dataset=build(0))
+    size = read_run(folder).training.dataset.size
+    assume(size)
+    batches = (batch for shard in range(shards) for batch in build(shard).create_tuple_iterator(num_epochs=1))
+    assert size == len({int(index) for (ids,) in batches for index in ids.asnumpy().ravel()})
