@@ -44,7 +44,8 @@ def _draw(folder: Path, size: int, max_digits: int) -> None:
         raise click.ClickException("the captcha package is not installed: pip install captcha") from None
     painter = ImageCaptcha(width=160, height=64)
     folder.mkdir()
-    with click.progressbar(range(size), label=folder.name, file=sys.stderr) as indexes:
+    label = folder.name if sys.stderr.isatty() else ""
+    with click.progressbar(range(size), label=label, file=sys.stderr) as indexes:
         for index in indexes:
             digits = "".join(random.choices(string.digits, k=random.randint(1, max_digits)))
             painter.write(digits, str(folder / f"{index}-{digits}.png"))

@@ -30,7 +30,16 @@ def select(wanted: str | None) -> str:
 
 
 def join_ranks() -> None:
-    communication.init()
+    try:
+        communication.init()
+    except (RuntimeError, ValueError) as error:
+        if current_rank().is_scheduler:
+            raise  # It stays in `init()` for the whole job, and msrun reads this error from its log.
+        cause = str(error).strip().partition("\n")[0]
+        raise LineageError(
+            f"MindSpore could not join the job's {current_rank().world_size} ranks ({cause}): "
+            "start them with --devices or msrun, or unset RANK_SIZE to train alone"
+        ) from error
     mindspore.set_auto_parallel_context(
         parallel_mode=mindspore.ParallelMode.DATA_PARALLEL,
         gradients_mean=True,

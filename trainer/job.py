@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,6 +13,7 @@ from lineage.staging import Job, ResultUploader, current_rank, run_name
 from trainer.console import Console, silenced, warn
 from trainer.inputs import read_inputs, stage
 from trainer.settings import Settings
+from trainer.worker_logs import for_relay
 
 if TYPE_CHECKING:
     from trainer.training import Training
@@ -19,10 +21,11 @@ if TYPE_CHECKING:
 
 def run(settings: Settings, console: Console) -> None:
     ranks = current_rank().world_size
-    if ranks > 1 or current_rank().is_scheduler:
+    # msrun's scheduler waits for its workers, even if there is only one.
+    if ranks > 1 or os.environ.get("MS_ROLE") in ("MS_SCHED", "MS_WORKER"):
         if settings.devices not in (None, ranks):
             raise LineageError(f"a launcher has already started {ranks} ranks: leave out --devices")
-        _run_as_rank(settings, console)
+        _run_as_rank(settings, for_relay(console))
     elif settings.devices and settings.devices > 1:
         _run_launcher(settings, settings.devices, console)
     elif settings.run_distribute:
@@ -39,7 +42,7 @@ def _run_alone(settings: Settings, console: Console) -> None:
 
     # Made before the recorder, so that bad input leaves no run.
     training = Training(settings, inputs, devices.select(settings.device_target))
-    _record(job, lambda: training, console)
+    _record(job, run_name(), lambda: training, console)
 
 
 def _run_launcher(settings: Settings, count: int, console: Console) -> None:
@@ -60,31 +63,23 @@ def _run_as_rank(settings: Settings, console: Console) -> None:
     devices.join_ranks()
     if current_rank().is_scheduler:
         return
+    name, ranks = run_name(), current_rank().world_size
     job = stage(settings)
     # Made under the recorder: one rank may fail alone, and the run must then say why.
-    _record(
-        job,
-        lambda: Training(settings, read_inputs(settings, job, current_rank().world_size), device),
-        console,
-    )
+    _record(job, name, lambda: Training(settings, read_inputs(settings, job, ranks), device), console)
 
 
-def _record(job: Job, make_training: Callable[[], Training], console: Console) -> None:
-    name = run_name()
+def _record(job: Job, name: str, make_training: Callable[[], Training], console: Console) -> None:
     with ResultUploader(job.output, job.output_url) as uploader:
         with Recorder(job.output / name):
             make_training().run(job.output / name, uploader, console)
         if current_rank().rank == 0:
             _leave_report(job.output)
-    console.say(
-        f"Run: {job.output_url.rstrip('/')}/{name}" if job.output_url else f"Run: {job.output / name}"
-    )
+    console.say(f"Run: {(job.output_url or str(job.output)).rstrip('/')}/{name}")
 
 
 def _leave_report(output: Path) -> None:
     try:
         lineage.write_report(output, output / "report.html")
-    except ImportError:
-        return  # The report is an extra.
     except Exception as error:  # noqa: BLE001 - The training is done, and its results matter more.
         warn("left no report in %s: %s", output, error)

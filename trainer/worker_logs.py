@@ -2,14 +2,27 @@
 
 from __future__ import annotations
 
+import os
 import re
+from dataclasses import replace
 from pathlib import Path
 
 from trainer.console import Console, warn
 
+RELAY_VARIABLE = "_LINEAGE_RELAY"
+"""Set for the workers that `--devices` starts."""
+
+_RESULT, _WARNING = "Result: ", "Warning: "
 # Our own last line, or the line that ends a traceback.
 _REASON = re.compile(r"^Error: (.+)|^Traceback .*\n(?:[ \[].*\n)*([^ \[\n].*)", re.MULTILINE)
 _FAILED_WORKER = re.compile(r"Worker process \d+ exit with exception.*")
+
+
+def for_relay(console: Console) -> Console:
+    """In one of our own workers, results get a mark that tells them from all else in its log."""
+    if RELAY_VARIABLE not in os.environ:
+        return console
+    return replace(console, say=lambda line: console.say(_RESULT + line))
 
 
 class WorkerLogs:
@@ -18,20 +31,16 @@ class WorkerLogs:
         self.launcher = folder / "msrun.log"
         self._workers = [folder / f"worker_{rank}.log" for rank in range(workers)]
         self._relayed = 0
-        self._failing = False
         self._scanned = 0
 
     def relay(self, console: Console) -> None:
-        """Pass on what rank 0 has said since the last call, without MindSpore's own log."""
+        """Pass on what rank 0 has said since the last call."""
         text, self._relayed = _whole_lines(self._workers[0], self._relayed)
         for line in text.splitlines():
-            self._failing |= line.startswith(("Error: ", "Traceback "))
-            if self._failing or not line or line.startswith(("[", " ")):
-                continue
-            if line.startswith("Warning: "):
-                warn("%s", line.removeprefix("Warning: "))
-            else:
-                console.say(line)
+            if line.startswith(_RESULT):
+                console.say(line.removeprefix(_RESULT))
+            elif line.startswith(_WARNING):
+                warn("%s", line.removeprefix(_WARNING))
 
     def a_worker_failed(self) -> bool:
         text, self._scanned = _whole_lines(self.launcher, self._scanned)

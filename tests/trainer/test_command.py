@@ -2,11 +2,14 @@
 
 import importlib.util
 import os
+import subprocess
+import sys
 
 import pytest
 from click.testing import CliRunner
 
 from lineage.commands import main
+from tests.support.programs import ROOT
 from tests.trainer.inputs import TRAIN_IMAGES, run_script, write_mnist
 
 pytestmark = pytest.mark.mindspore
@@ -129,3 +132,10 @@ main()
     done = run_script(tmp_path / "start.py", script, "train", "--data_url=cut")
     assert "is cut off" in done.stderr
     assert done.stdout == "False\n"
+
+
+def test_the_boot_file_in_a_bare_python_names_the_list_of_requirements():
+    done = subprocess.run([sys.executable, "-I", "-S", ROOT / "train.py"], capture_output=True, text=True)
+    assert done.stderr == f"Error: No module named 'click': pip install -r {ROOT / 'pip-requirements.txt'}\n"
+    listed = (ROOT / "pip-requirements.txt").read_text().splitlines()[1:]
+    assert set(listed) <= set((ROOT / "setup.cfg").read_text().split())

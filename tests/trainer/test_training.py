@@ -102,6 +102,11 @@ def test_an_unavailable_device_gives_one_line_and_no_run(tmp_path):
     assert list(tmp_path.glob("runs/*")) == []
 
 
+def test_a_rank_without_a_launcher_gives_one_line(tmp_path):
+    done = run_lineage("train", "--device_target=CPU", cwd=tmp_path, RANK_SIZE=2, RANK_ID=0)
+    assert re.fullmatch("Error: MindSpore could not join the job's 2 ranks .* to train alone\n", done.stderr)
+
+
 def test_warpctc_learns_to_read_short_captchas(tmp_path):
     if importlib.util.find_spec("captcha") is None:
         unavailable("captcha is not installed")

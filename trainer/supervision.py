@@ -1,0 +1,65 @@
+"""Running msrun so that it can be stopped without losing the run."""
+
+from __future__ import annotations
+
+import contextlib
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import psutil  # MindSpore brings it.
+
+_LAST_WORDS_SECONDS = 60
+
+
+@contextlib.contextmanager
+def supervised(
+    command: list[str], environment: dict[str, str], log: Path
+) -> Iterator[subprocess.Popen[bytes]]:
+    """Nothing that it started outlives the block."""
+    with log.open("wb") as output:
+        # In a session of its own, because msrun answers Ctrl-C by killing its workers outright.
+        msrun = subprocess.Popen(
+            command, env=environment, stdout=output, stderr=subprocess.STDOUT, start_new_session=True
+        )
+    endings = (signal.SIGTERM, signal.SIGHUP)
+    previous = {number: signal.getsignal(number) for number in endings}
+    for number in endings:
+        if previous[number] is signal.SIG_DFL:  # Not under nohup.
+            signal.signal(number, lambda received, frame: sys.exit(128 + received))
+    try:
+        yield msrun
+    finally:
+        if msrun.poll() is None:
+            _stop(msrun)
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+
+
+def _stop(msrun: subprocess.Popen[bytes]) -> None:
+    """Rank 0 goes first, to record and upload the run: once a peer is gone, it would hang in a collective."""
+    launcher = psutil.Process(msrun.pid)
+    launcher.suspend()
+    started = launcher.children(recursive=True)
+    try:
+        for process in launcher.children():
+            with contextlib.suppress(psutil.Error):
+                variables = process.environ()
+                if (variables.get("MS_ROLE"), variables.get("RANK_ID")) == ("MS_WORKER", "0"):
+                    process.terminate()
+                    _wait_for(process)
+    finally:
+        for process in (*started, launcher):
+            with contextlib.suppress(psutil.Error):
+                process.kill()
+        msrun.wait()
+
+
+def _wait_for(process: psutil.Process) -> None:
+    deadline = time.monotonic() + _LAST_WORDS_SECONDS
+    # Its parent is suspended, so it ends as a zombie.
+    while process.status() != psutil.STATUS_ZOMBIE and time.monotonic() < deadline:
+        time.sleep(0.1)
