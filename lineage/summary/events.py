@@ -38,7 +38,7 @@ def train_event(training: Training) -> Any:
     if training.loss is not None and (fits_float32(training.loss) or math.isnan(training.loss)):
         message.algorithm.loss = training.loss
     if training.model_path is not None:
-        message.model.path = to_wire(_strict_json({"ckpt": training.model_path}))
+        message.model.path = b'{"ckpt": %b}' % to_wire(_strict_json(training.model_path))
     if training.model_size is not None and abs(training.model_size) < 2**63:
         message.model.size = training.model_size
     _write_dataset(training.dataset, message.train_dataset)
@@ -71,6 +71,8 @@ def user_event(values: Values) -> Any:
             add_entry().map_int32.add(key=key, value=value)
         elif type(value) in (int, float) and abs(value) < 1e308:
             add_entry().map_double.add(key=key, value=float(value))
+        elif type(value) is bool:
+            add_entry().map_str.add(key=key, value=b"true" if value else b"false")
         elif value is not None:
             add_entry().map_str.add(key=key, value=to_wire(as_text(value)))
     return event

@@ -4,19 +4,16 @@ from __future__ import annotations
 
 import hashlib
 import random
-import re
 from collections.abc import Sequence
 from typing import TypeVar
 
 _T = TypeVar("_T")
-_HASH = re.compile(".{16}")
 
 
 class Dice:
     """Built on `Random.random` alone: Python promises the same sequence in every version only for that."""
 
     def __init__(self, key: str) -> None:
-        self.key = key
         self.fraction = random.Random(key).random
 
     def pick(self, choices: Sequence[_T]) -> _T:
@@ -29,7 +26,7 @@ class Dice:
 
 def hashes(key: str, count: int) -> tuple[str, ...]:
     """Sixteen hexadecimal digits each."""
-    return tuple(_HASH.findall(hashlib.shake_128(key.encode()).hexdigest(8 * count)))
+    return tuple(hashlib.shake_128(key.encode()).digest(8 * count).hex(" ", 8).split())
 
 
 def digest(content: str) -> str:

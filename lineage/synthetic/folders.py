@@ -27,7 +27,7 @@ def new_folder(folder: StrPath) -> Iterator[None]:
 
 
 def write_folder(folder: StrPath, files: Iterable[tuple[str, bytes]]) -> None:
-    # `replace_file` does the same in a third more time, which is much of what a fake run costs.
+    # Like `replace_file`, without its buffering and random name, which show over 100,000 runs.
     temporary = f"{folder}/.lineage-new.tmp"
     with new_folder(folder):
         for name, content in files:

@@ -100,9 +100,7 @@ def write_runs(
 
 
 def _encode_round(plan: Plan, numbers: range) -> list[tuple[Line, list[File]]]:
-    fakes = list(plan.fakes(numbers))
-    # One kind of work at a time keeps its code in the processor's cache.
-    return list(zip([line_for(fake, plan) for fake in fakes], [_files(fake, plan) for fake in fakes]))
+    return [(line_for(fake, plan), _files(fake, plan)) for fake in plan.fakes(numbers)]
 
 
 def _files(fake: Fake, plan: Plan) -> list[File]:

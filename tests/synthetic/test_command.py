@@ -6,7 +6,7 @@ from click.testing import CliRunner
 
 from lineage import read_run
 from lineage.commands import main
-from tests.synthetic.folders import contents, manifest_in, whole_runs
+from tests.synthetic.generations import contents, manifest_in, whole_runs
 
 
 def assert_one_line(result, *words):

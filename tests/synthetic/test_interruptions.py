@@ -5,34 +5,13 @@ import errno
 import os
 import pty
 import signal
-import subprocess
-import sys
 import time
 
 import pytest
 
 from lineage import LineageError, Status, read_curves, read_run
 from lineage.synthetic import generate
-from tests.support.programs import ROOT, environment
-from tests.synthetic.folders import contents, manifest_in, whole_runs
-
-
-@contextlib.contextmanager
-def faking(folder, *options, stderr=subprocess.PIPE):
-    """In a process group of its own, which is what a terminal sends Ctrl-C to."""
-    with subprocess.Popen(
-        [sys.executable, ROOT / "cli.py", "fake", folder, *map(str, options)],
-        stdout=subprocess.PIPE,
-        stderr=stderr,
-        text=True,
-        env=environment(TERM="xterm"),
-        start_new_session=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # Background jobs ignore it.
-    ) as process:
-        try:
-            yield process
-        finally:
-            process.kill()
+from tests.synthetic.generations import contents, faking, manifest_in, whole_runs
 
 
 def wait_for(condition):

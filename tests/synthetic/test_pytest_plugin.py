@@ -46,7 +46,15 @@ def test_the_example_in_the_docs_passes_in_a_project_that_installed_us(tmp_path,
         (tmp_path / "conftest.py").write_text('pytest_plugins = ["lineage.synthetic.pytest_plugin"]')
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/fake-runs.md").read_text("utf-8"), re.DOTALL)
     (tmp_path / "test_dashboard.py").write_text(next(block for block in blocks if "def test_" in block))
-    command = [sys.executable, "-m", "pytest", "-q", f"--basetemp={tmp_path / 'scratch'}"]
+    command = [
+        sys.executable,
+        "-m",
+        "pytest",
+        "-q",
+        "-pno:hypothesispytest",
+        "-pno:xdist",
+        f"--basetemp={tmp_path / 'scratch'}",
+    ]
     done = subprocess.run(command, cwd=tmp_path, env=environment(), capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     assert "2 passed" in done.stdout

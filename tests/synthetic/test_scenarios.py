@@ -8,7 +8,7 @@ import pytest
 from lineage import Status, read_run
 from lineage.synthetic import fake_runs, generate
 from tests.support.programs import ROOT
-from tests.synthetic.folders import as_in_a_manifest, by_case, manifest_in
+from tests.synthetic.generations import as_in_a_manifest, by_case, manifest_in
 
 
 @pytest.mark.parametrize("scenario", ["sweep", "awkward", "crashes", "family"])

@@ -10,7 +10,7 @@ import pytest
 from lineage import read_curves, read_run
 from lineage.synthetic import fake_runs, generate
 from tests.support.programs import run_lineage
-from tests.synthetic.folders import contents, manifest_in
+from tests.synthetic.generations import contents, manifest_in
 
 
 @pytest.fixture(scope="module")

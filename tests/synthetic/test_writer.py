@@ -6,7 +6,7 @@ import pytest
 
 from lineage import LineageError, LineageSummary, LineageWriter, Metadata, read_run
 from lineage.synthetic import generate, generate_graph, get_eval_args, get_train_args
-from tests.synthetic.folders import contents, whole_runs
+from tests.synthetic.generations import contents, whole_runs
 
 
 def containers(value):

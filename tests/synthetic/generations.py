@@ -1,8 +1,31 @@
-"""Looking at what a generation has left."""
+"""Starting a generation, and looking at what it has left."""
 
+import contextlib
 import json
+import signal
+import subprocess
+import sys
 
 from lineage import read_run
+from tests.support.programs import ROOT, environment
+
+
+@contextlib.contextmanager
+def faking(folder, *options, stderr=subprocess.PIPE):
+    """In a process group of its own, which is what a terminal sends Ctrl-C to."""
+    with subprocess.Popen(
+        [sys.executable, ROOT / "cli.py", "fake", folder, *map(str, options)],
+        stdout=subprocess.PIPE,
+        stderr=stderr,
+        text=True,
+        env=environment(TERM="xterm"),
+        start_new_session=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # Background jobs ignore it.
+    ) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
 
 
 def contents(folder, pattern="**/*"):
