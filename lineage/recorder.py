@@ -57,7 +57,7 @@ class Recorder:
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
-        self._client.session.end(self._blocks.pop(), error)
+        self._client.end(self._blocks.pop(), error)
 
     def describe(self, network: Any, optimizer: Any = None, loss_fn: Any = None, dataset: Any = None) -> None:
         """Call it just before the first step, when any checkpoint has been loaded."""

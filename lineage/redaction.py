@@ -18,10 +18,10 @@ _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _PASSWORD = re.compile(r"(password|passwd|passphrase|secret|credential)s?$|^(pwd|authorization|cookie)$")
 _CREDENTIAL = re.compile(
     r"(api|access|secret|private|auth|enc|dec|cryption|signing|license|account|app|ssh|wandb) ?keys?( ?id)?$"
-    r"|(^| )(ak|sk|auth|signature|pass)$"
+    r"|(^| )(ak|sk)$|(db|user|admin|mail|smtp|ftp) ?pass$"
 )
 _VOCABULARY = re.compile(r"(cls|class|pad|padding|eos|bos|sos|unk|sep|mask|start|end|stop|special) ?token$")
-_NO_TOKEN = re.compile(r"(?i)true|false|none|null|yes|no|[-+]?[0-9.]{1,9}|<.*>|\[.*\]")
+_NO_TOKEN = re.compile(r"(?i)true|false|none|null|yes|no|[-+]?[0-9.]{1,9}|<.*>|\[.*\]|\W{1,3}")
 _RANDOM = re.compile(r"(?=.*[0-9])(?=.*[A-Za-z])[A-Za-z0-9+/=-]{16,}")
 
 _SHAPES = re.compile(
@@ -30,9 +30,9 @@ _SHAPES = re.compile(
     r"|sk-[\w-]{32,}|xox[abprs]-[\w-]{10,}|A[KS]IA[A-Z0-9]{16}|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]{8,})"
 )
 _HEADER = re.compile(r"(?i)\b(bearer +|authorization\W{1,6}(?:basic|token|obs|aws) +)[\w+/=.:~-]{6,}")
-_URL_USER = re.compile(r"(?i)(?<![a-z+])([a-z][a-z0-9+]{1,15}://)([^\s/?#]{1,512})@")
+_URL_USER = re.compile(r"(?i)(?<![a-z+])([a-z][a-z0-9+]{1,15}://?)([^\s/?#]{1,512})@")
 _URL_SIGNATURE = re.compile(r"(?i)([?&](?:sig|key|code)=)[^\s&#'\"]+")
-_NAME = re.compile(r"""(?<![\w.-])(?:(--[\w.-]{1,64}) +(?!-)|([\w.-]{1,64})\\?["']? *[=:] *)""")
+_NAME = re.compile(r"""(?<![\w.-])(?:(--[\w.-]{1,64})(?:["'],)? +(?!["']?-)|([\w.-]{1,64})\\?["']? *[=:] *)""")
 _VALUE = re.compile(r"""b?\\?"([^"\\]*)|b?'([^']*)|([^\s&,;'"}]+)""")
 
 
@@ -105,6 +105,8 @@ def _is_secret(name: str, value: Any) -> bool:
         return False
     if _CREDENTIAL.search(words) or (words.endswith("token") and not _VOCABULARY.search(words)):
         return True
+    if words.rpartition(" ")[2] in ("auth", "signature", "pass"):
+        return re.fullmatch(r"[a-z_]+", value) is None  # `pass="forward"` is a setting.
     return words.endswith(("key", "keys", "tokens")) and _RANDOM.fullmatch(value) is not None
 
 

@@ -68,7 +68,7 @@ class _Lineage(Callback):  # type: ignore[misc]
             self._end(self._open.pop()[1], None)
 
     def _end(self, activity: Activity, error: BaseException | None) -> None:
-        self._client.session.end(activity, error)
+        self._client.end(activity, error)
 
 
 class EvalLineage(_Lineage):
@@ -155,5 +155,5 @@ class TrainLineage(_Lineage):
                 with self._client.faults.guard("a checkpoint", may_raise=error is None):
                     run.collect_checkpoints()
         finally:
-            self._client.session.end(activity, error, outcome)
+            self._client.end(activity, error, outcome)
         return None

@@ -138,9 +138,9 @@ def _is_builtin_wrapper(cell: Any) -> bool:
 
 
 def _class_name(cell: Any) -> str:
-    """amp O1 writes a class `NetOpt` for `Net`, in a module of that name."""
+    """amp O1 writes a class `NetOpt` for `Net`, in a module `NetOpt_<number>`."""
     kind = type(cell)
-    was_rewritten = kind.__module__.startswith(kind.__name__) or "rewrit" in kind.__module__
+    was_rewritten = kind.__module__.startswith(f"{kind.__name__}_")
     return kind.__name__.removesuffix("Opt") if was_rewritten else kind.__name__
 
 

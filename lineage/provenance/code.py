@@ -11,7 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from lineage.provenance.digests import file_digest
-from lineage.provenance.git import repository_of, with_git_state
+from lineage.provenance.git import repository_of, runs_untracked_files, with_git_state
 from lineage.run import Code
 
 _MAX_FILES = 500
@@ -43,7 +43,10 @@ def with_new_modules(code: Code) -> Code:
         if name not in files and (len(files) < _MAX_FILES or name == code.script):
             with contextlib.suppress(OSError):
                 files[name] = file_digest(path)
-    return code if len(files) == len(code.files) else replace(code, files=dict(sorted(files.items())))
+    if len(files) == len(code.files):
+        return code
+    code = replace(code, files=dict(sorted(files.items())))
+    return replace(code, dirty=runs_untracked_files(code)) if code.dirty is False else code
 
 
 def _local_files() -> list[str]:

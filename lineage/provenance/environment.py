@@ -23,8 +23,7 @@ VARIABLES = (
 )
 _DISTRIBUTION = re.compile(r"([^-]+)-([0-9][^-]*)(?:-py.*)?\.(?:dist|egg)-info")
 _CANN_HOMES = ("ASCEND_HOME_PATH", "ASCEND_TOOLKIT_HOME")
-_CANN_FILES = ("compiler/version.info", "opp/version.info", "*/ascend_toolkit_install.info")
-_CANN_VERSION = re.compile(r"^version=(\S+)", re.IGNORECASE | re.MULTILINE)
+_CANN_VERSION = re.compile(r"^version=(\S+)", re.MULTILINE)
 
 
 def current_environment() -> Environment:
@@ -52,9 +51,8 @@ def _packages() -> dict[str, str]:
 
 def _cann_version() -> str | None:
     home = next(filter(None, map(os.environ.get, _CANN_HOMES)), "/usr/local/Ascend/ascend-toolkit/latest")
-    for pattern in _CANN_FILES:
-        with contextlib.suppress(OSError):
-            for path in sorted(Path(home).glob(pattern)):
-                if found := _CANN_VERSION.search(path.read_text(errors="replace")):
-                    return found[1]
+    with contextlib.suppress(OSError):
+        for path in sorted(Path(home).glob("*-linux/ascend_toolkit_install.info")):
+            if found := _CANN_VERSION.search(path.read_text(errors="replace")):
+                return found[1]
     return None

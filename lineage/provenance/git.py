@@ -32,12 +32,12 @@ def with_git_state(code: Code) -> Code:
         code,
         commit=None if commit == "(initial)" else commit,
         branch=None if branch == "(detached)" else branch,
-        dirty=any(not line.startswith("# ") for line in lines) or _runs_untracked_files(code),
+        dirty=any(not line.startswith("# ") for line in lines) or runs_untracked_files(code),
         remote=_git(code.folder, "config", "--get", f"remote.{remote}.url") or None,
     )
 
 
-def _runs_untracked_files(code: Code) -> bool | None:
+def runs_untracked_files(code: Code) -> bool | None:
     assert code.folder
     inside = [name for name in code.files if not name.startswith("..")]
     if not inside:

@@ -21,7 +21,7 @@ from lineage.recording.provenance import add_provenance
 from lineage.recording.session import Activity, Kind, Session, Settings, session_for
 from lineage.recording.trainee import Trainee
 from lineage.redaction import redact
-from lineage.run import Dataset, Evaluation
+from lineage.run import Dataset, Evaluation, Status
 from lineage.summary.run_file import writable_folder
 from lineage.values import flatten, plain_mapping
 
@@ -49,8 +49,8 @@ class Client:
 
     @property
     def draft(self) -> Draft | None:
-        """The run under way in the folder, or else the one that this client last took part in."""
-        if self.session.is_active:
+        """The run that this client takes part in or last did, or else the one under way in the folder."""
+        if self.session.is_active and (self._draft is None or self.session.involves(self.settings)):
             self._draft = self.session.draft
         return self._draft
 
@@ -75,6 +75,10 @@ class Client:
             raise
         return activity
 
+    def end(self, activity: Activity, error: BaseException | None, outcome: Status | None = None) -> None:
+        self._progress = self.progress  # What the user logs later belongs to this run, whatever follows it.
+        self.session.end(activity, error, outcome)
+
     def train(self, trainee: Trainee) -> Progress:
         progress = self._progress = self.session.train(trainee)
         self._draft = progress.draft
@@ -90,7 +94,7 @@ class Client:
                 yield
                 if draft := self.draft:
                     draft.is_changed = True
-                    if not self.session.is_active:
+                    if not (self.session.is_active and draft is self.session.draft):
                         draft.save_when_hashed()
                     elif time.monotonic() - draft.saved_at >= SNAPSHOT_SECONDS:
                         draft.save()

@@ -23,6 +23,7 @@ from lineage.summary.run_file import RunFile, new_run_id
 from lineage.summary.typed_json import amended
 
 DIGEST_SECONDS = 5.0
+_DIGEST_SECONDS_ON_SIGTERM = 2.0  # A platform sends SIGKILL soon after, and the upload needs time too.
 _FILES = "the run's files"
 
 
@@ -112,13 +113,12 @@ class Draft:
                 digests.append(self.parent.digest)
             return digests + self.data.unfinished + self.evaluations.unfinished if of_data else digests
 
-    def save_when_hashed(
-        self, seconds: float = DIGEST_SECONDS, *, may_raise: bool = True, of_data: bool = True
-    ) -> None:
+    def save_when_hashed(self, *, is_terminated: bool = False) -> None:
         """Saves at once, and again after waiting. Data that once took too long is not awaited again."""
-        digests = self.unfinished_digests(of_data=of_data and self._is_patient)
-        self.save(may_raise=may_raise)
+        digests = self.unfinished_digests(of_data=self._is_patient and not is_terminated)
+        self.save(may_raise=not is_terminated)
         if digests and self._pid == os.getpid():
+            seconds = _DIGEST_SECONDS_ON_SIGTERM if is_terminated else DIGEST_SECONDS
             if concurrent.futures.wait(digests, seconds).not_done:
                 self._is_patient = False
-            self.save(may_raise=may_raise)
+            self.save(may_raise=not is_terminated)

@@ -121,7 +121,7 @@ class Progress:
         if training is None or (loss is None and position == (training.epoch, training.steps)):
             return
         changes: dict[str, Any] = {"epoch": position[0], "steps": position[1]}
-        if self.steps != training.steps:
+        if self.steps != training.steps or not self.steps:
             changes.update(loss=None, final_weights=(), samples=self._samples() if self.steps else None)
         if loss is not None:
             changes["loss"] = self.draft.faults.attempt("the loss", lambda: mean_of(loss))

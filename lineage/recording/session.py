@@ -28,7 +28,6 @@ from lineage.summary.rank_failures import RankFailure, add_rank_failure
 from lineage.summary.reader import read_stored
 from lineage.termination import SigtermHook
 
-_DIGEST_SECONDS_ON_SIGTERM = 2.0
 _MAX_FAILURES = 10
 _MAX_SESSIONS = 100
 
@@ -84,6 +83,9 @@ class Session:
     def is_training(self) -> bool:
         return bool(self._activities and self.progress and self.progress.draft is self.draft)
 
+    def involves(self, settings: Settings) -> bool:
+        return any(each.settings is settings for each in self._activities)
+
     def begin(self, activity: Activity) -> None:
         self._activities.append(activity)
         self.faults.strict = any(each.settings.strict for each in self._activities)
@@ -116,7 +118,8 @@ class Session:
                 draft = self._new_draft()
             draft.evaluations.mark_as_before_training()
             progress = self.progress = Progress(draft)
-        self._outcome = None
+        if type(trainee) is not Trainee:
+            self._outcome = None
         self.draft.update(status=Status.RUNNING)
         for activity in self._activities:
             self.add_values(self.draft, activity.settings.values)
@@ -222,7 +225,7 @@ class Session:
         self._was_signalled = True
         if self.draft and self.draft.run.status is Status.RUNNING:
             self.draft.update(status=Status.INTERRUPTED)
-            self.draft.save_when_hashed(_DIGEST_SECONDS_ON_SIGTERM, may_raise=False, of_data=False)
+            self.draft.save_when_hashed(is_terminated=True)
 
     def _after_sigterm(self) -> None:
         if (

@@ -60,6 +60,8 @@ class LineageSummary:
         stored = replace(_with_pipeline(run, self._pipeline), updated=time.time())
         try:
             self._file.write(stored)
+            if run.evaluations and not (self._run.evaluations or run.training):
+                self._file.move_last(stored, past_ours=True)  # Its file may be older than the training's.
             self._run = run
             self._keep_order(stored)
         except OSError as error:

@@ -1,0 +1,58 @@
+import hashlib
+import os
+import shutil
+
+import pytest
+
+from lineage.provenance import digests
+from lineage.provenance.digests import data_digest
+
+
+@pytest.fixture
+def data(tmp_path):
+    for name, content in {"cat/1.png": b"one", "cat/2.png": b"two" * 10**6, "dog/3.png": b""}.items():
+        (tmp_path / "data" / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "data" / name).write_bytes(content)
+    return tmp_path / "data"
+
+
+def change_last_byte(data):
+    before = (data / "cat/2.png").stat()
+    with open(data / "cat/2.png", "r+b") as file:
+        file.seek(-1, os.SEEK_END)
+        file.write(b"!")
+    os.utime(data / "cat/2.png", ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
+def test_a_files_digest_is_its_sha256(data):
+    assert data_digest(data / "cat/1.png") == f"sha256:{hashlib.sha256(b'one').hexdigest()}"
+
+
+def test_a_copy_elsewhere_has_the_same_digest_whatever_markers_lie_in_it(data, tmp_path):
+    copy = shutil.copytree(data, tmp_path / "other name")
+    (copy / ".dataset_cache_file").write_text("12:00")
+    (copy / "cat/loop").symlink_to(copy)
+    assert data_digest(copy) == data_digest(data)
+
+
+@pytest.mark.parametrize("cached", [False, True])
+@pytest.mark.parametrize(
+    "change",
+    [
+        change_last_byte,
+        lambda data: (data / "cat/1.png").rename(data / "dog/1.png"),
+        lambda data: (data / "dog/3.png").unlink(),
+    ],
+)
+def test_any_change_gives_another_digest(data, change, cached, monkeypatch):
+    monkeypatch.setattr(digests, "_CLOCK_GRAIN_SECONDS", -1)
+    before = data_digest(data, cached=cached)
+    change(data)
+    assert data_digest(data, cached=cached) != before
+
+
+def test_unchanged_data_is_not_read_again(data, monkeypatch):
+    monkeypatch.setattr(digests, "_CLOCK_GRAIN_SECONDS", -1)
+    first = data_digest(data, cached=True)
+    monkeypatch.setattr(digests, "file_digest", pytest.fail)
+    assert data_digest(data, cached=True) == first

@@ -1,0 +1,59 @@
+import signal
+import subprocess
+import sys
+import textwrap
+
+import pytest
+
+from lineage import read_run
+from tests.support.programs import environment
+
+
+def run_script(folder, inside, before=""):
+    script = "\n".join(
+        [
+            "import os, signal, sys, time\nfrom lineage import Recorder\nfrom signal import SIGTERM",
+            textwrap.dedent(before),
+            "with Recorder('.') as run:\n    run.log_epoch(0.5)",
+            textwrap.indent(textwrap.dedent(inside), "    "),
+        ]
+    )
+    options = {"capture_output": True, "text": True, "timeout": 60}
+    done = subprocess.run([sys.executable, "-c", script], cwd=folder, env=environment(), **options)
+    return done.returncode, done.stdout.strip(), read_run(folder).status
+
+
+TERM = "os.kill(os.getpid(), SIGTERM)\n"
+CHAINED = "old = signal.signal(SIGTERM, lambda *a: (print('mine'), callable(old) and old(*a)))\n"
+
+
+@pytest.mark.parametrize(
+    ("before", "inside", "expected"),
+    [
+        ("", TERM, (-signal.SIGTERM, "", "interrupted")),
+        ("", "os.kill(os.getpid(), signal.SIGKILL)", (-signal.SIGKILL, "", "killed")),
+        ("signal.signal(SIGTERM, lambda *_: sys.exit(7))", TERM, (7, "", "interrupted")),
+        ("signal.signal(SIGTERM, signal.SIG_IGN)", TERM, (0, "", "completed")),
+        (
+            "",
+            f"signal.signal(SIGTERM, lambda *_: os._exit(7))\nrun.log_epoch()\n{TERM}",
+            (7, "", "interrupted"),
+        ),
+        ("", f"{CHAINED}run.log_epoch()\n{TERM}1 / 0", (1, "mine", "failed")),
+    ],
+    ids=["default", "kill", "handler exits", "ignored", "handler set later", "handler chains and survives"],
+)
+def test_a_signal_does_to_the_process_what_it_would_have_done(tmp_path, before, inside, expected):
+    assert run_script(tmp_path, inside, before) == expected
+
+
+@pytest.mark.parametrize("leave", ["os.kill(os.getpid(), SIGTERM)", "sys.exit(3)"])
+def test_a_forked_worker_that_ends_does_not_end_the_run(tmp_path, leave):
+    inside = f"""
+        if not os.fork():
+            {leave}
+        os.wait()
+        from lineage import read_run
+        print(read_run(".").status)
+    """
+    assert run_script(tmp_path, inside) == (0, "running", "completed")

@@ -1,0 +1,31 @@
+import pytest
+
+from lineage import read_run
+from tests.support.programs import ROOT
+
+
+@pytest.mark.parametrize("version", ["2.7.0", "2.10.0"])
+def test_a_summary_collectors_run_is_read_with_its_shortest_decimals(version):
+    run = read_run(ROOT / "fixtures/summary-collector" / f"mindspore-{version}")
+    training = run.training
+    assert (run.status, run.warnings, run.earlier) == ("unknown", (), ())
+    assert (training.network, training.optimizer) == ("Tiny", "Momentum")
+    assert (training.learning_rate, training.loss, training.epoch, training.batch_size) == (
+        0.01,
+        1.0058609,
+        2,
+        32,
+    )
+    assert (training.dataset.size, training.model_size, training.model_path[-5:]) == (640, 63037, ".ckpt")
+    assert (list(run.metrics.values()), run.evaluation.dataset.size) == ([0.68125], 320)
+    assert (run.user["momentum"], run.user["seed"]) == (0.9, 1)
+    stages = list(training.dataset.pipeline.walk())
+    assert [each.name.removesuffix("Dataset") for each in stages] == [
+        "Mnist",
+        "Map",
+        "Map",
+        "Shuffle",
+        "Batch",
+    ]
+    assert [each.name for each in stages[1].operations] == ["Rescale", "HwcToChw"]
+    assert (stages[1].params["input_columns"], stages[3].params["buffer_size"]) == (["image"], 100)
