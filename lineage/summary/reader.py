@@ -65,13 +65,19 @@ def read_stored(folder: str, name: str, file_names: Iterable[str] | None = None)
     """The run as a function of its files alone."""
 
     def read(file_name: str) -> bytes:
-        return read_file(f"{folder}{os.sep}{file_name}")
+        path = f"{folder}{os.sep}{file_name}"
+        try:
+            return read_file(path)
+        except FileNotFoundError:
+            if os.path.islink(path):
+                raise DamageError("it is a link to nothing") from None
+            raise
 
     try:
         return assemble(folder, name, os.listdir(folder) if file_names is None else file_names, read)
     except FileNotFoundError:
         # A live recorder renames its file when another writer overtakes it.
-        names = [each for each in os.listdir(folder) if os.path.exists(os.path.join(folder, each))]
+        names = [each for each in os.listdir(folder) if os.path.lexists(os.path.join(folder, each))]
         return assemble(folder, name, names, read)
 
 

@@ -18,6 +18,7 @@ _ARGUMENTS = {
     **dict.fromkeys(("~~", "!~~", "~~*", "!~~*", "~~~", "||", "concat", "lower", "upper"), Facet.SPELLED),
     **dict.fromkeys(("starts_with", "ends_with", "regexp_matches", "regexp_full_match"), Facet.SPELLED),
 }
+_OF_LISTS = ("list_", "array_", "len", "contains")
 _CHOICES = ("OPERATOR_COALESCE", "COALESCE")
 
 
@@ -108,4 +109,5 @@ def _facet_below(node: Node) -> Facet | None:
         return Facet.TRUTH
     if node["type"] in ("OPERATOR_IS_NULL", "OPERATOR_IS_NOT_NULL"):
         return Facet.ANY
-    return _ARGUMENTS.get(node.get("function_name", "").lower())
+    function = node.get("function_name", node["type"]).lower()
+    return Facet.LIST if function.startswith(_OF_LISTS) else _ARGUMENTS.get(function)

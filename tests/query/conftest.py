@@ -1,0 +1,24 @@
+import pytest
+
+from lineage.query.index import refresh
+
+
+@pytest.fixture(scope="session")
+def sweep(lineage_runs):
+    return lineage_runs(40)
+
+
+@pytest.fixture(scope="session")
+def awkward(lineage_runs):
+    return lineage_runs(scenario="awkward")
+
+
+@pytest.fixture(scope="session")
+def family(lineage_runs):
+    return lineage_runs(scenario="family")
+
+
+@pytest.fixture(autouse=True)
+def _index_at_once(monkeypatch):
+    """Otherwise the files of a test would all be too young for the index, which would go untested."""
+    monkeypatch.setattr(refresh, "_SETTLED_SECONDS", -1)

@@ -1,0 +1,101 @@
+import hashlib
+import os
+import shutil
+
+import pytest
+
+from lineage.provenance import digests
+from lineage.run import Checkpoint, Code, Dataset, Source, Status
+from tests.query.making import COLLECTOR, as_json, file_of, lineage, write
+
+
+def digest(text):
+    return f"sha256:{hashlib.sha256(text.encode()).hexdigest()}"
+
+
+def record(project, **fields):
+    for name in ("train.py", "data/cat/1.png", "run/ckpt/2.ckpt"):
+        (project / name).parent.mkdir(parents=True, exist_ok=True)
+        (project / name).write_text(name)
+    checkpoints = (
+        Checkpoint(f"{project}/run/ckpt/1.ckpt", digest=digest("gone"), rotated=True),
+        Checkpoint(f"{project}/run/ckpt/2.ckpt", digest=digest("run/ckpt/2.ckpt")),
+    )
+    dataset = Dataset(sources=(Source(f"{project}/data", digest=digests.data_digest(project / "data")),))
+    code = Code(folder=str(project), files={"train.py": digest("train.py")})
+    return write(
+        project / "run", code=code, training={"dataset": dataset, "checkpoints": checkpoints}, **fields
+    )
+
+
+def states(run, code):
+    report = as_json("verify", run, code=code)
+    assert report["ok"] == (code == 0)
+    return {os.path.basename(each["path"]): each["state"] for each in report["findings"]}
+
+
+UNTOUCHED = {"train.py": "same", "data": "same", "1.ckpt": "rotated", "2.ckpt": "same"}
+
+
+def test_untouched_files_pass_and_a_rotated_checkpoint_is_no_failure(tmp_path):
+    run = record(tmp_path)
+    assert states(run, 0) == UNTOUCHED
+    assert lineage("verify", run).stdout.endswith("3 same, 1 rotated\n")
+
+
+@pytest.mark.parametrize(
+    ("name", "shown"), [("train.py", "train.py"), ("data/cat/1.png", "data"), ("run/ckpt/2.ckpt", "2.ckpt")]
+)
+def test_a_changed_or_missing_file_fails(tmp_path, name, shown):
+    run = record(tmp_path)
+    (tmp_path / name).write_text(name.upper())
+    assert states(run, 1) == {**UNTOUCHED, shown: "changed"}
+    (tmp_path / name.replace("/cat/1.png", "")).rename(tmp_path / "away")
+    assert states(run, 1) == {**UNTOUCHED, shown: "missing"}
+
+
+def test_the_cache_of_digests_is_not_believed(tmp_path, monkeypatch):
+    monkeypatch.setattr(digests, "_stamp", lambda root: ("unchanged", True))
+    run = record(tmp_path)
+    before = digests.data_digest(tmp_path / "data", cached=True)
+    (tmp_path / "data/cat/1.png").write_text("rot")
+    assert digests.data_digest(tmp_path / "data", cached=True) == before
+    assert states(run, 1)["data"] == "changed"
+
+
+def test_checkpoints_that_moved_with_their_run_are_found(tmp_path):
+    shutil.move(record(tmp_path), tmp_path / "archived")
+    assert states(tmp_path / "archived", 0) == UNTOUCHED
+
+
+@pytest.mark.parametrize(
+    ("status", "state", "code"), [(Status.RUNNING, "unknown", 0), (Status.COMPLETED, "missing", 1)]
+)
+def test_only_a_run_without_an_end_may_have_rotated_more_than_it_recorded(tmp_path, status, state, code):
+    run = record(tmp_path, status=status)
+    (run / "ckpt/2.ckpt").rename(run / "ckpt/3.ckpt")
+    assert states(run, code)["2.ckpt"] == state
+
+
+def test_a_damaged_record_cannot_pass(tmp_path):
+    path = file_of(record(tmp_path))
+    path.write_bytes(path.read_bytes()[:-5])
+    assert states(path.parent, 1)["run"] == "unreadable"
+
+
+def test_without_a_digest_only_a_size_can_fail(tmp_path):
+    (tmp_path / "net.ckpt").write_text("12345")
+    for size, state, code in ((5, "unknown", 0), (6, "changed", 1)):
+        run = write(tmp_path / state, training={"model_path": f"{tmp_path}/net.ckpt", "model_size": size})
+        assert states(run, code) == {"net.ckpt": state}
+
+
+def test_the_files_that_the_manifest_and_summary_collector_name_are_looked_for(sweep):
+    folder, manifest = sweep
+    truth = manifest["runs"][0]
+    found = {
+        each["path"]: each["state"] for each in as_json("verify", folder / truth["run"], code=1)["findings"]
+    }
+    assert found[truth["model_path"]] == "missing"
+    assert truth["train_dataset_path"] in found
+    assert states(COLLECTOR / "mindspore-2.7.0", 1)["tiny-2_20.ckpt"] == "missing"
