@@ -29,11 +29,21 @@ def _list_scenarios(context: click.Context, option: click.Parameter, wanted: boo
 
 @click.command("fake", short_help="Write fake runs, and a manifest of the right answers.")
 @click.argument("folder", metavar="DIR", type=click.Path())
-@click.option("--runs", type=click.IntRange(1), help="How many.  [default: 20, or each case of a scenario]")
+@click.option(
+    "--runs", type=click.IntRange(1), metavar="N", help="How many.  [default: 20, or each case of a scenario]"
+)
 @click.option("--seed", type=int, help="The same seed gives the same bytes.  [default: chosen, and printed]")
 @click.option("--prefix", default="train_", show_default=True, help="The start of each run's name.")
-@click.option("--start-id", type=click.IntRange(0), default=1, show_default=True, help="The first number.")
-@click.option("--mode", type=click.Choice(["train", "eval", "both"]), default="both", show_default=True)
+@click.option(
+    "--start-id", type=click.IntRange(0), metavar="K", default=1, show_default=True, help="The first number."
+)
+@click.option(
+    "--mode",
+    type=click.Choice(["train", "eval", "both"]),
+    default="both",
+    show_default=True,
+    help="Which halves of a run.",
+)
 @click.option("--no-random", is_flag=True, help="Give every run the same fixed values.")
 @click.option("--params", metavar="FILE", help='JSON overrides: {"train_1": {"train": {"loss": 0.3}}}.')
 @click.option("--recipe", metavar="FILE", help="A TOML description of the sweep.")
@@ -56,7 +66,9 @@ def _list_scenarios(context: click.Context, option: click.Parameter, wanted: boo
     metavar="SECONDS",
     help="The length of a live epoch.",
 )
-@click.option("--workers", type=click.IntRange(1, 64), help="Processes.  [default: by runs and cores]")
+@click.option(
+    "--workers", type=click.IntRange(1, 64), metavar="N", help="Processes.  [default: by runs and cores]"
+)
 def command(
     folder: str, no_random: bool, live: bool, interval: float, workers: int | None, **options: Any
 ) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,7 +23,35 @@ class Effect:
     """For the manifest."""
 
 
-def read_effect(setting: str, entry: Entry, values: Range) -> Effect:
+def read_effects(top: Entry, ranges: Mapping[str, Range]) -> tuple[Effect, ...]:
+    return tuple(_effect(name, entry, ranges[name]) for name, entry in _entries(top, ranges).items())
+
+
+def _entries(top: Entry, ranges: Mapping[str, Range]) -> dict[str, Entry]:
+    """Without an `[effects]` table, the rate and the epochs matter as they do in any training."""
+    if "effects" in top.value:
+        return Entry(dict(_by_setting(top.required("effects"), "")), "effects").table(ranges)
+    rates, epochs = ranges["learning_rate"].values, ranges["epoch"].values
+    usual: dict[str, Any] = {}
+    if len(set(rates)) > 1:
+        best = min(max(0.01, min(rates)), max(rates))
+        usual["learning_rate"] = {"shape": "peak", "best": best, "strength": 0.4, "diverges_above": 0.5}
+    if len(set(epochs)) > 1:
+        usual["epoch"] = {"shape": "saturating", "strength": 0.2}
+    return Entry(usual, "effects").table()
+
+
+def _by_setting(table: Entry, prefix: str) -> Iterator[tuple[str, Any]]:
+    """`[effects.user.dropout]` is nested to TOML, and means what `[effects."user.dropout"]` does."""
+    for name, entry in table.table().items():
+        members = entry.table()
+        if members and "costs" not in members and all(type(each.value) is dict for each in members.values()):
+            yield from _by_setting(entry, f"{prefix}{name}.")
+        else:
+            yield f"{prefix}{name}", entry.value
+
+
+def _effect(setting: str, entry: Entry, values: Range) -> Effect:
     if len(set(map(as_text, values.values))) == 1:
         raise entry.error(f"can have no effect, for {setting} has one value; give it choices or a range")
     shape = entry.required("shape").text(_SHAPES)

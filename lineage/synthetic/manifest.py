@@ -89,7 +89,8 @@ class Manifest:
     def __init__(self, folder: Path, plan: Plan) -> None:
         self._folder, self._plan = folder, plan
         self._lines = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115 - `close` is ours to call.
-        self._size = self._added = 0
+        self._size = self._written = 0
+        self._unwritten: list[Line] = []
         self._best: Line | None = None
         self.count = 0
         self.path: Path | None = None
@@ -100,15 +101,18 @@ class Manifest:
             self._lines.close()
 
     def add(self, line: Line) -> None:
-        self._size += self._lines.write(b"%b\n%b" % (b"," if self._added else b"", line.text))
-        self.count = self._added = self._added + 1
         if line.score is not None and (self._best is None or line.score > (self._best.score or 0)):
             self._best = line
+        self.count += 1
+        self._unwritten = [line]  # Its run is on disk, also if this write fails.
+        self._size += self._lines.write(b"%b\n%b" % (b"," if self._written else b"", line.text))
+        self._written += 1
+        self._unwritten = []
 
     def publish(self, live: Iterable[Line] = ()) -> Path:
         """Write the manifest, or bring it up to date. `live` are the runs that still change."""
-        texts = [line.text for line in live]
-        self.count = self._added + len(texts)
+        texts = [line.text for line in (*self._unwritten, *live)]
+        self.count = self._written + len(texts)
         path = self.path or self._free_path()
         temporary = self._folder / f".lineage-{os.urandom(6).hex()}.tmp"
         self._lines.truncate(self._size)  # A full disk may have torn the last line.
@@ -117,7 +121,7 @@ class Manifest:
             with open(temporary, "xb") as file:
                 file.write(_strict_json(self._header())[:-1] + b', "runs": [')
                 shutil.copyfileobj(self._lines, file)
-                file.write((b",\n" if texts and self._added else b"") + b",\n".join(texts) + b"\n]}\n")
+                file.write((b",\n" if texts and self._written else b"") + b",\n".join(texts) + b"\n]}\n")
             os.replace(temporary, path)
         finally:
             temporary.unlink(missing_ok=True)

@@ -14,7 +14,7 @@ from lineage.errors import LineageError
 from lineage.run import Operation, Status
 from lineage.synthetic.catalog import CORPORA
 from lineage.synthetic.documents import Entry, read_text
-from lineage.synthetic.effects import Effect, read_effect
+from lineage.synthetic.effects import Effect, read_effects
 from lineage.synthetic.pipelines import Pipeline, steps_per_epoch
 from lineage.synthetic.ranges import Choices, Range, is_interval, read_range
 from lineage.values import MAX_ITEMS, plain
@@ -96,7 +96,7 @@ def _recipe(top: Entry) -> Recipe:
             raise entry.error("is given twice, once with the dot in quotes; rename one")
         ranges[entry.key], user_paths[entry.key] = read_range(entry), path
     metrics = {name: _metric(each) for name, each in _named(top.get("metrics", {"Accuracy": {}}))}
-    effects = tuple(read_effect(name, each, ranges[name]) for name, each in _effects(top, ranges).items())
+    effects = read_effects(top, ranges)
     rates = top.get("rates", {})
     shares = {name: each.number(0, 1) for name, each in rates.table((*_ENDINGS, "fine_tuned")).items()}
     fine_tuned = shares.pop("fine_tuned", 0.0)
@@ -146,27 +146,3 @@ def _metric(entry: Entry) -> Metric:
     entry.table(("best", "worst", "noise"))
     best, worst = entry.get("best", 0.99).number(), entry.get("worst", 0.1).number()
     return Metric(best, worst, entry.get("noise", 0.01).number(0, 0.3))
-
-
-def _effects(top: Entry, ranges: Mapping[str, Range]) -> dict[str, Entry]:
-    """Without an `[effects]` table, the rate and the epochs matter as they do in any training."""
-    if "effects" in top.value:
-        return Entry(dict(_by_setting(top.required("effects"), "")), "effects").table(ranges)
-    rates, epochs = ranges["learning_rate"].values, ranges["epoch"].values
-    usual: dict[str, Any] = {}
-    if len(set(rates)) > 1:
-        best = min(max(0.01, min(rates)), max(rates))
-        usual["learning_rate"] = {"shape": "peak", "best": best, "strength": 0.4, "diverges_above": 0.5}
-    if len(set(epochs)) > 1:
-        usual["epoch"] = {"shape": "saturating", "strength": 0.2}
-    return Entry(usual, "effects").table()
-
-
-def _by_setting(table: Entry, prefix: str) -> Iterator[tuple[str, Any]]:
-    """`[effects.user.dropout]` is nested to TOML, and means what `[effects."user.dropout"]` does."""
-    for name, entry in table.table().items():
-        members = entry.table()
-        if members and "costs" not in members and all(type(each.value) is dict for each in members.values()):
-            yield from _by_setting(entry, f"{prefix}{name}.")
-        else:
-            yield f"{prefix}{name}", entry.value

@@ -19,9 +19,10 @@ from lineage.synthetic.documents import Entry
 from lineage.synthetic.fake import Slot, lineage_file
 from lineage.synthetic.folders import explained, require_free_names, write_folder
 from lineage.synthetic.generation import write_runs
+from lineage.synthetic.names import folder_name
 from lineage.synthetic.outcome import evaluate
 from lineage.synthetic.overrides import MODES, Override, overridden, read_override
-from lineage.synthetic.plan import chosen_seed, folder_name, make_plan
+from lineage.synthetic.plan import chosen_seed, make_plan
 from lineage.synthetic.recipe import default_recipe
 from lineage.synthetic.simulation import simulate
 from lineage.synthetic.stopping import held_signals

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import resource
 import signal
 import subprocess
 import sys
@@ -11,16 +12,22 @@ from tests.support.programs import ROOT, environment
 
 
 @contextlib.contextmanager
-def faking(folder, *options, stderr=subprocess.PIPE):
+def faking(folder, *options, stderr=subprocess.PIPE, max_file_size=None):
     """In a process group of its own, which is what a terminal sends Ctrl-C to."""
+
+    def set_up():
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # Background jobs ignore it.
+        if max_file_size:
+            resource.setrlimit(resource.RLIMIT_FSIZE, (max_file_size, max_file_size))
+
     with subprocess.Popen(
         [sys.executable, ROOT / "cli.py", "fake", folder, *map(str, options)],
         stdout=subprocess.PIPE,
         stderr=stderr,
         text=True,
-        env=environment(TERM="xterm"),
+        env=environment(TERM="xterm", PYTHONDONTWRITEBYTECODE=1),
         start_new_session=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # Background jobs ignore it.
+        preexec_fn=set_up,
     ) as process:
         try:
             yield process

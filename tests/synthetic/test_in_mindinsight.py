@@ -136,7 +136,8 @@ def test_curves_end_at_the_manifests_loss_and_a_live_run_keeps_advancing(tmp_pat
         process.stdout.readline()
         with serve(tmp_path) as mindinsight:
             finished = manifest_in(tmp_path)["runs"][0]
-            assert mindinsight.curve("./train_1", "loss")[-1] == (finished["steps"], about(finished["loss"]))
+            end = finished["steps"], about(finished["loss"])
+            eventually(lambda: mindinsight.curve("./train_1", "loss")[-1] == end)  # Points load gradually.
             first, points = epoch(), len(mindinsight.curve("./train_4", "loss"))
             eventually(lambda: epoch() > first and len(mindinsight.curve("./train_4", "loss")) > points)
 
@@ -156,7 +157,7 @@ def test_each_kind_of_damage_does_to_its_run_what_the_manifest_says(lineage_runs
     }
     assert rows["bit-flip"]["model_lineage"]["optimizer"] != cases["bit-flip"]["optimizer"]
     assert math.isnan(rows["nan-metric"]["model_lineage"]["metric"]["Accuracy"])
-    assert math.isinf(rows["infinite-loss"]["model_lineage"]["loss"])
+    assert float(rows["infinite-loss"]["model_lineage"]["loss"]) == math.inf
     assert "operations" not in str(rows["map-without-operations"]["dataset_graph"])
 
 

@@ -59,6 +59,14 @@ def test_a_full_disk_leaves_only_whole_runs(tmp_path, monkeypatch):
     assert whole_runs(tmp_path) == {entry["run"] for entry in manifest_in(tmp_path)["runs"]} != set()
 
 
+def test_a_disk_that_has_no_room_for_the_manifest_is_reported_with_the_runs_that_are_kept(tmp_path):
+    with faking(tmp_path, "--runs", 500, max_file_size=20_000) as process:
+        _, errors = process.communicate(timeout=60)
+    assert (process.returncode, errors.count("\n")) == (1, 1)
+    assert f"({len(whole_runs(tmp_path))} whole runs" in errors
+    assert list(tmp_path.glob("manifest*")) == []
+
+
 def test_a_name_that_a_rival_takes_midway_is_left_to_it(tmp_path, monkeypatch):
     mkdir, rivals = os.mkdir, {}
 
