@@ -4,8 +4,8 @@
     model.eval(test_data, callbacks=[EvalLineage("runs/first")])
     print(read_run("runs/first").metrics)
 
-Only the names that `lineage`, `lineage.run`, `lineage.query`, `lineage.staging`,
-`lineage.staging.openi` and `lineage.synthetic` export are public.
+Only the names that `lineage`, `lineage.run`, `lineage.query`, `lineage.staging`, `lineage.staging.openi`,
+`lineage.synthetic` and `lineage.viewing` export are public.
 """
 
 from typing import TYPE_CHECKING

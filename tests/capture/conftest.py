@@ -9,11 +9,12 @@ def pytest_ignore_collect(config):
 
 
 @pytest.fixture(autouse=True)
-def _as_a_new_script_finds_it():
+def _as_a_new_script_finds_it(tmp_path_factory, monkeypatch):
     import mindspore as ms
 
     ms.set_context(mode=ms.GRAPH_MODE)
     ms.set_seed(1)
+    monkeypatch.chdir(tmp_path_factory.getbasetemp())  # MindSpore leaves folders where it runs.
 
 
 @pytest.fixture(params=["graph", "pynative"])
