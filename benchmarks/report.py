@@ -23,7 +23,7 @@ PAINTED = "() => new Promise(done => requestAnimationFrame(() => setTimeout(done
 
 
 def open_report(page: Any, url: str) -> None:
-    """Usable means that the table is there, and that every line of the chart is painted."""
+    """Usable means that the table is there, and that the charts are painted to the end."""
     page.goto(url)
     page.wait_for_selector("#table tbody .link", state="attached")
     page.wait_for_selector('#all-lines[aria-busy="false"]')
@@ -65,8 +65,8 @@ def main() -> None:
         report(
             f"opening a report of {RUNS:,} runs with curves",
             f"{opening:.2f} s, {opening / theirs:.2f} times MindInsight's {theirs:.2f} s for 999 runs; "
-            f"a search takes {searching:.2f} s; the file has {page_file.stat().st_size / 1e6:.1f} MB, and writing it "
-            f"with no index took {writing.seconds:.1f} s and {writing.megabytes:.0f} MB",
+            f"a search takes {searching:.2f} s; the file has {page_file.stat().st_size / 1e6:.1f} MB, "
+            f"and writing it with no index took {writing.seconds:.1f} s and {writing.megabytes:.0f} MB",
             f"usable within {TARGET_SECONDS} s",
             opening <= TARGET_SECONDS,
         )

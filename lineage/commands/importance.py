@@ -57,18 +57,18 @@ def command(
 
 def _lines(importance: Importance) -> list[str]:
     from lineage.commands.grid import grid_lines, shortened
-    from lineage.query.importance.result import best_text, verdict_text
+    from lineage.query.importance.result import best_text, share_text, verdict_text
 
     lines = [inert(verdict_text(importance))]
     rows = [
         [
             inert(effect.name),
-            f"{max(0.01, effect.share):.0%}",
+            share,
             shortened(inert(best_text(effect)), _WIDEST_VALUE),
             inert(_some(effect.same_as, 2)),
         ]
         for effect in importance.settings
-        if effect.share is not None
+        if (share := share_text(effect))
     ]
     if rows:
         best = f"{'lowest' if importance.lower_is_better else 'highest'} at"

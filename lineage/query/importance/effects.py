@@ -8,7 +8,7 @@ So the chance of a false claim does not grow with the number of settings, whatev
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -24,14 +24,12 @@ _ROUNDING = 1e-9
 class Finding:
     share: float
     p_value: float
-
-    @property
-    def matters(self) -> bool:
-        return self.p_value <= _FALSE_CLAIM_RATE
+    fitted: Floats | None = None
+    """Its part of each score, if it matters."""
 
 
-def find_effects(settings: Mapping[str, Setting], scores: Floats) -> dict[str, Finding]:
-    """What each setting explains of the scores' variance, beyond those that were found before it."""
+def find_effects(settings: Mapping[str, Setting], scores: Floats) -> tuple[dict[str, Finding], Floats]:
+    """What each setting explains of the scores beyond those found before it, and what none explains."""
     findings = dict.fromkeys(settings, Finding(0.0, 1.0))
     rest = scores - scores.mean()
     total, freedom = float(rest @ rest), len(scores) - 1
@@ -55,14 +53,16 @@ def find_effects(settings: Mapping[str, Setting], scores: Floats) -> dict[str, F
             findings[name] = Finding(max(0.0, float(beyond_chance)) * left / total, float(p_value))
 
         strongest = max(bases, key=lambda name: float(strengths[name][0]))
-        if not findings[strongest].matters:
+        if findings[strongest].p_value > _FALSE_CLAIM_RATE:
             break
         taken = bases.pop(strongest)
         findings.update(dict.fromkeys(bases, Finding(0.0, 1.0)))
-        rest = rest - (taken @ rest) @ taken
+        fitted = (taken @ rest) @ taken
+        findings[strongest] = replace(findings[strongest], fitted=fitted)
+        rest = rest - fitted
         freedom -= len(taken)
         bases = {name: _orthonormal(basis - (basis @ taken.T) @ taken) for name, basis in bases.items()}
-    return findings
+    return findings, rest
 
 
 def _strength(explained: Floats, freedom: int, ordered: bool) -> Floats:

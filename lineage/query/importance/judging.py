@@ -38,8 +38,8 @@ def judge(columns: Columns, metric: str, lower_is_better: bool) -> Importance:
         if setting := setting_of([values[run] for run in runs], optional=field_of(name).optional):
             settings[name] = setting
             twins.setdefault(setting.pattern(), []).append(name)
-    findings = find_effects({names[0]: settings[names[0]] for names in twins.values()}, scores)
-    effects = [_effect(names, settings[names[0]], findings[names[0]], scores) for names in twins.values()]
+    findings, rest = find_effects({names[0]: settings[names[0]] for names in twins.values()}, scores)
+    effects = [_effect(names, settings[names[0]], findings[names[0]], rest) for names in twins.values()]
     effects.sort(key=lambda effect: (not effect.matters, -(effect.share or 0), effect.p_value))
 
     verdict = "no_effect" if len(runs) >= ENOUGH_RUNS else "too_few_runs"
@@ -53,6 +53,9 @@ def _scores(values: Sequence[Any], lower_is_better: bool) -> Floats:
     return quantiles(np.where(np.isfinite(numbers), numbers, -math.inf))
 
 
-def _effect(names: list[str], setting: Setting, finding: Finding, scores: Floats) -> Effect:
-    share, best = (round(finding.share, 4), setting.best(scores)) if finding.matters else (None, ())
-    return Effect(names[0], finding.matters, share, finding.p_value, best, tuple(names[1:]))
+def _effect(names: list[str], setting: Setting, finding: Finding, rest: Floats) -> Effect:
+    name, *twins = names
+    if finding.fitted is None:
+        return Effect(name, False, None, finding.p_value, (), tuple(twins))
+    best = setting.best(finding.fitted + rest)  # The other settings' effects would only blur it.
+    return Effect(name, True, round(finding.share, 4), finding.p_value, best, tuple(twins))

@@ -49,6 +49,10 @@ def verdict_text(importance: Importance) -> str:
     return f"{subject} an effect on {metric} that stands out from chance in {runs}."
 
 
+def share_text(effect: Effect) -> str | None:
+    return None if effect.share is None else f"{max(0.01, effect.share):.0%}"
+
+
 def best_text(effect: Effect) -> str:
     def brief(value: Any) -> str:
         if value is None:

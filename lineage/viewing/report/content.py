@@ -9,7 +9,7 @@ from lineage import __version__
 from lineage.query.fields import Group
 from lineage.query.importance.metrics import Columns, is_cost, metrics_in
 from lineage.query.importance.ranking import importance_in
-from lineage.query.importance.result import best_text, verdict_text
+from lineage.query.importance.result import best_text, share_text, verdict_text
 from lineage.run import Run
 from lineage.viewing.report.codebook import Codebook, Pool
 from lineage.viewing.report.columns import columns_of, pack_columns
@@ -56,7 +56,12 @@ def _judged(columns: Columns, metric: str, lower_is_better: bool | None) -> dict
         "lowerIsBetter": importance.lower_is_better,
         "verdict": verdict_text(importance),
         "effects": [
-            {"name": effect.name, "share": effect.share, "best": best_text(effect), "sameAs": effect.same_as}
+            {
+                "name": effect.name,
+                "share": share_text(effect),
+                "best": best_text(effect),
+                "sameAs": effect.same_as,
+            }
             for effect in importance.settings
             if importance.verdict != "too_few_runs"
         ],

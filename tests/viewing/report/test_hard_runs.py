@@ -40,7 +40,7 @@ def test_recorded_text_stays_text_wherever_it_shows(open_report, awkward):
     reader = open_report(folder)
     for chooser in ("#column-choice", "#axis-choice"):
         reader.show("user.note", chooser)
-    reader.page.get_by_label("Metric").select_option("<i>score</i>")
+    reader.page.get_by_role("combobox").select_option("<i>score</i>")
     reader.pick(cases["markup"]["run"], cases["odd-text"]["run"])
     note = cases["markup"]["user"]["note"]
     assert reader.differences()["user.note", "changed"][0] == note
@@ -142,6 +142,16 @@ def test_runs_without_any_metric_still_get_a_table_and_axes(open_report, tmp_pat
     reader = open_report(tmp_path)
     assert reader.names() == ["a", "b", "c"]
     assert reader.texts(".axis-name") == ["learning_rate log"]
+
+
+def test_past_2000_runs_the_lines_are_a_sample_and_a_brush_still_finds_every_run(open_report, tmp_path):
+    for number in range(2100):
+        training = Training(loss=float(number), batch_size=64 if number % 3 else 16)
+        RunFile(tmp_path / f"r{number}").write(Run(f"{number}", training=training))
+    reader = open_report(tmp_path)
+    assert reader.texts("#sample") == ["Showing 2,000 of 2,100 lines, evenly by rank."]
+    reader.brush("batch_size", "16", "16")
+    assert reader.texts("#sample, #count") == ["", "700 of 2,100 runs"]
 
 
 def test_files_of_the_summary_collector_are_shown(open_report, tmp_path):

@@ -78,7 +78,7 @@ def test_the_planted_setting_is_first_and_a_click_plots_another(reader):
 
 
 def test_another_metric_reorders_the_table_in_its_own_direction(reader, sweep):
-    reader.page.get_by_label("Metric").select_option("loss")
+    reader.page.get_by_role("combobox").select_option("loss")
     assert reader.names()[0] == min(sweep[1]["runs"], key=lambda run: float(run["loss"]))["run"]
     assert "effect on loss" in reader.texts("#verdict")[0]
     assert reader.texts(".axis-name")[-1].startswith("loss")

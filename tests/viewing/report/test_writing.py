@@ -73,6 +73,22 @@ def test_without_the_extra_nothing_is_written(folder, tmp_path, monkeypatch):
     assert os.listdir(tmp_path) == []
 
 
+@pytest.mark.system
+def test_runs_in_a_bucket_give_the_report_of_their_local_copy(folder, tmp_path, s3):
+    s3.put_folder("runs", folder)
+    pages = []
+    for source in (folder, s3.url("runs")):
+        write_report(source, tmp_path / "r.html")
+        pages.append(
+            (tmp_path / "r.html")
+            .read_text("utf-8")
+            .partition('<script id="data"')[2]
+            .partition("</script>")[0]
+        )
+    assert '"curves":[[["loss"' in pages[1]
+    assert pages[0] == pages[1]
+
+
 def test_a_thinned_curve_keeps_its_ends_and_its_spikes():
     points = [(step, {1234: 99.0, 4321: -99.0}.get(step, step % 7)) for step in range(5000)]
     kept = thinned(points, 20)

@@ -35,7 +35,7 @@ function entries() {
 
 function entry({ name, share, best, sameAs }) {
   const column = columnNamed(name);
-  const percent = `${Math.max(1, Math.round(share * 100))}%`;
+
   const twins = sameAs.map((each) => columnNamed(each).label).join(", ");
   const choice = button(
     {
@@ -58,10 +58,10 @@ function entry({ name, share, best, sameAs }) {
       : [
           html(
             "span",
-            { class: "meter", title: `Explains ${percent} of the ranking` },
-            html("i", { style: { width: percent } }),
+            { class: "meter", title: `Explains ${share} of the ranking` },
+            html("i", { style: { width: share } }),
           ),
-          html("b", {}, percent),
+          html("b", {}, share),
           html("span", { class: "note best", title: best }, `best: ${best}`),
         ],
   );

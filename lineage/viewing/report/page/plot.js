@@ -3,7 +3,7 @@ import { fill, html, svg } from "./dom.js";
 import { thinned } from "./scales.js";
 import { clipped } from "./values.js";
 
-const MARGIN = { left: 58, right: 24, top: 10, bottom: 40 };
+const MARGIN = { left: 58, right: 24, top: 10, bottom: 44 };
 const INSET = 8;
 const LETTER = 6.5;
 const REACH = 24;
@@ -15,8 +15,10 @@ export function plot(host, { across, up, caption, description, draw, describe, o
   const inset = across.discrete ? 4 * INSET : INSET;
   const x = (at) => MARGIN.left + inset + at * (right - MARGIN.left - 2 * inset);
   const y = (at) => bottom - INSET - at * (bottom - MARGIN.top - 2 * INSET);
-  const letters = Math.max(8, Math.floor((x(1) - x(0)) / across.ticks.length / LETTER) - 1);
-  const longest = Math.min(letters, Math.max(0, ...across.ticks.map((tick) => tick.label.length)));
+  const lettersEach = (x(1) - x(0)) / across.ticks.length / LETTER;
+  const longest = Math.max(0, ...across.ticks.map((tick) => tick.label.length));
+  const rows = longest + 1 > lettersEach ? 2 : 1;
+  const letters = Math.min(longest, Math.max(8, Math.floor(rows * lettersEach) - 1));
   const { marks, points } = draw(x, y);
 
   const tip = html("div", { class: "tip", hidden: true });
@@ -47,11 +49,15 @@ export function plot(host, { across, up, caption, description, draw, describe, o
     },
     thinned(up.ticks, 16 / (y(0) - y(1))).map(({ label, at }) => [
       svg("line", { class: "grid", x1: MARGIN.left, x2: right, y1: y(at), y2: y(at) }),
-      svg("text", { class: "up", x: MARGIN.left - 6, y: y(at) + 4 }, clipped(label, 8)),
+      svg("text", { class: "up", x: MARGIN.left - 6, y: y(at) + 4 }, clipped(label, 9)),
     ]),
-    thinned(across.ticks, (longest * LETTER + 4) / (x(1) - x(0))).map(({ label, at }) => [
+    thinned(across.ticks, (letters * LETTER + 4) / rows / (x(1) - x(0))).map(({ label, at }, index) => [
       svg("line", { class: "grid", x1: x(at), x2: x(at), y1: MARGIN.top, y2: bottom }),
-      svg("text", { class: "across", x: x(at), y: bottom + 15 }, clipped(label, letters)),
+      svg(
+        "text",
+        { class: "across", x: x(at), y: bottom + 13 + 12 * (index % rows) },
+        clipped(label, letters),
+      ),
     ]),
     svg("text", { class: "across", x: x(0.5), y: height - 5 }, clipped(caption, 70), across.log && " (log)"),
     marks,

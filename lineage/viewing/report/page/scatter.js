@@ -25,9 +25,8 @@ function drawScatter() {
     caption: setting.label,
     description,
     draw(x, y) {
-      const room = setting.scale.discrete
-        ? Math.min(56, narrowestGap(setting.scale) * (x(1) - x(0)) * 0.6)
-        : 0;
+      const gap = narrowestGap(setting.scale) * (x(1) - x(0));
+      const room = setting.scale.discrete ? Math.min(56, 2 * runs.length, gap * 0.6) : 0;
       const all = runs.map((run) => ({
         run,
         x: x(setting.positionAt(run)) + scattered(run) * room,

@@ -14,6 +14,7 @@ const [name, status] = [columnNamed("run"), columnNamed("status")];
 export function startTable() {
   let rows = [];
   chooser(byId("column-choice"), "columns", varying, MAX_COLUMNS);
+  byId("table").addEventListener("pointerleave", () => update({ pointed: undefined }));
   byId("previous").addEventListener("click", () => update({ page: state.page - 1 }));
   byId("next").addEventListener("click", () => update({ page: state.page + 1 }));
   byId("download").addEventListener("click", () => downloadCsv([name, status, ...valueColumns()], rows));
@@ -62,7 +63,7 @@ function header(column) {
 function row(run, columns) {
   const picked = state.picked.includes(run);
   const point = () => update({ pointed: run });
-  const leave = () => update({ pointed: undefined });
+
   const box = html("input", {
     type: "checkbox",
     "data-key": `pick ${run}`,
@@ -73,7 +74,7 @@ function row(run, columns) {
   });
   return html(
     "tr",
-    { class: picked && "picked", onpointerenter: point, onpointerleave: leave },
+    { class: picked && "picked", onpointerenter: point },
     html("th", { scope: "row" }, box, runLink(run)),
     html("td", {}, badges(run)),
     columns.map((column) => {
