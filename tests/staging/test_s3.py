@@ -7,6 +7,7 @@ import pytest
 
 from lineage import LineageError
 from lineage.staging import ResultUploader, copy_file, copy_folder, origin_of, stage_job, storage
+from lineage.staging.listing import list_files
 from tests.support.programs import free_port, unavailable
 from tests.support.s3 import S3Server, point_at
 from tests.support.s3_relay import Relay
@@ -93,6 +94,13 @@ def test_a_server_that_repeats_a_page_is_an_error_and_not_a_loop(canned):
     paths = [path for path, _ in canned.requests]
     assert len(paths) == 2
     assert all("prefix=data%2F" in path and "list-type" not in path for path in paths)
+
+
+def test_a_listing_has_each_files_size_and_time(canned):
+    canned.answer = listing({"data/a": 7})
+    assert [(file.name, file.size, file.modified) for file in list_files("s3://bucket/data")] == [
+        ("a", 7, 1704067200)
+    ]
 
 
 def test_uploads_carry_no_checksum_that_obs_would_refuse(canned):

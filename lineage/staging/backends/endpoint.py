@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import contextlib
 import ipaddress
 import os
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 from urllib.parse import urlsplit
 
 import boto3
+import botocore.session
 from botocore.config import Config
+from botocore.utils import parse_timestamp
 
 from lineage.errors import LineageError
 from lineage.staging.settings import THREADS
@@ -35,7 +39,7 @@ class Endpoint:
             raise LineageError(f"LINEAGE_S3_ADDRESSING is {addressing!r}: set it to path or virtual")
         return cls(url, addressing)
 
-    def client(self, *, tries: int) -> Any:
+    def client(self, session: Any, *, tries: int) -> Any:
         options = {
             "s3": {"addressing_style": self.addressing},
             "retries": {"mode": "standard", "total_max_attempts": tries},
@@ -47,8 +51,21 @@ class Endpoint:
         for name in ("request_checksum_calculation", "response_checksum_validation"):
             if name in Config.OPTION_DEFAULTS:
                 options[name] = "when_required"
-        session = boto3.session.Session(region_name=_first("S3_REGION", "AWS_REGION"))
         return session.client("s3", endpoint_url=self.url, config=Config(**options))
+
+
+def new_session() -> Any:
+    core = botocore.session.get_session()
+    core.get_component("response_parser_factory").set_parser_defaults(timestamp_parser=_time)
+    return boto3.session.Session(botocore_session=core, region_name=_first("S3_REGION", "AWS_REGION"))
+
+
+def _time(text: Any) -> Any:
+    """botocore's own parser takes most of the time that a listing does."""
+    if isinstance(text, str) and text.endswith("Z"):
+        with contextlib.suppress(ValueError):
+            return datetime.fromisoformat(f"{text[:-1]}+00:00")
+    return parse_timestamp(text)
 
 
 def _addressing_for(url: str) -> str:

@@ -14,7 +14,7 @@ from boto3.s3.transfer import TransferConfig
 from botocore import exceptions
 
 from lineage.errors import LineageError
-from lineage.staging.backends.endpoint import PARTS_AT_ONCE, Endpoint
+from lineage.staging.backends.endpoint import PARTS_AT_ONCE, Endpoint, new_session
 from lineage.staging.storage import Advance, Entry, StorageError, Wanted, client_fault
 from lineage.staging.urls import join, split
 
@@ -34,6 +34,7 @@ _NETWORK_ERRORS = (
 class S3Storage:
     def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint = endpoint
+        self._session: Any = None
         self._clients: dict[int, Any] = {}
         self._lock = threading.Lock()
 
@@ -124,7 +125,8 @@ class S3Storage:
         """`attempt` repeats whole operations. boto3 repeats only the parts of a large file or listing."""
         with self._lock:
             if tries not in self._clients:
-                self._clients[tries] = self._endpoint.client(tries=tries)
+                self._session = self._session or new_session()
+                self._clients[tries] = self._endpoint.client(self._session, tries=tries)
             return self._clients[tries]
 
 
