@@ -145,8 +145,12 @@ def watch(owner, name, instead):
 watch(mindspore, "set_context", lambda real, **options: real(mode=mindspore.GRAPH_MODE))
 watch(Model, "build", lambda real, *arguments, **options: None)
 watch(Model, "train", lambda real, *arguments, **options: real(*arguments))
-watch(Model, "__init__", lambda real, *arguments, amp_level, **options: real(*arguments, **options))
-watch(mindspore.amp, "auto_mixed_precision", lambda real, network, amp_level: network)
+
+def without_loss_scaling(self, *arguments, real=Model.__init__, **options):
+    # Only a card can look for overflow.
+    real(self, *arguments, **options, **({"loss_scale_manager": None} if "amp_level" in options else {}))
+
+Model.__init__ = without_loss_scaling
 main(standalone_mode=False)
 print(json.dumps(calls))
 """
@@ -170,9 +174,8 @@ def test_on_ascend_the_card_is_set_and_o2_graphs_are_built_before_sinking(tmp_pa
     assert json.loads(done.stdout.splitlines()[-1]) == [
         ["set_context", {"mode": 0, "device_target": "Ascend"}],
         ["set_context", {"device_id": 5}],
-        *[["auto_mixed_precision", {"amp_level": "O2"}]] * (network == "warpctc"),
-        ["__init__", {"amp_level": "O2"}],
         ["build", {"sink_size": 3, "epoch": 2}],
         ["train", {"dataset_sink_mode": True, "sink_size": 3}],
     ]
-    assert read_run(tmp_path / "runs" / "job7").status == "completed"
+    run = read_run(tmp_path / "runs" / "job7")
+    assert (run.status, run.training.amp_level) == ("completed", "O2")

@@ -88,7 +88,7 @@ def make_transforms() -> list[Any]:
 
 
 def make_model(network: WarpCTC, plan: Plan) -> Model:
-    # Model applies its amp level only to a network that it wraps itself.
+    # Model takes an amp level only for a network that it wraps itself.
     network = amp.auto_mixed_precision(network, amp_level=plan.amp_level)
     decay = (1 + np.cos(np.pi * np.arange(plan.steps) / plan.steps)) / 2
     rates = (plan.learning_rate * plan.devices * decay).tolist()
@@ -99,5 +99,4 @@ def make_model(network: WarpCTC, plan: Plan) -> Model:
         metrics={"sequence_accuracy": SequenceAccuracy()},
         eval_network=nn.WithEvalCell(network, loss),
         eval_indexes=[0, 1, 2],
-        amp_level=plan.amp_level,
     )
