@@ -1,4 +1,4 @@
-"""Aligned columns of inert text. Laying out 1,000 rows takes rich a second, and this a hundredth."""
+"""Aligned columns and trees of inert text. Rich's tables are too slow for thousands of rows."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from itertools import zip_longest
 from typing import TypeVar
 
-from lineage.commands.output import bold, write_lines
+from lineage.commands.output import bold
 from lineage.commands.terminal import inert
 
 GAP = 2
@@ -57,11 +57,6 @@ def grid_lines(rows: Sequence[Sequence[str]], right: Collection[int] = ()) -> It
         yield (" " * GAP).join(cells).rstrip()
 
 
-def print_grid(header: Sequence[str], rows: Sequence[Sequence[str]], right: Collection[int] = ()) -> None:
-    first, *rest = grid_lines([[inert(text) for text in row] for row in (header, *rows)], right)
-    write_lines([bold(first), *rest])
-
-
 def wrapped_grid(rows: Sequence[Sequence[str]]) -> Iterator[str]:
     """A header, and rows whose long cells go on in further lines. A row of one cell is a heading."""
     cells = [[inert(text) for text in row] for row in rows]
@@ -79,11 +74,12 @@ def wrapped_grid(rows: Sequence[Sequence[str]]) -> Iterator[str]:
 
 
 def _chopped(text: str, width: int) -> list[str]:
-    if width_of(text) <= width:
-        return [text]
-    from rich.cells import chop_cells
-
-    return chop_cells(text, width)
+    pieces = [""]
+    for character in text:
+        if width_of(pieces[-1] + character) > width:
+            pieces.append("")
+        pieces[-1] += character
+    return pieces
 
 
 def section(title: str, rows: Sequence[Sequence[str]]) -> Iterator[str]:

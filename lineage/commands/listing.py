@@ -1,81 +1,22 @@
-"""A selection as text: a table for a terminal, JSON, CSV or Markdown."""
+"""A selection for people: a table for a terminal, or Markdown."""
 
 from __future__ import annotations
 
-import csv
-import io
-import math
 import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 from lineage.commands.grid import GAP, grid_lines, shortened, width_of
 from lineage.commands.terminal import inert
-from lineage.query.display import cell, iso_time
-from lineage.query.documents import LISTED_KEYS
+from lineage.query.display import cell
 from lineage.query.fields import field_of
-from lineage.query.index.refresh import NESTED
-from lineage.query.selection import Selection
-from lineage.query.strict_json import dumps
-from lineage.values import as_text
 
 Columns = Iterable[tuple[str, list[Any]]]
 
 _UNKNOWN = "-"
 _WIDEST_CELL = 24
 _FURTHER_TRIES = 2  # A narrower column may fit where one did not, but the order of interest should show.
-_FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r\n]")
-_CONTROL = re.compile("[^\t\n]+")
 _MARKUP = re.compile(r"[\\`*\[\]<>|~&$]|(?<!\w)_|_(?![^\W_])")
-
-
-def json_lines(selection: Selection, asked: list[str]) -> Iterator[str]:
-    """One run on each line."""
-    names = [*LISTED_KEYS]
-    if asked:
-        found = [each for name in asked for each in ([name] if name in NESTED else selection.expand([name]))]
-        names = list(dict.fromkeys(["run", *found]))
-    columns = [selection.column(name) for name in names]
-    yield "[" if len(selection) else "[]"
-    for number, values in enumerate(zip(*columns), 1):
-        yield f"  {dumps(dict(zip(names, values)))}" + ("," if number < len(selection) else "\n]")
-
-
-def csv_lines(columns: Columns) -> Iterator[str]:
-    buffer = io.StringIO()
-    writer = csv.writer(buffer, lineterminator="\n")
-    for row in zip(*[_csv_cells([name, *_exported(name, values)]) for name, values in columns]):
-        writer.writerow(row)
-        yield buffer.getvalue()[:-1]
-        buffer.seek(0)
-        buffer.truncate()
-
-
-def _exported(name: str, values: list[Any]) -> list[Any]:
-    return [iso_time(value) for value in values] if field_of(name).time else values
-
-
-def _csv_cells(values: list[Any]) -> list[Any]:
-    texts = {value: _csv_text(value) for value in {value for value in values if type(value) is str}}
-    return [
-        texts[value]
-        if type(value) is str
-        else value
-        if value is None or type(value) is int
-        else _csv_other(value)
-        for value in values
-    ]
-
-
-def _csv_text(text: str) -> str:
-    safe = _CONTROL.sub(lambda found: inert(found[0]), text)
-    return f"'{safe}" if _FORMULA.match(text) else safe
-
-
-def _csv_other(value: Any) -> str:
-    if type(value) is float and math.isfinite(value):
-        return repr(value)
-    return _csv_text(as_text(value))  # A spreadsheet would take even -Infinity for a formula.
 
 
 def markdown_lines(columns: Columns) -> Iterator[str]:

@@ -80,16 +80,16 @@ def _lines(
     selection: Selection, asked: list[str], output_format: str, *, to_file: bool
 ) -> tuple[Iterable[str], str]:
     """Also a note on what they leave out."""
-    from lineage.commands import listing
+    from lineage.commands import exports, listing
     from lineage.commands.grid import terminal_width
     from lineage.query.overview import telling_columns
 
     if output_format == "json":
-        return listing.json_lines(selection, asked), ""
+        return exports.json_lines(selection, asked), ""
     names = selection.expand(asked or None)
     columns: listing.Columns = ((name, selection.column(name)) for name in names)
     if output_format == "csv":
-        return listing.csv_lines(columns), ""
+        return exports.csv_lines(columns), ""
     if not len(selection):
         return (), ""
     lay_out = listing.markdown_lines if output_format == "markdown" else listing.table_lines

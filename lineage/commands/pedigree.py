@@ -8,8 +8,8 @@ from lineage.commands.details import metrics_text
 from lineage.commands.grid import section, tree_lines
 from lineage.commands.output import bold
 from lineage.commands.terminal import inert
-from lineage.query.ancestry import Link
 from lineage.query.display import cell, local_time
+from lineage.query.links import Link
 from lineage.query.trace import Match, Trace
 from lineage.run import Checkpoint, Code, Run
 

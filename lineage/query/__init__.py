@@ -12,10 +12,11 @@ from typing import TYPE_CHECKING
 from lineage.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from lineage.query.ancestry import Family, Link
+    from lineage.query.ancestry import Family
     from lineage.query.diff import Diff, Difference, diff_runs
     from lineage.query.importance.ranking import rank_settings as rank_settings
     from lineage.query.importance.result import Importance as Importance
+    from lineage.query.links import Link
     from lineage.query.scanning import load_run
     from lineage.query.selection import Selection, select_runs
     from lineage.query.trace import Match, Trace, trace_checkpoint
@@ -47,7 +48,7 @@ __getattr__ = lazy_exports(
         "Family": "lineage.query.ancestry",
         "Finding": "lineage.query.verify",
         "Importance": "lineage.query.importance.result",
-        "Link": "lineage.query.ancestry",
+        "Link": "lineage.query.links",
         "Match": "lineage.query.trace",
         "Selection": "lineage.query.selection",
         "Trace": "lineage.query.trace",

@@ -3,71 +3,23 @@
 from __future__ import annotations
 
 import dataclasses
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 
+from lineage.query.links import Link, best_fit, files_of, is_same_file, trainings_of
 from lineage.run import Checkpoint, Run, Training
 
+__all__ = ["Family", "Link", "files_of"]
 
-@dataclass(frozen=True)
-class Link:
-    """`child` started, or may have started, from weights of `parent`."""
-
-    parent: Run | None
-    """None for a checkpoint that none of the runs wrote."""
-    child: Run
-    checkpoints: tuple[Checkpoint, ...]
-    """All that fit equally well. Empty if the parent's final weights fit, but no file that it recorded."""
-    matched: int
-    total: int
-    """`matched` of the child's `total` sampled tensors are the parent's."""
-    trained: int
-    """How many of the matched ones the parent made itself, rather than started with."""
-    named: bool = False
-    tied: bool = False
-    """Another run fits as well."""
-
-    @property
-    def certain(self) -> bool:
-        return not self.tied and (self.named or self.trained > 0)
-
-    @property
-    def evidence(self) -> str:
-        facts = ["named as the parent"] if self.named else []
-        if self.matched or (self.total and self.parent):
-            facts.append(f"{self.matched} of {self.total} match")
-        if self.parent and self.matched and not self.trained and not self.named:
-            facts.append("none of them trained by this parent")
-        return ", ".join([*facts, "tied with another run"] if self.tied else facts)
-
-
-def trainings_of(runs: Iterable[Run]) -> list[tuple[Run, Training]]:
-    """A folder's earlier trainings wrote checkpoints too."""
-    return [(each, each.training) for run in runs for each in (*run.earlier, run) if each.training]
-
-
-def best_fit(weights: Iterable[str], training: Training) -> tuple[tuple[Checkpoint, ...], int, int]:
-    """The checkpoints that share most with `weights`, how many they share, and how many of those are new."""
-    wanted = set(weights)
-    shared = [wanted.intersection(checkpoint.weights) for checkpoint in training.checkpoints]
-    final = wanted.intersection(training.final_weights)
-    most = max(map(len, [final, *shared]))
-    trained = max(
-        len(each.difference(training.initial_weights)) for each in [final, *shared] if len(each) == most
-    )
-    return (
-        tuple(each for each, held in zip(training.checkpoints, shared) if most and len(held) == most),
-        most,
-        trained,
-    )
+_MAX_KEEPERS = 20
 
 
 class Family:
     """The links among some runs. Its methods take those very runs, or their `earlier` ones."""
 
     def __init__(self, runs: Iterable[Run]) -> None:
-        self._trainings = trainings_of(runs)
+        self._trainings = sorted(trainings_of(runs), key=lambda each: each[0].started or 0)
         self._makers: defaultdict[str, list[int]] = defaultdict(list)
         self._keepers: defaultdict[str, list[int]] = defaultdict(list)
         self._writers: defaultdict[str, set[int]] = defaultdict(set)
@@ -77,6 +29,7 @@ class Family:
                 (self._keepers if tensor in training.initial_weights else self._makers)[tensor].append(number)
             for checkpoint in files_of(training):
                 self._writers[checkpoint.digest or checkpoint.path].add(number)
+        self._starts = [run.started or 0 for run, _ in self._trainings]
         self._parents: dict[int, list[Link]] = {}
         self._children: defaultdict[int, list[Link]] = defaultdict(list)
         for run, training in self._trainings:
@@ -137,8 +90,14 @@ class Family:
         most = max((link.matched for link in links if link.trained), default=0)
         if not most:
             return []
-        # A run that kept trained tensors frozen holds them too, and cannot be ruled out.
-        links += links_to({number for tensor in made for number in self._keepers.get(tensor, ())} - makers)
+        # A run that kept trained tensors frozen holds them too, and cannot be ruled out. In a sweep on one
+        # frozen backbone that is every run, so only the latest are listed.
+        end = len(self._starts) if child.started is None else bisect_right(self._starts, child.started)
+        keepers: set[int] = set()
+        for numbers in (self._keepers.get(tensor, []) for tensor in made):
+            stop = bisect_left(numbers, end)
+            keepers.update(numbers[max(0, stop - _MAX_KEEPERS - 1) : stop])
+        links += links_to(keepers - makers)[-_MAX_KEEPERS:]
         return [link for link in links if link.matched >= most]
 
     def _before(self, child: Run, numbers: Iterable[int]) -> list[tuple[Run, Training]]:
@@ -150,23 +109,10 @@ class Family:
         ]
 
 
-def files_of(training: Training) -> tuple[Checkpoint, ...]:
-    """Another writer tells only of the last checkpoint, and only its path and size."""
-    if training.checkpoints or not training.model_path:
-        return training.checkpoints
-    return (Checkpoint(training.model_path, training.model_size),)
-
-
-def is_same_file(one: Checkpoint, other: Checkpoint) -> bool:
-    if one.digest and other.digest:
-        return one.digest == other.digest
-    return one.path == other.path and (one.size is None or other.size is None or one.size == other.size)
-
-
 def _reach(
     start: Iterable[Run], links_of: Callable[[Run], list[Link]], far_end: Callable[[Link], Run | None]
 ) -> list[Link]:
-    """A link that rests on untrained tensors alone is listed, but leads no further."""
+    """A link that rests on untrained tensors leads no further, and is listed only if no better one is."""
     queue, found = list(start), []
     seen = set(map(id, queue))
     for run in queue:
@@ -176,4 +122,4 @@ def _reach(
             if other and id(other) not in seen and (link.trained or link.named):
                 seen.add(id(other))
                 queue.append(other)
-    return found
+    return [link for link in found if link.trained or link.named or id(far_end(link)) not in seen]

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 def common_type(values: list[Any]) -> Literal["integer", "float", "truth", "other"]:
     kinds = set(map(type, values)) - {type(None)}
-    largest = max((abs(value) for value in values if type(value) is int), default=0)
+    largest = max(abs(value) for value in values if type(value) is int) if int in kinds else 0
     if kinds == {int} and largest < 2**63:
         return "integer"
     if float in kinds and kinds <= {int, float} and largest <= 2**53:

@@ -8,7 +8,7 @@ from lineage.query.rows import row_of
 from lineage.run import Run
 
 if TYPE_CHECKING:
-    from lineage.query.ancestry import Link
+    from lineage.query.links import Link
     from lineage.query.trace import Match, Trace
 
 Document = dict[str, Any]

@@ -26,7 +26,7 @@ class Field:
     name: str
     group: Group
     source: str
-    """The part of a run that holds it, and the attribute there. `rows` knows the parts."""
+    """The part of a run that holds it, and the attribute there. `parts` makes them."""
     family: bool = False
     """It stands for many columns, called `name.key`."""
     incidental: bool = False

@@ -49,11 +49,6 @@ def mirror_of(source: StrPath, *, deep: bool = True) -> Mirror:
     return Mirror(place, fetch(join(place, ""), wanted, "runs" if deep else "run"))
 
 
-def local_copy(source: StrPath) -> str:
-    """A folder that holds the lineage files below `source`."""
-    return mirror_of(source).folder
-
-
 def with_local_files(runs: Iterable[Run]) -> list[Run]:
     """The same runs, each with a `folder` on this machine that also holds its curves."""
     return [_with_curves(run) if is_bucket_url(run.folder) else run for run in runs]

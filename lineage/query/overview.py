@@ -8,8 +8,10 @@ from typing import Any
 from lineage.query.comparing.equality import all_same
 from lineage.query.fields import Group, field_of
 from lineage.query.selection import Selection
+from lineage.values import as_text
 
 _LEADING_METRICS = 2
+_LONG = 24
 _ESSENTIAL = ("loss", "learning_rate", "optimizer", "network", "batch_size", "epoch")
 # These follow from other columns, or are too long to take in.
 _PASSED_OVER = ("steps", "samples", "model_size", "global_batch_size", "pipeline")
@@ -24,11 +26,16 @@ def telling_columns(selection: Selection) -> Iterator[tuple[str, list[Any]]]:
     # How well the runs did is worth seeing even where they all did equally well.
     leading = [name for name, values in metrics.items() if _numbers(values) * 2 > len(values)]
     leading = leading[:_LEADING_METRICS] or list(metrics)[:1]
+    long = []
     for name in dict.fromkeys(["status", *leading, *_ESSENTIAL, *metrics, *_others(selection)]):
         if name not in asked:
             values = metrics.get(name) or selection.column(name)
             if not all_same(values) or (values[0] is not None and (len(values) == 1 or name in leading)):
-                yield name, values
+                if name not in _ESSENTIAL and any(map(_is_long, values)):
+                    long.append((name, values))
+                else:
+                    yield name, values
+    yield from long
 
 
 def _metrics(selection: Selection) -> dict[str, list[Any]]:
@@ -44,6 +51,10 @@ def _metrics(selection: Selection) -> dict[str, list[Any]]:
         else:
             metrics[name] = values
     return metrics
+
+
+def _is_long(value: Any) -> bool:
+    return isinstance(value, (str, list)) and len(as_text(value)) > _LONG
 
 
 def _numbers(values: list[Any]) -> int:

@@ -142,3 +142,19 @@ def test_a_file_that_no_run_wrote_or_that_is_no_file_fails_in_one_line(family, t
     for name, cause in (("other.ckpt", "no run in"), ("typo", "no such file"), ("pipe", "no regular file")):
         (line,) = lineage("trace", tmp_path / name, family[0], code=1).stderr.splitlines()
         assert cause in line
+
+
+def test_a_partial_match_is_not_certain_if_the_parents_own_start_is_unknown():
+    assert parents(trained("a", 1, "", "xAB"), trained("b", 2, "xyz")) == [("a", "1 of 3 match", False)]
+    assert parents(trained("a", 1, "", "xAB"), trained("b", 2, "xAB")) == [("a", "3 of 3 match", True)]
+
+
+def test_a_sweep_on_one_frozen_backbone_does_not_tie_every_run_with_every_other():
+    runs = [trained("base", 0, "xyz", "ABC")]
+    runs += [trained(f"probe{n}", n, "ABq", f"AB{chr(1000 + n)}") for n in range(1, 61)]
+    relations = Family(runs)
+    assert [link.parent.name for link in relations.parents(runs[-1])] == [
+        "base",
+        *(f"probe{n}" for n in range(40, 60)),
+    ]
+    assert [link.child for link in relations.descendants(runs[0])] == runs[1:]

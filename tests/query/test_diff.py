@@ -172,3 +172,12 @@ def test_summary_collectors_runs_differ_in_what_they_recorded_and_their_data_is_
 
 def test_one_run_is_misuse(sweep):
     assert "two runs or more" in lineage("diff", sweep[0] / "train_1", code=2).stderr
+
+
+def test_a_summary_collectors_float32_is_no_other_number():
+    def rescaling(factor):
+        stage = Stage("MapDataset", operations=(Operation("Rescale", {"rescale": factor}),))
+        return Run(training=Training(dataset=Dataset(pipeline=stage)))
+
+    assert changes(rescaling(1 / 255), rescaling(0.003921569)) == []
+    assert changes(rescaling(1 / 255), rescaling(0.003921)) != []

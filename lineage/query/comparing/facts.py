@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from lineage.query.comparing.outputs import command_without_outputs, is_output
@@ -11,6 +11,7 @@ from lineage.query.fields import FIELDS, Group, field_of
 from lineage.query.rows import row_of
 from lineage.query.steps import Step, steps_of
 from lineage.run import Run, Status, Values
+from lineage.values import shortest_float32
 
 _OUTPUT = "an output path"
 _PLACES = ("dataset_dir", "dataset_file", "dataset_files", "dataset_path")
@@ -48,7 +49,7 @@ def facts_of(run: Run) -> Facts:
         frozenset({"user", *optional, *(field_of(column).name for column in values)}),
         _essences(run, values),
         {
-            name: steps_of(dataset.pipeline)
+            name: list(map(_as_applied, steps_of(dataset.pipeline)))
             for name, dataset in datasets.items()
             if dataset and dataset.pipeline
         },
@@ -67,3 +68,14 @@ def _essences(run: Run, values: Values) -> Values:
         if field_of(column).group is Group.USER and is_output(value, column.rpartition(".")[2], run):
             essences[column] = _OUTPUT
     return {column: essence for column, essence in essences.items() if essence is not None}
+
+
+def _as_applied(step: Step) -> Step:
+    """MindSpore applies an operation's numbers as float32, and a SummaryCollector keeps no more."""
+
+    def applied(value: Any) -> Any:
+        if isinstance(value, list):
+            return list(map(applied, value))
+        return shortest_float32(value) if isinstance(value, float) else value
+
+    return replace(step, params={key: applied(value) for key, value in step.params.items()})

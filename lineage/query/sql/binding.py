@@ -109,5 +109,5 @@ def _facet_below(node: Node) -> Facet | None:
         return Facet.TRUTH
     if node["type"] in ("OPERATOR_IS_NULL", "OPERATOR_IS_NOT_NULL"):
         return Facet.ANY
-    function = node.get("function_name", node["type"]).lower()
+    function = str(node.get("function_name", node["type"])).lower()
     return Facet.LIST if function.startswith(_OF_LISTS) else _ARGUMENTS.get(function)
