@@ -33,8 +33,9 @@ def main(listener: int) -> None:
     loader = import_module("mindinsight.backend.data_manager")
     vars(loader)["time"] = types.SimpleNamespace(sleep=lambda seconds: None)  # Its pause for gunicorn.
     _restore_removed_names()
-    # With marshmallow 4 it would start without complaint, and then fail every query.
-    import_module("mindinsight.lineagemgr.model").filter_summary_lineage(summary_base_dir=os.getcwd())
+    # With marshmallow 4 it would start without complaint, and then fail the queries that its pages make.
+    query = import_module("mindinsight.lineagemgr.model").filter_summary_lineage
+    query(summary_base_dir=os.getcwd(), search_condition={"lineage_type": {"eq": "model"}})
     application = import_module("mindinsight.backend.application").APP
     server = import_module("werkzeug.serving").make_server(
         "127.0.0.1", 0, application, threaded=True, fd=listener
