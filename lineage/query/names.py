@@ -56,7 +56,9 @@ def expand(name: str, columns: Collection[str]) -> list[str]:
 
 def spelled(column: str) -> str:
     """As it must be written in a condition."""
-    parts = column.split(".")
+    parts = _parts(column)
+    if not any("." in part for part in parts):
+        parts = column.split(".")
     return ".".join(part if part.isidentifier() else '"' + part.replace('"', '""') + '"' for part in parts)
 
 

@@ -45,6 +45,8 @@ class Binder:
             return {**node, **dict(zip(keys, self._compared([node[key] for key in keys], False)))}
         if kind in ("COMPARE_IN", "COMPARE_NOT_IN"):
             return self._membership(node)
+        if node["class"] == "CAST" and node["child"]["type"] == "COLUMN_REF":
+            return {**node, "child": self.bind(node["child"], Facet.SPELLED), "try_cast": True}
         if kind in _CHOICES:
             shared = facet or self._common_facet(node["children"])
             return {**node, "children": [self.bind(child, shared) for child in node["children"]]}

@@ -61,8 +61,10 @@ class _Query:
     def _declare(self, parts: list[str], facet: Facet | None) -> str:
         column = resolve_parts(parts, self._table.columns)
         values = self._table.column(column)
-        if facet is None or (facet is Facet.LIST and list not in map(type, values)):
-            facet = Facet.TIME if field_of(column).time else natural_facet(values)
+        if field_of(column).time and facet in (None, Facet.SPELLED):
+            facet = Facet.TIME
+        elif facet is None or (facet is Facet.LIST and list not in map(type, values)):
+            facet = natural_facet(values)
         if facet is Facet.TRUTH and bool not in map(type, values) and values.count(None) < len(values):
             raise LineageError(f"{column} is neither true nor false in any run; compare it with a value")
         if (column, facet) not in self._aliases:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from enum import Enum, auto
 from typing import Any
@@ -17,7 +18,7 @@ class Facet(Enum):
     """With NaN, for `isnan`."""
     TEXT = auto()
     ANY = auto()
-    """Text as it is, NaN as `NaN`, and other values as text that equals none that can be typed."""
+    """Text, NaN and the infinities as JSON has them, and the rest as text that nobody can type."""
     SPELLED = auto()
     """Every value as `ls` would print it."""
     TRUTH = auto()
@@ -79,7 +80,7 @@ def _number(value: Any) -> Any:
 def _any(value: Any) -> Any:
     if value is None or type(value) is str:
         return value
-    return f"\x01{as_text(value)}" if value == value else "NaN"
+    return as_text(value) if type(value) is float and not math.isfinite(value) else f"\x01{as_text(value)}"
 
 
 _LARGEST = 10**308
