@@ -1,6 +1,7 @@
 """Fuzz the reader: `python -m tests.fuzz.fuzz CORPUS -max_total_time=600`, with atheris installed.
 
-Give an input that fails a telling name in fixtures/fuzz, where the tests replay it.
+The tests replay the inputs in fixtures/fuzz: one for each way of refusing a file that fuzzing has reached,
+each named after words of its warning.
 """
 
 import json

@@ -14,8 +14,8 @@ DEEP = 100_000
 
 
 @pytest.mark.parametrize("path", sorted((ROOT / "fixtures" / "fuzz").iterdir()), ids=lambda path: path.name)
-def test_inputs_kept_from_fuzzing_do_no_harm(path):
-    assert exercise(path.read_bytes()).name == "run"
+def test_an_input_kept_from_fuzzing_gives_the_warning_that_it_is_named_after(path):
+    assert path.name.replace("-", " ") in " ".join(exercise(path.read_bytes()).warnings)
 
 
 def claiming(size):
