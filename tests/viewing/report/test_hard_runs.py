@@ -132,6 +132,7 @@ def test_a_family_is_a_tree_that_reaches_beyond_the_selection(open_report, linea
 def test_a_single_run_is_shown_in_full_with_no_ranking(open_report, lineage_runs):
     reader = open_report(lineage_runs(1, curves=True)[0] / "train_1")
     assert reader.texts("#verdict")[0].startswith("Too few runs to tell: 1 run")
+    assert reader.texts("#overview .link") == ["train_1"]
     assert reader.page.locator("#only .curve").is_visible()
     assert reader.page.locator("#only .source").is_visible()
 

@@ -17,7 +17,11 @@ export const varying = columns
   .filter(({ name, varies }) => varies && name !== "run" && name !== "status")
   .sort((a, b) => b.isSetting - a.isSetting);
 
-export const nameOf = (run) => columnNamed("run").at(run);
+/** A run in the report's own folder is called ".", which says nothing once the file has been mailed. */
+export function nameOf(run) {
+  const name = columnNamed("run").at(run);
+  return name === "." ? document.querySelector("h1").textContent : name;
+}
 
 export const labelsOf = (run) =>
   [
