@@ -8,6 +8,7 @@ import re
 
 import pytest
 
+from lineage import read_runs
 from lineage.synthetic import generate
 from lineage.viewing import view_runs
 from tests.support import mindinsight
@@ -67,10 +68,15 @@ def test_model_lineage_has_every_run_with_its_values(page, url, runs):
     row = rows[trained]
     assert (row["Network"], row["Optimizer"], row["batch_size"]) == ("LeNet5", "Momentum", "128")
     assert float(row["Learning Rate"]) == 0.02
-    for column, word in (("loss", "loss"), ("Accuracy", "accuracy")):
-        assert float(row[column]) == pytest.approx(
-            float(re.search(rf"(?i){word} ([\d.]+)", printed)[1]), abs=1e-4
-        )
+    numbers = dict(re.findall(r"(?i)(loss|accuracy) ([\d.]+)", printed))
+    assert len(numbers) == 2
+    shown = {column.lower(): text for column, text in row.items() if text}
+    for word, number in numbers.items():
+        assert float(shown[word.lower()]) == pytest.approx(float(number), abs=1e-4)
+
+
+def test_trained_and_fake_runs_share_one_accuracy_column(runs):
+    assert {name for run in read_runs(runs[0]) for name in run.metrics} == {"Accuracy"}
 
 
 def test_dataset_lineage_has_a_column_for_each_operation(page, url, runs):
