@@ -101,29 +101,28 @@ def memory_disk() -> str | None:
     return "/dev/shm" if os.path.isdir("/dev/shm") and shutil.disk_usage("/dev/shm").free > 2 << 30 else None
 
 
-def main() -> None:
+def memory() -> None:
     with tempfile.TemporaryDirectory(dir=memory_disk()) as name:
-        # First, while this process is small: a child's peak memory starts at its parent's.
-        many = fake(Path(name), MANY_RUNS)
-    # Nothing is deleted between timings: a file system is slow to create files after that.
-    with tempfile.TemporaryDirectory() as name:
-        scratch = Path(name)
-        rounds = [
-            (
-                RUNS / fake(scratch / f"ours-{index}", RUNS).seconds,
-                bare_rate(scratch / "ours-0", scratch / f"bare-{index}"),
-            )
-            for index in range(ROUNDS)
-        ]
-        alone = RUNS / fake(scratch / "alone", RUNS, "--workers", 1).seconds
-        mlflow = mlflow_rate(scratch / "ours-0", scratch / "mlflow")
-    ours, bare = map(median, zip(*rounds))
+        megabytes = fake(Path(name), MANY_RUNS).megabytes
     report(
-        "fake beside MLflow's client on SQLite",
-        f"{ours:,.0f} and {mlflow:,.0f} runs a second, {ours / mlflow:.0f} times",
-        "at least 100 times",
-        ours >= 100 * mlflow,
+        f"memory for {MANY_RUNS:,} fake runs",
+        f"{megabytes:.0f} MB in the largest process",
+        "under 200 MB",
+        megabytes < 200,
     )
+
+
+def rates(scratch: Path) -> None:
+    """Nothing is deleted between timings: a file system can be slow to create files after that."""
+    rounds = [
+        (
+            RUNS / fake(scratch / f"ours-{index}", RUNS).seconds,
+            bare_rate(scratch / "ours-0", scratch / f"bare-{index}"),
+        )
+        for index in range(ROUNDS)
+    ]
+    ours, bare = map(median, zip(*rounds))
+    alone = RUNS / fake(scratch / "alone", RUNS, "--workers", 1).seconds
     report(
         "fake beside creating the same folders and bytes",
         f"{ours:,.0f} and {bare:,.0f} runs a second, {ours / bare:.2f} of the rate "
@@ -131,13 +130,16 @@ def main() -> None:
         "at least 0.25",
         ours >= bare / 4,
     )
+    mlflow = mlflow_rate(scratch / "ours-0", scratch / "mlflow")
     report(
-        f"memory for {MANY_RUNS:,} fake runs",
-        f"{many.megabytes:.0f} MB in the largest process",
-        "under 200 MB",
-        many.megabytes < 200,
+        "fake beside MLflow's client on SQLite",
+        f"{ours:,.0f} and {mlflow:,.0f} runs a second, {ours / mlflow:.0f} times",
+        "at least 100 times",
+        ours >= 100 * mlflow,
     )
 
 
 if __name__ == "__main__":
-    main()
+    memory()  # First, while this process is small: a child's peak memory starts at its parent's.
+    with tempfile.TemporaryDirectory() as folder:
+        rates(Path(folder))
