@@ -20,9 +20,9 @@ from typing import Any
 
 from lineage.disk import StrPath
 from lineage.errors import LineageError
+from lineage.recording.activity import Activity, Kind
 from lineage.recording.client import Client
 from lineage.recording.progress import Progress
-from lineage.recording.session import Activity, Kind
 from lineage.recording.trainee import Trainee
 from lineage.run import Dataset
 

@@ -12,7 +12,7 @@ from lineage.capture.evaluation import evaluated
 from lineage.capture.model_run import ModelRun
 from lineage.disk import StrPath
 from lineage.recorder import Recorder
-from lineage.recording.session import Activity, Kind
+from lineage.recording.activity import Activity, Kind
 from lineage.run import Status
 
 

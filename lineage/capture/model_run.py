@@ -121,7 +121,7 @@ def _trainee(client: Client, args: Any) -> ModelTrainee:
     trainee = ModelTrainee(client.faults, args.network, args.optimizer, args.loss_fn, args.train_dataset)
     trainee.facts["amp_level"] = amp_level_of(args.train_network)
     is_sinking = bool(args.dataset_sink_mode)
-    trainee.facts.update(sink_mode=is_sinking, sink_size=args.get("sink_size") if is_sinking else None)
+    trainee.facts.update(sink_mode=is_sinking, sink_size=args.batch_num if is_sinking else None)
     if is_sinking and args.batch_num != args.train_dataset.dataset_size:
         trainee.rows = replace(trainee.rows, is_repeated=True)  # An epoch is then not one pass.
     return trainee

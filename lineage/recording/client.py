@@ -11,6 +11,7 @@ from typing import Any
 
 from lineage.disk import StrPath
 from lineage.errors import LineageError
+from lineage.recording.activity import Activity, Kind, Settings
 from lineage.recording.autosave import SNAPSHOT_SECONDS
 from lineage.recording.datasets import HashedDataset
 from lineage.recording.draft import Draft
@@ -18,7 +19,7 @@ from lineage.recording.evaluations import attributed
 from lineage.recording.faults import Faults
 from lineage.recording.progress import Progress
 from lineage.recording.provenance import add_provenance
-from lineage.recording.session import Activity, Kind, Session, Settings, session_for
+from lineage.recording.session import Session, session_for
 from lineage.recording.trainee import Trainee
 from lineage.redaction import redact
 from lineage.run import Dataset, Evaluation, Status

@@ -83,11 +83,14 @@ class Progress:
         if is_early or now - self.draft.saved_at >= SNAPSHOT_SECONDS:
             self.draft.save()
 
-    def finish(self, *, by_hand: bool) -> None:
-        self.read()
-        self._plot()
+    def finish(self, error: BaseException | None, *, by_hand: bool) -> None:
+        """A training that was cut short has no final weights: its last checkpoint stands for it."""
+        # A device that has raised may never answer again, and waiting for it would hang the job.
+        if not isinstance(error, RuntimeError) or self.trainee.device == "CPU":
+            self.read()
+            self._plot()
         training = self.draft.current_training()
-        if training and not training.final_weights:
+        if training and not training.final_weights and error is None:
             weights = self.weights()
             # After their last step, people load their best checkpoint to test or export it.
             older = {each.weights for each in training.checkpoints if each.step != training.steps}

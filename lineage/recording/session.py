@@ -9,11 +9,10 @@ import contextlib
 import os
 import sys
 import time
-from dataclasses import dataclass, field
-from enum import Enum, auto
 from pathlib import Path
 from typing import Any
 
+from lineage.recording.activity import Activity, Kind, Settings
 from lineage.recording.autosave import Autosave
 from lineage.recording.draft import Draft
 from lineage.recording.endings import failure_of, status_after
@@ -30,28 +29,6 @@ from lineage.termination import SigtermHook
 
 _MAX_FAILURES = 10
 _MAX_SESSIONS = 100
-
-
-class Kind(Enum):
-    BLOCK = auto()
-    TRAINING = auto()
-    EVALUATION = auto()
-
-
-@dataclass(eq=False)
-class Settings:
-    """What the user gave to one recorder."""
-
-    folder: Path
-    strict: bool
-    parent: str | None
-    values: dict[str, Any] = field(default_factory=dict)
-
-
-@dataclass(eq=False)
-class Activity:
-    kind: Kind
-    settings: Settings
 
 
 class Session:
@@ -192,7 +169,7 @@ class Session:
                 failures = (*(each for each in draft.run.failures if each != failure), failure)
                 draft.update(failures=failures[-_MAX_FAILURES:])
             if self.progress and self.is_training:
-                self.progress.finish(by_hand=activity.kind is Kind.BLOCK)
+                self.progress.finish(error, by_hand=activity.kind is Kind.BLOCK)
             if is_last or error:
                 self._conclude(status)
         if is_last:

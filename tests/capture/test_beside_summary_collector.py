@@ -4,8 +4,6 @@ from lineage import read_run
 from tests.capture import tiny
 from tests.support import mindinsight
 
-from lineage import EvalLineage  # isort: skip
-
 pytestmark = pytest.mark.mindspore
 
 # SummaryCollector has the wrong network, no optimizer and the planned epochs for this training.
@@ -18,7 +16,7 @@ SCRIPT = """
     def collector(folder):
         return ms.SummaryCollector(folder, collect_specified_data=only_lineage, keep_default_action=False)
 
-    for folder, order in (("runs/first", 1), ("runs/last", -1)):
+    def train_and_evaluate(folder, order):
         net = tiny.Tiny()
         objective = nn.WithLossCell(net, tiny.cross_entropy())
         judge = nn.WithEvalCell(net, tiny.cross_entropy())
@@ -30,6 +28,11 @@ SCRIPT = """
         time.sleep(1)
         callbacks = [EvalLineage(folder, True), collector(folder)]
         model.eval(tiny.data(7), callbacks[::order], dataset_sink_mode=False)
+
+    # In MindSpore 2.0, the collector's writer imports the script again, and hangs if that trains.
+    if __name__ == "__main__":
+        train_and_evaluate("runs/first", 1)
+        train_and_evaluate("runs/last", -1)
 """
 
 
@@ -55,6 +58,18 @@ def test_our_values_win_in_the_folder_of_a_live_summary_collector(tmp_path):
             assert server.curve(f"./{name}", "learning_rate")[-1] == (6, pytest.approx(0.1))
 
 
-def test_a_summary_record_stands_for_its_folder(tmp_path):
-    with tiny.ms.SummaryRecord(str(tmp_path)) as record:
-        assert EvalLineage(record).recorder.folder == tmp_path
+def test_a_summary_record_may_write_its_own_values_beside_the_run(tmp_path):
+    done = tiny.run_script(
+        tmp_path,
+        """
+        if __name__ == "__main__":
+            with ms.SummaryRecord("run") as record:
+                record.add_value("scalar", "mine", ms.Tensor(1.0))
+                record.record(1)
+                callback = tiny.TrainLineage(record, True)
+                tiny.model().train(1, tiny.data(), [callback], dataset_sink_mode=False)
+        """,
+    )
+    assert done.returncode == 0, done.stderr
+    run = read_run(tmp_path / "run")
+    assert (run.training.network, run.warnings, run.earlier) == ("Tiny", (), ())

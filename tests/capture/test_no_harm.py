@@ -36,7 +36,7 @@ SEEDED = """
     seen = []
     def keep(y):
         seen.append(int(y))
-        return len(seen) % 4 > 0
+        return y > 0
 
     for index in range(8):
         os.makedirs(f"images/{index % 2}", exist_ok=True)

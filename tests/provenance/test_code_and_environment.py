@@ -76,7 +76,12 @@ def test_an_untracked_module_that_ran_makes_the_checkout_dirty(project, name):
 
 def test_no_secret_and_no_unlisted_variable_reaches_a_file(project):
     git(project, "remote", "add", "origin", "https://alice:in-a-remote@example.org/a.git")
-    variables = {"OBS_SECRET_KEY": "in-a-variable", "OTHER": "off-the-list", "FAIL": 1, "BATCH_JOB_ID": "job-7"}
+    variables = {
+        "OBS_SECRET_KEY": "in-a-variable",
+        "OTHER": "off-the-list",
+        "FAIL": 1,
+        "BATCH_JOB_ID": "job-7",
+    }
     run = record(project, "--token", "from-a-flag-9", "--use_cls_token=True", RANK_SIZE=1, **variables)
     stored = b"".join(path.read_bytes() for path in (project / "out").iterdir())
     assert not [
