@@ -32,7 +32,9 @@ _SHAPES = re.compile(
 _HEADER = re.compile(r"(?i)\b(bearer +|authorization\W{1,6}(?:basic|token|obs|aws) +)[\w+/=.:~-]{6,}")
 _URL_USER = re.compile(r"(?i)(?<![a-z+])([a-z][a-z0-9+]{1,15}://?)([^\s/?#]{1,512})@")
 _URL_SIGNATURE = re.compile(r"(?i)([?&](?:sig|key|code)=)[^\s&#'\"]+")
-_NAME = re.compile(r"""(?<![\w.-])(?:(--[\w.-]{1,64})(?:["'],)? +(?!["']?-)|([\w.-]{1,64})\\?["']? *[=:] *)""")
+_NAME = re.compile(
+    r"""(?<![\w.-])(?:(--[\w.-]{1,64})(?:["'],)? +(?!["']?-)|([\w.-]{1,64})\\?["']? *[=:] *)"""
+)
 _VALUE = re.compile(r"""b?\\?"([^"\\]*)|b?'([^']*)|([^\s&,;'"}]+)""")
 
 
