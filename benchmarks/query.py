@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import compileall
 import os
 import shutil
 import sys
@@ -52,7 +51,9 @@ def in_turns(*jobs: Job, rounds: int = ROUNDS) -> list[Cost]:
 class Bench:
     def __init__(self, scratch: Path) -> None:
         self.scratch = scratch
-        compileall.compile_dir(ROOT / "lineage", quiet=1)  # As pip does on installing, and did for the peers.
+        # Some installers compile nothing. This way no side pays for compiling after its first round.
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+        os.environ["PYTHONPYCACHEPREFIX"] = str(scratch / "bytecode")
 
     def runs(self, count: int) -> Path:
         folder = self.scratch / f"runs-{count}"

@@ -15,6 +15,7 @@ from lineage.query.walking import Listing, natural_key, scan
 from lineage.run import Run
 from lineage.summary.reader import read_folder
 
+_MANY_OBJECTS = 50_000
 _logger = logging.getLogger("lineage")
 
 
@@ -63,11 +64,15 @@ def _reported(run: Run) -> Run:
 
 @contextlib.contextmanager
 def collector_paused() -> Iterator[None]:
-    """Runs hold no cycles, and searching a growing heap for some takes a third of a large read."""
+    """Runs hold no cycles, and searching a growing heap for some would slow a large read."""
     enabled = gc.isenabled()
     gc.disable()
     try:
         yield
     finally:
         if enabled:
+            if gc.get_count()[0] > _MANY_OBJECTS and not gc.get_freeze_count():
+                # This makes them old at once, so that the next young collection need not visit them all.
+                gc.freeze()
+                gc.unfreeze()
             gc.enable()

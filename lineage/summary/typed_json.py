@@ -172,7 +172,13 @@ def _texts(items: Any) -> tuple[str, ...]:
         "".join(items if type(items) is list else _expect(list, items))  # The quickest test of every type.
     except TypeError:
         raise DamageError("it holds something else where text belongs") from None
-    return tuple(items)
+    return _shared(tuple(items))
+
+
+@functools.lru_cache(maxsize=16)
+def _shared(texts: tuple[str, ...]) -> tuple[str, ...]:
+    """A run lists its last weights three times, and they are most of its memory."""
+    return texts
 
 
 def _expect(kind: type, value: Any) -> Any:
