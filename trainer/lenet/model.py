@@ -53,6 +53,6 @@ def make_model(network: LeNet5, plan: Plan) -> Model:
         network,
         nn.SoftmaxCrossEntropyWithLogits(sparse=True, reduction="mean"),
         nn.Momentum(network.trainable_params(), plan.learning_rate, plan.momentum),
-        metrics={"accuracy": Accuracy()},
+        metrics={"Accuracy": Accuracy()},
         amp_level=plan.amp_level,
     )
