@@ -110,6 +110,12 @@ def test_uploads_carry_no_checksum_that_obs_would_refuse(canned):
     assert not [name for name in headers if "checksum" in name.lower() or "trailer" in name.lower()]
 
 
+def test_an_empty_file_goes_up_without_asking_leave_to_continue(canned):
+    copy_folder(write_tree("local", {"empty": b""}), "s3://bucket/up")
+    [(_, headers)] = canned.requests
+    assert "Expect" not in headers
+
+
 def test_a_key_that_climbs_out_is_refused_before_any_download(canned):
     canned.answer = listing({"data/a": 1, "data/../../escaped": 1})
     with pytest.raises(LineageError, match="would land outside its folder"):

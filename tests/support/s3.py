@@ -161,13 +161,20 @@ class Bucket:
             path.write_bytes(self.get(key))
 
 
+def _expect_nothing(request, **_):
+    request.headers.pop("Expect", None)
+
+
 def _client(port):
     try:
         import boto3
         from botocore.config import Config
     except ImportError:
         unavailable("boto3 is not installed")
-    return boto3.session.Session(KEY, SECRET, region_name="us-east-1").client(
+    session = boto3.session.Session(KEY, SECRET, region_name="us-east-1")
+    # With this header, older botocore hangs on the request that follows an empty file.
+    session.events.register("before-send.s3", _expect_nothing)
+    return session.client(
         "s3",
         endpoint_url=f"http://127.0.0.1:{port}",
         config=Config(s3={"addressing_style": "path"}, retries={"total_max_attempts": 1}, proxies={}),

@@ -57,7 +57,14 @@ class Endpoint:
 def new_session() -> Any:
     core = botocore.session.get_session()
     core.get_component("response_parser_factory").set_parser_defaults(timestamp_parser=_time)
+    core.register("before-send.s3.PutObject", _expect_nothing_if_empty)
     return boto3.session.Session(botocore_session=core, region_name=_first("S3_REGION", "AWS_REGION"))
+
+
+def _expect_nothing_if_empty(request: Any, **_: object) -> None:
+    """A server may skip "100 Continue" for an empty file. Older botocore then hangs on the next request."""
+    if request.headers.get("Content-Length") == "0":
+        request.headers.pop("Expect", None)
 
 
 def _time(text: Any) -> Any:
