@@ -13,6 +13,7 @@ from lineage.errors import LineageError
 from lineage.summary.names import is_lineage_name, is_rank_name
 
 Stamp = tuple[Any, ...]
+_ENDINGS = ("_lineage", ".json")  # A quick first test, for most names below a base are data or checkpoints.
 _DIGITS = re.compile(r"[0-9]+")
 _logger = logging.getLogger("lineage")
 
@@ -63,7 +64,7 @@ def _walk(name: str, folder: str, links: list[tuple[str, str]], walked: set[str]
             with os.scandir(folder) as entries:
                 for entry in entries:
                     child = entry.name
-                    if is_run_file(child):
+                    if child.endswith(_ENDINGS) and is_run_file(child):
                         stamp += _stamp(entry)
                     elif _is_folder(entry) and child != ".git" and not is_temporary(child):
                         found = child if name == "." else f"{name}/{child}", entry.path
@@ -77,7 +78,7 @@ def _walk(name: str, folder: str, links: list[tuple[str, str]], walked: set[str]
 
 
 def is_run_file(name: str) -> bool:
-    return is_lineage_name(name) or (name.endswith(".json") and is_rank_name(name))
+    return is_lineage_name(name) or is_rank_name(name)
 
 
 def _stamp(entry: os.DirEntry[str]) -> Stamp:

@@ -33,10 +33,12 @@ def current_blocks(mirror: Mirror) -> list[Block]:
     lasting: list[Block] = []
     outdated = False
     for block in load_index(mirror.folder):
-        valid = [
-            name in unread and unread[name].stamp == stamp and bool(unread.pop(name))
-            for name, stamp in zip(unpack_column(block, "run"), unpack_column(block, _STAMP))
-        ]
+        valid = []
+        for name, stamp in zip(unpack_column(block, "run"), unpack_column(block, _STAMP)):
+            listing = unread.pop(name, None)
+            valid.append(listing is not None and listing.stamp == stamp)
+            if listing and not valid[-1]:
+                unread[name] = listing
         if all(valid):
             lasting.append(block)
         else:

@@ -74,7 +74,9 @@ def _float(value: Any) -> Any:
 
 
 def _number(value: Any) -> Any:
-    return _float(value) if value == value else None
+    if type(value) is float:
+        return value if value == value else None
+    return _float(value)
 
 
 def _any(value: Any) -> Any:
