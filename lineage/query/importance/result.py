@@ -20,7 +20,7 @@ class Effect:
     p_value: float
     """How often the strongest of all these settings looks as strong by chance."""
     best: tuple[Any, ...]
-    """The best value, or the two ends of the best range. Empty unless it matters."""
+    """The best value, or the two ends of the best range. Empty unless it matters and the runs suffice."""
     same_as: tuple[str, ...]
     """Settings that change in step with it, so that these runs cannot tell them apart."""
 

@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from lineage.query.importance.result import ENOUGH_RUNS
+
 Floats = NDArray[np.float64]
 
 _MAX_CATEGORIES = 30
@@ -51,6 +53,8 @@ class Setting:
         codes, scores = self.codes[self.codes >= 0], scores[self.codes >= 0]
         if self._shape_count() == len(self.levels) - 1:
             return (self.levels[int(np.argmax(np.bincount(codes, scores) / np.bincount(codes)))],)
+        if len(codes) < ENOUGH_RUNS:
+            return ()  # Slices of a few runs are too coarse to place a peak.
         slices = (quantiles(codes) * (self._shape_count() + 1)).astype(np.intp)
         members = codes[_in_best_stretch(slices, scores)]
         return tuple(self.levels[code] for code in sorted({members.min(), members.max()}))

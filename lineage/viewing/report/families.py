@@ -38,7 +38,9 @@ def pack_families(runs: Sequence[Run], everyone: Sequence[Run]) -> dict[str, Any
             "certain": link.certain,
         }
 
-    links = {id(link): link for link in (*family.ancestors(*runs), *family.descendants(*runs))}
+    # From many runs at once, `ancestors` leaves out the weaker side of a tie among them.
+    own = [link for run in runs for link in family.parents(run)]
+    links = {id(link): link for link in (*own, *family.ancestors(*runs), *family.descendants(*runs))}
     return {"links": list(map(packed, links.values())), "others": others}
 
 

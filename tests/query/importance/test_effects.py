@@ -34,6 +34,11 @@ def test_the_best_range_of_a_peak_holds_the_peak_and_neither_end():
     assert 1e-4 < low < 1e-3 < high < 1e-2
 
 
+def test_a_few_runs_can_show_an_effect_but_not_where_its_best_range_is():
+    found = sweep(lambda row: math.log10(row["learning_rate"]), 14, learning_rate=any_rate)
+    assert (named(found), found.settings[0].best) == (["learning_rate"], ())
+
+
 def test_a_weak_effect_is_found_behind_a_strong_one():
     found = sweep(
         lambda row: 5 * (row["network"] == "big") + 0.2 * (row["optimizer"] == "Adam"),

@@ -4,7 +4,7 @@ import { byId, html } from "./dom.js";
 import { clipped, exact } from "./values.js";
 
 const LONG_TEXT = 200;
-const DIGEST = /^(sha256:[0-9a-f]{12})[0-9a-f]{52}$/;
+const DIGEST = /^((?:sha256:)?[0-9a-f]{12})(?:[0-9a-f]{28}|[0-9a-f]{52})$/;
 const LONG_FAMILY = 12;
 const SHOWN_ELSEWHERE = ["run", "status", "synthetic"];
 

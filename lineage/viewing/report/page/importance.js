@@ -62,7 +62,7 @@ function entry({ name, share, best, sameAs }) {
             html("i", { style: { width: share } }),
           ),
           html("b", {}, share),
-          html("span", { class: "note best", title: best }, `best: ${best}`),
+          html("span", { class: "note best", title: best }, best && `best: ${best}`),
         ],
   );
   return html("li", { class: share !== null && "matters" }, choice);
