@@ -26,7 +26,7 @@ lint: .venv/installed
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	npx --yes $(BIOME) ci
+	npx --yes $(BIOME) ci --error-on-warnings
 
 bench: .venv/installed .venv-peers/installed
 	@status=0; for name in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$name || status=1; done; exit $$status
