@@ -8,12 +8,12 @@ BENCHMARKS ?= recording kills staging fake query report
 .PHONY: demo test test-quick lint bench
 
 demo: .venv/installed
-	$(BIN)/lineage train --train_url demo
+	$(BIN)/lineage train --train_url demo --epoch_size 2
 	test -d demo/fake_1 || $(BIN)/lineage fake demo --runs 8 --seed 1 --prefix fake_
 	$(BIN)/lineage ls demo --sort -metrics.Accuracy \
 		--columns run,status,network,optimizer,learning_rate,epoch,metrics.Accuracy
 	@echo "See them in MindInsight:  $(BIN)/lineage view demo"
-	@echo "Or in one HTML file:      $(BIN)/lineage report demo --output demo/report.html"
+	@echo "Or in one HTML file:      $(BIN)/lineage report demo"
 
 test: .venv/installed
 	$(BIN)/pytest -n 2 --dist loadfile

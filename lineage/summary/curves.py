@@ -9,9 +9,11 @@ from collections.abc import Mapping
 
 from google.protobuf.message import DecodeError
 
+from lineage.disk import StrPath
 from lineage.run import Run
 from lineage.summary.graph import fits_float32
 from lineage.summary.names import in_order, is_curves_name, run_id_in
+from lineage.summary.reader import read_run
 from lineage.summary.records import DamageError, bodies, frame
 from lineage.summary.schema import CurveEvent, from_wire, to_wire
 from lineage.values import shortest_float32
@@ -29,8 +31,9 @@ def encode_point(time: float, step: int, values: Mapping[str, object]) -> bytes:
     return frame(event.SerializeToString()) if event.summary.value else b""
 
 
-def read_curves(run: Run) -> Curves:
-    """A local run's curves as (step, value) pairs, by tag: `loss`, `learning_rate` and the metrics."""
+def read_curves(run: Run | StrPath) -> Curves:
+    """Of a local run or its folder: (step, value) pairs for `loss`, `learning_rate` and each metric."""
+    run = run if isinstance(run, Run) else read_run(run)
     curves: Curves = {}
     for name in in_order(filter(is_curves_name, os.listdir(run.folder))):
         path = os.path.join(run.folder, name)

@@ -35,7 +35,7 @@ def test_a_loop_needs_no_framework(tmp_path):
         {"a": 1, "b": 2},
         {"accuracy": 0.5, "loss": 7.0},
     )
-    curves = read_curves(stored)
+    curves = read_curves(tmp_path)
     assert {(2, 3.0), (4, 2.0), (6, 1.5)} <= set(curves["loss"])
     assert (curves["accuracy"], curves["eval_loss"]) == ([(6, 0.5)], [(6, 7.0)])
 
