@@ -7,6 +7,7 @@ import functools
 import itertools
 import logging
 import time
+from collections.abc import Container, Iterable
 
 from lineage.query.index.blocks import BLOCK_ROWS, Block, Row, pack, pack_all, unpack_column, unpack_rows
 from lineage.query.index.storage import load_index, save_index
@@ -14,7 +15,7 @@ from lineage.query.index.workers import map_on_cores
 from lineage.query.mirror import Mirror
 from lineage.query.rows import cells_of, without_paths
 from lineage.query.scanning import read_listed
-from lineage.query.walking import Listing, natural_key, scan
+from lineage.query.walking import Listing, Stamp, natural_key, scan
 from lineage.run import Run, Status
 from lineage.summary.reader import read_stored
 
@@ -29,23 +30,19 @@ _logger = logging.getLogger("lineage")
 
 def current_blocks(mirror: Mirror) -> list[Block]:
     settled = time.time() - _SETTLED_SECONDS
-    unread = {listing.name: listing for listing in scan(mirror.folder)}
-    lasting: list[Block] = []
-    outdated = False
-    for block in load_index(mirror.folder):
-        valid = []
-        for name, stamp in zip(unpack_column(block, "run"), unpack_column(block, _STAMP)):
-            listing = unread.pop(name, None)
-            valid.append(listing is not None and listing.stamp == stamp)
-            if listing and not valid[-1]:
-                unread[name] = listing
-        if all(valid):
-            lasting.append(block)
+    lasting = load_index(mirror.folder)
+    outdated: dict[str, Stamp] = {}
+    for block in lasting:
+        outdated.update(zip(unpack_column(block, "run"), unpack_column(block, _STAMP)))
+    listings = []
+    for listing in scan(mirror.folder):
+        if outdated.get(listing.name) == listing.stamp:
+            del outdated[listing.name]
         else:
-            lasting += pack_all(itertools.compress(unpack_rows(block), valid))
-            outdated = True
+            listings.append(listing)
+    if outdated:
+        lasting = [kept for block in lasting for kept in _without(outdated, block)]
 
-    listings = list(unread.values())
     shares = [listings[start : start + BLOCK_ROWS] for start in range(0, len(listings), BLOCK_ROWS)]
     results = map_on_cores(functools.partial(_read, mirror, settled), shares)
     for warning in sorted((each for _, _, warnings in results for each in warnings), key=natural_key):
@@ -55,6 +52,11 @@ def current_blocks(mirror: Mirror) -> list[Block]:
         lasting = _compacted(lasting + fresh)
         save_index(mirror.folder, lasting)
     return lasting + [passing for _, passing, _ in results]
+
+
+def _without(names: Container[str], block: Block) -> Iterable[Block]:
+    valid = [name not in names for name in unpack_column(block, "run")]
+    return [block] if all(valid) else pack_all(itertools.compress(unpack_rows(block), valid))
 
 
 def _read(mirror: Mirror, settled: float, listings: list[Listing]) -> tuple[Block, Block, list[str]]:
