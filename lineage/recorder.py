@@ -104,7 +104,7 @@ class Recorder:
             saved = path if os.path.isfile(path) or not os.path.isfile(f"{path}.ckpt") else f"{path}.ckpt"
             progress = self._training("log_checkpoint") if self._blocks else self._client.progress
             if progress:
-                progress.add_checkpoint(os.path.abspath(saved))
+                progress.add_checkpoint(progress.checkpoint_here(os.path.abspath(saved)))
             elif self._client.session.writes:
                 raise LineageError("no training has been recorded that could have written it")
 

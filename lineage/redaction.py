@@ -20,9 +20,15 @@ _CREDENTIAL = re.compile(
     r"(api|access|secret|private|auth|enc|dec|cryption|signing|license|account|app|ssh|wandb) ?keys?( ?id)?$"
     r"|(^| )(ak|sk)$|(db|user|admin|mail|smtp|ftp) ?pass$"
 )
-_VOCABULARY = re.compile(r"(cls|class|pad|padding|eos|bos|sos|unk|sep|mask|start|end|stop|special) ?token$")
+_TOKEN = re.compile(
+    r"(^|api|access|auth|bearer|bot|git|hub|hf|refresh|secret|security|session|wandb) ?tokens?$"
+)
+_PASSWORD_FOR = re.compile(r"(password|passwd|passphrase) (?!.*(file|path|dir|len|length|env|var|name)$)")
+_KEY_FOR = re.compile(r"(^| )(keys?|tokens?|secret)( |$)")
 _NO_TOKEN = re.compile(r"(?i)true|false|none|null|yes|no|[-+]?[0-9.]{1,9}|<.*>|\[.*\]|\W{1,3}")
-_RANDOM = re.compile(r"(?=.*[0-9])(?=.*[A-Za-z])[A-Za-z0-9+/=-]{16,}")
+_RANDOM = re.compile(
+    r"(?=.*(?=[a-z]*[0-9])(?=[0-9]*[a-z])[a-z0-9]{12})[\w+=-][\w+/=-]{15,200}", re.IGNORECASE
+)
 
 _SHAPES = re.compile(
     r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----[^-]*(?:-----END [A-Z ]{0,20}PRIVATE KEY-----)?"
@@ -31,10 +37,14 @@ _SHAPES = re.compile(
 )
 _HEADER = re.compile(r"(?i)\b(bearer +|authorization\W{1,6}(?:basic|token|obs|aws) +)[\w+/=.:~-]{6,}")
 _URL_USER = re.compile(r"(?i)(?<![a-z+])([a-z][a-z0-9+]{1,15}://?)([^\s/?#]{1,512})@")
+# Secret keys hold slashes, and people paste them unescaped. After a colon, digits alone are a port.
+_URL_PASSWORD = re.compile(r"(://?)[^\s/:@]{1,128}:(?![0-9]*[/?#])[^\s@]{1,256}@")
 _URL_SIGNATURE = re.compile(r"(?i)([?&](?:sig|key|code)=)[^\s&#'\"]+")
 _NAME = re.compile(
     r"""(?<![\w.-])(?:(--[\w.-]{1,64})(?:["'],)? +(?!["']?-)|([\w.-]{1,64})\\?["']? *[=:] *)"""
 )
+_OPTION = re.compile(r"[A-Z_]+|\w+(\.\w+)+")
+_REST = re.compile(r"""[^\s&'"}]*""")
 _VALUE = re.compile(r"""b?\\?"([^"\\]*)|b?'([^']*)|([^\s&,;'"}]+)""")
 
 
@@ -77,7 +87,8 @@ def _flags_before(words: Sequence[Any]) -> list[str]:
 
 
 def _is_flag(word: Any) -> bool:
-    return isinstance(word, str) and word.startswith("-")
+    """Also an option's name in yacs's style, as in `--opts WANDB.API_KEY value`."""
+    return isinstance(word, str) and (word.startswith("-") or _OPTION.fullmatch(word) is not None)
 
 
 def _redact_words(words: list[Any], known: Collection[str]) -> list[Any]:
@@ -99,17 +110,20 @@ def _is_secret(name: str, value: Any) -> bool:
     words = _words(name)
     if not words or value is None or isinstance(value, (bool, float, PurePath)) or value == "":
         return False
-    if _PASSWORD.search(words.rpartition(" ")[2]) and name not in ("PWD", "OLDPWD"):
+    last = words.rpartition(" ")[2]
+    if (_PASSWORD.search(last) or _PASSWORD_FOR.search(words)) and name not in ("PWD", "OLDPWD"):
         return not (isinstance(value, str) and value.lower() in ("true", "false", "none"))
-    if isinstance(value, list):
-        return any(_is_secret(name, each) for each in value)
+    if isinstance(value, (list, dict)):
+        is_login = last == "auth" and isinstance(value, list) and len(value) == 2
+        members = value.values() if isinstance(value, dict) else value
+        return is_login or any(_is_secret(name, each) for each in members if not isinstance(each, dict))
     if not isinstance(value, str) or _NO_TOKEN.fullmatch(value):
         return False
-    if _CREDENTIAL.search(words) or (words.endswith("token") and not _VOCABULARY.search(words)):
+    if _CREDENTIAL.search(words) or (_TOKEN.search(words) and words != "tokens"):
         return True
-    if words.rpartition(" ")[2] in ("auth", "signature", "pass"):
-        return re.fullmatch(r"[a-z_]+", value) is None  # `pass="forward"` is a setting.
-    return words.endswith(("key", "keys", "tokens")) and _RANDOM.fullmatch(value) is not None
+    if last in ("auth", "signature", "pass") or last.endswith("token"):
+        return re.fullmatch(r"[^\W0-9]{1,20}", value) is None  # `oov_token="unknown"` is a setting.
+    return bool(_KEY_FOR.search(words) and _RANDOM.fullmatch(value))
 
 
 @functools.lru_cache(maxsize=4096)
@@ -123,6 +137,7 @@ def _redact_text(text: str, known: Collection[str]) -> str:
     text = _HEADER.sub(rf"\1{HIDDEN}", _SHAPES.sub(HIDDEN, text))
     if ":/" in text:
         text = _URL_SIGNATURE.sub(rf"\1{HIDDEN}", _URL_USER.sub(_without_login, text))
+        text = _URL_PASSWORD.sub(rf"\1{HIDDEN}@", text)
     return _redact_assignments(text)
 
 
@@ -139,5 +154,6 @@ def _redact_assignments(text: str) -> str:
         value = _VALUE.match(text, name.end(), name.end() + 4096) if name.start() >= done else None
         if value and value.lastindex and _is_secret(name[1] or name[2], value[value.lastindex]):
             pieces += [text[done : value.start(value.lastindex)], HIDDEN]
-            done = value.end()
+            rest = _REST.match(text, value.end()) if value[3] else None  # A password may hold commas.
+            done = (rest or value).end()
     return "".join([*pieces, text[done:]])

@@ -12,6 +12,8 @@ from collections.abc import Callable
 from types import FrameType
 from typing import Any
 
+from lineage.errors import mark_as_users
+
 
 class SigtermHook:
     """Calls `last_words` on SIGTERM, and then the previous handler, or dies as the process would have.
@@ -66,7 +68,11 @@ class _Handler:
 
     def _pass_on(self, number: int, frame: FrameType | None) -> None:
         if callable(self.previous):
-            self.previous(number, frame)
+            try:
+                self.previous(number, frame)
+            except Exception as error:
+                mark_as_users(error)  # The signal may have arrived in the middle of recording.
+                raise
         elif _Handler.is_outermost():
             signal.signal(number, signal.SIG_DFL)
             os.kill(os.getpid(), number)

@@ -17,7 +17,7 @@ from collections.abc import Mapping, Set
 from pathlib import Path, PurePath
 from typing import Any
 
-from lineage.errors import LineageError
+from lineage.errors import LineageError, mark_as_users
 
 MAX_DEPTH = 32
 MAX_ITEMS = 1000
@@ -101,7 +101,7 @@ def _from_array(array: Any) -> Any:
     # Reading a tensor that still waits for its initializer would draw from the user's random generator.
     if math.prod(array.shape) > MAX_ITEMS or getattr(array, "has_init", False):
         return f"<{array.dtype} array of shape {tuple(array.shape)}>"
-    array = _as_numpy(array)
+    array = host_array(array)
     if not hasattr(array, "tolist"):
         return _described(array)
     if getattr(array.dtype, "kind", "") == "f" and array.dtype.itemsize != 8:
@@ -132,15 +132,21 @@ def mean_of(loss: Any) -> float:
         loss = loss[0]
     if not hasattr(loss, "dtype"):
         return float(loss)
-    array = _as_numpy(loss)
+    array = host_array(loss)
     mean = float(array.mean(dtype="float64"))
     return shortest_float32(mean) if array.dtype.itemsize < 8 else mean
 
 
-def _as_numpy(array: Any) -> Any:
-    if not hasattr(array, "asnumpy"):
-        return array
-    return (array.astype("float32") if "bfloat" in str(array.dtype).lower() else array).asnumpy()
+def host_array(tensor: Any) -> Any:
+    """A tensor of the user's as a numpy array. Anything else stays as it is."""
+    if not hasattr(tensor, "asnumpy"):
+        return tensor
+    try:
+        return (tensor.astype("float32") if "bfloat" in str(tensor.dtype).lower() else tensor).asnumpy()
+    except Exception as error:
+        # MindSpore runs operations asynchronously, and raises their error only once, at whoever waits first.
+        mark_as_users(error)
+        raise
 
 
 def shortest_float32(value: float) -> float:

@@ -51,7 +51,7 @@ class _Lineage(Callback):  # type: ignore[misc]
             client.session.last_evaluated = args.metrics
             with client.faults.guard("the evaluation"):
                 data, weights = evaluated(client.faults, args.eval_network, args.valid_dataset)
-                client.add_evaluation(args.metrics, data, weights, is_in_training="train_network" in args)
+                client.add_evaluation(args.metrics, data, weights)
         self._end_unless_entered()
 
     def _begin(self, kind: Kind) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -26,10 +26,10 @@ class Parts:
     loss: Any
 
 
-def unwrap(cell: Any, optimizer: Any = None, loss: Any = None) -> Parts:
+def unwrap(cell: Any, optimizers: tuple[Any, ...] = (), loss: Any = None) -> Parts:
     if not isinstance(cell, nn.Cell):
         raise TypeError(f"the network is a {type(cell).__name__}, not a Cell")
-    optimizers = (optimizer,) if optimizer is not None else tuple(dict.fromkeys(_optimizers_in(cell)))
+    optimizers = optimizers or tuple(dict.fromkeys(_optimizers_in(cell)))
     trained = {id(each) for found in optimizers for each in getattr(found, "parameters", ())}
     is_below_loss = loss is not None
     while True:
@@ -40,8 +40,9 @@ def unwrap(cell: Any, optimizer: Any = None, loss: Any = None) -> Parts:
             break
         is_below_loss |= loss is not None or not (_is_builtin_wrapper(cell) or _has_optimizer(cell))
         cell = inner
-    # A step cell around several networks, as a GAN has, is not itself the user's model.
-    name = None if _has_optimizer(cell) else _class_name(cell)
+    # A wrapper around several networks, as a GAN has, is not itself the user's model.
+    is_wrapper = _has_optimizer(cell) or (_is_named_as_wrapper(cell) and _was_handed(cell, _children(cell)))
+    name = None if is_wrapper else _class_name(cell)
     return Parts(cell, name, optimizers, loss)
 
 
@@ -54,7 +55,7 @@ def parameters_of(cell: Any) -> list[Any]:
     """Without the state of any optimizer inside."""
     found = list(cell.get_parameters(expand=False))
     for child in _children(cell).values():
-        if not _is_optimizer(child):
+        if not is_optimizer(child):
             found += parameters_of(child)
     return list({id(each): each for each in found}.values())
 
@@ -64,7 +65,7 @@ def _inner(cell: Any, own_loss: Any, trained: set[int], *, is_below_loss: bool) 
     weighted = {
         name: child
         for name, child in _children(cell).items()
-        if child is not own_loss and not _is_optimizer(child) and parameters_of(child)
+        if child is not own_loss and not is_optimizer(child) and parameters_of(child)
     }
     learning = [name for name, child in weighted.items() if _is_trained(parameters_of(child), trained)]
     if len(learning) != 1:
@@ -74,16 +75,31 @@ def _inner(cell: Any, own_loss: Any, trained: set[int], *, is_below_loss: bool) 
         return child
     if _is_builtin(cell) or _is_trained(cell.get_parameters(expand=False), trained):
         return None
+    is_model = not _is_builtin(child) or _is_builtin_wrapper(child)
+    if _is_named_as_wrapper(cell):
+        return child if is_model or (_was_handed(cell, [name]) and not weighted) else None
     # A frozen teacher stands beside the model, but a frozen backbone is a part of it.
-    if not all(map(_BYSTANDER_NAME.search, weighted)):
+    if is_below_loss or not all(map(_BYSTANDER_NAME.search, weighted)):
         return None
     # `Net`, which builds one layer and its own loss, looks much like a wrapper that was handed a network.
+    if own_loss is not None:
+        return child if is_model or _was_handed(cell, [name]) else None
+    return child if _was_handed(cell, [name]) and _takes_labels(cell) else None
+
+
+def _is_named_as_wrapper(cell: Any) -> bool:
+    return not _is_builtin(cell) and _WRAPPER_WORDS.search(type(cell).__name__) is not None
+
+
+def _was_handed(cell: Any, children: Iterable[str]) -> bool:
     arguments = inspect.signature(type(cell).__init__).parameters
-    was_handed = any(each in arguments for each in (name.strip("_"), *_NETWORK_NAMES))
-    is_model = not _is_builtin(child) or _is_builtin_wrapper(child)
-    if _WRAPPER_WORDS.search(type(cell).__name__):
-        return child if was_handed or is_model else None
-    return child if not is_below_loss and (was_handed or (own_loss is not None and is_model)) else None
+    names = {name.strip("_") for name in children if not _LOSS_NAME.search(name)}
+    return not arguments.keys().isdisjoint(names | _NETWORK_NAMES)
+
+
+def _takes_labels(cell: Any) -> bool:
+    inputs = inspect.signature(cell.construct).parameters.values()
+    return len(inputs) > 1 or any(each.kind is each.VAR_POSITIONAL for each in inputs)
 
 
 def _is_trained(parameters: Any, trained: set[int]) -> bool:
@@ -92,39 +108,34 @@ def _is_trained(parameters: Any, trained: set[int]) -> bool:
 
 
 def _loss_of(cell: Any) -> Any:
-    cells = {name: child for name, child in _children(cell).items() if not _is_optimizer(child)}
+    cells = {name: child for name, child in _children(cell).items() if not is_optimizer(child)}
     functions = {name: each for name, each in vars(cell).items() if inspect.isroutine(each)}
-    losses = [each for each in cells.values() if _is_builtin_loss(each)] or [
-        each
-        for name, each in {**cells, **functions}.items()
-        if _LOSS_NAME.search(name) or _LOSS_NAME.search(type(each).__name__)
-        if not isinstance(each, nn.Cell) or _may_be_loss(name, each)
-    ]
+    losses = [each for name, each in {**cells, **functions}.items() if _is_loss(name, each)]
     # Of several that are added up, none is "the" loss.
     return losses[0] if len({type(each) for each in losses}) == 1 else None
 
 
-def _may_be_loss(name: str, cell: Any) -> bool:
-    """`net_with_loss` is none, and neither is the cell that updates a loss scale."""
-    if _is_builtin_wrapper(cell):
+def _is_loss(name: str, member: Any) -> bool:
+    kind = type(member).__name__
+    if isinstance(member, nn.LossBase) or (_is_builtin(member) and kind.endswith("Loss")):
+        return True
+    # `net_with_loss` is none, and neither is the cell that updates a loss scale.
+    if not (_LOSS_NAME.search(name) or _LOSS_NAME.search(kind)) or _is_builtin_wrapper(member):
         return False
-    return not cell.trainable_params() or name.strip("_") in ("loss", "loss_fn", "criterion")
-
-
-def _is_builtin_loss(cell: Any) -> bool:
-    return isinstance(cell, nn.LossBase) or (_is_builtin(cell) and type(cell).__name__.endswith("Loss"))
+    has_weights = isinstance(member, nn.Cell) and member.trainable_params()
+    return not has_weights or name.strip("_") in ("loss", "loss_fn", "criterion")
 
 
 def _optimizers_in(cell: Any) -> Iterator[Any]:
     for child in _children(cell).values():
-        yield from [child] if _is_optimizer(child) else _optimizers_in(child)
+        yield from [child] if is_optimizer(child) else _optimizers_in(child)
 
 
 def _has_optimizer(cell: Any) -> bool:
-    return any(map(_is_optimizer, _children(cell).values()))
+    return any(map(is_optimizer, _children(cell).values()))
 
 
-def _is_optimizer(cell: Any) -> bool:
+def is_optimizer(cell: Any) -> bool:
     # By name, since `mindspore.experimental.optim` has a base class of its own, and 2.0 lacks that module.
     return any(kind.__name__ == "Optimizer" for kind in type(cell).__mro__)
 

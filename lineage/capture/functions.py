@@ -21,7 +21,7 @@ def describe_code(thing: Any) -> Operation:
     if isinstance(thing, functools.partial):
         inner = describe_code(thing.func)
         bound = {**{f"argument_{index}": each for index, each in enumerate(thing.args)}, **thing.keywords}
-        return Operation(inner.name, {**_settings(bound), **inner.params})
+        return Operation(inner.name, {**inner.params, **_settings(bound)})
     if isinstance(thing, types.MethodType):
         owner = describe_code(thing.__self__)
         return Operation(f"{owner.name}.{thing.__name__}", owner.params)
@@ -29,7 +29,7 @@ def describe_code(thing: Any) -> Operation:
         function = inspect.unwrap(thing)
         function = function if isinstance(function, types.FunctionType) else thing
         return Operation(
-            thing.__name__, {**_settings(closure_of(function)), "digest": _digest((function.__code__,))}
+            thing.__name__, {**_settings(_bound_values(function)), "digest": _digest((function.__code__,))}
         )
     if isinstance(thing, types.GeneratorType):
         return Operation(thing.__name__, {"digest": _digest((thing.gi_code,))})
@@ -41,6 +41,12 @@ def describe_code(thing: Any) -> Operation:
     held = {name.lstrip("_"): each for name, each in getattr(thing, "__dict__", {}).items()}
     settings = _settings({name: each for name, each in held.items() if name in arguments})
     return Operation(type(thing).__name__, {**settings, "digest": _digest(codes)})
+
+
+def _bound_values(function: types.FunctionType) -> dict[str, Any]:
+    names = function.__code__.co_varnames[: function.__code__.co_argcount]
+    defaults = dict(zip(reversed(names), reversed(function.__defaults__ or ())))
+    return {**closure_of(function), **defaults, **(function.__kwdefaults__ or {})}
 
 
 def closure_of(function: types.FunctionType) -> dict[str, Any]:

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import os
 from dataclasses import replace
 from typing import Any
 
 from mindspore.train import Callback
 
 from lineage.capture.cells import amp_level_of
+from lineage.capture.savers import Savers
 from lineage.capture.training import ModelTrainee
-from lineage.recording.checkpoints import version_of
 from lineage.recording.client import Client
 from lineage.recording.progress import Progress
 
@@ -32,7 +31,7 @@ class ModelRun:
         callbacks = list(args.list_callback or ())
         later = callbacks[callbacks.index(callback) + 1 :] if callback in callbacks else []
         self._rate_may_be_set_later = any(map(_acts_before_a_step, later))
-        self._savers = _Savers(callbacks)
+        self._savers = Savers(callbacks)
         self.progress: Progress = client.train(trainee)
         self.progress.draft.save()
 
@@ -95,26 +94,6 @@ class ModelRun:
         if self._epochs_done == 1 and rows.size is None and counted and is_whole:
             with draft.lock:
                 draft.data.set_size(counted)
-
-
-class _Savers:
-    """The ModelCheckpoints among the callbacks, and the files that they have named."""
-
-    def __init__(self, callbacks: list[Any]) -> None:
-        self.watched = [each for each in callbacks if hasattr(each, "latest_ckpt_file_name")]
-        self._names = [each.latest_ckpt_file_name for each in self.watched]
-        self._from_before = {(name, version_of(name)) for name in self._names if name}
-
-    def collect(self, progress: Progress, *, thoroughly: bool = False) -> None:
-        """Only `thoroughly` finds a file that was written again under the same name."""
-        for index, saver in enumerate(self.watched):
-            name = saver.latest_ckpt_file_name
-            if name and (thoroughly or name != self._names[index]):
-                version = version_of(name)
-                # An asynchronous save names its file before it is there.
-                if version and (name, version) not in self._from_before:
-                    self._names[index] = name
-                    progress.add_checkpoint(os.path.abspath(name))
 
 
 def _trainee(client: Client, args: Any) -> ModelTrainee:

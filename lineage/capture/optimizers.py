@@ -1,108 +1,118 @@
-"""An optimizer's settings, and the rate and weight decay of each of its parameter groups."""
+"""An optimizer's settings, and its parameter groups."""
 
 from __future__ import annotations
 
+import inspect
 import itertools
-from dataclasses import dataclass, replace
+import re
+from dataclasses import dataclass
 from typing import Any
 
 from mindspore import Tensor, nn
 
+from lineage.capture.cells import is_optimizer
 from lineage.capture.rates import Rate, rate_of
-from lineage.run import ParameterGroup
 from lineage.values import plain
 
-_IN_THE_GROUPS = ("lr", "learning_rate", "params")
-
-
-def settings_of(optimizer: Any) -> dict[str, Any]:
-    given = dict(getattr(optimizer, "defaults", None) or getattr(optimizer, "init_args", None) or {})
-    given.update(given.pop("kwargs", {}))
-    return {
-        name: type(value).__name__ if isinstance(value, nn.Cell) else plain(value)
-        for name, value in given.items()
-        if name not in _IN_THE_GROUPS
-    }
+_NO_SETTINGS = ("self", "lr", "learning_rate", "params", "parameters", "optimizer")
+_GROUP_NUMBER = re.compile(r"learning_rate_group_([0-9]+)$")
 
 
 @dataclass(frozen=True)
-class _Group:
+class Group:
     optimizer: Any
     rate: Rate
-    weight_decay: Any
+    weight_decay: float | None
     tensors: int
 
 
-class Groups:
-    def __init__(self, optimizers: tuple[Any, ...]) -> None:
-        self._groups = [group for optimizer in optimizers for group in _groups_of(optimizer)]
-        self._next_steps = [_steps_done(group.optimizer) for group in self._groups]
-
-    def first(self) -> tuple[ParameterGroup, ...]:
-        return tuple(
-            ParameterGroup(
-                learning_rate=group.rate.at(step),
-                schedule=group.rate.kind,
-                weight_decay=float(group.weight_decay)
-                if isinstance(group.weight_decay, (int, float))
-                else None,
-                tensors=group.tensors,
-            )
-            for group, step in zip(self._groups, self._next_steps)
-        )
-
-    def last(self, known: tuple[ParameterGroup, ...]) -> tuple[float | None, tuple[ParameterGroup, ...]]:
-        if not known or len(known) != len(self._groups):
-            return None, known
-        starts, self._next_steps = self._next_steps, [_steps_done(each.optimizer) for each in self._groups]
-        groups = tuple(map(_widened, known, self._groups, starts, self._next_steps))
-        return self._groups[0].rate.at(max(self._next_steps[0] - 1, 0)), groups
-
-
-def _widened(known: ParameterGroup, group: _Group, start: int, end: int) -> ParameterGroup:
-    if group.rate.kind is None:
-        # We see such a rate only now and then, so its range is not known.
-        return known if group.rate.at(end) == known.learning_rate else replace(known, schedule="assigned")
-    rates = [*group.rate.extremes(start, end), known.min_learning_rate, known.max_learning_rate]
-    seen = [rate for rate in rates if rate is not None]
-    return replace(
-        known, min_learning_rate=min(seen, default=None), max_learning_rate=max(seen, default=None)
+def settings_of(optimizer: Any) -> dict[str, Any]:
+    given = dict(
+        getattr(optimizer, "defaults", None) or getattr(optimizer, "init_args", None) or _held(optimizer)
     )
+    given.update(given.pop("kwargs", {}))
+    settings = {
+        name: type(value).__name__ if isinstance(value, nn.Cell) else plain(value)
+        for name, value in given.items()
+        if name not in _NO_SETTINGS
+    }
+    inner = _wrapped(optimizer)
+    return settings if inner is None else {**settings_of(inner), **settings}
 
 
-def _steps_done(optimizer: Any) -> int:
-    """The optimizer's own count, which a checkpoint restores and an overflow does not advance."""
-    counter = getattr(optimizer, "global_step", None) if getattr(optimizer, "dynamic_lr", False) else None
-    return 0 if counter is None or counter.has_init else int(counter.asnumpy().item())
+def _held(optimizer: Any) -> dict[str, Any]:
+    """The attributes that are named like the arguments, for a class that does not keep those."""
+    names = [
+        name for name in inspect.signature(type(optimizer).__init__).parameters if name not in _NO_SETTINGS
+    ]
+    values = {name: _number(getattr(optimizer, name, None)) for name in names}
+    if "weight_decay" in values:
+        values["weight_decay"] = None if optimizer.is_group else _decay(optimizer, optimizer.weight_decay)
+    return {name: value for name, value in values.items() if value is not None}
 
 
-def _groups_of(optimizer: Any) -> list[_Group]:
+def _number(value: Any) -> Any:
+    if isinstance(value, Tensor) and value.size == 1:
+        value = plain(value)
+        return value[0] if isinstance(value, list) else value
+    return value if isinstance(value, (int, float)) else None
+
+
+def _decay(optimizer: Any, held: Any) -> float | None:
+    """MindSpore keeps it multiplied by the loss scale."""
+    value = _number(held)
+    return None if value is None else value / optimizer.loss_scale
+
+
+def _wrapped(optimizer: Any) -> Any:
+    """The optimizer that does the work inside one such as LARS."""
+    return next(filter(is_optimizer, optimizer.cells()), None)
+
+
+def groups_of(optimizer: Any) -> list[Group]:
+    if (inner := _wrapped(optimizer)) is not None:
+        return groups_of(inner)
     if hasattr(optimizer, "param_groups"):
         return [
-            _Group(optimizer, rate_of(group["lr"]), group.get("weight_decay"), len(group["params"]))
+            Group(optimizer, rate_of(group), _as_float(group.get("weight_decay")), len(group["params"]))
             for group in optimizer.param_groups
         ]
-    parameters = optimizer.parameters
-    rates = optimizer.learning_rate if optimizer.is_group_lr else itertools.repeat(optimizer.learning_rate)
-    rate_by_parameter = dict(zip(map(id, parameters), rates))
-    default = getattr(optimizer, "init_args", {}).get("weight_decay")
+    sources = optimizer.learning_rate if optimizer.is_group_lr else itertools.repeat(optimizer.learning_rate)
+    # AdaFactor can derive its rate from the step, and then holds a 0.
+    sources = itertools.repeat(None) if getattr(optimizer, "relative_step", False) else sources
+    source_of = dict(zip(map(id, optimizer.parameters), sources))
     return [
-        _Group(
-            optimizer,
-            rate_of(rate_by_parameter[id(group["params"][0])]),
-            group.get("weight_decay", default),
-            len(group["params"]),
-        )
-        for group in _given_groups(optimizer, rate_by_parameter)
+        Group(optimizer, rate_of(source_of[id(parameters[0])]), _as_float(decay), len(parameters))
+        for parameters, decay in _as_given(optimizer) or _told_apart(optimizer, source_of)
     ]
 
 
-def _given_groups(optimizer: Any, rate_by_parameter: dict[int, Any]) -> list[dict[str, Any]]:
-    """As the user gave them, where the optimizer's class kept that, and else told apart by their rates."""
+def _as_given(optimizer: Any) -> list[tuple[list[Any], Any]]:
     given = getattr(optimizer, "init_params", {}).get("params")
-    if optimizer.is_group and isinstance(given, (list, tuple)):
-        return [{**group, "params": list(group["params"])} for group in given if group.get("params")]
-    by_rate: dict[int, list[Tensor]] = {}
-    for parameter in optimizer.parameters:
-        by_rate.setdefault(id(rate_by_parameter[id(parameter)]), []).append(parameter)
-    return [{"params": parameters} for parameters in by_rate.values()]
+    default = getattr(optimizer, "init_args", {}).get("weight_decay")
+    if not optimizer.is_group or not isinstance(given, (list, tuple)):
+        return []
+    return [(list(each["params"]), each.get("weight_decay", default)) for each in given if each.get("params")]
+
+
+def _told_apart(optimizer: Any, source_of: dict[int, Any]) -> list[tuple[list[Any], Any]]:
+    if not optimizer.is_group:
+        given = getattr(optimizer, "init_args", None) or _held(optimizer)
+        return [(optimizer.parameters, given.get("weight_decay"))]
+    groups: dict[tuple[int, Any], list[Any]] = {}
+    for parameter, decay in zip(optimizer.parameters, optimizer.group_weight_decay):
+        groups.setdefault((id(source_of[id(parameter)]), _decay(optimizer, decay)), []).append(parameter)
+    found = [(parameters, decay) for (_, decay), parameters in groups.items()]
+    if optimizer.is_group_params_ordered:
+        found.sort(key=lambda group: _position(source_of[id(group[0][0])]))
+    return found
+
+
+def _position(source: Any) -> float:
+    """`order_params` hides the user's order, but a group's own rate is named after its place."""
+    number = _GROUP_NUMBER.search(getattr(getattr(source, "learning_rate", source), "name", ""))
+    return int(number[1]) if number else 0.5
+
+
+def _as_float(value: Any) -> float | None:
+    return float(value) if isinstance(value, (int, float)) else None

@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 
 from lineage.capture.functions import closure_of, describe_code
-from lineage.redaction import redact
 from lineage.run import Operation, Stage
 from lineage.summary.typed_json import MAX_STAGES_DEEP
 from lineage.values import plain
@@ -46,7 +45,7 @@ def pipeline_of(node: Any, depth: int = 1) -> Stage:
     if held.get("batch_size_func") is not None:
         del params["batch_size"]
     if kind_of(node) == "GeneratorDataset":
-        params["source"] = redact(_as_value(describe_code(source_of(node))))
+        params["source"] = _as_value(describe_code(source_of(node)))
     if kind_of(node) == "NumpySlicesDataset" and (digest := _arrays_digest(node.source.data)):
         params["digest"] = digest
     return Stage(
@@ -103,8 +102,7 @@ def _operation(thing: Any) -> Operation:
     if isinstance(thing, types.FunctionType) and thing.__qualname__.startswith("FilterDataset."):
         return _operation(closure_of(thing)["predicate"])
     if not _is_builtin(type(thing)):
-        described = describe_code(thing)
-        return Operation(described.name, redact(dict(described.params)))
+        return describe_code(thing)
     params = _params(thing)
     if (child := vars(thing).get("child_sampler")) is not None:
         params["child"] = _as_value(_operation(child))
@@ -118,8 +116,7 @@ def _params(thing: Any) -> dict[str, Any]:
         if not (is_empty or name.startswith(("_", "c_")) or name in _SUPPORTING):
             # An operation with two implementations keeps a setting for each, and Python's is as it was given.
             params[name.removeprefix("py_")] = _value(value)
-    redacted: dict[str, Any] = redact(params)
-    return redacted
+    return params
 
 
 def _value(value: Any) -> Any:

@@ -12,7 +12,7 @@ from typing import Any
 import mindspore as ms
 from mindspore import nn
 
-from lineage.values import mean_of, shortest_float32
+from lineage.values import host_array, mean_of, shortest_float32
 
 _PROBES = 16
 _schedules: weakref.WeakKeyDictionary[Any, Rate] = weakref.WeakKeyDictionary()
@@ -27,7 +27,9 @@ class Rate:
         self._source = source
 
     def at(self, step: int) -> float | None:
-        return mean_of(self._source)
+        # A torch-style group is a dict, whose rate a script may replace with another object.
+        source = self._source["lr"] if isinstance(self._source, dict) else self._source
+        return None if source is None else mean_of(source)
 
     def extremes(self, start: int, end: int) -> tuple[float | None, ...]:
         """The lowest and highest rate of these steps."""
@@ -38,11 +40,11 @@ class _Table(Rate):
     kind = "list"
 
     def at(self, step: int) -> float | None:
-        rates = self._source.asnumpy()
+        rates = host_array(self._source)
         return shortest_float32(float(rates[step])) if step < len(rates) else None
 
     def extremes(self, start: int, end: int) -> tuple[float | None, ...]:
-        rates = self._source.asnumpy()[start:end]
+        rates = host_array(self._source)[start:end]
         return (
             tuple(shortest_float32(float(rate)) for rate in (rates.min(), rates.max())) if len(rates) else ()
         )
@@ -62,22 +64,27 @@ class _Schedule(Rate):
             return None
         position = ms.Tensor([step], ms.int32)
         if self._evaluate:
-            return mean_of(self._evaluate(position))
+            return _own(self._evaluate(position))
         self._evaluate = self._source
         # Optimizers compile their schedule, and some do not run otherwise. But one rank alone must not
         # compile for a model that is split over devices.
         if ms.get_auto_parallel_context("parallel_mode") in ("stand_alone", "data_parallel"):
             with contextlib.suppress(RuntimeError, TypeError, ValueError):
                 compiled = _Compiled(self._source)
-                rate, self._evaluate = mean_of(compiled(position)), compiled
+                rate, self._evaluate = _own(compiled(position)), compiled
                 return rate
-        return mean_of(self._source(position))
+        return _own(self._source(position))
 
     def extremes(self, start: int, end: int) -> tuple[float | None, ...]:
         if self._may_keep_state or start >= end:
             return ()
         at: Any = functools.cache(self.at)
         return _search(at, start, end - 1, min), _search(at, start, end - 1, max)
+
+
+def _own(result: Any) -> float:
+    """An error in this tensor is ours, since we asked for it."""
+    return mean_of(result.asnumpy() if isinstance(result, ms.Tensor) else result)
 
 
 class _Compiled(nn.Cell):  # type: ignore[misc]

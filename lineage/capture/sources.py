@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import weakref
 from collections.abc import Iterator
 from typing import Any
 
@@ -14,6 +15,7 @@ from lineage.run import Source
 
 _PATH_ATTRIBUTES = ("dataset_dir", "dataset_files", "dataset_file", "annotation_file")
 _MAX_HEADER_BYTES = 1 << 27
+_known: weakref.WeakKeyDictionary[Any, tuple[Source, ...]] = weakref.WeakKeyDictionary()
 
 
 def sources_of(dataset: Any) -> tuple[Source, ...]:
@@ -23,7 +25,11 @@ def sources_of(dataset: Any) -> tuple[Source, ...]:
         paths = list(dict.fromkeys(path if os.path.isdir(path) else os.path.dirname(path) for path in paths))
     if len(paths) > MAX_SOURCES:
         paths = [os.path.commonpath(paths)]
-    return tuple(map(Source, paths))
+    sources = tuple(map(Source, paths))
+    # The very same objects tell recording that a loop over this dataset need not hash it again.
+    if _known.get(dataset) != sources:
+        _known[dataset] = sources
+    return _known[dataset]
 
 
 def _paths(node: Any) -> Iterator[str]:

@@ -6,6 +6,7 @@ from typing import Any
 
 from lineage.capture.cells import parameters_of
 from lineage.provenance.weights import HASHED_BYTES, choose_sample, tensor_hashes
+from lineage.values import host_array
 
 
 def sampled_parameters(network: Any) -> list[Any]:
@@ -23,5 +24,5 @@ def weights_of(network: Any) -> tuple[str, ...]:
 def _leading_bytes(parameter: Any) -> bytes:
     if "bfloat" in str(parameter.dtype).lower():  # numpy has no such type.
         return bytes(parameter.get_bytes()[:HASHED_BYTES])
-    array = parameter.asnumpy()
+    array = host_array(parameter)
     return bytes(array.reshape(-1)[: HASHED_BYTES // array.itemsize].tobytes())

@@ -11,7 +11,8 @@ import mindspore as ms
 
 from lineage.capture.cells import Parts, amp_level_of, unwrap
 from lineage.capture.datasets import describe_dataset
-from lineage.capture.optimizers import Groups, settings_of
+from lineage.capture.groups import Groups
+from lineage.capture.optimizers import settings_of
 from lineage.capture.tensors import sampled_parameters, weights_of
 from lineage.recording.faults import Faults
 from lineage.recording.trainee import Trainee
@@ -23,13 +24,20 @@ from lineage.staging.ranks import current_rank, is_connected
 class ModelTrainee(Trainee):
     def __init__(self, faults: Faults, network: Any, optimizer: Any, loss: Any, dataset: Any) -> None:
         super().__init__()
-        given = () if optimizer is None else (optimizer,)
-        parts = faults.attempt("the network", lambda: unwrap(network, optimizer, loss))
+        given = (
+            tuple(optimizer)
+            if isinstance(optimizer, (list, tuple))
+            else ()
+            if optimizer is None
+            else (optimizer,)
+        )
+        parts = faults.attempt("the network", lambda: unwrap(network, given, loss))
         parts = parts or Parts(None, None, given, loss)
         self._network = None if parts.network is None else weakref.ref(parts.network)
         self._identity = [
             weakref.ref(each) for each in (parts.network, *parts.optimizers) if each is not None
         ]
+        self._optimizers = parts.optimizers
         self._groups: Groups | None = None
         self._tensor_names: list[str] = []
         self.dataset, self.rows = describe_dataset(faults, dataset)
@@ -43,8 +51,6 @@ class ModelTrainee(Trainee):
         if parts.optimizers:
             with faults.guard("the optimizer"):
                 self.facts["optimizer_settings"] = redact(settings_of(parts.optimizers[0]))
-        with faults.guard("the learning rate"):
-            self._groups = Groups(parts.optimizers)
         with faults.guard("the weights"):
             self.sampled_tensors()
         with faults.guard("the context"):
@@ -87,6 +93,9 @@ class ModelTrainee(Trainee):
             self._tensor_names = [each.name for each in sampled_parameters(network)]
         return self._tensor_names
 
+    def start(self) -> None:
+        self._groups = Groups(self._optimizers)
+
     def first_rates(self) -> tuple[ParameterGroup, ...]:
         return self._groups.first() if self._groups else ()
 
@@ -99,7 +108,7 @@ class ModelTrainee(Trainee):
         return self.rows.in_first(steps)
 
     def release(self) -> None:
-        self._groups = None
+        self._optimizers, self._groups = (), None
 
 
 def _name_of(loss: Any) -> str:

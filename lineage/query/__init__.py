@@ -14,20 +14,20 @@ from lineage.lazy import lazy_exports
 if TYPE_CHECKING:
     from lineage.query.ancestry import Family
     from lineage.query.diff import Diff, Difference, diff_runs
-    from lineage.query.importance.ranking import rank_settings as rank_settings
-    from lineage.query.importance.result import Importance as Importance
+    from lineage.query.importance.ranking import rank_settings
+    from lineage.query.importance.result import Importance
     from lineage.query.links import Link
     from lineage.query.scanning import load_run
     from lineage.query.selection import Selection, select_runs
     from lineage.query.trace import Match, Trace, trace_checkpoint
     from lineage.query.verify import Finding, Verification, verify_run
 
-# `rank_settings` and `Importance` are public too, but listing them would make `import *` need numpy.
 __all__ = [
     "Diff",
     "Difference",
     "Family",
     "Finding",
+    "Importance",
     "Link",
     "Match",
     "Selection",
@@ -35,6 +35,7 @@ __all__ = [
     "Verification",
     "diff_runs",
     "load_run",
+    "rank_settings",
     "select_runs",
     "trace_checkpoint",
     "verify_run",

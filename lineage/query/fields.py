@@ -61,6 +61,7 @@ FIELDS = (
         Group.RESULTS,
         "status               derived.status",
         "metrics              evaluation.metrics            family",
+        "evaluated_epoch      derived.evaluated_epoch       optional",
         "loss                 training.loss",
         "failure              derived.failure               optional opaque",
         "steps                training.steps",

@@ -37,10 +37,13 @@ def parts_of(run: Run) -> dict[str, Values]:
 
 
 def _derived(run: Run, training: Training) -> Values:
-    groups = training.parameter_groups
+    groups, evaluation = training.parameter_groups, run.evaluation
+    evaluated_epoch = evaluation.epoch if evaluation else None
     return {
         "status": run.status.value,
         "duration": None if run.started is None or run.updated is None else run.updated - run.started,
+        # Only where the metrics could be mistaken for those of the last epoch.
+        "evaluated_epoch": None if evaluated_epoch == training.epoch else evaluated_epoch,
         "failure": "; ".join(map(_failure_text, run.failures)) or None,
         "command": _command_line(run.code.command) if run.code and run.code.command else None,
         "initial_weights": _fingerprint(training.initial_weights),

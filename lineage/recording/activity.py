@@ -21,7 +21,11 @@ class Settings:
     folder: Path
     strict: bool
     parent: str | None
-    values: dict[str, Any] = field(default_factory=dict)
+    values: dict[str, Any]
+    secrets: frozenset[str]
+    """Those that `values` names."""
+    waiting: dict[str, Any] = field(default_factory=dict)
+    """Values that were logged before their run began."""
 
 
 @dataclass(eq=False)

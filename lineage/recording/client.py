@@ -13,7 +13,6 @@ from lineage.disk import StrPath
 from lineage.errors import LineageError
 from lineage.recording.activity import Activity, Kind, Settings
 from lineage.recording.autosave import SNAPSHOT_SECONDS
-from lineage.recording.datasets import HashedDataset
 from lineage.recording.draft import Draft
 from lineage.recording.evaluations import attributed
 from lineage.recording.faults import Faults
@@ -21,7 +20,7 @@ from lineage.recording.progress import Progress
 from lineage.recording.provenance import add_provenance
 from lineage.recording.session import Session, session_for
 from lineage.recording.trainee import Trainee
-from lineage.redaction import redact
+from lineage.redaction import redact, secrets_in
 from lineage.run import Dataset, Evaluation, Status
 from lineage.summary.run_file import writable_folder
 from lineage.values import flatten, plain_mapping
@@ -35,7 +34,7 @@ class Client:
             raise LineageError(f"parent must be the path of a checkpoint file, and {parent!r} is none")
         given = {} if values is None else plain_mapping(values, "user_defined_info", paths=True)
         parent = None if parent is None else os.path.abspath(parent)
-        self.settings = Settings(writable_folder(folder), strict, parent, given)
+        self.settings = Settings(writable_folder(folder), strict, parent, given, frozenset(secrets_in(given)))
         self._session: Session | None = None
         self._progress: Progress | None = None
         self._draft: Draft | None = None
@@ -69,7 +68,7 @@ class Client:
             with session.faults.guard("the start of the run"):
                 session.begin(activity)
                 if (draft := self.draft) and kind is not Kind.TRAINING and not draft.training:
-                    add_provenance(draft, None, None, session.secrets)
+                    add_provenance(draft, None, None)
                     draft.save()
         except LineageError as error:
             session.end(activity, error)
@@ -104,27 +103,29 @@ class Client:
 
     def add_values(self, values: object) -> None:
         given = plain_mapping(values, "values", paths=True)
-        self.settings.values.update(given)
-        if draft := self.draft:
-            self.session.add_values(draft, given)
+        draft = self.draft
+        if draft:
+            draft.add_values(given)
+        # Until a block trains, it is not settled which run it writes.
+        if not draft or (self.session.involves(self.settings) and not draft.training):
+            self.settings.waiting.update(given)
 
-    def add_evaluation(
-        self, metrics: object, dataset: Dataset, weights: tuple[str, ...], *, is_in_training: bool = False
-    ) -> None:
+    def add_evaluation(self, metrics: object, dataset: Dataset, weights: tuple[str, ...]) -> None:
         draft, progress = self.draft, self.progress
         assert draft
-        values: dict[str, Any] = redact(plain_mapping(metrics, "metrics"), self.session.secrets)
+        values: dict[str, Any] = redact(plain_mapping(metrics, "metrics"), draft.secrets)
         evaluation = Evaluation(values, time=time.time(), weights=weights)
         if progress:
             progress.read()
         if training := draft.current_training() or (draft.stored and draft.stored.training):
             if progress:
-                training = replace(training, epoch=progress.epoch_under_way)
-            if is_in_training:
-                training = replace(training, final_weights=weights)
+                latest = training.final_weights
+                if not latest and (live := progress.weights()) != weights:
+                    latest = live  # It was another network that was evaluated.
+                training = replace(training, epoch=progress.epoch_under_way, final_weights=latest)
             evaluation = attributed(evaluation, training, is_live=progress is not None)
         with draft.lock:
-            draft.evaluations.add(evaluation, HashedDataset(dataset))
+            draft.evaluations.add(evaluation, draft.hashed(dataset))
         if evaluation.other_weights:
             message = (
                 "the evaluated weights are not the training's latest, so the score is kept as history only"

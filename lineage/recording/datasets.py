@@ -1,27 +1,39 @@
-"""A dataset whose sources are being hashed in the background."""
+"""A dataset as it is stored: without secrets, and with the digests that the background has found."""
 
 from __future__ import annotations
 
 import functools
+from collections.abc import Collection
 from concurrent.futures import Future
 from dataclasses import replace
 
 from lineage.provenance.background import Lane
 from lineage.provenance.digests import data_digest
-from lineage.run import Dataset, Source
+from lineage.redaction import redact
+from lineage.run import Dataset, Operation, Source, Stage
 from lineage.staging.origins import origin_of
 
 MAX_SOURCES = 64
+_MAX_KNOWN = 1024
 _NOT_READY = "the digest was not ready when the run was last recorded"
 _lane = Lane("lineage-data-digests")
 _under_way: dict[str, Future[str]] = {}
 
 
+Digests = dict[int, tuple[Source, Future[str]]]
+"""By the identity of the source, which stays the same for as long as the user's dataset object does."""
+
+
 class HashedDataset:
-    def __init__(self, dataset: Dataset) -> None:
+    def __init__(self, dataset: Dataset, secrets: Collection[str], known: Digests) -> None:
+        if len(known) > _MAX_KNOWN:
+            known.clear()
+        for each in dataset.sources:
+            known[id(each)] = known.get(id(each)) or (each, _digest_soon(each.path))
+        self._digests = {each.path: known[id(each)][1] for each in dataset.sources}
         sources = tuple(replace(each, url=origin_of(each.path), note=_NOT_READY) for each in dataset.sources)
-        self._dataset = replace(dataset, sources=sources)
-        self._digests = {each.path: _digest_soon(each.path) for each in sources}
+        pipeline = dataset.pipeline and _redacted(dataset.pipeline, secrets)
+        self._dataset = replace(dataset, sources=sources, pipeline=pipeline)
 
     @property
     def unfinished(self) -> list[Future[str]]:
@@ -43,6 +55,19 @@ class HashedDataset:
         kept = [each for each in earlier.current().sources if each.path not in paths]
         self._dataset = replace(self._dataset, sources=(*self._dataset.sources, *kept[:MAX_SOURCES]))
         self._digests = {**earlier._digests, **self._digests}
+
+
+def _redacted(stage: Stage, secrets: Collection[str]) -> Stage:
+    def clean(operation: Operation) -> Operation:
+        return Operation(operation.name, redact(operation.params, secrets))
+
+    return Stage(
+        stage.name,
+        redact(stage.params, secrets),
+        tuple(map(clean, stage.operations)),
+        stage.sampler and clean(stage.sampler),
+        tuple(_redacted(child, secrets) for child in stage.children),
+    )
 
 
 def _digest_soon(path: str) -> Future[str]:

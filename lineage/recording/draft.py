@@ -7,15 +7,18 @@ import os
 import socket
 import threading
 import time
+import weakref
 from collections.abc import Mapping
 from typing import Any
 
 from lineage.liveness import this_process
+from lineage.recording.activity import Settings
 from lineage.recording.checkpoints import CheckpointHistory, HashedCheckpoint
 from lineage.recording.curve_file import CurveFile
-from lineage.recording.datasets import HashedDataset
+from lineage.recording.datasets import Digests, HashedDataset
 from lineage.recording.evaluations import EvaluationHistory
 from lineage.recording.faults import Faults
+from lineage.redaction import redact, secrets_in
 from lineage.run import Dataset, Run, Status, Training
 from lineage.staging.ranks import job_id
 from lineage.summary.names import curves_name
@@ -30,8 +33,10 @@ _FILES = "the run's files"
 class Draft:
     """Whoever changes the histories holds `lock`, since another thread may be saving."""
 
-    def __init__(self, faults: Faults, stored: Run | None) -> None:
+    def __init__(self, faults: Faults, secrets: set[str], stored: Run | None) -> None:
         self.faults = faults
+        self.secrets = secrets
+        """What the process, its command line and the user's values have named as secret."""
         self.stored = stored
         """The folder's latest training, which this run joins unless it trains."""
         self.lock = threading.RLock()
@@ -44,7 +49,8 @@ class Draft:
             process=this_process(),
         )
         self.training: Training | None = None
-        self.data = HashedDataset(Dataset())
+        self._digests: Digests = {}
+        self.data = self.hashed(Dataset())
         self.parent: HashedCheckpoint | None = None
         self.checkpoints = CheckpointHistory()
         self.evaluations = EvaluationHistory()
@@ -54,12 +60,28 @@ class Draft:
         self._file = RunFile(faults.folder)
         self._curves: CurveFile | None = None
         self._is_patient = True
+        self._contributors: weakref.WeakSet[Settings] = weakref.WeakSet()
 
     def update(self, **changes: Any) -> None:
         self.run = amended(self.run, **changes)
 
     def update_training(self, **changes: Any) -> None:
         self.training = amended(self.training or Training(), **changes)
+
+    def add_values(self, values: dict[str, Any]) -> None:
+        if values:
+            self.secrets.update(secrets_in(values))
+            self.update(user={**self.run.user, **redact(values, self.secrets)})
+
+    def take_values_of(self, settings: Settings) -> None:
+        """A recorder's first values are taken once, so that they do not undo later ones."""
+        if settings not in self._contributors:
+            self._contributors.add(settings)
+            self.add_values(settings.values)
+        self.add_values(settings.waiting)
+
+    def hashed(self, dataset: Dataset) -> HashedDataset:
+        return HashedDataset(dataset, self.secrets, self._digests)
 
     def current_training(self) -> Training | None:
         if self.training is None:

@@ -82,6 +82,13 @@ class EvaluationHistory:
             self._size -= self._entries.pop(index).size
             self.dropped += 1
 
+    def prefer(self, final_weights: tuple[str, ...]) -> None:
+        """Early stopping may go back to its best weights. Later scores are then of other weights."""
+        judged = [each.evaluation.weights for each in reversed(self._entries)]
+        if final_weights and final_weights in judged:
+            for entry in self._entries[len(judged) - judged.index(final_weights) :]:
+                entry.evaluation = replace(entry.evaluation, other_weights=True)
+
     def mark_as_before_training(self) -> None:
         for entry in self._entries:
             entry.evaluation = replace(entry.evaluation, other_weights=True)

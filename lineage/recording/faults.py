@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TypeVar
 
-from lineage.errors import LineageError
+from lineage.errors import LineageError, is_users
 from lineage.redaction import redact
 
 _T = TypeVar("_T")
@@ -19,19 +19,22 @@ class Faults:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.strict = False
+        self.is_unwinding = False
+        """The user's exception is on its way, and nothing may take its place."""
         self._said: set[str] = set()
 
     @contextlib.contextmanager
     def guard(self, part: str, *, may_raise: bool = True) -> Iterator[None]:
-        """`may_raise` is False where raising would hide the user's own exception, or reach nobody."""
+        """`may_raise` is False where an exception would reach nobody, or the wrong code."""
         try:
             yield
-        except _RaisedFaultError:
-            if may_raise:
-                raise
         except Exception as error:
+            if is_users(error) or isinstance(error, _RaisedFaultError):
+                if may_raise and not self.is_unwinding:
+                    raise
+                return
             message = f"cannot record {part} ({type(error).__name__}: {redact(str(error))})"
-            if self.strict and may_raise:
+            if self.strict and may_raise and not self.is_unwinding:
                 raise _RaisedFaultError(f"{self.folder}: {message}") from error
             self.warn_once(part, f"{message}; the training goes on")
 

@@ -6,7 +6,6 @@ import time
 from typing import Any
 
 from lineage.recording.autosave import SNAPSHOT_SECONDS
-from lineage.recording.datasets import HashedDataset
 from lineage.recording.draft import Draft
 from lineage.recording.trainee import Trainee
 from lineage.run import Checkpoint
@@ -40,11 +39,12 @@ class Progress:
         with self.draft.lock:
             self.draft.update_training(**trainee.facts, final_weights=())
             with self.draft.faults.guard("the data's digest"):
-                data = HashedDataset(trainee.dataset)
+                data = self.draft.hashed(trainee.dataset)
                 data.keep_sources_of(self.draft.data)
                 self.draft.data = data
 
     def before_first_step(self) -> None:
+        self.draft.faults.attempt("the learning rate", self.trainee.start)
         if not (self.steps or self.epoch):
             self.draft.update_training(initial_weights=self.weights())
             self.read_first_rates()
@@ -97,10 +97,14 @@ class Progress:
             self.draft.update_training(final_weights=() if by_hand and weights in older else weights)
         with self.draft.lock:
             self.draft.checkpoints.note_rotation()
+            if self.draft.training:
+                self.draft.evaluations.prefer(self.draft.training.final_weights)
 
-    def add_checkpoint(self, path: str) -> None:
+    def checkpoint_here(self, path: str) -> Checkpoint:
+        return Checkpoint(path, epoch=self.epoch_under_way, step=self.steps or None)
+
+    def add_checkpoint(self, checkpoint: Checkpoint) -> None:
         with self.draft.faults.guard("a checkpoint"), self.draft.lock:
-            checkpoint = Checkpoint(path, epoch=self.epoch_under_way, step=self.steps or None)
             self.draft.checkpoints.add(checkpoint, self.trainee.sampled_tensors())
             self.draft.is_changed = True
 

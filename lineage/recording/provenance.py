@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
 from dataclasses import replace
 
 from lineage.provenance.code import current_code, with_new_modules
@@ -13,13 +12,13 @@ from lineage.redaction import redact
 from lineage.values import plain
 
 
-def add_provenance(draft: Draft, device: str | None, parent: str | None, secrets: Collection[str]) -> None:
+def add_provenance(draft: Draft, device: str | None, parent: str | None) -> None:
     """Each part is taken once, when it is first known."""
     if draft.run.code is None:
         with draft.faults.guard("the code"):
             code = current_code()
-            command = tuple(redact([plain(word) for word in code.command], secrets))
-            draft.update(code=replace(code, command=command, remote=redact(code.remote, secrets)))
+            command = tuple(redact([plain(word) for word in code.command], draft.secrets))
+            draft.update(code=replace(code, command=command, remote=redact(code.remote, draft.secrets)))
     environment = draft.run.environment
     if environment is None or (device and not environment.device):
         with draft.faults.guard("the environment"):

@@ -10,7 +10,6 @@ import os
 import sys
 import time
 from pathlib import Path
-from typing import Any
 
 from lineage.recording.activity import Activity, Kind, Settings
 from lineage.recording.autosave import Autosave
@@ -20,7 +19,7 @@ from lineage.recording.faults import Faults
 from lineage.recording.progress import Progress
 from lineage.recording.provenance import add_provenance, refresh_code
 from lineage.recording.trainee import Trainee
-from lineage.redaction import redact, secrets_in
+from lineage.redaction import secrets_in
 from lineage.run import Status
 from lineage.staging.ranks import Rank, current_rank
 from lineage.summary.rank_failures import RankFailure, add_rank_failure
@@ -39,7 +38,7 @@ class Session:
         self.progress: Progress | None = None
         """Of the last training, which need not be the draft's."""
         self.last_evaluated: object = None
-        self.secrets: set[str] = set()
+        self._secrets: set[str] = set()
         self._activities: list[Activity] = []
         self._rank = Rank()
         self._began = 0.0
@@ -66,11 +65,11 @@ class Session:
     def begin(self, activity: Activity) -> None:
         self._activities.append(activity)
         self.faults.strict = any(each.settings.strict for each in self._activities)
-        self.secrets.update(secrets_in(activity.settings.values))
+        self._secrets.update(activity.settings.secrets)
         if len(self._activities) == 1:
             self._rank, self._began = current_rank(), time.time()
             self._outcome, self._was_signalled = None, False
-            self.secrets.update(secrets_in([dict(os.environ), sys.argv]))
+            self._secrets.update(secrets_in([dict(os.environ), sys.argv]))
             if not self.writes:
                 self.draft = None
                 return
@@ -79,7 +78,7 @@ class Session:
                 self._new_draft()
         self.watch_for_sigterm()
         if self.draft and activity.kind is not Kind.TRAINING:
-            self.add_values(self.draft, activity.settings.values)
+            self.draft.take_values_of(activity.settings)
 
     def train(self, trainee: Trainee) -> Progress:
         """Goes on with the last training if this is its network and optimizer, and else starts one."""
@@ -99,11 +98,12 @@ class Session:
             self._outcome = None
         self.draft.update(status=Status.RUNNING)
         for activity in self._activities:
-            self.add_values(self.draft, activity.settings.values)
+            self.draft.take_values_of(activity.settings)
+            activity.settings.waiting.clear()
         parent = next(
             (each.settings.parent for each in reversed(self._activities) if each.settings.parent), None
         )
-        add_provenance(self.draft, trainee.device, parent, self.secrets)
+        add_provenance(self.draft, trainee.device, parent)
         progress.resume(trainee)
         return progress
 
@@ -111,22 +111,23 @@ class Session:
         """`outcome` is given by a training that knows whether it did all its epochs."""
         if activity not in self._activities:
             return
-        self.faults.strict &= error is None
+        activity.settings.waiting.clear()
+        self.faults.is_unwinding = error is not None
         try:
             with self.faults.guard("the end of the run"):
                 self._record_end(activity, error, outcome)
+        except Exception as late_error:
+            self.end(activity, late_error)
+            raise
         finally:
-            self._activities.remove(activity)
+            self.faults.is_unwinding = False
+            self._activities = [each for each in self._activities if each is not activity]
             self.faults.strict = any(each.settings.strict for each in self._activities)
             if not self._activities:
                 self._rest()
 
     def request_stop(self) -> None:
         self._outcome = Status.STOPPED
-
-    def add_values(self, draft: Draft, values: dict[str, Any]) -> None:
-        self.secrets.update(secrets_in(values))
-        draft.update(user={**draft.run.user, **redact(values, self.secrets)})
 
     def watch_for_sigterm(self) -> None:
         """Worth repeating, since a handler that the user installs takes the place of ours."""
@@ -147,7 +148,7 @@ class Session:
         stored = None
         with contextlib.suppress(OSError):
             stored = read_stored(str(self.faults.folder), "")
-        self.draft = Draft(self.faults, stored if stored and stored.training else None)
+        self.draft = Draft(self.faults, self._secrets, stored if stored and stored.training else None)
         return self.draft
 
     def _record_end(self, activity: Activity, error: BaseException | None, outcome: Status | None) -> None:
@@ -155,7 +156,7 @@ class Session:
         status = self._status_after(error, outcome)
         if draft is None:
             if error and status is Status.FAILED and not self._rank.is_scheduler:
-                failure = failure_of(error, current_rank().rank, self.secrets)
+                failure = failure_of(error, current_rank().rank, self._secrets)
                 add_rank_failure(self.faults.folder, RankFailure(self._began, failure))
             return
         if activity.kind is Kind.EVALUATION and not is_last:
@@ -165,7 +166,7 @@ class Session:
         if activity.kind is not Kind.EVALUATION or not draft.training:
             self._outcome = status
             if error and status is Status.FAILED:
-                failure = failure_of(error, 0 if self._rank.world_size > 1 else None, self.secrets)
+                failure = failure_of(error, 0 if self._rank.world_size > 1 else None, self._secrets)
                 failures = (*(each for each in draft.run.failures if each != failure), failure)
                 draft.update(failures=failures[-_MAX_FAILURES:])
             if self.progress and self.is_training:

@@ -28,6 +28,9 @@ class Trainee:
         """The names in a checkpoint of the tensors that `weights` hashes."""
         return []
 
+    def start(self) -> None:
+        """Just before the first step of each call, when all checkpoints have been loaded."""
+
     def first_rates(self) -> tuple[ParameterGroup, ...]:
         """The groups as they are before a step."""
         return ()

@@ -12,7 +12,7 @@ from pathlib import PurePath
 from typing import Any, TypeVar
 
 from lineage.errors import LineageError
-from lineage.run import Code, Environment, Run, Stage
+from lineage.run import Code, Environment, Run, Stage, Values
 from lineage.summary import events
 from lineage.summary.records import MAX_RECORD_BYTES, frame
 from lineage.summary.schema import LineageEvent
@@ -54,9 +54,7 @@ def _parts(run: Run) -> Iterator[bytes]:
     if run.evaluations:
         yield _evaluations_part(run)
     if run.user:
-        paths = list(_paths_in(run.user, ()))
-        fields = {"values": run.user, "paths": paths} if paths else {"values": run.user}
-        yield _part(events.user_event(run.user), b"user", fields)
+        yield _user_part(run.user)
     if training and training.dataset.pipeline:
         yield _pipeline_part(training.dataset.pipeline)
     if run.code:
@@ -113,6 +111,16 @@ def _pipeline_part(pipeline: Stage) -> bytes:
     if depth_of(pipeline) > MAX_STAGES_DEEP:
         raise LineageError(f"the pipeline is nested past the limit of {MAX_STAGES_DEEP} stages")
     return _part(events.graph_event(pipeline), b"pipeline", pipeline)
+
+
+@_once_per_object
+def _user_part(values: Values) -> bytes:
+    paths = list(_paths_in(values, ()))
+    return _part(
+        events.user_event(values),
+        b"user",
+        {"values": values, "paths": paths} if paths else {"values": values},
+    )
 
 
 @_once_per_object

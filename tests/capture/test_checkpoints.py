@@ -100,3 +100,21 @@ def test_the_user_may_name_the_parent(tmp_path):
     tiny.model().train(1, tiny.data(), [callback], dataset_sink_mode=False)
     parent = read_run(tmp_path).training.parent
     assert (parent.path, parent.digest) == (str(tmp_path / "start.ckpt"), sha256(tmp_path / "start.ckpt"))
+
+
+def test_a_file_that_appears_late_keeps_the_step_at_which_it_was_saved(tmp_path):
+    class Late(tiny.Callback):
+        latest_ckpt_file_name = ""
+
+        def on_train_epoch_end(self, run_context):
+            self.latest_ckpt_file_name = str(tmp_path / f"{run_context.original_args().cur_epoch_num}.ckpt")
+
+        def on_train_end(self, run_context):
+            for epoch in (1, 2):
+                (tmp_path / f"{epoch}.ckpt").write_text("weights")
+
+    checkpoints = train(tmp_path, epochs=2, after=[Late()]).training.checkpoints
+    assert [(each.path[-6:], each.epoch, each.step) for each in checkpoints] == [
+        ("1.ckpt", 1, 3),
+        ("2.ckpt", 2, 6),
+    ]

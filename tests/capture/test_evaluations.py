@@ -130,3 +130,27 @@ def test_another_process_joins_the_latest_training_and_tells_which_weights_it_ju
         (1, True),
         (None, True),
     ]
+
+
+def test_another_network_that_is_evaluated_during_the_training_does_not_give_the_runs_score(tmp_path):
+    teacher = tiny.model()
+    run = train(tmp_path, after=[tiny.at(epoch_end=1, do=lambda _: evaluate(tmp_path, teacher))])
+    assert (run.status, run.metrics, [each.other_weights for each in run.evaluations]) == (
+        "completed",
+        {},
+        [True],
+    )
+
+
+def test_when_early_stopping_restores_the_best_weights_their_score_is_the_runs(tmp_path):
+    model = tiny.model(metrics={"accuracy": giving(0.5, 0.9, 0.7, 0.6)})
+    stopping = ms.train.EarlyStopping("accuracy", patience=2, mode="max", restore_best_weights=True)
+    options = {"dataset_sink_mode": False, "valid_dataset_sink_mode": False}
+    model.fit(9, tiny.data(), tiny.data(7), callbacks=[TrainLineage(tmp_path, True), stopping], **options)
+    run = read_run(tmp_path)
+    assert (run.status, run.training.epoch, run.evaluation.epoch, run.metrics) == (
+        "stopped",
+        4,
+        2,
+        {"accuracy": 0.9},
+    )

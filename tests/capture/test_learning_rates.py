@@ -90,10 +90,49 @@ def test_an_experimental_optimizer_is_described_too(tmp_path):
     net = Tiny()
     groups = [{"params": net.body.trainable_params(), "lr": 0.5}, {"params": net.head.trainable_params()}]
     with Recorder(tmp_path, raise_exception=True) as run:
-        run.describe(net, optim.SGD(groups, lr=0.1, momentum=0.7, weight_decay=0.01))
+        optimizer = optim.SGD(groups, lr=0.1, momentum=0.7, weight_decay=0.01)
+        run.describe(net, optimizer)
+        optimizer.param_groups[0]["lr"] = 0.25
+        run.log_step()
     training = read_run(tmp_path).training
     assert (training.optimizer, training.optimizer_settings["momentum"]) == ("SGD", 0.7)
+    assert [each.schedule for each in training.parameter_groups] == ["assigned", None]
     assert [(each.learning_rate, each.weight_decay) for each in training.parameter_groups] == [
         (0.5, 0.01),
         (0.1, 0.01),
     ]
+
+
+def test_an_optimizer_that_does_not_keep_its_arguments_is_read_from_its_attributes(tmp_path):
+    net = Tiny()
+    plain = nn.AdamWeightDecay(net.trainable_params(), 0.01, beta1=0.8, weight_decay=0.05)
+    training = train(tmp_path, tiny.model(net, plain)).training
+    assert training.optimizer_settings == {"beta1": 0.8, "beta2": 0.999, "eps": 1e-6, "weight_decay": 0.05}
+    assert training.parameter_groups == (ParameterGroup(0.01, weight_decay=0.05, tensors=4),)
+    groups = [
+        {"params": net.head.trainable_params(), "lr": 0.5},
+        {"params": [net.body.weight], "weight_decay": 0.1},
+        {"params": [net.body.bias]},
+        {"order_params": net.trainable_params()},
+    ]
+    found = train(tmp_path, tiny.model(net, nn.AdamWeightDecay(groups, 0.01))).training.parameter_groups
+    assert [(each.learning_rate, each.weight_decay) for each in found] == [(0.5, 0), (0.01, 0.1), (0.01, 0)]
+
+
+def test_the_rate_is_that_of_the_optimizer_inside_lars_and_unknown_where_adafactor_derives_it(tmp_path):
+    net = Tiny()
+    with Recorder(tmp_path, raise_exception=True) as run:
+        run.describe(net, nn.LARS(momentum(net)))
+        run.describe(net, nn.AdaFactor(net.trainable_params()))
+    adafactor = read_run(tmp_path)
+    lars = adafactor.earlier[0].training
+    assert (lars.optimizer, lars.learning_rate, lars.optimizer_settings["momentum"]) == ("LARS", 0.1, 0.9)
+    assert adafactor.training.learning_rate is None
+
+
+def test_an_optimizer_that_a_later_callback_resumes_starts_at_its_own_step(tmp_path):
+    class Resuming(tiny.Callback):
+        def on_train_begin(self, run_context):
+            run_context.original_args().optimizer.global_step.set_data(ms.Tensor([2], ms.int32))
+
+    assert trained(tmp_path, [0.5, 0.4, 0.3, 0.2, 0.1], after=[Resuming()]).training.learning_rate == 0.3

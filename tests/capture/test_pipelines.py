@@ -9,6 +9,8 @@ from mindspore.dataset import transforms, vision
 from mindspore.mindrecord import FileWriter
 from PIL import Image
 
+from lineage import Recorder, read_run
+from lineage.recording import datasets
 from lineage.run import Operation
 from tests.capture import tiny
 from tests.capture.tiny import ds, ms, np, train
@@ -182,3 +184,19 @@ def test_arrays_in_memory_are_told_apart_by_their_content(tmp_path):
         return train(tmp_path, dataset=rows.map(transforms.TypeCast(ms.int32), "y").batch(4)).training.dataset
 
     assert recorded(1) == recorded(1) != recorded(2)
+
+
+def test_default_arguments_are_parameters_and_a_known_secret_among_them_is_hidden(tmp_path):
+    steps = [lambda x, factor=factor, login="hunter22": x * factor for factor in (2.0, 3.0)]
+    with Recorder(tmp_path, {"password": "hunter22"}) as run:
+        run.describe(tiny.Tiny(), dataset=tiny.source().map(steps, "x"))
+    found = [(each.params["factor"], each.params["login"]) for each in operations(read_run(tmp_path))]
+    assert found == [(2.0, "***"), (3.0, "***")]
+
+
+def test_a_loop_over_one_dataset_hashes_it_once(tmp_path, images, monkeypatch):
+    hashed = []
+    monkeypatch.setattr(datasets, "data_digest", lambda path, cached: hashed.append(path) or "digest")
+    model, dataset = tiny.model(), from_images(images)
+    digests = [train(tmp_path, model, dataset).training.dataset.sources[0].digest for _ in range(3)]
+    assert (digests, hashed) == (["digest"] * 3, [str(images)])

@@ -131,3 +131,12 @@ def test_a_finished_run_does_not_keep_the_dataset_alive(tmp_path):
     del rows
     gc.collect()
     assert held() is None
+
+
+def test_a_callback_that_is_used_again_does_not_carry_logged_values_to_the_next_model(tmp_path):
+    callback = TrainLineage(tmp_path, user_defined_info={"team": "a"})
+    tiny.model().train(1, tiny.data(), [callback], dataset_sink_mode=False)
+    callback.recorder.log_values({"test_accuracy": 0.5})
+    tiny.model().train(1, tiny.data(), [callback], dataset_sink_mode=False)
+    run = read_run(tmp_path)
+    assert (run.earlier[0].user, run.user) == ({"team": "a", "test_accuracy": 0.5}, {"team": "a"})

@@ -159,3 +159,38 @@ def test_the_loss_of_a_tuple_output_is_the_mean_of_its_first_item(tmp_path):
     per_row = nn.WithLossCell(net, nn.SoftmaxCrossEntropyWithLogits(sparse=True, reduction="none"))
     run = train(tmp_path, Model(Step(per_row, momentum(net))), after=[losses])
     assert np.isclose(run.training.loss, losses.seen[-1], rtol=1e-6)
+
+
+def holding(name, arguments, inputs="x", **children):
+    """A user's cell that was handed these children."""
+    source = f"def __init__(self, {arguments}): pass\ndef construct(self, {inputs}): pass"
+    methods = {}
+    exec(source, methods)
+    cell = nn.Cell.__new__(type(name, (nn.Cell,), {"__module__": __name__, **methods}))
+    nn.Cell.__init__(cell)
+    for attribute, child in children.items():
+        setattr(cell, attribute, child)
+    return cell
+
+
+def described(folder, cell, optimizer):
+    with Recorder(folder, raise_exception=True) as run:
+        run.describe(cell, optimizer)
+    return names(read_run(folder).training)
+
+
+def test_a_name_that_would_be_a_guess_is_left_out(tmp_path):
+    net, head = Tiny(), nn.Dense(3, 3)
+    two_losses = holding("Detector", "net", net=net, class_loss=Focal(), box=nn.SmoothL1Loss())
+    assert described(tmp_path, two_losses, momentum(net))[2] is None
+    two_parts = holding("NetWithLoss", "backbone, head", "x, y", backbone=Tiny(), head=head)
+    assert described(tmp_path, two_parts, momentum(two_parts))[0] is None
+
+
+def test_a_generator_is_found_beside_its_discriminator_and_a_model_is_not_taken_for_its_backbone(tmp_path):
+    net = Tiny()
+    gan = holding("WithLossCellG", "net_d, net_g", net_d=nn.Dense(3, 1), net_g=net)
+    assert described(tmp_path, gan, momentum(net))[0] == "Tiny"
+    optimizers = [momentum(net.body), nn.SGD(net.head.trainable_params())]
+    segmenter = holding("Segmenter", "backbone", backbone=net)
+    assert described(tmp_path, segmenter, optimizers)[:2] == ("Segmenter", "Momentum, SGD")

@@ -5,6 +5,7 @@ import sys
 import pytest
 from rich.cells import cell_len
 
+from lineage.run import Evaluation
 from tests.query.making import COLLECTOR, as_json, by_case, lineage, write
 from tests.support.programs import ROOT, environment
 
@@ -151,3 +152,12 @@ def test_a_closed_pipe_is_quiet(sweep):
     result = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE, env=environment(), check=False)
     os.close(writer)
     assert result.stderr == b""
+
+
+def test_the_table_says_when_a_score_is_not_of_the_last_epoch(tmp_path):
+    for name, epoch in (("early", 1), ("final", 6)):
+        write(
+            tmp_path / name, training={"epoch": 6}, evaluations=(Evaluation({"accuracy": 0.5}, epoch=epoch),)
+        )
+    header, early, final = (line.split() for line in lineage("ls", tmp_path).stdout.splitlines())
+    assert (header[-1], early[-1], "6" in final) == ("evaluated_epoch", "1", False)

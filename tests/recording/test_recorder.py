@@ -196,3 +196,28 @@ def test_only_rank_0_writes_and_another_that_fails_is_named(tmp_path, monkeypatc
         (Failure("MemoryError", "on the device", 2),),
         (),
     )
+
+
+class Failing:
+    """A tensor whose operation has failed: MindSpore raises that once, at whoever waits for it first."""
+
+    dtype = "float32"
+
+    def asnumpy(self):
+        raise RuntimeError("no kernel for this operation")
+
+
+@pytest.mark.parametrize("steps_before", [0, 1], ids=["in a step", "at the end"])
+def test_an_asynchronous_error_that_surfaces_while_we_read_the_loss_reaches_the_user(tmp_path, steps_before):
+    def work():
+        with Recorder(tmp_path) as run:
+            for loss in [1.0] * steps_before + [Failing()]:
+                run.log_step(loss)
+
+    with pytest.raises(RuntimeError, match="no kernel"):
+        work()
+    run = read_run(tmp_path)
+    assert (run.status, run.failures) == (
+        "failed",
+        (Failure("RuntimeError", "no kernel for this operation"),),
+    )
