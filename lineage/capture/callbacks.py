@@ -10,6 +10,7 @@ from mindspore.train import Callback
 
 from lineage.capture.evaluation import evaluated
 from lineage.capture.model_run import ModelRun
+from lineage.capture.steps import Steps
 from lineage.disk import StrPath
 from lineage.recorder import Recorder
 from lineage.recording.activity import Activity, Kind
@@ -100,12 +101,15 @@ class TrainLineage(_Lineage):
     ) -> None:
         super().__init__(summary_record, raise_exception, user_defined_info, parent)
         self._run: ModelRun | None = None
+        self._steps: Steps | None = None
+        self._is_watching = False
 
     def on_train_begin(self, run_context: Any) -> None:
         self._begin(Kind.TRAINING)
         if self._client.draft:
             with self._client.faults.guard("the training"):
                 self._run = ModelRun(self._client, run_context.original_args(), self)
+                self._steps, self._is_watching = self._run.steps, True
                 self._note_collectors(run_context)
 
     def on_train_epoch_begin(self, run_context: Any) -> None:
@@ -114,22 +118,27 @@ class TrainLineage(_Lineage):
                 self._run.begin_epoch()
                 self._client.session.watch_for_sigterm()
 
-    # A `with` block at every step would cost more than all else in these two.
     def on_train_step_begin(self, run_context: Any) -> None:
-        try:
-            if self._run:
-                self._run.begin_step()
+        if self._is_watching:
+            self._begin_step()
+
+    def on_train_step_end(self, run_context: Any) -> None:
+        if steps := self._steps:
+            steps.countdown -= 1
+            if not steps.countdown:
+                self._end_steps()
+
+    def _begin_step(self) -> None:
+        try:  # Entering a guard at every step would cost more than the work inside it.
+            self._is_watching = self._run is not None and self._run.begin_step()
         except Exception:
             with self._client.faults.guard("a step"):
                 raise
 
-    def on_train_step_end(self, run_context: Any) -> None:
-        try:
-            if self._run:
-                self._run.end_step()
-        except Exception:
+    def _end_steps(self) -> None:
+        if self._run:
             with self._client.faults.guard("a step"):
-                raise
+                self._run.end_steps()
 
     def on_train_epoch_end(self, run_context: Any) -> None:
         if self._run:
@@ -148,12 +157,14 @@ class TrainLineage(_Lineage):
     def _end(self, activity: Activity, error: BaseException | None) -> None:
         if activity.kind is not Kind.TRAINING:
             return super()._end(activity, error)
-        run, self._run, outcome = self._run, None, None
+        run, self._run, self._steps, outcome = self._run, None, None, None
         try:
             if run:
                 outcome = Status.COMPLETED if run.is_complete else Status.STOPPED
                 with self._client.faults.guard("a checkpoint", may_raise=error is None):
                     run.collect_checkpoints()
         finally:
+            if run:
+                run.progress.catch_up = None
             self._client.end(activity, error, outcome)
         return None

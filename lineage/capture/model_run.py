@@ -9,6 +9,7 @@ from mindspore.train import Callback
 
 from lineage.capture.cells import amp_level_of
 from lineage.capture.savers import Savers
+from lineage.capture.steps import Steps
 from lineage.capture.training import ModelTrainee
 from lineage.recording.client import Client
 from lineage.recording.progress import Progress
@@ -21,9 +22,6 @@ class ModelRun:
         trainee = _trainee(client, args)
         self._args = args
         self._rows = trainee.rows
-        self._steps_per_epoch = None if args.dataset_sink_mode else args.train_dataset.dataset_size
-        self._counts_rows = self._rows.is_batched and not args.dataset_sink_mode
-        self._step_number = args.cur_step_num
         self._first_epoch: int | None = None
         self._epochs_before = 0
         self._epochs_done = 0
@@ -33,6 +31,8 @@ class ModelRun:
         self._rate_may_be_set_later = any(map(_acts_before_a_step, later))
         self._savers = Savers(callbacks)
         self.progress: Progress = client.train(trainee)
+        self.steps = Steps(args, trainee.rows, self.progress)
+        self.progress.catch_up = self.steps.catch_up
         self.progress.draft.save()
 
     @property
@@ -45,43 +45,34 @@ class ModelRun:
             # A call with `initial_epoch` numbers its epochs itself. Any other goes on from the last one.
             self._epochs_before = max(self.progress.epoch, self._first_epoch - 1)
 
-    def begin_step(self) -> None:
+    def begin_step(self) -> bool:
+        """Returns whether the next step's beginning matters too."""
         if self._is_first_step:  # Only now have all callbacks had their chance to load weights.
             self.progress.before_first_step()
-        if self._savers.watched:
-            self._savers.collect(self.progress)
+        self._savers.collect(self.progress)
+        return bool(self._savers.watched)
 
-    def end_step(self) -> None:
-        args, progress = self._args, self.progress
-        if self._is_first_step:
-            self._end_first_step()
-        count, self._step_number = args["cur_step_num"] - self._step_number, args["cur_step_num"]
-        rows = args["train_dataset_element"][0].shape[0] if self._counts_rows else None
-        progress.step(args["net_outputs"], rows, count)
-        if progress.steps_in_epoch == self._steps_per_epoch:
+    def end_steps(self) -> None:
+        if self._is_first_step and self._rate_may_be_set_later and not self.progress.steps:
+            self.progress.read_first_rates()
+        self._is_first_step = False
+        self.steps.catch_up()
+        if self.progress.steps_in_epoch == self.steps.per_epoch:
             self._complete_epoch()  # A callback before ours may yet fail in its own end of the epoch.
 
     def end_epoch(self, *, was_stopped: bool) -> None:
         progress = self.progress
+        self.steps.catch_up()
         # MindSpore also ends an epoch that was stopped in the middle.
-        if not (was_stopped and progress.steps_in_epoch < (self._steps_per_epoch or 0)):
+        if not (was_stopped and progress.steps_in_epoch < (self.steps.per_epoch or 0)):
             self._complete_epoch()
             self._learn_size()
         self.collect_checkpoints()
         progress.after_epoch()
 
     def collect_checkpoints(self) -> None:
+        self.steps.catch_up()
         self._savers.collect(self.progress, thoroughly=True)
-
-    def _end_first_step(self) -> None:
-        self._is_first_step = False
-        if self._rate_may_be_set_later and not self.progress.steps:
-            self.progress.read_first_rates()
-        if self._counts_rows:
-            columns = self._args.train_dataset_element
-            leading = {tuple(getattr(column, "shape", ()))[:1] for column in columns}
-            is_plain = not self._rows.may_be_reshaped or leading == {(self._rows.batch_size,)}
-            self._counts_rows = len(leading) == 1 and leading != {()} and is_plain
 
     def _complete_epoch(self) -> None:
         self._epochs_done = self._args.cur_epoch_num - (self._first_epoch or 1) + 1

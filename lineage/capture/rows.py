@@ -32,6 +32,8 @@ class Rows:
     is_batched: bool = False
     batch_size: int | None = None
     are_batches_full: bool = False
+    is_only_last_short: bool = False
+    """All batches but the last have `batch_size` rows."""
     may_be_reshaped: bool = False
     """User code has had the batches, so their first dimension need not be the rows."""
 
@@ -57,6 +59,8 @@ def rows_of(node: Any) -> Rows:
     rows = inputs[0]
     if kind in _BATCHING:
         return _batched(node, rows)
+    if kind in ("RepeatDataset", "ShuffleDataset") and not rows.are_batches_full:
+        rows = replace(rows, is_only_last_short=False)
     if kind in ("TakeDataset", "SkipDataset"):
         return _cut(rows, node.count, is_take=kind == "TakeDataset")
     if kind == "RepeatDataset":
@@ -76,6 +80,7 @@ def _batched(node: Any, rows: Rows) -> Rows:
         is_batched=True,
         batch_size=fixed,
         are_batches_full=node.drop_remainder,
+        is_only_last_short=fixed is not None and held.get("per_batch_map") is None,
         may_be_reshaped=held.get("per_batch_map") is not None,
     )
 

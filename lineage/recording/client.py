@@ -116,6 +116,8 @@ class Client:
         values: dict[str, Any] = redact(plain_mapping(metrics, "metrics"), draft.secrets)
         evaluation = Evaluation(values, time=time.time(), weights=weights)
         if progress:
+            if progress.catch_up:
+                progress.catch_up()
             progress.read()
         if training := draft.current_training() or (draft.stored and draft.stored.training):
             if progress:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Callable
 from typing import Any
 
 from lineage.recording.autosave import SNAPSHOT_SECONDS
@@ -25,6 +26,8 @@ class Progress:
         self.steps = 0
         self.steps_in_epoch = 0
         self.rows_in_epoch: int | None = 0
+        self.catch_up: Callable[[], None] | None = None
+        """Set by a caller that reports its steps late."""
         self._samples_before: int | None = 0
         self._epochs_seen = 0
         self._steps_at_epoch_end = 0
@@ -101,6 +104,8 @@ class Progress:
                 self.draft.evaluations.prefer(self.draft.training.final_weights)
 
     def checkpoint_here(self, path: str) -> Checkpoint:
+        if self.catch_up:
+            self.catch_up()
         return Checkpoint(path, epoch=self.epoch_under_way, step=self.steps or None)
 
     def add_checkpoint(self, checkpoint: Checkpoint) -> None:

@@ -110,3 +110,20 @@ def test_a_recorded_size_is_the_number_of_distinct_rows_that_all_shards_deliver(
     assume(size)
     batches = (batch for shard in range(shards) for batch in build(shard).create_tuple_iterator(num_epochs=1))
     assert size == len({int(index) for (ids,) in batches for index in ids.asnumpy().ravel()})
+
+
+@pytest.mark.parametrize("last_step", [37, 101, 140])
+def test_steps_that_were_only_counted_down_are_all_on_record(tmp_path, last_step):
+    losses, callback = tiny.Losses(), tiny.TrainLineage(tmp_path, True)
+
+    def save_and_fail(run_context):
+        callback.recorder.log_checkpoint(__file__)
+        raise MemoryError
+
+    callbacks = [callback, losses, tiny.saver(tmp_path, every=30), tiny.at(step=last_step, do=save_and_fail)]
+    with pytest.raises(MemoryError):
+        tiny.model().train(2, tiny.data(401), callbacks, dataset_sink_mode=False)
+    training = read_run(tmp_path).training
+    assert (training.steps, training.samples) == (last_step, 4 * last_step - 3 * (last_step >= 101))
+    assert [each.step for each in training.checkpoints] == [*range(30, last_step, 30), last_step]
+    assert np.float32(training.loss) == np.float32(losses.seen[-1])
