@@ -1,6 +1,6 @@
+import random
+
 import pytest
-from hypothesis import assume, given
-from hypothesis import strategies as st
 
 from lineage import Recorder, read_run
 from tests.capture import tiny
@@ -78,38 +78,41 @@ def test_the_shard_does_not_make_pipelines_differ(tmp_path):
     assert first.training.dataset == second.training.dataset
 
 
-STAGES = st.tuples(st.sampled_from(["take", "skip", "repeat", "shuffle"]), st.integers(2, 9))
+def random_pipeline(chance):
+    """A function from a shard's id to its dataset, and the number of shards."""
+    shards, limit = chance.randint(1, 3), chance.choice([None, chance.randint(3, 40)])
+    # Shards of one length: after a skip, a shard's padding would stand in for rows that are gone.
+    rows = [(np.array([index]),) for index in range(shards * chance.randint(8, 20))]
+    before, after = (chance.choices(["take", "skip", "repeat"], k=chance.randint(0, most)) for most in (2, 1))
+    stages = [(stage, chance.randint(2, 9)) for stage in (*before, "batch", *after)]
 
-
-@given(
-    count=st.integers(8, 30),
-    shards=st.integers(1, 3),
-    limit=st.none() | st.integers(3, 40),
-    before=st.lists(STAGES, max_size=2),
-    after=st.lists(STAGES.filter(lambda stage: stage[0] != "shuffle"), max_size=1),
-)
-def test_a_recorded_size_is_the_number_of_distinct_rows_that_all_shards_deliver(
-    tmp_path_factory, count, shards, limit, before, after
-):
     def build(shard):
         sharding = {"num_shards": shards, "shard_id": shard} if shards > 1 else {}
-        rows = [(np.array([index]),) for index in range(count)]
         dataset = ds.GeneratorDataset(rows, ["id"], shuffle=False, num_samples=limit, **sharding)
-        for stage, number in [*before, ("batch", 2), *after]:
+        for stage, number in stages:
             dataset = getattr(dataset, stage)(number)
         return dataset
 
-    # A skip lets a shard's padding stand in for rows that are gone, and after a shuffle the rows vary.
-    cuts = [stage for stage, _ in before + after if stage in ("take", "skip")]
-    assume(not (cuts and "shuffle" in dict(before) and (shards > 1 or "repeat" in dict(before))))
-    assume(count % shards == 0 or "skip" not in cuts)
-    folder = tmp_path_factory.mktemp("run")
-    with Recorder(folder, raise_exception=True) as run:
-        run.describe(tiny.Tiny(), dataset=build(0))
-    size = read_run(folder).training.dataset.size
-    assume(size)
-    batches = (batch for shard in range(shards) for batch in build(shard).create_tuple_iterator(num_epochs=1))
-    assert size == len({int(index) for (ids,) in batches for index in ids.asnumpy().ravel()})
+    return build, shards
+
+
+# Not through Hypothesis, which holds on to every module: MindSpore 2.0 then crashes as Python exits.
+def test_a_recorded_size_is_the_number_of_distinct_rows_that_all_shards_deliver(tmp_path):
+    recorded, delivered = {}, {}
+    for seed in range(80):
+        build, shards = random_pipeline(random.Random(seed))
+        with Recorder(tmp_path / str(seed), raise_exception=True) as run:
+            run.describe(tiny.Tiny(), dataset=build(0))
+        if size := read_run(tmp_path / str(seed)).training.dataset.size:
+            batches = (
+                ids for shard in range(shards) for (ids,) in build(shard).create_tuple_iterator(num_epochs=1)
+            )
+            recorded[seed], delivered[seed] = (
+                size,
+                len({int(each) for ids in batches for each in ids.asnumpy().ravel()}),
+            )
+    assert recorded == delivered
+    assert len(recorded) > 50
 
 
 @pytest.mark.parametrize("last_step", [37, 101, 140])
