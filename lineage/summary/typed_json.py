@@ -52,6 +52,7 @@ _encode = json.JSONEncoder(
     ensure_ascii=False, separators=(",", ":"), check_circular=False, default=_jsonable
 ).encode
 _decode = json.JSONDecoder().decode
+_scan = json.JSONDecoder().raw_decode
 _set = object.__setattr__
 
 
@@ -62,7 +63,10 @@ def dump(value: Any) -> bytes:
 def parse(text: bytes) -> Any:
     """JSON whose strings are all valid Unicode."""
     try:
-        value = _decode(text.decode())
+        string = text.decode().strip(" \t\r\n")
+        value, end = _scan(string)  # Without the two regular expressions of `decode`.
+        if end < len(string):
+            raise ValueError(f"extra data at character {end}")
         may_hold_surrogates = b"\\" in text and (b"\\ud" in text or b"\\uD" in text)
         return _decode(dump(value).decode()) if may_hold_surrogates else value
     except RecursionError:

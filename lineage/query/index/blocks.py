@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import marshal
+import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -28,7 +29,17 @@ def pack(rows: Iterable[Row]) -> Block:
             if stretch[0] is not None or stretch.count(None) < len(stretch):
                 columns.setdefault(name, []).append((start, stretch))
         start += len(alike)
-    return start, {name: marshal.dumps(stretches) for name, stretches in columns.items()}
+    return start, {name: _packed(name, stretches) for name, stretches in columns.items()}
+
+
+def _packed(name: str, stretches: Any) -> bytes:
+    """Every query loads all columns but unpacks few, and always the index's own, whose names start with #."""
+    content = marshal.dumps(stretches)
+    return content if name.startswith("#") else zlib.compress(content, 1)
+
+
+def _unpacked(name: str, packed: bytes) -> Any:
+    return marshal.loads(packed if name.startswith("#") else zlib.decompress(packed))
 
 
 def pack_all(rows: Iterable[Row]) -> Iterator[Block]:
@@ -41,7 +52,7 @@ def unpack_column(block: Block, name: str) -> list[Any]:
     size, columns = block
     values: list[Any] = [None] * size
     if name in columns:
-        for start, stretch in marshal.loads(columns[name]):
+        for start, stretch in _unpacked(name, columns[name]):
             values[start : start + len(stretch)] = stretch
     return values
 
@@ -49,7 +60,7 @@ def unpack_column(block: Block, name: str) -> list[Any]:
 def unpack_rows(block: Block) -> list[Row]:
     rows: list[tuple[list[str], list[Any]]] = [([], []) for _ in range(block[0])]
     for name, packed in block[1].items():
-        for start, stretch in marshal.loads(packed):
+        for start, stretch in _unpacked(name, packed):
             for (names, values), value in zip(rows[start : start + len(stretch)], stretch):
                 names.append(name)
                 values.append(value)
