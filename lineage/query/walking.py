@@ -13,6 +13,7 @@ from lineage.errors import LineageError
 from lineage.summary.names import is_lineage_name, is_rank_name
 
 Stamp = tuple[Any, ...]
+_Place = tuple[str, str]  # A folder's name below the base, and its path.
 _ENDINGS = ("_lineage", ".json")  # A quick first test, for most names below a base are data or checkpoints.
 _DIGITS = re.compile(r"[0-9]+")
 _logger = logging.getLogger("lineage")
@@ -41,20 +42,34 @@ def scan(base: str) -> Iterator[Listing]:
     except OSError as error:
         raise LineageError(f"{base}: {error.strerror}; give a folder that holds runs") from error
     real_base = os.path.join(os.path.realpath(base), "")
-    links: list[tuple[str, str]] = []
-    yield from _walk(".", base, links, None)
+    links: list[_Place] = []
+    yield from _walk([(".", base)], links)
     walked = {real_base}
     while links:
         links, now = [], sorted(links)
         for name, path in now:
             real = os.path.join(os.path.realpath(path), "")
             if not real_base.startswith(real) and walked.isdisjoint(_ancestry(real)):
-                yield from _walk(name, path, links, walked)
+                yield from _walk([(name, path)], links, walked)
                 walked.add(real)
 
 
-def _walk(name: str, folder: str, links: list[tuple[str, str]], walked: set[str] | None) -> Iterator[Listing]:
-    pending = [(name, folder)]
+def scan_share(base: str, share: int, shares: int, links: list[_Place]) -> Iterator[Listing]:
+    """One of several parts of the walk, for processes forked from one. Links are only noted."""
+    children: list[_Place] = []
+    own = list(_walk([(".", base)], links, deeper=children))
+    yield from own if share == 0 else ()
+    yield from _walk([place for place in children if hash(place[0]) % shares == share], links)
+
+
+def _walk(
+    pending: list[_Place],
+    links: list[_Place],
+    walked: set[str] | None = None,
+    deeper: list[_Place] | None = None,
+) -> Iterator[Listing]:
+    """Subfolders go to `deeper` if that is given, instead of being walked."""
+    deeper = pending if deeper is None else deeper
     while pending:
         name, folder = pending.pop()
         if walked and os.path.join(os.path.realpath(folder), "") in walked:
@@ -68,7 +83,7 @@ def _walk(name: str, folder: str, links: list[tuple[str, str]], walked: set[str]
                         stamp += _stamp(entry)
                     elif _is_folder(entry) and child != ".git" and not is_temporary(child):
                         found = child if name == "." else f"{name}/{child}", entry.path
-                        (links if entry.is_symlink() else pending).append(found)
+                        (links if entry.is_symlink() else deeper).append(found)
         except FileNotFoundError:
             continue
         except OSError as error:

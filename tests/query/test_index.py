@@ -11,7 +11,7 @@ import pytest
 
 from lineage import liveness
 from lineage.query import select_runs
-from lineage.query.index import blocks, refresh
+from lineage.query.index import blocks, changes, refresh
 from lineage.run import Process, Run, Status, Training
 from lineage.summary import reader
 from lineage.summary.run_file import RunFile
@@ -106,7 +106,7 @@ def test_an_indexed_running_is_judged_anew_each_time(tmp_path, monkeypatch):
     [
         lambda data: b"",
         lambda data: data[:-9],
-        lambda data: data.replace(b"LeNet", b"LeNot"),
+        lambda data: data.replace(b"network", b"netwerk"),
         lambda data: b"junk" * 99,
     ],
     ids=["empty", "cut", "one byte", "junk"],
@@ -164,3 +164,25 @@ def test_worker_processes_give_the_same_rows_and_warnings(lineage_runs):
     assert len(result.stderr.splitlines()) == sum(
         not run["damage"]["readable"] for run in manifest["runs"] if run["damage"]
     )
+
+
+def test_a_walk_that_is_shared_among_cores_misses_no_change(tmp_path, monkeypatch):
+    monkeypatch.setattr(changes, "_WORTH_SHARING", 1)
+    monkeypatch.setattr(changes, "usable_cores", lambda: 3)
+    base, expected = tmp_path / "runs", {}
+
+    def add(name, epoch, **fields):
+        write(base / name, training={"epoch": epoch}, **fields)
+        expected[name] = epoch
+
+    for index, name in enumerate([".", *(f"run_{index}" for index in range(9)), "deep/er"], 1):
+        add(name, index)
+    assert column(base, "epoch") == expected
+    add("new", 20)
+    add("run_3", 30, id="b2", started=1.8e9)
+    assert column(base, "epoch") == column(base, "epoch") == expected
+    shutil.rmtree(base / "run_4")
+    del expected["run_4"]
+    assert column(base, "epoch") == expected
+    (base / "linked").symlink_to(write(tmp_path / "outside", training={"epoch": 40}))
+    assert column(base, "epoch") == {**expected, "linked": 40}

@@ -10,12 +10,13 @@ import time
 from collections.abc import Container, Iterable
 
 from lineage.query.index.blocks import BLOCK_ROWS, Block, Row, pack, pack_all, unpack_column, unpack_rows
+from lineage.query.index.changes import changes
 from lineage.query.index.storage import load_index, save_index
 from lineage.query.index.workers import map_on_cores
 from lineage.query.mirror import Mirror
 from lineage.query.rows import cells_of, without_paths
 from lineage.query.scanning import read_listed
-from lineage.query.walking import Listing, Stamp, natural_key, scan
+from lineage.query.walking import Listing, Stamp, natural_key
 from lineage.run import Run, Status
 from lineage.summary.reader import read_stored
 
@@ -31,15 +32,10 @@ _logger = logging.getLogger("lineage")
 def current_blocks(mirror: Mirror) -> list[Block]:
     settled = time.time() - _SETTLED_SECONDS
     lasting = load_index(mirror.folder)
-    outdated: dict[str, Stamp] = {}
+    known: dict[str, Stamp] = {}
     for block in lasting:
-        outdated.update(zip(unpack_column(block, "run"), unpack_column(block, _STAMP)))
-    listings = []
-    for listing in scan(mirror.folder):
-        if outdated.get(listing.name) == listing.stamp:
-            del outdated[listing.name]
-        else:
-            listings.append(listing)
+        known.update(zip(unpack_column(block, "run"), unpack_column(block, _STAMP)))
+    listings, outdated = changes(mirror.folder, known)
     if outdated:
         lasting = [kept for block in lasting for kept in _without(outdated, block)]
 

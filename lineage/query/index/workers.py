@@ -13,7 +13,7 @@ _MAX_WORKERS = 8
 
 
 def map_on_cores(work: Callable[[_Task], _Result], tasks: Sequence[_Task]) -> list[_Result]:
-    workers = min(_usable_cores(), _MAX_WORKERS, len(tasks))
+    workers = min(usable_cores(), len(tasks))
     if workers > 1:
         import multiprocessing
         from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
@@ -30,10 +30,12 @@ def map_on_cores(work: Callable[[_Task], _Result], tasks: Sequence[_Task]) -> li
     return list(map(work, tasks))
 
 
-def _usable_cores() -> int:
+def usable_cores() -> int:
     """Forking is safe only in a process of one thread, which a notebook or a training is not."""
     try:
-        return len(os.sched_getaffinity(0)) if len(os.listdir("/proc/self/task")) == 1 else 1
+        return (
+            min(len(os.sched_getaffinity(0)), _MAX_WORKERS) if len(os.listdir("/proc/self/task")) == 1 else 1
+        )
     except (OSError, AttributeError):
         return 1
 
