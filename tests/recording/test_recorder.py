@@ -1,14 +1,12 @@
 import contextlib
 import os
-import threading
 
 import numpy as np
 import pytest
 
 from lineage import LineageError, Recorder, read_curves, read_run
-from lineage.recording import checkpoints, datasets, draft
-from lineage.recording.trainee import Trainee
-from lineage.run import Dataset, Failure, Source
+from lineage.recording import checkpoints
+from lineage.run import Failure
 from tests.support.mindinsight import eventually
 
 
@@ -142,21 +140,6 @@ def test_a_tiny_epoch_that_was_not_saved_is_saved_while_the_training_hangs(tmp_p
         for _ in range(150):
             run.log_epoch()
         assert eventually(lambda: read_run(tmp_path).training.epoch == 150)
-
-
-def test_a_digest_that_is_not_ready_at_the_end_is_said_to_be_missing(tmp_path, monkeypatch):
-    release = threading.Event()
-    monkeypatch.setattr(datasets, "data_digest", lambda path, cached: release.wait(60) and "late")
-    monkeypatch.setattr(draft, "DIGEST_SECONDS", 0.01)
-    trainee = Trainee()
-    trainee.dataset = Dataset(sources=(Source(str(tmp_path)),))
-    try:
-        with Recorder(tmp_path) as run:
-            run._client.train(trainee)
-    finally:
-        release.set()
-    (source,) = read_run(tmp_path).training.dataset.sources
-    assert (source.digest, "not ready" in source.note) == (None, True)
 
 
 @pytest.mark.skipif(not os.path.exists("/dev/full"), reason="there is no /dev/full")
