@@ -18,15 +18,19 @@ def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "mindlineage").absolute()
 
 
+def temporary_name() -> str:
+    # It must not hold the target's name: MindInsight would take it for a summary file.
+    return f".lineage-{os.urandom(6).hex()}.tmp"
+
+
 def is_temporary(name: str) -> bool:
-    """Whether a file name is one that `replace_file` uses while it writes."""
+    """Whether a name is one that we use for a file or folder while we write it."""
     return name.startswith(".lineage-") and name.endswith(".tmp")
 
 
 def replace_file(path: StrPath, content: bytes) -> None:
     """Write so that a reader, or a SIGKILL, finds the old content or the new, and never a part."""
-    # The name must not hold the target's: MindInsight would take it for a summary file.
-    temporary = os.path.join(os.path.dirname(path), f".lineage-{os.urandom(6).hex()}.tmp")
+    temporary = os.path.join(os.path.dirname(path), temporary_name())
     try:
         with open(temporary, "xb") as file:
             file.write(content)

@@ -73,9 +73,9 @@ def _inner(cell: Any, own_loss: Any, trained: set[int], *, is_below_loss: bool) 
     name, child = learning[0], weighted.pop(learning[0])
     if _is_builtin_wrapper(cell) or _has_optimizer(cell):
         return child
-    if _is_builtin(cell) or _is_trained(cell.get_parameters(expand=False), trained):
+    if is_builtin(type(cell)) or _is_trained(cell.get_parameters(expand=False), trained):
         return None
-    is_model = not _is_builtin(child) or _is_builtin_wrapper(child)
+    is_model = not is_builtin(type(child)) or _is_builtin_wrapper(child)
     if _is_named_as_wrapper(cell):
         return child if is_model or (_was_handed(cell, [name]) and not weighted) else None
     # A frozen teacher stands beside the model, but a frozen backbone is a part of it.
@@ -88,7 +88,7 @@ def _inner(cell: Any, own_loss: Any, trained: set[int], *, is_below_loss: bool) 
 
 
 def _is_named_as_wrapper(cell: Any) -> bool:
-    return not _is_builtin(cell) and _WRAPPER_WORDS.search(type(cell).__name__) is not None
+    return not is_builtin(type(cell)) and _WRAPPER_WORDS.search(type(cell).__name__) is not None
 
 
 def _was_handed(cell: Any, children: Iterable[str]) -> bool:
@@ -117,7 +117,7 @@ def _loss_of(cell: Any) -> Any:
 
 def _is_loss(name: str, member: Any) -> bool:
     kind = type(member).__name__
-    if isinstance(member, nn.LossBase) or (_is_builtin(member) and kind.endswith("Loss")):
+    if isinstance(member, nn.LossBase) or (is_builtin(type(member)) and kind.endswith("Loss")):
         return True
     # `net_with_loss` is none, and neither is the cell that updates a loss scale.
     if not (_LOSS_NAME.search(name) or _LOSS_NAME.search(kind)) or _is_builtin_wrapper(member):
@@ -140,8 +140,8 @@ def is_optimizer(cell: Any) -> bool:
     return any(kind.__name__ == "Optimizer" for kind in type(cell).__mro__)
 
 
-def _is_builtin(cell: Any) -> bool:
-    return type(cell).__module__.startswith("mindspore.")
+def is_builtin(kind: type) -> bool:
+    return kind.__module__.startswith("mindspore.")
 
 
 def _is_builtin_wrapper(cell: Any) -> bool:

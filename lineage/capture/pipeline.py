@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from lineage.capture.cells import is_builtin
 from lineage.capture.functions import closure_of, describe_code
 from lineage.run import Operation, Stage
 from lineage.summary.typed_json import MAX_STAGES_DEEP
@@ -59,7 +60,7 @@ def pipeline_of(node: Any, depth: int = 1) -> Stage:
 
 def kind_of(thing: Any) -> str:
     """The name of its class, or for a user's subclass, of MindSpore's class behind it."""
-    return next(kind.__name__ for kind in type(thing).__mro__ if _is_builtin(kind) or kind is object)
+    return next(kind.__name__ for kind in type(thing).__mro__ if is_builtin(kind) or kind is object)
 
 
 def sampler_of(node: Any) -> Any:
@@ -91,7 +92,7 @@ def _arrays_digest(columns: Any) -> str | None:
 
 
 def _operations(operation: Any) -> list[Operation]:
-    if _is_builtin(type(operation)) and type(operation).__name__ == "Compose":
+    if is_builtin(type(operation)) and type(operation).__name__ == "Compose":
         return [each for inner in operation.transforms for each in _operations(inner)]
     return [_operation(operation)]
 
@@ -101,7 +102,7 @@ def _operation(thing: Any) -> Operation:
         return _operation(thing.transform)
     if isinstance(thing, types.FunctionType) and thing.__qualname__.startswith("FilterDataset."):
         return _operation(closure_of(thing)["predicate"])
-    if not _is_builtin(type(thing)):
+    if not is_builtin(type(thing)):
         return describe_code(thing)
     params = _params(thing)
     if (child := vars(thing).get("child_sampler")) is not None:
@@ -129,7 +130,3 @@ def _value(value: Any) -> Any:
 
 def _as_value(operation: Operation) -> dict[str, Any]:
     return {**operation.params, "name": operation.name}
-
-
-def _is_builtin(kind: type) -> bool:
-    return kind.__module__.startswith("mindspore.")

@@ -40,11 +40,12 @@ class Draft:
         self.stored = stored
         """The folder's latest training, which this run joins unless it trains."""
         self.lock = threading.RLock()
+        run_id, started, host = new_run_id(), time.time(), socket.gethostname()
         self.run = Run(
-            id=new_run_id(),
+            id=run_id,
             status=Status.RUNNING,
-            started=time.time(),
-            host=socket.gethostname(),
+            started=started,
+            host=host,
             job_id=job_id(),
             process=this_process(),
         )
@@ -58,7 +59,7 @@ class Draft:
         self.saved_at = -float("inf")
         self._pid = os.getpid()
         self._file = RunFile(faults.folder)
-        self._curves: CurveFile | None = None
+        self._curves = CurveFile(faults.folder / curves_name(started, run_id, host))
         self._is_patient = True
         self._contributors: weakref.WeakSet[Settings] = weakref.WeakSet()
 
@@ -119,8 +120,6 @@ class Draft:
     def plot(self, step: int, values: Mapping[str, object]) -> None:
         if self.training and self._may_write():
             with self.faults.guard(_FILES):
-                name = curves_name(self.run.started or 0, self.run.id or "", self.run.host)
-                self._curves = self._curves or CurveFile(self.faults.folder / name)
                 self._curves.add(step, values)
 
     def _may_write(self) -> bool:

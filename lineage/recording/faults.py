@@ -29,12 +29,13 @@ class Faults:
         try:
             yield
         except Exception as error:
+            may_raise = may_raise and not self.is_unwinding
             if is_users(error) or isinstance(error, _RaisedFaultError):
-                if may_raise and not self.is_unwinding:
+                if may_raise:
                     raise
                 return
             message = f"cannot record {part} ({type(error).__name__}: {redact(str(error))})"
-            if self.strict and may_raise and not self.is_unwinding:
+            if self.strict and may_raise:
                 raise _RaisedFaultError(f"{self.folder}: {message}") from error
             self.warn_once(part, f"{message}; the training goes on")
 

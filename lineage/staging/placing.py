@@ -9,6 +9,8 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
+from lineage.disk import temporary_name
+
 
 @contextlib.contextmanager
 def new_file(target: Path) -> Iterator[Path]:
@@ -32,7 +34,7 @@ def hidden(path: Path) -> Iterator[Path]:
 
 
 def temporary_in(folder: Path) -> Path:
-    return folder / f".lineage-{os.urandom(6).hex()}.tmp"
+    return folder / temporary_name()
 
 
 def make_folder(folder: Path) -> None:

@@ -51,7 +51,6 @@ def _jsonable(value: Any) -> Any:
 _encode = json.JSONEncoder(
     ensure_ascii=False, separators=(",", ":"), check_circular=False, default=_jsonable
 ).encode
-_decode = json.JSONDecoder().decode
 _scan = json.JSONDecoder().raw_decode
 _set = object.__setattr__
 
@@ -68,7 +67,7 @@ def parse(text: bytes) -> Any:
         if end < len(string):
             raise ValueError(f"extra data at character {end}")
         may_hold_surrogates = b"\\" in text and (b"\\ud" in text or b"\\uD" in text)
-        return _decode(dump(value).decode()) if may_hold_surrogates else value
+        return json.loads(dump(value).decode()) if may_hold_surrogates else value
     except RecursionError:
         raise DamageError("its JSON is nested past the limit") from None
     except ValueError as error:

@@ -14,6 +14,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from lineage.disk import temporary_name
 from lineage.run import Training
 from lineage.synthetic.fake import Fake
 from lineage.synthetic.plan import Plan
@@ -114,7 +115,7 @@ class Manifest:
         texts = [line.text for line in (*self._unwritten, *live)]
         self.count = self._written + len(texts)
         path = self.path or self._free_path()
-        temporary = self._folder / f".lineage-{os.urandom(6).hex()}.tmp"
+        temporary = self._folder / temporary_name()
         self._lines.truncate(self._size)  # A full disk may have torn the last line.
         self._lines.seek(0)
         try:
