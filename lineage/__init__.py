@@ -18,13 +18,12 @@ if TYPE_CHECKING:
     from lineage.capture.callbacks import TrainLineage as TrainLineage
     from lineage.query.scanning import read_runs
     from lineage.recorder import Recorder
+    from lineage.report.writing import write_report
     from lineage.run import Run, Status
     from lineage.summary.curves import read_curves
-    from lineage.summary.lineage_summary import LineageSummary
-    from lineage.summary.metadata import Metadata
+    from lineage.summary.lineage_summary import LineageSummary, Metadata
     from lineage.summary.reader import read_run
     from lineage.synthetic.writer import LineageWriter
-    from lineage.viewing.report.writing import write_report
 
 __version__ = "0.1.0"
 
@@ -43,13 +42,13 @@ __all__ = [
     "write_report",
 ]
 
-__getattr__ = lazy_exports(
+__getattr__, __dir__ = lazy_exports(
     __name__,
     {
         "EvalLineage": "lineage.capture.callbacks",
         "LineageSummary": "lineage.summary.lineage_summary",
         "LineageWriter": "lineage.synthetic.writer",
-        "Metadata": "lineage.summary.metadata",
+        "Metadata": "lineage.summary.lineage_summary",
         "Recorder": "lineage.recorder",
         "Run": "lineage.run",
         "Status": "lineage.run",
@@ -57,6 +56,6 @@ __getattr__ = lazy_exports(
         "read_curves": "lineage.summary.curves",
         "read_run": "lineage.summary.reader",
         "read_runs": "lineage.query.scanning",
-        "write_report": "lineage.viewing.report.writing",
+        "write_report": "lineage.report.writing",
     },
 )

@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import Union
 
 StrPath = Union[str, "os.PathLike[str]"]
+MARKER_PREFIX = ".lineage-staged-"
+_C2NET_MARKERS = frozenset({".code_cache_file", ".dataset_cache_file", ".pretrainmodel_cache_file"})
 
 
 def cache_folder() -> Path:
@@ -26,6 +28,11 @@ def temporary_name() -> str:
 def is_temporary(name: str) -> bool:
     """Whether a name is one that we use for a file or folder while we write it."""
     return name.startswith(".lineage-") and name.endswith(".tmp")
+
+
+def is_marker(name: str) -> bool:
+    """Whether a file or folder name is bookkeeping, ours or c2net's, and so no part of the data."""
+    return name in _C2NET_MARKERS or name.startswith(MARKER_PREFIX) or is_temporary(name)
 
 
 def replace_file(path: StrPath, content: bytes) -> None:

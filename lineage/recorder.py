@@ -137,7 +137,7 @@ class Recorder:
         progress, data = self._client.progress, Dataset()
         weights: tuple[str, ...] = ()
         if dataset is not None or network is not None:
-            from lineage.capture.evaluation import evaluated
+            from lineage.capture.training import evaluated
 
             data, weights = evaluated(self._client.faults, network, dataset)
         return data, progress.weights() if progress and network is None else weights

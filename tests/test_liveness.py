@@ -3,7 +3,7 @@ import time
 
 import pytest
 
-from lineage.liveness import status_now, this_process
+from lineage.process.liveness import status_now, this_process
 
 LONG_AGO = time.time() - 7200
 pytestmark = pytest.mark.skipif(this_process() is None, reason="there is no /proc")

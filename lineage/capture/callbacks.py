@@ -8,9 +8,8 @@ from typing import Any
 from mindspore import SummaryCollector, SummaryRecord
 from mindspore.train import Callback
 
-from lineage.capture.evaluation import evaluated
-from lineage.capture.model_run import ModelRun
-from lineage.capture.steps import Steps
+from lineage.capture.model_run import ModelRun, Steps
+from lineage.capture.training import evaluated
 from lineage.disk import StrPath
 from lineage.recorder import Recorder
 from lineage.recording.activity import Activity, Kind

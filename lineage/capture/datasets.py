@@ -1,16 +1,25 @@
-"""A MindSpore dataset as a run holds it. Each part that cannot be told is left out alone."""
+"""A MindSpore dataset as a run holds it, with the files that it reads. Unknown parts are left out."""
 
 from __future__ import annotations
 
+import contextlib
+import json
+import os
+import weakref
+from collections.abc import Iterator
 from typing import Any
 
 import mindspore.dataset as ds
 
-from lineage.capture.pipeline import pipeline_of
+from lineage.capture.pipeline import kind_of, pipeline_of, source_of
 from lineage.capture.rows import Rows, rows_of
-from lineage.capture.sources import sources_of
+from lineage.recording.datasets import MAX_SOURCES
 from lineage.recording.faults import Faults
-from lineage.run import Dataset
+from lineage.run import Dataset, Source
+
+_PATH_ATTRIBUTES = ("dataset_dir", "dataset_files", "dataset_file", "annotation_file")
+_MAX_HEADER_BYTES = 1 << 27
+_known: weakref.WeakKeyDictionary[Any, tuple[Source, ...]] = weakref.WeakKeyDictionary()
 
 
 def describe_dataset(faults: Faults, dataset: Any) -> tuple[Dataset, Rows]:
@@ -30,3 +39,40 @@ def _is_dataset(dataset: Any) -> bool:
     if not isinstance(dataset, ds.Dataset):
         raise TypeError(f"it is a {type(dataset).__name__}, not a mindspore.dataset.Dataset")
     return True
+
+
+def sources_of(dataset: Any) -> tuple[Source, ...]:
+    """Of more files than a record should list, it names the folder that holds them."""
+    paths = list(dict.fromkeys(map(os.path.abspath, _paths(dataset))))
+    if len(paths) > MAX_SOURCES:
+        paths = list(dict.fromkeys(path if os.path.isdir(path) else os.path.dirname(path) for path in paths))
+    if len(paths) > MAX_SOURCES:
+        paths = [os.path.commonpath(paths)]
+    sources = tuple(map(Source, paths))
+    # The very same objects tell recording that a loop over this dataset need not hash it again.
+    if _known.get(dataset) != sources:
+        _known[dataset] = sources
+    return _known[dataset]
+
+
+def _paths(node: Any) -> Iterator[str]:
+    for child in node.children:
+        yield from _paths(child)
+    # A user's own loader says what it reads by having one of the same attributes.
+    held = getattr(source_of(node), "__dict__", {}) if kind_of(node) == "GeneratorDataset" else vars(node)
+    for name in _PATH_ATTRIBUTES:
+        given = held.get(name)
+        for path in given if isinstance(given, (list, tuple)) else [given]:
+            if isinstance(path, (str, os.PathLike)) and os.path.exists(path):
+                yield os.fsdecode(path)
+                if kind_of(node) == "MindDataset" and not isinstance(given, list):
+                    yield from _other_shards(os.fsdecode(path))
+
+
+def _other_shards(path: str) -> list[str]:
+    """Given one MindRecord file, MindSpore reads all that were written with it. Its header names them."""
+    with contextlib.suppress(OSError, ValueError, KeyError), open(path, "rb") as file:
+        header = json.loads(file.read(min(int.from_bytes(file.read(8), "little"), _MAX_HEADER_BYTES)))
+        shards = (os.path.join(os.path.dirname(path), name) for name in header["shard_addresses"])
+        return [shard for shard in shards if os.path.exists(shard)]
+    return []

@@ -2,17 +2,24 @@
 
 from __future__ import annotations
 
+import os
+import time
+from collections import deque
 from dataclasses import replace
 from typing import Any
 
 from mindspore.train import Callback
 
-from lineage.capture.cells import amp_level_of
-from lineage.capture.savers import Savers
-from lineage.capture.steps import Steps
+from lineage.capture.networks import amp_level_of
+from lineage.capture.rows import Rows
 from lineage.capture.training import ModelTrainee
+from lineage.recording.checkpoints import version_of
 from lineage.recording.client import Client
 from lineage.recording.progress import Progress
+from lineage.run import Checkpoint
+
+_CATCH_UP_SECONDS = 0.5
+_MAX_AWAITED = 8
 
 
 class ModelRun:
@@ -103,3 +110,78 @@ def _acts_before_a_step(callback: Any) -> bool:
     return not kind.__module__.startswith(("mindspore.", "lineage.")) and any(
         getattr(kind, hook) is not getattr(Callback, hook) for hook in hooks
     )
+
+
+class Steps:
+    def __init__(self, args: Any, rows: Rows, progress: Progress) -> None:
+        self.countdown = 1
+        """The callback lowers it at the end of each step, and calls `catch_up` at 0."""
+        self.per_epoch: int | None = None if args.dataset_sink_mode else args.train_dataset.dataset_size
+        self._args, self._rows, self._progress = args, rows, progress
+        self._is_sinking = args.dataset_sink_mode
+        self._counts_rows: bool | None = None
+        self._number = args.cur_step_num
+        self._planned = self._stride = 1
+        self._caught_up_at = time.monotonic()
+
+    def catch_up(self) -> None:
+        args, count = self._args, self._planned - self.countdown
+        if not count:
+            return
+        self._planned = self.countdown = 1
+        if self._is_sinking:  # One hook then stands for many steps.
+            count = args.cur_step_num - self._number
+        self._number += count
+        self._progress.step(args.net_outputs, self._rows_in(count), count)
+        self._plan(count)
+
+    def _rows_in(self, count: int) -> int | None:
+        columns, full = self._args.train_dataset_element, self._rows.batch_size or 0
+        if self._counts_rows is None:
+            self._counts_rows = not self._is_sinking and self._leads_with_rows(columns)
+        if not self._counts_rows:
+            return None
+        has_next_begun = self._args.cur_step_num > self._number
+        return (count - 1) * full + (full if has_next_begun else int(columns[0].shape[0]))
+
+    def _leads_with_rows(self, columns: Any) -> bool:
+        leading = {tuple(getattr(column, "shape", ()))[:1] for column in columns}
+        is_plain = not self._rows.may_be_reshaped or leading == {(self._rows.batch_size,)}
+        return self._rows.is_batched and len(leading) == 1 and leading != {()} and is_plain
+
+    def _plan(self, count: int) -> None:
+        """Where any batch may be short, every step must be looked at."""
+        if self._is_sinking or (self._counts_rows and not self._rows.is_only_last_short):
+            return
+        now = time.monotonic()
+        pace, self._caught_up_at = count / max(now - self._caught_up_at, 1e-6), now
+        self._stride = max(1, min(2 * self._stride, int(pace * _CATCH_UP_SECONDS)))
+        left = (self.per_epoch or 0) - self._progress.steps_in_epoch
+        self._planned = self.countdown = max(1, min(self._stride, left))
+
+
+class Savers:
+    def __init__(self, callbacks: list[Any]) -> None:
+        self.watched = [each for each in callbacks if hasattr(each, "latest_ckpt_file_name")]
+        self._names = [each.latest_ckpt_file_name for each in self.watched]
+        self._from_before = {(os.path.abspath(name), version_of(name)) for name in self._names if name}
+        self._awaited: deque[Checkpoint] = deque(maxlen=_MAX_AWAITED)
+
+    def collect(self, progress: Progress, *, thoroughly: bool = False) -> None:
+        """Only `thoroughly` finds a file that was written again under the same name."""
+        for index, saver in enumerate(self.watched):
+            name = saver.latest_ckpt_file_name
+            if name and (thoroughly or name != self._names[index]):
+                self._names[index], path = name, os.path.abspath(name)
+                if all(each.path != path for each in self._awaited):
+                    self._awaited.append(progress.checkpoint_here(path))
+        if self._awaited:
+            self._take_written(progress)
+
+    def _take_written(self, progress: Progress) -> None:
+        """An asynchronous save names its file before it is there."""
+        for checkpoint in list(self._awaited):
+            if version := version_of(checkpoint.path):
+                self._awaited.remove(checkpoint)
+                if (checkpoint.path, version) not in self._from_before:
+                    progress.add_checkpoint(checkpoint)

@@ -9,16 +9,14 @@ from typing import Any
 
 import mindspore as ms
 
-from lineage.capture.cells import Parts, amp_level_of, unwrap
 from lineage.capture.datasets import describe_dataset
-from lineage.capture.groups import Groups
-from lineage.capture.optimizers import settings_of
-from lineage.capture.tensors import sampled_parameters, weights_of
+from lineage.capture.networks import Parts, amp_level_of, sampled_parameters, unwrap, weights_of
+from lineage.capture.optimizers import Groups, settings_of
+from lineage.process.ranks import current_rank, is_connected
 from lineage.recording.faults import Faults
 from lineage.recording.trainee import Trainee
 from lineage.redaction import redact
-from lineage.run import ParameterGroup
-from lineage.staging.ranks import current_rank, is_connected
+from lineage.run import Dataset, ParameterGroup
 
 
 class ModelTrainee(Trainee):
@@ -114,3 +112,12 @@ class ModelTrainee(Trainee):
 def _name_of(loss: Any) -> str:
     function = getattr(loss, "func", loss)
     return function.__name__ if inspect.isroutine(function) else type(loss).__name__
+
+
+def evaluated(faults: Faults, network: Any, dataset: Any) -> tuple[Dataset, tuple[str, ...]]:
+    weights = (
+        None
+        if network is None
+        else faults.attempt("the weights", lambda: weights_of(unwrap(network).network))
+    )
+    return describe_dataset(faults, dataset)[0], weights or ()

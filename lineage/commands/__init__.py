@@ -5,29 +5,37 @@
 
 from __future__ import annotations
 
-import importlib
+import importlib.util
 import logging
 from typing import Any
 
 import click
 
 from lineage import LineageError, __version__
-from lineage.commands.terminal import inert, warn
+from lineage.commands.render.terminal import inert, warn
 
 # Each is a module of this package that defines `command`.
 _COMMANDS = (
+    "run",
     "train",
     "fake",
     "ls",
     "show",
     "diff",
     "trace",
+    "impact",
     "verify",
+    "tag",
+    "note",
+    "restore",
+    "reproduce",
     "check",
     "importance",
     "report",
     "view",
+    "export",
 )
+_COMMANDS = tuple(name for name in _COMMANDS if importlib.util.find_spec(f"{__name__}.{name}"))  # type: ignore[assignment]
 
 
 class _Commands(click.Group):

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import click
 
 from lineage.commands.options import format_option
-from lineage.commands.terminal import inert
+from lineage.commands.render.terminal import inert
 
 if TYPE_CHECKING:
     from lineage.viewing import Check, Finding
@@ -33,8 +33,8 @@ def command(base: str, output_format: str) -> None:
     Says which runs MindInsight would drop, hide, misread or choke on if it were started on DIR, and why.
     Exits with 1 if it finds anything.
     """
-    from lineage.commands.output import write_lines
-    from lineage.query.strict_json import dumps
+    from lineage.commands.render.output import write_lines
+    from lineage.query.documents import dumps
     from lineage.viewing import check_runs
 
     check = check_runs(base)

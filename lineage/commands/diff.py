@@ -22,7 +22,7 @@ def command(runs: tuple[str, ...], everything: bool, output_format: str) -> None
 
     Each RUN is a folder or a bucket URL. A step of the pipeline is added, removed or moved since the first.
     """
-    from lineage.commands.output import write_json, write_lines
+    from lineage.commands.render.output import write_json, write_lines
     from lineage.query.diff import diff_runs
 
     if len(runs) < 2:
@@ -35,9 +35,9 @@ def command(runs: tuple[str, ...], everything: bool, output_format: str) -> None
 
 
 def _lines(diff: Diff) -> Iterator[str]:
-    from lineage.commands.grid import wrapped_grid
-    from lineage.commands.output import bold
-    from lineage.commands.terminal import inert
+    from lineage.commands.render.grid import wrapped_grid
+    from lineage.commands.render.output import bold
+    from lineage.commands.render.terminal import inert
 
     rows, group = [["", *diff.runs]], None
     for difference in diff.differences:

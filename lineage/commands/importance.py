@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from lineage.commands.options import format_option, where_option
-from lineage.commands.terminal import inert
+from lineage.commands.render.terminal import inert
 
 if TYPE_CHECKING:
     from lineage.query.importance.result import Importance
@@ -44,9 +44,9 @@ def command(
     DIR is a folder or a bucket URL, with runs at any depth. A setting is named only if its effect stands
     out from chance.
     """
-    from lineage.commands.output import write_lines
+    from lineage.commands.render.output import write_lines
+    from lineage.query.documents import dumps
     from lineage.query.importance.ranking import rank_settings
-    from lineage.query.strict_json import dumps
 
     importance = rank_settings(base, metric, where=where, lower_is_better=lower_is_better)
     if output_format == "json":
@@ -56,7 +56,7 @@ def command(
 
 
 def _lines(importance: Importance) -> list[str]:
-    from lineage.commands.grid import grid_lines, shortened
+    from lineage.commands.render.grid import grid_lines, shortened
     from lineage.query.importance.result import best_text, share_text, verdict_text
 
     lines = [inert(verdict_text(importance))]

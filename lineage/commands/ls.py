@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import click
 
 from lineage.commands.options import selection_options
-from lineage.commands.terminal import inert
+from lineage.commands.render.terminal import inert
 
 if TYPE_CHECKING:
     from lineage.query.selection import Selection
@@ -49,8 +49,8 @@ def command(
     DIR is a folder or a bucket URL, with runs at any depth. The table shows the columns that differ among
     the selected runs, as far as they fit.
     """
-    from lineage.commands.output import write_bytes, write_lines
-    from lineage.query.names import split_list
+    from lineage.commands.render.output import write_bytes, write_lines
+    from lineage.query.columns import split_list
     from lineage.query.scanning import collector_paused
     from lineage.query.selection import select_runs
 
@@ -80,25 +80,25 @@ def _lines(
     selection: Selection, asked: list[str], output_format: str, *, to_file: bool
 ) -> tuple[Iterable[str], str]:
     """Also a note on what they leave out."""
-    from lineage.commands import exports, listing
-    from lineage.commands.grid import terminal_width
-    from lineage.query.overview import telling_columns
+    from lineage.commands.render import exports, tables
+    from lineage.commands.render.grid import terminal_width
+    from lineage.commands.render.tables import telling_columns
 
     if output_format == "json":
         return exports.json_lines(selection, asked), ""
     names = selection.expand(asked or None)
-    columns: listing.Columns = ((name, selection.column(name)) for name in names)
+    columns: tables.Columns = ((name, selection.column(name)) for name in names)
     if output_format == "csv":
         return exports.csv_lines(columns), ""
     if not len(selection):
         return (), ""
-    lay_out = listing.markdown_lines if output_format == "markdown" else listing.table_lines
+    lay_out = tables.markdown_lines if output_format == "markdown" else tables.table_lines
     if asked:
         return lay_out(columns), ""
     if output_format == "markdown":
         return lay_out(telling_columns(selection)), ""
     width = None if to_file else terminal_width()
-    lines, more = listing.fitted_lines(
+    lines, more = tables.fitted_lines(
         telling_columns(selection), width or _WIDTH_OF_A_PIPE, cut_names=bool(width)
     )
     hint = "Not all columns fit: choose with --columns, or see all with --format csv."

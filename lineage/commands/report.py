@@ -6,7 +6,7 @@ import click
 
 from lineage.commands.importance import metric_options
 from lineage.commands.options import where_option
-from lineage.commands.terminal import inert
+from lineage.commands.render.terminal import inert
 
 
 @click.command("report")
@@ -23,8 +23,8 @@ def command(
 
     DIR is a folder or a bucket URL, with runs at any depth. The file works offline, and can be mailed.
     """
-    from lineage.commands.output import write_lines
-    from lineage.viewing.report.writing import write_report
+    from lineage.commands.render.output import write_lines
+    from lineage.report.writing import write_report
 
     count = write_report(base, output, where=where, metric=metric, lower_is_better=lower_is_better)
     write_lines([inert(f"Wrote {output}, with {count:,} run{'' if count == 1 else 's'}.")])

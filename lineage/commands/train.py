@@ -12,7 +12,7 @@ from typing import Any
 import click
 
 import lineage
-from lineage.commands.terminal import inert, progress, warn
+from lineage.commands.render.terminal import inert, progress, warn
 from lineage.errors import MissingExtraError
 
 _DEFAULTS = {

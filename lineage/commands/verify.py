@@ -18,9 +18,9 @@ def command(run: str, output_format: str) -> None:
     Exits with 1 if any has changed, is missing or cannot be read. Checkpoints that the training itself
     rotated away are no failure.
     """
-    from lineage.commands.grid import grid_lines
-    from lineage.commands.output import write_json, write_lines
-    from lineage.commands.terminal import inert, progress
+    from lineage.commands.render.grid import grid_lines
+    from lineage.commands.render.output import write_json, write_lines
+    from lineage.commands.render.terminal import inert, progress
     from lineage.query.verify import verify_run
 
     with progress("Reading the files"):

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 import click
 
 from lineage.commands.options import selection_options
-from lineage.commands.terminal import inert
+from lineage.commands.render.terminal import inert
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 

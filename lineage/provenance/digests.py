@@ -11,8 +11,7 @@ import time
 from collections.abc import Iterator
 from typing import BinaryIO
 
-from lineage.disk import StrPath, cache_folder, is_temporary, replace_file
-from lineage.staging.origins import is_marker
+from lineage.disk import StrPath, cache_folder, is_marker, is_temporary, replace_file
 from lineage.summary.names import is_curves_name, is_lineage_name
 
 _CHUNK_BYTES = 1 << 20

@@ -12,11 +12,10 @@ from typing import TYPE_CHECKING
 from lineage.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from lineage.query.ancestry import Family
+    from lineage.query.ancestry import Family, Link
     from lineage.query.diff import Diff, Difference, diff_runs
     from lineage.query.importance.ranking import rank_settings
     from lineage.query.importance.result import Importance
-    from lineage.query.links import Link
     from lineage.query.scanning import load_run
     from lineage.query.selection import Selection, select_runs
     from lineage.query.trace import Match, Trace, trace_checkpoint
@@ -41,7 +40,7 @@ __all__ = [
     "verify_run",
 ]
 
-__getattr__ = lazy_exports(
+__getattr__, __dir__ = lazy_exports(
     __name__,
     {
         "Diff": "lineage.query.diff",
@@ -49,7 +48,7 @@ __getattr__ = lazy_exports(
         "Family": "lineage.query.ancestry",
         "Finding": "lineage.query.verify",
         "Importance": "lineage.query.importance.result",
-        "Link": "lineage.query.links",
+        "Link": "lineage.query.ancestry",
         "Match": "lineage.query.trace",
         "Selection": "lineage.query.selection",
         "Trace": "lineage.query.trace",

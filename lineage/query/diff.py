@@ -9,12 +9,10 @@ from typing import Any
 
 from lineage.disk import StrPath
 from lineage.errors import LineageError
-from lineage.query.comparing.equality import all_same
-from lineage.query.comparing.facts import Facts, facts_of
-from lineage.query.comparing.tracks import tracks_of
+from lineage.query.comparable import Facts, all_same, facts_of
 from lineage.query.fields import Group, field_of, in_field_order
+from lineage.query.pipelines import outline, tracks_of
 from lineage.query.scanning import load_run
-from lineage.query.steps import outline
 from lineage.run import Run
 
 _DIGESTS = ("train_dataset_digest", "valid_dataset_digest")

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from lineage.errors import MissingExtraError
-from lineage.query.column_types import common_type
+from lineage.query.columns import common_type
 from lineage.query.display import moment
 from lineage.query.fields import field_of
 

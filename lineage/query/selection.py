@@ -8,14 +8,12 @@ from typing import Any
 
 from lineage.disk import StrPath
 from lineage.errors import LineageError
+from lineage.query.columns import expand, ordered, resolve, split_list
 from lineage.query.fields import field_of
-from lineage.query.index.refresh import NESTED, ORDER
-from lineage.query.index.table import Table
-from lineage.query.mirror import mirror_of
-from lineage.query.names import expand, resolve, split_list
-from lineage.query.ordering import ordered
+from lineage.query.index.table import NESTED, ORDER, Table
 from lineage.query.scanning import collector_paused
 from lineage.run import Run
+from lineage.storage.mirror import mirror_of
 from lineage.summary.reader import read_folder
 
 

@@ -10,11 +10,10 @@ from lineage.disk import StrPath
 from lineage.errors import LineageError
 from lineage.provenance.digests import file_digest
 from lineage.provenance.weights import checkpoint_weights
-from lineage.query.ancestry import Family
-from lineage.query.links import Link, best_fit, files_of, trainings_of
+from lineage.query.ancestry import Family, Link, best_fit, files_of, trainings_of
 from lineage.query.scanning import collector_paused, read_runs
 from lineage.run import Checkpoint, Run, Training
-from lineage.staging.urls import is_bucket_url
+from lineage.storage.urls import is_bucket_url
 
 
 @dataclass(frozen=True)

@@ -9,11 +9,11 @@ from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from typing import BinaryIO
 
-from lineage.provenance.background import Lane
+from lineage.process.threads import Lane
 from lineage.provenance.digests import stream_digest
+from lineage.provenance.origins import origin_of
 from lineage.provenance.weights import stored_weights
 from lineage.run import Checkpoint
-from lineage.staging.origins import origin_of
 
 MAX_CHECKPOINTS = 400
 _MAX_HELD_OPEN = 32

@@ -7,11 +7,11 @@ from collections.abc import Collection
 from concurrent.futures import Future
 from dataclasses import replace
 
-from lineage.provenance.background import Lane
+from lineage.process.threads import Lane
 from lineage.provenance.digests import data_digest
+from lineage.provenance.origins import origin_of
 from lineage.redaction import redact
 from lineage.run import Dataset, Operation, Source, Stage
-from lineage.staging.origins import origin_of
 
 MAX_SOURCES = 64
 _MAX_KNOWN = 1024

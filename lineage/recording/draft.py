@@ -11,16 +11,16 @@ import weakref
 from collections.abc import Mapping
 from typing import Any
 
-from lineage.liveness import this_process
+from lineage.process.liveness import this_process
+from lineage.process.ranks import job_id
 from lineage.recording.activity import Settings
 from lineage.recording.checkpoints import CheckpointHistory, HashedCheckpoint
-from lineage.recording.curve_file import CurveFile
 from lineage.recording.datasets import Digests, HashedDataset
 from lineage.recording.evaluations import EvaluationHistory
 from lineage.recording.faults import Faults
 from lineage.redaction import redact, secrets_in
 from lineage.run import Dataset, Run, Status, Training
-from lineage.staging.ranks import job_id
+from lineage.summary.curves import CurveFile
 from lineage.summary.names import curves_name
 from lineage.summary.run_file import RunFile, new_run_id
 from lineage.summary.typed_json import amended

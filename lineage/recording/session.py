@@ -11,6 +11,8 @@ import sys
 import time
 from pathlib import Path
 
+from lineage.process.ranks import Rank, current_rank
+from lineage.process.signals import SigtermHook
 from lineage.recording.activity import Activity, Kind, Settings
 from lineage.recording.autosave import Autosave
 from lineage.recording.draft import Draft
@@ -21,10 +23,8 @@ from lineage.recording.provenance import add_provenance, refresh_code
 from lineage.recording.trainee import Trainee
 from lineage.redaction import secrets_in
 from lineage.run import Status
-from lineage.staging.ranks import Rank, current_rank
 from lineage.summary.rank_failures import RankFailure, add_rank_failure
 from lineage.summary.reader import read_stored
-from lineage.termination import SigtermHook
 
 _MAX_FAILURES = 10
 _MAX_SESSIONS = 100

@@ -13,13 +13,13 @@ from typing import TYPE_CHECKING
 from lineage.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from lineage.capture.naming import run_name
-    from lineage.capture.upload import UploadEachEpoch as UploadEachEpoch
-    from lineage.staging.copying import copy_file, copy_folder
+    from lineage.process.ranks import Rank, current_rank
+    from lineage.provenance.origins import origin_of
+    from lineage.staging.callbacks import UploadEachEpoch as UploadEachEpoch
     from lineage.staging.job import Job, stage_job
-    from lineage.staging.origins import origin_of
-    from lineage.staging.ranks import Rank, current_rank
-    from lineage.staging.results import ResultUploader
+    from lineage.staging.run_names import run_name
+    from lineage.staging.uploads import ResultUploader
+    from lineage.storage.copying import copy_file, copy_folder
 
 # The callback is public too, but listing it would make `import *` load MindSpore.
 __all__ = [
@@ -34,18 +34,18 @@ __all__ = [
     "stage_job",
 ]
 
-__getattr__ = lazy_exports(
+__getattr__, __dir__ = lazy_exports(
     __name__,
     {
         "Job": "lineage.staging.job",
-        "Rank": "lineage.staging.ranks",
-        "ResultUploader": "lineage.staging.results",
-        "UploadEachEpoch": "lineage.capture.upload",
-        "copy_file": "lineage.staging.copying",
-        "copy_folder": "lineage.staging.copying",
-        "current_rank": "lineage.staging.ranks",
-        "origin_of": "lineage.staging.origins",
-        "run_name": "lineage.capture.naming",
+        "Rank": "lineage.process.ranks",
+        "ResultUploader": "lineage.staging.uploads",
+        "UploadEachEpoch": "lineage.staging.callbacks",
+        "copy_file": "lineage.storage.copying",
+        "copy_folder": "lineage.storage.copying",
+        "current_rank": "lineage.process.ranks",
+        "origin_of": "lineage.provenance.origins",
+        "run_name": "lineage.staging.run_names",
         "stage_job": "lineage.staging.job",
     },
 )

@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 import enum
 import functools
 import os
 import stat
 import tarfile
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
-
-from lineage.staging.code_pages import decoded, encoding_of
 
 _SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
 _MOST_PADDING_BYTES = 16 << 20
@@ -21,6 +20,8 @@ _MOST_LOOKAHEAD_BYTES = 256 << 20
 _ZIP_ENCRYPTED = 0x1
 _ZIP_UNIX = 3
 _ZIP_UTF8 = 0x800
+_GBK = "gb18030"
+_FIRST_OF_THREE_BYTES = "\u0800"
 
 
 class Kind(enum.Enum):
@@ -138,3 +139,23 @@ def _tar_kind(info: tarfile.TarInfo) -> Kind:
         return Kind.FILE
     kinds = {tarfile.DIRTYPE: Kind.FOLDER, tarfile.SYMTYPE: Kind.SYMLINK, tarfile.LNKTYPE: Kind.HARD_LINK}
     return kinds.get(info.type, Kind.SPECIAL)
+
+
+def encoding_of(names: Iterable[bytes], *, from_windows: bool) -> str:
+    """One for the whole archive, so that a folder has the same name in each of its members."""
+    looks_chinese = False
+    for name in names:
+        try:
+            text = name.decode("utf-8")
+        except UnicodeDecodeError:
+            return _GBK
+        looks_chinese = looks_chinese or max(text, default="") >= _FIRST_OF_THREE_BYTES
+    # Many GBK words are valid UTF-8 too, for letters of two bytes: 图片 reads as Greek and Latin.
+    return _GBK if from_windows and not looks_chinese else "utf-8"
+
+
+def decoded(name: bytes, encoding: str) -> str:
+    for choice in (encoding, _GBK):
+        with contextlib.suppress(UnicodeDecodeError):
+            return name.decode(choice)
+    return name.decode("cp437")

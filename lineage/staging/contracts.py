@@ -1,4 +1,7 @@
-"""What a platform tells a job, by flags or by the environment, about its inputs and its output."""
+"""What a platform tells a job, by flags or by the environment, about its inputs and its output.
+
+`downloads` is True under DATA_DOWNLOAD_METHOD=MOXING, False under MOUNT, and None elsewhere.
+"""
 
 from __future__ import annotations
 
@@ -6,16 +9,20 @@ import json
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 
+from lineage.disk import is_marker
 from lineage.errors import LineageError
+from lineage.staging import contracts
 from lineage.staging.archives import without_suffix
-from lineage.staging.fetching import Input
-from lineage.staging.listing import Due
-from lineage.staging.storage import one_line
-from lineage.staging.urls import confined, identity, last_name, location
+from lineage.staging.inputs import Input
+from lineage.storage.backend import on_disk, one_line
+from lineage.storage.listing import Due
+from lineage.storage.urls import confined, identity, last_name, location
 
 FLAGS = ("data_url", "multi_data_url", "pretrain_url", "ckpt_url", "train_url")
 _SURROGATE = re.compile("[\ud800-\udc7f\udd00-\udfff]")  # JSON can spell these, and no disk can.
+_YES_OR_NO = {"true": True, "false": False}
 
 
 def flags_in(arguments: Sequence[str]) -> dict[str, str]:
@@ -129,3 +136,53 @@ def _excerpt(text: str) -> str:
     # Text that we could not parse cannot be searched for secrets either, so it is cut where one may start.
     kept = re.split(r"\?|(?<=://)(?=[^\s\"']*@)", text, maxsplit=1)[0][:120]
     return one_line(kept if kept == text else f"{kept}...")
+
+
+def datasets_of(flags: Mapping[str, str], downloads: bool | None) -> list[Input]:
+    listed = contracts.datasets_in(flags.get("multi_data_url", "[]"), "--multi_data_url")
+    if not listed and downloads:
+        unpack = contracts.switch("DATASET_NEED_UNZIP", _YES_OR_NO)
+        listed = contracts.datasets_in(
+            contracts.variable("DATASET_URL") or "[]", "DATASET_URL", unpack=unpack
+        )
+    elif not listed and downloads is False:
+        listed = _mounted("LOCAL_DATASET_PATH", loose_files_are_one=True)
+    return _first(flags.get("data_url"), Due.FOLDER, listed)
+
+
+def models_of(flags: Mapping[str, str], downloads: bool | None) -> list[Input]:
+    listed = contracts.models_in(flags.get("pretrain_url", "[]"), "--pretrain_url")
+    if not listed and downloads:
+        unpack = bool(contracts.switch("PRETRAIN_MODEL_NEED_UNZIP", _YES_OR_NO))
+        text = contracts.variable("PRETRAIN_MODEL_URL") or "[]"
+        listed = contracts.models_in(text, "PRETRAIN_MODEL_URL", unpack=unpack)
+    elif not listed and downloads is False:
+        listed = _mounted("LOCAL_PRETRAIN_MODEL_PATH", loose_files_are_one=False)
+    return _first(flags.get("ckpt_url"), Due.FILE, listed)
+
+
+def _first(url: str | None, due: Due, listed: list[Input]) -> list[Input]:
+    """OpenI repeats the first item of a list in the flag for a single URL."""
+    if url is None:
+        return listed
+    first = contracts.single(url, due)
+    same = next((each for each in listed if identity(each.url) == identity(first.url)), None)
+    while not same and any(each.name.split("/")[0] == first.name for each in listed):
+        first = replace(first, name=f"_{first.name}")
+    return contracts.distinct([same or first, *listed])
+
+
+def _mounted(variable: str, *, loose_files_are_one: bool) -> list[Input]:
+    folder = contracts.variable(variable)
+    if not folder or not os.path.isdir(folder):
+        return []
+    with on_disk(f"list {folder}"):
+        names = sorted(name for name in os.listdir(folder) if not is_marker(name) and name[0] != ".")
+    paths = [os.path.join(folder, name) for name in names]
+    if not loose_files_are_one:
+        return [contracts.single(path, Due.EITHER) for path in paths]
+    inputs = [contracts.single(path, Due.FOLDER) for path in paths]
+    folders = [each for each in inputs if os.path.isdir(each.url)]
+    taken = {each.name for each in folders}
+    archives = [each for each in inputs if each.unpack and each.name not in taken]
+    return [*folders, *archives] or ([contracts.single(folder, Due.FOLDER)] if paths else [])

@@ -16,10 +16,10 @@ from pathlib import Path
 
 from lineage.disk import replace_file
 from lineage.errors import LineageError
-from lineage.staging.locks import locked
-from lineage.staging.origins import marker_path
-from lineage.staging.ranks import current_rank
-from lineage.staging.storage import one_line
+from lineage.process.locks import locked
+from lineage.process.ranks import current_rank
+from lineage.provenance.origins import marker_path
+from lineage.storage.backend import one_line
 
 
 @dataclass(frozen=True)

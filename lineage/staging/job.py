@@ -11,18 +11,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from lineage.disk import StrPath, cache_folder
+from lineage.process.ranks import current_rank
+from lineage.provenance.origins import tag
 from lineage.staging import contracts
-from lineage.staging.backends import storage_for
-from lineage.staging.backends.local import walk
-from lineage.staging.contracts import given, variable
-from lineage.staging.fetching import Input, fetch
-from lineage.staging.listing import Due, empty, survey
-from lineage.staging.origins import tag
-from lineage.staging.placing import make_folder
-from lineage.staging.ranks import current_rank
-from lineage.staging.sources import datasets_of, models_of
-from lineage.staging.storage import on_disk
-from lineage.staging.urls import identity, is_bucket_url, location
+from lineage.staging.contracts import datasets_of, given, models_of, variable
+from lineage.staging.inputs import Input, fetch
+from lineage.storage.backend import on_disk
+from lineage.storage.listing import Due, empty, storage_for, survey
+from lineage.storage.local import walk
+from lineage.storage.placing import make_folder
+from lineage.storage.urls import identity, is_bucket_url, location
 
 if TYPE_CHECKING:
     from argparse import Namespace

@@ -12,16 +12,16 @@ from typing import TYPE_CHECKING
 from lineage.disk import StrPath
 from lineage.errors import LineageError
 from lineage.lazy import lazy_exports
+from lineage.process.ranks import current_rank
 from lineage.staging import contracts
-from lineage.staging.copying import copy_file, copy_folder
-from lineage.staging.fetching import Input, fetch
-from lineage.staging.listing import Due, survey
-from lineage.staging.ranks import current_rank
-from lineage.staging.results import ResultUploader
-from lineage.staging.urls import is_bucket_url, last_name, location
+from lineage.staging.inputs import Input, fetch
+from lineage.staging.uploads import ResultUploader
+from lineage.storage.copying import copy_file, copy_folder
+from lineage.storage.listing import Due, survey
+from lineage.storage.urls import is_bucket_url, last_name, location
 
 if TYPE_CHECKING:
-    from lineage.capture.upload import EnvToOpenIEpochEnd as EnvToOpenIEpochEnd
+    from lineage.staging.callbacks import EnvToOpenIEpochEnd as EnvToOpenIEpochEnd
 
 # The callback is public too, but listing it would make `import *` load MindSpore.
 __all__ = [
@@ -34,7 +34,7 @@ __all__ = [
     "pretrain_to_env",
 ]
 
-__getattr__ = lazy_exports(__name__, {"EnvToOpenIEpochEnd": "lineage.capture.upload"})
+__getattr__, __dir__ = lazy_exports(__name__, {"EnvToOpenIEpochEnd": "lineage.staging.callbacks"})
 
 
 def openi_dataset_to_Env(data_url: str, data_dir: StrPath) -> None:

@@ -11,14 +11,14 @@ import zipfile
 import zlib
 from pathlib import Path
 
+from lineage.disk import is_marker
 from lineage.errors import LineageError
 from lineage.staging.archives import ArchiveError, Kind, Member, members
-from lineage.staging.origins import is_marker
-from lineage.staging.placing import make_folder, require_space
-from lineage.staging.progress import Progress
-from lineage.staging.settings import ARCHIVE_BYTES, ARCHIVE_MEMBERS
-from lineage.staging.storage import one_line
-from lineage.staging.urls import confined
+from lineage.storage.backend import one_line
+from lineage.storage.placing import make_folder, require_space
+from lineage.storage.progress import Progress
+from lineage.storage.urls import confined
+from lineage.variables import ARCHIVE_BYTES, ARCHIVE_MEMBERS
 
 _DAMAGE: list[type[Exception]] = [
     EOFError,

@@ -5,7 +5,9 @@ from __future__ import annotations
 import logging
 import mmap
 import os
+import time
 from collections.abc import Mapping
+from pathlib import Path
 
 from google.protobuf.message import DecodeError
 
@@ -54,3 +56,23 @@ def _read_file(path: str, curves: Curves) -> None:
                 if value.HasField("scalar_value"):
                     point = event.step, shortest_float32(value.scalar_value)
                     curves.setdefault(from_wire(value.tag), []).append(point)
+
+
+class CurveFile:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._last_steps: dict[str, int] = {}
+
+    def add(self, step: int, values: Mapping[str, object]) -> None:
+        """A tag keeps its first value for a step."""
+        fresh = {tag: value for tag, value in values.items() if self._last_steps.get(tag) != step}
+        record = encode_point(time.time(), step, fresh)
+        if not record:
+            return
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        with open(self._path, "ab", buffering=0) as file:
+            start = file.tell()
+            if file.write(record) != len(record):
+                file.truncate(start)  # Half a record would hide all later ones, once the disk has room again.
+                raise OSError("the disk is full")
+        self._last_steps.update((tag, step) for tag, value in fresh.items() if value is not None)

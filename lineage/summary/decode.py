@@ -11,7 +11,7 @@ from google.protobuf.message import DecodeError
 
 from lineage.run import Code, Environment, Evaluation, Run, Stage, Training
 from lineage.summary.encode import FORMAT
-from lineage.summary.foreign import read_event
+from lineage.summary.events import read_event
 from lineage.summary.records import DamageError, bodies
 from lineage.summary.schema import ExtensionOnly, LineageEvent
 from lineage.summary.typed_json import amended, build, check_values, parse

@@ -41,6 +41,11 @@ def is_rank_name(name: str) -> bool:
     return _RANK.fullmatch(name) is not None
 
 
+def is_run_file(name: str) -> bool:
+    """Whether a `Run` is read from this file."""
+    return is_lineage_name(name) or is_rank_name(name)
+
+
 def seconds_in(name: str) -> int | None:
     found = _SECONDS.search(name)
     return int(found[1]) if found else None

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 __all__ = ["LineageWriter", "fake_runs", "generate", "generate_graph", "get_eval_args", "get_train_args"]
 
-__getattr__ = lazy_exports(
+__getattr__, __dir__ = lazy_exports(
     __name__,
     {
         "LineageWriter": "lineage.synthetic.writer",

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from lineage.summary.metadata import Metadata
+from lineage.summary.lineage_summary import Metadata
 
 
 def get_train_args() -> dict[str, Any]:

@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from lineage.disk import StrPath
-from lineage.liveness import this_process
+from lineage.process.liveness import this_process
 from lineage.run import Status, Training
 from lineage.summary.curves import encode_point
 from lineage.summary.run_file import RunFile, writable_folder

@@ -12,7 +12,7 @@ from lineage.disk import StrPath
 from lineage.errors import LineageError
 from lineage.redaction import redact
 from lineage.run import Evaluation, Run, Stage, Training
-from lineage.summary.metadata import Metadata, evaluation_with, stage_from, training_with
+from lineage.summary.lineage_summary import Metadata, evaluation_with, stage_from, training_with
 from lineage.synthetic.documents import Entry, read_text
 from lineage.values import plain_mapping
 

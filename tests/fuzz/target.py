@@ -6,13 +6,12 @@ between them. One that starts with EXTENSION is the text of our extension, and a
 
 import json
 
-from lineage.commands import details, exports, listing
+from lineage.commands.render import details, exports, tables
 from lineage.query import Family, diff_runs
-from lineage.query.documents import run_document
+from lineage.query.columns import ordered
+from lineage.query.documents import dumps, run_document
 from lineage.query.index.blocks import pack
-from lineage.query.ordering import ordered
 from lineage.query.rows import cells_of, row_of
-from lineage.query.strict_json import dumps
 from lineage.run import Run, Training
 from lineage.summary import reader
 from lineage.summary.records import bodies, frame
@@ -48,7 +47,7 @@ def exercise(data):
     ordered(list(range(len(row))), list(row.values()), descending=True)
     json.loads(dumps(run_document(run), indent=2).encode(), parse_constant=_refuse)
     columns = [(name, [value]) for name, value in row.items()]
-    for lines in (details.run_lines(run), listing.table_lines(columns), exports.csv_lines(columns)):
+    for lines in (details.run_lines(run), tables.table_lines(columns), exports.csv_lines(columns)):
         assert b"\x1b" not in "".join(lines).encode()
     assert not diff_runs([run, run], everything=True).differences
     diff_runs([run, Run(training=Training())])

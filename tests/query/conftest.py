@@ -1,6 +1,6 @@
 import pytest
 
-from lineage.query.index import refresh
+from lineage.query.index import table
 
 
 @pytest.fixture(scope="session")
@@ -21,4 +21,4 @@ def family(lineage_runs):
 @pytest.fixture(autouse=True)
 def _index_at_once(monkeypatch):
     """Otherwise the files of a test would all be too young for the index, which would go untested."""
-    monkeypatch.setattr(refresh, "_SETTLED_SECONDS", -1)
+    monkeypatch.setattr(table, "_SETTLED_SECONDS", -1)

@@ -2,8 +2,8 @@ import pytest
 
 from lineage import read_runs
 from lineage.disk import cache_folder
-from lineage.query import fetching
-from lineage.query.mirror import with_local_files
+from lineage.storage import mirror
+from lineage.storage.mirror import with_local_files
 from lineage.summary.curves import read_curves
 from tests.query.making import as_json, by_case, file_of, lineage, write
 
@@ -12,14 +12,14 @@ pytestmark = pytest.mark.system
 
 @pytest.fixture
 def fetched(monkeypatch):
-    names, copy_entries = [], fetching.copy_entries
+    names, copy_entries = [], mirror.copy_entries
 
     def copy(url, entries, folder):
         names.extend(entry.name for entry in entries)
         copy_entries(url, entries, folder)
 
     monkeypatch.setenv("LINEAGE_STORAGE_RETRIES", "0")
-    monkeypatch.setattr(fetching, "copy_entries", copy)
+    monkeypatch.setattr(mirror, "copy_entries", copy)
     return names
 
 
@@ -61,14 +61,14 @@ def test_a_damaged_or_vanishing_object_is_named_by_its_url_and_hides_no_other(
     (name,) = {file_of(write(tmp_path / name)).name for name in ("good", "torn", "vanishing")}
     s3.put_folder("runs", tmp_path)
     s3.put(f"runs/torn/{name}", b"torn")
-    list_files = fetching.list_files
+    list_files = mirror.list_files
 
     def list_and_delete(url, wanted):
         entries = list_files(url, wanted)
         s3.delete(f"runs/vanishing/{name}")
         return entries
 
-    monkeypatch.setattr(fetching, "list_files", list_and_delete)
+    monkeypatch.setattr(mirror, "list_files", list_and_delete)
     result = lineage("ls", s3.url("runs"))
     assert "good" in result.stdout
     assert s3.url(f"runs/torn/{name}") in result.stderr

@@ -9,9 +9,9 @@ from dataclasses import replace
 
 import pytest
 
-from lineage import liveness
-from lineage.query import select_runs
-from lineage.query.index import blocks, changes, refresh
+from lineage.process import liveness
+from lineage.query import scanning, select_runs
+from lineage.query.index import blocks, table
 from lineage.run import Process, Run, Status, Training
 from lineage.summary import reader
 from lineage.summary.run_file import RunFile
@@ -53,7 +53,7 @@ def test_only_changed_runs_are_read_again(tmp_path, reads):
 
 
 def test_the_index_follows_any_series_of_changes(tmp_path, monkeypatch):
-    for module in (blocks, refresh):
+    for module in (blocks, table):
         monkeypatch.setattr(module, "BLOCK_ROWS", 4)
     dice, truth = random.Random(0), {}
     for turn in range(120):
@@ -84,7 +84,7 @@ def test_a_file_rewritten_with_its_old_size_and_time_is_noticed(tmp_path):
 
 
 def test_a_file_so_young_that_a_change_might_not_show_in_its_times_is_not_kept(tmp_path, monkeypatch, reads):
-    monkeypatch.setattr(refresh, "_SETTLED_SECONDS", 3600)
+    monkeypatch.setattr(table, "_SETTLED_SECONDS", 3600)
     write(tmp_path / "a")
     assert select_runs(tmp_path).names == select_runs(tmp_path).names == ["a"]
     assert reads == ["a", "a"]
@@ -154,7 +154,7 @@ def test_two_readers_beside_a_writer_never_see_an_older_epoch_than_was_written(t
 def test_worker_processes_give_the_same_rows_and_warnings(lineage_runs):
     folder, manifest = lineage_runs(scenario="damaged")
     script = (
-        "import sys; from lineage.query.index import refresh; refresh.BLOCK_ROWS = 3\n"
+        "import sys; from lineage.query.index import table; table.BLOCK_ROWS = 3\n"
         "from lineage.query import select_runs; print(*select_runs(sys.argv[1]).column('epoch'))"
     )
     result = subprocess.run(
@@ -167,8 +167,8 @@ def test_worker_processes_give_the_same_rows_and_warnings(lineage_runs):
 
 
 def test_a_walk_that_is_shared_among_cores_misses_no_change(tmp_path, monkeypatch):
-    monkeypatch.setattr(changes, "_WORTH_SHARING", 1)
-    monkeypatch.setattr(changes, "usable_cores", lambda: 3)
+    monkeypatch.setattr(scanning, "_WORTH_SHARING", 1)
+    monkeypatch.setattr(scanning, "usable_cores", lambda: 3)
     base, expected = tmp_path / "runs", {}
 
     def add(name, epoch, **fields):

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from lineage.staging import storage
+from lineage.storage import backend
 from tests.support.moxing import MoxingBucket
 
 _PLATFORM = (
@@ -27,7 +27,7 @@ def delays(monkeypatch, tmp_path):
     monkeypatch.setenv("LINEAGE_SCRATCH", str(tmp_path / "scratch"))
     monkeypatch.chdir(tmp_path)
     made = []
-    monkeypatch.setattr(storage, "sleep", made.append)
+    monkeypatch.setattr(backend, "sleep", made.append)
     return made
 
 

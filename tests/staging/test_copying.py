@@ -9,8 +9,8 @@ import pytest
 
 from lineage import LineageError
 from lineage.staging import copy_file, copy_folder
-from lineage.staging.copying import copy_entries
-from lineage.staging.listing import list_files
+from lineage.storage.copying import copy_entries
+from lineage.storage.listing import list_files
 from tests.support.trees import read_tree, write_tree
 
 FILES = {

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from lineage import LineageError
-from lineage.staging import ResultUploader, ledger
+from lineage.staging import ResultUploader, uploads
 from tests.support.programs import environment
 from tests.support.trees import read_tree, write_tree
 
@@ -22,8 +22,8 @@ STOPPED_JOB = """
 import os, signal, sys, threading, time
 from pathlib import Path
 from lineage.staging import ResultUploader
-from lineage.staging.backends.local import LocalStorage
-from lineage.termination import SigtermHook
+from lineage.storage.local import LocalStorage
+from lineage.process.signals import SigtermHook
 
 busy, upload = threading.Event(), LocalStorage.upload
 
@@ -172,8 +172,8 @@ def test_results_leave_a_full_disk(obs, monkeypatch):
     def full(*_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr(ledger, "locked", full)
-    monkeypatch.setattr(ledger, "replace_file", full)
+    monkeypatch.setattr(uploads, "locked", full)
+    monkeypatch.setattr(uploads, "replace_file", full)
     ResultUploader(write_tree("out", {"a": b"a"}), URL).upload()
     assert sent(obs) == ["a"]
 

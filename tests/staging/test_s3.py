@@ -6,8 +6,9 @@ from pathlib import Path
 import pytest
 
 from lineage import LineageError
-from lineage.staging import ResultUploader, copy_file, copy_folder, origin_of, stage_job, storage
-from lineage.staging.listing import list_files
+from lineage.staging import ResultUploader, copy_file, copy_folder, origin_of, stage_job
+from lineage.storage import backend
+from lineage.storage.listing import list_files
 from tests.support.programs import free_port, unavailable
 from tests.support.s3 import S3Server, point_at
 from tests.support.s3_relay import Relay
@@ -20,7 +21,7 @@ LARGE = {"large.bin": bytes(range(256)) * 80_000}
 @pytest.fixture
 def endpoint(monkeypatch):
     try:
-        from lineage.staging.backends.endpoint import Endpoint
+        from lineage.storage.s3 import Endpoint
     except ImportError:
         unavailable("boto3 is not installed")
     point_at(monkeypatch, free_port())
@@ -170,7 +171,7 @@ def test_a_transfer_outlasts_a_server_that_comes_back(s3, monkeypatch, files, di
     s3.put_folder("down", write_tree("mine", files))
     with Relay(s3.port, allowance=500_000) as relay:
         point_at(monkeypatch, relay.port)
-        monkeypatch.setattr(storage, "sleep", lambda seconds: relay.mend())
+        monkeypatch.setattr(backend, "sleep", lambda seconds: relay.mend())
         if direction == "down":
             copy_folder(s3.url("down/"), "arrived")
         else:

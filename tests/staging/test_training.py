@@ -21,7 +21,6 @@ ROWS = b"".join(b"%d,1,%d\n" % (index % 3, index % 2) for index in range(16))
 PORTED_SCRIPT = """
 from lineage import TrainLineage
 from lineage.staging.openi import EnvToOpenIEpochEnd
-from tests.staging.test_training import train
 
 train(1, [TrainLineage("out/run"), EnvToOpenIEpochEnd(train_dir="out", obs_train_url="far")])
 """

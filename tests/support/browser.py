@@ -2,7 +2,6 @@
 
 Import both fixtures into a test module or a conftest:
 
-    from tests.support.browser import browser, tab  # noqa: F401
 
     def test_page_loads_cleanly(tab):
         tab.page.goto(url)

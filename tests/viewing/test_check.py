@@ -4,8 +4,7 @@ import os
 import pytest
 
 from lineage.summary.curves import encode_point
-from lineage.viewing import check_runs
-from lineage.viewing.checking import loading
+from lineage.viewing import check_runs, loading
 from tests.viewing.folders import CASES, base_with, contents, lineage, training, write
 
 

@@ -11,7 +11,7 @@ from lineage.summary.curves import encode_point
 from lineage.summary.names import curves_name
 from lineage.summary.run_file import RunFile
 from lineage.viewing import check_runs
-from lineage.viewing.showing import Showing
+from lineage.viewing.view import Showing
 from tests.viewing.folders import CASES, base_with, contents, training, write
 
 

@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from typing import Any
+
 from lineage.disk import StrPath
 from lineage.errors import LineageError, MissingExtraError
-from lineage.query.importance.metrics import (
+from lineage.query.fields import Group, field_of
+from lineage.query.importance.result import Importance
+from lineage.query.metrics import (
     Columns,
     is_cost,
     is_metric,
@@ -12,8 +17,6 @@ from lineage.query.importance.metrics import (
     metrics_in,
     require_numbers,
 )
-from lineage.query.importance.result import Importance
-from lineage.query.importance.settings import is_setting, with_steps
 from lineage.query.selection import Selection, select_runs
 
 
@@ -45,7 +48,7 @@ def rank_settings(
 
 
 def importance_in(columns: Columns, metric: str, lower_is_better: bool | None = None) -> Importance:
-    from lineage.query.importance.judging import judge
+    from lineage.query.importance.effects import judge
 
     require_numbers(metric, columns.get(metric, ()))
     return judge(columns, metric, is_cost(metric) if lower_is_better is None else lower_is_better)
@@ -67,3 +70,30 @@ def require_numpy() -> None:
         import numpy  # noqa: F401
     except ImportError as error:
         raise MissingExtraError.of("numpy", "report") from error
+
+
+def is_setting(column: str) -> bool:
+    field = field_of(column)
+    return field.group not in (Group.RUN, Group.RESULTS) and not (field.opaque or field.incidental)
+
+
+def with_steps(columns: Columns) -> dict[str, Sequence[Any]]:
+    """Adds `pipeline.Resize`, whether a run has that step, for the steps that only some pipelines have."""
+    result: dict[str, Sequence[Any]] = {}
+    for name, values in columns.items():
+        if name == "pipeline":
+            kinds = {outline: set(outline.split(" > ")) for outline in set(values) - {None}}
+            for kind in sorted(set().union(*kinds.values())):
+                if not all(kind in held for held in kinds.values()):
+                    result[f"pipeline.{kind}"] = [each and kind in kinds[each] for each in values]
+        result[name] = values
+    return result
+
+
+def settings_in(columns: Columns) -> dict[str, Sequence[Any]]:
+    settings = {name: values for name, values in columns.items() if is_setting(name)}
+    if "epoch" in settings:
+        # Where a run was cut short, its epoch is a consequence, and would pass for the cause of its result.
+        pairs = zip(settings["epoch"], columns["status"])
+        settings["epoch"] = [epoch if status in ("completed", "unknown") else None for epoch, status in pairs]
+    return settings

@@ -1,12 +1,27 @@
-"""Rows stored column by column, so that a query unpacks only the columns that it names."""
+"""The index on disk: one checksummed file for each base, with rows stored column by column.
+
+A query unpacks only the columns that it names. The file is replaced whole, so readers and writers need no
+lock: each sees some complete index, and checks it against the runs anyway.
+"""
 
 from __future__ import annotations
 
+import contextlib
+import functools
+import hashlib
 import itertools
 import marshal
+import os
+import sys
+import time
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import Any
+
+from google_crc32c import value as crc32c
+
+from lineage.disk import cache_folder, is_temporary, replace_file
 
 Row = tuple[Sequence[str], Sequence[Any]]
 """Names, and their values."""
@@ -14,6 +29,8 @@ Block = tuple[int, dict[str, bytes]]
 """The number of rows, and each column packed as stretches: the row at which one starts, and its values."""
 
 BLOCK_ROWS = 1024
+_KEPT_SECONDS = 30 * 86400
+_ABANDONED_SECONDS = 3600
 
 
 def pack(rows: Iterable[Row]) -> Block:
@@ -65,3 +82,44 @@ def unpack_rows(block: Block) -> list[Row]:
                 names.append(name)
                 values.append(value)
     return list(rows)
+
+
+def load_index(base: str) -> list[Block]:
+    """Empty if there is none, or none that can be trusted."""
+    try:
+        with open(_path(base), "rb", buffering=0) as file:
+            seal, content = file.read(len(_seal(b""))), file.read()
+    except OSError:
+        return []
+    blocks: list[Block] = marshal.loads(content) if seal == _seal(content) else []
+    return blocks
+
+
+def save_index(base: str, blocks: list[Block]) -> None:
+    """A cache that cannot be written only costs time."""
+    path, content = _path(base), marshal.dumps(blocks)
+    with contextlib.suppress(OSError):
+        path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+        replace_file(path, _seal(content) + content)
+        for other in path.parent.iterdir():
+            age = time.time() - other.stat().st_mtime
+            if age > (_ABANDONED_SECONDS if is_temporary(other.name) else _KEPT_SECONDS):
+                other.unlink()
+
+
+def _path(base: str) -> Path:
+    identity = os.fsencode(f"{os.path.realpath(base)}\0{sys.implementation.cache_tag}")
+    return cache_folder() / "index" / hashlib.sha256(identity).hexdigest()[:32]
+
+
+def _seal(content: bytes) -> bytes:
+    checksum: int = crc32c(content)
+    return _code_version() + checksum.to_bytes(4, "little")
+
+
+@functools.cache
+def _code_version() -> bytes:
+    """Rows depend on the code that made them, and an install from git changes it under one version number."""
+    package = Path(__file__).parents[2]
+    sources = package.rglob("*.py")
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(sources))).digest()

@@ -8,11 +8,10 @@ import json
 import duckdb
 
 from lineage.errors import LineageError
+from lineage.query.columns import UnknownColumnError, resolve_parts
 from lineage.query.fields import field_of
 from lineage.query.index.table import Table
-from lineage.query.names import UnknownColumnError, resolve_parts
-from lineage.query.sql.binding import Binder
-from lineage.query.sql.facets import Facet, natural_facet, projection
+from lineage.query.sql.binding import Binder, Facet, natural_facet, projection
 from lineage.query.sql.sandbox import Sandbox, literal, well_formed
 
 

@@ -11,7 +11,7 @@ from typing import Any
 import duckdb
 
 from lineage.errors import LineageError
-from lineage.query.column_types import common_type
+from lineage.query.columns import common_type
 from lineage.query.display import iso_time
 from lineage.query.fields import field_of
 from lineage.query.sql.sandbox import OFFLINE, literal, well_formed

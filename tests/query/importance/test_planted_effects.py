@@ -3,8 +3,8 @@
 import pytest
 
 from lineage.query.importance.ranking import importance_in
+from lineage.report.columns import columns_of
 from lineage.synthetic import fake_runs
-from lineage.viewing.report.columns import columns_of
 from tests.support.programs import ROOT
 
 

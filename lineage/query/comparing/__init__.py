@@ -1,1 +1,0 @@
-"""The parts of `diff`: what is compared, and what counts as the same."""

@@ -1,0 +1,126 @@
+"""A pipeline as a list of steps, which is what people filter by, and which steps of two pipelines match."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from difflib import SequenceMatcher
+from typing import Any
+
+from lineage.run import Stage, Values
+from lineage.values import as_text, flatten
+
+
+@dataclass(frozen=True)
+class Step:
+    kind: str
+    label: str
+    """The kind, numbered from its second use on: Resize, Resize_2."""
+    params: Values
+
+
+def steps_of(pipeline: Stage) -> list[Step]:
+    """In the order that the data passes them. A map stage is its operations, however they were grouped."""
+    steps, uses = [], Counter[str]()
+    for kind, params in _kinds_and_params(pipeline):
+        uses[kind] += 1
+        steps.append(Step(kind, kind if uses[kind] == 1 else f"{kind}_{uses[kind]}", flatten(params)))
+    return steps
+
+
+def _kinds_and_params(pipeline: Stage) -> Iterator[tuple[str, Values]]:
+    for stage in pipeline.walk():
+        params = dict(stage.params)
+        if len(stage.children) > 1:
+            params["inputs"] = len(stage.children)  # Without it, two trees could give one list.
+        if params.get("output_columns") == params.get("input_columns"):
+            params.pop("output_columns", None)
+        if not stage.operations:
+            yield stage.name.removesuffix("Dataset") or stage.name, params
+        if stage.sampler:
+            yield stage.sampler.name, stage.sampler.params
+        for operation in stage.operations:
+            yield operation.name, {**params, **operation.params}
+
+
+def outline(steps: list[Step]) -> str:
+    return " > ".join(step.kind for step in steps)
+
+
+def pipeline_columns(pipeline: Stage, name: str) -> Values:
+    """The outline under `name`, and each parameter under `name.Step.parameter`."""
+    steps = steps_of(pipeline)
+    columns: dict[str, Any] = {name: outline(steps)}
+    for step in steps:
+        for key, value in step.params.items():
+            if value is not None:
+                columns[f"{name}.{step.label}.{key}"] = value
+    return columns
+
+
+@dataclass
+class Track:
+    """One step, followed through several pipelines."""
+
+    label: str
+    places: list[int | None]
+    """Its index in each pipeline."""
+    moved: bool = False
+
+
+def tracks_of(pipelines: Sequence[list[Step]]) -> list[Track]:
+    """The first pipeline's steps, and then those that the others add."""
+    first = pipelines[0]
+    tracks = [Track(step.label, [place] + [None] * (len(pipelines) - 1)) for place, step in enumerate(first)]
+    added: dict[tuple[str, int], Track] = {}
+    for number, steps in enumerate(pipelines[1:], 1):
+        pairs = _pairs(first, steps)
+        in_order = _longest_rising([pairs[place] for place in sorted(pairs)])
+        uses: Counter[str] = Counter()
+        for place, step in enumerate(steps):
+            if place in pairs:
+                track = tracks[pairs[place]]
+                track.moved |= pairs[place] not in in_order
+            else:
+                uses[step.kind] += 1
+                track = added.setdefault(
+                    (step.kind, uses[step.kind]), Track(step.label, [None] * len(pipelines))
+                )
+            track.places[number] = place
+    return tracks + list(added.values())
+
+
+def _pairs(first: list[Step], other: list[Step]) -> dict[int, int]:
+    """From places in `other` to places in `first`. Equal steps pair first, then those of one kind."""
+    pairs: dict[int, int] = {}
+    keys: list[Callable[[Step], str]] = [
+        lambda step: as_text([step.kind, sorted(step.params.items())]),
+        lambda step: step.kind,
+    ]
+    for key in keys:
+        taken = set(pairs.values())
+        left = {place: key(step) for place, step in enumerate(first) if place not in taken}
+        right = {place: key(step) for place, step in enumerate(other) if place not in pairs}
+        left_places, right_places = list(left), list(right)
+        matcher = SequenceMatcher(None, list(left.values()), list(right.values()), autojunk=False)
+        for left_start, right_start, size in matcher.get_matching_blocks():
+            for offset in range(size):
+                pairs[right_places[right_start + offset]] = left_places[left_start + offset]
+                del left[left_places[left_start + offset]], right[right_places[right_start + offset]]
+        for place, wanted in right.items():
+            partner = next((each for each, held in left.items() if held == wanted), None)
+            if partner is not None:
+                pairs[place] = partner
+                del left[partner]
+    return pairs
+
+
+def _longest_rising(places: list[int]) -> set[int]:
+    """The most steps that kept their order. The others are the ones that moved."""
+    chains: list[tuple[int, ...]] = [()]
+    for place in places:
+        below = [chain for chain in chains if not chain or chain[-1] < place]
+        chains.append((*max(below, key=len), place))
+    longest = max(chains, key=len)
+    return set(longest)

@@ -1,0 +1,116 @@
+"""Writing the report: reading the runs, and folding their data and the page's files into one document."""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+import html
+import json
+import os
+import string
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+from lineage.disk import StrPath, replace_file
+from lineage.errors import LineageError
+from lineage.query.importance.ranking import require_numpy, some_runs
+from lineage.query.metrics import metric_column
+from lineage.query.scanning import collector_paused
+from lineage.query.selection import Selection, select_runs
+from lineage.report.content import content_of
+from lineage.run import Run
+from lineage.storage.urls import is_bucket_url
+
+MAX_RUNS = 20_000
+
+
+def write_report(
+    directory: StrPath,
+    output: StrPath,
+    *,
+    where: str | None = None,
+    metric: str | None = None,
+    lower_is_better: bool | None = None,
+) -> int:
+    """Writes one HTML file on the runs below a folder or bucket URL, and returns how many it shows.
+
+    The metric defaults to the commonest, and its direction to what its name suggests.
+    """
+    require_numpy()
+    target = _target(output)
+    selection = some_runs(directory, where)
+    if len(selection) > MAX_RUNS:
+        raise LineageError(
+            f"{directory}: {len(selection):,} runs are more than the {MAX_RUNS:,} that a report holds; "
+            "choose some with --where"
+        )
+    metric = metric and metric_column(metric, selection.columns)
+    with collector_paused():
+        runs, everyone = _read(directory, selection)
+        content = content_of(runs, everyone, metric, lower_is_better)
+        document = document_of(_title(directory), {**content, "where": where, "total": selection.total})
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        replace_file(target, document)
+    except OSError as error:
+        raise LineageError(
+            f"{output} cannot be written: {error.strerror}; choose another --output"
+        ) from error
+    return len(runs)
+
+
+def _target(output: StrPath) -> Path:
+    if is_bucket_url(os.fspath(output)):
+        raise LineageError(f"{output} is a bucket URL; write the report to a local file, and copy that there")
+    target = Path(os.path.realpath(output))
+    # A rename would put the report in the place of a device or a pipe.
+    if os.path.exists(output) and not target.is_file():
+        raise LineageError(f"{output} is not a plain file; give --output a name such as report.html")
+    return target
+
+
+def _read(directory: StrPath, selection: Selection) -> tuple[list[Run], list[Run]]:
+    """The selected runs, and those among which to look for their parents and children."""
+    chosen = set(selection.names)
+    wider = len(selection) < selection.total <= MAX_RUNS
+    everyone = (select_runs(directory) if wider else selection).runs()
+    runs = [run for run in everyone if run.name in chosen]
+    if not runs:
+        raise LineageError(f"the runs in {directory} were deleted while they were being read")
+    return runs, everyone
+
+
+def _title(directory: StrPath) -> str:
+    given = os.fspath(directory)
+    return given if is_bucket_url(given) else os.path.basename(os.path.abspath(given)) or given
+
+
+def document_of(title: str, content: dict[str, Any]) -> bytes:
+    folder = resources.files("lineage.report") / "page"
+    files = {each.name: each.read_text("utf-8") for each in folder.iterdir() if each.name[0].isalpha()}
+    # With no "<" in it, recorded text cannot end the script element.
+    data = json.dumps(content, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c")
+    # The same for the same runs, and yet no recorded text can hold it.
+    nonce = hashlib.sha256(data.encode()).hexdigest()[:32]
+    styles = "\n".join(files[name] for name in sorted(files) if name.endswith(".css"))
+    modules = {f"page/{name}": _module_url(files[name]) for name in sorted(files) if name.endswith(".js")}
+    scripts = (
+        f'<script id="data" type="application/json">{data}</script>\n'
+        f'<script type="importmap" nonce="{nonce}">{json.dumps({"imports": modules})}</script>\n'
+        f'<script type="module" nonce="{nonce}">import "page/main.js";</script>'
+    )
+    # In the file, two of the slots are comments, so that it is valid HTML.
+    template = string.Template(files["index.html"].replace("<!-- $", "$").replace(" -->", ""))
+    return template.substitute(
+        title=html.escape(title),
+        nonce=nonce,
+        styles=f'<style nonce="{nonce}">{styles}</style>',
+        scripts=scripts,
+    ).encode("utf-8", "replace")
+
+
+def _module_url(source: str) -> str:
+    """A module in a data URL has no folder, so its imports go through the import map."""
+    source = source.replace(' from "./', ' from "page/')
+    return f"data:text/javascript;base64,{base64.b64encode(source.encode()).decode()}"

@@ -1,0 +1,1 @@
+"""Folders and buckets: URLs, back ends, copies, and local mirrors of buckets."""

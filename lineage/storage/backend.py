@@ -1,0 +1,123 @@
+"""What every back end offers, and how its failures become retries and one-line errors."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import logging
+import random
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from time import sleep
+from typing import Protocol, TypeVar
+
+from lineage.errors import LineageError
+from lineage.redaction import redact
+from lineage.variables import RETRIES
+
+_T = TypeVar("_T")
+_FIRST_DELAY_SECONDS = 0.5
+_LONGEST_DELAY_SECONDS = 30
+# Sockets raise OSError too.
+_DISK_ERRORS = (FileExistsError, FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError)
+_DISK_ERRNOS = (errno.EDQUOT, errno.EFBIG, errno.EIO, errno.ENAMETOOLONG, errno.ENOSPC, errno.EROFS)
+
+Advance = Callable[[int], None]
+"""Is told of bytes as they move, and raises to stop the transfer."""
+Wanted = Callable[[str], bool]
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A file in a listing."""
+
+    name: str
+    """Relative to the URL that was listed, and '' where that is the file itself."""
+    size: int
+    version: str
+    """Changes when the content does. It is no hash of the content."""
+    modified: float
+
+
+class StorageError(LineageError):
+    def __init__(self, message: str, *, transient: bool = False) -> None:
+        super().__init__(message)
+        self.transient = transient
+
+
+class Storage(Protocol):
+    """One try at each operation. Callers go through `attempt`."""
+
+    def stat(self, url: str) -> Entry | None:
+        """None unless there is a file at the URL."""
+
+    def files(self, url: str, wanted: Wanted) -> list[Entry] | None:
+        """Files at any depth. None unless there is a folder at the URL."""
+
+    def download(self, url: str, entry: Entry, path: Path, advance: Advance) -> None:
+        """A failure may leave a part of the file at `path`."""
+
+    def upload(self, path: Path, url: str, advance: Advance) -> None:
+        """The file appears whole or not at all."""
+
+    def explain(self, error: Exception) -> StorageError:
+        """The cause and the cure of what an operation raised."""
+
+
+def attempt(storage: Storage, action: str, operation: Callable[[], _T]) -> _T:
+    """Run an operation, again after faults that may pass. `action` completes "cannot ..."."""
+    tries, delay = 0, _FIRST_DELAY_SECONDS
+    while True:
+        tries += 1
+        try:
+            return operation()
+        except StorageError as error:
+            fault = error
+        except LineageError:
+            raise
+        except Exception as error:  # noqa: BLE001 - storage clients raise anything
+            fault = storage.explain(error)
+        if not fault.transient or tries > RETRIES.read():
+            ending = f" (tried {tries} times)" if tries > 1 else ""
+            raise StorageError(one_line(f"cannot {action}: {fault}{ending}"), transient=fault.transient)
+        logging.getLogger("lineage").info("%s", one_line(f"will try again to {action}: {fault}"))
+        # The user's seeded generator is not ours to draw from.
+        sleep(delay * random.SystemRandom().uniform(0.75, 1.25))
+        delay = min(delay * 2, _LONGEST_DELAY_SECONDS)
+
+
+def one_line(message: str) -> str:
+    """Without secrets, and without the control characters that a key or a server's answer may hold."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in str(redact(message)))
+
+
+def disk_fault(error: OSError) -> StorageError:
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return StorageError(f"the disk is full ({error.strerror}); free some space, or use another disk")
+    cause = error.strerror or str(error)
+    return StorageError(f"{cause}: {error.filename}" if error.filename else cause)
+
+
+def client_fault(error: Exception, *, status: int | None, detail: str) -> StorageError:
+    """What an HTTP status, or the lack of one, means for any bucket client."""
+    if isinstance(error, OSError) and (isinstance(error, _DISK_ERRORS) or error.errno in _DISK_ERRNOS):
+        return disk_fault(error)
+    if status in (401, 403):
+        return StorageError(f"the credentials were refused ({detail}); check the keys and their rights")
+    if status == 404:
+        return StorageError(f"it does not exist ({detail}); check the URL")
+    # A download that breaks off began with 200.
+    if status is None or status < 300:
+        return StorageError(f"the connection failed ({detail})", transient=True)
+    busy = status in (408, 429) or status >= 500
+    return StorageError(f"the server answered {status} ({detail})", transient=busy)
+
+
+@contextlib.contextmanager
+def on_disk(action: str) -> Iterator[None]:
+    """Report the local disk's errors as `attempt` would."""
+    try:
+        yield
+    except OSError as error:
+        raise StorageError(one_line(f"cannot {action}: {disk_fault(error)}")) from None

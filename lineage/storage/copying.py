@@ -1,0 +1,113 @@
+"""Copies of files and folders, from anywhere to anywhere."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from pathlib import Path
+
+from lineage.disk import StrPath
+from lineage.errors import LineageError
+from lineage.process.threads import in_parallel
+from lineage.storage.backend import Entry, Storage, attempt, on_disk
+from lineage.storage.listing import Due, landing_names, storage_for, survey
+from lineage.storage.placing import hidden, make_folder, move_into, new_file, require_space, temporary_in
+from lineage.storage.progress import Progress
+from lineage.storage.urls import is_bucket_url, join, location, split
+
+
+def copy_file(source: StrPath, destination: StrPath) -> None:
+    """Copy one file between local paths and bucket URLs. `destination` is its full new name."""
+    source, destination = location(source), location(destination)
+    if destination.endswith("/") or (is_bucket_url(destination) and not split(destination)[1]):
+        raise LineageError(f"{destination} is a folder, where a file is due: add the file's name")
+    entries = survey(source, Due.FILE)
+    with on_disk(f"copy {source} to {destination}"):
+        if is_bucket_url(destination):
+            _send(source, {"": entries[0]}, destination)
+        else:
+            with new_file(Path(os.path.realpath(destination))) as partial:
+                download(source, entries, partial)
+
+
+def copy_folder(source: StrPath, destination: StrPath) -> None:
+    """Copy what a folder holds into another. Files that only the destination has are kept."""
+    source, destination = location(source), location(destination)
+    entries = survey(source, Due.FOLDER)
+    if is_bucket_url(destination):
+        with on_disk(f"copy {source} to {destination}"):
+            _send(source, landing_names(source, entries), destination)
+    else:
+        copy_entries(source, entries, destination)
+
+
+def copy_entries(url: str, entries: list[Entry], folder: StrPath) -> None:
+    """Copy some files of a listing into a local folder: all of them, or none."""
+    target = Path(os.path.realpath(folder))
+    with on_disk(f"copy {url} to {folder}"):
+        near = target if os.path.lexists(target) else target.parent
+        make_folder(near)
+        with hidden(temporary_in(near)) as partial:
+            download(url, entries, partial)
+            move_into(partial, target)
+
+
+def download(url: str, entries: list[Entry], partial: Path) -> None:
+    """Make `partial` the file or folder that was listed. The caller clears up after a failure."""
+    storage, total = storage_for(url), sum(entry.size for entry in entries)
+    require_space(partial.parent, total)
+    if is_one_file(entries):
+        named = {"": entries[0]}
+    else:
+        named = landing_names(url, entries)
+        for folder in {"", *(name.rpartition("/")[0] for name in named)}:
+            make_folder(partial / folder)
+    with Progress(f"download {url}", total) as progress:
+        in_parallel(
+            lambda name: _get(storage, url, named[name], partial / name, progress),
+            list(named),
+            stop=progress.stop,
+        )
+
+
+def is_one_file(entries: list[Entry]) -> bool:
+    return len(entries) == 1 and not entries[0].name
+
+
+def upload(storage: Storage, path: Path, url: str, progress: Progress) -> None:
+    def one_try() -> None:
+        with progress.one_try() as advance:
+            storage.upload(path, url, advance)
+
+    attempt(storage, f"upload to {url}", one_try)
+
+
+def _get(storage: Storage, source: str, entry: Entry, path: Path, progress: Progress) -> None:
+    url = _inside(source, entry.name)
+
+    def one_try() -> None:
+        with progress.one_try() as advance:
+            storage.download(url, entry, path, advance)
+
+    attempt(storage, f"download {url}", one_try)
+
+
+def _send(source: str, named: dict[str, Entry], destination: str) -> None:
+    storage, relayed = storage_for(destination), is_bucket_url(source)
+    total = sum(entry.size for entry in named.values()) * (2 if relayed else 1)
+
+    def send(name: str) -> None:
+        url = _inside(destination, name)
+        if not relayed:
+            upload(storage, Path(source, name), url, progress)
+            return
+        with hidden(temporary_in(Path(tempfile.gettempdir()))) as path:
+            _get(storage, source, named[name], path, progress)
+            upload(storage, path, url, progress)
+
+    with Progress(f"upload to {destination}", total) as progress:
+        in_parallel(send, list(named), stop=progress.stop)
+
+
+def _inside(url: str, name: str) -> str:
+    return join(url, name) if name else url

@@ -1,0 +1,162 @@
+"""Which files are damaged, and which runs MindInsight would drop, hide or choke on."""
+
+from __future__ import annotations
+
+import contextlib
+import mmap
+import os
+import typing
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+
+from lineage.disk import StrPath
+from lineage.query.scanning import collector_paused, natural_key, scan
+from lineage.run import Run, Status
+from lineage.storage.mirror import Mirror, mirror_of
+from lineage.summary.names import is_curves_name, is_lineage_name
+from lineage.summary.reader import read_folder
+from lineage.summary.records import DamageError, bodies
+from lineage.viewing.discovery import MAX_FOLDERS, Discovery, Finding, Kind, discover, seconds_in_name
+from lineage.viewing.loading import Row, load_row
+
+_KINDS = typing.get_args(Kind)
+
+_NO_LINEAGE_FILE = "it has no lineage file, only the failure of a rank"
+
+
+@dataclass(frozen=True)
+class Check:
+    total: int
+    """How many runs there are, at any depth."""
+    shown: tuple[str, ...]
+    """Those that get a row, if MindInsight is started on the folder as it is."""
+    findings: tuple[Finding, ...]
+    """The worst kind first."""
+
+
+def check_runs(base: StrPath) -> Check:
+    """Check a folder or bucket URL. MindInsight need not be installed."""
+    mirror = mirror_of(base)
+    found = discover(mirror.folder)
+    rows = {name: load_row(mirror.folder_of(name)) for name in found.in_loading_order()}
+    findings, blocked = _chokes(found, rows)
+    total, shown = 0, []
+    with collector_paused():
+        for run, damage in _runs(mirror):
+            total += 1
+            row = rows.get(run.name)
+            findings += damage
+            if row and not row.choke:
+                findings += row_faults(run, row, {finding.file for finding in damage})
+            if cause := blocked.get(run.name) if row else _why_absent(run, found):
+                findings.append(Finding("hidden", run.name, None, cause))
+            elif row and row.used:
+                shown.append(run.name)
+    findings.sort(key=lambda finding: (_KINDS.index(finding.kind), natural_key(finding.run)))
+    return Check(total, tuple(sorted(shown, key=natural_key)), tuple(findings))
+
+
+def _runs(mirror: Mirror) -> Iterator[tuple[Run, list[Finding]]]:
+    """One at a time, so that memory does not grow with their number."""
+    for listing in scan(mirror.folder):
+        try:
+            if run := read_folder(listing.folder, listing.name, listing.files):
+                yield run, list(damage_in(run, listing.files))
+        except FileNotFoundError:
+            continue  # Deleted since it was listed.
+
+
+def _chokes(found: Discovery, rows: dict[str, Row]) -> tuple[list[Finding], dict[str, str]]:
+    """What stops the loading, and for each run that is then never loaded, why."""
+    findings = list(found.chokes)
+    culprit = findings[0].run if findings else None
+    named = {finding.run for finding in findings}
+    blocked = {}
+    for name, row in rows.items():
+        if row.choke and name not in named:
+            file, cause = row.choke
+            findings.append(Finding("chokes", name, file, f"{cause}, so this run and older ones do not load"))
+            culprit = culprit or name
+        elif culprit and not row.choke:
+            blocked[name] = f"MindInsight stops loading at {culprit}"
+    return findings, blocked
+
+
+def _why_absent(run: Run, found: Discovery) -> str | None:
+    if any(finding.run == run.name for finding in found.chokes):
+        return None
+    return why_not_found(run, full=len(found.times) == MAX_FOLDERS)
+
+
+def damage_in(run: Run, files: list[str]) -> Iterator[Finding]:
+    """`files` are those that the run was read from."""
+    for warning in run.warnings:
+        text = warning.removeprefix(os.path.join(run.folder, ""))
+        file = max((name for name in files if text.startswith(f"{name}: ")), key=len, default=None)
+        yield Finding("damaged", run.name, file, text.removeprefix(f"{file}: "))
+    if run.status is Status.RUNNING:
+        return  # Curves are appended to, so a live run's last record may be on its way.
+    with contextlib.suppress(FileNotFoundError):
+        for name in sorted(filter(is_curves_name, os.listdir(run.folder))):
+            if cause := _curves_damage(os.path.join(run.folder, name)):
+                yield Finding("damaged", run.name, name, cause)
+
+
+def _curves_damage(path: str) -> str | None:
+    try:
+        if os.path.isfile(path) and os.path.getsize(path):
+            with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+                for _ in bodies(content):
+                    pass
+    except DamageError as error:
+        return f"{error}; the curves end there"
+    except OSError as error:
+        return f"cannot be read: {error.strerror}"
+    return None
+
+
+def row_faults(run: Run, row: Row, damaged: Collection[str | None]) -> Iterator[Finding]:
+    """For a folder that MindInsight gets through. `damaged` holds the names of its damaged files."""
+    # Trouble with an earlier training's file does not show in the row.
+    earlier = {name for each in run.earlier for name in each.files}.difference(row.used)
+    faults = {name: f"{cause}, so the file is skipped" for name, cause in row.skipped.items()}
+    for name in filter(is_lineage_name, run.files):
+        if reason := _why_passed_over(run.folder, name):
+            faults[name] = reason
+    if not row.used:
+        yield from (Finding("dropped", run.name, name, cause) for name, cause in faults.items())
+        if not faults:
+            yield Finding("dropped", run.name, None, _NO_LINEAGE_FILE)
+        return
+    faults = {name: cause for name, cause in faults.items() if name not in earlier}
+    for name in filter(damaged.__contains__, row.used):
+        faults[name] = "MindInsight does not notice the damage, so its values may be wrong or missing"
+    for name, cause in (*faults.items(), *row.losses):
+        yield Finding("misread", run.name, name, cause)
+    for name, cause in row.spoilers.values():
+        yield Finding("chokes", run.name, name, cause)
+
+
+def _why_passed_over(folder: str, name: str) -> str | None:
+    if os.path.islink(os.path.join(folder, name)):
+        return "it is a symbolic link, which MindInsight skips"
+    if not os.path.isfile(os.path.join(folder, name)):
+        return "it is not a regular file"
+    try:
+        return "the number in its name is too large for a time" if seconds_in_name(name) is None else None
+    except (ValueError, OSError):
+        return None
+
+
+def why_not_found(run: Run, full: bool) -> str:
+    """`full` says that MindInsight stopped looking at its limit."""
+    if "/" in run.name:
+        return "MindInsight looks only one folder deep"
+    if run.name != "." and os.path.islink(run.folder):
+        return "MindInsight skips symbolic links"
+    reasons = [_why_passed_over(run.folder, name) for name in run.files if is_lineage_name(name)]
+    if not reasons:
+        return _NO_LINEAGE_FILE
+    if full and not all(reasons):
+        return f"MindInsight stops at the {MAX_FOLDERS} oldest folders"
+    return f"it has no file that MindInsight reads: {reasons[0] or 'the number in its name is no time'}"

@@ -1,1 +1,0 @@
-"""What MindInsight 2.3.1 would make of a folder, worked out without it. The tests compare the two."""

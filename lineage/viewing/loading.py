@@ -1,0 +1,189 @@
+"""The row that MindInsight 2.3.1 makes of a folder, worked out without it. The tests compare the two."""
+
+from __future__ import annotations
+
+import json
+import math
+import struct
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from google.protobuf.message import DecodeError, Message
+
+from lineage.summary.names import in_order
+from lineage.summary.reader import read_file
+from lineage.summary.records import DamageError
+from lineage.summary.schema import LineageEvent, from_wire
+from lineage.viewing.discovery import ChokeError, DropError, real_entries, seconds_in_name
+
+_HEAD = struct.Struct("<Q4x")
+_CHECKSUM_BYTES = 4
+_UNKNOWN_TO_MINDINSIGHT = ("extension", "padding")
+Fault = tuple[str, str]
+"""A file's name, and what is wrong."""
+
+
+@dataclass
+class Parsed:
+    """The last event of each kind, and every event of user values."""
+
+    training: Any = None
+    evaluation: Any = None
+    graph: Any = None
+    user: list[Any] = field(default_factory=list)
+
+
+def parse_file(content: bytes) -> Parsed:
+    parsed = Parsed()
+    for number, body in enumerate(_bodies(content), 1):
+        try:
+            event = LineageEvent.FromString(body)
+            _decode_text(event)
+        except (DecodeError, RecursionError):
+            raise DropError(f"record {number} is no lineage event") from None
+        except UnicodeDecodeError:
+            # Protobuf's C++ parser, which those Pythons get, lets it through to fail later.
+            risk = "under Python 3.10 or older this can break every run"
+            raise DropError(f"record {number} holds text that is not UTF-8 ({risk})") from None
+        if event.HasField("train_lineage"):
+            parsed.training = event.train_lineage
+        elif event.HasField("evaluation_lineage"):
+            parsed.evaluation = event.evaluation_lineage
+        elif event.HasField("dataset_graph"):
+            parsed.graph = event.dataset_graph
+        elif event.HasField("user_defined_info"):
+            parsed.user.append(event.user_defined_info)
+    return parsed
+
+
+def _bodies(content: bytes) -> Iterator[bytes]:
+    offset, number = 0, 1
+    while offset < len(content):
+        start = offset + _HEAD.size
+        end = start + _HEAD.unpack_from(content, offset)[0] if start <= len(content) else start
+        if end + _CHECKSUM_BYTES > len(content):
+            raise DropError(f"record {number} runs past the end of the file")
+        yield content[start:end]
+        offset, number = end + _CHECKSUM_BYTES, number + 1
+
+
+def _decode_text(message: Any) -> None:
+    """What our schema calls bytes is text in MindInsight's."""
+    for descriptor, value in message.ListFields():
+        if descriptor.type == descriptor.TYPE_MESSAGE:
+            for each in [value] if isinstance(value, Message) else value:
+                _decode_text(each)
+        elif descriptor.type == descriptor.TYPE_BYTES and descriptor.name not in _UNKNOWN_TO_MINDINSIGHT:
+            for each in [value] if isinstance(value, bytes) else value:
+                each.decode()
+
+
+def crowded_user_keys(values: Any) -> Iterator[str]:
+    """The keys that share an entry, of which MindInsight keeps one. Raises where it would."""
+    if not values.user_info:
+        raise ChokeError("its user values hold an empty dict")
+    for entry in values.user_info:
+        if entry.user_info:
+            raise ChokeError("its user values hold an entry without a key")
+        pairs = [*entry.map_dict, *entry.map_int32, *entry.map_str, *entry.map_double]
+        if len(keys := dict.fromkeys(from_wire(pair.key) for pair in pairs)) > 1:
+            yield from keys
+        for pair in entry.map_dict:
+            yield from crowded_user_keys(pair.value)
+
+
+@dataclass
+class Row:
+    used: list[str] = field(default_factory=list)
+    """The files whose values are in the row. Without any there is no row."""
+    skipped: dict[str, str] = field(default_factory=dict)
+    """The files that MindInsight gave up on, and why."""
+    choke: Fault | None = None
+    trained: bool = False
+    metrics: Any = None
+    spoilers: dict[str, Fault] = field(default_factory=dict)
+    """What breaks a page that all runs share, by the part of the row that it is in."""
+    losses: list[Fault] = field(default_factory=list)
+
+
+def load_row(folder: str) -> Row:
+    row = Row()
+    paths = {entry.name: entry.path for entry in real_entries(folder) if entry.is_file()}
+    names = []
+    for name in paths:
+        try:
+            if seconds_in_name(name) is not None and name.endswith("_lineage"):
+                names.append(name)
+        except (ValueError, OSError):
+            return Row(choke=(name, "the number in its name is no time in seconds"))
+    for name in in_order(names):
+        try:
+            _apply(name, parse_file(_content(paths[name])), row)
+        except DropError as error:
+            row.skipped[name] = str(error)
+        except ChokeError as error:
+            return Row(choke=(name, str(error)))
+    return row
+
+
+def _content(path: str) -> bytes:
+    try:
+        content = read_file(path)
+    except FileNotFoundError:
+        raise DropError("it has just been removed") from None
+    except OSError as error:
+        raise ChokeError(f"it cannot be read ({error.strerror})") from None
+    except DamageError:
+        raise DropError("it is too large to tell what MindInsight would do") from None
+    if not content:
+        raise DropError("it is empty")
+    return content
+
+
+def _apply(name: str, file: Parsed, row: Row) -> None:
+    crowded = [key for values in file.user for key in crowded_user_keys(values)]
+    if file.training is not None or file.graph is not None:
+        row.used, row.metrics, row.spoilers, row.losses = [], None, {}, []
+        if row.trained and file.training is None:
+            row.losses.append(
+                (name, "its pipeline, written without a training, wipes the training before it")
+            )
+        row.trained = file.training is not None
+    elif file.evaluation is None:
+        raise DropError("it holds no training, evaluation or pipeline")
+    row.used.append(name)
+    if crowded:
+        row.losses.append((name, f"of the user values {', '.join(crowded)}, only one to an entry is kept"))
+    if file.evaluation is not None:
+        row.metrics = _metrics(file.evaluation, row.metrics)
+        row.spoilers.pop("metrics", None)
+    row.spoilers.update((part, (name, cause)) for part, cause in _spoilers(file, row.metrics))
+
+
+def _metrics(evaluation: Any, earlier: Any) -> Any:
+    if earlier and not evaluation.HasField("metric"):
+        raise ChokeError("its evaluation has no metrics, after one that has")
+    try:
+        return json.loads(evaluation.metric.decode() or "{}")
+    except (ValueError, RecursionError):
+        raise ChokeError("its metrics are not JSON") from None
+
+
+def _spoilers(file: Parsed, metrics: Any) -> Iterator[tuple[str, str]]:
+    if file.training is not None and math.isinf(file.training.algorithm.loss):
+        yield "loss", "its loss is infinite, which takes loss off the importance chart"
+    if file.evaluation is not None:
+        if not isinstance(metrics, dict):
+            yield "metrics", "its metrics are no JSON object, which breaks the importance chart"
+        elif nans := [
+            key for key, value in metrics.items() if isinstance(value, float) and math.isnan(value)
+        ]:
+            yield "metrics", f"its metric {nans[0]} is NaN, which makes sorting by it wrong"
+    if file.graph is not None and _has_bare_map(file.graph):
+        yield "pipeline", "its pipeline has a MapDataset without operations, which empties the dataset page"
+
+
+def _has_bare_map(stage: Any) -> bool:
+    is_map = any((text.key, text.value) == (b"op_type", b"MapDataset") for text in stage.parameter.texts)
+    return (is_map and not stage.operations) or any(map(_has_bare_map, stage.children))

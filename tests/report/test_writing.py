@@ -1,0 +1,97 @@
+import os
+import sys
+
+import pytest
+from click.testing import CliRunner
+
+from lineage import LineageError, write_report
+from lineage.commands import main
+from lineage.errors import MissingExtraError
+from lineage.report import columns, writing
+from lineage.report.histories import thinned
+
+
+@pytest.fixture(scope="module")
+def folder(lineage_runs):
+    return lineage_runs(6, curves=True)[0]
+
+
+def report(*arguments):
+    return CliRunner().invoke(main, ["report", *map(str, arguments)])
+
+
+def test_the_command_writes_one_small_file_and_says_so(folder, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert report(folder).output == "Wrote report.html, with 6 runs.\n"
+    assert os.listdir() == ["report.html"]
+    assert os.path.getsize("report.html") < 250_000
+
+
+def test_the_same_runs_give_the_same_bytes(folder, tmp_path):
+    write_report(folder, tmp_path / "a.html")
+    write_report(folder, tmp_path / "new" / "b.html")
+    assert (tmp_path / "a.html").read_bytes() == (tmp_path / "new" / "b.html").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("module", "limit", "value"), [(writing, "MAX_RUNS", 5), (columns, "MAX_CELLS", 200)]
+)
+def test_past_a_limit_it_asks_for_a_selection(folder, tmp_path, monkeypatch, module, limit, value):
+    monkeypatch.setattr(module, limit, value)
+    with pytest.raises(LineageError, match=f"6 runs .*more than the {value} .*--where"):
+        write_report(folder, tmp_path / "r.html")
+    assert write_report(folder, tmp_path / "r.html", where="run = 'train_2'") == 1
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--metric", "Acuracy"], "did you mean metrics.Accuracy?"),
+        (["--metric", "optimizer"], "has a number for optimizer"),
+        (["--where", "epoch < 0"], "loosen --where"),
+        (["--output", "s3://bucket/report.html"], "write the report to a local file"),
+        (["--output", "report.html/inside.html"], "cannot be written"),
+        (["--output", "pipe"], "is not a plain file"),
+    ],
+)
+def test_a_mistake_gets_one_line_and_spares_the_last_report(
+    folder, tmp_path, monkeypatch, arguments, message
+):
+    monkeypatch.chdir(tmp_path)
+    os.mkfifo("pipe")
+    (tmp_path / "report.html").write_text("the last one")
+    result = report(folder, *arguments)
+    assert (result.exit_code, result.output.count("\n")) == (1, 1)
+    assert message in result.output
+    assert (tmp_path / "report.html").read_text() == "the last one"
+
+
+def test_without_the_extra_nothing_is_written(folder, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "numpy", None)
+    with pytest.raises(MissingExtraError, match="'report' extra"):
+        write_report(folder, tmp_path / "r.html")
+    assert os.listdir(tmp_path) == []
+
+
+@pytest.mark.system
+def test_runs_in_a_bucket_give_the_report_of_their_local_copy(folder, tmp_path, s3):
+    s3.put_folder("runs", folder)
+    pages = []
+    for source in (folder, s3.url("runs")):
+        write_report(source, tmp_path / "r.html")
+        pages.append(
+            (tmp_path / "r.html")
+            .read_text("utf-8")
+            .partition('<script id="data"')[2]
+            .partition("</script>")[0]
+        )
+    assert '"curves":[[["loss"' in pages[1]
+    assert pages[0] == pages[1]
+
+
+def test_a_thinned_curve_keeps_its_ends_and_its_spikes():
+    points = [(step, {1234: 99.0, 4321: -99.0}.get(step, step % 7)) for step in range(5000)]
+    kept = thinned(points, 20)
+    assert len(kept) <= 20
+    assert kept == sorted(kept)
+    assert {points[0], (1234, 99.0), (4321, -99.0), points[-1]} <= set(kept)
