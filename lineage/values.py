@@ -13,7 +13,7 @@ import os
 import re
 import struct
 import types
-from collections.abc import Mapping, Set
+from collections.abc import Callable, Mapping, Set
 from pathlib import Path, PurePath
 from typing import Any
 
@@ -185,6 +185,26 @@ def _leaves(values: Mapping[str, Any], path: tuple[str, ...]) -> Any:
             yield from _leaves(value, (*path, key))
         else:
             yield (*path, key), value
+
+
+def json_safe(value: Any, non_finite: Callable[[float], Any] = json.dumps) -> Any:
+    """A run's value, also a path, an enumeration or a dataclass, as every JSON parser accepts it.
+
+    JSON has no NaN or infinity. `non_finite` gives what stands for one: by default "NaN" or "Infinity".
+    """
+    kind = type(value)
+    if value is None or kind is str or kind is int or kind is bool:
+        return value
+    if isinstance(value, float):
+        return value if math.isfinite(value) else non_finite(value)
+    if isinstance(value, dict):
+        return {key: json_safe(member, non_finite) for key, member in value.items()}
+    if isinstance(value, (list, tuple)):
+        return [json_safe(member, non_finite) for member in value]
+    if isinstance(value, (PurePath, enum.Enum)):
+        return str(value)
+    members = _members(value)
+    return value if members is None else json_safe(dict(members), non_finite)
 
 
 def as_text(value: Any) -> str:

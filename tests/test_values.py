@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from lineage import LineageError
-from lineage.values import flatten, mean_of, plain, plain_mapping, shortest_float32
+from lineage.run import Source, Status
+from lineage.values import flatten, json_safe, mean_of, plain, plain_mapping, shortest_float32
 
 
 class Unprintable:
@@ -51,6 +52,15 @@ def test_a_list_is_no_mapping():
 def test_flattening_never_makes_two_values_one():
     assert flatten({"a": {"b": 1}, "c": {}}) == {"a.b": 1, "c": {}}
     assert flatten({"a.b": 1, "a": {"b": 2}}) == {'"a.b"': 1, "a.b": 2}
+
+
+def test_what_json_lacks_is_spelled_out_at_any_depth():
+    value = {"a": (float("nan"), {"b": -float("inf")}, 0.5), "c": [Status.FAILED, Path("d"), Source("e")]}
+    assert json_safe(value) == {
+        "a": ["NaN", {"b": "-Infinity"}, 0.5],
+        "c": ["failed", "d", {"path": "e", "url": None, "digest": None, "note": None}],
+    }
+    assert json_safe(value, lambda _: None)["a"] == [None, {"b": None}, 0.5]
 
 
 def test_a_float32_reads_as_its_shortest_decimal():

@@ -19,7 +19,7 @@ from lineage.run import Dataset, Source
 
 _PATH_ATTRIBUTES = ("dataset_dir", "dataset_files", "dataset_file", "annotation_file")
 _MAX_HEADER_BYTES = 1 << 27
-_known: weakref.WeakKeyDictionary[Any, tuple[Source, ...]] = weakref.WeakKeyDictionary()
+_sources: weakref.WeakKeyDictionary[Any, tuple[Source, ...]] = weakref.WeakKeyDictionary()
 
 
 def describe_dataset(faults: Faults, dataset: Any) -> tuple[Dataset, Rows]:
@@ -42,17 +42,17 @@ def _is_dataset(dataset: Any) -> bool:
 
 
 def sources_of(dataset: Any) -> tuple[Source, ...]:
-    """Of more files than a record should list, it names the folder that holds them."""
+    """The files and folders that it reads. Past `MAX_SOURCES` files, their folders stand for them."""
     paths = list(dict.fromkeys(map(os.path.abspath, _paths(dataset))))
     if len(paths) > MAX_SOURCES:
         paths = list(dict.fromkeys(path if os.path.isdir(path) else os.path.dirname(path) for path in paths))
     if len(paths) > MAX_SOURCES:
         paths = [os.path.commonpath(paths)]
     sources = tuple(map(Source, paths))
-    # The very same objects tell recording that a loop over this dataset need not hash it again.
-    if _known.get(dataset) != sources:
-        _known[dataset] = sources
-    return _known[dataset]
+    # Recording hashes each `Source` object once, so the same dataset gets the same objects again.
+    if _sources.get(dataset) != sources:
+        _sources[dataset] = sources
+    return _sources[dataset]
 
 
 def _paths(node: Any) -> Iterator[str]:

@@ -50,12 +50,12 @@ def unwrap(cell: Any, optimizers: tuple[Any, ...] = (), loss: Any = None) -> Par
 
 
 def amp_level_of(cell: Any) -> str | None:
-    """MindSpore notes it on a cell that `auto_mixed_precision` made. For `Model`'s O2 and O3 it does not."""
+    """As `auto_mixed_precision` notes it on a cell. `Model` does not note its own O2 and O3."""
     return next(filter(None, (vars(each).get("_amp_level") for _, each in cell.cells_and_names())), None)
 
 
 def parameters_of(cell: Any) -> list[Any]:
-    """Without the state of any optimizer inside."""
+    """The cell's parameters at any depth, but not the state of an optimizer inside it."""
     found = list(cell.get_parameters(expand=False))
     for child in _children(cell).values():
         if not is_optimizer(child):
@@ -64,7 +64,7 @@ def parameters_of(cell: Any) -> list[Any]:
 
 
 def _inner(cell: Any, own_loss: Any, trained: set[int], *, is_below_loss: bool) -> Any:
-    """The cell that this one only wraps, if it does."""
+    """The child to go on with if the cell is a wrapper, or None if it is the user's network."""
     weighted = {
         name: child
         for name, child in _children(cell).items()
@@ -106,7 +106,7 @@ def _takes_labels(cell: Any) -> bool:
 
 
 def _is_trained(parameters: Any, trained: set[int]) -> bool:
-    """Without an optimizer to tell them apart, all are."""
+    """Whether an optimizer updates one of them. Where no optimizer is known, all count as trained."""
     return any(not trained or id(each) in trained for each in parameters)
 
 
@@ -114,7 +114,7 @@ def _loss_of(cell: Any) -> Any:
     cells = {name: child for name, child in _children(cell).items() if not is_optimizer(child)}
     functions = {name: each for name, each in vars(cell).items() if inspect.isroutine(each)}
     losses = [each for name, each in {**cells, **functions}.items() if _is_loss(name, each)]
-    # Of several that are added up, none is "the" loss.
+    # Where several kinds of loss are added up, naming one of them would mislead.
     return losses[0] if len({type(each) for each in losses}) == 1 else None
 
 
@@ -122,7 +122,7 @@ def _is_loss(name: str, member: Any) -> bool:
     kind = type(member).__name__
     if isinstance(member, nn.LossBase) or (is_builtin(type(member)) and kind.endswith("Loss")):
         return True
-    # `net_with_loss` is none, and neither is the cell that updates a loss scale.
+    # A wrapper such as `net_with_loss` is no loss, and neither is the cell that updates a loss scale.
     if not (_LOSS_NAME.search(name) or _LOSS_NAME.search(kind)) or _is_builtin_wrapper(member):
         return False
     has_weights = isinstance(member, nn.Cell) and member.trainable_params()

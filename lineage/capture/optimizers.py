@@ -29,7 +29,9 @@ class Group:
 
 def settings_of(optimizer: Any) -> dict[str, Any]:
     given = dict(
-        getattr(optimizer, "defaults", None) or getattr(optimizer, "init_args", None) or _held(optimizer)
+        getattr(optimizer, "defaults", None)
+        or getattr(optimizer, "init_args", None)
+        or _settings_in_attributes(optimizer)
     )
     given.update(given.pop("kwargs", {}))
     settings = {
@@ -41,7 +43,7 @@ def settings_of(optimizer: Any) -> dict[str, Any]:
     return settings if inner is None else {**settings_of(inner), **settings}
 
 
-def _held(optimizer: Any) -> dict[str, Any]:
+def _settings_in_attributes(optimizer: Any) -> dict[str, Any]:
     """The attributes that are named like the arguments, for a class that does not keep those."""
     names = [
         name for name in inspect.signature(type(optimizer).__init__).parameters if name not in _NO_SETTINGS
@@ -60,7 +62,7 @@ def _number(value: Any) -> Any:
 
 
 def _decay(optimizer: Any, held: Any) -> float | None:
-    """MindSpore keeps it multiplied by the loss scale."""
+    """The weight decay as it was given. MindSpore keeps it multiplied by the loss scale."""
     value = _number(held)
     return None if value is None else value / optimizer.loss_scale
 
@@ -84,11 +86,12 @@ def groups_of(optimizer: Any) -> list[Group]:
     source_of = dict(zip(map(id, optimizer.parameters), sources))
     return [
         Group(optimizer, rate_of(source_of[id(parameters[0])]), _as_float(decay), len(parameters))
-        for parameters, decay in _as_given(optimizer) or _told_apart(optimizer, source_of)
+        for parameters, decay in _groups_as_given(optimizer)
+        or _groups_by_rate_and_decay(optimizer, source_of)
     ]
 
 
-def _as_given(optimizer: Any) -> list[tuple[list[Any], Any]]:
+def _groups_as_given(optimizer: Any) -> list[tuple[list[Any], Any]]:
     given = getattr(optimizer, "init_params", {}).get("params")
     default = getattr(optimizer, "init_args", {}).get("weight_decay")
     if not optimizer.is_group or not isinstance(given, (list, tuple)):
@@ -96,9 +99,9 @@ def _as_given(optimizer: Any) -> list[tuple[list[Any], Any]]:
     return [(list(each["params"]), each.get("weight_decay", default)) for each in given if each.get("params")]
 
 
-def _told_apart(optimizer: Any, source_of: dict[int, Any]) -> list[tuple[list[Any], Any]]:
+def _groups_by_rate_and_decay(optimizer: Any, source_of: dict[int, Any]) -> list[tuple[list[Any], Any]]:
     if not optimizer.is_group:
-        given = getattr(optimizer, "init_args", None) or _held(optimizer)
+        given = getattr(optimizer, "init_args", None) or _settings_in_attributes(optimizer)
         return [(optimizer.parameters, given.get("weight_decay"))]
     groups: dict[tuple[int, Any], list[Any]] = {}
     for parameter, decay in zip(optimizer.parameters, optimizer.group_weight_decay):
@@ -120,7 +123,7 @@ def _as_float(value: Any) -> float | None:
 
 
 class Groups:
-    """Made just before the first step."""
+    """The parameter groups of a training's optimizers. Make it just before the first step."""
 
     def __init__(self, optimizers: tuple[Any, ...]) -> None:
         self._groups = [group for optimizer in optimizers for group in groups_of(optimizer)]

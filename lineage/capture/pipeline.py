@@ -23,7 +23,7 @@ from lineage.values import plain
 
 _MAX_LISTED = 64
 _MAX_HASHED_BYTES = 1 << 26
-_SUPPORTING = frozenset(
+_NO_PARAMETERS = frozenset(
     # The tree's own structure.
     {"children", "child_sampler", "children_sizes_", "datasets", "operations", "parent", "sampler", "source"}
     # How the work is done, which does not change the rows.
@@ -33,7 +33,7 @@ _SUPPORTING = frozenset(
     | {"callable_op_", "dataset_size", "estimated_output_shapes", "has_batch_sampler", "load_dataset"}
     | {"new_padded_sample", "output_type", "prepared_source", "queue_name", "runtime_context", "sample_fn"}
     | {"saved_output_shapes", "saved_output_types", "source_len"}
-    # All ranks of a job have one pipeline.
+    # It would make the pipelines of one job's ranks differ.
     | {"shard_id"}
 )
 _TOLD_BY_THE_SAMPLER = ("num_samples", "num_shards", "shuffle_flag", "shuffle_option")
@@ -68,7 +68,7 @@ def kind_of(thing: Any) -> str:
 
 
 def sampler_of(node: Any) -> Any:
-    """A concatenation always has one, but it matters only if the user set it."""
+    """The stage's sampler, if any. A concatenation's default sampler does not count."""
     concatenation = vars(node).get("_sampler")
     if concatenation is not None and type(concatenation).__name__ != "SequentialSampler":
         return concatenation
@@ -118,7 +118,7 @@ def _params(thing: Any) -> dict[str, Any]:
     params = {}
     for name, value in vars(thing).items():
         is_empty = value is None or (isinstance(value, (list, dict)) and not value)
-        if not (is_empty or name.startswith(("_", "c_")) or name in _SUPPORTING):
+        if not (is_empty or name.startswith(("_", "c_")) or name in _NO_PARAMETERS):
             # An operation with two implementations keeps a setting for each, and Python's is as it was given.
             params[name.removeprefix("py_")] = _value(value)
     return params
@@ -137,7 +137,7 @@ def _as_value(operation: Operation) -> dict[str, Any]:
 
 
 def describe_code(thing: Any) -> Operation:
-    """Its parameters are `digest`, and the plain values that it was bound to or built with."""
+    """A user's function or object: its name, a digest of its source, and the values it is bound to."""
     if isinstance(thing, functools.partial):
         inner = describe_code(thing.func)
         bound = {**{f"argument_{index}": each for index, each in enumerate(thing.args)}, **thing.keywords}

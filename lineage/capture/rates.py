@@ -64,16 +64,16 @@ class _Schedule(Rate):
             return None
         position = ms.Tensor([step], ms.int32)
         if self._evaluate:
-            return _own(self._evaluate(position))
+            return _read_own(self._evaluate(position))
         self._evaluate = self._source
         # Optimizers compile their schedule, and some do not run otherwise. But one rank alone must not
         # compile for a model that is split over devices.
         if ms.get_auto_parallel_context("parallel_mode") in ("stand_alone", "data_parallel"):
             with contextlib.suppress(RuntimeError, TypeError, ValueError):
                 compiled = _Compiled(self._source)
-                rate, self._evaluate = _own(compiled(position)), compiled
+                rate, self._evaluate = _read_own(compiled(position)), compiled
                 return rate
-        return _own(self._source(position))
+        return _read_own(self._source(position))
 
     def extremes(self, start: int, end: int) -> tuple[float | None, ...]:
         if self._may_keep_state or start >= end:
@@ -82,8 +82,8 @@ class _Schedule(Rate):
         return _search(at, start, end - 1, min), _search(at, start, end - 1, max)
 
 
-def _own(result: Any) -> float:
-    """An error in this tensor is ours, since we asked for it."""
+def _read_own(result: Any) -> float:
+    """Reads a tensor that we computed. `mean_of` would let its error through as the user's."""
     return mean_of(result.asnumpy() if isinstance(result, ms.Tensor) else result)
 
 

@@ -22,7 +22,7 @@ _file_rows: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
 
 @dataclass(frozen=True)
 class Rows:
-    """What leaves a stage."""
+    """What is known of the rows and batches that leave a stage."""
 
     size: int | None = None
     """Rows before batching in one pass, all shards together."""

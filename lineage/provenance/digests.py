@@ -65,7 +65,7 @@ def _digest(root: str) -> str:
 
 
 def _stamp(root: str) -> tuple[str, bool]:
-    """Also whether the files are old enough that another change would show in their times."""
+    """A hash of the files' names, sizes and times, and whether a further change would alter it."""
     digest, newest = hashlib.sha256(), 0.0
     for name, _, status in _files(root):
         facts = name, status.st_size, status.st_ino, status.st_mtime_ns, status.st_ctime_ns

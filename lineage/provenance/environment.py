@@ -40,7 +40,7 @@ def current_environment() -> Environment:
 
 
 def _packages() -> dict[str, str]:
-    """From folder names: importlib.metadata would open and parse a file for each."""
+    """Versions by package, read from folder names. importlib.metadata would parse a file for each."""
     versions: dict[str, str] = {}
     for folder in sys.path:
         with contextlib.suppress(OSError):

@@ -28,7 +28,7 @@ _MAX_ELEMENTS = 1 << 25  # A tensor leaves the device whole, although only its s
 
 
 def leading_bytes(file: BinaryIO, count: int, names: Collection[str] | None) -> Iterator[tuple[Shape, bytes]]:
-    """Of the named tensors, or of all. Ends quietly where the file stops making sense."""
+    """The shape and first bytes of the named tensors, or of all. It stops at damage, without an error."""
     size = file.seek(0, os.SEEK_END)
     file.seek(0)
     head = file.read(9)
