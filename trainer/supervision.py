@@ -12,7 +12,7 @@ from pathlib import Path
 
 import psutil  # MindSpore brings it.
 
-_LAST_WORDS_SECONDS = 60
+_UPLOAD_SECONDS = 60
 
 
 @contextlib.contextmanager
@@ -59,7 +59,7 @@ def _stop(msrun: subprocess.Popen[bytes]) -> None:
 
 
 def _wait_for(process: psutil.Process) -> None:
-    deadline = time.monotonic() + _LAST_WORDS_SECONDS
+    deadline = time.monotonic() + _UPLOAD_SECONDS
     # Its parent is suspended, so it ends as a zombie.
     while process.status() != psutil.STATUS_ZOMBIE and time.monotonic() < deadline:
         time.sleep(0.1)

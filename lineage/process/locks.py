@@ -1,29 +1,44 @@
 """A lock between the threads and processes of a node, which the system frees if its holder dies.
 
-Not `filelock`: it adds an audit hook to the process and has a say in each fork, and this one is training.
+Not `filelock`, which would add an audit hook and fork handlers to a process that is training.
 """
 
 from __future__ import annotations
 
 import contextlib
+import errno
 import os
 import sys
 import time
 from collections.abc import Callable, Iterator
-from pathlib import Path
+from dataclasses import dataclass
+
+from lineage.disk import StrPath
 
 if sys.platform == "win32":
     import msvcrt
-else:
+
+try:
     import fcntl
+except ImportError:
+    fcntl = None  # type: ignore[assignment]
 
 _POLL_SECONDS = 0.05
+_NO_LOCKS_HERE = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP)
 _descriptors: set[int] = set()
 
 
+@dataclass(frozen=True)
+class Lock:
+    descriptor: int
+    """A program that inherits it keeps the lock if this process is killed."""
+    waited: bool
+    """Whether another held the lock first."""
+
+
 @contextlib.contextmanager
-def locked(path: Path, *, on_wait: Callable[[], None] = lambda: None) -> Iterator[bool]:
-    """Yields whether another held the lock first."""
+def locked(path: StrPath, *, on_wait: Callable[[], None] = lambda: None) -> Iterator[Lock]:
+    """`on_wait` is called once if the lock is taken, and may raise to give up."""
     descriptor, waited = os.open(path, os.O_RDWR | os.O_CREAT, 0o666), False
     _descriptors.add(descriptor)
     try:
@@ -32,10 +47,10 @@ def locked(path: Path, *, on_wait: Callable[[], None] = lambda: None) -> Iterato
                 on_wait()
             waited = True
             time.sleep(_POLL_SECONDS)
-        yield waited
+        yield Lock(descriptor, waited)
     finally:
         if descriptor in _descriptors:
-            if sys.platform != "win32":
+            if fcntl:
                 # A fork that Python was not told of may share the descriptor.
                 with contextlib.suppress(OSError):
                     fcntl.flock(descriptor, fcntl.LOCK_UN)
@@ -45,20 +60,26 @@ def locked(path: Path, *, on_wait: Callable[[], None] = lambda: None) -> Iterato
 
 def _take(descriptor: int) -> bool:
     try:
-        if sys.platform == "win32":
+        if fcntl:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        elif sys.platform == "win32":
             msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
         else:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            os.lockf(descriptor, os.F_TLOCK, 0)
     except (BlockingIOError, PermissionError):
         return False
+    except OSError as error:
+        # Some network file systems have no locks. The work must still be done.
+        if error.errno not in _NO_LOCKS_HERE:
+            raise
     return True
 
 
-def _forget_in_child() -> None:
+def _close_in_child() -> None:
     # A data worker that outlived its parent would hold the lock for ever.
     while _descriptors:
         os.close(_descriptors.pop())
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forget_in_child)
+    os.register_at_fork(after_in_child=_close_in_child)

@@ -1,15 +1,14 @@
-"""The members of zip and tar archives, under the names that their makers saw."""
+"""Reading zip and tar archives: their members, with names decoded from UTF-8 or a code page."""
 
 from __future__ import annotations
 
-import contextlib
 import enum
 import functools
 import os
 import stat
 import tarfile
 import zipfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
@@ -20,7 +19,6 @@ _MOST_LOOKAHEAD_BYTES = 256 << 20
 _ZIP_ENCRYPTED = 0x1
 _ZIP_UNIX = 3
 _ZIP_UTF8 = 0x800
-_GBK = "gb18030"
 _FIRST_OF_THREE_BYTES = "\u0800"
 
 
@@ -68,14 +66,14 @@ def _zip_members(file: IO[bytes], announce: Callable[[int, int], None]) -> Itera
         infos = archive.infolist()
         announce(len(infos), sum(info.file_size for info in infos))
         unmarked = [info for info in infos if not info.flag_bits & _ZIP_UTF8]
-        names = (info.orig_filename.encode("cp437") for info in unmarked)
-        encoding = encoding_of(names, from_windows=any(info.create_system != _ZIP_UNIX for info in unmarked))
+        names = [info.orig_filename.encode("cp437") for info in unmarked]
+        encoding = _encoding_of(names, from_windows=any(info.create_system != _ZIP_UNIX for info in unmarked))
         for info in infos:
             if info.flag_bits & _ZIP_ENCRYPTED:
                 raise ArchiveError("it needs a password; pack it without one")
             name = info.orig_filename
             if not info.flag_bits & _ZIP_UTF8:
-                name = decoded(name.encode("cp437"), encoding)
+                name = name.encode("cp437").decode(encoding)
             # Only after decoding: the second byte of a GBK character may be that of a backslash.
             name = name.replace("\\", "/")
             opener = functools.partial(archive.open, info)
@@ -100,10 +98,15 @@ class _StrictHeader(tarfile.TarInfo):
 
 
 def _tar_members(path: Path, file: IO[bytes], announce: Callable[[int, int], None]) -> Iterator[Member]:
-    encoding = functools.cache(lambda: encoding_of(_first_tar_names(path), from_windows=False))
+    encoding = ""
 
     def text(name: str) -> str:
-        return name if name.isascii() else decoded(_raw(name), encoding())
+        nonlocal encoding
+        if name.isascii():
+            return name
+        # Decided only when needed, since a look at the other names costs a second pass.
+        encoding = encoding or _encoding_of([_raw(name), *_first_tar_names(path)], from_windows=False)
+        return _raw(name).decode(encoding, "surrogateescape")
 
     for archive, info in _tar_headers(file):
         announce(1, info.size)
@@ -141,21 +144,13 @@ def _tar_kind(info: tarfile.TarInfo) -> Kind:
     return kinds.get(info.type, Kind.SPECIAL)
 
 
-def encoding_of(names: Iterable[bytes], *, from_windows: bool) -> str:
+def _encoding_of(names: list[bytes], *, from_windows: bool) -> str:
     """One for the whole archive, so that a folder has the same name in each of its members."""
-    looks_chinese = False
-    for name in names:
-        try:
-            text = name.decode("utf-8")
-        except UnicodeDecodeError:
-            return _GBK
-        looks_chinese = looks_chinese or max(text, default="") >= _FIRST_OF_THREE_BYTES
+    joined = b"\n".join(names)
+    as_utf8 = joined.decode("utf-8", "ignore")
     # Many GBK words are valid UTF-8 too, for letters of two bytes: 图片 reads as Greek and Latin.
-    return _GBK if from_windows and not looks_chinese else "utf-8"
-
-
-def decoded(name: bytes, encoding: str) -> str:
-    for choice in (encoding, _GBK):
-        with contextlib.suppress(UnicodeDecodeError):
-            return name.decode(choice)
-    return name.decode("cp437")
+    if as_utf8.encode() == joined and (not from_windows or max(as_utf8, default="") >= _FIRST_OF_THREE_BYTES):
+        return "utf-8"
+    if joined.decode("gb18030", "ignore").encode("gb18030") == joined:
+        return "gb18030"
+    return "utf-8" if as_utf8.encode() == joined else "cp437"

@@ -13,11 +13,10 @@ from dataclasses import replace
 
 from lineage.disk import is_marker
 from lineage.errors import LineageError
-from lineage.staging import contracts
 from lineage.staging.archives import without_suffix
 from lineage.staging.inputs import Input
 from lineage.storage.backend import on_disk, one_line
-from lineage.storage.listing import Due
+from lineage.storage.listing import Expected
 from lineage.storage.urls import confined, identity, last_name, location
 
 FLAGS = ("data_url", "multi_data_url", "pretrain_url", "ckpt_url", "train_url")
@@ -46,24 +45,30 @@ def given(value: object) -> str | None:
     return None if "".join(text.split()) in ("", "''", '""', "[]", "[{}]") else text.strip()
 
 
-def single(url: str, due: Due) -> Input:
+def single(url: str, expected: Expected) -> Input:
     """The input of a flag that holds one URL."""
     url = location(url)
     name = last_name(url)
-    return _input(url, name if name.strip(".") else "data", url, due, None if due is Due.FOLDER else False)
+    return _input(
+        url,
+        name if name.strip(".") else "data",
+        url,
+        expected,
+        None if expected is Expected.FOLDER else False,
+    )
 
 
 def datasets_in(text: str, what: str, *, unpack: bool | None = None) -> list[Input]:
     """`unpack` is the platform's word on whether they are archives. Without it, the names tell."""
-    due = Due.FOLDER if unpack is None else Due.EITHER
-    return distinct(_input(url, name, what, due, unpack) for url, name in _pairs(text, what, "dataset"))
+    expected = Expected.FOLDER if unpack is None else Expected.EITHER
+    return distinct(_input(url, name, what, expected, unpack) for url, name in _pairs(text, what, "dataset"))
 
 
 def models_in(text: str, what: str, *, unpack: bool = False) -> list[Input]:
     pairs = _pairs(text, what, "model")
     # A checkpoint beside the archives is not one.
     return distinct(
-        _input(url, name, what, Due.EITHER, unpack and _is_packed(url, name)) for url, name in pairs
+        _input(url, name, what, Expected.EITHER, unpack and _is_packed(url, name)) for url, name in pairs
     )
 
 
@@ -90,7 +95,7 @@ def switch(name: str, choices: Mapping[str, bool]) -> bool | None:
     return spellings.get(text.lower())
 
 
-def _input(url: str, name: str, what: str, due: Due, unpack: bool | None) -> Input:
+def _input(url: str, name: str, what: str, expected: Expected, unpack: bool | None) -> Input:
     if unpack is None:
         unpack = _is_packed(url, name)
     folder = confined(name, what)
@@ -99,7 +104,7 @@ def _input(url: str, name: str, what: str, due: Due, unpack: bool | None) -> Inp
         folder = parent + slash + without_suffix(last)
     if not folder or _SURROGATE.search(folder):
         raise LineageError(f"{what}: {name!r} is no name for {url}; give it one")
-    return Input(url, folder, Due.EITHER if unpack else due, unpack)
+    return Input(url, folder, Expected.EITHER if unpack else expected, unpack)
 
 
 def _is_packed(url: str, name: str) -> bool:
@@ -139,50 +144,48 @@ def _excerpt(text: str) -> str:
 
 
 def datasets_of(flags: Mapping[str, str], downloads: bool | None) -> list[Input]:
-    listed = contracts.datasets_in(flags.get("multi_data_url", "[]"), "--multi_data_url")
+    listed = datasets_in(flags.get("multi_data_url", "[]"), "--multi_data_url")
     if not listed and downloads:
-        unpack = contracts.switch("DATASET_NEED_UNZIP", _YES_OR_NO)
-        listed = contracts.datasets_in(
-            contracts.variable("DATASET_URL") or "[]", "DATASET_URL", unpack=unpack
-        )
+        unpack = switch("DATASET_NEED_UNZIP", _YES_OR_NO)
+        listed = datasets_in(variable("DATASET_URL") or "[]", "DATASET_URL", unpack=unpack)
     elif not listed and downloads is False:
         listed = _mounted("LOCAL_DATASET_PATH", loose_files_are_one=True)
-    return _first(flags.get("data_url"), Due.FOLDER, listed)
+    return _first(flags.get("data_url"), Expected.FOLDER, listed)
 
 
 def models_of(flags: Mapping[str, str], downloads: bool | None) -> list[Input]:
-    listed = contracts.models_in(flags.get("pretrain_url", "[]"), "--pretrain_url")
+    listed = models_in(flags.get("pretrain_url", "[]"), "--pretrain_url")
     if not listed and downloads:
-        unpack = bool(contracts.switch("PRETRAIN_MODEL_NEED_UNZIP", _YES_OR_NO))
-        text = contracts.variable("PRETRAIN_MODEL_URL") or "[]"
-        listed = contracts.models_in(text, "PRETRAIN_MODEL_URL", unpack=unpack)
+        unpack = bool(switch("PRETRAIN_MODEL_NEED_UNZIP", _YES_OR_NO))
+        text = variable("PRETRAIN_MODEL_URL") or "[]"
+        listed = models_in(text, "PRETRAIN_MODEL_URL", unpack=unpack)
     elif not listed and downloads is False:
         listed = _mounted("LOCAL_PRETRAIN_MODEL_PATH", loose_files_are_one=False)
-    return _first(flags.get("ckpt_url"), Due.FILE, listed)
+    return _first(flags.get("ckpt_url"), Expected.FILE, listed)
 
 
-def _first(url: str | None, due: Due, listed: list[Input]) -> list[Input]:
+def _first(url: str | None, expected: Expected, listed: list[Input]) -> list[Input]:
     """OpenI repeats the first item of a list in the flag for a single URL."""
     if url is None:
         return listed
-    first = contracts.single(url, due)
+    first = single(url, expected)
     same = next((each for each in listed if identity(each.url) == identity(first.url)), None)
     while not same and any(each.name.split("/")[0] == first.name for each in listed):
         first = replace(first, name=f"_{first.name}")
-    return contracts.distinct([same or first, *listed])
+    return distinct([same or first, *listed])
 
 
-def _mounted(variable: str, *, loose_files_are_one: bool) -> list[Input]:
-    folder = contracts.variable(variable)
+def _mounted(name: str, *, loose_files_are_one: bool) -> list[Input]:
+    folder = variable(name)
     if not folder or not os.path.isdir(folder):
         return []
     with on_disk(f"list {folder}"):
-        names = sorted(name for name in os.listdir(folder) if not is_marker(name) and name[0] != ".")
-    paths = [os.path.join(folder, name) for name in names]
+        names = sorted(each for each in os.listdir(folder) if not is_marker(each) and each[0] != ".")
+    paths = [os.path.join(folder, each) for each in names]
     if not loose_files_are_one:
-        return [contracts.single(path, Due.EITHER) for path in paths]
-    inputs = [contracts.single(path, Due.FOLDER) for path in paths]
+        return [single(path, Expected.EITHER) for path in paths]
+    inputs = [single(path, Expected.FOLDER) for path in paths]
     folders = [each for each in inputs if os.path.isdir(each.url)]
     taken = {each.name for each in folders}
     archives = [each for each in inputs if each.unpack and each.name not in taken]
-    return [*folders, *archives] or ([contracts.single(folder, Due.FOLDER)] if paths else [])
+    return [*folders, *archives] or ([single(folder, Expected.FOLDER)] if paths else [])

@@ -39,14 +39,14 @@ def once_per_node(target: Path, task: str, work: Callable[[], None]) -> None:
     def announce() -> None:
         logging.getLogger("lineage").info("waiting for another process to %s", task)
 
-    with locked(marker_path(target, "lock"), on_wait=announce) as waited:
+    with locked(marker_path(target, "lock"), on_wait=announce) as lock:
         turn = _read(path)
         if turn and turn.task == task:
             if turn.ended and turn != earlier:
                 if turn.failure:
                     raise LineageError(f"{turn.failure} (reported by {turn.leader})")
                 return
-            if not turn.ended and (waited or turn != earlier):
+            if not turn.ended and (lock.waited or turn != earlier):
                 raise LineageError(f"{turn.leader} began to {task}, and died: see its log, and start again")
         _lead(path, task, work)
 

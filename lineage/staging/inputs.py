@@ -18,7 +18,7 @@ from lineage.staging.election import once_per_node
 from lineage.staging.unpacking import unpack
 from lineage.storage.backend import Entry, on_disk
 from lineage.storage.copying import download, is_one_file
-from lineage.storage.listing import Due, empty, survey
+from lineage.storage.listing import Expected, empty, survey
 from lineage.storage.placing import hidden, make_folder, move_into
 from lineage.storage.urls import identity, is_bucket_url
 
@@ -28,7 +28,7 @@ class Input:
     url: str
     name: str
     """Of its file or folder on the node."""
-    due: Due
+    expected: Expected
     unpack: bool = False
     """Applies if the URL turns out to be a file."""
 
@@ -37,7 +37,7 @@ def fetch(source: Input, target: Path, *, merge: bool = False) -> None:
     """Files that an earlier fetch brought are removed. With `merge`, those from another URL stay."""
     target = Path(os.path.realpath(target))
     if identity(source.url) == str(target) and not source.unpack:
-        survey(source.url, source.due)
+        survey(source.url, source.expected)
         return
     task = f"{'unpack' if source.unpack else 'stage'} {source.url} in {target}"
     with on_disk(task):
@@ -46,7 +46,7 @@ def fetch(source: Input, target: Path, *, merge: bool = False) -> None:
 
 
 def _refresh(source: Input, target: Path, merge: bool, task: str) -> None:
-    entries = survey(source.url, source.due)
+    entries = survey(source.url, source.expected)
     if is_one_file(entries) and not entries[0].size:
         raise empty(source.url)
     unpacked = source.unpack and is_one_file(entries)

@@ -17,7 +17,7 @@ from lineage.staging import contracts
 from lineage.staging.contracts import datasets_of, given, models_of, variable
 from lineage.staging.inputs import Input, fetch
 from lineage.storage.backend import on_disk
-from lineage.storage.listing import Due, empty, storage_for, survey
+from lineage.storage.listing import Expected, empty, storage_for, survey
 from lineage.storage.local import walk
 from lineage.storage.placing import make_folder
 from lineage.storage.urls import identity, is_bucket_url, location
@@ -96,9 +96,9 @@ def _stage(source: Input, target: Path) -> None:
         return
     with on_disk(f"read {source.url}"):
         # A mounted dataset may be too large to list just for this.
-        if source.due is not Due.FILE and target.is_dir() and any(walk(source.url)):
+        if source.expected is not Expected.FILE and target.is_dir() and any(walk(source.url)):
             return
-    if not survey(source.url, source.due)[0].size:
+    if not survey(source.url, source.expected)[0].size:
         raise empty(source.url)
 
 

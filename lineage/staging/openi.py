@@ -17,7 +17,7 @@ from lineage.staging import contracts
 from lineage.staging.inputs import Input, fetch
 from lineage.staging.uploads import ResultUploader
 from lineage.storage.copying import copy_file, copy_folder
-from lineage.storage.listing import Due, survey
+from lineage.storage.listing import Expected, survey
 from lineage.storage.urls import is_bucket_url, last_name, location
 
 if TYPE_CHECKING:
@@ -39,7 +39,7 @@ __getattr__, __dir__ = lazy_exports(__name__, {"EnvToOpenIEpochEnd": "lineage.st
 
 def openi_dataset_to_Env(data_url: str, data_dir: StrPath) -> None:
     """Make `data_dir` a copy of the folder at `data_url`."""
-    _fetch(contracts.single(data_url, Due.FOLDER), data_dir)
+    _fetch(contracts.single(data_url, Expected.FOLDER), data_dir)
 
 
 def openi_multidataset_to_env(multi_data_url: str, data_dir: StrPath) -> None:
@@ -61,14 +61,14 @@ def env_to_openi(train_dir: StrPath, train_url: str) -> None:
     """Upload the files of `train_dir` that this node has not sent yet, lineage files first."""
     if not current_rank().is_scheduler:
         uploader = ResultUploader(train_dir, location(train_url))
-        survey(location(train_dir), Due.FOLDER)
+        survey(location(train_dir), Expected.FOLDER)
         uploader.upload()
 
 
 def obs_copy_file(src: StrPath, dst: StrPath) -> None:
     """Copy one file in any direction. `dst` is its full new name."""
     if _is_download(src, dst) and not os.fspath(dst).endswith("/"):
-        _fetch(contracts.single(os.fspath(src), Due.FILE), dst)
+        _fetch(contracts.single(os.fspath(src), Expected.FILE), dst)
     elif not current_rank().is_scheduler:
         copy_file(src, dst)
 
@@ -77,7 +77,7 @@ def obs_copy_folder(src: StrPath, dst: StrPath) -> None:
     """Copy what a folder holds into another, in any direction."""
     if _is_download(src, dst):
         url = location(src)
-        _fetch(Input(url, last_name(url), Due.FOLDER), dst, merge=True)
+        _fetch(Input(url, last_name(url), Expected.FOLDER), dst, merge=True)
     elif not current_rank().is_scheduler:
         copy_folder(src, dst)
 

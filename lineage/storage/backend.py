@@ -19,7 +19,7 @@ from lineage.variables import RETRIES
 _T = TypeVar("_T")
 _FIRST_DELAY_SECONDS = 0.5
 _LONGEST_DELAY_SECONDS = 30
-# Sockets raise OSError too.
+# Sockets raise OSError too, so the disk's errors are told apart by their kind.
 _DISK_ERRORS = (FileExistsError, FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError)
 _DISK_ERRNOS = (errno.EDQUOT, errno.EFBIG, errno.EIO, errno.ENAMETOOLONG, errno.ENOSPC, errno.EROFS)
 
@@ -82,7 +82,7 @@ def attempt(storage: Storage, action: str, operation: Callable[[], _T]) -> _T:
             ending = f" (tried {tries} times)" if tries > 1 else ""
             raise StorageError(one_line(f"cannot {action}: {fault}{ending}"), transient=fault.transient)
         logging.getLogger("lineage").info("%s", one_line(f"will try again to {action}: {fault}"))
-        # The user's seeded generator is not ours to draw from.
+        # Drawing from the global generator would change a seeded training.
         sleep(delay * random.SystemRandom().uniform(0.75, 1.25))
         delay = min(delay * 2, _LONGEST_DELAY_SECONDS)
 

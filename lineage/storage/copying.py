@@ -10,7 +10,7 @@ from lineage.disk import StrPath
 from lineage.errors import LineageError
 from lineage.process.threads import in_parallel
 from lineage.storage.backend import Entry, Storage, attempt, on_disk
-from lineage.storage.listing import Due, landing_names, storage_for, survey
+from lineage.storage.listing import Expected, landing_names, storage_for, survey
 from lineage.storage.placing import hidden, make_folder, move_into, new_file, require_space, temporary_in
 from lineage.storage.progress import Progress
 from lineage.storage.urls import is_bucket_url, join, location, split
@@ -21,7 +21,7 @@ def copy_file(source: StrPath, destination: StrPath) -> None:
     source, destination = location(source), location(destination)
     if destination.endswith("/") or (is_bucket_url(destination) and not split(destination)[1]):
         raise LineageError(f"{destination} is a folder, where a file is due: add the file's name")
-    entries = survey(source, Due.FILE)
+    entries = survey(source, Expected.FILE)
     with on_disk(f"copy {source} to {destination}"):
         if is_bucket_url(destination):
             _send(source, {"": entries[0]}, destination)
@@ -33,7 +33,7 @@ def copy_file(source: StrPath, destination: StrPath) -> None:
 def copy_folder(source: StrPath, destination: StrPath) -> None:
     """Copy what a folder holds into another. Files that only the destination has are kept."""
     source, destination = location(source), location(destination)
-    entries = survey(source, Due.FOLDER)
+    entries = survey(source, Expected.FOLDER)
     if is_bucket_url(destination):
         with on_disk(f"copy {source} to {destination}"):
             _send(source, landing_names(source, entries), destination)

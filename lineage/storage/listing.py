@@ -27,7 +27,7 @@ def storage_for(url: str) -> Storage:
     return S3Storage.reaching(url)
 
 
-class Due(enum.Enum):
+class Expected(enum.Enum):
     FILE = "file"
     FOLDER = "folder"
     EITHER = "file or folder"
@@ -42,14 +42,14 @@ def list_files(url: str, wanted: Wanted = lambda name: True) -> list[Entry]:
     return entries
 
 
-def survey(url: str, due: Due) -> list[Entry]:
+def survey(url: str, expected: Expected) -> list[Entry]:
     """The files of a source: at least one. A source that is a file is one entry without a name."""
-    file = _stat(url) if due is not Due.FOLDER else None
+    file = _stat(url) if expected is not Expected.FOLDER else None
     if file and file.size:
         return [file]
     # An empty object may only mark the folder of its name.
     entries = _files(url, lambda name: not any(map(is_marker, name.split("/"))))
-    if entries is not None and due is Due.FILE:
+    if entries is not None and expected is Expected.FILE:
         raise LineageError(f"{url} is a folder, where a file is due: give the URL of one file")
     if entries:
         return entries
@@ -57,7 +57,7 @@ def survey(url: str, due: Due) -> list[Entry]:
         raise empty(url)
     if file:
         return [file]
-    raise _not_a_folder(url) if due is Due.FOLDER and _stat(url) else _missing(url)
+    raise _not_a_folder(url) if expected is Expected.FOLDER and _stat(url) else _missing(url)
 
 
 def landing_names(url: str, entries: list[Entry]) -> dict[str, Entry]:

@@ -14,10 +14,9 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from filelock import FileLock
-
 from lineage.disk import StrPath, cache_folder, replace_file
 from lineage.errors import LineageError
+from lineage.process.locks import locked
 from lineage.run import Run
 from lineage.storage.backend import Entry
 from lineage.storage.copying import copy_entries
@@ -70,7 +69,6 @@ def with_local_files(runs: Iterable[Run]) -> list[Run]:
 
 
 def _with_curves(run: Run) -> Run:
-
     def wanted(name: str) -> bool:
         return "/" not in name and (is_run_file(name) or is_curves_name(name))
 
@@ -81,11 +79,11 @@ def _with_curves(run: Run) -> Run:
 def fetch(url: str, wanted: Callable[[str], bool], purpose: str) -> str:
     """A folder with just the wanted files. Those that an earlier call for this purpose got are reused."""
     home = _home(url, purpose)
-    files, ledger = home / "files", home / "fetched.json"
-    with FileLock(home / "lock"):
+    files, versions_file = home / "files", home / "fetched.json"
+    with locked(home / "lock"):
         entries = {entry.name: entry for entry in list_files(url, wanted) if _can_be_held(url, entry)}
         try:
-            known = dict(json.loads(ledger.read_bytes()))
+            known = dict(json.loads(versions_file.read_bytes()))
         except (OSError, ValueError, TypeError):
             known = {}
         held = {path.relative_to(files).as_posix(): path for path in files.rglob("*") if path.is_file()}
@@ -100,7 +98,7 @@ def fetch(url: str, wanted: Callable[[str], bool], purpose: str) -> str:
         for name in held.keys() - current.keys():
             held[name].unlink()
         if current != known:
-            replace_file(ledger, json.dumps(current).encode())
+            replace_file(versions_file, json.dumps(current).encode())
     return str(files)
 
 

@@ -1,0 +1,1 @@
+from tests.support.platforms import bucket, delays, obs  # noqa: F401
