@@ -12,7 +12,8 @@ from lineage.commands.options import format_option
 from lineage.commands.render.terminal import inert
 
 if TYPE_CHECKING:
-    from lineage.viewing import Check, Finding
+    from lineage.viewing.check import Check
+    from lineage.viewing.discovery import Problem
 
 _HEADINGS = {
     "chokes": "MindInsight chokes on these, which harms other runs too",
@@ -65,8 +66,8 @@ def _lines(check: Check) -> Iterator[str]:
         yield f"Checked {runs}: no file is damaged, and MindInsight would lose nothing."
 
 
-def _by_cause(findings: Sequence[Finding]) -> Iterator[str]:
-    """One cause may hide 99,000 runs."""
+def _by_cause(findings: Sequence[Problem]) -> Iterator[str]:
+    """Names only the first runs for each cause, since one cause may hide thousands."""
     runs: dict[str, list[str]] = {}
     for finding in findings:
         runs.setdefault(finding.cause, []).append(finding.run)

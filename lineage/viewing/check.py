@@ -16,11 +16,13 @@ from lineage.storage.mirror import Mirror, mirror_of
 from lineage.summary.names import is_curves_name, is_lineage_name
 from lineage.summary.reader import read_folder
 from lineage.summary.records import DamageError, bodies
-from lineage.viewing.discovery import MAX_FOLDERS, Discovery, Finding, Kind, discover, seconds_in_name
+from lineage.viewing.discovery import MAX_FOLDERS, Discovery, Kind, Problem, discover, seconds_in_name
 from lineage.viewing.loading import Row, load_row
 
-_KINDS = typing.get_args(Kind)
+Finding = Problem
+"""Its public name. Inside the project, a finding is only what `verify` says of a file."""
 
+_KINDS = typing.get_args(Kind)
 _NO_LINEAGE_FILE = "it has no lineage file, only the failure of a rank"
 
 
@@ -30,7 +32,7 @@ class Check:
     """How many runs there are, at any depth."""
     shown: tuple[str, ...]
     """Those that get a row, if MindInsight is started on the folder as it is."""
-    findings: tuple[Finding, ...]
+    findings: tuple[Problem, ...]
     """The worst kind first."""
 
 
@@ -47,26 +49,26 @@ def check_runs(base: StrPath) -> Check:
             row = rows.get(run.name)
             findings += damage
             if row and not row.choke:
-                findings += row_faults(run, row, {finding.file for finding in damage})
+                findings += _row_problems(run, row, {finding.file for finding in damage})
             if cause := blocked.get(run.name) if row else _why_absent(run, found):
-                findings.append(Finding("hidden", run.name, None, cause))
+                findings.append(Problem("hidden", run.name, None, cause))
             elif row and row.used:
                 shown.append(run.name)
     findings.sort(key=lambda finding: (_KINDS.index(finding.kind), natural_key(finding.run)))
     return Check(total, tuple(sorted(shown, key=natural_key)), tuple(findings))
 
 
-def _runs(mirror: Mirror) -> Iterator[tuple[Run, list[Finding]]]:
+def _runs(mirror: Mirror) -> Iterator[tuple[Run, list[Problem]]]:
     """One at a time, so that memory does not grow with their number."""
     for listing in scan(mirror.folder):
         try:
             if run := read_folder(listing.folder, listing.name, listing.files):
-                yield run, list(damage_in(run, listing.files))
+                yield run, list(_damage_in(run, listing.files))
         except FileNotFoundError:
             continue  # Deleted since it was listed.
 
 
-def _chokes(found: Discovery, rows: dict[str, Row]) -> tuple[list[Finding], dict[str, str]]:
+def _chokes(found: Discovery, rows: dict[str, Row]) -> tuple[list[Problem], dict[str, str]]:
     """What stops the loading, and for each run that is then never loaded, why."""
     findings = list(found.chokes)
     culprit = findings[0].run if findings else None
@@ -75,7 +77,7 @@ def _chokes(found: Discovery, rows: dict[str, Row]) -> tuple[list[Finding], dict
     for name, row in rows.items():
         if row.choke and name not in named:
             file, cause = row.choke
-            findings.append(Finding("chokes", name, file, f"{cause}, so this run and older ones do not load"))
+            findings.append(Problem("chokes", name, file, f"{cause}, so this run and older ones do not load"))
             culprit = culprit or name
         elif culprit and not row.choke:
             blocked[name] = f"MindInsight stops loading at {culprit}"
@@ -83,23 +85,33 @@ def _chokes(found: Discovery, rows: dict[str, Row]) -> tuple[list[Finding], dict
 
 
 def _why_absent(run: Run, found: Discovery) -> str | None:
+    """Why MindInsight does not find the run. None if the run is reported as one that it chokes on."""
     if any(finding.run == run.name for finding in found.chokes):
         return None
-    return why_not_found(run, full=len(found.times) == MAX_FOLDERS)
+    if "/" in run.name:
+        return "MindInsight looks only one folder deep"
+    if run.name != "." and os.path.islink(run.folder):
+        return "MindInsight skips symbolic links"
+    reasons = [_why_passed_over(run.folder, name) for name in run.files if is_lineage_name(name)]
+    if not reasons:
+        return _NO_LINEAGE_FILE
+    if len(found.times) == MAX_FOLDERS and not all(reasons):
+        return f"MindInsight stops at the {MAX_FOLDERS} oldest folders"
+    return f"it has no file that MindInsight reads: {reasons[0] or 'the number in its name is no time'}"
 
 
-def damage_in(run: Run, files: list[str]) -> Iterator[Finding]:
+def _damage_in(run: Run, files: list[str]) -> Iterator[Problem]:
     """`files` are those that the run was read from."""
     for warning in run.warnings:
         text = warning.removeprefix(os.path.join(run.folder, ""))
         file = max((name for name in files if text.startswith(f"{name}: ")), key=len, default=None)
-        yield Finding("damaged", run.name, file, text.removeprefix(f"{file}: "))
+        yield Problem("damaged", run.name, file, text.removeprefix(f"{file}: "))
     if run.status is Status.RUNNING:
         return  # Curves are appended to, so a live run's last record may be on its way.
     with contextlib.suppress(FileNotFoundError):
         for name in sorted(filter(is_curves_name, os.listdir(run.folder))):
             if cause := _curves_damage(os.path.join(run.folder, name)):
-                yield Finding("damaged", run.name, name, cause)
+                yield Problem("damaged", run.name, name, cause)
 
 
 def _curves_damage(path: str) -> str | None:
@@ -115,7 +127,7 @@ def _curves_damage(path: str) -> str | None:
     return None
 
 
-def row_faults(run: Run, row: Row, damaged: Collection[str | None]) -> Iterator[Finding]:
+def _row_problems(run: Run, row: Row, damaged: Collection[str | None]) -> Iterator[Problem]:
     """For a folder that MindInsight gets through. `damaged` holds the names of its damaged files."""
     # Trouble with an earlier training's file does not show in the row.
     earlier = {name for each in run.earlier for name in each.files}.difference(row.used)
@@ -124,17 +136,17 @@ def row_faults(run: Run, row: Row, damaged: Collection[str | None]) -> Iterator[
         if reason := _why_passed_over(run.folder, name):
             faults[name] = reason
     if not row.used:
-        yield from (Finding("dropped", run.name, name, cause) for name, cause in faults.items())
+        yield from (Problem("dropped", run.name, name, cause) for name, cause in faults.items())
         if not faults:
-            yield Finding("dropped", run.name, None, _NO_LINEAGE_FILE)
+            yield Problem("dropped", run.name, None, _NO_LINEAGE_FILE)
         return
     faults = {name: cause for name, cause in faults.items() if name not in earlier}
     for name in filter(damaged.__contains__, row.used):
         faults[name] = "MindInsight does not notice the damage, so its values may be wrong or missing"
-    for name, cause in (*faults.items(), *row.losses):
-        yield Finding("misread", run.name, name, cause)
-    for name, cause in row.spoilers.values():
-        yield Finding("chokes", run.name, name, cause)
+    for name, cause in (*faults.items(), *row.left_out):
+        yield Problem("misread", run.name, name, cause)
+    for name, cause in row.breaks_pages.values():
+        yield Problem("chokes", run.name, name, cause)
 
 
 def _why_passed_over(folder: str, name: str) -> str | None:
@@ -146,17 +158,3 @@ def _why_passed_over(folder: str, name: str) -> str | None:
         return "the number in its name is too large for a time" if seconds_in_name(name) is None else None
     except (ValueError, OSError):
         return None
-
-
-def why_not_found(run: Run, full: bool) -> str:
-    """`full` says that MindInsight stopped looking at its limit."""
-    if "/" in run.name:
-        return "MindInsight looks only one folder deep"
-    if run.name != "." and os.path.islink(run.folder):
-        return "MindInsight skips symbolic links"
-    reasons = [_why_passed_over(run.folder, name) for name in run.files if is_lineage_name(name)]
-    if not reasons:
-        return _NO_LINEAGE_FILE
-    if full and not all(reasons):
-        return f"MindInsight stops at the {MAX_FOLDERS} oldest folders"
-    return f"it has no file that MindInsight reads: {reasons[0] or 'the number in its name is no time'}"

@@ -22,7 +22,7 @@ _MAX_NAME_BYTES = 240
 _logger = logging.getLogger("lineage")
 
 
-class Exhibit:
+class RunCopies:
     """Writes only below `folder`. Curves are linked, since they may be gigabytes and still growing."""
 
     def __init__(self, folder: Path) -> None:
@@ -33,7 +33,7 @@ class Exhibit:
         return len(self._copies)
 
     def show(self, runs: Sequence[Run], *, in_order: bool) -> None:
-        """Make these the only runs. MindInsight lists the latest file first, so times carry the order."""
+        """Make these the only runs. MindInsight lists the newest file first, so file times set the order."""
         for source in set(self._copies).difference(run.folder for run in runs):
             self._remove(source)
         now = time.time()
@@ -49,7 +49,7 @@ class Exhibit:
                 self._remove(run.folder)
                 continue
             copy.link_curves(run)
-            copy.date(now - position / 1000 if in_order else min(_last_change(run), now))
+            copy.set_file_times(now - position / 1000 if in_order else min(_last_change(run), now))
 
     def _remove(self, source: str) -> None:
         shutil.rmtree(self._copies.pop(source).folder)
@@ -92,7 +92,7 @@ class _Copy:
         if wanted:
             (self.folder / _CURVES_MARK).touch()
 
-    def date(self, seconds: float) -> None:
+    def set_file_times(self, seconds: float) -> None:
         for entry in list(os.scandir(self.folder)):
             if not entry.is_symlink():
                 os.utime(entry, (seconds, seconds))

@@ -1,4 +1,4 @@
-"""Which folders MindInsight 2.3.1 finds below a base and in which order, and the faults that it can meet."""
+"""Which folders MindInsight 2.3.1 finds below a base, in which order, and what can go wrong there."""
 
 from __future__ import annotations
 
@@ -15,8 +15,8 @@ _SECONDS = re.compile(r"summary\.(\d+)")
 
 
 @dataclass(frozen=True)
-class Finding:
-    """One fault.
+class Problem:
+    """One thing that `check` reports.
 
     chokes: it breaks MindInsight for other runs too.
     damaged: the file cannot be read whole, by any reader.
@@ -45,7 +45,7 @@ class DropError(Exception):
 class Discovery:
     times: dict[str, tuple[float, float]] = field(default_factory=dict)
     """For each folder that it found: the seconds in its latest file's name, and that file's time."""
-    chokes: list[Finding] = field(default_factory=list)
+    chokes: list[Problem] = field(default_factory=list)
     """Any of these keeps every run from loading."""
 
     def in_loading_order(self) -> list[str]:
@@ -69,7 +69,7 @@ def _note(file: os.DirEntry[str], name: str, found: Discovery) -> None:
         seconds = seconds_in_name(file.name)
     except (ValueError, OSError):
         cause = "the number in its name is no time in seconds (milliseconds?), so no run loads"
-        found.chokes.append(Finding("chokes", name, file.name, cause))
+        found.chokes.append(Problem("chokes", name, file.name, cause))
         return
     is_graph = file.name.endswith(".pb") and not re.fullmatch(r"memory_usage_\d+\.pb", file.name)
     if seconds is None and not is_graph:

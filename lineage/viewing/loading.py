@@ -20,7 +20,7 @@ from lineage.viewing.discovery import ChokeError, DropError, real_entries, secon
 _HEAD = struct.Struct("<Q4x")
 _CHECKSUM_BYTES = 4
 _UNKNOWN_TO_MINDINSIGHT = ("extension", "padding")
-Fault = tuple[str, str]
+FileProblem = tuple[str, str]
 """A file's name, and what is wrong."""
 
 
@@ -34,7 +34,7 @@ class Parsed:
     user: list[Any] = field(default_factory=list)
 
 
-def parse_file(content: bytes) -> Parsed:
+def _parse_file(content: bytes) -> Parsed:
     parsed = Parsed()
     for number, body in enumerate(_bodies(content), 1):
         try:
@@ -43,7 +43,7 @@ def parse_file(content: bytes) -> Parsed:
         except (DecodeError, RecursionError):
             raise DropError(f"record {number} is no lineage event") from None
         except UnicodeDecodeError:
-            # Protobuf's C++ parser, which those Pythons get, lets it through to fail later.
+            # Up to Python 3.10 protobuf uses its C++ parser, which accepts such text and fails on it later.
             risk = "under Python 3.10 or older this can break every run"
             raise DropError(f"record {number} holds text that is not UTF-8 ({risk})") from None
         if event.HasField("train_lineage"):
@@ -79,7 +79,7 @@ def _decode_text(message: Any) -> None:
                 each.decode()
 
 
-def crowded_user_keys(values: Any) -> Iterator[str]:
+def _crowded_user_keys(values: Any) -> Iterator[str]:
     """The keys that share an entry, of which MindInsight keeps one. Raises where it would."""
     if not values.user_info:
         raise ChokeError("its user values hold an empty dict")
@@ -90,7 +90,7 @@ def crowded_user_keys(values: Any) -> Iterator[str]:
         if len(keys := dict.fromkeys(from_wire(pair.key) for pair in pairs)) > 1:
             yield from keys
         for pair in entry.map_dict:
-            yield from crowded_user_keys(pair.value)
+            yield from _crowded_user_keys(pair.value)
 
 
 @dataclass
@@ -99,12 +99,14 @@ class Row:
     """The files whose values are in the row. Without any there is no row."""
     skipped: dict[str, str] = field(default_factory=dict)
     """The files that MindInsight gave up on, and why."""
-    choke: Fault | None = None
+    choke: FileProblem | None = None
+    """What stops MindInsight's loading at this folder."""
     trained: bool = False
     metrics: Any = None
-    spoilers: dict[str, Fault] = field(default_factory=dict)
+    breaks_pages: dict[str, FileProblem] = field(default_factory=dict)
     """What breaks a page that all runs share, by the part of the row that it is in."""
-    losses: list[Fault] = field(default_factory=list)
+    left_out: list[FileProblem] = field(default_factory=list)
+    """What the files hold and the row does not."""
 
 
 def load_row(folder: str) -> Row:
@@ -119,7 +121,7 @@ def load_row(folder: str) -> Row:
             return Row(choke=(name, "the number in its name is no time in seconds"))
     for name in in_order(names):
         try:
-            _apply(name, parse_file(_content(paths[name])), row)
+            _apply(name, _parse_file(_content(paths[name])), row)
         except DropError as error:
             row.skipped[name] = str(error)
         except ChokeError as error:
@@ -142,11 +144,11 @@ def _content(path: str) -> bytes:
 
 
 def _apply(name: str, file: Parsed, row: Row) -> None:
-    crowded = [key for values in file.user for key in crowded_user_keys(values)]
+    crowded = [key for values in file.user for key in _crowded_user_keys(values)]
     if file.training is not None or file.graph is not None:
-        row.used, row.metrics, row.spoilers, row.losses = [], None, {}, []
+        row.used, row.metrics, row.breaks_pages, row.left_out = [], None, {}, []
         if row.trained and file.training is None:
-            row.losses.append(
+            row.left_out.append(
                 (name, "its pipeline, written without a training, wipes the training before it")
             )
         row.trained = file.training is not None
@@ -154,11 +156,11 @@ def _apply(name: str, file: Parsed, row: Row) -> None:
         raise DropError("it holds no training, evaluation or pipeline")
     row.used.append(name)
     if crowded:
-        row.losses.append((name, f"of the user values {', '.join(crowded)}, only one to an entry is kept"))
+        row.left_out.append((name, f"of the user values {', '.join(crowded)}, only one to an entry is kept"))
     if file.evaluation is not None:
         row.metrics = _metrics(file.evaluation, row.metrics)
-        row.spoilers.pop("metrics", None)
-    row.spoilers.update((part, (name, cause)) for part, cause in _spoilers(file, row.metrics))
+        row.breaks_pages.pop("metrics", None)
+    row.breaks_pages.update((part, (name, cause)) for part, cause in _page_breakers(file, row.metrics))
 
 
 def _metrics(evaluation: Any, earlier: Any) -> Any:
@@ -170,7 +172,7 @@ def _metrics(evaluation: Any, earlier: Any) -> Any:
         raise ChokeError("its metrics are not JSON") from None
 
 
-def _spoilers(file: Parsed, metrics: Any) -> Iterator[tuple[str, str]]:
+def _page_breakers(file: Parsed, metrics: Any) -> Iterator[tuple[str, str]]:
     if file.training is not None and math.isinf(file.training.algorithm.loss):
         yield "loss", "its loss is infinite, which takes loss off the importance chart"
     if file.evaluation is not None:

@@ -33,7 +33,7 @@ class Server:
             status = self.process.wait(seconds)
             raise LineageError(f"MindInsight ended by itself with status {status}; start it again")
 
-    def last_words(self) -> str:
+    def last_logged_line(self) -> str:
         lines = self.log.read_text(errors="replace").strip().splitlines()
         return lines[-1] if lines else f"it ended with status {self.process.wait()}"
 
@@ -70,7 +70,7 @@ def serving(folder: Path, python: Path, listener: socket.socket) -> Iterator[Ser
             server = Server(f"http://{_HOST}:{port}", process, log)
             if b"loaded\n" not in (process.stdout or ()):
                 raise LineageError(
-                    f"MindInsight did not start with {python}: {server.last_words()}; "
+                    f"MindInsight did not start with {python}: {server.last_logged_line()}; "
                     f"that Python needs mindinsight=={VERSION} and marshmallow<4"
                 )
             yield server

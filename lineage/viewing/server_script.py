@@ -31,7 +31,7 @@ def main(listener: int) -> None:
     threading.Thread(target=_end_with_the_launcher, daemon=True).start()
     ready, sys.stdout = sys.stdout, sys.stderr
     loader = import_module("mindinsight.backend.data_manager")
-    vars(loader)["time"] = types.SimpleNamespace(sleep=lambda seconds: None)  # Its pause for gunicorn.
+    vars(loader)["time"] = types.SimpleNamespace(sleep=lambda seconds: None)  # Skips its wait for gunicorn.
     _restore_removed_names()
     # With marshmallow 4 it would start without complaint, and then fail the queries that its pages make.
     query = import_module("mindinsight.lineagemgr.model").filter_summary_lineage

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import logging
 import os
 import tempfile
@@ -16,8 +17,7 @@ from lineage.query.columns import split_list
 from lineage.query.selection import select_runs
 from lineage.storage.mirror import with_local_files
 from lineage.storage.urls import is_bucket_url, last_name
-from lineage.summary.typed_json import amended
-from lineage.viewing.copies import Exhibit, new_folder
+from lineage.viewing.copies import RunCopies, new_folder
 from lineage.viewing.discovery import MAX_FOLDERS
 from lineage.viewing.installation import Progress, mindinsight_python
 from lineage.viewing.server import Server, listen, serving
@@ -28,12 +28,14 @@ _BUCKET_PAUSE_SECONDS = 30
 _PAUSE_PER_SECOND_OF_WORK = 10  # A large folder must not keep a core from the training beside us.
 
 
-class Showing:
+class CopiedSelection:
+    """Selects runs, and keeps their copies in a scratch folder up to date."""
+
     def __init__(
         self, scratch: Path, base: StrPath, where: str | None, sort: list[str], limit: int | None
     ) -> None:
         self._name = last_name(os.fspath(base)) or "runs"
-        self.exhibit = Exhibit(new_folder(scratch, self._name))  # MindInsight prints the folder's name.
+        self.copies = RunCopies(new_folder(scratch, self._name))  # MindInsight prints the folder's name.
         self.base, self._where, self._sort, self._limit = base, where, sort, limit
         self._in_order = bool(sort)
         self._said: set[str] = set()
@@ -45,8 +47,8 @@ class Showing:
                 self._keep_to_the_limit(len(chosen))
                 chosen = select_runs(self.base, self._where, self._sort, self._limit)
             runs = with_local_files(chosen.runs())
-            runs = [amended(run, name=self._name) if run.name == "." else run for run in runs]
-            self.exhibit.show(runs, in_order=self._in_order)
+            runs = [dataclasses.replace(run, name=self._name) if run.name == "." else run for run in runs]
+            self.copies.show(runs, in_order=self._in_order)
 
     def refresh_or_warn(self) -> None:
         try:
@@ -67,7 +69,7 @@ class Showing:
 
     @contextlib.contextmanager
     def _no_repeats(self) -> Iterator[None]:
-        """Every refresh meets the same damage again."""
+        """Logs each warning once, though every refresh meets the same damage again."""
 
         def is_new(record: logging.LogRecord) -> bool:
             message = record.getMessage()
@@ -85,25 +87,25 @@ class Showing:
 class View:
     """A running MindInsight. `len` is the number of runs that it was given."""
 
-    def __init__(self, server: Server, showing: Showing) -> None:
+    def __init__(self, server: Server, selection: CopiedSelection) -> None:
         self.url = server.url
         self._server = server
-        self._showing = showing
+        self._selection = selection
 
     def __len__(self) -> int:
-        return len(self._showing.exhibit)
+        return len(self._selection.copies)
 
     def refresh(self) -> None:
         """Choose and read the runs again. MindInsight notices within 3 s."""
-        self._showing.refresh()
+        self._selection.refresh()
 
     def follow(self) -> None:
         """Refresh every few seconds, until interrupted. Raises LineageError if MindInsight ends."""
-        shortest = pause = _BUCKET_PAUSE_SECONDS if is_bucket_url(self._showing.base) else _PAUSE_SECONDS
+        shortest = pause = _BUCKET_PAUSE_SECONDS if is_bucket_url(self._selection.base) else _PAUSE_SECONDS
         while True:
             self._server.watch(pause)
             start = time.monotonic()
-            self._showing.refresh_or_warn()
+            self._selection.refresh_or_warn()
             pause = max(shortest, round(_PAUSE_PER_SECOND_OF_WORK * (time.monotonic() - start)))
 
 
@@ -124,11 +126,11 @@ def view_runs(
     """
     # Scans pass over a name like this, so a view of /tmp does not find its own copies.
     with listen(port) as listener, tempfile.TemporaryDirectory(".tmp", ".lineage-view-") as scratch:
-        showing = Showing(Path(scratch), base, where, split_list(sort), limit)
-        showing.refresh()
-        if not showing.exhibit:
+        selection = CopiedSelection(Path(scratch), base, where, split_list(sort), limit)
+        selection.refresh()
+        if not selection.copies:
             cause = "has no run that fits the selection" if where or limit == 0 else "holds no runs"
             raise LineageError(f"{os.fspath(base)} {cause}; `lineage ls` lists what a folder holds")
         python = mindinsight_python(mindinsight, progress)
-        with serving(showing.exhibit.folder, python, listener) as server:
-            yield View(server, showing)
+        with serving(selection.copies.folder, python, listener) as server:
+            yield View(server, selection)

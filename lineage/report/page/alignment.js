@@ -1,4 +1,4 @@
-// Which step of one pipeline is which step of another. The twin of lineage/query/comparing/tracks.py.
+// Which step of one pipeline is which step of another. The twin of lineage/query/pipelines.py.
 
 /** The first pipeline's steps and then those that the others add, each with its index in every pipeline. */
 export function tracksOf(pipelines) {

@@ -11,23 +11,23 @@ from lineage.summary.curves import encode_point
 from lineage.summary.names import curves_name
 from lineage.summary.run_file import RunFile
 from lineage.viewing import check_runs
-from lineage.viewing.view import Showing
+from lineage.viewing.view import CopiedSelection
 from tests.viewing.folders import CASES, base_with, contents, training, write
 
 
 @pytest.fixture
 def show(tmp_path_factory):
     def start(base, where=None, sort=(), limit=None):
-        showing = Showing(tmp_path_factory.mktemp("copy"), base, where, list(sort), limit)
-        showing.refresh()
-        return showing
+        selection = CopiedSelection(tmp_path_factory.mktemp("copy"), base, where, list(sort), limit)
+        selection.refresh()
+        return selection
 
     return start
 
 
-def listed(showing):
+def listed(selection):
     """Latest first, as MindInsight lists them."""
-    files = sorted(showing.exhibit.folder.glob("*/*_lineage"), key=lambda path: -path.stat().st_mtime_ns)
+    files = sorted(selection.copies.folder.glob("*/*_lineage"), key=lambda path: -path.stat().st_mtime_ns)
     return [path.parent.name for path in files]
 
 
@@ -35,7 +35,7 @@ def test_no_fault_of_the_originals_is_left_in_the_copy(tmp_path, show):
     for name, case in CASES.items():
         base_with(case, tmp_path / "runs" / name)
     before = contents(tmp_path)
-    copy = check_runs(show(tmp_path / "runs").exhibit.folder)
+    copy = check_runs(show(tmp_path / "runs").copies.folder)
     assert copy.findings == ()
     assert len(copy.shown) == check_runs(tmp_path / "runs").total >= 3 * len(CASES)
     assert contents(tmp_path) == before
@@ -45,7 +45,7 @@ def test_nested_runs_get_flat_names_and_never_take_one_in_use(tmp_path, show):
     long = "长" * 80
     for number, name in enumerate(["a/b", "a__b", f"{long}/{long}/1", os.fsdecode(b"caf\xe9")]):
         write(tmp_path / name, training(loss=number))
-    losses = {path.name: read_run(path).training.loss for path in show(tmp_path).exhibit.folder.iterdir()}
+    losses = {path.name: read_run(path).training.loss for path in show(tmp_path).copies.folder.iterdir()}
     assert losses == {"a__b~2": 0, "a__b": 1, f"{'长' * 79}__1": 2, "caf?": 3}
 
 
@@ -58,18 +58,18 @@ def test_a_selection_is_listed_in_its_order(lineage_runs, show):
     folder, manifest = lineage_runs(30)
     chosen = [run for run in manifest["runs"] if run["batch_size"] >= 32]
     chosen.sort(key=lambda run: -run["metrics"]["Accuracy"])
-    showing = show(folder, "batch_size >= 32", ["-metrics.Accuracy"], 5)
-    assert listed(showing) == [run["run"] for run in chosen[:5]]
+    selection = show(folder, "batch_size >= 32", ["-metrics.Accuracy"], 5)
+    assert listed(selection) == [run["run"] for run in chosen[:5]]
 
 
 def test_past_the_limit_the_newest_are_shown_and_it_is_said_once(tmp_path, show, caplog):
     for number in range(1, 1003):
         RunFile(tmp_path / str(number)).write(Run(updated=number, training=Training(epoch=number)))
-    showing = show(tmp_path)
-    assert listed(showing) == [str(number) for number in range(1002, 3, -1)]
+    selection = show(tmp_path)
+    assert listed(selection) == [str(number) for number in range(1002, 3, -1)]
     RunFile(tmp_path / "later").write(Run(updated=2000, training=Training()))
-    showing.refresh()
-    assert listed(showing) == ["later", *(str(number) for number in range(1002, 4, -1))]
+    selection.refresh()
+    assert listed(selection) == ["later", *(str(number) for number in range(1002, 4, -1))]
     (message,) = caplog.messages
     assert "showing the newest 999 of 1002 runs" in message
 
@@ -77,35 +77,35 @@ def test_past_the_limit_the_newest_are_shown_and_it_is_said_once(tmp_path, show,
 def test_a_refresh_follows_new_changed_and_removed_runs(tmp_path, show):
     for name in ("same", "changed", "removed"):
         write(tmp_path / name, training(loss=1))
-    showing = show(tmp_path)
-    before = {path.parent.name: path.stat() for path in showing.exhibit.folder.glob("*/*")}
+    selection = show(tmp_path)
+    before = {path.parent.name: path.stat() for path in selection.copies.folder.glob("*/*")}
     for name in ("changed", "added"):
         write(tmp_path / name, training(loss=2))
     shutil.rmtree(tmp_path / "removed")
-    showing.refresh()
-    after = {path.parent.name: path.stat() for path in showing.exhibit.folder.glob("*/*")}
+    selection.refresh()
+    after = {path.parent.name: path.stat() for path in selection.copies.folder.glob("*/*")}
     assert set(after) == {"same", "changed", "added"}
     assert after["same"].st_ino == before["same"].st_ino
     assert after["changed"].st_size != before["changed"].st_size  # All that MindInsight looks at.
-    assert read_run(showing.exhibit.folder / "changed").training.loss == 2
+    assert read_run(selection.copies.folder / "changed").training.loss == 2
 
 
 def test_trouble_during_a_refresh_is_said_once_and_keeps_the_view(tmp_path, show, caplog):
     write(tmp_path / "runs" / "torn", (training() * 2)[:-1])
-    showing = show(tmp_path / "runs")
-    showing.refresh_or_warn()
+    selection = show(tmp_path / "runs")
+    selection.refresh_or_warn()
     shutil.rmtree(tmp_path / "runs")
-    showing.refresh_or_warn()
-    showing.refresh_or_warn()
+    selection.refresh_or_warn()
+    selection.refresh_or_warn()
     damage, trouble = caplog.messages
     assert "cut off" in damage
     assert "not up to date" in trouble
-    assert listed(showing) == ["torn"]
+    assert listed(selection) == ["torn"]
 
 
 def test_only_the_latest_trainings_curves_are_linked(tmp_path, show):
     for started, run_id in enumerate(["first", "second"], 1):
         RunFile(tmp_path / "run").write(Run(id=run_id, started=started, training=Training()))
         (tmp_path / "run" / curves_name(started, run_id, None)).write_bytes(encode_point(1, 1, {"loss": 1}))
-    links = [path.resolve() for path in show(tmp_path).exhibit.folder.glob("run/*") if path.is_symlink()]
+    links = [path.resolve() for path in show(tmp_path).copies.folder.glob("run/*") if path.is_symlink()]
     assert links == [tmp_path / "run" / curves_name(2, "second", None)]
