@@ -6,7 +6,7 @@ import datetime
 import math
 from typing import Any
 
-from lineage.query.fields import field_of
+from lineage.query.fields import Shown, field_of
 from lineage.values import as_text
 
 _LAST_SECOND = 9e9  # pandas counts no further than the year 2262.
@@ -32,16 +32,17 @@ def local_time(seconds: Any) -> str:
 
 def in_full(column: str, value: Any) -> str:
     """Empty if unknown."""
-    if field_of(column).time:
+    shown = field_of(column).shown
+    if shown is Shown.TIME:
         return local_time(value)
-    if column == "duration" and is_time(value):
+    if shown is Shown.DURATION and is_time(value):
         return str(datetime.timedelta(seconds=round(value))) if value >= 60 else f"{value:.1f} s"
     return "" if value is None else as_text(value)
 
 
 def cell(column: str, value: Any) -> str:
     """Short enough for a table: numbers are rounded, and digests cut."""
-    if type(value) is float and math.isfinite(value) and column != "duration" and not field_of(column).time:
+    if type(value) is float and math.isfinite(value) and field_of(column).shown is Shown.PLAIN:
         return f"{value:.0f}" if 1e4 <= abs(value) < 1e9 else f"{value:.4g}"
     text = in_full(column, value)
     return text[: len("sha256:") + 12] if text.startswith("sha256:") else text

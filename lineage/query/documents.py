@@ -13,6 +13,7 @@ import re
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
+from lineage.query.fields import LISTED_KEYS
 from lineage.query.rows import row_of
 from lineage.run import Run
 
@@ -21,11 +22,6 @@ if TYPE_CHECKING:
     from lineage.query.trace import Match, Trace
 
 Document = dict[str, Any]
-
-LISTED_KEYS = (
-    *("run", "status", "network", "optimizer", "loss_function", "learning_rate", "epoch", "batch_size"),
-    *("device_num", "loss", "train_dataset_size", "metrics", "user"),
-)
 
 
 def run_document(run: Run) -> Document:

@@ -1,13 +1,18 @@
-"""The one description of a run's fields. Columns, `show`, `diff` and the report all follow it."""
+"""The one description of a run's fields. Columns, `show`, `diff`, `importance` and the report follow it.
+
+A new attribute of `Training` takes one line in `FIELDS`, such as `Field("dropout", _HYPER, _SETTING)`.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from enum import Enum
+from enum import Enum, auto
 
 
 class Group(str, Enum):
+    """The heading that a field stands under."""
+
     RUN = "run"
     RESULTS = "results"
     HYPERPARAMETERS = "hyperparameters"
@@ -21,124 +26,154 @@ class Group(str, Enum):
         return self.value
 
 
+class Kind(Enum):
+    SETTING = auto()
+    """Chosen before the training, so it can explain a result."""
+    RESULT = auto()
+    PATH = auto()
+    """Where an input was read."""
+    IDENTITY = auto()
+    """Tells inputs apart without describing them, as a digest or a commit does."""
+    NOISE = auto()
+    """Differs between two recordings of one training: a time, a host or an output path."""
+
+
+class Shown(Enum):
+    PLAIN = auto()
+    TIME = auto()
+    """Unix seconds."""
+    DURATION = auto()
+    """Seconds."""
+    BYTES = auto()
+    DIGEST = auto()
+
+
 @dataclass(frozen=True)
 class Field:
     name: str
     group: Group
-    source: str
-    """The part of a run that holds it, and the attribute there. `parts` makes them."""
-    family: bool = False
-    """It stands for many columns, called `name.key`."""
-    incidental: bool = False
-    """It differs between two recordings of one training: a time, a host or an output path."""
-    opaque: bool = False
-    """It identifies rather than describes, as a digest or a path does, so overviews leave it out."""
-    time: bool = False
-    """Unix seconds."""
+    kind: Kind
+    source: str = ""
+    """`part.attribute`, with the parts that rows.py takes from a run. By default `training.<name>`."""
+    shown: Shown = Shown.PLAIN
+    leads: bool = False
+    """It comes first in tables and summaries."""
+    minor: bool = False
+    """Tables show it only on request, since it follows from other fields or is too long to take in."""
     optional: bool = False
     """Having no value is itself a fact, and not a gap in the record."""
+    family: bool = False
+    """It stands for many columns, called `name.key`."""
+    bare: bool = False
+    """The keys of this family make sense without its name in front."""
+    nested: bool = False
+    """This family can also be had whole, as the dict that was recorded."""
+    content: str | None = None
+    """The field that tells what is at this path. Where that is equal, another path is no difference."""
+
+    @property
+    def in_overviews(self) -> bool:
+        return self.kind in (Kind.SETTING, Kind.RESULT) and not self.minor
+
+    @property
+    def incidental(self) -> bool:
+        return self.kind is Kind.NOISE
+
+    @property
+    def time(self) -> bool:
+        return self.shown is Shown.TIME
 
 
-def _fields(group: Group, *entries: str) -> Iterable[Field]:
-    for entry in entries:
-        name, source, *traits = entry.split()
-        yield Field(name, group, source, **dict.fromkeys(traits, True))
+_RUN, _RESULTS, _HYPER, _USER, _PIPELINE, _DATA, _CODE, _ENVIRONMENT = Group
+_SETTING, _RESULT, _PATH, _IDENTITY, _NOISE = Kind
+
+
+def _dataset(name: str) -> Iterable[Field]:
+    yield Field(f"{name}_size", _DATA, _SETTING, f"{name}.size")
+    yield Field(f"{name}_path", _DATA, _PATH, f"{name}.path", content=f"{name}_digest")
+    yield Field(f"{name}_url", _DATA, _PATH, f"{name}.url", content=f"{name}_digest")
+    yield Field(f"{name}_digest", _DATA, _IDENTITY, f"{name}.digest", Shown.DIGEST)
 
 
 FIELDS = (
-    *_fields(
-        Group.RUN,
-        "run                  run.name                      incidental",
-        "id                   run.id                        incidental opaque",
-        "started              run.started                   incidental time",
-        "updated              run.updated                   incidental time",
-        "duration             derived.duration              incidental",
-        "host                 run.host                      incidental",
-        "job_id               run.job_id                    incidental opaque",
-        "synthetic            run.synthetic",
-    ),
-    *_fields(
-        Group.RESULTS,
-        "status               derived.status",
-        "metrics              evaluation.metrics            family",
-        "evaluated_epoch      derived.evaluated_epoch       optional",
-        "loss                 training.loss",
-        "failure              derived.failure               optional opaque",
-        "steps                training.steps",
-        "samples              training.samples",
-        "model_size           training.model_size",
-        "model_path           training.model_path           incidental opaque",
-        "final_weights        derived.final_weights         opaque",
-    ),
-    *_fields(
-        Group.HYPERPARAMETERS,
-        "learning_rate        training.learning_rate",
-        "optimizer            training.optimizer",
-        "network              training.network",
-        "batch_size           training.batch_size",
-        "epoch                training.epoch",
-        "loss_function        training.loss_function",
-        "device_num           training.device_num",
-        "optimizer_settings   training.optimizer_settings   family",
-        "schedule             first_group.schedule          optional",
-        "min_learning_rate    first_group.min_learning_rate optional",
-        "max_learning_rate    first_group.max_learning_rate optional",
-        "parameter_groups     derived.parameter_groups      family optional",
-        "seed                 training.seed",
-        "global_batch_size    training.global_batch_size",
-        "parallel_mode        training.parallel_mode",
-        "execution_mode       training.execution_mode",
-        "amp_level            training.amp_level",
-        "sink_mode            training.sink_mode",
-        "sink_size            training.sink_size",
-        "parent               parent.path                   optional opaque",
-        "initial_weights      derived.initial_weights       opaque",
-    ),
-    *_fields(Group.USER, "user run.user family optional"),
-    *_fields(
-        Group.PIPELINE,
-        "pipeline train_dataset.pipeline family",
-        "valid_pipeline valid_dataset.pipeline family",
-    ),
-    *_fields(
-        Group.DATA,
-        "train_dataset_size   train_dataset.size",
-        "train_dataset_path   train_sources.path            opaque",
-        "train_dataset_url    train_sources.url             opaque",
-        "train_dataset_digest train_sources.digest          opaque",
-        "valid_dataset_size   valid_dataset.size",
-        "valid_dataset_path   valid_sources.path            opaque",
-        "valid_dataset_url    valid_sources.url             opaque",
-        "valid_dataset_digest valid_sources.digest          opaque",
-    ),
-    *_fields(
-        Group.CODE,
-        "script               code.script                   opaque",
-        "command              derived.command               opaque",
-        "code_folder          code.folder                   incidental opaque",
-        "git_commit           code.commit                   opaque",
-        "git_branch           code.branch",
-        "git_dirty            code.dirty",
-        "git_remote           code.remote                   opaque",
-        "files                code.files                    family opaque",
-    ),
-    *_fields(
-        Group.ENVIRONMENT,
-        "python               environment.python",
-        "mindspore            environment.mindspore",
-        "device               environment.device",
-        "cann                 environment.cann",
-        "platform             environment.platform          opaque",
-        "packages             environment.packages          family opaque",
-        "variables            environment.variables         family incidental opaque",
-    ),
+    Field("run", _RUN, _NOISE, "run.name"),
+    Field("id", _RUN, _NOISE, "run.id"),
+    Field("started", _RUN, _NOISE, "run.started", Shown.TIME),
+    Field("updated", _RUN, _NOISE, "run.updated", Shown.TIME),
+    Field("duration", _RUN, _NOISE, "derived.duration", Shown.DURATION),
+    Field("host", _RUN, _NOISE, "run.host"),
+    Field("job_id", _RUN, _NOISE, "run.job_id"),
+    Field("synthetic", _RUN, _RESULT, "run.synthetic"),
+    Field("status", _RESULTS, _RESULT, "derived.status"),
+    Field("metrics", _RESULTS, _RESULT, "derived.metrics", family=True, bare=True, nested=True),
+    Field("evaluated_epoch", _RESULTS, _RESULT, "derived.evaluated_epoch", optional=True),
+    Field("loss", _RESULTS, _RESULT, leads=True),
+    Field("failure", _RESULTS, _RESULT, "derived.failure", optional=True, minor=True),
+    Field("steps", _RESULTS, _RESULT, minor=True),
+    Field("samples", _RESULTS, _RESULT, minor=True),
+    Field("model_size", _RESULTS, _RESULT, shown=Shown.BYTES, minor=True),
+    Field("model_path", _RESULTS, _NOISE),
+    Field("final_weights", _RESULTS, _RESULT, "derived.final_weights", Shown.DIGEST, minor=True),
+    Field("learning_rate", _HYPER, _SETTING, leads=True),
+    Field("optimizer", _HYPER, _SETTING, leads=True),
+    Field("network", _HYPER, _SETTING, leads=True),
+    Field("batch_size", _HYPER, _SETTING, leads=True),
+    Field("epoch", _HYPER, _SETTING, leads=True),
+    Field("loss_function", _HYPER, _SETTING),
+    Field("device_num", _HYPER, _SETTING),
+    Field("optimizer_settings", _HYPER, _SETTING, family=True, bare=True),
+    Field("schedule", _HYPER, _SETTING, "first_group.schedule", optional=True),
+    Field("min_learning_rate", _HYPER, _SETTING, "first_group.min_learning_rate", optional=True),
+    Field("max_learning_rate", _HYPER, _SETTING, "first_group.max_learning_rate", optional=True),
+    Field("parameter_groups", _HYPER, _SETTING, "derived.parameter_groups", family=True, optional=True),
+    Field("seed", _HYPER, _SETTING),
+    Field("global_batch_size", _HYPER, _SETTING, minor=True),
+    Field("parallel_mode", _HYPER, _SETTING),
+    Field("execution_mode", _HYPER, _SETTING),
+    Field("amp_level", _HYPER, _SETTING),
+    Field("sink_mode", _HYPER, _SETTING),
+    Field("sink_size", _HYPER, _SETTING),
+    Field("parent", _HYPER, _PATH, "parent.path", optional=True, content="initial_weights"),
+    Field("initial_weights", _HYPER, _IDENTITY, "derived.initial_weights", Shown.DIGEST),
+    Field("user", _USER, _SETTING, "run.user", family=True, bare=True, nested=True, optional=True),
+    Field("pipeline", _PIPELINE, _SETTING, "train_dataset.pipeline", family=True, bare=True),
+    Field("valid_pipeline", _PIPELINE, _SETTING, "valid_dataset.pipeline", family=True, minor=True),
+    *_dataset("train_dataset"),
+    *_dataset("valid_dataset"),
+    Field("script", _CODE, _PATH, "code.script"),
+    Field("command", _CODE, _IDENTITY, "derived.command"),
+    Field("code_folder", _CODE, _NOISE, "code.folder"),
+    Field("git_commit", _CODE, _IDENTITY, "code.commit", Shown.DIGEST),
+    Field("git_branch", _CODE, _SETTING, "code.branch"),
+    Field("git_dirty", _CODE, _SETTING, "code.dirty"),
+    Field("git_remote", _CODE, _PATH, "code.remote"),
+    Field("files", _CODE, _IDENTITY, "code.files", Shown.DIGEST, family=True),
+    Field("python", _ENVIRONMENT, _SETTING, "environment.python"),
+    Field("mindspore", _ENVIRONMENT, _SETTING, "environment.mindspore"),
+    Field("device", _ENVIRONMENT, _SETTING, "environment.device"),
+    Field("cann", _ENVIRONMENT, _SETTING, "environment.cann"),
+    Field("platform", _ENVIRONMENT, _IDENTITY, "environment.platform"),
+    Field("packages", _ENVIRONMENT, _IDENTITY, "environment.packages", family=True),
+    Field("variables", _ENVIRONMENT, _NOISE, "environment.variables", family=True),
 )
+
+LEADING = tuple(field.name for field in FIELDS if field.leads)
+NESTED = tuple(field.name for field in FIELDS if field.nested)
+LISTED_KEYS = (
+    *("run", "status", "network", "optimizer", "loss_function", "learning_rate", "epoch", "batch_size"),
+    *("device_num", "loss", "train_dataset_size", "metrics", "user"),
+)
+"""The keys of `ls --format json` without `--columns`. Programs rely on them, so a new field is not added."""
 
 _POSITIONS = {field.name: position for position, field in enumerate(FIELDS)}
 
 
 def field_of(column: str) -> Field:
     return FIELDS[_POSITIONS[column.partition(".")[0]]]
+
+
+def is_setting(column: str) -> bool:
+    return field_of(column).kind is Kind.SETTING
 
 
 def in_field_order(columns: Iterable[str]) -> list[str]:

@@ -14,7 +14,6 @@ from lineage.run import Dataset, Failure, Run, Stage, Training, Values
 from lineage.values import flatten
 
 _MAX_REMEMBERED = 2048
-_OWN = ("user", "metrics", "optimizer_settings", "parameter_groups")
 _SCALARS = frozenset({str, int, float, bool, type(None)})
 _NO_TRAINING = Training()
 _NO_DATASET = Dataset()
@@ -26,7 +25,7 @@ def _plan(family: bool) -> dict[str, tuple[list[str], list[str]]]:
     plan: dict[str, tuple[list[str], list[str]]] = {}
     for field in FIELDS:
         if field.family is family:
-            part, attribute = field.source.split(".")
+            part, attribute = (field.source or f"training.{field.name}").split(".")
             names, attributes = plan.setdefault(part, ([], []))
             names.append(field.name)
             attributes.append(attribute)
@@ -44,7 +43,7 @@ def row_of(run: Run) -> dict[str, Any]:
 
 def cells_of(run: Run) -> tuple[list[str], list[Any]]:
     """A row's names and values, with None among them. Without a dict for each, 100,000 rows are quicker."""
-    parts = parts_of(run)
+    parts = _parts_of(run)
     names: list[str] = []
     values: list[Any] = []
     for part, (fields, attributes) in _SINGLES.items():
@@ -53,7 +52,8 @@ def cells_of(run: Run) -> tuple[list[str], list[Any]]:
             values += map(parts[part].__getitem__, attributes)
     for part, name, attribute in _FAMILIES:
         if part in parts and (members := parts[part][attribute]):
-            columns = _flat(name, members) if name in _OWN else _shared(name, members)
+            shared = part in ("code", "environment") or type(members) is Stage
+            columns = _shared(name, members) if shared else _flat(name, members)
             names += columns
             values += columns.values()
     return names, values
@@ -68,10 +68,8 @@ def _shared(name: str, members: Stage | Values) -> Values:
     if entry is None:
         if len(_remembered) >= _MAX_REMEMBERED:
             _remembered.clear()
-        entry = _remembered[name, id(members)] = (
-            members,
-            _flat(name, members),
-        )  # Held, so the id stays its own.
+        # The entry holds `members`, so that no other object can get its id.
+        entry = _remembered[name, id(members)] = members, _flat(name, members)
     return entry[1]
 
 
@@ -98,26 +96,20 @@ def without_paths(value: Any) -> Any:
     return str(value) if isinstance(value, PurePath) else value
 
 
-def parts_of(run: Run) -> dict[str, Values]:
+def _parts_of(run: Run) -> dict[str, Values]:
     training, evaluation = run.training or _NO_TRAINING, run.evaluation
     train, valid = training.dataset, evaluation.dataset if evaluation else _NO_DATASET
     objects = {
         "run": run,
         "training": run.training,
-        "evaluation": evaluation,
         "first_group": training.parameter_groups[0] if training.parameter_groups else None,
         "parent": training.parent,
-        "train_dataset": train,
-        "valid_dataset": valid,
         "code": run.code,
         "environment": run.environment,
     }
     parts: dict[str, Values] = {name: each.__dict__ for name, each in objects.items() if each is not None}
     parts["derived"] = _derived(run, training)
-    if train.sources:
-        parts["train_sources"] = _sources(train)
-    if valid.sources:
-        parts["valid_sources"] = _sources(valid)
+    parts["train_dataset"], parts["valid_dataset"] = _dataset(train), _dataset(valid)
     return parts
 
 
@@ -126,6 +118,7 @@ def _derived(run: Run, training: Training) -> Values:
     evaluated_epoch = evaluation.epoch if evaluation else None
     return {
         "status": run.status.value,
+        "metrics": run.metrics,
         "duration": None if run.started is None or run.updated is None else run.updated - run.started,
         # Only where the metrics could be mistaken for those of the last epoch.
         "evaluated_epoch": None if evaluated_epoch == training.epoch else evaluated_epoch,
@@ -149,9 +142,12 @@ def _fingerprint(weights: tuple[str, ...]) -> str | None:
     return hashlib.sha256(" ".join(sorted(weights)).encode()).hexdigest()[:16] if weights else None
 
 
-def _sources(dataset: Dataset) -> Values:
+def _dataset(dataset: Dataset) -> Values:
     """Several sources give lists, and a list with a gap in it is not known."""
     if len(dataset.sources) == 1:
-        return dataset.sources[0].__dict__
+        return {**dataset.__dict__, **dataset.sources[0].__dict__}
     lists = {key: [getattr(source, key) for source in dataset.sources] for key in ("path", "url", "digest")}
-    return {key: None if None in values else values for key, values in lists.items()}
+    return {
+        **dataset.__dict__,
+        **{key: each if each and None not in each else None for key, each in lists.items()},
+    }

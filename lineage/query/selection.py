@@ -9,8 +9,8 @@ from typing import Any
 from lineage.disk import StrPath
 from lineage.errors import LineageError
 from lineage.query.columns import expand, ordered, resolve, split_list
-from lineage.query.fields import field_of
-from lineage.query.index.table import NESTED, ORDER, Table
+from lineage.query.fields import NESTED, field_of
+from lineage.query.index.table import ORDER, Table
 from lineage.query.scanning import collector_paused
 from lineage.run import Run
 from lineage.storage.mirror import mirror_of

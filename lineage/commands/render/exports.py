@@ -13,9 +13,8 @@ from typing import Any
 from lineage.commands.render.tables import Columns
 from lineage.commands.render.terminal import inert
 from lineage.query.display import iso_time
-from lineage.query.documents import LISTED_KEYS, dumps
-from lineage.query.fields import field_of
-from lineage.query.index.table import NESTED
+from lineage.query.documents import dumps
+from lineage.query.fields import LISTED_KEYS, NESTED, field_of
 from lineage.query.selection import Selection
 from lineage.values import as_text
 

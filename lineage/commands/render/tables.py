@@ -10,7 +10,7 @@ from lineage.commands.render.grid import GAP, grid_lines, shortened, width_of
 from lineage.commands.render.terminal import inert
 from lineage.query.comparable import all_same
 from lineage.query.display import cell
-from lineage.query.fields import Group, field_of
+from lineage.query.fields import LEADING, Group, field_of
 from lineage.query.selection import Selection
 from lineage.values import as_text
 
@@ -22,9 +22,6 @@ _FURTHER_TRIES = 2  # A narrower column may fit where one did not, but the order
 _MARKUP = re.compile(r"[\\`*\[\]<>|~&$]|(?<!\w)_|_(?![^\W_])")
 _LEADING_METRICS = 2
 _LONG = 24
-_ESSENTIAL = ("loss", "learning_rate", "optimizer", "network", "batch_size", "epoch")
-# These follow from other columns, or are too long to take in.
-_PASSED_OVER = ("steps", "samples", "model_size", "global_batch_size", "pipeline")
 
 
 def markdown_lines(columns: Columns) -> Iterator[str]:
@@ -89,11 +86,11 @@ def telling_columns(selection: Selection) -> Iterator[tuple[str, list[Any]]]:
     leading = [name for name, values in metrics.items() if _numbers(values) * 2 > len(values)]
     leading = leading[:_LEADING_METRICS] or list(metrics)[:1]
     long = []
-    for name in dict.fromkeys(["status", *leading, *_ESSENTIAL, *metrics, *_others(selection)]):
+    for name in dict.fromkeys(["status", *leading, *LEADING, *metrics, *_others(selection)]):
         if name not in asked:
             values = metrics.get(name) or selection.column(name)
             if not all_same(values) or (values[0] is not None and (len(values) == 1 or name in leading)):
-                if name not in _ESSENTIAL and any(map(_is_long, values)):
+                if name not in LEADING and any(map(_is_long, values)):
                     long.append((name, values))
                 else:
                     yield name, values
@@ -124,10 +121,11 @@ def _numbers(values: list[Any]) -> int:
 
 
 def _others(selection: Selection) -> list[str]:
+    """The user's own values first. A pipeline's parameters say more than its long outline."""
+    fields = {name: field_of(name) for name in selection.columns}
     names = [
         name
-        for name in selection.columns
-        if not ((field := field_of(name)).opaque or field.incidental or name in _PASSED_OVER)
-        and field.name not in ("metrics", "valid_pipeline")
+        for name, field in fields.items()
+        if field.in_overviews and field.name != "metrics" and not (field.family and name == field.name)
     ]
-    return sorted(names, key=lambda name: (field_of(name).group is not Group.USER, name == "synthetic"))
+    return sorted(names, key=lambda name: {Group.USER: 0, Group.RUN: 2}.get(fields[name].group, 1))

@@ -30,16 +30,16 @@ _MAX_CELLS = 2_000_000
 
 
 @dataclass(frozen=True)
-class Finding:
+class _Fit:
     share: float
     p_value: float
     fitted: Floats | None = None
     """Its part of each score, if it matters."""
 
 
-def find_effects(settings: Mapping[str, Setting], scores: Floats) -> tuple[dict[str, Finding], Floats]:
+def find_effects(settings: Mapping[str, Setting], scores: Floats) -> tuple[dict[str, _Fit], Floats]:
     """What each setting explains of the scores beyond those found before it, and what none explains."""
-    findings = dict.fromkeys(settings, Finding(0.0, 1.0))
+    fits = dict.fromkeys(settings, _Fit(0.0, 1.0))
     rest = scores - scores.mean()
     total, freedom = float(rest @ rest), len(scores) - 1
     # Seeded, so that the same runs always get the same answer. The first order is the real one.
@@ -59,19 +59,19 @@ def find_effects(settings: Mapping[str, Setting], scores: Floats) -> tuple[dict[
         for name, basis in bases.items():
             beyond_chance = 1 - (1 - explained[name][-1, 0]) * freedom / (freedom - len(basis))
             p_value = np.mean(by_chance >= strengths[name][0] - _ROUNDING)
-            findings[name] = Finding(max(0.0, float(beyond_chance)) * left / total, float(p_value))
+            fits[name] = _Fit(max(0.0, float(beyond_chance)) * left / total, float(p_value))
 
         strongest = max(bases, key=lambda name: float(strengths[name][0]))
-        if findings[strongest].p_value > _FALSE_CLAIM_RATE:
+        if fits[strongest].p_value > _FALSE_CLAIM_RATE:
             break
         taken = bases.pop(strongest)
-        findings.update(dict.fromkeys(bases, Finding(0.0, 1.0)))
+        fits.update(dict.fromkeys(bases, _Fit(0.0, 1.0)))
         fitted = (taken @ rest) @ taken
-        findings[strongest] = replace(findings[strongest], fitted=fitted)
+        fits[strongest] = replace(fits[strongest], fitted=fitted)
         rest = rest - fitted
         freedom -= len(taken)
         bases = {name: _orthonormal(basis - (basis @ taken.T) @ taken) for name, basis in bases.items()}
-    return findings, rest
+    return fits, rest
 
 
 def _strength(explained: Floats, freedom: int, ordered: bool) -> Floats:
@@ -117,8 +117,8 @@ def judge(columns: Columns, metric: str, lower_is_better: bool) -> Importance:
         if setting := setting_of([values[run] for run in runs], optional=field_of(name).optional):
             settings[name] = setting
             twins.setdefault(setting.pattern(), []).append(name)
-    findings, rest = find_effects({names[0]: settings[names[0]] for names in twins.values()}, scores)
-    effects = [_effect(names, settings[names[0]], findings[names[0]], rest) for names in twins.values()]
+    fits, rest = find_effects({names[0]: settings[names[0]] for names in twins.values()}, scores)
+    effects = [_effect(names, settings[names[0]], fits[names[0]], rest) for names in twins.values()]
     effects.sort(key=lambda effect: (not effect.matters, -(effect.share or 0), effect.p_value))
 
     verdict = "no_effect" if len(runs) >= ENOUGH_RUNS else "too_few_runs"
@@ -132,9 +132,9 @@ def _scores(values: Sequence[Any], lower_is_better: bool) -> Floats:
     return quantiles(np.where(np.isfinite(numbers), numbers, -math.inf))
 
 
-def _effect(names: list[str], setting: Setting, finding: Finding, rest: Floats) -> Effect:
+def _effect(names: list[str], setting: Setting, fit: _Fit, rest: Floats) -> Effect:
     name, *twins = names
-    if finding.fitted is None:
-        return Effect(name, False, None, finding.p_value, (), tuple(twins))
-    best = setting.best(finding.fitted + rest)  # The other settings' effects would only blur it.
-    return Effect(name, True, round(finding.share, 4), finding.p_value, best, tuple(twins))
+    if fit.fitted is None:
+        return Effect(name, False, None, fit.p_value, (), tuple(twins))
+    best = setting.best(fit.fitted + rest)  # The other settings' effects would only blur it.
+    return Effect(name, True, round(fit.share, 4), fit.p_value, best, tuple(twins))

@@ -7,7 +7,7 @@ from typing import Any
 
 from lineage.disk import StrPath
 from lineage.errors import LineageError, MissingExtraError
-from lineage.query.fields import Group, field_of
+from lineage.query.fields import is_setting as is_setting
 from lineage.query.importance.result import Importance
 from lineage.query.metrics import (
     Columns,
@@ -70,11 +70,6 @@ def require_numpy() -> None:
         import numpy  # noqa: F401
     except ImportError as error:
         raise MissingExtraError.of("numpy", "report") from error
-
-
-def is_setting(column: str) -> bool:
-    field = field_of(column)
-    return field.group not in (Group.RUN, Group.RESULTS) and not (field.opaque or field.incidental)
 
 
 def with_steps(columns: Columns) -> dict[str, Sequence[Any]]:

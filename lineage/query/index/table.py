@@ -14,7 +14,7 @@ from typing import Any
 
 from lineage.process.forks import map_on_cores
 from lineage.process.liveness import status_now
-from lineage.query.fields import FIELDS, in_field_order
+from lineage.query.fields import FIELDS, NESTED, in_field_order
 from lineage.query.index.blocks import (
     BLOCK_ROWS,
     Block,
@@ -32,8 +32,6 @@ from lineage.run import Process, Run, Status
 from lineage.storage.mirror import Mirror
 from lineage.summary.reader import read_folder, read_stored
 
-NESTED = ("metrics", "user")
-"""These are also kept whole, as they were given."""
 ORDER, LIVENESS, _STAMP = "#order", "#liveness", "#stamp"
 # A file that changed this recently could change again within the same tick of its file system's clock.
 _SETTLED_SECONDS = 2.0
