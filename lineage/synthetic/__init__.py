@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING
 from lineage.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from lineage.synthetic.defaults import generate_graph, get_eval_args, get_train_args
     from lineage.synthetic.generation import fake_runs, generate
+    from lineage.synthetic.overrides import generate_graph, get_eval_args, get_train_args
     from lineage.synthetic.writer import LineageWriter
 
 __all__ = ["LineageWriter", "fake_runs", "generate", "generate_graph", "get_eval_args", "get_train_args"]
@@ -23,8 +23,8 @@ __getattr__, __dir__ = lazy_exports(
         "LineageWriter": "lineage.synthetic.writer",
         "fake_runs": "lineage.synthetic.generation",
         "generate": "lineage.synthetic.generation",
-        "generate_graph": "lineage.synthetic.defaults",
-        "get_eval_args": "lineage.synthetic.defaults",
-        "get_train_args": "lineage.synthetic.defaults",
+        "generate_graph": "lineage.synthetic.overrides",
+        "get_eval_args": "lineage.synthetic.overrides",
+        "get_train_args": "lineage.synthetic.overrides",
     },
 )

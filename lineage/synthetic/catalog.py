@@ -1,12 +1,12 @@
-"""What fake runs are made of: networks, datasets, code, machines and failures."""
+"""What fake runs are made of: networks, datasets with their pipelines, code, machines and failures."""
 
 from __future__ import annotations
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from lineage.run import Code, Dataset, Environment, Failure, Source
-from lineage.synthetic.dice import digest, hashes
+from lineage.run import Code, Dataset, Environment, Failure, Operation, Source, Stage
+from lineage.synthetic.seeding import digest, hashes
 
 
 @dataclass(frozen=True)
@@ -96,3 +96,40 @@ FAILURES = (
     Failure("OSError", "[Errno 28] No space left on device"),
     Failure("ValueError", "A label is outside the range of classes"),
 )
+
+
+@dataclass(frozen=True, eq=False)
+class Pipeline:
+    """What a recipe chooses. The source, the sampler and the batching follow from the run."""
+
+    operations: tuple[Operation, ...]
+    shuffle: int
+    """The buffer's size, or 0 for no shuffle."""
+
+
+# Runs share the result, which lets the codec encode each pipeline once.
+@functools.lru_cache(maxsize=512)
+def training_data(pipeline: Pipeline, source: str, batch_size: int, device_num: int) -> Dataset:
+    corpus = CORPORA[source]
+    if device_num == 1:
+        sampler = Operation("RandomSampler", {"num_samples": corpus.rows, "replacement": False})
+    else:
+        sampler = Operation("DistributedSampler", {"num_shards": device_num, "shard_id": 0, "shuffle": True})
+    stage = Stage(source, {"dataset_dir": corpus.train.path}, sampler=sampler)
+    if pipeline.operations:
+        stage = _mapped(stage, "image", pipeline.operations)
+    stage = _mapped(stage, "label", (Operation("OneHot", {"num_classes": corpus.classes}),))
+    if pipeline.shuffle:
+        stage = Stage("ShuffleDataset", {"buffer_size": pipeline.shuffle}, children=(stage,))
+    stage = Stage("BatchDataset", {"batch_size": batch_size, "drop_remainder": True}, children=(stage,))
+    return replace(corpus.train, pipeline=stage)
+
+
+def _mapped(stage: Stage, column: str, operations: tuple[Operation, ...]) -> Stage:
+    columns = {"input_columns": [column], "output_columns": [column]}
+    return Stage("MapDataset", columns, operations, children=(stage,))
+
+
+def steps_per_epoch(source: str, batch_size: int, device_num: int) -> int:
+    """Shards are padded to one length, and the last partial batch is dropped."""
+    return -(-CORPORA[source].rows // device_num) // batch_size

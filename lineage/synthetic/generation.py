@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import logging
+import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -13,13 +14,11 @@ from lineage.disk import StrPath
 from lineage.errors import LineageError
 from lineage.run import Run
 from lineage.summary.run_file import writable_folder
-from lineage.synthetic.curves import curves_file_name, encode_curves
-from lineage.synthetic.documents import Entry
-from lineage.synthetic.fake import Fake, File, lineage_file
-from lineage.synthetic.folders import explained, name_taken, require_free_names, write_folder
 from lineage.synthetic.manifest import Line, Manifest, line_for
 from lineage.synthetic.plan import Plan, make_plan
+from lineage.synthetic.run_files import File, explained_errors, files_of, write_folder
 from lineage.synthetic.stopping import Stop, held_signals
+from lineage.synthetic.user_files import Entry
 from lineage.synthetic.workers import mapped
 
 _MAX_WORKERS = 64
@@ -53,13 +52,13 @@ def write_generation(
 
 @contextlib.contextmanager
 def open_manifest(folder: Path, plan: Plan) -> Iterator[Manifest]:
-    """If the generation ends early, the user is told what it has left."""
-    with explained(folder):
+    """If the generation ends early, the error or a warning says which runs were written."""
+    with explained_errors(folder):
         require_free_names(folder, plan)
         manifest = Manifest(folder, plan)
     with contextlib.closing(manifest):
         try:
-            with explained(folder):
+            with explained_errors(folder):
                 yield manifest
         except LineageError as error:
             if not manifest.count:
@@ -85,7 +84,7 @@ def write_runs(
     workers: int = 1,
     advance: Callable[[int], None] = lambda count: None,
 ) -> None:
-    """Only this process writes, and in order, so whatever ends it leaves the first runs and no others."""
+    """Workers only encode. This process writes in order, so an early end leaves no gap in the numbers."""
     with contextlib.closing(mapped(functools.partial(_encode_round, plan), plan.rounds, workers)) as rounds:
         for encoded in rounds:
             for line, files in encoded:
@@ -100,13 +99,24 @@ def write_runs(
 
 
 def _encode_round(plan: Plan, numbers: range) -> list[tuple[Line, list[File]]]:
-    return [(line_for(fake, plan), _files(fake, plan)) for fake in plan.fakes(numbers)]
+    return [(line_for(fake, plan), files_of(fake, curves=plan.curves)) for fake in plan.fakes(numbers)]
 
 
-def _files(fake: Fake, plan: Plan) -> list[File]:
-    """The lineage file comes last, for it is what makes a folder a run."""
-    lineage = lineage_file(fake.run)
-    files = [fake.spoil(lineage) if fake.spoil else lineage]
-    if plan.curves and (content := encode_curves(fake.run)):
-        files.insert(0, File(curves_file_name(fake.run), content))
-    return files
+def require_free_names(folder: Path, plan: Plan) -> None:
+    taken = min((number for number in _numbers_in(folder, plan) if number in plan.numbers), default=None)
+    if taken is not None:
+        raise name_taken(folder, plan, plan.name(taken))
+
+
+def name_taken(folder: Path, plan: Plan, name: str) -> LineageError:
+    free = max(_numbers_in(folder, plan), default=plan.numbers.stop) + 1
+    return LineageError(
+        f"{folder / name} already exists, and is never overwritten; use --start-id {free} or another prefix"
+    )
+
+
+def _numbers_in(folder: Path, plan: Plan) -> Iterator[int]:
+    with os.scandir(folder) as entries:
+        for entry in entries:
+            if (number := plan.number_in(entry.name)) is not None:
+                yield number

@@ -13,14 +13,12 @@ from lineage.process.liveness import this_process
 from lineage.run import Status, Training
 from lineage.summary.curves import encode_point
 from lineage.summary.run_file import RunFile, writable_folder
-from lineage.synthetic.curves import curves_file_name, loss_on_the_way
-from lineage.synthetic.dice import Dice
-from lineage.synthetic.fake import Fake, Slot
-from lineage.synthetic.folders import name_taken, new_folder
-from lineage.synthetic.generation import open_manifest, write_runs
+from lineage.synthetic.generation import name_taken, open_manifest, write_runs
 from lineage.synthetic.manifest import line_for
 from lineage.synthetic.plan import MisuseError, Plan
-from lineage.synthetic.simulation import simulate
+from lineage.synthetic.run_files import curves_file_name, new_folder
+from lineage.synthetic.seeding import SeededRandom, Slot
+from lineage.synthetic.simulation import Fake, loss_on_the_way, simulate
 from lineage.synthetic.stopping import Stop, held_signals
 
 _LIVE_RUNS = 3
@@ -31,7 +29,7 @@ class _LiveRun:
     def __init__(self, base: Path, plan: Plan, number: int) -> None:
         slot = Slot(plan.seed, plan.name(number), number)
         self._plan, self._folder = plan, base / slot.name
-        self._dice = Dice(f"{slot.key}/live")
+        self._rng = SeededRandom(f"{slot.key}/live")
         drawn = simulate(plan.recipe, slot, status=Status.RUNNING)
         self._target = replace(drawn, run=replace(drawn.run, started=time.time(), process=this_process()))
         self._file = RunFile(self._folder)
@@ -69,7 +67,7 @@ class _LiveRun:
             epoch=epoch,
             steps=steps,
             samples=steps * (target.batch_size or 0),
-            loss=loss_on_the_way(target.loss or 0, epoch / max(planned, 20), self._dice),
+            loss=loss_on_the_way(target.loss or 0, epoch / max(planned, 20), self._rng),
             model_path=None,
             model_size=None,
             checkpoints=(),

@@ -1,4 +1,4 @@
-"""The answers to a generation, made from its values and never from its files."""
+"""The manifest: the right answers for a generation, taken from its values and never from its files."""
 
 from __future__ import annotations
 
@@ -16,8 +16,8 @@ from typing import Any, NamedTuple
 
 from lineage.disk import temporary_name
 from lineage.run import Training
-from lineage.synthetic.fake import Fake
 from lineage.synthetic.plan import Plan
+from lineage.synthetic.simulation import Fake
 
 _FORMAT = 1
 _NO_TRAINING = Training()
@@ -85,7 +85,7 @@ def _strict_json(value: Any) -> bytes:
 
 
 class Manifest:
-    """Lines wait in a file without a name, so that memory stays constant and a kill leaves nothing."""
+    """Collects lines in an unnamed temporary file, so memory stays constant and a kill leaves no litter."""
 
     def __init__(self, folder: Path, plan: Plan) -> None:
         self._folder, self._plan = folder, plan
@@ -145,7 +145,7 @@ class Manifest:
         }
 
     def _free_path(self) -> Path:
-        """Named after the first run, which no other generation can have written, unless it was deleted."""
+        """Named after the first run. The name is taken only if that run was deleted and is made again."""
         # MindInsight takes a name that holds `summary.<digits>` or `.pb` for one of its own files.
         stem = "manifest-" + re.sub(r"[^\w-]", "-", self._plan.name(self._plan.numbers.start))
         paths = (self._folder / f"{stem}{f'-{n}' if n > 1 else ''}.json" for n in itertools.count(1))

@@ -1,19 +1,22 @@
-"""The user's own values for a fake run, which win over the generated ones."""
+"""Values in the dicts of MindInsight's old API: the user's overrides, and the fixed run's defaults."""
 
 from __future__ import annotations
 
+import functools
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from lineage.disk import StrPath
 from lineage.errors import LineageError
 from lineage.redaction import redact
-from lineage.run import Evaluation, Run, Stage, Training
+from lineage.run import Evaluation, Run, Stage, Status, Training
 from lineage.summary.lineage_summary import Metadata, evaluation_with, stage_from, training_with
-from lineage.synthetic.documents import Entry, read_text
+from lineage.synthetic.seeding import SeededRandom, Slot
+from lineage.synthetic.simulation import blank_run
+from lineage.synthetic.user_files import Entry, read_text
 from lineage.values import plain_mapping
 
 MODES = ("train", "eval")
@@ -111,3 +114,96 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
             raise LineageError(f"{key} is given twice; keep one")
         members[key] = value
     return members
+
+
+def get_train_args() -> dict[str, Any]:
+    return {
+        Metadata.train_network: "LeNet5",
+        Metadata.optimizer: "Momentum",
+        Metadata.loss_function: "SoftmaxCrossEntropyWithLogits",
+        Metadata.loss: 0.01,
+        Metadata.learning_rate: 0.01,
+        Metadata.epoch: 500,
+        Metadata.parallel_mode: "stand_alone",
+        Metadata.device_num: 1,
+        Metadata.batch_size: 32,
+        Metadata.train_dataset_path: "/data/mnist/train",
+        Metadata.train_dataset_size: 301234,
+        Metadata.model_path: "/output/lenet5.ckpt",
+        Metadata.model_size: 100 << 20,
+        "user_defined_info": {"Version_train": "v1"},
+    }
+
+
+def get_eval_args() -> dict[str, Any]:
+    return {
+        Metadata.metrics: {"acc": 0.88},
+        Metadata.valid_dataset_path: "/data/mnist/test",
+        Metadata.valid_dataset_size: 5000,
+        "user_defined_info": {"Version_eval": "v1"},
+    }
+
+
+def generate_graph(
+    dataset_name: str = "MnistDataset",
+    batch_size: int = 16,
+    buffer_size: int = 10,
+    rescale: float = 0.003921,
+    num_samples: int = 100,
+    normalize_weight: float = 0.48,
+) -> dict[str, Any]:
+    """A source, a map on images, a map on labels, a shuffle and a batch. The root is the batch."""
+    source = {
+        "op_type": dataset_name,
+        "dataset_dir": "/data/mnist/train",
+        "sampler": {"sampler_name": "RandomSampler", "num_samples": num_samples, "replacement": False},
+        "children": [],
+    }
+    images = _map(
+        source,
+        "image",
+        {"tensor_op_name": "RandomCrop", "size": [32, 32], "padding": [4, 4, 4, 4]},
+        {"tensor_op_name": "Rescale", "rescale": rescale, "shift": 0.0},
+        {"tensor_op_name": "Normalize", "weights": [normalize_weight] * 3},
+    )
+    labels = _map(images, "label", {"tensor_op_name": "OneHot", "num_classes": 10})
+    shuffled = {"op_type": "ShuffleDataset", "buffer_size": buffer_size, "children": [labels]}
+    return {
+        "op_type": "BatchDataset",
+        "batch_size": batch_size,
+        "drop_remainder": True,
+        "children": [shuffled],
+    }
+
+
+def _map(child: dict[str, Any], column: str, *operations: dict[str, Any]) -> dict[str, Any]:
+    return {
+        "op_type": "MapDataset",
+        "input_columns": [column],
+        "output_columns": [column],
+        "operations": list(operations),
+        "children": [child],
+    }
+
+
+def fixed_run(slot: Slot, modes: Collection[str], own_user_values: Collection[str]) -> Run:
+    """`own_user_values` are the modes for which the user gives values in place of ours."""
+    run = blank_run(slot, SeededRandom(slot.key))
+    values = _values(tuple(modes), tuple(own_user_values))
+    return replace(
+        run,
+        status=Status.COMPLETED,
+        updated=(run.started or 0) + 300,
+        environment=None,
+        training=values.training,
+        evaluations=values.evaluations,
+        user=values.user,
+    )
+
+
+@functools.cache
+def _values(modes: tuple[str, ...], own_user_values: tuple[str, ...]) -> Run:
+    args = {"train": {**get_train_args(), "dataset_graph": generate_graph()}, "eval": get_eval_args()}
+    for mode in own_user_values:
+        del args[mode]["user_defined_info"]
+    return overridden(Run(), {mode: read_override(mode, Entry(args[mode])) for mode in modes})

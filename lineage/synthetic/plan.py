@@ -1,9 +1,10 @@
-"""What a generation is asked for, checked, and each of its runs as a function of that."""
+"""The checked options of a generation, and the runs that follow from them."""
 
 from __future__ import annotations
 
 import itertools
 import logging
+import os
 import secrets
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -12,15 +13,15 @@ from typing import Any
 from lineage.disk import StrPath
 from lineage.errors import LineageError
 from lineage.run import Evaluation, Run
-from lineage.synthetic.documents import Entry, not_among
-from lineage.synthetic.fake import Fake, Slot
-from lineage.synthetic.fixed import fixed_run
-from lineage.synthetic.names import checked_name
-from lineage.synthetic.overrides import MODES, Override, overridden, read_params
+from lineage.synthetic.overrides import MODES, Override, fixed_run, overridden, read_params
 from lineage.synthetic.recipe import Recipe, default_recipe, read_recipe
 from lineage.synthetic.scenarios import SCENARIOS, Scenario
+from lineage.synthetic.seeding import Slot
+from lineage.synthetic.simulation import Fake
+from lineage.synthetic.user_files import Entry, not_among
 
 _MAX_NUMBER = 10**15
+_MAX_NAME_BYTES = 200
 _logger = logging.getLogger("lineage")
 
 
@@ -131,7 +132,7 @@ def make_plan(
         scenario_name=scenario,
         recipe=default_recipe() if recipe is None else read_recipe(recipe),
         seed=chosen_seed(seed),
-        prefix=checked_name(prefix.removeprefix("./")),
+        prefix=_checked_name(prefix.removeprefix("./")),
         numbers=range(start, start + count),
         modes=MODES if mode == "both" else (mode,),
         random=random,
@@ -145,3 +146,19 @@ def make_plan(
 
 def chosen_seed(seed: int | None) -> int:
     return secrets.randbelow(10**9) if seed is None else Entry(seed, "the seed").whole(-(2**128), 2**128)
+
+
+def folder_name(given: str) -> str:
+    """MindInsight spells a run `./name`, so that is accepted too."""
+    name = given.removeprefix("./").removesuffix("/")
+    if name in ("", ".", ".."):
+        raise LineageError(f"{given!r} cannot name a run; give it a folder of its own")
+    return _checked_name(name)
+
+
+def _checked_name(name: str) -> str:
+    if "/" in name or os.sep in name or not name.isprintable():
+        raise LineageError(f"{name!r} cannot name a run; use printable text without a slash")
+    if len(name.encode()) > _MAX_NAME_BYTES:
+        raise LineageError(f"the name {name[:20]}... is over {_MAX_NAME_BYTES} bytes long; shorten it")
+    return name

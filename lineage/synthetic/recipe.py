@@ -12,11 +12,9 @@ from typing import Any
 from lineage.disk import StrPath
 from lineage.errors import LineageError
 from lineage.run import Operation, Status
-from lineage.synthetic.catalog import CORPORA
-from lineage.synthetic.documents import Entry, read_text
-from lineage.synthetic.effects import Effect, read_effects
-from lineage.synthetic.pipelines import Pipeline, steps_per_epoch
-from lineage.synthetic.ranges import Choices, Range, is_interval, read_range
+from lineage.synthetic.catalog import CORPORA, Pipeline, steps_per_epoch
+from lineage.synthetic.search_space import Choices, Effect, Range, is_interval, read_effects, read_range
+from lineage.synthetic.user_files import Entry, read_text
 from lineage.values import MAX_ITEMS, plain
 
 if sys.version_info >= (3, 11):

@@ -6,19 +6,18 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from lineage.run import Failure, Status, Training
-from lineage.synthetic import awkward, damaged
-from lineage.synthetic.dice import Dice
-from lineage.synthetic.fake import Fake, Slot
-from lineage.synthetic.inheritance import Inheritance
+from lineage.synthetic.edge_cases import AWKWARD, AWKWARD_SUFFIXES, DAMAGED
+from lineage.synthetic.fine_tuning import Inheritance
 from lineage.synthetic.recipe import Recipe
-from lineage.synthetic.simulation import simulate
+from lineage.synthetic.seeding import SeededRandom, Slot
+from lineage.synthetic.simulation import Fake, simulate
 
 
 @dataclass(frozen=True)
 class Scenario:
     summary: str
     round_size: int
-    """Also the number of runs made by default, for one round holds every case."""
+    """One round holds every case, so this is also the default number of runs."""
     make_round: Callable[[Recipe, Sequence[Slot]], Iterator[Fake]]
     suffixes: Mapping[int, str] = field(default_factory=dict)
     """Added to the names of the runs at these places in a round."""
@@ -26,11 +25,11 @@ class Scenario:
 
 
 def _sweep(recipe: Recipe, slots: Sequence[Slot]) -> Iterator[Fake]:
-    dice = Dice(f"{slots[0].key}/parents")
+    rng = SeededRandom(f"{slots[0].key}/parents")
     parents: list[Fake] = []
     for slot in slots:
-        fine_tunes = parents and dice.fraction() < recipe.fine_tuned
-        fake = simulate(recipe, slot, inheritance=Inheritance(dice.pick(parents).run) if fine_tunes else None)
+        fine_tunes = parents and rng.fraction() < recipe.fine_tuned
+        fake = simulate(recipe, slot, inheritance=Inheritance(rng.pick(parents).run) if fine_tunes else None)
         if fake.run.status is Status.COMPLETED and not fake.answers["diverged"]:
             parents.append(fake)
         yield fake
@@ -74,15 +73,15 @@ def _family(recipe: Recipe, slots: Sequence[Slot]) -> Iterator[Fake]:
 
 
 def _awkward(recipe: Recipe, slots: Sequence[Slot]) -> Iterator[Fake]:
-    for (case, change), slot in zip(awkward.CASES.items(), slots):
+    for (case, change), slot in zip(AWKWARD.items(), slots):
         yield Fake(change(simulate(recipe, slot, status=Status.COMPLETED).run), {"case": case})
 
 
 def _damaged(recipe: Recipe, slots: Sequence[Slot]) -> Iterator[Fake]:
     # Whole runs at both ends show which kinds of damage take older or newer runs with them.
-    for case, slot in zip(("whole", *damaged.CASES, "whole"), slots):
+    for case, slot in zip(("whole", *DAMAGED, "whole"), slots):
         fake = _as_case(case, simulate(recipe, slot, status=Status.COMPLETED))
-        if damage := damaged.CASES.get(case):
+        if damage := DAMAGED.get(case):
             fake = Fake(
                 fake.run, {**fake.answers, "damage": damage.description(case, fake.run)}, damage.spoil
             )
@@ -97,15 +96,15 @@ SCENARIOS = {
     "sweep": Scenario("A hyperparameter search with planted effects (the default)", 20, _sweep),
     "awkward": Scenario(
         "Legal but hard: NaN, missing parts, mixed types, Chinese, markup, 300 metrics",
-        len(awkward.CASES),
+        len(AWKWARD),
         _awkward,
-        suffixes={list(awkward.CASES).index(case): suffix for case, suffix in awkward.SUFFIXES.items()},
+        suffixes={list(AWKWARD).index(case): suffix for case, suffix in AWKWARD_SUFFIXES.items()},
     ),
     "crashes": Scenario("Every status, from running to killed, with reasons", len(Status) + 2, _crashes),
     "family": Scenario("Fine-tuning trees, with replaced heads and frozen backbones", 8, _family),
     "damaged": Scenario(
         "Torn, bit-flipped and empty files, and inputs that break MindInsight",
-        len(damaged.CASES) + 2,
+        len(DAMAGED) + 2,
         _damaged,
         breaks_mindinsight=True,
     ),

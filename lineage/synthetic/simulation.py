@@ -1,29 +1,51 @@
-"""One coherent run, drawn from a recipe."""
+"""One coherent run, drawn from a recipe.
+
+Its settings give it a quality from 0 to 1, from which its loss and its metrics follow.
+"""
 
 from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from lineage.run import Checkpoint, Run, Status, Training
-from lineage.summary.typed_json import amended
-from lineage.synthetic.catalog import FAILURES, MACHINES, code_at, network_named
-from lineage.synthetic.dice import Dice, digest, hashes
-from lineage.synthetic.fake import Fake, Slot
-from lineage.synthetic.inheritance import Inheritance
-from lineage.synthetic.outcome import diverges, evaluate, final_loss
-from lineage.synthetic.pipelines import steps_per_epoch, training_data
+from lineage.run import Dataset, Evaluation, Run, Status, Training
+from lineage.synthetic.catalog import (
+    CORPORA,
+    FAILURES,
+    MACHINES,
+    code_at,
+    steps_per_epoch,
+    training_data,
+)
+from lineage.synthetic.fine_tuning import Inheritance, with_weights
 from lineage.synthetic.recipe import Recipe
+from lineage.synthetic.seeding import SeededRandom, Slot, digest, rounded
 
 _YEAR_2023 = 1_672_531_200
 _SECONDS_APART = 600  # Each run ends before the next begins, so a parent is always the older.
-_RUNS_BEFORE_TIME_REPEATS = 1_000_000  # Keeps any run's number from making a date that MindInsight refuses.
+_RUNS_BEFORE_TIME_REPEATS = 1_000_000  # MindInsight refuses dates far in the future.
 _RUNS_PER_COMMIT = 50
 _WHOLE = (Status.COMPLETED, Status.UNKNOWN)
 _EVALUATED = (*_WHOLE, Status.STOPPED)
-_RUN, _TRAINING = Run(synthetic=True), Training()
+_UNTRAINED_LOSS = 2.3
+_LOWEST_LOSS = 0.03
+_HEAD_START = 0.4
+"""The share of its missing quality that a run gains from a perfect parent."""
+_TEST_DATA = {corpus.train.path: corpus.test for corpus in CORPORA.values()}
+
+
+@dataclass(frozen=True)
+class Fake:
+    """A run, with the facts about it that only the generator knows."""
+
+    run: Run
+    answers: Mapping[str, Any] = field(default_factory=dict)
+    """Go into the manifest, beside the run's own values."""
+    spoil: Callable[[str, bytes], tuple[str, bytes]] | None = None
+    """Damages the name or the content of its lineage file."""
 
 
 def simulate(
@@ -35,50 +57,50 @@ def simulate(
     checkpoints: int = 1,
 ) -> Fake:
     """`status` is drawn unless it is given. `checkpoints` is how many of the last epochs leave one."""
-    dice = Dice(slot.key)
-    settings = {name: values.draw(dice) for name, values in recipe.ranges.items()}
-    status = status or _ending(recipe, dice)
+    rng = SeededRandom(slot.key)
+    settings = {name: values.draw(rng) for name, values in recipe.ranges.items()}
+    status = status or _ending(recipe, rng)
     if status not in _WHOLE:
-        settings["epoch"] = max(1, int(settings["epoch"] * dice.fraction()))
+        settings["epoch"] = max(1, int(settings["epoch"] * rng.fraction()))
     if inheritance:
         settings["network"] = inheritance.training.network
-    run = blank_run(slot, dice)
-    training = _training(recipe, settings, inheritance, dice)
-    training = _with_weights(training, run, inheritance, checkpoints, ended=status in _EVALUATED)
+    run = blank_run(slot, rng)
+    training = _training(recipe, settings, inheritance, rng)
+    training = with_weights(training, run, inheritance, checkpoints, ended=status in _EVALUATED)
     steps = training.steps or 0
     updated = (run.started or 0) + round(5 + 0.8 * _SECONDS_APART * steps / (steps + 30_000), 3)
-    run = amended(
+    run = replace(
         run,
         status=status,
         updated=updated,
         training=training,
-        evaluations=(evaluate(recipe, training, updated, dice),) if status in _EVALUATED else (),
+        evaluations=(evaluate(recipe, training, updated, rng),) if status in _EVALUATED else (),
         user=_user_values(recipe, settings),
         code=code_at(slot.seed, slot.number // _RUNS_PER_COMMIT),
-        failures=(dice.pick(FAILURES),) if status is Status.FAILED else (),
+        failures=(rng.pick(FAILURES),) if status is Status.FAILED else (),
     )
-    answers = {"pipeline": settings["pipeline"], "diverged": diverges(recipe, settings)}
+    answers = {"pipeline": settings["pipeline"], "diverged": _diverges(recipe, settings)}
     if inheritance:
         answers.update(parent=inheritance.parent.name, inheritance=inheritance.description())
     return Fake(run, answers)
 
 
-def blank_run(slot: Slot, dice: Dice) -> Run:
+def blank_run(slot: Slot, rng: SeededRandom) -> Run:
     """A run's name, id, time and machine."""
     offset = math.fmod(slot.number - 1, _RUNS_BEFORE_TIME_REPEATS) * _SECONDS_APART
-    started = _first_second(slot.seed) + offset + int(60 * dice.fraction())
-    host, environment = dice.pick(MACHINES)
+    started = _first_second(slot.seed) + offset + int(60 * rng.fraction())
+    host, environment = rng.pick(MACHINES)
     run_id = digest(slot.key)[-12:]
-    return amended(_RUN, name=slot.name, id=run_id, started=started, host=host, environment=environment)
+    return Run(name=slot.name, id=run_id, started=started, host=host, environment=environment, synthetic=True)
 
 
 @functools.lru_cache(maxsize=1)
 def _first_second(seed: int) -> int:
-    return _YEAR_2023 + int(Dice(f"{seed}").fraction() * 365 * 86_400)
+    return _YEAR_2023 + int(SeededRandom(f"{seed}").fraction() * 365 * 86_400)
 
 
-def _ending(recipe: Recipe, dice: Dice) -> Status:
-    left = dice.fraction()
+def _ending(recipe: Recipe, rng: SeededRandom) -> Status:
+    left = rng.fraction()
     for status, share in recipe.endings.items():
         left -= share
         if left < 0:
@@ -87,12 +109,11 @@ def _ending(recipe: Recipe, dice: Dice) -> Status:
 
 
 def _training(
-    recipe: Recipe, settings: Mapping[str, Any], inheritance: Inheritance | None, dice: Dice
+    recipe: Recipe, settings: Mapping[str, Any], inheritance: Inheritance | None, rng: SeededRandom
 ) -> Training:
     source, batch_size, device_num = settings["dataset"], settings["batch_size"], settings["device_num"]
     steps = settings["epoch"] * steps_per_epoch(source, batch_size, device_num)
-    return amended(
-        _TRAINING,
+    return Training(
         network=settings["network"],
         optimizer=settings["optimizer"],
         loss_function=settings["loss_function"],
@@ -100,37 +121,12 @@ def _training(
         epoch=settings["epoch"],
         steps=steps,
         samples=steps * batch_size,
-        loss=final_loss(recipe, settings, inheritance.training.loss if inheritance else None, dice),
+        loss=_final_loss(recipe, settings, inheritance.training.loss if inheritance else None, rng),
         batch_size=batch_size,
         global_batch_size=batch_size * device_num,
         device_num=device_num,
         parallel_mode="stand_alone" if device_num == 1 else "data_parallel",
         dataset=training_data(recipe.pipelines[settings["pipeline"]], source, batch_size, device_num),
-    )
-
-
-def _with_weights(
-    training: Training, run: Run, inheritance: Inheritance | None, count: int, *, ended: bool
-) -> Training:
-    network = network_named(training.network or "")
-    last, size = training.epoch or 1, network.checkpoint_size
-    per_epoch = (training.steps or 0) // last
-    checkpoints = []
-    for epoch in range(max(1, last - count + 1), last + 1):
-        key = f"{run.id}:{epoch}"
-        weights = inheritance.trained_weights(key) if inheritance else hashes(key, network.sampled_tensors)
-        path = f"/output/{run.name}/model-{epoch}_{per_epoch}.ckpt"
-        checkpoints.append(Checkpoint(path, size, digest(key), epoch, epoch * per_epoch, weights))
-    key = f"{run.id}:0"
-    initial = inheritance.initial_weights(key) if inheritance else hashes(key, network.sampled_tensors)
-    return amended(
-        training,
-        model_path=checkpoints[-1].path,
-        model_size=size,
-        checkpoints=tuple(checkpoints),
-        parent=inheritance.checkpoint if inheritance and inheritance.named else None,
-        initial_weights=initial,
-        final_weights=checkpoints[-1].weights if ended else (),
     )
 
 
@@ -142,3 +138,54 @@ def _user_values(recipe: Recipe, settings: Mapping[str, Any]) -> dict[str, Any]:
             holder = holder.setdefault(key, {})
         holder[path[-1]] = settings[setting]
     return values
+
+
+def _diverges(recipe: Recipe, settings: Mapping[str, Any]) -> bool:
+    return any(
+        effect.diverges_above < math.inf and settings[effect.setting] > effect.diverges_above
+        for effect in recipe.effects
+    )
+
+
+def _final_loss(
+    recipe: Recipe, settings: Mapping[str, Any], parent_loss: float | None, rng: SeededRandom
+) -> float:
+    if _diverges(recipe, settings):
+        return rounded(_UNTRAINED_LOSS * (1.5 + 4 * rng.fraction()))
+    quality = 1.0
+    for effect in recipe.effects:
+        quality *= 1 - effect.cost(settings[effect.setting])
+    lack = (1 - quality) * (1 - _HEAD_START * _quality(parent_loss))
+    loss = _LOWEST_LOSS + (_UNTRAINED_LOSS - _LOWEST_LOSS) * lack
+    return rounded(loss * (1 + 0.02 * rng.noise()))
+
+
+def _quality(loss: float | None) -> float:
+    if loss is None or not loss < _UNTRAINED_LOSS:
+        return 0.0
+    return min(1.0, (_UNTRAINED_LOSS - loss) / (_UNTRAINED_LOSS - _LOWEST_LOSS))
+
+
+def evaluate(recipe: Recipe, training: Training, time: float | None, rng: SeededRandom) -> Evaluation:
+    """Of the training's last weights."""
+    quality = _quality(training.loss)
+    metrics = {}
+    for name, metric in recipe.metrics.items():
+        # Noise is reflected at 0 and 1. Clipping it would give many runs the same value.
+        share = 1 - abs(1 - abs(quality + metric.noise * rng.noise()))
+        metrics[name] = rounded(metric.worst + (metric.best - metric.worst) * share)
+    return Evaluation(
+        metrics=metrics,
+        dataset=_TEST_DATA.get(training.dataset.path) or Dataset(),
+        time=time,
+        epoch=training.epoch,
+        step=training.steps,
+        weights=training.final_weights,
+        checkpoint=training.model_path,
+    )
+
+
+def loss_on_the_way(final: float, progress: float, rng: SeededRandom) -> float:
+    """`progress` is 0 at the start, and 1 where the loss has all but settled."""
+    start = _UNTRAINED_LOSS / 2 if final > _UNTRAINED_LOSS else _UNTRAINED_LOSS
+    return rounded((final + (start - final) * math.exp(-5 * progress)) * (1 + 0.03 * rng.noise()))

@@ -14,18 +14,15 @@ from lineage.run import Run
 from lineage.summary.encode import encode_run
 from lineage.summary.reader import read_folder
 from lineage.summary.run_file import writable_folder
-from lineage.synthetic.dice import Dice
-from lineage.synthetic.documents import Entry
-from lineage.synthetic.fake import Slot, lineage_file
-from lineage.synthetic.folders import explained, require_free_names, write_folder
-from lineage.synthetic.generation import write_runs
-from lineage.synthetic.names import folder_name
-from lineage.synthetic.outcome import evaluate
+from lineage.synthetic.generation import require_free_names, write_runs
 from lineage.synthetic.overrides import MODES, Override, overridden, read_override
-from lineage.synthetic.plan import chosen_seed, make_plan
+from lineage.synthetic.plan import chosen_seed, folder_name, make_plan
 from lineage.synthetic.recipe import default_recipe
-from lineage.synthetic.simulation import simulate
+from lineage.synthetic.run_files import explained_errors, lineage_file, write_folder
+from lineage.synthetic.seeding import SeededRandom, Slot
+from lineage.synthetic.simulation import evaluate, simulate
 from lineage.synthetic.stopping import held_signals
+from lineage.synthetic.user_files import Entry
 
 _NUMBER_AT_END = re.compile(r"[0-9]{1,15}$")
 
@@ -69,7 +66,7 @@ class LineageWriter:
             random=random_mode,
             params=params,
         )
-        with held_signals() as stop, explained(writable_folder(self._base)):
+        with held_signals() as stop, explained_errors(writable_folder(self._base)):
             require_free_names(self._base, plan)
             write_runs(self._base, plan, lambda line: None, stop)
 
@@ -86,7 +83,7 @@ class LineageWriter:
         override = read_override(Entry(mode, "mode").text(MODES), args)
         half = self._half(name, mode, random_mode, override)
         folder = self._base / name
-        with held_signals(), explained(writable_folder(self._base)):
+        with held_signals(), explained_errors(writable_folder(self._base)):
             try:
                 write_folder(folder, [lineage_file(half)])
             except FileExistsError:
@@ -106,9 +103,9 @@ class LineageWriter:
     def _evaluated(self, trained: Run, half: Run) -> Run:
         """The metrics follow from the training that is there, whichever seed made it."""
         assert trained.training
-        dice = Dice(f"{self.seed}/{trained.id}/evaluation")
+        rng = SeededRandom(f"{self.seed}/{trained.id}/evaluation")
         return replace(
-            half, evaluations=(evaluate(default_recipe(), trained.training, trained.updated, dice),)
+            half, evaluations=(evaluate(default_recipe(), trained.training, trained.updated, rng),)
         )
 
 

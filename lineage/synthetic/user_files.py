@@ -1,4 +1,4 @@
-"""Files that users write by hand, and errors that say where in them the mistake is."""
+"""Reading recipes and params, with errors that name the key of a mistake."""
 
 from __future__ import annotations
 

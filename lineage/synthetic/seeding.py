@@ -1,17 +1,29 @@
-"""Chance that depends on nothing but a key."""
+"""Random values and hashes that depend only on the seed and a run's name."""
 
 from __future__ import annotations
 
 import hashlib
 import random
 from collections.abc import Sequence
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 _T = TypeVar("_T")
 
 
-class Dice:
-    """Built on `Random.random` alone: Python promises the same sequence in every version only for that."""
+class Slot(NamedTuple):
+    """A run's place in a generation. Its values depend on nothing else."""
+
+    seed: int
+    name: str
+    number: int
+
+    @property
+    def key(self) -> str:
+        return f"{self.seed}/{self.name}"
+
+
+class SeededRandom:
+    """Uses only `Random.random`, the one method whose sequence is the same in every version of Python."""
 
     def __init__(self, key: str) -> None:
         self.fraction = random.Random(key).random

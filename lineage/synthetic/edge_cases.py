@@ -1,15 +1,20 @@
-"""Runs that are legal, and hard on a dashboard. MindInsight loads every one."""
+"""The cases of two scenarios: legal runs that are hard on a dashboard, and damaged files."""
 
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from lineage.run import Dataset, Evaluation, Operation, Run, Source, Stage, Training
-from lineage.synthetic.dice import Dice, rounded
+from lineage.summary.records import bodies, frame
+from lineage.summary.schema import LineageEvent
+from lineage.synthetic.run_files import File, lineage_file
+from lineage.synthetic.seeding import SeededRandom, rounded
 
+_Spoil = Callable[[str, bytes], File]
 _MARKUP = "<img src=x onerror=\"document.title='markup ran'\"></script>"
 
 
@@ -62,8 +67,8 @@ def _huge_integers(run: Run) -> Run:
 
 
 def _many_metrics(run: Run) -> Run:
-    dice = Dice(f"{run.id}/metrics")
-    scores = {f"class_{index:03}": rounded(dice.fraction(), 4) for index in range(300 - len(run.metrics))}
+    rng = SeededRandom(f"{run.id}/metrics")
+    scores = {f"class_{index:03}": rounded(rng.fraction(), 4) for index in range(300 - len(run.metrics))}
     return _measured(run, {**run.metrics, **scores})
 
 
@@ -88,7 +93,8 @@ def _branching(run: Run) -> Run:
     return _trained(run, dataset=Dataset(rows, tuple(map(Source, paths)), pipeline))
 
 
-CASES: dict[str, Callable[[Run], Run]] = {
+# MindInsight loads every one of these.
+AWKWARD: dict[str, Callable[[Run], Run]] = {
     "ordinary": lambda run: run,
     "nan-loss": lambda run: _measured(_trained(run, loss=math.nan), dict.fromkeys(run.metrics, math.nan)),
     "infinite-loss": lambda run: _measured(_trained(run, loss=math.inf), {"Perplexity": math.inf}),
@@ -115,5 +121,76 @@ CASES: dict[str, Callable[[Run], Run]] = {
     "300-metrics": _many_metrics,
     "branching-pipeline": _branching,
 }
-SUFFIXES = {"chinese": "_实验", "odd-text": " (copy) & more"}
+AWKWARD_SUFFIXES = {"chinese": "_实验", "odd-text": " (copy) & more"}
 """For the names of these runs' folders."""
+
+
+@dataclass(frozen=True)
+class Damage:
+    spoil: _Spoil
+    readable: bool
+    """Whether our reader still gets every value, with no warning."""
+    in_mindinsight: str
+
+    def description(self, kind: str, run: Run) -> dict[str, Any]:
+        name, _ = self.spoil(*lineage_file(run))
+        return {"kind": kind, "file": name, "readable": self.readable, "in_mindinsight": self.in_mindinsight}
+
+
+def _content(change: Callable[[bytes], bytes]) -> _Spoil:
+    return lambda name, content: (name, change(content))
+
+
+def _event(field: str, change: Callable[[Any], object]) -> _Spoil:
+    """Changes what MindInsight reads in one record. The checksums and our extension stay right."""
+
+    def changed(body: bytes) -> bytes:
+        event = LineageEvent.FromString(body)
+        if event.HasField(field):
+            change(getattr(event, field))
+        return frame(event.SerializeToString())
+
+    return _content(lambda content: b"".join(map(changed, bodies(content))))
+
+
+def _flip_bit(content: bytes) -> bytes:
+    """In the first letter of the optimizer's field, so that the file still parses and says something else."""
+    training = LineageEvent.FromString(list(bodies(content))[1]).train_lineage
+    place = content.index(training.hyper_parameters.SerializeToString()) + 2
+    return content[:place] + bytes([content[place] ^ 1]) + content[place + 1 :]
+
+
+def _strip_operations(graph: Any) -> None:
+    graph.ClearField("operations")
+    for child in graph.children:
+        _strip_operations(child)
+
+
+def _metric(text: bytes) -> _Spoil:
+    return _event("evaluation_lineage", lambda message: setattr(message, "metric", text))
+
+
+def _in_milliseconds(name: str, content: bytes) -> File:
+    return re.sub(r"summary\.[0-9]+", r"\g<0>000", name), content
+
+
+_DROPPED, _WITH_OLDER = "the run is dropped", "the run and all older ones fail to load"
+# Accidents, and inputs that our own writers never produce.
+DAMAGED = {
+    "torn": Damage(_content(lambda content: content[:-10]), False, _DROPPED),
+    "bit-flip": Damage(_content(_flip_bit), False, "the optimizer is wrong"),
+    "empty-file": Damage(_content(lambda content: b""), False, _DROPPED),
+    "not-protobuf": Damage(_content(lambda content: content + frame(b"\xff" * 16)), False, _DROPPED),
+    "empty-user-values": Damage(_event("user_defined_info", lambda info: info.Clear()), True, _WITH_OLDER),
+    "invalid-metric": Damage(_metric(b"{'Accuracy': 0.9}"), True, _WITH_OLDER),
+    "nan-metric": Damage(_metric(b'{"Accuracy": NaN}'), True, "sorting by the metric is wrong"),
+    "infinite-loss": Damage(
+        _event("train_lineage", lambda message: setattr(message.algorithm, "loss", math.inf)),
+        True,
+        "loss vanishes from the importance chart",
+    ),
+    "map-without-operations": Damage(
+        _event("dataset_graph", _strip_operations), True, "the dataset lineage page is empty"
+    ),
+    "milliseconds-in-name": Damage(_in_milliseconds, True, "no run loads"),
+}

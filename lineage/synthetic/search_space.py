@@ -1,17 +1,81 @@
-"""Planted effects: the share of a run's quality that one setting's value costs."""
+"""The values that a recipe's settings may take, and their planted effects on a run's quality."""
 
 from __future__ import annotations
 
+import difflib
 import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Union
 
-from lineage.synthetic.documents import Entry
-from lineage.synthetic.ranges import Choices, Interval, Range
+from lineage.synthetic.seeding import SeededRandom, rounded
+from lineage.synthetic.user_files import Entry
 from lineage.values import as_text
 
 Cost = Callable[[Any], float]
+"""The share of a run's quality that a value of a setting takes away."""
+_KINDS = ("uniform", "log_uniform", "integers")
+
+
+@dataclass(frozen=True)
+class Choices:
+    values: tuple[Any, ...]
+
+    def draw(self, rng: SeededRandom) -> Any:
+        return rng.pick(self.values)
+
+
+@dataclass(frozen=True)
+class Interval:
+    values: tuple[float, float]
+    """The two ends."""
+    log: bool
+    whole: bool
+
+    def draw(self, rng: SeededRandom) -> float:
+        low, high = self.values
+        high += self.whole
+        fraction = rng.fraction()
+        value = low * (high / low) ** fraction if self.log else low + (high - low) * fraction
+        value = math.floor(value) if self.whole else rounded(value, 4)
+        return min(max(value, low), self.values[1])
+
+
+Range = Union[Choices, Interval]
+
+
+def is_interval(table: dict[str, Any]) -> bool:
+    """True also for a misspelt kind, so that it is reported and not read as a nested value."""
+    return any(
+        key in _KINDS or (isinstance(ends, list) and difflib.get_close_matches(key, _KINDS, cutoff=0.8))
+        for key, ends in table.items()
+    )
+
+
+def read_range(entry: Entry, read: Callable[[Entry], Any] | None = None) -> Range:
+    """One value, a list of choices, or an interval. `read` checks a value, and its type is the setting's."""
+    if not isinstance(entry.value, dict):
+        choices = entry.items() if isinstance(entry.value, list) else [entry]
+        if not choices:
+            raise entry.wrong("a list with at least one choice")
+        return Choices(tuple(read(choice) if read else choice.value for choice in choices))
+    table = entry.table(_KINDS)
+    if len(table) != 1:
+        raise entry.wrong(f"a table with one key out of {', '.join(_KINDS)}")
+    ((kind, ends),) = table.items()
+    if len(ends.items()) != 2:
+        raise ends.wrong("[lowest, highest]")
+    low, high = (_read_end(end, kind, read) for end in ends.items())
+    if low > high:
+        raise ends.wrong("[lowest, highest]")
+    if kind == "log_uniform" and low < 1e-30:
+        raise ends.wrong("above 0 at both ends")
+    return Interval((low, high), log=kind == "log_uniform", whole=kind == "integers" or type(low) is int)
+
+
+def _read_end(end: Entry, kind: str, read: Callable[[Entry], Any] | None) -> float:
+    number = end.whole(-(2**53), 2**53) if kind == "integers" else end.number()
+    return read(end) if read else number
 
 
 @dataclass(frozen=True)
@@ -78,19 +142,14 @@ def _peak(entry: Entry, values: Range) -> Cost:
     return lambda value: strength * (1 - math.exp(-0.5 * ((place(value) - best) / width) ** 2))
 
 
-def _rising(entry: Entry, values: Range) -> Cost:
-    place, strength = _placing(entry, values), _strength(entry)
-    return lambda value: strength * (1 - place(value))
+def _slope(share: Callable[[float], float]) -> Callable[[Entry, Range], Cost]:
+    """`share` is how much of the strength a value costs, by its place in the range."""
 
+    def read(entry: Entry, values: Range) -> Cost:
+        place, strength = _placing(entry, values), _strength(entry)
+        return lambda value: strength * share(place(value))
 
-def _falling(entry: Entry, values: Range) -> Cost:
-    place, strength = _placing(entry, values), _strength(entry)
-    return lambda value: strength * place(value)
-
-
-def _saturating(entry: Entry, values: Range) -> Cost:
-    place, strength = _placing(entry, values), _strength(entry)
-    return lambda value: strength * math.exp(-4 * place(value))
+    return read
 
 
 def _strength(entry: Entry) -> float:
@@ -112,7 +171,7 @@ _SLOPE = ("strength", "diverges_above")
 _SHAPES: dict[str, tuple[Callable[[Entry, Range], Cost], tuple[str, ...]]] = {
     "categories": (_categories, ("costs",)),
     "peak": (_peak, ("best", "width", *_SLOPE)),
-    "rising": (_rising, _SLOPE),
-    "falling": (_falling, _SLOPE),
-    "saturating": (_saturating, _SLOPE),
+    "rising": (_slope(lambda place: 1 - place), _SLOPE),
+    "falling": (_slope(lambda place: place), _SLOPE),
+    "saturating": (_slope(lambda place: math.exp(-4 * place)), _SLOPE),
 }

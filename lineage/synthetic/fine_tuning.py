@@ -1,0 +1,81 @@
+"""A fake run's weights and checkpoints, and how they pass from a parent to its child."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from lineage.run import Checkpoint, Run, Training
+from lineage.synthetic.catalog import network_named
+from lineage.synthetic.seeding import digest, hashes
+
+_HEAD = 2  # The last layer's weight and bias.
+
+
+@dataclass(frozen=True)
+class Inheritance:
+    parent: Run
+    checkpoint_index: int = -1
+    named: bool = True
+    """The run records the checkpoint. Otherwise only its weights tell."""
+    new_head: bool = False
+    frozen_backbone: bool = False
+    ties: Sequence[str] = ()
+    """Other runs whose checkpoints match the initial weights as well as the parent's does."""
+
+    @property
+    def training(self) -> Training:
+        assert self.parent.training
+        return self.parent.training
+
+    @property
+    def checkpoint(self) -> Checkpoint:
+        return self.training.checkpoints[self.checkpoint_index]
+
+    def description(self) -> dict[str, Any]:
+        tensors = len(self.checkpoint.weights)
+        return {
+            "checkpoint": self.checkpoint.path,
+            "digest": self.checkpoint.digest,
+            "named": self.named,
+            "matching_tensors": tensors - _HEAD * self.new_head,
+            "tensors": tensors,
+            "frozen_backbone": self.frozen_backbone,
+            "ties": list(self.ties),
+        }
+
+
+def with_weights(
+    training: Training, run: Run, inheritance: Inheritance | None, count: int, *, ended: bool
+) -> Training:
+    """Adds the initial and final weights, and a checkpoint for each of the last `count` epochs."""
+    network = network_named(training.network or "")
+    last, size = training.epoch or 1, network.checkpoint_size
+    per_epoch = (training.steps or 0) // last
+    inherited = inheritance.checkpoint.weights if inheritance else ()
+
+    def weights(epoch: int, kept: tuple[str, ...]) -> tuple[str, ...]:
+        return kept + hashes(f"{run.id}:{epoch}", network.sampled_tensors - len(kept))
+
+    frozen = inherited[:-_HEAD] if inheritance and inheritance.frozen_backbone else ()
+    checkpoints = tuple(
+        Checkpoint(
+            f"/output/{run.name}/model-{epoch}_{per_epoch}.ckpt",
+            size,
+            digest(f"{run.id}:{epoch}"),
+            epoch,
+            epoch * per_epoch,
+            weights(epoch, frozen),
+        )
+        for epoch in range(max(1, last - count + 1), last + 1)
+    )
+    return replace(
+        training,
+        model_path=checkpoints[-1].path,
+        model_size=size,
+        checkpoints=checkpoints,
+        parent=inheritance.checkpoint if inheritance and inheritance.named else None,
+        initial_weights=weights(0, inherited[:-_HEAD] if inheritance and inheritance.new_head else inherited),
+        final_weights=checkpoints[-1].weights if ended else (),
+    )

@@ -1,0 +1,89 @@
+"""A fake run's files, and writing them: a folder is whole or absent, and never replaces another."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import os
+import shutil
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from lineage.disk import StrPath, replace_file
+from lineage.errors import LineageError
+from lineage.run import Run
+from lineage.summary.curves import encode_point
+from lineage.summary.encode import encode_run
+from lineage.summary.names import curves_name, lineage_name
+from lineage.synthetic.seeding import SeededRandom
+from lineage.synthetic.simulation import Fake, loss_on_the_way
+
+File = tuple[str, bytes]
+"""A name, and the content."""
+_MAX_POINTS = 100
+
+
+def files_of(fake: Fake, *, curves: bool) -> list[File]:
+    """The lineage file comes last, because readers take a folder for a run as soon as it has one."""
+    lineage = lineage_file(fake.run)
+    files = [fake.spoil(*lineage) if fake.spoil else lineage]
+    if curves and (content := _encode_curves(fake.run)):
+        files.insert(0, (curves_file_name(fake.run), content))
+    return files
+
+
+def lineage_file(run: Run) -> File:
+    return lineage_name(run.started or 0, run.id or "0", run.host), encode_run(run)
+
+
+def curves_file_name(run: Run) -> str:
+    return curves_name(run.started or 0, run.id or "0", run.host)
+
+
+def _encode_curves(run: Run) -> bytes:
+    """A point for each epoch, thinned if there are many. Nothing for a run without a finite loss."""
+    training = run.training
+    if not training or not training.epoch or training.loss is None or not math.isfinite(training.loss):
+        return b""
+    rng = SeededRandom(f"{run.id}/curve")
+    steps = min(training.steps or training.epoch, 2**62)
+    count = min(training.epoch, steps, _MAX_POINTS)
+    started, updated = run.started or 0, run.updated or 0
+    points = [
+        encode_point(
+            round(started + (updated - started) * index / count, 3),
+            steps * index // count,
+            {"loss": loss_on_the_way(training.loss, index / count, rng)},
+        )
+        for index in range(1, count)
+    ]
+    return b"".join([*points, encode_point(updated, steps, {**run.metrics, "loss": training.loss})])
+
+
+@contextlib.contextmanager
+def new_folder(folder: StrPath) -> Iterator[None]:
+    """Raises FileExistsError if the name is taken, so two generators cannot write into one folder."""
+    os.mkdir(folder)
+    try:
+        yield
+    except BaseException:
+        shutil.rmtree(folder, ignore_errors=True)
+        raise
+
+
+def write_folder(folder: StrPath, files: Iterable[File]) -> None:
+    with new_folder(folder):
+        for name, content in files:
+            replace_file(f"{folder}/{name}", content)
+
+
+@contextlib.contextmanager
+def explained_errors(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except BrokenPipeError:
+        raise  # Our stdout was closed, which says nothing about the folder.
+    except OSError as error:
+        raise LineageError(
+            f"cannot write runs to {folder}: {error.strerror}; choose a folder that is writable and has room"
+        ) from error
