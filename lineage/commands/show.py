@@ -15,8 +15,8 @@ def command(run: str, output_format: str) -> None:
 
     RUN is its folder or bucket URL. The names on the left are the columns that `lineage ls` takes.
     """
-    from lineage.commands.render.details import run_lines
     from lineage.commands.render.output import write_json, write_lines
+    from lineage.commands.render.show import run_lines
     from lineage.query.documents import run_document
     from lineage.query.scanning import load_run
 

@@ -16,11 +16,10 @@ def command(checkpoint: str, base: str, output_format: str) -> None:
 
     The file is found by its content, whatever it is called now. Exits with 1 if no run in DIR wrote it.
     """
-    from lineage.commands.render.family import trace_lines
     from lineage.commands.render.output import write_json, write_lines
+    from lineage.commands.render.trace import trace_lines
     from lineage.errors import LineageError
-    from lineage.query.documents import trace_document
-    from lineage.query.trace import trace_checkpoint
+    from lineage.query.trace import trace_checkpoint, trace_document
 
     trace = trace_checkpoint(checkpoint, base)
     if output_format == "json":

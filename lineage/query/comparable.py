@@ -27,7 +27,7 @@ class Facts:
     complete: frozenset[str]
     """The fields in which a missing value means that there is none. Elsewhere it means unknown."""
     essences: Values
-    """What a column comes down to, as a data path does to its digest.
+    """What is compared in place of a column's value: for a data path, the digest of the data.
 
     Values that differ are no difference while every run has the same essence for their column. The key for
     a step's parameter leaves out the step: `pipeline.dataset_dir`.
@@ -41,7 +41,7 @@ def facts_of(run: Run) -> Facts:
     if run.status is Status.UNKNOWN:
         del row["status"]
     values = {column: value for column, value in row.items() if field_of(column).group is not Group.PIPELINE}
-    # Another writer has no way to tell of a schedule, a parent or a failure.
+    # A SummaryCollector cannot record a schedule, a parent or a failure, so in its runs they are unknown.
     optional = {field.name for field in FIELDS if field.optional and "status" in row}
     datasets = {
         "pipeline": run.training and run.training.dataset,

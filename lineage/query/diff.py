@@ -11,7 +11,7 @@ from lineage.disk import StrPath
 from lineage.errors import LineageError
 from lineage.query.comparable import Facts, all_same, facts_of
 from lineage.query.fields import Group, field_of, in_field_order
-from lineage.query.pipelines import outline, tracks_of
+from lineage.query.pipelines import match_steps, outline
 from lineage.query.scanning import load_run
 from lineage.run import Run
 
@@ -81,13 +81,13 @@ def _pipeline(name: str, facts: list[Facts]) -> Iterator[Difference]:
         return
     if len(known) < len(facts):
         yield difference(name, "unknown", map(outline, known))
-    for track in tracks_of(known):
-        label, places = f"{name}.{track.label}", [None if each is None else each + 1 for each in track.places]
+    for step in match_steps(known):
+        label, places = f"{name}.{step.label}", [None if each is None else each + 1 for each in step.places]
         if None in places:
             yield difference(label, "added" if places[0] is None else "removed", places)
-        if track.moved:
+        if step.moved:
             yield difference(label, "moved", places)
-        params = [None if place is None else steps[place].params for steps, place in zip(known, track.places)]
+        params = [None if place is None else steps[place].params for steps, place in zip(known, step.places)]
         present = [each for each in params if each is not None]
         for key in sorted({key for each in present for key in each}):
             if not all_same([each.get(key) for each in present]):

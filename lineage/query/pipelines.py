@@ -60,8 +60,8 @@ def pipeline_columns(pipeline: Stage, name: str) -> Values:
 
 
 @dataclass
-class Track:
-    """One step, followed through several pipelines."""
+class MatchedStep:
+    """One step, as it occurs in each of several pipelines."""
 
     label: str
     places: list[int | None]
@@ -69,26 +69,28 @@ class Track:
     moved: bool = False
 
 
-def tracks_of(pipelines: Sequence[list[Step]]) -> list[Track]:
+def match_steps(pipelines: Sequence[list[Step]]) -> list[MatchedStep]:
     """The first pipeline's steps, and then those that the others add."""
     first = pipelines[0]
-    tracks = [Track(step.label, [place] + [None] * (len(pipelines) - 1)) for place, step in enumerate(first)]
-    added: dict[tuple[str, int], Track] = {}
+    matches = [
+        MatchedStep(step.label, [place] + [None] * (len(pipelines) - 1)) for place, step in enumerate(first)
+    ]
+    added: dict[tuple[str, int], MatchedStep] = {}
     for number, steps in enumerate(pipelines[1:], 1):
         pairs = _pairs(first, steps)
         in_order = _longest_rising([pairs[place] for place in sorted(pairs)])
         uses: Counter[str] = Counter()
         for place, step in enumerate(steps):
             if place in pairs:
-                track = tracks[pairs[place]]
-                track.moved |= pairs[place] not in in_order
+                match = matches[pairs[place]]
+                match.moved |= pairs[place] not in in_order
             else:
                 uses[step.kind] += 1
-                track = added.setdefault(
-                    (step.kind, uses[step.kind]), Track(step.label, [None] * len(pipelines))
+                match = added.setdefault(
+                    (step.kind, uses[step.kind]), MatchedStep(step.label, [None] * len(pipelines))
                 )
-            track.places[number] = place
-    return tracks + list(added.values())
+            match.places[number] = place
+    return matches + list(added.values())
 
 
 def _pairs(first: list[Step], other: list[Step]) -> dict[int, int]:

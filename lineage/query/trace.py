@@ -5,12 +5,13 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 from lineage.disk import StrPath
 from lineage.errors import LineageError
 from lineage.provenance.digests import file_digest
 from lineage.provenance.weights import checkpoint_weights
-from lineage.query.ancestry import Family, Link, best_fit, files_of, trainings_of
+from lineage.query.parents import Family, Link, best_fit, files_of, trainings_of
 from lineage.query.scanning import collector_paused, read_runs
 from lineage.run import Checkpoint, Run, Training
 from lineage.storage.urls import is_bucket_url
@@ -44,7 +45,7 @@ class Trace:
 def trace_checkpoint(checkpoint: StrPath, base: StrPath) -> Trace:
     """Looks for a local file, by its content, among the runs below a folder or bucket URL."""
     path = os.fspath(checkpoint)
-    file = _described(path)
+    file = _read_checkpoint(path)
     with collector_paused():
         runs = read_runs(base)
         family, trainings = Family(runs), trainings_of(runs)
@@ -73,7 +74,7 @@ def trace_checkpoint(checkpoint: StrPath, base: StrPath) -> Trace:
     )
 
 
-def _described(path: str) -> Checkpoint:
+def _read_checkpoint(path: str) -> Checkpoint:
     if is_bucket_url(path):
         raise LineageError(f"{path}: checkpoints are not fetched; download it, and give the local file")
     if not os.path.isfile(path):
@@ -114,3 +115,46 @@ def _started_from(file: Checkpoint, run: Run, training: Training) -> Iterator[Li
     )
     if matched or named:
         yield Link(None, run, (file,), matched, len(start), 0, named=named)
+
+
+def trace_document(trace: Trace) -> dict[str, Any]:
+    return {
+        "checkpoint": trace.checkpoint,
+        "digest": trace.digest,
+        "writers": list(map(_match, trace.writers)),
+        "relatives": list(map(_match, trace.relatives)),
+        "ancestors": [_link(link, link.parent, child=link.child.name) for link in trace.ancestors],
+        "descendants": [
+            _link(link, link.child, parent=link.parent and link.parent.name) for link in trace.descendants
+        ],
+    }
+
+
+def _match(match: Match) -> dict[str, Any]:
+    evidence = {key: getattr(match, key) for key in ("by", "matched", "total")}
+    return {**_member(match.run), "checkpoints": [each.path for each in match.checkpoints], **evidence}
+
+
+def _link(link: Link, member: Run | None, **other_end: object) -> dict[str, Any]:
+    evidence = {
+        key: getattr(link, key) for key in ("matched", "total", "trained", "named", "tied", "certain")
+    }
+    return {
+        **_member(member),
+        **other_end,
+        "checkpoints": [each.path for each in link.checkpoints],
+        **evidence,
+    }
+
+
+def _member(run: Run | None) -> dict[str, Any]:
+    run = run or Run()
+    return {
+        "run": run.name or None,
+        "id": run.id,
+        "status": run.status,
+        "started": run.started,
+        "metrics": run.metrics,
+        "data": run.training.dataset.sources if run.training else (),
+        "code": run.code,
+    }

@@ -10,7 +10,7 @@ from pathlib import PurePath
 
 from lineage.disk import StrPath
 from lineage.provenance.digests import data_digest
-from lineage.query.ancestry import files_of
+from lineage.query.parents import files_of
 from lineage.query.scanning import load_run
 from lineage.run import Checkpoint, Run, Status
 

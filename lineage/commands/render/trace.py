@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 
-from lineage.commands.render.details import metrics_text
 from lineage.commands.render.grid import section, tree_lines
 from lineage.commands.render.output import bold
+from lineage.commands.render.show import metrics_text
 from lineage.commands.render.terminal import inert
-from lineage.query.ancestry import Link
 from lineage.query.display import cell, local_time
+from lineage.query.parents import Link
 from lineage.query.trace import Match, Trace
 from lineage.run import Checkpoint, Code, Run
 
@@ -52,7 +52,7 @@ def _tree(
     def lines(link: Link) -> list[str]:
         return _member(far(link), link.checkpoints, link.evidence, "" if link.certain else "possibly ")
 
-    # Taking the links away shows each once, where ties would lead to them by several ways.
+    # Ties can lead to a run by several ways. `pop` draws its relatives only the first time.
     tree = tree_lines(roots, lines, lambda link: onward.pop(id(far(link)), []))
     return section(title, [[line] for line in tree])
 
