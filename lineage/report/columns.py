@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import math
 from collections import Counter
 from collections.abc import Hashable, Sequence
 from typing import Any
@@ -15,7 +14,7 @@ from lineage.query.importance.ranking import is_setting, with_steps
 from lineage.query.metrics import Columns
 from lineage.query.rows import row_of
 from lineage.run import Run, Values
-from lineage.values import as_text
+from lineage.values import as_text, json_safe
 
 _LARGEST_EXACT_INTEGER = 2**53
 MAX_CELLS = 10_000_000
@@ -68,9 +67,13 @@ def _identity(value: Any) -> Hashable:
 
 def _for_page(value: Any) -> Any:
     kind = type(value)
-    if (kind is float and not math.isfinite(value)) or (kind is int and abs(value) > _LARGEST_EXACT_INTEGER):
-        return [json.dumps(value)]
-    return value if kind in (bool, int, float) else as_text(value)
+    if kind is int and abs(value) > _LARGEST_EXACT_INTEGER:
+        return _spelled(value)
+    return json_safe(value, _spelled) if kind in (bool, int, float) else as_text(value)
+
+
+def _spelled(number: float) -> list[str]:
+    return [json.dumps(number)]
 
 
 def columns_of(runs: Sequence[Run]) -> Columns:

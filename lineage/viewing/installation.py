@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import fcntl
 import os
 import shutil
 import signal
@@ -12,10 +11,10 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import IO
 
 from lineage.disk import StrPath, cache_folder, replace_file
 from lineage.errors import LineageError
+from lineage.process.locks import locked
 
 Progress = Callable[[str], None]
 """Gets one line at a time. Those that are only details are indented."""
@@ -31,6 +30,7 @@ _REQUIREMENTS = (
     "standard-imghdr; python_version >= '3.13'",
 )
 _RECEIPT = "installed.txt"
+_WAITING = "Waiting for another process that is installing MindInsight"
 # These are meant for the user's environment, and would leak packages into this one or out of it.
 _FOREIGN_VARIABLES = ("PYTHONPATH", "PYTHONHOME", "PIP_TARGET", "PIP_PREFIX", "PIP_ROOT", "PIP_CONSTRAINT")
 
@@ -41,7 +41,7 @@ def mindinsight_python(existing: StrPath | None = None, progress: Progress = lam
     if existing:
         return _python_of(Path(existing).expanduser().absolute())
     python = "{}.{}".format(*sys.version_info)
-    return install(cache_folder() / f"mindinsight-{VERSION}-python{python}", progress)
+    return _install(cache_folder() / f"mindinsight-{VERSION}-python{python}", progress)
 
 
 def isolated_variables() -> dict[str, str]:
@@ -64,29 +64,20 @@ def _python_of(existing: Path) -> Path:
     )
 
 
-def install(folder: Path, progress: Progress) -> Path:
+def _install(folder: Path, progress: Progress) -> Path:
     """Make the environment unless it is there and whole, and return its Python."""
     if not _is_whole(folder):
         try:
             folder.parent.mkdir(parents=True, exist_ok=True)
-            with open(f"{folder}.lock", "w") as lock:
-                _acquire(lock, progress)
+            with locked(Path(f"{folder}.lock"), on_wait=lambda: progress(_WAITING)) as lock:
                 if not _is_whole(folder):
-                    _build(folder, lock, progress)
+                    _build(folder, lock.descriptor, progress)
         except OSError as error:
             raise LineageError(
                 f"cannot install MindInsight in {folder}: {error.strerror}; "
                 "set LINEAGE_CACHE_DIR to a writable folder with 1 GB free"
             ) from error
     return folder / "bin" / "python"
-
-
-def _acquire(lock: IO[str], progress: Progress) -> None:
-    try:
-        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        progress("Waiting for another process that is installing MindInsight")
-        fcntl.flock(lock, fcntl.LOCK_EX)
 
 
 def _is_whole(folder: Path) -> bool:
@@ -103,7 +94,7 @@ def _count_files(folder: Path) -> int:
     return sum(len(files) for path, _, files in os.walk(folder) if not path.endswith("__pycache__"))
 
 
-def _build(folder: Path, lock: IO[str], progress: Progress) -> None:
+def _build(folder: Path, lock: int, progress: Progress) -> None:
     progress(f"Installing MindInsight {VERSION} in {folder}. This happens once, and takes a minute or two")
     if folder.exists():
         shutil.rmtree(folder)
@@ -117,18 +108,16 @@ def _build(folder: Path, lock: IO[str], progress: Progress) -> None:
     log = Path(f"{folder}.log")
     log.write_text("")
     for command, cure in steps:
-        if failure := run_step(command, isolated_variables(), log, lock, progress):
+        if failure := _run_step(command, log, lock, progress):
             raise LineageError(f"cannot install MindInsight: {failure}; {cure}. The full output is in {log}")
     replace_file(folder / _RECEIPT, "\n".join([str(_count_files(folder)), *_REQUIREMENTS]).encode())
 
 
-def run_step(
-    command: list[str], variables: dict[str, str], log: Path, lock: IO[str], progress: Callable[[str], None]
-) -> str | None:
+def _run_step(command: list[str], log: Path, lock: int, progress: Progress) -> str | None:
     """None if the command succeeds, and otherwise the line that best says why not."""
     lines = []
     with (
-        _started(command, variables, lock) as process,
+        _started(command, lock) as process,
         log.open("a", buffering=1, encoding="utf-8") as output,
     ):
         for line in process.stdout or ():
@@ -145,7 +134,7 @@ def run_step(
 
 
 @contextlib.contextmanager
-def _started(command: list[str], variables: dict[str, str], lock: IO[str]) -> Iterator[subprocess.Popen[str]]:
+def _started(command: list[str], lock: int) -> Iterator[subprocess.Popen[str]]:
     """If we are interrupted, neither its children nor its downloads stay behind."""
     with (
         tempfile.TemporaryDirectory(prefix="lineage-") as scratch,
@@ -155,10 +144,10 @@ def _started(command: list[str], variables: dict[str, str], lock: IO[str]) -> It
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             cwd=scratch,
-            env={**variables, "TMPDIR": scratch},
+            env={**isolated_variables(), "TMPDIR": scratch},
             errors="replace",
             # If we are killed, the next install must wait until this pip has ended.
-            pass_fds=[lock.fileno()],
+            pass_fds=[lock],
             start_new_session=True,
         ) as process,
     ):
