@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import gc
+import itertools
 import logging
 import os
 import re
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeVar
 
 from lineage.disk import StrPath, is_temporary
 from lineage.errors import LineageError
-from lineage.process.forks import map_on_cores, usable_cores
+from lineage.process.forks import map_on_cores
 from lineage.run import Run
 from lineage.storage.mirror import Mirror, mirror_of
 from lineage.summary.names import is_run_file
@@ -24,8 +25,8 @@ _Place = tuple[str, str]  # A folder's name below the base, and its path.
 _ENDINGS = ("_lineage", ".json")  # A quick first test, for most names below a base are data or checkpoints.
 _DIGITS = re.compile(r"[0-9]+")
 _logger = logging.getLogger("lineage")
-_WORTH_SHARING = 20_000
-_inherited: dict[str, Stamp] = {}  # Forked workers read it in place: pickling it would cost what they save.
+_Result = TypeVar("_Result")
+PART_SIZE = 1024
 _MANY_OBJECTS = 50_000
 
 
@@ -46,60 +47,87 @@ class Listing(NamedTuple):
 
 
 def scan(base: str) -> Iterator[Listing]:
-    """At any depth, in no order. Links are followed last, so a folder comes once and by its real name."""
+    """The folders that hold runs, at any depth and in no order."""
+    return itertools.chain.from_iterable(scan_in_parts(base, list, map))
+
+
+def scan_in_parts(
+    base: str, visit: Callable[[list[Listing]], _Result], spread: Callable[..., Iterable[Any]] = map_on_cores
+) -> Iterator[_Result]:
+    """What `visit` makes of each part of the tree. In a large tree it is called in forked processes.
+
+    Links are followed last, so a folder comes once and by its real name.
+    """
     try:
         os.scandir(base).close()
     except OSError as error:
         raise LineageError(f"{base}: {error.strerror}; give a folder that holds runs") from error
-    real_base = os.path.join(os.path.realpath(base), "")
-    links: list[_Place] = []
-    yield from _walk([(".", base)], links)
-    walked = {real_base}
-    while links:
-        links, now = [], sorted(links)
-        for name, path in now:
-            real = os.path.join(os.path.realpath(path), "")
-            if not real_base.startswith(real) and walked.isdisjoint(_ancestry(real)):
-                yield from _walk([(name, path)], links, walked)
-                walked.add(real)
+    walk, folders, listings = _Walk(), [(".", base)], []
+    while 0 < len(folders) < PART_SIZE:  # Level by level, until there are enough folders to share out.
+        level, folders = folders, []
+        listings += walk.listings(level, folders)
+
+    def visit_part(start: int) -> tuple[_Result, _Walk]:
+        own, part = _Walk(), folders[start : start + PART_SIZE]
+        return visit(own.listings(part, part)), own
+
+    for result, own in spread(visit_part, range(0, len(folders), PART_SIZE)):
+        walk.links += own.links
+        walk.warnings += own.warnings
+        yield result
+    yield visit(listings + walk.linked_listings(base))
+    for warning in walk.warnings:
+        _logger.warning("%s", warning)
 
 
-def scan_share(base: str, share: int, shares: int, links: list[_Place]) -> Iterator[Listing]:
-    """One of several parts of the walk, for processes forked from one. Links are only noted."""
-    children: list[_Place] = []
-    own = list(_walk([(".", base)], links, deeper=children))
-    yield from own if share == 0 else ()
-    yield from _walk([place for place in children if hash(place[0]) % shares == share], links)
+@dataclass
+class _Walk:
+    links: list[_Place] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    walked: set[str] = field(default_factory=set)
+    """The real paths of the trees that are done, once links are being followed."""
+
+    def listings(self, pending: list[_Place], deeper: list[_Place]) -> list[Listing]:
+        """Empties `pending`. Subfolders go to `deeper`, so they are walked too if that is the same list."""
+        found = []
+        while pending:
+            name, folder = pending.pop()
+            if self.walked and _real(folder) in self.walked:
+                continue
+            stamp: Stamp = ()
+            try:
+                with os.scandir(folder) as entries:
+                    for entry in entries:
+                        child = entry.name
+                        if child.endswith(_ENDINGS) and is_run_file(child):
+                            stamp += _stamp(entry)
+                        elif _is_folder(entry) and child != ".git" and not is_temporary(child):
+                            place = child if name == "." else f"{name}/{child}", entry.path
+                            (self.links if entry.is_symlink() else deeper).append(place)
+            except FileNotFoundError:
+                continue
+            except OSError as error:
+                self.warnings.append(f"{folder}: cannot be listed: {error.strerror}")
+            if stamp:
+                found.append(Listing(name, folder, stamp))
+        return found
+
+    def linked_listings(self, base: str) -> list[Listing]:
+        """Below the links that lead neither above the base nor into a tree that was walked."""
+        found, real_base = [], _real(base)
+        self.walked.add(real_base)
+        while self.links:
+            self.links, links = [], sorted(self.links)
+            for link in links:
+                real, pending = _real(link[1]), [link]
+                if not real_base.startswith(real) and self.walked.isdisjoint(_ancestry(real)):
+                    found += self.listings(pending, pending)
+                    self.walked.add(real)
+        return found
 
 
-def _walk(
-    pending: list[_Place],
-    links: list[_Place],
-    walked: set[str] | None = None,
-    deeper: list[_Place] | None = None,
-) -> Iterator[Listing]:
-    """Subfolders go to `deeper` if that is given, instead of being walked."""
-    deeper = pending if deeper is None else deeper
-    while pending:
-        name, folder = pending.pop()
-        if walked and os.path.join(os.path.realpath(folder), "") in walked:
-            continue
-        stamp: Stamp = ()
-        try:
-            with os.scandir(folder) as entries:
-                for entry in entries:
-                    child = entry.name
-                    if child.endswith(_ENDINGS) and is_run_file(child):
-                        stamp += _stamp(entry)
-                    elif _is_folder(entry) and child != ".git" and not is_temporary(child):
-                        found = child if name == "." else f"{name}/{child}", entry.path
-                        (links if entry.is_symlink() else deeper).append(found)
-        except FileNotFoundError:
-            continue
-        except OSError as error:
-            _logger.warning("%s: cannot be listed: %s", folder, error.strerror)
-        if stamp:
-            yield Listing(name, folder, stamp)
+def _real(folder: str) -> str:
+    return os.path.join(os.path.realpath(folder), "")
 
 
 def _stamp(entry: os.DirEntry[str]) -> Stamp:
@@ -129,40 +157,6 @@ def natural_key(name: str) -> str:
 def _with_length(number: re.Match[str]) -> str:
     digits = number[0].lstrip("0")
     return f"0{chr(48 + len(digits))}{digits}"
-
-
-def changes(base: str, known: dict[str, Stamp]) -> tuple[list[Listing], set[str]]:
-    """The folders to read, and the names in the index that no longer hold."""
-    if len(known) >= _WORTH_SHARING and (cores := usable_cores()) > 1:
-        _inherited.update(known)
-        try:
-            results = map_on_cores(functools.partial(_check_share, base, cores), range(cores))
-        finally:
-            _inherited.clear()
-        shares = [each for each in results if each is not None]
-        listings = [listing for changed, _ in shares for listing in changed]
-        # A deleted run, like a link, is rare enough to be left to the walk below.
-        if len(shares) == cores and sum(met for _, met in shares) == len(known):
-            return listings, {listing.name for listing in listings if listing.name in known}
-    outdated, listings = set(known), []
-    for listing in scan(base):
-        if known.get(listing.name) == listing.stamp:
-            outdated.remove(listing.name)
-        else:
-            listings.append(listing)
-    return listings, outdated
-
-
-def _check_share(base: str, shares: int, share: int) -> tuple[list[Listing], int] | None:
-    """What changed, and how many known folders were met. None if there are links to follow."""
-    links: list[tuple[str, str]] = []
-    changed, met = [], 0
-    for listing in scan_share(base, share, shares, links):
-        stamp = _inherited.get(listing.name)
-        met += stamp is not None
-        if stamp != listing.stamp:
-            changed.append(listing)
-    return None if links else (changed, met)
 
 
 def read_runs(base: StrPath) -> list[Run]:

@@ -1,3 +1,5 @@
+import contextlib
+import json
 import os
 import random
 import shutil
@@ -10,7 +12,7 @@ from dataclasses import replace
 import pytest
 
 from lineage.process import liveness
-from lineage.query import scanning, select_runs
+from lineage.query import select_runs
 from lineage.query.index import blocks, table
 from lineage.run import Process, Run, Status, Training
 from lineage.summary import reader
@@ -151,24 +153,49 @@ def test_two_readers_beside_a_writer_never_see_an_older_epoch_than_was_written(t
     assert not caplog.records
 
 
-def test_worker_processes_give_the_same_rows_and_warnings(lineage_runs):
+_ON_THREE_CORES = """
+import json, os, sys
+from lineage.process import forks
+from lineage.query import scanning, select_runs
+from lineage.query.index import table
+
+scanning.PART_SIZE, table._SETTLED_SECONDS, forks.usable_cores = 2, -1, lambda: 3
+children = []
+os.register_at_fork(after_in_parent=lambda: children.append(1))
+for line in sys.stdin:
+    children.clear()
+    runs = select_runs(sys.argv[1])
+    print(json.dumps([len(children), dict(zip(runs.names, runs.column("epoch")))]), flush=True)
+"""
+
+
+@contextlib.contextmanager
+def on_three_cores(base, **streams):
+    """Yields a function that queries the runs' epochs in a process which must fork three workers for it."""
+
+    def epochs():
+        print(file=process.stdin, flush=True)
+        children, found = json.loads(process.stdout.readline())
+        assert children == 3
+        return found
+
+    command, pipe = [sys.executable, "-c", _ON_THREE_CORES, base], subprocess.PIPE
+    with subprocess.Popen(
+        command, stdin=pipe, stdout=pipe, text=True, env=environment(), **streams
+    ) as process:
+        yield epochs
+
+
+def test_worker_processes_give_the_same_rows_and_warnings(lineage_runs, tmp_path):
     folder, manifest = lineage_runs(scenario="damaged")
-    script = (
-        "import sys; from lineage.query.index import table; table.BLOCK_ROWS = 3\n"
-        "from lineage.query import select_runs; print(*select_runs(sys.argv[1]).column('epoch'))"
-    )
-    result = subprocess.run(
-        [sys.executable, "-c", script, folder], capture_output=True, text=True, env=environment(), check=True
-    )
-    assert result.stdout.split() == list(map(str, select_runs(folder).column("epoch")))
-    assert len(result.stderr.splitlines()) == sum(
+    with open(tmp_path / "stderr", "w") as stderr, on_three_cores(folder, stderr=stderr) as epochs:
+        assert list(epochs().items()) == list(column(folder, "epoch").items())
+    assert len((tmp_path / "stderr").read_text().splitlines()) == sum(
         not run["damage"]["readable"] for run in manifest["runs"] if run["damage"]
     )
 
 
-def test_a_walk_that_is_shared_among_cores_misses_no_change(tmp_path, monkeypatch):
-    monkeypatch.setattr(scanning, "_WORTH_SHARING", 1)
-    monkeypatch.setattr(scanning, "usable_cores", lambda: 3)
+def test_a_walk_that_is_shared_among_cores_misses_no_change(tmp_path):
     base, expected = tmp_path / "runs", {}
 
     def add(name, epoch, **fields):
@@ -177,12 +204,13 @@ def test_a_walk_that_is_shared_among_cores_misses_no_change(tmp_path, monkeypatc
 
     for index, name in enumerate([".", *(f"run_{index}" for index in range(9)), "deep/er"], 1):
         add(name, index)
-    assert column(base, "epoch") == expected
-    add("new", 20)
-    add("run_3", 30, id="b2", started=1.8e9)
-    assert column(base, "epoch") == column(base, "epoch") == expected
-    shutil.rmtree(base / "run_4")
-    del expected["run_4"]
-    assert column(base, "epoch") == expected
-    (base / "linked").symlink_to(write(tmp_path / "outside", training={"epoch": 40}))
-    assert column(base, "epoch") == {**expected, "linked": 40}
+    with on_three_cores(base) as epochs:
+        assert epochs() == expected
+        add("new", 20)
+        add("run_3", 30, id="b2", started=1.8e9)
+        assert epochs() == epochs() == expected
+        shutil.rmtree(base / "run_4")
+        del expected["run_4"]
+        assert epochs() == expected
+        (base / "deep" / "linked").symlink_to(write(tmp_path / "outside", training={"epoch": 40}))
+        assert epochs() == {**expected, "deep/linked": 40}

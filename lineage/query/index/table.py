@@ -9,10 +9,9 @@ import itertools
 import logging
 import time
 from bisect import bisect_left
-from collections.abc import Container, Iterable
-from typing import Any
+from collections.abc import Container, Iterable, Iterator
+from typing import Any, NamedTuple
 
-from lineage.process.forks import map_on_cores
 from lineage.process.liveness import status_now
 from lineage.query.fields import FIELDS, NESTED, in_field_order
 from lineage.query.index.blocks import (
@@ -20,14 +19,13 @@ from lineage.query.index.blocks import (
     Block,
     Row,
     load_index,
-    pack,
     pack_all,
     save_index,
     unpack_column,
     unpack_rows,
 )
 from lineage.query.rows import cells_of, without_paths
-from lineage.query.scanning import Listing, Stamp, changes, natural_key, read_listed
+from lineage.query.scanning import Listing, Stamp, natural_key, read_listed, scan_in_parts
 from lineage.run import Process, Run, Status
 from lineage.storage.mirror import Mirror
 from lineage.summary.reader import read_folder, read_stored
@@ -45,37 +43,57 @@ def current_blocks(mirror: Mirror) -> list[Block]:
     known: dict[str, Stamp] = {}
     for block in lasting:
         known.update(zip(unpack_column(block, "run"), unpack_column(block, _STAMP)))
-    listings, outdated = changes(mirror.folder, known)
-    if outdated:
-        lasting = [kept for block in lasting for kept in _without(outdated, block)]
-
-    shares = [listings[start : start + BLOCK_ROWS] for start in range(0, len(listings), BLOCK_ROWS)]
-    results = map_on_cores(functools.partial(_read, mirror, settled), shares)
-    for warning in sorted((each for _, _, warnings in results for each in warnings), key=natural_key):
+    parts = list(scan_in_parts(mirror.folder, functools.partial(_read_changed, mirror, known, settled)))
+    for warning in sorted((each for part in parts for each in part.warnings), key=natural_key):
         _logger.warning("%s", warning)
-    fresh = [block for block, _, _ in results if block[0]]
+    fresh = [block for part in parts for block in part.lasting]
+    outdated = sum(len(part.unchanged) for part in parts) < len(known)
+    if outdated:
+        unchanged = {name for part in parts for name in part.unchanged}
+        lasting = [kept for block in lasting for kept in _only(unchanged, block)]
     if fresh or outdated:
         lasting = _compacted(lasting + fresh)
         save_index(mirror.folder, lasting)
-    return lasting + [passing for _, passing, _ in results]
+    return lasting + [block for part in parts for block in part.passing]
 
 
-def _without(names: Container[str], block: Block) -> Iterable[Block]:
-    valid = [name not in names for name in unpack_column(block, "run")]
+def _only(names: Container[str], block: Block) -> Iterable[Block]:
+    valid = [name in names for name in unpack_column(block, "run")]
     return [block] if all(valid) else pack_all(itertools.compress(unpack_rows(block), valid))
 
 
-def _read(mirror: Mirror, settled: float, listings: list[Listing]) -> tuple[Block, Block, list[str]]:
-    """The rows that may be kept, those that may not, and the warnings."""
-    lasting: list[Row] = []
-    passing: list[Row] = []
-    warnings: list[str] = []
+class _Part(NamedTuple):
+    """What was found in one part of the tree."""
+
+    unchanged: list[str]
+    lasting: list[Block]
+    passing: list[Block]
+    """Rows that must not go into the index."""
+    warnings: list[str]
+
+
+def _read_changed(mirror: Mirror, known: dict[str, Stamp], settled: float, listings: list[Listing]) -> _Part:
+    part, changed = _Part([], [], [], []), []
     for listing in listings:
-        if run := read_listed(listing, mirror, read_stored):
-            # Damage is read anew each time: it may be a passing fault, and its warning must be repeated.
-            (passing if run.warnings or listing.changed > settled else lasting).append(_row(run, listing))
-            warnings += run.warnings
-    return pack(lasting), pack(passing), warnings
+        if known.get(listing.name) == listing.stamp:
+            part.unchanged.append(listing.name)
+        else:
+            changed.append(listing)
+    passing: list[Row] = []
+
+    def lasting_rows() -> Iterator[Row]:
+        for listing in changed:
+            if run := read_listed(listing, mirror, read_stored):
+                part.warnings.extend(run.warnings)
+                # Damage is read anew each time: it may be a passing fault, and its warning must be repeated.
+                if run.warnings or listing.changed > settled:
+                    passing.append(_row(run, listing))
+                else:
+                    yield _row(run, listing)
+
+    part.lasting.extend(pack_all(lasting_rows()))
+    part.passing.extend(pack_all(passing))
+    return part
 
 
 def _row(run: Run, listing: Listing) -> Row:
