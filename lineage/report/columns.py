@@ -9,8 +9,8 @@ from typing import Any
 
 from lineage.errors import LineageError
 from lineage.query.display import moment
-from lineage.query.fields import Field, field_of, in_field_order
-from lineage.query.importance.ranking import is_setting, with_steps
+from lineage.query.fields import Field, Shown, field_of, in_field_order, is_setting
+from lineage.query.importance.ranking import with_steps
 from lineage.query.metrics import Columns
 from lineage.query.rows import row_of
 from lineage.run import Run, Values
@@ -18,7 +18,6 @@ from lineage.values import as_text, json_safe
 
 _LARGEST_EXACT_INTEGER = 2**53
 MAX_CELLS = 10_000_000
-_OBVIOUS_FAMILIES = ("metrics", "user", "pipeline", "optimizer_settings")
 
 
 class Codebook:
@@ -102,6 +101,7 @@ def _packed(name: str, label: str, values: Sequence[Any]) -> dict[str, Any]:
         "group": field.group.value,
         "isSetting": is_setting(name),
         "isIncidental": field.incidental,
+        "leads": field.leads,
         "values": _readable(field, book.values),
         "codes": codes if len(set(codes)) > 1 else codes[0],
     }
@@ -109,9 +109,7 @@ def _packed(name: str, label: str, values: Sequence[Any]) -> dict[str, Any]:
 
 def _labels(names: list[str]) -> dict[str, str]:
     """`accuracy` for `metrics.accuracy`, unless another column would then look the same."""
-    short = {
-        name: name.partition(".")[2] if field_of(name).name in _OBVIOUS_FAMILIES else "" for name in names
-    }
+    short = {name: name.partition(".")[2] if field_of(name).bare else "" for name in names}
     uses = Counter([*short.values(), *names])
     return {name: label if label.strip() and uses[label] == 1 else name for name, label in short.items()}
 
@@ -119,6 +117,6 @@ def _labels(names: list[str]) -> dict[str, str]:
 def _readable(field: Field, values: list[Any]) -> list[Any]:
     if field.time:  # In UTC, because the page is read in other places than it was written.
         return [f"{when:%Y-%m-%d %H:%M:%S} UTC" if (when := moment(each)) else each for each in values]
-    if field.name == "duration":
+    if field.shown is Shown.DURATION:
         return [round(each, 3) if isinstance(each, float) else each for each in values]
     return values

@@ -7,7 +7,7 @@ import posixpath
 from collections.abc import Sequence
 from typing import Any
 
-from lineage.query.ancestry import Family, Link, files_of
+from lineage.query.parents import Family, Link, files_of
 from lineage.run import Run
 from lineage.storage.mirror import with_local_files
 from lineage.summary.curves import read_curves

@@ -4,7 +4,6 @@ import { columnNamed, everyRun, metrics, varying } from "./data.js";
 const AXES = 7;
 const COLUMNS = 8;
 const OTHER_METRICS = 2;
-const USUAL_FIELDS = ["learning_rate", "optimizer", "network", "batch_size", "epoch", "user"];
 const RUNS_TO_TRUST_TWINS = 30;
 
 const effects = metrics[0]?.effects ?? [];
@@ -25,7 +24,7 @@ const isTelling = (column) =>
 function firstSettings() {
   const mattering = effects.filter((effect) => effect.share !== null).map(({ name }) => columnNamed(name));
   const others = varying.filter(isTelling);
-  const usual = others.filter(({ field }) => USUAL_FIELDS.includes(field));
+  const usual = others.filter(({ leads, group }) => leads || group === "user");
   const chosen = [];
   for (const column of new Set([...mattering, ...usual, ...others])) {
     if (chosen.length < COLUMNS && !chosen.some((each) => isCopy(each, column))) chosen.push(column);
