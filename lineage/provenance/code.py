@@ -16,23 +16,24 @@ from lineage.provenance.digests import file_digest
 from lineage.run import Code
 
 _MAX_FILES = 500
-_OURS = f"{Path(__file__).resolve().parents[1]}{os.sep}"
-_TIMEOUT_SECONDS = 3
+_OUR_PACKAGE = f"{Path(__file__).resolve().parents[1]}{os.sep}"
+_GIT_TIMEOUT_SECONDS = 3
 
 
 def current_code() -> Code:
     main = _source_of(sys.modules.get("__main__"))
     script = main if main and _is_local(main) else None
-    files = _local_files()
-    # A notebook has no script. An installed program that imports no local module has no project at all.
-    anchor = script or (os.path.join(os.getcwd(), "notebook") if main is None else next(iter(files), None))
     code = Code(command=tuple(sys.argv))
-    if anchor is None:
+    if main is None:  # A notebook, or `python -c`.
+        start = os.getcwd()
+    elif first := script or next(iter(_local_files()), None):
+        start = os.path.dirname(first)
+    else:  # An installed program that imports no local module has no project.
         return code
-    repository = repository_of(os.path.dirname(anchor))
-    folder = repository or os.path.dirname(anchor)
+    repository = _repository_of(start)
+    folder = repository or start
     code = with_new_modules(replace(code, folder=folder, script=script and os.path.relpath(script, folder)))
-    return with_git_state(code) if repository else code
+    return _with_git_state(code) if repository else code
 
 
 def with_new_modules(code: Code) -> Code:
@@ -48,7 +49,7 @@ def with_new_modules(code: Code) -> Code:
     if len(files) == len(code.files):
         return code
     code = replace(code, files=dict(sorted(files.items())))
-    return replace(code, dirty=runs_untracked_files(code)) if code.dirty is False else code
+    return replace(code, dirty=_runs_untracked_files(code)) if code.dirty is False else code
 
 
 def _local_files() -> list[str]:
@@ -72,25 +73,25 @@ def _resolved(path: str) -> str:
 
 @functools.cache
 def _is_local(path: str) -> bool:
-    return not ("site-packages" in path or "dist-packages" in path or path.startswith(_installed()))
+    return not ("site-packages" in path or "dist-packages" in path or path.startswith(_installed_folders()))
 
 
 @functools.cache
-def _installed() -> tuple[str, ...]:
+def _installed_folders() -> tuple[str, ...]:
     folders = [sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "scripts")]
     return (
-        _OURS,
+        _OUR_PACKAGE,
         *(os.path.join(each, "") for folder in folders for each in (folder, os.path.realpath(folder))),
     )
 
 
-def repository_of(folder: str) -> str | None:
+def _repository_of(folder: str) -> str | None:
     path = Path(folder)
     return next((str(each) for each in (path, *path.parents) if os.path.exists(each / ".git")), None)
 
 
-def with_git_state(code: Code) -> Code:
-    """Dirty means that the commit is not the code: a tracked file changed, or one that ran is untracked."""
+def _with_git_state(code: Code) -> Code:
+    """A checkout is dirty if a tracked file has changed, or a file that ran is untracked."""
     assert code.folder
     status = _git(code.folder, "status", "--porcelain=v2", "--branch", "--untracked-files=no")
     if status is None:  # It may only be too slow, on a large checkout.
@@ -103,12 +104,12 @@ def with_git_state(code: Code) -> Code:
         code,
         commit=None if commit == "(initial)" else commit,
         branch=None if branch == "(detached)" else branch,
-        dirty=any(not line.startswith("# ") for line in lines) or runs_untracked_files(code),
+        dirty=any(not line.startswith("# ") for line in lines) or _runs_untracked_files(code),
         remote=_git(code.folder, "config", "--get", f"remote.{remote}.url") or None,
     )
 
 
-def runs_untracked_files(code: Code) -> bool | None:
+def _runs_untracked_files(code: Code) -> bool | None:
     assert code.folder
     inside = [name for name in code.files if not name.startswith("..")]
     if not inside:
@@ -130,7 +131,7 @@ def _git(folder: str, *arguments: str) -> str | None:
             stdin=subprocess.DEVNULL,
             capture_output=True,
             close_fds=False,
-            timeout=_TIMEOUT_SECONDS,
+            timeout=_GIT_TIMEOUT_SECONDS,
             check=True,
         )
     except (OSError, subprocess.SubprocessError):
