@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import os
+import shutil
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Union
 
 StrPath = Union[str, "os.PathLike[str]"]
+_CANNOT_RENAME = {errno.ENOSYS, errno.EOPNOTSUPP, errno.ENOTSUP, errno.EPERM, errno.EXDEV, errno.EINVAL}
 MARKER_PREFIX = ".lineage-staged-"
 _C2NET_MARKERS = frozenset({".code_cache_file", ".dataset_cache_file", ".pretrainmodel_cache_file"})
 
@@ -35,14 +39,33 @@ def is_marker(name: str) -> bool:
     return name in _C2NET_MARKERS or name.startswith(MARKER_PREFIX) or is_temporary(name)
 
 
-def replace_file(path: StrPath, content: bytes) -> None:
-    """Write so that a reader, or a SIGKILL, finds the old content or the new, and never a part."""
+@contextlib.contextmanager
+def replacing(path: StrPath) -> Iterator[str]:
+    """A temporary path to write, which takes the place of `path` if the block ends well.
+
+    So a reader, or a SIGKILL, finds the old content or the new, and never a part.
+    """
     temporary = os.path.join(os.path.dirname(path), temporary_name())
     try:
-        with open(temporary, "xb") as file:
-            file.write(content)
-        os.replace(temporary, path)
+        yield temporary
+        put_in_place(temporary, path)
     except BaseException:
         with contextlib.suppress(OSError):
             os.unlink(temporary)
         raise
+
+
+def put_in_place(temporary: StrPath, path: StrPath) -> None:
+    """Renames a file. Where a mount cannot, as some of object stores, it is copied, which is not atomic."""
+    try:
+        os.replace(temporary, path)
+    except OSError as error:
+        if error.errno not in _CANNOT_RENAME:
+            raise
+        shutil.copyfile(temporary, path)
+        os.unlink(temporary)
+
+
+def replace_file(path: StrPath, content: bytes) -> None:
+    with replacing(path) as temporary, open(temporary, "xb") as file:
+        file.write(content)

@@ -1,40 +1,54 @@
-"""Last words on SIGTERM, without changing what the signal does to the process.
+"""Signal handlers that are put back afterwards, and work on SIGTERM that does not change what it does.
 
 MindSpore turns Ctrl-C into SIGTERM, and platforms stop a job with it. Neither unwinds the stack.
 """
 
 from __future__ import annotations
 
+import contextlib
 import os
 import signal
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from types import FrameType
 from typing import Any
 
 from lineage.errors import mark_as_users
 
 
-class SigtermHook:
-    """Calls `last_words` on SIGTERM, and then the previous handler, or dies as the process would have.
+@contextlib.contextmanager
+def handling(numbers: Iterable[int], handler: Any) -> Iterator[None]:
+    """Sets the handler for the block. Does nothing outside the main thread.
 
-    `survived` is called if that handler returns. Hooks with a lower `order` speak first, whichever was
+    A signal that is ignored stays so, as `nohup` asks, and so does one that is handled in C.
+    """
+    with contextlib.ExitStack() as restore:
+        for number in numbers:
+            if _can_handle(number):
+                restore.callback(signal.signal, number, signal.signal(number, handler))
+        yield
+
+
+class SigtermHook:
+    """Calls `action` on SIGTERM, and then the previous handler, or dies as the process would have.
+
+    `survived` is called if that handler returns. Hooks with a lower `order` run first, whichever was
     installed first, so that a run is recorded before it is uploaded. Forked children call no hook.
     """
 
     def __init__(
-        self, last_words: Callable[[], None], *, survived: Callable[[], None] | None = None, order: int = 0
+        self, action: Callable[[], None], *, survived: Callable[[], None] | None = None, order: int = 0
     ) -> None:
-        self.last_words = last_words
+        self.action = action
         self.survived = survived
         self.order = order
         self.pid = os.getpid()
 
     def install(self) -> None:
         """Does nothing outside the main thread, or where the signal is ignored or handled in C."""
-        current = signal.getsignal(signal.SIGTERM)
-        if not _in_main_thread() or current is None or current == signal.SIG_IGN:
+        if not _can_handle(signal.SIGTERM):
             return
+        current = signal.getsignal(signal.SIGTERM)
         if self not in _hooks:
             _hooks.append(self)
         if not isinstance(current, _Handler):
@@ -49,21 +63,21 @@ class SigtermHook:
 
 class _Handler:
     # A user's handler may call the one of ours that it replaced, from inside a later one of ours.
-    speaking = False
+    is_running = False
 
     def __init__(self, previous: Any) -> None:
         self.previous = previous
 
     def __call__(self, number: int, frame: FrameType | None) -> None:
-        if _Handler.speaking:
+        if _Handler.is_running:
             self._pass_on(number, frame)
             return
         hooks = sorted((hook for hook in _hooks if hook.pid == os.getpid()), key=lambda hook: hook.order)
-        _Handler.speaking = True
+        _Handler.is_running = True
         try:
-            _call_all([*(hook.last_words for hook in hooks), lambda: self._pass_on(number, frame)])
+            _call_all([*(hook.action for hook in hooks), lambda: self._pass_on(number, frame)])
         finally:
-            _Handler.speaking = False
+            _Handler.is_running = False
         _call_all([hook.survived for hook in hooks if hook.survived])
 
     def _pass_on(self, number: int, frame: FrameType | None) -> None:
@@ -93,6 +107,10 @@ def _call_all(calls: list[Callable[[], None]]) -> None:
             calls[0]()
         finally:
             _call_all(calls[1:])
+
+
+def _can_handle(number: int) -> bool:
+    return _in_main_thread() and signal.getsignal(number) not in (None, signal.SIG_IGN)
 
 
 def _in_main_thread() -> bool:

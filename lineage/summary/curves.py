@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import logging
+import math
 import mmap
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from google.protobuf.message import DecodeError
@@ -14,7 +15,7 @@ from google.protobuf.message import DecodeError
 from lineage.disk import StrPath
 from lineage.run import Run
 from lineage.summary.graph import fits_float32
-from lineage.summary.names import in_order, is_curves_name, run_id_in
+from lineage.summary.names import in_order, is_curves_name, is_lineage_name, run_id_in, seconds_in
 from lineage.summary.reader import read_run
 from lineage.summary.records import DamageError, bodies, frame
 from lineage.summary.schema import CurveEvent, from_wire, to_wire
@@ -33,18 +34,36 @@ def encode_point(time: float, step: int, values: Mapping[str, object]) -> bytes:
     return frame(event.SerializeToString()) if event.summary.value else b""
 
 
+def curve_files(run: Run, names: Collection[str]) -> list[str]:
+    """Which of a folder's files hold this training's curves, oldest first.
+
+    They are those with its id, and those that another writer began since the training before it ended.
+    """
+    last = max((seconds_in(name) or 0 for name in run.files), default=0)
+    is_followed = any(is_lineage_name(name) and (seconds_in(name) or 0) > last for name in names)
+    since = int(run.earlier[-1].updated or 0) if run.earlier else 0
+    until = run.updated if is_followed and run.updated else math.inf
+
+    def is_its(name: str) -> bool:
+        writer = run_id_in(name)
+        return writer == run.id if writer else since <= (seconds_in(name) or 0) <= until
+
+    return in_order(name for name in names if is_curves_name(name) and is_its(name))
+
+
 def read_curves(run: Run | StrPath) -> Curves:
     """Of a local run or its folder: (step, value) pairs for `loss`, `learning_rate` and each metric."""
     run = run if isinstance(run, Run) else read_run(run)
-    curves: Curves = {}
-    for name in in_order(filter(is_curves_name, os.listdir(run.folder))):
+    ours: Curves = {}
+    others: Curves = {}
+    for name in curve_files(run, os.listdir(run.folder)):
         path = os.path.join(run.folder, name)
-        if run_id_in(name) == run.id and os.path.isfile(path) and os.path.getsize(path):
+        if os.path.isfile(path) and os.path.getsize(path):
             try:
-                _read_file(path, curves)
+                _read_file(path, ours if run_id_in(name) else others)
             except (OSError, DamageError, DecodeError) as error:
                 _logger.warning("%s: %s; kept the points before it", path, error)
-    return curves
+    return {**others, **ours}
 
 
 def _read_file(path: str, curves: Curves) -> None:

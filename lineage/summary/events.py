@@ -15,7 +15,7 @@ from lineage.summary.graph import fits_float32, fits_int32, read_graph, write_gr
 from lineage.summary.records import DamageError
 from lineage.summary.schema import LineageEvent, from_wire, to_wire
 from lineage.summary.typed_json import check_values, depth_of, parse
-from lineage.values import MAX_DEPTH, as_text, flatten, shortest_float32
+from lineage.values import MAX_DEPTH, as_text, flatten, json_safe, shortest_float32
 
 _MAX_GRAPH_DEPTH = 60  # Protobuf refuses messages nested 100 deep, and MindInsight then drops the file.
 _strict_json = json.JSONEncoder(allow_nan=False).encode
@@ -51,7 +51,9 @@ def evaluation_event(evaluation: Evaluation | None) -> Any:
     event = LineageEvent()
     if evaluation:
         # Always an object, even if empty: MindInsight fails on an event that lacks one after one that has it.
-        event.evaluation_lineage.metric = to_wire(_strict_json(_finite(flatten(evaluation.metrics))))
+        # NaN in a metric breaks sorting by it, and is no JSON to a browser.
+        metrics = json_safe(flatten(evaluation.metrics), lambda _: None)
+        event.evaluation_lineage.metric = to_wire(_strict_json(metrics))
         _write_dataset(evaluation.dataset, event.evaluation_lineage.valid_dataset)
     return event
 
@@ -85,15 +87,6 @@ def _write_dataset(dataset: Dataset, message: Any) -> None:
         message.path = to_wire(dataset.sources[0].url or dataset.sources[0].path)
     if fits_int32(dataset.size):
         message.size = dataset.size
-
-
-def _finite(value: Any) -> Any:
-    """NaN in a metric breaks sorting by it, and is no JSON to a browser."""
-    if isinstance(value, float):
-        return value if math.isfinite(value) else None
-    if isinstance(value, dict):
-        return {key: _finite(each) for key, each in value.items()}
-    return [_finite(each) for each in value] if isinstance(value, list) else value
 
 
 def read_event(event: Any, parts: dict[str, Any]) -> None:

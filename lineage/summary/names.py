@@ -1,4 +1,4 @@
-"""The names of a run's files, and the order in which MindInsight applies them."""
+"""The one list of the files that a run has, and the order in which MindInsight applies them."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from collections.abc import Iterable
 _SECONDS = re.compile(r"summary\.([0-9]+)")
 _RANK = re.compile(r"rank_[0-9]+\.json")
 _OURS = re.compile(r"summary\.[0-9]+\.0\.-(\w+)\.")
+_SIDE = re.compile(r"lineage-(code-\w+\.zip|console-\w+\.txt)")
 _NOT_IN_A_NAME = re.compile(r"[^A-Za-z0-9-]")
 
 
@@ -21,6 +22,14 @@ def curves_name(seconds: float, run_id: str, host: str | None) -> str:
 
 def rank_name(rank: int) -> str:
     return f"rank_{rank}.json"
+
+
+def snapshot_name(run_id: str) -> str:
+    return f"lineage-code-{run_id}.zip"
+
+
+def console_name(run_id: str) -> str:
+    return f"lineage-console-{run_id}.txt"
 
 
 def _stem(seconds: float, run_id: str, host: str | None) -> str:
@@ -44,6 +53,16 @@ def is_rank_name(name: str) -> bool:
 def is_run_file(name: str) -> bool:
     """Whether a `Run` is read from this file."""
     return is_lineage_name(name) or is_rank_name(name)
+
+
+def is_side_file(name: str) -> bool:
+    """A run's code or its console's text, which are read only when they are asked for."""
+    return _SIDE.fullmatch(name) is not None
+
+
+def is_record_name(name: str) -> bool:
+    """Whether a file is any part of a run's record, and not the user's own."""
+    return is_run_file(name) or is_curves_name(name) or is_side_file(name)
 
 
 def seconds_in(name: str) -> int | None:

@@ -6,7 +6,7 @@ between them. One that starts with EXTENSION is the text of our extension, and a
 
 import json
 
-from lineage.commands.render import details, exports, tables
+from lineage.commands.render import exports, show, tables
 from lineage.query import Family, diff_runs
 from lineage.query.columns import ordered
 from lineage.query.documents import dumps, run_document
@@ -47,7 +47,7 @@ def exercise(data):
     ordered(list(range(len(row))), list(row.values()), descending=True)
     json.loads(dumps(run_document(run), indent=2).encode(), parse_constant=_refuse)
     columns = [(name, [value]) for name, value in row.items()]
-    for lines in (details.run_lines(run), tables.table_lines(columns), exports.csv_lines(columns)):
+    for lines in (show.run_lines(run), tables.table_lines(columns), exports.csv_lines(columns)):
         assert b"\x1b" not in "".join(lines).encode()
     assert not diff_runs([run, run], everything=True).differences
     diff_runs([run, Run(training=Training())])
