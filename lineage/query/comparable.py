@@ -60,13 +60,13 @@ def facts_of(run: Run) -> Facts:
 
 
 def _essences(run: Run, values: Values) -> Values:
-    essences: dict[str, Any] = {
-        "command": command_without_outputs(run) or None,
-        "parent": values.get("initial_weights") if "parent" in values else None,
-    }
+    essences: dict[str, Any] = {"command": command_without_outputs(run) or None}
+    for field in FIELDS:
+        # A run that names no parent differs from one that does, even with the same weights.
+        if field.content and (field.name in values or not field.optional):
+            essences[field.name] = values.get(field.content)
     for dataset, pipeline in (("train_dataset", "pipeline"), ("valid_dataset", "valid_pipeline")):
-        places = [f"{dataset}_path", f"{dataset}_url", *(f"{pipeline}.{key}" for key in _PLACES)]
-        essences.update(dict.fromkeys(places, values.get(f"{dataset}_digest")))
+        essences.update({f"{pipeline}.{key}": values.get(f"{dataset}_digest") for key in _PLACES})
     for column, value in values.items():
         if field_of(column).group is Group.USER and is_output(value, column.rpartition(".")[2], run):
             essences[column] = _OUTPUT

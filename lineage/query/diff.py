@@ -10,12 +10,10 @@ from typing import Any
 from lineage.disk import StrPath
 from lineage.errors import LineageError
 from lineage.query.comparable import Facts, all_same, facts_of
-from lineage.query.fields import Group, field_of, in_field_order
+from lineage.query.fields import FIELDS, Group, Kind, field_of, in_field_order
 from lineage.query.pipelines import match_steps, outline
 from lineage.query.scanning import load_run
 from lineage.run import Run
-
-_DIGESTS = ("train_dataset_digest", "valid_dataset_digest")
 
 
 @dataclass(frozen=True)
@@ -45,7 +43,7 @@ def diff_runs(runs: Iterable[Run | StrPath], *, everything: bool = False) -> Dif
     facts = [facts_of(run) for run in loaded]
     found = [*_fields(facts), *_pipeline("pipeline", facts), *_pipeline("valid_pipeline", facts)]
     if not everything:
-        found = [each for each in found if not _is_incidental(each, facts)]
+        found = [each for each in found if not _is_noise(each, facts)]
     found.sort(key=lambda each: list(Group).index(each.group))
     return Diff(
         tuple(run.name for run in loaded),
@@ -57,7 +55,9 @@ def diff_runs(runs: Iterable[Run | StrPath], *, everything: bool = False) -> Dif
 def _fields(facts: list[Facts]) -> Iterator[Difference]:
     # Equal paths must not pass for equal data, so a digest that no run has is listed too.
     digests = {
-        name for name in _DIGESTS if all(name.replace("digest", "path") in each.values for each in facts)
+        field.content
+        for field in FIELDS
+        if field.content and all(field.name in each.values for each in facts)
     }
     for column in in_field_order(digests.union(*(each.values for each in facts))):
         field = field_of(column)
@@ -96,9 +96,9 @@ def _pipeline(name: str, facts: list[Facts]) -> Iterator[Difference]:
                 )
 
 
-def _is_incidental(difference: Difference, facts: list[Facts]) -> bool:
+def _is_noise(difference: Difference, facts: list[Facts]) -> bool:
     field, name = field_of(difference.name), difference.name
     if field.group is Group.PIPELINE:
         name = f"{field.name}.{name.rpartition('.')[2]}"
     essences = [each.essences.get(name) for each in facts]
-    return field.incidental or (essences[0] is not None and all_same(essences))
+    return field.kind is Kind.NOISE or (essences[0] is not None and all_same(essences))

@@ -8,7 +8,7 @@ from lineage.commands.render.grid import section, tree_lines
 from lineage.commands.render.output import bold
 from lineage.commands.render.terminal import inert
 from lineage.query.display import cell, in_full, local_time
-from lineage.query.fields import Group, field_of, in_field_order
+from lineage.query.fields import LEADING, Group, field_of, in_field_order
 from lineage.query.rows import row_of
 from lineage.run import Checkpoint, Evaluation, Operation, Run, Stage, Status, Training, Values
 from lineage.values import as_text, flatten
@@ -84,8 +84,7 @@ def _checkpoint(checkpoint: Checkpoint) -> list[str]:
 
 def _earlier(run: Run) -> list[str]:
     row = row_of(run)
-    names = ("network", "optimizer", "learning_rate", "epoch", "loss")
-    settings = ", ".join(f"{name} {cell(name, row[name])}" for name in names if name in row)
+    settings = ", ".join(f"{name} {cell(name, row[name])}" for name in LEADING if name in row)
     return [local_time(run.started or run.updated), run.status.value, settings, metrics_text(run.metrics)]
 
 
