@@ -12,6 +12,7 @@ from typing import Any
 
 from lineage.disk import StrPath
 from lineage.errors import LineageError
+from lineage.process.forks import map_in_workers
 from lineage.run import Run
 from lineage.summary.run_file import writable_folder
 from lineage.synthetic.manifest import Line, Manifest, line_for
@@ -19,7 +20,6 @@ from lineage.synthetic.plan import Plan, make_plan
 from lineage.synthetic.run_files import File, explained_errors, files_of, write_folder
 from lineage.synthetic.stopping import Stop, held_signals
 from lineage.synthetic.user_files import Entry
-from lineage.synthetic.workers import mapped
 
 _MAX_WORKERS = 64
 _logger = logging.getLogger("lineage")
@@ -85,7 +85,8 @@ def write_runs(
     advance: Callable[[int], None] = lambda count: None,
 ) -> None:
     """Workers only encode. This process writes in order, so an early end leaves no gap in the numbers."""
-    with contextlib.closing(mapped(functools.partial(_encode_round, plan), plan.rounds, workers)) as rounds:
+    rounds = map_in_workers(functools.partial(_encode_round, plan), plan.rounds, workers)
+    with contextlib.closing(rounds):
         for encoded in rounds:
             for line, files in encoded:
                 try:

@@ -18,6 +18,7 @@ from lineage.disk import temporary_name
 from lineage.run import Training
 from lineage.synthetic.plan import Plan
 from lineage.synthetic.simulation import Fake
+from lineage.values import json_safe
 
 _FORMAT = 1
 _NO_TRAINING = Training()
@@ -81,7 +82,7 @@ def _strict_json(value: Any) -> bytes:
     try:
         return _encode(value).encode()
     except ValueError:
-        return _encode(json.loads(json.dumps(value, default=str), parse_constant=str)).encode()
+        return _encode(json_safe(value)).encode()
 
 
 class Manifest:
