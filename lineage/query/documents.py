@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import json
 import re
+from dataclasses import fields
 from typing import Any
 
 from lineage.query.fields import LISTED_KEYS
@@ -20,7 +21,9 @@ Document = dict[str, Any]
 def run_document(run: Run) -> Document:
     """What `ls` says of a run, and then the whole record."""
     row = {**row_of(run), "metrics": run.metrics, "user": run.user}
-    record = {key: value for key, value in vars(run).items() if key not in ("name", "process")}
+    record = {
+        each.name: getattr(run, each.name) for each in fields(run) if each.name not in ("name", "process")
+    }
     listed = {key: row.get(key) for key in LISTED_KEYS}
     return {**listed, **dict(sorted(record.items())), "earlier": list(map(run_document, run.earlier))}
 

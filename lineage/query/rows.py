@@ -5,35 +5,42 @@ from __future__ import annotations
 import functools
 import hashlib
 import shlex
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import asdict
+from operator import attrgetter
 from pathlib import PurePath
+from types import SimpleNamespace
 from typing import Any
 
 from lineage.query.fields import FIELDS
 from lineage.query.pipelines import pipeline_columns
-from lineage.run import Dataset, Failure, Run, Stage, Training, Values
+from lineage.run import Dataset, Evaluation, Failure, Run, Stage, Training, Values
 from lineage.values import flatten
 
 _MAX_REMEMBERED = 2048
 _SCALARS = frozenset({str, int, float, bool, type(None)})
 _NO_TRAINING = Training()
-_NO_DATASET = Dataset()
+_PLACE = attrgetter("path", "url", "digest")
 _command_line = functools.lru_cache(maxsize=256)(shlex.join)
 
 
-def _plan(family: bool) -> dict[str, tuple[list[str], list[str]]]:
-    """For each part of a run, the fields that it holds and their attributes."""
-    plan: dict[str, tuple[list[str], list[str]]] = {}
+def _readers(family: bool) -> Iterator[tuple[str, list[str], Callable[[Any], Iterable[Any]]]]:
+    """For each part of a run, the fields that it holds, and a function that takes their values from it."""
+    parts: dict[str, dict[str, str]] = {}
     for field in FIELDS:
         if field.family is family:
             part, attribute = (field.source or f"training.{field.name}").split(".")
-            names, attributes = plan.setdefault(part, ([], []))
-            names.append(field.name)
-            attributes.append(attribute)
-    return plan
+            parts.setdefault(part, {})[field.name] = attribute
+    for part, attributes in parts.items():
+        get = attrgetter(*attributes.values())
+        yield part, list(attributes), get if len(attributes) > 1 else functools.partial(_alone, get)
 
 
-_SINGLES = _plan(family=False)
-_FAMILIES = [(part, *pair) for part, lists in _plan(family=True).items() for pair in zip(*lists)]
+def _alone(get: Callable[[Any], Any], part: Any) -> tuple[Any]:
+    return (get(part),)
+
+
+_SINGLES, _FAMILIES = list(_readers(family=False)), list(_readers(family=True))
 
 
 def row_of(run: Run) -> dict[str, Any]:
@@ -46,16 +53,18 @@ def cells_of(run: Run) -> tuple[list[str], list[Any]]:
     parts = _parts_of(run)
     names: list[str] = []
     values: list[Any] = []
-    for part, (fields, attributes) in _SINGLES.items():
-        if part in parts:
+    for part, fields, read in _SINGLES:
+        if (holder := parts.get(part)) is not None:
             names += fields
-            values += map(parts[part].__getitem__, attributes)
-    for part, name, attribute in _FAMILIES:
-        if part in parts and (members := parts[part][attribute]):
-            shared = part in ("code", "environment") or type(members) is Stage
-            columns = _shared(name, members) if shared else _flat(name, members)
-            names += columns
-            values += columns.values()
+            values += read(holder)
+    for part, fields, read in _FAMILIES:
+        if (holder := parts.get(part)) is not None:
+            for name, members in zip(fields, read(holder)):
+                if members:
+                    shared = part in ("code", "environment") or type(members) is Stage
+                    columns = _shared(name, members) if shared else _flat(name, members)
+                    names += columns
+                    values += columns.values()
     return names, values
 
 
@@ -96,41 +105,37 @@ def without_paths(value: Any) -> Any:
     return str(value) if isinstance(value, PurePath) else value
 
 
-def _parts_of(run: Run) -> dict[str, Values]:
+def _parts_of(run: Run) -> dict[str, Any]:
+    """The objects that a field's `source` can name."""
     training, evaluation = run.training or _NO_TRAINING, run.evaluation
-    train, valid = training.dataset, evaluation.dataset if evaluation else _NO_DATASET
-    objects = {
+    return {
         "run": run,
         "training": run.training,
         "first_group": training.parameter_groups[0] if training.parameter_groups else None,
         "parent": training.parent,
+        "train_dataset": _dataset(training.dataset),
+        "valid_dataset": evaluation and _dataset(evaluation.dataset),
         "code": run.code,
         "environment": run.environment,
+        "derived": _derived(run, training, evaluation),
     }
-    parts: dict[str, Values] = {name: each.__dict__ for name, each in objects.items() if each is not None}
-    parts["derived"] = _derived(run, training)
-    parts["train_dataset"], parts["valid_dataset"] = _dataset(train), _dataset(valid)
-    return parts
 
 
-def _derived(run: Run, training: Training) -> Values:
-    groups, evaluation = training.parameter_groups, run.evaluation
-    evaluated_epoch = evaluation.epoch if evaluation else None
-    return {
-        "status": run.status.value,
-        "metrics": run.metrics,
-        "duration": None if run.started is None or run.updated is None else run.updated - run.started,
+def _derived(run: Run, training: Training, evaluation: Evaluation | None) -> SimpleNamespace:
+    groups, evaluated_epoch = training.parameter_groups, evaluation and evaluation.epoch
+    return SimpleNamespace(
+        status=run.status.value,
+        metrics=run.metrics,
+        duration=None if run.started is None or run.updated is None else run.updated - run.started,
         # Only where the metrics could be mistaken for those of the last epoch.
-        "evaluated_epoch": None if evaluated_epoch == training.epoch else evaluated_epoch,
-        "failure": "; ".join(map(_failure_text, run.failures)) or None,
-        "command": _command_line(run.code.command) if run.code and run.code.command else None,
-        "initial_weights": _fingerprint(training.initial_weights),
-        "final_weights": _fingerprint(training.final_weights),
+        evaluated_epoch=None if evaluated_epoch == training.epoch else evaluated_epoch,
+        failure="; ".join(map(_failure_text, run.failures)) or None,
+        command=_command_line(run.code.command) if run.code and run.code.command else None,
+        initial_weights=_fingerprint(training.initial_weights),
+        final_weights=_fingerprint(training.final_weights),
         # A single group says nothing that the other fields do not.
-        "parameter_groups": {str(number): vars(group) for number, group in enumerate(groups, 1)}
-        if len(groups) > 1
-        else None,
-    }
+        parameter_groups=len(groups) > 1 and {str(n): asdict(group) for n, group in enumerate(groups, 1)},
+    )
 
 
 def _failure_text(failure: Failure) -> str:
@@ -142,12 +147,11 @@ def _fingerprint(weights: tuple[str, ...]) -> str | None:
     return hashlib.sha256(" ".join(sorted(weights)).encode()).hexdigest()[:16] if weights else None
 
 
-def _dataset(dataset: Dataset) -> Values:
+def _dataset(dataset: Dataset) -> SimpleNamespace:
     """Several sources give lists, and a list with a gap in it is not known."""
     if len(dataset.sources) == 1:
-        return {**dataset.__dict__, **dataset.sources[0].__dict__}
-    lists = {key: [getattr(source, key) for source in dataset.sources] for key in ("path", "url", "digest")}
-    return {
-        **dataset.__dict__,
-        **{key: each if each and None not in each else None for key, each in lists.items()},
-    }
+        path, url, digest = _PLACE(dataset.sources[0])
+    else:
+        lists = zip(*map(_PLACE, dataset.sources)) if dataset.sources else [(None,)] * 3
+        path, url, digest = (None if None in each else list(each) for each in lists)
+    return SimpleNamespace(size=dataset.size, pipeline=dataset.pipeline, path=path, url=url, digest=digest)

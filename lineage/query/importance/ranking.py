@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import importlib.util
 from collections.abc import Sequence
 from typing import Any
 
 from lineage.disk import StrPath
 from lineage.errors import LineageError, MissingExtraError
-from lineage.query.fields import is_setting as is_setting
+from lineage.query.fields import is_setting
 from lineage.query.importance.result import Importance
 from lineage.query.metrics import (
     Columns,
@@ -66,10 +67,9 @@ def some_runs(directory: StrPath, where: str | None) -> Selection:
 
 
 def require_numpy() -> None:
-    try:
-        import numpy  # noqa: F401
-    except ImportError as error:
-        raise MissingExtraError.of("numpy", "report") from error
+    """Without importing it: it starts threads, after which runs could no longer be read on all cores."""
+    if not importlib.util.find_spec("numpy"):
+        raise MissingExtraError.of("numpy", "report")
 
 
 def with_steps(columns: Columns) -> dict[str, Sequence[Any]]:
