@@ -64,7 +64,7 @@ class Stage:
     params: Values = field(default_factory=dict)
     operations: tuple[Operation, ...] = ()
     sampler: Optional[Operation] = None
-    children: tuple["Stage", ...] = ()
+    children: "tuple[Stage, ...]" = ()
 
     def walk(self) -> Iterator["Stage"]:
         """Every stage, in the order that the data passes them."""
@@ -251,7 +251,7 @@ class Run:
     files: tuple[str, ...] = field(default=(), compare=False)
     warnings: tuple[str, ...] = field(default=(), compare=False)
     """Damage met while reading the folder. Each names its file."""
-    earlier: tuple["Run", ...] = field(default=(), compare=False)
+    earlier: "tuple[Run, ...]" = field(default=(), compare=False)
     """Earlier trainings in the same folder, oldest first."""
 
     @property

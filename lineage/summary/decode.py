@@ -2,26 +2,43 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, Optional
 
+import msgspec
 from google.protobuf.message import DecodeError
 
-from lineage.run import Code, Environment, Evaluation, Run, Stage, Training
-from lineage.summary.encode import FORMAT
+from lineage.run import Code, Dataset, Environment, Evaluation, Run, Stage, Status, Training
+from lineage.summary.encode import FORMAT, IN_OTHER_RECORDS
 from lineage.summary.events import read_event
 from lineage.summary.records import DamageError, bodies
 from lineage.summary.schema import ExtensionOnly, LineageEvent
-from lineage.summary.typed_json import amended, build, check_values, parse
+from lineage.summary.typed_json import check_pipeline, check_values, load, parse
 
 _SHARED = {b"pipeline": Stage, b"code": Code, b"environment": Environment}
 _MAX_CACHED_BYTES = 1 << 16
+_STATUSES = {status.value: status for status in Status}
+
+# What the `run` part holds. The status is text, so that one of a later version reads as unknown.
+_Header: Any = msgspec.defstruct(
+    "_Header",
+    [
+        ("format", int, 0),
+        ("records", int, 0),
+        ("joins", Optional[str], None),
+        ("status", str, ""),
+        *(
+            (field.name, field.type, msgspec.UNSET)
+            for field in dataclasses.fields(Run)
+            if field.compare and field.name not in ("status", *IN_OTHER_RECORDS)
+        ),
+    ],
+)
 
 
-@dataclass(frozen=True)
-class Decoded:
+class Decoded(NamedTuple):
     run: Run | None
     """What the whole records hold. None if there are none."""
     ours: bool = False
@@ -29,8 +46,11 @@ class Decoded:
     damage: str | None = None
 
 
-def decode_run(content: bytes) -> Decoded:
-    """Never raises: reading stops at the first damage, and keeps what came before."""
+def decode_run(content: bytes, **unstored: Any) -> Decoded:
+    """Never raises: reading stops at the first damage, and keeps what came before.
+
+    `unstored` are fields that the reader fills in.
+    """
     parts: dict[str, Any] = {}
     count, damage = 0, None
     try:
@@ -44,7 +64,8 @@ def decode_run(content: bytes) -> Decoded:
     except DamageError as error:
         damage = f"{error}; kept the {count} before it"
     damage = damage or parts.get("newer")
-    return Decoded(_assemble(parts) if count else None, "run" in parts, parts.get("joins"), damage)
+    run = _assemble(parts, unstored) if count else None
+    return Decoded(run, "run" in parts, parts.get("joins"), damage)
 
 
 def _read_record(body: bytes, parts: dict[str, Any], number: int) -> None:
@@ -52,7 +73,7 @@ def _read_record(body: bytes, parts: dict[str, Any], number: int) -> None:
         extension = b"" if "newer" in parts else ExtensionOnly.FromString(body).extension
         name, _, text = extension.partition(b":")
         if name == b"run" and number == 1:
-            _read_header(parse(text), parts)
+            _read_header(text, parts)
         elif extension and "run" in parts:
             _read_part(name, text, parts)
         else:
@@ -63,27 +84,34 @@ def _read_record(body: bytes, parts: dict[str, Any], number: int) -> None:
         raise DamageError(f"record {number} cannot be used: {error}") from None
 
 
-def _read_header(header: Any, parts: dict[str, Any]) -> None:
-    if type(header) is not dict or type(header.get("format")) is not int:
+def _read_header(text: bytes, parts: dict[str, Any]) -> None:
+    version = FORMAT if text.startswith(b'{"format":%d,' % FORMAT) else load(dict, text).get("format")
+    if type(version) is not int:
         raise DamageError("it names no format version")
-    if header["format"] > FORMAT:
+    if version > FORMAT:
         parts["newer"] = (
-            f"format {header['format']} is newer than this version reads, "
+            f"format {version} is newer than this version reads, "
             "so only what MindInsight shows was read; upgrade mindlineage"
         )
         return
-    records, joins = header.get("records"), header.get("joins")
-    if type(records) is not int or not isinstance(joins, (str, type(None))):
+    header = msgspec.structs.asdict(load(_Header, text))
+    del header["format"]
+    parts.update(records=header.pop("records"), joins=header.pop("joins"))
+    if not parts["records"]:
         raise DamageError("its header is malformed")
-    parts.update(run=build(Run, header), records=records, joins=joins)
+    header["status"] = _STATUSES.get(header["status"], Status.UNKNOWN)
+    parts["run"] = {name: value for name, value in header.items() if value is not msgspec.UNSET}
 
 
 def _read_part(name: bytes, text: bytes, parts: dict[str, Any]) -> None:
     """A part of an unknown name is a later version's addition."""
     if name == b"training":
-        parts["training"] = build(Training, parse(text))
+        training = load(Training, text)
+        check_values(training.optimizer_settings)
+        check_pipeline(training.dataset.pipeline)
+        parts["training"] = training
     elif name == b"evaluations":
-        parts["evaluations"] = _evaluations(parse(text))
+        parts["evaluations"] = _evaluations(text)
     elif name == b"user":
         parts["user"] = _user_values(parse(text))
     elif name in _SHARED:
@@ -93,18 +121,21 @@ def _read_part(name: bytes, text: bytes, parts: dict[str, Any]) -> None:
 
 @functools.lru_cache(maxsize=512)
 def _shared_part(name: bytes, text: bytes) -> Any:
-    return build(_SHARED[name], parse(text))
+    part = load(_SHARED[name], text)
+    if name == b"pipeline":
+        check_pipeline(part)
+    return part
 
 
-def _evaluations(entries: Any) -> list[Evaluation]:
-    if type(entries) is not list:
-        raise DamageError("its evaluations are no list")
-    evaluations: list[Evaluation] = []
-    for entry in entries:
-        evaluation = build(Evaluation, entry)
-        if evaluations and "dataset" not in entry:
-            evaluation = amended(evaluation, dataset=evaluations[-1].dataset)
-        evaluations.append(evaluation)
+def _evaluations(text: bytes) -> list[Evaluation]:
+    """An entry that names no dataset, and so holds the default itself, has that of the one before."""
+    evaluations: list[Evaluation] = load(list[Evaluation], text)
+    for index, evaluation in enumerate(evaluations):
+        check_values(evaluation.metrics)
+        if evaluation.dataset is not Evaluation.dataset:
+            check_pipeline(evaluation.dataset.pipeline)
+        elif index:
+            object.__setattr__(evaluation, "dataset", evaluations[index - 1].dataset)
     return evaluations
 
 
@@ -119,17 +150,19 @@ def _user_values(part: Any) -> dict[str, Any]:
     return values
 
 
-def _assemble(parts: dict[str, Any]) -> Run:
+def _assemble(parts: dict[str, Any], unstored: dict[str, Any]) -> Run:
     training = parts.get("training")
     if "pipeline" in parts:
+        # Nobody holds the new value yet, and copying all its fields would take as long as decoding them.
         training = training or Training()
-        training = amended(training, dataset=amended(training.dataset, pipeline=parts["pipeline"]))
-    run: Run = amended(
-        parts.get("run") or Run(updated=parts.get("updated")),
+        dataset = Dataset(**{**vars(training.dataset), "pipeline": parts["pipeline"]})
+        object.__setattr__(training, "dataset", dataset)
+    return Run(
+        **(parts.get("run") or {"updated": parts.get("updated")}),
         training=training,
         evaluations=tuple(parts.get("evaluations", ())),
         user=parts.get("user", {}),
         code=parts.get("code"),
         environment=parts.get("environment"),
+        **unstored,
     )
-    return run

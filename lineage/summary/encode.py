@@ -20,7 +20,7 @@ from lineage.summary.typed_json import MAX_STAGES_DEEP, depth_of, dump, stored_f
 
 FORMAT = 1
 _T = TypeVar("_T")
-_IN_OTHER_RECORDS = ("training", "evaluations", "user", "code", "environment")
+IN_OTHER_RECORDS = ("training", "evaluations", "user", "code", "environment")
 
 
 def encode_run(run: Run, *, joins: str | None = None, min_size: int = 0) -> bytes:
@@ -32,7 +32,7 @@ def encode_run(run: Run, *, joins: str | None = None, min_size: int = 0) -> byte
     header: dict[str, Any] = {"format": FORMAT, "records": 1 + len(parts)}
     if joins:
         header["joins"] = joins
-    header.update(stored_fields(run, without=_IN_OTHER_RECORDS))
+    header.update(stored_fields(run, without=IN_OTHER_RECORDS))
     first = _part(LineageEvent(version=b"MindSpore.Event:1"), b"run", header)
     # Serialised messages merge when they are joined, which lets the parts be cached without their time.
     time = LineageEvent(wall_time=run.updated or 0.0).SerializeToString()

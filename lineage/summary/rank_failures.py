@@ -10,7 +10,7 @@ from lineage.disk import replace_file
 from lineage.run import Failure
 from lineage.summary.names import rank_name
 from lineage.summary.records import DamageError
-from lineage.summary.typed_json import build, dump, parse
+from lineage.summary.typed_json import dump, load
 
 
 @dataclass(frozen=True)
@@ -18,6 +18,11 @@ class RankFailure:
     started: float
     """When the rank began to record, which tells which training in the folder it was part of."""
     failure: Failure
+
+
+@dataclass(frozen=True)
+class _Document:
+    mindlineage: list[RankFailure]
 
 
 def add_rank_failure(folder: Path, entry: RankFailure) -> None:
@@ -30,11 +35,11 @@ def add_rank_failure(folder: Path, entry: RankFailure) -> None:
 
 
 def encode_rank_failures(entries: list[RankFailure]) -> bytes:
-    return dump({"mindlineage": entries})
+    return dump(_Document(entries))
 
 
 def decode_rank_failures(content: bytes) -> list[RankFailure]:
     """Empty for a file of the same name that is not ours: users dump their own results per rank."""
-    document = parse(content) if b'"mindlineage"' in content[:32] else None
-    entries = document.get("mindlineage") if isinstance(document, dict) else None
-    return [build(RankFailure, entry) for entry in entries] if isinstance(entries, list) else []
+    is_ours = content.startswith(b'{"mindlineage"')
+    entries: list[RankFailure] = load(_Document, content).mindlineage if is_ours else []
+    return entries

@@ -6,6 +6,7 @@ import logging
 import os
 import stat
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 
 from lineage.disk import StrPath
 from lineage.errors import LineageError
@@ -15,7 +16,6 @@ from lineage.summary.decode import Decoded, decode_run
 from lineage.summary.names import in_order, is_lineage_name, is_rank_name
 from lineage.summary.rank_failures import RankFailure, decode_rank_failures
 from lineage.summary.records import MAX_RECORD_BYTES, DamageError
-from lineage.summary.typed_json import amended
 
 _logger = logging.getLogger("lineage")
 # Without O_NONBLOCK, a pipe that is named like a lineage file would hang every command.
@@ -55,10 +55,10 @@ def read_folder(folder: str, name: str, file_names: Iterable[str] | None = None)
 def with_status_now(run: Run) -> Run:
     """A stored `running` as running, killed or silent. This changes with time, so it cannot be cached."""
     if run.earlier:
-        run = amended(run, earlier=tuple(map(with_status_now, run.earlier)))
+        run = replace(run, earlier=tuple(map(with_status_now, run.earlier)))
     if run.status is not Status.RUNNING:
         return run
-    return amended(run, status=status_now(run.process, run.updated, run.synthetic))
+    return replace(run, status=status_now(run.process, run.updated, run.synthetic))
 
 
 def read_stored(folder: str, name: str, file_names: Iterable[str] | None = None) -> Run | None:
@@ -87,9 +87,9 @@ def assemble(folder: str, name: str, file_names: Iterable[str], read: Callable[[
     lineage_names = [each for each in file_names if is_lineage_name(each)]
     if len(lineage_names) > 1:
         lineage_names = in_order(lineage_names)
-    files = [(each, _decode(each, read)) for each in lineage_names]
+    files = [(each, _decode(each, read, name, folder)) for each in lineage_names]
     if len(file_names) == len(files) == 1 and (only := files[0][1]).run and not only.damage:
-        return amended(only.run, name=name, folder=folder, files=tuple(file_names))  # Most runs, and quickly.
+        return only.run
     warnings = [f"{os.path.join(folder, each)}: {file.damage}" for each, file in files if file.damage]
     runs = merge_files(files)
     for each in sorted(filter(is_rank_name, file_names)):
@@ -101,18 +101,18 @@ def assemble(folder: str, name: str, file_names: Iterable[str], read: Callable[[
     if not runs and not files:
         return None
     *earlier, latest = runs or [Run(files=tuple(lineage_names))]
-    return amended(
+    return replace(
         latest,
         name=name,
         folder=folder,
         warnings=tuple(warnings),
-        earlier=tuple([amended(each, name=name, folder=folder) for each in earlier]),
+        earlier=tuple([replace(each, name=name, folder=folder) for each in earlier]),
     )
 
 
-def _decode(file_name: str, read: Callable[[str], bytes]) -> Decoded:
+def _decode(file_name: str, read: Callable[[str], bytes], name: str, folder: str) -> Decoded:
     try:
-        return decode_run(read(file_name))
+        return decode_run(read(file_name), name=name, folder=folder, files=(file_name,))
     except FileNotFoundError:
         raise
     except OSError as error:
@@ -143,7 +143,7 @@ def merge_files(files: Iterable[tuple[str, Decoded]]) -> list[Run]:
     joining: list[tuple[Run, str | None, int]] = []
     for name, decoded in _without_repeats(files):
         assert decoded.run
-        run = amended(decoded.run, files=(name,))
+        run = replace(decoded.run, files=(name,))
         if run.training:
             runs.append(run)
         else:
@@ -186,7 +186,7 @@ def _joined(run: Run, later: Run) -> Run:
     if all(evaluation.time for evaluation in evaluations):
         # Another process may have evaluated while the training went on.
         evaluations = tuple(sorted(evaluations, key=lambda evaluation: evaluation.time or 0))
-    return amended(
+    return replace(
         run,
         evaluations=evaluations,
         evaluations_dropped=run.evaluations_dropped + later.evaluations_dropped,
@@ -207,7 +207,7 @@ def with_rank_failure(runs: list[Run], name: str, entry: RankFailure) -> list[Ru
         position = sum((run.started or run.updated or 0) <= entry.started for run in runs)
         runs = [*runs[:position], Run(started=entry.started), *runs[position:]]
     run = runs[position]
-    failed = amended(
+    failed = replace(
         run,
         status=Status.FAILED,
         failures=(*run.failures, entry.failure),
