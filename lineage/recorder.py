@@ -20,10 +20,7 @@ from typing import Any
 
 from lineage.disk import StrPath
 from lineage.errors import LineageError
-from lineage.recording.activity import Activity, Kind
-from lineage.recording.client import Client
-from lineage.recording.progress import Progress
-from lineage.recording.trainee import Trainee
+from lineage.recording.door import Activity, Kind, Recording
 from lineage.run import Dataset
 
 
@@ -43,101 +40,81 @@ class Recorder:
         raise_exception: bool = False,
         parent: StrPath | None = None,
     ) -> None:
-        self._client = Client(folder, user_defined_info, raise_exception, parent)
+        self._recording = Recording(folder, user_defined_info, strict=raise_exception, parent=parent)
         self._blocks: list[Activity] = []
 
     @property
     def folder(self) -> Path:
-        return self._client.settings.folder
+        return self._recording.folder
 
     def __enter__(self) -> Recorder:
-        self._blocks.append(self._client.begin(Kind.BLOCK))
+        self._blocks.append(self._recording.began(Kind.BLOCK))
         return self
 
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
-        self._client.end(self._blocks.pop(), error)
+        self._recording.ended(self._blocks.pop(), error)
 
     def describe(self, network: Any, optimizer: Any = None, loss_fn: Any = None, dataset: Any = None) -> None:
         """Call it just before the first step, when any checkpoint has been loaded."""
         self._require_block("describe")
-        if self._client.draft:
-            with self._client.faults.guard("the training"):
+        if self._recording.has_run:
+            with self._recording.faults.guard("the training"):
                 from lineage.capture.training import ModelTrainee
 
-                trainee = ModelTrainee(self._client.faults, network, optimizer, loss_fn, dataset)
-                progress = self._client.train(trainee)
-                progress.before_first_step()
-                progress.draft.save()
+                trainee = ModelTrainee(self._recording.faults, network, optimizer, loss_fn, dataset)
+                self._recording.described(trainee)
 
     def log_step(self, loss: Any = None, *, rows: int | None = None) -> None:
         """After each step. `rows` is the size of its batch, for data whose pipeline does not tell."""
-        if progress := self._training("log_step"):
-            if rows is not None and type(rows) is not int:
-                rows = self._client.faults.attempt(
-                    "the rows of a step", functools.partial(operator.index, rows)
-                )
-            progress.step(loss, rows)
+        self._require_block("log_step")
+        if rows is not None and type(rows) is not int:
+            as_int = functools.partial(operator.index, rows)
+            rows = self._recording.faults.attempt("the rows of a step", as_int)
+        self._recording.stepped(loss, rows)
 
     def log_epoch(self, loss: Any = None) -> None:
         """After each epoch that was completed. `loss` takes the place of the last step's."""
-        if progress := self._training("log_epoch"):
-            progress.complete_epoch(progress.epoch + 1, loss)
-            progress.after_epoch(sample_weights=True)
-            self._client.session.watch_for_sigterm()
+        self._require_block("log_epoch")
+        self._recording.epoch_ended(loss)
 
     def log_metrics(self, metrics: object, dataset: Any = None, *, network: Any = None) -> None:
         """One evaluation: of `network`, or of the one that is trained, with the weights that it has now."""
-        if not self._client.draft and not self._client.session.is_active:
+        recording = self._recording
+        if not recording.has_run and not recording.is_active:
             with self:
                 self.log_metrics(metrics, dataset, network=network)
-        elif self._client.draft:
-            with self._client.amending("the evaluation"):
-                data, weights = self._evaluated(dataset, network)
-                self._client.add_evaluation(metrics, data, weights)
+        elif dataset is None and network is None:
+            recording.evaluated(metrics, Dataset(), None)
+        elif recording.has_run:
+            with recording.faults.guard("the evaluation"):
+                from lineage.capture.training import evaluated
+
+                data, weights = evaluated(recording.faults, network, dataset)
+                recording.evaluated(metrics, data, None if network is None else weights)
 
     def log_checkpoint(self, path: StrPath) -> None:
         """After saving a checkpoint by hand."""
-        with self._client.amending("a checkpoint"):
+        with self._recording.faults.guard("a checkpoint"):
             # MindSpore adds the ending to a name that lacks it.
             saved = path if os.path.isfile(path) or not os.path.isfile(f"{path}.ckpt") else f"{path}.ckpt"
-            progress = self._training("log_checkpoint") if self._blocks else self._client.progress
-            if progress:
-                progress.add_checkpoint(progress.checkpoint_here(os.path.abspath(saved)))
-            elif self._client.session.writes:
-                raise LineageError("no training has been recorded that could have written it")
+            self._recording.saved(self._recording.checkpoint_here(saved))
 
     def log_values(self, values: object) -> None:
         """More of the user's own values, merged by key. Before the run begins, they wait for it."""
-        with self._client.amending("the user's values"):
-            self._client.add_values(values)
+        self._recording.noted(values)
 
     def stop(self) -> None:
         """Says that the training ends early on purpose, so that its status is `stopped`."""
         self._require_block("stop")
-        self._client.session.request_stop()
+        self._recording.stop_requested()
 
     def _require_block(self, call: str) -> None:
-        if not self._client.session.is_active:
+        if not self._recording.is_active:
             raise LineageError(f"{call} needs a run that is under way: use `with Recorder(folder) as run:`")
 
-    def _training(self, call: str) -> Progress | None:
-        session = self._client.session
-        if session.is_training:
-            return session.progress
-        self._require_block(call)
-        return (
-            session.faults.attempt("the training", lambda: self._client.train(Trainee()))
-            if session.draft
-            else None
-        )
 
-    def _evaluated(self, dataset: Any, network: Any) -> tuple[Dataset, tuple[str, ...]]:
-        progress, data = self._client.progress, Dataset()
-        weights: tuple[str, ...] = ()
-        if dataset is not None or network is not None:
-            from lineage.capture.training import evaluated
-
-            data, weights = evaluated(self._client.faults, network, dataset)
-        return data, progress.weights() if progress and network is None else weights
+def recording_of(recorder: Recorder) -> Recording:
+    """For the callbacks, which share one with their `recorder`."""
+    return recorder._recording

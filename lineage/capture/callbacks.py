@@ -11,8 +11,8 @@ from mindspore.train import Callback
 from lineage.capture.model_run import ModelRun, Steps
 from lineage.capture.training import evaluated
 from lineage.disk import StrPath
-from lineage.recorder import Recorder
-from lineage.recording.activity import Activity, Kind
+from lineage.recorder import Recorder, recording_of
+from lineage.recording.door import Activity, Kind
 from lineage.run import Status
 
 
@@ -25,7 +25,7 @@ class _Lineage(Callback):  # type: ignore[misc]
             folder = folder.base_log_dir
         self.recorder = Recorder(folder, values, raise_exception=raise_exception, parent=parent)
         """Takes further values, metrics and checkpoints, during the run or after it."""
-        self._client = self.recorder._client
+        self._recording = recording_of(self.recorder)
         self._depth = 0
         self._open: list[tuple[int, Activity]] = []
 
@@ -45,22 +45,22 @@ class _Lineage(Callback):  # type: ignore[misc]
         self._note_collectors(run_context)
 
     def on_eval_end(self, run_context: Any) -> None:
-        args, client = run_context.original_args(), self._client
-        # Under `fit`, both of our callbacks see the same evaluation.
-        if client.draft and client.session.last_evaluated is not args.metrics:
-            client.session.last_evaluated = args.metrics
-            with client.faults.guard("the evaluation"):
-                data, weights = evaluated(client.faults, args.eval_network, args.valid_dataset)
-                client.add_evaluation(args.metrics, data, weights)
+        args, recording = run_context.original_args(), self._recording
+        if recording.has_run:
+            with recording.faults.guard("the evaluation"):
+                data, weights = evaluated(recording.faults, args.eval_network, args.valid_dataset)
+                recording.evaluated(
+                    args.metrics, data, weights, once=True
+                )  # Under `fit`, both callbacks see it.
         self._end_unless_entered()
 
     def _begin(self, kind: Kind) -> None:
-        self._open.append((self._depth, self._client.begin(kind)))
+        self._open.append((self._depth, self._recording.began(kind)))
 
     def _note_collectors(self, run_context: Any) -> None:
         callbacks = run_context.original_args().get("list_callback") or ()
-        if self._client.draft and any(isinstance(each, SummaryCollector) for each in callbacks):
-            self._client.draft.expect_other_writer()
+        if any(isinstance(each, SummaryCollector) for each in callbacks):
+            self._recording.expect_other_writer()
 
     def _end_unless_entered(self) -> None:
         """A framework's own loop may call the hooks and nothing else."""
@@ -68,7 +68,7 @@ class _Lineage(Callback):  # type: ignore[misc]
             self._end(self._open.pop()[1], None)
 
     def _end(self, activity: Activity, error: BaseException | None) -> None:
-        self._client.end(activity, error)
+        self._recording.ended(activity, error)
 
 
 class EvalLineage(_Lineage):
@@ -105,17 +105,17 @@ class TrainLineage(_Lineage):
 
     def on_train_begin(self, run_context: Any) -> None:
         self._begin(Kind.TRAINING)
-        if self._client.draft:
-            with self._client.faults.guard("the training"):
-                self._run = ModelRun(self._client, run_context.original_args(), self)
+        if self._recording.has_run:
+            with self._recording.faults.guard("the training"):
+                self._run = ModelRun(self._recording, run_context.original_args(), self)
                 self._steps, self._is_watching = self._run.steps, True
                 self._note_collectors(run_context)
 
     def on_train_epoch_begin(self, run_context: Any) -> None:
         if self._run:
-            with self._client.faults.guard("an epoch"):
+            with self._recording.faults.guard("an epoch"):
                 self._run.begin_epoch()
-                self._client.session.watch_for_sigterm()
+                self._recording.watch_for_sigterm()
 
     def on_train_step_begin(self, run_context: Any) -> None:
         if self._is_watching:
@@ -131,22 +131,22 @@ class TrainLineage(_Lineage):
         try:  # Entering a guard at every step would cost more than the work inside it.
             self._is_watching = self._run is not None and self._run.begin_step()
         except Exception:
-            with self._client.faults.guard("a step"):
+            with self._recording.faults.guard("a step"):
                 raise
 
     def _end_steps(self) -> None:
         if self._run:
-            with self._client.faults.guard("a step"):
+            with self._recording.faults.guard("a step"):
                 self._run.end_steps()
 
     def on_train_epoch_end(self, run_context: Any) -> None:
         if self._run:
-            with self._client.faults.guard("an epoch"):
+            with self._recording.faults.guard("an epoch"):
                 self._run.end_epoch(was_stopped=run_context.get_stop_requested())
 
     def on_eval_begin(self, run_context: Any) -> None:
         if self._run:
-            with self._client.faults.guard("a checkpoint"):
+            with self._recording.faults.guard("a checkpoint"):
                 self._run.collect_checkpoints()
         super().on_eval_begin(run_context)
 
@@ -160,10 +160,8 @@ class TrainLineage(_Lineage):
         try:
             if run:
                 outcome = Status.COMPLETED if run.is_complete else Status.STOPPED
-                with self._client.faults.guard("a checkpoint", may_raise=error is None):
+                with self._recording.faults.guard("a checkpoint", may_raise=error is None):
                     run.collect_checkpoints()
         finally:
-            if run:
-                run.progress.catch_up = None
-            self._client.end(activity, error, outcome)
+            self._recording.ended(activity, error, outcome)
         return None

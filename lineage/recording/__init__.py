@@ -1,1 +1,1 @@
-"""What stands behind `Recorder`: a run in the making, its files, and its life. It knows no framework."""
+"""A run's life, in no framework's terms. Every front end records through `door.Recording`."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from lineage.recording.datasets import HashedDataset
 from lineage.run import Checkpoint, Evaluation, Training
-from lineage.summary.typed_json import amended, dump
+from lineage.summary.typed_json import dump
 
 MAX_BYTES = 400_000
 
@@ -68,7 +68,7 @@ class EvaluationHistory:
         return [digest for entry in self._entries for digest in entry.data.unfinished]
 
     def current(self) -> tuple[Evaluation, ...]:
-        return tuple([amended(entry.evaluation, dataset=entry.data.current()) for entry in self._entries])
+        return tuple([replace(entry.evaluation, dataset=entry.data.current()) for entry in self._entries])
 
     def add(self, evaluation: Evaluation, data: HashedDataset) -> None:
         """Past the limit the oldest go, but never the newest, nor the one that gives the run its metrics."""

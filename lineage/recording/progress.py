@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
-from lineage.recording.autosave import SNAPSHOT_SECONDS
 from lineage.recording.draft import Draft
 from lineage.recording.trainee import Trainee
-from lineage.run import Checkpoint
-from lineage.values import mean_of
+from lineage.recording.writer import SAVE_SECONDS
+from lineage.run import Checkpoint, Evaluation
+from lineage.values import flatten, mean_of
 
 _EPOCHS_ALWAYS_SAVED = 100
 _LONGEST_PAUSE_SECONDS = 60.0
+# A metric that is called `loss` must not run into the training's curve.
+_CURVE_TAGS = {"loss": "eval_loss", "learning_rate": "eval_learning_rate"}
 
 
 class Progress:
@@ -39,12 +42,8 @@ class Progress:
     def resume(self, trainee: Trainee) -> None:
         self._close_epoch()
         self.trainee = trainee
-        with self.draft.lock:
-            self.draft.update_training(**trainee.facts, final_weights=())
-            with self.draft.faults.guard("the data's digest"):
-                data = self.draft.hashed(trainee.dataset)
-                data.keep_sources_of(self.draft.data)
-                self.draft.data = data
+        self.draft.update_training(**trainee.facts, final_weights=())
+        self.draft.use_data(trainee.dataset)
 
     def before_first_step(self) -> None:
         self.draft.faults.attempt("the learning rate", self.trainee.start)
@@ -56,7 +55,7 @@ class Progress:
         groups = self.draft.faults.attempt("the learning rate", self.trainee.first_rates) or ()
         rate = groups[0].learning_rate if groups else None
         self.draft.update_training(parameter_groups=groups, learning_rate=rate)
-        self.draft.is_changed = True
+        self.draft.writer.save_soon()
 
     def step(self, loss: Any, rows: int | None, count: int = 1) -> None:
         """Runs at every step, so it only counts. Reading a loss makes the host wait for the device."""
@@ -72,19 +71,18 @@ class Progress:
         self.epoch, self._steps_at_epoch_end = number, self.steps
         self._loss = self._loss if loss is None else loss
         self.read()
-        self.draft.is_changed = True
+        self.draft.writer.save_soon()
 
-    def after_epoch(self, *, sample_weights: bool = False) -> None:
-        """Tiny epochs are plotted and saved once a second. `Autosave` sees to what they leave unsaved."""
+    def after_epoch(self) -> None:
+        """Tiny epochs are plotted and saved once a second. The writer sees to what they leave unsaved."""
         self._close_epoch()
         self._epochs_seen += 1
         now, is_early = time.monotonic(), self._epochs_seen <= _EPOCHS_ALWAYS_SAVED
-        if is_early or now - self._plotted_at >= SNAPSHOT_SECONDS:
+        if is_early or now - self._plotted_at >= SAVE_SECONDS:
             self._plot()
-            if sample_weights:
+            if self.catch_up is None:
                 self.draft.update_training(final_weights=self.weights())
-        if is_early or now - self.draft.saved_at >= SNAPSHOT_SECONDS:
-            self.draft.save()
+        self.draft.writer.save() if is_early else self.draft.writer.save_if_due()
 
     def finish(self, error: BaseException | None, *, by_hand: bool) -> None:
         """A training that was cut short has no final weights: its last checkpoint stands for it."""
@@ -98,10 +96,23 @@ class Progress:
             # After their last step, people load their best checkpoint to test or export it.
             older = {each.weights for each in training.checkpoints if each.step != training.steps}
             self.draft.update_training(final_weights=() if by_hand and weights in older else weights)
-        with self.draft.lock:
-            self.draft.checkpoints.note_rotation()
-            if self.draft.training:
-                self.draft.evaluations.prefer(self.draft.training.final_weights)
+        self.draft.end_training()
+
+    def add_evaluation(self, evaluation: Evaluation) -> None:
+        if self.catch_up:
+            self.catch_up()
+        self.read()
+        training = self.draft.current_training()
+        assert training
+        latest = training.final_weights
+        if not latest and (live := self.weights()) != evaluation.weights:
+            latest = live  # It was another network that was evaluated.
+        training = replace(training, epoch=self.epoch_under_way, final_weights=latest)
+        if not self.draft.add_evaluation(evaluation, training).other_weights:
+            curves = {
+                _CURVE_TAGS.get(name, name): value for name, value in flatten(evaluation.metrics).items()
+            }
+            self.draft.writer.plot(self.steps or self.epoch, curves)
 
     def checkpoint_here(self, path: str) -> Checkpoint:
         if self.catch_up:
@@ -109,9 +120,7 @@ class Progress:
         return Checkpoint(path, epoch=self.epoch_under_way, step=self.steps or None)
 
     def add_checkpoint(self, checkpoint: Checkpoint) -> None:
-        with self.draft.faults.guard("a checkpoint"), self.draft.lock:
-            self.draft.checkpoints.add(checkpoint, self.trainee.sampled_tensors())
-            self.draft.is_changed = True
+        self.draft.add_checkpoint(checkpoint, self.trainee.sampled_tensors())
 
     @property
     def epoch_under_way(self) -> int | None:
@@ -125,9 +134,7 @@ class Progress:
         """Brings the draft up to the last step."""
         now = time.monotonic()
         # The pause grows with the training's age, so that a week's curve has thousands of points.
-        self._next_reading = now + min(
-            max(SNAPSHOT_SECONDS, (now - self._born) / 1000), _LONGEST_PAUSE_SECONDS
-        )
+        self._next_reading = now + min(max(SAVE_SECONDS, (now - self._born) / 1000), _LONGEST_PAUSE_SECONDS)
         training, loss, self._loss = self.draft.training, self._loss, None
         position = self.epoch or None, self.steps or None
         if training is None or (loss is None and position == (training.epoch, training.steps)):
@@ -146,7 +153,7 @@ class Progress:
             with self.draft.faults.guard("the learning rate"):
                 rate, groups = self.trainee.last_rates(training.parameter_groups)
                 self.draft.update_training(parameter_groups=groups)
-            self.draft.plot(self.steps or self.epoch, {"loss": training.loss, "learning_rate": rate})
+            self.draft.writer.plot(self.steps or self.epoch, {"loss": training.loss, "learning_rate": rate})
 
     def _samples(self) -> int | None:
         rows = self.trainee.rows_in(self.steps_in_epoch) if self.rows_in_epoch is None else self.rows_in_epoch

@@ -9,17 +9,18 @@ import contextlib
 import os
 import sys
 import time
+import weakref
+from dataclasses import dataclass, field
+from enum import Enum, auto
 from pathlib import Path
+from typing import Any
 
 from lineage.process.ranks import Rank, current_rank
 from lineage.process.signals import SigtermHook
-from lineage.recording.activity import Activity, Kind, Settings
-from lineage.recording.autosave import Autosave
 from lineage.recording.draft import Draft
-from lineage.recording.endings import failure_of, status_after
 from lineage.recording.faults import Faults
 from lineage.recording.progress import Progress
-from lineage.recording.provenance import add_provenance, refresh_code
+from lineage.recording.status import failure_of, status_after, status_after_sigterm
 from lineage.recording.trainee import Trainee
 from lineage.redaction import secrets_in
 from lineage.run import Status
@@ -28,6 +29,38 @@ from lineage.summary.reader import read_stored
 
 _MAX_FAILURES = 10
 _MAX_SESSIONS = 100
+
+
+class Kind(Enum):
+    BLOCK = auto()
+    TRAINING = auto()
+    EVALUATION = auto()
+
+
+@dataclass(eq=False)
+class Settings:
+    """What the user gave to one recorder."""
+
+    folder: Path
+    strict: bool
+    parent: str | None
+    values: dict[str, Any]
+    waiting: dict[str, Any] = field(default_factory=dict)
+    """Values that were logged before their run began."""
+    given_to: weakref.WeakSet[Draft] = field(default_factory=weakref.WeakSet)
+
+    def give_values(self, draft: Draft) -> None:
+        """The first values are given once, so that they do not undo later ones."""
+        if draft not in self.given_to:
+            self.given_to.add(draft)
+            draft.add_values(self.values)
+        draft.add_values(self.waiting)
+
+
+@dataclass(eq=False)
+class Activity:
+    kind: Kind
+    settings: Settings
 
 
 class Session:
@@ -44,7 +77,6 @@ class Session:
         self._began = 0.0
         self._outcome: Status | None = None
         self._was_signalled = False
-        self._autosave: Autosave | None = None
         self._hook = SigtermHook(self._on_sigterm, survived=self._after_sigterm)
 
     @property
@@ -65,7 +97,7 @@ class Session:
     def begin(self, activity: Activity) -> None:
         self._activities.append(activity)
         self.faults.strict = any(each.settings.strict for each in self._activities)
-        self._secrets.update(activity.settings.secrets)
+        self._secrets.update(secrets_in(activity.settings.values))
         if len(self._activities) == 1:
             self._rank, self._began = current_rank(), time.time()
             self._outcome, self._was_signalled = None, False
@@ -73,37 +105,35 @@ class Session:
             if not self.writes:
                 self.draft = None
                 return
-            self._autosave = Autosave(lambda: self.draft)
-            if not self._goes_on_with_draft(activity.kind):
-                self._new_draft()
+            self._turn_to(self.draft if self._goes_on_with_draft(activity.kind) else None)
         self.watch_for_sigterm()
         if self.draft and activity.kind is not Kind.TRAINING:
-            self.draft.take_values_of(activity.settings)
+            activity.settings.give_values(self.draft)
 
     def train(self, trainee: Trainee) -> Progress:
         """Goes on with the last training if this is its network and optimizer, and else starts one."""
         assert self.draft
         progress = self.progress
         if progress and (trainee.continues(progress.trainee) or self._is_undescribed(progress)):
-            self.draft = progress.draft
+            self._turn_to(progress.draft)
         else:
             draft = self.draft
-            if draft.training or (draft.stored and draft.evaluations):
-                self._conclude(self._outcome or Status.COMPLETED)
-                draft.save()
-                draft = self._new_draft()
-            draft.evaluations.mark_as_before_training()
+            if draft.training or (draft.stored and draft.has_evaluations):
+                draft.conclude(self._outcome or Status.COMPLETED)
+                draft.writer.save()
+                draft = self._turn_to(None)
+            draft.begin_training()
             progress = self.progress = Progress(draft)
         if type(trainee) is not Trainee:
             self._outcome = None
         self.draft.update(status=Status.RUNNING)
         for activity in self._activities:
-            self.draft.take_values_of(activity.settings)
+            activity.settings.give_values(self.draft)
             activity.settings.waiting.clear()
         parent = next(
             (each.settings.parent for each in reversed(self._activities) if each.settings.parent), None
         )
-        add_provenance(self.draft, trainee.device, parent)
+        self.draft.add_provenance(trainee.device, parent)
         progress.resume(trainee)
         return progress
 
@@ -139,17 +169,23 @@ class Session:
         draft = self.draft
         if draft is None or kind is Kind.BLOCK:
             return False
-        return kind is Kind.EVALUATION or bool(draft.evaluations and not (draft.training or draft.stored))
+        return kind is Kind.EVALUATION or bool(draft.has_evaluations and not (draft.training or draft.stored))
 
     def _is_undescribed(self, progress: Progress) -> bool:
         return self.is_training and type(progress.trainee) is Trainee
 
-    def _new_draft(self) -> Draft:
-        stored = None
-        with contextlib.suppress(OSError):
-            stored = read_stored(str(self.faults.folder), "")
-        self.draft = Draft(self.faults, self._secrets, stored if stored and stored.training else None)
-        return self.draft
+    def _turn_to(self, draft: Draft | None) -> Draft:
+        """None stands for a new one."""
+        if draft is None:
+            stored = None
+            with contextlib.suppress(OSError):
+                stored = read_stored(str(self.faults.folder), "")
+            draft = Draft(self.faults, self._secrets, stored if stored and stored.training else None)
+        if self.draft and self.draft is not draft:
+            self.draft.writer.stop()
+        self.draft = draft
+        draft.writer.start()
+        return draft
 
     def _record_end(self, activity: Activity, error: BaseException | None, outcome: Status | None) -> None:
         draft, is_last = self.draft, len(self._activities) == 1
@@ -160,7 +196,7 @@ class Session:
                 add_rank_failure(self.faults.folder, RankFailure(self._began, failure))
             return
         if activity.kind is Kind.EVALUATION and not is_last:
-            draft.is_changed = True
+            draft.writer.save_soon()
             return
         # A training that is over keeps its status, whatever happens to a later evaluation.
         if activity.kind is not Kind.EVALUATION or not draft.training:
@@ -172,29 +208,22 @@ class Session:
             if self.progress and self.is_training:
                 self.progress.finish(error, by_hand=activity.kind is Kind.BLOCK)
             if is_last or error:
-                self._conclude(status)
+                draft.conclude(status)
         if is_last:
-            draft.save_when_hashed()
+            draft.writer.save_when_hashed()
         else:
-            draft.save()
+            draft.writer.save()
 
     def _status_after(self, error: BaseException | None, outcome: Status | None) -> Status:
         if self._was_signalled:
-            handler_raised = self.draft and self.draft.run.status is Status.INTERRUPTED
-            gave_up = isinstance(error, SystemExit) or error is None
-            if (handler_raised or gave_up) and (outcome or self._outcome) is not Status.COMPLETED:
-                return Status.INTERRUPTED
+            handler_raised = bool(self.draft and self.draft.run.status is Status.INTERRUPTED)
+            return status_after_sigterm(error, outcome or self._outcome, handler_raised)
         return status_after(error, outcome or self._outcome)
-
-    def _conclude(self, status: Status) -> None:
-        assert self.draft
-        self.draft.update(status=status)
-        refresh_code(self.draft)
 
     def _rest(self) -> None:
         self._hook.remove()
-        if self._autosave:
-            self._autosave.stop()
+        if self.draft:
+            self.draft.writer.stop()
         if self.progress:
             self.progress.trainee.release()
         self.last_evaluated = None
@@ -203,7 +232,7 @@ class Session:
         self._was_signalled = True
         if self.draft and self.draft.run.status is Status.RUNNING:
             self.draft.update(status=Status.INTERRUPTED)
-            self.draft.save_when_hashed(is_terminated=True)
+            self.draft.writer.save_when_hashed(is_terminated=True)
 
     def _after_sigterm(self) -> None:
         if (
@@ -212,7 +241,7 @@ class Session:
             and self._outcome is not Status.INTERRUPTED
         ):
             self.draft.update(status=Status.RUNNING)
-            self.draft.save(may_raise=False)
+            self.draft.writer.save(may_raise=False)
 
 
 _sessions: dict[tuple[int, str], Session] = {}

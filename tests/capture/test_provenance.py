@@ -4,7 +4,7 @@ import threading
 import pytest
 
 from lineage import read_run
-from lineage.recording import datasets, draft
+from lineage.recording import datasets, writer
 from tests.capture import tiny
 from tests.provenance.test_code_and_environment import git
 
@@ -43,7 +43,7 @@ def test_a_training_ends_without_a_digest_that_is_not_ready_and_says_so(tmp_path
     release, loader = threading.Event(), Loader(tiny.rows())
     loader.dataset_dir = tmp_path
     monkeypatch.setattr(datasets, "data_digest", lambda path, cached: release.wait(60) and "late")
-    monkeypatch.setattr(draft, "DIGEST_SECONDS", 0.01)
+    monkeypatch.setattr(writer, "DIGEST_SECONDS", 0.01)
     try:
         run = tiny.train(tmp_path, dataset=tiny.ds.GeneratorDataset(loader, ["x", "y"]).batch(5))
     finally:

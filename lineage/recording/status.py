@@ -1,4 +1,4 @@
-"""What the way that a block of code was left says about the run."""
+"""Deciding a run's status from how its code was left. `process.liveness` judges one that left no end."""
 
 from __future__ import annotations
 
@@ -20,6 +20,16 @@ def status_after(error: BaseException | None, otherwise: Status | None) -> Statu
     if isinstance(error, GeneratorExit) or (isinstance(error, SystemExit) and error.code in (None, 0)):
         return otherwise or Status.STOPPED
     return Status.FAILED
+
+
+def status_after_sigterm(
+    error: BaseException | None, otherwise: Status | None, handler_raised: bool
+) -> Status:
+    """In a process whose own handler let it live. It may have gone on to finish, or to fail."""
+    gave_up = error is None or isinstance(error, SystemExit)
+    if (handler_raised or gave_up) and otherwise is not Status.COMPLETED:
+        return Status.INTERRUPTED
+    return status_after(error, otherwise)
 
 
 def failure_of(error: BaseException, rank: int | None, secrets: Collection[str]) -> Failure:
