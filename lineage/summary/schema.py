@@ -8,9 +8,33 @@ because versions disagree on what to do with invalid UTF-8.
 
 from __future__ import annotations
 
+import importlib.util
+import os
+import sys
+from pathlib import Path
 from typing import Any
 
-from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+import google.protobuf
+
+_IMPLEMENTATION = "PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION"
+
+
+def _mindspore_needs_pure_python() -> bool:
+    """Up to 2.7, its generated code loads on protobuf 4 or later only in the pure Python implementation."""
+    if "mindspore" in sys.modules or _IMPLEMENTATION in os.environ or google.protobuf.__version__[:2] == "3.":
+        return False
+    spec = importlib.util.find_spec("mindspore")
+    generated = Path(spec.origin).parent / "train/checkpoint_pb2.py" if spec and spec.origin else None
+    return bool(generated and generated.is_file() and b".FieldDescriptor(" in generated.read_bytes())
+
+
+# The first import chooses for the whole process, so we choose as MindSpore would if it came first.
+if _mindspore_needs_pure_python():
+    os.environ[_IMPLEMENTATION] = "python"
+    importlib.import_module("google.protobuf.internal.api_implementation")
+    del os.environ[_IMPLEMENTATION]
+
+from google.protobuf import descriptor_pb2, descriptor_pool, message_factory  # noqa: E402
 
 # Field name: (number, type). A type that ends in [] is repeated.
 _MESSAGES: dict[str, dict[str, tuple[int, str]]] = {
