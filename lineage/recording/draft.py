@@ -131,7 +131,7 @@ class Draft:
             return self.training and replace(
                 self.training,
                 dataset=self._data.current(),
-                parent=self._parent and self._parent.current(),
+                parent=self._parent.current() if self._parent else None,
                 checkpoints=checkpoints,
                 checkpoints_dropped=self._checkpoints.dropped,
                 model_path=checkpoints[-1].path if checkpoints else None,
