@@ -9,13 +9,19 @@ from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any, Optional
 
+from lineage.values import flatten
+
 __all__ = [
+    "Artifact",
+    "Attempt",
     "Checkpoint",
     "Code",
     "Dataset",
     "Environment",
     "Evaluation",
+    "Extremes",
     "Failure",
+    "Layer",
     "Operation",
     "ParameterGroup",
     "Run",
@@ -110,7 +116,55 @@ class Checkpoint:
     rotated: bool = False
     """The training itself deleted or overwrote the file."""
     url: Optional[str] = None
-    """The bucket URL that a parent was staged from."""
+    """The bucket URL that a parent was staged from, or that the run's own checkpoint was sent to."""
+
+
+@dataclass(frozen=True)
+class Artifact:
+    """A file or folder that a run read or wrote, other than its data and its checkpoints."""
+
+    path: str
+    role: Optional[str] = None
+    """What an input served as, such as `teacher`."""
+    size: Optional[int] = None
+    digest: Optional[str] = None
+    url: Optional[str] = None
+    """The bucket URL that it was staged from or sent to."""
+    time: Optional[float] = None
+    note: Optional[str] = None
+    """Why there is no digest."""
+
+
+@dataclass(frozen=True)
+class Layer:
+    """A cell of a network."""
+
+    name: str
+    """Its name in the cell that holds it. Of folded layers, the first one's."""
+    type: str
+    shapes: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
+    """Of its own parameters, by their names."""
+    frozen: tuple[str, ...] = ()
+    """Those of them that could be trained, and are not."""
+    settings: Values = field(default_factory=dict)
+    """Such as a stride, or a dropout's probability."""
+    repeats: int = 1
+    """How many equal layers in a row it stands for."""
+    children: tuple["Layer", ...] = ()
+
+
+@dataclass(frozen=True)
+class Extremes:
+    """The lowest and the highest value of a score or the loss, each with the first epoch that had it."""
+
+    min: float
+    max: float
+    min_epoch: Optional[int] = None
+    max_epoch: Optional[int] = None
+
+    def with_later(self, later: "Extremes") -> "Extremes":
+        low, high = later if later.min < self.min else self, later if later.max > self.max else self
+        return Extremes(low.min, high.max, low.min_epoch, high.max_epoch)
 
 
 @dataclass(frozen=True)
@@ -162,21 +216,22 @@ class Training:
     initial_weights: tuple[str, ...] = ()
     """Comparable with `Checkpoint.weights`, as are the final ones."""
     final_weights: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True)
-class Evaluation:
-    metrics: Values = field(default_factory=dict)
-    dataset: Dataset = Dataset()
-    time: Optional[float] = None
-    epoch: Optional[int] = None
-    """How far the evaluated weights had been trained."""
-    step: Optional[int] = None
-    weights: tuple[str, ...] = ()
-    checkpoint: Optional[str] = None
-    """The path of the run's checkpoint that holds these weights."""
-    other_weights: bool = False
-    """They were not the training's latest weights, but an older checkpoint's or another model's."""
+    final_digest: Optional[str] = None
+    """Of all the final weights, and not of a sample."""
+    epoch_weights: Mapping[str, str] = field(default_factory=dict)
+    """One hash of the sampled weights at the end of an epoch, by its number. Long runs keep some epochs."""
+    planned_epochs: Optional[int] = None
+    parameters: Optional[int] = None
+    """How many values the networks hold."""
+    trained_parameters: Optional[int] = None
+    layers: tuple[Layer, ...] = ()
+    """One tree for each network."""
+    losses: Mapping[str, float] = field(default_factory=dict)
+    """The last step's, where it has several with names."""
+    loss_extremes: Mapping[str, Extremes] = field(default_factory=dict)
+    """Over the ends of epochs: of `loss`, or of `loss.NAME` for each of several."""
+    seeds: Optional[Mapping[str, int]] = None
+    """By what set them: `set_seed`, `manual_seed` or `dataset`. Empty if none was set."""
 
 
 @dataclass(frozen=True)
@@ -191,6 +246,10 @@ class Code:
     branch: Optional[str] = None
     dirty: Optional[bool] = None
     remote: Optional[str] = None
+    working_folder: Optional[str] = None
+    """Where the command was given."""
+    launcher: tuple[str, ...] = ()
+    """The command that started `command`, such as a shell script or `msrun`."""
 
 
 @dataclass(frozen=True)
@@ -209,6 +268,59 @@ class Failure:
     type: str
     message: str = ""
     rank: Optional[int] = None
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    metrics: Values = field(default_factory=dict)
+    dataset: Dataset = Dataset()
+    time: Optional[float] = None
+    epoch: Optional[int] = None
+    """How far the evaluated weights had been trained."""
+    step: Optional[int] = None
+    weights: tuple[str, ...] = ()
+    checkpoint: Optional[str] = None
+    """The path of the run's checkpoint that holds these weights."""
+    other_weights: bool = False
+    """They were not the training's latest weights, but an older checkpoint's or another model's."""
+    name: Optional[str] = None
+    code: Optional[Code] = None
+    """Of an evaluation that ran in a process of its own, as are the next two."""
+    environment: Optional[Environment] = None
+    failure: Optional[Failure] = None
+
+    @property
+    def is_of_own_weights(self) -> bool:
+        """Whether it scored weights that this training had at some time."""
+        return not self.failure and bool(not self.other_weights or self.checkpoint or self.epoch)
+
+    def numbers(self) -> dict[str, float]:
+        """Its scores by the names of their curves, such as `accuracy` and `test.accuracy`."""
+        values = flatten({self.name: self.metrics} if self.name else self.metrics)
+        return {
+            # These two are the training's own curves.
+            f"eval_{key}" if key == "learning_rate" or key.partition(".")[0] == "loss" else key: value
+            for key, value in values.items()
+            if type(value) in (int, float) and value == value
+        }
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """One process's part in a training that was resumed."""
+
+    status: Status = Status.UNKNOWN
+    started: Optional[float] = None
+    updated: Optional[float] = None
+    host: Optional[str] = None
+    job_id: Optional[str] = None
+    resumed_from: Optional[str] = None
+    """The path of the checkpoint that it began with."""
+    epoch: Optional[int] = None
+    """How far the training was when the attempt ended."""
+    steps: Optional[int] = None
+    code: Optional[Code] = None
+    failures: tuple[Failure, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -243,6 +355,12 @@ class Run:
     code: Optional[Code] = None
     environment: Optional[Environment] = None
     failures: tuple[Failure, ...] = ()
+    inputs: tuple[Artifact, ...] = ()
+    artifacts: tuple[Artifact, ...] = ()
+    attempts: tuple[Attempt, ...] = ()
+    """Oldest first, the latest included. Empty for a training that was never resumed."""
+    dropped_extremes: Mapping[str, Extremes] = field(default_factory=dict)
+    """Of the evaluations that were dropped."""
 
     # The reader fills in the rest. It is not stored, and takes no part in comparing runs.
     name: str = field(default="", compare=False)
@@ -253,13 +371,36 @@ class Run:
     """Damage met while reading the folder. Each names its file."""
     earlier: "tuple[Run, ...]" = field(default=(), compare=False)
     """Earlier trainings in the same folder, oldest first."""
+    tags: tuple[str, ...] = field(default=(), compare=False)
+    note: Optional[str] = field(default=None, compare=False)
 
     @property
     def evaluation(self) -> Optional[Evaluation]:
-        """The latest evaluation that was not of other weights."""
-        return next((each for each in reversed(self.evaluations) if not each.other_weights), None)
+        """The latest evaluation without a name that was not of other weights."""
+        for each in reversed(self.evaluations):
+            if not (each.other_weights or each.name or each.failure):
+                return each
+        return None
+
+    @property
+    def named_evaluations(self) -> Mapping[str, Evaluation]:
+        """The latest of each name that scored the run's own weights, be they an earlier checkpoint's."""
+        return {each.name: each for each in self.evaluations if each.name and each.is_of_own_weights}
 
     @property
     def metrics(self) -> Values:
-        evaluation = self.evaluation
-        return evaluation.metrics if evaluation else {}
+        """The scores of `evaluation`, and under each name those of the named ones."""
+        evaluation, named = self.evaluation, self.named_evaluations
+        unnamed = evaluation.metrics if evaluation else {}
+        return {**unnamed, **{name: each.metrics for name, each in named.items()}} if named else unnamed
+
+    @property
+    def extremes(self) -> Mapping[str, Extremes]:
+        """Of the loss and of each score over the whole training, by the names of their curves."""
+        found = {**(self.training.loss_extremes if self.training else {}), **self.dropped_extremes}
+        for evaluation in self.evaluations:
+            if evaluation.is_of_own_weights:
+                for key, value in evaluation.numbers().items():
+                    point = Extremes(value, value, evaluation.epoch, evaluation.epoch)
+                    found[key] = found[key].with_later(point) if key in found else point
+        return found
