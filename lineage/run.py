@@ -150,7 +150,7 @@ class Layer:
     """Such as a stride, or a dropout's probability."""
     repeats: int = 1
     """How many equal layers in a row it stands for."""
-    children: tuple["Layer", ...] = ()
+    children: "tuple[Layer, ...]" = ()
 
 
 @dataclass(frozen=True)
@@ -221,6 +221,8 @@ class Training:
     epoch_weights: Mapping[str, str] = field(default_factory=dict)
     """One hash of the sampled weights at the end of an epoch, by its number. Long runs keep some epochs."""
     planned_epochs: Optional[int] = None
+    steps_per_epoch: Optional[int] = None
+    """Of the last whole epoch, or before that as the pipeline tells."""
     parameters: Optional[int] = None
     """How many values the networks hold."""
     trained_parameters: Optional[int] = None
@@ -288,6 +290,8 @@ class Evaluation:
     """Of an evaluation that ran in a process of its own, as are the next two."""
     environment: Optional[Environment] = None
     failure: Optional[Failure] = None
+    adds_to_previous: bool = False
+    """It gives more scores of the weights that the one before it, of the same name, judged."""
 
     @property
     def is_of_own_weights(self) -> bool:
@@ -385,14 +389,34 @@ class Run:
     @property
     def named_evaluations(self) -> Mapping[str, Evaluation]:
         """The latest of each name that scored the run's own weights, be they an earlier checkpoint's."""
-        return {each.name: each for each in self.evaluations if each.name and each.is_of_own_weights}
+        return {name: standing[-1] for name, standing in self._standing().items() if name}
 
     @property
     def metrics(self) -> Values:
         """The scores of `evaluation`, and under each name those of the named ones."""
-        evaluation, named = self.evaluation, self.named_evaluations
-        unnamed = evaluation.metrics if evaluation else {}
-        return {**unnamed, **{name: each.metrics for name, each in named.items()}} if named else unnamed
+        if len(self.evaluations) == 1 and (only := self.evaluation):
+            return only.metrics
+        merged = {
+            name: {key: value for each in standing for key, value in each.metrics.items()}
+            for name, standing in self._standing().items()
+        }
+        return {**merged.pop("", {}), **merged}
+
+    def evaluation_of(self, metric: str) -> Optional[Evaluation]:
+        """The one that a score in `metrics` comes from, by a name such as `accuracy` or `test.accuracy`."""
+        for name, standing in sorted(self._standing().items(), reverse=True):
+            for each in reversed(standing):
+                if metric in flatten({name: each.metrics} if name else each.metrics):
+                    return each
+        return None
+
+    def _standing(self) -> dict[str, list[Evaluation]]:
+        found: dict[str, list[Evaluation]] = {}
+        for each in self.evaluations:
+            if each.is_of_own_weights if each.name else not (each.other_weights or each.failure):
+                name = each.name or ""
+                found[name] = [*found.get(name, ()), each] if each.adds_to_previous else [each]
+        return found
 
     @property
     def extremes(self) -> Mapping[str, Extremes]:

@@ -9,6 +9,7 @@ import os
 import time
 from collections.abc import Collection, Mapping
 from pathlib import Path
+from typing import Literal, NamedTuple, overload
 
 from google.protobuf.message import DecodeError
 
@@ -22,7 +23,21 @@ from lineage.summary.schema import CurveEvent, from_wire, to_wire
 from lineage.values import shortest_float32
 
 Curves = dict[str, list[tuple[int, float]]]
+TimedCurves = dict[str, list[tuple[int, float, float]]]
 _logger = logging.getLogger("lineage")
+
+
+class Series(NamedTuple):
+    """One curve by columns. The values are float32, and not rounded to their shortest decimal."""
+
+    steps: list[int]
+    values: list[float]
+    times: list[float]
+
+    def cut_after(self, step: int) -> None:
+        while self.steps and self.steps[-1] > step:
+            for column in self:
+                column.pop()
 
 
 def encode_point(time: float, step: int, values: Mapping[str, object]) -> bytes:
@@ -51,47 +66,81 @@ def curve_files(run: Run, names: Collection[str]) -> list[str]:
     return in_order(name for name in names if is_curves_name(name) and is_its(name))
 
 
-def read_curves(run: Run | StrPath) -> Curves:
-    """Of a local run or its folder: (step, value) pairs for `loss`, `learning_rate` and each metric."""
-    run = run if isinstance(run, Run) else read_run(run)
-    ours: Curves = {}
-    others: Curves = {}
+@overload
+def read_curves(run: Run | StrPath, *, times: Literal[False] = False) -> Curves: ...
+@overload
+def read_curves(run: Run | StrPath, *, times: Literal[True]) -> TimedCurves: ...
+def read_curves(run: Run | StrPath, *, times: bool = False) -> Curves | TimedCurves:
+    """Of a local run or its folder: (step, value) pairs for `loss`, `learning_rate`, each metric and scalar.
+
+    With `times`, each point is (step, value, Unix seconds).
+    """
+    series = read_series(run if isinstance(run, Run) else read_run(run)).items()
+    if times:
+        return {
+            tag: list(zip(its.steps, map(shortest_float32, its.values), its.times)) for tag, its in series
+        }
+    return {tag: list(zip(its.steps, map(shortest_float32, its.values))) for tag, its in series}
+
+
+def read_series(run: Run) -> dict[str, Series]:
+    """Where we and another writer both have a curve of one name, it is ours."""
+    ours: dict[str, Series] = {}
+    others: dict[str, Series] = {}
     for name in curve_files(run, os.listdir(run.folder)):
         path = os.path.join(run.folder, name)
         if os.path.isfile(path) and os.path.getsize(path):
             try:
-                _read_file(path, ours if run_id_in(name) else others)
+                read_curve_file(path, ours if run_id_in(name) else others)
             except (OSError, DamageError, DecodeError) as error:
                 _logger.warning("%s: %s; kept the points before it", path, error)
-    return {**others, **ours}
+    if "loss/auto" in others:  # SummaryCollector's name for it.
+        others.setdefault("loss", others["loss/auto"])
+    return {tag: its for tag, its in {**others, **ours}.items() if its.steps}
 
 
-def _read_file(path: str, curves: Curves) -> None:
+def read_curve_file(path: str, curves: dict[str, Series]) -> None:
+    """In our files, a later value for a step stands, and a restart takes back the points after its step."""
+    is_ours = run_id_in(os.path.basename(path)) is not None
+    by_tag: dict[bytes, Series] = {}
     # Mapped, because another writer's file may hold gigabytes of images between its scalars.
     with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
         for body in bodies(content):
             event = CurveEvent.FromString(body)
+            step, wall_time = event.step, event.wall_time
+            if is_ours and event.version:
+                for its in curves.values():
+                    its.cut_after(step)
             for value in event.summary.value:
                 if value.HasField("scalar_value"):
-                    point = event.step, shortest_float32(value.scalar_value)
-                    curves.setdefault(from_wire(value.tag), []).append(point)
+                    if (tag := value.tag) not in by_tag:
+                        by_tag[tag] = curves.setdefault(from_wire(tag), Series([], [], []))
+                    its = by_tag[tag]
+                    if is_ours and its.steps and its.steps[-1] == step:
+                        its.cut_after(step - 1)
+                    its.steps.append(step)
+                    its.values.append(value.scalar_value)
+                    its.times.append(wall_time)
+
+
+def encode_restart(time: float, step: int) -> bytes:
+    """The first record of a resumed attempt's file."""
+    return frame(CurveEvent(wall_time=time, step=step, version=b"MindSpore.Event:1").SerializeToString())
+
+
+def append_records(path: Path, records: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with open(path, "ab", buffering=0) as file:
+        start = file.tell()
+        if file.write(records) != len(records):
+            file.truncate(start)  # Half a record would hide all later ones, once the disk has room again.
+            raise OSError("the disk is full")
 
 
 class CurveFile:
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._last_steps: dict[str, int] = {}
 
     def add(self, step: int, values: Mapping[str, object]) -> None:
-        """A tag keeps its first value for a step."""
-        fresh = {tag: value for tag, value in values.items() if self._last_steps.get(tag) != step}
-        record = encode_point(time.time(), step, fresh)
-        if not record:
-            return
-        self._path.parent.mkdir(parents=True, exist_ok=True)
-        with open(self._path, "ab", buffering=0) as file:
-            start = file.tell()
-            if file.write(record) != len(record):
-                file.truncate(start)  # Half a record would hide all later ones, once the disk has room again.
-                raise OSError("the disk is full")
-        self._last_steps.update((tag, step) for tag, value in fresh.items() if value is not None)
+        if record := encode_point(time.time(), step, values):
+            append_records(self._path, record)

@@ -10,14 +10,25 @@ from typing import Any, NamedTuple, Optional
 import msgspec
 from google.protobuf.message import DecodeError
 
-from lineage.run import Code, Dataset, Environment, Evaluation, Run, Stage, Status, Training
+from lineage.run import (
+    Checkpoint,
+    Code,
+    Dataset,
+    Environment,
+    Evaluation,
+    Layer,
+    Run,
+    Stage,
+    Status,
+    Training,
+)
 from lineage.summary.encode import FORMAT, IN_OTHER_RECORDS
 from lineage.summary.events import read_event
 from lineage.summary.records import DamageError, bodies
 from lineage.summary.schema import ExtensionOnly, LineageEvent
-from lineage.summary.typed_json import check_pipeline, check_values, load, parse
+from lineage.summary.typed_json import check_layers, check_pipeline, check_values, load, parse
 
-_SHARED = {b"pipeline": Stage, b"code": Code, b"environment": Environment}
+_SHARED = {b"pipeline": Stage, b"layers": tuple[Layer, ...], b"code": Code, b"environment": Environment}
 _MAX_CACHED_BYTES = 1 << 16
 _STATUSES = {status.value: status for status in Status}
 
@@ -44,6 +55,8 @@ class Decoded(NamedTuple):
     ours: bool = False
     joins: str | None = None
     damage: str | None = None
+    checkpoints: tuple[Checkpoint, ...] = ()
+    """More of the training that it joins."""
 
 
 def decode_run(content: bytes, **unstored: Any) -> Decoded:
@@ -65,7 +78,7 @@ def decode_run(content: bytes, **unstored: Any) -> Decoded:
         damage = f"{error}; kept the {count} before it"
     damage = damage or parts.get("newer")
     run = _assemble(parts, unstored) if count else None
-    return Decoded(run, "run" in parts, parts.get("joins"), damage)
+    return Decoded(run, "run" in parts, parts.get("joins"), damage, parts.get("checkpoints", ()))
 
 
 def _read_record(body: bytes, parts: dict[str, Any], number: int) -> None:
@@ -112,6 +125,8 @@ def _read_part(name: bytes, text: bytes, parts: dict[str, Any]) -> None:
         parts["training"] = training
     elif name == b"evaluations":
         parts["evaluations"] = _evaluations(text)
+    elif name == b"checkpoints":
+        parts["checkpoints"] = load(tuple[Checkpoint, ...], text)
     elif name == b"user":
         parts["user"] = _user_values(parse(text))
     elif name in _SHARED:
@@ -124,6 +139,8 @@ def _shared_part(name: bytes, text: bytes) -> Any:
     part = load(_SHARED[name], text)
     if name == b"pipeline":
         check_pipeline(part)
+    elif name == b"layers":
+        check_layers(part)
     return part
 
 
@@ -157,6 +174,8 @@ def _assemble(parts: dict[str, Any], unstored: dict[str, Any]) -> Run:
         training = training or Training()
         dataset = Dataset(**{**vars(training.dataset), "pipeline": parts["pipeline"]})
         object.__setattr__(training, "dataset", dataset)
+    if training and "layers" in parts:
+        object.__setattr__(training, "layers", parts["layers"])
     return Run(
         **(parts.get("run") or {"updated": parts.get("updated")}),
         training=training,

@@ -12,7 +12,7 @@ from pathlib import PurePath
 from typing import Any, TypeVar
 
 from lineage.errors import LineageError
-from lineage.run import Code, Environment, Run, Stage, Values
+from lineage.run import Checkpoint, Code, Environment, Layer, Run, Stage, Values
 from lineage.summary import events
 from lineage.summary.records import MAX_RECORD_BYTES, frame
 from lineage.summary.schema import LineageEvent
@@ -23,12 +23,15 @@ _T = TypeVar("_T")
 IN_OTHER_RECORDS = ("training", "evaluations", "user", "code", "environment")
 
 
-def encode_run(run: Run, *, joins: str | None = None, min_size: int = 0) -> bytes:
+def encode_run(
+    run: Run, *, joins: str | None = None, checkpoints: tuple[Checkpoint, ...] = (), min_size: int = 0
+) -> bytes:
     """The same run gives the same bytes. Its values must be plain, as `lineage.values` makes them.
 
-    `joins` is the id of the training, in another file, that a run without a training belongs to.
+    `joins` is the id of the training, in another file, that a run without a training belongs to, and
+    `checkpoints` are more of that training's.
     """
-    parts = list(_parts(run))
+    parts = list(_parts(run, checkpoints))
     header: dict[str, Any] = {"format": FORMAT, "records": 1 + len(parts)}
     if joins:
         header["joins"] = joins
@@ -46,17 +49,21 @@ def encode_run(run: Run, *, joins: str | None = None, min_size: int = 0) -> byte
     return head + rest
 
 
-def _parts(run: Run) -> Iterator[bytes]:
+def _parts(run: Run, checkpoints: tuple[Checkpoint, ...]) -> Iterator[bytes]:
     if training := run.training:
-        fields = stored_fields(training, without=("dataset",))
+        fields = stored_fields(training, without=("dataset", "layers"))
         fields["dataset"] = stored_fields(training.dataset, without=("pipeline",))
         yield _part(events.train_event(training), b"training", fields)
+    if checkpoints:
+        yield _part(LineageEvent(), b"checkpoints", checkpoints)
     if run.evaluations:
         yield _evaluations_part(run)
     if run.user:
         yield _user_part(run.user)
     if training and training.dataset.pipeline:
         yield _pipeline_part(training.dataset.pipeline)
+    if training and training.layers:
+        yield _layers_part(training.layers)
     if run.code:
         yield _code_part(run.code)
     if run.environment:
@@ -79,7 +86,7 @@ def _evaluations_part(run: Run) -> bytes:
         ):
             entries[-1]["dataset"] = evaluation.dataset
         previous = evaluation.dataset
-    return _part(events.evaluation_event(run.evaluation), b"evaluations", entries)
+    return _part(events.evaluation_event(run), b"evaluations", entries)
 
 
 def _paths_in(value: Any, location: tuple[str | int, ...]) -> Iterator[tuple[str | int, ...]]:
@@ -121,6 +128,11 @@ def _user_part(values: Values) -> bytes:
         b"user",
         {"values": values, "paths": paths} if paths else {"values": values},
     )
+
+
+@_once_per_object
+def _layers_part(layers: tuple[Layer, ...]) -> bytes:
+    return _part(LineageEvent(), b"layers", layers)
 
 
 @_once_per_object

@@ -10,7 +10,7 @@ import json
 import math
 from typing import Any
 
-from lineage.run import Dataset, Evaluation, Source, Stage, Training, Values
+from lineage.run import Dataset, Evaluation, Run, Source, Stage, Training, Values
 from lineage.summary.graph import fits_float32, fits_int32, read_graph, write_graph
 from lineage.summary.records import DamageError
 from lineage.summary.schema import LineageEvent, from_wire, to_wire
@@ -47,12 +47,12 @@ def train_event(training: Training) -> Any:
     return event
 
 
-def evaluation_event(evaluation: Evaluation | None) -> Any:
+def evaluation_event(run: Run) -> Any:
     event = LineageEvent()
-    if evaluation:
+    if evaluation := run.evaluation or next(iter(run.named_evaluations.values()), None):
         # Always an object, even if empty: MindInsight fails on an event that lacks one after one that has it.
         # NaN in a metric breaks sorting by it, and is no JSON to a browser.
-        metrics = json_safe(flatten(evaluation.metrics), lambda _: None)
+        metrics = json_safe(flatten(run.metrics), lambda _: None)
         event.evaluation_lineage.metric = to_wire(_strict_json(metrics))
         _write_dataset(evaluation.dataset, event.evaluation_lineage.valid_dataset)
     return event

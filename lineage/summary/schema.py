@@ -96,7 +96,12 @@ _MESSAGES: dict[str, dict[str, tuple[int, str]]] = {
     "IntEntry": {"key": (1, "bytes"), "value": (2, "int32")},
     "DoubleEntry": {"key": (1, "bytes"), "value": (2, "double")},
     "DictEntry": {"key": (1, "bytes"), "value": (2, "UserDefinedInfo")},
-    "CurveEvent": {"wall_time": (1, "double"), "step": (2, "int64"), "summary": (5, "Summary")},
+    "CurveEvent": {
+        "wall_time": (1, "double"),
+        "step": (2, "int64"),
+        "version": (3, "bytes"),
+        "summary": (5, "Summary"),
+    },
     "Summary": {"value": (1, "Scalar[]")},
     "Scalar": {"tag": (1, "bytes"), "scalar_value": (3, "float")},
 }

@@ -14,7 +14,7 @@ from typing import Any
 
 import msgspec
 
-from lineage.run import Stage
+from lineage.run import Layer, Stage
 from lineage.summary.records import DamageError
 from lineage.values import MAX_DEPTH
 
@@ -104,6 +104,15 @@ def check_pipeline(pipeline: Stage | None) -> None:
         for stage in pipeline.walk():
             for holder in (stage, stage.sampler or stage, *stage.operations):
                 check_values(holder.params)
+
+
+def check_layers(layers: tuple[Layer, ...], depth: int = 1) -> None:
+    if depth > MAX_STAGES_DEEP:
+        raise DamageError(f"its layers are nested past the limit of {MAX_STAGES_DEEP}")
+    for layer in layers:
+        check_values(layer.settings)
+        if layer.children:
+            check_layers(layer.children, depth + 1)
 
 
 def depth_of(root: Any) -> int:
