@@ -1,20 +1,22 @@
-"""Choosing a training's parent: the run that wrote the checkpoint it named, or the weights it began with."""
+"""Choosing a run's parents: the run that wrote the weights it began with, and those that wrote its inputs."""
 
 from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 
-from lineage.run import Checkpoint, Run, Training
+from lineage.query.scores import common_scores
+from lineage.run import Artifact, Checkpoint, Run, Training, Values
 
-_MAX_FROZEN_HOLDERS = 20
+_MAX_TIED = 20
+_NO_TRAINING = Training()
 
 
 @dataclass(frozen=True)
 class Link:
-    """`child` started, or may have started, from weights of `parent`."""
+    """`child` started, or may have started, from weights of `parent`, or read a file of it."""
 
     parent: Run | None
     """None for a checkpoint that none of the runs wrote."""
@@ -29,6 +31,16 @@ class Link:
     named: bool = False
     tied: bool = False
     """Another run fits as well."""
+    role: str | None = None
+    """What the file served as, such as `teacher` or `data`. None for the child's first weights."""
+
+    def __repr__(self) -> str:
+        return f"<Link from {self.parent and self.parent.name} to {self.child.name}: {self.evidence}>"
+
+    @property
+    def metrics(self) -> Values:
+        """The parent's scores of these very weights."""
+        return common_scores(self.parent, self.checkpoints) if self.parent else {}
 
     @property
     def certain(self) -> bool:
@@ -42,7 +54,7 @@ class Link:
 
     @property
     def evidence(self) -> str:
-        facts = ["named as the parent"] if self.named else []
+        facts = [f"read as {self.role}" if self.role else "named as the parent"] if self.named else []
         if self.matched or (self.total and self.parent):
             facts.append(f"{self.matched} of {self.total} match")
         if self.parent and self.matched and not self.trained and not self.named:
@@ -51,8 +63,8 @@ class Link:
 
 
 def trainings_of(runs: Iterable[Run]) -> list[tuple[Run, Training]]:
-    """Every training, the earlier ones in each folder included."""
-    return [(each, each.training) for run in runs for each in (*run.earlier, run) if each.training]
+    """Every training, the earlier ones in each folder included. A run that only scored has an empty one."""
+    return [(each, each.training or _NO_TRAINING) for run in runs for each in (*run.earlier, run)]
 
 
 def best_fit(weights: Iterable[str], training: Training) -> tuple[tuple[Checkpoint, ...], int, int]:
@@ -78,6 +90,22 @@ def files_of(training: Training) -> tuple[Checkpoint, ...]:
     return (Checkpoint(training.model_path, training.model_size),)
 
 
+def written_by(run: Run) -> tuple[Checkpoint, ...]:
+    """Its checkpoints, and then its artifacts."""
+    return (*files_of(run.training or _NO_TRAINING), *map(_as_file, run.artifacts))
+
+
+def named_parent(run: Run) -> Checkpoint | None:
+    """The checkpoint that the user named as the start, unless the run only resumed itself from that."""
+    named = run.training and run.training.parent
+    own = named and run.attempts and any(_is_same_file(each, named) for each in written_by(run))
+    return None if own else named or None
+
+
+def _as_file(artifact: Artifact) -> Checkpoint:
+    return Checkpoint(artifact.path, artifact.size, artifact.digest, url=artifact.url)
+
+
 def _is_same_file(one: Checkpoint, other: Checkpoint) -> bool:
     if one.digest and other.digest:
         return one.digest == other.digest
@@ -92,24 +120,24 @@ class Family:
         self._trained_by: defaultdict[str, list[int]] = defaultdict(list)
         self._frozen_in: defaultdict[str, list[int]] = defaultdict(list)
         self._writers: defaultdict[str, set[int]] = defaultdict(set)
-        for number, (_, training) in enumerate(self._trainings):
+        for number, (run, training) in enumerate(self._trainings):
             held = set(training.final_weights).union(*(each.weights for each in training.checkpoints))
             for tensor in held:
                 (self._frozen_in if tensor in training.initial_weights else self._trained_by)[tensor].append(
                     number
                 )
-            for checkpoint in files_of(training):
+            for checkpoint in written_by(run):
                 self._writers[checkpoint.digest or checkpoint.path].add(number)
         self._starts = [run.started or 0 for run, _ in self._trainings]
         self._parents: dict[int, list[Link]] = {}
         self._children: defaultdict[int, list[Link]] = defaultdict(list)
         for run, training in self._trainings:
-            self._parents[id(run)] = self._find_parents(run, training)
+            self._parents[id(run)] = [*self._starts_of(run, training), *self._inputs_of(run, training)]
             for link in self._parents[id(run)]:
                 self._children[id(link.parent)].append(link)
 
     def parents(self, run: Run) -> list[Link]:
-        """More than one is a tie."""
+        """More than one in a role is a tie."""
         return list(self._parents.get(id(run), ()))
 
     def children(self, run: Run) -> list[Link]:
@@ -122,8 +150,8 @@ class Family:
     def descendants(self, *runs: Run) -> list[Link]:
         return _reach(runs, self.children, lambda link: link.child)
 
-    def _find_parents(self, child: Run, training: Training) -> list[Link]:
-        named = training.parent
+    def _starts_of(self, child: Run, training: Training) -> list[Link]:
+        named = named_parent(child)
         if named is None:
             links = self._by_weights(child, training.initial_weights)
         else:
@@ -131,25 +159,43 @@ class Family:
                 replace(link, named=link.matched == link.total and bool(named.weights))
                 for link in self._by_weights(child, named.weights or training.initial_weights)
             ]
-        links = [replace(link, tied=True) for link in links] if len(links) > 1 else links
+        links = _with_ties(links)
         if named and not any(link.named for link in links):
             links.insert(0, Link(None, child, (named,), 0, len(set(training.initial_weights)), 0, named=True))
         return links
 
+    def _inputs_of(self, child: Run, training: Training) -> Iterator[Link]:
+        """Data counts too: one run's predictions may be the next one's labels."""
+        data = [Artifact(each.path, "data", digest=each.digest) for each in training.dataset.sources]
+        for read in (*child.inputs, *data):
+            writers = self._writers_of(_as_file(read), child, read.time or child.updated)[-_MAX_TIED:]
+            role = read.role or "input"
+            yield from _with_ties(
+                [Link(run, child, files, 0, 0, 0, True, role=role) for run, files in writers]
+            )
+
     def _by_file(self, child: Run, training: Training, named: Checkpoint) -> list[Link]:
         links, start = [], set(training.initial_weights)
-        numbers = self._writers.get(named.digest or "") or self._writers.get(named.path) or set()
-        for parent, theirs in self._before(child, numbers):
-            files = tuple(each for each in files_of(theirs) if _is_same_file(each, named))
-            if files:
-                shared = start.intersection(files[0].weights or named.weights)
-                trained = len(shared.difference(theirs.initial_weights))
-                links.append(Link(parent, child, files, len(shared), len(start), trained, named=True))
+        for parent, files in self._writers_of(named, child, child.started):
+            shared = start.intersection(files[0].weights or named.weights)
+            trained = len(shared.difference((parent.training or _NO_TRAINING).initial_weights))
+            links.append(Link(parent, child, files, len(shared), len(start), trained, named=True))
         return links
+
+    def _writers_of(
+        self, file: Checkpoint, child: Run, time: float | None
+    ) -> list[tuple[Run, tuple[Checkpoint, ...]]]:
+        numbers = self._writers.get(file.digest or "") or self._writers.get(file.path) or ()
+        return [
+            (run, files)
+            for run, _ in self._begun_by(time, child, numbers)
+            if (files := tuple(each for each in written_by(run) if _is_same_file(each, file)))
+        ]
 
     def _by_weights(self, child: Run, weights: tuple[str, ...]) -> list[Link]:
         def links_to(numbers: set[int]) -> list[Link]:
-            fits = [(parent, *best_fit(weights, theirs)) for parent, theirs in self._before(child, numbers)]
+            earlier = self._begun_by(child.started, child, numbers)
+            fits = [(parent, *best_fit(weights, theirs)) for parent, theirs in earlier]
             return [
                 Link(parent, child, files, most, len(set(weights)), new) for parent, files, most, new in fits
             ]
@@ -167,17 +213,23 @@ class Family:
         holders: set[int] = set()
         for numbers in (self._frozen_in.get(tensor, []) for tensor in made):
             stop = bisect_left(numbers, end)
-            holders.update(numbers[max(0, stop - _MAX_FROZEN_HOLDERS - 1) : stop])
-        links += links_to(holders - trainers)[-_MAX_FROZEN_HOLDERS:]
+            holders.update(numbers[max(0, stop - _MAX_TIED - 1) : stop])
+        links += links_to(holders - trainers)[-_MAX_TIED:]
         return [link for link in links if link.matched >= most]
 
-    def _before(self, child: Run, numbers: Iterable[int]) -> list[tuple[Run, Training]]:
+    def _begun_by(self, time: float | None, child: Run, numbers: Iterable[int]) -> list[tuple[Run, Training]]:
         return [
             (run, training)
             for run, training in map(self._trainings.__getitem__, sorted(numbers))
             if run is not child
-            and (run.started is None or child.started is None or run.started <= child.started)
+            # A copy of a resumed run's folder holds the checkpoint that it resumed from.
+            and not (child.attempts and child.id and run.id == child.id)
+            and (run.started is None or time is None or run.started <= time)
         ]
+
+
+def _with_ties(links: list[Link]) -> list[Link]:
+    return [replace(link, tied=True) for link in links] if len(links) > 1 else links
 
 
 def _reach(
