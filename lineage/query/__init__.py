@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING
 from lineage.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from lineage.query.ancestry import Family, Link
     from lineage.query.diff import Diff, Difference, diff_runs
     from lineage.query.importance.ranking import rank_settings
     from lineage.query.importance.result import Importance
+    from lineage.query.parents import Family, Link
     from lineage.query.scanning import load_run
     from lineage.query.selection import Selection, select_runs
     from lineage.query.trace import Match, Trace, trace_checkpoint
@@ -45,10 +45,10 @@ __getattr__, __dir__ = lazy_exports(
     {
         "Diff": "lineage.query.diff",
         "Difference": "lineage.query.diff",
-        "Family": "lineage.query.ancestry",
+        "Family": "lineage.query.parents",
         "Finding": "lineage.query.verify",
         "Importance": "lineage.query.importance.result",
-        "Link": "lineage.query.ancestry",
+        "Link": "lineage.query.parents",
         "Match": "lineage.query.trace",
         "Selection": "lineage.query.selection",
         "Trace": "lineage.query.trace",
