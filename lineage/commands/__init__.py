@@ -14,33 +14,32 @@ import click
 from lineage import LineageError, __version__
 from lineage.commands.render.terminal import inert, warn
 
-# Each is a module of this package that defines `command`.
-_COMMANDS = (
-    "run",
-    "train",
-    "fake",
-    "ls",
-    "show",
-    "diff",
-    "trace",
-    "impact",
-    "verify",
-    "tag",
-    "note",
-    "restore",
-    "reproduce",
-    "check",
-    "importance",
-    "report",
-    "view",
-    "export",
-)
-_COMMANDS = tuple(name for name in _COMMANDS if importlib.util.find_spec(f"{__name__}.{name}"))  # type: ignore[assignment]
+# Each command is a module of this package that defines `command`.
+_SECTIONS = {
+    "Make runs": ("run", "train", "fake"),
+    "Compare": ("ls", "show", "diff", "importance"),
+    "Trace and prove": ("trace", "impact", "verify", "restore", "reproduce"),
+    "Label": ("tag", "note"),
+    "View and share": ("report", "view", "check", "export"),
+}
+_COMMANDS = [
+    name for names in _SECTIONS.values() for name in names if importlib.util.find_spec(f"{__name__}.{name}")
+]
 
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_COMMANDS)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        widest = max(map(len, _COMMANDS))
+        for title, names in _SECTIONS.items():
+            commands = {name: command for name in names if (command := self.get_command(ctx, name))}
+            room = formatter.width - widest - 4
+            rows = [(name.ljust(widest), each.get_short_help_str(room)) for name, each in commands.items()]
+            if rows:
+                with formatter.section(title):
+                    formatter.write_dl(rows)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
@@ -72,4 +71,9 @@ class _Warnings(logging.Handler):
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="mindlineage")
 def main() -> None:
-    """Record, query, compare and trace what produced a MindSpore model."""
+    """Record, query, compare and trace what produced a MindSpore model.
+
+    \b
+    To record a script as it is:  lineage run -- python train.py
+    Or add a callback to it:      lineage.TrainLineage("runs/first")
+    """

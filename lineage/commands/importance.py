@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from lineage.commands.options import format_option, where_option
+from lineage.commands.options import dir_argument, format_option, where_option
 from lineage.commands.render.terminal import inert
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ def metric_options(command: Callable[..., None]) -> Callable[..., None]:
     metric = click.option(
         "--metric",
         metavar="NAME",
-        help="Judge runs by this metric, or by another column of numbers. By default the commonest metric.",
+        help="A metric or other column of numbers, such as max.accuracy. By default the commonest metric.",
     )
     direction = click.option(
         "--lower-is-better/--higher-is-better",
@@ -32,7 +32,7 @@ def metric_options(command: Callable[..., None]) -> Callable[..., None]:
 
 
 @click.command("importance")
-@click.argument("base", metavar="DIR")
+@dir_argument
 @where_option
 @metric_options
 @format_option
@@ -41,8 +41,8 @@ def command(
 ) -> None:
     """Tell which settings matter for a metric.
 
-    DIR is a folder or a bucket URL, with runs at any depth. A setting is named only if its effect stands
-    out from chance.
+    DIR is a folder or a bucket URL, with runs at any depth. By default it is `runs`, or else the current
+    folder. A setting is named only if its effect stands out from chance.
     """
     from lineage.commands.render.output import write_lines
     from lineage.query.documents import dumps

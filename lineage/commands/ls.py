@@ -4,23 +4,21 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 import click
 
-from lineage.commands.options import selection_options
+from lineage.commands.options import dir_argument, selection_options
 from lineage.commands.render.terminal import inert
 
 if TYPE_CHECKING:
-    from lineage.query.selection import Selection
+    from lineage.query import Groups, Selection
 
-_SUFFIXES = {".json": "json", ".csv": "csv", ".md": "markdown", ".parquet": "parquet"}
-_WIDTH_OF_A_PIPE = 120
+_SUFFIXES = {".json": "json", ".csv": "csv", ".md": "markdown", ".tex": "latex", ".parquet": "parquet"}
 
 
 @click.command("ls")
-@click.argument("base", metavar="DIR")
+@dir_argument
 @selection_options
 @click.option(
     "--columns",
@@ -28,6 +26,12 @@ _WIDTH_OF_A_PIPE = 120
     multiple=True,
     help="Show these after `run`. `user` or `pipeline.*` stands for all below it, and `*` for all.",
 )
+@click.option("--across-seeds", is_flag=True, help="One row for the runs that differ only in their seed.")
+@click.option(
+    "--group-by", metavar="COLUMN,...", multiple=True, help="One row for the runs that agree in these."
+)
+@click.option("--earlier", is_flag=True, help="Also the earlier trainings of a folder, as FOLDER@ID.")
+@click.option("--watch", is_flag=True, help="Follow the live runs, with their progress and the time left.")
 @click.option(
     "--format",
     "output_format",
@@ -41,65 +45,64 @@ def command(
     sort: tuple[str, ...],
     limit: int | None,
     columns: tuple[str, ...],
+    across_seeds: bool,
+    group_by: tuple[str, ...],
+    earlier: bool,
+    watch: bool,
     output_format: str | None,
     output: str | None,
 ) -> None:
-    """List, filter, sort and export runs.
+    """List, filter, sort, average and export runs.
 
-    DIR is a folder or a bucket URL, with runs at any depth. The table shows the columns that differ among
-    the selected runs, as far as they fit.
+    DIR is a folder or a bucket URL, with runs at any depth. By default it is `runs`, or else the current
+    folder. The table shows the columns that differ among the selected runs, as far as they fit. A short
+    name such as `accuracy` stands for the one column that has it.
     """
+    from lineage.commands.render.listing import listing_lines, parquet_of
     from lineage.commands.render.output import write_bytes, write_lines
     from lineage.query.columns import split_list
     from lineage.query.scanning import collector_paused
     from lineage.query.selection import select_runs
 
     output_format = output_format or _SUFFIXES.get(os.path.splitext(output or "")[1].lower(), "table")
+    asked, grouped = split_list(columns), across_seeds or bool(group_by)
     if output_format == "parquet" and not output and sys.stdout.isatty():
         raise click.UsageError("Parquet is not for a terminal: add --output FILE")
-    with collector_paused():
-        selection = select_runs(base, where, sort, limit)
-        asked = split_list(columns)
-        if output_format == "parquet":
-            from lineage.query.sql.parquet import parquet_bytes
+    if group_by and (across_seeds or not split_list(group_by)):
+        raise click.UsageError("give either --across-seeds, or --group-by with a column")
+    if watch:
+        from lineage.commands.render.watching import follow
 
-            names = selection.expand(asked or None)
-            write_bytes([parquet_bytes({name: selection.column(name) for name in names})], output)
-            return
-        lines, note = _lines(selection, asked, output_format, to_file=bool(output))
-        write_lines(lines, output, for_people=output_format == "table")
-    if not selection.total:
-        note = f"There are no runs in {base}."
-    elif not len(selection) and limit != 0:
-        note = f"None of the {selection.total} runs meets the condition."
-    if note:
+        if grouped or output or output_format not in ("table", "json"):
+            raise click.UsageError("--watch shows single runs, as a table or as JSON, and writes no file")
+        follow(
+            lambda: select_runs(base, where, sort, earlier=earlier),
+            asked,
+            limit,
+            as_json=output_format == "json",
+        )
+        return
+    with collector_paused():
+        found: Selection | Groups
+        if grouped:
+            from lineage.query.groups import group_runs
+
+            found = group_runs(base, group_by, where=where, sort=sort, limit=limit, earlier=earlier)
+            notes = list(found.notes)
+        else:
+            found, notes = select_runs(base, where, sort, limit, earlier=earlier), []
+        if output_format == "parquet":
+            write_bytes([parquet_of(found, asked)], output)
+        else:
+            lines, more = listing_lines(found, asked, output_format, to_file=bool(output), ids=earlier)
+            write_lines(lines, output, for_people=output_format == "table")
+            if more and sys.stdout.isatty() and not output:
+                notes.append("Not all columns fit: choose with --columns, or see all with --format csv.")
+    for note in _why_empty(found, base, limit) or notes:
         click.echo(inert(note), err=True)
 
 
-def _lines(
-    selection: Selection, asked: list[str], output_format: str, *, to_file: bool
-) -> tuple[Iterable[str], str]:
-    """Also a note on what they leave out."""
-    from lineage.commands.render import exports, tables
-    from lineage.commands.render.grid import terminal_width
-    from lineage.commands.render.tables import telling_columns
-
-    if output_format == "json":
-        return exports.json_lines(selection, asked), ""
-    names = selection.expand(asked or None)
-    columns: tables.Columns = ((name, selection.column(name)) for name in names)
-    if output_format == "csv":
-        return exports.csv_lines(columns), ""
-    if not len(selection):
-        return (), ""
-    lay_out = tables.markdown_lines if output_format == "markdown" else tables.table_lines
-    if asked:
-        return lay_out(columns), ""
-    if output_format == "markdown":
-        return lay_out(telling_columns(selection)), ""
-    width = None if to_file else terminal_width()
-    lines, more = tables.fitted_lines(
-        telling_columns(selection), width or _WIDTH_OF_A_PIPE, cut_names=bool(width)
-    )
-    hint = "Not all columns fit: choose with --columns, or see all with --format csv."
-    return lines, hint if more and sys.stdout.isatty() and not to_file else ""
+def _why_empty(found: Selection | Groups, base: str, limit: int | None) -> list[str]:
+    if not found.total:
+        return [f"There are no runs in {base}."]
+    return [] if len(found) or limit == 0 else [f"None of the {found.total} runs meets the condition."]

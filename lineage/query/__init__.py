@@ -13,9 +13,11 @@ from lineage.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from lineage.query.diff import Diff, Difference, diff_runs
+    from lineage.query.groups import Groups, group_runs
     from lineage.query.importance.ranking import rank_settings
     from lineage.query.importance.result import Importance
     from lineage.query.parents import Family, Link
+    from lineage.query.progress import Progress, progress_of
     from lineage.query.scanning import load_run
     from lineage.query.selection import Selection, select_runs
     from lineage.query.trace import Match, Trace, trace_checkpoint
@@ -26,14 +28,18 @@ __all__ = [
     "Difference",
     "Family",
     "Finding",
+    "Groups",
     "Importance",
     "Link",
     "Match",
+    "Progress",
     "Selection",
     "Trace",
     "Verification",
     "diff_runs",
+    "group_runs",
     "load_run",
+    "progress_of",
     "rank_settings",
     "select_runs",
     "trace_checkpoint",
@@ -47,14 +53,18 @@ __getattr__, __dir__ = lazy_exports(
         "Difference": "lineage.query.diff",
         "Family": "lineage.query.parents",
         "Finding": "lineage.query.verify",
+        "Groups": "lineage.query.groups",
         "Importance": "lineage.query.importance.result",
         "Link": "lineage.query.parents",
         "Match": "lineage.query.trace",
+        "Progress": "lineage.query.progress",
         "Selection": "lineage.query.selection",
         "Trace": "lineage.query.trace",
         "Verification": "lineage.query.verify",
         "diff_runs": "lineage.query.diff",
+        "group_runs": "lineage.query.groups",
         "load_run": "lineage.query.scanning",
+        "progress_of": "lineage.query.progress",
         "rank_settings": "lineage.query.importance.ranking",
         "select_runs": "lineage.query.selection",
         "trace_checkpoint": "lineage.query.trace",

@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import json
+import math
+import operator
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any, Literal
 
 from lineage.errors import LineageError
+from lineage.query.fields import field_of
 from lineage.values import as_text
 
+_MOST_CHOICES = 6
 _QUOTED = r'"(?:[^"]|"")*"'
 _LIST_ITEM = re.compile(rf"(?:{_QUOTED}|[^,])+")
 _PART = re.compile(rf"(?:^|\.)(?:({_QUOTED})(?=\.|$)|([^.]*))")
@@ -26,7 +30,7 @@ def split_list(names: str | Iterable[str] | None) -> list[str]:
 
 
 def resolve(name: str, columns: Collection[str]) -> str:
-    """The column of that name: in its exact case, or else the only one that differs in case alone."""
+    """The only column with that name, or else with that short name. The exact case is tried first."""
     return name if name in columns else resolve_parts(_parts(name), columns)
 
 
@@ -37,23 +41,41 @@ def resolve_parts(parts: Sequence[str], columns: Collection[str]) -> str:
     for spelling in (quoted, name):
         if spelling in columns:
             return spelling
-    alike = [column for column in columns if column.casefold() == name.casefold()]
-    if len(alike) > 1:
-        raise LineageError(f"column {name} is ambiguous: write {' or '.join(map(spelled, sorted(alike)))}")
-    if not alike:
-        raise UnknownColumnError(f"no run has a column {name}; {_suggestion(name, columns)}")
-    return alike[0]
+    for form in (str, _short, _last_parts(len(name))):
+        for case in (str, str.casefold):
+            alike = [column for column in columns if case(form(column)) == case(name)]
+            if len(alike) > 1:
+                choices = " or ".join(map(spelled, sorted(alike)[:_MOST_CHOICES]))
+                raise LineageError(f"column {name} is ambiguous: write {choices}")
+            if alike and name:
+                return alike[0]
+    raise UnknownColumnError(f"no run has a column {name}; {_suggestion(name, columns)}")
+
+
+def _short(column: str) -> str:
+    """`accuracy` for `metrics.accuracy`. Empty if the column has no short name."""
+    return column.partition(".")[2] if field_of(column).bare else ""
+
+
+def _last_parts(length: int) -> Callable[[str], str]:
+    """Gives `flip` for `user.aug.flip`, if that is the length."""
+    return lambda column: column[-length:] if _short(column)[-length - 1 :].startswith(".") else ""
 
 
 def expand(name: str, columns: Collection[str]) -> list[str]:
-    """One column, or all that lie below a name such as `user.aug` or `pipeline.*`."""
+    """One column, or all that lie below a name such as `user.aug`, `aug` or `pipeline.*`."""
     if name == "*":
         return list(columns)
     prefix = ".".join(_parts(name.removesuffix(".*"))) + "."
     below = [column for column in columns if column.startswith(prefix)]
     if below and name not in columns and (name.endswith(".*") or prefix[:-1] not in columns):
         return below
-    return [resolve(name, columns)]
+    try:
+        return [resolve(name, columns)]
+    except UnknownColumnError:
+        if below := [column for column in columns if _short(column).startswith(prefix)]:
+            return below
+        raise
 
 
 def spelled(column: str) -> str:
@@ -84,7 +106,8 @@ def _suggestion(name: str, columns: Collection[str]) -> str:
             difflib.SequenceMatcher(None, wanted, whole).ratio() * 0.7,
         )
 
-    scores = {column: likeness(column) for column in columns}
+    # Each metric has four more columns for its best epochs, which are less likely to be meant.
+    scores = {column: likeness(column) - field_of(column).minor / 100 for column in columns}
     best = max(scores.values(), default=0.0)
     if best < 0.6:
         return "`lineage show RUN` lists the columns of a run"
@@ -100,6 +123,20 @@ def common_type(values: list[Any]) -> Literal["integer", "float", "truth", "othe
     if float in kinds and kinds <= {int, float} and largest <= 2**53:
         return "float"
     return "truth" if kinds == {bool} else "other"
+
+
+def hashable(values: Sequence[Any]) -> Sequence[Any]:
+    """Stand-ins that are equal where the values are the same: NaN is NaN, and True is not 1."""
+    kinds = set(map(type, values))
+    if float in kinds and any(map(operator.ne, values, values)):
+        values = [value if value == value else math.nan for value in values]
+    odd = {list, dict} | (set() if kinds.isdisjoint((int, float)) else {bool})
+    if kinds.isdisjoint(odd):
+        return values
+    # Most of the lists in a column are a few objects over and over.
+    objects = dict(zip(map(id, values), values))
+    stand_ins = {key: (repr(value),) if type(value) in odd else value for key, value in objects.items()}
+    return list(map(stand_ins.__getitem__, map(id, values)))
 
 
 def ordered(positions: list[int], values: Sequence[Any], *, descending: bool) -> list[int]:

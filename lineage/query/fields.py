@@ -5,9 +5,10 @@ A new attribute of `Training` takes one line in `FIELDS`, such as `Field("dropou
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
+from typing import Any
 
 
 class Group(str, Enum):
@@ -70,10 +71,16 @@ class Field:
     """This family can also be had whole, as the dict that was recorded."""
     content: str | None = None
     """The field that tells what is at this path. Where that is equal, another path is no difference."""
+    repeats: str | None = None
+    """The field that usually has the same value. Where it has, overviews leave this one out."""
+    live: bool = False
+    """Tables show it while a run goes on."""
+    remark: bool = False
+    """Somebody added it to a run later. Tables show it, and comparisons do not."""
 
     @property
     def in_overviews(self) -> bool:
-        return self.kind in (Kind.SETTING, Kind.RESULT) and not self.minor
+        return self.remark or (self.kind in (Kind.SETTING, Kind.RESULT) and not self.minor)
 
     @property
     def incidental(self) -> bool:
@@ -99,34 +106,58 @@ FIELDS = (
     Field("run", _RUN, _NOISE, "run.name"),
     Field("id", _RUN, _NOISE, "run.id"),
     Field("started", _RUN, _NOISE, "run.started", Shown.TIME),
-    Field("updated", _RUN, _NOISE, "run.updated", Shown.TIME),
+    Field("updated", _RUN, _NOISE, "run.updated", Shown.TIME, live=True),
     Field("duration", _RUN, _NOISE, "derived.duration", Shown.DURATION),
     Field("host", _RUN, _NOISE, "run.host"),
     Field("job_id", _RUN, _NOISE, "run.job_id"),
     Field("synthetic", _RUN, _RESULT, "run.synthetic"),
+    Field("tags", _RUN, _NOISE, "derived.tags", remark=True),
+    Field("note", _RUN, _NOISE, "run.note", remark=True),
     Field("status", _RESULTS, _RESULT, "derived.status"),
     Field("metrics", _RESULTS, _RESULT, "derived.metrics", family=True, bare=True, nested=True),
     Field("evaluated_epoch", _RESULTS, _RESULT, "derived.evaluated_epoch", optional=True),
-    Field("loss", _RESULTS, _RESULT, leads=True),
+    Field("evaluations", _RESULTS, _NOISE, "derived.evaluations", family=True),
+    Field("loss", _RESULTS, _RESULT, leads=True, live=True),
+    Field("losses", _RESULTS, _RESULT, family=True),
+    Field("max", _RESULTS, _RESULT, "extremes.max", family=True, minor=True),
+    Field("max_epoch", _RESULTS, _RESULT, "extremes.max_epoch", family=True, minor=True),
+    Field("min", _RESULTS, _RESULT, "extremes.min", family=True, minor=True),
+    Field("min_epoch", _RESULTS, _RESULT, "extremes.min_epoch", family=True, minor=True),
     Field("failure", _RESULTS, _RESULT, "derived.failure", optional=True, minor=True),
-    Field("steps", _RESULTS, _RESULT, minor=True),
+    Field("attempts", _RESULTS, _RESULT, "derived.attempts", optional=True),
+    Field("steps", _RESULTS, _RESULT, minor=True, live=True),
     Field("samples", _RESULTS, _RESULT, minor=True),
     Field("model_size", _RESULTS, _RESULT, shown=Shown.BYTES, minor=True),
     Field("model_path", _RESULTS, _NOISE),
+    Field("artifacts", _RESULTS, _NOISE, "derived.artifacts", optional=True),
     Field("final_weights", _RESULTS, _RESULT, "derived.final_weights", Shown.DIGEST, minor=True),
+    # A warm-up's first rate is 0, so its peak comes first.
+    Field(
+        "max_learning_rate",
+        _HYPER,
+        _SETTING,
+        "first_group.max_learning_rate",
+        leads=True,
+        optional=True,
+        repeats="learning_rate",
+    ),
     Field("learning_rate", _HYPER, _SETTING, leads=True),
     Field("optimizer", _HYPER, _SETTING, leads=True),
     Field("network", _HYPER, _SETTING, leads=True),
     Field("batch_size", _HYPER, _SETTING, leads=True),
-    Field("epoch", _HYPER, _SETTING, leads=True),
+    Field("epoch", _HYPER, _SETTING, leads=True, live=True),
+    Field("planned_epochs", _HYPER, _SETTING, leads=True, live=True, repeats="epoch"),
+    Field("parameters", _HYPER, _SETTING),
+    Field("trained_parameters", _HYPER, _SETTING, repeats="parameters"),
+    Field("architecture", _HYPER, _IDENTITY, "derived.architecture", Shown.DIGEST),
     Field("loss_function", _HYPER, _SETTING),
     Field("device_num", _HYPER, _SETTING),
     Field("optimizer_settings", _HYPER, _SETTING, family=True, bare=True),
     Field("schedule", _HYPER, _SETTING, "first_group.schedule", optional=True),
     Field("min_learning_rate", _HYPER, _SETTING, "first_group.min_learning_rate", optional=True),
-    Field("max_learning_rate", _HYPER, _SETTING, "first_group.max_learning_rate", optional=True),
     Field("parameter_groups", _HYPER, _SETTING, "derived.parameter_groups", family=True, optional=True),
     Field("seed", _HYPER, _SETTING),
+    Field("seeds", _HYPER, _SETTING, "derived.seeds", family=True, repeats="seed"),
     Field("global_batch_size", _HYPER, _SETTING, minor=True),
     Field("parallel_mode", _HYPER, _SETTING),
     Field("execution_mode", _HYPER, _SETTING),
@@ -134,12 +165,15 @@ FIELDS = (
     Field("sink_mode", _HYPER, _SETTING),
     Field("sink_size", _HYPER, _SETTING),
     Field("parent", _HYPER, _PATH, "parent.path", optional=True, content="initial_weights"),
+    Field("parent_run", _HYPER, _PATH, "other_runs.parent_run", optional=True),
     Field("initial_weights", _HYPER, _IDENTITY, "derived.initial_weights", Shown.DIGEST),
     Field("user", _USER, _SETTING, "run.user", family=True, bare=True, nested=True, optional=True),
     Field("pipeline", _PIPELINE, _SETTING, "train_dataset.pipeline", family=True, bare=True),
     Field("valid_pipeline", _PIPELINE, _SETTING, "valid_dataset.pipeline", family=True, minor=True),
     *_dataset("train_dataset"),
     *_dataset("valid_dataset"),
+    Field("inputs", _DATA, _IDENTITY, "derived.inputs", Shown.DIGEST, family=True, optional=True),
+    Field("input_paths", _DATA, _NOISE, "derived.input_paths", family=True, optional=True),
     Field("script", _CODE, _PATH, "code.script"),
     Field("command", _CODE, _IDENTITY, "derived.command"),
     Field("code_folder", _CODE, _NOISE, "code.folder"),
@@ -166,14 +200,25 @@ LISTED_KEYS = (
 """The keys of `ls --format json` without `--columns`. Programs rely on them, so a new field is not added."""
 
 _POSITIONS = {field.name: position for position, field in enumerate(FIELDS)}
+_BY_NAME = {field.name: field for field in FIELDS}
+_COMPUTED = Field("", _RESULTS, _RESULT)
 
 
 def field_of(column: str) -> Field:
-    return FIELDS[_POSITIONS[column.partition(".")[0]]]
+    """A column that a query has worked out, such as a group's `count`, is a plain result."""
+    return _BY_NAME.get(column.partition(".")[0], _COMPUTED)
 
 
 def is_setting(column: str) -> bool:
     return field_of(column).kind is Kind.SETTING
+
+
+def only_repeats(column: str, values_of: Callable[[str], Sequence[Any]]) -> bool:
+    """Whether a column says nothing of some runs that another does not. `values_of` gives their values."""
+    other = field_of(column).repeats
+    return bool(
+        other and all(mine in (None, theirs) for mine, theirs in zip(values_of(column), values_of(other)))
+    )
 
 
 def in_field_order(columns: Iterable[str]) -> list[str]:

@@ -5,20 +5,22 @@ from __future__ import annotations
 import functools
 import hashlib
 import shlex
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict
 from operator import attrgetter
 from pathlib import PurePath
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, TypeVar
 
 from lineage.query.fields import FIELDS
 from lineage.query.pipelines import pipeline_columns
-from lineage.run import Dataset, Evaluation, Failure, Run, Stage, Training, Values
+from lineage.run import Artifact, Dataset, Evaluation, Failure, Layer, Run, Stage, Training, Values
 from lineage.values import flatten
 
+_Result = TypeVar("_Result")
 _MAX_REMEMBERED = 2048
 _SCALARS = frozenset({str, int, float, bool, type(None)})
+NO_SEED = "none set"
 _NO_TRAINING = Training()
 _PLACE = attrgetter("path", "url", "digest")
 _command_line = functools.lru_cache(maxsize=256)(shlex.join)
@@ -62,27 +64,41 @@ def cells_of(run: Run) -> tuple[list[str], list[Any]]:
             for name, members in zip(fields, read(holder)):
                 if members:
                     shared = part in ("code", "environment") or type(members) is Stage
-                    columns = _shared(name, members) if shared else _flat(name, members)
+                    columns = _flat_once(members, name) if shared else _flat(members, name)
                     names += columns
                     values += columns.values()
     return names, values
 
 
-_remembered: dict[tuple[str, int], tuple[object, Values]] = {}
+def peak_rates(values_of: Callable[[str], Sequence[Any]]) -> list[Any]:
+    """`max_learning_rate` for all runs: rows have it only under a schedule, but a constant is its peak."""
+    facts = zip(*map(values_of, ("max_learning_rate", "learning_rate", "schedule", "status")))
+    # A SummaryCollector does not record whether there is a schedule.
+    return [
+        first if peak is None and schedule is None and status != "unknown" else peak
+        for peak, first, schedule, status in facts
+    ]
 
 
-def _shared(name: str, members: Stage | Values) -> Values:
-    """The reader hands out one object for the pipeline, code or packages that many runs share."""
-    entry = _remembered.get((name, id(members)))
-    if entry is None:
-        if len(_remembered) >= _MAX_REMEMBERED:
-            _remembered.clear()
-        # The entry holds `members`, so that no other object can get its id.
-        entry = _remembered[name, id(members)] = members, _flat(name, members)
-    return entry[1]
+def _once_each(work: Callable[..., _Result]) -> Callable[..., _Result]:
+    """Remembers by identity: the reader hands out one object for a part that many runs share."""
+    known: dict[tuple[Any, ...], tuple[object, _Result]] = {}
+
+    def remembering(part: object, *rest: str) -> _Result:
+        entry = known.get((id(part), rest))
+        if entry is None:
+            if len(known) >= _MAX_REMEMBERED:
+                known.clear()
+            # The entry holds `part`, so that no other object can get its id.
+            entry = known[id(part), rest] = part, work(part, *rest)
+        return entry[1]
+
+    return remembering
 
 
-def _flat(name: str, members: Stage | Values) -> Values:
+def _flat(members: Stage | Values | str, name: str) -> Values:
+    if isinstance(members, str):
+        return {name: members}
     if isinstance(members, Stage):
         return pipeline_columns(members, name)
     columns: dict[str, Any] = {}
@@ -90,10 +106,13 @@ def _flat(name: str, members: Stage | Values) -> Values:
         if "." in key:  # Its name may collide with a nested key's, which `flatten` resolves.
             return {f"{name}.{key}": without_paths(value) for key, value in flatten(members).items()}
         if type(value) is dict and value:
-            columns.update(_flat(f"{name}.{key}", value))
+            columns.update(_flat(value, f"{name}.{key}"))
         else:
             columns[f"{name}.{key}"] = value if type(value) in _SCALARS else without_paths(value)
     return columns
+
+
+_flat_once = _once_each(_flat)
 
 
 def without_paths(value: Any) -> Any:
@@ -117,6 +136,7 @@ def _parts_of(run: Run) -> dict[str, Any]:
         "valid_dataset": evaluation and _dataset(evaluation.dataset),
         "code": run.code,
         "environment": run.environment,
+        "extremes": _extremes(run),
         "derived": _derived(run, training, evaluation),
     }
 
@@ -133,9 +153,51 @@ def _derived(run: Run, training: Training, evaluation: Evaluation | None) -> Sim
         command=_command_line(run.code.command) if run.code and run.code.command else None,
         initial_weights=_fingerprint(training.initial_weights),
         final_weights=_fingerprint(training.final_weights),
+        tags=list(run.tags) or None,
+        evaluations={name: _described(each) for name, each in run.named_evaluations.items()},
+        attempts=len(run.attempts) or None,
+        artifacts=[each.url or each.path for each in run.artifacts] or None,
+        architecture=_architecture(training.layers) if training.layers else None,
+        seeds=NO_SEED if training.seeds == {} else training.seeds,
+        inputs=run.inputs and _by_role(run.inputs, lambda each: each.digest or each.url or each.path),
+        input_paths=run.inputs and _by_role(run.inputs, lambda each: each.path),
         # A single group says nothing that the other fields do not.
         parameter_groups=len(groups) > 1 and {str(n): asdict(group) for n, group in enumerate(groups, 1)},
     )
+
+
+def _extremes(run: Run) -> SimpleNamespace:
+    found = SimpleNamespace(max={}, min={}, max_epoch={}, min_epoch={})
+    for key, each in run.extremes.items():
+        found.max[key], found.min[key] = each.max, each.min
+        found.max_epoch[key], found.min_epoch[key] = each.max_epoch, each.min_epoch
+    return found
+
+
+def _described(evaluation: Evaluation) -> Values:
+    data = vars(_dataset(evaluation.dataset))
+    facts = {f"dataset_{key}": value for key, value in data.items() if key != "pipeline"}
+    return {"checkpoint": evaluation.checkpoint, "epoch": evaluation.epoch, **facts}
+
+
+def _by_role(inputs: tuple[Artifact, ...], value_of: Callable[[Artifact], str]) -> Values:
+    """Several inputs in one role give a list."""
+    roles: dict[str, list[str]] = {}
+    for each in inputs:
+        roles.setdefault(each.role or "input", []).append(value_of(each))
+    return {role: values if len(values) > 1 else values[0] for role, values in roles.items()}
+
+
+@_once_each
+def _architecture(layers: tuple[Layer, ...]) -> str:
+    return hashlib.sha256(ascii(layers).encode()).hexdigest()[:16]
+
+
+@_once_each
+def _arrays_digest(pipeline: Stage) -> str | list[str] | None:
+    """Of data in memory, which has no files. Each source stage holds the digest of its arrays."""
+    digests: list[Any] = [stage.params.get("digest") for stage in pipeline.walk() if not stage.children]
+    return None if None in digests else digests if len(digests) > 1 else digests[0]
 
 
 def _failure_text(failure: Failure) -> str:
@@ -151,7 +213,10 @@ def _dataset(dataset: Dataset) -> SimpleNamespace:
     """Several sources give lists, and a list with a gap in it is not known."""
     if len(dataset.sources) == 1:
         path, url, digest = _PLACE(dataset.sources[0])
+    elif dataset.sources:
+        path, url, digest = (
+            None if None in each else list(each) for each in zip(*map(_PLACE, dataset.sources))
+        )
     else:
-        lists = zip(*map(_PLACE, dataset.sources)) if dataset.sources else [(None,)] * 3
-        path, url, digest = (None if None in each else list(each) for each in lists)
+        path, url, digest = None, None, dataset.pipeline and _arrays_digest(dataset.pipeline)
     return SimpleNamespace(size=dataset.size, pipeline=dataset.pipeline, path=path, url=url, digest=digest)

@@ -17,6 +17,7 @@ from lineage.errors import LineageError
 from lineage.process.forks import map_on_cores
 from lineage.run import Run
 from lineage.storage.mirror import Mirror, mirror_of
+from lineage.storage.urls import is_bucket_url
 from lineage.summary.names import is_run_file
 from lineage.summary.reader import read_folder
 
@@ -27,6 +28,8 @@ _DIGITS = re.compile(r"[0-9]+")
 _logger = logging.getLogger("lineage")
 _Result = TypeVar("_Result")
 PART_SIZE = 1024
+USUAL_BASE = "runs"
+_WITH_ID = re.compile(r"(.+)@(#?\w+)", re.DOTALL)
 _MANY_OBJECTS = 50_000
 
 
@@ -171,15 +174,48 @@ def read_runs(base: StrPath) -> list[Run]:
 
 
 def load_run(folder: StrPath) -> Run:
-    """Like `read_run`, but also from a bucket, and named as the caller spelled it."""
-    mirror = mirror_of(folder, deep=False)
+    """The run in a folder or at a bucket URL, named as the caller spelled it.
+
+    That is the folder's latest training. `FOLDER@ID` is the one whose id is, or starts with, ID. A folder
+    that is not found is looked for in `runs`, so that the names which a bare `lineage ls` prints will do.
+    """
+    given = os.fspath(folder).rstrip("/") or "/"
     try:
-        run = read_folder(mirror.folder, os.fspath(folder).rstrip("/") or "/")
+        return _reported(_latest(given, given))
+    except LineageError:
+        found = _WITH_ID.fullmatch(given)
+        if not found:
+            raise
+    place, wanted = found.groups()
+    trainings = named_trainings(_latest(place, given))
+    matches = [wanted] if wanted in trainings else [key for key in trainings if key.startswith(wanted)]
+    if len(matches) != 1:
+        count = "several trainings" if matches else "no training"
+        choices = ", ".join(matches or trainings)
+        raise LineageError(f"{place} holds {count} whose id starts with {wanted}; choose from {choices}")
+    return _reported(trainings[matches[0]])
+
+
+def _latest(place: str, name: str) -> Run:
+    if not (is_bucket_url(place) or os.path.exists(place)) and os.path.isdir(os.path.join(USUAL_BASE, place)):
+        place = os.path.join(USUAL_BASE, place)
+    mirror = mirror_of(place, deep=False)
+    try:
+        run = read_folder(mirror.folder, name)
     except OSError as error:
         raise LineageError(f"{mirror.source}: {error.strerror}; give the folder of a run") from error
     if run is None:
         raise LineageError(f"{mirror.source} holds no lineage file; give one run, as `lineage ls` lists them")
-    return _reported(mirror.at_source(run))
+    return mirror.at_source(run)
+
+
+def named_trainings(run: Run) -> dict[str, Run]:
+    """A folder's trainings, oldest first, by what follows the @. One without an id goes by `#1`, `#2`..."""
+    return {each.id or f"#{number}": each for number, each in enumerate((*run.earlier, run), 1)}
+
+
+def default_base() -> str:
+    return USUAL_BASE if os.path.isdir(USUAL_BASE) else os.curdir
 
 
 def read_listed(

@@ -116,7 +116,7 @@ def test_columns_are_chosen_by_name_by_prefix_and_in_quotes(tmp_path):
 @pytest.mark.parametrize("option", ["--columns", "--sort", "--where"])
 @pytest.mark.parametrize(
     ("typed", "meant"),
-    [("learning_rat", "learning_rate"), ("accuracy", "metrics.Accuracy"), ("user.droput", "user.dropout")],
+    [("learning_rat", "learning_rate"), ("acuracy", "metrics.Accuracy"), ("user.droput", "user.dropout")],
 )
 def test_a_wrong_column_gets_a_suggestion(sweep, option, typed, meant):
     result = lineage("ls", sweep[0], option, typed, code=1)

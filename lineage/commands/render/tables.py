@@ -1,27 +1,38 @@
-"""A selection for people: the columns that say most about it, as a table for a terminal or as Markdown."""
+"""Columns for people: a table for a terminal, in Markdown or in LaTeX."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from lineage.commands.render.grid import GAP, grid_lines, shortened, width_of
 from lineage.commands.render.terminal import inert
-from lineage.query.comparable import all_same
-from lineage.query.display import cell
-from lineage.query.fields import LEADING, Group, field_of
-from lineage.query.selection import Selection
-from lineage.values import as_text
+from lineage.query.display import Spread, table_cell
+from lineage.query.fields import field_of
+from lineage.query.metrics import is_finite, is_metric, lower_is_better
 
-Columns = Iterable[tuple[str, list[Any]]]
+Columns = Iterable[tuple[str, Sequence[Any]]]
 
-_UNKNOWN = "-"
 _WIDEST_CELL = 24
 _FURTHER_TRIES = 2  # A narrower column may fit where one did not, but the order of interest should show.
 _MARKUP = re.compile(r"[\\`*\[\]<>|~&$]|(?<!\w)_|_(?![^\W_])")
-_LEADING_METRICS = 2
-_LONG = 24
+_TEX = {
+    **{character: f"\\{character}" for character in "#$%&_{}"},
+    # At the start of a row, these would be read as options of the line break before it.
+    **{character: f"{{{character}}}" for character in "[]*"},
+    # In the default fonts, these would come out as other signs.
+    **{character: f"\\texttt{{\\char{ord(character)}}}" for character in '"`'},
+    "\\": r"\textbackslash{}",
+    "^": r"\textasciicircum{}",
+    "~": r"\textasciitilde{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "±": r"$\pm$",
+    "…": r"\dots{}",
+}
+_LIGATURE = re.compile(r"([-',])(?=\1)")
 
 
 def markdown_lines(columns: Columns) -> Iterator[str]:
@@ -32,14 +43,54 @@ def markdown_lines(columns: Columns) -> Iterator[str]:
     return (f"| {' | '.join(row)} |" for row in zip(*texts))
 
 
+def latex_lines(columns: Columns, directions: Mapping[str, bool]) -> Iterator[str]:
+    """A booktabs table. `directions` tells of sorted columns whether the lowest comes first."""
+    texts, alignment = [], ""
+    for name, values in columns:
+        numeric = _is_numeric(name, values)
+        header, *cells = [_tex(text) for text in _cells(name, values)]
+        if numeric:
+            best = _best(name, values, directions.get(name))
+            cells = [re.sub("^-(?=.)", "$-$", text) for text in cells]
+            cells = [rf"\textbf{{{text}}}" if row in best else text for row, text in enumerate(cells)]
+        texts.append([header, *cells])
+        alignment += "r" if numeric else "l"
+    header, *rows = (" & ".join(row) + r" \\" for row in zip(*texts))
+    yield r"% Needs \usepackage{booktabs}."
+    if any(ord(character) > 0xFF for row in (header, *rows) for character in row):
+        yield "% Some of its text is not Latin: use xelatex or lualatex, with the package ctex for Chinese."
+    yield from (rf"\begin{{tabular}}{{{alignment}}}", r"\toprule", header, r"\midrule")
+    # booktabs would take a parenthesis after a rule for an option.
+    yield from (f"{{}}{row}" if row.startswith("(") else row for row in rows)
+    yield from (r"\bottomrule", r"\end{tabular}")
+
+
+def _tex(text: str) -> str:
+    return _LIGATURE.sub(r"\1{}", "".join(_TEX.get(character, character) for character in text))
+
+
+def _best(name: str, values: Sequence[Any], ascending: bool | None) -> set[int]:
+    """The rows with a score's best value. None, if neither its name nor the order tells which that is."""
+    lower = lower_is_better(name)
+    lower = ascending if lower is None else lower
+    numbers = {row: each.mean if type(each) is Spread else each for row, each in enumerate(values)}
+    numbers = {row: number for row, number in numbers.items() if is_finite(number)}
+    if lower is None or not numbers or not is_metric(name):
+        return set()
+    best = (min if lower else max)(numbers.values())
+    return {row for row, number in numbers.items() if number == best}
+
+
 def table_lines(columns: Columns) -> Iterator[str]:
     """Whole, however wide."""
     listed = list(columns)
     return _laid_out([_cells(name, values) for name, values in listed], listed)
 
 
-def fitted_lines(columns: Columns, width: int, *, cut_names: bool) -> tuple[Iterator[str], bool]:
-    """The first columns, as far as they fit, and whether any was left out."""
+def fitted_lines(
+    columns: Columns, width: int, *, cut_names: bool, place: Callable[[str], int] = lambda name: 0
+) -> tuple[Iterator[str], bool]:
+    """The first columns, as far as they fit, and whether any was left out. `place` can reorder them."""
     shown, texts, left_out = [], [], 0
     room = width + GAP
     for name, values in columns:
@@ -58,74 +109,20 @@ def fitted_lines(columns: Columns, width: int, *, cut_names: bool) -> tuple[Iter
             room -= needed
         else:
             left_out += 1
-    return _laid_out(texts, shown), left_out > 0
+    order = sorted(range(len(shown)), key=lambda number: place(shown[number][0]))
+    return _laid_out([texts[each] for each in order], [shown[each] for each in order]), left_out > 0
 
 
-def _laid_out(texts: list[list[str]], columns: list[tuple[str, list[Any]]]) -> Iterator[str]:
+def _laid_out(texts: list[list[str]], columns: list[tuple[str, Sequence[Any]]]) -> Iterator[str]:
     return grid_lines(
         list(zip(*texts)), {number for number, each in enumerate(columns) if _is_numeric(*each)}
     )
 
 
-def _cells(name: str, values: list[Any]) -> list[str]:
-    return [inert(name), *(_UNKNOWN if value is None else inert(cell(name, value)) for value in values)]
+def _cells(name: str, values: Sequence[Any]) -> list[str]:
+    return [inert(name), *(inert(table_cell(name, value)) for value in values)]
 
 
-def _is_numeric(name: str, values: list[Any]) -> bool:
+def _is_numeric(name: str, values: Sequence[Any]) -> bool:
     kinds = set(map(type, values)) - {type(None)}
-    return bool(kinds) and kinds <= {int, float} and not field_of(name).time
-
-
-def telling_columns(selection: Selection) -> Iterator[tuple[str, list[Any]]]:
-    """With their values, the most telling first: those asked about, the main results, and what differs."""
-    asked = dict.fromkeys(["run", *selection.criteria])
-    for name in asked:
-        yield name, selection.column(name)
-    metrics = _metrics(selection)
-    # How well the runs did is worth seeing even where they all did equally well.
-    leading = [name for name, values in metrics.items() if _numbers(values) * 2 > len(values)]
-    leading = leading[:_LEADING_METRICS] or list(metrics)[:1]
-    long = []
-    for name in dict.fromkeys(["status", *leading, *LEADING, *metrics, *_others(selection)]):
-        if name not in asked:
-            values = metrics.get(name) or selection.column(name)
-            if not all_same(values) or (values[0] is not None and (len(values) == 1 or name in leading)):
-                if name not in LEADING and any(map(_is_long, values)):
-                    long.append((name, values))
-                else:
-                    yield name, values
-    yield from long
-
-
-def _metrics(selection: Selection) -> dict[str, list[Any]]:
-    """The fullest first. One script's `accuracy` and another's `Accuracy` may share a column."""
-    found = {name: selection.column(name) for name in selection.expand("metrics")[1:]}
-    metrics: dict[str, list[Any]] = {}
-    spellings: dict[str, str] = {}
-    for name in sorted(found, key=lambda name: -_numbers(found[name])):
-        values, usual = found[name], spellings.setdefault(name.casefold(), name)
-        pairs = list(zip(metrics.get(usual, ()), values))
-        if pairs and {name, usual}.isdisjoint(selection.criteria) and all(None in pair for pair in pairs):
-            metrics[usual] = [value if held is None else held for held, value in pairs]
-        else:
-            metrics[name] = values
-    return metrics
-
-
-def _is_long(value: Any) -> bool:
-    return isinstance(value, (str, list)) and len(as_text(value)) > _LONG
-
-
-def _numbers(values: list[Any]) -> int:
-    return sum(type(value) in (int, float) for value in values)
-
-
-def _others(selection: Selection) -> list[str]:
-    """The user's own values first. A pipeline's parameters say more than its long outline."""
-    fields = {name: field_of(name) for name in selection.columns}
-    names = [
-        name
-        for name, field in fields.items()
-        if field.in_overviews and field.name != "metrics" and not (field.family and name == field.name)
-    ]
-    return sorted(names, key=lambda name: {Group.USER: 0, Group.RUN: 2}.get(fields[name].group, 1))
+    return bool(kinds) and kinds <= {int, float, Spread} and not field_of(name).time

@@ -8,17 +8,17 @@ from typing import Any
 
 from lineage.disk import StrPath
 from lineage.errors import LineageError, MissingExtraError
-from lineage.query.fields import is_setting
+from lineage.query.fields import is_setting, only_repeats
 from lineage.query.importance.result import Importance
 from lineage.query.metrics import (
     Columns,
     is_cost,
-    is_metric,
     metric_column,
     metrics_in,
     require_numbers,
 )
-from lineage.query.selection import Selection, select_runs
+from lineage.query.rows import peak_rates
+from lineage.query.selection import Selection, columns_in, select_runs, warn_if_unfair
 
 
 def rank_settings(
@@ -35,13 +35,14 @@ def rank_settings(
     require_numpy()
     selection = some_runs(directory, where)
     if metric is None:
-        metrics = metrics_in({name: selection.column(name) for name in filter(is_metric, selection.columns)})
+        metrics = metrics_in(columns_in(selection))
         if not metrics:
             raise LineageError(
                 f"these runs of {directory} have no metric or loss; name a column with --metric"
             )
         metric = metrics[0]
     metric = metric_column(metric, selection.columns)
+    warn_if_unfair(metric, columns_in(selection))
     names = [name for name in selection.columns if name in (metric, "status") or is_setting(name)]
     return importance_in(
         with_steps({name: selection.column(name) for name in names}), metric, lower_is_better
@@ -87,8 +88,18 @@ def with_steps(columns: Columns) -> dict[str, Sequence[Any]]:
 
 def settings_in(columns: Columns) -> dict[str, Sequence[Any]]:
     settings = {name: values for name, values in columns.items() if is_setting(name)}
+    unknown = [None] * len(next(iter(columns.values())))
+    if "max_learning_rate" in settings:
+        settings["max_learning_rate"] = peak_rates(lambda name: columns.get(name, unknown))
+    planned = settings.pop("planned_epochs", unknown)
     if "epoch" in settings:
         # Where a run was cut short, its epoch is a consequence, and would pass for the cause of its result.
-        pairs = zip(settings["epoch"], columns["status"])
-        settings["epoch"] = [epoch if status in ("completed", "unknown") else None for epoch, status in pairs]
-    return settings
+        settings["epoch"] = [
+            plan or (epoch if status in ("completed", "unknown") else None)
+            for plan, epoch, status in zip(planned, settings["epoch"], columns["status"])
+        ]
+    return {
+        name: values
+        for name, values in settings.items()
+        if not only_repeats(name, lambda each: settings.get(each, unknown))
+    }

@@ -1,6 +1,6 @@
 """The index on disk: one checksummed file for each base, with rows stored column by column.
 
-A query unpacks only the columns that it names. The file is replaced whole, so readers and writers need no
+A query reads only the columns that it names. The file is replaced whole, so readers and writers need no
 lock: each sees some complete index, and checks it against the runs anyway.
 """
 
@@ -12,23 +12,27 @@ import hashlib
 import itertools
 import marshal
 import os
+import struct
 import sys
+import threading
 import time
+import weakref
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from google_crc32c import value as crc32c
+import google_crc32c
 
 from lineage.disk import cache_folder, is_temporary, replace_file
 
 Row = tuple[Sequence[str], Sequence[Any]]
 """Names, and their values."""
-Block = tuple[int, dict[str, bytes]]
+Block = tuple[int, Mapping[str, bytes]]
 """The number of rows, and each column packed as stretches: the row at which one starts, and its values."""
 
 BLOCK_ROWS = 1024
+_HEAD = struct.Struct("<32sIQ")  # The code's version, the checksum of what follows, the size of the contents.
 _KEPT_SECONDS = 30 * 86400
 _ABANDONED_SECONDS = 3600
 
@@ -50,7 +54,7 @@ def pack(rows: Iterable[Row]) -> Block:
 
 
 def _packed(name: str, stretches: Any) -> bytes:
-    """Every query loads all columns but unpacks few, and always the index's own, whose names start with #."""
+    """The index's own columns, whose names start with #, are read often or would not shrink."""
     content = marshal.dumps(stretches)
     return content if name.startswith("#") else zlib.compress(content, 1)
 
@@ -84,23 +88,68 @@ def unpack_rows(block: Block) -> list[Row]:
     return list(rows)
 
 
+class _IndexFile:
+    """It stays open while its blocks are in use, so that they outlast the file's replacement."""
+
+    def __init__(self, path: Path) -> None:
+        self._file, self._lock = open(path, "rb"), threading.Lock()  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+
+    def blocks(self) -> list[Block]:
+        version, expected, size = _HEAD.unpack(self._file.read(_HEAD.size))
+        chunks = iter(functools.partial(self._file.read, 1 << 18), b"")
+        if version != _code_version() or _checksum(chunks) != expected:
+            return []
+        contents = marshal.loads(self.read(_HEAD.size, min(size, self._file.tell())))
+        return [(rows, _StoredColumns(self, _HEAD.size + size, places)) for rows, places in contents]
+
+    def read(self, start: int, size: int) -> bytes:
+        with self._lock:
+            self._file.seek(start)
+            return self._file.read(size)
+
+
+class _StoredColumns(Mapping[str, bytes]):
+    def __init__(self, file: _IndexFile, start: int, places: dict[str, tuple[int, int]]) -> None:
+        self._file, self._start, self._places = file, start, places
+
+    def __getitem__(self, name: str) -> bytes:
+        offset, size = self._places[name]
+        return self._file.read(self._start + offset, size)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._places
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._places)
+
+    def __len__(self) -> int:
+        return len(self._places)
+
+
 def load_index(base: str) -> list[Block]:
     """Empty if there is none, or none that can be trusted."""
     try:
-        with open(_path(base), "rb", buffering=0) as file:
-            seal, content = file.read(len(_seal(b""))), file.read()
-    except OSError:
+        return _IndexFile(_path(base)).blocks()
+    except (OSError, EOFError, ValueError, struct.error):
         return []
-    blocks: list[Block] = marshal.loads(content) if seal == _seal(content) else []
-    return blocks
 
 
 def save_index(base: str, blocks: list[Block]) -> None:
-    """A cache that cannot be written only costs time."""
-    path, content = _path(base), marshal.dumps(blocks)
+    """A cache that cannot be written only costs time. On Windows, nobody may have the old one open."""
+    chunks, contents, offset = [], [], 0
+    for rows, columns in blocks:
+        places = {}
+        for name, packed in columns.items():
+            places[name] = offset, len(packed)
+            chunks.append(packed)
+            offset += len(packed)
+        contents.append((rows, places))
+    chunks.insert(0, marshal.dumps(contents))
+    path, head = _path(base), _HEAD.pack(_code_version(), _checksum(chunks), len(chunks[0]))
     with contextlib.suppress(OSError):
         path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-        replace_file(path, _seal(content) + content)
+        replace_file(path, b"".join([head, *chunks]))
         for other in path.parent.iterdir():
             age = time.time() - other.stat().st_mtime
             if age > (_ABANDONED_SECONDS if is_temporary(other.name) else _KEPT_SECONDS):
@@ -112,14 +161,13 @@ def _path(base: str) -> Path:
     return cache_folder() / "index" / hashlib.sha256(identity).hexdigest()[:32]
 
 
-def _seal(content: bytes) -> bytes:
-    checksum: int = crc32c(content)
-    return _code_version() + checksum.to_bytes(4, "little")
+def _checksum(chunks: Iterable[bytes]) -> int:
+    return functools.reduce(google_crc32c.extend, chunks, 0)
 
 
 @functools.cache
 def _code_version() -> bytes:
     """Rows depend on the code that made them, and an install from git changes it under one version number."""
     package = Path(__file__).parents[2]
-    sources = package.rglob("*.py")
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(sources))).digest()
+    sources = sorted(map(str, package.rglob("*.py")))
+    return hashlib.sha256(b"".join(Path(path).read_bytes() for path in sources)).digest()

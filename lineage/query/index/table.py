@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
 import functools
 import itertools
 import logging
 import time
 from bisect import bisect_left
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from lineage.process.liveness import status_now
@@ -24,13 +23,14 @@ from lineage.query.index.blocks import (
     unpack_column,
     unpack_rows,
 )
-from lineage.query.rows import cells_of, without_paths
-from lineage.query.scanning import Listing, Stamp, natural_key, read_listed, scan_in_parts
+from lineage.query.rows import cells_of, peak_rates, without_paths
+from lineage.query.scanning import Listing, Stamp, named_trainings, natural_key, read_listed, scan_in_parts
 from lineage.run import Process, Run, Status
 from lineage.storage.mirror import Mirror
 from lineage.summary.reader import read_folder, read_stored
 
-ORDER, LIVENESS, _STAMP = "#order", "#liveness", "#stamp"
+ORDER, _LIVENESS, _STAMP, _EARLIER, _TRAINING = "#order", "#liveness", "#stamp", "#earlier", "#training"
+_OF_PARENTS = ("parent", "parent_run")
 # A file that changed this recently could change again within the same tick of its file system's clock.
 _SETTLED_SECONDS = 2.0
 _MAX_SMALL_BLOCKS = 8
@@ -40,9 +40,8 @@ _logger = logging.getLogger("lineage")
 def current_blocks(mirror: Mirror) -> list[Block]:
     settled = time.time() - _SETTLED_SECONDS
     lasting = load_index(mirror.folder)
-    known: dict[str, Stamp] = {}
-    for block in lasting:
-        known.update(zip(unpack_column(block, "run"), unpack_column(block, _STAMP)))
+    stamps = (zip(unpack_column(block, "run"), unpack_column(block, _STAMP)) for block in lasting)
+    known = dict(itertools.chain.from_iterable(stamps))
     parts = list(scan_in_parts(mirror.folder, functools.partial(_read_changed, mirror, known, settled)))
     for warning in sorted((each for part in parts for each in part.warnings), key=natural_key):
         _logger.warning("%s", warning)
@@ -52,7 +51,7 @@ def current_blocks(mirror: Mirror) -> list[Block]:
         unchanged = {name for part in parts for name in part.unchanged}
         lasting = [kept for block in lasting for kept in _only(unchanged, block)]
     if fresh or outdated:
-        lasting = _compacted(lasting + fresh)
+        lasting = [(size, dict(columns)) for size, columns in _compacted(lasting + fresh)]  # Closes the file.
         save_index(mirror.folder, lasting)
     return lasting + [block for part in parts for block in part.passing]
 
@@ -96,15 +95,22 @@ def _read_changed(mirror: Mirror, known: dict[str, Stamp], settled: float, listi
     return part
 
 
-def _row(run: Run, listing: Listing) -> Row:
+def _cells(run: Run) -> tuple[list[str], list[Any]]:
     names, values = cells_of(run)
+    names += NESTED
+    values += (run.metrics, without_paths(run.user))
+    return names, values
+
+
+def _row(run: Run, listing: Listing) -> Row:
+    names, values = _cells(run)
     # What became of a stored `running` changes with time, so only the evidence is kept.
     running = run.status is Status.RUNNING
     evidence = (
         (run.process and dataclasses.astuple(run.process), run.updated, run.synthetic) if running else None
     )
-    names += (*NESTED, ORDER, LIVENESS, _STAMP)
-    values += (run.metrics, without_paths(run.user), natural_key(run.name), evidence, listing.stamp)
+    names += (ORDER, _LIVENESS, _STAMP, _EARLIER)
+    values += (natural_key(run.name), evidence, listing.stamp, len(run.earlier) or None)
     return names, values
 
 
@@ -116,12 +122,40 @@ def _compacted(blocks: list[Block]) -> list[Block]:
     return [block for block in blocks if block[0] >= BLOCK_ROWS // 2] + list(pack_all(rows))
 
 
+def _earlier_rows(mirror: Mirror, blocks: list[Block]) -> Iterator[Row]:
+    """The index holds each folder's latest training. Few folders have others, and those are read in full."""
+    for block in blocks:
+        if _EARLIER in block[1]:
+            for name in itertools.compress(unpack_column(block, "run"), unpack_column(block, _EARLIER)):
+                trainings = named_trainings(run) if (run := _read(mirror, name)) else {}
+                for number, (key, each) in enumerate(list(trainings.items())[:-1]):
+                    names, values = _cells(dataclasses.replace(each, name=f"{name}@{key}"))
+                    order = natural_key(name).replace("\0", f"\0\0{number:09}", 1)  # Just before the latest.
+                    yield [*names, ORDER, _TRAINING], [*values, order, (name, key)]
+
+
+def _read(mirror: Mirror, name: str) -> Run | None:
+    """None if it has been deleted since it was listed."""
+    try:
+        run = read_folder(mirror.folder_of(name), name)
+    except OSError:
+        return None
+    return run and mirror.at_source(run)
+
+
 class Table:
-    def __init__(self, mirror: Mirror) -> None:
+    """One row for each folder, in no order. With `earlier`, one for each training."""
+
+    def __init__(self, mirror: Mirror, *, earlier: bool = False) -> None:
         self.mirror = mirror
         self._blocks = current_blocks(mirror)
+        if earlier:
+            self._blocks = [*self._blocks, *pack_all(_earlier_rows(mirror, self._blocks))]
         self._unpacked: dict[str, list[Any]] = {}
-        stored = {name for _, columns in self._blocks for name in columns if not name.startswith("#")}
+        self._parents: dict[int, tuple[str | None, str | None]] = {}
+        stored = {name for name in set().union(*(columns for _, columns in self._blocks)) if name[0] != "#"}
+        if not stored.isdisjoint(("parent", "initial_weights")):
+            stored.update(_OF_PARENTS)
         self.known = in_field_order(stored.difference(NESTED))
         """The columns that some run has."""
         self.columns = dict.fromkeys([*self.known, *(field.name for field in FIELDS if not field.family)])
@@ -131,16 +165,48 @@ class Table:
     def __len__(self) -> int:
         return sum(size for size, _ in self._blocks)
 
+    def stretches(self, name: str) -> Iterator[list[Any]]:
+        """A column as it is stored, in consecutive parts that are not kept in memory."""
+        return (unpack_column(block, name) for block in self._blocks)
+
     def column(self, name: str) -> list[Any]:
         if name not in self._unpacked:
-            values = [*itertools.chain.from_iterable(unpack_column(block, name) for block in self._blocks)]
-            self._unpacked[name] = self._judged(values) if name == "status" else values
+            self._unpacked[name] = self.cells(name, range(len(self)))
         return self._unpacked[name]
 
-    def cells(self, name: str, positions: list[int]) -> list[Any]:
-        """Part of a column. A few rows cost only the blocks that they are in."""
-        if name == "status" or name in self._unpacked or len(positions) * 4 > len(self):
-            return list(map(self.column(name).__getitem__, positions))
+    def cells(self, name: str, positions: Sequence[int]) -> list[Any]:
+        """Part of a column, with what the index cannot hold filled in."""
+        if name in self._unpacked:
+            return list(map(self._unpacked[name].__getitem__, positions))
+        if name == "status":
+            return self._statuses(positions)
+        if name == "max_learning_rate":
+            return peak_rates(lambda each: self._stored(each, positions))
+        if name in _OF_PARENTS:
+            return self._parent_cells(name, positions)
+        values = self._stored(name, positions)
+        return [each or [] for each in values] if name == "tags" else values
+
+    def runs(self, positions: Sequence[int]) -> list[Run | None]:
+        """Read in full. None for one that has been deleted since."""
+        runs = []
+        for name, training in zip(self.cells("run", positions), self.cells(_TRAINING, positions)):
+            run = _read(self.mirror, training[0] if training else name)
+            if run and training:
+                run = named_trainings(run).get(training[1])
+                run = run and dataclasses.replace(run, name=name)
+            runs.append(run)
+        return runs
+
+    def run(self, position: int) -> Run | None:
+        self.column("run")
+        return self.runs([position])[0]
+
+    def _stored(self, name: str, positions: Sequence[int]) -> list[Any]:
+        """A few rows cost only the blocks that they are in."""
+        if len(positions) * 4 > len(self):
+            values = [*itertools.chain.from_iterable(self.stretches(name))]
+            return values if positions == range(len(self)) else list(map(values.__getitem__, positions))
         wanted, start = sorted(positions), 0
         found: dict[int, Any] = {}
         for block in self._blocks:
@@ -151,16 +217,16 @@ class Table:
             start += block[0]
         return list(map(found.get, positions))
 
-    def _judged(self, statuses: list[Any]) -> list[Any]:
-        for position, evidence in enumerate(self.column(LIVENESS)):
-            if evidence:
-                process, updated, synthetic = evidence
-                status = status_now(process and Process(*process), updated, synthetic)
-                if status is Status.KILLED:
-                    # It may have written its end and left since we listed its folder.
-                    name = self.column("run")[position]
-                    with contextlib.suppress(OSError):
-                        run = read_folder(self.mirror.folder_of(name), name)
-                        status = run.status if run else status
-                statuses[position] = status.value
+    def _statuses(self, positions: Sequence[int]) -> list[Any]:
+        statuses, evidence = self._stored("status", positions), self._stored(_LIVENESS, positions)
+        for place in itertools.compress(itertools.count(), evidence):
+            process, updated, synthetic = evidence[place]
+            status = status_now(process and Process(*process), updated, synthetic)
+            # It may have written its end and left since we listed its folder.
+            if status is Status.KILLED and (run := self.run(positions[place])):
+                status = run.status
+            statuses[place] = status.value
         return statuses
+
+    def _parent_cells(self, name: str, positions: Sequence[int]) -> list[Any]:
+        return self._stored(name, positions)

@@ -51,7 +51,7 @@ def projection(values: list[Any], facet: Facet) -> tuple[str, Callable[[Any], An
     """The facet's SQL type, and what a value is in it: None if it does not belong."""
     if facet is Facet.LIST:
         items = [item for value in values if type(value) is list for item in value]
-        inner = natural_facet(items)
+        inner = natural_facet(items) if items else Facet.TEXT
         sql_type, keep = projection(items, Facet.SPELLED if inner is Facet.LIST else inner)
         return f"{sql_type}[]", lambda value: list(map(keep, value)) if type(value) is list else None
     if facet is Facet.NUMBER and _are_integers(values):

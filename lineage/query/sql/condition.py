@@ -62,7 +62,7 @@ class _Query:
         values = self._table.column(column)
         if field_of(column).time and facet in (None, Facet.SPELLED):
             facet = Facet.TIME
-        elif facet is None or (facet is Facet.LIST and list not in map(type, values)):
+        elif facet is None or (facet is Facet.LIST and list not in map(type, values) and any(values)):
             facet = natural_facet(values)
         if facet is Facet.TRUTH and bool not in map(type, values) and values.count(None) < len(values):
             raise LineageError(f"{column} is neither true nor false in any run; compare it with a value")

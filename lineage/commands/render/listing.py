@@ -1,0 +1,116 @@
+"""What `ls` prints of runs or of groups, in each format."""
+
+from __future__ import annotations
+
+import csv
+import functools
+import io
+import math
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+from lineage.commands.render import tables
+from lineage.commands.render.grid import terminal_width
+from lineage.commands.render.tables import Columns
+from lineage.commands.render.terminal import inert
+from lineage.query.display import iso_time
+from lineage.query.documents import dumps
+from lineage.query.fields import LISTED_KEYS, NESTED, field_of
+from lineage.query.overview import telling_columns
+from lineage.query.selection import Selection, columns_in
+from lineage.values import as_text
+
+if TYPE_CHECKING:
+    from lineage.query.groups import Groups
+
+WIDTH_OF_A_PIPE = 120
+_FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r\n]")
+_CONTROL = re.compile("[^\t\n]+")
+
+
+def listing_lines(
+    found: Selection | Groups, asked: list[str], output_format: str, *, to_file: bool, ids: bool = False
+) -> tuple[Iterable[str], bool]:
+    """Also whether columns were left out for lack of room. `ids` adds them to the usual keys of the JSON."""
+    if output_format == "json":
+        return _json_lines(_documents(found, asked, ids), len(found)), False
+    if output_format == "csv":
+        return csv_lines(_all_columns(found, asked)), False
+    if not len(found):
+        return (), False
+    columns, place = _for_people(found, asked)
+    if output_format == "table" and not asked:
+        width = None if to_file else terminal_width()
+        return tables.fitted_lines(columns, width or WIDTH_OF_A_PIPE, cut_names=bool(width), place=place)
+    columns = sorted(columns, key=lambda column: place(column[0]))
+    if output_format == "latex":
+        return tables.latex_lines(columns, {name: not descending for name, descending in found.order}), False
+    return (tables.markdown_lines if output_format == "markdown" else tables.table_lines)(columns), False
+
+
+def parquet_of(found: Selection | Groups, asked: list[str]) -> bytes:
+    from lineage.query.sql.parquet import parquet_bytes
+
+    return parquet_bytes({name: list(values) for name, values in _all_columns(found, asked)})
+
+
+def _for_people(found: Selection | Groups, asked: list[str]) -> tuple[Columns, Callable[[str], int]]:
+    """The columns by their interest, and where in a row each belongs."""
+    if not isinstance(found, Selection):
+        from lineage.query.groups import place_of, table_of
+
+        return table_of(found, asked), functools.partial(place_of, found)
+    columns = _all_columns(found, asked) if asked else telling_columns(columns_in(found), found.criteria)
+    return columns, lambda name: 0
+
+
+def _all_columns(found: Selection | Groups, asked: list[str]) -> Columns:
+    if not isinstance(found, Selection):
+        from lineage.query.groups import flat_columns
+
+        return flat_columns(found, asked or None).items()
+    return [(name, found.column(name)) for name in found.expand(asked or None)]
+
+
+def _documents(found: Selection | Groups, asked: list[str], ids: bool) -> Iterable[dict[str, Any]]:
+    if not isinstance(found, Selection):
+        return found.rows(asked or None)
+    names = [*LISTED_KEYS, "id"] if ids else [*LISTED_KEYS]
+    if asked:
+        every = [each for name in asked for each in ([name] if name in NESTED else found.expand([name]))]
+        names = list(dict.fromkeys(["run", *every]))
+    return (dict(zip(names, values)) for values in zip(*map(found.column, names)))
+
+
+def _json_lines(documents: Iterable[dict[str, Any]], count: int) -> Iterator[str]:
+    """One row on each line."""
+    yield "[" if count else "[]"
+    for number, document in enumerate(documents, 1):
+        yield f"  {dumps(document)}" + ("," if number < count else "\n]")
+
+
+def csv_lines(columns: Columns) -> Iterator[str]:
+    buffer = io.StringIO()
+    writer = csv.writer(buffer, lineterminator="\n")
+    for row in zip(*[map(_csv_cell, [name, *_exported(name, values)]) for name, values in columns]):
+        writer.writerow(row)
+        yield buffer.getvalue()[:-1]
+        buffer.seek(0)
+        buffer.truncate()
+
+
+def _exported(name: str, values: Sequence[Any]) -> Sequence[Any]:
+    return [iso_time(value) for value in values] if field_of(name).time else values
+
+
+def _csv_cell(value: Any) -> Any:
+    if value is None or type(value) is int or (type(value) is float and math.isfinite(value)):
+        return value
+    return _csv_text(as_text(value))  # A spreadsheet would take even -Infinity for a formula.
+
+
+@functools.lru_cache(maxsize=4096)
+def _csv_text(text: str) -> str:
+    safe = _CONTROL.sub(lambda found: inert(found[0]), text)
+    return f"'{safe}" if _FORMULA.match(text) else safe
