@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import argparse
 import dataclasses
 import datetime
 import enum
@@ -18,6 +17,7 @@ from pathlib import Path, PurePath
 from typing import Any
 
 from lineage.errors import LineageError, mark_as_users
+from lineage.settings_objects import is_list, is_nested_settings, is_record, items_of, members_of
 
 MAX_DEPTH = 32
 MAX_ITEMS = 1000
@@ -28,40 +28,59 @@ _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 
 
 def plain_mapping(values: object, what: str, *, paths: bool = False) -> dict[str, Any]:
-    """A deep copy of a dict, Namespace or dataclass in plain types. `paths` keeps paths as paths."""
-    if _members(values) is None:
-        raise LineageError(f"{what} must be a dict, a Namespace or a dataclass, not {type(values).__name__}")
-    result: dict[str, Any] = plain(values, paths=paths)
-    return result
+    """A deep copy of a dict or a settings object in plain types. `paths` keeps paths as paths."""
+    members = members_of(values)
+    if members is None:
+        raise LineageError(
+            f"{what} must be a dict, or an object that holds named values, not {type(values).__name__}"
+        )
+    return _Copier(paths).mapping(members, (values,))
 
 
 def plain(value: Any, *, paths: bool = False) -> Any:
     """A deep copy in plain types. What is too deep, too long or of no known kind becomes a description."""
-    return _plain(value, paths, ())
+    return _Copier(paths).value(value, ())
 
 
-def _plain(value: Any, paths: bool, parents: tuple[int, ...]) -> Any:
-    if isinstance(value, enum.Enum):
-        return value.name
-    if value is None or isinstance(value, (bool, int, float, str)):
-        return _scalar(value)
-    if isinstance(value, os.PathLike):
-        text = _scalar(os.fsdecode(value))
-        return Path(text) if paths else text
-    if id(value) in parents or len(parents) >= MAX_DEPTH - 1:
-        return f"<{type(value).__name__} nested too deeply>"
-    parents = (*parents, id(value))
-    members = _members(value)
-    if members is not None:
-        return {key: _plain(member, paths, parents) for key, member in _with_text_keys(members).items()}
-    if isinstance(value, (list, tuple, range, Set)):
-        if len(value) > MAX_ITEMS:
-            return f"<{type(value).__name__} of {len(value)} items>"
-        items = [_plain(item, paths, parents) for item in value]
-        return sorted(items, key=repr) if isinstance(value, Set) else items
-    if hasattr(type(value), "shape") and hasattr(value, "dtype"):
-        return _plain(_from_array(value), paths, parents)
-    return _described(value)
+class _Copier:
+    def __init__(self, paths: bool) -> None:
+        self._paths = paths
+        self._objects_left = MAX_ITEMS  # Objects that refer to each other can be walked in countless ways.
+
+    def value(self, value: Any, parents: tuple[Any, ...]) -> Any:
+        if isinstance(value, enum.Enum):
+            return value.name
+        if value is None or isinstance(value, (bool, int, float, str)):
+            return _scalar(value)
+        if isinstance(value, os.PathLike):
+            text = _scalar(os.fsdecode(value))
+            return Path(text) if self._paths else text
+        if len(parents) >= MAX_DEPTH - 1 or any(value is each for each in parents):
+            return f"<{type(value).__name__} nested too deeply>"
+        members = self._members(value, parents)
+        parents = (*parents, value)
+        if members is not None:
+            return self.mapping(members, parents)
+        if is_list(value):
+            if len(value) > MAX_ITEMS:
+                return f"<{type(value).__name__} of {len(value)} items>"
+            items = [self.value(item, parents) for item in items_of(value)]
+            return sorted(items, key=repr) if isinstance(value, Set) else items
+        if hasattr(type(value), "shape") and hasattr(value, "dtype"):
+            return self.value(_from_array(value), parents)
+        return _described(value)
+
+    def mapping(self, members: Mapping[Any, Any], parents: tuple[Any, ...]) -> dict[str, Any]:
+        return {key: self.value(member, parents) for key, member in _with_text_keys(members).items()}
+
+    def _members(self, value: Any, parents: tuple[Any, ...]) -> Mapping[Any, Any] | None:
+        if is_record(value):
+            return members_of(value)
+        if self._objects_left and is_nested_settings(value, parents):
+            self._objects_left -= 1
+            members = members_of(value)
+            return members if members and len(members) <= MAX_ITEMS else None
+        return None
 
 
 def _scalar(value: Any) -> Any:
@@ -74,16 +93,6 @@ def _scalar(value: Any) -> Any:
     if isinstance(value, float):
         return float(value)
     return int(value) if value.bit_length() <= _MAX_INTEGER_BITS else hex(value)
-
-
-def _members(value: Any) -> Mapping[Any, Any] | None:
-    if isinstance(value, Mapping):
-        return value
-    if isinstance(value, (argparse.Namespace, types.SimpleNamespace)):
-        return vars(value)
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        return {field.name: getattr(value, field.name, None) for field in dataclasses.fields(value)}
-    return None
 
 
 def _with_text_keys(members: Mapping[Any, Any]) -> dict[str, Any]:
@@ -203,8 +212,10 @@ def json_safe(value: Any, non_finite: Callable[[float], Any] = json.dumps) -> An
         return [json_safe(member, non_finite) for member in value]
     if isinstance(value, (PurePath, enum.Enum)):
         return str(value)
-    members = _members(value)
-    return value if members is None else json_safe(dict(members), non_finite)
+    if dataclasses.is_dataclass(value):
+        fields = dataclasses.fields(value)
+        return {field.name: json_safe(getattr(value, field.name), non_finite) for field in fields}
+    return value
 
 
 def as_text(value: Any) -> str:

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from lineage.redaction import redact, secrets_in
+from lineage.redaction import redact, redact_file, secrets_in
 
 SECRET = "Zq7xW2pL9vB4nM6kT1"
 
@@ -38,6 +38,20 @@ SECRET = "Zq7xW2pL9vB4nM6kT1"
         {"api_keys": {"wandb": SECRET}, "tokens": {"hub": SECRET}, "auth": ["bob", SECRET]},
         {"password_db": SECRET, "token_gitee": SECRET, "gitee_token": SECRET},
         ["--opts", "WANDB.API_KEY", SECRET],
+        {"db_pw": SECRET, "pw": SECRET, "dbpwd": SECRET, "mysqlPw": SECRET, "creds": {"a": SECRET}},
+        {"密码": SECRET, "数据库密码": SECRET, "obs_密钥": SECRET, "访问令牌": SECRET, "Passwort": SECRET},
+        f"登录失败，密码：{SECRET}，请重试",
+        {"headers": [["Accept", "*/*"], ["X-Api-Key", SECRET], ["Cookie", SECRET], ["token", SECRET]]},
+        {"header": ["Authorization", SECRET], "env": [{"name": "HF_TOKEN", "value": SECRET}]},
+        f"sent [('Accept', 'a'), ('X-Auth-Token', '{SECRET}')]",
+        f"Cookie: theme=dark; session={SECRET}",
+        f"connect(credentials={{'user': 'alice', 'more': {{'pin': '{SECRET}'}}}}) failed",
+        f"connect(credentials=Login(user='alice', pin='{SECRET}'))",
+        f"get(auth=('alice', '{SECRET}'))",
+        f"credentials:\n  user: alice\n  pin: {SECRET}\n",
+        f"redis://:{SECRET}@cache:6379/0",
+        f"curl -u alice:{SECRET} example.org",
+        f'{{"password": "a\\"{SECRET}"}}',
         Path(f"/mnt/a?token={SECRET}"),
         Path(f"https://alice:{SECRET}@example.org/a"),
     ],
@@ -67,6 +81,9 @@ def test_a_secret_is_hidden(value):
         "https://example.org:8080/a@b",
         {"placeholder_token": "person", "tokens": ["a", "b"], "token_model": "bert-base-uncased-v2"},
         {"password_file": "/run/a", "special_tokens": {"pad": "[PAD]"}, "columns": ["api_key", "name"]},
+        {"cls_pw": 1.0, "obj_pw": 1, "密码文件": "/a", "令牌数": 5, "学习率": "cosine", "PWD": "/home/a"},
+        {"pairs": [["key", "accuracy"], ["pad_token", "[PAD]"]], "metric": {"name": "top-1", "value": "a"}},
+        "Tokenizer(token=None, password=None) got cls_pw=1.0",
         "KeyError: 'head.weight'",
         "Unexpected token: '<' at line 3",
         "obs://bucket/data/train.zip",
@@ -94,3 +111,63 @@ def test_a_secret_that_was_named_elsewhere_is_hidden_in_plain_text():
     )
     assert known == {"hunter22", SECRET, "abcdef12"}
     assert redact(f"hunter22 and {SECRET} were refused", known) == "*** and *** were refused"
+
+
+@pytest.mark.parametrize(
+    "holder",
+    [
+        {"https_proxy": "http://alice:hunter%4022@proxy:8080"},
+        ["train.py", "--db=mysql://root:hunter@22@db/a"],
+        {"credentials": {"user": "alice-liddell", "nested": [{"pin": "hunter@22"}]}},
+        {"OBS_LOGIN": '{"user": "alice-liddell", "password": "hunter@22"}'},
+        {"headers": [["Authorization", "Bearer hunter@22"]]},
+        {"api_keys": ["hunter@22"]},
+        {"密码": "hunter@22"},
+    ],
+    ids=str,
+)
+def test_a_secret_inside_a_value_is_hidden_where_it_turns_up_alone(holder):
+    message = "alice-liddell sent hunter@22, as hunter%4022"
+    assert redact(message, set(secrets_in(holder))) == "alice-liddell sent ***, as ***"
+
+
+SCRIPT = """
+AK, SK = "Q7XW2PL9VB4NM6KT1ABC", "Zq7xW2pL9vB4nM6kT1Zq7xW2pL9vB4nM6kT1abcd"
+os.environ["OBS_SECRET_KEY"] = '{0}'
+password: str = "{0}"  # The old password: {0}
+parser.add_argument("--api_key", default="{0}", help="Your key")
+login(key="{0}", token=os.getenv("HF_TOKEN", "{0}"))
+os.system("upload --password={0} && git clone https://me:{0}@example.org/a")
+credentials = {{"region": "north", "pin": "{0}"}}
+"""
+CODE = '''
+def join(token: str, password=None, pad_token="[PAD]"):
+    """token: the next word"""
+    token = tokens[0] if token == "[CLS]" else tokenizer2.get("token", "")
+    password = password1 or os.environ["PASSWORD"]
+    credentials = {"pin": os.environ["PIN"]}
+    secret = load("secret.txt")
+    if password:
+        print(f"token: {token}", "password: %s" % password, f"https://{user}:{password}@example.org")
+'''
+
+
+def test_python_loses_its_secret_literals_and_nothing_else():
+    keys = '"Q7XW2PL9VB4NM6KT1ABC", "Zq7xW2pL9vB4nM6kT1Zq7xW2pL9vB4nM6kT1abcd"'
+    expected = SCRIPT.format("***").replace(keys, '"***", "***"').replace("me:***", "***")
+    assert redact_file("train.py", SCRIPT.format(SECRET) + CODE) == expected + CODE
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "expected"),
+    [
+        ("a.yaml", "sk: abc\ntoken: ${oc.env:T}\nlr: 1", 'sk: "***"\ntoken: ${oc.env:T}\nlr: 1'),
+        ("a.yml", "creds:\n  host: a\n  pin: 'b'\nlr: 1", "creds:\n  host: a\n  pin: '***'\nlr: 1"),
+        ("a.yaml", "password: two words  # Ours\r\nlr: 1", 'password: "***"  # Ours\r\nlr: 1'),
+        ("a.json", '{"password": 123456, "lr": 1}', '{"password": "***", "lr": 1}'),
+        ("a.ini", "[db]\npassword = two words\nuser = a", "[db]\npassword = ***\nuser = a"),
+        ("a.sh", "export SK=abc AK=$1\nrun --token=${T}", "export SK=*** AK=$1\nrun --token=${T}"),
+    ],
+)
+def test_a_settings_file_keeps_its_form(name, text, expected):
+    assert redact_file(name, text) == expected

@@ -6,9 +6,10 @@ import contextlib
 import errno
 import hashlib
 import os
+import re
 import stat
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import BinaryIO
 
 from lineage.disk import StrPath, cache_folder, is_marker, is_temporary, replace_file
@@ -16,6 +17,11 @@ from lineage.summary.names import is_curves_name, is_lineage_name
 
 _CHUNK_BYTES = 1 << 20
 _CLOCK_GRAIN_SECONDS = 2
+_TOOLS_FILE = re.compile(
+    r"\.git(ignore|attributes|keep|modules)?|\.(hg|svn|bzr|dvc|cache)"  # Version control and downloaders.
+    r"|__pycache__|\.ipynb_checkpoints|\.idea|\.vscode|\..+\.sw[op]"  # Python and editors.
+    r"|\.DS_Store|\._.+|__MACOSX|Thumbs\.db|desktop\.ini|\.Trash(-[0-9]+|es)?|\.nfs[0-9a-f]+|lost\+found"
+)
 
 
 def stream_digest(file: BinaryIO) -> str:
@@ -55,9 +61,37 @@ def data_digest(path: StrPath, *, cached: bool = False) -> str:
     return digest
 
 
-def _digest(root: str) -> str:
+def size_and_digest(path: StrPath, *, cached: bool = False) -> tuple[int, str]:
+    """Of a file, or of the files in a folder that `data_digest` counts. Raises OSError."""
+    digest = data_digest(path, cached=cached)
+    return sum(status.st_size for _, _, status in _files(os.path.abspath(path))), digest
+
+
+def has_digest(path: StrPath, digest: str) -> bool:
+    """Whether a file or folder, read again in full, is what was recorded. Raises OSError."""
+    if data_digest(path) == digest:
+        return True
+    # The folder digests of older runs also count what tools keep among the data.
+    root = os.path.abspath(path)
+    with contextlib.suppress(OSError):
+        holds_such = any(
+            not _is_data(part) for name, _, _ in _files(root, _is_users) for part in name.split("/")
+        )
+        return holds_such and _digest(root, _is_users) == digest
+    return False
+
+
+def _is_users(name: str) -> bool:
+    return not (is_marker(name) or is_temporary(name) or is_lineage_name(name) or is_curves_name(name))
+
+
+def _is_data(name: str) -> bool:
+    return _is_users(name) and not _TOOLS_FILE.fullmatch(name)
+
+
+def _digest(root: str, counts: Callable[[str], bool] = _is_data) -> str:
     digest = hashlib.sha256()
-    for name, path, _ in _files(root):
+    for name, path, _ in _files(root, counts):
         if not name:
             return file_digest(path)
         digest.update(b"%b\0%b\n" % (os.fsencode(name), file_digest(path).encode()))
@@ -75,7 +109,10 @@ def _stamp(root: str) -> tuple[str, bool]:
 
 
 def _files(
-    path: str, name: str = "", parents: tuple[tuple[int, int], ...] = ()
+    path: str,
+    counts: Callable[[str], bool] = _is_data,
+    name: str = "",
+    parents: tuple[tuple[int, int], ...] = (),
 ) -> Iterator[tuple[str, str, os.stat_result]]:
     """Regular files in a fixed order. Links are followed, as loaders follow them, but not in a circle."""
     try:
@@ -88,11 +125,8 @@ def _files(
     if stat.S_ISREG(status.st_mode):
         yield name, path, status
     elif stat.S_ISDIR(status.st_mode) and identity not in parents:
-        for child in sorted(filter(_is_data, os.listdir(path))):
-            yield from _files(os.path.join(path, child), f"{name}/{child}".lstrip("/"), (*parents, identity))
+        for child in sorted(filter(counts, os.listdir(path))):
+            below = f"{name}/{child}".lstrip("/")
+            yield from _files(os.path.join(path, child), counts, below, (*parents, identity))
     elif not name:
         raise OSError(errno.EINVAL, "neither a file nor a folder", path)
-
-
-def _is_data(name: str) -> bool:
-    return not (is_marker(name) or is_temporary(name) or is_lineage_name(name) or is_curves_name(name))

@@ -22,7 +22,9 @@ VARIABLES = (
     "RANK_SIZE",
 )
 _DISTRIBUTION = re.compile(r"([^-]+)-([0-9][^-]*)(?:-py.*)?\.(?:dist|egg)-info")
-_CANN_HOMES = ("ASCEND_HOME_PATH", "ASCEND_TOOLKIT_HOME")
+_CANN_HOMES = ("ASCEND_HOME_PATH", "ASCEND_TOOLKIT_HOME", "ASCEND_NNAE_HOME")
+_CANN_PLACES = tuple(f"/usr/local/Ascend/{each}/latest" for each in ("ascend-toolkit", "nnae", "nnrt"))
+_CANN_INFO = "ascend_*_install.info"
 _CANN_VERSION = re.compile(r"^version=(\S+)", re.MULTILINE)
 
 
@@ -50,9 +52,14 @@ def _packages() -> dict[str, str]:
 
 
 def _cann_version() -> str | None:
-    home = next(filter(None, map(os.environ.get, _CANN_HOMES)), "/usr/local/Ascend/ascend-toolkit/latest")
-    with contextlib.suppress(OSError):
-        for path in sorted(Path(home).glob("*-linux/ascend_toolkit_install.info")):
-            if found := _CANN_VERSION.search(path.read_text(errors="replace")):
-                return found[1]
+    """Of the installation that the variables name, or else of one in a usual place."""
+    named = [Path(os.environ[name]) for name in _CANN_HOMES if os.environ.get(name)]
+    if operators := os.environ.get("ASCEND_OPP_PATH"):  # Older images set only this, to `<home>/opp`.
+        named.append(Path(operators).parent)
+    for home in named or map(Path, _CANN_PLACES):
+        with contextlib.suppress(OSError):
+            # The toolkit keeps the file in a folder for the processor, and nnae at its top.
+            for path in sorted([*home.glob(f"*-linux/{_CANN_INFO}"), *home.glob(_CANN_INFO)]):
+                if found := _CANN_VERSION.search(path.read_text(errors="replace")):
+                    return found[1]
     return None

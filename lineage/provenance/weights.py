@@ -1,95 +1,18 @@
-"""Telling weights apart by hashes of a few tensors, whatever the tensors or their file are called.
-
-Files are read without MindSpore, and only in part: a `.ckpt` is one protobuf message of gigabytes.
-"""
+"""Telling weights apart by hashes of a few tensors, whatever the tensors or their file are called."""
 
 from __future__ import annotations
 
-import contextlib
 import hashlib
-import json
 import math
-import os
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import BinaryIO
 
 from lineage.disk import StrPath
+from lineage.provenance.tensor_files import Shape, first_bytes, tensors_in
 
-Shape = tuple[int, ...]
-_Located = tuple[str, Shape, int, int]  # Name, shape, and where the content starts and ends.
-
-_MAX_HEADER_BYTES = 1 << 25
-_MAX_NAME_BYTES = 4096
-_MAX_FIELDS = 100_000
-_VARINT, _SIZED = 0, 2
 HASHED_BYTES = 1 << 18
 _MAX_TENSORS = 32
 _MAX_ELEMENTS = 1 << 25  # A tensor leaves the device whole, although only its start is hashed.
-
-
-def leading_bytes(file: BinaryIO, count: int, names: Collection[str] | None) -> Iterator[tuple[Shape, bytes]]:
-    """The shape and first bytes of the named tensors, or of all. It stops at damage, without an error."""
-    size = file.seek(0, os.SEEK_END)
-    file.seek(0)
-    head = file.read(9)
-    header_bytes = int.from_bytes(head[:8], "little")
-    is_safetensors = head[8:] == b"{" and header_bytes <= min(size, _MAX_HEADER_BYTES)
-    seen = set()
-    with contextlib.suppress(ValueError, TypeError, KeyError, RecursionError):
-        for name, shape, start, end in (
-            _safetensors(file, header_bytes) if is_safetensors else _ckpt(file, size)
-        ):
-            # MindSpore cuts a large tensor into several entries of one name.
-            if name not in seen and (names is None or name in names) and 0 <= start <= end <= size:
-                seen.add(name)
-                file.seek(start)
-                yield shape, file.read(min(count, end - start))
-
-
-def _safetensors(file: BinaryIO, header_bytes: int) -> Iterator[_Located]:
-    file.seek(8)
-    for name, entry in json.loads(file.read(header_bytes)).items():
-        if name != "__metadata__":
-            start, end = (8 + header_bytes + offset for offset in entry["data_offsets"])
-            yield name, tuple(entry["shape"]), start, end
-
-
-def _ckpt(file: BinaryIO, size: int) -> Iterator[_Located]:
-    """Repeated 1: {1: name, 2: {repeated 1: dimension, 2: type, 3: content}}."""
-    for number, kind, start, end in _fields(file, 0, size):
-        if (number, kind) != (1, _SIZED):
-            return
-        entry = {field: (first, last) for field, _, first, last in _fields(file, start, end)}
-        if 2 in entry:
-            tensor = list(_fields(file, *entry[2]))
-            shape = tuple(value for field, _, value, _ in tensor if field == 1)
-            file.seek(entry[1][0])
-            name = file.read(min(entry[1][1] - entry[1][0], _MAX_NAME_BYTES)).decode()
-            yield from ((name, shape, first, last) for field, _, first, last in tensor if field == 3)
-
-
-def _fields(file: BinaryIO, position: int, end: int) -> Iterator[tuple[int, int, int, int]]:
-    """Each field's number and kind, and its start and end, or for an integer its value twice."""
-    for _ in range(_MAX_FIELDS):
-        if position >= end:
-            return
-        file.seek(position)
-        number, kind = divmod(_varint(file), 8)
-        value, start = _varint(file), file.tell()
-        position = start + value if kind == _SIZED else start
-        if kind not in (_VARINT, _SIZED) or position > end:
-            raise ValueError("not a checkpoint")
-        yield (number, kind, start, position) if kind == _SIZED else (number, kind, value, value)
-
-
-def _varint(file: BinaryIO) -> int:
-    value = 0
-    for shift in range(0, 70, 7):
-        (byte,) = file.read(1)
-        value |= (byte & 0x7F) << shift
-        if byte < 0x80:
-            return value
-    raise ValueError("not a checkpoint")
 
 
 def choose_sample(shapes: Mapping[str, Shape]) -> list[str]:
@@ -125,13 +48,25 @@ def tensor_hashes(tensors: Iterable[tuple[Shape, bytes]]) -> tuple[str, ...]:
 
 
 def checkpoint_weights(path: StrPath) -> tuple[str, ...]:
-    """The hashes of all tensors in a checkpoint file, so a superset of what a run records for it.
+    """The hashes of all tensors in a checkpoint or an export, so a superset of what a run records for it.
 
-    Empty for a file that is encrypted or no checkpoint. Raises OSError.
+    It reads `.ckpt`, safetensors, MindIR and ONNX. Empty for another or an encrypted file. Raises OSError.
     """
     with open(path, "rb") as file:
         return stored_weights(file)
 
 
+def sampled_weights(path: StrPath) -> tuple[str, ...]:
+    """What a run would record for a checkpoint, where the network is not at hand. Raises OSError."""
+    with open(path, "rb") as file:
+        shapes = {each.name: each.shape for each in tensors_in(file)}
+        # An optimizer names its state after the parameter, as in `moment1.head.weight`.
+        own = {name: shape for name, shape in shapes.items() if shapes.get(name.partition(".")[2]) != shape}
+        return stored_weights(file, choose_sample(own))
+
+
 def stored_weights(file: BinaryIO, names: Collection[str] | None = None) -> tuple[str, ...]:
-    return tensor_hashes(leading_bytes(file, HASHED_BYTES, names))
+    """The hashes of the named tensors in an open file, or of all."""
+    wanted = (each for each in tensors_in(file) if names is None or each.name in names)
+    read = ((each.shape, first_bytes(file, each, HASHED_BYTES)) for each in wanted)
+    return tensor_hashes((shape, data) for shape, data in read if data)

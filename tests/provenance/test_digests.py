@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from lineage.provenance import digests
-from lineage.provenance.digests import data_digest
+from lineage.provenance.digests import data_digest, has_digest, size_and_digest
 
 
 @pytest.fixture
@@ -56,3 +56,27 @@ def test_unchanged_data_is_not_read_again(data, monkeypatch):
     first = data_digest(data, cached=True)
     monkeypatch.setattr(digests, "file_digest", pytest.fail)
     assert data_digest(data, cached=True) == first
+
+
+@pytest.mark.parametrize(
+    "name",
+    [".git/HEAD", "cat/.DS_Store", "cat/._1.png", ".ipynb_checkpoints/a", "__pycache__/a.pyc", ".svn/a"],
+)
+def test_what_tools_keep_among_the_data_is_no_data(data, name):
+    before = size_and_digest(data)
+    (data / name).parent.mkdir(exist_ok=True)
+    (data / name).write_text("bookkeeping")
+    assert size_and_digest(data) == before
+    assert before[0] == 3 + 3 * 10**6
+
+
+def test_a_digest_that_counted_such_files_still_holds_until_the_data_changes(tmp_path):
+    lines = b""
+    for name in (".DS_Store", ".labels"):
+        (tmp_path / name).write_bytes(b"one")
+        lines += f"{name}\0sha256:{hashlib.sha256(b'one').hexdigest()}\n".encode()
+    recorded = [f"sha256:{hashlib.sha256(lines).hexdigest()}", data_digest(tmp_path)]
+    assert recorded[0] != recorded[1]
+    assert [has_digest(tmp_path, each) for each in recorded] == [True, True]
+    (tmp_path / ".labels").write_bytes(b"two")
+    assert [has_digest(tmp_path, each) for each in recorded] == [False, False]

@@ -1,0 +1,179 @@
+"""Where the tensors lie in a `.ckpt`, safetensors, MindIR or ONNX file.
+
+Files are read without MindSpore or onnx, and only in part: each is one message of up to gigabytes.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+from collections.abc import Iterator
+from typing import BinaryIO, NamedTuple
+
+Shape = tuple[int, ...]
+_Field = tuple[int, int, int, int]  # Number, wire type, and start and end, or an integer's value twice.
+
+_MAX_HEADER_BYTES = 1 << 25
+_MAX_NAME_BYTES = 4096
+_MAX_FIELDS = 500_000
+_MAX_DIMENSIONS = 64
+_VARINT, _SIZED = 0, 2
+_FIXED_BYTES = {1: 8, 5: 4}
+_GRAPH = 7  # In the model of both MindIR and ONNX.
+
+
+class StoredTensor(NamedTuple):
+    name: str
+    shape: Shape
+    start: int
+    end: int | None
+    """None for the end of the file."""
+    location: str | None = None
+    """The file that holds it, relative to the graph's, if an export keeps its tensors apart."""
+
+
+def tensors_in(file: BinaryIO) -> Iterator[StoredTensor]:
+    """Tells the format by the content. It stops at damage, without an error."""
+    size = file.seek(0, os.SEEK_END)
+    file.seek(0)
+    head = file.read(9)
+    header_bytes = int.from_bytes(head[:8], "little")
+    if head[8:] == b"{" and header_bytes <= min(size, _MAX_HEADER_BYTES):
+        tensors = _safetensors(file, header_bytes)
+    else:
+        tensors = _protobuf(file, size)
+    with contextlib.suppress(ValueError, TypeError, KeyError, RecursionError):
+        yield from tensors
+
+
+def first_bytes(file: BinaryIO, tensor: StoredTensor, count: int) -> bytes | None:
+    """None if the file does not hold all of the tensor."""
+    if tensor.location is not None:
+        # A graph must not make us read outside its own folder, or wait on a pipe.
+        path = os.path.join(os.path.dirname(file.name), tensor.location)
+        if os.path.isabs(tensor.location) or ".." in tensor.location.split("/") or not os.path.isfile(path):
+            return None
+        with open(path, "rb") as external:
+            return first_bytes(external, tensor._replace(location=None), count)
+    size = file.seek(0, os.SEEK_END)
+    end = size if tensor.end is None else tensor.end
+    if not 0 <= tensor.start <= end <= size:
+        return None
+    file.seek(tensor.start)
+    return file.read(min(count, end - tensor.start))
+
+
+def _safetensors(file: BinaryIO, header_bytes: int) -> Iterator[StoredTensor]:
+    file.seek(8)
+    for name, entry in json.loads(file.read(header_bytes)).items():
+        if name != "__metadata__":
+            start, end = (8 + header_bytes + int.__index__(offset) for offset in entry["data_offsets"])
+            yield StoredTensor(name, tuple(map(int.__index__, entry["shape"])), start, end)
+
+
+def _protobuf(file: BinaryIO, size: int) -> Iterator[StoredTensor]:
+    """Field 1 is ONNX's version as a number, MindIR's as text, or a checkpoint's first entry."""
+    number, kind, start, _ = next(_fields(file, 0, size), (0, 0, 0, 0))
+    if number != 1:
+        return
+    if kind == _SIZED and _bytes(file, start, start + 1) == b"\n":
+        yield from _checkpoint(file, size)
+        return
+    listed, read = (5, _onnx_tensor) if kind == _VARINT else (3, _mindir_tensor)
+    for graph in _messages(file, 0, size, _GRAPH):
+        for span in _messages(file, *graph, listed):
+            yield from read(file, list(_fields(file, *span)))
+
+
+def _checkpoint(file: BinaryIO, size: int) -> Iterator[StoredTensor]:
+    """Repeated 1: {1: name, 2: {repeated 1: dimension, 2: type, 3: content}}."""
+    seen = set()
+    for span in _messages(file, 0, size, 1):
+        entry = _spans(list(_fields(file, *span)))
+        name = _bytes(file, *entry[1]).decode()
+        # MindSpore cuts a large tensor into several entries of one name.
+        if 2 in entry and name not in seen:
+            seen.add(name)
+            tensor = list(_fields(file, *entry[2]))
+            if content := _spans(tensor).get(3):
+                yield StoredTensor(name, _shape(file, tensor), *content)
+
+
+def _mindir_tensor(file: BinaryIO, tensor: list[_Field]) -> Iterator[StoredTensor]:
+    """{repeated 1: dimension, 7: name, 9: content, 12: {1: file, 2: offset, 3: length}}."""
+    spans, shape = _spans(tensor), _shape(file, tensor)
+    name = _bytes(file, *spans.get(7, (0, 0))).decode().rpartition(":")[2]
+    if 12 in spans:
+        place = list(_fields(file, *spans[12]))
+        numbers = {number: value for number, kind, value, _ in place if kind == _VARINT}
+        offset, location = numbers.get(2, 0), _bytes(file, *_spans(place)[1]).decode()
+        yield StoredTensor(name, shape, offset, offset + numbers[3], location)
+    elif 9 in spans:
+        yield StoredTensor(name, shape, *spans[9])
+
+
+def _onnx_tensor(file: BinaryIO, tensor: list[_Field]) -> Iterator[StoredTensor]:
+    """{repeated 1: dimension, 4: floats, 8: name, 9: content, 10: doubles, repeated 13: {key, value}}."""
+    spans, shape = _spans(tensor), _shape(file, tensor)
+    name = _bytes(file, *spans.get(8, (0, 0))).decode()
+    pairs = (_spans(list(_fields(file, *field[2:]))) for field in tensor if field[:2] == (13, _SIZED))
+    place = {_bytes(file, *pair[1]): _bytes(file, *pair.get(2, (0, 0))) for pair in pairs}
+    if b"location" in place:
+        offset = int(place.get(b"offset", 0))
+        end = offset + int(place[b"length"]) if b"length" in place else None
+        yield StoredTensor(name, shape, offset, end, place[b"location"].decode())
+    elif content := spans.get(9) or spans.get(4) or spans.get(10):
+        yield StoredTensor(name, shape, *content)
+
+
+def _shape(file: BinaryIO, tensor: list[_Field]) -> Shape:
+    """A writer may give each dimension a field, or pack them into one."""
+    shape = []
+    for number, kind, start, end in tensor:
+        if (number, kind) == (1, _VARINT):
+            shape.append(start)
+        elif number == 1:
+            file.seek(start)
+            while file.tell() < end and len(shape) < _MAX_DIMENSIONS:
+                shape.append(_varint(file))
+    return tuple(shape[:_MAX_DIMENSIONS])
+
+
+def _bytes(file: BinaryIO, start: int, end: int) -> bytes:
+    file.seek(start)
+    return file.read(min(end - start, _MAX_NAME_BYTES))
+
+
+def _spans(fields: list[_Field]) -> dict[int, tuple[int, int]]:
+    return {number: (start, end) for number, kind, start, end in fields if kind == _SIZED}
+
+
+def _messages(file: BinaryIO, start: int, end: int, wanted: int) -> Iterator[tuple[int, int]]:
+    for number, kind, first, last in _fields(file, start, end):
+        if (number, kind) == (wanted, _SIZED):
+            yield first, last
+
+
+def _fields(file: BinaryIO, position: int, end: int) -> Iterator[_Field]:
+    for _ in range(_MAX_FIELDS):
+        if position >= end:
+            return
+        file.seek(position)
+        number, kind = divmod(_varint(file), 8)
+        value = _varint(file) if kind in (_VARINT, _SIZED) else _FIXED_BYTES[kind]
+        start = file.tell()
+        position = start if kind == _VARINT else start + value
+        if position > end or not number:
+            raise ValueError("not a protobuf message")
+        yield (number, kind, value, value) if kind == _VARINT else (number, kind, start, position)
+
+
+def _varint(file: BinaryIO) -> int:
+    value = 0
+    for shift in range(0, 70, 7):
+        (byte,) = file.read(1)
+        value |= (byte & 0x7F) << shift
+        if byte < 0x80:
+            return value
+    raise ValueError("not a protobuf message")

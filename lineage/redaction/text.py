@@ -1,0 +1,164 @@
+"""Where secrets stand in text: in a message, a command, a URL, or a file of code or settings."""
+
+from __future__ import annotations
+
+import bisect
+import re
+from collections.abc import Iterator
+
+from lineage.redaction.names import is_secret, may_name_a_secret, names_a_password, names_an_address
+
+Span = tuple[int, int]
+_MAX_VALUE = 4096
+
+_SHAPES = re.compile(
+    r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----[\w\s+/=\\]*(?:-----END [A-Z ]{0,20}PRIVATE KEY-----)?"
+    r"|(?<![A-Za-z0-9_-])(?:gh[pousr]_[A-Za-z0-9]{20,}|github_pat_\w{20,}|glpat-[\w-]{16,}|hf_[A-Za-z0-9]{30,}"
+    r"|sk-[\w-]{32,}|xox[abprs]-[\w-]{10,}|A[KS]IA[A-Z0-9]{16}|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]{8,})"
+)
+# In each of these, the last group that matched is the secret.
+_PLACES = tuple(
+    map(
+        re.compile,
+        (
+            r"(?i)\b(?:bearer +|authorization\W{1,6}(?:basic|token|obs|aws) +)([\w+/=.:~-]{6,})",
+            r"""(?i)\bcookie: *([\w.-]+=[^\r\n'"]*)""",
+            r"""(?<!\S)(?:-u|--user|--proxy-user)[ =]["']?[^\s:'"]+:([^\s'"/][^\s'"]*)""",
+            # Scripts hand an access key and a secret key to OBS's client by position, and obsutil by letter.
+            r"""(["'])([A-Z0-9]{20})\1(?=\s*,\s*["'][A-Za-z0-9]{40}["'])""",
+            r"""(["'])[A-Z0-9]{20}\1\s*,\s*["']([A-Za-z0-9]{40})["']""",
+            r"(?<!\S)-(?:i[= ]([A-Z0-9]{20})|k[= ]([A-Za-z0-9]{40}))\b",
+        ),
+    )
+)
+_URL_USER = re.compile(r"""(?i)(?<![a-z+])([a-z][a-z0-9+]{1,15})://?([^\s/?#"]{1,512})@""")
+# Secret keys hold slashes, and people paste them unescaped. After a colon, digits alone are a port.
+_URL_PASSWORD = re.compile(r"""://?([^\s/:@"]{0,128}:(?![0-9]*[/?#])[^\s@"]{1,256})@""")
+_URL_SIGNATURE = re.compile(r"""(?i)[?&](?:sig|key|code)=([^\s&#'"\\]+)""")
+
+_NAME = re.compile(
+    r"""(?<![\w.-])(?:(--[\w.-]{1,64})(?:["'],)? +(?!["']?-)(?:default *= *)?"""  # --name value
+    r"""|(?<=[(\[]["'])([\w.-]{1,64})["'], *(?=b?["'][^"'\n]*["'] *[)\]])"""  # ("name", "value")
+    r"""|([\w.-]{1,64})\\?["']?\]? *(?:: *(?:str|Optional\[str\]) *=|==|[=:：]) *)"""  # name=value
+)
+_VALUE = re.compile(
+    r"""[brf]?(?:\\"([^"\\]*)|\"\"\"([^"]*)|"((?:[^"\\\n]|\\.)*)|'((?:[^'\\\n]|\\.)*))"""
+    r"""|([^\s&,;'"}，；。][^\s&'"}，；。]*)"""  # A password may hold commas.
+)
+_UNQUOTED = 5
+_REST_OF_LINE = re.compile(r"\S+(?: +[^\s#]\S*)*")
+_QUOTED = r"""(?:"((?:[^"\\\n]|\\.)*)"|'((?:[^'\\\n]|\\.)*)')"""
+_GROUP_START = re.compile(r"(?:[A-Za-z_][\w.]*(?=\(\w+ *=))?[\[{(]")
+_IN_GROUP = re.compile(rf"{_QUOTED}( *:)?|([\[{{(])|([\]}})])|(\w+) *[=:]")
+_BLOCK_LINE = re.compile(r"""\r?\n([ \t]*)(?:- +)?(?:([\w.-]+): *)?["']?([^\r\n"']*)["']?[^\r\n]*""")
+_PLACEHOLDER = re.compile(r"\$[{(A-Za-z_0-9]|\{[^{}]*(\}|$)|%(\(\w+\))?s|^\*+$")
+_MIXED = re.compile(r"(?=.*[0-9])(?=.*[A-Za-z])[^(\[]{6,}")
+_PYTHON_TEXT = re.compile(
+    rf"""#[^\n]*|'''(?:[^\\]|\\.)*?'''|\"\"\"(?:[^\\]|\\.)*?\"\"\"|{_QUOTED}""", re.DOTALL
+)
+
+
+def secret_spans(text: str) -> Iterator[Span]:
+    """They may overlap."""
+    yield from _unnamed(text)
+    yield from (span for span, _ in _named(text))
+
+
+def spans_in_settings(text: str) -> Iterator[Span]:
+    """Of a settings file or shell script, where `$TOKEN` only says where a secret comes from."""
+    return (span for span in secret_spans(text) if not _is_placeholder(text, span))
+
+
+def spans_in_python(text: str) -> Iterator[Span]:
+    """Only within strings and comments, so that the code still compiles, and `token = tokens[0]` stays."""
+    found = [*((span, True) for span in _unnamed(text)), *_named(text, is_code=True)]
+    texts = [each.span() for each in _PYTHON_TEXT.finditer(text)] if found else []
+    for (start, end), is_certain in found:
+        first, last = texts[bisect.bisect(texts, (start, len(text))) - 1] if texts else (0, 0)
+        is_inside = first < start and end <= last - (text[first] != "#")
+        # Without quotes it may be prose, as in a docstring's "token: the next word".
+        is_plausible = is_certain or _MIXED.fullmatch(text, start, end)
+        if is_inside and is_plausible and not _is_placeholder(text, (start, end)):
+            yield start, end
+
+
+def _is_placeholder(text: str, span: Span) -> bool:
+    found = _PLACEHOLDER.search(text[span[0] : span[1]])
+    # A password may hold `$` or `%s` too, but does not start with them.
+    return bool(found and (found.start() == 0 or "{" in found[0] or text[span[0] + found.start() - 1] == ":"))
+
+
+def _unnamed(text: str) -> Iterator[Span]:
+    """Secrets that are known by their shape, or by their place in a header, a command or a URL."""
+    yield from (found.span() for found in _SHAPES.finditer(text))
+    places = _PLACES
+    if ":/" in text:
+        places = (*places, _URL_PASSWORD, _URL_SIGNATURE)
+        for found in _URL_USER.finditer(text):
+            # Over HTTP a token often stands alone in the user's place. Over SSH that place holds only a name.
+            if "ssh" not in found[1].lower() or ":" in found[2]:
+                yield found.span(2)
+    yield from (found.span(found.lastindex or 0) for place in places for found in place.finditer(text))
+
+
+def _named(text: str, *, is_code: bool = False) -> Iterator[tuple[Span, bool]]:
+    """The values of secret names, each with whether it stands in quotes."""
+    done = 0
+    for found in _NAME.finditer(text):
+        name, start = found[found.lastindex or 0], found.end()
+        if found.start() < done or not may_name_a_secret(name):
+            continue
+        group = _GROUP_START.match(text, start)
+        if group and (names_a_password(name) or name.lower() in ("auth", "tokens", "api_keys")):
+            members = list(_members(text, group.end(), name, is_code=is_code))
+            yield from ((span, True) for span in members)
+            if members:
+                done = members[-1][1]
+                continue
+        value = _VALUE.match(text, start, start + _MAX_VALUE)
+        if value and value.lastindex and is_secret(name, _head(value)):
+            is_quoted = value.lastindex != _UNQUOTED
+            done = value.end() if is_quoted or not is_code else done
+            yield value.span(value.lastindex) if is_quoted else _unquoted(text, found, value), is_quoted
+        elif not value and not is_code and names_a_password(name) and found[0].rstrip().endswith(":"):
+            yield from ((span, False) for span in _indented(text, found))
+
+
+def _unquoted(text: str, name: re.Match[str], value: re.Match[str]) -> Span:
+    """On a line of its own, as in YAML or an INI file, a value may hold spaces."""
+    before = text[max(name.start() - 40, 0) : name.start()].rpartition("\n")[2]
+    if not before.strip() and name[0].endswith(" ") and not name[1] and "\n" in text:
+        return (_REST_OF_LINE.match(text, value.start(), value.start() + _MAX_VALUE) or value).span()
+    return value.start(), value.end() - value[0].endswith((",", ";"))
+
+
+def _head(value: re.Match[str]) -> str:
+    """What a value is judged by: in `token=None, size=3` that is `None`."""
+    text = value[value.lastindex or 0]
+    return re.split(r"[,;]|\)+$", text)[0] if value.lastindex == _UNQUOTED else text
+
+
+def _members(text: str, start: int, name: str, *, is_code: bool) -> Iterator[Span]:
+    """The quoted values in the brackets after a secret name, as in `credentials={'pin': '...'}`."""
+    depth, key = 1, ""
+    for found in _IN_GROUP.finditer(text, start, start + _MAX_VALUE):
+        depth += bool(found[4]) - bool(found[5])
+        quoted = 1 if found[1] is not None else 2
+        if not depth:
+            return
+        if found[3] or found[6]:
+            key = found[6] or found[quoted]
+        elif is_code and (depth > 1 or names_an_address(key)):
+            continue  # Such as the name in `os.environ["PIN"]`.
+        elif found[quoted] and (is_secret(name, found[quoted]) or name.lower() == "auth"):
+            yield found.span(quoted)
+
+
+def _indented(text: str, name: re.Match[str]) -> Iterator[Span]:
+    """The values of the YAML block below a secret name, but not those that say who or where."""
+    line_start = text.rfind("\n", max(name.start() - 200, 0), name.start()) + 1
+    position, end = name.end(), name.end() + _MAX_VALUE
+    while (line := _BLOCK_LINE.match(text, position, end)) and len(line[1]) > name.start() - line_start:
+        position = line.end()
+        if line[3] and not line[3].startswith("#") and not names_an_address(line[2] or ""):
+            yield line.span(3)

@@ -1,0 +1,153 @@
+"""Reading the objects that projects keep their settings in, without importing the libraries behind them."""
+
+from __future__ import annotations
+
+import argparse
+import collections
+import contextlib
+import dataclasses
+import inspect
+import re
+import sys
+import types
+from collections.abc import Iterable, Mapping, Set
+from typing import Any
+
+_SETTINGS_NAME = re.compile(
+    r"(?i:config|cfg|settings|hparams|hyper_?param)|(?:Conf|Args|Arguments|Opts?|Options|Params)(?![a-z])"
+    r"|^(?:conf|args|opts?|options|params)$"
+)
+
+
+def is_record(value: Any) -> bool:
+    """Whether its class says that it is named values: a mapping, dataclass, Namespace and the like."""
+    kind = type(value)
+    return (
+        isinstance(value, (Mapping, argparse.Namespace, types.SimpleNamespace))
+        or _declared_fields(kind) is not None
+        or _is_of(kind, "pydantic", "BaseModel")
+        or _is_of(kind, "ml_collections", "ConfigDict")
+    )
+
+
+def is_settings(value: Any) -> bool:
+    """Whether it is a record, or a class or object that is named like settings."""
+    return is_record(value) or (_is_named_as_settings(value) and members_of(value) is not None)
+
+
+def is_nested_settings(value: Any, parents: tuple[Any, ...]) -> bool:
+    """Whether an object among settings is more settings, and not a network, a logger or a tokenizer."""
+    kind = type(value)
+    if isinstance(value, type):
+        holder = parents[-1] if parents else None
+        owners = (holder if isinstance(holder, type) else type(holder)).__mro__
+        is_inner = any(value.__qualname__.startswith(f"{each.__qualname__}.") for each in owners)
+        return is_inner or _is_named_as_settings(value)
+    if _is_named_as_settings(value) or any(kind is type(each) for each in parents):
+        return True
+    # Of the others, only a bare holder of attributes: it does nothing, and has no text of its own.
+    methods = (each for base in kind.__mro__[:-1] for each in vars(base).items())
+    return all(name == "__init__" or not callable(member) for name, member in methods)
+
+
+def members_of(value: Any) -> Mapping[Any, Any] | None:
+    """Its named values, or None for what has none, such as text, a list, a function or a network."""
+    kind = type(value)
+    if isinstance(value, Mapping):
+        return _resolved(value, list(value)) if _is_of(kind, "omegaconf", "DictConfig") else value
+    if isinstance(value, (argparse.Namespace, types.SimpleNamespace)):
+        return vars(value)
+    if (fields := _declared_fields(kind)) is not None:
+        return {name: getattr(value, name, None) for name in fields}
+    if _is_of(kind, "pydantic", "BaseModel"):
+        return dict(iter(value))
+    if _is_of(kind, "ml_collections", "ConfigDict"):
+        return dict(value.items())
+    if _is_of(kind, "absl", "FlagValues"):
+        return {name: value[name].value for name in value}
+    return _attributes(value)
+
+
+def is_list(value: Any) -> bool:
+    """Not any sequence: a user's own may load a sample for each item."""
+    lists = list, tuple, range, Set, collections.deque, collections.UserList
+    return isinstance(value, lists) or _is_of(type(value), "omegaconf", "ListConfig")
+
+
+def items_of(value: Any) -> Iterable[Any]:
+    is_lazy = _is_of(type(value), "omegaconf", "ListConfig")
+    return _resolved(value, range(len(value))).values() if is_lazy else value
+
+
+def _resolved(config: Any, keys: Iterable[Any]) -> dict[Any, Any]:
+    """OmegaConf's values. One that is missing or cannot be resolved stays as written, such as `???`."""
+    omegaconf = sys.modules["omegaconf"]
+    values = {}
+    for key in keys:
+        try:
+            values[key] = config[key]
+        except omegaconf.errors.OmegaConfBaseException:
+            values[key] = omegaconf.OmegaConf.to_container(config, resolve=False)[key]
+    return values
+
+
+def _declared_fields(kind: type) -> Iterable[str] | None:
+    """Of a dataclass, a named tuple, or a class made with attrs or msgspec."""
+    if dataclasses.is_dataclass(kind):
+        return [field.name for field in dataclasses.fields(kind)]
+    if hasattr(kind, "__attrs_attrs__"):
+        return [field.name for field in kind.__attrs_attrs__]
+    return getattr(kind, "_fields" if issubclass(kind, tuple) else "__struct_fields__", None)
+
+
+def _attributes(value: Any) -> dict[str, Any] | None:
+    """The public values of a module, a class, or an object and its class. No property is run."""
+    if isinstance(value, types.ModuleType):
+        return {name: each for name, each in _public(vars(value)).items() if not _is_definition(each)}
+    kind = value if isinstance(value, type) else type(value)
+    if not _may_hold_settings(value, kind):
+        return None
+    shared = {name: each for base in reversed(kind.__mro__[:-1]) for name, each in vars(base).items()}
+    own = {} if value is kind else dict(getattr(value, "__dict__", {}))
+    found = {name: each for name, each in shared.items() if not hasattr(type(each), "__get__")}
+    for name, member in shared.items():
+        if isinstance(member, types.MemberDescriptorType) and value is not kind:
+            with contextlib.suppress(AttributeError):  # A slot that was never set.
+                own[name] = member.__get__(value)
+    # Classes that check their settings keep each behind a property, under its name with an underscore.
+    checked = (name for name, member in shared.items() if isinstance(member, property))
+    found.update({name: own[f"_{name}"] for name in checked if f"_{name}" in own})
+    return _public({**found, **own})
+
+
+def _may_hold_settings(value: Any, kind: type) -> bool:
+    if any(base.__module__.startswith("mindspore.") for base in kind.__mro__):
+        return _is_named_as_settings(value)
+    if value is kind:
+        return kind.__module__ != "builtins"
+    is_other = isinstance(value, (str, bytes, int, float, BaseException)) or is_list(value)
+    is_other = is_other or inspect.isroutine(value) or hasattr(kind, "shape") or hasattr(kind, "__fspath__")
+    return not is_other and (hasattr(value, "__dict__") or hasattr(kind, "__slots__"))
+
+
+def _public(members: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: each for name, each in members.items() if not str(name).startswith("_")}
+
+
+def _is_definition(member: Any) -> bool:
+    """What a module of settings has imported or defined, rather than set."""
+    if isinstance(member, type):
+        return not _is_named_as_settings(member) or not _attributes(member)
+    is_import = inspect.ismodule(member) or type(member).__module__ in ("__future__", "typing", "logging")
+    return is_import or inspect.isroutine(member) or type(member).__name__ in ("ArgumentParser", "_Environ")
+
+
+def _is_named_as_settings(value: Any) -> bool:
+    kind = value if isinstance(value, type) else type(value)
+    return any(_SETTINGS_NAME.search(base.__name__) for base in kind.__mro__)
+
+
+def _is_of(kind: type, package: str, name: str) -> bool:
+    return package in sys.modules and any(
+        base.__name__ == name and base.__module__.partition(".")[0] == package for base in kind.__mro__
+    )
