@@ -124,7 +124,7 @@ def _may_hold_settings(value: Any, kind: type) -> bool:
     if any(base.__module__.startswith("mindspore.") for base in kind.__mro__):
         return _is_named_as_settings(value)
     if value is kind:
-        return kind.__module__ != "builtins"
+        return str(kind.__module__) != "builtins"
     is_other = isinstance(value, (str, bytes, int, float, BaseException)) or is_list(value)
     is_other = is_other or inspect.isroutine(value) or hasattr(kind, "shape") or hasattr(kind, "__fspath__")
     return not is_other and (hasattr(value, "__dict__") or hasattr(kind, "__slots__"))

@@ -11,11 +11,12 @@ from typing import Any
 
 import mindspore.dataset as ds
 
+from lineage.capture.arrays import arrays_digest, is_in_memory
 from lineage.capture.pipeline import kind_of, pipeline_of, source_of
-from lineage.capture.rows import Rows, rows_of
+from lineage.capture.rows import Rows, listed_batches, rows_of
 from lineage.recording.datasets import MAX_SOURCES
 from lineage.recording.faults import Faults
-from lineage.run import Dataset, Source
+from lineage.run import Dataset, Source, Stage
 
 _PATH_ATTRIBUTES = ("dataset_dir", "dataset_files", "dataset_file", "annotation_file")
 _MAX_HEADER_BYTES = 1 << 27
@@ -23,21 +24,31 @@ _sources: weakref.WeakKeyDictionary[Any, tuple[Source, ...]] = weakref.WeakKeyDi
 
 
 def describe_dataset(faults: Faults, dataset: Any) -> tuple[Dataset, Rows]:
+    if is_in_memory(dataset):
+        return faults.attempt("the dataset", lambda: _in_memory(dataset)) or (Dataset(), Rows())
     if dataset is None or not faults.attempt("the dataset", lambda: _is_dataset(dataset)):
         return Dataset(), Rows()
     rows = faults.attempt("the dataset's size", lambda: rows_of(dataset)) or Rows()
     described = Dataset(
-        # Without a batch stage, a row may be a sample or a ready batch.
-        size=rows.size if rows.is_batched else None,
+        size=rows.size,
         sources=faults.attempt("the dataset's files", lambda: sources_of(dataset)) or (),
         pipeline=faults.attempt("the dataset's pipeline", lambda: pipeline_of(dataset)),
     )
     return described, rows
 
 
+def _in_memory(data: Any) -> tuple[Dataset, Rows]:
+    """Arrays, or a list of batches, that a loop goes over without any pipeline."""
+    digest, rows = arrays_digest(data), listed_batches(data)
+    stage = Stage(type(data).__name__, {"digest": digest} if digest else {})
+    return Dataset(rows.size, pipeline=stage), rows
+
+
 def _is_dataset(dataset: Any) -> bool:
     if not isinstance(dataset, ds.Dataset):
-        raise TypeError(f"it is a {type(dataset).__name__}, not a mindspore.dataset.Dataset")
+        raise TypeError(
+            f"it is a {type(dataset).__name__}, not a mindspore.dataset.Dataset or a list of arrays"
+        )
     return True
 
 

@@ -1,19 +1,21 @@
-"""The user's network, optimizer and loss inside the cells that wrap them, and a sample of its weights."""
+"""The user's network, optimizer and loss inside the cells that wrap them."""
 
 from __future__ import annotations
 
 import inspect
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from mindspore import nn
 
-from lineage.provenance.weights import HASHED_BYTES, choose_sample, tensor_hashes
-from lineage.values import host_array
-
-_WRAPPER_MODULES = ("mindspore.nn.wrap", "mindspore.train.amp", "mindspore.amp", "mindspore.boost")
+_WRAPPER_MODULES = (
+    *("mindspore.nn.wrap", "mindspore.train.amp", "mindspore.amp", "mindspore.boost"),
+    "mindspore.train.dataset_helper",
+    # Not all of `mindspore.parallel`, where 2.0 keeps the layers of its Transformer.
+    *("mindspore.parallel.nn", "mindspore.parallel.auto_parallel", "mindspore.parallel.distributed"),
+)
 _WRAPPER_WORDS = re.compile(r"(Loss|Wrap|Wrapper|Train|Eval|Grad|Amp|Cast|Precision)(?![a-z])")
 _NETWORK_NAMES = frozenset({"net", "network", "backbone", "model"})
 _BYSTANDER_NAME = re.compile(r"teacher|ema|reference|target|percept", re.IGNORECASE)
@@ -33,7 +35,7 @@ def unwrap(cell: Any, optimizers: tuple[Any, ...] = (), loss: Any = None) -> Par
     if not isinstance(cell, nn.Cell):
         raise TypeError(f"the network is a {type(cell).__name__}, not a Cell")
     optimizers = optimizers or tuple(dict.fromkeys(_optimizers_in(cell)))
-    trained = {id(each) for found in optimizers for each in getattr(found, "parameters", ())}
+    trained = _updated_by(optimizers)
     is_below_loss = loss is not None
     while True:
         own_loss = _loss_of(cell)
@@ -45,30 +47,60 @@ def unwrap(cell: Any, optimizers: tuple[Any, ...] = (), loss: Any = None) -> Par
         cell = inner
     # A wrapper around several networks, as a GAN has, is not itself the user's model.
     is_wrapper = _has_optimizer(cell) or (_is_named_as_wrapper(cell) and _was_handed(cell, _children(cell)))
-    name = None if is_wrapper else _class_name(cell)
+    is_wrapper = is_wrapper or (_is_builtin_wrapper(cell) and is_builtin(type(cell)))
+    name = None if is_wrapper else class_name(cell)
     return Parts(cell, name, optimizers, loss)
 
 
 def amp_level_of(cell: Any) -> str | None:
     """As `auto_mixed_precision` notes it on a cell. `Model` does not note its own O2 and O3."""
-    return next(filter(None, (vars(each).get("_amp_level") for _, each in cell.cells_and_names())), None)
+    return next(filter(None, (vars(each).get("_amp_level") for each in cells_in(cell))), None)
 
 
 def parameters_of(cell: Any) -> list[Any]:
     """The cell's parameters at any depth, but not the state of an optimizer inside it."""
-    found = list(cell.get_parameters(expand=False))
-    for child in _children(cell).values():
-        if not is_optimizer(child):
-            found += parameters_of(child)
-    return list({id(each): each for each in found}.values())
+    return list(
+        {id(each): each for inner in cells_in(cell) for each in own_parameters(inner).values()}.values()
+    )
+
+
+def own_parameters(cell: Any) -> dict[str, Any]:
+    return dict(cell.parameters_and_names(expand=False))
+
+
+def cells_in(cell: Any) -> Iterator[Any]:
+    """The cell and each one below it once, parents first, without optimizers."""
+    waiting, seen = [cell], set()
+    while waiting:
+        if id(cell := waiting.pop()) not in seen:
+            seen.add(id(cell))
+            yield cell
+            waiting += reversed(children_of(cell).values())
+
+
+def children_of(cell: Any) -> dict[str, Any]:
+    """Without optimizers."""
+    return {name: child for name, child in _children(cell).items() if not is_optimizer(child)}
+
+
+def trained_by(optimizers: Iterable[Any]) -> Callable[[Any], bool]:
+    """Tells whether a parameter is trained. Where no optimizer is known, its own flag decides."""
+    updated = _updated_by(optimizers)
+    return lambda parameter: bool(parameter.requires_grad) and _is_trained([parameter], updated)
+
+
+def _updated_by(optimizers: Iterable[Any]) -> set[int]:
+    given = [each for found in optimizers for each in getattr(found, "parameters", ())]
+    # Initialising a parameter may put another object in its place in the network.
+    return {id(each) for found in given for each in (found, found.inited_param) if each is not None}
 
 
 def _inner(cell: Any, own_loss: Any, trained: set[int], *, is_below_loss: bool) -> Any:
     """The child to go on with if the cell is a wrapper, or None if it is the user's network."""
     weighted = {
         name: child
-        for name, child in _children(cell).items()
-        if child is not own_loss and not is_optimizer(child) and parameters_of(child)
+        for name, child in children_of(cell).items()
+        if child is not own_loss and parameters_of(child)
     }
     learning = [name for name, child in weighted.items() if _is_trained(parameters_of(child), trained)]
     if len(learning) != 1:
@@ -111,9 +143,8 @@ def _is_trained(parameters: Any, trained: set[int]) -> bool:
 
 
 def _loss_of(cell: Any) -> Any:
-    cells = {name: child for name, child in _children(cell).items() if not is_optimizer(child)}
     functions = {name: each for name, each in vars(cell).items() if inspect.isroutine(each)}
-    losses = [each for name, each in {**cells, **functions}.items() if _is_loss(name, each)]
+    losses = [each for name, each in {**children_of(cell), **functions}.items() if _is_loss(name, each)]
     # Where several kinds of loss are added up, naming one of them would mislead.
     return losses[0] if len({type(each) for each in losses}) == 1 else None
 
@@ -130,8 +161,7 @@ def _is_loss(name: str, member: Any) -> bool:
 
 
 def _optimizers_in(cell: Any) -> Iterator[Any]:
-    for child in _children(cell).values():
-        yield from [child] if is_optimizer(child) else _optimizers_in(child)
+    return (child for each in cells_in(cell) for child in _children(each).values() if is_optimizer(child))
 
 
 def _has_optimizer(cell: Any) -> bool:
@@ -151,7 +181,7 @@ def _is_builtin_wrapper(cell: Any) -> bool:
     return any(kind.__module__.startswith(_WRAPPER_MODULES) for kind in type(cell).__mro__)
 
 
-def _class_name(cell: Any) -> str:
+def class_name(cell: Any) -> str:
     """amp O1 writes a class `NetOpt` for `Net`, in a module `NetOpt_<number>`."""
     kind = type(cell)
     was_rewritten = kind.__module__.startswith(f"{kind.__name__}_")
@@ -160,22 +190,3 @@ def _class_name(cell: Any) -> str:
 
 def _children(cell: Any) -> dict[str, Any]:
     return dict(cell.name_cells())
-
-
-def sampled_parameters(network: Any) -> list[Any]:
-    parameters = {each.name: each for each in parameters_of(network)}
-    shapes = {name: tuple(each.shape) for name, each in parameters.items()}
-    return [parameters[name] for name in choose_sample(shapes)]
-
-
-def weights_of(network: Any) -> tuple[str, ...]:
-    # Reading a parameter that still waits for its initializer would draw from the user's generator.
-    ready = (each for each in sampled_parameters(network) if not each.has_init)
-    return tensor_hashes((tuple(each.shape), _leading_bytes(each)) for each in ready)
-
-
-def _leading_bytes(parameter: Any) -> bytes:
-    if "bfloat" in str(parameter.dtype).lower():  # numpy has no such type.
-        return bytes(parameter.get_bytes()[:HASHED_BYTES])
-    array = host_array(parameter)
-    return bytes(array.reshape(-1)[: HASHED_BYTES // array.itemsize].tobytes())

@@ -16,6 +16,7 @@ from lineage.run import ParameterGroup
 from lineage.values import host_array, plain
 
 _NO_SETTINGS = ("self", "lr", "learning_rate", "params", "parameters", "optimizer")
+_LOOKS_AFTER_A_CHANGE = 3
 _GROUP_NUMBER = re.compile(r"learning_rate_group_([0-9]+)$")
 
 
@@ -127,7 +128,20 @@ class Groups:
 
     def __init__(self, optimizers: tuple[Any, ...]) -> None:
         self._groups = [group for optimizer in optimizers for group in groups_of(optimizer)]
-        self._next_steps = [_steps_done(group.optimizer) for group in self._groups]
+        self._next_steps = [_schedule_position(group.optimizer) for group in self._groups]
+        self._first = self.first()
+        self._assignable = [group.rate for group in self._groups if group.rate.kind is None]
+        self._looks_left = _LOOKS_AFTER_A_CHANGE
+
+    @property
+    def is_due(self) -> bool:
+        """Whether `see` should run at the next step. Reading a rate waits for the device, so few steps do."""
+        return bool(self._looks_left and self._assignable)
+
+    def see(self) -> None:
+        """Notes the rates that a script can assign to, while they are those of a step."""
+        changes = [rate.see() for rate in self._assignable]
+        self._looks_left = _LOOKS_AFTER_A_CHANGE if any(changes) else max(self._looks_left - 1, 0)
 
     def first(self) -> tuple[ParameterGroup, ...]:
         return tuple(
@@ -138,25 +152,37 @@ class Groups:
         )
 
     def last(self, known: tuple[ParameterGroup, ...]) -> tuple[float | None, tuple[ParameterGroup, ...]]:
-        if not known or len(known) != len(self._groups):
+        if not known or len(known) > len(self._groups):
             return None, known
-        starts, self._next_steps = self._next_steps, [_steps_done(each.optimizer) for each in self._groups]
+        known = (*known, *self._first[len(known) :])  # Of an optimizer that has joined the training.
+        starts = self._next_steps
+        self._next_steps = [_schedule_position(each.optimizer) for each in self._groups]
+        self._looks_left = max(self._looks_left, 1)
         groups = tuple(map(_widened, known, self._groups, starts, self._next_steps))
         return self._groups[0].rate.at(max(self._next_steps[0] - 1, 0)), groups
 
 
 def _widened(known: ParameterGroup, group: Group, start: int, end: int) -> ParameterGroup:
-    if group.rate.kind is None:
-        # We see such a rate only now and then, so its range is not known.
-        return known if group.rate.at(end) == known.learning_rate else replace(known, schedule="assigned")
     rates = [*group.rate.extremes(start, end), known.min_learning_rate, known.max_learning_rate]
     seen = [rate for rate in rates if rate is not None]
+    if group.rate.kind is None:
+        if {*seen, group.rate.at(end)} == {known.learning_rate}:
+            return known
+        known = replace(known, schedule="assigned")
+        seen += [known.learning_rate] if seen and known.learning_rate is not None else []
     return replace(
         known, min_learning_rate=min(seen, default=None), max_learning_rate=max(seen, default=None)
     )
 
 
-def _steps_done(optimizer: Any) -> int:
-    """The optimizer's own count, which a checkpoint restores and an overflow does not advance."""
-    counter = getattr(optimizer, "global_step", None) if getattr(optimizer, "dynamic_lr", False) else None
-    return 0 if counter is None or counter.has_init else int(host_array(counter).item())
+def _schedule_position(optimizer: Any) -> int:
+    return (getattr(optimizer, "dynamic_lr", False) and updates_of(optimizer)) or 0
+
+
+def updates_of(optimizer: Any) -> int | None:
+    """The optimizer's own count of steps, which a checkpoint restores and an overflow does not advance."""
+    if (inner := _wrapped(optimizer)) is not None:
+        return updates_of(inner)
+    counters = (getattr(optimizer, name, None) for name in ("global_step", "state_step"))
+    counter = next((each for each in counters if isinstance(each, Tensor) and each.size == 1), None)
+    return None if counter is None else 0 if counter.has_init else int(host_array(counter).item())

@@ -12,17 +12,16 @@ import hashlib
 import inspect
 import textwrap
 import types
+import weakref
 from typing import Any
 
-import numpy as np
-
+from lineage.capture.arrays import arrays_digest, is_in_memory
 from lineage.capture.networks import is_builtin
 from lineage.run import Operation, Stage
 from lineage.summary.typed_json import MAX_STAGES_DEEP
 from lineage.values import plain
 
 _MAX_LISTED = 64
-_MAX_HASHED_BYTES = 1 << 26
 _NO_PARAMETERS = frozenset(
     # The tree's own structure.
     {"children", "child_sampler", "children_sizes_", "datasets", "operations", "parent", "sampler", "source"}
@@ -38,6 +37,7 @@ _NO_PARAMETERS = frozenset(
 )
 _TOLD_BY_THE_SAMPLER = ("num_samples", "num_shards", "shuffle_flag", "shuffle_option")
 _MAX_SETTING_ITEMS = 16
+_digests: weakref.WeakKeyDictionary[Any, str | None] = weakref.WeakKeyDictionary()
 
 
 def pipeline_of(node: Any, depth: int = 1) -> Stage:
@@ -51,7 +51,7 @@ def pipeline_of(node: Any, depth: int = 1) -> Stage:
         del params["batch_size"]
     if kind_of(node) == "GeneratorDataset":
         params["source"] = _as_value(describe_code(source_of(node)))
-    if kind_of(node) == "NumpySlicesDataset" and (digest := _arrays_digest(node.source.data)):
+    if digest := _data_digest(node):
         params["digest"] = digest
     return Stage(
         name=kind_of(node),
@@ -81,18 +81,14 @@ def source_of(generator: Any) -> Any:
     return source.generator if type(source).__name__ == "_GeneratorWrapper" else source
 
 
-def _arrays_digest(columns: Any) -> str | None:
-    """Data in memory has no files to hash later, so it is hashed here, if that is quick."""
-    arrays = [np.asarray(column) for column in columns]
-    if sum(each.nbytes for each in arrays) > _MAX_HASHED_BYTES or any(
-        each.dtype.hasobject for each in arrays
-    ):
-        return None
-    digest = hashlib.sha256()
-    for array in arrays:
-        digest.update(f"{array.dtype.str}{array.shape}".encode())
-        digest.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
-    return digest.hexdigest()[:16]
+def _data_digest(node: Any) -> str | None:
+    """Of a source that holds its data in memory."""
+    if kind_of(node) == "NumpySlicesDataset":
+        if node not in _digests:  # It has its own copy of the arrays, which each evaluation would hash again.
+            _digests[node] = arrays_digest(node.source.data)
+        return _digests[node]
+    is_listed = kind_of(node) == "GeneratorDataset" and is_in_memory(node.source)
+    return arrays_digest(node.source) if is_listed else None
 
 
 def _operations(operation: Any) -> list[Operation]:

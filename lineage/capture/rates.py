@@ -2,19 +2,25 @@
 
 from __future__ import annotations
 
-import contextlib
 import copy
 import functools
+import inspect
+import time
 import weakref
 from collections.abc import Callable
 from typing import Any
 
 import mindspore as ms
+import numpy as np
 from mindspore import nn
 
+from lineage.capture.networks import cells_in, is_builtin, parameters_of
 from lineage.values import host_array, mean_of, shortest_float32
 
 _PROBES = 16
+_BLOCK_STEPS = 1 << 16
+_FREE_SEARCHES = 8
+_SEARCH_PAUSE_SECONDS = 600.0
 _schedules: weakref.WeakKeyDictionary[Any, Rate] = weakref.WeakKeyDictionary()
 
 
@@ -25,15 +31,24 @@ class Rate:
 
     def __init__(self, source: Any) -> None:
         self._source = source
+        self._latest: float | None = None
+        self._seen: tuple[float, ...] = ()
 
     def at(self, step: int) -> float | None:
         # A torch-style group is a dict, whose rate a script may replace with another object.
         source = self._source["lr"] if isinstance(self._source, dict) else self._source
-        return None if source is None else mean_of(source)
+        return None if source is None or getattr(source, "has_init", False) else mean_of(source)
+
+    def see(self) -> bool:
+        """Notes the rate as one that a step used. Returns whether it has changed."""
+        before, self._latest = self._latest, self.at(0)
+        if self._latest is not None:
+            self._seen = min((*self._seen, self._latest)), max((*self._seen, self._latest))
+        return before != self._latest
 
     def extremes(self, start: int, end: int) -> tuple[float | None, ...]:
         """The lowest and highest rate of these steps."""
-        return ()
+        return self._seen
 
 
 class _Table(Rate):
@@ -51,50 +66,87 @@ class _Table(Rate):
 
 
 class _Schedule(Rate):
-    """Only a copy of the cell is ever called, so that one that keeps a count is not advanced."""
+    """A user's cell, which may branch on the step. Each call takes milliseconds, so there are few."""
 
     def __init__(self, source: Any) -> None:
-        super().__init__(copy.deepcopy(source))
+        super().__init__(_eager_copy(source))
         self.kind = type(source).__name__
         self._may_keep_state = any(each.size == 1 for each in source.get_parameters())
-        self._evaluate: Any = None
+        self._known: dict[int, float] = {}
+        self._searches, self._searched_at = 0, 0.0
 
     def at(self, step: int) -> float | None:
-        if self._may_keep_state and self._evaluate:
-            return None
-        position = ms.Tensor([step], ms.int32)
-        if self._evaluate:
-            return _read_own(self._evaluate(position))
-        self._evaluate = self._source
-        # Optimizers compile their schedule, and some do not run otherwise. But one rank alone must not
-        # compile for a model that is split over devices.
-        if ms.get_auto_parallel_context("parallel_mode") in ("stand_alone", "data_parallel"):
-            with contextlib.suppress(RuntimeError, TypeError, ValueError):
-                compiled = _Compiled(self._source)
-                rate, self._evaluate = _read_own(compiled(position)), compiled
-                return rate
-        return _read_own(self._source(position))
+        if step not in self._known:
+            if self._source is None or (self._may_keep_state and self._known):
+                return None
+            if len(self._known) > _BLOCK_STEPS:
+                self._known.clear()
+            self._known[step] = mean_of(self._call([step]))
+        return self._known[step]
+
+    def _call(self, steps: Any) -> Any:
+        result = self._source(ms.Tensor(np.array(steps, np.int32)))
+        # Not through `host_array`, which would let an error of our call through as the user's.
+        return result.asnumpy() if isinstance(result, ms.Tensor) else result
 
     def extremes(self, start: int, end: int) -> tuple[float | None, ...]:
-        if self._may_keep_state or start >= end:
+        if self._source is None or self._may_keep_state or start >= end:
             return ()
-        at: Any = functools.cache(self.at)
-        return _search(at, start, end - 1, min), _search(at, start, end - 1, max)
+        at: Any = self.at
+        rates = [at(step) for step in sorted({max(start - 1, 0), start, max(end - 2, start), end - 1})]
+        is_monotonic = rates in (sorted(rates), sorted(rates, reverse=True))
+        # A schedule with short cycles turns between any two readings, and would be searched at each.
+        may_search = self._searches < _FREE_SEARCHES
+        may_search = may_search or time.monotonic() - self._searched_at > _SEARCH_PAUSE_SECONDS
+        if may_search and (self._searches < 2 or not is_monotonic):
+            self._searches, self._searched_at = self._searches + 1, time.monotonic()
+            return _search(at, start, end - 1, min), _search(at, start, end - 1, max)
+        return at(start), at(end - 1)
 
 
-def _read_own(result: Any) -> float:
-    """Reads a tensor that we computed. `mean_of` would let its error through as the user's."""
-    return mean_of(result.asnumpy() if isinstance(result, ms.Tensor) else result)
+class _BuiltinSchedule(_Schedule):
+    """MindSpore's own work on arrays, so one call gives the rates of many steps."""
+
+    def __init__(self, source: Any) -> None:
+        super().__init__(source)
+        self._block = functools.lru_cache(maxsize=2)(self._rates_from)
+
+    def _rates_from(self, first: int) -> Any:
+        return self._call(np.arange(first, first + _BLOCK_STEPS))
+
+    def at(self, step: int) -> float | None:
+        return self.extremes(step, step + 1)[0]
+
+    def extremes(self, start: int, end: int) -> tuple[float | None, ...]:
+        firsts = range(start - start % _BLOCK_STEPS, end, _BLOCK_STEPS) if start < end else ()
+        blocks = (self._block(first)[max(start - first, 0) : end - first] for first in firsts)
+        return tuple(shortest_float32(float(rate)) for each in blocks for rate in (each.min(), each.max()))
 
 
-class _Compiled(nn.Cell):  # type: ignore[misc]
-    def __init__(self, schedule: Any) -> None:
-        super().__init__(auto_prefix=False)
-        self.schedule = schedule
+def _eager_copy(schedule: Any) -> Any:
+    """A copy that runs as plain Python, one operator at a time. None if no copy is safe to call.
 
-    @ms.jit  # type: ignore[untyped-decorator]
-    def construct(self, step: Any) -> Any:
-        return self.schedule(step)
+    Calling a cell compiles it, and with `parameter_broadcast` that is a collective which the other ranks
+    never join. Calling the user's own cell would also advance any count that it keeps.
+    """
+    operators = (each for cell in cells_in(schedule) for each in vars(cell).values())
+    communicates = any(type(each).__module__.endswith(".comm_ops") for each in operators)
+    if communicates or any(each.has_init for each in parameters_of(schedule)):
+        return None
+    copied = copy.deepcopy(schedule)
+    for cell in list(cells_in(copied)):
+        object.__setattr__(cell, "__class__", _eager_class(cell.__class__))
+    return copied
+
+
+@functools.lru_cache(maxsize=64)
+def _eager_class(kind: type) -> type:
+    """A subclass whose call is its `construct`, and whose methods are without their `jit`."""
+    own = (base for base in reversed(kind.__mro__) if not is_builtin(base))
+    methods = {name: each for base in own for name, each in vars(base).items() if inspect.isfunction(each)}
+    members = {name: inspect.unwrap(each) for name, each in methods.items() if not name.startswith("__")}
+    members["__call__"] = lambda self, *args, **kwargs: self.construct(*args, **kwargs)
+    return type(kind.__name__, (kind,), members)
 
 
 def _search(at: Callable[[int], float], first: int, last: int, best: Any) -> float:
@@ -116,5 +168,6 @@ def rate_of(source: Any) -> Rate:
     if not isinstance(source, nn.Cell):
         return Rate(source)
     if source not in _schedules:
-        _schedules[source] = _Schedule(source)
+        is_elementwise = type(source).__module__ == "mindspore.nn.learning_rate_schedule"
+        _schedules[source] = (_BuiltinSchedule if is_elementwise else _Schedule)(source)
     return _schedules[source]

@@ -13,6 +13,7 @@ from typing import Any
 
 import mindspore.dataset as ds
 
+from lineage.capture.arrays import batch_rows, ready_batches
 from lineage.capture.pipeline import kind_of, sampler_of
 
 _BATCHING = ("BatchDataset", "PaddedBatchDataset", "BucketBatchByLengthDataset")
@@ -37,6 +38,21 @@ class Rows:
     may_be_reshaped: bool = False
     """User code has had the batches, so their first dimension need not be the rows."""
 
+    @property
+    def in_shard(self) -> int | None:
+        """The rows that this process gets in one pass. MindSpore pads shards to one length."""
+        if self.size is None or self.shards == 1:
+            return self.size
+        return math.ceil(self.size / self.shards) if self.are_shards_even else None
+
+    def in_batch(self, columns: Any) -> int | None:
+        """The rows in the columns of one step, or None if their first dimension may be something else."""
+        if not self.is_batched:
+            return None if self.may_be_reshaped else batch_rows(columns)
+        leading = {tuple(getattr(column, "shape", ()))[:1] for column in columns}
+        is_plain = not self.may_be_reshaped or leading == {(self.batch_size,)}
+        return int(columns[0].shape[0]) if is_plain and len(leading) == 1 and leading != {()} else None
+
     def in_first(self, steps: int) -> int | None:
         """The rows that one device gets in the first steps of a pass."""
         if self.batch_size and self.are_batches_full:
@@ -50,8 +66,32 @@ class Rows:
         return self.size if steps == math.ceil(self.size / self.batch_size) else None
 
 
+def listed_batches(data: Any) -> Rows:
+    """Of a list that holds ready batches."""
+    sizes = ready_batches(data)
+    if not sizes:
+        return Rows()
+    is_fixed = set(sizes[:-1]) <= {max(sizes)}
+    return Rows(
+        sum(sizes),
+        is_batched=True,
+        batch_size=max(sizes) if is_fixed else None,
+        are_batches_full=len(set(sizes)) == 1,
+    )
+
+
 def rows_of(node: Any) -> Rows:
-    kind, inputs = kind_of(node), [rows_of(child) for child in node.children]
+    rows = _rows(node)
+    if rows.is_batched or rows.may_be_reshaped:
+        return rows
+    # Without a batch stage, what was counted may be samples or ready batches.
+    if kind_of(node) == "GeneratorDataset" and rows.shards == 1 and rows.size == node.source_len:
+        return listed_batches(node.source)
+    return replace(rows, size=None)
+
+
+def _rows(node: Any) -> Rows:
+    kind, inputs = kind_of(node), [_rows(child) for child in node.children]
     if not inputs:
         return _source(node)
     if kind in ("ConcatDataset", "ZipDataset"):
@@ -114,7 +154,10 @@ def _joined(node: Any, inputs: list[Rows], combine: Any) -> Rows:
         are_batches_full=all(each.are_batches_full for each in inputs),
         may_be_reshaped=any(each.may_be_reshaped for each in inputs),
     )
-    return _sampled(joined, sampler_of(node))
+    dealt = _sampled(joined, sampler_of(node))
+    # A concatenation's own sampler does not pad its shards.
+    is_uneven = dealt.shards > joined.shards and (dealt.size or 0) % dealt.shards
+    return replace(dealt, are_shards_even=False) if is_uneven else dealt
 
 
 def _source(node: Any) -> Rows:

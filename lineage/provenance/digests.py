@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator
 from typing import BinaryIO
 
 from lineage.disk import StrPath, cache_folder, is_marker, is_temporary, replace_file
-from lineage.summary.names import is_curves_name, is_lineage_name
+from lineage.summary.names import is_record_name
 
 _CHUNK_BYTES = 1 << 20
 _CLOCK_GRAIN_SECONDS = 2
@@ -82,7 +82,7 @@ def has_digest(path: StrPath, digest: str) -> bool:
 
 
 def _is_users(name: str) -> bool:
-    return not (is_marker(name) or is_temporary(name) or is_lineage_name(name) or is_curves_name(name))
+    return not (is_marker(name) or is_temporary(name) or is_record_name(name))
 
 
 def _is_data(name: str) -> bool:

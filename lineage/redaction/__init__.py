@@ -15,6 +15,8 @@ from urllib.parse import quote, unquote
 from lineage.redaction.names import is_secret, names_an_address
 from lineage.redaction.text import Span, secret_spans, spans_in_python, spans_in_settings
 
+__all__ = ["HIDDEN", "is_secret", "redact", "redact_file", "secrets_in"]
+
 HIDDEN = "***"
 _MIN_KNOWN_LENGTH = 6  # A shorter secret would also be found inside innocent words.
 _MIN_TOKEN_LENGTH = 16

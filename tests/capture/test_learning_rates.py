@@ -41,6 +41,46 @@ def test_the_peak_of_a_users_warm_up_is_found_in_the_middle_of_an_epoch(tmp_path
     assert (group.min_learning_rate, group.max_learning_rate) == (pytest.approx(0.038), 0.1)
 
 
+def test_a_schedule_of_nested_and_jitted_cells_is_read_without_compiling(tmp_path, monkeypatch):
+    class WarmCosine(Schedule):
+        def __init__(self):
+            super().__init__()
+            self.parts = nn.CellList([nn.WarmUpLR(0.1, 40), nn.CosineDecayLR(0.01, 0.09, 200)])
+
+        @ms.jit
+        def construct(self, step):
+            return self.parts[0](step) if step <= self.parts[0].warmup_steps else self.parts[1](step - 40)
+
+    net = Tiny()
+    optimizer = momentum(net, WarmCosine())
+    monkeypatch.setattr(nn.Cell, "__call__", lambda *_: pytest.fail("a cell was called"))
+    with Recorder(tmp_path, raise_exception=True) as run:
+        run.describe(net, optimizer)
+        optimizer.global_step.set_data(ms.Tensor([100], ms.int32))
+        run.log_step()
+    assert read_run(tmp_path).training.parameter_groups == (
+        ParameterGroup(0.0, "WarmCosine", 0.0, 0.1, 0.0, 4),
+    )
+
+
+def test_a_schedule_that_communicates_is_never_called(tmp_path):
+    class Shared(Schedule):
+        def __init__(self):
+            super().__init__()
+            self.swap = ms.ops.operations.comm_ops._GetTensorSlice()
+
+        def construct(self, step):
+            pytest.fail("it was called")
+
+    net = Tiny()
+    with Recorder(tmp_path, raise_exception=True) as run:
+        run.describe(net, momentum(net, Shared()))
+        run.log_step()
+    assert read_run(tmp_path).training.parameter_groups == (
+        ParameterGroup(None, "Shared", None, None, 0.0, 4),
+    )
+
+
 def test_a_resumed_optimizer_starts_at_its_own_step(tmp_path):
     net = Tiny()
     optimizer = momentum(net, [0.5, 0.4, 0.3, 0.2, 0.1])

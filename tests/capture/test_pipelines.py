@@ -186,6 +186,26 @@ def test_arrays_in_memory_are_told_apart_by_their_content(tmp_path):
     assert recorded(1) == recorded(1) != recorded(2)
 
 
+@pytest.mark.parametrize(
+    "holding",
+    [
+        lambda x, y: ds.GeneratorDataset(list(zip(x, y)), ["x", "y"]).batch(2),
+        lambda x, y: ds.NumpySlicesDataset({"x": list(x), "y": y.tolist()}).batch(2),
+        lambda x, y: [(ms.Tensor(x), ms.Tensor(y))],
+        lambda x, y: (x, y),
+    ],
+)
+def test_lists_of_arrays_have_a_digest_of_their_content(tmp_path, holding):
+    def digest(last_label):
+        with Recorder(tmp_path, raise_exception=True) as run:
+            run.describe(
+                tiny.Tiny(), dataset=holding(np.ones((3, 4), np.float32), np.array([0, 1, last_label]))
+            )
+        return next(read_run(tmp_path).training.dataset.pipeline.walk()).params["digest"]
+
+    assert digest(1) == digest(1) != digest(2)
+
+
 def test_default_arguments_are_parameters_and_a_known_secret_among_them_is_hidden(tmp_path):
     steps = [lambda x, factor=factor, login="hunter22": x * factor for factor in (2.0, 3.0)]
     with Recorder(tmp_path, {"password": "hunter22"}) as run:

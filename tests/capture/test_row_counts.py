@@ -53,15 +53,34 @@ def test_the_true_row_count_is_recorded_or_none(tmp_path, name):
     assert [training.dataset.size, training.batch_size, training.samples] == expected
 
 
-def test_a_generator_of_ready_batches_has_no_known_size(tmp_path):
-    batches = [(np.ones((4, 4), np.float32), np.zeros(4, np.int32))] * 3
-    training = train(tmp_path, dataset=ds.GeneratorDataset(batches, ["x", "y"])).training
-    assert (training.dataset.size, training.batch_size, training.samples, training.steps) == (
-        None,
-        None,
-        None,
-        3,
-    )
+def test_a_generator_of_ready_batches_has_their_sizes(tmp_path):
+    batches = [(np.ones((rows, 4), np.float32), np.zeros(rows, np.int32)) for rows in (4, 4, 2)]
+    training = train(tmp_path, dataset=ds.GeneratorDataset(batches, ["x", "y"], shuffle=False)).training
+    assert (training.dataset.size, training.batch_size, training.samples, training.steps) == (10, 4, 10, 3)
+
+
+def test_samples_that_only_look_like_batches_have_no_size(tmp_path):
+    for shapes in (((3, 8, 8), (3, 8, 8)), ((1, 8, 8), (1,)), ((4,), (4,))):
+        with Recorder(tmp_path, raise_exception=True) as run:
+            run.describe(
+                tiny.Tiny(), dataset=ds.GeneratorDataset([tuple(map(np.ones, shapes))] * 5, ["x", "y"])
+            )
+        training = read_run(tmp_path).training
+        assert (training.dataset.size, training.batch_size) == (None, None)
+
+
+def test_an_evaluation_of_a_shard_has_the_rows_that_the_shard_delivers(tmp_path):
+    recorded, delivered = {}, {}
+    for name, dataset in {
+        "even": source(64, num_shards=4, shard_id=0),
+        "padded": source(70, num_shards=4, shard_id=3),
+        "limited": source(70, num_shards=4, shard_id=1, num_samples=5),
+        "skipping": source(70, num_shards=3, shard_id=2).skip(2),
+    }.items():
+        Recorder(tmp_path / name, raise_exception=True).log_metrics({"accuracy": 1}, dataset.batch(4))
+        recorded[name] = read_run(tmp_path / name).evaluation.dataset.size
+        delivered[name] = sum(1 for _ in dataset.create_tuple_iterator(num_epochs=1))
+    assert recorded == delivered == {"even": 16, "padded": 18, "limited": 5, "skipping": 22}
 
 
 def test_every_branch_of_the_graph_is_recorded(tmp_path):

@@ -1,0 +1,81 @@
+"""Data that is held in memory. It has no files to hash later, so it is hashed at once, if that is quick."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from mindspore import Tensor
+
+from lineage.values import host_array
+
+MAX_HASHED_BYTES = 1 << 28
+MAX_HASHED_ARRAYS = 200_000
+_MAX_DEPTH = 8
+
+
+def is_in_memory(data: Any) -> bool:
+    """A subclass may load or change its items as they are asked for."""
+    return type(data) in (list, tuple, dict, np.ndarray) or isinstance(data, Tensor)
+
+
+def arrays_digest(data: Any) -> str | None:
+    """Of arrays, numbers and text in lists, tuples and dicts. None for other things, or past the limits."""
+    arrays: list[Any] = []
+    size = 0
+    for array in _arrays(data, 0):
+        size += getattr(array, "nbytes", 0)
+        if array is None or size > MAX_HASHED_BYTES or len(arrays) == MAX_HASHED_ARRAYS:
+            return None
+        arrays.append(array)
+    digest = hashlib.sha256()
+    for array in map(host_array, arrays):
+        digest.update(f"{array.dtype.str}{array.shape}".encode())
+        digest.update(array.ravel().view(np.uint8).data)
+    return digest.hexdigest()[:16] if arrays else None
+
+
+def _arrays(data: Any, depth: int) -> Iterator[Any]:
+    """None stands for what cannot be hashed."""
+    if isinstance(data, Tensor):
+        yield None if data.has_init else data
+    elif isinstance(data, (np.generic, int, float, str, bytes)) or _is_flat(data):
+        array = np.asarray(data)
+        yield None if array.dtype.hasobject else array
+    elif isinstance(data, np.ndarray) and not data.dtype.hasobject:
+        yield data
+    elif is_in_memory(data) and depth < _MAX_DEPTH and getattr(data, "shape", None) != ():
+        for member in data.values() if isinstance(data, dict) else data:
+            yield from _arrays(member, depth + 1)
+    else:
+        yield None
+
+
+def _is_flat(data: Any) -> bool:
+    """A list of numbers is one array, and not one for each number."""
+    is_short = type(data) in (list, tuple) and 0 < len(data) <= MAX_HASHED_ARRAYS
+    return is_short and all(type(each) in (int, float) for each in data)
+
+
+def batch_rows(columns: Any) -> int | None:
+    """The rows of what looks like a batch: its columns are equally long, and one holds more than numbers."""
+    columns = list(columns.values()) if isinstance(columns, dict) else columns
+    shapes = [tuple(getattr(each, "shape", ())) for each in columns]
+    leading = {shape[:1] for shape in shapes}
+    is_batch = len(leading) == 1 and any(len(shape) > 1 for shape in shapes)
+    return int(shapes[0][0]) if is_batch else None
+
+
+def ready_batches(data: Any) -> list[int] | None:
+    """The rows of each batch in a list of batches. None where its items might as well be samples."""
+    if type(data) not in (list, tuple) or not 0 < len(data) <= MAX_HASHED_ARRAYS:
+        return None
+    sizes = []
+    for item in data:
+        if type(item) not in (list, tuple) or not (rows := batch_rows(item)):
+            return None
+        sizes.append(rows)
+    # An image beside its mask also has columns of one length, and so has a grey image beside its label.
+    return sizes if max(sizes) > 1 and len({tuple(each.shape) for each in data[0]}) > 1 else None
