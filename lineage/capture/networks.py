@@ -144,12 +144,13 @@ def _is_trained(parameters: Any, trained: set[int]) -> bool:
 
 def _loss_of(cell: Any) -> Any:
     functions = {name: each for name, each in vars(cell).items() if inspect.isroutine(each)}
-    losses = [each for name, each in {**children_of(cell), **functions}.items() if _is_loss(name, each)]
+    losses = [each for name, each in {**children_of(cell), **functions}.items() if is_loss(name, each)]
     # Where several kinds of loss are added up, naming one of them would mislead.
     return losses[0] if len({type(each) for each in losses}) == 1 else None
 
 
-def _is_loss(name: str, member: Any) -> bool:
+def is_loss(name: str, member: Any) -> bool:
+    """Whether a cell or function that is held under this name computes a loss."""
     kind = type(member).__name__
     if isinstance(member, nn.LossBase) or (is_builtin(type(member)) and kind.endswith("Loss")):
         return True
