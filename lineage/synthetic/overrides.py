@@ -20,6 +20,7 @@ from lineage.synthetic.user_files import Entry, read_text
 from lineage.values import plain_mapping
 
 MODES = ("train", "eval")
+_MAX_PARAMS_KIB = 16 << 10
 _USER, _GRAPH = "user_defined_info", "dataset_graph"
 _EVAL_KEYS = (Metadata.metrics, Metadata.valid_dataset_path, Metadata.valid_dataset_size)
 _TRAIN_KEYS = tuple(key for key in vars(Metadata) if not key.startswith("_") and key not in _EVAL_KEYS)
@@ -85,7 +86,7 @@ def read_params(params: Mapping[str, Any] | StrPath) -> dict[str, dict[str, Over
 
 
 def _read_file(path: StrPath) -> dict[str, dict[str, Override]]:
-    text = read_text(path)
+    text = read_text(path, _MAX_PARAMS_KIB)
     try:
         return _by_run(Entry(json.loads(text, object_pairs_hook=_without_repeats)))
     except (ValueError, RecursionError) as error:
@@ -111,7 +112,7 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     members: dict[str, Any] = {}
     for key, value in pairs:
         if key in members:
-            raise LineageError(f"{key} is given twice; keep one")
+            raise LineageError(f"{key[:200]} is given twice; keep one")
         members[key] = value
     return members
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import sys
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,13 +13,7 @@ from lineage.errors import LineageError
 from lineage.run import Operation, Status
 from lineage.synthetic.catalog import CORPORA, Pipeline, steps_per_epoch
 from lineage.synthetic.search_space import Choices, Effect, Range, is_interval, read_effects, read_range
-from lineage.synthetic.user_files import Entry, read_text
-from lineage.values import MAX_ITEMS, plain
-
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
+from lineage.synthetic.user_files import Entry, read_toml
 
 # Each setting's check, and its value where a recipe is silent.
 _SETTINGS: dict[str, tuple[Callable[[Entry], Any], Any]] = {
@@ -63,23 +56,11 @@ def default_recipe() -> Recipe:
 
 
 def read_recipe(path: StrPath) -> Recipe:
-    text = read_text(path)
+    top = read_toml(path)
     try:
-        document = tomllib.loads(text)
-        _refuse_long_lists(Entry(document))
-        return _recipe(Entry(plain(document)))
-    except (ValueError, RecursionError) as error:
-        raise LineageError(f"{path} is not TOML: {error}; correct it there") from None
+        return _recipe(top)
     except LineageError as error:
         raise LineageError(f"{path}: {error}") from None
-
-
-def _refuse_long_lists(entry: Entry) -> None:
-    if isinstance(entry.value, list) and len(entry.value) > MAX_ITEMS:
-        raise entry.error(f"has over {MAX_ITEMS} items; use a range")
-    if isinstance(entry.value, (dict, list)):
-        for member in entry.items() if isinstance(entry.value, list) else entry.table().values():
-            _refuse_long_lists(member)
 
 
 def _recipe(top: Entry) -> Recipe:

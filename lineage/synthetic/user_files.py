@@ -5,23 +5,72 @@ from __future__ import annotations
 import difflib
 import json
 import math
+import re
 import reprlib
+import sys
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from lineage.disk import StrPath
 from lineage.errors import LineageError
+from lineage.values import MAX_DEPTH, MAX_ITEMS, plain
 
-_MAX_BYTES = 16 << 20
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+_MAX_TOML_KIB = 256
+_MAX_KEY_LENGTH = 1000
+_MAX_NESTING = MAX_DEPTH - 2
+# Each closing quote is optional, so that no match fails and is tried again from the next character.
+_TOML_STRING_OR_COMMENT = re.compile(
+    r'"""(?:[^"\\]|\\.|"(?!""))*"{0,5}|"(?:[^"\\\n]|\\.)*"?'
+    r"|'''(?:[^']|'(?!''))*'{0,5}|'[^'\n]*'?|#[^\n]*",
+    re.DOTALL,
+)
 
 
-def read_text(path: StrPath) -> str:
+def read_toml(path: StrPath) -> Entry:
+    text = read_text(path, _MAX_TOML_KIB)
+    try:
+        _refuse_long_dotted_keys(text)
+        document = tomllib.loads(text)
+        _refuse_what_a_run_cannot_hold(Entry(document), 0)
+    except ValueError as error:
+        raise LineageError(f"{path} is not TOML: {error}; correct it there") from None
+    except RecursionError:
+        raise LineageError(f"{path} is nested over {_MAX_NESTING} deep; flatten it") from None
+    except LineageError as error:
+        raise LineageError(f"{path}: {error}") from None
+    return Entry(plain(document))
+
+
+def _refuse_long_dotted_keys(text: str) -> None:
+    """Before parsing, because tomllib takes time and memory by the square of a key's parts."""
+    bare = _TOML_STRING_OR_COMMENT.sub(lambda found: "\n" * found[0].count("\n"), text)
+    for number, line in enumerate(bare.split("\n"), 1):
+        if any(piece.count(".") >= _MAX_NESTING for piece in re.split("[=,]", line)):
+            raise LineageError(f"line {number} has a key of over {_MAX_NESTING} dotted parts; shorten it")
+
+
+def _refuse_what_a_run_cannot_hold(entry: Entry, depth: int) -> None:
+    if depth > _MAX_NESTING:
+        raise entry.error(f"is nested over {_MAX_NESTING} deep; flatten it")
+    if isinstance(entry.value, list) and len(entry.value) > MAX_ITEMS:
+        raise entry.error(f"has over {MAX_ITEMS} items; use a range")
+    if isinstance(entry.value, (dict, list)):
+        for member in entry.items() if isinstance(entry.value, list) else entry.table().values():
+            _refuse_what_a_run_cannot_hold(member, depth + 1)
+
+
+def read_text(path: StrPath, max_kib: int) -> str:
     try:
         with open(path, "rb") as file:
-            content = file.read(_MAX_BYTES + 1)
-        if len(content) > _MAX_BYTES:
-            raise LineageError(f"{path} is over the limit of {_MAX_BYTES >> 20} MiB; is it the right file?")
+            content = file.read((max_kib << 10) + 1)
+        if len(content) > max_kib << 10:
+            raise LineageError(f"{path} is over the limit of {max_kib:,} KiB; is it the right file?")
         return content.decode(json.detect_encoding(content)).replace("\r\n", "\n").replace("\r", "\n")
     except OSError as error:
         raise LineageError(f"{path}: {error.strerror}; give a file that can be read") from None
@@ -67,7 +116,10 @@ class Entry:
         return self._member(name, default)
 
     def _member(self, name: str, default: Any = None) -> Entry:
-        return Entry(self.value.get(name, default), f"{self.key}.{name}" if self.key else str(name))
+        key = f"{self.key}.{name}" if self.key else str(name)
+        if len(key) > _MAX_KEY_LENGTH:  # Each of its members would hold a copy.
+            raise LineageError(f"the key {key[:40]}... is over {_MAX_KEY_LENGTH} characters long; shorten it")
+        return Entry(self.value.get(name, default), key)
 
     def items(self) -> list[Entry]:
         if not isinstance(self.value, list):
@@ -78,7 +130,7 @@ class Entry:
         if not isinstance(self.value, str) or self.value in ("", "None"):
             raise self.wrong("a name in quotes")
         if choices is not None and self.value not in choices:
-            raise self.error(f"cannot be {self.value!r}; {not_among(self.value, choices)}")
+            raise self.error(f"cannot be {reprlib.repr(self.value)}; {not_among(self.value, choices)}")
         return self.value
 
     def number(self, low: float = -1e30, high: float = 1e30) -> float:

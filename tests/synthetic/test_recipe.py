@@ -149,3 +149,34 @@ def test_a_mistake_names_the_file_the_key_and_the_choices(sweep, content, words)
     with pytest.raises(LineageError) as raised:
         sweep(content)
     assert [word for word in ["recipe.toml", *words] if word not in str(raised.value)] == []
+
+
+OVERSIZED = {
+    "dotted key": ("[user]\n" + "a." * 50_000 + "a = 1", "line 2 has a key of over 30 dotted parts"),
+    "table": ("[" + "a." * 50_000 + "a]", "dotted parts"),
+    "array of tables": ("[[" + "a . " * 25_000 + "a]]", "dotted parts"),
+    "inline table": ("user = { x = 1, " + "a." * 50_000 + "a = 1 }", "dotted parts"),
+    "quoted parts": ('\'=,#\'."\\",".' * 8000 + "a = 1", "dotted parts"),
+    "after a long string": ('x = """\n#\'""""\n' + "a." * 50_000 + "a = 1", "line 3"),
+    "deep in steps": ("[user" + ".a" * 20 + "]\n" + "a." * 20 + "a = 1", "nested over 30 deep"),
+    "nested lists": ("x = " + "[" * 50_000 + "]" * 50_000, "nested over 30 deep"),
+    "nested tables": ("x = " + "{a=" * 25_000 + "1" + "}" * 25_000, "nested over 30 deep"),
+    "long name": (f"[{'a' * 100_000}]\n" + "".join(f"k{n}=1\n" for n in range(9000)), "1000 characters"),
+    "long choice": (f"[settings]\ndataset = '{'a' * 100_000}'", "settings.dataset cannot be"),
+    "open string": ('x = "' + '\\"' * 50_000, "not TOML"),
+    "large file": ("#" * 300_000, "256 KiB"),
+}
+
+
+@pytest.mark.parametrize("case", OVERSIZED)
+def test_an_oversized_recipe_is_refused_in_one_short_line(sweep, case):
+    content, words = OVERSIZED[case]
+    with pytest.raises(LineageError, match=words) as raised:
+        sweep(content)
+    assert len(str(raised.value)) < 400
+
+
+def test_dots_in_strings_comments_and_numbers_are_no_keys(sweep):
+    dots = "." * 100
+    text = f"# {dots}\n[user]\n'{dots}' = \"{dots}\"\nlong = '''\n{dots}'''\nx = {[0.5] * 100}"
+    assert sweep(text)[0].user == {dots: dots, "long": dots, "x": 0.5}
