@@ -23,7 +23,7 @@ def _list_scenarios(context: click.Context, option: click.Parameter, wanted: boo
         from lineage.synthetic.scenarios import SCENARIOS
 
         for name, scenario in SCENARIOS.items():
-            click.echo(f"{name:9}{scenario.summary}")
+            click.echo(f"{name:10}{scenario.summary}")
         context.exit()
 
 

@@ -60,13 +60,18 @@ CORPORA = {
 
 
 @functools.lru_cache(maxsize=64)
-def code_at(seed: int, revision: int) -> Code:
-    """Each commit changes the script, and every third one also the model."""
+def code_at(seed: int, revision: int, modules: int) -> Code:
+    """Each commit changes the script, and every third one also the model. Further `modules` stay the same."""
+    library = {f"library/module_{index:02}.py": digest(f"{seed}/module/{index}") for index in range(modules)}
     return Code(
         command=("python", "train.py"),
         folder="/home/user/classifier",
         script="train.py",
-        files={"model.py": digest(f"{seed}/model/{revision // 3}"), "train.py": digest(f"{seed}/{revision}")},
+        files={
+            **library,
+            "model.py": digest(f"{seed}/model/{revision // 3}"),
+            "train.py": digest(f"{seed}/{revision}"),
+        },
         commit=digest(f"{seed}/commit/{revision}")[-40:],
         branch="main",
         dirty=False,
@@ -89,6 +94,20 @@ _GPU = Environment(
     packages={"numpy": "1.23.5", "pillow": "9.5.0"},
 )
 MACHINES = (("ascend-01", _ASCEND), ("ascend-02", _ASCEND), ("ascend-03", _ASCEND), ("gpu-01", _GPU))
+
+REAL_SIZE_MODULES = 60
+REAL_SIZE_VALUES = {
+    f"option_{index:02}": (index, index / 100, True, f"value-{index}", None)[index % 5] for index in range(80)
+}
+
+
+@functools.cache
+def real_size_environment(host: str) -> Environment:
+    """With as many packages as a platform's image has."""
+    environment = dict(MACHINES)[host]
+    packages = {f"package-{index:03}": f"{index % 7}.{index % 23}.{index % 3}" for index in range(150)}
+    return replace(environment, packages={**environment.packages, **packages})
+
 
 FAILURES = (
     Failure("RuntimeError", "The device is out of memory: 2.1 GiB asked for, 0.4 GiB free"),

@@ -51,23 +51,12 @@ def with_weights(
 ) -> Training:
     """Adds the initial and final weights, and a checkpoint for each of the last `count` epochs."""
     network = network_named(training.network or "")
-    last, size = training.epoch or 1, network.checkpoint_size
-    per_epoch = (training.steps or 0) // last
+    last, size, tensors = training.epoch or 1, network.checkpoint_size, network.sampled_tensors
     inherited = inheritance.checkpoint.weights if inheritance else ()
-
-    def weights(epoch: int, kept: tuple[str, ...]) -> tuple[str, ...]:
-        return kept + hashes(f"{run.id}:{epoch}", network.sampled_tensors - len(kept))
-
     frozen = inherited[:-_HEAD] if inheritance and inheritance.frozen_backbone else ()
+    loaded = inherited[:-_HEAD] if inheritance and inheritance.new_head else inherited
     checkpoints = tuple(
-        Checkpoint(
-            f"/output/{run.name}/model-{epoch}_{per_epoch}.ckpt",
-            size,
-            digest(f"{run.id}:{epoch}"),
-            epoch,
-            epoch * per_epoch,
-            weights(epoch, frozen),
-        )
+        _checkpoint(run, training, epoch, size, _weights(run, epoch, frozen, tensors))
         for epoch in range(max(1, last - count + 1), last + 1)
     )
     return replace(
@@ -76,6 +65,30 @@ def with_weights(
         model_size=size,
         checkpoints=checkpoints,
         parent=inheritance.checkpoint if inheritance and inheritance.named else None,
-        initial_weights=weights(0, inherited[:-_HEAD] if inheritance and inheritance.new_head else inherited),
+        initial_weights=_weights(run, 0, loaded, tensors),
         final_weights=checkpoints[-1].weights if ended else (),
     )
+
+
+def checkpoints_of_all_epochs(run: Run, training: Training) -> list[Checkpoint]:
+    frozen, tensors = frozen_weights(training), len(training.initial_weights)
+    return [
+        _checkpoint(run, training, epoch, training.model_size, _weights(run, epoch, frozen, tensors))
+        for epoch in range(1, (training.epoch or 0) + 1)
+    ]
+
+
+def frozen_weights(training: Training) -> tuple[str, ...]:
+    return tuple(each for each in training.checkpoints[-1].weights if each in training.initial_weights)
+
+
+def _weights(run: Run, epoch: int, unchanged: tuple[str, ...], tensors: int) -> tuple[str, ...]:
+    return unchanged + hashes(f"{run.id}:{epoch}", tensors - len(unchanged))
+
+
+def _checkpoint(
+    run: Run, training: Training, epoch: int, size: int | None, weights: tuple[str, ...]
+) -> Checkpoint:
+    per_epoch = (training.steps or 0) // (training.epoch or 1)
+    path = f"/output/{run.name}/model-{epoch}_{per_epoch}.ckpt"
+    return Checkpoint(path, size, digest(f"{run.id}:{epoch}"), epoch, epoch * per_epoch, weights)

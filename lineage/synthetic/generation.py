@@ -6,6 +6,7 @@ import contextlib
 import functools
 import logging
 import os
+import signal
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -13,12 +14,12 @@ from typing import Any
 from lineage.disk import StrPath
 from lineage.errors import LineageError
 from lineage.process.forks import map_in_workers
+from lineage.process.signals import handling
 from lineage.run import Run
 from lineage.summary.run_file import writable_folder
 from lineage.synthetic.manifest import Line, Manifest, line_for
 from lineage.synthetic.plan import Plan, make_plan
 from lineage.synthetic.run_files import File, explained_errors, files_of, write_folder
-from lineage.synthetic.stopping import Stop, held_signals
 from lineage.synthetic.user_files import Entry
 
 _MAX_WORKERS = 64
@@ -39,6 +40,26 @@ def fake_runs(runs: int | None = None, **options: Any) -> Iterator[Run]:
     """The runs that `generate` would write with these options, before any damage. No file is written."""
     plan = make_plan(runs, **options)
     return (fake.run for numbers in plan.rounds() for fake in plan.fakes(numbers))
+
+
+class Stop:
+    """A Ctrl-C or SIGTERM that waits until the run being written is whole."""
+
+    signal_number: int | None = None
+
+    @property
+    def requested(self) -> bool:
+        return self.signal_number is not None
+
+
+@contextlib.contextmanager
+def held_signals() -> Iterator[Stop]:
+    """At the end of the block the signal takes its usual effect, unless the block has cleared it."""
+    stop = Stop()
+    with handling((signal.SIGINT, signal.SIGTERM), lambda got, frame: setattr(stop, "signal_number", got)):
+        yield stop
+    if stop.signal_number is not None:
+        signal.raise_signal(stop.signal_number)
 
 
 def write_generation(

@@ -10,16 +10,16 @@ from pathlib import Path
 
 from lineage.disk import StrPath
 from lineage.process.liveness import this_process
-from lineage.run import Status, Training
+from lineage.run import Status
 from lineage.summary.curves import encode_point
 from lineage.summary.run_file import RunFile, writable_folder
-from lineage.synthetic.generation import name_taken, open_manifest, write_runs
+from lineage.synthetic.details import described
+from lineage.synthetic.generation import Stop, held_signals, name_taken, open_manifest, write_runs
 from lineage.synthetic.manifest import line_for
 from lineage.synthetic.plan import MisuseError, Plan
 from lineage.synthetic.run_files import curves_file_name, new_folder
 from lineage.synthetic.seeding import SeededRandom, Slot
 from lineage.synthetic.simulation import Fake, loss_on_the_way, simulate
-from lineage.synthetic.stopping import Stop, held_signals
 
 _LIVE_RUNS = 3
 _WAKE_SECONDS = 0.05
@@ -31,7 +31,8 @@ class _LiveRun:
         self._plan, self._folder = plan, base / slot.name
         self._rng = SeededRandom(f"{slot.key}/live")
         drawn = simulate(plan.recipe, slot, status=Status.RUNNING)
-        self._target = replace(drawn, run=replace(drawn.run, started=time.time(), process=this_process()))
+        drawn = described(plan.recipe.details, slot, drawn) if plan.recipe.details else drawn
+        self._target = drawn.changed(started=time.time(), process=this_process())
         self._file = RunFile(self._folder)
         self.fake = self._after(1)
 
@@ -42,13 +43,18 @@ class _LiveRun:
         except FileExistsError:
             raise name_taken(self._folder.parent, self._plan, self._folder.name) from None
 
+    @property
+    def running(self) -> bool:
+        return self.fake.run.status is Status.RUNNING
+
     def advance(self, epoch: int) -> None:
-        self._write(self._after(epoch))
+        if self.running:
+            self._write(self._after(epoch))
 
     def interrupt(self) -> None:
-        run = replace(self.fake.run, status=Status.INTERRUPTED, updated=time.time())
-        self._file.write(run)
-        self.fake = replace(self.fake, run=run)
+        if self.running:
+            self.fake = self.fake.changed(status=Status.INTERRUPTED, updated=time.time())
+            self._file.write(self.fake.run)
 
     def _write(self, fake: Fake) -> None:
         self._file.write(fake.run)
@@ -58,22 +64,11 @@ class _LiveRun:
                 file.write(encode_point(time.time(), training.steps or 0, {"loss": training.loss}))
 
     def _after(self, epoch: int) -> Fake:
-        run = self._target.run
-        target = run.training or Training()
-        planned = target.epoch or 1
-        steps = (target.steps or 0) // planned * epoch
-        training = replace(
-            target,
-            epoch=epoch,
-            steps=steps,
-            samples=steps * (target.batch_size or 0),
-            loss=loss_on_the_way(target.loss or 0, epoch / max(planned, 20), self._rng),
-            model_path=None,
-            model_size=None,
-            checkpoints=(),
-        )
-        run = replace(run, training=training, updated=time.time())
-        return self._plan.finished(replace(self._target, run=run))
+        target = self._target.training
+        loss = loss_on_the_way(target.loss or 0, epoch / max(target.epoch or 1, 20), self._rng)
+        fake = self._target.under_way(epoch * self._target.steps_per_epoch, loss)
+        status = Status.COMPLETED if epoch == target.planned_epochs else Status.RUNNING
+        return self._plan.finished(fake.changed(status=status, updated=time.time()))
 
 
 def write_live(
@@ -86,6 +81,7 @@ def write_live(
 ) -> None:
     """The last runs gain an epoch every `interval` seconds, until a signal marks them as interrupted.
 
+    With a recipe's details they have planned epochs, and complete after those.
     `ready` gets the manifest and the live runs' names. The manifest is brought up to date at the end.
     """
     if plan.scenario_name != "sweep" or not plan.random or "train" not in plan.modes:
@@ -104,14 +100,14 @@ def write_live(
             run.start()
         ready(manifest.publish(line_for(run.fake, plan) for run in runs), [run.fake.run.name for run in runs])
         epoch = 1
-        while _waited(interval, stop):
+        while any(run.running for run in runs) and _waited(interval, stop):
             epoch += 1
             for run in runs:
                 run.advance(epoch)
         for run in runs:
             run.interrupt()
         manifest.publish(line_for(run.fake, plan) for run in runs)
-        stop.consume()
+        stop.signal_number = None  # It is the expected way to end.
 
 
 def _waited(seconds: float, stop: Stop) -> bool:

@@ -10,11 +10,11 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from lineage.disk import temporary_name
+from lineage.disk import replacing
 from lineage.run import Training
 from lineage.synthetic.plan import Plan
 from lineage.synthetic.simulation import Fake
@@ -23,6 +23,11 @@ from lineage.values import json_safe
 _FORMAT = 1
 _NO_TRAINING = Training()
 _NO_ANSWERS = dict.fromkeys(("pipeline", "diverged", "case", "parent", "inheritance", "damage"))
+_NO_DETAILS: dict[str, Any] = {
+    **dict.fromkeys(("planned_epochs", "seed", "seed_group", "parameters", "trained_parameters", "note")),
+    **{key: {} for key in ("scores", "extremes", "losses", "curves")},
+    **dict.fromkeys(("checkpoints", "attempts", "earlier", "inputs", "artifacts", "tags"), ()),
+}
 _encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, check_circular=False, default=str).encode
 
 
@@ -36,10 +41,17 @@ class Line(NamedTuple):
 
 
 def line_for(fake: Fake, plan: Plan) -> Line:
+    name, sign = _target(plan)
+    entry = _entry(fake, _NO_DETAILS if plan.recipe.details else {})
+    value = entry["metrics"].get(name, math.nan)
+    score = sign * value if type(value) in (int, float) and math.isfinite(value) else None
+    return Line(fake.run.name, _strict_json(entry), score)
+
+
+def _entry(fake: Fake, blanks: Mapping[str, Any]) -> dict[str, Any]:
     run, evaluation = fake.run, fake.run.evaluation
     training = run.training or _NO_TRAINING
-    metrics = evaluation.metrics if evaluation else {}
-    entry = {
+    return {
         "run": run.name,
         "status": run.status.value,
         "network": training.network,
@@ -51,7 +63,7 @@ def line_for(fake: Fake, plan: Plan) -> Line:
         "device_num": training.device_num,
         "loss": training.loss,
         "train_dataset_size": training.dataset.size,
-        "metrics": metrics,
+        "metrics": evaluation.metrics if evaluation else {},
         "user": run.user,
         "id": run.id,
         "started": run.started,
@@ -62,20 +74,14 @@ def line_for(fake: Fake, plan: Plan) -> Line:
         "model_size": training.model_size,
         "failure": run.failures[0].type if run.failures else None,
         **_NO_ANSWERS,
+        **blanks,
         **fake.answers,
+        **({"earlier": [_entry(fake.earlier, blanks)]} if fake.earlier else {}),
     }
-    name, sign = _target(plan)
-    value = metrics.get(name, math.nan)
-    score = sign * value if type(value) in (int, float) and math.isfinite(value) else None
-    return Line(run.name, _strict_json(entry), score)
 
 
 def _target(plan: Plan) -> tuple[str, int]:
-    """The metric that decides the best run, and 1 if higher is better or else -1."""
-    if not plan.random:
-        return "acc", 1
-    name, metric = next(iter(plan.recipe.metrics.items()))
-    return name, 1 if metric.best >= metric.worst else -1
+    return plan.recipe.goal if plan.random else ("acc", 1)
 
 
 def _strict_json(value: Any) -> bytes:
@@ -116,17 +122,12 @@ class Manifest:
         texts = [line.text for line in (*self._unwritten, *live)]
         self.count = self._written + len(texts)
         path = self.path or self._free_path()
-        temporary = self._folder / temporary_name()
         self._lines.truncate(self._size)  # A full disk may have torn the last line.
         self._lines.seek(0)
-        try:
-            with open(temporary, "xb") as file:
-                file.write(_strict_json(self._header())[:-1] + b', "runs": [')
-                shutil.copyfileobj(self._lines, file)
-                file.write((b",\n" if texts and self._written else b"") + b",\n".join(texts) + b"\n]}\n")
-            os.replace(temporary, path)
-        finally:
-            temporary.unlink(missing_ok=True)
+        with replacing(path) as temporary, open(temporary, "xb") as file:
+            file.write(_strict_json(self._header())[:-1] + b', "runs": [')
+            shutil.copyfileobj(self._lines, file)
+            file.write((b",\n" if texts and self._written else b"") + b",\n".join(texts) + b"\n]}\n")
         self.path = path
         return path
 

@@ -14,7 +14,7 @@ from lineage.disk import StrPath
 from lineage.errors import LineageError
 from lineage.run import Evaluation, Run
 from lineage.synthetic.overrides import MODES, Override, fixed_run, overridden, read_params
-from lineage.synthetic.recipe import Recipe, default_recipe, read_recipe
+from lineage.synthetic.recipe import Recipe, built_in_recipe, read_recipe
 from lineage.synthetic.scenarios import SCENARIOS, Scenario
 from lineage.synthetic.seeding import Slot
 from lineage.synthetic.simulation import Fake
@@ -78,9 +78,12 @@ class Plan:
         """Cut down to the modes asked for, and with the user's overrides."""
         if "parent" in fake.answers and not self.includes(fake.answers["parent"]):
             # A run of that name in the folder may come from another seed.
-            fake = replace(fake, answers={**fake.answers, "parent": None})
+            fake = fake.answering(parent=None)
+        if inputs := fake.answers.get("inputs"):
+            known = [each if self.includes(each["run"] or "") else {**each, "run": None} for each in inputs]
+            fake = fake.answering(inputs=known)
         if "eval" not in self.modes:
-            fake = replace(fake, run=replace(fake.run, evaluations=()))
+            fake = fake.changed(evaluations=())
         if "train" not in self.modes and fake.run.training:
             fake = Fake(_without_training(fake.run))
         if given := self.overrides.get(fake.run.name):
@@ -118,30 +121,39 @@ def make_plan(
         raise MisuseError(f"there is no scenario {scenario!r}; {not_among(scenario, SCENARIOS)}")
     chosen = SCENARIOS[scenario]
     Entry(mode, "mode").text((*MODES, "both"))
-    if scenario != "sweep" and (mode != "both" or not random):
-        raise MisuseError(f"{scenario} decides what each run holds; leave out --mode and --no-random")
-    if chosen.breaks_mindinsight and (recipe is not None or params is not None):
-        raise MisuseError(f"{scenario} needs its own values to spoil; leave out --recipe and --params")
-    if recipe is not None and not random:
-        raise MisuseError("a recipe describes random runs; leave out either --recipe or --no-random")
+    _refuse_contradictions(scenario, mode, random, recipe is not None, params is not None)
     count = chosen.round_size if runs is None else Entry(runs, "the number of runs").whole(0, _MAX_NUMBER)
     start = Entry(start_id, "the start id").whole(0, _MAX_NUMBER)
     if not isinstance(prefix, str):
         raise Entry(prefix, "the prefix").wrong("text")
+    drawn_from = built_in_recipe(chosen.recipe) if recipe is None else read_recipe(recipe)
+    if drawn_from.details and (mode != "both" or params is not None):
+        raise MisuseError("runs with details must agree with their history; leave out --mode and --params")
+    if recipe is not None and scenario != "sweep" and (drawn_from.details or scenario == "research"):
+        raise MisuseError(f"{scenario} decides the details of its runs; leave out --scenario or --recipe")
     plan = Plan(
         scenario_name=scenario,
-        recipe=default_recipe() if recipe is None else read_recipe(recipe),
+        recipe=drawn_from,
         seed=chosen_seed(seed),
         prefix=_checked_name(prefix.removeprefix("./")),
         numbers=range(start, start + count),
         modes=MODES if mode == "both" else (mode,),
         random=random,
-        curves=curves,
+        curves=curves or bool(drawn_from.details and drawn_from.details.scalars),
         overrides={} if params is None else read_params(params),
     )
     if unused := [name for name in plan.overrides if not plan.includes(name)]:
         _logger.warning("the params for %s are not used: no run of that name is made", ", ".join(unused[:5]))
     return plan
+
+
+def _refuse_contradictions(scenario: str, mode: str, random: bool, recipe: bool, params: bool) -> None:
+    if scenario != "sweep" and (mode != "both" or not random):
+        raise MisuseError(f"{scenario} decides what each run holds; leave out --mode and --no-random")
+    if SCENARIOS[scenario].breaks_mindinsight and (recipe or params):
+        raise MisuseError(f"{scenario} needs its own values to spoil; leave out --recipe and --params")
+    if recipe and not random:
+        raise MisuseError("a recipe describes random runs; leave out either --recipe or --no-random")
 
 
 def chosen_seed(seed: int | None) -> int:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +27,10 @@ _SETTINGS: dict[str, tuple[Callable[[Entry], Any], Any]] = {
     "dataset": (lambda entry: entry.text(CORPORA), "MnistDataset"),
 }
 _ENDINGS = [status.value for status in Status if status is not Status.COMPLETED]
+_TRAITS = ("resumed", "reused_folder", "gan", "distilled", "other_data", "shipped", "tagged")
+_KEPT = 400  # About as many checkpoints and evaluations as a recorder keeps.
+_MAX_DETAILED_EPOCHS = 1000
+_MAX_CURVES = 20
 _PLAIN_PIPELINE = {"plain": {"operations": [{"name": "Rescale", "rescale": 0.003921, "shift": 0.0}]}}
 
 
@@ -35,6 +39,24 @@ class Metric:
     best: float
     worst: float
     noise: float
+
+
+@dataclass(frozen=True)
+class Details:
+    """What runs hold beyond their settings, one score and one checkpoint."""
+
+    seeds: tuple[int, ...] = ()
+    evaluate_every: int = 0
+    scores: Mapping[str, str] = field(default_factory=dict)
+    """When each named score is measured: at `every` evaluation, or of the `last` or the `best` weights."""
+    scalars: tuple[str, ...] = ()
+    points_per_epoch: int = 1
+    checkpoints: int = 1
+    kept_evaluations: int = _KEPT
+    layers: bool = False
+    real_size: bool = False
+    shares: Mapping[str, float] = field(default_factory=dict)
+    """Of the runs that have each of the traits."""
 
 
 @dataclass(frozen=True)
@@ -48,11 +70,18 @@ class Recipe:
     effects: tuple[Effect, ...]
     endings: Mapping[Status, float]
     fine_tuned: float
+    details: Details | None
+
+    @property
+    def goal(self) -> tuple[str, int]:
+        """The metric that decides what is best, and 1 if higher is better or else -1."""
+        name, metric = next(iter(self.metrics.items()))
+        return name, 1 if metric.best >= metric.worst else -1
 
 
 @functools.cache
-def default_recipe() -> Recipe:
-    return read_recipe(Path(__file__).with_name("sweep.toml"))
+def built_in_recipe(name: str = "sweep") -> Recipe:
+    return read_recipe(Path(__file__).with_name(f"{name}.toml"))
 
 
 def read_recipe(path: StrPath) -> Recipe:
@@ -64,7 +93,7 @@ def read_recipe(path: StrPath) -> Recipe:
 
 
 def _recipe(top: Entry) -> Recipe:
-    if not top.table(("settings", "user", "pipelines", "metrics", "effects", "rates")):
+    if not top.table(("settings", "user", "pipelines", "metrics", "effects", "rates", "details")):
         raise LineageError("the recipe is empty; start with a [settings] table")
     ranges = _settings(top.get("settings", {}))
     pipelines = {name: _pipeline(each) for name, each in _named(top.get("pipelines", _PLAIN_PIPELINE))}
@@ -77,12 +106,49 @@ def _recipe(top: Entry) -> Recipe:
     metrics = {name: _metric(each) for name, each in _named(top.get("metrics", {"Accuracy": {}}))}
     effects = read_effects(top, ranges)
     rates = top.get("rates", {})
-    shares = {name: each.number(0, 1) for name, each in rates.table((*_ENDINGS, "fine_tuned")).items()}
+    given = rates.table((*_ENDINGS, "fine_tuned", *_TRAITS))
+    shares = {name: each.number(0, 1) for name, each in given.items()}
+    traits = {name: shares.pop(name) for name in _TRAITS if name in shares}
     fine_tuned = shares.pop("fine_tuned", 0.0)
     if round(sum(shares.values()), 9) > 1:
         raise rates.error("gives statuses to more than all runs; make their shares add up to 1 at most")
     endings = {Status(name): share for name, share in shares.items()}
-    return Recipe(ranges, user_paths, pipelines, metrics, effects, endings, fine_tuned)
+    details = _details(top.get("details", {}), metrics, traits) if traits or "details" in top.value else None
+    if details and max(ranges["epoch"].values) > _MAX_DETAILED_EPOCHS:
+        raise LineageError(
+            f"settings.epoch may be {_MAX_DETAILED_EPOCHS} at most in runs with details; lower it"
+        )
+    if details and len(details.seeds) > 1 and (fine_tuned or traits.get("distilled")):
+        raise rates.error(
+            "would give repeats different parents; leave out fine_tuned and distilled, or seeds"
+        )
+    return Recipe(ranges, user_paths, pipelines, metrics, effects, endings, fine_tuned, details)
+
+
+def _details(entry: Entry, metrics: Collection[str], shares: Mapping[str, float]) -> Details:
+    entry.table([each.name for each in fields(Details) if each.name != "shares"])
+    real_size = entry.get("real_size", False).flag()
+    scores = entry.get("scores", {}).table()
+    scalars = entry.get("scalars", []).items()
+    taken = {"loss", "learning_rate", *metrics}
+    for each in (*(Entry(name, score.key) for name, score in scores.items()), *scalars):
+        if each.text().partition(".")[0] in taken or each.value in taken:
+            raise each.error("has the name of another curve; rename it")
+        taken.add(each.value)
+    if len(scores) + len(scalars) > _MAX_CURVES:
+        raise entry.error(f"has over {_MAX_CURVES} scores and scalars; leave some out")
+    return Details(
+        seeds=tuple(each.whole(0, 2**31 - 1) for each in entry.get("seeds", []).items()),
+        evaluate_every=entry.get("evaluate_every", int(real_size)).whole(0),
+        scores={name: each.text(("every", "last", "best")) for name, each in scores.items()},
+        scalars=tuple(each.value for each in scalars),
+        points_per_epoch=entry.get("points_per_epoch", 1).whole(1, 100),
+        checkpoints=entry.get("checkpoints", _KEPT if real_size else 1).whole(1, _KEPT),
+        kept_evaluations=entry.get("kept_evaluations", _KEPT).whole(1 + len(scores), _KEPT),
+        layers=entry.get("layers", real_size).flag(),
+        real_size=real_size,
+        shares=shares,
+    )
 
 
 def _settings(entry: Entry) -> dict[str, Range]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import math
 import os
 import shutil
@@ -16,7 +17,7 @@ from lineage.summary.curves import encode_point
 from lineage.summary.encode import encode_run
 from lineage.summary.names import curves_name, lineage_name
 from lineage.synthetic.seeding import SeededRandom
-from lineage.synthetic.simulation import Fake, loss_on_the_way
+from lineage.synthetic.simulation import Fake, Point, loss_on_the_way
 
 File = tuple[str, bytes]
 """A name, and the content."""
@@ -27,9 +28,11 @@ def files_of(fake: Fake, *, curves: bool) -> list[File]:
     """The lineage file comes last, because readers take a folder for a run as soon as it has one."""
     lineage = lineage_file(fake.run)
     files = [fake.spoil(*lineage) if fake.spoil else lineage]
-    if curves and (content := _encode_curves(fake.run)):
+    if curves and (
+        content := b"".join(itertools.starmap(encode_point, fake.points or _loss_curve(fake.run)))
+    ):
         files.insert(0, (curves_file_name(fake.run), content))
-    return files
+    return [*files_of(fake.earlier, curves=curves), *files] if fake.earlier else files
 
 
 def lineage_file(run: Run) -> File:
@@ -40,24 +43,24 @@ def curves_file_name(run: Run) -> str:
     return curves_name(run.started or 0, run.id or "0", run.host)
 
 
-def _encode_curves(run: Run) -> bytes:
+def _loss_curve(run: Run) -> list[Point]:
     """A point for each epoch, thinned if there are many. Nothing for a run without a finite loss."""
     training = run.training
     if not training or not training.epoch or training.loss is None or not math.isfinite(training.loss):
-        return b""
+        return []
     rng = SeededRandom(f"{run.id}/curve")
     steps = min(training.steps or training.epoch, 2**62)
     count = min(training.epoch, steps, _MAX_POINTS)
     started, updated = run.started or 0, run.updated or 0
     points = [
-        encode_point(
+        (
             round(started + (updated - started) * index / count, 3),
             steps * index // count,
             {"loss": loss_on_the_way(training.loss, index / count, rng)},
         )
         for index in range(1, count)
     ]
-    return b"".join([*points, encode_point(updated, steps, {**run.metrics, "loss": training.loss})])
+    return [*points, (updated, steps, {**run.metrics, "loss": training.loss})]
 
 
 @contextlib.contextmanager

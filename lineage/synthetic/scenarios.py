@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from lineage.run import Failure, Status, Training
+from lineage.run import Failure, Run, Status, Training
+from lineage.synthetic.details import described, draw_traits, with_details
 from lineage.synthetic.edge_cases import AWKWARD, AWKWARD_SUFFIXES, DAMAGED
 from lineage.synthetic.fine_tuning import Inheritance
 from lineage.synthetic.recipe import Recipe
+from lineage.synthetic.search_space import Choices
 from lineage.synthetic.seeding import SeededRandom, Slot
-from lineage.synthetic.simulation import Fake, simulate
+from lineage.synthetic.simulation import Fake, loss_on_the_way, simulate
 
 
 @dataclass(frozen=True)
@@ -22,16 +24,20 @@ class Scenario:
     suffixes: Mapping[int, str] = field(default_factory=dict)
     """Added to the names of the runs at these places in a round."""
     breaks_mindinsight: bool = False
+    recipe: str = "sweep"
+    """The built-in one that it draws from."""
 
 
 def _sweep(recipe: Recipe, slots: Sequence[Slot]) -> Iterator[Fake]:
     rng = SeededRandom(f"{slots[0].key}/parents")
-    parents: list[Fake] = []
+    parents: list[Run] = []
     for slot in slots:
         fine_tunes = parents and rng.fraction() < recipe.fine_tuned
-        fake = simulate(recipe, slot, inheritance=Inheritance(rng.pick(parents).run) if fine_tunes else None)
-        if fake.run.status is Status.COMPLETED and not fake.answers["diverged"]:
-            parents.append(fake)
+        fake = simulate(recipe, slot, inheritance=Inheritance(rng.pick(parents)) if fine_tunes else None)
+        if recipe.details:
+            fake = with_details(recipe, slot, fake, draw_traits(recipe.details, slot), parents)
+        if fake.run.status is Status.COMPLETED and fake.training.network and not fake.answers["diverged"]:
+            parents.append(fake.run)
         yield fake
 
 
@@ -41,16 +47,15 @@ def _crashes(recipe: Recipe, slots: Sequence[Slot]) -> Iterator[Fake]:
         yield _as_case(status.value, simulate(recipe, slot, status=status))
 
     fake = simulate(recipe, at_start, status=Status.FAILED)
-    planned = fake.run.training or Training()
     known = ("network", "optimizer", "loss_function", "learning_rate", "batch_size", "device_num", "dataset")
-    training = Training(**{name: getattr(planned, name) for name in known})
+    training = Training(**{name: getattr(fake.training, name) for name in known})
     run = replace(fake.run, training=training, updated=(fake.run.started or 0) + 5)
     yield _as_case("failed-at-start", Fake(run, {**fake.answers, "diverged": False}))
 
     fake = simulate(recipe, on_a_rank, status=Status.FAILED)
-    last_rank = ((fake.run.training or Training()).device_num or 1) - 1
+    last_rank = (fake.training.device_num or 1) - 1
     failure = Failure("RuntimeError", "The collective operation timed out\nafter 1800 seconds", last_rank)
-    yield _as_case("failed-on-a-rank", replace(fake, run=replace(fake.run, failures=(failure,))))
+    yield _as_case("failed-on-a-rank", fake.changed(failures=(failure,)))
 
 
 def _family(recipe: Recipe, slots: Sequence[Slot]) -> Iterator[Fake]:
@@ -72,6 +77,51 @@ def _family(recipe: Recipe, slots: Sequence[Slot]) -> Iterator[Fake]:
     yield member("fourth-generation", Inheritance(grandchild.run, named=False))
 
 
+def _research(recipe: Recipe, slots: Sequence[Slot]) -> Iterator[Fake]:
+    assert recipe.details
+    waiting, details = iter(slots), recipe.details
+
+    def member(
+        case: str,
+        *traits: str,
+        varied: Recipe = recipe,
+        status: Status = Status.COMPLETED,
+        inheritance: Inheritance | None = None,
+        teachers: Sequence[Run] = (),
+    ) -> Fake:
+        slot = next(waiting)
+        fake = simulate(varied, slot, status=status, inheritance=inheritance)
+        return _as_case(case, with_details(varied, slot, fake, traits, teachers))
+
+    def fixing(setting: str, value: object) -> Recipe:
+        return replace(recipe, ranges={**recipe.ranges, setting: Choices((value,))})
+
+    yield (baseline := member("baseline"))
+    yield member("other-data", "other_data")
+    yield member("capped-history", varied=replace(recipe, details=replace(details, kept_evaluations=3)))
+    yield member("resumed", "resumed")
+    yield member("resumed-elsewhere", inheritance=Inheritance(baseline.run, checkpoint_index=0, named=False))
+    yield member("folder-used-twice", "reused_folder")
+    yield member("frozen-backbone", inheritance=Inheritance(baseline.run, frozen_backbone=True))
+    yield member("changed-layer", varied=fixing("dataset", "Cifar100Dataset"))
+    yield member("gan", "gan")
+    yield (student := member("distilled", "distilled", teachers=[baseline.run]))
+    yield member("shipped", "shipped", inheritance=Inheritance(student.run))
+    yield member("tagged", "tagged")
+    yield member("diverged", varied=fixing("learning_rate", 0.9))
+    yield member("running", status=Status.RUNNING)
+
+    slot = next(waiting)
+    fake = described(details, slot, simulate(recipe, slot, status=Status.RUNNING))
+    loss = loss_on_the_way(fake.training.loss or 0, 0.03, SeededRandom(f"{slot.key}/live"))
+    yield _as_case("first-epoch", fake.under_way(fake.steps_per_epoch // 3, loss))
+
+    # Repeats count from run 1, so these must start at a multiple of three.
+    repeated = replace(recipe, details=replace(details, seeds=(0, 1, 2)))
+    yield from (member("repeat", varied=repeated) for _ in range(5))
+    yield member("failed-repeat", varied=repeated, status=Status.FAILED)
+
+
 def _awkward(recipe: Recipe, slots: Sequence[Slot]) -> Iterator[Fake]:
     for (case, change), slot in zip(AWKWARD.items(), slots):
         yield Fake(change(simulate(recipe, slot, status=Status.COMPLETED).run), {"case": case})
@@ -82,14 +132,12 @@ def _damaged(recipe: Recipe, slots: Sequence[Slot]) -> Iterator[Fake]:
     for case, slot in zip(("whole", *DAMAGED, "whole"), slots):
         fake = _as_case(case, simulate(recipe, slot, status=Status.COMPLETED))
         if damage := DAMAGED.get(case):
-            fake = Fake(
-                fake.run, {**fake.answers, "damage": damage.description(case, fake.run)}, damage.spoil
-            )
+            fake = replace(fake, spoil=damage.spoil).answering(damage=damage.description(case, fake.run))
         yield fake
 
 
 def _as_case(case: str, fake: Fake) -> Fake:
-    return replace(fake, answers={**fake.answers, "case": case})
+    return fake.answering(case=case)
 
 
 SCENARIOS = {
@@ -107,5 +155,11 @@ SCENARIOS = {
         len(DAMAGED) + 2,
         _damaged,
         breaks_mindinsight=True,
+    ),
+    "research": Scenario(
+        "Named scores, best epochs, resumed jobs, layers, a GAN, a teacher, shipped files, seeds, tags",
+        21,
+        _research,
+        recipe="research",
     ),
 }

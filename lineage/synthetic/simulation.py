@@ -7,21 +7,22 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from lineage.run import Dataset, Evaluation, Run, Status, Training
+from lineage.run import Code, Dataset, Evaluation, Run, Status, Training
 from lineage.synthetic.catalog import (
     CORPORA,
     FAILURES,
     MACHINES,
+    REAL_SIZE_MODULES,
     code_at,
     steps_per_epoch,
     training_data,
 )
 from lineage.synthetic.fine_tuning import Inheritance, with_weights
-from lineage.synthetic.recipe import Recipe
+from lineage.synthetic.recipe import Details, Recipe
 from lineage.synthetic.seeding import SeededRandom, Slot, digest, rounded
 
 _YEAR_2023 = 1_672_531_200
@@ -30,11 +31,14 @@ _RUNS_BEFORE_TIME_REPEATS = 1_000_000  # MindInsight refuses dates far in the fu
 _RUNS_PER_COMMIT = 50
 _WHOLE = (Status.COMPLETED, Status.UNKNOWN)
 _EVALUATED = (*_WHOLE, Status.STOPPED)
+_NO_DETAILS = Details()
 _UNTRAINED_LOSS = 2.3
 _LOWEST_LOSS = 0.03
 _HEAD_START = 0.4
 """The share of its missing quality that a run gains from a perfect parent."""
 _TEST_DATA = {corpus.train.path: corpus.test for corpus in CORPORA.values()}
+Point = tuple[float, int, Mapping[str, float]]
+"""A time, a step, and values by the names of their curves."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,43 @@ class Fake:
     """Go into the manifest, beside the run's own values."""
     spoil: Callable[[str, bytes], tuple[str, bytes]] | None = None
     """Damages the name or the content of its lineage file."""
+    planned: Mapping[str, Any] = field(default_factory=dict)
+    """The settings as they were drawn."""
+    points: Sequence[Point] = ()
+    """The curves of a run with details."""
+    earlier: Fake | None = None
+    """The training that used its folder before it."""
+
+    @property
+    def training(self) -> Training:
+        return self.run.training or Training()
+
+    @property
+    def steps_per_epoch(self) -> int:
+        return steps_per_epoch(
+            self.planned["dataset"], self.planned["batch_size"], self.planned["device_num"]
+        )
+
+    def changed(self, **changes: Any) -> Fake:
+        return replace(self, run=replace(self.run, **changes))
+
+    def trained(self, **changes: Any) -> Fake:
+        return self.changed(training=replace(self.training, **changes))
+
+    def answering(self, **answers: Any) -> Fake:
+        return replace(self, answers={**self.answers, **answers})
+
+    def under_way(self, steps: int, loss: float) -> Fake:
+        """The training after so many steps, with no checkpoint yet."""
+        return self.trained(
+            epoch=steps // self.steps_per_epoch or None,
+            steps=steps,
+            samples=steps * self.planned["batch_size"],
+            loss=loss,
+            model_path=None,
+            model_size=None,
+            checkpoints=(),
+        )
 
 
 def simulate(
@@ -57,14 +98,16 @@ def simulate(
     checkpoints: int = 1,
 ) -> Fake:
     """`status` is drawn unless it is given. `checkpoints` is how many of the last epochs leave one."""
-    rng = SeededRandom(slot.key)
-    settings = {name: values.draw(rng) for name, values in recipe.ranges.items()}
+    rng, details = SeededRandom(slot.key), recipe.details or _NO_DETAILS
+    shared = SeededRandom(f"{slot.seed}/repeats/{first_repeat(details, slot)}") if details.seeds else rng
+    planned = {name: values.draw(shared) for name, values in recipe.ranges.items()}
+    settings = dict(planned)
     status = status or _ending(recipe, rng)
     if status not in _WHOLE:
         settings["epoch"] = max(1, int(settings["epoch"] * rng.fraction()))
     if inheritance:
         settings["network"] = inheritance.training.network
-    run = blank_run(slot, rng)
+    run = blank_run(slot, shared)
     training = _training(recipe, settings, inheritance, rng)
     training = with_weights(training, run, inheritance, checkpoints, ended=status in _EVALUATED)
     steps = training.steps or 0
@@ -76,13 +119,23 @@ def simulate(
         training=training,
         evaluations=(evaluate(recipe, training, updated, rng),) if status in _EVALUATED else (),
         user=_user_values(recipe, settings),
-        code=code_at(slot.seed, slot.number // _RUNS_PER_COMMIT),
+        code=code_of(details, slot),
         failures=(rng.pick(FAILURES),) if status is Status.FAILED else (),
     )
     answers = {"pipeline": settings["pipeline"], "diverged": _diverges(recipe, settings)}
     if inheritance:
         answers.update(parent=inheritance.parent.name, inheritance=inheritance.description())
-    return Fake(run, answers)
+    return Fake(run, answers, planned=planned)
+
+
+def first_repeat(details: Details, slot: Slot) -> int:
+    """The number of the first run that has this one's settings. The next ones differ only in their seed."""
+    return slot.number - (slot.number - 1) % (len(details.seeds) or 1)
+
+
+def code_of(details: Details, slot: Slot, commits_ago: int = 0) -> Code:
+    revision = first_repeat(details, slot) // _RUNS_PER_COMMIT - commits_ago
+    return code_at(slot.seed, revision, REAL_SIZE_MODULES * details.real_size)
 
 
 def blank_run(slot: Slot, rng: SeededRandom) -> Run:
@@ -155,27 +208,30 @@ def _final_loss(
     quality = 1.0
     for effect in recipe.effects:
         quality *= 1 - effect.cost(settings[effect.setting])
-    lack = (1 - quality) * (1 - _HEAD_START * _quality(parent_loss))
+    lack = (1 - quality) * (1 - _HEAD_START * quality_of(parent_loss))
     loss = _LOWEST_LOSS + (_UNTRAINED_LOSS - _LOWEST_LOSS) * lack
     return rounded(loss * (1 + 0.02 * rng.noise()))
 
 
-def _quality(loss: float | None) -> float:
+def quality_of(loss: float | None) -> float:
     if loss is None or not loss < _UNTRAINED_LOSS:
         return 0.0
     return min(1.0, (_UNTRAINED_LOSS - loss) / (_UNTRAINED_LOSS - _LOWEST_LOSS))
 
 
-def evaluate(recipe: Recipe, training: Training, time: float | None, rng: SeededRandom) -> Evaluation:
-    """Of the training's last weights."""
-    quality = _quality(training.loss)
+def draw_metrics(recipe: Recipe, quality: float, rng: SeededRandom) -> dict[str, float]:
     metrics = {}
     for name, metric in recipe.metrics.items():
         # Noise is reflected at 0 and 1. Clipping it would give many runs the same value.
         share = 1 - abs(1 - abs(quality + metric.noise * rng.noise()))
         metrics[name] = rounded(metric.worst + (metric.best - metric.worst) * share)
+    return metrics
+
+
+def evaluate(recipe: Recipe, training: Training, time: float | None, rng: SeededRandom) -> Evaluation:
+    """Of the training's last weights."""
     return Evaluation(
-        metrics=metrics,
+        metrics=draw_metrics(recipe, quality_of(training.loss), rng),
         dataset=_TEST_DATA.get(training.dataset.path) or Dataset(),
         time=time,
         epoch=training.epoch,

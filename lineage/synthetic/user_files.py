@@ -133,6 +133,11 @@ class Entry:
             raise self.error(f"cannot be {reprlib.repr(self.value)}; {not_among(self.value, choices)}")
         return self.value
 
+    def flag(self) -> bool:
+        if not isinstance(self.value, bool):
+            raise self.wrong("true or false")
+        return self.value
+
     def number(self, low: float = -1e30, high: float = 1e30) -> float:
         if type(self.value) not in (int, float) or not low <= self.value <= high:
             raise self.wrong(f"a number from {low:g} to {high:g}")

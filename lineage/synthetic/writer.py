@@ -14,14 +14,13 @@ from lineage.run import Run
 from lineage.summary.encode import encode_run
 from lineage.summary.reader import read_folder
 from lineage.summary.run_file import writable_folder
-from lineage.synthetic.generation import require_free_names, write_runs
+from lineage.synthetic.generation import held_signals, require_free_names, write_runs
 from lineage.synthetic.overrides import MODES, Override, overridden, read_override
 from lineage.synthetic.plan import chosen_seed, folder_name, make_plan
-from lineage.synthetic.recipe import default_recipe
+from lineage.synthetic.recipe import built_in_recipe
 from lineage.synthetic.run_files import explained_errors, lineage_file, write_folder
 from lineage.synthetic.seeding import SeededRandom, Slot
 from lineage.synthetic.simulation import evaluate, simulate
-from lineage.synthetic.stopping import held_signals
 from lineage.synthetic.user_files import Entry
 
 _NUMBER_AT_END = re.compile(r"[0-9]{1,15}$")
@@ -55,8 +54,15 @@ class LineageWriter:
         train_job_num: int = 1,
         random_mode: bool = True,
         params: Mapping[str, Any] | None = None,
+        *,
+        scenario: str = "sweep",
+        recipe: StrPath | None = None,
+        curves: bool = False,
     ) -> None:
-        """`params` looks like `{"./train_1": {"train": {Metadata.loss: 0.3}, "eval": {...}}}`."""
+        """`params` looks like `{"./train_1": {"train": {Metadata.loss: 0.3}, "eval": {...}}}`.
+
+        `scenario`, `recipe` and `curves` are as in `lineage fake`.
+        """
         plan = make_plan(
             train_job_num,
             seed=self.seed,
@@ -65,6 +71,9 @@ class LineageWriter:
             mode=self._mode,
             random=random_mode,
             params=params,
+            scenario=scenario,
+            recipe=recipe,
+            curves=curves,
         )
         with held_signals() as stop, explained_errors(writable_folder(self._base)):
             require_free_names(self._base, plan)
@@ -105,7 +114,7 @@ class LineageWriter:
         assert trained.training
         rng = SeededRandom(f"{self.seed}/{trained.id}/evaluation")
         return replace(
-            half, evaluations=(evaluate(default_recipe(), trained.training, trained.updated, rng),)
+            half, evaluations=(evaluate(built_in_recipe(), trained.training, trained.updated, rng),)
         )
 
 

@@ -121,7 +121,14 @@ def test_misuse_exits_with_2(fake, tmp_path, options, words):
 
 def test_scenarios_are_listed_without_a_folder():
     lines = CliRunner().invoke(main, ["fake", "--list-scenarios"]).output.splitlines()
-    assert [line.split()[0] for line in lines] == ["sweep", "awkward", "crashes", "family", "damaged"]
+    assert [line.split()[0] for line in lines] == [
+        "sweep",
+        "awkward",
+        "crashes",
+        "family",
+        "damaged",
+        "research",
+    ]
 
 
 def test_only_damaged_warns_that_it_breaks_mindinsight(fake):

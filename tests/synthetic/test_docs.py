@@ -26,11 +26,13 @@ def test_the_recipe_and_the_params_are_valid(tmp_path):
 
 
 def test_the_page_names_every_key_of_a_manifest_and_the_size_of_every_scenario(lineage_runs):
-    for scenario in ("sweep", "awkward", "crashes", "family", "damaged"):
+    for scenario in ("sweep", "awkward", "crashes", "family", "damaged", "research"):
         assert f"| `{scenario}` | {len(list(fake_runs(scenario=scenario)))} |" in PAGE
-    for scenario in ("family", "damaged"):
+    for scenario in ("family", "damaged", "research"):
         _, manifest = lineage_runs(2, scenario=scenario)
         run = manifest["runs"][1]
         assert [
-            key for key in (*manifest, *run, *(run["damage"] or run["inheritance"])) if f"`{key}`" not in PAGE
+            key
+            for key in (*manifest, *run, *(run["damage"] or run["inheritance"] or ()))
+            if f"`{key}`" not in PAGE
         ] == []
