@@ -131,6 +131,10 @@ def test_a_secret_inside_a_value_is_hidden_where_it_turns_up_alone(holder):
     assert redact(message, set(secrets_in(holder))) == "alice-liddell sent ***, as ***"
 
 
+def test_paths_in_variables_are_no_secrets(tmp_path):
+    assert not set(secrets_in({"PATH": "/opt/token:/usr/local/bin", "JOB_PWD": str(tmp_path)}))
+
+
 SCRIPT = """
 AK, SK = "Q7XW2PL9VB4NM6KT1ABC", "Zq7xW2pL9vB4nM6kT1Zq7xW2pL9vB4nM6kT1abcd"
 os.environ["OBS_SECRET_KEY"] = '{0}'
@@ -147,7 +151,9 @@ def join(token: str, password=None, pad_token="[PAD]"):
     password = password1 or os.environ["PASSWORD"]
     credentials = {"pin": os.environ["PIN"]}
     secret = load("secret.txt")
-    if password:
+    headers["Authorization"] = "Basic %s" % login
+    auth, signature = "Basic " + login, vectorize(signature="()->(n)")
+    if token == "lambda" and password:
         print(f"token: {token}", "password: %s" % password, f"https://{user}:{password}@example.org")
 '''
 

@@ -21,6 +21,15 @@ def is_in_memory(data: Any) -> bool:
     return type(data) in (list, tuple, dict, np.ndarray) or isinstance(data, Tensor)
 
 
+def holds_arrays(data: Any) -> bool:
+    """Whether it is an array, or starts with one."""
+    for _ in range(_MAX_DEPTH):
+        if isinstance(data, (np.ndarray, Tensor)) or not (is_in_memory(data) and data):
+            break
+        data = next(iter(data.values() if isinstance(data, dict) else data))
+    return isinstance(data, (np.ndarray, Tensor))
+
+
 def arrays_digest(data: Any) -> str | None:
     """Of arrays, numbers and text in lists, tuples and dicts. None for other things, or past the limits."""
     arrays: list[Any] = []

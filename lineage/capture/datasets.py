@@ -11,7 +11,7 @@ from typing import Any
 
 import mindspore.dataset as ds
 
-from lineage.capture.arrays import arrays_digest, is_in_memory
+from lineage.capture.arrays import arrays_digest, holds_arrays
 from lineage.capture.pipeline import kind_of, pipeline_of, source_of
 from lineage.capture.rows import Rows, listed_batches, rows_of
 from lineage.recording.datasets import MAX_SOURCES
@@ -24,7 +24,7 @@ _sources: weakref.WeakKeyDictionary[Any, tuple[Source, ...]] = weakref.WeakKeyDi
 
 
 def describe_dataset(faults: Faults, dataset: Any) -> tuple[Dataset, Rows]:
-    if is_in_memory(dataset):
+    if holds_arrays(dataset):
         return faults.attempt("the dataset", lambda: _in_memory(dataset)) or (Dataset(), Rows())
     if dataset is None or not faults.attempt("the dataset", lambda: _is_dataset(dataset)):
         return Dataset(), Rows()

@@ -93,7 +93,10 @@ class _Schedule(Rate):
         if self._source is None or self._may_keep_state or start >= end:
             return ()
         at: Any = self.at
-        rates = [at(step) for step in sorted({max(start - 1, 0), start, max(end - 2, start), end - 1})]
+        # The first two are known from the last reading.
+        rates = [
+            at(step) for step in sorted({max(each, 0) for each in (start - 2, start - 1, end - 2, end - 1)})
+        ]
         is_monotonic = rates in (sorted(rates), sorted(rates, reverse=True))
         # A schedule with short cycles turns between any two readings, and would be searched at each.
         may_search = self._searches < _FREE_SEARCHES
@@ -101,7 +104,7 @@ class _Schedule(Rate):
         if may_search and (self._searches < 2 or not is_monotonic):
             self._searches, self._searched_at = self._searches + 1, time.monotonic()
             return _search(at, start, end - 1, min), _search(at, start, end - 1, max)
-        return at(start), at(end - 1)
+        return (at(end - 1),)
 
 
 class _BuiltinSchedule(_Schedule):

@@ -6,6 +6,7 @@ A secret is known by the name that it goes under, by its place in a URL or heade
 from __future__ import annotations
 
 import json
+import os
 import re
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import PurePath
@@ -53,7 +54,8 @@ def redact_file(name: str, text: str, known: Collection[str] = ()) -> str:
 
 def secrets_in(value: Any) -> Iterator[str]:
     """The secrets in a plain value, a command line or a text, as they may turn up again in other text."""
-    for secret in _secrets(value):
+    # `GOOGLE_APPLICATION_CREDENTIALS` names a file, and paths that hold it must stay whole.
+    for secret in (each for each in _secrets(value) if not (os.path.isabs(each) and os.path.exists(each))):
         escaped = repr(secret)[1:-1], json.dumps(secret)[1:-1], quote(secret, safe="", errors="replace")
         forms = dict.fromkeys((secret, unquote(secret), *escaped)) if len(secret) >= _MIN_KNOWN_LENGTH else ()
         yield from (form for form in forms if len(form) >= _MIN_KNOWN_LENGTH)

@@ -25,16 +25,24 @@ _NO_TOKEN = re.compile(r"(?i)true|false|none|null|yes|no|[-+]?[0-9.]{1,9}|<.*>|\
 _RANDOM = re.compile(
     r"(?=.*(?=[a-z]*[0-9])(?=[0-9]*[a-z])[a-z0-9]{12})[\w+=-][\w+/=-]{15,200}", re.IGNORECASE
 )
-_HINT = re.compile(r"pass|pw|pswd|secret|cred|mima|auth|cookie|key|token|signature|[as]k$|[^\0-\x7f]")
+_HINT = re.compile(r"pass|pw|pswd|secret|cred|mima|auth|cookie|key|token|signature|[as]k(?![a-z])|[^\0-\x7f]")
 _ADDRESS = re.compile(
     r"(^| )(user(name)?|name|login|email|host|port|region|bucket|endpoint|server|ur[il]|type|method|provider"
     r"|project( id)?|profile|database|path|file|dir)$"
 )
 
 
-def may_name_a_secret(name: str) -> bool:
-    """A quick test that nearly all names fail."""
-    return _HINT.search(_words(name)) is not None
+def may_name_a_secret(text: str) -> bool:
+    """A quick test that nearly all names, and lines, fail."""
+    return _HINT.search(text.lower()) is not None
+
+
+def names_a_key(name: str) -> bool:
+    """Whether it is a password's or an access key's name. A bare `token` may as well be a word of a text."""
+    words = _words(name)
+    return names_a_password(name) or bool(
+        _CREDENTIAL.search(words) or (" " in words and _TOKEN.search(words))
+    )
 
 
 def names_a_password(name: str) -> bool:

@@ -6,35 +6,41 @@ import bisect
 import re
 from collections.abc import Iterator
 
-from lineage.redaction.names import is_secret, may_name_a_secret, names_a_password, names_an_address
+from lineage.redaction.names import (
+    is_secret,
+    may_name_a_secret,
+    names_a_key,
+    names_a_password,
+    names_an_address,
+)
 
 Span = tuple[int, int]
 _MAX_VALUE = 4096
+_MAX_BRACKETS = 8
 
 _SHAPES = re.compile(
     r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----[\w\s+/=\\]*(?:-----END [A-Z ]{0,20}PRIVATE KEY-----)?"
     r"|(?<![A-Za-z0-9_-])(?:gh[pousr]_[A-Za-z0-9]{20,}|github_pat_\w{20,}|glpat-[\w-]{16,}|hf_[A-Za-z0-9]{30,}"
     r"|sk-[\w-]{32,}|xox[abprs]-[\w-]{10,}|A[KS]IA[A-Z0-9]{16}|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]{8,})"
 )
-# In each of these, the last group that matched is the secret.
-_PLACES = tuple(
-    map(
-        re.compile,
-        (
-            r"(?i)\b(?:bearer +|authorization\W{1,6}(?:basic|token|obs|aws) +)([\w+/=.:~-]{6,})",
-            r"""(?i)\bcookie: *([\w.-]+=[^\r\n'"]*)""",
-            r"""(?<!\S)(?:-u|--user|--proxy-user)[ =]["']?[^\s:'"]+:([^\s'"/][^\s'"]*)""",
-            # Scripts hand an access key and a secret key to OBS's client by position, and obsutil by letter.
-            r"""(["'])([A-Z0-9]{20})\1(?=\s*,\s*["'][A-Za-z0-9]{40}["'])""",
-            r"""(["'])[A-Z0-9]{20}\1\s*,\s*["']([A-Za-z0-9]{40})["']""",
-            r"(?<!\S)-(?:i[= ]([A-Z0-9]{20})|k[= ]([A-Za-z0-9]{40}))\b",
-        ),
+# Each after a cue that saves most texts the search. The last group that matched is the secret.
+_PLACES = [
+    (cue, re.compile(pattern))
+    for cue, pattern in (
+        ("bearer", r"(?i)\bbearer +([\w+/=.:~-]{6,})"),
+        ("authorization", r"(?i)\bauthorization\W{1,6}(?:basic|token|obs|aws) +([\w+/=.:~-]{6,})"),
+        ("cookie:", r"""(?i)\bcookie: *([\w.-]+=[^\r\n'"]*)"""),
+        ("-u", r"""(?<!\S)(?:-u|--user|--proxy-user)[ =]["']?[^\s:'"]+:([^\s'"/][^\s'"]*)"""),
+        # Scripts hand an access key and a secret key to OBS's client by position, and to obsutil by letter.
+        (",", r"""["']([A-Z0-9]{20})["']\s*,\s*["'][A-Za-z0-9]{40}["']"""),
+        (",", r"""["'][A-Z0-9]{20}["']\s*,\s*["']([A-Za-z0-9]{40})["']"""),
+        ("-k", r"(?<!\S)-(?:i[= ]([A-Z0-9]{20})|k[= ]([A-Za-z0-9]{40}))\b"),
+        # Secret keys hold slashes, and people paste them unescaped. After a colon, digits alone are a port.
+        (":/", r"""://?([^\s/:@"]{0,128}:(?![0-9]*[/?#])[^\s@"]{1,256})@"""),
+        (":/", r"""(?i)[?&](?:sig|key|code)=([^\s&#'"\\]+)"""),
     )
-)
+]
 _URL_USER = re.compile(r"""(?i)(?<![a-z+])([a-z][a-z0-9+]{1,15})://?([^\s/?#"]{1,512})@""")
-# Secret keys hold slashes, and people paste them unescaped. After a colon, digits alone are a port.
-_URL_PASSWORD = re.compile(r"""://?([^\s/:@"]{0,128}:(?![0-9]*[/?#])[^\s@"]{1,256})@""")
-_URL_SIGNATURE = re.compile(r"""(?i)[?&](?:sig|key|code)=([^\s&#'"\\]+)""")
 
 _NAME = re.compile(
     r"""(?<![\w.-])(?:(--[\w.-]{1,64})(?:["'],)? +(?!["']?-)(?:default *= *)?"""  # --name value
@@ -51,8 +57,9 @@ _QUOTED = r"""(?:"((?:[^"\\\n]|\\.)*)"|'((?:[^'\\\n]|\\.)*)')"""
 _GROUP_START = re.compile(r"(?:[A-Za-z_][\w.]*(?=\(\w+ *=))?[\[{(]")
 _IN_GROUP = re.compile(rf"{_QUOTED}( *:)?|([\[{{(])|([\]}})])|(\w+) *[=:]")
 _BLOCK_LINE = re.compile(r"""\r?\n([ \t]*)(?:- +)?(?:([\w.-]+): *)?["']?([^\r\n"']*)["']?[^\r\n]*""")
-_PLACEHOLDER = re.compile(r"\$[{(A-Za-z_0-9]|\{[^{}]*(\}|$)|%(\(\w+\))?s|^\*+$")
-_MIXED = re.compile(r"(?=.*[0-9])(?=.*[A-Za-z])[^(\[]{6,}")
+_PLACEHOLDER = re.compile(r"\$[{(A-Za-z_0-9]|\{[^{}]*(\}|$)|%(\(\w+\))?s|^\*+$|^\w+ $")
+_MIXED = re.compile(r"(?=.*[0-9])(?=.*[A-Za-z])[^(\[\s]{6,}")
+_LONG_WORD = re.compile(r"[\w+/=.-]{14,}")
 _PYTHON_TEXT = re.compile(
     rf"""#[^\n]*|'''(?:[^\\]|\\.)*?'''|\"\"\"(?:[^\\]|\\.)*?\"\"\"|{_QUOTED}""", re.DOTALL
 )
@@ -76,7 +83,7 @@ def spans_in_python(text: str) -> Iterator[Span]:
     for (start, end), is_certain in found:
         first, last = texts[bisect.bisect(texts, (start, len(text))) - 1] if texts else (0, 0)
         is_inside = first < start and end <= last - (text[first] != "#")
-        # Without quotes it may be prose, as in a docstring's "token: the next word".
+        # Others may be prose or data, as in a docstring's "password: the user's" or `token == "if"`.
         is_plausible = is_certain or _MIXED.fullmatch(text, start, end)
         if is_inside and is_plausible and not _is_placeholder(text, (start, end)):
             yield start, end
@@ -85,41 +92,61 @@ def spans_in_python(text: str) -> Iterator[Span]:
 def _is_placeholder(text: str, span: Span) -> bool:
     found = _PLACEHOLDER.search(text[span[0] : span[1]])
     # A password may hold `$` or `%s` too, but does not start with them.
-    return bool(found and (found.start() == 0 or "{" in found[0] or text[span[0] + found.start() - 1] == ":"))
+    return bool(
+        found and (found.start() == 0 or "{" in found[0] or text[span[0] + found.start() - 1] in ": ")
+    )
 
 
 def _unnamed(text: str) -> Iterator[Span]:
     """Secrets that are known by their shape, or by their place in a header, a command or a URL."""
     yield from (found.span() for found in _SHAPES.finditer(text))
-    places = _PLACES
-    if ":/" in text:
-        places = (*places, _URL_PASSWORD, _URL_SIGNATURE)
-        for found in _URL_USER.finditer(text):
-            # Over HTTP a token often stands alone in the user's place. Over SSH that place holds only a name.
-            if "ssh" not in found[1].lower() or ":" in found[2]:
-                yield found.span(2)
-    yield from (found.span(found.lastindex or 0) for place in places for found in place.finditer(text))
+    lowered = text.lower()
+    for cue, place in _PLACES:
+        yield from (
+            found.span(found.lastindex or 0) for found in (place.finditer(text) if cue in lowered else ())
+        )
+    for found in _URL_USER.finditer(text) if ":/" in text and "@" in text else ():
+        # Over HTTP a token often stands alone in the user's place. Over SSH that place holds only a name.
+        if "ssh" not in found[1].lower() or ":" in found[2]:
+            yield found.span(2)
+
+
+def _names(text: str) -> Iterator[re.Match[str]]:
+    """Those that may be a secret's, each with the sign that comes before its value."""
+    start = 0
+    for line in text.split("\n"):
+        for found in _NAME.finditer(text, start, start + len(line)) if may_name_a_secret(line) else ():
+            is_folder = found[0].endswith(":") and text.endswith(
+                "/", 0, found.start()
+            )  # As in a search path.
+            if may_name_a_secret(found[found.lastindex or 0]) and not is_folder:
+                yield found
+        start += len(line) + 1
 
 
 def _named(text: str, *, is_code: bool = False) -> Iterator[tuple[Span, bool]]:
-    """The values of secret names, each with whether it stands in quotes."""
+    """The values of secret names, each with whether it is a secret whatever it looks like."""
     done = 0
-    for found in _NAME.finditer(text):
+    for found in _names(text):
         name, start = found[found.lastindex or 0], found.end()
-        if found.start() < done or not may_name_a_secret(name):
+        if found.start() < done:
             continue
         group = _GROUP_START.match(text, start)
         if group and (names_a_password(name) or name.lower() in ("auth", "tokens", "api_keys")):
-            members = list(_members(text, group.end(), name, is_code=is_code))
-            yield from ((span, True) for span in members)
-            if members:
-                done = members[-1][1]
+            members, done = _members(text, group.end(), name, is_code=is_code)
+            yield from ((span, name.lower() != "tokens") for span in members)
+            if members or is_code:
                 continue
         value = _VALUE.match(text, start, start + _MAX_VALUE)
         if value and value.lastindex and is_secret(name, _head(value)):
-            is_quoted = value.lastindex != _UNQUOTED
-            done = value.end() if is_quoted or not is_code else done
-            yield value.span(value.lastindex) if is_quoted else _unquoted(text, found, value), is_quoted
+            if value.lastindex != _UNQUOTED:
+                done = value.end()
+                is_long = _LONG_WORD.fullmatch(value[value.lastindex]) is not None
+                yield value.span(value.lastindex), is_long or names_a_key(name)
+            else:
+                # In code it may be a call, whose own arguments have names.
+                done = start + len(value[0].partition("(")[0]) if is_code else value.end()
+                yield _unquoted(text, found, value), False
         elif not value and not is_code and names_a_password(name) and found[0].rstrip().endswith(":"):
             yield from ((span, False) for span in _indented(text, found))
 
@@ -138,20 +165,22 @@ def _head(value: re.Match[str]) -> str:
     return re.split(r"[,;]|\)+$", text)[0] if value.lastindex == _UNQUOTED else text
 
 
-def _members(text: str, start: int, name: str, *, is_code: bool) -> Iterator[Span]:
-    """The quoted values in the brackets after a secret name, as in `credentials={'pin': '...'}`."""
+def _members(text: str, start: int, name: str, *, is_code: bool) -> tuple[list[Span], int]:
+    """The quoted values in brackets, as in `credentials={'pin': '...'}`, and where to go on reading."""
+    members: list[Span] = []
     depth, key = 1, ""
     for found in _IN_GROUP.finditer(text, start, start + _MAX_VALUE):
         depth += bool(found[4]) - bool(found[5])
         quoted = 1 if found[1] is not None else 2
-        if not depth:
-            return
+        if not 0 < depth <= _MAX_BRACKETS:
+            return members, found.end() if members else start
         if found[3] or found[6]:
             key = found[6] or found[quoted]
         elif is_code and (depth > 1 or names_an_address(key)):
             continue  # Such as the name in `os.environ["PIN"]`.
         elif found[quoted] and (is_secret(name, found[quoted]) or name.lower() == "auth"):
-            yield found.span(quoted)
+            members.append(found.span(quoted))
+    return members, members[-1][1] if members else start
 
 
 def _indented(text: str, name: re.Match[str]) -> Iterator[Span]:
