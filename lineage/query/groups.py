@@ -22,6 +22,7 @@ from lineage.query.selection import Selection, columns_in, select_runs, sort_key
 from lineage.query.statistics import spread_of, too_close
 
 FLAGS = ("failed", "diverged", "unfinished")
+_PEERS = 20
 _ENDED_WELL = ("completed", "stopped", "unknown")
 
 
@@ -42,6 +43,7 @@ class Groups:
         self.notes: tuple[str, ...] = ()
         """What to know before trusting the order, such as that the best two are too close to tell apart."""
         self._close: list[list[int]] = []
+        self._peers: Groups | None = None
         self._columns = columns_in(selection, itertools.chain.from_iterable(members))
 
     def __len__(self) -> int:
@@ -133,7 +135,9 @@ class Groups:
 
     def _differing(self) -> Iterator[str]:
         """The settings in which the groups differ, and then whatever else is needed to tell them apart."""
-        if self.by:
+        if self._peers:
+            yield from self._peers._differing()
+        if self.by or self._peers:
             return
         columns, sizes = self._columns, map(len, self._members[:-1])
         done, starts = finished(columns), [0, *itertools.accumulate(sizes)]
@@ -267,6 +271,8 @@ def group_runs(
             warn_if_unfair(name, columns)
             places = ordered(places, _sort_values(every, name), descending=descending)
         groups = Groups(selection, _at(members, places[:limit]), names, keys)
+        if len(groups) < min(len(every), _PEERS):  # Alone, the best group would differ in nothing.
+            groups._peers = Groups(selection, _at(members, places[:_PEERS]), names)
         groups._close, groups.notes = _verdict(every, keys)
         return groups
 

@@ -23,6 +23,7 @@ from lineage.query.index.blocks import (
     unpack_column,
     unpack_rows,
 )
+from lineage.query.link_keys import LINK_COLUMNS, link_cells
 from lineage.query.rows import cells_of, peak_rates, without_paths
 from lineage.query.scanning import Listing, Stamp, named_trainings, natural_key, read_listed, scan_in_parts
 from lineage.run import Process, Run, Status
@@ -109,8 +110,8 @@ def _row(run: Run, listing: Listing) -> Row:
     evidence = (
         (run.process and dataclasses.astuple(run.process), run.updated, run.synthetic) if running else None
     )
-    names += (ORDER, _LIVENESS, _STAMP, _EARLIER)
-    values += (natural_key(run.name), evidence, listing.stamp, len(run.earlier) or None)
+    names += (ORDER, _LIVENESS, _STAMP, _EARLIER, *LINK_COLUMNS)
+    values += (natural_key(run.name), evidence, listing.stamp, len(run.earlier) or None, *link_cells(run))
     return names, values
 
 
