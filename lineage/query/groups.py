@@ -12,7 +12,7 @@ from lineage.errors import LineageError
 from lineage.notebook import MAX_ROWS
 from lineage.query.columns import hashable, ordered, split_list
 from lineage.query.comparable import all_same
-from lineage.query.display import columns_html
+from lineage.query.display import columns_html, table_cell
 from lineage.query.fields import LEADING, LISTED_KEYS, Group, Kind, Shown, field_of, is_setting, only_repeats
 from lineage.query.metrics import is_finite, is_metric, is_number, lower_is_better, metrics_in
 from lineage.query.overview import by_interest
@@ -56,7 +56,9 @@ class Groups:
     def _repr_html_(self) -> str:
         first = Groups(self._selection, self._members[:MAX_ROWS], self.by, self.order)
         caption = repr(self)[1:-1] + (f"; the first {MAX_ROWS} are shown" if len(self) > MAX_ROWS else "")
-        shown = sorted(itertools.islice(table_of(first), 12), key=lambda column: place_of(first, column[0]))
+        shown = sorted(
+            itertools.islice(table_of(first, named=True), 12), key=lambda column: place_of(first, column[0])
+        )
         return columns_html(shown if self else (), ". ".join([caption, *self.notes]))
 
     def rows(self, columns: str | Iterable[str] | None = None) -> list[dict[str, Any]]:
@@ -139,23 +141,24 @@ class Groups:
             yield from self._peers._differing()
         if self.by or self._peers:
             return
-        columns, sizes = self._columns, map(len, self._members[:-1])
-        done, starts = finished(columns), [0, *itertools.accumulate(sizes)]
-        firsts = [
-            next((row for row in range(start, start + len(group)) if done[row]), start)
-            for start, group in zip(starts, self._members)
-        ]
+        columns, done, rows = self._columns, finished(self._columns), itertools.count()
+        # Unfinished runs lack some facts, so the others speak for a group.
+        groups = [list(itertools.islice(rows, len(group))) for group in self._members]
+        groups = [[row for row in group if done[row]] or group[:1] for group in groups]
+        firsts = [group[0] for group in groups]
+        pairs = [(group[0], row) for group in groups for row in group[1:]]
         settings = filter(tells_apart, dict.fromkeys([*LEADING, *by_interest(columns)]))
-        others = [name for name in columns if tells_apart(name) or _is_input(name)]
+        others = [name for name in columns if _is_input(name) or (tells_apart(name) and not is_setting(name))]
         labels: list[int] = [0] * len(self)
-        for needed, names in ((False, settings), (True, sorted(others, key=lambda name: name == "command"))):
+        for needed, names in ((False, settings), (True, [*sorted(others, key="command".__eq__), "pipeline"])):
             for name in filter(columns.__contains__, names):
                 if needed and len(set(labels)) == len(self):
                     return
-                values, codes = hashable(_at(columns[name], firsts)), dict[Hashable, int]()
-                finer = list(map(codes.setdefault, zip(labels, values), itertools.count()))
-                differs = finer != labels if needed else len(set(values)) > 1
-                if differs and not only_repeats(name, lambda each: _at(columns[each], firsts)):
+                values, codes = hashable(columns[name]), dict[Hashable, int]()
+                finer = list(map(codes.setdefault, zip(labels, _at(values, firsts)), itertools.count()))
+                shared = name in ("command", "parent") or all(values[a] == values[b] for a, b in pairs)
+                differs = finer != labels if needed else len(set(_at(values, firsts))) > 1
+                if shared and differs and not only_repeats(name, lambda each: _at(columns[each], firsts)):
                     labels = finer
                     yield name
 
@@ -194,9 +197,16 @@ def _at(values: Sequence[Any], rows: Iterable[int]) -> list[Any]:
     return list(map(values.__getitem__, rows))
 
 
-def table_of(groups: Groups, asked: Sequence[str] = ()) -> Iterator[tuple[str, list[Any]]]:
-    """For people, the most telling first: the count, what went wrong, the main results, and what differs."""
+def table_of(
+    groups: Groups, asked: Sequence[str] = (), *, named: bool = False
+) -> Iterator[tuple[str, list[Any]]]:
+    """For people, the most telling first: the count, what went wrong, the main results, and what differs.
+
+    `named` adds each group's first run, by which to look it up.
+    """
     yield "count", groups._values("count")
+    if named or "run" in asked:
+        yield "first_run", [runs[0] for runs in groups._split("run")]
     texts = [
         ", ".join(
             f"{count} {flag}" for flag in FLAGS if (count := sum(flag in each for each in flags.values()))
@@ -222,7 +232,7 @@ def place_of(groups: Groups, name: str) -> int:
     """What a group is comes first in its row, then its size, then its results."""
     if name in ("count", "flagged"):
         return 1
-    return 2 if groups._is_measured(name) else 0
+    return 3 if name == "first_run" else 2 if groups._is_measured(name) else 0
 
 
 def flat_columns(groups: Groups, columns: str | Iterable[str] | None) -> dict[str, list[Any]]:
@@ -305,8 +315,9 @@ def _verdict(groups: Groups, keys: list[tuple[str, bool]]) -> tuple[list[list[in
         return [], ()
     best = Groups(groups._selection, _at(groups._members, ranking[:2]), groups.by)
     one, other = best._values(metric)
-    names = " and ".join(runs[0] for runs in best._split("run"))
-    subject = f"The best two groups by {metric} (those of {names}: {one} and {other})"
+    keys_shown = zip(*([table_cell(name, each) for each in best._values(name)] for name in groups.by))
+    first, second = map(", ".join, keys_shown) if groups.by else (runs[0] for runs in best._split("run"))
+    subject = f"The best two groups by {metric}, {one} ({first}) and {other} ({second}),"
     if one.n < 2 or other.n < 2:
         return best._members, (f"{subject} cannot be told apart: that takes two runs or more in each.",)
     if too_close(*best._split(metric)):

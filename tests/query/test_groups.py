@@ -268,3 +268,19 @@ def test_the_latex_compiles(odd_table, tmp_path):
     result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=120, check=False)
     assert result.returncode == 0, result.stdout
     assert (tmp_path / "paper.pdf").read_bytes().startswith(b"%PDF")
+
+
+def test_the_generators_repeats_are_folded_as_its_manifest_says(lineage_runs):
+    folder, manifest = lineage_runs(scenario="research")
+    expected = {}
+    for run in manifest["runs"]:
+        if "repeat" in run["case"]:
+            expected.setdefault(run["seed_group"], []).append(run)
+    rows = {tuple(row["runs"]): row for row in as_json("ls", folder, "--across-seeds")}
+    assert len(expected) == 2
+    for runs in expected.values():
+        row = rows.pop(tuple(run["run"] for run in runs))
+        scores = [run["metrics"]["test"]["accuracy"] for run in runs if "test" in run["metrics"]]
+        assert row["mean"]["metrics.test.accuracy"] == pytest.approx(statistics.mean(scores))
+        assert row["std"]["metrics.test.accuracy"] == pytest.approx(statistics.stdev(scores))
+        assert row["failed"] == sum(run["status"] == "failed" for run in runs)

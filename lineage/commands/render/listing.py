@@ -39,7 +39,7 @@ def listing_lines(
         return csv_lines(_all_columns(found, asked)), False
     if not len(found):
         return (), False
-    columns, place = _for_people(found, asked)
+    columns, place = _for_people(found, asked, named=output_format == "table" and not asked)
     if output_format == "table" and not asked:
         width = None if to_file else terminal_width()
         return tables.fitted_lines(columns, width or WIDTH_OF_A_PIPE, cut_names=bool(width), place=place)
@@ -55,12 +55,14 @@ def parquet_of(found: Selection | Groups, asked: list[str]) -> bytes:
     return parquet_bytes({name: list(values) for name, values in _all_columns(found, asked)})
 
 
-def _for_people(found: Selection | Groups, asked: list[str]) -> tuple[Columns, Callable[[str], int]]:
+def _for_people(
+    found: Selection | Groups, asked: list[str], *, named: bool
+) -> tuple[Columns, Callable[[str], int]]:
     """The columns by their interest, and where in a row each belongs."""
     if not isinstance(found, Selection):
         from lineage.query.groups import place_of, table_of
 
-        return table_of(found, asked), functools.partial(place_of, found)
+        return table_of(found, asked, named=named), functools.partial(place_of, found)
     columns = _all_columns(found, asked) if asked else telling_columns(columns_in(found), found.criteria)
     return columns, lambda name: 0
 

@@ -2,10 +2,16 @@
 
 import pytest
 
-from lineage.query.importance.ranking import importance_in
-from lineage.report.columns import columns_of
+from lineage.query.fields import in_field_order
+from lineage.query.importance.ranking import importance_in, with_steps
+from lineage.query.rows import row_of
 from lineage.synthetic import fake_runs
 from tests.support.programs import ROOT
+
+
+def columns_of(runs):
+    rows = list(map(row_of, runs))
+    return with_steps({name: [row.get(name) for row in rows] for name in in_field_order(set().union(*rows))})
 
 
 def hundred_sweeps(recipe):
