@@ -9,11 +9,12 @@ import random
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from time import sleep
+from time import monotonic, sleep
 from typing import Protocol, TypeVar
 
 from lineage.errors import LineageError
 from lineage.redaction import redact
+from lineage.storage.waiting import has_waited_enough, heard, warning_of_silence
 from lineage.variables import RETRIES
 
 _T = TypeVar("_T")
@@ -46,8 +47,26 @@ class StorageError(LineageError):
         self.transient = transient
 
 
+class ChangedError(StorageError):
+    def __init__(self, message: str = "it was rewritten on its way", *, transient: bool = True) -> None:
+        super().__init__(message, transient=transient)
+
+
+class GivenUpError(StorageError):
+    """What `attempt` raises. An `attempt` around that one lets it pass, so retries do not multiply."""
+
+    def __init__(self, message: str, fault: StorageError, *, silent: bool) -> None:
+        super().__init__(message, transient=fault.transient)
+        self.is_the_servers = fault.transient and not isinstance(fault, ChangedError)
+        """Whether other files would fail in the same way."""
+        self.silent = silent
+        """Whether the server had stopped answering."""
+
+
 class Storage(Protocol):
     """One try at each operation. Callers go through `attempt`."""
+
+    is_remote: bool
 
     def stat(self, url: str) -> Entry | None:
         """None unless there is a file at the URL."""
@@ -61,26 +80,43 @@ class Storage(Protocol):
     def upload(self, path: Path, url: str, advance: Advance) -> None:
         """The file appears whole or not at all."""
 
+    def probe(self, url: str) -> None:
+        """Raises unless files can be put in the folder. It leaves nothing there."""
+
+    def abort_uploads(self, url: str) -> None:
+        """Clears what broken uploads left below the folder, as far as it can. Never raises."""
+
     def explain(self, error: Exception) -> StorageError:
         """The cause and the cure of what an operation raised."""
 
 
-def attempt(storage: Storage, action: str, operation: Callable[[], _T]) -> _T:
+def attempt(storage: Storage, action: str, operation: Callable[[], _T], *, again: bool = True) -> _T:
     """Run an operation, again after faults that may pass. `action` completes "cannot ..."."""
-    tries, delay = 0, _FIRST_DELAY_SECONDS
+    retries = RETRIES.read() if again else 0
+    if not storage.is_remote:
+        return _with_retries(storage, action, operation, retries)
+    with warning_of_silence(one_line(action)):
+        result = _with_retries(storage, action, operation, retries)
+    heard()
+    return result
+
+
+def _with_retries(storage: Storage, action: str, operation: Callable[[], _T], retries: int) -> _T:
+    tries, delay, first_try = 0, _FIRST_DELAY_SECONDS, monotonic()
     while True:
-        tries += 1
+        tries, last_try = tries + 1, monotonic()
         try:
             return operation()
-        except StorageError as error:
+        except LineageError as error:
+            if isinstance(error, GivenUpError) or not isinstance(error, StorageError):
+                raise
             fault = error
-        except LineageError:
-            raise
         except Exception as error:  # noqa: BLE001 - storage clients raise anything
             fault = storage.explain(error)
-        if not fault.transient or tries > RETRIES.read():
+        silent = storage.is_remote and has_waited_enough(first_try, last_try)
+        if not fault.transient or tries > retries or silent:
             ending = f" (tried {tries} times)" if tries > 1 else ""
-            raise StorageError(one_line(f"cannot {action}: {fault}{ending}"), transient=fault.transient)
+            raise GivenUpError(one_line(f"cannot {action}: {fault}{ending}"), fault, silent=silent)
         logging.getLogger("lineage").info("%s", one_line(f"will try again to {action}: {fault}"))
         # Drawing from the global generator would change a seeded training.
         sleep(delay * random.SystemRandom().uniform(0.75, 1.25))

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
+import logging
 import os
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 from lineage.disk import StrPath
 from lineage.errors import LineageError
 from lineage.process.threads import in_parallel
-from lineage.storage.backend import Entry, Storage, attempt, on_disk
+from lineage.storage.backend import Entry, Storage, StorageError, attempt, on_disk
 from lineage.storage.listing import Expected, landing_names, storage_for, survey
 from lineage.storage.placing import hidden, make_folder, move_into, new_file, require_space, temporary_in
 from lineage.storage.progress import Progress
@@ -39,6 +42,14 @@ def copy_folder(source: StrPath, destination: StrPath) -> None:
             _send(source, landing_names(source, entries), destination)
     else:
         copy_entries(source, entries, destination)
+
+
+@contextlib.contextmanager
+def local_copy(url: str) -> Iterator[Path]:
+    """One file of a bucket, in a temporary place for the time of the block."""
+    with hidden(temporary_in(Path(tempfile.gettempdir()))) as path:
+        copy_file(url, path)
+        yield path
 
 
 def copy_entries(url: str, entries: list[Entry], folder: StrPath) -> None:
@@ -80,6 +91,17 @@ def upload(storage: Storage, path: Path, url: str, progress: Progress) -> None:
             storage.upload(path, url, advance)
 
     attempt(storage, f"upload to {url}", one_try)
+
+
+def check_writable(url: str) -> None:
+    """Raises if the folder refuses files. A server that is only away may be back in time, so that warns."""
+    storage = storage_for(url)
+    try:
+        attempt(storage, f"write to {url}", lambda: storage.probe(url), again=False)
+    except StorageError as error:
+        if not error.transient:
+            raise
+        logging.getLogger("lineage").warning("%s; results will not arrive unless this passes", error)
 
 
 def _get(storage: Storage, source: str, entry: Entry, path: Path, progress: Progress) -> None:

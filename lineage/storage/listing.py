@@ -38,13 +38,13 @@ def list_files(url: str, wanted: Wanted = lambda name: True) -> list[Entry]:
     url = location(url)
     entries = _files(url, wanted)
     if entries is None:
-        raise _not_a_folder(url) if _stat(url) else _missing(url)
+        raise _not_a_folder(url) if stat_file(url) else _missing(url)
     return entries
 
 
 def survey(url: str, expected: Expected) -> list[Entry]:
     """The files of a source: at least one. A source that is a file is one entry without a name."""
-    file = _stat(url) if expected is not Expected.FOLDER else None
+    file = stat_file(url) if expected is not Expected.FOLDER else None
     if file and file.size:
         return [file]
     # An empty object may only mark the folder of its name.
@@ -57,7 +57,7 @@ def survey(url: str, expected: Expected) -> list[Entry]:
         raise empty(url)
     if file:
         return [file]
-    raise _not_a_folder(url) if expected is Expected.FOLDER and _stat(url) else _missing(url)
+    raise _not_a_folder(url) if expected is Expected.FOLDER and stat_file(url) else _missing(url)
 
 
 def landing_names(url: str, entries: list[Entry]) -> dict[str, Entry]:
@@ -79,7 +79,8 @@ def empty(url: str) -> LineageError:
     return LineageError(f"{url} is empty: check the URL, and that the upload to it has finished")
 
 
-def _stat(url: str) -> Entry | None:
+def stat_file(url: str) -> Entry | None:
+    """None unless there is a file at the URL."""
     storage = storage_for(url)
     return attempt(storage, f"read {url}", lambda: storage.stat(url))
 

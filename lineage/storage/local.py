@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import os
-import shutil
 import stat
 from collections.abc import Iterator
 from pathlib import Path
 
 from lineage.disk import is_marker
 from lineage.storage.backend import Advance, Entry, StorageError, Wanted, disk_fault
-from lineage.storage.placing import new_file
+from lineage.storage.placing import hidden, make_folder, new_file, temporary_in
+from lineage.storage.reading import Reading
+
+_PART_BYTES = 8 << 20
 
 
 class LocalStorage:
+    is_remote = False
+
     def stat(self, url: str) -> Entry | None:
         status = _status(url)
         return _entry("", status) if status and stat.S_ISREG(status.st_mode) else None
@@ -21,36 +25,55 @@ class LocalStorage:
     def files(self, url: str, wanted: Wanted) -> list[Entry] | None:
         if not os.path.isdir(url):
             return None
-        return [entry for entry in walk(url) if wanted(entry.name)]
+        return list(walk(url, wanted))
 
     def download(self, url: str, entry: Entry, path: Path, advance: Advance) -> None:
-        shutil.copyfile(url, path)
-        advance(entry.size)
+        _copy(Path(url), path, advance)
 
     def upload(self, path: Path, url: str, advance: Advance) -> None:
         with new_file(Path(url)) as partial:
-            shutil.copyfile(path, partial)
-            advance(partial.stat().st_size)
+            _copy(path, partial, advance)
+
+    def probe(self, url: str) -> None:
+        make_folder(Path(url))
+        with hidden(temporary_in(Path(url))) as path:
+            path.write_bytes(b"")
+
+    def abort_uploads(self, url: str) -> None:
+        pass
 
     def explain(self, error: Exception) -> StorageError:
         return disk_fault(error) if isinstance(error, OSError) else StorageError(str(error))
 
 
-def walk(path: str, name: str = "", parents: tuple[tuple[int, int], ...] = ()) -> Iterator[Entry]:
+def _copy(source: Path, target: Path, advance: Advance) -> None:
+    with Reading(source) as reading, open(target, "wb") as file:
+        for start in range(0, reading.size, _PART_BYTES):
+            advance(file.write(reading.part(start, _PART_BYTES)))
+        reading.check()
+
+
+def walk(
+    path: str, wanted: Wanted = lambda name: True, name: str = "", parents: tuple[tuple[int, int], ...] = ()
+) -> Iterator[Entry]:
     """Regular files, without bookkeeping. Links are followed, but not in a circle."""
     status = _status(path)
     if status is None:
         return
     identity = status.st_dev, status.st_ino
-    if stat.S_ISREG(status.st_mode):
+    if stat.S_ISREG(status.st_mode) and wanted(name):
         yield _entry(name, status)
     elif stat.S_ISDIR(status.st_mode) and identity not in parents:
         try:
-            children = sorted(child for child in os.listdir(path) if not is_marker(child))
+            with os.scandir(path) as listing:
+                children = sorted((each.name, each.is_file(follow_symlinks=False)) for each in listing)
         except FileNotFoundError:
             return
-        for child in children:
-            yield from walk(os.path.join(path, child), f"{name}/{child}".lstrip("/"), (*parents, identity))
+        for child, is_file in children:
+            below = f"{name}/{child}".lstrip("/")
+            # Asked before the `stat`, since a results folder is looked at every few seconds.
+            if not is_marker(child) and (not is_file or wanted(below)):
+                yield from walk(os.path.join(path, child), wanted, below, (*parents, identity))
 
 
 def _status(path: str) -> os.stat_result | None:

@@ -2,30 +2,29 @@
 
 from __future__ import annotations
 
-import atexit
-import contextlib
-import hashlib
-import json
 import logging
 import os
-import shutil
-import tempfile
-from collections.abc import Callable, Iterable
+import zlib
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from lineage.disk import StrPath, cache_folder, replace_file
+from lineage.disk import StrPath
 from lineage.errors import LineageError
 from lineage.process.locks import locked
 from lineage.run import Run
-from lineage.storage.backend import Entry
+from lineage.storage.backend import Entry, GivenUpError, Wanted, on_disk, one_line
 from lineage.storage.copying import copy_entries
 from lineage.storage.listing import list_files
-from lineage.storage.urls import identity, is_bucket_url, join, location
+from lineage.storage.local import walk
+from lineage.storage.mirror_cache import home_of, is_plain, note_use, on_disk_size, prune, size_of
+from lineage.storage.urls import is_bucket_url, join, location
+from lineage.storage.waiting import as_query
 from lineage.summary.names import is_curves_name, is_run_file
 from lineage.summary.records import MAX_RECORD_BYTES
 from lineage.summary.typed_json import amended
 
+_RUNS_LISTED_APART = 3
 _logger = logging.getLogger("lineage")
 
 
@@ -51,83 +50,97 @@ class Mirror:
         )
 
 
-def mirror_of(source: StrPath, *, deep: bool = True) -> Mirror:
-    """Up to date as of now. Without `deep`, only the folder's own files are fetched."""
+def mirror_of(source: StrPath, *, deep: bool = True, wanted: Wanted = is_run_file) -> Mirror:
+    """Up to date as of now. Without `deep`, only the folder's own files are fetched.
+
+    `wanted` may choose, by their names, more files than those that runs are read from.
+    """
     place = location(source)
     if not is_bucket_url(place):
         return Mirror(place, place)
-
-    def wanted(name: str) -> bool:
-        return (deep or "/" not in name) and is_run_file(name.rpartition("/")[2])
-
-    return Mirror(place, fetch(join(place, ""), wanted, "runs" if deep else "run"))
+    return Mirror(place, _refresh(join(place, ""), None if deep else {""}, wanted))
 
 
-def with_local_files(runs: Iterable[Run]) -> list[Run]:
-    """The same runs, each with a `folder` on this machine that also holds its curves."""
-    return [_with_curves(run) if is_bucket_url(run.folder) else run for run in runs]
+def with_local_files(runs: Iterable[Run], wanted: Wanted = is_curves_name) -> list[Run]:
+    """The same runs, each with a `folder` on this machine that also holds the files whose names are wanted.
+
+    Runs that were read together cost one listing together.
+    """
+    runs = list(runs)
+    groups: dict[Path, list[str]] = {}
+    for url in {join(run.folder, "") for run in runs if is_bucket_url(run.folder)}:
+        groups.setdefault(home_of(url)[0], []).append(url)
+    local: dict[str, str] = {}
+    for group in groups.values():
+        # The folder above a few runs may hold millions of other objects.
+        for urls in [group] if len(group) > _RUNS_LISTED_APART else [[url] for url in group]:
+            local.update(_refresh_together(urls, wanted))
+
+    def moved(run: Run) -> Run:
+        folder = local.get(join(run.folder, ""))
+        return amended(run, folder=folder, earlier=tuple(map(moved, run.earlier))) if folder else run
+
+    return list(map(moved, runs))
 
 
-def _with_curves(run: Run) -> Run:
-    def wanted(name: str) -> bool:
-        return "/" not in name and (is_run_file(name) or is_curves_name(name))
+def _refresh_together(urls: list[str], wanted: Wanted) -> dict[str, str]:
+    paths = {url: url.partition("://")[2] for url in urls}
+    shared = os.path.commonprefix(list(paths.values())).rpartition("/")[0]  # noqa: RUF071
+    below = {url: path[len(shared) :].strip("/") for url, path in paths.items()}
+    folder = _refresh(f"{urls[0].partition('://')[0]}://{shared}/", set(below.values()), wanted)
+    return {url: os.path.normpath(os.path.join(folder, name)) for url, name in below.items()}
 
-    folder = fetch(join(run.folder, ""), wanted, "curves")
-    return amended(run, folder=folder, earlier=tuple(amended(each, folder=folder) for each in run.earlier))
 
+def _refresh(url: str, folders: set[str] | None, wanted: Wanted) -> str:
+    """Fetches what changed in some or all folders below `url`, and removes what the bucket no longer has."""
+    home, below = home_of(url)
+    files = home / "files" / below
+    with on_disk(f"keep a copy of {url} in {home}"), as_query(), locked(home / "lock"):
+        size = size_of(home)
+        held = {entry.name: entry for entry in walk(str(files))}
+        gone = set(held)
 
-def fetch(url: str, wanted: Callable[[str], bool], purpose: str) -> str:
-    """A folder with just the wanted files. Those that an earlier call for this purpose got are reused."""
-    home = _home(url, purpose)
-    files, versions_file = home / "files", home / "fetched.json"
-    with locked(home / "lock"):
-        entries = {entry.name: entry for entry in list_files(url, wanted) if _can_be_held(url, entry)}
-        try:
-            known = dict(json.loads(versions_file.read_bytes()))
-        except (OSError, ValueError, TypeError):
-            known = {}
-        held = {path.relative_to(files).as_posix(): path for path in files.rglob("*") if path.is_file()}
-        current = {
-            name: known[name]
-            for name in held.keys() & entries.keys()
-            if known.get(name) == _versions(entries[name], held[name])
-        }
-        for entry in _copied(url, [entry for name, entry in entries.items() if name not in current], files):
-            current[entry.name] = _versions(entry, files / entry.name)
+        def is_due(name: str) -> bool:
+            gone.discard(name)
+            folder, _, last = name.rpartition("/")
+            return (folders is None or folder in folders) and (is_run_file(last) or wanted(last))
+
+        stale = [entry for entry in list_files(url, is_due) if not _is_current(held.get(entry.name), entry)]
+        files.mkdir(parents=True, exist_ok=True)
+        note_use(home, size)
+        gone.update(entry.name for entry in stale if entry.name in held)
+        size -= sum(on_disk_size(held[name].size) for name in gone)
+        for entry in _copied(url, [entry for entry in stale if _can_be_held(url, entry)], files):
+            os.utime(files / entry.name, ns=(_stamp(entry) * 1000,) * 2)
+            gone.discard(entry.name)
+            size += on_disk_size(entry.size)
         # Only now, so that another process that is reading the copy never finds a run without its file.
-        for name in held.keys() - current.keys():
-            held[name].unlink()
-        if current != known:
-            replace_file(versions_file, json.dumps(current).encode())
+        for name in gone:
+            (files / name).unlink(missing_ok=True)
+        note_use(home, max(size, 0))
+    if stale:
+        prune()
     return str(files)
 
 
-def _home(url: str, purpose: str) -> Path:
-    name = hashlib.sha256(os.fsencode(f"{purpose} {identity(url)}")).hexdigest()[:32]
-    home = cache_folder() / "buckets" / name
-    with contextlib.suppress(OSError):
-        (home / "files").mkdir(parents=True, exist_ok=True, mode=0o700)
-    if not os.access(home / "files", os.W_OK):
-        home = Path(tempfile.mkdtemp(prefix="mindlineage-"))
-        atexit.register(shutil.rmtree, home, ignore_errors=True)
-        (home / "files").mkdir()
-    return home
+def _stamp(entry: Entry) -> int:
+    """The time, in microseconds, that a copy gets: the object's second, and then a hash of its version."""
+    return int(entry.modified) * 10**6 + zlib.crc32(entry.version.encode()) % 10**6
+
+
+def _is_current(copy: Entry | None, entry: Entry) -> bool:
+    return copy is not None and (copy.size, round(copy.modified * 10**6)) == (entry.size, _stamp(entry))
 
 
 def _can_be_held(url: str, entry: Entry) -> bool:
-    if entry.size > MAX_RECORD_BYTES and not is_curves_name(entry.name):
+    if entry.size > MAX_RECORD_BYTES and is_run_file(entry.name.rpartition("/")[2]):
         fault = f"it has {entry.size} bytes, over the limit of {MAX_RECORD_BYTES}"
-    elif not {"", ".", ".."}.isdisjoint(entry.name.split("/")):
+    elif not is_plain(entry.name):
         fault = "no folder can have that name; rename it"
     else:
         return True
-    _logger.warning("%s: %s", join(url, entry.name), fault)
+    _logger.warning("%s: %s", one_line(join(url, entry.name)), fault)
     return False
-
-
-def _versions(entry: Entry, copy: Path) -> str:
-    status = copy.stat()
-    return f"{entry.size} {entry.version} {entry.modified} {status.st_size} {status.st_mtime_ns}"
 
 
 def _copied(url: str, entries: list[Entry], folder: Path) -> list[Entry]:
@@ -137,6 +150,8 @@ def _copied(url: str, entries: list[Entry], folder: Path) -> list[Entry]:
     try:
         copy_entries(url, entries, folder)
     except LineageError as error:
+        if isinstance(error, GivenUpError) and error.silent:
+            raise
         list_files(url, lambda name: False)  # Raises if the fault is the server's.
         if len(entries) == 1:
             _logger.warning("%s", error)

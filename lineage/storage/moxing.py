@@ -5,18 +5,28 @@ Folders go file by file through `copy`: `copy_parallel` only logs some failures,
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import importlib
 import logging
 import re
 import sys
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-from lineage.process.threads import in_parallel
-from lineage.storage.backend import Advance, Entry, StorageError, Wanted, attempt, client_fault
+from lineage.disk import temporary_name
+from lineage.process.threads import in_background, in_parallel
+from lineage.storage.backend import Advance, ChangedError, Entry, StorageError, Wanted, attempt, client_fault
 from lineage.storage.urls import join
+from lineage.storage.waiting import heard
+from lineage.variables import TIMEOUT
 
+_T = TypeVar("_T")
+_LISTING_TIMEOUTS = 180
+_SLOWEST_BYTES_A_SECOND, _USUAL_BYTES_A_SECOND = 100_000, 5_000_000
 _STATUS = re.compile(r"status\W{0,3}([1-5][0-9]{2})\b", re.IGNORECASE)
 _REFUSED = re.compile("AccessDenied|Forbidden|InvalidAccessKeyId|SignatureDoesNotMatch")
 
@@ -37,18 +47,44 @@ def _import() -> object:
         return None
 
 
+def _within(seconds: float, call: Callable[..., _T], *arguments: Any, usual: float = 0) -> _T:
+    """moxing has no timeout that we can set, so a call that hangs is left behind in its thread.
+
+    It reports no progress either, so the first `usual` seconds do not count as silence.
+    """
+    outcome: Future[_T] = Future()
+
+    def work() -> None:
+        try:
+            outcome.set_result(call(*arguments))
+        except BaseException as error:  # noqa: BLE001 - raised again in the caller's thread
+            outcome.set_exception(error)
+
+    began, thread = time.monotonic(), in_background(work)
+    while thread.is_alive():
+        if time.monotonic() - began > seconds:
+            raise StorageError(f"moxing gave no answer within {seconds:.0f} s", transient=True)
+        if time.monotonic() - began < usual:
+            heard()
+        thread.join(0.2)
+    return outcome.result()
+
+
 class MoxingStorage:
+    is_remote = True
+
     def __init__(self, file: Any) -> None:
         self._file = file
 
     def stat(self, url: str) -> Entry | None:
-        return self._entry(url, "") if self._file.exists(url) else None
+        return self._entry(url, "") if self._ask(self._file.exists, url) else None
 
     def files(self, url: str, wanted: Wanted) -> list[Entry] | None:
         folder = join(url, "")
-        if not self._file.exists(folder) or not self._file.is_directory(folder):
+        if not self._ask(self._file.exists, folder) or not self._ask(self._file.is_directory, folder):
             return None
-        names = set(self._file.list_directory(folder, recursive=True))
+        listing = functools.partial(self._file.list_directory, folder, recursive=True)
+        names = set(_within(_LISTING_TIMEOUTS * TIMEOUT.read(), listing))
         # Folders are listed too, and each name costs a request.
         names -= {name.rpartition("/")[0] for name in names}
         chosen = sorted(name for name in names if not name.endswith("/") and wanted(name))
@@ -56,23 +92,40 @@ class MoxingStorage:
         return [entry for entry in entries if entry]
 
     def download(self, url: str, entry: Entry, path: Path, advance: Advance) -> None:
-        self._file.copy(url, str(path))
+        self._copy(url, str(path), entry.size)
         size = path.stat().st_size if path.exists() else None
         # A running job may have replaced the object since it was listed.
-        if size is None or (size != entry.size and size != self._file.stat(url).length):
+        if size is None or (size != entry.size and size != self._ask(self._file.stat, url).length):
             raise StorageError(f"{size or 0:,} of its {entry.size:,} bytes arrived", transient=True)
         advance(size)
 
     def upload(self, path: Path, url: str, advance: Advance) -> None:
         before = path.stat()
-        self._file.copy(str(path), url)
-        stored, after = self.stat(url), path.stat()
-        # A log may grow on its way.
+        self._copy(str(path), url, before.st_size)
+        stored, after = self.stat(url), before
+        # A file that was removed or replaced meanwhile has been read whole.
+        with contextlib.suppress(FileNotFoundError):
+            after = path.stat()
+        # moxing reads the file itself, so a mix of two versions can only be mended. A log may grow.
+        if after.st_mtime_ns != before.st_mtime_ns and after.st_size <= before.st_size:
+            raise ChangedError
         sizes = sorted((before.st_size, after.st_size))
         if stored is None or not sizes[0] <= stored.size <= sizes[1]:
             arrived = stored.size if stored else 0
             raise StorageError(f"{arrived:,} of its {before.st_size:,} bytes arrived", transient=True)
         advance(stored.size)
+
+    def probe(self, url: str) -> None:
+        marker = join(url, temporary_name())
+        self._ask(self._file.exists, marker)
+        if hasattr(self._file, "write"):
+            self._ask(self._file.write, marker, "")
+            # A job may have the right to write and not to delete.
+            with contextlib.suppress(Exception):
+                self._ask(self._file.remove, marker)
+
+    def abort_uploads(self, url: str) -> None:
+        pass  # moxing does not show its multipart uploads.
 
     def explain(self, error: Exception) -> StorageError:
         kind, text = type(error).__name__, " ".join(str(error).split())
@@ -84,16 +137,20 @@ class MoxingStorage:
             status = 404
         return client_fault(error, status=status, detail=f"{kind}: {text[:300]}")
 
+    def _ask(self, call: Callable[..., Any], *arguments: str) -> Any:
+        return _within(TIMEOUT.read(), call, *arguments)
+
+    def _copy(self, source: str, destination: str, size: int) -> None:
+        seconds = 3 * TIMEOUT.read() + size / _SLOWEST_BYTES_A_SECOND
+        _within(seconds, self._file.copy, source, destination, usual=size / _USUAL_BYTES_A_SECOND)
+
     def _listed(self, url: str, name: str) -> Entry | None:
         """Retried on its own: among a million requests some fail, and the listing must not start again."""
-        try:
-            return attempt(self, f"read {name}", lambda: self._entry(url, name))
-        except StorageError as error:
-            raise StorageError(str(error), transient=False) from None
+        return attempt(self, f"read {url}", lambda: self._entry(url, name))
 
     def _entry(self, url: str, name: str) -> Entry | None:
         try:
-            status = self._file.stat(url)
+            status = self._ask(self._file.stat, url)
         except Exception as error:
             if type(error).__name__ == "MoxFileNotExistsException":
                 return None

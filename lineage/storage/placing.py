@@ -9,18 +9,16 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from lineage.disk import temporary_name
+from lineage.disk import put_in_place, replacing, temporary_name
 
 
 @contextlib.contextmanager
 def new_file(target: Path) -> Iterator[Path]:
     """Yields a path to write, which replaces the target if all goes well."""
-    if target.is_dir():
-        raise IsADirectoryError(errno.EISDIR, "a folder is in the way", str(target))
+    _refuse_folder(target)
     make_folder(target.parent)
-    with hidden(temporary_in(target.parent)) as partial:
-        yield partial
-        os.replace(partial, target)
+    with replacing(target) as partial:
+        yield Path(partial)
 
 
 @contextlib.contextmanager
@@ -50,7 +48,7 @@ def move_into(partial: Path, target: Path) -> None:
         _replace(partial, target)
         return
     if not os.path.lexists(target):
-        # Another process may be quicker.
+        # Another process may be quicker, and some mounts cannot rename.
         with contextlib.suppress(OSError):
             os.rename(partial, target)
             return
@@ -67,15 +65,21 @@ def require_space(folder: Path, size: int) -> None:
 
 
 def _replace(partial: Path, target: Path) -> None:
-    if target.is_dir() and not target.is_symlink():
+    if not target.is_symlink():
+        _refuse_folder(target)
+    if partial.is_symlink():
+        target.unlink(missing_ok=True)
+        target.symlink_to(os.readlink(partial))
+    elif partial.stat().st_dev == target.parent.stat().st_dev:
+        put_in_place(partial, target)
+    else:
+        with replacing(target) as near:
+            shutil.copyfile(partial, near)
+
+
+def _refuse_folder(target: Path) -> None:
+    if target.is_dir():
         raise IsADirectoryError(errno.EISDIR, "a folder is in the way", str(target))
-    try:
-        os.replace(partial, target)
-    except OSError as error:
-        if error.errno != errno.EXDEV:
-            raise
-        with new_file(target) as near:
-            shutil.copy2(partial, near, follow_symlinks=False)
 
 
 def _remove(path: Path) -> None:

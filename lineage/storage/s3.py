@@ -4,34 +4,31 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import ipaddress
 import os
 import threading
-from collections.abc import Iterator
-from dataclasses import dataclass
-from datetime import datetime
+import time
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
-from urllib.parse import urlsplit
+from typing import IO, Any
 
-import boto3
-import botocore.session
 import urllib3
-from boto3.s3.transfer import TransferConfig
 from botocore import exceptions
-from botocore.config import Config
-from botocore.utils import parse_timestamp
 
+from lineage.disk import temporary_name
 from lineage.errors import LineageError
-from lineage.storage.backend import Advance, Entry, StorageError, Wanted, client_fault, one_line
+from lineage.process.threads import in_parallel
+from lineage.storage.backend import Advance, ChangedError, Entry, StorageError, Wanted, attempt, client_fault
+from lineage.storage.reading import Reading
+from lineage.storage.s3_client import PARTS_AT_ONCE, Endpoint, new_session
 from lineage.storage.urls import join, split
-from lineage.variables import THREADS
+from lineage.storage.waiting import heard
+from lineage.variables import TIMEOUT
 
-PARTS_AT_ONCE = 4
 _PART_BYTES = 8 << 20
-_IN_PARTS = TransferConfig(
-    multipart_threshold=_PART_BYTES, multipart_chunksize=_PART_BYTES, max_concurrency=PARTS_AT_ONCE
-)
+_MOST_PARTS = 10_000
+_ABANDONED_AFTER_SECONDS = 24 * 3600
+# Timeouts, in multiples of the setting. The answer to a write comes only once a slow link has drained.
+_READING, _WRITING, _CLEARING = 1, 3, 0.25
 _NETWORK_ERRORS = (
     OSError,
     exceptions.ConnectionError,
@@ -41,81 +38,19 @@ _NETWORK_ERRORS = (
 )
 
 
-@dataclass(frozen=True)
-class Endpoint:
-    url: str | None
-    """None leaves the choice to boto3's own configuration."""
-    addressing: str
-
-    @classmethod
-    def from_environment(cls) -> Endpoint:
-        url = _first("S3_ENDPOINT", "AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL")
-        if url and "://" not in url:
-            plain = (_first("S3_USE_HTTPS") or "").lower() in ("0", "false", "no")
-            url = f"{'http' if plain else 'https'}://{url}"
-        addressing = _first("LINEAGE_S3_ADDRESSING") or (_addressing_for(url) if url else "auto")
-        if addressing not in ("auto", "path", "virtual"):
-            raise LineageError(f"LINEAGE_S3_ADDRESSING is {addressing!r}: set it to path or virtual")
-        return cls(url, addressing)
-
-    def client(self, session: Any, *, tries: int) -> Any:
-        options = {
-            "s3": {"addressing_style": self.addressing},
-            "retries": {"mode": "standard", "total_max_attempts": tries},
-            "connect_timeout": 10,
-            "read_timeout": 60,
-            "max_pool_connections": THREADS.read() * PARTS_AT_ONCE,
-        }
-        # From 1.36 on, boto3 adds checksums that OBS does not know.
-        for name in ("request_checksum_calculation", "response_checksum_validation"):
-            if name in Config.OPTION_DEFAULTS:
-                options[name] = "when_required"
-        return session.client("s3", endpoint_url=self.url, config=Config(**options))
-
-
-def new_session() -> Any:
-    core = botocore.session.get_session()
-    core.get_component("response_parser_factory").set_parser_defaults(timestamp_parser=_time)
-    core.register("before-send.s3.PutObject", _expect_nothing_if_empty)
-    return boto3.session.Session(botocore_session=core, region_name=_first("S3_REGION", "AWS_REGION"))
-
-
-def _expect_nothing_if_empty(request: Any, **_: object) -> None:
-    """A server may skip "100 Continue" for an empty file. Older botocore then hangs on the next request."""
-    if request.headers.get("Content-Length") == "0":
-        request.headers.pop("Expect", None)
-
-
-def _time(text: Any) -> Any:
-    """botocore's own parser takes most of the time that a listing does."""
-    if isinstance(text, str) and text.endswith("Z"):
-        with contextlib.suppress(ValueError):
-            return datetime.fromisoformat(f"{text[:-1]}+00:00")
-    return parse_timestamp(text)
-
-
-def _addressing_for(url: str) -> str:
-    """Public OBS refuses path style, and an address has no room for a bucket's name."""
-    try:
-        host = urlsplit(url).hostname or ""
-    except ValueError as error:
-        raise LineageError(one_line(f"the S3 endpoint {url} is no URL: {error}")) from None
-    try:
-        ipaddress.ip_address(host)
-    except ValueError:
-        return "path" if host == "localhost" else "virtual"
-    return "path"
-
-
-def _first(*variables: str) -> str | None:
-    return next(filter(None, (os.environ.get(variable, "").strip() for variable in variables)), None)
+class _StartAgainError(LineageError):
+    """Carries a fault past the retries of one part, to those of the whole file."""
 
 
 class S3Storage:
+    is_remote = True
+
     def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint = endpoint
         self._session: Any = None
-        self._clients: dict[int, Any] = {}
+        self._clients: dict[float, Any] = {}
+        self._open: dict[str, tuple[str, str]] = {}
+        """The bucket and key of each multipart upload that this process began and has not closed."""
         self._lock = threading.Lock()
 
     @staticmethod
@@ -151,33 +86,51 @@ class S3Storage:
         return entries if exists else None
 
     def download(self, url: str, entry: Entry, path: Path, advance: Advance) -> None:
-        bucket, key = split(url)
         with open(path, "wb") as file:
-            if entry.size > _PART_BYTES:
-                self._client(tries=3).download_fileobj(bucket, key, file, Callback=advance, Config=_IN_PARTS)
+            if entry.size <= _PART_BYTES:
+                advance(_receive(self._client().get_object(**_named(url)), file))
                 return
-            # The transfer manager would add a HEAD request and three thread pools to each small file.
-            content = self._client().get_object(Bucket=bucket, Key=key)["Body"].read()
-            file.write(content)
-        advance(len(content))
+        head = self._client().head_object(**_named(url))
+
+        def get(start: int) -> None:
+            span = f"bytes={start}-{min(start + _PART_BYTES, head['ContentLength']) - 1}"
+            answer = self._client().get_object(**_named(url), Range=span)
+            with contextlib.closing(answer["Body"]), open(path, "r+b") as file:
+                if answer.get("ETag") != head.get("ETag"):
+                    raise ChangedError
+                file.seek(start)
+                advance(_receive(answer, file))
+
+        self._in_parts(f"download {url}", range(0, head["ContentLength"], _PART_BYTES), get, advance)
 
     def upload(self, path: Path, url: str, advance: Advance) -> None:
-        bucket, key = split(url)
-        # One open file stays whole while a training replaces or removes it.
-        with open(path, "rb") as file:
-            if os.fstat(file.fileno()).st_size > _PART_BYTES:
-                self._client(tries=3).upload_fileobj(file, bucket, key, Callback=advance, Config=_IN_PARTS)
+        with Reading(path) as reading:
+            if reading.size > _PART_BYTES:
+                self._upload_in_parts(reading, url, advance)
                 return
-            content = file.read()
-        self._client().put_object(Bucket=bucket, Key=key, Body=content)
+            content = reading.part(0, reading.size)
+            reading.check()
+        self._client(_WRITING).put_object(**_named(url), Body=content)
         advance(len(content))
 
+    def probe(self, url: str) -> None:
+        # This takes the same right as an upload, and makes no object.
+        self._abort(self._begin(join(url, temporary_name()), _READING))
+
+    def abort_uploads(self, url: str) -> None:
+        bucket, prefix = split(join(url, ""))
+        for upload, (its_bucket, key) in list(self._open.items()):
+            if its_bucket == bucket and key.startswith(prefix) and not self._abort(upload):
+                return
+        # Younger ones may be another job's, and under way.
+        before = time.time() - _ABANDONED_AFTER_SECONDS
+        self._abort_listed(bucket, prefix, lambda each: each["Initiated"].timestamp() < before)
+
     def explain(self, error: Exception) -> StorageError:
-        error = getattr(error, "last_exception", error)
         if isinstance(error, (exceptions.NoCredentialsError, exceptions.PartialCredentialsError)):
             return StorageError("there are no credentials; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY")
         if isinstance(error, exceptions.ClientError):
-            code = error.response.get("Error", {}).get("Code") or "no reason given"
+            code = _code(error)
             if code == "RequestTimeout":
                 return client_fault(error, status=None, detail=code)
             return client_fault(error, status=_status(error), detail=code)
@@ -186,6 +139,87 @@ class S3Storage:
             return client_fault(error, status=None, detail=type(error).__name__ + server)
         return StorageError(" ".join(str(error).split())[:300] or type(error).__name__)
 
+    def _upload_in_parts(self, reading: Reading, url: str, advance: Advance) -> None:
+        """Not boto3's own: it cannot run at exit, and completes a file that changed on its way."""
+        length = max(_PART_BYTES, -(-reading.size // _MOST_PARTS))
+        client, upload, parts = self._client(_WRITING), self._begin(url, _WRITING), {}
+        named = {**_named(url), "UploadId": upload}
+
+        def put(start: int) -> None:
+            number, content = start // length + 1, reading.part(start, length)
+            parts[number] = client.upload_part(**named, PartNumber=number, Body=content)["ETag"]
+            advance(len(content))
+
+        try:
+            self._in_parts(f"upload to {url}", range(0, reading.size, length), put, advance)
+            reading.check()
+            listed = [{"PartNumber": number, "ETag": parts[number]} for number in sorted(parts)]
+            self._in_parts(
+                f"upload to {url}",
+                range(1),
+                lambda _: client.complete_multipart_upload(**named, MultipartUpload={"Parts": listed}),
+                advance,
+            )
+        except BaseException:
+            self._abort(upload)
+            raise
+        self._open.pop(upload, None)
+        # Those of a process that was killed while it sent this file.
+        bucket, key = split(url)
+        self._abort_listed(bucket, key, lambda each: bool(each["Key"] == key))
+
+    def _in_parts(self, action: str, starts: range, move: Callable[[int], object], advance: Advance) -> None:
+        """Each part has retries of its own, so that a fault does not cost the whole of a large file."""
+        waiting, stop = iter(starts), threading.Event()
+
+        def one_try(start: int) -> None:
+            if stop.is_set():
+                return  # Another part has failed for good.
+            advance(0)
+            try:
+                move(start)
+            except ChangedError as error:
+                raise _StartAgainError(error) from None
+            except exceptions.ClientError as error:
+                if _code(error) != "NoSuchUpload":
+                    raise
+                raise _StartAgainError(StorageError("its parts were removed", transient=True)) from None
+
+        def take_turns(_: int) -> None:
+            for start in waiting:
+                attempt(self, action, functools.partial(one_try, start))
+                if stop.is_set():
+                    return
+
+        try:
+            in_parallel(take_turns, range(min(PARTS_AT_ONCE, len(starts))), stop=stop)
+        except _StartAgainError as error:
+            raise error.args[0] from None
+
+    def _begin(self, url: str, timeout: float) -> str:
+        upload: str = self._client(timeout).create_multipart_upload(**_named(url))["UploadId"]
+        self._open[upload] = split(url)
+        return upload
+
+    def _abort(self, upload: str) -> bool:
+        """False if the server could not be told. Then the upload is kept for `abort_uploads`."""
+        try:
+            bucket, key = self._open[upload]
+            self._client(_CLEARING).abort_multipart_upload(Bucket=bucket, Key=key, UploadId=upload)
+        except Exception as error:  # noqa: BLE001 - clearing up must not hide the fault that came first
+            if self.explain(error).transient:
+                return False
+        self._open.pop(upload, None)
+        return True
+
+    def _abort_listed(self, bucket: str, prefix: str, is_dead: Callable[[dict[str, Any]], bool]) -> None:
+        # A job may lack the right to list them.
+        with contextlib.suppress(Exception):
+            listing = self._client(_CLEARING).list_multipart_uploads(Bucket=bucket, Prefix=prefix)
+            for each in filter(is_dead, listing.get("Uploads", [])):
+                self._open[each["UploadId"]] = bucket, each["Key"]
+                self._abort(each["UploadId"])
+
     def _objects(self, folder: str) -> Iterator[dict[str, Any]]:
         """Version 1 of the listing, since OBS has been seen to repeat the first page of version 2."""
         bucket, prefix = split(folder)
@@ -193,7 +227,7 @@ class S3Storage:
         while marker not in markers:
             markers.add(marker)
             request = {"Bucket": bucket, "Prefix": prefix, "Marker": marker, "MaxKeys": 1000}
-            page = self._client(tries=3 if marker else 1).list_objects(**request)
+            page = attempt(self, f"list {folder}", functools.partial(self._client().list_objects, **request))
             contents = page.get("Contents", [])
             yield from contents
             if not page.get("IsTruncated"):
@@ -201,19 +235,36 @@ class S3Storage:
             marker = contents[-1]["Key"] if contents else page.get("NextMarker", marker)
         raise StorageError("the server repeats a page of the listing, so files would be missed")
 
-    def _client(self, tries: int = 1) -> Any:
-        """`attempt` repeats whole operations. boto3 repeats only the parts of a large file or listing."""
+    def _client(self, timeout: float = _READING) -> Any:
         with self._lock:
-            if tries not in self._clients:
+            if timeout not in self._clients:
                 self._session = self._session or new_session()
-                self._clients[tries] = self._endpoint.client(self._session, tries=tries)
-            return self._clients[tries]
+                self._clients[timeout] = self._endpoint.client(
+                    self._session, timeout=timeout * TIMEOUT.read()
+                )
+            return self._clients[timeout]
 
 
 @functools.lru_cache(maxsize=1)
 def _shared(endpoint: Endpoint, settings: frozenset[tuple[str, str]], pid: int) -> S3Storage:
     """A client is slow to make. It serves until a setting changes, and never across a fork."""
     return S3Storage(endpoint)
+
+
+def _named(url: str) -> dict[str, str]:
+    return dict(zip(("Bucket", "Key"), split(url)))
+
+
+def _receive(answer: dict[str, Any], file: IO[bytes]) -> int:
+    size = 0
+    for chunk in answer["Body"].iter_chunks(1 << 18):
+        heard()
+        size += file.write(chunk)
+    return size
+
+
+def _code(error: Any) -> str:
+    return str(error.response.get("Error", {}).get("Code") or "no reason given")
 
 
 def _status(error: Any) -> int | None:

@@ -21,7 +21,7 @@ LARGE = {"large.bin": bytes(range(256)) * 80_000}
 @pytest.fixture
 def endpoint(monkeypatch):
     try:
-        from lineage.storage.s3 import Endpoint
+        from lineage.storage.s3_client import Endpoint
     except ImportError:
         unavailable("boto3 is not installed")
     point_at(monkeypatch, free_port())

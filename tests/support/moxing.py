@@ -33,7 +33,7 @@ class MoxingFile:
         self.objects = {}
         self.copies = []
         self.before_copy = lambda source, destination: None
-        self.refuses = False
+        self.refuses = self.is_read_only = False
         self._clock = itertools.count(1_700_000_000)
 
     def store(self, url, content):
@@ -77,6 +77,15 @@ class MoxingFile:
             content = self.objects[_key(src_url)][0]
         self.deliver(dst_url, content)
         self.copies.append((src_url, dst_url))
+
+    def write(self, url, data):
+        self._check_rights()
+        if self.is_read_only:
+            raise MoxFileRespException(403, "AccessDenied")
+        self.store(url, data.encode())
+
+    def remove(self, url):
+        del self.objects[_key(url)]
 
     def deliver(self, url, content):
         if _is_remote(url):

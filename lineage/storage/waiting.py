@@ -1,0 +1,76 @@
+"""How long a silent server is waited for, and the warning meanwhile.
+
+Times are multiples of LINEAGE_STORAGE_TIMEOUT. Silence counts from the last answer to any of this process's
+requests, so a link that is only slow is not given up.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import threading
+import time
+from collections.abc import Iterator
+
+from lineage.variables import TIMEOUT
+
+_WARN_AFTER, _WARN_AGAIN_AFTER = 0.75, 6
+_QUERY_PATIENCE, _JOB_PATIENCE = 1.5, 7.5
+
+_heard = _warned = float("-inf")
+_queries: set[object] = set()
+
+
+def heard() -> None:
+    """The server has just answered, or sent some bytes."""
+    global _heard
+    _heard = time.monotonic()
+
+
+def silence(since: float) -> float:
+    return time.monotonic() - max(since, _heard)
+
+
+@contextlib.contextmanager
+def as_query() -> Iterator[None]:
+    """A person waits for the block, so a silent server is given up sooner than in a job."""
+    _queries.add(query := object())
+    try:
+        yield
+    finally:
+        _queries.discard(query)
+
+
+def has_waited_enough(first_try: float, last_try: float) -> bool:
+    """Whether to stop after a failed try, whatever the number of retries allows."""
+    timeout = TIMEOUT.read()
+    if _queries:
+        return silence(first_try) >= _QUERY_PATIENCE * timeout
+    timed_out = silence(last_try) >= _WARN_AFTER * timeout
+    return timed_out and silence(first_try) >= _JOB_PATIENCE * timeout
+
+
+@contextlib.contextmanager
+def warning_of_silence(action: str) -> Iterator[None]:
+    """`action` completes "still trying to ..."."""
+    began, timeout, done = time.monotonic(), TIMEOUT.read(), threading.Event()
+
+    def watch() -> None:
+        global _warned
+        while not done.wait(timeout / 20):
+            seconds, now = silence(began), time.monotonic()
+            if seconds >= _WARN_AFTER * timeout and now - _warned >= _WARN_AGAIN_AFTER * timeout:
+                _warned = now
+                message = "no answer from the server for %.0f s; still trying to %s"
+                logging.getLogger("lineage").warning(message, seconds, action)
+
+    watcher = threading.Thread(target=watch, name="lineage-silence", daemon=True)
+    with contextlib.suppress(RuntimeError):  # Python 3.12 starts no thread at exit.
+        watcher.start()
+    try:
+        yield
+    finally:
+        done.set()
+        # A query forks only while it is the one thread.
+        if watcher.is_alive():
+            watcher.join()

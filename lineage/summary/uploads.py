@@ -1,0 +1,77 @@
+"""`lineage-uploads-<tag>.json`: which of a run's checkpoints and artifacts its uploader has put in a bucket.
+
+It is a file of its own because the uploader may be another process than the recorder, and ends after it.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Optional, TypeVar, Union
+
+from lineage.run import Artifact, Checkpoint, Run
+from lineage.summary.typed_json import build, dump, parse
+
+Output = Union[Checkpoint, Artifact]
+_Output = TypeVar("_Output", Checkpoint, Artifact)
+_NAME = re.compile(r"lineage-uploads-\w+\.json")
+
+
+@dataclass(frozen=True)
+class Upload:
+    path: str
+    url: str
+    version: str
+    """Tells the file from others that had its path before or after it."""
+    run: Optional[str] = None
+    stamp: str = ""
+    """The uploader's own name for the version."""
+
+
+def uploads_name(tag: str) -> str:
+    return f"lineage-uploads-{tag}.json"
+
+
+def is_uploads_name(name: str) -> bool:
+    return _NAME.fullmatch(name) is not None
+
+
+def outputs_of(run: Run) -> Iterator[Output]:
+    """Oldest first."""
+    yield from run.training.checkpoints if run.training else ()
+    yield from run.artifacts
+
+
+def version_of(output: Output) -> str:
+    """Not its digest, which the recorder fills in later, and gives up if the file is gone by then."""
+    if isinstance(output, Checkpoint):
+        return f"{output.size} bytes at epoch {output.epoch}, step {output.step}"
+    return f"{output.size} bytes at {output.time}"
+
+
+def encode_uploads(uploads: list[Upload]) -> bytes:
+    return dump({"mindlineage": uploads})
+
+
+def decode_uploads(content: bytes) -> list[Upload]:
+    """Raises DamageError."""
+    document = parse(content)
+    entries = document.get("mindlineage") if isinstance(document, dict) else None
+    return [build(Upload, entry) for entry in entries] if isinstance(entries, list) else []
+
+
+def with_uploads(run: Run, content: bytes) -> Run:
+    """The run with the `url` of each output that the file lists. Raises DamageError."""
+    urls = {(each.path, each.version): each.url for each in decode_uploads(content) if each.run == run.id}
+    if not urls:
+        return run
+
+    def located(outputs: tuple[_Output, ...]) -> tuple[_Output, ...]:
+        # A resumed job may write the same step to the same path again.
+        latest = {(each.path, version_of(each)): index for index, each in enumerate(outputs)}
+        found = {index: urls[key] for key, index in latest.items() if key in urls}
+        return tuple(
+            replace(each, url=found[index]) if index in found else each for index, each in enumerate(outputs)
+        )
+
+    training = run.training and replace(run.training, checkpoints=located(run.training.checkpoints))
+    return replace(run, training=training, artifacts=located(run.artifacts))
