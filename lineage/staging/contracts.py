@@ -20,6 +20,8 @@ from lineage.storage.listing import Expected
 from lineage.storage.urls import confined, identity, last_name, location
 
 FLAGS = ("data_url", "multi_data_url", "pretrain_url", "ckpt_url", "train_url")
+_SIGNS_OF_C2NET = ("grampus_code_file_name", "grampus_code_url")
+C2NET_FLAGS = ("model_url", *_SIGNS_OF_C2NET)
 _SURROGATE = re.compile("[\ud800-\udc7f\udd00-\udfff]")  # JSON can spell these, and no disk can.
 _YES_OR_NO = {"true": True, "false": False}
 
@@ -32,9 +34,14 @@ def flags_in(arguments: Sequence[str]) -> dict[str, str]:
             break
         flag, equals, value = argument.partition("=")
         name = flag[2:].replace("-", "_")
-        if flag.startswith("--") and name in FLAGS:
+        if flag.startswith("--") and name in (*FLAGS, *C2NET_FLAGS):
             found[name] = value if equals or following.startswith("--") else following
     return found
+
+
+def c2net_results(flags: Mapping[str, str]) -> str | None:
+    """Where a C2Net job's results must go. Elsewhere, scripts use `--model_url` for their own ends."""
+    return flags.get("model_url") if any(name in flags for name in _SIGNS_OF_C2NET) else None
 
 
 def given(value: object) -> str | None:
@@ -149,18 +156,17 @@ def datasets_of(flags: Mapping[str, str], downloads: bool | None) -> list[Input]
         unpack = switch("DATASET_NEED_UNZIP", _YES_OR_NO)
         listed = datasets_in(variable("DATASET_URL") or "[]", "DATASET_URL", unpack=unpack)
     elif not listed and downloads is False:
-        listed = _mounted("LOCAL_DATASET_PATH", loose_files_are_one=True)
+        listed = _mounted_datasets()
     return _first(flags.get("data_url"), Expected.FOLDER, listed)
 
 
 def models_of(flags: Mapping[str, str], downloads: bool | None) -> list[Input]:
-    listed = models_in(flags.get("pretrain_url", "[]"), "--pretrain_url")
+    unpack = downloads is not None and bool(switch("PRETRAIN_MODEL_NEED_UNZIP", _YES_OR_NO))
+    listed = models_in(flags.get("pretrain_url", "[]"), "--pretrain_url", unpack=unpack)
     if not listed and downloads:
-        unpack = bool(switch("PRETRAIN_MODEL_NEED_UNZIP", _YES_OR_NO))
-        text = variable("PRETRAIN_MODEL_URL") or "[]"
-        listed = models_in(text, "PRETRAIN_MODEL_URL", unpack=unpack)
+        listed = models_in(variable("PRETRAIN_MODEL_URL") or "[]", "PRETRAIN_MODEL_URL", unpack=unpack)
     elif not listed and downloads is False:
-        listed = _mounted("LOCAL_PRETRAIN_MODEL_PATH", loose_files_are_one=False)
+        listed = _mounted_models(unpack)
     return _first(flags.get("ckpt_url"), Expected.FILE, listed)
 
 
@@ -175,17 +181,36 @@ def _first(url: str | None, expected: Expected, listed: list[Input]) -> list[Inp
     return distinct([same or first, *listed])
 
 
-def _mounted(name: str, *, loose_files_are_one: bool) -> list[Input]:
+def _mounted_datasets() -> list[Input]:
+    paths = _mounted("LOCAL_DATASET_PATH")
+    inputs = [single(path, Expected.FOLDER) for path in paths]
+    folders = [each for each in inputs if os.path.isdir(each.url)]
+    taken = {each.name for each in folders}
+    archives = [each for each in inputs if each.unpack and each.name not in taken]
+    # Loose files are one dataset.
+    return [*folders, *archives] or [single(os.path.dirname(path), Expected.FOLDER) for path in paths[:1]]
+
+
+def _mounted_models(unpack: bool) -> list[Input]:
+    paths = _mounted("LOCAL_PRETRAIN_MODEL_PATH")
+    inputs = [
+        _input(
+            path,
+            last_name(path),
+            path,
+            Expected.EITHER,
+            unpack and os.path.isfile(path) and _is_packed(path, ""),
+        )
+        for path in paths
+    ]
+    # c2net may have unpacked an archive beside it already.
+    return [each for each in inputs if not (each.unpack and each.name in map(last_name, paths))]
+
+
+def _mounted(name: str) -> list[str]:
     folder = variable(name)
     if not folder or not os.path.isdir(folder):
         return []
     with on_disk(f"list {folder}"):
         names = sorted(each for each in os.listdir(folder) if not is_marker(each) and each[0] != ".")
-    paths = [os.path.join(folder, each) for each in names]
-    if not loose_files_are_one:
-        return [single(path, Expected.EITHER) for path in paths]
-    inputs = [single(path, Expected.FOLDER) for path in paths]
-    folders = [each for each in inputs if os.path.isdir(each.url)]
-    taken = {each.name for each in folders}
-    archives = [each for each in inputs if each.unpack and each.name not in taken]
-    return [*folders, *archives] or ([single(folder, Expected.FOLDER)] if paths else [])
+    return [os.path.join(folder, each) for each in names]

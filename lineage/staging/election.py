@@ -1,7 +1,7 @@
-"""One process of a node does a piece of work, and those that waited for it share the outcome.
+"""One process does a piece of work, and those that waited for it share the outcome.
 
 Whoever takes the lock first leads. That needs no idea of which ranks share a disk, and the system frees the
-lock of a process that dies.
+lock of a process that dies. A lease does the same between nodes whose shared folder has no locks.
 """
 
 from __future__ import annotations
@@ -19,6 +19,7 @@ from lineage.errors import LineageError
 from lineage.process.locks import locked
 from lineage.process.ranks import current_rank
 from lineage.provenance.origins import marker_path
+from lineage.staging.claims import Lease, leased
 from lineage.storage.backend import one_line
 
 
@@ -31,24 +32,34 @@ class _Turn:
     failure: str | None = None
 
 
-def once_per_node(target: Path, task: str, work: Callable[[], None]) -> None:
-    """`task` completes "began to ...". A process that comes after the work has ended does it again."""
+class InUseError(LineageError):
+    """The work would take a copy away from another job. Those who waited are not told, but try themselves."""
+
+
+def once_per_node(target: Path, task: str, work: Callable[[Lease], None], then: Callable[[], None]) -> None:
+    """`task` completes "began to ...". A process that comes after the work has ended does it again.
+
+    Each calls `then` after a success, while no other can begin.
+    """
     path = marker_path(target, "turn")
     earlier = _read(path)
 
     def announce() -> None:
         logging.getLogger("lineage").info("waiting for another process to %s", task)
 
-    with locked(marker_path(target, "lock"), on_wait=announce) as lock:
+    with (
+        locked(marker_path(target, "lock"), on_wait=announce) as lock,
+        leased(marker_path(target, "lease"), announce) as lease,
+    ):
         turn = _read(path)
-        if turn and turn.task == task:
-            if turn.ended and turn != earlier:
-                if turn.failure:
-                    raise LineageError(f"{turn.failure} (reported by {turn.leader})")
-                return
-            if not turn.ended and (lock.waited or turn != earlier):
-                raise LineageError(f"{turn.leader} began to {task}, and died: see its log, and start again")
-        _lead(path, task, work)
+        was_waited_for = turn != earlier or (turn and not turn.ended and (lock.waited or lease.waited))
+        if not turn or turn.task != task or not was_waited_for:
+            _lead(path, task, lambda: work(lease))
+        elif not turn.ended:
+            raise LineageError(f"{turn.leader} began to {task}, and died: see its log, and start again")
+        elif turn.failure:
+            raise LineageError(f"{turn.failure} (reported by {turn.leader})")
+        then()
 
 
 def _lead(path: Path, task: str, work: Callable[[], None]) -> None:
@@ -56,6 +67,9 @@ def _lead(path: Path, task: str, work: Callable[[], None]) -> None:
     _write(path, turn)
     try:
         work()
+    except InUseError:
+        path.unlink()
+        raise
     except BaseException as error:
         reason = str(error) if isinstance(error, LineageError) else f"cannot {task}: {error!r}"
         with contextlib.suppress(OSError):

@@ -7,19 +7,20 @@ import hashlib
 import logging
 import os
 import shutil
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from lineage.disk import is_marker
 from lineage.errors import LineageError
 from lineage.provenance.origins import Receipt, StagedFile, marker_path, staged_files
-from lineage.staging.election import once_per_node
+from lineage.staging.claims import Lease, hold, is_held, markers
+from lineage.staging.election import InUseError, once_per_node
 from lineage.staging.unpacking import unpack
 from lineage.storage.backend import Entry, on_disk
 from lineage.storage.copying import download, is_one_file
 from lineage.storage.listing import Expected, empty, survey
-from lineage.storage.placing import hidden, make_folder, move_into
+from lineage.storage.placing import hidden, make_folder, move_into, remove
 from lineage.storage.urls import identity, is_bucket_url
 
 
@@ -33,19 +34,41 @@ class Input:
     """Applies if the URL turns out to be a file."""
 
 
-def fetch(source: Input, target: Path, *, merge: bool = False) -> None:
-    """Files that an earlier fetch brought are removed. With `merge`, those from another URL stay."""
+def fetch(source: Input, target: Path, *, merge: bool = False, held: bool = True) -> None:
+    """Files that an earlier fetch brought are removed. With `merge`, those from another URL stay.
+
+    A copy that is `held` stays as it is until this process ends: another job that would change it gets
+    InUseError.
+    """
     target = Path(os.path.realpath(target))
     if identity(source.url) == str(target) and not source.unpack:
         survey(source.url, source.expected)
         return
     task = f"{'unpack' if source.unpack else 'stage'} {source.url} in {target}"
+
+    def refresh(lease: Lease) -> None:
+        # Here too, so that those who wait are given the disk's reason in words.
+        with on_disk(task):
+            _refresh(source, target, merge, lease)
+
     with on_disk(task):
         make_folder(target.parent)
-        once_per_node(target, task, lambda: _refresh(source, target, merge, task))
+        once_per_node(target, task, refresh, lambda: hold(target) if held else None)
 
 
-def _refresh(source: Input, target: Path, merge: bool, task: str) -> None:
+def remove_unused(target: Path) -> None:
+    """Frees the room of a copy that no job holds."""
+    if Receipt.read(target) and not is_held(target):
+        with contextlib.suppress(OSError, LineageError):
+            once_per_node(target, f"remove {target}", lambda _: _discard_unless_held(target), lambda: None)
+
+
+def _discard_unless_held(target: Path) -> None:
+    if not is_held(target):
+        _discard(target)
+
+
+def _refresh(source: Input, target: Path, merge: bool, lease: Lease) -> None:
     entries = survey(source.url, source.expected)
     if is_one_file(entries) and not entries[0].size:
         raise empty(source.url)
@@ -55,34 +78,68 @@ def _refresh(source: Input, target: Path, merge: bool, task: str) -> None:
     if earlier and (earlier.fingerprint, earlier.unpacked) == (fingerprint, unpacked) and _is_intact(target):
         logging.getLogger("lineage").info("%s is a current copy of %s", target, source.url)
         return
-    outdated = earlier if earlier and identity(earlier.url) == identity(source.url) else None
-    # Here too, so that those who wait are given the disk's reason in words.
-    with on_disk(task), hidden(marker_path(target, "partial")) as partial:
-        if outdated:
-            _discard(target)
-        if unpacked:
-            _fetch_archive(source.url, entries, partial, target)
-        else:
-            download(source.url, entries, partial)
-        files = list(_files_in(partial))
-        if not files:
-            raise empty(source.url)
-        if earlier and not merge and _discard(target):
-            logging.getLogger("lineage").warning("%s: %s replaces %s", target, source.url, earlier.url)
-        _check_kind(source.url, partial, target)
-        mixed = outdated.mixed if outdated else target.is_dir() and any(_files_in(target))
-        # Moving keeps sizes and times, so the receipt holds from the moment that the last file is in place.
-        Receipt(source.url, fingerprint, unpacked, mixed).write(target, files)
-        move_into(partial, target)
+    outdated = earlier and identity(earlier.url) == identity(source.url)
+    if earlier and (outdated or not merge) and is_held(target, by_others=True):
+        raise InUseError(
+            f"cannot put {source.url} in {target}: a running job uses the other files that are there; "
+            "choose another folder, or wait for it to end"
+        )
+    for path in (*markers(target, "partial"), *markers(target, "archive")):
+        remove(path)
+    if outdated and not _has_room_for_both(target, entries):
+        _discard(target)
+    with hidden(marker_path(target, f"{os.urandom(4).hex()}.partial")) as partial:
+        try:
+            files = _download(source.url, entries, partial, unpacked)
+        except LineageError:
+            if outdated and lease.is_ours():
+                _discard(target)  # It must not pass for the source.
+            raise
+        if not lease.is_ours():
+            raise LineageError(f"another node took over {target} while this one stood still: start again")
+        _put_in_place(partial, target, files, Receipt(source.url, fingerprint, unpacked), merge)
 
 
-def _fetch_archive(url: str, entries: list[Entry], partial: Path, target: Path) -> None:
-    if not is_bucket_url(url):
+def _put_in_place(
+    partial: Path, target: Path, files: list[StagedFile], receipt: Receipt, merge: bool
+) -> None:
+    earlier = Receipt.read(target)
+    outdated = earlier if earlier and identity(earlier.url) == identity(receipt.url) else None
+    if outdated:
+        _discard(target, keep={file.name for file in files})
+    elif earlier and not merge:
+        _discard(target)
+        logging.getLogger("lineage").warning("%s: %s replaces %s", target, receipt.url, earlier.url)
+    _check_kind(receipt.url, partial, target)
+    receipt = replace(
+        receipt, mixed=outdated.mixed if outdated else target.is_dir() and any(_files_in(target))
+    )
+    # A rename keeps sizes and times, so the receipt holds from the moment that the last file is in place.
+    receipt.write(target, files)
+    move_into(partial, target)
+    if not _is_intact(target):  # They had to be copied.
+        receipt.write(target, [each for file in files for each in _files_in(target / file.name, file.name)])
+
+
+def _has_room_for_both(target: Path, entries: list[Entry]) -> bool:
+    """The old copy's size stands in for what an archive unpacks to."""
+    needed = sum(each.size for each in staged_files(target)) + sum(entry.size for entry in entries)
+    return shutil.disk_usage(target.parent).free >= needed
+
+
+def _download(url: str, entries: list[Entry], partial: Path, unpacked: bool) -> list[StagedFile]:
+    if not unpacked:
+        download(url, entries, partial)
+    elif not is_bucket_url(url):
         unpack(Path(url), partial, url)
-        return
-    with hidden(marker_path(target, "archive")) as archive:
-        download(url, entries, archive)
-        unpack(archive, partial, url)
+    else:
+        with hidden(partial.with_suffix(".archive")) as archive:
+            download(url, entries, archive)
+            unpack(archive, partial, url)
+    files = list(_files_in(partial))
+    if not files:
+        raise empty(url)
+    return files
 
 
 def _check_kind(url: str, partial: Path, target: Path) -> None:
@@ -103,10 +160,10 @@ def _is_intact(target: Path) -> bool:
     return verdicts == {True}
 
 
-def _discard(target: Path) -> bool:
-    """Remove the files that we brought and nobody changed since. True if there was a receipt."""
+def _discard(target: Path, keep: Collection[str] = ()) -> None:
+    """Remove the files that we brought and nobody changed since, and their receipt."""
     for file in staged_files(target):
-        if file.is_intact(target):
+        if file.name not in keep and file.is_intact(target):
             path = target / file.name
             path.unlink()
             with contextlib.suppress(OSError):
@@ -116,10 +173,7 @@ def _discard(target: Path) -> bool:
         for name in os.listdir(target):
             if not is_marker(name):
                 shutil.rmtree(target / name, ignore_errors=True)
-    receipt = marker_path(target, "receipt")
-    existed = receipt.exists()
-    receipt.unlink(missing_ok=True)
-    return existed
+    marker_path(target, "receipt").unlink(missing_ok=True)
 
 
 def _files_in(path: Path, name: str = "") -> Iterator[StagedFile]:

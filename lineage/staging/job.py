@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import logging
 import os
 import sys
@@ -11,13 +12,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from lineage.disk import StrPath, cache_folder
+from lineage.errors import LineageError
 from lineage.process.ranks import current_rank
 from lineage.provenance.origins import tag
 from lineage.staging import contracts
 from lineage.staging.contracts import datasets_of, given, models_of, variable
-from lineage.staging.inputs import Input, fetch
+from lineage.staging.election import InUseError
+from lineage.staging.inputs import Input, fetch, remove_unused
+from lineage.staging.leftovers import note_leftovers
 from lineage.storage.backend import on_disk
-from lineage.storage.listing import Expected, empty, storage_for, survey
+from lineage.storage.copying import check_writable
+from lineage.storage.listing import Expected, empty, survey
 from lineage.storage.local import walk
 from lineage.storage.placing import make_folder
 from lineage.storage.urls import identity, is_bucket_url, location
@@ -55,35 +60,65 @@ def stage_job(
     """Bring the job's inputs to this node. Call it on every rank, after MindSpore's `init()`.
 
     `flags` holds any of data_url, multi_data_url, pretrain_url, ckpt_url and train_url. Without it, they
-    are taken from the command line. OpenI's variables fill in what the flags leave out.
+    are taken from the command line. OpenI's variables fill in what the flags leave out. In a C2Net job,
+    results go to model_url.
     """
-    if flags is None:
-        flags = contracts.flags_in(sys.argv[1:])
-    values = flags if isinstance(flags, Mapping) else vars(flags)
-    chosen = {name: text for name in contracts.FLAGS if (text := given(values.get(name)))}
+    given_flags: Mapping[str, object] = contracts.flags_in(sys.argv[1:])
+    if flags is not None:
+        # A script's own parser seldom knows the flags by which a C2Net job is told apart.
+        values = flags if isinstance(flags, Mapping) else vars(flags)
+        c2net = {name: given(values.get(name)) or given_flags.get(name) for name in contracts.C2NET_FLAGS}
+        given_flags = {**values, **c2net}
+    names = (*contracts.FLAGS, *contracts.C2NET_FLAGS)
+    chosen = {name: text for name in names if (text := given(given_flags.get(name)))}
     downloads = contracts.switch("DATA_DOWNLOAD_METHOD", {"MOXING": True, "MOUNT": False})
     root = Path(scratch or os.environ.get("LINEAGE_SCRATCH") or _default_scratch()).absolute()
     data_folder = variable("LOCAL_DATASET_PATH") if downloads else None
     model_folder = variable("LOCAL_PRETRAIN_MODEL_PATH") if downloads else None
 
     # Every mistake that needs no download to find is found before the first.
-    data = _placed(datasets_of(chosen, downloads), root, "data", data_folder)
-    models = _placed(models_of(chosen, downloads), root, "pretrain", model_folder)
+    data, models = datasets_of(chosen, downloads), models_of(chosen, downloads)
     output, url = _output(chosen, downloads, root, Path(default_output))
     if not current_rank().is_scheduler:
+        _prepare_output(output, url)
+    pretrained = _staged(models, root, "pretrain", model_folder)
+    return Job(_staged(data, root, "data", data_folder), pretrained, output, url)
+
+
+def _prepare_output(output: Path, url: str | None) -> None:
+    if url:
+        check_writable(url)
+    with on_disk(f"make the results folder {output}"):
+        make_folder(output)
         if url:
-            storage_for(url)
-        with on_disk(f"make the results folder {output}"):
-            make_folder(output)
-        for source, target in (*models.items(), *data.items()):
-            _stage(source, target)
-    return Job(_by_name(data), _by_name(models), output, url)
+            note_leftovers(output, url)
+    if not os.access(output, os.W_OK | os.X_OK):
+        raise LineageError(f"{output} is not writable: choose another --train_url")
 
 
-def _placed(inputs: list[Input], root: Path, kind: str, named: str | None) -> dict[Input, Path]:
+def _staged(inputs: list[Input], root: Path, kind: str, named: str | None) -> dict[str, Path]:
     """Jobs with other inputs get other folders, so that they can share a scratch disk."""
-    folder = Path(named or root / f"{kind}-{tag(*sorted(identity(each.url) for each in inputs))}").absolute()
-    return {each: Path(each.url).absolute() if _stays(each) else folder / each.name for each in inputs}
+    first = Path(named or root / f"{kind}-{tag(*sorted(identity(each.url) for each in inputs))}").absolute()
+    if current_rank().is_scheduler:
+        return _placed(inputs, first)
+    # So does a job whose source has changed since a job that still runs staged it.
+    for folder in itertools.chain([first], (Path(f"{first}-{number}") for number in itertools.count(2))):
+        placed = _placed(inputs, folder)
+        try:
+            for source in inputs:
+                _stage(source, placed[source.name])
+            break
+        except InUseError:
+            if named:
+                raise
+    for other in () if named else root.glob(f"{first.name}*"):
+        for source in inputs:
+            remove_unused(other / source.name)
+    return placed
+
+
+def _placed(inputs: list[Input], folder: Path) -> dict[str, Path]:
+    return {each.name: Path(each.url).absolute() if _stays(each) else folder / each.name for each in inputs}
 
 
 def _stays(source: Input) -> bool:
@@ -107,6 +142,12 @@ def _output(
 ) -> tuple[Path, str | None]:
     local = variable("LOCAL_OUTPUT_PATH") if downloads is not None else None
     url = flags.get("train_url") or (variable("OUTPUT_URL") if downloads else None)
+    if c2net := contracts.c2net_results(flags):
+        if url and not is_bucket_url(url):
+            local = location(url)
+        elif not local and root.parent == Path(_PLATFORM_SCRATCH):
+            local = f"{_PLATFORM_SCRATCH}/output"
+        url = c2net
     if url is None:
         if downloads and local:
             logging.getLogger("lineage").warning("OUTPUT_URL is not set, so results will stay in %s", local)
@@ -115,10 +156,6 @@ def _output(
     if not is_bucket_url(url):
         return Path(url).absolute(), None
     return Path(local or root / f"output-{tag(identity(url))}").absolute(), url
-
-
-def _by_name(placed: Mapping[Input, Path]) -> dict[str, Path]:
-    return {source.name: path for source, path in placed.items()}
 
 
 def _default_scratch() -> Path:

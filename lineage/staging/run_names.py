@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
+import platform
 import re
 import time
 
@@ -31,6 +32,16 @@ def run_name() -> str:
             "call mindspore.communication.init() first, or set BATCH_JOB_ID"
         )
     return _name_of_rank_zero()
+
+
+def job_key() -> str:
+    """The same for the ranks of one job on a node, and for no other job. It needs no communication."""
+    if current_rank().world_size == 1:
+        return job_id() or tag(platform.node(), str(os.getpid()))
+    # What msrun, OpenMPI and a rank table give each of their ranks.
+    names = ("MS_SCHED_HOST", "MS_SCHED_PORT", "PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid", "RANK_TABLE_FILE")
+    launcher = [os.environ[name] for name in names if name in os.environ] or [str(os.getppid())]
+    return job_id() or tag(*launcher)
 
 
 @functools.cache

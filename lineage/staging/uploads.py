@@ -3,63 +3,87 @@
 from __future__ import annotations
 
 import contextlib
-import json
 import logging
 import os
-import threading
-from collections.abc import Collection
+import shlex
+import sys
+from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from lineage.disk import StrPath, replace_file
+from lineage.disk import StrPath
 from lineage.errors import LineageError
-from lineage.process.locks import locked
 from lineage.process.ranks import current_rank
 from lineage.process.signals import SigtermHook
 from lineage.process.threads import in_background, in_parallel
-from lineage.provenance.origins import marker_path, tag
-from lineage.storage.backend import Entry, StorageError, Wanted, on_disk
-from lineage.storage.copying import upload
+from lineage.staging.repeating import Repeater, Ticker
+from lineage.staging.sending import Sender, listed
+from lineage.staging.unfinished import wait_for_async_saves
+from lineage.storage.backend import StorageError, on_disk
+from lineage.storage.copying import check_writable
 from lineage.storage.listing import list_files, storage_for
 from lineage.storage.local import walk
 from lineage.storage.placing import make_folder
-from lineage.storage.progress import Progress
-from lineage.storage.urls import identity, is_bucket_url, join, location
-from lineage.summary.names import is_lineage_name, is_rank_name
+from lineage.storage.urls import identity, is_bucket_url, location
+from lineage.summary.names import is_lineage_name
+from lineage.variables import STOP_SECONDS
+
+if TYPE_CHECKING:
+    from lineage.staging.sent_outputs import SentOutputs
 
 _log = logging.getLogger("lineage")
+_LOOK_SECONDS = 0.05
+_ABORT_SECONDS = 2
 
 
 class ResultUploader:
     """Keeps a copy of `folder` at `url`. Use it on every rank, as a context manager around the whole job.
 
-    Leaving the block uploads what is left, also after an exception or SIGTERM. Nothing at the URL is
-    ever deleted. Without a URL, and in msrun's scheduler, it does nothing.
+    Inside the block, the runs' records go up by themselves. Leaving it uploads what is left, also after an
+    exception or SIGTERM. Nothing at the URL is ever deleted. Without a URL, and in msrun's scheduler, it
+    does nothing.
     """
 
     def __init__(self, folder: StrPath, url: StrPath | None) -> None:
         if is_bucket_url(folder):
             raise LineageError(f"{folder} is no local folder: give the folder first, and then the URL")
         self._folder = Path(os.path.realpath(location(folder)))
-        self._url = _destination(self._folder, url)
-        kinds = {"lineage": _is_lineage, "results": lambda name: not _is_lineage(name)}
-        self._ledgers = [Ledger(self._folder, self._url, *kind) for kind in kinds.items() if self._url]
-        self._hook = SigtermHook(self._last_words, order=10)
+        self._url = _destination(self._folder, url) or ""
         self._pid = os.getpid()
-        self._lock = threading.Lock()
-        self._wanted = self._working = False
+        self._is_stopping = False
+        if not self._url:
+            return
+        self._stop_seconds = STOP_SECONDS.read()
+        self._records = Sender(self._folder, self._url, records=True)
+        self._results = Sender(self._folder, self._url, records=False)
+        self._sent_outputs: SentOutputs | None = None
+        self._looking = Repeater(self._results.look_for_models)
+        self._sending_records = Repeater(lambda: _raise_first(self._send_records()))
+        self._sending_results = Repeater(self._send_results)
+        self._ticker = Ticker(self._tick)
+        self._hook = SigtermHook(self._on_sigterm, survived=self._on_survival, order=10)
+
+    def __deepcopy__(self, memo: object) -> ResultUploader:
+        """A copy of a callback uploads through the same object."""
+        return self
+
+    def __reduce__(self) -> tuple[type[ResultUploader], tuple[Path, str]]:
+        return type(self), (self._folder, self._url)
 
     def __enter__(self) -> ResultUploader:
-        if self._url:
-            with on_disk(f"make the results folder {self._folder}"):
-                make_folder(self._folder)
-            self._hook.install()
+        # Results that are there already get their chance, and the error that says where they are.
+        self._begin(may_refuse=bool(self._url) and not any(walk(str(self._folder))))
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        if os.getpid() != self._pid:
+        if not self._url or os.getpid() != self._pid:
             return
+        self._ticker.stop()
         try:
-            self.upload()
+            if self._is_stopping:
+                self._upload_in_haste()
+            else:
+                self.upload()
         except LineageError as failure:
             if error is None or (isinstance(error, SystemExit) and not error.code):
                 raise
@@ -69,50 +93,130 @@ class ResultUploader:
             self._hook.remove()
 
     def upload_soon(self) -> None:
-        """Upload what changed, in the background. A failure is a warning, and the next upload mends it."""
-        with self._lock:
-            start = bool(self._url) and not self._working
-            self._wanted = self._working = bool(self._url)
-        if start:
-            in_background(self._work)
+        """Upload what changed, in the background. A failure is a warning, and a later upload mends it."""
+        if self._url:
+            # So that we know of this epoch's checkpoint before the next one rotates it away.
+            self._looking.request().wait(_LOOK_SECONDS)
+            self._sending_records.request()
+            self._sending_results.request()
 
     def upload(self) -> None:
         """Upload what changed, lineage files first, and wait. Raises LineageError if any file did not go."""
+        self._upload()
+
+    def _begin(self, *, may_refuse: bool) -> None:
         if not self._url:
             return
-        self._wanted = False
+        with on_disk(f"make the results folder {self._folder}"):
+            make_folder(self._folder)
+        try:
+            check_writable(self._url)
+        except StorageError as error:
+            if may_refuse:
+                raise
+            _log.warning("%s", error)
+        self._is_stopping = False
+        self._hook.install()
+        self._ticker.start()
+
+    def _tick(self) -> None:
+        self._looking.request()
+        self._sending_records.request()
+        if self._sending_results.has_failed:
+            self._sending_results.request()
+
+    def _upload(self, *, everything: bool = False) -> None:
+        if not self._url:
+            return
         try:
             # Only other threads may hold the locks, since SIGTERM comes to this one and needs them.
-            in_parallel(self._complete, [self._url])
+            in_parallel(self._complete, [everything])
         except LineageError as error:
-            raise LineageError(f"{error}; the results are still in {self._folder}") from None
+            raise LineageError(f"{error}; {self._cure()}") from None
+        except BaseException:
+            _log.error("the upload was interrupted; %s", self._cure())
+            self._abort_uploads()
+            raise
 
-    def _complete(self, url: str) -> None:
-        errors = [error for ledger in self._ledgers for error in ledger.send(draw=True)]
-        # The books may be from an earlier job, whose results were deleted since.
-        if not errors and (stored := _stored(url)) is not None:
-            errors = [error for ledger in self._ledgers for error in ledger.send(draw=True, stored=stored)]
+    def _complete(self, everything: bool) -> None:
+        self._sending_records.cancel()
+        self._sending_results.cancel()
+        errors = self._send_records()
+        records_failed = bool(errors)
+        wait_for_async_saves()
+        errors += self._results.send(last=True)
+        errors += [] if records_failed else self._send_records()
+        if not errors and (stored := _stored(self._url)) is not None:
+            for sender in (self._records, self._results):
+                errors += sender.send(last=True, stored=stored, everything=everything)
+            self._results.check_models()
+        storage_for(self._url).abort_uploads(self._url)
+        if names := self._results.unfinished:
+            _log.warning("not sent to %s, being temporary or still written: %s", self._url, listed(names, 5))
+        if names := self._records.withheld + self._results.withheld:
+            message = "not sent to %s, being an earlier job's: %s; to send them, run: %s --all"
+            _log.warning(message, self._url, listed(names, 3), self._command())
         _raise_first(errors)
 
-    def _work(self) -> None:
-        while self._take_request():
-            try:
-                _raise_first([error for ledger in self._ledgers for error in ledger.send()])
-            except Exception as error:  # noqa: BLE001 - nothing here may end a training, or its later uploads
-                _log.warning("%s; this is tried again with the next upload", error)
+    def _send_results(self) -> None:
+        _raise_first(self._results.send())
+        self._sending_records.request()  # To tell what has arrived.
 
-    def _take_request(self) -> bool:
-        with self._lock:
-            self._working, self._wanted = self._wanted, False
-            return self._working
+    def _send_records(self) -> list[LineageError]:
+        return self._records.send(first=self._list_sent_outputs)
 
-    def _last_words(self) -> None:
+    def _list_sent_outputs(self) -> None:
+        if (
+            not self._sent_outputs
+            and is_bucket_url(self._url)
+            and any(walk(str(self._folder), is_lineage_name))
+        ):
+            # Reading runs takes packages that a script which only stages may lack.
+            with contextlib.suppress(ImportError):
+                from lineage.staging.sent_outputs import SentOutputs
+
+                self._sent_outputs = SentOutputs(self._folder, self._url)
+        if self._sent_outputs:
+            seen = dict(self._results.seen)  # Before the ledger, into which its entries move.
+            self._sent_outputs.write(self._results.ledger.read(), seen)
+
+    def _on_sigterm(self) -> None:
         # SIGKILL may come before there is an outcome to report.
-        _log.warning("stopped by a signal: uploading %s to %s", self._folder, self._url)
+        message = "stopped by a signal: uploading %s to %s for up to %d s; if that is cut short, run: %s"
+        _log.warning(message, self._folder, self._url, self._stop_seconds, self._command())
+        self._is_stopping = True
         try:
-            self.upload()
+            self._upload_in_haste()
         except LineageError as error:
             _log.error("%s", error)
+
+    def _on_survival(self) -> None:
+        self._is_stopping = False
+
+    def _upload_in_haste(self) -> None:
+        errors: list[LineageError] = []
+
+        def upload() -> None:
+            try:
+                self.upload()
+            except LineageError as error:
+                errors.append(error)
+
+        if not _ends_within(self._stop_seconds, upload):
+            self._abort_uploads()
+            # Leaving the block after the signal must not wait as long again.
+            seconds, self._stop_seconds = self._stop_seconds, min(self._stop_seconds, _ABORT_SECONDS)
+            raise LineageError(f"the upload to {self._url} did not end within {seconds} s; {self._cure()}")
+        _raise_first(errors)
+
+    def _abort_uploads(self) -> None:
+        _ends_within(_ABORT_SECONDS, lambda: storage_for(self._url).abort_uploads(self._url))
+
+    def _cure(self) -> str:
+        return f"the results are still in {self._folder}; to send them, run: {self._command()}"
+
+    def _command(self) -> str:
+        return shlex.join([sys.executable, "-m", "lineage.staging", str(self._folder), self._url])
 
 
 def _destination(folder: Path, url: StrPath | None) -> str | None:
@@ -128,11 +232,6 @@ def _destination(folder: Path, url: StrPath | None) -> str | None:
     return None if path == folder else str(path)
 
 
-def _is_lineage(name: str) -> bool:
-    last = name.rpartition("/")[2]
-    return is_lineage_name(last) or is_rank_name(last)
-
-
 def _stored(url: str) -> set[str] | None:
     """None if we cannot tell: a job may have the right to write and not to list."""
     try:
@@ -143,78 +242,14 @@ def _stored(url: str) -> set[str] | None:
         return set()
 
 
-def _raise_first(errors: list[StorageError]) -> None:
+def _ends_within(seconds: float, work: Callable[[], None]) -> bool:
+    thread = in_background(work)
+    if thread.is_alive():
+        thread.join(seconds)
+    return not thread.is_alive()
+
+
+def _raise_first(errors: list[LineageError]) -> None:
     if errors:
         others = f", and likewise for {len(errors) - 1:,} more" if len(errors) > 1 else ""
         raise LineageError(f"{errors[0]}{others}")
-
-
-class Ledger:
-    """Keeps the books for one kind of file. Each kind has its own lock, so that none waits for another."""
-
-    def __init__(self, folder: Path, url: str, kind: str, wanted: Wanted) -> None:
-        self._folder, self._url, self._wanted = folder, url, wanted
-        self._name = f"{kind}-{tag(identity(url))}"
-        self._sent: dict[str, str] = {}
-
-    def send(self, *, draw: bool = False, stored: Collection[str] | None = None) -> list[StorageError]:
-        """Returns the errors of single files, and raises if nothing more can go.
-
-        `stored` names what the destination has. Other files go again, whatever the books say.
-        """
-        with on_disk(f"upload {self._folder}"), contextlib.ExitStack() as stack:
-            # A full disk must not keep results from leaving it.
-            with contextlib.suppress(OSError):
-                stack.enter_context(locked(marker_path(self._folder, f"{self._name}.lock")))
-            self._load()
-            due = [
-                entry
-                for entry in walk(str(self._folder))
-                if self._wanted(entry.name)
-                and (
-                    self._sent.get(entry.name) != _stamp(entry)
-                    or (stored is not None and entry.name not in stored)
-                )
-            ]
-            if not due:
-                return []
-            stack.callback(self._save)
-            return self._send(sorted(due, key=lambda entry: -entry.modified), draw)
-
-    def _send(self, due: list[Entry], draw: bool) -> list[StorageError]:
-        storage = storage_for(self._url)
-
-        def send(entry: Entry) -> StorageError | None:
-            path = self._folder / entry.name
-            self._sent.pop(entry.name, None)
-            try:
-                upload(storage, path, join(self._url, entry.name), progress)
-            except StorageError as error:
-                # Old checkpoints are removed while we work.
-                if not os.path.lexists(path):
-                    return None
-                if error.transient:
-                    raise
-                return error
-            # The stamp is from before the upload, so a file that changed on its way goes again.
-            self._sent[entry.name] = _stamp(entry)
-            return None
-
-        with Progress(f"upload to {self._url}", sum(entry.size for entry in due), draw=draw) as progress:
-            return [error for error in in_parallel(send, due, stop=progress.stop) if error]
-
-    def _load(self) -> None:
-        with contextlib.suppress(OSError, TypeError, ValueError):
-            self._sent = dict(json.loads(marker_path(self._folder, self._name).read_bytes()))
-
-    def _save(self) -> None:
-        path = marker_path(self._folder, self._name)
-        try:
-            replace_file(path, json.dumps(self._sent).encode())
-        except OSError:
-            with contextlib.suppress(OSError):
-                path.unlink()
-
-
-def _stamp(entry: Entry) -> str:
-    return f"{entry.size}-{entry.version}"

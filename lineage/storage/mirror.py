@@ -6,7 +6,7 @@ import logging
 import os
 import zlib
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from lineage.disk import StrPath
@@ -22,7 +22,6 @@ from lineage.storage.urls import is_bucket_url, join, location
 from lineage.storage.waiting import as_query
 from lineage.summary.names import is_curves_name, is_run_file
 from lineage.summary.records import MAX_RECORD_BYTES
-from lineage.summary.typed_json import amended
 
 _RUNS_LISTED_APART = 3
 _logger = logging.getLogger("lineage")
@@ -42,7 +41,7 @@ class Mirror:
         if self.source == self.folder:
             return run
         folder = self.source.rstrip("/") + run.folder.removeprefix(self.folder)
-        return amended(
+        return replace(
             run,
             folder=folder,
             warnings=tuple(warning.replace(run.folder, folder) for warning in run.warnings),
@@ -78,7 +77,7 @@ def with_local_files(runs: Iterable[Run], wanted: Wanted = is_curves_name) -> li
 
     def moved(run: Run) -> Run:
         folder = local.get(join(run.folder, ""))
-        return amended(run, folder=folder, earlier=tuple(map(moved, run.earlier))) if folder else run
+        return replace(run, folder=folder, earlier=tuple(map(moved, run.earlier))) if folder else run
 
     return list(map(moved, runs))
 

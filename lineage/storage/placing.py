@@ -24,11 +24,11 @@ def new_file(target: Path) -> Iterator[Path]:
 @contextlib.contextmanager
 def hidden(path: Path) -> Iterator[Path]:
     """A place that is clear before and after."""
-    _remove(path)
+    remove(path)
     try:
         yield path
     finally:
-        _remove(path)
+        remove(path)
 
 
 def temporary_in(folder: Path) -> Path:
@@ -82,7 +82,7 @@ def _refuse_folder(target: Path) -> None:
         raise IsADirectoryError(errno.EISDIR, "a folder is in the way", str(target))
 
 
-def _remove(path: Path) -> None:
+def remove(path: Path) -> None:
     shutil.rmtree(path, ignore_errors=True)
     with contextlib.suppress(OSError):
         path.unlink()

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Optional, TypeVar, Union
 
 from lineage.run import Artifact, Checkpoint, Run
-from lineage.summary.typed_json import build, dump, parse
+from lineage.summary.typed_json import dump, load
 
 Output = Union[Checkpoint, Artifact]
 _Output = TypeVar("_Output", Checkpoint, Artifact)
@@ -25,6 +25,11 @@ class Upload:
     run: Optional[str] = None
     stamp: str = ""
     """The uploader's own name for the version."""
+
+
+@dataclass(frozen=True)
+class _Document:
+    mindlineage: list[Upload]
 
 
 def uploads_name(tag: str) -> str:
@@ -49,14 +54,13 @@ def version_of(output: Output) -> str:
 
 
 def encode_uploads(uploads: list[Upload]) -> bytes:
-    return dump({"mindlineage": uploads})
+    return dump(_Document(uploads))
 
 
 def decode_uploads(content: bytes) -> list[Upload]:
     """Raises DamageError."""
-    document = parse(content)
-    entries = document.get("mindlineage") if isinstance(document, dict) else None
-    return [build(Upload, entry) for entry in entries] if isinstance(entries, list) else []
+    uploads: list[Upload] = load(_Document, content).mindlineage
+    return uploads
 
 
 def with_uploads(run: Run, content: bytes) -> Run:

@@ -1,1 +1,1 @@
-from tests.support.platforms import bucket, delays, obs  # noqa: F401
+from tests.support.platforms import bucket, delays, obs, relay  # noqa: F401

@@ -75,6 +75,40 @@ def test_c2net_passes_archives(bucket):
     assert job.pretrained == {}
 
 
+@pytest.mark.parametrize("sign", ["grampus_code_file_name", "grampus_code_url"])
+def test_c2net_results_go_to_the_model_url(obs, monkeypatch, tmp_path, sign):
+    url = obs.url("results/")
+    assert stage_job({"model_url": url}).output_url is None
+    assert stage_job({"model_url": "mount/", sign: "code.zip"}).output == tmp_path / "mount"
+    job = stage_job({"model_url": url, sign: "code.zip", "train_url": "local"})
+    assert (job.output, job.output_url) == (tmp_path / "local", url)
+    monkeypatch.setattr(sys, "argv", ["train.py", f"--model_url={url}", f"--{sign}=code.zip"])
+    assert (
+        stage_job().output_url == stage_job(argparse.Namespace(train_url=obs.url("other"))).output_url == url
+    )
+    (tmp_path / "cache").mkdir()
+    monkeypatch.delenv("LINEAGE_SCRATCH")
+    monkeypatch.setattr("lineage.staging.job._PLATFORM_SCRATCH", str(tmp_path / "cache"))
+    assert stage_job().output == tmp_path / "cache/output"
+
+
+@pytest.mark.parametrize("unzip", ["true", "false"])
+def test_mounted_models_are_unpacked_if_the_platform_says_so(monkeypatch, unzip):
+    packed = zipped({"w.ckpt": b"w"})
+    others = {"done/w.ckpt": b"1", "plain.ckpt": b"2"}
+    write_tree("models", {"m.zip": packed, "done.tar.gz": b"unpacked by c2net", **others})
+    set_all(
+        monkeypatch,
+        DATA_DOWNLOAD_METHOD="MOUNT",
+        LOCAL_PRETRAIN_MODEL_PATH="models",
+        PRETRAIN_MODEL_NEED_UNZIP=unzip,
+    )
+    archives = (
+        {"m": {"w.ckpt": b"w"}} if unzip == "true" else {"m.zip": packed, "done.tar.gz": b"unpacked by c2net"}
+    )
+    assert contents(stage_job({}).pretrained) == {"done": {"w.ckpt": b"1"}, "plain.ckpt": b"2", **archives}
+
+
 @pytest.mark.parametrize("unzip", ["true", "false"])
 def test_openi_passes_urls_and_folders_in_the_environment(bucket, monkeypatch, tmp_path, unzip):
     bucket.put_all(

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from lineage import LineageError
-from lineage.staging import ResultUploader, uploads
+from lineage.staging import ResultUploader, ledger
 from tests.support.programs import environment
 from tests.support.trees import read_tree, write_tree
 
@@ -172,8 +172,8 @@ def test_results_leave_a_full_disk(obs, monkeypatch):
     def full(*_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr(uploads, "locked", full)
-    monkeypatch.setattr(uploads, "replace_file", full)
+    monkeypatch.setattr(ledger, "locked", full)
+    monkeypatch.setattr(ledger, "replace_file", full)
     ResultUploader(write_tree("out", {"a": b"a"}), URL).upload()
     assert sent(obs) == ["a"]
 

@@ -1,6 +1,7 @@
 """Staging around real MindSpore trainings."""
 
 import contextlib
+import copy
 import json
 import os
 import signal
@@ -19,10 +20,28 @@ pytestmark = pytest.mark.mindspore
 
 ROWS = b"".join(b"%d,1,%d\n" % (index % 3, index % 2) for index in range(16))
 PORTED_SCRIPT = """
+from tests.staging.test_training import train
 from lineage import TrainLineage
 from lineage.staging.openi import EnvToOpenIEpochEnd
 
 train(1, [TrainLineage("out/run"), EnvToOpenIEpochEnd(train_dir="out", obs_train_url="far")])
+"""
+FAILING_UPLOAD = """
+import atexit, os, sys
+from pathlib import Path
+atexit.register(print, "farewell")
+from tests.staging.test_training import train
+from lineage import TrainLineage
+from lineage.staging.openi import EnvToOpenIEpochEnd
+
+Path("far").write_text("a file is in the way")
+train(1, [TrainLineage("out/run"), EnvToOpenIEpochEnd("out", "far")])
+Path("out/final.ckpt").write_text("weights")
+unclosed = open("out/unclosed.txt", "w")
+unclosed.write("kept")
+print("evaluated")
+if sys.argv[1] == "True":
+    os.remove("far")
 """
 
 
@@ -67,7 +86,7 @@ def test_the_callback_refuses_a_folder_in_place_of_an_uploader():
         UploadEachEpoch("out")
 
 
-def test_the_openi_callback_uploads_after_a_failure_and_raises_if_it_cannot(obs, monkeypatch):
+def test_the_openi_callback_uploads_after_a_failure_and_logs_if_it_cannot(obs, monkeypatch, caplog):
     from lineage.staging.openi import EnvToOpenIEpochEnd
 
     def diverge(epoch):
@@ -80,8 +99,19 @@ def test_the_openi_callback_uploads_after_a_failure_and_raises_if_it_cannot(obs,
         train(1, [at_epoch_end(diverge), EnvToOpenIEpochEnd("out", obs.url("out/"))])
     assert obs.keys() == ["out/log"]
     obs.file.refuses = True
-    with pytest.raises(LineageError, match="the results are still in"):
-        train(1, [EnvToOpenIEpochEnd("out", obs.url("other/"))])
+    train(1, [copy.deepcopy(EnvToOpenIEpochEnd("out", obs.url("other/")))])
+    assert "the results are still in" in caplog.text
+
+
+@pytest.mark.parametrize(("mended", "status"), [(False, 1), (True, 0)])
+def test_after_a_failed_last_upload_the_script_goes_on_and_fails_only_if_results_stay_unsent(mended, status):
+    command = [sys.executable, "-c", FAILING_UPLOAD, str(mended)]
+    done = subprocess.run(command, env=environment(), timeout=240, capture_output=True, text=True)
+    assert (done.returncode, done.stdout.split()[-2:]) == (status, ["evaluated", "farewell"]), done.stderr
+    assert Path("out/unclosed.txt").read_text() == "kept"
+    assert read_run("out/run").status == Status.COMPLETED
+    assert "-m lineage.staging" in done.stderr
+    assert Path("far/final.ckpt").exists() == mended
 
 
 def test_the_openi_callback_sends_the_end_of_a_run_that_closes_after_it():

@@ -1,11 +1,14 @@
 """Fixtures for the tests of storage and staging."""
 
 import os
+import time
 
 import pytest
 
 from lineage.storage import backend
 from tests.support.moxing import MoxingBucket
+from tests.support.s3 import point_at
+from tests.support.s3_relay import Relay
 
 _PLATFORM = (
     "RANK_",
@@ -42,3 +45,19 @@ def obs(monkeypatch):
 def bucket(request):
     """Through the moxing stand-in, and through boto3 and a real server."""
     return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def relay(s3, monkeypatch):
+    """The real server, reached through a relay."""
+    with Relay(s3.port) as relay:
+        point_at(monkeypatch, relay.port)
+        yield relay
+
+
+def eventually(condition):
+    deadline = time.monotonic() + 60
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "it never came to pass"
+        time.sleep(0.03)
+    return result

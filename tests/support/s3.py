@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import signal
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -13,6 +14,7 @@ import pytest
 from tests.support.programs import free_port, require_program, unavailable
 
 KEY = "test"
+READER = "reader"
 SECRET = "dummy-secret-key"
 
 
@@ -62,8 +64,10 @@ class S3Server:
             "credentials": [{"accessKey": KEY, "secretKey": SECRET}],
             "actions": ["Admin", "Read", "Write", "List"],
         }
+        reader = {"name": "reader", "credentials": [{"accessKey": READER, "secretKey": SECRET}]}
+        identities = [identity, {**reader, "actions": ["Read", "List"]}]
         self.folder.mkdir(parents=True, exist_ok=True)
-        (self.folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
+        (self.folder / "s3.json").write_text(json.dumps({"identities": identities}))
         options = {
             **self._ports,
             "dir": self.folder,
@@ -99,6 +103,15 @@ class S3Server:
         for name, port in self._ports.items():
             if name.endswith(".grpc"):
                 Path(f"/tmp/seaweedfs-{name.partition('.')[0]}-grpc-{port}.sock").unlink(missing_ok=True)
+
+    @contextlib.contextmanager
+    def frozen(self):
+        """It takes connections, and answers nothing."""
+        self._process.send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self._process.send_signal(signal.SIGCONT)
 
     def new_bucket(self, name=None):
         name = name or f"bucket-{os.urandom(6).hex()}"
@@ -153,6 +166,11 @@ class Bucket:
         pages = self.client.get_paginator("list_objects_v2").paginate(Bucket=self.name, Prefix=prefix)
         keys = (item["Key"] for page in pages for item in page.get("Contents", []))
         return sorted(key for key in keys if not key.endswith("/"))
+
+    def open_uploads(self):
+        return [
+            each["Key"] for each in self.client.list_multipart_uploads(Bucket=self.name).get("Uploads", [])
+        ]
 
     def download(self, prefix, folder):
         for key in self.keys(prefix):

@@ -1,10 +1,13 @@
-"""A loopback relay in front of the test server, which goes away after a set number of bytes."""
+"""A loopback relay in front of the test server, which counts requests, and goes away or stalls on cue."""
 
 import contextlib
+import re
 import select
 import socket
 import socketserver
 import threading
+
+_REQUEST = re.compile(rb"([A-Z]+ /\S*) HTTP/1.1\r\n")
 
 
 class Relay(socketserver.ThreadingTCPServer):
@@ -13,10 +16,13 @@ class Relay(socketserver.ThreadingTCPServer):
     daemon_threads = True
     request_queue_size = 128
 
-    def __init__(self, server_port, allowance, on_outage=lambda: None):
+    def __init__(self, server_port, allowance=float("inf"), on_outage=lambda: None):
         super().__init__(("127.0.0.1", 0), _Connection)
         self.port, self.server_port = self.server_address[1], server_port
         self.outages = 0
+        self.requests = []
+        self.on_request = lambda request: None
+        """Gets the method and path of each request, which waits until it returns."""
         self._allowance, self._on_outage = allowance, on_outage
         self._lock = threading.Lock()
 
@@ -27,6 +33,9 @@ class Relay(socketserver.ThreadingTCPServer):
     def __exit__(self, *_):
         self.shutdown()
         self.server_close()
+
+    def cut(self):
+        self._allowance = 0
 
     def mend(self):
         self._allowance = float("inf")
@@ -52,4 +61,7 @@ class _Connection(socketserver.BaseRequestHandler):
                     chunk = end.recv(1 << 16)
                     if not chunk or not self.server.lets_through(len(chunk)):
                         return
+                    if end is self.request and (found := _REQUEST.match(chunk)):
+                        self.server.requests.append(found[1].decode())
+                        self.server.on_request(found[1].decode())
                     other[end].sendall(chunk)

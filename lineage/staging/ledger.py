@@ -1,0 +1,94 @@
+"""What the ranks of a node have sent to a destination, so that each file goes once."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from lineage.disk import replace_file
+from lineage.errors import LineageError
+from lineage.process.locks import locked
+from lineage.provenance.origins import marker_path, tag
+from lineage.storage.backend import Entry, GivenUpError
+from lineage.storage.urls import identity
+
+
+class Sent(NamedTuple):
+    stamp: str
+    """Of the local file before it went. Empty for a checkpoint that was removed before it could."""
+    modified: float = 0
+    job: str = ""
+    stored: str = ""
+    """Of a model: the version that the destination gave it."""
+
+
+def stamp_of(entry: Entry) -> str:
+    return f"{entry.size}-{entry.version}"
+
+
+class Ledger:
+    """It lies beside the results folder. Each kind of file has its own, so that none waits for another."""
+
+    def __init__(self, folder: Path, url: str, kind: str) -> None:
+        self._folder, self._name = folder, f"{kind}-{tag(identity(url))}"
+        self._lock = threading.Lock()
+        self._saved: dict[str, Sent] = {}
+        self.sent = self.read()
+        """Change it only in `opened`."""
+
+    def exists(self) -> bool:
+        return self._path(".lock").exists()
+
+    def read(self) -> dict[str, Sent]:
+        """As it was last saved. Needs no lock."""
+        with contextlib.suppress(AttributeError, OSError, TypeError, ValueError):
+            stored = json.loads(self._path().read_bytes())
+            return {
+                name: Sent(*each) if isinstance(each, list) else Sent(each) for name, each in stored.items()
+            }
+        return dict(self._saved)
+
+    @contextlib.contextmanager
+    def opened(self) -> Iterator[None]:
+        """Raises if the holder before us gave up on a silent server: else each rank would wait in turn."""
+        failure = self._failure()
+        with self._lock, contextlib.ExitStack() as stack:
+            # A full disk must not keep results from leaving it.
+            with contextlib.suppress(OSError):
+                stack.enter_context(locked(self._path(".lock")))
+            if (latest := self._failure()) != failure:
+                raise LineageError(latest.partition(" ")[2])
+            self.sent = self.read()
+            self._saved = dict(self.sent)
+            try:
+                yield
+            except GivenUpError as error:
+                if error.silent:
+                    with contextlib.suppress(OSError):
+                        replace_file(self._path(".failure"), f"{os.urandom(6).hex()} {error}".encode())
+                raise
+            finally:
+                self.save()
+
+    def save(self) -> None:
+        if self.sent == self._saved:
+            return
+        self._saved = dict(self.sent)
+        try:
+            replace_file(self._path(), json.dumps(self._saved).encode())
+        except OSError:
+            with contextlib.suppress(OSError):
+                self._path().unlink()
+
+    def _failure(self) -> str:
+        with contextlib.suppress(OSError):
+            return self._path(".failure").read_text("utf-8", "replace")
+        return ""
+
+    def _path(self, suffix: str = "") -> Path:
+        return marker_path(self._folder, self._name + suffix)

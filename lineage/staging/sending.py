@@ -1,0 +1,190 @@
+"""One pass over a results folder: sends the files of one kind that changed, and says what went wrong."""
+
+from __future__ import annotations
+
+import logging
+import os
+from collections.abc import Callable, Collection, Iterable
+from pathlib import Path
+
+from lineage.errors import LineageError
+from lineage.process.threads import in_parallel
+from lineage.staging.ledger import Ledger, Sent, stamp_of
+from lineage.staging.leftovers import leftovers
+from lineage.staging.run_names import job_key
+from lineage.staging.unfinished import is_model_name, unfinished
+from lineage.storage.backend import Entry, GivenUpError, on_disk, one_line
+from lineage.storage.copying import upload
+from lineage.storage.listing import stat_file, storage_for
+from lineage.storage.local import walk
+from lineage.storage.progress import Progress
+from lineage.storage.urls import is_bucket_url, join
+from lineage.summary.names import is_record_name, is_run_file
+
+_log = logging.getLogger("lineage")
+_SMALL_BYTES = 4 << 20
+_NAMES_SHOWN = 40
+
+
+class Sender:
+    """For the runs' records, or for all else. They go side by side, so no record waits for a checkpoint."""
+
+    def __init__(self, folder: Path, url: str, *, records: bool) -> None:
+        self._folder, self._url, self._records = folder, url, records
+        self.ledger = Ledger(folder, url, "lineage" if records else "results")
+        self._sent_before = dict(self.ledger.sent)
+        self.seen: dict[str, float] = {}
+        """Each model that was in the folder and may not have gone yet, with its time."""
+        self.unfinished: list[str] = []
+        self.withheld: list[str] = []
+        """Earlier jobs' files that the destination lacks. Both lists are as of the last pass."""
+
+    def look_for_models(self) -> None:
+        """They may come and go while a pass is stuck on a slow link."""
+        earlier = leftovers(self._folder)
+        for entry in walk(str(self._folder), is_model_name):
+            if entry.name not in earlier:
+                self.seen[entry.name] = entry.modified
+
+    def send(
+        self,
+        *,
+        last: bool = False,
+        stored: Collection[str] | None = None,
+        everything: bool = False,
+        first: Callable[[], None] = lambda: None,
+    ) -> list[LineageError]:
+        """Returns the errors of single files, and raises if nothing more can go.
+
+        `stored` names what the destination has. This job's other files go again, and with `everything` all.
+        `first` is called under the lock, before the folder is looked at.
+        """
+        with on_disk(f"upload {self._folder}"), self.ledger.opened():
+            try:
+                first()
+                return self._send_all(self._due(stored, everything), last)
+            finally:
+                self._report_lost()
+
+    def check_models(self) -> None:
+        """Warns of those that we sent, and that another job has overwritten since."""
+        ours = [name for name, sent in self.ledger.read().items() if sent.stored and sent.job == job_key()]
+        kept = [name for name in ours if os.path.lexists(self._folder / name)]
+        stored, sent = dict(zip(kept, in_parallel(self._stored_version, kept))), self.ledger.read()
+        if names := [name for name in kept if name in sent and stored[name] not in ("", sent[name].stored)]:
+            message = "another job has overwritten %s at %s; this job's own are still in %s"
+            _log.warning(message, listed(names), self._url, self._folder)
+
+    def _due(self, stored: Collection[str] | None, everything: bool) -> list[Entry]:
+        earlier, due, withheld = leftovers(self._folder), [], []
+        for entry in walk(str(self._folder), lambda name: not self._records or is_record_name(_last(name))):
+            sent = self.ledger.sent.get(entry.name)
+            is_sent = sent is not None and sent.stamp == stamp_of(entry)
+            is_missing = stored is not None and entry.name not in stored
+            if _is_small_record(entry) != self._records or (is_sent and not is_missing):
+                continue
+            was_sent_before = is_sent and sent == self._sent_before.get(entry.name)
+            is_earlier = was_sent_before or earlier.get(entry.name) == stamp_of(entry)
+            if everything or not is_earlier:
+                due.append(entry)
+            elif is_missing:
+                withheld.append(entry.name)
+        waiting = unfinished(self._folder, (entry.name for entry in due))
+        self.unfinished, self.withheld = sorted(waiting), withheld
+        self.seen.update((entry.name, entry.modified) for entry in due if is_model_name(entry.name))
+        due = [entry for entry in due if entry.name not in waiting]
+        return sorted(due, key=lambda entry: (not is_run_file(_last(entry.name)), -entry.modified))
+
+    def _send_all(self, due: list[Entry], last: bool) -> list[LineageError]:
+        if not due:
+            return []
+        # Side by side on a slow link, none of the large ones would arrive before it is rotated away.
+        large, turns = [entry for entry in due if entry.size > _SMALL_BYTES], 2 if last else 1
+        queues = [large[start::turns] for start in range(turns) if large[start:]]
+        queues += [[entry] for entry in due if entry.size <= _SMALL_BYTES]
+
+        def send(queue: list[Entry]) -> list[LineageError]:
+            return [error for entry in queue if (error := self._send(entry, progress))]
+
+        with Progress(f"upload to {self._url}", sum(entry.size for entry in due), draw=last) as progress:
+            return [error for errors in in_parallel(send, queues, stop=progress.stop) for error in errors]
+
+    def _send(self, entry: Entry, progress: Progress) -> LineageError | None:
+        path, url, is_model = (
+            self._folder / entry.name,
+            join(self._url, entry.name),
+            is_model_name(entry.name),
+        )
+        if not os.path.lexists(path):
+            return None
+        if is_model:
+            self._warn_of_overwriting(entry.name)
+        try:
+            upload(storage_for(url), path, url, progress)
+        except GivenUpError as error:
+            if error.is_the_servers or progress.stop.is_set():
+                raise
+            # Old checkpoints are removed while we work.
+            return error if os.path.lexists(path) else None
+        # The stamp is from before the upload, so a file that changed on its way goes again.
+        sent = self.ledger.sent[entry.name] = Sent(stamp_of(entry), entry.modified, job_key())
+        if is_model:
+            self.ledger.sent[entry.name] = sent._replace(stored=self._stored_version(entry.name))
+        if entry.size > _SMALL_BYTES:
+            self.ledger.save()
+        return None
+
+    def _warn_of_overwriting(self, name: str) -> None:
+        there, sent = self._stored_version(name), self.ledger.sent.get(name)
+        if there and not (sent and sent.job == job_key() and sent.stored in ("", there)):
+            _log.warning(
+                "overwriting %s, which another job or node put there; to keep both, save under "
+                "job.output / run_name(), in a folder for each rank",
+                one_line(join(self._url, name)),
+            )
+
+    def _stored_version(self, name: str) -> str:
+        """Empty if there is no such file, or the job may write and not read."""
+        try:
+            entry = stat_file(join(self._url, name))
+        except GivenUpError as error:
+            if error.is_the_servers:
+                raise
+            return ""
+        if entry is None:
+            return ""
+        # A mount's inode numbers do not last.
+        return stamp_of(entry) if is_bucket_url(self._url) else f"{entry.size}-{entry.modified}"
+
+    def _report_lost(self) -> None:
+        lost = []
+        for name, modified in list(self.seen.items()):
+            if not os.path.lexists(self._folder / name):
+                del self.seen[name]
+                sent = self.ledger.sent.get(name)
+                if sent is None or sent.modified < modified:
+                    # In the ledger, so that only one rank says it.
+                    self.ledger.sent[name] = Sent("", modified)
+                    lost.append(name)
+        if lost:
+            _log.warning(
+                "rotated away before they could be sent to %s: %s; keep more checkpoints, or save less often",
+                self._url,
+                listed(lost),
+            )
+
+
+def listed(names: Iterable[str], most: int = _NAMES_SHOWN) -> str:
+    names = list(names)
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return one_line(", ".join(names[:most]) + more)
+
+
+def _is_small_record(entry: Entry) -> bool:
+    return is_run_file(_last(entry.name)) or (
+        is_record_name(_last(entry.name)) and entry.size <= _SMALL_BYTES
+    )
+
+
+def _last(name: str) -> str:
+    return name.rpartition("/")[2]

@@ -1,0 +1,95 @@
+"""Writing into each run's folder which of its checkpoints and artifacts the bucket has."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+from lineage.disk import replace_file
+from lineage.errors import LineageError
+from lineage.staging.ledger import Sent, stamp_of
+from lineage.staging.leftovers import leftovers
+from lineage.storage.listing import stat_file
+from lineage.storage.local import walk
+from lineage.storage.urls import join
+from lineage.summary.names import is_lineage_name
+from lineage.summary.reader import read_stored
+from lineage.summary.records import DamageError
+from lineage.summary.uploads import (
+    Output,
+    Upload,
+    decode_uploads,
+    encode_uploads,
+    is_uploads_name,
+    outputs_of,
+    uploads_name,
+    version_of,
+)
+
+_Outputs = dict[str, tuple["str | None", Output]]
+"""By a name in the results folder: the id of the training that wrote it last, and what that recorded."""
+
+
+class SentOutputs:
+    def __init__(self, folder: Path, url: str) -> None:
+        self._folder, self._url = folder, url
+        self._runs: dict[Path, tuple[list[str], _Outputs]] = {}
+        self._sent: Mapping[str, Sent] = {}
+
+    def write(self, sent: Mapping[str, Sent], seen: Mapping[str, float]) -> None:
+        """`seen` has the times of files that may have changed since they were sent."""
+        stamps: dict[Path, list[str]] = {}
+        earlier = leftovers(self._folder)
+        for entry in walk(str(self._folder), is_lineage_name):
+            if entry.name not in earlier:
+                stamps.setdefault((self._folder / entry.name).parent, []).append(stamp_of(entry))
+        for run, its_stamps in stamps.items():
+            is_changed = run not in self._runs or self._runs[run][0] != its_stamps
+            if is_changed or sent != self._sent:
+                # The list is an extra: a full disk must not keep the results from going.
+                with contextlib.suppress(OSError, LineageError):
+                    if is_changed:
+                        self._runs[run] = its_stamps, self._outputs(run)
+                    self._write(run, sent, seen)
+        self._sent = sent
+
+    def _outputs(self, folder: Path) -> _Outputs:
+        latest, found = read_stored(str(folder), ""), {}
+        for run in (*latest.earlier, latest) if latest else ():
+            for output in outputs_of(run):
+                if name := self._name_of(output.path):
+                    found[name] = run.id, output
+        return found
+
+    def _write(self, run: Path, sent: Mapping[str, Sent], seen: Mapping[str, float]) -> None:
+        names = sorted(filter(is_uploads_name, os.listdir(run)))
+        path, before = run / (names[0] if names else uploads_name(os.urandom(4).hex())), []
+        with contextlib.suppress(FileNotFoundError, DamageError):
+            before = decode_uploads(path.read_bytes())
+        # What was listed stays true until another version is sent.
+        uploads = {
+            each.url: each
+            for each in before
+            if sent.get(each.url.removeprefix(join(self._url, "")), Sent("")).stamp in ("", each.stamp)
+        }
+        for name, (run_id, output) in self._runs[run][1].items():
+            if name in sent and self._is_what_went(name, output, sent[name], seen):
+                url = join(self._url, name)
+                uploads[url] = Upload(output.path, url, version_of(output), run_id, sent[name].stamp)
+        if list(uploads.values()) != before:
+            replace_file(path, encode_uploads(list(uploads.values())))
+
+    def _is_what_went(self, name: str, output: Output, sent: Sent, seen: Mapping[str, float]) -> bool:
+        if not sent.stamp.startswith(f"{output.size}-"):
+            return False
+        if entry := stat_file(str(self._folder / name)):
+            return stamp_of(entry) == sent.stamp and not getattr(output, "rotated", False)
+        return seen.get(name, 0) <= sent.modified
+
+    def _name_of(self, path: str) -> str | None:
+        for spelling in (Path(path), Path(os.path.realpath(path))):
+            if spelling.is_relative_to(self._folder):
+                return spelling.relative_to(self._folder).as_posix()
+        return None

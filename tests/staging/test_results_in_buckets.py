@@ -1,0 +1,212 @@
+"""What reaches the bucket while links are slow, servers are away, and jobs share a disk or a prefix."""
+
+import os
+import shlex
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import pytest
+
+from lineage import LineageError, Recorder, Status, read_runs
+from lineage.staging import ResultUploader, leftovers, repeating, stage_job
+from tests.support.platforms import eventually
+from tests.support.programs import environment
+from tests.support.s3 import READER
+from tests.support.trees import read_tree, write_tree
+
+LINEAGE = "events.out.events.summary.1700000000.0.-abc.host_lineage"
+
+
+@pytest.fixture
+def quick_clock(monkeypatch):
+    monkeypatch.setattr(repeating, "SHORTEST_PAUSE_SECONDS", 0.05)
+
+
+def epoch_in(bucket):
+    runs = read_runs(bucket.url("out")) if bucket.keys("out/") else []
+    return runs and runs[0].training and runs[0].training.epoch
+
+
+def train_an_epoch(run, name, content):
+    run.log_step(0.5)
+    run.log_epoch()
+    run.log_checkpoint(write_tree("out/run", {name: content}) / name)
+
+
+@pytest.mark.system
+def test_a_live_run_is_in_the_bucket_before_its_first_epoch_ends(s3, quick_clock):
+    with ResultUploader("out", s3.url("out")), Recorder("out/run") as run:
+        run.log_step(0.5)
+        write_tree("out/run", {"lineage-console-abc.txt": b"so far", "notes.txt": b"later"})
+        eventually(lambda: "out/run/lineage-console-abc.txt" in s3.keys("out/"))
+        assert eventually(lambda: read_runs(s3.url("out")))[0].status == Status.RUNNING
+        run.log_values({"sign": "of life"})
+        eventually(lambda: read_runs(s3.url("out"))[0].user)
+        assert "out/run/notes.txt" not in s3.keys("out/")
+
+
+@pytest.mark.system
+def test_on_a_slow_link_the_record_overtakes_and_the_run_says_what_arrived(s3, relay, quick_clock, caplog):
+    stuck, release = threading.Event(), threading.Event()
+    relay.on_request = lambda line: (
+        line.startswith("PUT") and "1.ckpt" in line and (stuck.set(), release.wait(60))
+    )
+    with ResultUploader("out", s3.url("out")) as uploader, Recorder("out/run") as run:
+        for epoch in range(1, 7):
+            train_an_epoch(run, f"{epoch}.ckpt", b"weights %d" % epoch)
+            Path(f"out/run/{epoch - 2}.ckpt").unlink(missing_ok=True)
+            uploader.upload_soon()
+            assert stuck.wait(60)
+            eventually(lambda epoch=epoch: f"run/{epoch}.ckpt" in uploader._results.seen)
+        eventually(lambda: epoch_in(s3) == 6)
+        assert not [key for key in s3.keys("out/") if key.endswith(".ckpt")]
+        release.set()
+    assert f"sent to {s3.url('out')}: run/2.ckpt, run/3.ckpt, run/4.ckpt; keep more" in caplog.text
+    [stored] = read_runs(s3.url("out"))
+    urls = [s3.url(f"out/run/{epoch}.ckpt") if epoch in (1, 5, 6) else None for epoch in range(1, 7)]
+    assert [checkpoint.url for checkpoint in stored.training.checkpoints] == urls
+    assert [s3.url(key) for key in s3.keys("out/") if key.endswith(".ckpt")] == list(filter(None, urls))
+
+
+@pytest.mark.system
+def test_what_an_outage_kept_back_goes_up_by_itself_afterwards(s3, relay, quick_clock, caplog):
+    with ResultUploader("out", s3.url("out")) as uploader:
+        relay.cut()
+        write_tree("out", {"1.ckpt": b"1", "2.ckpt": b"2"})
+        uploader.upload_soon()
+        eventually(lambda: "this is tried again later" in caplog.text)
+        os.remove("out/1.ckpt")
+        relay.mend()
+        eventually(lambda: s3.keys() == ["out/2.ckpt"])
+    assert caplog.text.count(": 1.ckpt; keep more") == 1
+
+
+def test_a_checkpoint_that_was_overwritten_has_a_url_only_for_the_version_in_the_bucket(obs):
+    def urls():
+        return [each.url for each in read_runs(obs.url("out"))[0].training.checkpoints]
+
+    def refuse(source, url):
+        if source.endswith(".ckpt"):
+            raise PermissionError
+
+    uploader, url = ResultUploader("out", obs.url("out")), obs.url("out/run/best.ckpt")
+    with Recorder("out/run") as run:
+        train_an_epoch(run, "best.ckpt", b"first")
+        eventually(lambda: read_runs("out")[0].training.checkpoints)
+        uploader.upload()
+        assert urls() == [url]
+        train_an_epoch(run, "best.ckpt", b"later")
+    obs.file.before_copy = refuse
+    with pytest.raises(LineageError):
+        uploader.upload()
+    assert urls() == [url, None]
+    obs.file.before_copy = lambda source, url: None
+    uploader.upload()
+    assert urls() == [None, url]
+
+
+@pytest.mark.parametrize("first_job", ["ended", "killed"])
+def test_runs_that_were_deleted_from_the_bucket_do_not_come_back(bucket, monkeypatch, caplog, first_job):
+    def job(name):
+        monkeypatch.setattr(leftovers, "_found", {})  # As in a new process.
+        staged = stage_job({"train_url": bucket.url("out/")})
+        with ResultUploader(staged.output, staged.output_url):
+            write_tree(staged.output / name, {LINEAGE: name.encode(), "net.ckpt": b"w"})
+        return staged.output
+
+    output = job("a")
+    if first_job == "killed":
+        write_tree(output / "a", {LINEAGE: b"later", "unsent.ckpt": b"w"})
+    for key in bucket.keys("out/"):
+        bucket.delete(key)
+    job("b")
+    assert bucket.keys() == [f"out/b/{LINEAGE}", "out/b/net.ckpt"]
+    assert f"being an earlier job's: a/{LINEAGE}, a/net.ckpt" in caplog.text
+    if first_job == "killed":
+        job("a")
+        assert "out/a/unsent.ckpt" in bucket.keys("out/")
+
+
+@pytest.mark.parametrize("second_disk", ["node-1", "node-2"])
+def test_jobs_that_save_to_one_name_are_told(bucket, monkeypatch, caplog, second_disk):
+    def save(job, disk, content):
+        monkeypatch.setenv("BATCH_JOB_ID", job)
+        ResultUploader(write_tree(disk, {"ckpt_0/net.ckpt": content}), bucket.url("out/")).upload()
+
+    save("first", "node-1", b"1")
+    save("first", "node-1", b"11")
+    assert not caplog.text
+    save("second", second_disk, b"22")
+    assert f"overwriting {bucket.url('out/ckpt_0/net.ckpt')}, which another job" in caplog.text
+    if second_disk == "node-2":
+        monkeypatch.setenv("BATCH_JOB_ID", "first")
+        ResultUploader("node-1", bucket.url("out/")).upload()
+        assert "another job has overwritten ckpt_0/net.ckpt" in caplog.text
+
+
+@pytest.mark.system
+def test_a_url_that_cannot_be_written_is_refused_before_any_work(s3, monkeypatch):
+    flags = {"data_url": s3.put("data/a", b"a").removesuffix("a"), "train_url": s3.url("out")}
+    stage_job({"train_url": s3.url("out")})
+    assert (s3.keys(), s3.open_uploads()) == (["data/a"], [])
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", READER)
+    with pytest.raises(LineageError, match=f"cannot write to {s3.url('out')}: the credentials were refused"):
+        stage_job(flags)
+    assert read_tree("scratch") == {}
+    with pytest.raises(LineageError, match="cannot write to"), ResultUploader("out", s3.url("out")):
+        pytest.fail("it trained")
+
+
+def test_moxing_finds_a_url_that_cannot_be_written(obs):
+    obs.file.is_read_only = True
+    with pytest.raises(LineageError, match="cannot write to obs://bucket/out: the credentials were refused"):
+        stage_job({"train_url": obs.url("out")})
+
+
+@pytest.mark.system
+def test_a_server_that_is_away_at_the_start_only_warns(s3, relay, caplog):
+    relay.cut()
+    assert stage_job({"train_url": s3.url("out")}).output_url
+    assert "results will not arrive unless this passes" in caplog.text
+
+
+def test_a_failed_last_upload_gives_a_command_that_sends_the_rest():
+    Path("far away").write_text("a file is in the way")
+    with pytest.raises(LineageError) as caught:
+        ResultUploader(write_tree("it's $out", {"a": b"a"}), "far away").upload()
+    os.remove("far away")
+    subprocess.run(str(caught.value).partition("run: ")[2], shell=True, env=environment(), check=True)
+    assert read_tree("far away") == {"a": b"a"}
+
+
+def test_an_interrupted_last_upload_gives_the_command_too(obs, caplog):
+    def interrupt(source, url):
+        raise KeyboardInterrupt
+
+    obs.file.before_copy = interrupt
+    with pytest.raises(KeyboardInterrupt):
+        ResultUploader(write_tree("out", {"a": b"a"}), obs.url("out")).upload()
+    assert shlex.join([sys.executable, "-m", "lineage.staging", os.path.abspath("out")]) in caplog.text
+
+
+def test_checkpoints_that_are_not_whole_stay_back(obs, caplog):
+    write_tree("out", {"net-1_4.ckpt": b"whole", "net-2_4.tmp": b"ha"})
+    with open("out/net-3_4.ckpt", "ab", buffering=0) as saving, open("out/net-1_4.ckpt", "rb"):
+        saving.write(b"ha")
+        ResultUploader("out", obs.url("out")).upload()
+    assert obs.keys() == ["out/net-1_4.ckpt"]
+    assert "still written: net-2_4.tmp, net-3_4.ckpt" in caplog.text
+
+
+@pytest.mark.mindspore
+def test_the_last_upload_waits_for_a_checkpoint_that_is_saved_in_the_background(obs):
+    import mindspore
+
+    network = mindspore.nn.Dense(2000, 2000, weight_init="zeros")
+    with ResultUploader("out", obs.url("out")) as uploader:
+        mindspore.save_checkpoint(network, "out/net.ckpt", async_save=True)
+        uploader.upload_soon()
+    assert obs.keys() == ["out/net.ckpt"]
+    assert len(obs.get("out/net.ckpt")) == os.path.getsize("out/net.ckpt") > 16_000_000

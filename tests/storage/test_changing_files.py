@@ -1,0 +1,116 @@
+"""Files that change on their way, uploads that break off, and mounts that cannot rename."""
+
+import errno
+import os
+from pathlib import Path
+
+import pytest
+
+from lineage import LineageError
+from lineage.staging import ResultUploader, copy_file, copy_folder, origin_of, stage_job
+from lineage.storage import s3 as s3_module
+from lineage.storage.reading import Reading
+from tests.support.trees import read_tree, write_tree
+
+OLD, NEW = b"o" * (17 << 20), b"n" * (17 << 20)
+
+
+def after_the_first_part(monkeypatch, action):
+    part, actions = Reading.part, [action]
+
+    def part_and_act(reading, start, length):
+        content = part(reading, start, length)
+        if start == 0 and actions:
+            actions.pop()()
+        return content
+
+    monkeypatch.setattr(s3_module, "PARTS_AT_ONCE", 1)
+    monkeypatch.setattr(Reading, "part", part_and_act)
+
+
+def write_model(content, mode):
+    with open("model", mode) as file:
+        file.write(content)
+
+
+@pytest.mark.parametrize("place", ["disk", pytest.param("s3", marks=pytest.mark.system)])
+@pytest.mark.parametrize(
+    ("content", "mode", "arrives"),
+    [(NEW, "r+b", NEW), (NEW + b"n", "wb", NEW + b"n"), (b"short", "wb", b"short"), (b"more", "ab", OLD)],
+    ids=["in-place", "longer", "shorter", "appended"],
+)
+def test_a_file_that_is_written_during_its_upload_arrives_as_one_version(
+    request, monkeypatch, place, content, mode, arrives
+):
+    write_model(OLD, "wb")
+    os.utime("model", (1, 1))
+    after_the_first_part(monkeypatch, lambda: write_model(content, mode))
+    if place == "disk":
+        copy_file("model", "far/model")
+        arrived = Path("far/model").read_bytes()
+    else:
+        s3 = request.getfixturevalue("s3")
+        copy_file("model", s3.url("model"))
+        arrived = s3.get("model")
+        assert s3.open_uploads() == []
+    assert (len(arrived), set(arrived[::4096])) == (len(arrives), {arrives[0]})
+
+
+def test_moxing_sends_a_rewritten_file_again(obs):
+    write_model(b"old", "wb")
+    os.utime("model", (1, 1))
+    deliver = obs.file.deliver
+
+    def deliver_a_mix(url, content):
+        deliver(url, b"oew" if content == b"old" else content)
+        if content == b"old":
+            write_model(b"new", "r+b")
+
+    obs.file.deliver = deliver_a_mix
+    copy_file("model", obs.url("model"))
+    assert obs.get("model") == b"new"
+
+
+@pytest.mark.system
+def test_an_object_that_is_replaced_during_its_download_arrives_as_one_version(s3, relay, monkeypatch):
+    monkeypatch.setattr(s3_module, "PARTS_AT_ONCE", 1)
+    url = s3.put("model", OLD)
+    relay.on_request = lambda request: len(relay.requests) == 4 and s3.put("model", NEW)
+    copy_file(url, "model")
+    assert set(Path("model").read_bytes()[::4096]) == {NEW[0]}
+
+
+@pytest.mark.system
+def test_an_upload_that_broke_off_is_aborted_once_the_server_is_back(s3, relay):
+    relay.on_request = lambda request: "partNumber" in request and relay.cut()
+    uploader = ResultUploader(write_tree("out", {"old.ckpt": OLD}), s3.url("out"))
+    with pytest.raises(LineageError):
+        uploader.upload()
+    assert s3.open_uploads() == ["out/old.ckpt"]
+    os.rename("out/old.ckpt", "rotated")
+    relay.mend()
+    uploader.upload()
+    assert s3.open_uploads() == []
+
+
+@pytest.mark.system
+def test_a_killed_jobs_upload_is_aborted_when_its_file_has_arrived_and_others_are_left(s3):
+    for key in ("out/net.ckpt", "out/net.ckpt.other"):
+        s3.client.create_multipart_upload(Bucket=s3.name, Key=key)
+    ResultUploader(write_tree("out", {"net.ckpt": OLD}), s3.url("out")).upload()
+    assert s3.open_uploads() == ["out/net.ckpt.other"]
+
+
+def test_copies_uploads_and_staging_work_where_nothing_can_be_renamed(obs, monkeypatch):
+    def refuse(*_, **__):
+        raise OSError(errno.ENOSYS, "Function not implemented")
+
+    monkeypatch.setattr(os, "replace", refuse)
+    monkeypatch.setattr(os, "rename", refuse)
+    files = {"a": b"a", "sub/b": b"b"}
+    ResultUploader(write_tree("out", files), "mount/results").upload()
+    copy_folder("out", "mount/copy")
+    copy_folder("out", obs.url("data"))
+    folder = stage_job({"data_url": obs.url("data/")}).data
+    assert read_tree("mount/results") == read_tree("mount/copy") == read_tree(folder) == files
+    assert origin_of(folder / "sub/b") == obs.url("data/sub/b")
