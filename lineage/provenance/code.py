@@ -1,39 +1,44 @@
-"""Which code this process runs: its command line, its own source files, and their place in git."""
+"""Which code this process runs: how it was started, its own source files, and their place in git."""
 
 from __future__ import annotations
 
 import contextlib
 import functools
+import hashlib
+import json
 import os
-import shutil
-import subprocess
 import sys
 import sysconfig
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from lineage.provenance.digests import file_digest
+from lineage.provenance.git import repository_of, runs_untracked_files, with_git_state
 from lineage.run import Code
 
 _MAX_FILES = 500
 _OUR_PACKAGE = f"{Path(__file__).resolve().parents[1]}{os.sep}"
-_GIT_TIMEOUT_SECONDS = 3
+_LAUNCHERS = ("msrun", "mpirun", "mpiexec")
+_ARGUMENTS_AT_IMPORT = tuple(sys.argv)
+
+loaded_sources: dict[str, bytes] = {}
+"""By path, the text that a source file had when it was loaded. The snapshot's watcher fills it."""
 
 
 def current_code() -> Code:
-    main = _source_of(sys.modules.get("__main__"))
-    script = main if main and _is_local(main) else None
-    code = Code(command=tuple(sys.argv))
+    main = _source_of(_names_of(sys.modules.get("__main__")))
+    script = script_path()
+    code = Code(command=tuple(sys.argv), working_folder=working_folder(), launcher=launcher())
     if main is None:  # A notebook, or `python -c`.
         start = os.getcwd()
-    elif first := script or next(iter(_local_files()), None):
+    elif first := script or next(iter(local_modules()), None):
         start = os.path.dirname(first)
     else:  # An installed program that imports no local module has no project.
         return code
-    repository = _repository_of(start)
+    repository = repository_of(start)
     folder = repository or start
     code = with_new_modules(replace(code, folder=folder, script=script and os.path.relpath(script, folder)))
-    return _with_git_state(code) if repository else code
+    return with_git_state(code) if repository else code
 
 
 def with_new_modules(code: Code) -> Code:
@@ -41,39 +46,134 @@ def with_new_modules(code: Code) -> Code:
     if code.folder is None:
         return code
     files = dict(code.files)
-    for path in _local_files():
-        name = os.path.relpath(path, code.folder)
+    for path in local_modules():
+        name = relative_name(path, code.folder)
         if name not in files and (len(files) < _MAX_FILES or name == code.script):
             with contextlib.suppress(OSError):
-                files[name] = file_digest(path)
+                text = loaded_sources[path] if path in loaded_sources else Path(path).read_bytes()
+                files[name] = f"sha256:{hashlib.sha256(text).hexdigest()}"
     if len(files) == len(code.files):
         return code
     code = replace(code, files=dict(sorted(files.items())))
-    return replace(code, dirty=_runs_untracked_files(code)) if code.dirty is False else code
+    return replace(code, dirty=runs_untracked_files(code)) if code.dirty is False else code
 
 
-def _local_files() -> list[str]:
-    sources = map(_source_of, list(sys.modules.values()))
-    return list(dict.fromkeys(path for path in sources if path and _is_local(path)))
+def relative_name(path: str, folder: str) -> str:
+    # `relpath` takes ten times as long, and there may be hundreds of files.
+    return path[len(folder) + 1 :] if path.startswith(folder + os.sep) else os.path.relpath(path, folder)
 
 
-def _source_of(module: object) -> str | None:
+def script_path() -> str | None:
+    """None in a notebook, and for an installed program."""
+    main = _source_of(_names_of(sys.modules.get("__main__")))
+    return main if main and is_local(main) else None
+
+
+def local_modules() -> dict[str, dict[str, Any]]:
+    """The global names of each loaded module that is the user's own code, by the path of its source."""
+    found = ((_source_of(names), names) for names in map(_names_of, list(sys.modules.values())))
+    return {path: names for path, names in found if path and is_local(path)}
+
+
+def python_command() -> tuple[str, ...]:
+    """This process's whole command, with the interpreter first. Scripts often change `sys.argv`."""
+    if given := getattr(sys, "orig_argv", None) or _command_of("self"):
+        return tuple(given)
+    return (sys.executable, *_ARGUMENTS_AT_IMPORT)
+
+
+@functools.cache
+def working_folder() -> str | None:
+    """Where the command was given, although the script may have changed folder since."""
+    names = _names_of(sys.modules.get("__main__"))
+    path, spelled = names.get("__file__"), next(iter(_ARGUMENTS_AT_IMPORT), "")
+    # Python joins the script's name to the first working folder, and with `-m` puts that on the path.
+    if isinstance(path, str) and spelled and path.endswith(os.sep + spelled):
+        return path[: -len(spelled) - 1] or os.sep
+    if (spec := names.get("__spec__")) and isinstance(path, str) and is_local(path):
+        root = import_folder(path, spec.name)
+        if root and root not in os.environ.get("PYTHONPATH", "").split(os.pathsep) and root in sys.path:
+            return root
+    with contextlib.suppress(OSError):
+        return os.getcwd()
+    return None
+
+
+def import_folder(path: str, module: str) -> str | None:
+    """The entry of `sys.path` through which a module of this name is found in this file."""
+    tail = os.sep + module.replace(".", os.sep)
+    ends = (f"{tail}.py", f"{tail}{os.sep}__init__.py")
+    return next((path[: -len(end)] or os.sep for end in ends if path.endswith(end)), None)
+
+
+def launcher() -> tuple[str, ...]:
+    with contextlib.suppress(KeyError, TypeError, ValueError):
+        given = tuple(map(str, json.loads(os.environ["LINEAGE_RUN_COMMAND"])))
+        return () if given[1:] == python_command()[1:] else given
+    parent = _command_of(str(os.getppid()))
+    starts = (place for place, word in enumerate(parent[:2]) if os.path.basename(word) in _LAUNCHERS)
+    return next((parent[start:] for start in starts), ())
+
+
+def _command_of(process: str) -> tuple[str, ...]:
+    with contextlib.suppress(OSError):
+        return tuple(os.fsdecode(Path("/proc", process, "cmdline").read_bytes()).split("\0")[:-1])
+    return ()
+
+
+def _names_of(module: object) -> dict[str, Any]:
     try:
         # Plain attribute access would make a lazy module load itself.
-        path = object.__getattribute__(module, "__dict__").get("__file__")
+        names: dict[str, Any] = object.__getattribute__(module, "__dict__")
     except AttributeError:
-        return None
-    return _resolved(path) if isinstance(path, str) and not path.startswith("<") else None
+        return {}
+    return names
+
+
+def _source_of(names: dict[str, Any]) -> str | None:
+    path = names.get("__file__")
+    return resolved(path) if isinstance(path, str) and not path.startswith("<") else None
 
 
 @functools.cache
-def _resolved(path: str) -> str:
-    return os.path.realpath(path) if _is_local(path) else path
+def resolved(path: str) -> str:
+    """The real path of a local file. An installed one is not worth the look at the disk."""
+    if not is_local(path):
+        return path
+    folder, name = os.path.split(path)
+    return os.path.realpath(path) if os.path.islink(path) else os.path.join(_real_folder(folder), name)
+
+
+_real_folder = functools.cache(os.path.realpath)
+
+
+@functools.lru_cache(maxsize=1 << 15)
+def is_local(path: str) -> bool:
+    """Whether a file is the user's own, and not part of Python or of an installed package."""
+    if "site-packages" in path or "dist-packages" in path or path.startswith(_installed_folders()):
+        return False
+    return not any(
+        path.startswith(entry) and path[len(entry) :].split(os.sep)[1] in _installed_in(entry)
+        for entry in _search_folders(tuple(sys.path))
+        if path[len(entry) : len(entry) + 1] == os.sep
+    )
+
+
+@functools.lru_cache(maxsize=1)
+def _search_folders(entries: tuple[object, ...]) -> frozenset[str]:
+    texts = [entry for entry in entries if isinstance(entry, str)]
+    return frozenset({*texts, *map(os.path.realpath, texts)} - {""})
 
 
 @functools.cache
-def _is_local(path: str) -> bool:
-    return not ("site-packages" in path or "dist-packages" in path or path.startswith(_installed_folders()))
+def _installed_in(folder: str) -> frozenset[str]:
+    """What `pip install --target` put into a folder, which may hold the user's own files too."""
+    names: set[str] = set()
+    with contextlib.suppress(OSError):
+        for record in Path(folder).glob("*.dist-info/RECORD"):
+            lines = record.read_text(errors="replace").splitlines()
+            names.update(line.partition(",")[0].partition("/")[0] for line in lines)
+    return frozenset(names)
 
 
 @functools.cache
@@ -83,57 +183,3 @@ def _installed_folders() -> tuple[str, ...]:
         _OUR_PACKAGE,
         *(os.path.join(each, "") for folder in folders for each in (folder, os.path.realpath(folder))),
     )
-
-
-def _repository_of(folder: str) -> str | None:
-    path = Path(folder)
-    return next((str(each) for each in (path, *path.parents) if os.path.exists(each / ".git")), None)
-
-
-def _with_git_state(code: Code) -> Code:
-    """A checkout is dirty if a tracked file has changed, or a file that ran is untracked."""
-    assert code.folder
-    status = _git(code.folder, "status", "--porcelain=v2", "--branch", "--untracked-files=no")
-    if status is None:  # It may only be too slow, on a large checkout.
-        return replace(code, commit=_git(code.folder, "rev-parse", "--verify", "--quiet", "HEAD") or None)
-    lines = status.splitlines()
-    headers = dict(line[2:].partition(" ")[::2] for line in lines if line.startswith("# "))
-    commit, branch = headers.get("branch.oid"), headers.get("branch.head")
-    remote = headers.get("branch.upstream", "origin").partition("/")[0]
-    return replace(
-        code,
-        commit=None if commit == "(initial)" else commit,
-        branch=None if branch == "(detached)" else branch,
-        dirty=any(not line.startswith("# ") for line in lines) or _runs_untracked_files(code),
-        remote=_git(code.folder, "config", "--get", f"remote.{remote}.url") or None,
-    )
-
-
-def _runs_untracked_files(code: Code) -> bool | None:
-    assert code.folder
-    inside = [name for name in code.files if not name.startswith("..")]
-    if not inside:
-        return False
-    tracked = _git(
-        code.folder, "--literal-pathspecs", "ls-files", "--recurse-submodules", "-z", "--", *inside
-    )
-    return None if tracked is None else not set(inside) <= set(tracked.split("\0"))
-
-
-def _git(folder: str, *arguments: str) -> str | None:
-    program = shutil.which("git")
-    if program is None:
-        return None
-    try:
-        # With a full path and open descriptors, Python spawns git without forking the training process.
-        done = subprocess.run(
-            [program, "--no-optional-locks", "-C", folder, *arguments],
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            close_fds=False,
-            timeout=_GIT_TIMEOUT_SECONDS,
-            check=True,
-        )
-    except (OSError, subprocess.SubprocessError):
-        return None
-    return os.fsdecode(done.stdout).strip()

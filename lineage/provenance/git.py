@@ -1,0 +1,162 @@
+"""Asking git about a checkout, also about one that another user owns."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import os
+import shutil
+import subprocess
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from lineage.run import Code
+
+_TIMEOUT_SECONDS = 3
+# They decide whether a file counts as changed, and none of them can name a program.
+_HARMLESS_SETTINGS = r"^core\.(filemode|autocrlf|eol|symlinks|ignorecase)$"
+
+
+def repository_of(folder: str) -> str | None:
+    path = Path(folder)
+    return next((str(each) for each in (path, *path.parents) if os.path.exists(each / ".git")), None)
+
+
+def with_git_state(code: Code) -> Code:
+    """A checkout is dirty if a tracked file has changed, or a file that ran is untracked."""
+    assert code.folder
+    status = _text(code.folder, "status", "--porcelain=v2", "--branch", "--untracked-files=no")
+    if status is None:
+        return _without_status(code)
+    lines = status.splitlines()
+    headers = dict(line[2:].partition(" ")[::2] for line in lines if line.startswith("# "))
+    commit, branch = headers.get("branch.oid"), headers.get("branch.head")
+    return replace(
+        code,
+        commit=None if commit == "(initial)" else commit,
+        branch=None if branch == "(detached)" else branch,
+        dirty=any(not line.startswith("# ") for line in lines) or runs_untracked_files(code),
+        remote=_remote(code.folder, headers.get("branch.upstream", "origin").partition("/")[0]),
+    )
+
+
+def runs_untracked_files(code: Code) -> bool | None:
+    assert code.folder
+    inside = [name for name in code.files if not name.startswith("..")]
+    if not inside:
+        return False
+    listing = "--literal-pathspecs", "ls-files", "-z"
+    tracked = _text(code.folder, *listing, "--recurse-submodules", "--", *inside)
+    if tracked is None and code.commit:
+        tracked = _ask_foreign(code.folder, code.commit, *listing, "--", *inside)
+    return None if tracked is None else not set(inside) <= set(tracked.split("\0"))
+
+
+def committed_files(folder: str, commit: str, max_bytes: int) -> dict[str, bytes | None] | None:
+    """Each regular file in a commit, with None for a larger one. None if the checkout lacks the commit."""
+    with _stand_in(folder, commit) as variables:
+        listing = variables and _run(folder, ["ls-tree", "-rlz", "--full-tree", commit], variables, None)
+        if not listing:
+            return None
+        entries = [
+            os.fsdecode(entry).partition("\t") for entry in listing.split(b"\0") if entry[:3] == b"100"
+        ]
+        sizes = {name: facts.split()[2:] for facts, _, name in entries}
+        wanted = {name: blob for name, (blob, size) in sizes.items() if int(size) <= max_bytes}
+        request = "".join(f"{blob}\n" for blob in wanted.values()).encode()
+        answer = _run(folder, ["cat-file", "--batch"], variables, None, request)
+    if answer is None:
+        return None
+    stream = io.BytesIO(answer)  # For each a line that ends with its size, its content, and a line end.
+    contents = {name: stream.read(int(stream.readline().split()[-1]) + 1)[:-1] for name in wanted}
+    return {name: contents.get(name) for name in sizes}
+
+
+def _without_status(code: Code) -> Code:
+    """`git status` was too slow, on a large checkout, or it refused another user's."""
+    assert code.folder
+    commit = _read(code.folder, "rev-parse", "--verify", "--quiet", "HEAD")
+    branch = _read(code.folder, "symbolic-ref", "--quiet", "--short", "HEAD")
+    upstream = branch and _read(code.folder, "config", "--get", f"branch.{branch}.remote")
+    remote = _remote(code.folder, upstream or "origin")
+    if commit is None or _text(code.folder, "rev-parse", "--git-dir"):
+        return replace(code, commit=commit, branch=branch, remote=remote)
+    status = _ask_foreign(code.folder, commit, "status", "--porcelain", "-uno", "--ignore-submodules=all")
+    code = replace(code, commit=commit, branch=branch, remote=remote)
+    return code if status is None else replace(code, dirty=bool(status) or runs_untracked_files(code))
+
+
+def _remote(folder: str, name: str) -> str | None:
+    return _read(folder, "config", "--get", f"remote.{name}.url")
+
+
+def _read(folder: str, *arguments: str) -> str | None:
+    """Works whoever owns the checkout, so it is only for commands that read no index and no object."""
+    return _text(folder, f"--git-dir={os.path.join(folder, '.git')}", *arguments) or None
+
+
+def _ask_foreign(folder: str, commit: str, *arguments: str) -> str | None:
+    """None where the answer depends on submodules or filters, which only the checkout's settings define."""
+    if os.path.exists(os.path.join(folder, ".gitmodules")) or _read(
+        folder, "config", "--local", "--get-regexp", r"^filter\."
+    ):
+        return None
+    settings = (_read(folder, "config", "--get-regexp", _HARMLESS_SETTINGS) or "").splitlines()
+    options = [word for line in settings for word in ("-c", line.replace(" ", "=", 1))]
+    with _stand_in(folder, commit) as variables:
+        output = _run(folder, [*options, *arguments], variables) if variables else None
+    return None if output is None else os.fsdecode(output).strip()
+
+
+@contextlib.contextmanager
+def _stand_in(folder: str, commit: str) -> Iterator[dict[str, str]]:
+    """Variables that give git a checkout's files, index and objects, but not its settings or hooks.
+
+    Those can name programs for git to run, which is why git refuses a checkout that another user owns.
+    """
+    import tempfile
+
+    paths = (_read(folder, "rev-parse", "--git-path", "index", "--git-path", "objects") or "").splitlines()
+    if len(paths) != 2 or not commit.isalnum():
+        yield {}
+        return
+    with tempfile.TemporaryDirectory(prefix="lineage-git-") as private:
+        Path(private, "refs").mkdir()
+        Path(private, "HEAD").write_text(f"{commit}\n")
+        yield {
+            "GIT_DIR": private,
+            "GIT_WORK_TREE": folder,
+            "GIT_INDEX_FILE": paths[0],
+            "GIT_OBJECT_DIRECTORY": paths[1],
+        }
+
+
+def _text(folder: str, *arguments: str) -> str | None:
+    output = _run(folder, arguments, {})
+    return None if output is None else os.fsdecode(output).strip()
+
+
+def _run(
+    folder: str,
+    arguments: Sequence[str],
+    variables: Mapping[str, str],
+    seconds: float | None = _TIMEOUT_SECONDS,
+    given: bytes = b"",
+) -> bytes | None:
+    program = shutil.which("git")
+    if program is None:
+        return None
+    try:
+        # With a full path and open descriptors, Python spawns git without forking the training process.
+        return subprocess.run(
+            [program, "--no-optional-locks", "-C", folder, *arguments],
+            input=given,
+            capture_output=True,
+            close_fds=False,
+            env={**os.environ, **variables},
+            timeout=seconds,
+            check=True,
+        ).stdout
+    except (OSError, subprocess.SubprocessError):
+        return None

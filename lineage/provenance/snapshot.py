@@ -1,0 +1,159 @@
+"""The text of a run's code, and the zip file that keeps it in the run's folder.
+
+The zip holds each distinct text once, as `files/<its SHA-256>`, and for each process that worked on the run
+one `snapshot-<number>.json`, which has the fields of `Snapshot`.
+"""
+
+import dataclasses
+import hashlib
+import io
+import json
+import os
+import zipfile
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Optional
+
+from lineage.errors import LineageError
+from lineage.run import Run
+from lineage.summary.names import snapshot_name
+
+MAX_BYTES = 16 << 20
+"""Of all the texts of one snapshot."""
+CELLS_NAME = "notebook.py"
+CELL_MARK = "# %% In"
+
+
+@dataclass(frozen=True)
+class SnapshotFile:
+    name: str
+    """Relative to the snapshot's `folder`. It starts with `..` for a file outside the project."""
+    kind: str
+    """`script`, `module`, `settings`, `cells` or `launcher`."""
+    content: bytes = field(default=b"", repr=False)
+    redacted: bool = False
+    """Secrets in it were replaced by `***`."""
+    note: Optional[str] = None
+    """Why it may not be the text that the run used."""
+
+    @property
+    def text(self) -> str:
+        return self.content.decode(errors="replace")
+
+
+@dataclass(frozen=True)
+class InputFile:
+    """A file that the process read, and that is neither in the snapshot nor one of its datasets."""
+
+    path: str
+    digest: Optional[str] = None
+    seen: bool = True
+    """False if it was only named, by code that ran before opened files were watched."""
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """One process's code, and what else it takes to run it again. Paths are those of its machine."""
+
+    folder: str
+    working_folder: str
+    command: tuple[str, ...]
+    """With the interpreter first."""
+    files: tuple[SnapshotFile, ...] = ()
+    left_out: Mapping[str, str] = field(default_factory=dict)
+    """The reason, by the file's name."""
+    attempt: int = 1
+    position: int = 1
+    """Which of the process's runs this was."""
+    run_folder: Optional[str] = None
+    import_folders: tuple[str, ...] = ()
+    variables: Mapping[str, Optional[str]] = field(default_factory=dict)
+    """Those that the code reads by name. None stands for a value that might be a secret."""
+    inputs: tuple[InputFile, ...] = ()
+    outputs: tuple[str, ...] = ()
+    """The first files that it wrote, and folders that it made."""
+    workers: Optional[int] = None
+    """How many msrun started, if all were on this node."""
+    metric_patterns: Optional[tuple[str, ...]] = None
+    """None unless it ran under `lineage run`."""
+
+
+def read_snapshot(run: Run) -> Optional[Snapshot]:
+    """That of the run's latest attempt, or None if it has none."""
+    return next(iter(read_snapshots(run, slice(-1, None))), None)
+
+
+def read_snapshots(run: Run, which: slice = slice(None)) -> list[Snapshot]:
+    """One for each attempt that left one, oldest first. The run may be in a bucket."""
+    from lineage.storage.mirror import with_local_files
+
+    if not run.id:
+        return []
+    name = snapshot_name(run.id)
+    folder = with_local_files([run], name.__eq__)[0].folder
+    try:
+        with zipfile.ZipFile(os.path.join(folder, name)) as archive:
+            return [
+                _with_contents(archive, json.loads(_member(archive, each)))
+                for each in _descriptions(archive)[which]
+            ]
+    except FileNotFoundError:
+        return []
+    except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, RuntimeError, TypeError, ValueError) as error:
+        raise LineageError(f"{run.folder}/{name}: the snapshot is damaged ({error})") from error
+
+
+def _descriptions(archive: zipfile.ZipFile) -> list[str]:
+    return [name for name in archive.namelist() if name.startswith("snapshot-")]
+
+
+def _member(archive: zipfile.ZipFile, name: str) -> bytes:
+    if archive.getinfo(name).file_size > MAX_BYTES:
+        raise ValueError(f"{name} is larger than a snapshot can be")
+    return archive.read(name)
+
+
+def _with_contents(archive: zipfile.ZipFile, description: dict[str, Any]) -> Snapshot:
+    import msgspec
+
+    snapshot = msgspec.convert(description, Snapshot)
+    members = [f"files/{each['sha256']}" for each in description["files"]]
+    if sum(archive.getinfo(each).file_size for each in members) > 2 * MAX_BYTES:
+        raise ValueError("it is larger than a snapshot can be")
+    files = (
+        dataclasses.replace(file, content=_member(archive, member))
+        for file, member in zip(snapshot.files, members)
+    )
+    return dataclasses.replace(snapshot, files=tuple(files))
+
+
+class SnapshotArchive:
+    """Makes the zip anew as one process's snapshot grows, and compresses each text only once."""
+
+    def __init__(self, earlier: bytes = b"") -> None:
+        """`earlier` is the zip that earlier attempts left. Raises `zipfile.BadZipFile`."""
+        self._earlier = earlier
+        self._texts = io.BytesIO(earlier)
+        self._held: set[bytes] = set()
+        self._number = 1 + (len(_descriptions(zipfile.ZipFile(self._texts))) if earlier else 0)
+
+    def holding(self, snapshot: Snapshot) -> bytes:
+        contents = {file.content for file in snapshot.files}
+        if not self._held <= contents:  # A text may have held what has since turned out to be a secret.
+            self._texts = io.BytesIO(self._earlier)
+        self._held, files = contents, []
+        with zipfile.ZipFile(self._texts, "a", zipfile.ZIP_DEFLATED) as archive:
+            held = set(archive.namelist())
+            for file in snapshot.files:
+                digest = hashlib.sha256(file.content).hexdigest()
+                if f"files/{digest}" not in held:
+                    held.add(f"files/{digest}")
+                    archive.writestr(f"files/{digest}", file.content)
+                files.append({**vars(file), "sha256": digest})
+                del files[-1]["content"]
+        whole = io.BytesIO(self._texts.getvalue())
+        description = {**vars(snapshot), "files": files, "inputs": [vars(each) for each in snapshot.inputs]}
+        with zipfile.ZipFile(whole, "a", zipfile.ZIP_DEFLATED) as archive:
+            archive.writestr(f"snapshot-{self._number}.json", json.dumps(description))
+        return whole.getvalue()
