@@ -1,0 +1,12 @@
+"""Getting a run's code back, and proving its record by running it again.
+
+print(restore_run("runs/first", "first-again").command)
+print(reproduce_run("runs/first", epochs=2).verdict)
+"""
+
+from lineage.reproducing.planning import InputCheck, Plan
+from lineage.reproducing.restoring import Restoration, restore_run
+from lineage.reproducing.running import reproduce_run
+from lineage.reproducing.verdict import Cause, Reproduction
+
+__all__ = ["Cause", "InputCheck", "Plan", "Reproduction", "Restoration", "reproduce_run", "restore_run"]

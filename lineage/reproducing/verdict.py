@@ -1,0 +1,246 @@
+"""Whether a second run came out as the first, where they began to differ, and why they may have."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+
+from lineage.errors import LineageError
+from lineage.provenance.snapshot import Snapshot
+from lineage.redaction import HIDDEN
+from lineage.reproducing.planning import InputCheck, Plan
+from lineage.run import Checkpoint, Environment, Layer, Run, Status, Training, Values
+
+_ENDED_WELL = (Status.COMPLETED, Status.STOPPED)
+_UNSEEDED = re.compile(r"\b(?:default_rng|RandomState|Random|SystemRandom)\(\)|\burandom\(")
+_MAX_NAMED = 5
+
+
+@dataclass(frozen=True)
+class Cause:
+    kind: str
+    """`data`, `secret`, `seed`, `dropout`, `packages`, `device`, `code`, `variable` or `resumed`."""
+    message: str
+
+
+@dataclass(frozen=True)
+class Reproduction:
+    run: str
+    verdict: str
+    """`identical`, `diverged` or `failed`."""
+    summary: str
+    """What was compared and so how far the verdict holds, or why it failed."""
+    whole_weights: bool = False
+    """Whether all the final weights were compared, and not only a sample at the ends of epochs."""
+    compared_epochs: int | None = None
+    """The last epoch that was compared."""
+    first_different_epoch: int | None = None
+    last_equal_epoch: int | None = None
+    original_scores: Values = field(default_factory=dict)
+    reproduced_scores: Values = field(default_factory=dict)
+    causes: tuple[Cause, ...] = ()
+    inputs: tuple[InputCheck, ...] = ()
+    command: tuple[str, ...] = ()
+    folder: str | None = None
+    """The scratch folder, if it was kept."""
+    second_run: str | None = None
+
+
+def epochs_to_compare(run: Run, asked: int | None) -> int | None:
+    """None for the whole training. One that did not end well is compared as far as it came."""
+    training = run.training
+    if not training or not (training.epoch_weights or training.final_weights or training.checkpoints):
+        raise LineageError(
+            f"{run.name} recorded no weights, so there is nothing to compare a second run with"
+        )
+    done = max(map(int, training.epoch_weights), default=0)
+    if run.status in _ENDED_WELL and (asked is None or 0 < (training.epoch or 0) <= asked):
+        return None
+    if not done or (asked is not None and asked < 1):
+        cure = "leave out --epochs" if run.status in _ENDED_WELL else f"it is {run.status}"
+        raise LineageError(f"{run.name} recorded no weights at the end of an epoch to compare; {cure}")
+    return min(asked or done, done)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    first: Run
+    snapshot: Snapshot
+    plan: Plan
+    limit: int | None
+    resumed_at: int | None
+    """The epoch of the run's own checkpoint that the second run is given to start from."""
+
+    def has_enough(self, second: Run) -> bool:
+        return self.limit is not None and max(self._epoch_weights(second), default=0) >= self.limit
+
+    def failed(self, summary: str, second: Run | None = None) -> Reproduction:
+        causes = self._causes(second)
+        return Reproduction(
+            self.first.name,
+            "failed",
+            summary,
+            original_scores=self.first.metrics,
+            reproduced_scores=second.metrics if second else {},
+            # Chance makes weights differ, but does not make a run fail.
+            causes=tuple(each for each in causes if each.kind not in ("seed", "dropout")),
+            inputs=self.plan.inputs,
+            command=self.plan.command,
+            second_run=second.folder if second else None,
+        )
+
+    def of(self, second: Run | None, problem: str | None) -> Reproduction:
+        if second is None:
+            return self.failed(problem or "the command ended without recording this training")
+        assert self.first.training
+        assert second.training
+        ours, theirs = self.first.training.epoch_weights, self._epoch_weights(second)
+        epochs = sorted(each for each in theirs if str(each) in ours and each <= (self.limit or each))
+        different = next((each for each in epochs if theirs[each] != ours[str(each)]), None)
+        equal = [each for each in epochs if different is None or each < different]
+        result = replace(
+            self.failed("", second),
+            compared_epochs=max(epochs, default=None),
+            first_different_epoch=different,
+            last_equal_epoch=max(equal, default=None),
+        )
+        if not (self.has_enough(second) or second.status in _ENDED_WELL):
+            return replace(result, summary=problem or f"the second run is {second.status}")
+        whole = None if self.limit else _whole_weights_agree(self.first.training, second.training)
+        verdict, summary = self._judged(result, whole, second)
+        if self.resumed_at:
+            summary += f"; the last attempt was repeated, from the checkpoint of epoch {self.resumed_at}"
+        return replace(
+            result,
+            verdict=verdict,
+            summary=f"{summary}; afterwards {problem}" if problem else summary,
+            whole_weights=whole is not None,
+            causes=() if verdict == "identical" else tuple(self._causes(second)),
+        )
+
+    def _judged(self, result: Reproduction, whole: bool | None, second: Run) -> tuple[str, str]:
+        assert self.first.training
+        assert second.training
+        different, equal = result.first_different_epoch, result.last_equal_epoch
+        if whole:
+            return "identical", "all the final weights agree"
+        if different:
+            before = f", and agreed at epoch {equal}" if equal else ""
+            return "diverged", f"the weights first differ at epoch {different}{before}"
+        if self.limit and not self.has_enough(second):
+            return "diverged", f"the second run ended before epoch {self.limit}"
+        if self.limit and equal:
+            reach = f"up to epoch {equal} of {self.first.training.epoch}"
+            return (
+                "identical",
+                f"a sample of the weights agrees {reach}, which says nothing of what came later",
+            )
+        samples = self.first.training.final_weights, second.training.final_weights
+        if whole is False or (not self.limit and all(samples) and samples[0] != samples[1]):
+            before = f", although a sample of them agreed up to epoch {equal}" if equal else ""
+            return "diverged", f"the final weights differ{before}"
+        if self.limit:
+            return "failed", f"the runs have the weights of no epoch up to {self.limit} in common"
+        return "failed", "no difference was found, but the runs hold no digests of their whole final weights"
+
+    def _epoch_weights(self, second: Run) -> dict[int, str]:
+        """By the first run's numbers: a script that resumes may count from 1 again."""
+        weights = {int(epoch): each for epoch, each in (second.training or Training()).epoch_weights.items()}
+        shift = self.resumed_at if self.resumed_at and 1 in weights else 0
+        return {epoch + shift: each for epoch, each in weights.items()}
+
+    def _causes(self, second: Run | None) -> Iterator[Cause]:
+        first, snapshot = self.first, self.snapshot
+        assert first.training
+        for each in self.plan.inputs:
+            if each.state in ("changed", "missing"):
+                yield Cause("data", f"other data: {each.path} is {each.state}")
+        if second and all(each.state != "changed" for each in self.plan.inputs):
+            yield from _other_data(first.training, second.training or Training())
+        hidden = [file.name for file in snapshot.files if file.redacted]
+        hidden += [name for name, reason in snapshot.left_out.items() if "credentials" in reason]
+        hidden += ["the command"] if any(HIDDEN in word for word in snapshot.command) else []
+        if hidden:
+            yield Cause("secret", f"a hidden secret, in {_listed(hidden)}")
+        yield from _chance(first.training, snapshot)
+        if second and first.environment and second.environment:
+            yield from _other_environment(first.environment, second.environment)
+        if doubtful := self._doubtful_code(second):
+            yield Cause("code", f"other code: {_listed(doubtful)} may not be what ran the first time")
+        if unknown := [name for name, value in snapshot.variables.items() if value is None]:
+            yield Cause("variable", f"variables whose values were not kept: {_listed(unknown)}")
+        if len(first.attempts) > 1:
+            yield Cause(
+                "resumed", "the first run was resumed, which may have changed its order of data or its state"
+            )
+
+    def _doubtful_code(self, second: Run | None) -> list[str]:
+        names = [file.name for file in self.snapshot.files if "edited" in (file.note or "")]
+        names += [name for name, reason in self.snapshot.left_out.items() if name.endswith(".py") and reason]
+        if self.first.code and second and second.code and self.plan.folder not in (second.code.folder or ""):
+            # An installed program takes its modules from where it is installed.
+            then, now = self.first.code.files, second.code.files
+            names += [name for name in then if now.get(name, then[name]) != then[name]]
+        return names
+
+
+def _whole_weights_agree(first: Training, second: Training) -> bool | None:
+    if first.final_digest and second.final_digest:
+        return first.final_digest == second.final_digest
+    # Equal files prove it too. Different ones prove nothing, since a checkpoint may hold more than weights.
+    one, other = _final_checkpoint(first), _final_checkpoint(second)
+    return True if one and other and one.digest == other.digest else None
+
+
+def _final_checkpoint(training: Training) -> Checkpoint | None:
+    last = training.checkpoints[-1] if training.checkpoints else None
+    is_final = last and last.step == training.steps and set(training.final_weights) <= set(last.weights)
+    return last if last and last.digest and is_final else None
+
+
+def _other_data(first: Training, second: Training) -> Iterator[Cause]:
+    """Data that the script fetched or made for itself can be compared only afterwards."""
+    for one, other in zip(first.dataset.sources, second.dataset.sources):
+        if one.digest and other.digest and one.digest != other.digest:
+            yield Cause("data", f"other data: {one.url or one.path} has another digest")
+    sizes = first.dataset.size, second.dataset.size
+    if all(sizes) and sizes[0] != sizes[1]:
+        yield Cause("data", f"other data: {sizes[0]} rows then, and {sizes[1]} now")
+
+
+def _chance(training: Training, snapshot: Snapshot) -> Iterator[Cause]:
+    if training.seed is None and not set(training.seeds or ()) - {"dataset"}:
+        yield Cause("seed", "no seed: the run did not call mindspore.set_seed")
+    elif names := [file.name for file in snapshot.files if _UNSEEDED.search(file.text)]:
+        yield Cause("seed", f"no seed for a random generator in {_listed(names)}")
+    places = [*_dropouts(training.layers)] or [
+        file.name for file in snapshot.files if re.search(r"\.dropout(\dd)?\(", file.text)
+    ]
+    if places:
+        yield Cause("dropout", f"Dropout, which differs whatever seeds are set, in {_listed(places)}")
+
+
+def _dropouts(layers: Iterable[Layer]) -> Iterator[str]:
+    for layer in layers:
+        if "Dropout" in layer.type and layer.settings.get("p") != 0 and layer.settings.get("keep_prob") != 1:
+            yield layer.name or layer.type
+        yield from _dropouts(layer.children)
+
+
+def _other_environment(first: Environment, second: Environment) -> Iterator[Cause]:
+    then, now = ({"python": each.python, "cann": each.cann, **each.packages} for each in (first, second))
+    names = sorted(then, key=lambda name: name not in ("mindspore", "numpy", "python", "cann"))
+    changes = [
+        f"{name} {then[name]} -> {now.get(name) or 'none'}" for name in names if then[name] != now.get(name)
+    ]
+    if changes:
+        yield Cause("packages", f"other package versions: {_listed(changes)}")
+    was, is_now = (f"{each.device} on {(each.platform or '').rpartition('-')[2]}" for each in (first, second))
+    if first.device and second.device and was != is_now:
+        yield Cause("device", f"another device: {was} then, and {is_now} now")
+
+
+def _listed(names: list[str]) -> str:
+    more = f" and {len(names) - _MAX_NAMED} more" if len(names) > _MAX_NAMED else ""
+    return ", ".join(names[:_MAX_NAMED]) + more
