@@ -9,18 +9,31 @@ from lineage.commands.options import format_option
 
 @click.command("show")
 @click.argument("run", metavar="RUN")
+@click.option(
+    "--all", "everything", is_flag=True, help="Print all that is known, by the names of the columns."
+)
+@click.option(
+    "--dir", "base", metavar="DIR", help="Look for its parents here.  [default: the runs beside it]"
+)
 @format_option
-def command(run: str, output_format: str) -> None:
-    """Print all that is known of one run.
+def command(run: str, everything: bool, base: str | None, output_format: str) -> None:
+    """Sum up one run: what was trained, on what, and how well.
 
-    RUN is its folder or bucket URL. The names on the left are the columns that `lineage ls` takes.
+    RUN is its folder, its bucket URL, or FOLDER@ID for an earlier training. The JSON always holds everything.
     """
     from lineage.commands.render.output import write_json, write_lines
-    from lineage.commands.render.show import run_lines
+    from lineage.commands.render.record import record_lines
+    from lineage.commands.render.show import summary_lines
     from lineage.query.documents import run_document
+    from lineage.query.relatives import parents_of
     from lineage.query.scanning import load_run
+    from lineage.query.scores import standing_scores
+    from lineage.query.trace_views import link_document
 
+    loaded = load_run(run)
+    parents = parents_of(loaded, base)
     if output_format == "json":
-        write_json(run_document(load_run(run)))
+        more = {"scores": standing_scores(loaded), "extremes": loaded.extremes}
+        write_json({**run_document(loaded), **more, "parents": list(map(link_document, parents))})
     else:
-        write_lines(run_lines(load_run(run)))
+        write_lines(record_lines(loaded, parents) if everything else summary_lines(loaded, parents))

@@ -4,22 +4,24 @@ from __future__ import annotations
 
 import click
 
-from lineage.commands.options import format_option
+from lineage.commands.options import dir_argument, format_option
 
 
 @click.command("trace")
-@click.argument("checkpoint", metavar="CHECKPOINT")
-@click.argument("base", metavar="DIR")
+@click.argument("checkpoint", metavar="FILE")
+@dir_argument
 @format_option
 def command(checkpoint: str, base: str, output_format: str) -> None:
-    """Find the run that wrote a checkpoint, and its family.
+    """Find the run that wrote a file, and its family.
 
-    The file is found by its content, whatever it is called now. Exits with 1 if no run in DIR wrote it.
+    FILE is a checkpoint, a MindIR or ONNX export, or an artifact. It is found by its content, whatever it is
+    called now. Exits with 1 if no run in DIR wrote it.
     """
     from lineage.commands.render.output import write_json, write_lines
     from lineage.commands.render.trace import trace_lines
     from lineage.errors import LineageError
-    from lineage.query.trace import trace_checkpoint, trace_document
+    from lineage.query.trace import trace_checkpoint
+    from lineage.query.trace_views import trace_document
 
     trace = trace_checkpoint(checkpoint, base)
     if output_format == "json":

@@ -2,41 +2,57 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 import click
 
-from lineage.commands.options import format_option
+from lineage.commands.options import dir_argument, format_option
+
+if TYPE_CHECKING:
+    from lineage.query.verify import Verification
 
 
 @click.command("verify")
-@click.argument("run", metavar="RUN")
+@dir_argument
 @format_option
-def command(run: str, output_format: str) -> None:
-    """Compare a run's code, data and checkpoints with the disk.
+def command(base: str, output_format: str) -> None:
+    """Check that the code, data and results of runs are unchanged.
 
-    Exits with 1 if any has changed, is missing or cannot be read. Checkpoints that the training itself
+    DIR is one run, or a folder of runs. A copy is checked in its own place, and a bucket URL in the bucket.
+    Exits with 1 if a file has changed, is missing or cannot be read. Checkpoints that the training itself
     rotated away are no failure.
     """
-    from lineage.commands.render.grid import grid_lines
     from lineage.commands.render.output import write_json, write_lines
-    from lineage.commands.render.terminal import inert, progress
-    from lineage.query.verify import verify_run
+    from lineage.commands.render.terminal import progress
+    from lineage.query.verify import is_one_run, verify_run, verify_runs
 
+    single = is_one_run(base)
     with progress("Reading the files"):
-        result = verify_run(run)
+        results = [verify_run(base)] if single else verify_runs(base)
+    failed = sum(not each.ok for each in results)
     if output_format == "json":
-        write_json({"run": result.run, "ok": result.ok, "findings": result.findings})
+        documents = [{"run": each.run, "ok": each.ok, "findings": each.findings} for each in results]
+        write_json(documents[0] if single else {"ok": not failed, "runs": documents})
     else:
-        rows = [
-            [each.state, each.kind, inert(f"{each.path} ({each.note})" if each.note else each.path)]
-            for each in result.findings
-            if each.state != "rotated"
-        ]
-        counts = Counter(each.state for each in result.findings)
-        summary = ", ".join(f"{count} {state}" for state, count in counts.items())
-        write_lines(
-            [*grid_lines(rows), f"{inert(run)}: {summary or 'it recorded no code, data or checkpoint'}"]
-        )
-    if not result.ok:
+        lines = [line for each in results for line in _lines(each, only_failures=not single)]
+        write_lines(lines if single else [*lines, f"{len(results) - failed} of {len(results)} runs pass"])
+    if failed:
         raise click.exceptions.Exit(1)
+
+
+def _lines(result: Verification, *, only_failures: bool) -> Iterator[str]:
+    from lineage.commands.render.grid import grid_lines
+    from lineage.commands.render.terminal import inert
+
+    rows = [
+        [each.state, each.kind, inert(f"{each.path} ({each.note})" if each.note else each.path)]
+        for each in result.findings
+        if (each.failed if only_failures else each.state != "rotated")
+    ]
+    summary = f"{inert(result.run)}: {result.summary}"
+    yield from (
+        [summary, *(f"  {line}" for line in grid_lines(rows))]
+        if only_failures
+        else [*grid_lines(rows), summary]
+    )

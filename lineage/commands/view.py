@@ -6,13 +6,14 @@ import contextlib
 import os
 import signal
 import sys
+from collections.abc import Iterator
 
 import click
 
 from lineage.commands.options import selection_options
 from lineage.commands.render.terminal import inert
 
-_STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 @click.command("view")
@@ -45,12 +46,11 @@ def command(
 
     DIR is a folder or a bucket URL, and is never changed. MindInsight is installed on first use.
     """
-    from lineage.process.signals import handling
     from lineage.viewing.view import view_runs
 
     if as_is and (where or sort or limit is not None):
         raise click.UsageError("--as-is shows all of DIR: leave it out to use --where, --sort or --limit")
-    with handling(_STOP_SIGNALS, _interrupt_once):
+    with _stop_signals_interrupting():
         if as_is:
             _serve_as_it_is(base, port, mindinsight)
             return
@@ -90,8 +90,21 @@ def _announce(what: str, url: str) -> None:
     click.echo(f"{url}/#/model-traceback")
 
 
-def _interrupt_once(*_: object) -> None:
-    """A second signal must not cut the cleaning up short."""
-    for number in _STOP_SIGNALS:
-        signal.signal(number, signal.SIG_IGN)
-    raise KeyboardInterrupt
+@contextlib.contextmanager
+def _stop_signals_interrupting() -> Iterator[None]:
+    """Only the first signal interrupts, so that a second cannot cut the cleaning up short."""
+
+    def interrupt(*_: object) -> None:
+        for number in previous:
+            signal.signal(number, signal.SIG_IGN)
+        raise KeyboardInterrupt
+
+    # One that is ignored stays so, as `nohup` asks.
+    previous = {each: old for each in _STOP_SIGNALS if (old := signal.getsignal(each)) != signal.SIG_IGN}
+    for number in previous:
+        signal.signal(number, interrupt)
+    try:
+        yield
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)

@@ -12,23 +12,29 @@ from typing import TYPE_CHECKING
 from lineage.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from lineage.query.diff import Diff, Difference, diff_runs
+    from lineage.query.diff import CodeDiff, Diff, Difference, diff_runs
     from lineage.query.groups import Groups, group_runs
+    from lineage.query.impact import Affected, Hop, Impact, impact_of
     from lineage.query.importance.ranking import rank_settings
     from lineage.query.importance.result import Importance
     from lineage.query.parents import Family, Link
     from lineage.query.progress import Progress, progress_of
     from lineage.query.scanning import load_run
     from lineage.query.selection import Selection, select_runs
+    from lineage.query.tagging import note_run, tag_run
     from lineage.query.trace import Match, Trace, trace_checkpoint
-    from lineage.query.verify import Finding, Verification, verify_run
+    from lineage.query.verify import Finding, Verification, verify_run, verify_runs
 
 __all__ = [
+    "Affected",
+    "CodeDiff",
     "Diff",
     "Difference",
     "Family",
     "Finding",
     "Groups",
+    "Hop",
+    "Impact",
     "Importance",
     "Link",
     "Match",
@@ -38,22 +44,30 @@ __all__ = [
     "Verification",
     "diff_runs",
     "group_runs",
+    "impact_of",
     "load_run",
+    "note_run",
     "progress_of",
     "rank_settings",
     "select_runs",
+    "tag_run",
     "trace_checkpoint",
     "verify_run",
+    "verify_runs",
 ]
 
 __getattr__, __dir__ = lazy_exports(
     __name__,
     {
+        "Affected": "lineage.query.impact",
+        "CodeDiff": "lineage.query.diff",
         "Diff": "lineage.query.diff",
         "Difference": "lineage.query.diff",
         "Family": "lineage.query.parents",
         "Finding": "lineage.query.verify",
         "Groups": "lineage.query.groups",
+        "Hop": "lineage.query.impact",
+        "Impact": "lineage.query.impact",
         "Importance": "lineage.query.importance.result",
         "Link": "lineage.query.parents",
         "Match": "lineage.query.trace",
@@ -63,11 +77,15 @@ __getattr__, __dir__ = lazy_exports(
         "Verification": "lineage.query.verify",
         "diff_runs": "lineage.query.diff",
         "group_runs": "lineage.query.groups",
+        "impact_of": "lineage.query.impact",
         "load_run": "lineage.query.scanning",
+        "note_run": "lineage.query.tagging",
         "progress_of": "lineage.query.progress",
         "rank_settings": "lineage.query.importance.ranking",
         "select_runs": "lineage.query.selection",
+        "tag_run": "lineage.query.tagging",
         "trace_checkpoint": "lineage.query.trace",
         "verify_run": "lineage.query.verify",
+        "verify_runs": "lineage.query.verify",
     },
 )

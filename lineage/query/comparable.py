@@ -4,16 +4,21 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from lineage.query.fields import FIELDS, Group, field_of
+from lineage.query.fields import FIELDS, Group
 from lineage.query.pipelines import Step, steps_of
+from lineage.query.rows import _failure_text as failure_text
+from lineage.query.rows import _once_each as once_each
 from lineage.query.rows import row_of
-from lineage.run import Run, Status, Values
+from lineage.run import Run, Stage, Status, Values
 from lineage.values import shortest_float32
 
+_PIPELINES = {field.name for field in FIELDS if field.group is Group.PIPELINE}
+_OPTIONAL = {field.name for field in FIELDS if field.optional}
+_PATHS = [field for field in FIELDS if field.content]
 _OUTPUT = "an output path"
 _PLACES = ("dataset_dir", "dataset_file", "dataset_files", "dataset_path")
 _OUTPUT_KEY = re.compile(r"out|dir|folder|path|save|log|summary|url|run|exp", re.IGNORECASE)
@@ -35,42 +40,88 @@ class Facts:
     pipelines: Mapping[str, list[Step]]
 
 
-def facts_of(run: Run) -> Facts:
-    row = row_of(run)
+def facts_of(run: Run, row: Values | None = None) -> Facts:
+    """A caller that has the run's row passes it."""
+    row = row_of(run) if row is None else dict(row)
     del row["run"]
     if run.status is Status.UNKNOWN:
         del row["status"]
-    values = {column: value for column, value in row.items() if field_of(column).group is not Group.PIPELINE}
+    names = {column: column.partition(".")[0] for column in row}
+    values = {column: row[column] for column, name in names.items() if name not in _PIPELINES}
     # A SummaryCollector cannot record a schedule, a parent or a failure, so in its runs they are unknown.
-    optional = {field.name for field in FIELDS if field.optional and "status" in row}
+    optional = _OPTIONAL if "status" in row else {"user"}
     datasets = {
         "pipeline": run.training and run.training.dataset,
         "valid_pipeline": run.evaluation and run.evaluation.dataset,
     }
     return Facts(
         values,
-        frozenset({"user", *optional, *(field_of(column).name for column in values)}),
+        frozenset(names.values()).union(optional) - _PIPELINES,
         _essences(run, values),
         {
-            name: list(map(_as_applied, steps_of(dataset.pipeline)))
+            name: _applied_steps(dataset.pipeline)
             for name, dataset in datasets.items()
             if dataset and dataset.pipeline
         },
     )
 
 
+def details_of(run: Run, *, everything: bool = False) -> dict[tuple[Group, str], Any]:
+    """What no column holds, by group and name. None is not known. `everything` adds the attempts' hosts."""
+    shipped = {
+        (Group.RESULTS, f"artifacts.{os.path.basename(each.path)}"): each.digest for each in run.artifacts
+    }
+    return {**shipped, **{key: value for key, value in _of_processes(run, everything) if value is not None}}
+
+
+def _of_processes(run: Run, everything: bool) -> Iterator[tuple[tuple[Group, str], Any]]:
+    """Of the earlier attempts, and of the latest evaluation of each name."""
+    codes = {}
+    for number, attempt in enumerate(run.attempts[:-1], 1):
+        yield (Group.RESULTS, f"attempts.{number}.status"), attempt.status.value
+        yield (Group.RESULTS, f"attempts.{number}.epoch"), attempt.epoch
+        yield (Group.RUN, f"attempts.{number}.host"), attempt.host if everything else None
+        if attempt.code and run.code and attempt.code.files != run.code.files:
+            codes[f"attempts.{number}"] = attempt.code
+    for name, evaluation in {each.name: each for each in run.evaluations}.items():
+        prefix = f"evaluations.{name}" if name else "evaluation"
+        yield (Group.RESULTS, f"{prefix}.failure"), evaluation.failure and failure_text(evaluation.failure)
+        yield (
+            (Group.ENVIRONMENT, f"{prefix}.mindspore"),
+            evaluation.environment and evaluation.environment.mindspore,
+        )
+        if evaluation.code:
+            codes[prefix] = evaluation.code
+    for prefix, code in codes.items():
+        yield (Group.CODE, f"{prefix}.git_commit"), code.commit
+        yield from (((Group.CODE, f"{prefix}.files.{name}"), digest) for name, digest in code.files.items())
+
+
 def _essences(run: Run, values: Values) -> Values:
     essences: dict[str, Any] = {"command": command_without_outputs(run) or None}
-    for field in FIELDS:
+    for field in _PATHS:
         # A run that names no parent differs from one that does, even with the same weights.
         if field.content and (field.name in values or not field.optional):
             essences[field.name] = values.get(field.content)
     for dataset, pipeline in (("train_dataset", "pipeline"), ("valid_dataset", "valid_pipeline")):
         essences.update({f"{pipeline}.{key}": values.get(f"{dataset}_digest") for key in _PLACES})
     for column, value in values.items():
-        if field_of(column).group is Group.USER and is_output(value, column.rpartition(".")[2], run):
+        if not isinstance(value, (str, list)):
+            continue
+        if column.startswith("user.") and is_output(value, column.rpartition(".")[2], run):
             essences[column] = _OUTPUT
+        elif column.startswith("evaluations."):
+            evaluation, _, key = column.rpartition(".")
+            if key in ("dataset_path", "dataset_url"):
+                essences[column] = values.get(f"{evaluation}.dataset_digest")
+            elif key == "checkpoint":
+                essences[column] = os.path.basename(value)
     return {column: essence for column, essence in essences.items() if essence is not None}
+
+
+@once_each
+def _applied_steps(pipeline: Stage) -> list[Step]:
+    return list(map(_as_applied, steps_of(pipeline)))
 
 
 def _as_applied(step: Step) -> Step:

@@ -18,6 +18,11 @@ def family(lineage_runs):
     return lineage_runs(scenario="family")
 
 
+@pytest.fixture(scope="session")
+def research(lineage_runs):
+    return lineage_runs(scenario="research", curves=True)
+
+
 @pytest.fixture(autouse=True)
 def _index_at_once(monkeypatch):
     """Otherwise the files of a test would all be too young for the index, which would go untested."""

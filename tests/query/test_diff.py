@@ -4,7 +4,23 @@ from pathlib import Path
 import pytest
 
 from lineage.query import diff_runs
-from lineage.run import Code, Dataset, Environment, Operation, ParameterGroup, Run, Source, Stage, Training
+from lineage.run import (
+    Artifact,
+    Attempt,
+    Code,
+    Dataset,
+    Environment,
+    Evaluation,
+    Failure,
+    Layer,
+    Operation,
+    ParameterGroup,
+    Run,
+    Source,
+    Stage,
+    Status,
+    Training,
+)
 from lineage.values import flatten
 from tests.query.making import COLLECTOR, as_json, lineage, write
 
@@ -181,3 +197,104 @@ def test_a_summary_collectors_float32_is_no_other_number():
 
     assert changes(rescaling(1 / 255), rescaling(0.003921569)) == []
     assert changes(rescaling(1 / 255), rescaling(0.003921)) != []
+
+
+def dense(name, width=8, **fields):
+    return Layer(name, "Dense", {"weight": (width, 4)}, **fields)
+
+
+def network(*layers):
+    return Run(training=Training(layers=(Layer("", "Net", children=layers),)))
+
+
+NARROW, WIDE = "Dense(weight 8x4)", "Dense(weight 9x4)"
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "expected"),
+    [
+        ([dense("a"), dense("b", 9)], [dense("a", 9, repeats=2)], [("a", "changed", NARROW, WIDE)]),
+        (
+            [dense("0", repeats=9)],
+            [dense("0", repeats=3), dense("3", 9), dense("4", repeats=5)],
+            [("3", "changed", NARROW, WIDE)],
+        ),
+        ([dense("q", repeats=3)], [dense("q"), dense("k", 9), dense("v")], [("k", "changed", NARROW, WIDE)]),
+        ([dense("0", repeats=12)], [dense("0", repeats=24)], [("12..23", "added", None, NARROW)]),
+        ([dense("0", repeats=32)], [dense("0", 9, repeats=32)], [("0..31", "changed", NARROW, WIDE)]),
+        (
+            [dense("a")],
+            [dense("a", frozen=("weight",))],
+            [("a", "changed", NARROW, "Dense(weight 8x4 frozen)")],
+        ),
+        ([Layer("x", "Block", children=(dense("a"),))], [], [("x", "removed", "Block", None)]),
+        (
+            [Layer("x", "Block", children=(Layer("d", "Dropout", settings={"p": 0.1}),))],
+            [Layer("x", "Block", children=(Layer("d", "Dropout", settings={"p": 0.5}),))],
+            [("x.d", "changed", "Dropout(p=0.1)", "Dropout(p=0.5)")],
+        ),
+    ],
+)
+def test_the_layer_that_changed_is_named_however_it_was_folded(before, after, expected):
+    found = [each for each in changes(network(*before), network(*after)) if each[0] != "architecture"]
+    assert found == [(f"layers.{name}", *rest) for name, *rest in expected]
+
+
+def test_layers_that_a_run_did_not_record_are_unknown():
+    diff = diff_runs([network(dense("a")), Run(training=Training())])
+    assert (diff.differences, "layers" in [each.name for each in diff.unknown]) == ((), True)
+
+
+def test_named_scores_attempts_seeds_inputs_and_artifacts_differ():
+    def run(n, seeds, attempts=(), failure=None):
+        test = Evaluation({"f1": 0.5}, Dataset(sources=(Source("/test", digest=f"data{n}"),)), name="test")
+        own = Evaluation({"f1": 0.25}, name="ood", failure=failure, code=Code(files={"eval.py": f"code{n}"}))
+        return Run(
+            status=Status.COMPLETED,
+            training=Training(seeds=seeds),
+            evaluations=(test, own),
+            attempts=attempts,
+            inputs=(Artifact("/teacher", "teacher", digest=f"teacher{n}"),),
+            artifacts=(Artifact(f"/{n}/model.om", digest=f"om{n}"),),
+        )
+
+    other = run(2, {}, (Attempt(Status.KILLED, epoch=3), Attempt()), Failure("KeyError"))
+    found = {name: values for name, _, *values in changes(run(1, {"set_seed": 1}), other)}
+    assert found == {
+        "evaluations.test.dataset_digest": ["data1", "data2"],
+        "evaluations.ood.failure": [None, "KeyError"],
+        "evaluations.ood.files.eval.py": ["code1", "code2"],
+        "metrics.ood.f1": [0.25, None],
+        "attempts": [None, 2],
+        "attempts.1.status": [None, "killed"],
+        "attempts.1.epoch": [None, 3],
+        "artifacts.model.om": ["om1", "om2"],
+        "inputs.teacher": ["teacher1", "teacher2"],
+        "seeds": [None, "none set"],
+        "seeds.set_seed": [1, None],
+    }
+
+
+def test_a_best_score_is_listed_only_where_it_is_not_the_last():
+    def run(*scores):
+        return Run(
+            evaluations=tuple(Evaluation({"accuracy": each}, epoch=n) for n, each in enumerate(scores, 1))
+        )
+
+    assert [each[0] for each in changes(run(0.1, 0.5), run(0.2, 0.6))] == ["metrics.accuracy"]
+    assert changes(run(0.1, 0.5), run(0.9, 0.5)) == [
+        ("max.accuracy", "changed", 0.5, 0.9),
+        ("max_epoch.accuracy", "changed", 2, 1),
+    ]
+
+
+def test_a_diff_draws_itself_and_has_a_short_repr():
+    diff = diff_runs([Run(name="a", user={"tag": "<i>"}), Run(name="b", user={"tag": "x"})])
+    assert repr(diff) == "<Diff of a, b: user.tag (1 in all)>"
+    assert ">&lt;i&gt;</td>" in diff._repr_html_()
+
+
+def test_code_cannot_be_compared_without_a_snapshot(tmp_path):
+    runs = [write(tmp_path / name, code=Code(files={"train.py": name})) for name in "ab"]
+    assert "a has no snapshot" in lineage("diff", *runs).stdout
+    assert "a has no snapshot" in lineage("diff", *runs, "--code", code=1).stderr

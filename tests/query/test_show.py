@@ -1,9 +1,13 @@
-from lineage.run import Dataset, Failure, Operation, Stage, Status
+import os
+import shutil
+
+from lineage.commands.render.curve import curve_lines
+from lineage.run import Code, Dataset, Evaluation, Failure, Operation, Stage, Status
 from tests.query.making import COLLECTOR, as_json, by_case, file_of, lineage, write
 
 
 def words(folder):
-    return [" ".join(line.split()) for line in lineage("show", folder).stdout.splitlines()]
+    return [" ".join(line.split()) for line in lineage("show", folder, "--all").stdout.splitlines()]
 
 
 def test_every_awkward_run_is_shown_as_the_manifest_has_it(awkward):
@@ -13,7 +17,7 @@ def test_every_awkward_run_is_shown_as_the_manifest_has_it(awkward):
         for key in ("id", "status", "started", "network", "learning_rate", "loss", "metrics", "user"):
             assert shown[key] == truth[key]
         assert (shown["training"] or {}).get("model_path") == truth["model_path"]
-        text = lineage("show", folder / truth["run"]).stdout
+        text = lineage("show", folder / truth["run"], "--all").stdout
         assert "\x1b" not in text
         assert all(f"metrics.{name} " in text for name in truth["metrics"])
     assert "user.resume null" in words(folder / by_case(manifest)["mixed-others"]["run"])
@@ -31,7 +35,7 @@ def test_the_pipeline_is_a_tree(tmp_path):
         "  │  └─ MnistDataset(usage=train)\n"
         "  │       - RandomSampler()\n"
         "  └─ CSVDataset()\n"
-    ) in lineage("show", tmp_path).stdout
+    ) in lineage("show", tmp_path, "--all").stdout
 
 
 def test_earlier_trainings_failures_and_damage_are_shown(tmp_path):
@@ -56,3 +60,70 @@ def test_summary_collectors_run_is_shown():
 
 def test_a_folder_of_runs_is_no_run(sweep):
     assert "holds no lineage file; give one run" in lineage("show", sweep[0], code=1).stderr
+
+
+def summary(folder, *options):
+    lines = lineage("show", folder, *options, COLUMNS="120").stdout.splitlines()
+    assert len(lines) <= 45
+    return "\n".join(" ".join(line.split()) for line in lines)
+
+
+def test_the_summary_is_one_screen_with_scores_their_data_and_a_curve(research):
+    folder, manifest = research
+    truth = by_case(manifest)["baseline"]
+    text = summary(folder / truth["run"])
+    assert f"{truth['network']}, {truth['parameters']:,} parameters" in text
+    assert truth["train_dataset_path"] in text
+    (line,) = (each for each in text.splitlines() if each.startswith("metrics.test.accuracy"))
+    score = truth["scores"]["test"]
+    assert f"{truth['metrics']['test']['accuracy']:.4g} epoch {score['epoch']}, " in line
+    assert os.path.basename(score["checkpoint"]) in line
+    assert score["dataset"] in line
+    assert f"at epoch {truth['extremes']['val.accuracy']['max_epoch']}" in text
+    assert f" to {truth['steps']}" in text.partition("█")[2]
+    shown = {each["name"]: each for each in as_json("show", folder / truth["run"])["scores"]}["test.accuracy"]
+    assert (shown["checkpoint"], shown["data"][0]["path"]) == (score["checkpoint"], score["dataset"])
+
+
+def test_attempts_inputs_artifacts_and_layers_are_shown(research):
+    folder, manifest = research
+    cases = by_case(manifest)
+    resumed, distilled, shipped = (cases[case] for case in ("resumed", "distilled", "shipped"))
+    assert f"attempts {len(resumed['attempts'])}: {resumed['attempts'][0]['status']}" in summary(
+        folder / resumed["run"]
+    )
+    assert f"parent {cases['baseline']['run']}: " in summary(folder / distilled["run"])
+    assert shipped["artifacts"][0]["path"] in summary(folder / shipped["run"])
+    text = "\n".join(words(folder / resumed["run"]))
+    assert all(each["host"] in text.partition("Attempts")[2] for each in resumed["attempts"])
+    assert "Conv2d(weight 64x3x7x7" in text.partition("Layers")[2]
+
+
+def test_a_parent_that_was_not_named_is_found_among_the_runs_beside_it_or_in_a_given_folder(family, tmp_path):
+    folder, manifest = family
+    truth = by_case(manifest)["unnamed-parent"]
+    assert [each["run"] for each in as_json("show", folder / truth["run"])["parents"]] == [truth["parent"]]
+    alone = shutil.copytree(folder / truth["run"], tmp_path / "alone")
+    assert "\nparent " not in summary(alone)
+    assert f"\nparent {truth['parent']}: {truth['inheritance']['checkpoint']}" in summary(
+        alone, "--dir", folder
+    )
+
+
+def test_no_seed_and_a_failed_evaluation_are_told(tmp_path):
+    failed = Evaluation(name="test", failure=Failure("KeyError", "label"), code=Code(script="eval.py"))
+    run = write(tmp_path, training={"seeds": {}}, evaluations=(failed,))
+    assert {"seeds none was set", "evaluation test failed: KeyError: label"} <= set(summary(run).splitlines())
+    assert "test failed: KeyError: label eval.py" in words(run)
+
+
+def test_no_awkward_run_spoils_the_summary(awkward):
+    folder, manifest = awkward
+    assert not any("\x1b" in summary(folder / truth["run"]) for truth in manifest["runs"])
+
+
+def test_a_curve_falls_as_its_values_do():
+    assert list(curve_lines([1, 2], [2.0, 1.0])) == [
+        *("2 │███████ ", "  │███████ ", "  │███████ ", "1 │███████▁"),
+        "   steps 1 to 2",
+    ]

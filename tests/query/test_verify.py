@@ -1,16 +1,12 @@
-import hashlib
 import os
 import shutil
 
 import pytest
 
 from lineage.provenance import digests
-from lineage.run import Checkpoint, Code, Dataset, Source, Status
+from lineage.run import Artifact, Checkpoint, Code, Dataset, Evaluation, Source, Status
 from tests.query.making import COLLECTOR, as_json, file_of, lineage, write
-
-
-def digest(text):
-    return f"sha256:{hashlib.sha256(text.encode()).hexdigest()}"
+from tests.query.weights import digest
 
 
 def record(project, **fields):
@@ -99,3 +95,80 @@ def test_the_files_that_the_manifest_and_summary_collector_name_are_looked_for(s
     assert found[truth["model_path"]] == "missing"
     assert truth["train_dataset_path"] in found
     assert states(COLLECTOR / "mindspore-2.7.0", 1)["tiny-2_20.ckpt"] == "missing"
+
+
+@pytest.mark.parametrize("name", ["backup/run", "archive", "run/nested"])
+def test_a_copy_is_checked_and_not_its_original(tmp_path, name):
+    run = record(tmp_path / "project")
+    copy = shutil.copytree(run, tmp_path / "staging")
+    copy = (
+        shutil.move(copy, tmp_path / "project" / name)
+        if "run/" in name
+        else shutil.copytree(copy, tmp_path / name)
+    )
+    assert states(copy, 0) == UNTOUCHED
+    (copy / "ckpt/2.ckpt").write_text("cut short")
+    assert states(copy, 1) == {**UNTOUCHED, "2.ckpt": "changed"}
+    shutil.rmtree(copy / "ckpt")
+    assert states(copy, 1) == {**UNTOUCHED, "2.ckpt": "missing"}
+    assert states(run, 0) == UNTOUCHED
+
+
+@pytest.mark.parametrize("carry", [shutil.move, shutil.copytree])
+@pytest.mark.parametrize("lineage_in", ["run", "runs/first"])
+def test_a_project_that_was_moved_or_copied_as_a_whole_is_checked_where_it_is(tmp_path, carry, lineage_in):
+    file = file_of(record(tmp_path / "old"))
+    (tmp_path / "old" / lineage_in).mkdir(parents=True, exist_ok=True)
+    file.rename(tmp_path / "old" / lineage_in / file.name)
+    new = carry(tmp_path / "old", tmp_path / "disk/new")
+    assert states(new / lineage_in, 0) == UNTOUCHED
+    (new / "train.py").write_text("edited")
+    shutil.rmtree(new / "data")
+    assert states(new / lineage_in, 1) == {**UNTOUCHED, "train.py": "changed", "data": "missing"}
+
+
+def test_a_run_that_was_put_aside_is_not_checked_against_the_next_in_its_place(tmp_path):
+    record(tmp_path).rename(tmp_path / "first try")
+    (record(tmp_path, id="next") / "ckpt/2.ckpt").write_text("other weights")
+    assert states(tmp_path / "first try", 0) == UNTOUCHED
+
+
+def test_a_deleted_file_is_not_found_in_a_neighbouring_project(tmp_path):
+    record(tmp_path)
+    run = record(tmp_path / "inner")
+    shutil.rmtree(tmp_path / "inner/data")
+    (tmp_path / "inner/train.py").unlink()
+    assert states(run, 1) == {**UNTOUCHED, "train.py": "missing", "data": "missing"}
+
+
+def test_inputs_artifacts_and_an_evaluations_code_are_checked(tmp_path):
+    for name in ("vocabulary", "model.om", "eval.py"):
+        (tmp_path / name).write_text(name)
+    shipped = tuple(
+        Artifact(f"{tmp_path}/model.om", digest=digest(text)) for text in ("first export", "model.om")
+    )
+    run = write(
+        tmp_path / "run",
+        inputs=(Artifact(f"{tmp_path}/vocabulary", digest=digest("other words")),),
+        artifacts=shipped,
+        evaluations=(Evaluation(code=Code(folder=str(tmp_path), files={"eval.py": digest("eval.py")})),),
+    )
+    assert [(each["kind"], each["state"]) for each in as_json("verify", run, code=1)["findings"]] == [
+        ("code", "same"),
+        ("input", "changed"),
+        ("artifact", "rotated"),
+        ("artifact", "same"),
+    ]
+
+
+def test_all_runs_in_a_folder_are_checked(tmp_path):
+    for name in "ab":
+        record(tmp_path / name)
+    assert lineage("verify", tmp_path).stdout.endswith("2 of 2 runs pass\n")
+    (tmp_path / "b/train.py").write_text("edited")
+    report = as_json("verify", tmp_path, code=1)
+    assert (report["ok"], [(each["run"], each["ok"]) for each in report["runs"]]) == (
+        False,
+        [("a/run", True), ("b/run", False)],
+    )
+    assert "holds no lineage file" in lineage("verify", tmp_path / "a/data", code=1).stderr

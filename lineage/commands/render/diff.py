@@ -1,0 +1,58 @@
+"""Differences between runs, as a table, as a unified diff of their code, and as JSON."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator
+from dataclasses import replace
+
+from lineage.commands.render.grid import wrapped_grid
+from lineage.commands.render.output import bold
+from lineage.commands.render.terminal import inert, warn
+from lineage.query.diff import Diff, texts_of, title_of
+
+
+def diff_lines(diff: Diff) -> Iterator[str]:
+    rows, group = [["", *diff.runs]], None
+    for difference in diff.differences:
+        if difference.group is not group:
+            group = difference.group
+            rows.append([group.value.title()])
+        rows.append([f"  {title_of(difference)}", *texts_of(difference)])
+    if diff.differences:
+        yield from wrapped_grid(rows)
+    elif not any(each.files for each in diff.code):
+        yield "No differences."
+
+    files_differ = any(each.name.startswith("files.") for each in diff.differences)
+    for each in diff.code:
+        if each.files or (each.note and files_differ):
+            hint = " (--code shows them)" if each.lines else ""
+            yield f"\n{bold(f'Code of {inert(each.run)}:')} {inert(each.summary)}{hint}"
+
+    gaps: dict[str, dict[str, None]] = {}
+    for difference in diff.unknown:
+        lacking = ", ".join(run for run, value in zip(diff.runs, difference.values) if value is None)
+        gaps.setdefault(lacking, {})[difference.name.partition(".")[0]] = None
+    for lacking, names in gaps.items():
+        yield f"\n{bold(f'Unknown for {inert(lacking)}:')} {', '.join(names)}"
+
+
+def code_lines(diff: Diff) -> Iterator[str]:
+    """As `patch` takes them. Only for a terminal are control characters spelled out."""
+    files = [file for each in diff.code for file in each.files]
+    for file in files:
+        if file.note:
+            warn(f"{file.name}: {file.note}")
+        for line in file.lines:
+            yield inert(line.expandtabs()) if sys.stdout.isatty() else line
+
+
+def diff_document(diff: Diff, *, code: bool) -> Diff:
+    """The text of the source is in it only on request."""
+    if code:
+        return diff
+    counts = [
+        replace(each, files=tuple(replace(file, lines=()) for file in each.files)) for each in diff.code
+    ]
+    return replace(diff, code=tuple(counts))

@@ -1,0 +1,180 @@
+"""All that is known of one run, as text."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from lineage.commands.render.grid import section, tree_lines
+from lineage.commands.render.output import bold
+from lineage.commands.render.terminal import inert
+from lineage.commands.render.trace import code_text, data_texts
+from lineage.query.display import cell, in_full, local_time
+from lineage.query.fields import LEADING, Group, field_of, in_field_order
+from lineage.query.layers import layer_text
+from lineage.query.parents import Link
+from lineage.query.rows import _failure_text as failure_text
+from lineage.query.rows import row_of
+from lineage.query.scores import checkpoint_path, scores_of
+from lineage.query.trace_views import scores_text
+from lineage.run import (
+    Artifact,
+    Attempt,
+    Checkpoint,
+    Evaluation,
+    Layer,
+    Operation,
+    Run,
+    Stage,
+    Status,
+    Training,
+)
+from lineage.values import as_text, flatten
+
+
+def record_lines(run: Run, parents: Sequence[Link]) -> Iterator[str]:
+    row = row_of(run)
+    # A user's None is no value to filter by, but it was recorded.
+    row.update({f"user.{key}": "null" for key, value in flatten(run.user).items() if value is None})
+    row["status"] = status_text(run)
+    yield bold(inert(row.pop("run")))
+    yield from section("Damage", [[warning] for warning in run.warnings])
+    for group in Group:
+        if group is Group.PIPELINE:
+            yield from _pipelines(run)
+        else:
+            columns = [column for column in in_field_order(row) if field_of(column).group is group]
+            notes = _missing_digests(run) if group is Group.DATA else []
+            yield from section(
+                group.value.title(), [*([name, in_full(name, row[name])] for name in columns), *notes]
+            )
+    training = run.training or Training()
+    layers = tree_lines(training.layers, _layer_lines, lambda layer: layer.children)
+    yield from section("Layers", [[line] for line in layers])
+    yield from section("Parents", [[parent_text(link)] for link in parents])
+    yield from section("Inputs", list(map(_artifact, run.inputs)))
+    yield from section("Attempts", list(map(_attempt, run.attempts)))
+    yield from _history(
+        "Evaluations", [_evaluation(each, run) for each in run.evaluations], run.evaluations_dropped
+    )
+    checkpoints = [_checkpoint(each, run) for each in training.checkpoints]
+    yield from _history("Checkpoints", checkpoints, training.checkpoints_dropped)
+    yield from section("Artifacts", list(map(_artifact, run.artifacts)))
+    yield from earlier_section(run, len(run.earlier))
+    yield from section("Lineage files", [[name] for name in run.files])
+
+
+def status_text(run: Run) -> str:
+    is_open = run.status in (Status.SILENT, Status.RUNNING) and run.updated
+    return f"{run.status}, last seen {local_time(run.updated)}" if is_open else run.status.value
+
+
+def ending_text(attempt: Attempt) -> str:
+    return attempt.status.value if attempt.epoch is None else f"{attempt.status} after epoch {attempt.epoch}"
+
+
+def parent_text(link: Link) -> str:
+    name = f"{link.parent.name}: " if link.parent else ""
+    if link.parent and link.parent.folder == link.child.folder:
+        name = f"the earlier training {link.parent.id or 'here'}: "
+    files = (
+        " or ".join(dict.fromkeys(each.url or each.path for each in link.checkpoints)) or "its final weights"
+    )
+    return f"{'' if link.certain else 'possibly '}{name}{files} ({link.evidence})"
+
+
+def earlier_section(run: Run, most: int) -> Iterator[str]:
+    rows = list(map(_earlier, run.earlier[len(run.earlier) - min(most, len(run.earlier)) :]))
+    count = f" (the last {len(rows)} of {len(run.earlier)})" if len(rows) < len(run.earlier) else ""
+    return section(f"Earlier trainings in this folder{count}", rows)
+
+
+def _layer_lines(layer: Layer) -> list[str]:
+    text = f"{layer.name}: {layer_text(layer)}" if layer.name else layer_text(layer)
+    return [text if layer.repeats == 1 else f"{text}, {layer.repeats} times"]
+
+
+def _pipelines(run: Run) -> Iterator[str]:
+    for title, holder in (("Pipeline", run.training), ("Evaluation pipeline", run.evaluation)):
+        if holder and holder.dataset.pipeline:
+            lines = tree_lines([holder.dataset.pipeline], _stage_lines, lambda stage: stage.children)
+            yield from section(f"{title}, from its last stage to its sources", [[line] for line in lines])
+
+
+def _stage_lines(stage: Stage) -> list[str]:
+    inner = [*stage.operations, *filter(None, [stage.sampler])]
+    return [_call(stage), *(f"- {_call(operation)}" for operation in inner)]
+
+
+def _call(step: Stage | Operation) -> str:
+    return f"{step.name}({', '.join(f'{key}={as_text(value)}' for key, value in step.params.items())})"
+
+
+def _missing_digests(run: Run) -> list[list[str]]:
+    sources = [source for each in (run.training, run.evaluation) if each for source in each.dataset.sources]
+    return [["no digest", f"{source.path}: {source.note}"] for source in sources if source.note]
+
+
+def _history(title: str, rows: Sequence[Sequence[str]], dropped: int) -> Iterable[str]:
+    return section(f"{title} ({dropped} more were not kept)" if dropped else title, rows)
+
+
+def _progress(entry: Evaluation | Checkpoint) -> str:
+    counts = {"epoch": entry.epoch, "step": entry.step}
+    return ", ".join(f"{name} {count}" for name, count in counts.items() if count is not None)
+
+
+def _evaluation(evaluation: Evaluation, run: Run) -> list[str]:
+    weights = checkpoint_path(evaluation, run) or ""
+    if evaluation.other_weights:
+        weights = f"not the latest weights{weights and ': '}{weights}"
+    outcome = (
+        f"failed: {failure_text(evaluation.failure)}"
+        if evaluation.failure
+        else scores_text(evaluation.metrics)
+    )
+    data, code = ", ".join(data_texts(evaluation.dataset)), code_text(evaluation.code)
+    return [
+        local_time(evaluation.time),
+        evaluation.name or "",
+        _progress(evaluation),
+        outcome,
+        weights,
+        data,
+        code,
+    ]
+
+
+def _checkpoint(checkpoint: Checkpoint, run: Run) -> list[str]:
+    digest, scores = cell("files", checkpoint.digest), scores_text(scores_of(run, checkpoint))
+    fate = "rotated away" if checkpoint.rotated else ""
+    return [checkpoint.path, _progress(checkpoint), digest, scores, fate, checkpoint.url or ""]
+
+
+def _artifact(artifact: Artifact) -> list[str]:
+    digest = cell("files", artifact.digest) or artifact.note or "no digest"
+    return [artifact.role or "", artifact.path, cell("model_size", artifact.size), digest, artifact.url or ""]
+
+
+def _attempt(attempt: Attempt) -> list[str]:
+    start = f"from {attempt.resumed_from}" if attempt.resumed_from else ""
+    failures = "; ".join(map(failure_text, attempt.failures))
+    return [
+        local_time(attempt.started),
+        attempt.host or "",
+        ending_text(attempt),
+        code_text(attempt.code),
+        start,
+        failures,
+    ]
+
+
+def _earlier(run: Run) -> list[str]:
+    row = row_of(run)
+    settings = ", ".join(f"{name} {cell(name, row[name])}" for name in LEADING if name in row)
+    return [
+        run.id or "",
+        local_time(run.started or run.updated),
+        run.status.value,
+        settings,
+        scores_text(run.metrics),
+    ]

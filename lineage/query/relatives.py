@@ -1,0 +1,174 @@
+"""Finding in the index the runs that may be related to some others, so that only those are read in full.
+
+Each search takes one pass over a column of keys, and gives a few rows too many. `Family` then decides.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import logging
+import os
+from array import array
+from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import replace
+
+from lineage.query.index.table import Table
+from lineage.query.link_keys import KEPT, MADE, READ, keys_of, link_cells
+from lineage.query.parents import Family, Link, trainings_of
+from lineage.query.scanning import USUAL_BASE, natural_key
+from lineage.run import Run, Training
+from lineage.storage.mirror import mirror_of
+from lineage.storage.urls import identity, is_bucket_url
+from lineage.summary.annotations import key_of
+from lineage.summary.names import is_lineage_name
+
+_ROWS_AT_ONCE = 32
+_NEIGHBOURS_TRIED = 20
+
+
+class Relatives:
+    """Rows are positions in the table."""
+
+    def __init__(self, table: Table) -> None:
+        self._table = table
+        self._runs: dict[int, Run | None] = {}
+
+    def making(self, texts: Collection[str]) -> set[int]:
+        """The rows that may have written or trained any of these digests, paths and tensors."""
+        return self._holding(MADE, set(keys_of(texts)))
+
+    def reading(self, texts: Collection[str]) -> set[int]:
+        return self._holding(READ, set(keys_of(texts)))
+
+    def parents(self, rows: Collection[int]) -> set[int]:
+        """All that `Family` would weigh as a parent of these rows."""
+        return self.makers_and_holders(self._keys(READ, rows))
+
+    def makers_and_holders(self, keys: set[int]) -> set[int]:
+        makers, trained = self._makers_of(keys)
+        return makers | self._holding(KEPT, trained)
+
+    def children(self, rows: Collection[int]) -> set[int]:
+        # Frozen tensors that no run trained are shared with every run of the same seed or download.
+        _, trained = self._makers_of(self._keys(KEPT, rows))
+        trained.update(self._keys(MADE, rows))
+        return self._holding(READ, trained)
+
+    def ancestors(self, rows: Collection[int]) -> set[int]:
+        return _closure(rows, self.parents)
+
+    def descendants(self, rows: Collection[int]) -> set[int]:
+        return _closure(rows, self.children)
+
+    def with_parents(self, rows: set[int]) -> set[int]:
+        """Enough for a `Family` to give each of `rows` the parents that it has among all runs."""
+        return rows | self.parents(rows)
+
+    def runs(self, rows: Iterable[int]) -> list[Run]:
+        """In the order of their names. A row always gives the same object."""
+        found = [run for run in map(self.run, rows) if run]
+        return sorted(found, key=lambda run: natural_key(run.name))
+
+    def rows_of(self, rows: Iterable[int], runs: Iterable[Run]) -> set[int]:
+        """Those among `rows` that hold one of the runs."""
+        names = {run.name for run in runs}
+        return {row for row in rows if (run := self.run(row)) and run.name in names}
+
+    def run(self, row: int) -> Run | None:
+        """None if it has been deleted since."""
+        if row not in self._runs:
+            self._runs[row] = self._table.run(row)
+        return self._runs[row]
+
+    def _makers_of(self, keys: set[int]) -> tuple[set[int], set[int]]:
+        """Also which of the keys they made."""
+        makers = self._holding(MADE, keys)
+        return makers, keys.intersection(self._keys(MADE, makers)) if makers else set()
+
+    def _keys(self, column: str, rows: Collection[int]) -> set[int]:
+        return set(array("I", b"".join(self._table.cells(column, list(rows))))) if rows else set()
+
+    def _holding(self, column: str, keys: set[int]) -> set[int]:
+        found: set[int] = set()
+        first = 0
+        for cells in self._table.stretches(column) if keys else ():
+            for start in range(0, len(cells), _ROWS_AT_ONCE):
+                some = cells[start : start + _ROWS_AT_ONCE]
+                if not keys.isdisjoint(array("I", b"".join(some))):
+                    rows = enumerate(some, first + start)
+                    found.update(row for row, cell in rows if not keys.isdisjoint(array("I", cell)))
+            first += len(cells)
+        return found
+
+
+def _closure(rows: Collection[int], step: Callable[[Collection[int]], set[int]]) -> set[int]:
+    """The rows that one step or more lead to."""
+    found: set[int] = set()
+    latest = set(rows)
+    while latest:
+        reached = step(latest)
+        latest = reached.difference(found, rows)
+        found |= reached
+    return found
+
+
+def known_parents(table: Table, positions: Collection[int]) -> dict[int, Link]:
+    """For each of these rows whose start is certain and comes from a recorded run, the link to that run."""
+    relatives = Relatives(table)
+    candidates = relatives.parents(positions)
+    children = relatives.children(candidates).intersection(positions)
+    runs = {row: run for row in children | candidates if (run := relatives.run(row))}
+    # In a table with a row for each training, an earlier one must not count twice.
+    listed = {(run.folder, key_of(run)) for run in runs.values()}
+    for row, run in runs.items():
+        runs[row] = replace(
+            run, earlier=tuple(each for each in run.earlier if (run.folder, key_of(each)) not in listed)
+        )
+    family = Family(runs.values())
+    return {
+        row: link
+        for row in children.intersection(runs)
+        for link in family.parents(runs[row])
+        if link.parent and link.certain and not link.role
+    }
+
+
+def parents_of(run: Run, base: str | None = None) -> list[Link]:
+    """Among the runs below `base`, or else those beside it."""
+    training = run.training or Training()
+    has_clues = training.initial_weights or training.parent or run.inputs
+    found = [run]
+    if base := base or (_folder_of_runs(run.folder) if has_clues else None):
+        with _without_warnings():  # Damage in a neighbour is no news about this run.
+            relatives = Relatives(Table(mirror_of(base)))
+        found = relatives.runs(relatives.makers_and_holders(set(array("I", link_cells(run)[2]))))
+        if all(identity(each.folder) != identity(run.folder) for each in found):
+            found.append(run)
+    family = Family(found)
+    # If the index led to the run's own folder, the copy that was read there stands for it.
+    own = (each for each, _ in trainings_of(found) if identity(each.folder) == identity(run.folder))
+    return family.parents(next((each for each in own if key_of(each) == key_of(run)), run))
+
+
+@contextlib.contextmanager
+def _without_warnings() -> Iterator[None]:
+    logger, nothing = logging.getLogger("lineage"), logging.Filter("no such logger")
+    logger.addFilter(nothing)
+    try:
+        yield
+    finally:
+        logger.removeFilter(nothing)
+
+
+def _folder_of_runs(folder: str) -> str | None:
+    """The nearest folder above that is called `runs`, or else the one above if it holds mostly runs."""
+    place = folder.rstrip("/") if is_bucket_url(folder) else os.path.abspath(folder).replace(os.sep, "/")
+    before, runs, _ = place.rpartition(f"/{USUAL_BASE}/")
+    if runs or is_bucket_url(place):
+        return before + runs.rstrip("/") or None
+    with contextlib.suppress(OSError), os.scandir(above := os.path.dirname(place)) as entries:
+        some = list(itertools.islice((each for each in entries if each.is_dir()), _NEIGHBOURS_TRIED))
+        if 2 * sum(any(map(is_lineage_name, os.listdir(each))) for each in some) >= len(some):
+            return above
+    return None

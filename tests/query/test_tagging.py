@@ -1,0 +1,85 @@
+import shutil
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from lineage import LineageError, Recorder, read_run
+from lineage.query import note_run, select_runs, tag_run
+from tests.query.making import COLLECTOR, as_json, lineage, write
+
+
+def test_tags_and_notes_are_columns_and_travel_with_a_copy(tmp_path):
+    run = write(tmp_path / "runs/a")
+    write(tmp_path / "runs/b")
+    assert select_runs(run.parent).column("tags") == [[], []]
+    assert lineage("tag", run, "paper", "最好", "draft").stdout == "draft\npaper\n最好\n"
+    assert as_json("tag", run, "--remove", "draft")["tags"] == ["paper", "最好"]
+    lineage("note", run, "first")
+    assert lineage("note", run, "Table 2\n\x1b[2J").stdout == "Table 2\n\\x1b[2J\n"
+    shutil.copytree(run.parent, tmp_path / "copy")
+    for base in (run.parent, tmp_path / "copy"):
+        found = select_runs(base, where="list_contains(tags, 'paper')").rows("tags,note")
+        assert found == [{"run": "a", "tags": ["paper", "最好"], "note": "Table 2\n\x1b[2J"}]
+    assert as_json("note", run, "--remove")["note"] is read_run(run).note is None
+
+
+def test_each_training_in_a_folder_has_its_own(tmp_path):
+    tag_run(write(tmp_path, id="first"), "old")
+    write(tmp_path, id="second", started=1.8e9)
+    note_run(f"{tmp_path}@fir", "kept")
+    run = read_run(tmp_path)
+    assert (run.tags, run.note, run.earlier[0].tags, run.earlier[0].note) == ((), None, ("old",), "kept")
+    assert tag_run(run.earlier[0], "again").tags == ("again", "old")
+
+
+def test_a_summary_collectors_run_can_be_tagged(tmp_path):
+    tag_run(shutil.copytree(COLLECTOR / "mindspore-2.7.0", tmp_path / "a"), "theirs")
+    assert read_run(tmp_path / "a").tags == ("theirs",)
+
+
+def test_none_is_lost_beside_a_live_recorder_and_each_other(tmp_path):
+    tags = [f"tag{n}" for n in range(8)]
+    with Recorder(tmp_path) as recorder, ThreadPoolExecutor(8) as pool:
+        recorder.log_step(1.0)
+        recorder.log_epoch()
+        while not list(tmp_path.glob("*_lineage")):
+            time.sleep(0.01)
+        list(pool.map(lambda tag: tag_run(tmp_path, tag), tags))
+        recorder.log_step(0.5)
+    run = read_run(tmp_path)
+    assert (list(run.tags), run.training.loss, run.warnings) == (tags, 0.5, ())
+
+
+def test_a_later_change_wins_on_a_host_whose_clock_is_behind(tmp_path, monkeypatch):
+    note_run(write(tmp_path), "first")
+    monkeypatch.setattr(time, "time_ns", lambda: 1)
+    note_run(tmp_path, "second")
+    assert read_run(tmp_path).note == "second"
+
+
+def test_a_damaged_change_is_named_and_hides_no_other(tmp_path):
+    tag_run(write(tmp_path), "lost")
+    (file,) = tmp_path.glob("annotation-*")
+    file.write_bytes(b'{"training": ["\xff')
+    tag_run(tmp_path, "kept")
+    run = read_run(tmp_path)
+    assert run.tags == ("kept",)
+    assert [each.partition(":")[0] for each in run.warnings] == [str(file)]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ({"add": " "}, "is no tag"),
+        ({"add": "a\nb"}, "on one line"),
+        ({"add": "x" * 101}, "100 characters"),
+        ({"add": [7]}, "must be text"),
+        ({"add": "\udcff"}, "no text"),
+        ({"add": "new", "remove": "typo"}, "has no tag 'typo'"),
+    ],
+)
+def test_a_bad_tag_is_refused_and_nothing_is_written(tmp_path, arguments, cause):
+    with pytest.raises(LineageError, match=cause):
+        tag_run(write(tmp_path), **arguments)
+    assert not list(tmp_path.glob("annotation-*"))
