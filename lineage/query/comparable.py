@@ -115,7 +115,7 @@ def _essences(run: Run, values: Values) -> Values:
             if key in ("dataset_path", "dataset_url"):
                 essences[column] = values.get(f"{evaluation}.dataset_digest")
             elif key == "checkpoint":
-                essences[column] = os.path.basename(value)
+                essences[column] = os.path.basename(str(value))
     return {column: essence for column, essence in essences.items() if essence is not None}
 
 
