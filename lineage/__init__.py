@@ -8,7 +8,13 @@ Only the names that `lineage`, `lineage.run`, `lineage.query`, `lineage.staging`
 `lineage.synthetic` and `lineage.viewing` export are public.
 """
 
+import sys
 from typing import TYPE_CHECKING
+
+if sys.version_info < (3, 9):  # noqa: UP036 - older platform images run this file from a checkout
+    raise ImportError(
+        f"mindlineage needs Python 3.9 or later, and this is {sys.version.split()[0]}: choose a newer image"
+    )
 
 from lineage.errors import LineageError
 from lineage.lazy import lazy_exports

@@ -13,15 +13,18 @@ from __future__ import annotations
 
 import functools
 import operator
-import os
+from collections.abc import Mapping
 from pathlib import Path
 from types import TracebackType
 from typing import Any
 
 from lineage.disk import StrPath
 from lineage.errors import LineageError
+from lineage.provenance.snapshot_watcher import watch_files
 from lineage.recording.door import Activity, Kind, Recording
 from lineage.run import Dataset
+
+watch_files()  # At import, since a script reads its settings before it makes a recorder.
 
 
 class Recorder:
@@ -30,6 +33,7 @@ class Recorder:
     Callbacks on the same folder that are used inside the block write to the same run. A fault in recording
     warns once and costs only that part, unless `raise_exception` is set. `parent` is the checkpoint that the
     training starts from, which is otherwise recognised by its weights.
+    `snapshot=False` keeps no copy of the code.
     """
 
     def __init__(
@@ -39,9 +43,16 @@ class Recorder:
         *,
         raise_exception: bool = False,
         parent: StrPath | None = None,
+        snapshot: bool = True,
     ) -> None:
-        self._recording = Recording(folder, user_defined_info, strict=raise_exception, parent=parent)
+        self._recording = Recording(
+            folder, user_defined_info, strict=raise_exception, parent=parent, snapshot=snapshot
+        )
         self._blocks: list[Activity] = []
+        self._is_a_callbacks = False
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_blocks": []}
 
     @property
     def folder(self) -> Path:
@@ -56,59 +67,89 @@ class Recorder:
     ) -> None:
         self._recording.ended(self._blocks.pop(), error)
 
-    def describe(self, network: Any, optimizer: Any = None, loss_fn: Any = None, dataset: Any = None) -> None:
-        """Call it just before the first step, when any checkpoint has been loaded."""
+    def describe(
+        self,
+        network: Any,
+        optimizer: Any = None,
+        loss_fn: Any = None,
+        dataset: Any = None,
+        *,
+        epochs: int | None = None,
+    ) -> None:
+        """Call it just before the first step, when any checkpoint has been loaded.
+
+        `network` may be a dict of networks, and `optimizer` a list. `epochs` are those planned in all.
+        """
         self._require_block("describe")
         if self._recording.has_run:
             with self._recording.faults.guard("the training"):
                 from lineage.capture.training import ModelTrainee
 
                 trainee = ModelTrainee(self._recording.faults, network, optimizer, loss_fn, dataset)
+                if epochs is not None:
+                    trainee.facts["planned_epochs"] = self._count("the planned epochs", epochs)
                 self._recording.described(trainee)
 
     def log_step(self, loss: Any = None, *, rows: int | None = None) -> None:
-        """After each step. `rows` is the size of its batch, for data whose pipeline does not tell."""
+        """After each step. `loss` may be a dict. Give the batch's `rows` if no pipeline tells them."""
         self._require_block("log_step")
         if rows is not None and type(rows) is not int:
-            as_int = functools.partial(operator.index, rows)
-            rows = self._recording.faults.attempt("the rows of a step", as_int)
+            rows = self._count("the rows of a step", rows)
         self._recording.stepped(loss, rows)
+
+    def log_scalars(self, values: Mapping[str, Any]) -> None:
+        """Numbers or tensors to plot at the current step. It does not wait for the device."""
+        self._require_block("log_scalars")
+        self._recording.plotted(values)
 
     def log_epoch(self, loss: Any = None) -> None:
         """After each epoch that was completed. `loss` takes the place of the last step's."""
         self._require_block("log_epoch")
         self._recording.epoch_ended(loss)
 
-    def log_metrics(self, metrics: object, dataset: Any = None, *, network: Any = None) -> None:
-        """One evaluation: of `network`, or of the one that is trained, with the weights that it has now."""
+    def log_metrics(
+        self, metrics: object, dataset: Any = None, *, network: Any = None, name: str | None = None
+    ) -> None:
+        """One evaluation: of `network`, or of the one that is trained, with the weights that it has now.
+
+        With a `name` such as "test", its scores stand beside the others, as `metrics["test"]`.
+        """
         recording = self._recording
         if not recording.has_run and not recording.is_active:
             with self:
-                self.log_metrics(metrics, dataset, network=network)
+                self.log_metrics(metrics, dataset, network=network, name=name)
         elif dataset is None and network is None:
-            recording.evaluated(metrics, Dataset(), None)
+            recording.evaluated(metrics, Dataset(), None, name=name)
         elif recording.has_run:
             with recording.faults.guard("the evaluation"):
                 from lineage.capture.training import evaluated
 
                 data, weights = evaluated(recording.faults, network, dataset)
-                recording.evaluated(metrics, data, None if network is None else weights)
+                recording.evaluated(metrics, data, None if network is None else weights, name=name)
 
     def log_checkpoint(self, path: StrPath) -> None:
         """After saving a checkpoint by hand."""
-        with self._recording.faults.guard("a checkpoint"):
-            # MindSpore adds the ending to a name that lacks it.
-            saved = path if os.path.isfile(path) or not os.path.isfile(f"{path}.ckpt") else f"{path}.ckpt"
-            self._recording.saved(self._recording.checkpoint_here(saved))
+        self._recording.saved(path)
+
+    def log_input(self, path: StrPath, role: str | None = None) -> None:
+        """A file or folder that the run reads, such as a teacher or a vocabulary."""
+        self._recording.used(path, role, may_amend=not self._is_a_callbacks)
+
+    def log_artifact(self, path: StrPath) -> None:
+        """A file or folder that the run made, such as an exported model or predictions."""
+        self._recording.produced(path)
 
     def log_values(self, values: object) -> None:
         """More of the user's own values, merged by key. Before the run begins, they wait for it."""
-        self._recording.noted(values)
+        self._recording.noted(values, may_amend=not self._is_a_callbacks)
 
     def stop(self) -> None:
         """Says that the training ends early on purpose, so that its status is `stopped`."""
         self._require_block("stop")
         self._recording.stop_requested()
+
+    def _count(self, part: str, number: Any) -> int | None:
+        return self._recording.faults.attempt(part, functools.partial(operator.index, number))
 
     def _require_block(self, call: str) -> None:
         if not self._recording.is_active:
@@ -116,5 +157,12 @@ class Recorder:
 
 
 def recording_of(recorder: Recorder) -> Recording:
-    """For the callbacks, which share one with their `recorder`."""
+    """For the callbacks and the hooks, which record through the same one."""
     return recorder._recording
+
+
+def callbacks_recorder(folder: StrPath, values: object, **options: Any) -> Recorder:
+    """What it is told before its training begins waits for that, and never amends the folder's last run."""
+    recorder = Recorder(folder, values, **options)
+    recorder._is_a_callbacks = True
+    return recorder

@@ -5,10 +5,11 @@ The field names are also the keys of the stored JSON, so a field may be added, b
 """
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields, replace
 from enum import Enum
 from typing import Any, Optional
 
+from lineage.notebook import values_html
 from lineage.values import flatten
 
 __all__ = [
@@ -166,6 +167,18 @@ class Extremes:
         low, high = later if later.min < self.min else self, later if later.max > self.max else self
         return Extremes(low.min, high.max, low.min_epoch, high.max_epoch)
 
+    @staticmethod
+    def added(
+        known: "Mapping[str, Extremes]", values: Mapping[str, float], epoch: Optional[int]
+    ) -> "dict[str, Extremes]":
+        """Those that are known, with one more epoch's values. NaN is neither high nor low."""
+        found = dict(known)
+        for key, value in values.items():
+            if value == value:
+                point = Extremes(value, value, epoch, epoch)
+                found[key] = found[key].with_later(point) if key in found else point
+        return found
+
 
 @dataclass(frozen=True)
 class ParameterGroup:
@@ -234,6 +247,14 @@ class Training:
     """Over the ends of epochs: of `loss`, or of `loss.NAME` for each of several."""
     seeds: Optional[Mapping[str, int]] = None
     """By what set them: `set_seed`, `manual_seed` or `dataset`. Empty if none was set."""
+
+    def with_checkpoints(self, checkpoints: tuple[Checkpoint, ...]) -> "Training":
+        """The model is the last of them that holds weights, since one may hold only an optimizer's state."""
+        model = next(
+            (each for each in reversed(checkpoints) if each.weights), checkpoints[-1] if checkpoints else None
+        )
+        path, size = (model.path, model.size) if model else (None, None)
+        return replace(self, checkpoints=checkpoints, model_path=path, model_size=size)
 
 
 @dataclass(frozen=True)
@@ -377,6 +398,20 @@ class Run:
     """Earlier trainings in the same folder, oldest first."""
     tags: tuple[str, ...] = field(default=(), compare=False)
     note: Optional[str] = field(default=None, compare=False)
+
+    def __repr__(self) -> str:
+        training, scores = self.training or Training(), list(flatten(self.metrics).items())[:3]
+        facts = [self.status, training.network, training.epoch and f"epoch {training.epoch}"]
+        facts += [f"{key} {value:.4g}" for key, value in scores if isinstance(value, float)]
+        return f"<Run {self.name or self.id!r}: {', '.join(str(each) for each in facts if each)}>"
+
+    def _repr_html_(self) -> str:
+        training = {each.name: getattr(self.training, each.name, None) for each in fields(Training)}
+        del training["epoch_weights"]
+        extras = {"user": dict(self.user), "tags": ", ".join(self.tags) or None, "note": self.note}
+        return values_html(
+            f"{self.name}: {self.status}", {"metrics": dict(self.metrics), **training, **extras}
+        )
 
     @property
     def evaluation(self) -> Optional[Evaluation]:

@@ -11,23 +11,30 @@ from mindspore.train import Callback
 from lineage.capture.model_run import ModelRun, Steps
 from lineage.capture.training import evaluated
 from lineage.disk import StrPath
-from lineage.recorder import Recorder, recording_of
-from lineage.recording.door import Activity, Kind
+from lineage.recorder import callbacks_recorder, recording_of
+from lineage.recording.door import Activity, Kind, checked_name
 from lineage.run import Status
 
 
 class _Lineage(Callback):  # type: ignore[misc]
     """MindSpore enters a callback around each call, and again around each evaluation inside `fit`."""
 
-    def __init__(self, folder: Any, raise_exception: bool, values: object, parent: StrPath | None) -> None:
+    def __init__(
+        self, folder: Any, raise_exception: bool, values: object, name: str | None, **options: Any
+    ) -> None:
         super().__init__()
         if isinstance(folder, SummaryRecord):
             folder = folder.base_log_dir
-        self.recorder = Recorder(folder, values, raise_exception=raise_exception, parent=parent)
+        self.recorder = callbacks_recorder(folder, values, raise_exception=raise_exception, **options)
         """Takes further values, metrics and checkpoints, during the run or after it."""
         self._recording = recording_of(self.recorder)
+        self._name = checked_name(name)
         self._depth = 0
         self._open: list[tuple[int, Activity]] = []
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy has the same settings, and is not in the middle of a training."""
+        return {**vars(self), "_depth": 0, "_open": [], "_run": None, "_steps": None, "_is_watching": False}
 
     def __enter__(self) -> _Lineage:
         self._depth += 1
@@ -48,10 +55,12 @@ class _Lineage(Callback):  # type: ignore[misc]
         args, recording = run_context.original_args(), self._recording
         if recording.has_run:
             with recording.faults.guard("the evaluation"):
+                # Under `fit`, both of our callbacks see the same evaluation, and either may come first.
+                ours = [each for each in args.get("list_callback") or () if isinstance(each, _Lineage)]
+                names = [each._name for each in (self, *ours) if each._recording.folder == recording.folder]
                 data, weights = evaluated(recording.faults, args.eval_network, args.valid_dataset)
-                recording.evaluated(
-                    args.metrics, data, weights, once=True
-                )  # Under `fit`, both callbacks see it.
+                name = next(filter(None, names), None)
+                recording.evaluated(args.metrics, data, weights, name=name, once=True)
         self._end_unless_entered()
 
     def _begin(self, kind: Kind) -> None:
@@ -75,19 +84,27 @@ class EvalLineage(_Lineage):
     """Records each evaluation in the run of that folder: its metrics, and the data and weights it used.
 
     `summary_record` is the run's folder, or a `SummaryRecord`. A fault in recording only warns, unless
-    `raise_exception` is set. `user_defined_info` is a dict, a Namespace or a dataclass.
+    `raise_exception` is set. `user_defined_info` is a dict or another settings object. With a `name` such
+    as "test", the scores stand beside the others, as `metrics["test"]`.
     """
 
     def __init__(
-        self, summary_record: Any, raise_exception: bool = False, user_defined_info: object = None
+        self,
+        summary_record: Any,
+        raise_exception: bool = False,
+        user_defined_info: object = None,
+        *,
+        name: str | None = None,
+        snapshot: bool = True,
     ) -> None:
-        super().__init__(summary_record, raise_exception, user_defined_info, None)
+        super().__init__(summary_record, raise_exception, user_defined_info, name, snapshot=snapshot)
 
 
 class TrainLineage(_Lineage):
     """Records a training, and under `fit` its evaluations. The arguments are those of `EvalLineage`.
 
     `parent` is the checkpoint that the training starts from, which is otherwise recognised by its weights.
+    `snapshot=False` keeps no copy of the code.
     """
 
     def __init__(
@@ -97,8 +114,11 @@ class TrainLineage(_Lineage):
         user_defined_info: object = None,
         *,
         parent: StrPath | None = None,
+        snapshot: bool = True,
     ) -> None:
-        super().__init__(summary_record, raise_exception, user_defined_info, parent)
+        super().__init__(
+            summary_record, raise_exception, user_defined_info, None, parent=parent, snapshot=snapshot
+        )
         self._run: ModelRun | None = None
         self._steps: Steps | None = None
         self._is_watching = False
@@ -115,6 +135,7 @@ class TrainLineage(_Lineage):
         if self._run:
             with self._recording.faults.guard("an epoch"):
                 self._run.begin_epoch()
+                self._is_watching = True
                 self._recording.watch_for_sigterm()
 
     def on_train_step_begin(self, run_context: Any) -> None:
@@ -137,7 +158,7 @@ class TrainLineage(_Lineage):
     def _end_steps(self) -> None:
         if self._run:
             with self._recording.faults.guard("a step"):
-                self._run.end_steps()
+                self._is_watching |= self._run.end_steps()
 
     def on_train_epoch_end(self, run_context: Any) -> None:
         if self._run:
@@ -161,7 +182,7 @@ class TrainLineage(_Lineage):
             if run:
                 outcome = Status.COMPLETED if run.is_complete else Status.STOPPED
                 with self._recording.faults.guard("a checkpoint", may_raise=error is None):
-                    run.collect_checkpoints()
+                    run.end(error)
         finally:
             self._recording.ended(activity, error, outcome)
         return None

@@ -2,42 +2,43 @@
 
 from __future__ import annotations
 
-import os
 import time
-from collections import deque
 from dataclasses import replace
 from typing import Any
 
-from mindspore.train import Callback
+from mindspore.dataset import Dataset
+from mindspore.train import Callback, Model
 
 from lineage.capture.networks import amp_level_of
 from lineage.capture.rows import Rows
+from lineage.capture.savers import Savers
 from lineage.capture.training import ModelTrainee
-from lineage.recording.checkpoints import version_of
 from lineage.recording.door import Recording
-from lineage.run import Checkpoint
 
 _CATCH_UP_SECONDS = 0.5
-_MAX_AWAITED = 8
+_MISSED_EVALUATIONS = (
+    "a callback holds data or a Model to evaluate, but no score was recorded: give its `eval` an "
+    "EvalLineage, call `recorder.log_metrics`, or start the script with `lineage run`"
+)
 
 
 class ModelRun:
     """Nothing here depends on where our callback stands in the list."""
 
     def __init__(self, recording: Recording, args: Any, callback: Callback) -> None:
-        trainee = _trainee(recording, args)
-        self._args = args
-        self._rows = trainee.rows
+        self._trainee = trainee = _trainee(recording, args)
+        self._recording, self._args = recording, args
         self._first_epoch: int | None = None
-        self._epochs_before = 0
-        self._epochs_done = 0
+        self._epochs_before = self._epochs_done = 0
         self._is_first_step = True
         callbacks = list(args.list_callback or ())
         later = callbacks[callbacks.index(callback) + 1 :] if callback in callbacks else []
         self._rate_may_be_set_later = any(map(_acts_before_a_step, later))
-        self._savers = Savers(callbacks)
-        self._recording = recording
+        self._savers = Savers(recording, callbacks)
+        self._evaluations_before = recording.evaluations
+        self._may_evaluate = any(_holds_a_way_to_evaluate(each, args.train_dataset) for each in callbacks)
         self.steps = Steps(args, trainee.rows, recording)
+        trainee.facts["steps_per_epoch"] = self.steps.per_epoch or trainee.facts["sink_size"]
         recording.described(trainee, catch_up=self.steps.catch_up)
 
     @property
@@ -47,36 +48,62 @@ class ModelRun:
     def begin_epoch(self) -> None:
         if self._first_epoch is None:
             self._first_epoch = self._args.cur_epoch_num
-            # A call with `initial_epoch` numbers its epochs itself. Any other goes on from the last one.
-            self._epochs_before = max(self._recording.position.epoch, self._first_epoch - 1)
+        else:
+            self._savers.look_around()
 
     def begin_step(self) -> bool:
         """Returns whether the next step's beginning matters too."""
         if self._is_first_step:  # Only now have all callbacks had their chance to load weights.
-            self._recording.first_step_begins()
-        self._savers.collect(self._recording)
-        return bool(self._savers.watched)
+            initial_epoch = (self._first_epoch or 1) - 1
+            self._recording.first_step_begins(initial_epoch, self._args.epoch_num)
+            # A call with `initial_epoch` numbers its epochs itself. Any other goes on from the last one.
+            self._epochs_before = max(self._recording.position.epoch, initial_epoch)
+        self._savers.collect()
+        if self._trainee.rate_is_due and not self._rate_may_be_set_later:
+            self._trainee.see_rates()
+        return bool(self._savers.watched) or self._trainee.rate_is_due
 
-    def end_steps(self) -> None:
+    def end_steps(self) -> bool:
+        """Returns whether the next step's beginning matters."""
         if self._is_first_step and self._rate_may_be_set_later and not self._recording.position.steps:
             self._recording.rates_were_set()
+        if self._trainee.rate_is_due and self._rate_may_be_set_later:
+            self._trainee.see_rates()
         self._is_first_step = False
         self.steps.catch_up()
+        if self._trainee.rate_is_due and self._rate_may_be_set_later:
+            self.steps.look_at_the_next()
         if self._recording.position.steps_in_epoch == self.steps.per_epoch:
             self._complete_epoch()  # A callback before ours may yet fail in its own end of the epoch.
+        return self._trainee.rate_is_due
 
     def end_epoch(self, *, was_stopped: bool) -> None:
         self.steps.catch_up()
         # MindSpore also ends an epoch that was stopped in the middle.
-        if not (was_stopped and self._recording.position.steps_in_epoch < (self.steps.per_epoch or 0)):
+        is_whole = not (was_stopped and self._recording.position.steps_in_epoch < (self.steps.per_epoch or 0))
+        if is_whole:
             self._complete_epoch()
             self._learn_size()
         self.collect_checkpoints()
-        self._recording.epoch_ended()
+        self._savers.look_around()
+        self._recording.epoch_ended(is_whole=is_whole)
 
     def collect_checkpoints(self) -> None:
         self.steps.catch_up()
-        self._savers.collect(self._recording, thoroughly=True)
+        self._savers.collect(thoroughly=True)
+
+    def end(self, error: BaseException | None) -> None:
+        self.collect_checkpoints()
+        self._savers.look_around(is_last=True)
+        recording = self._recording
+        if error:
+            self._savers.await_crash_checkpoint()
+        elif (
+            self._may_evaluate
+            and recording.may_look_around
+            and recording.evaluations == self._evaluations_before
+        ):
+            recording.faults.warn_once("missed evaluations", _MISSED_EVALUATIONS)
 
     def _complete_epoch(self) -> None:
         self._epochs_done = self._args.cur_epoch_num - (self._first_epoch or 1) + 1
@@ -84,10 +111,20 @@ class ModelRun:
 
     def _learn_size(self) -> None:
         """Where the pipeline does not tell its size, a whole pass does, if no row can have been missed."""
-        rows, counted = self._rows, self._recording.position.rows_in_epoch
+        rows, counted = self._trainee.rows, self._recording.position.rows_in_epoch
         is_whole = rows.shards == 1 and not (rows.is_repeated or rows.are_batches_full)
         if self._epochs_done == 1 and rows.size is None and counted and is_whole:
             self._recording.counted_rows(counted)
+
+
+def _holds_a_way_to_evaluate(callback: Any, train_data: Any) -> bool:
+    """A callback of the user's own that keeps a dataset or a Model is there to evaluate."""
+    held = () if _is_known(callback) else getattr(callback, "__dict__", {}).values()
+    return any(isinstance(each, (Dataset, Model)) and each is not train_data for each in held)
+
+
+def _is_known(callback: Any) -> bool:
+    return bool(type(callback).__module__.startswith(("mindspore.", "lineage.")))
 
 
 def _trainee(recording: Recording, args: Any) -> ModelTrainee:
@@ -103,7 +140,7 @@ def _trainee(recording: Recording, args: Any) -> ModelTrainee:
 def _acts_before_a_step(callback: Any) -> bool:
     kind = type(callback)
     hooks = ("step_begin", "on_train_step_begin")
-    return not kind.__module__.startswith(("mindspore.", "lineage.")) and any(
+    return not _is_known(callback) and any(
         getattr(kind, hook) is not getattr(Callback, hook) for hook in hooks
     )
 
@@ -131,19 +168,19 @@ class Steps:
         self._recording.stepped(args.net_outputs, self._rows_in(count), count)
         self._plan(count)
 
+    def look_at_the_next(self) -> None:
+        self._planned = self.countdown = 1
+
     def _rows_in(self, count: int) -> int | None:
-        columns, full = self._args.train_dataset_element, self._rows.batch_size or 0
+        if self._counts_rows is False or self._is_sinking:
+            return None
+        rows, full = self._rows.in_batch(self._args.train_dataset_element), self._rows.batch_size or 0
         if self._counts_rows is None:
-            self._counts_rows = not self._is_sinking and self._leads_with_rows(columns)
-        if not self._counts_rows:
+            self._counts_rows = rows is not None
+        if rows is None:
             return None
         has_next_begun = self._args.cur_step_num > self._number
-        return (count - 1) * full + (full if has_next_begun else int(columns[0].shape[0]))
-
-    def _leads_with_rows(self, columns: Any) -> bool:
-        leading = {tuple(getattr(column, "shape", ()))[:1] for column in columns}
-        is_plain = not self._rows.may_be_reshaped or leading == {(self._rows.batch_size,)}
-        return self._rows.is_batched and len(leading) == 1 and leading != {()} and is_plain
+        return (count - 1) * full + (full if has_next_begun else rows)
 
     def _plan(self, count: int) -> None:
         """Where any batch may be short, every step must be looked at."""
@@ -154,30 +191,3 @@ class Steps:
         self._stride = max(1, min(2 * self._stride, int(pace * _CATCH_UP_SECONDS)))
         left = (self.per_epoch or 0) - self._recording.position.steps_in_epoch
         self._planned = self.countdown = max(1, min(self._stride, left))
-
-
-class Savers:
-    def __init__(self, callbacks: list[Any]) -> None:
-        self.watched = [each for each in callbacks if hasattr(each, "latest_ckpt_file_name")]
-        self._names = [each.latest_ckpt_file_name for each in self.watched]
-        self._from_before = {(os.path.abspath(name), version_of(name)) for name in self._names if name}
-        self._awaited: deque[Checkpoint] = deque(maxlen=_MAX_AWAITED)
-
-    def collect(self, recording: Recording, *, thoroughly: bool = False) -> None:
-        """Only `thoroughly` finds a file that was written again under the same name."""
-        for index, saver in enumerate(self.watched):
-            name = saver.latest_ckpt_file_name
-            if name and (thoroughly or name != self._names[index]):
-                self._names[index], path = name, os.path.abspath(name)
-                if all(each.path != path for each in self._awaited):
-                    self._awaited.append(recording.checkpoint_here(path))
-        if self._awaited:
-            self._take_written(recording)
-
-    def _take_written(self, recording: Recording) -> None:
-        """An asynchronous save names its file before it is there."""
-        for checkpoint in list(self._awaited):
-            if version := version_of(checkpoint.path):
-                self._awaited.remove(checkpoint)
-                if (checkpoint.path, version) not in self._from_before:
-                    recording.saved(checkpoint)

@@ -20,7 +20,7 @@ def this_process() -> Process | None:
 
 def status_now(process: Process | None, updated: float | None, synthetic: bool) -> Status:
     """What became of a run whose file says `running`. A synthetic run without a process never ages."""
-    alive = _is_alive(process) if process else None
+    alive = is_alive(process) if process else None
     if alive is not None:
         return Status.RUNNING if alive else Status.KILLED
     if (synthetic and not process) or updated is None or time.time() - updated < SILENT_AFTER_SECONDS:
@@ -28,7 +28,7 @@ def status_now(process: Process | None, updated: float | None, synthetic: bool) 
     return Status.SILENT
 
 
-def _is_alive(process: Process) -> bool | None:
+def is_alive(process: Process) -> bool | None:
     if process.scope != _scope() or not 0 < process.pid < 2**31:
         return None
     try:

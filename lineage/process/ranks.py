@@ -18,6 +18,11 @@ class Rank:
     is_scheduler: bool = False
     """msrun's extra run of the script, which must reach `init()` but not stage, record or upload."""
 
+    @property
+    def writes(self) -> bool:
+        """Whether this is the process of its job that records."""
+        return not (self.rank or self.is_scheduler)
+
 
 def current_rank() -> Rank:
     """Never raises. Ask again after `init()`: on several nodes, only MindSpore knows the rank for sure."""
@@ -57,6 +62,8 @@ def _from_environment() -> Rank:
         device = _number("DEVICE_ID") if os.environ.get("RANK_TABLE_FILE") else None
         if device is None:
             device = _number("ASCEND_DEVICE_ID", "DEVICE_ID")
+    # Launch scripts set RANK_ID to the card's number for a job on one card too.
+    rank = rank if size and size > 1 else 0
     return Rank(rank or 0, size or 1, device, is_scheduler=role == "MS_SCHED")
 
 

@@ -9,11 +9,14 @@ import contextlib
 import os
 import signal
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator
 from types import FrameType
 from typing import Any
 
 from lineage.errors import mark_as_users
+
+_MAIN_THREADS_TURN_SECONDS = 0.02
 
 
 @contextlib.contextmanager
@@ -31,6 +34,8 @@ def handling(numbers: Iterable[int], handler: Any) -> Iterator[None]:
 
 class SigtermHook:
     """Calls `action` on SIGTERM, and then the previous handler, or dies as the process would have.
+
+    `action` may be called in another thread.
 
     `survived` is called if that handler returns. Hooks with a lower `order` run first, whichever was
     installed first, so that a run is recorded before it is uploaded. Forked children call no hook.
@@ -53,6 +58,7 @@ class SigtermHook:
             _hooks.append(self)
         if not isinstance(current, _Handler):
             signal.signal(signal.SIGTERM, _Handler(current))
+        _watcher.arm()
 
     def remove(self) -> None:
         if self in _hooks:
@@ -72,10 +78,10 @@ class _Handler:
         if _Handler.is_running:
             self._pass_on(number, frame)
             return
-        hooks = sorted((hook for hook in _hooks if hook.pid == os.getpid()), key=lambda hook: hook.order)
-        _Handler.is_running = True
+        _Handler.is_running, hooks = True, _own_hooks()
         try:
-            _call_all([*(hook.action for hook in hooks), lambda: self._pass_on(number, frame)])
+            actions = [] if _watcher.has_acted() else [hook.action for hook in hooks]
+            _call_all([*actions, lambda: self._pass_on(number, frame)])
         finally:
             _Handler.is_running = False
         _call_all([hook.survived for hook in hooks if hook.survived])
@@ -87,17 +93,80 @@ class _Handler:
             except Exception as error:
                 mark_as_users(error)  # The signal may have arrived in the middle of recording.
                 raise
-        elif _Handler.is_outermost():
+        elif _would_die():
             signal.signal(number, signal.SIG_DFL)
             os.kill(os.getpid(), number)
 
-    @staticmethod
-    def is_outermost() -> bool:
-        """False under a user's handler that chains to us: it would have skipped the default action."""
-        current = signal.getsignal(signal.SIGTERM)
-        return isinstance(current, _Handler) and not callable(current.previous)
+
+class _Watcher:
+    """Python runs a handler only when the main thread is back from C, which in sink mode takes an epoch.
+
+    The signal's number is written to a pipe at once, and a thread that reads it acts for the handler.
+    """
+
+    def __init__(self) -> None:
+        self._pipe: tuple[int, int] | None = None
+        self._previous = -1
+        self._acting = threading.Lock()
+        self._has_acted = self._was_handled = False
+
+    def arm(self) -> None:
+        if os.name != "posix":
+            return
+        if self._pipe is None:
+            self._pipe = os.pipe()
+            os.set_blocking(self._pipe[1], False)
+            threading.Thread(
+                target=self._watch, args=self._pipe[:1], name="lineage-sigterm", daemon=True
+            ).start()
+        previous = signal.set_wakeup_fd(self._pipe[1], warn_on_full_buffer=False)
+        self._previous = self._previous if previous == self._pipe[1] else previous
+
+    def disarm(self) -> None:
+        if self._pipe and (current := signal.set_wakeup_fd(-1)) != -1:
+            with contextlib.suppress(OSError, ValueError):  # Its owner may have closed it since.
+                signal.set_wakeup_fd(self._previous if current == self._pipe[1] else current)
+
+    def has_acted(self) -> bool:
+        """For the handler. It waits if the thread is at work, and otherwise keeps it from starting."""
+        with self._acting:
+            has_acted, self._has_acted = self._has_acted, False
+            self._was_handled = not has_acted
+            return has_acted
+
+    def _watch(self, pipe: int) -> None:
+        while numbers := os.read(pipe, 512):
+            with contextlib.suppress(OSError):
+                os.write(self._previous, numbers)  # An event loop has its signals from there.
+            if signal.SIGTERM in numbers:
+                time.sleep(_MAIN_THREADS_TURN_SECONDS)
+                with self._acting:
+                    is_ours = isinstance(signal.getsignal(signal.SIGTERM), _Handler)
+                    was_handled, self._was_handled = self._was_handled, False
+                    if is_ours and not (was_handled or self._has_acted):
+                        self._has_acted = True
+                        _call_all([*(hook.action for hook in _own_hooks()), _die_if_unhandled])
 
 
+def _die_if_unhandled() -> None:
+    if _would_die():
+        import ctypes
+
+        ctypes.CDLL(None).signal(signal.SIGTERM, None)  # Python sets handlers only in the main thread.
+        os.kill(os.getpid(), signal.SIGTERM)
+
+
+def _would_die() -> bool:
+    """False under a user's handler, also one that chains to ours: it would skip the default action."""
+    current = signal.getsignal(signal.SIGTERM)
+    return isinstance(current, _Handler) and not callable(current.previous)
+
+
+def _own_hooks() -> list[SigtermHook]:
+    return sorted((hook for hook in _hooks if hook.pid == os.getpid()), key=lambda hook: hook.order)
+
+
+_watcher = _Watcher()
 _hooks: list[SigtermHook] = []
 
 
@@ -121,12 +190,15 @@ def _restore() -> None:
     current = signal.getsignal(signal.SIGTERM)
     if isinstance(current, _Handler):
         signal.signal(signal.SIGTERM, current.previous)
+    _watcher.disarm()
 
 
 def _forget_in_child() -> None:
     # A data worker that is blocked in C would never run a Python handler, and so outlive its SIGTERM.
+    global _watcher
     _hooks.clear()
     _restore()
+    _watcher = _Watcher()
 
 
 if hasattr(os, "register_at_fork"):

@@ -12,7 +12,7 @@ import queue
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from lineage.variables import THREADS
 
@@ -73,14 +73,14 @@ class Lane:
     def __init__(self, name: str) -> None:
         self._name = name
         self._pid: int | None = None
-        self._jobs: queue.SimpleQueue[tuple[Callable[[], str], Future[str]]] = queue.SimpleQueue()
+        self._jobs: queue.SimpleQueue[tuple[Callable[[], Any], Future[Any]]] = queue.SimpleQueue()
 
-    def submit(self, job: Callable[[], str]) -> Future[str]:
+    def submit(self, job: Callable[[], _Result]) -> Future[_Result]:
         if not self.is_running:
             self._jobs = queue.SimpleQueue()
             threading.Thread(target=self._work, name=self._name, daemon=True).start()
             self._pid = os.getpid()
-        future: Future[str] = Future()
+        future: Future[_Result] = Future()
         self._jobs.put((job, future))
         return future
 
@@ -88,14 +88,20 @@ class Lane:
     def is_running(self) -> bool:
         return self._pid == os.getpid()
 
-    @property
-    def backlog(self) -> int:
-        return self._jobs.qsize()
-
     def _work(self) -> None:
         while True:
-            job, future = self._jobs.get()
-            try:
-                future.set_result(job())
-            except Exception as error:  # noqa: BLE001 - the future carries it to the recorder
-                future.set_exception(error)
+            _settle(*self._jobs.get())
+
+
+def done_now(job: Callable[[], _Result]) -> Future[_Result]:
+    """For a job that is too small to be worth a `Lane`."""
+    future: Future[_Result] = Future()
+    _settle(job, future)
+    return future
+
+
+def _settle(job: Callable[[], _Result], future: Future[_Result]) -> None:
+    try:
+        future.set_result(job())
+    except Exception as error:  # noqa: BLE001 - the future carries it to the recorder
+        future.set_exception(error)

@@ -15,12 +15,12 @@ from lineage.run import Dataset, Operation, Source, Stage
 
 MAX_SOURCES = 64
 _MAX_KNOWN = 1024
-_NOT_READY = "the digest was not ready when the run was last recorded"
+NOT_READY = "the digest was not ready when the run was last recorded"
 _lane = Lane("lineage-data-digests")
 _under_way: dict[str, Future[str]] = {}
 
 
-Digests = dict[int, tuple[Source, Future[str]]]
+Digests = dict[int, tuple[Source, "str | None", Future[str]]]
 """By the identity of the source, which stays the same for as long as the user's dataset object does."""
 
 
@@ -29,15 +29,11 @@ class HashedDataset:
         if len(known) > _MAX_KNOWN:
             known.clear()
         for each in dataset.sources:
-            known[id(each)] = known.get(id(each)) or (each, _digest_soon(each.path))
-        self._digests = {each.path: known[id(each)][1] for each in dataset.sources}
-        sources = tuple(replace(each, url=origin_of(each.path), note=_NOT_READY) for each in dataset.sources)
+            known[id(each)] = known.get(id(each)) or (each, origin_of(each.path), _digest_soon(each.path))
+        self._digests = {each.path: known[id(each)][2] for each in dataset.sources}
+        sources = tuple(replace(each, url=known[id(each)][1], note=NOT_READY) for each in dataset.sources)
         pipeline = dataset.pipeline and _redacted(dataset.pipeline, secrets)
         self._dataset = replace(dataset, sources=sources, pipeline=pipeline)
-
-    @property
-    def unfinished(self) -> list[Future[str]]:
-        return [digest for digest in self._digests.values() if not digest.done()]
 
     def current(self) -> Dataset:
         if ready := {path: digest for path, digest in self._digests.items() if digest.done()}:
@@ -85,5 +81,9 @@ def _settled(source: Source, digest: Future[str] | None) -> Source:
     if digest is None:
         return source
     if error := digest.exception():
-        return replace(source, note=f"it could not be hashed: {getattr(error, 'strerror', None) or error}")
+        return replace(source, note=why_not_hashed(error))
     return replace(source, digest=digest.result(), note=None)
+
+
+def why_not_hashed(error: BaseException) -> str:
+    return f"it could not be hashed: {getattr(error, 'strerror', None) or error}"

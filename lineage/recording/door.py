@@ -1,4 +1,4 @@
-"""The one class through which the callbacks and `Recorder` record.
+"""The one class through which the callbacks, `Recorder` and the hooks record.
 
 A front end says what happened, and no more. A fault in any call costs only that part of the record.
 """
@@ -8,12 +8,14 @@ from __future__ import annotations
 import contextlib
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from lineage.disk import StrPath
 from lineage.errors import LineageError
+from lineage.process.ranks import current_rank
+from lineage.recording.checkpoints import Awaited, async_savers, placed_in
 from lineage.recording.draft import Draft
 from lineage.recording.faults import Faults
 from lineage.recording.progress import Progress
@@ -22,7 +24,7 @@ from lineage.recording.trainee import Trainee
 from lineage.redaction import redact
 from lineage.run import Checkpoint, Dataset, Evaluation, Status
 from lineage.summary.run_file import writable_folder
-from lineage.values import plain_mapping
+from lineage.values import plain, plain_mapping
 
 __all__ = ["Activity", "Kind", "Position", "Recording"]
 
@@ -39,7 +41,13 @@ class Recording:
     """All that are made for one folder in one process write the same run."""
 
     def __init__(
-        self, folder: StrPath, values: object = None, *, strict: bool = False, parent: StrPath | None = None
+        self,
+        folder: StrPath,
+        values: object = None,
+        *,
+        strict: bool = False,
+        parent: StrPath | None = None,
+        snapshot: bool = True,
     ) -> None:
         if not isinstance(strict, bool):
             raise LineageError(f"raise_exception must be True or False, not {strict!r}")
@@ -47,10 +55,16 @@ class Recording:
             raise LineageError(f"parent must be the path of a checkpoint file, and {parent!r} is none")
         given = {} if values is None else plain_mapping(values, "user_defined_info", paths=True)
         parent = None if parent is None else os.path.abspath(parent)
-        self._settings = Settings(writable_folder(folder), strict, parent, given)
+        self._settings = Settings(writable_folder(folder), strict, parent, given, bool(snapshot))
         self._joined: Session | None = None
         self._last_draft: Draft | None = None
         self._last_progress: Progress | None = None
+        self._amendment: Draft | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy, in this process or another, has the same settings and has recorded nothing yet."""
+        its = self._settings
+        return _copy, (its.folder, its.strict, its.parent, its.values, its.snapshot, dict(its.waiting))
 
     @property
     def folder(self) -> Path:
@@ -72,9 +86,34 @@ class Recording:
         return self._draft is not None
 
     @property
+    def run_id(self) -> str | None:
+        """Final after the first step, since a resumed run takes its old id."""
+        draft = self._draft
+        return draft.run.id if draft else None
+
+    @property
+    def evaluations(self) -> int:
+        """How many this process has recorded in the folder."""
+        return self._session.evaluations
+
+    @property
+    def secrets(self) -> Collection[str]:
+        return self._session.secrets
+
+    @property
+    def may_look_around(self) -> bool:
+        """Whether it is worth searching the disk for checkpoints that nobody reported."""
+        draft = self._draft
+        return bool(draft and not (self._session.is_hooked or draft.writer.is_disk_slow))
+
+    @property
     def position(self) -> Position:
         at = self._progress
-        return Position(at.epoch, at.steps, at.steps_in_epoch, at.rows_in_epoch) if at else Position()
+        return (
+            Position((at.turn or at).epoch, at.steps, at.steps_in_epoch, at.rows_in_epoch)
+            if at
+            else Position()
+        )
 
     def began(self, kind: Kind) -> Activity:
         """Give what it returns to `ended`. Activities nest, and the outermost ends the run."""
@@ -82,27 +121,31 @@ class Recording:
         session = self._joined = session_for(self.folder)
         try:
             with session.faults.guard("the start of the run"):
+                if self._amendment and kind is not Kind.EVALUATION:
+                    self._amendment.writer.erase()  # What was logged so far was meant for this run.
+                self._amendment = None
                 session.begin(activity)
                 if (draft := self._draft) and kind is not Kind.TRAINING and not draft.training:
-                    draft.add_provenance(None, None)
-                    draft.writer.save()
-        except LineageError as error:
+                    draft.add_provenance(None)
+                    draft.writer.save_at_milestone()
+        except BaseException as error:
             session.end(activity, error)
             raise
         return activity
 
     def described(self, trainee: Trainee, *, catch_up: Callable[[], None] | None = None) -> None:
         """A front end that reports its steps late gives `catch_up`, which reports those that are due."""
-        progress = self._last_progress = self._session.train(trainee)
-        self._last_draft, progress.catch_up = progress.draft, catch_up
+        progress = self._last_progress = self._session.train(trainee, catch_up)
+        self._last_draft = progress.draft
         if catch_up is None:
             progress.before_first_step()
-        progress.draft.writer.save()
+        progress.draft.writer.save_at_milestone()
 
-    def first_step_begins(self) -> None:
-        """Only after `described` with `catch_up`: the weights are now those that the training starts with."""
+    def first_step_begins(self, initial_epoch: int, epochs: int) -> None:
+        """After `described` with `catch_up`, once all weights are loaded. `epochs` are this call's."""
         if progress := self._training():
-            progress.before_first_step()
+            progress.before_first_step(initial_epoch)
+            progress.draft.update_training(planned_epochs=max(self.position.epoch, initial_epoch) + epochs)
 
     def rates_were_set(self) -> None:
         """After the first step, if the user's code may have set the rate since it began."""
@@ -110,22 +153,32 @@ class Recording:
             progress.read_first_rates()
 
     def stepped(self, loss: Any = None, rows: int | None = None, count: int = 1) -> None:
-        """`rows` are those of all `count` steps. The loss is read later, if at all."""
+        """`rows` are those of all `count` steps. The loss, or a dict of them, is read later, if at all."""
         if progress := self._training():
             progress.step(loss, rows, count)
+
+    def plotted(self, scalars: Mapping[Any, Any]) -> None:
+        """The user's own values at this step."""
+        if progress := self._training():
+            try:  # Entering a guard at every step would cost more than the work inside it.
+                progress.add_scalars(scalars)
+            except Exception:
+                with self.faults.guard("the scalars"):
+                    raise
 
     def epoch_completed(self, number: int) -> None:
         """As soon as its last step is done, since the user's code may fail before `epoch_ended`."""
         if progress := self._training():
             progress.complete_epoch(number)
 
-    def epoch_ended(self, loss: Any = None) -> None:
+    def epoch_ended(self, loss: Any = None, *, is_whole: bool = True) -> None:
         """Without `catch_up`, this also completes the next epoch. `loss` replaces the last step's."""
         if progress := self._training():
-            if progress.catch_up is None:
-                progress.complete_epoch(progress.epoch + 1, loss)
-            progress.after_epoch()
-            self.watch_for_sigterm()
+            with self.faults.guard("an epoch"):
+                if progress.catch_up is None:
+                    progress.complete_epoch(None, loss)
+                progress.after_epoch(is_whole=is_whole)
+                self.watch_for_sigterm()
 
     def counted_rows(self, size: int) -> None:
         """The size of the training's data, where only a pass over it could tell."""
@@ -133,52 +186,103 @@ class Recording:
             draft.set_data_size(size)
 
     def evaluated(
-        self, metrics: object, dataset: Dataset, weights: tuple[str, ...] | None, *, once: bool = False
+        self,
+        metrics: object,
+        dataset: Dataset,
+        weights: tuple[str, ...] | None,
+        *,
+        name: str | None = None,
+        once: bool = False,
     ) -> None:
         """None for `weights` stands for the training's. With `once`, the same `metrics` again are ignored."""
         session = self._session
         if once and session.last_evaluated is metrics:
             return
         session.last_evaluated = metrics if once else None
-        with self._amending("the evaluation"):
-            draft, progress = self._draft, self._progress
+        session.evaluations += 1
+        with self._amending("the evaluation") as draft:
             if draft:
+                progress = self._progress
                 values = redact(plain_mapping(metrics, "metrics"), draft.secrets)
                 weights = (progress.weights() if progress else ()) if weights is None else weights
-                evaluation = Evaluation(values, dataset, time.time(), weights=weights)
-                progress.add_evaluation(evaluation) if progress else draft.add_evaluation(evaluation)
+                evaluation = Evaluation(
+                    values, dataset, time.time(), weights=weights, name=checked_name(name)
+                )
+                is_live = progress and (draft.trains or not draft.stored)
+                progress.add_evaluation(evaluation) if progress and is_live else draft.add_evaluation(
+                    evaluation
+                )
 
-    def checkpoint_here(self, path: StrPath) -> Checkpoint:
-        """With the epoch and step of this moment, for `saved` once the file is there."""
-        progress, path = self._progress, os.path.abspath(path)
-        return progress.checkpoint_here(path) if progress else Checkpoint(path)
+    def saved(
+        self, path: StrPath, find: Callable[[], str | None] | None = None, *, is_here: bool = True
+    ) -> None:
+        """A checkpoint of this moment, or without `is_here`, of some step since the last epoch ended.
 
-    def saved(self, checkpoint: Checkpoint) -> None:
-        with self._amending("a checkpoint"):
-            if progress := self._training() if self._session.involves(self._settings) else self._progress:
-                progress.add_checkpoint(checkpoint)
-            elif self._session.writes:
+        MindSpore's asynchronous saves are awaited. `find` gives any other late file's path, once it is whole.
+        """
+        with self._amending("a checkpoint") as draft:
+            if draft is None:
+                return self._say_nothing_is_recorded("a checkpoint")
+            path, savers = os.path.abspath(path), async_savers()
+            progress = self._progress if draft.stored or not self._is_involved else self._training()
+            if progress and (draft.trains or not draft.stored):
+                checkpoint = progress.checkpoint_here(path, is_certain=is_here)
+            elif draft.stored and draft.stored.training:
+                checkpoint = (
+                    Checkpoint(path) if savers else placed_in(_with_ending(path), draft.stored.training)
+                )
+            else:
                 raise LineageError("no training has been recorded that could have written it")
+            names = progress.trainee.sampled_tensors() if progress else ()
+            draft.add_checkpoint(Awaited(checkpoint, names, find or (lambda: _with_ending(path)), savers))
+            return None
 
-    def noted(self, values: object) -> None:
-        """More of the user's values. Before the run begins, they wait for it."""
-        with self._amending("the user's values"):
-            given, draft = plain_mapping(values, "values", paths=True), self._draft
+    def knows_checkpoint(self, path: str) -> bool:
+        """Whether the file, as it is now, was reported."""
+        draft = self._draft
+        return bool(draft and draft.knows_checkpoint(path))
+
+    def loaded(self, path: StrPath) -> None:
+        """The parent of the next training, unless the user names one."""
+        self._session.loaded = os.path.abspath(path)
+
+    def used(self, path: StrPath, role: str | None, *, may_amend: bool = True) -> None:
+        """Another input. Before the run begins, it waits for it."""
+        with self._amending("an input", may_amend=may_amend) as draft:
+            path, role = os.path.abspath(path), None if role is None else str(plain(role))
             if draft:
-                draft.add_values(given)
-            # Until a block trains, it is not settled which run it writes.
-            if not draft or (self._session.involves(self._settings) and not draft.training):
-                self._settings.waiting.update(given)
+                draft.add_file(path, role, is_input=True)
+            if self._is_undecided:
+                self._settings.files.append((path, role))
+
+    def produced(self, path: StrPath) -> None:
+        with self._amending("an artifact") as draft:
+            if draft:
+                draft.add_file(os.path.abspath(path), None, is_input=False)
+            else:
+                self._say_nothing_is_recorded("an artifact")
+
+    def noted(self, values: object, *, overwrite: bool = True, may_amend: bool = True) -> None:
+        """More of the user's values. Before the run begins, they wait for it."""
+        with self._amending("the user's values", may_amend=may_amend) as draft:
+            given, settings = plain_mapping(values, "values", paths=True), self._settings
+            if draft:
+                draft.add_values(given, overwrite=overwrite)
+            if self._is_undecided:
+                taken = () if overwrite else {*settings.values, *settings.waiting}
+                settings.waiting.update((key, value) for key, value in given.items() if key not in taken)
 
     def stop_requested(self) -> None:
         self._session.request_stop()
 
     def ended(self, activity: Activity, error: BaseException | None, outcome: Status | None = None) -> None:
         """`outcome` is given by a training that knows whether it did all its epochs."""
-        progress = self._progress  # Remembers the run, so that what is logged later goes to it.
-        if progress and activity.kind is Kind.TRAINING:
-            progress.catch_up = None
+        self._last_progress = self._progress  # What is logged later goes to this run, whatever follows it.
         self._session.end(activity, error, outcome)
+
+    def hooked(self) -> None:
+        """Hooks report every checkpoint and evaluation in this folder, so nobody need look for them."""
+        self._session.is_hooked = True
 
     def watch_for_sigterm(self) -> None:
         """Worth repeating, since a handler that the user installs takes the place of ours."""
@@ -194,36 +298,86 @@ class Recording:
         return self._joined or session_for(self.folder)
 
     @property
+    def _is_involved(self) -> bool:
+        return self._session.involves(self._settings)
+
+    @property
+    def _is_undecided(self) -> bool:
+        """Until a block trains, it is not settled which run it writes."""
+        draft = self._draft
+        return not draft or (self._is_involved and not draft.training)
+
+    @property
     def _draft(self) -> Draft | None:
         """The run that we take part in or last did, or else the one under way in the folder."""
-        session = self._session
-        if session.is_active and (self._last_draft is None or session.involves(self._settings)):
+        session, last = self._session, self._last_draft
+        if (last and last.writer.is_erased) or (session.is_active and (last is None or self._is_involved)):
             self._last_draft = session.draft
         return self._last_draft
 
     @property
     def _progress(self) -> Progress | None:
-        draft = self._draft
-        known = self._session.progress, self._last_progress
-        self._last_progress = next((each for each in known if each and each.draft is draft), None)
-        return self._last_progress
+        draft, progress = self._draft, self._session.progress
+        if progress and progress.draft is draft:
+            self._last_progress = progress
+        return self._last_progress if self._last_progress and self._last_progress.draft is draft else None
 
     def _training(self) -> Progress | None:
         """The one under way. A step that comes without a description starts one of which nothing is known."""
         session = self._session
-        if not session.is_training and session.is_active and session.draft:
-            session.faults.attempt("the training", lambda: session.train(Trainee()))
+        if session.is_training:
+            return session.progress
+        if session.is_active and session.draft:
+            with session.faults.guard("the training"):
+                session.train(Trainee()).before_first_step()
         return session.progress if session.is_training else None
 
     @contextlib.contextmanager
-    def _amending(self, part: str) -> Iterator[None]:
-        """Guards and saves a change that the user asks for, during the run or after it."""
+    def _amending(self, part: str, *, may_amend: bool = True) -> Iterator[Draft | None]:
+        """Guards and saves a change that the user asks for: in the run, after it, or in a later process."""
         faults = self.faults
         strict, faults.strict = faults.strict, faults.strict or self._settings.strict
         try:
             with faults.guard(part):
-                yield
-                if draft := self._draft:
+                draft = self._draft or (self._amendment_to_stored_run() if may_amend else None)
+                if draft and draft.writer.is_forked:
+                    faults.warn_once(
+                        "fork", f"{part} is not recorded, since this process is a fork of the run's"
+                    )
+                yield draft
+                if draft:
                     draft.writer.save_amendment()
         finally:
             faults.strict = strict
+
+    def _amendment_to_stored_run(self) -> Draft | None:
+        session = self._session
+        is_possible = not self._amendment and not session.is_active and current_rank().writes
+        if is_possible and (stored := session.stored_training()):
+            self._amendment = Draft(session.faults, session.secrets, stored)
+            self._amendment.conclude(Status.COMPLETED)
+            self._settings.give_to(self._amendment)
+        return self._amendment
+
+    def _say_nothing_is_recorded(self, part: str) -> None:
+        if current_rank().writes:
+            raise LineageError(f"no training has been recorded that could have written {part}")
+
+
+def checked_name(name: object) -> str | None:
+    """Of an evaluation."""
+    if name is not None and not (isinstance(name, str) and name.strip()):
+        raise LineageError(f"an evaluation's name must be text such as 'test', not {name!r}")
+    return None if name is None else str(plain(name))
+
+
+def _with_ending(path: str) -> str:
+    """MindSpore adds the ending to a name that lacks it."""
+    return next(filter(os.path.isfile, (path, f"{path}.ckpt", f"{path}.safetensors")), path)
+
+
+def _copy(*settings: Any) -> Recording:
+    made = Recording.__new__(Recording)
+    made._settings = Settings(*settings)
+    made._joined = made._last_draft = made._last_progress = made._amendment = None
+    return made

@@ -1,12 +1,16 @@
-"""What is known of one run so far. This class alone changes it, and alone knows its lock."""
+"""What is known of one run so far. This class alone changes it, and alone knows its lock.
+
+The lock is never held while a file is read or written.
+"""
 
 from __future__ import annotations
 
+import os
 import socket
 import threading
 import time
-from collections.abc import Collection
-from concurrent.futures import Future
+import weakref
+from collections import deque
 from dataclasses import replace
 from typing import Any
 
@@ -14,15 +18,21 @@ from lineage.process.liveness import this_process
 from lineage.process.ranks import job_id
 from lineage.provenance.code import current_code, with_new_modules
 from lineage.provenance.environment import current_environment
-from lineage.recording.checkpoints import CheckpointHistory, HashedCheckpoint
+from lineage.provenance.origins import origin_of
+from lineage.recording.artifacts import MAX_ARTIFACTS, Artifacts, HashedArtifact
+from lineage.recording.checkpoints import Awaited, CheckpointHistory, HashedCheckpoint, version_of
 from lineage.recording.datasets import Digests, HashedDataset
-from lineage.recording.evaluations import EvaluationHistory, attributed
+from lineage.recording.evaluations import EvaluationHistory, adds_to, attributed, standing_in
 from lineage.recording.faults import Faults
-from lineage.recording.writer import Writer
+from lineage.recording.resuming import Resumption, attempt_of, continued
+from lineage.recording.writer import Digest, Stored, Writer
 from lineage.redaction import redact, secrets_in
 from lineage.run import Checkpoint, Dataset, Evaluation, Run, Status, Training
 from lineage.summary.run_file import new_run_id
 from lineage.values import plain
+
+_MAX_AWAITED = 8
+_OTHER_WEIGHTS = "the evaluated weights are not the training's latest, so the score is kept as history only"
 
 
 class Draft:
@@ -41,18 +51,30 @@ class Draft:
             process=this_process(),
         )
         self.training: Training | None = None
-        """Without its data and checkpoints, which `current_training` adds."""
+        """As it was described, without its data and checkpoints."""
+        self.trains = False
+        """Whether it is certain that this is a training, and no evaluation or export of the stored one."""
+        self.parent_path: str | None = None
         self.writer = Writer(faults, self, self.run)
         self._lock = threading.RLock()
         self._digests: Digests = {}
         self._data = self._hashed(Dataset())
         self._parent: HashedCheckpoint | None = None
         self._checkpoints = CheckpointHistory()
+        self._awaited: deque[Awaited] = deque(maxlen=_MAX_AWAITED)
+        self._taking = threading.RLock()
+        self._has_new_checkpoints = False
         self._evaluations = EvaluationHistory()
+        self._inputs, self._artifacts = Artifacts(), Artifacts()
+        _drafts.add(self)
 
     @property
     def has_evaluations(self) -> bool:
         return bool(self._evaluations)
+
+    @property
+    def is_saving_checkpoints(self) -> bool:
+        return any(saver.is_alive() for each in list(self._awaited) for saver in each.savers)
 
     def update(self, **changes: Any) -> None:
         with self._lock:
@@ -62,25 +84,33 @@ class Draft:
         with self._lock:
             self.training = replace(self.training or Training(), **changes)
 
-    def add_values(self, values: dict[str, Any]) -> None:
+    def add_values(self, values: dict[str, Any], *, overwrite: bool = True) -> None:
         if values:
             self.secrets.update(secrets_in(values))
-            self.update(user={**self.run.user, **redact(values, self.secrets)})
+            new, old = redact(values, self.secrets), self.run.user
+            self.update(user={**old, **new} if overwrite else {**new, **old})
 
-    def add_provenance(self, device: str | None, parent: str | None) -> None:
+    def add_provenance(self, device: str | None) -> None:
         """Each part is taken once, when it is first known."""
         if self.run.code is None:
             with self.faults.guard("the code"):
                 code = current_code()
-                command = tuple(redact([plain(word) for word in code.command], self.secrets))
-                self.update(code=replace(code, command=command, remote=redact(code.remote, self.secrets)))
+                command, launcher = (
+                    tuple(redact([plain(word) for word in words], self.secrets))
+                    for words in (code.command, code.launcher)
+                )
+                remote = redact(code.remote, self.secrets)
+                self.update(code=replace(code, command=command, launcher=launcher, remote=remote))
         environment = self.run.environment
         if environment is None or (device and not environment.device):
             with self.faults.guard("the environment"):
                 self.update(environment=replace(current_environment(), device=device))
-        if parent and self._parent is None:
+
+    def add_parent(self, path: str) -> None:
+        if self._parent is None:
             with self.faults.guard("the parent checkpoint"):
-                self._parent = HashedCheckpoint.of_parent(parent)
+                self._parent = HashedCheckpoint.of(Checkpoint(path, url=origin_of(path)))
+                self.parent_path = path
 
     def conclude(self, status: Status) -> None:
         self.update(status=status)
@@ -88,41 +118,150 @@ class Draft:
             with self.faults.guard("the code"):
                 self.update(code=with_new_modules(self.run.code))
 
-    def begin_training(self) -> None:
+    def begin_training(self, place: Resumption | None) -> None:
+        """With a place, the run becomes a further attempt of the one that it resumes."""
+        if place:
+            run = continued(place, replace(self.run, training=self.training))
+            assert run.training
+            before = [
+                HashedCheckpoint.from_before(each, place.run.updated) for each in run.training.checkpoints
+            ]
+            self.writer.continue_run(place.run, place.steps or place.epoch)
+        with self._lock:
+            if place:
+                self._take_over(run, before)
+            elif self.stored:
+                self._evaluations.mark_as_before_training()
+
+    def _take_over(self, run: Run, checkpoints: list[HashedCheckpoint]) -> None:
+        assert run.training
+        self.run, self.training = replace(run, training=None, evaluations=()), run.training
+        self._parent = run.training.parent and HashedCheckpoint(run.training.parent, None, None)  # type: ignore[assignment]
+        later = self._checkpoints
+        self._checkpoints = CheckpointHistory(run.training.checkpoints_dropped)
+        for entry in (*checkpoints, *later):
+            self._checkpoints.add(entry)
+        evaluations = list(self._evaluations)
+        self._evaluations = EvaluationHistory(run.evaluations_dropped, run.dropped_extremes)
+        for evaluation, data in (*((each, None) for each in run.evaluations), *evaluations):
+            self._evaluations.add(evaluation, data)
+        self._inputs.put_after(run.inputs)
+        self._artifacts.put_after(run.artifacts)
+        self._has_new_checkpoints = True
+
+    def absorb(self, other: Draft, steps_before: int) -> None:
+        """Takes in the record of a Model that trains in turns with this one."""
+
+        def shifted(item: Any) -> Any:
+            return replace(item, step=item.step and item.step + steps_before)
+
+        other.writer.erase()
+        self.add_values(dict(other.run.user), overwrite=False)
+        with self._lock:
+            for entry in other._checkpoints:
+                self._checkpoints.add(replace(entry, checkpoint=shifted(entry.checkpoint)))
+            for evaluation, data in other._evaluations:
+                self._evaluations.add(shifted(evaluation), data)
+            self._inputs.entries.update(other._inputs.entries)
+            self._artifacts.entries.update(other._artifacts.entries)
+            other._data.keep_sources_of(self._data)
+            self._data = other._data
+
+    def set_evaluations_aside(self) -> None:
+        """Those so far were made before the training."""
         with self._lock:
             self._evaluations.mark_as_before_training()
 
     def end_training(self) -> None:
+        self._has_new_checkpoints = True
         with self._lock:
-            self._checkpoints.note_rotation()
             if self.training:
                 self._evaluations.prefer(self.training.final_weights)
 
     def use_data(self, dataset: Dataset) -> None:
-        with self._lock, self.faults.guard("the data's digest"):
+        with self.faults.guard("the data's digest"):
             data = self._hashed(dataset)
-            data.keep_sources_of(self._data)
-            self._data = data
+            with self._lock:
+                data.keep_sources_of(self._data)
+                self._data = data
 
     def set_data_size(self, size: int) -> None:
         with self._lock:
             self._data.set_size(size)
 
-    def add_checkpoint(self, checkpoint: Checkpoint, names: Collection[str]) -> None:
+    def add_file(self, path: str, role: str | None, *, is_input: bool) -> None:
+        entry = HashedArtifact.of(path, role)
         with self._lock:
-            self._checkpoints.add(checkpoint, names)
+            has_room = (self._inputs if is_input else self._artifacts).add(entry)
+        if not has_room:
+            self.faults.warn_once(
+                "files", f"a run keeps its last {MAX_ARTIFACTS} inputs and as many artifacts"
+            )
+
+    def knows_checkpoint(self, path: str) -> bool:
+        """Whether the file, as it is now, is listed or is about to be."""
+        if any(each.checkpoint.path == path for each in list(self._awaited)):
+            return True
+        known = self._checkpoints.version_at(path)
+        return known is not None and known == version_of(path)
+
+    def add_checkpoint(self, awaited: Awaited) -> None:
+        with self._taking:
+            # A file that is being written again no longer tells what the first save held.
+            for each in [each for each in self._awaited if each.checkpoint.path == awaited.checkpoint.path]:
+                self._awaited.remove(each)
+            self._awaited.append(awaited)
+            self.take_written_checkpoints(may_raise=True)
+
+    def take_written_checkpoints(self, *, may_raise: bool = False) -> bool:
+        """Returns whether some are still awaited."""
+        if self._awaited:
+            with self._taking:
+                for each in list(self._awaited):
+                    with self.faults.guard("a checkpoint", may_raise=may_raise):
+                        self._take_if_written(each)
+        return bool(self._awaited)
+
+    def _take_if_written(self, awaited: Awaited) -> None:
+        if any(saver.is_alive() for saver in awaited.savers) or not (path := awaited.find()):
+            return
+        try:
+            known = self._checkpoints.version_at(path)
+            if known is None or known != version_of(path):
+                entry = HashedCheckpoint.of(replace(awaited.checkpoint, path=path), awaited.names)
+                with self._lock:
+                    self._checkpoints.add(entry)
+                    self._evaluations.link(entry.checkpoint)
+                self._has_new_checkpoints = True
+                self.writer.save_soon()
+        finally:
+            self._awaited.remove(awaited)
+
+    def note_rotation(self) -> None:
+        if self._has_new_checkpoints:
+            self._has_new_checkpoints = False
+            with self._lock:
+                kept = [entry for entry in self._checkpoints if not entry.checkpoint.rotated]
+            gone = [entry for entry in kept if entry.is_gone]
+            with self._lock:
+                for entry in gone:
+                    self._checkpoints.mark_as_rotated(entry)
 
     def add_evaluation(self, evaluation: Evaluation, live: Training | None = None) -> Evaluation:
         """`live` is the training in this process, as it stands. Returns the evaluation as it is kept."""
-        if training := live or self.current_training() or (self.stored and self.stored.training):
-            evaluation = attributed(evaluation, training, is_live=live is not None)
+        data, stored = self._hashed(evaluation.dataset), None if self.trains else self.stored
         with self._lock:
-            self._evaluations.add(replace(evaluation, dataset=Dataset()), self._hashed(evaluation.dataset))
-        if evaluation.other_weights:
-            message = (
-                "the evaluated weights are not the training's latest, so the score is kept as history only"
-            )
-            self.faults.warn_once("other weights", message)
+            training = live or (stored.training if stored else self.training)
+            if training and not evaluation.failure:
+                own = self._checkpoints.candidates(evaluation.weights)
+                training = replace(training, checkpoints=(*(training.checkpoints if stored else ()), *own))
+                evaluation = attributed(evaluation, training, is_live=live is not None)
+            earlier = [*(stored.evaluations if stored else ()), *self._evaluations.recent()]
+            if adds_to(evaluation, standing_in(earlier, evaluation.name)):
+                evaluation = replace(evaluation, adds_to_previous=True)
+            self._evaluations.add(evaluation, data)
+        if evaluation.other_weights and not (evaluation.name and evaluation.is_of_own_weights):
+            self.faults.warn_once("other weights", _OTHER_WEIGHTS)
         return evaluation
 
     def current_training(self) -> Training | None:
@@ -132,33 +271,55 @@ class Draft:
                 self.training,
                 dataset=self._data.current(),
                 parent=self._parent.current() if self._parent else None,
-                checkpoints=checkpoints,
                 checkpoints_dropped=self._checkpoints.dropped,
-                model_path=checkpoints[-1].path if checkpoints else None,
-                model_size=checkpoints[-1].size if checkpoints else None,
-            )
+            ).with_checkpoints(checkpoints)
 
-    def to_store(self) -> tuple[Run, str | None] | None:
-        """The run, and the id of the stored training that it joins."""
-        # Until it is clear that this is no new training, its values must not land on the stored one.
-        if self.stored and not (self.training or self._evaluations or self.run.status is Status.COMPLETED):
-            return None
+    def to_store(self) -> Stored | None:
         with self._lock:
+            joined = None if self.trains else self.stored
+            # Until it is clear that this is no new training, its values must not land on the stored one.
+            if joined and not (self._evaluations or self.run.status is Status.COMPLETED):
+                return None
             run = replace(
                 self.run,
                 updated=time.time(),
-                training=self.current_training(),
+                training=None if joined else self.current_training(),
                 evaluations=self._evaluations.current(),
                 evaluations_dropped=self._evaluations.dropped,
+                dropped_extremes=self._evaluations.dropped_extremes,
+                inputs=self._inputs.current(),
+                artifacts=self._artifacts.current(),
             )
-        return run, self.stored.id if self.stored and not run.training else None
+            if joined:
+                return Stored(run, joined.id, self._checkpoints.current())
+        if run.attempts:
+            *before, this = run.attempts
+            run = replace(run, attempts=(*before, attempt_of(run, this.started, this.resumed_from)))
+        return Stored(run)
 
-    def unfinished_digests(self, *, of_data: bool = True) -> list[Future[str]]:
+    def unfinished_digests(self) -> list[list[Digest]]:
+        """By the queue that they wait in."""
         with self._lock:
-            digests = self._checkpoints.unfinished
-            if self._parent and self._parent.digest and not self._parent.digest.done():
-                digests.append(self._parent.digest)
-            return digests + self._data.unfinished + self._evaluations.unfinished if of_data else digests
+            files = [*self._inputs.entries.values(), *self._artifacts.entries.values()]
+            queues: list[list[Any]] = [
+                [each.digest for each in (*self._checkpoints, self._parent) if each],
+                [digest for _, _, digest in list(self._digests.values())],
+                [each.digest for each in files],
+            ]
+        return [[each for each in queue if each and not each.done()] for queue in queues]
 
     def _hashed(self, dataset: Dataset) -> HashedDataset:
         return HashedDataset(dataset, self.secrets, self._digests)
+
+
+_drafts: weakref.WeakSet[Draft] = weakref.WeakSet()
+
+
+def _renew_locks() -> None:
+    """A fork may catch the writer's thread inside one."""
+    for draft in _drafts:
+        draft._lock, draft._taking = threading.RLock(), threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_renew_locks)

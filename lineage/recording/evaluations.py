@@ -1,15 +1,41 @@
-"""A run's evaluations, and whose weights each of them judged."""
+"""A run's evaluations: whose weights each of them judged, and which are kept."""
 
 from __future__ import annotations
 
-from concurrent.futures import Future
+import hashlib
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from lineage.recording.datasets import HashedDataset
-from lineage.run import Checkpoint, Evaluation, Training
+from lineage.run import Checkpoint, Evaluation, Extremes, Training
 from lineage.summary.typed_json import dump
 
 MAX_BYTES = 400_000
+_RECENT = 32
+
+
+def weights_hash(weights: tuple[str, ...]) -> str:
+    """A value of `Training.epoch_weights`."""
+    return hashlib.sha256("".join(weights).encode()).hexdigest()[:12]
+
+
+def epoch_with(weights: tuple[str, ...], training: Training) -> int | None:
+    """The last one that ended with these weights."""
+    wanted = weights_hash(weights)
+    return max((int(key) for key, its in training.epoch_weights.items() if its == wanted), default=None)
+
+
+def holder_of(weights: tuple[str, ...], training: Training) -> Checkpoint | None:
+    """The last checkpoint with these weights. Of several networks, a file or a score may have only one."""
+    wanted, untrained = set(weights), set(training.initial_weights)
+    partial = None
+    for checkpoint in reversed(training.checkpoints) if wanted else ():
+        held = set(checkpoint.weights)
+        if held == wanted:
+            return checkpoint
+        if not partial and (held < wanted or wanted < held) and held & wanted - untrained:
+            partial = checkpoint
+    return partial
 
 
 def attributed(evaluation: Evaluation, training: Training, *, is_live: bool) -> Evaluation:
@@ -17,19 +43,16 @@ def attributed(evaluation: Evaluation, training: Training, *, is_live: bool) -> 
 
     `is_live` says that the training is in this process, where its weights may be newer than all on record.
     """
-    weights = set(evaluation.weights)
-    holder = next((each for each in reversed(training.checkpoints) if _holds(each, weights)), None)
-    if _are_latest(weights, holder, training, is_live):
+    holder = holder_of(evaluation.weights, training)
+    if _are_latest(set(evaluation.weights), holder, training, is_live):
         evaluation = replace(evaluation, epoch=training.epoch, step=training.steps)
     else:
-        evaluation = replace(evaluation, other_weights=True)
-    if holder:
-        return replace(evaluation, checkpoint=holder.path, epoch=holder.epoch, step=holder.step)
-    return evaluation
-
-
-def _holds(checkpoint: Checkpoint, weights: set[str]) -> bool:
-    return bool(weights) and weights == set(checkpoint.weights)
+        evaluation = replace(evaluation, other_weights=True, epoch=epoch_with(evaluation.weights, training))
+    if holder is None:
+        return evaluation
+    if holder.epoch is None and holder.step is None:
+        return replace(evaluation, checkpoint=holder.path)
+    return replace(evaluation, checkpoint=holder.path, epoch=holder.epoch, step=holder.step)
 
 
 def _are_latest(weights: set[str], holder: Checkpoint | None, training: Training, is_live: bool) -> bool:
@@ -37,50 +60,83 @@ def _are_latest(weights: set[str], holder: Checkpoint | None, training: Training
     if not weights or weights == final:
         return True
     if holder:
+        if final:
+            return weights < final
         # A training that was killed has left nothing later than its last checkpoint.
-        is_last = holder.step == training.steps if is_live else holder is training.checkpoints[-1]
-        return is_last and not final
+        return holder.step == (training.steps if is_live else training.checkpoints[-1].step) and (
+            is_live or holder.epoch == training.checkpoints[-1].epoch
+        )
     if final:
         # A network that is built only for inference may lack a few tensors, or have a few more.
         trained = final - set(training.initial_weights) or final
-        return 2 * len(weights & trained) > len(trained)
+        return 2 * len(weights & trained) > len(trained) or (weights < final and bool(weights & trained))
     return is_live or not (training.initial_weights or any(each.weights for each in training.checkpoints))
 
 
-@dataclass
+def adds_to(evaluation: Evaluation, standing: Sequence[Evaluation]) -> bool:
+    """Whether the scores that stand under its name stay beside its own, as being of the same weights."""
+    if not standing or (evaluation.other_weights and not evaluation.name):
+        return False
+    last, keys = standing[-1], {key for each in standing for key in each.metrics}
+    are_same = not (last.weights and evaluation.weights) or last.weights == evaluation.weights
+    if not are_same or (last.epoch, last.step) != (evaluation.epoch, evaluation.step):
+        return False
+    # The same score again, on other data, starts afresh: the two sets must not be mixed.
+    same_data = (last.dataset.path, last.dataset.size) == (evaluation.dataset.path, evaluation.dataset.size)
+    return not keys <= evaluation.metrics.keys() and (same_data or keys.isdisjoint(evaluation.metrics))
+
+
+def standing_in(evaluations: Sequence[Evaluation], name: str | None) -> list[Evaluation]:
+    """Those whose scores stand under a name in `Run.metrics`, oldest first."""
+    found: list[Evaluation] = []
+    for each in reversed(evaluations):
+        if each.name == name and each.is_of_own_weights and (name or not each.other_weights):
+            found.insert(0, each)
+            if not each.adds_to_previous:
+                break
+    return found
+
+
+@dataclass(eq=False)
 class _Entry:
     evaluation: Evaluation
-    data: HashedDataset
+    data: HashedDataset | None
     size: int
+
+    def current(self) -> Evaluation:
+        if self.data and (dataset := self.data.current()) is not self.evaluation.dataset:
+            self.evaluation = replace(self.evaluation, dataset=dataset)
+        return self.evaluation
 
 
 class EvaluationHistory:
-    def __init__(self) -> None:
-        self.dropped = 0
+    def __init__(self, dropped: int = 0, extremes: Mapping[str, Extremes] | None = None) -> None:
+        self.dropped = dropped
+        self.dropped_extremes = dict(extremes or {})
         self._entries: list[_Entry] = []
         self._size = 0
 
     def __bool__(self) -> bool:
         return bool(self._entries)
 
-    @property
-    def unfinished(self) -> list[Future[str]]:
-        return [digest for entry in self._entries for digest in entry.data.unfinished]
+    def __iter__(self) -> Iterator[tuple[Evaluation, HashedDataset | None]]:
+        return ((entry.evaluation, entry.data) for entry in self._entries)
+
+    def recent(self) -> list[Evaluation]:
+        return [entry.evaluation for entry in self._entries[-_RECENT:]]
 
     def current(self) -> tuple[Evaluation, ...]:
-        return tuple([replace(entry.evaluation, dataset=entry.data.current()) for entry in self._entries])
+        self._trim()
+        return tuple([entry.current() for entry in self._entries])
 
-    def add(self, evaluation: Evaluation, data: HashedDataset) -> None:
-        """Past the limit the oldest go, but never the newest, nor the one that gives the run its metrics."""
-        self._entries.append(_Entry(evaluation, data, len(dump(evaluation)) + len(dump(data.current()))))
-        self._size += self._entries[-1].size
-        shown = next((each for each in reversed(self._entries) if not each.evaluation.other_weights), None)
-        while self._size > MAX_BYTES:
-            index = int(self._entries[0] is shown)
-            if index >= len(self._entries) - 1:
-                return
-            self._size -= self._entries.pop(index).size
-            self.dropped += 1
+    def add(self, evaluation: Evaluation, data: HashedDataset | None = None) -> None:
+        self._entries.append(_Entry(evaluation, data, 0))
+
+    def link(self, checkpoint: Checkpoint) -> None:
+        """People evaluate first, and save if the score improved."""
+        for entry in self._entries[-_RECENT:] if checkpoint.weights else ():
+            if entry.evaluation.weights == checkpoint.weights and not entry.evaluation.checkpoint:
+                entry.evaluation = replace(entry.evaluation, checkpoint=checkpoint.path)
 
     def prefer(self, final_weights: tuple[str, ...]) -> None:
         """Early stopping may go back to its best weights. Later scores are then of other weights."""
@@ -91,4 +147,29 @@ class EvaluationHistory:
 
     def mark_as_before_training(self) -> None:
         for entry in self._entries:
-            entry.evaluation = replace(entry.evaluation, other_weights=True)
+            entry.evaluation = replace(
+                entry.evaluation, other_weights=True, epoch=None, step=None, checkpoint=None
+            )
+
+    def _trim(self) -> None:
+        """Past the limit the oldest go, but never the newest, nor those that give the run its metrics."""
+        for entry in self._entries:
+            if not entry.size:
+                entry.size = len(dump(entry.current()))
+                self._size += entry.size
+        if self._size <= MAX_BYTES:
+            return
+        evaluations = [entry.evaluation for entry in self._entries]
+        names = list(dict.fromkeys(each.name for each in reversed(evaluations)))[:100]
+        needed = {id(each) for name in names for each in standing_in(evaluations, name)[-_RECENT:]}
+        kept = []
+        for entry in self._entries:
+            if self._size <= MAX_BYTES or id(entry.evaluation) in needed or entry is self._entries[-1]:
+                kept.append(entry)
+            else:
+                self._size -= entry.size
+                self.dropped += 1
+                if entry.evaluation.is_of_own_weights:
+                    numbers, epoch = entry.evaluation.numbers(), entry.evaluation.epoch
+                    self.dropped_extremes = Extremes.added(self.dropped_extremes, numbers, epoch)
+        self._entries = kept

@@ -44,10 +44,10 @@ class Faults:
             return find()
         return None
 
-    def warn_once(self, topic: str, message: str) -> None:
+    def warn_once(self, topic: str, message: str, level: int = logging.WARNING) -> None:
         if topic not in self._said:
             self._said.add(topic)
-            _logger.warning("%s: %s", self.folder, message)
+            _logger.log(level, "%s: %s", self.folder, message)
 
 
 class _RaisedFaultError(LineageError):

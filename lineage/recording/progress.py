@@ -1,22 +1,51 @@
-"""A training's advance: steps, epochs, loss, rates, checkpoints and weights."""
+"""A training's advance: steps, epochs, losses, rates and weights. Only the training's thread is here."""
 
 from __future__ import annotations
 
+import copy
 import time
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
+from lineage.provenance.weights import checkpoint_weights
 from lineage.recording.draft import Draft
+from lineage.recording.evaluations import weights_hash
+from lineage.recording.resuming import EPOCHS_ALWAYS_SAVED, Resumption, find_resumption, samples_at
+from lineage.recording.scalars import Scalars, is_kept
 from lineage.recording.trainee import Trainee
 from lineage.recording.writer import SAVE_SECONDS
-from lineage.run import Checkpoint, Evaluation
+from lineage.run import Checkpoint, Evaluation, Extremes, Training
 from lineage.values import flatten, mean_of
 
-_EPOCHS_ALWAYS_SAVED = 100
 _LONGEST_PAUSE_SECONDS = 60.0
-# A metric that is called `loss` must not run into the training's curve.
-_CURVE_TAGS = {"loss": "eval_loss", "learning_rate": "eval_learning_rate"}
+_MAX_EPOCH_WEIGHTS = 300
+
+
+@dataclass
+class Turn:
+    """One of the Models that train in turns."""
+
+    trainee: Trainee
+    name: str
+    epoch: int
+
+
+class BatchSizes:
+    """Batches have a size if all are as large as the first, but for one short kind now and then."""
+
+    def __init__(self) -> None:
+        self.first = 0
+        self.size: int | None = None
+        self._short: tuple[int, int] | None = None
+
+    def add_other(self, rows: int, step: int) -> None:
+        if not self.first:
+            self.first = self.size = rows
+        elif rows > self.first or (self._short and (self._short[0] != rows or self._short[1] == step - 1)):
+            self.size = None
+        else:
+            self._short = rows, step
 
 
 class Progress:
@@ -25,31 +54,115 @@ class Progress:
     def __init__(self, draft: Draft) -> None:
         self.draft = draft
         self.trainee = Trainee()
+        self.scalars = Scalars(draft.faults, draft.writer)
         self.epoch = 0
         self.steps = 0
         self.steps_in_epoch = 0
         self.rows_in_epoch: int | None = 0
         self.catch_up: Callable[[], None] | None = None
         """Set by a caller that reports its steps late."""
+        self.may_resume = True
+        self.turn: Turn | None = None
+        self._turns: list[Turn] = []
+        self._place: Resumption | None = None
+        self._has_begun = False
         self._samples_before: int | None = 0
+        self._batches = BatchSizes()
         self._epochs_seen = 0
-        self._steps_at_epoch_end = 0
+        self._steps_at_epoch_end = self._steps_at_start = 0
         self._loss: Any = None
         self._born = time.monotonic()
-        self._next_reading = 0.0
-        self._plotted_at = 0.0
+        self._next_reading = self._sampled_at = self._digest_seconds = 0.0
 
-    def resume(self, trainee: Trainee) -> None:
-        self._close_epoch()
-        self.trainee = trainee
-        self.draft.update_training(**trainee.facts, final_weights=())
+    def describe(self, trainee: Trainee, catch_up: Callable[[], None] | None) -> None:
+        if catch_up:
+            self._close_epoch()
+        self.turn = next((each for each in self._turns if trainee.continues(each.trainee)), None)
+        if trainee.continues(self.trainee) and not self.trainee.continues(trainee):
+            trainee.absorb(self.trainee)
+        self.trainee, self.catch_up = trainee, catch_up
+        self.draft.update_training(**trainee.facts, final_weights=(), final_digest=None)
         self.draft.use_data(trainee.dataset)
+        if not trainee.knows_loss:
+            message = "this rank's output is no loss under pipeline parallelism, so no loss is recorded"
+            self.draft.faults.warn_once("no loss", message)
 
-    def before_first_step(self) -> None:
-        self.draft.faults.attempt("the learning rate", self.trainee.start)
-        if not (self.steps or self.epoch):
-            self.draft.update_training(initial_weights=self.weights())
-            self.read_first_rates()
+    def take_turns_with(self, other: Progress) -> None:
+        """Makes another Model's training in this folder a part of this one."""
+        if not self._turns:
+            self._turns = [self._as_turn()]
+            self._rename_losses(self, 0, self._turns[0].name)
+        self._turns += other._turns or [other._as_turn(taken=[each.name for each in self._turns])]
+        self._rename_losses(other, self.steps, self._turns[-1].name)
+        samples = self._samples(), other._samples()
+        self._close_epoch()
+        self._samples_before = None if samples[0] is None or samples[1] is None else samples[0] + samples[1]
+        self.draft.absorb(other.draft, self.steps)
+        self.steps = self._steps_at_epoch_end = self.steps + other.steps
+        self.epoch = max(self.epoch, other.epoch)
+        self.trainee.absorb(other.trainee)
+
+    def _as_turn(self, taken: list[str] | None = None) -> Turn:
+        name = self.trainee.facts.get("network") or "network"
+        name = f"{name}_{len(taken) + 1}" if taken and name in taken else name
+        return Turn(copy.copy(self.trainee), name, self.epoch)
+
+    def _rename_losses(self, source: Progress, shift: int, name: str) -> None:
+        for tag, series in source.draft.writer.take_curves().items():
+            tag = f"{tag}.{name}" if tag in ("loss", "learning_rate") else tag
+            for step, value, at in zip(*series):
+                self.draft.writer.plot(step + shift, {tag: value}, at)
+        theirs, ours = source._training, self._training
+        extremes = {
+            f"loss.{name}" if key == "loss" else key: its for key, its in theirs.loss_extremes.items()
+        }
+        losses = dict(theirs.losses) if theirs.loss is None else {name: theirs.loss}
+        if source is not self:
+            extremes, losses = {**ours.loss_extremes, **extremes}, {**ours.losses, **losses}
+        self.draft.update_training(loss=None, losses=losses, loss_extremes=extremes)
+
+    def before_first_step(self, initial_epoch: int = 0) -> None:
+        faults = self.draft.faults
+        faults.attempt("the learning rate", self.trainee.start)
+        self._steps_at_start = self.steps
+        if self.steps or self.epoch:
+            known = self._training.parameter_groups
+            groups = faults.attempt("the learning rate", self.trainee.first_rates) or ()
+            self.draft.update_training(parameter_groups=known + groups[len(known) :])
+            return
+        self.draft.update_training(initial_weights=self.weights())
+        self.read_first_rates()
+        if self.may_resume:
+            self._place = faults.attempt("a resumed run", lambda: self._find_place(initial_epoch))
+        # A script that only evaluates or exports also describes its network, so the first step decides.
+        if self.catch_up or (self._training.optimizer and not self._place):
+            self.begin()
+
+    def _find_place(self, initial_epoch: int) -> Resumption | None:
+        draft = self.draft
+        new = replace(draft.run, training=draft.current_training())
+        found = find_resumption(draft.stored, new, draft.parent_path, initial_epoch) if draft.stored else None
+        if isinstance(found, str):
+            if self._training.optimizer:
+                draft.faults.warn_once("resume", f"this is recorded as a new training, because {found}")
+            return None
+        return found
+
+    def begin(self) -> None:
+        """It is now certain that this trains."""
+        if self._has_begun:
+            return
+        self._has_begun, place = True, self._place
+        if place:
+            per_epoch = place.run.training and place.run.training.steps_per_epoch
+            self._samples_before = samples_at(place, self.trainee.rows_in(per_epoch) if per_epoch else None)
+            self.epoch, self.steps, self._steps_at_start = place.epoch, place.steps, place.steps
+            self._steps_at_epoch_end = place.steps
+        with self.draft.faults.guard("a resumed run"):
+            self.draft.begin_training(place)
+        self.draft.trains = True
+        self.draft.update_training(samples=self._samples_before or None)
+        self.draft.writer.save_at_milestone()
 
     def read_first_rates(self) -> None:
         groups = self.draft.faults.attempt("the learning rate", self.trainee.first_rates) or ()
@@ -59,73 +172,128 @@ class Progress:
 
     def step(self, loss: Any, rows: int | None, count: int = 1) -> None:
         """Runs at every step, so it only counts. Reading a loss makes the host wait for the device."""
-        self.steps += count
-        self.steps_in_epoch += count
-        self.rows_in_epoch = None if rows is None or self.rows_in_epoch is None else self.rows_in_epoch + rows
+        if not self._has_begun:
+            self.begin()
+        if count:
+            self.steps += count
+            self.steps_in_epoch += count
+            if rows is None or self.rows_in_epoch is None:
+                self.rows_in_epoch = None
+            else:
+                self.rows_in_epoch += rows
+                if rows != self._batches.first and count == 1:
+                    self._batches.add_other(rows, self.steps)
         self._loss = loss
+        if self.trainee.rate_is_due and self.catch_up is None:
+            self.draft.faults.attempt("the learning rate", self.trainee.see_rates)
         if time.monotonic() >= self._next_reading:
             self.read()
             self._plot()
 
-    def complete_epoch(self, number: int, loss: Any = None) -> None:
-        self.epoch, self._steps_at_epoch_end = number, self.steps
+    def complete_epoch(self, number: int | None, loss: Any = None) -> None:
+        """None is the next."""
+        self.begin()
+        if self.turn:
+            number = self.turn.epoch = number or self.turn.epoch + 1
+        self.epoch = max(self.epoch, number or 0) if self.turn else number or self.epoch + 1
         self._loss = self._loss if loss is None else loss
         self.read()
-        self.draft.writer.save_soon()
+        self._steps_at_epoch_end = self.steps
 
-    def after_epoch(self) -> None:
-        """Tiny epochs are plotted and saved once a second. The writer sees to what they leave unsaved."""
+    def after_epoch(self, *, is_whole: bool = True) -> None:
+        """Tiny epochs have their weights sampled once a second, and are saved by the writer's thread."""
+        self.begin()
+        training = self._training
+        changes: dict[str, Any] = {}
+        if is_whole:
+            changes["loss_extremes"] = Extremes.added(training.loss_extremes, self._losses(), self.epoch)
+            if self.catch_up is None and self.steps_in_epoch and self._epochs_seen >= bool(self._place):
+                changes["steps_per_epoch"] = self.steps_in_epoch
         self._close_epoch()
         self._epochs_seen += 1
-        now, is_early = time.monotonic(), self._epochs_seen <= _EPOCHS_ALWAYS_SAVED
-        if is_early or now - self._plotted_at >= SAVE_SECONDS:
-            self._plot()
+        now, is_early = time.monotonic(), self._epochs_seen <= EPOCHS_ALWAYS_SAVED
+        is_due = is_early or now - self._sampled_at >= SAVE_SECONDS
+        if is_due and is_whole and (weights := self.weights()):
+            changes["epoch_weights"] = _with_weights(training.epoch_weights, self.epoch, weights)
             if self.catch_up is None:
-                self.draft.update_training(final_weights=self.weights())
-        self.draft.writer.save() if is_early else self.draft.writer.save_if_due()
+                changes["final_weights"] = weights
+        self.draft.update_training(**changes)
+        if is_due:
+            self._sampled_at = now
+            self._plot()
+            self.draft.take_written_checkpoints()
+            self.draft.writer.save_at_milestone()
+        elif is_kept(self._epochs_seen):
+            self.draft.writer.plot(self.steps or self.epoch, self._losses())
 
-    def finish(self, error: BaseException | None, *, by_hand: bool) -> None:
+    def finish(self, error: BaseException | None) -> None:
         """A training that was cut short has no final weights: its last checkpoint stands for it."""
+        by_hand, self.catch_up = self.catch_up is None, None
+        if not self._has_begun and not self._was_a_training(error, by_hand):
+            return
+        self.begin()
         # A device that has raised may never answer again, and waiting for it would hang the job.
         if not isinstance(error, RuntimeError) or self.trainee.device == "CPU":
             self.read()
             self._plot()
-        training = self.draft.current_training()
-        if training and not training.final_weights and error is None:
-            weights = self.weights()
+            self.scalars.read(to_the_end=True)
+        if error is None:
+            self._take_final_weights(by_hand)
+        self.draft.end_training()
+
+    def _was_a_training(self, error: BaseException | None, by_hand: bool) -> bool:
+        """Though it took no step. A job that finds its work done is one, and an export is none."""
+        if not (by_hand and self.draft.stored):
+            return True
+        place, code = self._place, self.draft.run.code
+        is_same_job = bool(place and code and place.run.code and code.script == place.run.code.script)
+        is_last = bool(place and place.is_at_the_end and place.run.status != "completed")
+        return is_same_job and is_last and bool(self._training.optimizer)
+
+    def _take_final_weights(self, by_hand: bool) -> None:
+        training, weights = self.draft.current_training() or Training(), self.weights()
+        if not training.final_weights:
             # After their last step, people load their best checkpoint to test or export it.
             older = {each.weights for each in training.checkpoints if each.step != training.steps}
             self.draft.update_training(final_weights=() if by_hand and weights in older else weights)
-        self.draft.end_training()
+        # Reading all weights after each of many short calls of `train` would slow the job.
+        began = time.monotonic()
+        is_affordable = self._digest_seconds < max(1.0, (began - self._born) / 200)
+        if weights and weights == self._training.final_weights and is_affordable:
+            digest = self.draft.faults.attempt("the weights", self.trainee.digest)
+            self.draft.update_training(final_digest=digest)
+            self._digest_seconds += time.monotonic() - began
 
     def add_evaluation(self, evaluation: Evaluation) -> None:
         if self.catch_up:
             self.catch_up()
         self.read()
-        training = self.draft.current_training()
-        assert training
-        latest = training.final_weights
-        if not latest and (live := self.weights()) != evaluation.weights:
+        latest = self._training.final_weights
+        if not latest and evaluation.weights and (live := self.weights()) != evaluation.weights:
             latest = live  # It was another network that was evaluated.
-        training = replace(training, epoch=self.epoch_under_way, final_weights=latest)
-        if not self.draft.add_evaluation(evaluation, training).other_weights:
-            curves = {
-                _CURVE_TAGS.get(name, name): value for name, value in flatten(evaluation.metrics).items()
-            }
-            self.draft.writer.plot(self.steps or self.epoch, curves)
+        training = replace(self._training, epoch=self.epoch_under_way, final_weights=latest)
+        kept = self.draft.add_evaluation(evaluation, training)
+        if not kept.other_weights:
+            self.draft.writer.plot(self.steps or self.epoch, kept.numbers())
 
-    def checkpoint_here(self, path: str) -> Checkpoint:
+    def add_scalars(self, values: Mapping[Any, Any]) -> None:
         if self.catch_up:
             self.catch_up()
-        return Checkpoint(path, epoch=self.epoch_under_way, step=self.steps or None)
+        self.scalars.add(self.steps or self.epoch, values)
 
-    def add_checkpoint(self, checkpoint: Checkpoint) -> None:
-        self.draft.add_checkpoint(checkpoint, self.trainee.sampled_tensors())
+    def checkpoint_here(self, path: str, *, is_certain: bool) -> Checkpoint:
+        """A file that was only found is of this step if it holds this step's weights."""
+        if self.catch_up:
+            self.catch_up()
+        if not is_certain and not set() < set(self.weights()) <= set(checkpoint_weights(path)):
+            return Checkpoint(path)
+        return Checkpoint(path, epoch=self.epoch_under_way, step=self.steps or None)
 
     @property
     def epoch_under_way(self) -> int | None:
         """The one that the last step belongs to."""
-        return self.epoch + (self.steps > self._steps_at_epoch_end) or None
+        done = self.turn.epoch if self.turn else self.epoch
+        return done + (self.steps > self._steps_at_epoch_end) or None
 
     def weights(self) -> tuple[str, ...]:
         return self.draft.faults.attempt("the weights", self.trainee.weights) or ()
@@ -135,25 +303,66 @@ class Progress:
         now = time.monotonic()
         # The pause grows with the training's age, so that a week's curve has thousands of points.
         self._next_reading = now + min(max(SAVE_SECONDS, (now - self._born) / 1000), _LONGEST_PAUSE_SECONDS)
-        training, loss, self._loss = self.draft.training, self._loss, None
-        position = self.epoch or None, self.steps or None
-        if training is None or (loss is None and position == (training.epoch, training.steps)):
+        training, loss, self._loss = self._training, self._loss, None
+        if loss is None and (self.epoch or None, self.steps or None) == (training.epoch, training.steps):
             return
-        changes: dict[str, Any] = {"epoch": position[0], "steps": position[1]}
+        changes: dict[str, Any] = {}
+        if self.catch_up is None and self.trainee.sinks():
+            changes.update(self._count_sunk_steps())
+        changes.update(epoch=self.epoch or None, steps=changes.get("steps", self.steps or None))
         if self.steps != training.steps or not self.steps:
-            changes.update(loss=None, final_weights=(), samples=self._samples() if self.steps else None)
-        if loss is not None:
-            changes["loss"] = self.draft.faults.attempt("the loss", lambda: mean_of(loss))
+            samples = self._samples() if changes["steps"] else None
+            changes.update(loss=None, final_weights=(), final_digest=None, samples=samples)
+            changes.update(losses=training.losses if self.turn else {})
+        if self._batches.first and not self.trainee.facts.get("batch_size"):
+            changes["batch_size"] = self._batches.size
+            if training.device_num == 1:
+                changes["global_batch_size"] = self._batches.size
+        if loss is not None and self.trainee.knows_loss:
+            changes.update(self.draft.faults.attempt("the loss", lambda: self._read_losses(loss)) or {})
         self.draft.update_training(**changes)
+        self.draft.writer.save_soon()
+
+    def _read_losses(self, loss: Any) -> dict[str, Any]:
+        if self.turn:
+            return {"losses": {**self._training.losses, self.turn.name: mean_of(loss)}}
+        if not isinstance(loss, Mapping):
+            return {"loss": mean_of(loss)}
+        named = {str(key): value for key, value in loss.items()}
+        losses = {key: mean_of(value) for key, value in flatten(named).items() if value is not None}
+        return {"loss": losses.pop("loss", None), "losses": losses}
+
+    def _count_sunk_steps(self) -> dict[str, Any]:
+        """Under `data_sink`, one call stands for many steps, which only the optimizer has counted."""
+        updates = self.draft.faults.attempt("the steps", self.trainee.updates)
+        self.rows_in_epoch = None
+        if updates is None:
+            message = "the data is sunk and the optimizer keeps no count, so the steps are not recorded"
+            self.draft.faults.warn_once("sunk steps", message)
+            return {"sink_mode": True, "steps": None}
+        self.steps_in_epoch += self._steps_at_start + updates - self.steps
+        self.steps = self._steps_at_start + updates
+        return {"sink_mode": True}
+
+    @property
+    def _training(self) -> Training:
+        return self.draft.training or Training()
+
+    def _losses(self) -> dict[str, float]:
+        """The last step's, by the names of their curves."""
+        training, turn = self._training, self.turn
+        named = {f"loss.{key}": its for key, its in training.losses.items() if not turn or key == turn.name}
+        return named if training.loss is None else {"loss": training.loss, **named}
 
     def _plot(self) -> None:
-        self._plotted_at = time.monotonic()
-        training, rate = self.draft.training, None
-        if training and (self.steps or self.epoch):
+        rate = None
+        if self.steps or self.epoch:
             with self.draft.faults.guard("the learning rate"):
-                rate, groups = self.trainee.last_rates(training.parameter_groups)
+                rate, groups = self.trainee.last_rates(self._training.parameter_groups)
                 self.draft.update_training(parameter_groups=groups)
-            self.draft.writer.plot(self.steps or self.epoch, {"loss": training.loss, "learning_rate": rate})
+            rates = {} if self.turn else {"learning_rate": rate}
+            self.draft.writer.plot(self.steps or self.epoch, {**self._losses(), **rates})
+        self.scalars.read()
 
     def _samples(self) -> int | None:
         rows = self.trainee.rows_in(self.steps_in_epoch) if self.rows_in_epoch is None else self.rows_in_epoch
@@ -161,3 +370,11 @@ class Progress:
 
     def _close_epoch(self) -> None:
         self._samples_before, self.steps_in_epoch, self.rows_in_epoch = self._samples(), 0, 0
+
+
+def _with_weights(known: Mapping[str, str], epoch: int, weights: tuple[str, ...]) -> dict[str, str]:
+    """Past the limit, every second of the middle third goes."""
+    items, third = list({**known, str(epoch): weights_hash(weights)}.items()), _MAX_EPOCH_WEIGHTS // 3
+    if len(items) > _MAX_EPOCH_WEIGHTS:
+        items = items[:third] + items[third:-third:2] + items[-third:]
+    return dict(items)

@@ -6,16 +6,19 @@ Blocks, trainings and evaluations nest. The outermost decides when the run is ov
 from __future__ import annotations
 
 import contextlib
+import logging
 import os
 import sys
+import threading
 import time
 import weakref
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from pathlib import Path
 from typing import Any
 
-from lineage.process.ranks import Rank, current_rank
+from lineage.process.ranks import Rank, current_rank, is_connected
 from lineage.process.signals import SigtermHook
 from lineage.recording.draft import Draft
 from lineage.recording.faults import Faults
@@ -23,12 +26,13 @@ from lineage.recording.progress import Progress
 from lineage.recording.status import failure_of, status_after, status_after_sigterm
 from lineage.recording.trainee import Trainee
 from lineage.redaction import secrets_in
-from lineage.run import Status
+from lineage.run import Evaluation, Failure, Run, Status
 from lineage.summary.rank_failures import RankFailure, add_rank_failure
 from lineage.summary.reader import read_stored
 
 _MAX_FAILURES = 10
 _MAX_SESSIONS = 100
+_MAX_TAKING_TURNS = 8
 
 
 class Kind(Enum):
@@ -45,15 +49,21 @@ class Settings:
     strict: bool
     parent: str | None
     values: dict[str, Any]
+    snapshot: bool
     waiting: dict[str, Any] = field(default_factory=dict)
     """Values that were logged before their run began."""
+    files: list[tuple[str, str | None]] = field(default_factory=list)
+    """Inputs that were."""
     given_to: weakref.WeakSet[Draft] = field(default_factory=weakref.WeakSet)
 
-    def give_values(self, draft: Draft) -> None:
+    def give_to(self, draft: Draft) -> None:
         """The first values are given once, so that they do not undo later ones."""
         if draft not in self.given_to:
             self.given_to.add(draft)
             draft.add_values(self.values)
+            for path, role in self.files:
+                with draft.faults.guard("an input"):
+                    draft.add_file(path, role, is_input=True)
         draft.add_values(self.waiting)
 
 
@@ -71,8 +81,15 @@ class Session:
         self.progress: Progress | None = None
         """Of the last training, which need not be the draft's."""
         self.last_evaluated: object = None
-        self._secrets: set[str] = set()
+        self.evaluations = 0
+        self.loaded: str | None = None
+        """The checkpoint that a front end saw loaded since the last training began."""
+        self.is_hooked = False
+        self.secrets: set[str] = set()
+        self._pid = os.getpid()
+        self._changing = threading.RLock()
         self._activities: list[Activity] = []
+        self._earlier: list[Progress] = []
         self._rank = Rank()
         self._began = 0.0
         self._outcome: Status | None = None
@@ -84,77 +101,102 @@ class Session:
         return bool(self._activities)
 
     @property
-    def writes(self) -> bool:
-        return not (self._rank.rank or self._rank.is_scheduler)
-
-    @property
     def is_training(self) -> bool:
         return bool(self._activities and self.progress and self.progress.draft is self.draft)
 
     def involves(self, settings: Settings) -> bool:
         return any(each.settings is settings for each in self._activities)
 
-    def begin(self, activity: Activity) -> None:
-        self._activities.append(activity)
-        self.faults.strict = any(each.settings.strict for each in self._activities)
-        self._secrets.update(secrets_in(activity.settings.values))
-        if len(self._activities) == 1:
-            self._rank, self._began = current_rank(), time.time()
-            self._outcome, self._was_signalled = None, False
-            self._secrets.update(secrets_in([dict(os.environ), sys.argv]))
-            if not self.writes:
-                self.draft = None
-                return
-            self._turn_to(self.draft if self._goes_on_with_draft(activity.kind) else None)
-        self.watch_for_sigterm()
-        if self.draft and activity.kind is not Kind.TRAINING:
-            activity.settings.give_values(self.draft)
+    def stored_training(self) -> Run | None:
+        with contextlib.suppress(OSError):
+            stored = read_stored(str(self.faults.folder), "")
+            return stored if stored and stored.training else None
+        return None
 
-    def train(self, trainee: Trainee) -> Progress:
-        """Goes on with the last training if this is its network and optimizer, and else starts one."""
+    def begin(self, activity: Activity) -> None:
+        with self._changing:
+            self._activities.append(activity)
+            self.faults.strict = any(each.settings.strict for each in self._activities)
+            self.secrets.update(secrets_in(activity.settings.values))
+            if len(self._activities) == 1:
+                self._rank, self._began = current_rank(), time.time()
+                self._outcome, self._was_signalled = None, False
+                self._read_secrets()
+                if not self._rank.writes:
+                    self.draft = None
+                    self._say_why_nothing_is_written()
+                    return
+                self._turn_to(self.draft if self._goes_on_with_draft(activity.kind) else None)
+            self.watch_for_sigterm()
+            if self.draft and activity.kind is not Kind.TRAINING:
+                activity.settings.give_to(self.draft)
+
+    def train(self, trainee: Trainee, catch_up: Callable[[], None] | None = None) -> Progress:
+        """Goes on with the training of this network and optimizer, or else starts one."""
+        with self._changing:
+            progress = self._progress_of(trainee)
+            draft = self._turn_to(progress.draft)
+            self.progress = progress
+            if type(trainee) is not Trainee:
+                self._outcome = None
+            draft.update(status=Status.RUNNING)
+            for activity in self._activities:
+                activity.settings.give_to(draft)
+                activity.settings.waiting.clear()
+                activity.settings.files.clear()
+            draft.add_provenance(trainee.device)
+            named = [each.settings.parent for each in reversed(self._activities)]
+            if parent := next(filter(None, [*named, not progress.steps and self.loaded]), None):
+                draft.add_parent(str(parent))
+            self.loaded = None
+            progress.describe(trainee, catch_up)
+            return progress
+
+    def _progress_of(self, trainee: Trainee) -> Progress:
         assert self.draft
-        progress = self.progress
-        if progress and (trainee.continues(progress.trainee) or self._is_undescribed(progress)):
-            self._turn_to(progress.draft)
-        else:
-            draft = self.draft
-            if draft.training or (draft.stored and draft.has_evaluations):
-                draft.conclude(self._outcome or Status.COMPLETED)
-                draft.writer.save()
-                draft = self._turn_to(None)
-            draft.begin_training()
-            progress = self.progress = Progress(draft)
-        if type(trainee) is not Trainee:
-            self._outcome = None
-        self.draft.update(status=Status.RUNNING)
-        for activity in self._activities:
-            activity.settings.give_values(self.draft)
-            activity.settings.waiting.clear()
-        parent = next(
-            (each.settings.parent for each in reversed(self._activities) if each.settings.parent), None
-        )
-        self.draft.add_provenance(trainee.device, parent)
-        progress.resume(trainee)
+        last, draft = self.progress, self.draft
+        if last and (trainee.continues(last.trainee) or last.trainee.continues(trainee)):
+            return last
+        if last and self.is_training and type(last.trainee) is Trainee:
+            return last
+        for index, earlier in enumerate(self._earlier):
+            if last and trainee.continues(earlier.trainee):
+                for other in (*self._earlier[index + 1 :], last):
+                    earlier.take_turns_with(other)
+                del self._earlier[index:]
+                return earlier
+        if draft.training or (draft.stored and draft.has_evaluations):
+            draft.conclude(self._outcome or Status.COMPLETED)
+            draft.writer.save()
+            draft = self._turn_to(None)
+        draft.set_evaluations_aside()
+        progress = Progress(draft)
+        if last:
+            # The same network with another optimizer has loaded nothing: it is a new training.
+            progress.may_resume = not trainee.shares_network(last.trainee)
+            is_same_run = last.draft.trains and progress.may_resume
+            self._earlier = [*self._earlier[1 - _MAX_TAKING_TURNS :], last] if is_same_run else []
         return progress
 
     def end(self, activity: Activity, error: BaseException | None, outcome: Status | None = None) -> None:
         """`outcome` is given by a training that knows whether it did all its epochs."""
-        if activity not in self._activities:
+        if activity not in self._activities or self._pid != os.getpid():
             return
-        activity.settings.waiting.clear()
-        self.faults.is_unwinding = error is not None
-        try:
-            with self.faults.guard("the end of the run"):
-                self._record_end(activity, error, outcome)
-        except Exception as late_error:
-            self.end(activity, late_error)
-            raise
-        finally:
-            self.faults.is_unwinding = False
-            self._activities = [each for each in self._activities if each is not activity]
-            self.faults.strict = any(each.settings.strict for each in self._activities)
-            if not self._activities:
-                self._rest()
+        with self._changing:
+            activity.settings.waiting.clear()
+            self.faults.is_unwinding = error is not None
+            try:
+                with self.faults.guard("the end of the run"):
+                    self._record_end(activity, error, outcome)
+            except Exception as late_error:
+                self.end(activity, late_error)
+                raise
+            finally:
+                self.faults.is_unwinding = False
+                self._activities = [each for each in self._activities if each is not activity]
+                self.faults.strict = any(each.settings.strict for each in self._activities)
+                if not self._activities:
+                    self._rest()
 
     def request_stop(self) -> None:
         self._outcome = Status.STOPPED
@@ -164,55 +206,75 @@ class Session:
         if self.draft:
             self._hook.install()
 
+    def _say_why_nothing_is_written(self) -> None:
+        rank = self._rank
+        if rank.is_scheduler or is_connected():
+            self.faults.warn_once("rank", "only rank 0 of a job records, and this is another", logging.INFO)
+        else:
+            message = (
+                f"nothing is recorded, because the variables make this rank {rank.rank} of {rank.world_size}."
+                " If it is a job of its own, set RANK_SIZE=1; if not, start recording after init()"
+            )
+            self.faults.warn_once("rank", message)
+
+    def _read_secrets(self) -> None:
+        self.secrets.update(secrets_in([dict(os.environ), sys.argv]))
+
     def _goes_on_with_draft(self, kind: Kind) -> bool:
         """An evaluation goes with the training before it, and a training with a baseline before it."""
         draft = self.draft
-        if draft is None or kind is Kind.BLOCK:
+        if draft is None or kind is Kind.BLOCK or draft.writer.is_erased:
             return False
         return kind is Kind.EVALUATION or bool(draft.has_evaluations and not (draft.training or draft.stored))
 
-    def _is_undescribed(self, progress: Progress) -> bool:
-        return self.is_training and type(progress.trainee) is Trainee
-
     def _turn_to(self, draft: Draft | None) -> Draft:
         """None stands for a new one."""
-        if draft is None:
-            stored = None
-            with contextlib.suppress(OSError):
-                stored = read_stored(str(self.faults.folder), "")
-            draft = Draft(self.faults, self._secrets, stored if stored and stored.training else None)
+        draft = draft or Draft(self.faults, self.secrets, self.stored_training())
         if self.draft and self.draft is not draft:
             self.draft.writer.stop()
         self.draft = draft
-        draft.writer.start()
+        draft.writer.start(snapshot=all(each.settings.snapshot for each in self._activities))
         return draft
+
+    def _failure_of(self, error: BaseException, rank: int | None) -> Failure:
+        self._read_secrets()  # Again, since a script may set a variable late.
+        return failure_of(error, rank, self.secrets)
 
     def _record_end(self, activity: Activity, error: BaseException | None, outcome: Status | None) -> None:
         draft, is_last = self.draft, len(self._activities) == 1
         status = self._status_after(error, outcome)
         if draft is None:
-            if error and status is Status.FAILED and not self._rank.is_scheduler:
-                failure = failure_of(error, current_rank().rank, self._secrets)
+            if error and status is Status.FAILED and not (self._rank.writes or self._rank.is_scheduler):
+                failure = self._failure_of(error, current_rank().rank)
                 add_rank_failure(self.faults.folder, RankFailure(self._began, failure))
             return
         if activity.kind is Kind.EVALUATION and not is_last:
             draft.writer.save_soon()
             return
         # A training that is over keeps its status, whatever happens to a later evaluation.
-        if activity.kind is not Kind.EVALUATION or not draft.training:
+        if activity.kind is not Kind.EVALUATION or not draft.trains:
             self._outcome = status
-            if error and status is Status.FAILED:
-                failure = failure_of(error, 0 if self._rank.world_size > 1 else None, self._secrets)
-                failures = (*(each for each in draft.run.failures if each != failure), failure)
-                draft.update(failures=failures[-_MAX_FAILURES:])
             if self.progress and self.is_training:
-                self.progress.finish(error, by_hand=activity.kind is Kind.BLOCK)
+                self.progress.finish(error)
+            if error and status is Status.FAILED:
+                self._record_failure(draft, activity, error)
             if is_last or error:
                 draft.conclude(status)
         if is_last:
             draft.writer.save_when_hashed()
         else:
-            draft.writer.save()
+            draft.writer.save_at_milestone()
+
+    def _record_failure(self, draft: Draft, activity: Activity, error: BaseException) -> None:
+        failure = self._failure_of(error, 0 if self._rank.world_size > 1 else None)
+        if draft.trains or not draft.stored:
+            failures = (*(each for each in draft.run.failures if each != failure), failure)
+            draft.update(failures=failures[-_MAX_FAILURES:])
+        elif activity.kind is Kind.EVALUATION or draft.has_evaluations:
+            draft.add_evaluation(Evaluation(time=time.time(), failure=failure))
+        else:
+            message = "it failed before it trained or evaluated, so the folder's run is left as it was"
+            self.faults.warn_once("early failure", message)
 
     def _status_after(self, error: BaseException | None, outcome: Status | None) -> Status:
         if self._was_signalled:
@@ -232,16 +294,13 @@ class Session:
         self._was_signalled = True
         if self.draft and self.draft.run.status is Status.RUNNING:
             self.draft.update(status=Status.INTERRUPTED)
-            self.draft.writer.save_when_hashed(is_terminated=True)
+            self.draft.writer.save_on_sigterm()
 
     def _after_sigterm(self) -> None:
-        if (
-            self.draft
-            and self.draft.run.status is Status.INTERRUPTED
-            and self._outcome is not Status.INTERRUPTED
-        ):
-            self.draft.update(status=Status.RUNNING)
-            self.draft.writer.save(may_raise=False)
+        draft = self.draft
+        if draft and draft.run.status is Status.INTERRUPTED and self._outcome is not Status.INTERRUPTED:
+            draft.update(status=Status.RUNNING)
+            draft.writer.save(may_raise=False)
 
 
 _sessions: dict[tuple[int, str], Session] = {}
@@ -249,9 +308,9 @@ _sessions: dict[tuple[int, str], Session] = {}
 
 def session_for(folder: Path) -> Session:
     key = os.getpid(), os.path.realpath(folder)
-    session = _sessions[key] = _sessions.pop(key) if key in _sessions else Session(folder)
+    session = _sessions.setdefault(key, _sessions.get(key) or Session(folder))  # One step, so threads agree.
     # A forgotten run is still joined by later evaluations, through its files.
-    for old in list(_sessions)[:-_MAX_SESSIONS]:
-        if not _sessions[old].is_active:
-            del _sessions[old]
+    for old, its in list(_sessions.items())[:-_MAX_SESSIONS]:
+        if not (its is session or its.is_active):
+            _sessions.pop(old, None)
     return session

@@ -9,14 +9,20 @@ from lineage.run import Failure, Status
 from lineage.values import plain
 
 _MAX_MESSAGE = 4000
+# By name, so that nothing is imported: asyncio, the debugger, click, Optuna and other tuners.
+_INTERRUPTIONS = {"KeyboardInterrupt", "CancelledError", "BdbQuit", "Abort"}
+_REQUESTED_STOPS = {"TrialPruned", "EarlyStopException", "EarlyStoppingException"}
 
 
 def status_after(error: BaseException | None, otherwise: Status | None) -> Status:
     """`otherwise` is the outcome that was already known, if any."""
     if error is None:
         return otherwise or Status.COMPLETED
-    if isinstance(error, KeyboardInterrupt):
+    kinds = {kind.__name__ for kind in type(error).__mro__}
+    if kinds & _INTERRUPTIONS:
         return Status.INTERRUPTED
+    if kinds & _REQUESTED_STOPS:
+        return Status.STOPPED
     if isinstance(error, GeneratorExit) or (isinstance(error, SystemExit) and error.code in (None, 0)):
         return otherwise or Status.STOPPED
     return Status.FAILED

@@ -16,10 +16,35 @@ class Trainee:
         """Fields of `Training`."""
         self.dataset = Dataset()
         self.device: str | None = None
+        self.knows_loss = True
+        self.rate_is_due = False
+        """Whether `see_rates` wants to be called at this step."""
 
     def continues(self, earlier: Trainee) -> bool:
         """Whether this is the same network with the same optimizer."""
         return False
+
+    def shares_network(self, earlier: Trainee) -> bool:
+        """Whether it is the very same network object, whatever the optimizer."""
+        return False
+
+    def absorb(self, earlier: Trainee) -> None:
+        """Makes it stand for the earlier one's networks and optimizers too."""
+
+    def digest(self) -> str | None:
+        """Of all the weights, which it reads from the device."""
+        return None
+
+    def see_rates(self) -> None:
+        """While the optimizer holds this step's rate, which the user may have assigned."""
+
+    def sinks(self) -> bool:
+        """Whether one step of a hand-written loop stands for many on the device."""
+        return False
+
+    def updates(self) -> int | None:
+        """The optimizer's own count of steps since `start`."""
+        return None
 
     def weights(self) -> tuple[str, ...]:
         return ()

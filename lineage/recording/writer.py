@@ -1,101 +1,274 @@
-"""When a run is saved: at its milestones, and by a thread while the training's own is busy."""
+"""When a run is saved. The training's thread saves at milestones while the disk is quick, and a thread of
+ours does the rest, so that neither a slow disk nor a long history slows the steps.
+"""
 
 from __future__ import annotations
 
+import atexit
 import concurrent.futures
+import contextlib
 import os
 import threading
 import time
+from collections import deque
 from collections.abc import Mapping
-from typing import Protocol
+from typing import Any, NamedTuple, Protocol
 
+from lineage.provenance.snapshot_writer import SnapshotWriter
 from lineage.recording.faults import Faults
-from lineage.run import Run
-from lineage.summary.curves import CurveFile
-from lineage.summary.names import curves_name
+from lineage.run import Checkpoint, Run
+from lineage.summary.curves import Series, append_records, encode_point, encode_restart, read_curve_file
+from lineage.summary.names import curves_name, is_curves_name, seconds_in, snapshot_name
 from lineage.summary.run_file import RunFile
 
 SAVE_SECONDS = 1.0
 DIGEST_SECONDS = 5.0
-_DIGEST_SECONDS_ON_SIGTERM = 2.0  # A platform sends SIGKILL soon after, and the upload needs time too.
 _HEARTBEAT_SECONDS = 60.0
+_SLOW_SECONDS = 0.1
+_POLL_SECONDS = 0.02
+_LATE_SECONDS = 600.0
+_MAX_UNWRITTEN_POINTS = 100_000
 _FILES = "the run's files"
+Digest = concurrent.futures.Future[Any]
+
+
+class Stored(NamedTuple):
+    run: Run
+    joins: str | None = None
+    checkpoints: tuple[Checkpoint, ...] = ()
 
 
 class State(Protocol):
-    def to_store(self) -> tuple[Run, str | None] | None: ...
-    def unfinished_digests(self, *, of_data: bool = True) -> list[concurrent.futures.Future[str]]: ...
+    secrets: set[str]
+
+    def to_store(self) -> Stored | None: ...
+    def unfinished_digests(self) -> list[list[Digest]]: ...
+    def take_written_checkpoints(self) -> bool: ...
+    def note_rotation(self) -> None: ...
+    @property
+    def is_saving_checkpoints(self) -> bool: ...
 
 
 class Writer:
     def __init__(self, faults: Faults, state: State, run: Run) -> None:
         self._faults, self._state = faults, state
         self._file = RunFile(faults.folder)
-        self._curves = CurveFile(faults.folder / curves_name(run.started or 0, run.id or "0", run.host))
+        self._curves = faults.folder / curves_name(run.started or 0, run.id or "0", run.host)
+        self._points: deque[tuple[float, int, Mapping[str, object]]] = deque(maxlen=_MAX_UNWRITTEN_POINTS)
+        self._unwritten = b""
+        self._superseded: list[str] = []
         self._pid = os.getpid()
         self._writing = threading.RLock()
-        self._stopped: threading.Event | None = None
-        self._is_changed = False
-        self._is_patient = True
-        self._saved_at = -float("inf")
+        self._wake = threading.Event()
+        self._thread: threading.Thread | None = None
+        self._is_active = self._is_changed = self.is_erased = False
+        self._given_up: set[Digest] = set()
+        self._slow_saves = 0
+        self._saved_at = self._stopped_at = -float("inf")
+        self._pause = SAVE_SECONDS
+        self._keeps_code = False
+        self._snapshot: SnapshotWriter | None = None
+        self._last_saved: Run | None = None
 
-    def start(self) -> None:
+    @property
+    def is_forked(self) -> bool:
+        return self._pid != os.getpid()
+
+    @property
+    def is_disk_slow(self) -> bool:
+        return self._slow_saves >= 2
+
+    def start(self, *, snapshot: bool) -> None:
         """Until `stop`, a thread saves what is left unsaved, and shows that the run lives."""
-        if self._stopped is None:
-            stopped = self._stopped = threading.Event()
-            threading.Thread(target=self._watch, args=(stopped,), name="lineage-writer", daemon=True).start()
+        self._is_active, self._keeps_code = True, snapshot
+        self._run_thread()
 
     def stop(self) -> None:
-        if self._stopped:
-            self._stopped.set()
-        self._stopped = None
+        """The thread stays for as long as a checkpoint or a digest is still to come."""
+        self._is_active, self._stopped_at = False, time.monotonic()
+        self._wake.set()
+        if not self.is_forked and self._has_late_work():
+            _late.add(self)
+            atexit.unregister(_finish_late_work)
+            atexit.register(_finish_late_work)  # Anew, so that it runs before an upload at exit.
+            self._run_thread()
 
     def expect_other_writer(self) -> None:
         self._file.not_before = int(time.time())
 
-    def plot(self, step: int, values: Mapping[str, object]) -> None:
-        if self._pid == os.getpid():
-            with self._faults.guard(_FILES):
-                self._curves.add(step, values)
+    def plot(self, step: int, values: Mapping[str, object], at: float | None = None) -> None:
+        self._points.append((at or time.time(), step, values))
+        self._is_changed = True
 
     def save_soon(self) -> None:
         self._is_changed = True
 
-    def save_if_due(self) -> None:
+    def save_at_milestone(self) -> None:
         self._is_changed = True
-        if time.monotonic() - self._saved_at >= SAVE_SECONDS:
+        if self.is_disk_slow or self.is_forked or not self._writing.acquire(timeout=2 * _SLOW_SECONDS):
+            self._wake.set()
+            return
+        try:
             self.save()
+        finally:
+            self._writing.release()
 
     def save_amendment(self) -> None:
-        self.save_if_due() if self._stopped else self.save_when_hashed()
+        self._is_changed = True
+        if not self._is_active:
+            self.save_when_hashed()
+            self.stop()
+
+    def save_on_sigterm(self) -> None:
+        """Waits for no digest. The thread that the signal has stopped may be in the middle of a save."""
+        if self._writing.acquire(timeout=2):
+            try:
+                self.save(may_raise=False)
+            finally:
+                self._writing.release()
 
     def save(self, *, may_raise: bool = True) -> None:
-        if self._pid != os.getpid():
+        if self.is_forked or self.is_erased:
             return
         with self._writing, self._faults.guard(_FILES, may_raise=may_raise):
-            self._is_changed, self._saved_at = False, time.monotonic()
+            self._is_changed, self._saved_at, work = False, time.monotonic(), time.thread_time()
             if stored := self._state.to_store():
-                self._file.write(stored[0], joins=stored[1])
-                self._file.move_last(stored[0])
+                try:
+                    self._write_points()  # First, so that no reader finds an epoch without its point.
+                finally:
+                    self._write_run(stored)
+                work = time.thread_time() - work
+                is_slow = time.monotonic() - self._saved_at - work > _SLOW_SECONDS
+                self._slow_saves = self._slow_saves + 1 if is_slow else 0
+                self._pause = max(SAVE_SECONDS, 200 * work)  # Our thread takes its time from the training's.
 
-    def save_when_hashed(self, *, is_terminated: bool = False) -> None:
-        """Saves at once, and again after waiting. Data that once took too long is not awaited again."""
-        digests = self._state.unfinished_digests(of_data=self._is_patient and not is_terminated)
-        self.save(may_raise=not is_terminated)
-        if digests and self._pid == os.getpid():
-            seconds = _DIGEST_SECONDS_ON_SIGTERM if is_terminated else DIGEST_SECONDS
-            if concurrent.futures.wait(digests, seconds).not_done:
-                self._is_patient = False
-            self.save(may_raise=not is_terminated)
+    def save_when_hashed(self) -> None:
+        """Saves at once, and again after a wait. What is queued behind an overdue digest is not awaited."""
+        if self.is_forked:
+            return
+        self._state.take_written_checkpoints()
+        self._state.note_rotation()
+        is_due = self._state.is_saving_checkpoints or self._awaited_digests()
+        self.save()
+        deadline = time.monotonic() + DIGEST_SECONDS
+        if self._is_active:
+            self._finish_snapshot(DIGEST_SECONDS)
+        if is_due:
+            while self._state.is_saving_checkpoints and time.monotonic() < deadline and not self._given_up:
+                time.sleep(_POLL_SECONDS)
+            self._state.take_written_checkpoints()
+            waited = concurrent.futures.wait(self._awaited_digests(), max(0, deadline - time.monotonic()))
+            self._given_up = {each for each in (*self._given_up, *waited.not_done) if not each.done()}
+            self.save()
 
-    def _watch(self, stopped: threading.Event) -> None:
-        pause, waiting = SAVE_SECONDS, 0
-        while not stopped.wait(pause):
-            pause = SAVE_SECONDS
-            waited, waiting = waiting, len(self._state.unfinished_digests())
+    def continue_run(self, run: Run, step: int) -> None:
+        """From now on the files are a further attempt's of that run, whose lineage file ours replaces."""
+        with self._writing:
+            self._superseded = [*run.files[:1], *filter(None, [self._file.forget()])]
+            curve_names = filter(is_curves_name, os.listdir(self._faults.folder))
+            seconds = max([int(time.time()), *((seconds_in(name) or 0) + 1 for name in curve_names)])
+            self._curves = self._faults.folder / curves_name(seconds, run.id or "0", run.host)
+            self._unwritten = encode_restart(time.time(), step)
+
+    def take_curves(self) -> dict[str, Series]:
+        """Those of this process so far. They leave the disk."""
+        curves: dict[str, Series] = {}
+        with self._writing, contextlib.suppress(FileNotFoundError):
+            self._write_points()
+            read_curve_file(str(self._curves), curves)
+            os.unlink(self._curves)
+        return curves
+
+    def erase(self) -> None:
+        """For a training that has become part of another."""
+        with self._writing:
+            self.is_erased, self._is_active = True, False
+            self._finish_snapshot(DIGEST_SECONDS)
+            code = snapshot_name(self._last_saved.id or "") if self._snapshot and self._last_saved else None
+            for name in filter(None, (self._file.forget(), code)):
+                (self._faults.folder / name).unlink(missing_ok=True)
+
+    def _write_points(self) -> None:
+        while self._points and len(self._unwritten) < 1 << 24:
+            count = min(len(self._points), 10_000)
+            self._unwritten += b"".join([encode_point(*self._points.popleft()) for _ in range(count)])
+        if self._unwritten:
+            append_records(self._curves, self._unwritten)
+            self._unwritten = b""
+
+    def _write_run(self, stored: Stored) -> None:
+        self._file.write(stored.run, joins=stored.joins, checkpoints=stored.checkpoints)
+        self._file.move_last(stored.run)
+        while self._superseded:
+            (self._faults.folder / self._superseded.pop()).unlink(missing_ok=True)
+        run = self._last_saved = stored.run
+        if run.training and run.id and self._keeps_code:
+            self._snapshot = self._snapshot or SnapshotWriter(self._faults.folder, run.id, self._warn_of_code)
+            self._snapshot.update(run, self._state.secrets)
+
+    def _warn_of_code(self, message: str) -> None:
+        if self._file.exists():  # Otherwise the folder is at fault, of which the next save warns.
+            self._faults.warn_once(message, message)
+
+    def _finish_snapshot(self, seconds: float) -> None:
+        if self._snapshot and self._last_saved:
+            self._snapshot.finish(self._last_saved, self._state.secrets, timeout=seconds)
+
+    def _awaited_digests(self) -> list[Digest]:
+        queues = self._state.unfinished_digests()
+        return [each for queue in queues if self._given_up.isdisjoint(queue) for each in queue]
+
+    def _has_late_work(self) -> bool:
+        return self._state.take_written_checkpoints() or any(self._state.unfinished_digests())
+
+    def _run_thread(self) -> None:
+        if not (self._thread and self._thread.is_alive()):
+            self._thread = threading.Thread(target=self._watch, name="lineage-writer", daemon=True)
+            with contextlib.suppress(RuntimeError):  # Python 3.12 starts no thread at exit.
+                self._thread.start()
+
+    def _watch(self) -> None:
+        waiting, pause = 0, _POLL_SECONDS
+        while True:
+            is_asked = self._wake.wait(pause)
+            self._wake.clear()
+            is_awaiting = self._state.take_written_checkpoints()
+            waited, waiting = waiting, sum(map(len, self._state.unfinished_digests()))
             self._is_changed |= waiting < waited
-            age = time.monotonic() - self._saved_at
-            if age >= (SAVE_SECONDS if self._is_changed else _HEARTBEAT_SECONDS):
+            now = time.monotonic()
+            if self._is_active:
+                pause = self._save_if_due(now, is_asked)
+                continue
+            # The user may have moved or deleted the folder of a run that is over.
+            if self._is_changed and self._file.exists():
                 self.save(may_raise=False)
-            elif age < SAVE_SECONDS:
-                pause -= age
+            if not (is_awaiting or waiting) or now - self._stopped_at > _LATE_SECONDS:
+                self._thread = None
+                if self._is_active:
+                    self._run_thread()
+                return
+            pause = min(SAVE_SECONDS, max(_POLL_SECONDS, (now - self._stopped_at) / 10))
+
+    def _save_if_due(self, now: float, is_asked: bool) -> float:
+        """Returns how long to sleep."""
+        due = self._saved_at + (
+            min(self._pause, _HEARTBEAT_SECONDS) if self._is_changed else _HEARTBEAT_SECONDS
+        )
+        if now < due and not (is_asked and self._is_changed):
+            return min(SAVE_SECONDS, due - now)
+        self._state.note_rotation()
+        self.save(may_raise=False)
+        return SAVE_SECONDS
+
+    def finish_at_exit(self) -> None:
+        if self._file.exists():
+            with self._faults.guard(_FILES, may_raise=False):
+                self.save_when_hashed()
+
+
+_late: set[Writer] = set()
+
+
+def _finish_late_work() -> None:
+    while _late:
+        _late.pop().finish_at_exit()

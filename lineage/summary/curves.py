@@ -6,7 +6,6 @@ import logging
 import math
 import mmap
 import os
-import time
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Literal, NamedTuple, overload
@@ -135,12 +134,3 @@ def append_records(path: Path, records: bytes) -> None:
         if file.write(records) != len(records):
             file.truncate(start)  # Half a record would hide all later ones, once the disk has room again.
             raise OSError("the disk is full")
-
-
-class CurveFile:
-    def __init__(self, path: Path) -> None:
-        self._path = path
-
-    def add(self, step: int, values: Mapping[str, object]) -> None:
-        if record := encode_point(time.time(), step, values):
-            append_records(self._path, record)

@@ -182,6 +182,7 @@ class LineageSummary:
 
     One that records no training joins the folder's latest. With `override` it starts a new run instead.
     Nothing is ever overwritten: earlier trainings stay readable as `Run.earlier`.
+    Each method also takes its argument under the keyword that MindInsight's class has for it.
     """
 
     def __init__(self, lineage_log_dir: StrPath, override: bool = False) -> None:
@@ -193,23 +194,30 @@ class LineageSummary:
         self._run = Run(id=new_run_id(), started=self._opened, host=socket.gethostname(), training=training)
         self._pipeline: Stage | None = None
 
-    def record_train_lineage(self, args: Mapping[str, Any]) -> None:
+    @property
+    def lineage_log_path(self) -> str | None:
+        """The file, once something has been recorded."""
+        return self._file.path
+
+    def record_train_lineage(self, args: Any = None, *, run_context_args: Any = None) -> None:
         """`args` is keyed by `Metadata`. A later call adds to an earlier one, key by key."""
+        args = run_context_args if args is None else args
         self._write(replace(self._run, training=training_with(self._run.training or Training(), args)))
 
-    def record_evaluation_lineage(self, args: Mapping[str, Any]) -> None:
+    def record_evaluation_lineage(self, args: Any = None, *, run_context_args: Any = None) -> None:
         """Each call is one more evaluation."""
+        args = run_context_args if args is None else args
         evaluation = evaluation_with(Evaluation(time=time.time()), args)
         self._write(replace(self._run, evaluations=(*self._run.evaluations, evaluation)))
 
-    def record_dataset_graph(self, graph: Mapping[str, Any]) -> None:
+    def record_dataset_graph(self, graph: Any = None, *, dataset_graph: Any = None) -> None:
         """The training's pipeline, or the evaluation's if this writer records only evaluations."""
-        self._pipeline = stage_from(graph)
+        self._pipeline = stage_from(dataset_graph if graph is None else graph)
         self._write(self._run)
 
-    def record_user_defined_info(self, info: Mapping[str, Any]) -> None:
+    def record_user_defined_info(self, info: Any = None, *, user_dict: Any = None) -> None:
         """A dict, Namespace or dataclass. Values merge by key."""
-        values = redact(plain_mapping(info, "user_defined_info", paths=True))
+        values = redact(plain_mapping(user_dict if info is None else info, "user_defined_info", paths=True))
         self._write(replace(self._run, user={**self._run.user, **values}))
 
     def _write(self, run: Run) -> None:

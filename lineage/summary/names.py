@@ -9,6 +9,8 @@ _SECONDS = re.compile(r"summary\.([0-9]+)")
 _RANK = re.compile(r"rank_[0-9]+\.json")
 _OURS = re.compile(r"summary\.[0-9]+\.0\.-(\w+)\.")
 _SIDE = re.compile(r"lineage-(code-\w+\.zip|console-\w+\.txt)")
+_UPLOADS = re.compile(r"lineage-uploads-\w+\.json")
+ANNOTATION = re.compile(r"annotation-([0-9]{19})-[0-9a-f]{12}\.json")
 _NOT_IN_A_NAME = re.compile(r"[^A-Za-z0-9-]")
 
 
@@ -50,9 +52,17 @@ def is_rank_name(name: str) -> bool:
     return _RANK.fullmatch(name) is not None
 
 
+def is_uploads_name(name: str) -> bool:
+    return _UPLOADS.fullmatch(name) is not None
+
+
+def is_annotation_name(name: str) -> bool:
+    return ANNOTATION.fullmatch(name) is not None
+
+
 def is_run_file(name: str) -> bool:
     """Whether a `Run` is read from this file."""
-    return is_lineage_name(name) or is_rank_name(name)
+    return is_lineage_name(name) or is_rank_name(name) or is_uploads_name(name) or is_annotation_name(name)
 
 
 def is_side_file(name: str) -> bool:

@@ -1,4 +1,4 @@
-"""Reading a run folder, and merging its files into a list of trainings."""
+"""Reading a run folder."""
 
 from __future__ import annotations
 
@@ -12,15 +12,17 @@ from lineage.disk import StrPath
 from lineage.errors import LineageError
 from lineage.process.liveness import status_now
 from lineage.run import Run, Status
+from lineage.summary.annotations import annotated
 from lineage.summary.decode import Decoded, decode_run
-from lineage.summary.names import in_order, is_lineage_name, is_rank_name
-from lineage.summary.rank_failures import RankFailure, decode_rank_failures
+from lineage.summary.merging import merge_files, with_rank_failure
+from lineage.summary.names import in_order, is_annotation_name, is_lineage_name, is_rank_name, is_uploads_name
+from lineage.summary.rank_failures import decode_rank_failures
 from lineage.summary.records import MAX_RECORD_BYTES, DamageError
+from lineage.summary.uploads import with_uploads
 
 _logger = logging.getLogger("lineage")
 # Without O_NONBLOCK, a pipe that is named like a lineage file would hang every command.
 _OPEN_FLAGS = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
-_RANKS_START_WITHIN_SECONDS = 600  # The time that MindSpore gives a cluster to form.
 
 
 def read_run(folder: StrPath) -> Run:
@@ -58,7 +60,9 @@ def with_status_now(run: Run) -> Run:
         run = replace(run, earlier=tuple(map(with_status_now, run.earlier)))
     if run.status is not Status.RUNNING:
         return run
-    return replace(run, status=status_now(run.process, run.updated, run.synthetic))
+    status = status_now(run.process, run.updated, run.synthetic)
+    last = tuple(replace(each, status=status) for each in run.attempts[-1:])
+    return replace(run, status=status, attempts=run.attempts[:-1] + last)
 
 
 def read_stored(folder: str, name: str, file_names: Iterable[str] | None = None) -> Run | None:
@@ -92,22 +96,26 @@ def assemble(folder: str, name: str, file_names: Iterable[str], read: Callable[[
         return only.run
     warnings = [f"{os.path.join(folder, each)}: {file.damage}" for each, file in files if file.damage]
     runs = merge_files(files)
-    for each in sorted(filter(is_rank_name, file_names)):
+    annotations = {}
+    for each in sorted(file_names, key=lambda each: (not is_rank_name(each), each)):
         try:
-            for entry in decode_rank_failures(read(each)):
-                runs = with_rank_failure(runs, each, entry)
+            if is_rank_name(each):
+                for entry in decode_rank_failures(read(each)):
+                    runs = with_rank_failure(runs, each, entry)
+            elif is_uploads_name(each):
+                content = read(each)
+                runs = [with_uploads(run, content) for run in runs]
+            elif is_annotation_name(each):
+                annotations[each] = read(each)
         except (OSError, DamageError) as error:
             warnings.append(f"{os.path.join(folder, each)}: {getattr(error, 'strerror', None) or error}")
     if not runs and not files:
         return None
-    *earlier, latest = runs or [Run(files=tuple(lineage_names))]
-    return replace(
-        latest,
-        name=name,
-        folder=folder,
-        warnings=tuple(warnings),
-        earlier=tuple([replace(each, name=name, folder=folder) for each in earlier]),
-    )
+    *earlier, latest = [
+        replace(each, name=name, folder=folder) for each in runs or [Run(files=tuple(lineage_names))]
+    ]
+    run = replace(latest, warnings=tuple(warnings), earlier=tuple(earlier))
+    return annotated(run, annotations) if annotations else run
 
 
 def _decode(file_name: str, read: Callable[[str], bytes], name: str, folder: str) -> Decoded:
@@ -135,86 +143,3 @@ def read_file(path: str) -> bytes:
         return content
     finally:
         os.close(descriptor)
-
-
-def merge_files(files: Iterable[tuple[str, Decoded]]) -> list[Run]:
-    """`files` come in MindInsight's order, and the trainings leave oldest first."""
-    runs: list[Run] = []
-    joining: list[tuple[Run, str | None, int]] = []
-    for name, decoded in _without_repeats(files):
-        assert decoded.run
-        run = replace(decoded.run, files=(name,))
-        if run.training:
-            runs.append(run)
-        else:
-            joining.append((run, decoded.joins, len(runs) - 1))
-    positions = {run.id: position for position, run in enumerate(runs) if run.id}
-    untrained: Run | None = None
-    for run, joins, position in joining:
-        position = positions.get(joins or "", position)
-        if position >= 0:
-            runs[position] = _joined(runs[position], run)
-        else:
-            untrained = _joined(untrained, run) if untrained else run
-    return [untrained, *runs] if untrained else runs
-
-
-def _without_repeats(files: Iterable[tuple[str, Decoded]]) -> list[tuple[str, Decoded]]:
-    kept: list[tuple[str, Decoded]] = []
-    for name, decoded in files:
-        if decoded.run:
-            if decoded.ours and kept:
-                kept = [each for each in kept if not _is_retold(each[1], decoded.run)]
-            kept.append((name, decoded))
-    return kept
-
-
-def _is_retold(earlier: Decoded, run: Run) -> bool:
-    """Whether a file says nothing that the later file of ours does not say better."""
-    other = earlier.run
-    assert other
-    if earlier.ours:
-        return other.id is not None and other.id == run.id  # A bucket keeps the name from before a rename.
-    # A SummaryCollector that wrote while we did saw the same training or evaluation.
-    if other.updated is None or run.started is None or other.updated < run.started or run.synthetic:
-        return False
-    return bool(run.training) if other.training else bool(run.evaluations)
-
-
-def _joined(run: Run, later: Run) -> Run:
-    evaluations = run.evaluations + later.evaluations
-    if all(evaluation.time for evaluation in evaluations):
-        # Another process may have evaluated while the training went on.
-        evaluations = tuple(sorted(evaluations, key=lambda evaluation: evaluation.time or 0))
-    return replace(
-        run,
-        evaluations=evaluations,
-        evaluations_dropped=run.evaluations_dropped + later.evaluations_dropped,
-        user={**run.user, **later.user},
-        files=run.files + later.files,
-    )
-
-
-def with_rank_failure(runs: list[Run], name: str, entry: RankFailure) -> list[Run]:
-    """The failure goes to the training that began with that rank, or stands alone if rank 0 left none."""
-    distances = {
-        position: abs(run.started - entry.started)
-        for position, run in enumerate(runs)
-        if run.started is not None and not _ended_before(run, entry.started)
-    }
-    position = min(distances, key=distances.__getitem__, default=None)
-    if position is None or distances[position] > _RANKS_START_WITHIN_SECONDS:
-        position = sum((run.started or run.updated or 0) <= entry.started for run in runs)
-        runs = [*runs[:position], Run(started=entry.started), *runs[position:]]
-    run = runs[position]
-    failed = replace(
-        run,
-        status=Status.FAILED,
-        failures=(*run.failures, entry.failure),
-        files=run.files if name in run.files else (*run.files, name),
-    )
-    return [*runs[:position], failed, *runs[position + 1 :]]
-
-
-def _ended_before(run: Run, time: float) -> bool:
-    return run.status in (Status.COMPLETED, Status.STOPPED) and (run.updated or time) < time

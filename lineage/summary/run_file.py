@@ -6,9 +6,9 @@ import contextlib
 import os
 from pathlib import Path
 
-from lineage.disk import replace_file
+from lineage.disk import put_in_place, replace_file
 from lineage.errors import LineageError
-from lineage.run import Run
+from lineage.run import Checkpoint, Run
 from lineage.summary.encode import encode_run
 from lineage.summary.names import in_order, is_lineage_name, lineage_name, run_id_in, seconds_in
 
@@ -47,15 +47,27 @@ class RunFile:
         self.not_before = 0
         """The second of a file that another writer has named, but may not have made yet."""
 
-    def write(self, run: Run, *, joins: str | None = None) -> None:
-        content = encode_run(run, joins=joins)
+    def write(self, run: Run, *, joins: str | None = None, checkpoints: tuple[Checkpoint, ...] = ()) -> None:
+        content = encode_run(run, joins=joins, checkpoints=checkpoints)
         # MindInsight notices a change only by the size, and may skip snapshots: so never repeat a recent one.
         if 0 <= self._size - len(content) < _MAX_PADDING:
-            content = encode_run(run, joins=joins, min_size=self._size + 1)
+            content = encode_run(run, joins=joins, checkpoints=checkpoints, min_size=self._size + 1)
         self.folder.mkdir(parents=True, exist_ok=True)
         name = self._name or self._last_name(run)
         replace_file(self.folder / name, content)
         self._name, self._size = name, len(content)
+
+    @property
+    def path(self) -> str | None:
+        return self._name and str(self.folder / self._name)
+
+    def exists(self) -> bool:
+        return os.path.exists(self.path or "")
+
+    def forget(self) -> str | None:
+        """The next write makes a new file. Returns the name of the old one."""
+        name, self._name = self._name, None
+        return name
 
     def move_last(self, run: Run, *, past_ours: bool = False) -> None:
         """Rename the file if another writer's has overtaken it, or with `past_ours`, any other."""
@@ -66,7 +78,7 @@ class RunFile:
         is_behind = later or (seconds_in(self._name) or 0) < self.not_before
         if is_behind and (past_ours or not any(map(run_id_in, later))):
             name = self._last_name(run)
-            os.rename(self.folder / self._name, self.folder / name)
+            put_in_place(self.folder / self._name, self.folder / name)
             self._name = name
 
     def _last_name(self, run: Run) -> str:

@@ -107,30 +107,29 @@ _MESSAGES: dict[str, dict[str, tuple[int, str]]] = {
 }
 
 
-def _build_pool() -> Any:
+def message_classes(messages: dict[str, dict[str, tuple[int, str]]], *names: str) -> list[Any]:
+    """The named classes of a table like ours, in a pool of their own."""
     file = descriptor_pb2.FileDescriptorProto(name="mindlineage.proto", package="mindlineage")
-    for message_name, fields in _MESSAGES.items():
+    for message_name, fields in messages.items():
         message = file.message_type.add(name=message_name)
         for name, (number, declared) in fields.items():
             kind = declared.removesuffix("[]")
             field = message.field.add(name=name, number=number)
             field.label = field.LABEL_OPTIONAL if kind == declared else field.LABEL_REPEATED
-            if kind in _MESSAGES:
+            if kind in messages:
                 field.type, field.type_name = field.TYPE_MESSAGE, f".mindlineage.{kind}"
             else:
                 field.type = getattr(field, f"TYPE_{kind.upper()}")
     pool: Any = descriptor_pool.DescriptorPool()
     pool.AddSerializedFile(file.SerializeToString())
-    return pool
+    factory: Any = message_factory
+    class_of = getattr(factory, "GetMessageClass", None) or factory.MessageFactory(pool).GetPrototype
+    return [class_of(pool.FindMessageTypeByName(f"mindlineage.{name}")) for name in names]
 
 
-_pool = _build_pool()
-_factory: Any = message_factory
-_class_of = getattr(_factory, "GetMessageClass", None) or _factory.MessageFactory(_pool).GetPrototype
-
-LineageEvent: Any = _class_of(_pool.FindMessageTypeByName("mindlineage.LineageEvent"))
-ExtensionOnly: Any = _class_of(_pool.FindMessageTypeByName("mindlineage.ExtensionOnly"))
-CurveEvent: Any = _class_of(_pool.FindMessageTypeByName("mindlineage.CurveEvent"))
+LineageEvent, ExtensionOnly, CurveEvent = message_classes(
+    _MESSAGES, "LineageEvent", "ExtensionOnly", "CurveEvent"
+)
 
 
 def to_wire(text: str) -> bytes:

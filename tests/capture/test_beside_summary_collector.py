@@ -3,6 +3,7 @@ import pytest
 from lineage import read_run
 from tests.capture import tiny
 from tests.support import mindinsight
+from tests.support.programs import needs_mindspores_messages
 
 pytestmark = pytest.mark.mindspore
 
@@ -38,6 +39,7 @@ SCRIPT = """
 
 @pytest.mark.system
 def test_our_values_win_in_the_folder_of_a_live_summary_collector(tmp_path):
+    needs_mindspores_messages()
     done = tiny.run_script(tmp_path, SCRIPT)
     assert done.returncode == 0, done.stderr
     with mindinsight.serve(tmp_path / "runs") as server:

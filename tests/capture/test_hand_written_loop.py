@@ -12,7 +12,7 @@ pytestmark = pytest.mark.mindspore
 def loop(run, net, epochs=2, after_epoch=None):
     optimizer, loss_fn, data = tiny.momentum(net, [0.1, 0.2, 0.3] * epochs), tiny.cross_entropy(), tiny.data()
     gradient = ms.value_and_grad(lambda x, y: loss_fn(net(x), y), None, optimizer.parameters)
-    run.describe(net, optimizer, loss_fn, data)
+    run.describe(net, optimizer, loss_fn, data, epochs=epochs)
     for epoch in range(1, epochs + 1):
         for x, y in data.create_tuple_iterator(num_epochs=1):
             loss, gradients = gradient(x, y)

@@ -110,7 +110,7 @@ def test_each_parameter_group_is_recorded_in_the_users_order(tmp_path):
 def test_a_callback_that_lowers_the_rate_after_each_step_does_not_change_the_first(tmp_path, side):
     halving = LearningRateScheduler(lambda rate, step: rate / 2)
     (group,) = trained(tmp_path, 0.1, **{side: [halving]}).training.parameter_groups
-    assert (group.learning_rate, group.schedule, group.min_learning_rate) == (0.1, "assigned", None)
+    assert (group.learning_rate, group.schedule, group.min_learning_rate) == (0.1, "assigned", 0.025)
 
 
 @pytest.mark.parametrize("side", ["before", "after"])

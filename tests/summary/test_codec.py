@@ -15,6 +15,7 @@ from lineage.summary.records import frame
 from lineage.summary.run_file import RunFile
 from lineage.summary.schema import LineageEvent
 from tests.summary.runs import runs
+from tests.support.programs import needs_mindspores_messages
 
 RUN = Run(
     id="a1",
@@ -40,6 +41,11 @@ RUN = Run(
 )
 
 
+def spelled(run):
+    """Unlike ==, this tells 1 from True and takes NaN for itself."""
+    return run and repr([getattr(run, field.name) for field in dataclasses.fields(run)])
+
+
 def records_of(content):
     """Each record's end and body, by the framing alone."""
     position = 0
@@ -59,18 +65,18 @@ def test_any_run_survives_write_then_read(tmp_path_factory, run):
     folder = tmp_path_factory.mktemp("run")
     RunFile(folder).write(run)
     read = dataclasses.replace(read_run(folder), name="", folder="", files=())
-    assert repr(read) == repr(run)  # Unlike ==, this tells 1 from True and takes NaN for itself.
+    assert spelled(read) == spelled(run)
 
 
 def assert_every_cut_keeps_the_whole_records(run, stride=1):
     content = encode_run(run)
     ends = [0, *(end for end, _ in records_of(content))]
-    whole = {end: repr(decode_run(content[:end]).run) for end in ends}
+    whole = {end: spelled(decode_run(content[:end]).run) for end in ends}
     assert len(set(whole.values())) == len(ends)
     for cut in {*range(0, len(content), stride), *ends[:-1]}:
         decoded = decode_run(content[:cut])
         assert decoded.damage
-        assert repr(decoded.run) == whole[max(end for end in ends if end <= cut)]
+        assert spelled(decoded.run) == whole[max(end for end in ends if end <= cut)]
 
 
 def test_a_file_cut_at_any_byte_reads_as_its_whole_records_and_a_warning():
@@ -132,6 +138,7 @@ def test_no_run_is_written_in_a_way_that_breaks_mindinsight(run):
 
 @pytest.mark.mindspore
 def test_mindspores_own_classes_decode_our_events():
+    needs_mindspores_messages()
     from mindspore.train.lineage_pb2 import LineageEvent as TheirEvent
 
     _, train, evaluation, user, graph = (

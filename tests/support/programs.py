@@ -43,3 +43,11 @@ def run_lineage(*arguments, cwd=None, timeout=240, **variables):
     return subprocess.run(
         command, capture_output=True, text=True, cwd=cwd, timeout=timeout, env=environment(**variables)
     )
+
+
+def needs_mindspores_messages():
+    """Up to 2.7, MindSpore's own summary messages cannot be used with protobuf 4 or later."""
+    from importlib.metadata import version
+
+    if int(version("protobuf").split(".")[0]) > 3 and int(version("mindspore").split(".")[1]) <= 7:
+        pytest.skip("this MindSpore's own summary classes need protobuf 3")

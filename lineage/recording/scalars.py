@@ -1,0 +1,69 @@
+"""The user's own curves. Values are read later, in bulk, since reading makes the host wait for the device."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Mapping
+from typing import Any
+
+from lineage.errors import LineageError
+from lineage.recording.faults import Faults
+from lineage.recording.writer import Writer
+from lineage.values import mean_of, plain
+
+_ALL_KEPT = 10_000
+_MAX_UNREAD = 1000
+_MAX_NAMES = 1000
+
+
+def is_kept(number: int) -> bool:
+    """All of a curve's first 10,000 points, every second up to 20,000, every fourth up to 40,000 ..."""
+    return not number % (1 << ((number - 1) // _ALL_KEPT).bit_length())
+
+
+class Scalars:
+    def __init__(self, faults: Faults, writer: Writer) -> None:
+        self._faults, self._writer = faults, writer
+        self._counts: dict[Any, int] = {}
+        self._unread: list[tuple[int, float, Any, Any]] = []
+        self._last_skipped: dict[Any, tuple[int, float, Any, Any]] = {}
+
+    def add(self, step: int, values: Mapping[Any, Any]) -> None:
+        now, counts = time.time(), self._counts
+        for name, value in values.items():
+            if type(value) is not float:
+                if isinstance(value, Mapping):
+                    self.add(step, {f"{name}.{key}": member for key, member in value.items()})
+                    continue
+                value = _as_it_is_now(value)
+            count = counts.get(name, 0) + 1
+            if count == 1 and len(counts) >= _MAX_NAMES:
+                raise LineageError(f"a run keeps {_MAX_NAMES} curves, and {name!r} is one more")
+            counts[name] = count
+            if count <= _ALL_KEPT or is_kept(count):
+                self._unread.append((step, now, name, value))
+                self._last_skipped.pop(name, None)
+            else:
+                self._last_skipped[name] = step, now, name, value
+        if len(self._unread) > _MAX_UNREAD:
+            self.read()
+
+    def read(self, *, to_the_end: bool = False) -> None:
+        unread, self._unread = self._unread, []
+        if to_the_end:
+            unread += self._last_skipped.values()
+            self._last_skipped = {}
+        for step, at, name, value in unread:
+            try:
+                self._writer.plot(step, {plain(str(name)): mean_of(value)}, at)
+            except Exception:
+                with self._faults.guard(f"the scalar {name!r}"):
+                    raise
+
+
+def _as_it_is_now(value: Any) -> Any:
+    """A Parameter or an array may be changed in place. Copying the first is queued on its device."""
+    kind = type(value)
+    if kind.__module__ == "numpy":
+        return mean_of(value)
+    return value * 1 if hasattr(kind, "set_data") else value

@@ -1,0 +1,116 @@
+"""The files of one folder as a list of trainings, each with what later processes and other ranks added."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from lineage.run import Artifact, Attempt, Run, Status
+from lineage.summary.decode import Decoded
+from lineage.summary.rank_failures import RankFailure
+
+_RANKS_START_WITHIN_SECONDS = 600  # The time that MindSpore gives a cluster to form.
+
+
+def merge_files(files: Iterable[tuple[str, Decoded]]) -> list[Run]:
+    """`files` come in MindInsight's order, and the trainings leave oldest first."""
+    runs: list[Run] = []
+    joining: list[tuple[Decoded, int]] = []
+    for decoded in _without_repeats(decoded for _, decoded in files):
+        assert decoded.run
+        if decoded.run.training:
+            runs.append(decoded.run)
+        else:
+            joining.append((decoded, len(runs) - 1))
+    positions = {run.id: position for position, run in enumerate(runs) if run.id}
+    untrained: Run | None = None
+    for decoded, position in joining:
+        position = positions.get(decoded.joins or "", position)
+        if position >= 0:
+            runs[position] = _joined(runs[position], decoded)
+        else:
+            untrained = _joined(untrained, decoded) if untrained else decoded.run
+    return [untrained, *runs] if untrained else runs
+
+
+def _without_repeats(files: Iterable[Decoded]) -> list[Decoded]:
+    kept: list[Decoded] = []
+    for decoded in files:
+        if decoded.run:
+            if decoded.ours and kept:
+                kept = [each for each in kept if not _is_retold(each, decoded.run)]
+            kept.append(decoded)
+    return kept
+
+
+def _is_retold(earlier: Decoded, run: Run) -> bool:
+    """Whether a file says nothing that the later file of ours does not say better."""
+    other = earlier.run
+    assert other
+    if earlier.ours:
+        # A bucket keeps the name from before a rename, and an earlier attempt's file.
+        return other.id is not None and other.id == run.id
+    # A SummaryCollector that wrote while we did saw the same training or evaluation.
+    if other.updated is None or run.started is None or other.updated < run.started or run.synthetic:
+        return False
+    return bool(run.training) if other.training else bool(run.evaluations)
+
+
+def _joined(run: Run, file: Decoded) -> Run:
+    later, training = file.run, run.training
+    assert later
+    added = tuple(replace(each, code=later.code, environment=later.environment) for each in later.evaluations)
+    evaluations = run.evaluations + added
+    if all(evaluation.time for evaluation in evaluations):
+        # Another process may have evaluated while the training went on.
+        evaluations = tuple(sorted(evaluations, key=lambda evaluation: evaluation.time or 0))
+    if training and file.checkpoints:
+        paths = {each.path: each.digest for each in file.checkpoints}
+        kept = [
+            replace(each, rotated=True) if each.path in paths else each
+            for each in training.checkpoints
+            if each.path not in paths or paths[each.path] != each.digest
+        ]
+        training = training.with_checkpoints((*kept, *file.checkpoints))
+    return replace(
+        run,
+        training=training,
+        evaluations=evaluations,
+        evaluations_dropped=run.evaluations_dropped + later.evaluations_dropped,
+        user={**run.user, **later.user},
+        inputs=_latest_of(run.inputs + later.inputs),
+        artifacts=_latest_of(run.artifacts + later.artifacts),
+        files=run.files + later.files,
+    )
+
+
+def _latest_of(artifacts: tuple[Artifact, ...]) -> tuple[Artifact, ...]:
+    return tuple({(each.path, each.role): each for each in artifacts}.values())
+
+
+def with_rank_failure(runs: list[Run], name: str, entry: RankFailure) -> list[Run]:
+    """The failure goes to the attempt that began with that rank, or stands alone if rank 0 left none."""
+    distances = {
+        (position, number): abs(each.started - entry.started)
+        for position, run in enumerate(runs)
+        for number, each in enumerate(run.attempts or [Attempt(run.status, run.started, run.updated)])
+        if each.started is not None and not _ended_before(each.status, each.updated, entry.started)
+    }
+    nearest = min(distances, key=distances.__getitem__, default=None)
+    if nearest is None or distances[nearest] > _RANKS_START_WITHIN_SECONDS:
+        position = sum((run.started or run.updated or 0) <= entry.started for run in runs)
+        runs, nearest = [*runs[:position], Run(started=entry.started), *runs[position:]], (position, 0)
+    position, number = nearest
+    run = runs[position]
+    attempts = list(run.attempts)
+    if attempts and entry.failure not in attempts[number].failures:
+        failures = (*attempts[number].failures, entry.failure)
+        attempts[number] = replace(attempts[number], status=Status.FAILED, failures=failures)
+    if number >= len(attempts) - 1:
+        run = replace(run, status=Status.FAILED, failures=(*run.failures, entry.failure))
+    run = replace(run, attempts=tuple(attempts), files=run.files if name in run.files else (*run.files, name))
+    return [*runs[:position], run, *runs[position + 1 :]]
+
+
+def _ended_before(status: Status, updated: float | None, time: float) -> bool:
+    return status in (Status.COMPLETED, Status.STOPPED) and (updated or time) < time
