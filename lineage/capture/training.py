@@ -109,6 +109,10 @@ class ModelTrainee(Trainee):
         is_one_of_several = len(earlier._network_refs) > 1 and bool(self._network_refs) and mine <= theirs
         return mine == theirs or is_one_of_several
 
+    def shares_network(self, earlier: Trainee) -> bool:
+        theirs = earlier._networks().values() if isinstance(earlier, ModelTrainee) else ()
+        return not set(map(id, theirs)).isdisjoint(map(id, self._networks().values()))
+
     def absorb(self, earlier: Trainee) -> None:
         """Makes it stand for the earlier one's networks and optimizers too, as for Models that take turns."""
         if not isinstance(earlier, ModelTrainee) or self._identity() == earlier._identity():
