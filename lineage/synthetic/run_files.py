@@ -13,6 +13,7 @@ from pathlib import Path
 from lineage.disk import StrPath, replace_file
 from lineage.errors import LineageError
 from lineage.run import Run
+from lineage.summary.annotations import Annotation, encode_annotation, key_of
 from lineage.summary.curves import encode_point
 from lineage.summary.encode import encode_run
 from lineage.summary.names import curves_name, lineage_name
@@ -32,11 +33,19 @@ def files_of(fake: Fake, *, curves: bool) -> list[File]:
         content := b"".join(itertools.starmap(encode_point, fake.points or _loss_curve(fake.run)))
     ):
         files.insert(0, (curves_file_name(fake.run), content))
+    if fake.run.tags or fake.run.note:
+        files.insert(0, _annotation_file(fake.run))
     return [*files_of(fake.earlier, curves=curves), *files] if fake.earlier else files
 
 
 def lineage_file(run: Run) -> File:
     return lineage_name(run.started or 0, run.id or "0", run.host), encode_run(run)
+
+
+def _annotation_file(run: Run) -> File:
+    """Named by the run's time and id, where `lineage tag` takes the clock and a random number."""
+    name = f"annotation-{int(run.updated or 0) * 10**9:019}-{run.id}.json"
+    return name, encode_annotation(Annotation(key_of(run), add=run.tags, note=run.note))
 
 
 def curves_file_name(run: Run) -> str:

@@ -48,6 +48,7 @@ def assert_agree(run, entry):
         name: {"dataset": each.dataset.path, "epoch": each.epoch, "checkpoint": each.checkpoint}
         for name, each in run.named_evaluations.items()
     }
+    assert (list(run.tags), run.note) == (entry["tags"], entry["note"])
     held = {"checkpoints": training.checkpoints, "inputs": run.inputs, "artifacts": run.artifacts}
     for key, files in held.items():
         assert [each.path for each in files] == [each["path"] for each in entry[key]]
