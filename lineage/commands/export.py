@@ -1,0 +1,99 @@
+"""`lineage export`."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from lineage.commands.options import dir_argument, where_option
+from lineage.commands.render.terminal import inert, progress
+
+if TYPE_CHECKING:
+    from lineage.exporting import Exported
+    from lineage.run import Run
+
+_MLFLOW_DEFAULTS = {
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "3",  # With its own default, a wrong address takes minutes to fail.
+}
+_earlier_option = click.option(
+    "--earlier", is_flag=True, help="Also the earlier trainings of folders that were used again."
+)
+
+
+@click.group("export", short_help="Send runs to TensorBoard or MLflow, or write a model card.")
+def command() -> None:
+    """Hand runs to other tools. DIR and RUN may be bucket URLs."""
+
+
+@command.command("tensorboard")
+@dir_argument
+@click.option(
+    "--output",
+    metavar="FOLDER",
+    required=True,
+    type=click.Path(file_okay=False),
+    help="TensorBoard's --logdir.",
+)
+@where_option
+@_earlier_option
+def tensorboard(base: str, output: str, **options: Any) -> None:
+    """Write event files with curves and hyperparameters, in a folder for each run."""
+    from lineage.exporting import export_tensorboard
+
+    _announce(export_tensorboard(base, output, progress=_with_bar, **options), output)
+
+
+@command.command("mlflow")
+@dir_argument
+@click.option(
+    "--tracking-uri",
+    metavar="URI",
+    required=True,
+    envvar="MLFLOW_TRACKING_URI",
+    show_envvar=True,
+    help="Such as http://127.0.0.1:5000.",
+)
+@click.option(
+    "--experiment", metavar="NAME", default="lineage", show_default=True, help="Made if it does not exist."
+)
+@where_option
+@_earlier_option
+def mlflow(base: str, tracking_uri: str, **options: Any) -> None:
+    """Create or update an MLflow run for each run. Running it again never duplicates one."""
+    from lineage.exporting import export_mlflow
+
+    for name, value in _MLFLOW_DEFAULTS.items():
+        os.environ.setdefault(name, value)
+    _announce(
+        export_mlflow(base, tracking_uri, progress=_with_bar, **options),
+        f"the experiment {options['experiment']}",
+    )
+
+
+@command.command("card")
+@click.argument("run", metavar="RUN")
+@click.option("--dir", "base", metavar="DIR", help="Where its ancestors are.  [default: beside RUN]")
+def card(run: str, base: str | None) -> None:
+    """Print a model card in Markdown, without hosts and private paths."""
+    from lineage.commands.render.output import write_lines
+    from lineage.exporting import model_card
+
+    write_lines(model_card(run, base=base).splitlines(), for_people=False)
+
+
+def _with_bar(runs: Sequence[Run]) -> Iterator[Run]:
+    with progress("Exporting runs", len(runs)) as advance:
+        for run in runs:
+            yield run
+            advance(1)
+
+
+def _announce(done: Exported, target: str) -> None:
+    counts = {"new": len(done.created), "updated": len(done.updated), "unchanged": len(done.unchanged)}
+    total, parts = sum(counts.values()), ", ".join(f"{count:,} {what}" for what, count in counts.items())
+    click.echo(inert(f"Exported {total:,} run{'s' * (total != 1)} to {target}: {parts}."))

@@ -1,0 +1,128 @@
+"""What a dashboard gets of a run: its settings, and curves that end at the scores that `lineage ls` shows."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from lineage.disk import StrPath
+from lineage.query.fields import is_setting
+from lineage.query.selection import select_runs
+from lineage.run import Evaluation, Run, Training
+from lineage.storage.mirror import with_local_files
+from lineage.summary.curves import read_curves
+from lineage.values import flatten
+
+_logger = logging.getLogger("lineage")
+_LAST_STEP = 2**63 - 1
+
+
+@dataclass(frozen=True)
+class Exported:
+    """The names of the runs, by what an export did with them."""
+
+    created: tuple[str, ...]
+    updated: tuple[str, ...]
+    unchanged: tuple[str, ...]
+    adapted: tuple[str, ...]
+    """Each name or value that had to change to fit. These are logged as warnings too."""
+
+
+class Tally:
+    def __init__(self) -> None:
+        self.created: list[str] = []
+        self.updated: list[str] = []
+        self.unchanged: list[str] = []
+        self._runs: dict[str, dict[str, None]] = {}
+
+    def adapt(self, run: Run, change: str) -> None:
+        self._runs.setdefault(change, {})[run.name] = None
+
+    def finish(self) -> Exported:
+        """Runs of one sweep need the same changes, so each is reported once."""
+        adapted = []
+        for change, (first, *others) in self._runs.items():
+            adapted.append(f"{first}{f' and {len(others)} more' if others else ''}: {change}")
+            _logger.warning("%s", adapted[-1])
+        return Exported(*map(tuple, (self.created, self.updated, self.unchanged, adapted)))
+
+
+class Point(NamedTuple):
+    step: int
+    value: float
+    time: float
+
+
+def chosen_runs(base: StrPath, where: str | None, earlier: bool) -> list[Run]:
+    """Oldest first, and with their curves on this machine."""
+    runs = with_local_files(select_runs(base, where, earlier=earlier).runs())
+    return sorted(runs, key=lambda run: run.started or 0)
+
+
+def settings_in(row: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in row.items() if is_setting(name)}
+
+
+def other_scores(run: Run) -> dict[str, Any]:
+    """Those that are no numbers, and so cannot be plotted."""
+    scores = flatten(run.metrics).items()
+    return {f"metrics.{name}": value for name, value in scores if value is not None and not _is_number(value)}
+
+
+def curves_of(run: Run, tally: Tally) -> dict[str, list[Point]]:
+    """Dashboards take a curve's last point for the run's result.
+
+    Curve files hold float32 and no NaN, and a run may have none. So the recorded values are laid over them.
+    """
+    training = run.training or Training()
+    curves = {tag: [Point(*each) for each in points] for tag, points in read_curves(run, times=True).items()}
+    ended = run.updated or run.started or 0
+    recorded: dict[str, dict[int, Point]] = {}
+    for evaluation in run.evaluations:
+        if evaluation.is_of_own_weights and evaluation.step is not None:
+            for tag, value in evaluation.numbers().items():
+                point = Point(evaluation.step, value, evaluation.time or ended)
+                recorded.setdefault(tag, {})[point.step] = point
+    for tag, points in recorded.items():
+        curves[tag] = _overlaid(curves.get(tag, ()), points)
+
+    for tag, value, step, time in _results(run, training):
+        curve = curves.get(tag, [])
+        if step is None:  # Other writers do not say, so the curve keeps all its own points.
+            last = curve[-1] if curve else Point(training.steps or 0, value, 0)
+            known = curve and last.value == value
+            curves[tag] = curve if known else [*curve, Point(last.step, value, max(ended, last.time + 0.002))]
+        elif max(recorded.get(tag, ()), default=step) > step:
+            tally.adapt(run, f"{tag} is of earlier weights than its curve's end; the curve is {tag}.history")
+            curves[f"{tag}.history"], curves[tag] = curve, [Point(step, value, time or ended)]
+        else:
+            at_step = (point.time for point in curve if point.step == step)
+            curves[tag] = _overlaid(curve, {step: Point(step, value, time or next(at_step, ended))})
+    return {
+        tag: [Point(min(step, _LAST_STEP), float(value), time) for step, value, time in points]
+        for tag, points in curves.items()
+    }
+
+
+def _results(run: Run, training: Training) -> Iterator[tuple[str, float, int | None, float | None]]:
+    """Each final number, with its curve's name, its step and its time."""
+    if training.loss is not None:
+        yield "loss", training.loss, training.steps, None
+    for name, loss in training.losses.items():
+        yield f"loss.{name}", loss, training.steps, None
+    for name, value in flatten(run.metrics).items():
+        if _is_number(value):
+            (tag,) = Evaluation({name: 0}).numbers()
+            evaluation = run.evaluation_of(name) or Evaluation()
+            yield tag, value, evaluation.step, evaluation.time
+
+
+def _overlaid(curve: Iterable[Point], points: Mapping[int, Point]) -> list[Point]:
+    kept = (point for point in curve if point.step not in points)
+    return sorted([*kept, *points.values()], key=lambda point: point.step)
+
+
+def _is_number(value: object) -> bool:
+    return type(value) in (int, float)

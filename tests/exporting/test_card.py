@@ -1,0 +1,144 @@
+import re
+from pathlib import Path
+
+import pytest
+from markdown_it import MarkdownIt
+
+from lineage import Status
+from lineage.exporting import model_card
+from lineage.run import Checkpoint, Code, Dataset, Environment, Evaluation, Failure, Source, Training
+from tests.exporting.storing import store
+from tests.synthetic.generations import by_case
+
+
+def parts(card):
+    """The front matter, and by each heading the rows of its table as a Markdown parser reads them."""
+    yaml = pytest.importorskip("yaml")
+    _, matter, body = card.split("---\n", 2)
+    sections, tokens = {}, MarkdownIt("commonmark").enable(["table", "strikethrough"]).parse(body)
+    for before, token in zip(tokens, tokens[1:]):
+        assert {each.type for each in token.children or ()} <= {"text", "code_inline"}
+        assert token.type != "html_block"
+        text = "".join(each.content for each in token.children or ())
+        if before.type == "heading_open":
+            rows = sections[text] = []
+        elif (before.type, token.type) == ("tr_open", "td_open"):
+            rows.append([])
+        elif before.type == "td_open":
+            rows[-1].append(text)
+    return yaml.safe_load(matter), sections
+
+
+def test_a_card_has_the_scores_with_their_data_the_settings_and_the_ancestry(lineage_runs, export):
+    folder, manifest = lineage_runs(11, scenario="research")
+    entry = by_case(manifest)["shipped"]
+    result = export("card", folder / entry["run"])
+    matter, sections = parts(result.output)
+    (model,) = matter["model-index"]
+    assert (matter["library_name"], matter["metrics"], model["name"]) == (
+        "mindspore",
+        ["accuracy"],
+        "train_11",
+    )
+    assert {each["dataset"].get("split"): each["metrics"][0]["value"] for each in model["results"]} == {
+        None: entry["metrics"]["accuracy"],
+        "val": entry["metrics"]["val"]["accuracy"],
+        "test": entry["metrics"]["test"]["accuracy"],
+    }
+    test = entry["scores"]["test"]
+    row = [
+        "test.accuracy",
+        entry["metrics"]["test"]["accuracy"],
+        "test",
+        5000,
+        test["epoch"],
+        Path(test["checkpoint"]).name,
+    ]
+    assert list(map(str, row)) in sections["Scores"]
+    assert ["learning_rate", str(entry["learning_rate"])] in sections["Settings"]
+    assert sections["Data"][0][:4] == ["training", "train", "Cifar10Dataset", "50000"]
+    assert [row[:3] for row in sections["Ancestry"]] == [
+        ["train_11", "starting weights", "train_10"],
+        ["train_10", "teacher", "train_1"],
+    ]
+    assert sections["Files"][-2][::3] == ["model.om", entry["artifacts"][0]["digest"]]
+    assert all(words in result.output for words in ("synthetic", "python train.py", "No seed was set"))
+    assert not re.search(r"/data|/output|/home|ascend-0|gpu-0", result.output)
+
+
+def test_a_card_states_only_what_was_recorded(tmp_path):
+    store(tmp_path / "bare", status=Status.FAILED, failures=(Failure("OSError", "/secret is full"),))
+    card = model_card(tmp_path / "bare")
+    matter, sections = parts(card)
+    assert (set(matter), list(sections)) == ({"library_name", "tags"}, ["bare"])
+    assert "did not finish: its status is failed (OSError)" in card
+    assert not re.search("None|null|secret", card)
+
+
+def test_hosts_and_private_paths_are_left_out(tmp_path):
+    user = {
+        "out": Path("/mnt/private/out"),
+        "home": "/home/private",
+        "spaces": "/mnt/private dir/private two/set",
+        "windows": r"C:\Users\private\data",
+        "share": r"\\private\private\data",
+        "tilde": "~private/private/x",
+        "up": "../../private/x",
+        "bucket": "obs://private/private/x.zip",
+        "site": "https://private.example.com:8080?private=1",
+        "remote": "git@private.example.com:private/code.git",
+        "several": ["/private/a,/private/b:/private/c", {"/private/key": "file:///private/d"}],
+        "sentence": "ran on Node7 (10.1.2.3) with '/private/e', ask private@example.com",
+        "master_addr": "private",
+        "kept": "configs/a.yaml and 1/2",
+    }
+    command = (
+        "/opt/private/python",
+        "/private/train.py",
+        "--data=/private/f",
+        "-I/private/g",
+        "--host",
+        "private",
+        "--ip=private",
+    )
+    data = Dataset(1, (Source("/private/cache", "s3://private/cifar"),))
+    store(
+        tmp_path / "a",
+        host="node7.private.example",
+        job_id="private",
+        user=user,
+        training=Training(
+            dataset=data, model_path="/private/net.ckpt", parent=Checkpoint("/private/old.ckpt")
+        ),
+        code=Code(
+            command, "/private", "/private/train.py", remote="https://private/x", working_folder="/private"
+        ),
+        environment=Environment(cann="8.0.0.1"),
+    )
+    card = model_card(tmp_path / "a")
+    assert (
+        re.findall(r"(?i).*(?:private|node7|10\.1\.2|example).*", card.replace(str(tmp_path), "private"))
+        == []
+    )
+    sections = parts(card)[1]
+    assert [["user.kept", user["kept"]], ["user.out", "…/out"]] == [
+        row for row in sections["Settings"] if row[0] in ("user.kept", "user.out")
+    ]
+    assert (sections["Data"][0][1], sections["Code"][-1]) == ("cifar", ["CANN", "8.0.0.1"])
+
+
+def test_users_text_stays_text(tmp_path):
+    text = '<img src=x> *a* _b_ ~~c~~ `d` | [e](f) &amp; \\ "g": --- 图'
+    scores = Evaluation({text: 1e-05, "nan": float("nan")})
+    store(
+        tmp_path / "a",
+        user={text: text, "lines": "a\n# b\x1b"},
+        evaluations=(scores,),
+        training=Training(network="<b>"),
+        code=Code(("```", "\n```\n<b>")),
+    )
+    matter, sections = parts(model_card(tmp_path / "a"))
+    assert matter["model-index"][0]["results"][0]["metrics"] == [{"type": text, "name": text, "value": 1e-05}]
+    assert [f"user.{text}", text] in sections["Settings"]
+    assert ["user.lines", "a\\n# b\\x1b"] in sections["Settings"]
+    assert sections["Scores"] == [[text, "1e-05"], ["nan", "NaN"]]

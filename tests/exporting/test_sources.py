@@ -1,0 +1,32 @@
+"""Runs in a bucket export as local ones do, and the manual's example runs."""
+
+import re
+
+from lineage.exporting import export_tensorboard, model_card
+from lineage.synthetic import generate
+from tests.exporting.storing import store
+from tests.support.platforms import bucket, obs  # noqa: F401
+from tests.support.programs import ROOT
+from tests.synthetic.generations import contents
+
+
+def test_a_bucket_gives_the_same_files_and_card_as_a_folder(bucket, tmp_path):  # noqa: F811
+    generate(tmp_path / "runs", 3, scenario="research", start_id=10, seed=0)
+    url = bucket.url("runs")
+    bucket.put_all({f"runs/{name}": content for name, content in contents(tmp_path / "runs").items()})
+    export_tensorboard(tmp_path / "runs", tmp_path / "local")
+    assert export_tensorboard(url, tmp_path / "remote").created == ("train_10", "train_11", "train_12")
+    assert contents(tmp_path / "remote") == contents(tmp_path / "local")
+    card = model_card(f"{url}/train_11")
+    assert card == model_card(tmp_path / "runs/train_11")
+    assert "| train_11 | starting weights | train_10 |" in card
+
+
+def test_the_python_example_runs(tmp_path, monkeypatch, capsys):
+    store(tmp_path / "runs/best")
+    monkeypatch.chdir(tmp_path)
+    (example,) = re.findall(
+        r"```python\n(.*?)```", (ROOT / "docs/exporting.md").read_text("utf-8"), re.DOTALL
+    )
+    exec(example, {})
+    assert "('best',) () () ()\n---\n" in capsys.readouterr().out
