@@ -22,6 +22,7 @@ from lineage.lazy import lazy_exports
 if TYPE_CHECKING:
     from lineage.capture.callbacks import EvalLineage as EvalLineage
     from lineage.capture.callbacks import TrainLineage as TrainLineage
+    from lineage.hooks.autolog import autolog
     from lineage.query.scanning import read_runs
     from lineage.recorder import Recorder
     from lineage.report.writing import write_report
@@ -42,6 +43,7 @@ __all__ = [
     "Recorder",
     "Run",
     "Status",
+    "autolog",
     "read_curves",
     "read_run",
     "read_runs",
@@ -59,6 +61,7 @@ __getattr__, __dir__ = lazy_exports(
         "Run": "lineage.run",
         "Status": "lineage.run",
         "TrainLineage": "lineage.capture.callbacks",
+        "autolog": "lineage.hooks.autolog",
         "read_curves": "lineage.summary.curves",
         "read_run": "lineage.summary.reader",
         "read_runs": "lineage.query.scanning",

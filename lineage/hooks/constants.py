@@ -1,0 +1,105 @@
+"""Which globals of a script are settings by how they are written, and which are counters and results."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import re
+from collections.abc import Iterator
+
+_PURE_CALL = re.compile(
+    r"int|float|str|bool|dict|list|tuple|min|max|round|abs|pow|Path|pathlib\.Path|os\.getenv|os\.environ\.get"
+    r"|os\.path\.(join|expanduser)|(math|np|numpy)\.(sqrt|log|exp|ceil|floor|float32|float64|int32)"
+)
+_SOURCE = re.compile(r"(?i)sys|os|math|np|numpy|.*(args|cfg|conf|config|opt|options|settings|params)")
+_CHANGING_METHODS = ("append", "extend", "add", "insert", "pop")
+_COUNTER_NAME = re.compile(r"(?i)^(best|total_loss|running)(_|$)")
+
+
+class Constants:
+    def __init__(self, source: str) -> None:
+        self.changing: set[str] = set()
+        """Assigned or changed in a loop, counted up, or assigned by a function."""
+        self._computed: set[str] = set()
+        self._assigned: set[str] = set()
+        self._imports: list[tuple[str, str, str]] = []
+        self._dependencies: dict[str, set[str]] = {}
+        with contextlib.suppress(SyntaxError, ValueError):
+            self._read(ast.parse(source), in_loop=False, in_function=False)
+        self.fixed = self._assigned - self._computed - self.changing
+        """Only ever given literals, arguments, variables of the environment, or sums of such."""
+        imported = {name for name, _, _ in self._imports}
+        while unsure := {
+            name
+            for name in self.fixed
+            if any(
+                each not in self.fixed | imported and not _SOURCE.fullmatch(each)
+                for each in self._dependencies[name]
+            )
+        }:
+            self.fixed -= unsure
+
+    def imported(self, name: str) -> Iterator[tuple[str, str]]:
+        """The modules that it may have come from, each with its name there."""
+        for alias, module, original in self._imports:
+            if alias in (name, "*") and name not in self._assigned:
+                yield module, name if alias == "*" else original
+
+    def _read(self, node: ast.AST, *, in_loop: bool, in_function: bool) -> None:
+        if isinstance(node, ast.Global):
+            self.changing.update(node.names)
+        elif isinstance(node, ast.ImportFrom) and not in_function:
+            self._imports += [(each.asname or each.name, node.module or "", each.name) for each in node.names]
+        elif isinstance(node, ast.Call) and getattr(node.func, "attr", "") in _CHANGING_METHODS:
+            self.changing.update(
+                _root(node.func) if isinstance(getattr(node.func, "value", 0), ast.Name) else ()
+            )
+        elif isinstance(node, (ast.Assign, ast.AnnAssign, ast.AugAssign)) and node.value:
+            for target in getattr(node, "targets", None) or [node.target]:  # type: ignore[union-attr]
+                self._assign(target, node.value, in_loop or isinstance(node, ast.AugAssign), in_function)
+        elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store) and not in_function:
+            (self.changing if in_loop else self._computed).update(
+                {node.id} - self._assigned if not in_loop else {node.id}
+            )
+        in_loop |= isinstance(node, (ast.For, ast.While))
+        if isinstance(node, (ast.FunctionDef, ast.ClassDef, ast.Lambda, ast.comprehension)):
+            in_function, in_loop = True, False
+        for child in ast.iter_child_nodes(node):
+            self._read(child, in_loop=in_loop, in_function=in_function)
+
+    def _assign(self, target: ast.expr, value: ast.expr, is_repeated: bool, in_function: bool) -> None:
+        if isinstance(target, (ast.Tuple, ast.List)):
+            values = getattr(value, "elts", ())
+            for index, each in enumerate(target.elts):
+                self._assign(
+                    each,
+                    values[index] if len(values) == len(target.elts) else value,
+                    is_repeated,
+                    in_function,
+                )
+        elif not isinstance(target, ast.Name):
+            # `best["accuracy"] = score` makes a result of it, but a sweep may set `config["lr"]`.
+            names = {each for each in _root(target) if not _SOURCE.fullmatch(each)}
+            self.changing.update(names if is_repeated or in_function else ())
+        elif not in_function:
+            self._assigned.add(target.id)
+            used = self._dependencies.setdefault(target.id, set())
+            if _COUNTER_NAME.search(target.id) or not _is_constant(value, used):
+                self._computed.add(target.id)
+
+
+def _root(node: ast.expr) -> set[str]:
+    while isinstance(node, (ast.Attribute, ast.Subscript, ast.Starred)):
+        node = node.value
+    return {node.id} if isinstance(node, ast.Name) else set()
+
+
+def _is_constant(node: ast.AST, used: set[str]) -> bool:
+    """Given that the variables are, which it adds to `used`."""
+    if isinstance(node, ast.Name):
+        used.add(node.id)
+    if isinstance(node, ast.Call):
+        is_pure = _PURE_CALL.fullmatch(ast.unparse(node.func)) is not None
+        return is_pure and all(_is_constant(each, used) for each in (*node.args, *node.keywords))
+    is_plain = not isinstance(node, (ast.Lambda, ast.comprehension))
+    return is_plain and all(_is_constant(each, used) for each in ast.iter_child_nodes(node))

@@ -1,0 +1,222 @@
+"""The hooks on saving, loading and exporting: checkpoints, the parent, other inputs and shipped files."""
+
+from __future__ import annotations
+
+import contextlib
+import inspect
+import os
+import weakref
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from mindspore.train import serialization
+
+from lineage.capture.networks import is_optimizer
+from lineage.hooks.folders import writer_of
+from lineage.hooks.patches import Hook, flag, thread, wrap_functions
+from lineage.hooks.trainings import Training, Trainings
+
+_MAX_LOADS = 32
+
+
+@dataclass(eq=False)
+class _Load:
+    path: str
+    version: tuple[int, int]
+    writer: Training | None
+    tensors: weakref.WeakValueDictionary[int, Any]
+    into: weakref.WeakSet[Any] = field(default_factory=weakref.WeakSet)
+    was_tried: bool = False
+    """Whether it went to `load_param_into_net`, even if no tensor fitted."""
+    is_claimed: bool = False
+
+
+class Files:
+    def __init__(self, trainings: Trainings, changing_weights: Callable[[], None]) -> None:
+        self._trainings = trainings
+        self._changing_weights = changing_weights
+        self._loads: list[_Load] = []
+        self._writers: dict[str, Training] = {}
+        self._hook = Hook("checkpoints and exported files")
+        trainings.before_training.append(self._hook.guarded(self._give_parent))
+        trainings.after_description.append(self._hook.guarded(self._give_inputs))
+
+    def install(self) -> None:
+        with self._hook.installing():
+            pairs = {
+                "save_checkpoint": (self._finish_waiting, self._saved),
+                "load_checkpoint": (self._finish_waiting, self._loaded),
+                "load_param_into_net": (self._filling, self._filled),
+                "export": (self._finish_waiting, self._exported),
+            }
+            wrap_functions(serialization, {name: self._around(*pair) for name, pair in pairs.items()})
+
+    def _around(self, before: Callable[..., Any], after: Callable[..., None]) -> Callable[..., Any]:
+        before, after = self._hook.guarded(before), self._hook.guarded(after)
+
+        def around(original: Any, /, *args: Any, **kwargs: Any) -> Any:
+            given = None
+            with contextlib.suppress(TypeError):  # MindSpore says what is wrong with the call.
+                given = (
+                    None if thread.is_muted else inspect.signature(original).bind(*args, **kwargs).arguments
+                )
+            if given is None:
+                return original(*args, **kwargs)
+            before(given)
+            with flag("is_muted") if original.__name__ == "export" else contextlib.nullcontext():
+                result = original(*args, **kwargs)
+            after(given, result)
+            return result
+
+        return around
+
+    def _finish_waiting(self, given: dict[str, Any]) -> None:
+        self._trainings.finish_waiting()
+
+    def _saved(self, given: dict[str, Any], _: Any) -> None:
+        path, ending = os.path.abspath(given["ckpt_file_name"]), given.get("format", "ckpt")
+        path = (
+            path
+            if path.endswith(f".{ending}") or (os.path.isfile(path) and path.endswith(ending))
+            else f"{path}.{ending}"
+        )
+        training = self._owner_of(given["save_obj"], join=False)
+        self._writers.pop(os.path.realpath(path), None)
+        if training and training.has_trained:
+            self._writers[os.path.realpath(path)] = training
+            training.recording.saved(path)
+
+    def _loaded(self, given: dict[str, Any], tensors: dict[str, Any]) -> None:
+        path, ending = os.path.abspath(given["ckpt_file_name"]), given.get("format", "ckpt")
+        path = path if os.path.isfile(path) else f"{path}.{ending}"
+        if version := _version(path):
+            held = weakref.WeakValueDictionary(
+                {id(each): each for each in tensors.values() if hasattr(each, "shape")}
+            )
+            load = _Load(path, version, self._writers.get(os.path.realpath(path)), held)
+            self._loads = [*self._loads[-_MAX_LOADS:], load]
+            if given.get("net") is not None:
+                self._note_filled(load, given["net"])
+
+    def _filling(self, given: dict[str, Any]) -> None:
+        self._trainings.finish_waiting()
+        self._changing_weights()
+
+    def _filled(self, given: dict[str, Any], result: Any) -> None:
+        network, ids = given["net"], set(map(id, given["parameter_dict"].values()))
+        missed = result[0] if isinstance(result, tuple) else result
+        for load in reversed(self._loads):
+            if not ids.isdisjoint(load.tensors):
+                load.was_tried = True
+                if len(missed) < len(list(network.get_parameters())):
+                    self._note_filled(load, network)
+                break
+
+    def _note_filled(self, load: _Load, network: Any) -> None:
+        for each in self._loads:
+            each.into.discard(network)
+        load.into.add(network)
+        self._loads = [*(each for each in self._loads if each is not load), load]
+
+    def _parent_of(self, training: Training) -> _Load | None:
+        loads = (each for each in reversed(self._loads) if _version(each.path) == each.version)
+        for load in loads:
+            networks = [each for each in load.into if not is_optimizer(each) and training.holds(each)]
+            # Weights that an earlier training has changed since are no longer the file's.
+            earlier = (each for each in self._trainings.all if each is not training and each.has_trained)
+            if networks and not (load.is_claimed and any(each.holds(networks[0]) for each in earlier)):
+                return load
+        return None
+
+    def _give_parent(self, training: Training) -> None:
+        if parent := self._parent_of(training):
+            training.recording.loaded(parent.path)
+
+    def _give_inputs(self, training: Training) -> None:
+        if training.is_joined:
+            return
+        parent, used = self._parent_of(training), self._trainings.recent_cells()
+        from lineage.hooks.parts import parameter_ids
+
+        running = parameter_ids([*used, *training.used])
+        for load in self._loads:
+            cells = list(load.into)
+            if (
+                load is not parent
+                and _version(load.path) == load.version
+                and (not parent or load.path != parent.path)
+            ):
+                if any(is_optimizer(each) and each in training.optimizers for each in cells):
+                    training.recording.used(load.path, "optimizer")
+                elif any(not training.holds(each) and parameter_ids([each]) & running for each in cells):
+                    training.recording.used(load.path, "helper network")
+                elif not (load.is_claimed or load.was_tried or cells) or (
+                    not load.is_claimed and any(map(training.holds, cells))
+                ):
+                    training.recording.used(load.path, "loaded")
+            load.is_claimed = True
+
+    def _exported(self, given: dict[str, Any], *_: Any) -> None:
+        path, ending = os.path.abspath(given["file_name"]), f".{given['file_format'].lower()}"
+        stem = path.removesuffix(ending)
+        # Past 1 GB, a MindIR is a graph with a folder of tensors beside it.
+        parts = (
+            [stem + ending]
+            if os.path.isfile(stem + ending)
+            else [f"{stem}_graph{ending}", f"{stem}_variables"]
+        )
+        if training := self._owner_of(given["net"], join=True):
+            for each in filter(os.path.exists, parts):
+                training.recording.produced(each)
+            if training.is_joined and not training.activity:
+                self._trainings.described(training)
+
+    def _owner_of(self, saved: Any, *, join: bool) -> Training | None:
+        trainings = self._trainings
+        if not hasattr(saved, "get_parameters"):
+            return trainings.current
+        if is_optimizer(saved):
+            return trainings.training_of([saved])
+        return self.training_behind(saved, join=join)
+
+    def training_behind(self, network: Any, *, join: bool = True) -> Training | None:
+        """The training that made a network's weights. With `join`, it may be another process's."""
+        from lineage.hooks.parts import parameter_ids
+
+        trainings = self._trainings
+        own = parameter_ids([network]) if network is not None else set()
+        trained = next((each for each in reversed(trainings.all) if own and each.holds(network)), None)
+        loads = (each for each in reversed(self._loads) if not own or own & parameter_ids(each.into))
+        load = next(loads, None)
+        if load and not (load.is_claimed and (trained or not own)) and not (trained and load.writer is None):
+            if load.writer is None and join and _version(load.path) == load.version:
+                load.writer = self._joined(load.path)
+            if load.writer and (join or not load.writer.is_joined):
+                return load.writer
+        current = trainings.current
+        return trained or (current if current and not current.is_joined else None)
+
+    def _joined(self, path: str) -> Training | None:
+        from lineage.recording.door import Recording
+
+        trainings = self._trainings
+        folder = writer_of(path, trainings.request.base) if trainings.may_write() else None
+        if folder is None:
+            return None
+        known = next((each for each in trainings.all if str(each.recording.folder) == folder), None)
+        if known is None:
+            trainings.all.append(known := Training(Recording(folder), is_joined=True))
+        return known
+
+    @property
+    def last_loaded(self) -> str | None:
+        return self._loads[-1].path if self._loads else None
+
+
+def _version(path: str) -> tuple[int, int] | None:
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return status.st_size, status.st_mtime_ns

@@ -1,0 +1,94 @@
+"""What the user asked to have recorded, and the variables that carry it from `lineage run` to its command."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+from lineage.errors import LineageError
+
+_NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
+
+
+@dataclass(frozen=True)
+class Request:
+    base: str
+    """The absolute folder that new runs are made in."""
+    name: str | None = None
+    metrics: Mapping[str, re.Pattern[str]] = field(default_factory=dict)
+    may_use_base: bool = False
+    """Whether `base` may itself be the first run's folder."""
+
+    def check_base(self) -> None:
+        """Fails before the training does. The folder is made only when there is a run to put in it."""
+        existing = self.base
+        while not os.path.lexists(existing):
+            existing = os.path.dirname(existing)
+        if not (os.path.isdir(existing) and os.access(existing, os.W_OK | os.X_OK)):
+            raise LineageError(
+                f"{existing} is not a folder that can be written to: choose another for the runs"
+            )
+
+    def variables(self) -> dict[str, str]:
+        return {
+            "LINEAGE_RUN_DIR": self.base,
+            "LINEAGE_RUN_NAME": self.name or "",
+            "LINEAGE_RUN_METRICS": json.dumps(
+                [f"{name}={each.pattern}" for name, each in self.metrics.items()]
+            ),
+        }
+
+    @classmethod
+    def from_variables(cls) -> Request:
+        """The defaults, where there is no `lineage run`."""
+        return cls(
+            os.environ.get("LINEAGE_RUN_DIR") or os.path.abspath("runs"),
+            os.environ.get("LINEAGE_RUN_NAME") or None,
+            patterns_of(json.loads(os.environ.get("LINEAGE_RUN_METRICS") or "[]")),
+        )
+
+
+def patterns_of(words: Iterable[str]) -> dict[str, re.Pattern[str]]:
+    """Of words like `NAME=REGEX`."""
+    patterns = {}
+    for word in words:
+        name, _, text = word.partition("=")
+        if not text or not re.fullmatch(r"[\w@/ -]+(\.[\w@/ -]+)*", name):
+            raise LineageError(f"{word!r} is not NAME=REGEX, as in 'accuracy=Accuracy: ([0-9.]+)'")
+        if name in patterns:
+            raise LineageError(f"the metric {name} is given twice: join its patterns with |")
+        try:
+            patterns[name] = re.compile(text)
+        except re.error as error:
+            raise LineageError(f"the pattern for {name} is no regular expression: {error}") from None
+        if not patterns[name].groups:
+            raise LineageError(
+                f"the pattern for {name} needs ( ) around the number, as in 'Accuracy: ([0-9.]+)'"
+            )
+    return patterns
+
+
+def score_in(line: str, pattern: re.Pattern[str]) -> float | None:
+    """The number in the first group of the line's last match. A full stop or % after it is left out."""
+    for found in reversed(list(pattern.finditer(line))):
+        text = next(filter(None, found.groups()), "")
+        if number := re.fullmatch(rf"\s*({_NUMBER}|nan|[-+]?inf)[\s%.,;]*", text, re.IGNORECASE):
+            return float(number[1])
+    return None
+
+
+def suggestion_for(line: str) -> str | None:
+    """A `--metric` option for a line that looks as if it held a score."""
+    found = re.search(
+        r"(?i)((?:\b(?:test|val|valid|validation|eval)[ _])?"
+        r"(?<![a-z])(accuracy|acc|top[-_]?[15]|f1|auc|m?iou|map|dice|psnr|bleu|mae|r?mse|perplexity|ppl|reward"
+        r"|score|precision|recall|准确率)(?![a-z]))([^:=：,']{0,40}'?\s*[:=：]| is| )\s*-?\d",
+        line[:500],
+    )
+    if not found:
+        return None
+    label = re.sub(r"[\\^$.|?*+()\[\]{}]", r"\\\g<0>", found[1] + found[3]).replace("'", ".")
+    return rf"--metric '{found[2].lower()}={label}\s*(-?[0-9.]+(?:e-?[0-9]+)?)'"

@@ -1,0 +1,1 @@
+"""The folder that `lineage run` puts on PYTHONPATH. Its modules need nothing but the standard library."""

@@ -1,0 +1,264 @@
+"""The trainings of this process: which one an optimizer belongs to, and when each begins and ends."""
+
+from __future__ import annotations
+
+import time
+import weakref
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from lineage.hooks.folders import new_folder
+from lineage.hooks.passes import Pass, Passes
+from lineage.hooks.request import Request
+from lineage.process.ranks import current_rank
+from lineage.run import Status
+
+if TYPE_CHECKING:
+    from lineage.hooks.loop import Loop
+    from lineage.recording.door import Activity, Recording
+
+_MAX_RECENT = 64
+FindParts = Callable[[], tuple[list[tuple[str, Any]], Any]]
+
+
+class Training:
+    """One run that this process writes to. Until it has optimizers, it only holds evaluations."""
+
+    def __init__(self, recording: Recording, *, is_users: bool = False, is_joined: bool = False) -> None:
+        self.recording = recording
+        self.is_users = is_users
+        """The user's own `Recorder` block or callback begins and ends it."""
+        self.is_joined = is_joined
+        """Another process trained it."""
+        self.activity: Activity | None = None
+        self.loop: Loop | None = None
+        self.given: dict[str, Any] = {}
+        """What the user told `Recorder.describe`."""
+        self.has_trained = False
+        self.optimizers: weakref.WeakSet[Any] = weakref.WeakSet()
+        self.networks: weakref.WeakSet[Any] = weakref.WeakSet()
+        self.used: weakref.WeakSet[Any] = weakref.WeakSet()
+        """The cells that ran between its steps."""
+        self.stepped_at = 0.0
+        self.error: BaseException | None = None
+        """What its last step raised."""
+        self.wanted_folder: str | None = None
+        """Where the user logged its scores, after it had begun in a folder of ours."""
+        self.moved_to: Path | None = None
+
+    def holds(self, cell: Any) -> bool:
+        from lineage.hooks.parts import parameter_ids
+
+        return not parameter_ids([cell]).isdisjoint(parameter_ids([*self.networks, *self.optimizers]))
+
+    def open(self) -> None:
+        from lineage.recording.door import Kind
+
+        if not (self.activity or self.is_users):
+            self.activity = self.recording.began(Kind.EVALUATION if self.is_joined else Kind.BLOCK)
+
+    def close(self, error: BaseException | None = None, outcome: Status | None = None) -> None:
+        activity, self.activity, error, self.error = self.activity, None, error or self.error, None
+        if activity:
+            self.recording.ended(activity, error, outcome)
+        if self.loop:
+            self.loop.let_go(is_over=True)
+
+
+class Trainings:
+    def __init__(self, request: Request) -> None:
+        self.request = request
+        self.passes = Passes()
+        self.all: list[Training] = []
+        self.current: Training | None = None
+        self.saw_gradients = False
+        self.writes: bool | None = None
+        """Not known until there is something to record, since the rank is certain only after `init()`."""
+        self.is_waiting = False
+        """Whether any of `finishers` has something to do."""
+        self.finishers: list[Callable[[], None]] = []
+        """They record what has waited, before the training goes on or ends."""
+        self.before_training: list[Callable[[Training], None]] = []
+        self.after_description: list[Callable[[Training], None]] = []
+        self.users_training: Callable[..., Training | None] = lambda **_: None
+        self._recent: dict[int, weakref.ref[Any]] = {}
+        self._seen: weakref.WeakSet[Any] = weakref.WeakSet()
+
+    def forget(self) -> None:
+        self.all, self.current, self.writes, self.saw_gradients, self._recent = [], None, None, False, {}
+
+    def used(self, *cells: Any) -> None:
+        """The script calls these, from outside any cell."""
+        for cell in cells:
+            if len(self._recent) > _MAX_RECENT:
+                del self._recent[next(iter(self._recent))]
+            self._recent.pop(id(cell), None)
+            self._recent[id(cell)] = weakref.ref(cell)
+            if cell not in self._seen:
+                self._seen.add(cell)
+                self._make_room_for(cell)
+
+    def _make_room_for(self, cell: Any) -> None:
+        current = self.current
+        is_new = current and current.loop and cell.create_time > current.stepped_at * 1e9
+        if is_new and current and current.loop and cell.trainable_params() and not current.holds(cell):
+            self.finish_waiting()
+            current.loop.let_go()
+
+    def recent_cells(self, *, forget: bool = False) -> list[Any]:
+        """Those called since the last update, the latest last."""
+        cells = [cell for each in self._recent.values() if (cell := each()) is not None]
+        if forget:
+            self._recent = {}
+        return cells
+
+    def may_write(self) -> bool:
+        if self.writes is None:
+            self.writes = current_rank().writes
+        return self.writes
+
+    def updating(self, optimizers: Sequence[Any], find_parts: FindParts) -> Training | None:
+        """Before an update in a hand-written loop."""
+        if self.is_waiting:
+            self.finish_waiting()
+        training = self.current
+        if not (training and training.loop and all(map(training.loop.knows, optimizers))):
+            if not self.may_write():
+                return None
+            training = self._with_loop(optimizers, find_parts)
+        if training and training.loop:
+            training.open()
+            training.loop.take_up()
+        return training
+
+    def _with_loop(self, optimizers: Sequence[Any], find_parts: FindParts) -> Training:
+        from lineage.hooks.loop import Loop
+        from lineage.hooks.parts import networks_of
+
+        training = self.training_of(optimizers)
+        if training and training.loop and all(map(training.loop.knows, optimizers)):
+            self.turn_to(training)
+            return training
+        cells, function = find_parts()
+        networks = [each for optimizer in optimizers for each in networks_of(optimizer, cells).values()]
+        training = training or self.joined_by(optimizers, networks) or self.begin(self.users_training())
+        is_new = not training.has_trained
+        self.turn_to(training, optimizers, networks)
+        given, training.given = training.given, {}
+        goes_on = bool(given) or not is_new
+        loop = training.loop = training.loop or Loop(training.recording, given, goes_on, training.is_users)
+        loop.take_up()
+        others = [
+            each for each in (*self.recent_cells(), *(cell for _, cell in cells)) if each.trainable_params()
+        ]
+        has_company = not all(map(training.holds, others))
+        loop.add(
+            [each for each in optimizers if not loop.knows(each)], cells, function, has_company=has_company
+        )
+        if is_new:
+            self.described(training)
+        return training
+
+    def updated(
+        self, training: Training, optimizers: Sequence[Any], losses: Mapping[str, Any], calls: int, count: int
+    ) -> bool:
+        """Returns whether it began a step."""
+        assert training.loop
+        if training.loop.steps:
+            training.used.update(self.recent_cells())
+        self._recent, training.stepped_at, training.error = {}, time.time(), None
+        return training.loop.updated(optimizers, losses, self.passes, calls, count)
+
+    def step_failed(self, error: Exception) -> None:
+        """A sweep may catch it and go on with its next trial."""
+        current = self.current
+        if current and current.loop and current.loop.is_taken_up:
+            # Without the traceback, whose frames hold the step's tensors.
+            current.error = type(type(error).__name__, (RuntimeError,), {})(*map(str, error.args))
+
+    def training_of(self, optimizers: Sequence[Any]) -> Training | None:
+        known = (each for each in reversed(self.all) if any(one in each.optimizers for one in optimizers))
+        return next(known, None)
+
+    def joined_by(self, optimizers: Sequence[Any], networks: Sequence[Any]) -> Training | None:
+        """The current training, if these new optimizers take turns with its own, as in a GAN."""
+        from lineage.hooks.parts import parameter_ids
+
+        current = self.current
+        if not current or any(each.create_time > current.stepped_at * 1e9 for each in optimizers):
+            return None
+        if loop := current.loop:
+            if isinstance(
+                loop.given.get("optimizer"), (list, tuple, dict)
+            ) and current is self.users_training(is_new=False):
+                return current
+            is_fed = any(
+                each.is_held and not each.has_ended and each.steps for each in loop.feeding.last[-1:]
+            )
+            is_same_pass = is_fed and all(each in loop.feeding.last for each in self.passes.fetched)
+            if loop.steps == 1 or is_same_pass:
+                return current
+        updated = parameter_ids(optimizers)
+        is_apart = updated.isdisjoint(parameter_ids(current.optimizers))
+        return current if is_apart and not updated.isdisjoint(parameter_ids(current.used)) else None
+
+    def begin(self, training: Training | None = None) -> Training:
+        """Ends those that are under way. Without the user's own, the new one gets a folder of ours."""
+        from lineage.recording.door import Recording
+
+        self.finish_waiting()
+        last = self.current
+        if not training and last and not (last.has_trained or last.is_joined or last.is_users):
+            return last  # It holds the scores of a baseline.
+        for each in self.all:
+            if each.activity and each is not training:
+                each.close()
+        if last and last.loop and last is not training:
+            last.loop.let_go(is_over=True)
+        training = training or Training(Recording(new_folder(self.request)))
+        if training not in self.all:
+            self.all.append(training)
+        return training
+
+    def turn_to(
+        self, training: Training, optimizers: Sequence[Any] = (), networks: Sequence[Any] = ()
+    ) -> None:
+        if training is not self.current:
+            self.finish_waiting()
+            self.current = training
+        training.optimizers.update(optimizers)
+        training.networks.update(networks)
+        if optimizers and not training.has_trained:
+            training.has_trained = True
+            for listener in self.before_training:
+                listener(training)
+        training.open()
+
+    def described(self, training: Training) -> None:
+        """The run exists now."""
+        training.recording.hooked()
+        for listener in self.after_description:
+            listener(training)
+
+    def fetching(self, found: Pass) -> None:
+        if self.current and self.current.loop:
+            self.current.loop.fetching(found)
+
+    def settle(self, ended: Pass | None = None) -> None:
+        """Brings the current training's steps and epochs up to this moment."""
+        if self.current and self.current.loop:
+            self.current.loop.settle(ended)
+
+    def finish_waiting(self) -> None:
+        self.settle()
+        self.is_waiting = False
+        for finish in self.finishers:
+            finish()
+
+    def give_up(self) -> None:
+        """We can no longer follow the steps, so the record must not say that it is complete."""
+        for each in self.all:
+            if each.loop:
+                each.close(outcome=Status.UNKNOWN)
+                each.loop = None
