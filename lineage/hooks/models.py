@@ -35,15 +35,18 @@ class Models:
                 wrap(Model, name, self._adding(self._hook.guarded(ours)))
 
     def _adding(self, ours: Callable[[Any, list[Any]], list[Any] | None]) -> Callable[..., Any]:
+        """Ours go first, so that a step is counted when another callback saves or evaluates at its end."""
+
         def around(original: Any, /, *args: Any, **kwargs: Any) -> Any:
             with contextlib.suppress(TypeError):  # MindSpore says what is wrong with the call.
                 call = inspect.signature(original).bind(*args, **kwargs)
                 given = call.arguments.get("callbacks")
                 theirs = list(given) if isinstance(given, Iterable) else [] if given is None else [given]
-                added = None if thread.is_muted else ours(args[0], theirs)
+                added = (None if thread.is_muted else ours(args[0], theirs)) or []
+                theirs = [each for each in theirs if not any(each is one for one in added)]
                 # MindSpore checks the callbacks of a list, and not those of a tuple.
                 kind = tuple if isinstance(given, Iterable) and not isinstance(given, list) else list
-                call.arguments["callbacks"] = kind([*theirs, *(added or ())]) or given
+                call.arguments["callbacks"] = kind([*added, *theirs]) or given
                 args, kwargs = call.args, call.kwargs
             with flag("is_in_model"):
                 return original(*args, **kwargs)
@@ -77,9 +80,8 @@ class Models:
         trainings.turn_to(training, parts.optimizers, [parts.network])
         if training.loop:
             training.loop.let_go(is_over=True)
-        ours = [] if theirs else [TrainLineage(training.recording.folder)]
         return [
-            *ours,
+            *(theirs or [TrainLineage(training.recording.folder)]),
             _Marks(weakref.ref(training), self._hook.guarded(trainings.described) if is_new else None),
         ]
 

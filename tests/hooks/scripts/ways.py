@@ -1,0 +1,292 @@
+"""Each way of writing a training. With `record`, each is recorded in a folder of its name.
+
+What each function returns is what really happened, and is printed as JSON.
+"""
+
+import gc
+import json
+import os
+import sys
+import threading
+import weakref
+
+import mindspore as ms
+import mindspore.dataset as ds
+import numpy as np
+from mindspore import nn, ops, save_checkpoint
+from mindspore.train import Callback, CheckpointConfig, Model, ModelCheckpoint
+from tiny import Net, arrays, data, digest, eager_step, parts, train
+
+import lineage
+
+WAYS = []
+
+
+def way(function):
+    WAYS.append(function)
+    return function
+
+
+def outcome(net, loss=None, **more):
+    return {"weights": digest(net), "loss": None if loss is None else float(loss), **more}
+
+
+def compiled_model():
+    net, optimizer, loss_fn = parts()
+    return net, Model(net, loss_fn, optimizer, metrics={"accuracy"})
+
+
+class LastLoss(Callback):
+    def on_train_step_end(self, run_context):
+        self.loss = float(run_context.original_args().net_outputs)
+
+
+@way
+def model_train():
+    (net, model), last = compiled_model(), LastLoss()
+    saver = ModelCheckpoint("net", "saved", CheckpointConfig(save_checkpoint_steps=3))
+    model.train(2, data(), [saver, last], dataset_sink_mode=False)
+    return outcome(net, last.loss, **model.eval(data(10), dataset_sink_mode=False))
+
+
+@way
+def model_fit():
+    (net, model), last = compiled_model(), LastLoss()
+    model.fit(2, data(), data(10), callbacks=last, dataset_sink_mode=False, valid_dataset_sink_mode=False)
+    return outcome(net, last.loss)
+
+
+@way
+def own_callback():
+    (net, model), last, scores = compiled_model(), LastLoss(), []
+
+    class Judge(Callback):
+        def on_train_epoch_end(self, run_context):
+            scores.append(model.eval(data(10), dataset_sink_mode=False)["accuracy"])
+            save_checkpoint(net, f"judged{len(scores)}.ckpt")
+
+    model.train(2, data(), callbacks=[Judge(), last], dataset_sink_mode=False)
+    return outcome(net, last.loss, scores=scores)
+
+
+@way
+def eager():
+    net, optimizer, loss_fn = parts()
+    return outcome(net, train(eager_step(net, optimizer, loss_fn), data()))
+
+
+@way
+def jit():
+    net, optimizer, loss_fn = parts()
+
+    def forward(x, y):
+        logits = net(x)
+        return loss_fn(logits, y), logits
+
+    grad_fn = ms.value_and_grad(forward, None, optimizer.parameters, has_aux=True)
+
+    @ms.jit
+    def step(x, y):
+        (value, logits), grads = grad_fn(x, y)
+        return logits.mean(), ops.depend(value, optimizer(grads))
+
+    return outcome(net, train(lambda x, y: step(x, y)[1], data()))
+
+
+@way
+def jit_forward():
+    net, optimizer, loss_fn = parts()
+
+    @ms.jit
+    def forward(x, y):
+        return loss_fn(net(x), y)
+
+    def step(x, y):
+        loss, grads = ms.value_and_grad(forward, None, optimizer.parameters)(x, y)
+        optimizer(grads)
+        return loss
+
+    return outcome(net, train(step, data()))
+
+
+@way
+def train_cell():
+    net, optimizer, loss_fn = parts()
+    return outcome(net, train(nn.TrainOneStepCell(nn.WithLossCell(net, loss_fn), optimizer), data()))
+
+
+@way
+def graph_train_cell():
+    ms.set_context(mode=ms.GRAPH_MODE)
+    return train_cell()
+
+
+@way
+def graph_model():
+    ms.set_context(mode=ms.GRAPH_MODE)
+    (net, model), last = compiled_model(), LastLoss()
+    model.train(2, data(), last, dataset_sink_mode=False)
+    return outcome(net, last.loss)
+
+
+@way
+def one_iterator():
+    net, optimizer, loss_fn = parts()
+    step, batches = eager_step(net, optimizer, loss_fn), data().create_dict_iterator(num_epochs=2)
+    for _ in range(2):
+        for batch in batches:
+            loss = step(batch["x"], batch["y"])
+    return outcome(net, loss)
+
+
+@way
+def repeated():
+    net, optimizer, loss_fn = parts()
+    return outcome(net, train(eager_step(net, optimizer, loss_fn), data().repeat(2), epochs=1))
+
+
+@way
+def peeks_and_scores():
+    net, optimizer, loss_fn = parts()
+    step, rows, other = eager_step(net, optimizer, loss_fn), data(), data(10)
+    next(rows.create_tuple_iterator())
+    next(other.create_tuple_iterator())
+    for _ in range(2):
+        loss = train(step, rows, epochs=1)
+        for scored in (rows, other):
+            for x, y in scored:
+                loss_fn(net(x), y)
+    return outcome(net, loss)
+
+
+@way
+def no_dataset():
+    net, optimizer, loss_fn = parts()
+    step = eager_step(net, optimizer, loss_fn)
+    return outcome(net, [step(*map(ms.Tensor, arrays())) for _ in range(5)][-1])
+
+
+@way
+def accumulation():
+    net, optimizer, loss_fn = parts()
+    grad_fn = ms.value_and_grad(lambda x, y: loss_fn(net(x), y), None, optimizer.parameters)
+    for _ in range(2):
+        held = []
+        for x, y in data(32):
+            held.append(grad_fn(x, y)[1])
+            if len(held) == 2:
+                optimizer(tuple(first + second for first, second in zip(held.pop(), held.pop())))
+    return outcome(net)
+
+
+class Generator(nn.Cell):
+    def __init__(self):
+        super().__init__()
+        self.up = nn.Dense(4, 4)
+
+    def construct(self, x):
+        return self.up(x)
+
+
+@way
+def gan():
+    generator, critic = Generator(), Net()
+    for_critic, for_generator = nn.SGD(critic.trainable_params(), 0.1), nn.Adam(generator.trainable_params())
+    judge = ms.value_and_grad(
+        lambda x: (critic(generator(x)) - critic(x)).mean(), None, for_critic.parameters
+    )
+    forge = ms.value_and_grad(lambda x: -critic(generator(x)).mean(), None, for_generator.parameters)
+    for _ in range(2):
+        for x, _ in data():
+            critic_loss, grads = judge(x)
+            for_critic(grads)
+            generator_loss, grads = forge(x)
+            for_generator(grads)
+    return outcome(generator, losses=[float(critic_loss), float(generator_loss)])
+
+
+@way
+def files():
+    net, optimizer, loss_fn = parts()
+    step = eager_step(net, optimizer, loss_fn)
+    train(step, data(), epochs=1)
+    save_checkpoint(net, "first")
+    loss = train(step, data(), epochs=1)
+    ms.save_checkpoint(optimizer, "optimizer.ckpt")
+    ms.save_checkpoint(net, "last.ckpt", async_save="thread" if ms.__version__ >= "2.1" else True)
+    for each in threading.enumerate():
+        if each.name == "asyn_save_ckpt":
+            each.join()
+    ms.export(net, ms.Tensor(arrays()[0]), file_name="shipped", file_format="MINDIR")
+    return outcome(net, loss)
+
+
+@way
+def fine_tuning():
+    net, optimizer, loss_fn = parts()
+    ms.load_param_into_net(net, ms.load_checkpoint("first.ckpt"))
+    return outcome(net, train(eager_step(net, optimizer, loss_fn), data()))
+
+
+@way
+def metrics():
+    net, optimizer, loss_fn = parts()
+    step, accuracy, scores = eager_step(net, optimizer, loss_fn), ms.train.Accuracy(), []
+    for _ in range(2):
+        loss = train(step, data(), epochs=1)
+        accuracy.clear()
+        for x, y in data(10):
+            accuracy.update(net(x), y)
+        scores.append(accuracy.eval())
+    return outcome(net, loss, scores=scores)
+
+
+@way
+def sweep():
+    nets, losses = [], []
+    for rate in (0.5, 0.25, 0.125):
+        net, optimizer, loss_fn = parts(rate)
+        losses.append(train(eager_step(net, optimizer, loss_fn), data()))
+        nets.append(weakref.ref(net))
+    gc.collect()
+    return outcome(net, losses=losses, first_is_freed=nets[0]() is None)
+
+
+@way
+def own_recorder():
+    net, optimizer, loss_fn = parts()
+    step = eager_step(net, optimizer, loss_fn)
+    with lineage.Recorder("mine/own_recorder", {"who": "me"}) as run:
+        for _ in range(2):
+            for x, y in data():
+                run.log_step(loss := step(x, y))
+            run.log_epoch()
+        save_checkpoint(net, "unlogged.ckpt")
+        run.log_metrics({"accuracy": 0.75})
+    return outcome(net, loss)
+
+
+@way
+def own_callbacks():
+    (net, model), last = compiled_model(), LastLoss()
+    model.train(2, data(), [lineage.TrainLineage("mine/own_callbacks"), last], dataset_sink_mode=False)
+    save_checkpoint(net, "after_callbacks.ckpt")
+    return outcome(net, last.loss, **model.eval(data(10), dataset_sink_mode=False))
+
+
+@way
+def generated_rows():
+    net, optimizer, loss_fn = parts()
+    rows = ds.GeneratorDataset(lambda: zip(*arrays()), ["x", "y"], shuffle=False).batch(8)
+    return outcome(net, train(eager_step(net, optimizer, loss_fn), rows))
+
+
+outcomes = {}
+for each in WAYS:
+    if "record" in sys.argv:
+        lineage.autolog(os.path.join("runs", each.__name__))
+    ms.set_context(mode=ms.PYNATIVE_MODE)
+    ms.set_seed(1)
+    np.random.seed(1)
+    outcomes[each.__name__] = each()
+print(json.dumps(outcomes))
