@@ -1,6 +1,7 @@
 """Starting a generation, and looking at what it has left."""
 
 import contextlib
+import dataclasses
 import json
 import resource
 import signal
@@ -66,3 +67,14 @@ def by_case(manifest):
 
 def as_in_a_manifest(value):
     return json.loads(json.dumps(value), parse_constant=str)
+
+
+def every_value(value):
+    """For comparing runs: `==` is false of NaN and skips some fields, and `repr` is a summary."""
+
+    def as_plain(each):
+        if not dataclasses.is_dataclass(each):
+            return {type(each).__name__: str(each)}
+        return {field.name: getattr(each, field.name) for field in dataclasses.fields(each)}
+
+    return json.dumps(value, default=as_plain)

@@ -8,7 +8,7 @@ import pytest
 from lineage import Status, read_run
 from lineage.synthetic import fake_runs, generate
 from tests.support.programs import ROOT
-from tests.synthetic.generations import as_in_a_manifest, by_case, manifest_in
+from tests.synthetic.generations import as_in_a_manifest, by_case, every_value, manifest_in
 
 
 @pytest.mark.parametrize("scenario", ["sweep", "awkward", "crashes", "family"])
@@ -27,7 +27,7 @@ def test_the_files_hold_the_runs_that_the_manifest_describes(lineage_runs, scena
         assert as_in_a_manifest([run.metrics, run.user]) == [entry["metrics"], entry["user"]]
         for key in ("network", "learning_rate", "epoch", "steps", "batch_size", "loss", "model_size"):
             assert as_in_a_manifest(getattr(run.training, key, None)) == entry[key]
-        assert repr(run.training) == repr(made.training)
+        assert every_value(run.training) == every_value(made.training)
 
 
 def test_the_best_run_has_the_highest_metric_or_the_lowest_where_that_is_better(lineage_runs):

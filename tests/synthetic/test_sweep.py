@@ -10,7 +10,7 @@ import pytest
 from lineage import read_curves, read_run
 from lineage.synthetic import fake_runs, generate
 from tests.support.programs import run_lineage
-from tests.synthetic.generations import contents, manifest_in
+from tests.synthetic.generations import contents, every_value, manifest_in
 
 
 @pytest.fixture(scope="module")
@@ -82,11 +82,13 @@ def test_a_curve_ends_at_the_recorded_loss_even_if_that_was_overridden(lineage_r
     assert manifest["runs"][0]["loss"] == 0.125
 
 
-@pytest.mark.parametrize("scenario", ["sweep", "awkward", "crashes", "family", "damaged"])
+@pytest.mark.parametrize("scenario", ["sweep", "awkward", "crashes", "family", "damaged", "research"])
 def test_a_run_is_the_same_however_many_are_made_and_wherever_they_start(scenario):
     many = list(fake_runs(50, seed=2, scenario=scenario))
-    assert repr(list(fake_runs(3, seed=2, scenario=scenario))) == repr(many[:3])
-    assert repr(list(fake_runs(30, seed=2, scenario=scenario, start_id=14))) == repr(many[13:43])
+    assert every_value(list(fake_runs(3, seed=2, scenario=scenario))) == every_value(many[:3])
+    assert every_value(list(fake_runs(30, seed=2, scenario=scenario, start_id=14))) == every_value(
+        many[13:43]
+    )
     assert not {run.id for run in many} & {run.id for run in fake_runs(50, seed=3, scenario=scenario)}
 
 
