@@ -3,9 +3,10 @@ PYTHON ?= $(shell for name in python3 python3.12 python3.11 python3.10 python3.9
 	$$name -c 'import sys; sys.exit(not (3, 9) <= sys.version_info < (3, 13))' 2>/dev/null && echo $$name && break; done)
 BIN := .venv/bin
 BIOME := @biomejs/biome@2.6.11
-BENCHMARKS ?= recording kills staging fake query report
+BENCHMARKS ?= recording autolog snapshot kills staging fake query report
+export PATH := $(PATH):$(CURDIR)/.venv-tools/s3/bin
 
-.PHONY: demo test test-quick lint bench
+.PHONY: demo test test-quick lint bench tools
 
 demo: .venv/installed
 	$(BIN)/lineage train --train_url demo --epoch_size 2
@@ -15,8 +16,8 @@ demo: .venv/installed
 	@echo "See them in MindInsight:  $(BIN)/lineage view demo"
 	@echo "Or in one HTML file:      $(BIN)/lineage report demo"
 
-test: .venv/installed
-	$(BIN)/pytest -n 2 --dist loadfile
+test: tools
+	@$(BIN)/pytest -n 2 --dist loadfile $(TESTS); status=$$?; cat .venv-tools/missing.txt; exit $$status
 
 test-quick: .venv/installed
 	$(BIN)/pytest -n 2 --dist loadfile -m "not mindspore and not system"
@@ -28,17 +29,17 @@ lint: .venv/installed
 	$(BIN)/lint-imports
 	npx --yes $(BIOME) ci --error-on-warnings
 
-bench: .venv/installed .venv-peers/installed
+# The peers are compiled first, so that none of them is timed doing that.
+bench: tools
+	@$(BIN)/python -m compileall -qq -j 0 .venv-peers || true
 	@status=0; for name in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$name || status=1; done; exit $$status
+
+tools: .venv/installed
+	@scripts/set_up_tests.sh
 
 .venv/installed: setup.cfg
 	@test -n "$(PYTHON)" || { echo "MindSpore needs Python 3.9 to 3.12: install one, or give PYTHON=<its path>"; exit 1; }
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --upgrade pip
 	$(BIN)/pip install --editable ".[dev]" --quiet
-	touch $@
-
-.venv-peers/installed:
-	$(PYTHON) -m venv .venv-peers
-	.venv-peers/bin/pip install --quiet mlflow awscli
 	touch $@
