@@ -82,9 +82,6 @@ def _decoder(kind: Any) -> Callable[[bytes], Any]:
     return msgspec.json.Decoder(kind).decode
 
 
-amended = dataclasses.replace
-
-
 def check_values(values: Any, depth: int = 1) -> Any:
     """The same dict, if it is nested no deeper than our writers nest."""
     if depth > MAX_DEPTH:
