@@ -1,4 +1,7 @@
-"""Staging 2,000 small files beside `aws s3 sync`, against one SeaweedFS server on loopback."""
+"""Staging 2,000 small files and a checkpoint beside `aws s3 sync`, against SeaweedFS on loopback.
+
+An argument below 1, such as 0.1, scales the sizes down.
+"""
 
 from __future__ import annotations
 
@@ -13,7 +16,8 @@ from pathlib import Path
 from benchmarks.measuring import ROOT, measure, peer, report
 from tests.support.s3 import S3Server
 
-FILES = 2000
+SCALE = float(sys.argv[1]) if sys.argv[1:] else 1
+FILES, CHECKPOINT_MB = int(2000 * SCALE), int(300 * SCALE)
 ROUNDS = 3
 STAGE = "import sys; from lineage.staging.openi import openi_dataset_to_Env as run; run(*sys.argv[1:])"
 UPLOAD = "import sys; from lineage.staging.openi import env_to_openi as run; run(*sys.argv[1:])"
@@ -48,6 +52,14 @@ def main() -> None:
         compare(f"upload {FILES:,} files", UPLOAD, folder / "source", bucket.url("up"))
         if len(bucket.keys("up/")) != FILES * ROUNDS * 2:
             sys.exit("some files did not go up")
+
+        (folder / "large").mkdir()
+        with open(folder / "large/net.ckpt", "wb") as file:
+            file.writelines(os.urandom(10**6) for _ in range(CHECKPOINT_MB))
+        compare(f"upload {CHECKPOINT_MB} MB in one file", UPLOAD, folder / "large", bucket.url("large"))
+        compare(f"stage {CHECKPOINT_MB} MB in one file", STAGE, bucket.url("large/ours-0/"), f"{folder}/back")
+        if not filecmp.cmp(folder / "large/net.ckpt", folder / "back/ours-0/net.ckpt", shallow=False):
+            sys.exit("the large file differs from its source")
 
 
 def write_dataset(folder: Path) -> list[str]:

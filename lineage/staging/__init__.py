@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from lineage.provenance.origins import origin_of
     from lineage.staging.callbacks import UploadEachEpoch as UploadEachEpoch
     from lineage.staging.job import Job, stage_job
-    from lineage.staging.run_names import run_name
+    from lineage.staging.run_names import from_rank_zero, run_name
     from lineage.staging.uploads import ResultUploader
     from lineage.storage.copying import copy_file, copy_folder
 
@@ -29,6 +29,7 @@ __all__ = [
     "copy_file",
     "copy_folder",
     "current_rank",
+    "from_rank_zero",
     "origin_of",
     "run_name",
     "stage_job",
@@ -44,6 +45,7 @@ __getattr__, __dir__ = lazy_exports(
         "copy_file": "lineage.storage.copying",
         "copy_folder": "lineage.storage.copying",
         "current_rank": "lineage.process.ranks",
+        "from_rank_zero": "lineage.staging.run_names",
         "origin_of": "lineage.provenance.origins",
         "run_name": "lineage.staging.run_names",
         "stage_job": "lineage.staging.job",

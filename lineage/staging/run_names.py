@@ -1,4 +1,4 @@
-"""A name for a job's run that every rank agrees on, though nodes share no disk."""
+"""What the ranks of a job agree on, such as its run's name, though nodes share no disk."""
 
 from __future__ import annotations
 
@@ -51,7 +51,17 @@ def _own_name() -> str:
 
 @functools.cache
 def _name_of_rank_zero() -> str:
+    return from_rank_zero(_own_name().encode()).decode()
+
+
+def from_rank_zero(content: bytes) -> bytes:
+    """What rank 0 passed, on every rank. A collective: every worker must call it, after `init()`."""
+    if current_rank().world_size == 1 or current_rank().is_scheduler:
+        return content
+    if not is_connected():
+        raise LineageError("the ranks cannot talk yet: call mindspore.communication.init() first")
     import mindspore
+    import numpy
     from mindspore import nn, ops
 
     # A sum of float32 is the one collective that every device has, since gradients need it.
@@ -63,6 +73,8 @@ def _name_of_rank_zero() -> str:
         def construct(self, share: object) -> object:
             return self.all_reduce(share)
 
-    speaks = current_rank().rank == 0
-    share = mindspore.Tensor([code if speaks else 0 for code in _own_name().encode()], mindspore.float32)
-    return bytes(int(code) for code in Sum()(share).asnumpy()).decode()
+    def summed(share: bytes, size: int) -> bytes:
+        values = numpy.frombuffer(share if current_rank().rank == 0 else bytes(size), numpy.uint8)
+        return bytes(Sum()(mindspore.Tensor(values.astype(numpy.float32))).asnumpy().astype(numpy.uint8))
+
+    return summed(content, int.from_bytes(summed(len(content).to_bytes(8, "big"), 8), "big"))

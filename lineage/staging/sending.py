@@ -66,6 +66,12 @@ class Sender:
             finally:
                 self._report_lost()
 
+    def note_as_sent(self, names: Collection[str]) -> None:
+        with self.ledger.opened():
+            for entry in walk(str(self._folder), set(names).__contains__):
+                if _is_small_record(entry) == self._records:
+                    self.ledger.sent[entry.name] = Sent(stamp_of(entry), entry.modified, job_key())
+
     def check_models(self) -> None:
         """Warns of those that we sent, and that another job has overwritten since."""
         ours = [name for name, sent in self.ledger.read().items() if sent.stored and sent.job == job_key()]

@@ -16,12 +16,13 @@ from lineage.errors import LineageError
 from lineage.process.ranks import current_rank
 from lineage.process.signals import SigtermHook
 from lineage.process.threads import in_background, in_parallel
+from lineage.staging.downloading import download_results
 from lineage.staging.repeating import Repeater, Ticker
 from lineage.staging.sending import Sender, listed
 from lineage.staging.unfinished import wait_for_async_saves
 from lineage.storage.backend import StorageError, on_disk
 from lineage.storage.copying import check_writable
-from lineage.storage.listing import list_files, storage_for
+from lineage.storage.listing import files_if_any, storage_for
 from lineage.storage.local import walk
 from lineage.storage.placing import make_folder
 from lineage.storage.urls import identity, is_bucket_url, location
@@ -103,6 +104,16 @@ class ResultUploader:
     def upload(self) -> None:
         """Upload what changed, lineage files first, and wait. Raises LineageError if any file did not go."""
         self._upload()
+
+    def download(self, name: str) -> None:
+        """Bring back a folder below the URL, such as a run's, without its checkpoints; or one checkpoint.
+
+        It is for a job that resumes on another node. Files that are here stay, and no file is no error.
+        """
+        if self._url:
+            names = download_results(self._url, self._folder, name)
+            for sender in (self._records, self._results) if names else ():
+                in_parallel(sender.note_as_sent, [names])
 
     def _begin(self, *, may_refuse: bool) -> None:
         if not self._url:
@@ -235,11 +246,9 @@ def _destination(folder: Path, url: StrPath | None) -> str | None:
 def _stored(url: str) -> set[str] | None:
     """None if we cannot tell: a job may have the right to write and not to list."""
     try:
-        return {entry.name for entry in list_files(url)}
+        return {entry.name for entry in files_if_any(url, lambda name: True) or ()}
     except StorageError:
         return None
-    except LineageError:
-        return set()
 
 
 def _ends_within(seconds: float, work: Callable[[], None]) -> bool:

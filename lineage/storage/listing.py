@@ -36,7 +36,7 @@ class Expected(enum.Enum):
 def list_files(url: str, wanted: Wanted = lambda name: True) -> list[Entry]:
     """The wanted files at any depth of a folder, which must exist."""
     url = location(url)
-    entries = _files(url, wanted)
+    entries = files_if_any(url, wanted)
     if entries is None:
         raise _not_a_folder(url) if stat_file(url) else _missing(url)
     return entries
@@ -48,7 +48,7 @@ def survey(url: str, expected: Expected) -> list[Entry]:
     if file and file.size:
         return [file]
     # An empty object may only mark the folder of its name.
-    entries = _files(url, lambda name: not any(map(is_marker, name.split("/"))))
+    entries = files_if_any(url, lambda name: not any(map(is_marker, name.split("/"))))
     if entries is not None and expected is Expected.FILE:
         raise LineageError(f"{url} is a folder, where a file is due: give the URL of one file")
     if entries:
@@ -85,7 +85,8 @@ def stat_file(url: str) -> Entry | None:
     return attempt(storage, f"read {url}", lambda: storage.stat(url))
 
 
-def _files(url: str, wanted: Wanted) -> list[Entry] | None:
+def files_if_any(url: str, wanted: Wanted) -> list[Entry] | None:
+    """None unless there is a folder at the URL."""
     storage = storage_for(url)
     return attempt(storage, f"list {url}", lambda: storage.files(url, wanted))
 

@@ -20,7 +20,7 @@ from typing import Any, TypeVar
 from lineage.disk import temporary_name
 from lineage.process.threads import in_background, in_parallel
 from lineage.storage.backend import Advance, ChangedError, Entry, StorageError, Wanted, attempt, client_fault
-from lineage.storage.urls import join
+from lineage.storage.urls import is_bucket_url, join
 from lineage.storage.waiting import heard
 from lineage.variables import TIMEOUT
 
@@ -141,7 +141,7 @@ class MoxingStorage:
         return _within(TIMEOUT.read(), call, *arguments)
 
     def _copy(self, source: str, destination: str, size: int) -> None:
-        seconds = 3 * TIMEOUT.read() + size / _SLOWEST_BYTES_A_SECOND
+        seconds = TIMEOUT.read() * (1 if is_bucket_url(source) else 3) + size / _SLOWEST_BYTES_A_SECOND
         _within(seconds, self._file.copy, source, destination, usual=size / _USUAL_BYTES_A_SECOND)
 
     def _listed(self, url: str, name: str) -> Entry | None:
