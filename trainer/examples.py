@@ -30,6 +30,9 @@ class Examples:
     """Rows, height, width, and one channel of bytes."""
     labels: NDArray[Any]
 
+    def where(self, chosen: NDArray[Any]) -> Examples:
+        return Examples(self.dataset_dir, self.images[chosen], self.labels[chosen])
+
     def __len__(self) -> int:
         return len(self.labels)
 

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import os
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from lineage import LineageError
 from lineage.staging import Job, stage_job
-from trainer.examples import Data
+from trainer.examples import Data, Examples
 from trainer.networks import load_data
 from trainer.plan import check_batch
 from trainer.pretrained import find_checkpoint
@@ -18,20 +19,29 @@ from trainer.settings import Settings
 @dataclass(frozen=True)
 class Inputs:
     data: Data
+    validation: Examples | None
     checkpoint: Path | None
 
 
 def stage(settings: Settings) -> Job:
     # Not one flag with two names: a platform adds its --data_url after the user's --dataset_path.
     flags = {**vars(settings), "data_url": settings.dataset_path or settings.data_url}
-    job = stage_job(flags, default_output="runs")
-    if not os.access(job.output, os.W_OK | os.X_OK):
-        raise LineageError(f"{job.output} is not writable: choose another --train_url")
-    return job
+    return stage_job(flags, default_output="runs")
 
 
 def read_inputs(settings: Settings, job: Job, devices: int) -> Inputs:
     datasets = list(job.datasets.values())
-    data = load_data(settings.network, datasets)
+    data, validation = load_data(settings.network, datasets), None
+    if held_out := settings.validation_size:
+        rows = len(data.train)
+        if held_out >= rows:
+            raise LineageError(
+                f"--validation_size {held_out} leaves none of the {rows} rows to train on: lower it"
+            )
+        # Spread evenly, since files may be sorted by class.
+        chosen = np.zeros(rows, bool)
+        chosen[np.arange(held_out) * rows // held_out] = True
+        data, validation = Data(data.train.where(~chosen), data.test), data.train.where(chosen)
     check_batch(settings.batch_size, len(data.train), devices)
-    return Inputs(data, find_checkpoint(list(job.pretrained.values()), datasets, data.train.dataset_dir))
+    checkpoint = find_checkpoint(list(job.pretrained.values()), datasets, data.train.dataset_dir)
+    return Inputs(data, validation, checkpoint)

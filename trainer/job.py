@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import json
 import os
+import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import lineage
 from lineage import LineageError, Recorder
-from lineage.staging import Job, ResultUploader, current_rank, run_name
+from lineage.staging import Job, ResultUploader, current_rank, from_rank_zero, run_name
 from trainer.console import Console, silenced, warn
 from trainer.inputs import read_inputs, stage
+from trainer.resuming import Start, find_start
 from trainer.settings import Settings
 from trainer.worker_logs import for_relay
 
@@ -21,17 +24,25 @@ if TYPE_CHECKING:
 
 def run(settings: Settings, console: Console) -> None:
     ranks = current_rank().world_size
-    # msrun's scheduler waits for its workers, even if there is only one.
-    if ranks > 1 or os.environ.get("MS_ROLE") in ("MS_SCHED", "MS_WORKER"):
+    if _is_a_rank():
         if settings.devices not in (None, ranks):
             raise LineageError(f"a launcher has already started {ranks} ranks: leave out --devices")
         _run_as_rank(settings, for_relay(console))
-    elif settings.devices and settings.devices > 1:
+    elif settings.devices and starts_workers(settings):
         _run_launcher(settings, settings.devices, console)
     elif settings.run_distribute:
         raise LineageError("--run_distribute needs several ranks: add --devices N, or use msrun or mpirun")
     else:
         _run_alone(settings, console)
+
+
+def starts_workers(settings: Settings) -> bool:
+    return (settings.devices or 1) > 1 and not _is_a_rank()
+
+
+def _is_a_rank() -> bool:
+    # msrun's scheduler waits for its workers, even if there is only one.
+    return current_rank().world_size > 1 or os.environ.get("MS_ROLE") in ("MS_SCHED", "MS_WORKER")
 
 
 def _run_alone(settings: Settings, console: Console) -> None:
@@ -42,7 +53,7 @@ def _run_alone(settings: Settings, console: Console) -> None:
 
     # Made before the recorder, so that bad input leaves no run.
     training = Training(settings, inputs, devices.select(settings.device_target))
-    _record(job, run_name(), lambda: training, console)
+    _record(settings, job, run_name(), lambda: training, console)
 
 
 def _run_launcher(settings: Settings, count: int, console: Console) -> None:
@@ -66,16 +77,37 @@ def _run_as_rank(settings: Settings, console: Console) -> None:
     name, ranks = run_name(), current_rank().world_size
     job = stage(settings)
     # Made under the recorder: one rank may fail alone, and the run must then say why.
-    _record(job, name, lambda: Training(settings, read_inputs(settings, job, ranks), device), console)
+    _record(
+        settings, job, name, lambda: Training(settings, read_inputs(settings, job, ranks), device), console
+    )
 
 
-def _record(job: Job, name: str, make_training: Callable[[], Training], console: Console) -> None:
-    with ResultUploader(job.output, job.output_url) as uploader:
-        with Recorder(job.output / name):
-            make_training().run(job.output / name, uploader, console)
+def _record(
+    settings: Settings, job: Job, name: str, make_training: Callable[[], Training], console: Console
+) -> None:
+    with ResultUploader(job.output, job.output_url) as uploader, tempfile.TemporaryDirectory() as spare:
+        start = _agreed_start(settings, job, uploader, name, Path(spare))
+        with Recorder(job.output / start.name, parent=start.checkpoint):
+            make_training().run(job.output / start.name, start, uploader, console)
         if current_rank().rank == 0:
             _leave_report(job.output)
-    console.say(f"Run: {(job.output_url or str(job.output)).rstrip('/')}/{name}")
+    console.say(f"Run: {(job.output_url or str(job.output)).rstrip('/')}/{start.name}")
+
+
+def _agreed_start(settings: Settings, job: Job, uploader: ResultUploader, name: str, spare: Path) -> Start:
+    """Rank 0 decides, and hands the others its checkpoint, since nodes need not share a disk."""
+    rank = current_rank()
+    start = find_start(settings, rank.world_size, job, uploader, name) if rank.rank == 0 else Start(name)
+    if rank.world_size == 1:
+        return start
+    weights = start.checkpoint.read_bytes() if start.checkpoint else b""
+    choice = json.dumps([start.name, start.epoch, start.lacks_score]).encode()
+    choice, _, weights = from_rank_zero(choice + b"\n" + weights).partition(b"\n")
+    if weights and rank.rank:
+        (spare / "start.ckpt").write_bytes(weights)
+        name, epoch, lacks_score = json.loads(choice)
+        return Start(name, epoch, spare / "start.ckpt", lacks_score)
+    return start
 
 
 def _leave_report(output: Path) -> None:

@@ -44,13 +44,21 @@ def make_plan(settings: Settings, rows: int, device: str, devices: int) -> Plan:
     # Passed on without sinking, a sink size would still be taken for the length of an epoch.
     sink_size = settings.sink_size if sink_mode else -1
     shard_rows = -(-rows // devices)
+    epoch_steps = sink_size if sink_size > 0 else shard_rows // settings.batch_size
+    if sink_mode and (settings.save_checkpoint_steps or 0) % epoch_steps:
+        warn(
+            "--save_checkpoint_steps %d is not in effect: while sinking, checkpoints are saved only at the "
+            "end of an epoch, which has %d steps; lower --sink_size to save more often",
+            settings.save_checkpoint_steps,
+            epoch_steps,
+        )
     return Plan(
         device=device,
         devices=devices,
         learning_rate=settings.learning_rate,
         momentum=settings.momentum,
         epochs=settings.epoch_size,
-        epoch_steps=sink_size if sink_size > 0 else shard_rows // settings.batch_size,
+        epoch_steps=epoch_steps,
         sink_mode=sink_mode,
         sink_size=sink_size,
     )

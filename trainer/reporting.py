@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -37,3 +38,16 @@ class EpochReport(Callback):  # type: ignore[misc]
         # With loss scaling, the overflow flag and the scale follow the loss.
         loss = outputs[0] if isinstance(outputs, (tuple, list)) else outputs
         self._console.say(f"{self._epoch}: loss {np.float32(loss.asnumpy().mean())!s}")
+
+
+class EachEpoch(Callback):  # type: ignore[misc]
+    def __init__(self, action: Callable[[], None], *, also_at_the_start: bool) -> None:
+        super().__init__()
+        self._action, self._also_at_the_start = action, also_at_the_start
+
+    def on_train_begin(self, run_context: Any) -> None:
+        if self._also_at_the_start:
+            self._action()
+
+    def on_train_epoch_end(self, run_context: Any) -> None:
+        self._action()

@@ -28,6 +28,9 @@ class Settings:
     run_distribute: bool | None
     dataset_sink_mode: bool | None
     sink_size: int
+    validation_size: int
+    export: str | None
+    resume: bool | None
 
     def as_flags(self) -> list[str]:
         return [f"--{name}={value}" for name, value in asdict(self).items() if value is not None]

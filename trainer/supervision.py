@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-import signal
 import subprocess
-import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -19,24 +17,17 @@ _UPLOAD_SECONDS = 60
 def supervised(
     command: list[str], environment: dict[str, str], log: Path
 ) -> Iterator[subprocess.Popen[bytes]]:
-    """Nothing that it started outlives the block."""
+    """Nothing that it started outlives the block. The command turns SIGTERM and SIGHUP into SystemExit."""
     with log.open("wb") as output:
         # In a session of its own, because msrun answers Ctrl-C by killing its workers outright.
         msrun = subprocess.Popen(
             command, env=environment, stdout=output, stderr=subprocess.STDOUT, start_new_session=True
         )
-    endings = (signal.SIGTERM, signal.SIGHUP)
-    previous = {number: signal.getsignal(number) for number in endings}
-    for number in endings:
-        if previous[number] is signal.SIG_DFL:  # Not under nohup.
-            signal.signal(number, lambda received, frame: sys.exit(128 + received))
     try:
         yield msrun
     finally:
         if msrun.poll() is None:
             _stop(msrun)
-        for number, handler in previous.items():
-            signal.signal(number, handler)
 
 
 def _stop(msrun: subprocess.Popen[bytes]) -> None:

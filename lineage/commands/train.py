@@ -6,6 +6,7 @@ import importlib.machinery
 import importlib.util
 import math
 import os
+import signal
 import sys
 from typing import Any
 
@@ -14,6 +15,8 @@ import click
 import lineage
 from lineage.commands.render.terminal import inert, progress, warn
 from lineage.errors import MissingExtraError
+from lineage.process.signals import handling
+from lineage.staging.contracts import c2net_results, flags_in
 
 _DEFAULTS = {
     "lenet": {"epoch_size": 1, "learning_rate": 0.01},
@@ -82,26 +85,47 @@ def _sink_size(context: click.Context, option: click.Parameter, value: int) -> i
 @click.option("--run_distribute", help="Refuse to train on one device.", **_SWITCH)
 @click.option("--dataset_sink_mode", help="Feed the device directly. [default: except on CPU]", **_SWITCH)
 @click.option("--sink_size", metavar="N", default=-1, callback=_sink_size, help="Steps per epoch if sinking.")
+@click.option(
+    "--validation_size",
+    type=click.IntRange(0),
+    metavar="N",
+    default=0,
+    help="Hold out N training rows, and score them after each epoch.",
+)
+@click.option(
+    "--export", type=click.Choice(["mindir", "onnx"], case_sensitive=False), help="Export the model."
+)
+@click.option(
+    "--resume", help="Go on with an unfinished run of the same flags. [default: if killed]", **_SWITCH
+)
+@click.option("--model_url", metavar="DIR", help="Where a C2Net job's results go. Ignored elsewhere.")
 @click.argument("unknown", nargs=-1, type=click.UNPROCESSED, metavar="")
-def command(unknown: tuple[str, ...], **flags: Any) -> None:
+def command(unknown: tuple[str, ...], model_url: str | None, **flags: Any) -> None:
     """Train LeNet5 or WarpCTC, and record the run.
 
     Under msrun, mpirun or a rank table it trains data-parallel. Platforms add flags of their own, so
     unknown ones are ignored with a warning.
     """
-    _ignore(unknown)
+    words = [*unknown, *([f"--model_url={model_url}"] if model_url else [])]
+    if results := c2net_results(flags_in(words)):
+        flags["train_url"], words = results, list(unknown)
+    _ignore(words)
     if importlib.util.find_spec("mindspore") is None:
         raise MissingExtraError.of("MindSpore", "mindspore")
     _import_our_trainer()
     from trainer.console import Console
-    from trainer.job import run
+    from trainer.job import run, starts_workers
     from trainer.settings import Settings
 
     flags.update({name: value for name, value in _DEFAULTS[flags["network"]].items() if flags[name] is None})
-    run(Settings(**flags), Console(lambda line: click.echo(inert(line)), progress))
+    settings = Settings(**flags)
+    # The launcher must unwind, to stop its workers in order.
+    endings = (signal.SIGTERM, signal.SIGHUP) if starts_workers(settings) else ()
+    with handling(endings, lambda number, frame: sys.exit(128 + number)):
+        run(settings, Console(lambda line: click.echo(inert(line)), progress))
 
 
-def _ignore(words: tuple[str, ...]) -> None:
+def _ignore(words: list[str]) -> None:
     if words and not words[0].startswith("-"):
         raise click.UsageError(
             f"'{inert(words[0])}' follows no flag. Name data with --data_url, and put JSON in single quotes."

@@ -11,6 +11,7 @@ from click.testing import CliRunner
 from lineage.commands import main
 from tests.support.programs import ROOT
 from tests.trainer.inputs import TRAIN_IMAGES, run_script, write_mnist
+from trainer.plan import make_plan
 
 pytestmark = pytest.mark.mindspore
 
@@ -46,6 +47,27 @@ def test_unknown_flags_are_named_without_their_values_and_never_matched_by_prefi
     settings, output = parsed("--result_url=s3://b?token=hush", "--epoch", "7", "--batch_size=8")
     assert (settings.epoch_size, settings.batch_size) == (1, 8)
     assert output == "Warning: ignoring unknown flags: --result_url --epoch\n"
+
+
+def test_model_url_takes_the_results_only_in_a_c2net_job(parsed):
+    assert parsed("--model_url=s3://b/out", "--grampus_code_file_name", "a.zip")[0].train_url == "s3://b/out"
+    settings, output = parsed("--model_url=s3://b/out")
+    assert (settings.train_url, output) == (None, "Warning: ignoring unknown flags: --model_url\n")
+
+
+@pytest.mark.parametrize(
+    ("flags", "device", "warns"),
+    [
+        ("30", "Ascend", True),
+        ("150", "GPU", True),
+        ("200", "Ascend", False),
+        ("30", "CPU", False),
+        ("30 --sink_size=10", "Ascend", False),
+    ],
+)
+def test_checkpoint_steps_that_sinking_cannot_keep_get_a_warning(parsed, caplog, flags, device, warns):
+    make_plan(parsed("--save_checkpoint_steps", *flags.split())[0], 3200, device, 1)
+    assert ("is not in effect: while sinking" in caplog.text) == warns
 
 
 def test_other_spellings_of_flags_are_understood(parsed):
@@ -85,6 +107,7 @@ def test_misuse_exits_with_2_and_names_the_flag(flag):
         ("--data_url=cut", "is cut off: download or copy it again"),
         ("--data_url=data --batch_size=65", "more than the 64 training rows: use --batch_size 64 or less"),
         ("--data_url=data --batch_size=33 --devices=2", "on each of 2 devices"),
+        ("--data_url=data --validation_size=64", "leaves none of the 64 rows"),
         ("--train_url=file/runs", "file"),
         ("--ckpt_url=missing.ckpt", "missing.ckpt"),
         ("--multi_data_url=[{dataset_url:a}]", "a shell has taken its quotes"),
