@@ -43,10 +43,12 @@ class EpochReport(Callback):  # type: ignore[misc]
 class EachEpoch(Callback):  # type: ignore[misc]
     def __init__(self, action: Callable[[], None], *, also_at_the_start: bool) -> None:
         super().__init__()
-        self._action, self._also_at_the_start = action, also_at_the_start
+        self._action, self._is_due = action, also_at_the_start
 
-    def on_train_begin(self, run_context: Any) -> None:
-        if self._also_at_the_start:
+    def on_train_step_begin(self, run_context: Any) -> None:
+        # No sooner: only now does the recorder know at which step a resumed run stands.
+        if self._is_due:
+            self._is_due = False
             self._action()
 
     def on_train_epoch_end(self, run_context: Any) -> None:
