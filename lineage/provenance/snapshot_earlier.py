@@ -36,7 +36,9 @@ def named_files(modules: Mapping[str, Mapping[str, Any]]) -> dict[str, bool]:
     if not hasattr(sys.modules.get("__main__"), "__file__") and not (modules or notebook_cells()):
         return {}  # The script has not begun.
     here = [os.getcwd(), code.working_folder() or ""]
-    names = [(word.rpartition("=")[2], "", False) for word in sys.argv[1:]]
+    # A kernel's arguments name its connection file, which holds the key to it.
+    words = [] if notebook_cells() else sys.argv[1:]
+    names = [(word.rpartition("=")[2], "", False) for word in words]
     names += [
         (name, "", False) for cell in notebook_cells() for name in _named_in(cell.encode(), _PATH_START)
     ]

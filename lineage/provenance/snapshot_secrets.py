@@ -9,7 +9,8 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from lineage.redaction import HIDDEN, redact, redact_file, secrets_in
+from lineage.redaction import HIDDEN, is_secret, redact, redact_file, secrets_in
+from lineage.redaction.names import names_a_key
 
 if TYPE_CHECKING:
     from lineage.provenance.snapshot import SnapshotFile
@@ -25,7 +26,7 @@ _HINT = re.compile(
     rb"key|token|secret|pass|pw|pswd|mima|cred|auth|cookie|signat|ak(?![a-z])(?<!break)|sk(?![a-z])(?<![^s]ask)"
     rb"|:/|bearer|-u[ =s]|gh[pousr]_|github_pat|glpat|hf_|xox|akia|asia|eyj|[\x80-\xff]"
 )
-_NEXT_LINES = re.compile(rb"[^\n]*(?:[(\[{,:=]\s*\n[^\n]*){0,12}")
+_CONTINUED_LINES = re.compile(rb"(?:[^\n]*[(\[{,:=\\][ \t\r]*(?:#[^\n]*)?\n){0,12}[^\n]*")
 _KEY_LETTERS = bytes(
     ord("a" if chr(byte).isalnum() or byte in b"/+" else "b" if byte in b"_." else " ") for byte in range(256)
 )
@@ -33,6 +34,19 @@ _ACCESS_KEY = re.compile(
     rb"(?=.*[0-9])(?=(?:.*[A-Z]){6})(?:[A-Z0-9]{20}|(?=.*[a-z])(?!.*[a-z]{12})(?!(?:.*/){4})[\w/+]{40})"
 )
 _WORD = re.compile(r"[A-Za-z_]{1,15}|[0-9.]{1,15}")
+_LITERAL = r"""(?:"[^"\n]*"|'[^'\n]*')"""
+_ITEM = re.compile(rf"""(?:{_LITERAL}|\([^()\n]*\)|[^,()"'#\n])+""")
+# Where Python code gives a name its value, and more than a sign stands between the two.
+_DEFAULT = re.compile(
+    rf"""["']--(?P<name>[\w.-]+)["'](?:{_LITERAL}|\([^()]*\)|[^()"']){{1,300}}?\bdefault *= *(?={_LITERAL})"""
+)
+_UNPACKED = re.compile(r"(?m)^[ \t]*\(?([\w.]+(?:, *[\w.]+)+)\)? *= *[(\[]?\s*")
+_ASSIGNED = re.compile(r"""(?<![\w.])(?P<name>[\w.]+)["'\]]*(?: *: *str)? *=(?!=) *(?:\\\r?\n)?""")
+_FALLBACK = re.compile(
+    rf"""[\w.]*get(?:env)?\( *{_LITERAL}, *(?:default *= *)?(?={_LITERAL})"""
+    rf"""|[^\n#,]{{1,200}}? (?:or|else) +(?={_LITERAL})|\(?\s*(?={_LITERAL})"""
+)
+_ADJACENT = re.compile(rf"{_LITERAL}(?:(?: *\+ *| *|\s*\\\s*|\r?\n {{4,}}){_LITERAL}(?! *[:\"']))*")
 
 
 def is_credential_file(path: str) -> bool:
@@ -59,13 +73,40 @@ def _search(name: str, content: bytes) -> frozenset[str] | None:
     """The values of the file's secrets, as far as they can be told. None if it holds no secret."""
     keys = frozenset(_access_keys(content, name))
     suspect = b"\n".join(_hinted_lines(content)).decode(errors="surrogateescape")
-    if not keys and name.endswith(".py") and redact(suspect) == suspect == redact_file(name, suspect):
+    if not keys and name.endswith(".py") and redact(suspect) == suspect == _redacted(name, suspect):
         return None
     text = content.decode(errors="surrogateescape")
-    hidden = redact_file(name, text)
+    hidden = _redacted(name, text)
     if hidden == text:
         return keys or None
-    return keys.union(each for each in secrets_in(text) if hidden.count(each) < text.count(each))
+    apart = [text[start:end] for start, end in _apart_from_their_names(name, text)]
+    found = (*secrets_in(text), *secrets_in({"password": apart}))
+    return keys.union(each for each in found if hidden.count(each) < text.count(each))
+
+
+def _redacted(name: str, text: str, known: Collection[str] = ()) -> str:
+    for start, end in sorted(set(_apart_from_their_names(name, text)), reverse=True):
+        text = text[:start] + HIDDEN + text[end:]
+    return redact_file(name, text, known)
+
+
+def _apart_from_their_names(name: str, text: str) -> Iterator[tuple[int, int]]:
+    """Secrets in Python, as in `ak, sk = "A", "B"`, an option's default and `sk = os.getenv("K") or "B"`."""
+    if not name.endswith(".py"):
+        return
+    places = [(found["name"], found.end()) for found in _DEFAULT.finditer(text)]
+    for found in _UNPACKED.finditer(text):
+        values = _ITEM.finditer(text, found.end(), found.end() + 2000)
+        starts = (value.end() - len(value[0].lstrip()) for value in values)
+        places += zip(found[1].split(","), starts)
+    for found in _ASSIGNED.finditer(text):
+        if names_a_key(found["name"]) and (before := _FALLBACK.match(text, found.end())):
+            places.append((found["name"], before.end()))
+    for label, start in places:
+        if names_a_key(label) and (literals := _ADJACENT.match(text, start)):
+            for each in re.compile(_LITERAL).finditer(text, *literals.span()):
+                if is_secret(label, each[0][1:-1]):
+                    yield each.start() + 1, each.end() - 1
 
 
 @functools.lru_cache(maxsize=256)
@@ -74,7 +115,7 @@ def _hidden(name: str, content: bytes, secrets: tuple[str, ...]) -> bytes | None
     text = content.decode(errors="surrogateescape")
     # A password such as `mindspore` is hidden where it is a whole literal, and stays in `import mindspore`.
     words = [each for each in secrets if _WORD.fullmatch(each)]
-    hidden = redact_file(name, text, [each for each in secrets if each not in words])
+    hidden = _redacted(name, text, [each for each in secrets if each not in words])
     for word in words:
         hidden = hidden.replace(f'"{word}"', f'"{HIDDEN}"').replace(f"'{word}'", f"'{HIDDEN}'")
     return None if hidden == text else hidden.encode(errors="surrogateescape")
@@ -83,8 +124,7 @@ def _hidden(name: str, content: bytes, secrets: tuple[str, ...]) -> bytes | None
 def _hinted_lines(content: bytes) -> Iterator[bytes]:
     lowered, end = content.lower(), 0
     while hint := _HINT.search(lowered, end):
-        line_end = lowered.find(b"\n", hint.start())
-        lines = _NEXT_LINES.match(lowered, max(line_end - 2, hint.start()))
+        lines = _CONTINUED_LINES.match(lowered, hint.start())
         end = max(lines.end() if lines else 0, hint.end())
         yield content[lowered.rfind(b"\n", 0, hint.start()) + 1 : end]
 

@@ -51,7 +51,7 @@ def restore_run(
     loaded = run if isinstance(run, Run) else load_run(run)
     snapshot, commit = stored_code(loaded, attempt, checkout)
     paths = {original_path(snapshot, file.name): file for file in snapshot.files}
-    root = posixpath.commonpath([snapshot.working_folder, *map(posixpath.dirname, paths)])
+    root = posixpath.commonpath([snapshot.folder, snapshot.working_folder, *map(posixpath.dirname, paths)])
 
     def name_of(path: str) -> str:
         return confined(posixpath.relpath(path, root), f"the snapshot of {loaded.name}") or "."

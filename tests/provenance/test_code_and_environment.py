@@ -74,6 +74,20 @@ def test_an_untracked_module_that_ran_makes_the_checkout_dirty(project, name):
     assert (code.dirty, code.branch) == (True, None)
 
 
+@pytest.mark.parametrize("edited", [False, True])
+def test_another_users_checkout_is_read_without_running_the_programs_that_it_names(project, edited):
+    marker = project.parent / "ran"
+    git(project, "remote", "add", "origin", "https://example.org/a.git")
+    commit = git(project, "rev-parse", "HEAD")
+    git(project, "config", "core.fsmonitor", f"touch {marker}; false")
+    (project / "src/unused.py").write_text("changed" if edited else "")
+    code = record(project, GIT_TEST_ASSUME_DIFFERENT_OWNER=1).code
+    assert (code.commit, code.branch, code.dirty) == (commit, "tuning", edited)
+    assert (code.remote, marker.exists()) == ("https://example.org/a.git", False)
+    git(project, "status")
+    assert marker.exists()
+
+
 def test_no_secret_and_no_unlisted_variable_reaches_a_file(project):
     git(project, "remote", "add", "origin", "https://alice:in-a-remote@example.org/a.git")
     variables = {

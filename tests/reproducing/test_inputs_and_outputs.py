@@ -1,0 +1,124 @@
+"""Where a second run reads and writes. These scripts train nothing, so that they are quick."""
+
+import os
+import shutil
+
+import pytest
+
+from tests.reproducing.projects import SAVES_RESULT, contents, lineage, python, reproduce, write
+
+pytestmark = pytest.mark.mindspore
+
+START = "import os, sys\nfrom lineage import Recorder\nfrom saving import train\n"
+
+
+def record(folder, source, *arguments, files=(), **variables):
+    project = write(
+        folder / "project", {"train.py": START + source, "saving.py": SAVES_RESULT, **dict(files)}
+    )
+    python(project, "train.py", *arguments, **variables)
+    return project
+
+
+def test_it_shows_the_command_and_runs_nothing_without_consent(tmp_path):
+    project = record(tmp_path, "train('runs/a', 'x')", "--flag")
+    for answer in ("n\n", ""):
+        asked = lineage(
+            "reproduce", project / "runs/a", "--folder", tmp_path / "again", code=1, answer=answer
+        )
+        assert "train.py --flag" in asked
+    assert not (tmp_path / "again").exists()
+    said = lineage("reproduce", project / "runs/a", "--folder", tmp_path / "again", answer="y\n")
+    assert "identical: all the final weights agree" in said
+    assert "is not empty" in lineage("reproduce", project / "runs/a", "--folder", tmp_path / "again", code=1)
+
+
+def test_absolute_outputs_in_the_command_the_settings_the_code_and_a_variable_are_redirected(tmp_path):
+    source = f"""
+import json
+for path in (json.load(open("a.json"))["log"], "{tmp_path}/out/code.txt", os.environ["NOTES"]):
+    open(path, "a").write(str(os.getpid()))
+train(sys.argv[1].partition("=")[2], os.environ["WORD"])
+"""
+    settings = {"a.json": f'{{"log": "{tmp_path}/out/log.txt"}}', "../out/kept": ""}
+    variables = {"NOTES": tmp_path / "out/notes.txt", "WORD": "seven"}
+    record(tmp_path, source, f"--out={tmp_path}/out/a", files=settings, **variables)
+    before = contents(tmp_path)
+    assert reproduce(tmp_path / "out/a")["reproduced_scores"] == {"length": 5}
+    assert contents(tmp_path) == before
+
+
+def test_an_output_path_that_is_computed_stops_the_run_before_it_writes(tmp_path):
+    record(tmp_path, f"train(os.sep.join({[*map(str, ('', *tmp_path.parts[1:])), 'out', 'a']}), 'x')")
+    before = contents(tmp_path)
+    result = reproduce(tmp_path / "out/a", code=1)
+    assert result["verdict"] == "failed"
+    assert f"stopped before it wrote to {tmp_path}/out/a" in result["summary"]
+    assert contents(tmp_path) == before
+
+
+def test_a_bucket_that_may_be_an_output_is_refused_unless_it_can_be_redirected(tmp_path):
+    files = {"a.yaml": "data_url: obs://lab/mnist/\nsend_to: obs://lab/out/\n"}
+    project = record(tmp_path, "open('a.yaml')\ntrain('runs/a', 'x')", "--train_url=s3://lab/x/", files=files)
+    assert "a.yaml names obs://lab/out/" in lineage("reproduce", project / "runs/a", "--yes", code=1)
+    result = reproduce(project / "runs/a", "--data", f"obs://lab/out/={tmp_path}")
+    assert "s3://" not in result["command"][-1]
+
+
+@pytest.mark.system
+def test_an_upload_that_nothing_names_is_stopped(tmp_path, s3):
+    source = f"""
+from lineage.storage.copying import copy_file
+train("runs/a", str(os.getpid()))
+copy_file("runs/a/last.ckpt", "/".join({s3.url("out/last.ckpt").split("/")}))
+"""
+    project = record(tmp_path, source)
+    assert "out/last.ckpt" in reproduce(project / "runs/a", code=1)["summary"]
+    assert s3.get("out/last.ckpt") == (project / "runs/a/last.ckpt").read_bytes()
+
+
+def test_inputs_are_checked_first_are_found_where_they_moved_and_are_never_written_to(tmp_path):
+    source = """
+import subprocess
+unseen = subprocess.check_output(["cat", os.path.join("images", "0")], text=True)
+open("images/cache", "w").write(str(os.getpid()))
+train("runs/a", open("../data/rows.csv").read() + unseen)
+"""
+    project = record(tmp_path, source, files={"../data/rows.csv": "1,2", "images/0": "cat"})
+    run, rows = project / "runs/a", tmp_path / "data/rows.csv"
+    moved = rows.parent.rename(tmp_path / "moved")
+    assert f"{rows} (missing)" in reproduce(run, code=1)["summary"]
+    assert "read nothing from" in lineage("reproduce", run, "--data", f"/no/such={moved}", code=1)
+
+    before = contents(tmp_path)
+    assert reproduce(run, "--data", f"../data={moved}")["verdict"] == "identical"
+    assert contents(tmp_path) == before
+
+    write(tmp_path, {"data/rows.csv": "1,22"})
+    result = reproduce(run, "--other-data", code=1)
+    assert result["causes"][0] == {"kind": "data", "message": f"other data: {rows} is changed"}
+    assert (result["original_scores"], result["reproduced_scores"]) == ({"length": 6}, {"length": 7})
+
+
+def test_a_project_that_moved_with_its_runs_is_found_and_one_of_several_trainings_is_told_apart(tmp_path):
+    source = "for fold in 1, 2, 3: train(f'runs/{os.getpid()}-{fold}', open('rows.csv').read() * fold)"
+    moved = record(tmp_path, source, files={"rows.csv": "ab"}).rename(tmp_path / "moved")
+    assert reproduce(next(moved.glob("runs/*-2")))["reproduced_scores"] == {"length": 4}
+
+
+def test_a_module_of_another_checkout_comes_from_the_snapshot_and_not_from_the_disk(tmp_path):
+    source = f"sys.path.insert(0, '{tmp_path}/other')\nimport words\ntrain('runs/a', words.WORD)"
+    project = record(tmp_path, source, files={"../other/words.py": "WORD = 'then'"})
+    write(tmp_path, {"other/words.py": "WORD = 'and now'"})
+    assert reproduce(project / "runs/a")["verdict"] == "identical"
+
+
+def test_a_run_that_needs_a_hidden_secret_fails_and_says_so(tmp_path):
+    project = record(
+        tmp_path, "password = 'hunter22'\nassert len(password) == 8, 'refused'\ntrain('runs/a', 'x')"
+    )
+    result = reproduce(project / "runs/a", code=1)
+    assert (result["verdict"], result["summary"].endswith("AssertionError: refused")) == ("failed", True)
+    assert result["causes"] == [{"kind": "secret", "message": "a hidden secret, in train.py"}]
+    assert os.path.exists(f"{result['folder']}/console.txt")
+    shutil.rmtree(result["folder"])
