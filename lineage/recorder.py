@@ -20,7 +20,7 @@ from typing import Any
 
 from lineage.disk import StrPath
 from lineage.errors import LineageError
-from lineage.provenance.snapshot_watcher import watch_files
+from lineage.provenance.snapshot.watcher import watch_files
 from lineage.recording.door import Activity, Kind, Recording
 from lineage.run import Dataset
 

@@ -14,7 +14,7 @@ from lineage.errors import LineageError
 from lineage.hooks.patches import Hook
 from lineage.hooks.request import Request, patterns_of
 from lineage.hooks.startup import _lineage_early
-from lineage.provenance.snapshot_watcher import watch_files
+from lineage.provenance.snapshot.watcher import watch_files
 
 if TYPE_CHECKING:
     from lineage.hooks.watch import Watch

@@ -17,7 +17,7 @@ from typing import Any
 
 from lineage.hooks.constants import Constants
 from lineage.provenance.code import is_local
-from lineage.provenance.snapshot_watcher import opened_settings
+from lineage.provenance.snapshot.watcher import opened_settings
 from lineage.settings_objects import is_settings, members_of
 from lineage.values import flatten, plain
 

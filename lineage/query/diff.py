@@ -12,7 +12,7 @@ from lineage.disk import StrPath
 from lineage.errors import LineageError
 from lineage.notebook import table_html
 from lineage.provenance.snapshot import read_snapshot
-from lineage.provenance.snapshot_diff import FileDiff, diff_snapshots
+from lineage.provenance.snapshot.diff import FileDiff, diff_snapshots
 from lineage.query.comparable import Facts, all_same, details_of, facts_of
 from lineage.query.display import cell, in_full
 from lineage.query.fields import FIELDS, Group, Kind, field_of, in_field_order, only_repeats

@@ -14,7 +14,7 @@ from collections import deque
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Protocol
 
-from lineage.provenance.snapshot_writer import SnapshotWriter
+from lineage.provenance.snapshot.writer import SnapshotWriter
 from lineage.recording.faults import Faults
 from lineage.run import Checkpoint, Run
 from lineage.summary.curves import Series, append_records, encode_point, encode_restart, read_curve_file

@@ -7,9 +7,9 @@ import pytest
 
 from lineage import LineageError, read_run
 from lineage.provenance.snapshot import Snapshot, SnapshotFile, read_snapshot, read_snapshots
-from lineage.provenance.snapshot_diff import diff_snapshots
-from lineage.provenance.snapshot_secrets import is_credential_file, without_secrets
-from lineage.provenance.snapshot_writer import SnapshotWriter
+from lineage.provenance.snapshot.diff import diff_snapshots
+from lineage.provenance.snapshot.redacting import is_credential_file, without_secrets
+from lineage.provenance.snapshot.writer import SnapshotWriter
 from lineage.query import load_run
 from lineage.run import Attempt, Run
 from tests.reproducing.projects import python, write

@@ -111,7 +111,7 @@ def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
         try:
             if os.fsdecode(arguments[0]).lower().endswith(_SETTINGS_SUFFIXES):
                 _done.add("files")
-                from lineage.provenance.snapshot_watcher import watch_files
+                from lineage.provenance.snapshot.watcher import watch_files
 
                 watch_files(always=True)
         except Exception:  # noqa: BLE001 - it would be raised by the user's `open`

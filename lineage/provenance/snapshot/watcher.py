@@ -17,8 +17,8 @@ from typing import Any, NamedTuple
 
 from lineage.disk import cache_folder, is_marker
 from lineage.provenance import code
-from lineage.provenance.snapshot_earlier import SETTINGS_SUFFIXES, edited_since_loaded, named_files
-from lineage.provenance.snapshot_secrets import is_credential_file
+from lineage.provenance.snapshot.opened_earlier import SETTINGS_SUFFIXES, edited_since_loaded, named_files
+from lineage.provenance.snapshot.redacting import is_credential_file
 from lineage.summary.names import is_record_name
 
 MAX_FILES = 2000

@@ -24,9 +24,9 @@ from lineage.provenance.snapshot import (
     SnapshotArchive,
     SnapshotFile,
 )
-from lineage.provenance.snapshot_earlier import notebook_cells
-from lineage.provenance.snapshot_secrets import is_credential_file, without_secrets
-from lineage.provenance.snapshot_watcher import Stamp, Taken, Watcher, snapshots_are_on, stamp_of, watch_files
+from lineage.provenance.snapshot.opened_earlier import notebook_cells
+from lineage.provenance.snapshot.redacting import is_credential_file, without_secrets
+from lineage.provenance.snapshot.watcher import Stamp, Taken, Watcher, snapshots_are_on, stamp_of, watch_files
 from lineage.redaction import redact
 from lineage.run import Run
 from lineage.summary.names import snapshot_name
