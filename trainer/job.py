@@ -14,7 +14,7 @@ from lineage import LineageError, Recorder
 from lineage.staging import Job, ResultUploader, current_rank, from_rank_zero, run_name
 from trainer.console import Console, silenced, warn
 from trainer.inputs import read_inputs, stage
-from trainer.resuming import Start, find_start
+from trainer.resuming import Start, find_start, left_behind
 from trainer.settings import Settings
 from trainer.worker_logs import for_relay
 
@@ -90,7 +90,7 @@ def _record(
         with Recorder(job.output / start.name, parent=start.checkpoint):
             make_training().run(job.output / start.name, start, uploader, console)
         if current_rank().rank == 0:
-            _leave_report(job.output)
+            _leave_report(job, start.name)
     console.say(f"Run: {(job.output_url or str(job.output)).rstrip('/')}/{start.name}")
 
 
@@ -110,8 +110,9 @@ def _agreed_start(settings: Settings, job: Job, uploader: ResultUploader, name: 
     return start
 
 
-def _leave_report(output: Path) -> None:
+def _leave_report(job: Job, name: str) -> None:
     try:
-        lineage.write_report(output, output / "report.html")
+        shown = job.output / name if left_behind(job, name) else job.output
+        lineage.write_report(shown, job.output / "report.html")
     except Exception as error:  # noqa: BLE001 - The training is done, and its results matter more.
-        warn("left no report in %s: %s", output, error)
+        warn("left no report in %s: %s", job.output, error)

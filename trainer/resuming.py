@@ -70,12 +70,28 @@ def _flags(settings: Settings, devices: int) -> str:
 def _candidates(settings: Settings, job: Job, name: str) -> Iterator[str]:
     """The job's own run, and then the others, newest first."""
     yield name
-    names = {path.parent.name for path in job.output.glob(f"*/{_FLAGS}")}
-    if settings.resume and job.output_url:
-        with contextlib.suppress(LineageError):  # Nothing has been sent there yet.
-            runs = lineage.read_runs(job.output_url)
-            names.update(run.name for run in runs if run.status not in _FINISHED and "/" not in run.name)
+    names = _runs_here(job)
+    if settings.resume:
+        names.update(run.name for run in _sent(job) if run.status not in _FINISHED and "/" not in run.name)
+    else:
+        names -= left_behind(job, name)
     yield from sorted(names - {name}, reverse=True)
+
+
+def left_behind(job: Job, name: str) -> set[str]:
+    """Other jobs' runs that the scratch disk has and the bucket lacks. They may have been deleted there."""
+    others = _runs_here(job) - {name} if job.output_url else set()
+    return others and others - {run.name for run in _sent(job)}
+
+
+def _runs_here(job: Job) -> set[str]:
+    return {path.parent.name for path in job.output.glob("*/*_lineage")}
+
+
+def _sent(job: Job) -> list[Run]:
+    with contextlib.suppress(LineageError):  # Nothing has been sent there yet.
+        return lineage.read_runs(job.output_url) if job.output_url else []
+    return []
 
 
 def _run_with(flags: str, folder: Path) -> Run | None:

@@ -107,7 +107,7 @@ def test_devices_starts_workers_that_keep_warpctc_in_step_at_twice_the_rate(tmp_
     assert done.stderr.count("cannot sink") == 1
 
 
-def test_when_rank_1_raises_the_command_and_the_run_in_the_bucket_say_which_and_why(tmp_path, s3):
+def test_when_rank_1_raises_the_command_and_the_run_say_why_and_a_restart_goes_on(tmp_path, s3):
     (tmp_path / "site").mkdir()
     (tmp_path / "site" / "sitecustomize.py").write_text("""
 import os
@@ -132,6 +132,18 @@ if os.environ.get("RANK_ID") == "1":
     failures = [(failure.rank, failure.type, failure.message) for failure in run.failures]
     assert failures == [(1, "FloatingPointError", "the card fell out")]
     assert processes_in(tmp_path) == []
+
+    elsewhere = {"BATCH_JOB_ID": "job", "TMPDIR": tmp_path, "LINEAGE_SCRATCH": tmp_path / "other node"}
+    done = run_lineage("train", "--devices=2", "--epoch_size=3", *flags, cwd=tmp_path, **elsewhere)
+
+    assert (done.returncode, done.stderr) == (0, "")
+    assert "Resuming job after epoch 1" in done.stdout
+    s3.download("out/", tmp_path / "resumed")
+    run = read_run(tmp_path / "resumed" / "job")
+    assert (run.status, run.failures, run.training.epoch, run.training.steps) == ("completed", (), 3, 12)
+    assert [attempt.status for attempt in run.attempts] == ["failed", "completed"]
+    saved = (next(tmp_path.glob(f"resumed/job/ckpt_{rank}/*-3_4.ckpt")) for rank in (0, 1))
+    assert_equal_weights(*saved)
 
 
 def test_sigterm_to_the_launcher_leaves_an_interrupted_run_and_no_worker(tmp_path):
