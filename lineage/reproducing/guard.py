@@ -40,8 +40,11 @@ class _Guard:
             self._may_write: dict[str, bool] = json.load(file)
             """By the start of a path. The longest one that fits decides."""
         self._is_copying = False
+        self._is_ending = sys.is_finalizing
 
     def notice(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if self._is_ending():  # Python is clearing this module's names.
+            return
         if event == "http.client.send" and isinstance(data := arguments[1], bytes):
             request = data[:2000].partition(b" HTTP/")[0]
             is_batch = request.startswith(b"POST ") and request.endswith((b"?uploads", b"?delete"))

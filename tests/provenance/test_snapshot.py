@@ -203,3 +203,16 @@ def test_a_diff_pairs_renamed_settings_and_claims_nothing_of_a_file_that_was_lef
     assert settings.lines == ("--- a/a.yaml", "+++ b/b.yaml", "@@ -1,2 +1,2 @@", "-lr: 1", "+lr: 3", " n: 2")
     assert (settings.added, settings.removed) == (1, 1)
     assert (big.name, big.lines, big.note) == ("big.py", (), "b left it out: too large")
+
+
+def test_the_watcher_is_silent_while_python_shuts_down(tmp_path):
+    # Python empties the modules that something still holds, the last imported first.
+    source = """
+import os, sys
+from lineage import Recorder
+class Late:
+    def __del__(self, audit=sys.audit):
+        audit("open", "a.yaml", "r", 0)
+os.late, sys.held = Late(), list(sys.modules.values())
+"""
+    assert python(write(tmp_path, {"train.py": source}), "train.py").stderr == ""

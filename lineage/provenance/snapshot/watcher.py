@@ -166,8 +166,11 @@ def watch_files(*, always: bool = False) -> Watcher | None:
         if _watcher is None and (always or snapshots_are_on()):
             watcher = _watcher = Watcher()
 
+            # The hook outlives this module's names, which Python clears as it shuts down.
+            events, is_ending = _EVENTS, sys.is_finalizing
+
             def hook(event: str, arguments: tuple[Any, ...]) -> None:
-                if event in _EVENTS:
+                if event in events and not is_ending():
                     watcher.notice(event, arguments)
 
             sys.addaudithook(hook)
