@@ -201,6 +201,7 @@ def test_lists_of_arrays_have_a_digest_of_their_content(tmp_path, holding):
             run.describe(
                 tiny.Tiny(), dataset=holding(np.ones((3, 4), np.float32), np.array([0, 1, last_label]))
             )
+            run.log_step()
         return next(read_run(tmp_path).training.dataset.pipeline.walk()).params["digest"]
 
     assert digest(1) == digest(1) != digest(2)
