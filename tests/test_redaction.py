@@ -1,3 +1,4 @@
+import json
 from pathlib import Path
 
 import pytest
@@ -52,6 +53,18 @@ SECRET = "Zq7xW2pL9vB4nM6kT1"
         f"redis://:{SECRET}@cache:6379/0",
         f"curl -u alice:{SECRET} example.org",
         f'{{"password": "a\\"{SECRET}"}}',
+        *({name: SECRET} for name in ("pw_db", "pwd_mysql", "db_pw_prod", "secret_redis", "密码_db")),
+        {"headers": ["Accept", "*/*", "X-Api-Key", SECRET], "env": [{"Name": "DB_PW", "Value": SECRET}]},
+        ["train.py", "--header", "Authorization", SECRET],
+        f"mysqldump -h db -uroot -p{SECRET} runs",
+        f"sshpass -p '{SECRET}' scp a b && docker login -u alice -p {SECRET}",
+        f"wandb login --relogin {SECRET * 3}",
+        f"<Login><Password>{SECRET}</Password></Login>",
+        json.dumps({"数据库密码": SECRET}),
+        f"https://hooks.slack.com/services/T0/B0/{SECRET}",
+        f"https://open.feishu.cn/open-apis/bot/v2/hook/{SECRET}",
+        f"https://api.telegram.org/bot1234:{SECRET}/sendMessage",
+        f"https://sctapi.ftqq.com/{SECRET}.send",
         Path(f"/mnt/a?token={SECRET}"),
         Path(f"https://alice:{SECRET}@example.org/a"),
     ],
@@ -85,6 +98,8 @@ def test_a_secret_is_hidden(value):
         {"pairs": [["key", "accuracy"], ["pad_token", "[PAD]"]], "metric": {"name": "top-1", "value": "a"}},
         "Tokenizer(token=None, password=None) got cls_pw=1.0",
         "KeyError: 'head.weight'",
+        {"pw_act": "relu6", "db_pw_file": "a/b", "pass_name": "fusion", "words": ["the", "cookie", "jar"]},
+        "mysql -u root -p runs; mkdir -pv out; docker run -p 80:80 image; wandb login --relogin",
         "Unexpected token: '<' at line 3",
         "obs://bucket/data/train.zip",
         Path("/data/secret/train"),
@@ -122,6 +137,9 @@ def test_a_secret_that_was_named_elsewhere_is_hidden_in_plain_text():
         {"OBS_LOGIN": '{"user": "alice-liddell", "password": "hunter@22"}'},
         {"headers": [["Authorization", "Bearer hunter@22"]]},
         {"api_keys": ["hunter@22"]},
+        ["train.py", "--credentials", '{"user": "alice-liddell", "pin": "hunter@22"}'],
+        ["train.py", '--credentials={"user": "alice-liddell", "pin": "hunter@22"}'],
+        {"OBS_CREDENTIALS": '{"user": "alice-liddell", "pin": "hunter@22"}'},
         {"密码": "hunter@22"},
     ],
     ids=str,

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import functools
 import inspect
+import re
 import time
 import weakref
 from collections.abc import Callable
@@ -14,13 +15,14 @@ import mindspore as ms
 import numpy as np
 from mindspore import nn
 
-from lineage.capture.networks import cells_in, is_builtin, parameters_of
+from lineage.capture.networks import is_builtin
 from lineage.values import host_array, mean_of, shortest_float32
 
 _PROBES = 16
 _BLOCK_STEPS = 1 << 16
 _FREE_SEARCHES = 8
 _SEARCH_PAUSE_SECONDS = 600.0
+_COLLECTIVE = re.compile(r"(?i)all_?(reduce|gather|to_?all)\w*|reduce_?scatter\w*|broadcast|barrier")
 _schedules: weakref.WeakKeyDictionary[Any, Rate] = weakref.WeakKeyDictionary()
 
 
@@ -71,7 +73,9 @@ class _Schedule(Rate):
     def __init__(self, source: Any) -> None:
         super().__init__(_eager_copy(source))
         self.kind = type(source).__name__
-        self._may_keep_state = any(each.size == 1 for each in source.get_parameters())
+        self._may_keep_state = any(
+            isinstance(each, ms.Parameter) and each.size == 1 for each in _held_by(source)
+        )
         self._known: dict[int, float] = {}
         self._searches, self._searched_at = 0, 0.0
 
@@ -132,22 +136,51 @@ def _eager_copy(schedule: Any) -> Any:
     Calling a cell compiles it, and with `parameter_broadcast` that is a collective which the other ranks
     never join. Calling the user's own cell would also advance any count that it keeps.
     """
-    operators = (each for cell in cells_in(schedule) for each in vars(cell).values())
-    communicates = any(type(each).__module__.endswith(".comm_ops") for each in operators)
-    if communicates or any(each.has_init for each in parameters_of(schedule)):
+    if not all(map(_is_safe, _held_by(schedule))):
         return None
     copied = copy.deepcopy(schedule)
-    for cell in list(cells_in(copied)):
-        object.__setattr__(cell, "__class__", _eager_class(cell.__class__))
+    for cell in _held_by(copied):
+        if isinstance(cell, nn.Cell):
+            object.__setattr__(cell, "__class__", _eager_class(cell.__class__))
     return copied
+
+
+def _held_by(schedule: Any) -> list[Any]:
+    """The cell and all that it holds, also in plain lists and dicts, which MindSpore does not look into."""
+    waiting, found = [schedule], {}
+    while waiting:
+        if id(each := waiting.pop()) in found:
+            continue
+        found[id(each)] = each
+        if isinstance(each, nn.Cell):
+            waiting += vars(each).values()
+        elif isinstance(each, (dict, list, tuple)):
+            waiting += each.values() if isinstance(each, dict) else each
+    return list(found.values())
+
+
+def _is_safe(held: Any) -> bool:
+    """Whether the copy can use it without communicating, and without running an initializer."""
+    if isinstance(held, nn.Cell):
+        names = (name for each in _own_methods(type(held)).values() for name in each.__code__.co_names)
+        return not any(map(_COLLECTIVE.fullmatch, names))
+    if isinstance(held, ms.Tensor):
+        return not held.has_init
+    return not type(held).__module__.endswith(".comm_ops")
+
+
+def _own_methods(kind: type) -> dict[str, Any]:
+    """Those that the user wrote, without their `jit`."""
+    own = (base for base in reversed(kind.__mro__) if not is_builtin(base))
+    members = {name: each for base in own for name, each in vars(base).items() if not name.startswith("__")}
+    bare = {name: inspect.unwrap(each) for name, each in members.items() if inspect.isfunction(each)}
+    return {name: each for name, each in bare.items() if inspect.isfunction(each)}
 
 
 @functools.lru_cache(maxsize=64)
 def _eager_class(kind: type) -> type:
     """A subclass whose call is its `construct`, and whose methods are without their `jit`."""
-    own = (base for base in reversed(kind.__mro__) if not is_builtin(base))
-    methods = {name: each for base in own for name, each in vars(base).items() if inspect.isfunction(each)}
-    members = {name: inspect.unwrap(each) for name, each in methods.items() if not name.startswith("__")}
+    members = _own_methods(kind)
     members["__call__"] = lambda self, *args, **kwargs: self.construct(*args, **kwargs)
     return type(kind.__name__, (kind,), members)
 

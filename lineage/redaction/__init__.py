@@ -5,6 +5,7 @@ A secret is known by the name that it goes under, by its place in a URL or heade
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import re
@@ -21,7 +22,7 @@ __all__ = ["HIDDEN", "is_secret", "redact", "redact_file", "secrets_in"]
 HIDDEN = "***"
 _MIN_KNOWN_LENGTH = 6  # A shorter secret would also be found inside innocent words.
 _MIN_TOKEN_LENGTH = 16
-_OPTION = re.compile(r"[A-Z_]+|\w+(\.\w+)+")
+_OPTION = re.compile(r"[A-Z_]+|\w+(\.\w+)+|Authorization|[Xx](-\w+)+")
 _HEADER = re.compile(r"(?i)\w+(-\w+)+|authorization|cookie")
 _SCHEME = re.compile(r"(?i)(bearer|basic|token) +")
 _BARE_IN_YAML = re.compile(rf"(?m)([:-] +|[\[,] *)({re.escape(HIDDEN)}[^\r\n,\]}}#]*?)(?= *([\r\n,\]}}#]|$))")
@@ -85,17 +86,20 @@ def _leaves(secret: Any) -> Iterator[str]:
         for each in secret:
             yield from _leaves(each)
     elif type(secret) in (str, int):
-        yield _SCHEME.sub("", str(secret))
+        yield _SCHEME.sub("", text := str(secret))
+        if text.startswith(("{", "[")):  # A flag or a variable can hold several only as JSON.
+            with contextlib.suppress(ValueError, RecursionError):
+                yield from _leaves(json.loads(text))
 
 
 def _members(value: Any) -> list[tuple[str, Any]]:
     """The members of a dict or list, each with the name that it goes under, or ''."""
     if isinstance(value, dict):
         # As in a container's variables: {"name": "TOKEN", "value": "..."}.
-        label = value.get("name", value.get("key"))
-        is_labelled = isinstance(label, str) and is_secret(label, value.get("value"))
+        label = next((value[name] for name in ("name", "key", "Name", "Key") if name in value), None)
         return [
-            (str(label) if is_labelled and name == "value" else name, each) for name, each in value.items()
+            (str(label) if name in ("value", "Value") and _labels_a_secret(label, each) else name, each)
+            for name, each in value.items()
         ]
     if not isinstance(value, list):
         return []
@@ -108,12 +112,16 @@ def _members(value: Any) -> list[tuple[str, Any]]:
     return list(zip(names, value))
 
 
+def _labels_a_secret(label: Any, value: Any) -> bool:
+    return isinstance(label, str) and is_secret(label, value)
+
+
 def _is_pair(value: Any) -> bool:
     return isinstance(value, list) and len(value) == 2 and isinstance(value[0], str)
 
 
 def _is_flag(word: Any) -> bool:
-    """Also an option's name in yacs's style, as in `--opts WANDB.API_KEY value`."""
+    """Also an option's name in yacs's style, as in `--opts WANDB.API_KEY value`, or a header's."""
     return isinstance(word, str) and (word.startswith("-") or _OPTION.fullmatch(word) is not None)
 
 

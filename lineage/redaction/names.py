@@ -12,10 +12,14 @@ _PASSWORD = re.compile(
     r"(pass(word|wd|phrase|code|wort)|pswd|pwd|secret|credential|mima)s?$|^(creds?|authorization|cookies?)$"
     r"|(密码|密碼|口令|密钥|秘钥|密鑰|金鑰|私钥|令牌|凭证|凭据|授权码|パスワード|비밀번호|пароль)$"
 )
-_PASSWORD_FOR = re.compile(r"(password|passwd|passphrase) (?!.*(file|path|dir|len|length|env|var|name)$)")
+_NOT_ABOUT_IT = r"(?!.*(file|path|dir|len|length|env|var|name)$)"
+_PASSWORD_FOR = re.compile(rf"(password|passwd|passphrase|密码|密碼|口令) {_NOT_ABOUT_IT}")
+_SERVICE = r"(db|user|admin|root|mail|smtp|ftp|ssh|sql|mysql|redis|proxy)"
 _CREDENTIAL = re.compile(
     r"(api|access|secret|private|auth|enc|dec|cryption|signing|license|account|app|ssh|wandb) ?keys?( ?id)?$"
-    r"|(^| )(ak|sk|psk|aksk)$|(db|user|admin|root|mail|smtp|ftp|ssh|sql|redis|proxy) ?(pass|pw)$"
+    rf"|(^| )(ak|sk|psk|aksk)$|{_SERVICE} ?(pass|pw)$|{_SERVICE} pwd? {_NOT_ABOUT_IT}"
+    # Only beside a service, since `pw_conv` is a pointwise convolution.
+    rf"|(^| )(pass|pwd?|secret) {_SERVICE}$"
 )
 _TOKEN = re.compile(
     r"(^|api|access|auth|bearer|bot|git|hub|hf|refresh|secret|security|session|wandb) ?tokens?$"

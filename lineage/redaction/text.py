@@ -31,6 +31,18 @@ _PLACES = [
         ("authorization", r"(?i)\bauthorization\W{1,6}(?:basic|token|obs|aws) +([\w+/=.:~-]{6,})"),
         ("cookie:", r"""(?i)\bcookie: *([\w.-]+=[^\r\n'"]*)"""),
         ("-u", r"""(?<!\S)(?:-u|--user|--proxy-user)[ =]["']?[^\s:'"]+:([^\s'"/][^\s'"]*)"""),
+        ("mysql", r"""\bmysql\w* [^\n|;&]{0,200}?(?<!\S)-p["']?([^\s'"]+)"""),
+        ("-p", r"""\b(?:sshpass|docker login(?: -u \S+)?) -p *["']?([^\s'"]+)"""),
+        ("wandb login", r"\bwandb login (?:--\w+ )?([\w-]{40,})"),
+        ("</", r"(?i)<(?:password|passwd|secret|api_?key|secretaccesskey)>([^<\n]{1,256})</"),
+        (
+            "\\u5bc6",
+            r"""\\u5bc6\\u(?:7801|94a5)": *"([^"]+)""",
+        ),  # 密码 and 密钥, as `json.dumps` writes them.
+        # Whoever has the address of a chat's webhook can post there.
+        ("hook", r"(?:hooks\.slack\.com/services|/bot/v2/hook|discord\.com/api/webhooks)/([\w/-]{8,})"),
+        ("/bot", r"api\.telegram\.org/bot([0-9]+:[\w-]+)"),
+        ("ftqq", r"\.ftqq\.com/(\w+)\.send"),
         # Scripts hand an access key and a secret key to OBS's client by position, and to obsutil by letter.
         (",", r"""["']([A-Z0-9]{20})["']\s*,\s*["'][A-Za-z0-9]{40}["']"""),
         (",", r"""["'][A-Z0-9]{20}["']\s*,\s*["']([A-Za-z0-9]{40})["']"""),

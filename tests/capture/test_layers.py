@@ -143,6 +143,16 @@ def test_trainings_that_take_turns_can_be_joined():
     assert third.weights() == trainee(dict(enumerate(nets))).weights()
 
 
+def test_a_network_that_gets_another_optimizer_starts_a_new_training(tmp_path, warnings):
+    net = Tiny()
+    train(tmp_path, tiny.model(net), after=[tiny.saver(tmp_path)])
+    run = train(tmp_path, tiny.model(net))
+    assert (run.training.steps, len(run.earlier), warnings()) == (3, 1, [])
+    assert trainee({"a": Tiny(), "b": net}).shares_network(trainee(nn.WithLossCell(net, nn.MSELoss())))
+    other = Tiny()
+    assert not trainee(other).shares_network(trainee(net))
+
+
 def test_the_digest_covers_every_value_and_no_name(monkeypatch):
     net = nn.Dense(300, 300)
     before = trainee(net)

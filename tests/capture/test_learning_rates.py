@@ -41,11 +41,12 @@ def test_the_peak_of_a_users_warm_up_is_found_in_the_middle_of_an_epoch(tmp_path
     assert (group.min_learning_rate, group.max_learning_rate) == (pytest.approx(0.038), 0.1)
 
 
-def test_a_schedule_of_nested_and_jitted_cells_is_read_without_compiling(tmp_path, monkeypatch):
+@pytest.mark.parametrize("holder", [nn.CellList, list, lambda cells: dict(enumerate(cells))])
+def test_a_schedule_of_nested_and_jitted_cells_is_read_without_compiling(tmp_path, monkeypatch, holder):
     class WarmCosine(Schedule):
         def __init__(self):
             super().__init__()
-            self.parts = nn.CellList([nn.WarmUpLR(0.1, 40), nn.CosineDecayLR(0.01, 0.09, 200)])
+            self.parts = holder([nn.WarmUpLR(0.1, 40), nn.CosineDecayLR(0.01, 0.09, 200)])
 
         @ms.jit
         def construct(self, step):
@@ -63,21 +64,29 @@ def test_a_schedule_of_nested_and_jitted_cells_is_read_without_compiling(tmp_pat
     )
 
 
-def test_a_schedule_that_communicates_is_never_called(tmp_path):
-    class Shared(Schedule):
-        def __init__(self):
-            super().__init__()
-            self.swap = ms.ops.operations.comm_ops._GetTensorSlice()
+class Holding(Schedule):
+    def __init__(self):
+        super().__init__()
+        self.operators = [ms.ops.operations.comm_ops._GetTensorSlice()]
 
-        def construct(self, step):
-            pytest.fail("it was called")
+    def construct(self, step):
+        pytest.fail("it was called")
 
+
+class Making(Schedule):
+    def construct(self, step):
+        pytest.fail("it was called")
+        return ms.ops.AllReduce()(step)
+
+
+@pytest.mark.parametrize("kind", [Holding, Making])
+def test_a_schedule_that_communicates_is_never_called(tmp_path, kind):
     net = Tiny()
     with Recorder(tmp_path, raise_exception=True) as run:
-        run.describe(net, momentum(net, Shared()))
+        run.describe(net, momentum(net, kind()))
         run.log_step()
     assert read_run(tmp_path).training.parameter_groups == (
-        ParameterGroup(None, "Shared", None, None, 0.0, 4),
+        ParameterGroup(None, kind.__name__, None, None, 0.0, 4),
     )
 
 
@@ -121,6 +130,21 @@ def test_a_callback_that_sets_the_rate_before_each_step_gives_the_first(tmp_path
             args.optimizer.learning_rate.set_data(ms.Tensor(0.25 * args.cur_step_num, ms.float32))
 
     assert trained(tmp_path, 0.1, **{side: [WarmUp()]}).training.learning_rate == 0.25
+
+
+def test_a_rate_that_a_loop_assigns_at_each_epoch_has_the_range_of_its_steps(tmp_path):
+    net = Tiny()
+    optimizer = momentum(net, 0.125)
+    with Recorder(tmp_path, raise_exception=True) as run:
+        run.describe(net, optimizer)
+        for next_rate in (0.5, 0.0625, 0.25, 0.001):  # No step uses the last.
+            for _ in range(10):
+                run.log_step()
+            optimizer.learning_rate.set_data(ms.Tensor(next_rate, ms.float32))
+            run.log_epoch()
+    assert read_run(tmp_path).training.parameter_groups == (
+        ParameterGroup(0.125, "assigned", 0.0625, 0.5, 0.0, 4),
+    )
 
 
 @pytest.mark.skipif(VERSION < (2, 2), reason="MindSpore has no experimental optimizers yet")

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from mindspore.train.dataset_helper import _DataWrapper
 
-from lineage import read_run
+from lineage import Recorder, read_curves, read_run
 from lineage.capture.training import ModelTrainee, evaluated
 from lineage.recording.faults import Faults
 from tests.capture import tiny
@@ -36,6 +36,13 @@ def test_a_split_model_gives_no_weights_and_a_pipeline_no_loss(faults, warnings,
     assert (trainee.weights(), trainee.digest(), evaluated(faults, net, None)[1]) == ((), None, ())
     assert (trainee.knows_loss, len(trainee.sampled_tensors())) == (knows_loss, 4)
     assert ["only a part of the weights" in each for each in warnings()] == [True]
+    with Recorder(faults.folder, raise_exception=True) as run:
+        run.describe(net)
+        run.log_step(0.5)
+        run.log_epoch()
+    training, curve = read_run(faults.folder).training, read_curves(faults.folder).get("loss")
+    assert (training.loss, curve) == ((0.5, [(1, 0.5)]) if knows_loss else (None, None))
+    assert (training.steps, training.initial_weights, training.final_weights) == (1, (), ())
 
 
 def test_a_sliced_parameter_counts_whole_and_is_not_hashed(faults):
@@ -71,19 +78,32 @@ def test_the_network_is_found_inside_the_cell_that_feeds_it_on_a_device(faults):
     assert (facts["network"], facts["optimizer"]) == ("Tiny", "Momentum")
 
 
-def test_steps_that_run_on_the_device_are_counted_by_the_optimizer(faults):
+def test_steps_that_run_on_the_device_are_counted_by_the_optimizer(tmp_path):
     net, dataset = Tiny(), tiny.data()
     optimizer = momentum(net, [0.1] * 9)
     step = nn.TrainOneStepCell(nn.WithLossCell(net, cross_entropy()), optimizer)
     batch = next(iter(dataset))
     step(*batch)
-    trainee = ModelTrainee(faults, step, None, None, dataset)
-    trainee.start()
-    assert not trainee.sinks()
-    dataset.__transfer_dataset__ = object()  # As `data_sink` does, which refuses to run on a CPU.
-    for _ in range(5):
-        step(*batch)
-    assert (trainee.sinks(), trainee.updates()) == (True, 5)
+    with Recorder(tmp_path, raise_exception=True) as run:
+        run.describe(step, dataset=dataset)
+        dataset.__transfer_dataset__ = object()  # As `data_sink` does, which refuses to run on a CPU.
+        for _ in range(2):
+            run.log_step([step(*batch) for _ in range(3)][-1])
+            run.log_epoch()
+    training = read_run(tmp_path).training
+    assert (training.sink_mode, training.epoch, training.steps, training.samples) == (True, 2, 6, 20)
+
+
+def test_steps_on_the_device_that_no_optimizer_counts_are_unset(tmp_path, warnings):
+    dataset = tiny.data()
+    with Recorder(tmp_path, raise_exception=True) as run:
+        run.describe(Tiny(), dataset=dataset)
+        dataset.__transfer_dataset__ = object()
+        run.log_step(0.5)
+        run.log_epoch()
+    training = read_run(tmp_path).training
+    assert (training.epoch, training.steps, training.samples) == (1, None, None)
+    assert ["keeps no count" in each for each in warnings()] == [True]
 
 
 BROADCAST = """

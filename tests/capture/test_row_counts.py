@@ -53,9 +53,22 @@ def test_the_true_row_count_is_recorded_or_none(tmp_path, name):
     assert [training.dataset.size, training.batch_size, training.samples] == expected
 
 
-def test_a_generator_of_ready_batches_has_their_sizes(tmp_path):
+class Loader:
+    def __init__(self, batches):
+        self.batches = batches
+
+    def __len__(self):
+        return len(self.batches)
+
+    def __getitem__(self, index):
+        return self.batches[index]
+
+
+@pytest.mark.parametrize("giving", [list, Loader, lambda batches: lambda: (yield from batches)])
+def test_a_generator_of_ready_batches_has_their_sizes(tmp_path, giving):
     batches = [(np.ones((rows, 4), np.float32), np.zeros(rows, np.int32)) for rows in (4, 4, 2)]
-    training = train(tmp_path, dataset=ds.GeneratorDataset(batches, ["x", "y"], shuffle=False)).training
+    dataset = ds.GeneratorDataset(giving(batches), ["x", "y"], shuffle=False)
+    training = train(tmp_path, dataset=dataset).training
     assert (training.dataset.size, training.batch_size, training.samples, training.steps) == (10, 4, 10, 3)
 
 

@@ -88,6 +88,24 @@ def test_another_users_checkout_is_read_without_running_the_programs_that_it_nam
     assert marker.exists()
 
 
+def test_what_pip_put_into_a_target_folder_is_a_package_and_its_neighbour_the_users(project):
+    target = project / "deps"
+    for name, text in {
+        "vendored/__init__.py": "",
+        "single.py": "",
+        "vendored-1.2.dist-info/RECORD": "vendored/__init__.py,,\nsingle.py,,\n../../bin/tool,,\n",
+        "own.py": "",
+    }.items():
+        (target / name).parent.mkdir(parents=True, exist_ok=True)
+        (target / name).write_text(text)
+    (project / "src/layers.py").write_text(
+        "import sys; sys.path.append('deps'); import own, single, vendored"
+    )
+    run = record(project)
+    assert list(run.code.files) == ["deps/own.py", "src/late.py", "src/layers.py", "src/train.py"]
+    assert run.environment.packages["vendored"] == "1.2"
+
+
 def test_no_secret_and_no_unlisted_variable_reaches_a_file(project):
     git(project, "remote", "add", "origin", "https://alice:in-a-remote@example.org/a.git")
     variables = {
