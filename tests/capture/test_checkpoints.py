@@ -6,6 +6,7 @@ from lineage import read_run
 from lineage.provenance.weights import checkpoint_weights
 from tests.capture import tiny
 from tests.capture.tiny import VERSION, Tiny, ms, train
+from tests.support.mindinsight import eventually
 
 from lineage import TrainLineage  # isort: skip
 
@@ -118,3 +119,52 @@ def test_a_file_that_appears_late_keeps_the_step_at_which_it_was_saved(tmp_path)
         ("1.ckpt", 1, 3),
         ("2.ckpt", 2, 6),
     ]
+
+
+def test_asynchronous_saves_have_the_size_and_digest_of_the_whole_file(tmp_path):
+    net = tiny.nn.SequentialCell(tiny.nn.Dense(4, 1500), tiny.nn.Dense(1500, 1500), tiny.nn.Dense(1500, 3))
+    run = train(tmp_path, tiny.model(net), epochs=2, before=[tiny.saver(tmp_path, async_save=True)])
+    files = [tmp_path / f"net-{epoch}_3.ckpt" for epoch in (1, 2)]
+    assert [(each.size, each.digest, each.step) for each in run.training.checkpoints] == [
+        (path.stat().st_size, sha256(path), step) for path, step in zip(files, (3, 6))
+    ]
+
+
+def test_the_checkpoint_that_mindspore_saves_at_a_crash_is_recorded(tmp_path):
+    with pytest.raises(ZeroDivisionError):
+        train(
+            tmp_path,
+            epochs=2,
+            before=[tiny.saver(tmp_path, every=1000, exception_save=True)],
+            after=[tiny.at(step=4, do=lambda _: 1 / 0)],
+        )
+    (saved,) = tmp_path.glob("*breakpoint.ckpt")
+    assert eventually(lambda: read_run(tmp_path).training.checkpoints)
+    (checkpoint,) = read_run(tmp_path).training.checkpoints
+    assert (checkpoint.path, checkpoint.digest, checkpoint.step) == (str(saved), sha256(saved), 4)
+
+
+def test_a_number_in_a_name_that_the_user_chose_is_not_taken_for_the_step(tmp_path):
+    net, callback = Tiny(), TrainLineage(tmp_path, True)
+    tiny.model(net).train(2, tiny.data(), [callback], dataset_sink_mode=False)
+    ms.save_checkpoint(net, str(tmp_path / "resnet-50_224.ckpt"))
+    callback.recorder.log_checkpoint(tmp_path / "resnet-50_224.ckpt")
+    assert [(each.epoch, each.step) for each in read_run(tmp_path).training.checkpoints] == [(2, 6)]
+
+
+def test_a_script_that_loads_describes_and_exports_does_not_hide_the_training(tmp_path):
+    before = train(tmp_path / "run", epochs=2, after=[tiny.saver(tmp_path / "run")])
+    script = """
+        from lineage import Recorder
+        net = tiny.Tiny()
+        ms.load_param_into_net(net, ms.load_checkpoint("run/net-1_3.ckpt"))
+        with Recorder("run", raise_exception=True) as run:
+            run.describe(net)
+            ms.save_checkpoint(net, "run/slim.ckpt")
+            run.log_checkpoint("run/slim.ckpt")
+    """
+    assert tiny.run_script(tmp_path, script).returncode == 0
+    run = read_run(tmp_path / "run")
+    assert (run.id, run.training.epoch, run.training.optimizer, run.attempts) == (before.id, 2, "Momentum", ())
+    slim = run.training.checkpoints[-1]
+    assert (slim.path, slim.epoch, slim.step) == (str(tmp_path / "run/slim.ckpt"), 1, 3)

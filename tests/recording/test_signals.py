@@ -57,3 +57,40 @@ def test_a_forked_worker_that_ends_does_not_end_the_run(tmp_path, leave):
         print(read_run(".").status)
     """
     assert run_script(tmp_path, inside) == (0, "running", "completed")
+
+
+STUCK_IN_C = """
+    import ctypes, threading
+    lock, library = ctypes.create_string_buffer(64), ctypes.CDLL(None)
+    library.pthread_mutex_lock(lock)
+    def watch():
+        time.sleep(0.2)
+        os.kill(os.getpid(), SIGTERM)
+        from lineage import read_run
+        while read_run(".").status == "running":
+            time.sleep(0.01)
+        if own_handler:
+            library.pthread_mutex_unlock(lock)
+    threading.Thread(target=watch, daemon=True).start()
+    library.pthread_mutex_lock(lock)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it needs a lock of Linux's")
+@pytest.mark.parametrize(
+    ("before", "code"),
+    [("own_handler = False", -signal.SIGTERM), ("own_handler = 1; signal.signal(SIGTERM, lambda *_: sys.exit(7))", 7)],
+    ids=["default", "the user's handler"],
+)
+def test_the_status_is_saved_while_a_step_is_still_running_in_c(tmp_path, before, code):
+    assert run_script(tmp_path, STUCK_IN_C, before) == (code, "", "interrupted")
+
+
+def test_an_event_loop_still_gets_its_signals(tmp_path):
+    before = """
+        import asyncio
+        loop = asyncio.new_event_loop()
+        loop.add_signal_handler(signal.SIGUSR1, loop.stop)
+    """
+    inside = "loop.call_soon(os.kill, os.getpid(), signal.SIGUSR1)\nloop.run_forever()\nprint('woken')"
+    assert run_script(tmp_path, inside, before) == (0, "woken", "completed")
