@@ -31,6 +31,7 @@ class ModelRun:
         self._first_epoch: int | None = None
         self._epochs_before = self._epochs_done = 0
         self._is_first_step = True
+        self._is_first_call = False
         callbacks = list(args.list_callback or ())
         later = callbacks[callbacks.index(callback) + 1 :] if callback in callbacks else []
         self._rate_may_be_set_later = any(map(_acts_before_a_step, later))
@@ -58,6 +59,8 @@ class ModelRun:
             self._recording.first_step_begins(initial_epoch, self._args.epoch_num)
             # A call with `initial_epoch` numbers its epochs itself. Any other goes on from the last one.
             self._epochs_before = max(self._recording.position.epoch, initial_epoch)
+            self._is_first_call = not self._recording.position.steps
+        self.steps.outputs = self._args.get("net_outputs")  # A callback after ours may have replaced them.
         self._savers.collect()
         if self._trainee.rate_is_due and not self._rate_may_be_set_later:
             self._trainee.see_rates()
@@ -65,7 +68,7 @@ class ModelRun:
 
     def end_steps(self) -> bool:
         """Returns whether the next step's beginning matters."""
-        if self._is_first_step and self._rate_may_be_set_later and not self._recording.position.steps:
+        if self._is_first_step and self._rate_may_be_set_later and self._is_first_call:
             self._recording.rates_were_set()
         if self._trainee.rate_is_due and self._rate_may_be_set_later:
             self._trainee.see_rates()
@@ -149,8 +152,11 @@ class Steps:
     def __init__(self, args: Any, rows: Rows, recording: Recording) -> None:
         self.countdown = 1
         """The callback lowers it at the end of each step, and calls `catch_up` at 0."""
+        self.args = args
+        self.outputs: Any = None
+        """Those of the last step that the callback saw end."""
         self.per_epoch: int | None = None if args.dataset_sink_mode else args.train_dataset.dataset_size
-        self._args, self._rows, self._recording = args, rows, recording
+        self._rows, self._recording = rows, recording
         self._is_sinking = args.dataset_sink_mode
         self._counts_rows: bool | None = None
         self._number = args.cur_step_num
@@ -158,15 +164,26 @@ class Steps:
         self._caught_up_at = time.monotonic()
 
     def catch_up(self) -> None:
-        args, count = self._args, self._planned - self.countdown
-        if not count:
-            return
-        self._planned = self.countdown = 1
-        if self._is_sinking:  # One hook then stands for many steps.
-            count = args.cur_step_num - self._number
-        self._number += count
-        self._recording.stepped(args.net_outputs, self._rows_in(count), count)
-        self._plan(count)
+        args, count = self.args, self._planned - self.countdown
+        # A callback that stands before ours may log at the end of a step that we have yet to hear of.
+        is_early = (
+            args.mode == "train"
+            and args.cur_step_num > self._number + count
+            and args.get("net_outputs") is not self.outputs
+        )
+        if is_early:
+            count, self.outputs = count + 1, args.net_outputs
+        if count > 0:
+            if self._is_sinking:  # One hook then stands for many steps.
+                count = args.cur_step_num - self._number
+            self._number += count
+            self._planned = self.countdown = 1
+            self._recording.stepped(args.net_outputs, self._rows_in(count), count)
+            self._plan(count)
+        if is_early:
+            self._planned, self.countdown = 0, 1
+        elif not self.countdown:
+            self.look_at_the_next()
 
     def look_at_the_next(self) -> None:
         self._planned = self.countdown = 1
@@ -174,12 +191,12 @@ class Steps:
     def _rows_in(self, count: int) -> int | None:
         if self._counts_rows is False or self._is_sinking:
             return None
-        rows, full = self._rows.in_batch(self._args.train_dataset_element), self._rows.batch_size or 0
+        rows, full = self._rows.in_batch(self.args.train_dataset_element), self._rows.batch_size or 0
         if self._counts_rows is None:
             self._counts_rows = rows is not None
         if rows is None:
             return None
-        has_next_begun = self._args.cur_step_num > self._number
+        has_next_begun = self.args.cur_step_num > self._number
         return (count - 1) * full + (full if has_next_begun else rows)
 
     def _plan(self, count: int) -> None:

@@ -125,7 +125,7 @@ class ModelTrainee(Trainee):
         if len(networks) == 1:
             networks = self._networks() or networks
         self._network_refs = {key: weakref.ref(each) for key, each in networks.items()}
-        self._optimizers = _distinct([*(each() for each in earlier._optimizer_refs), *self._optimizers])
+        self._optimizers = _distinct([each() for each in (*earlier._optimizer_refs, *self._optimizer_refs)])
         self._optimizer_refs = list(map(weakref.ref, self._optimizers))
         self._names = list(dict.fromkeys([*earlier._names, *self._names]))
         self._loss_names = list(dict.fromkeys([*earlier._loss_names, *self._loss_names]))

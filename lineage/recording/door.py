@@ -5,10 +5,9 @@ A front end says what happened, and no more. A fault in any call costs only that
 
 from __future__ import annotations
 
-import contextlib
 import os
 import time
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,10 +15,9 @@ from lineage.disk import StrPath
 from lineage.errors import LineageError
 from lineage.process.ranks import current_rank
 from lineage.recording.checkpoints import Awaited, async_savers, placed_in
-from lineage.recording.draft import Draft
 from lineage.recording.faults import Faults
-from lineage.recording.progress import Progress
-from lineage.recording.session import Activity, Kind, Session, Settings, session_for
+from lineage.recording.session import Activity, Kind, Settings
+from lineage.recording.target import Target
 from lineage.recording.trainee import Trainee
 from lineage.redaction import redact
 from lineage.run import Checkpoint, Dataset, Evaluation, Status
@@ -55,60 +53,51 @@ class Recording:
             raise LineageError(f"parent must be the path of a checkpoint file, and {parent!r} is none")
         given = {} if values is None else plain_mapping(values, "user_defined_info", paths=True)
         parent = None if parent is None else os.path.abspath(parent)
-        self._settings = Settings(writable_folder(folder), strict, parent, given, bool(snapshot))
-        self._joined: Session | None = None
-        self._last_draft: Draft | None = None
-        self._last_progress: Progress | None = None
-        self._amendment: Draft | None = None
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        """A copy, in this process or another, has the same settings and has recorded nothing yet."""
-        its = self._settings
-        return _copy, (its.folder, its.strict, its.parent, its.values, its.snapshot, dict(its.waiting))
+        self._target = Target(Settings(writable_folder(folder), strict, parent, given, bool(snapshot)))
 
     @property
     def folder(self) -> Path:
-        return self._settings.folder
+        return self._target.settings.folder
 
     @property
     def faults(self) -> Faults:
         """For a front end's own work on the user's objects."""
-        return self._session.faults
+        return self._target.session.faults
 
     @property
     def is_active(self) -> bool:
         """Whether a block, a training or an evaluation is under way in the folder."""
-        return self._session.is_active
+        return self._target.session.is_active
 
     @property
     def has_run(self) -> bool:
         """False before anything began, and on ranks that do not write."""
-        return self._draft is not None
+        return self._target.draft is not None
 
     @property
     def run_id(self) -> str | None:
         """Final after the first step, since a resumed run takes its old id."""
-        draft = self._draft
+        draft = self._target.draft
         return draft.run.id if draft else None
 
     @property
     def evaluations(self) -> int:
         """How many this process has recorded in the folder."""
-        return self._session.evaluations
+        return self._target.session.evaluations
 
     @property
     def secrets(self) -> Collection[str]:
-        return self._session.secrets
+        return self._target.session.secrets
 
     @property
     def may_look_around(self) -> bool:
         """Whether it is worth searching the disk for checkpoints that nobody reported."""
-        draft = self._draft
-        return bool(draft and not (self._session.is_hooked or draft.writer.is_disk_slow))
+        draft = self._target.draft
+        return bool(draft and not (self._target.session.is_hooked or draft.writer.is_disk_slow))
 
     @property
     def position(self) -> Position:
-        at = self._progress
+        at = self._target.progress
         return (
             Position((at.turn or at).epoch, at.steps, at.steps_in_epoch, at.rows_in_epoch)
             if at
@@ -117,15 +106,12 @@ class Recording:
 
     def began(self, kind: Kind) -> Activity:
         """Give what it returns to `ended`. Activities nest, and the outermost ends the run."""
-        activity = Activity(kind, self._settings)
-        session = self._joined = session_for(self.folder)
+        activity, session = Activity(kind, self._target.settings), self._target.join_session()
         try:
             with session.faults.guard("the start of the run"):
-                if self._amendment and kind is not Kind.EVALUATION:
-                    self._amendment.writer.erase()  # What was logged so far was meant for this run.
-                self._amendment = None
+                self._target.end_amendment(keep=kind is Kind.EVALUATION)
                 session.begin(activity)
-                if (draft := self._draft) and kind is not Kind.TRAINING and not draft.training:
+                if (draft := self._target.draft) and kind is not Kind.TRAINING and not draft.training:
                     draft.add_provenance(None)
                     draft.writer.save_at_milestone()
         except BaseException as error:
@@ -135,31 +121,31 @@ class Recording:
 
     def described(self, trainee: Trainee, *, catch_up: Callable[[], None] | None = None) -> None:
         """A front end that reports its steps late gives `catch_up`, which reports those that are due."""
-        progress = self._last_progress = self._session.train(trainee, catch_up)
-        self._last_draft = progress.draft
+        progress = self._target.session.train(trainee, catch_up)
+        self._target.stay_with(progress)
         if catch_up is None:
             progress.before_first_step()
         progress.draft.writer.save_at_milestone()
 
     def first_step_begins(self, initial_epoch: int, epochs: int) -> None:
         """After `described` with `catch_up`, once all weights are loaded. `epochs` are this call's."""
-        if progress := self._training():
+        if progress := self._target.training():
             progress.before_first_step(initial_epoch)
             progress.draft.update_training(planned_epochs=max(self.position.epoch, initial_epoch) + epochs)
 
     def rates_were_set(self) -> None:
         """After the first step, if the user's code may have set the rate since it began."""
-        if progress := self._training():
+        if progress := self._target.training():
             progress.read_first_rates()
 
     def stepped(self, loss: Any = None, rows: int | None = None, count: int = 1) -> None:
         """`rows` are those of all `count` steps. The loss, or a dict of them, is read later, if at all."""
-        if progress := self._training():
+        if progress := self._target.training():
             progress.step(loss, rows, count)
 
     def plotted(self, scalars: Mapping[Any, Any]) -> None:
         """The user's own values at this step."""
-        if progress := self._training():
+        if progress := self._target.training():
             try:  # Entering a guard at every step would cost more than the work inside it.
                 progress.add_scalars(scalars)
             except Exception:
@@ -168,12 +154,12 @@ class Recording:
 
     def epoch_completed(self, number: int) -> None:
         """As soon as its last step is done, since the user's code may fail before `epoch_ended`."""
-        if progress := self._training():
+        if progress := self._target.training():
             progress.complete_epoch(number)
 
     def epoch_ended(self, loss: Any = None, *, is_whole: bool = True) -> None:
         """Without `catch_up`, this also completes the next epoch. `loss` replaces the last step's."""
-        if progress := self._training():
+        if progress := self._target.training():
             with self.faults.guard("an epoch"):
                 if progress.catch_up is None:
                     progress.complete_epoch(None, loss)
@@ -182,7 +168,7 @@ class Recording:
 
     def counted_rows(self, size: int) -> None:
         """The size of the training's data, where only a pass over it could tell."""
-        if draft := self._draft:
+        if draft := self._target.draft:
             draft.set_data_size(size)
 
     def evaluated(
@@ -195,23 +181,23 @@ class Recording:
         once: bool = False,
     ) -> None:
         """None for `weights` stands for the training's. With `once`, the same `metrics` again are ignored."""
-        session = self._session
+        session = self._target.session
         if once and session.last_evaluated is metrics:
             return
         session.last_evaluated = metrics if once else None
         session.evaluations += 1
-        with self._amending("the evaluation") as draft:
+        with self._target.amending("the evaluation") as draft:
             if draft:
-                progress = self._progress
+                progress = self._target.progress
                 values = redact(plain_mapping(metrics, "metrics"), draft.secrets)
                 weights = (progress.weights() if progress else ()) if weights is None else weights
                 evaluation = Evaluation(
                     values, dataset, time.time(), weights=weights, name=checked_name(name)
                 )
-                is_live = progress and (draft.trains or not draft.stored)
-                progress.add_evaluation(evaluation) if progress and is_live else draft.add_evaluation(
-                    evaluation
-                )
+                if progress and not draft.joins:
+                    progress.add_evaluation(evaluation)
+                else:
+                    draft.add_evaluation(evaluation)
 
     def saved(
         self, path: StrPath, find: Callable[[], str | None] | None = None, *, is_here: bool = True
@@ -220,12 +206,16 @@ class Recording:
 
         MindSpore's asynchronous saves are awaited. `find` gives any other late file's path, once it is whole.
         """
-        with self._amending("a checkpoint") as draft:
+        with self._target.amending("a checkpoint") as draft:
             if draft is None:
                 return self._say_nothing_is_recorded("a checkpoint")
             path, savers = os.path.abspath(path), async_savers()
-            progress = self._progress if draft.stored or not self._is_involved else self._training()
-            if progress and (draft.trains or not draft.stored):
+            progress = (
+                self._target.progress
+                if draft.stored or not self._target.is_involved
+                else self._target.training()
+            )
+            if progress and not draft.joins:
                 checkpoint = progress.checkpoint_here(path, is_certain=is_here)
             elif draft.stored and draft.stored.training:
                 checkpoint = (
@@ -239,24 +229,24 @@ class Recording:
 
     def knows_checkpoint(self, path: str) -> bool:
         """Whether the file, as it is now, was reported."""
-        draft = self._draft
+        draft = self._target.draft
         return bool(draft and draft.knows_checkpoint(path))
 
     def loaded(self, path: StrPath) -> None:
         """The parent of the next training, unless the user names one."""
-        self._session.loaded = os.path.abspath(path)
+        self._target.session.loaded = os.path.abspath(path)
 
     def used(self, path: StrPath, role: str | None, *, may_amend: bool = True) -> None:
         """Another input. Before the run begins, it waits for it."""
-        with self._amending("an input", may_amend=may_amend) as draft:
+        with self._target.amending("an input", may_amend=may_amend) as draft:
             path, role = os.path.abspath(path), None if role is None else str(plain(role))
             if draft:
                 draft.add_file(path, role, is_input=True)
-            if self._is_undecided:
-                self._settings.files.append((path, role))
+            if self._target.is_undecided:
+                self._target.settings.files.append((path, role))
 
     def produced(self, path: StrPath) -> None:
-        with self._amending("an artifact") as draft:
+        with self._target.amending("an artifact") as draft:
             if draft:
                 draft.add_file(os.path.abspath(path), None, is_input=False)
             else:
@@ -264,100 +254,34 @@ class Recording:
 
     def noted(self, values: object, *, overwrite: bool = True, may_amend: bool = True) -> None:
         """More of the user's values. Before the run begins, they wait for it."""
-        with self._amending("the user's values", may_amend=may_amend) as draft:
-            given, settings = plain_mapping(values, "values", paths=True), self._settings
+        with self._target.amending("the user's values", may_amend=may_amend) as draft:
+            given, settings = plain_mapping(values, "values", paths=True), self._target.settings
             if draft:
                 draft.add_values(given, overwrite=overwrite)
-            if self._is_undecided:
+            if self._target.is_undecided:
                 taken = () if overwrite else {*settings.values, *settings.waiting}
                 settings.waiting.update((key, value) for key, value in given.items() if key not in taken)
 
     def stop_requested(self) -> None:
-        self._session.request_stop()
+        self._target.session.request_stop()
 
     def ended(self, activity: Activity, error: BaseException | None, outcome: Status | None = None) -> None:
         """`outcome` is given by a training that knows whether it did all its epochs."""
-        self._last_progress = self._progress  # What is logged later goes to this run, whatever follows it.
-        self._session.end(activity, error, outcome)
+        self._target.stay_with(self._target.progress)
+        self._target.session.end(activity, error, outcome)
 
     def hooked(self) -> None:
         """Hooks report every checkpoint and evaluation in this folder, so nobody need look for them."""
-        self._session.is_hooked = True
+        self._target.session.is_hooked = True
 
     def watch_for_sigterm(self) -> None:
         """Worth repeating, since a handler that the user installs takes the place of ours."""
-        self._session.watch_for_sigterm()
+        self._target.session.watch_for_sigterm()
 
     def expect_other_writer(self) -> None:
         """A SummaryCollector has named a file in the folder, which MindInsight must apply before ours."""
-        if draft := self._draft:
+        if draft := self._target.draft:
             draft.writer.expect_other_writer()
-
-    @property
-    def _session(self) -> Session:
-        return self._joined or session_for(self.folder)
-
-    @property
-    def _is_involved(self) -> bool:
-        return self._session.involves(self._settings)
-
-    @property
-    def _is_undecided(self) -> bool:
-        """Until a block trains, it is not settled which run it writes."""
-        draft = self._draft
-        return not draft or (self._is_involved and not draft.training)
-
-    @property
-    def _draft(self) -> Draft | None:
-        """The run that we take part in or last did, or else the one under way in the folder."""
-        session, last = self._session, self._last_draft
-        if (last and last.writer.is_erased) or (session.is_active and (last is None or self._is_involved)):
-            self._last_draft = session.draft
-        return self._last_draft
-
-    @property
-    def _progress(self) -> Progress | None:
-        draft, progress = self._draft, self._session.progress
-        if progress and progress.draft is draft:
-            self._last_progress = progress
-        return self._last_progress if self._last_progress and self._last_progress.draft is draft else None
-
-    def _training(self) -> Progress | None:
-        """The one under way. A step that comes without a description starts one of which nothing is known."""
-        session = self._session
-        if session.is_training:
-            return session.progress
-        if session.is_active and session.draft:
-            with session.faults.guard("the training"):
-                session.train(Trainee()).before_first_step()
-        return session.progress if session.is_training else None
-
-    @contextlib.contextmanager
-    def _amending(self, part: str, *, may_amend: bool = True) -> Iterator[Draft | None]:
-        """Guards and saves a change that the user asks for: in the run, after it, or in a later process."""
-        faults = self.faults
-        strict, faults.strict = faults.strict, faults.strict or self._settings.strict
-        try:
-            with faults.guard(part):
-                draft = self._draft or (self._amendment_to_stored_run() if may_amend else None)
-                if draft and draft.writer.is_forked:
-                    faults.warn_once(
-                        "fork", f"{part} is not recorded, since this process is a fork of the run's"
-                    )
-                yield draft
-                if draft:
-                    draft.writer.save_amendment()
-        finally:
-            faults.strict = strict
-
-    def _amendment_to_stored_run(self) -> Draft | None:
-        session = self._session
-        is_possible = not self._amendment and not session.is_active and current_rank().writes
-        if is_possible and (stored := session.stored_training()):
-            self._amendment = Draft(session.faults, session.secrets, stored)
-            self._amendment.conclude(Status.COMPLETED)
-            self._settings.give_to(self._amendment)
-        return self._amendment
 
     def _say_nothing_is_recorded(self, part: str) -> None:
         if current_rank().writes:
@@ -374,10 +298,3 @@ def checked_name(name: object) -> str | None:
 def _with_ending(path: str) -> str:
     """MindSpore adds the ending to a name that lacks it."""
     return next(filter(os.path.isfile, (path, f"{path}.ckpt", f"{path}.safetensors")), path)
-
-
-def _copy(*settings: Any) -> Recording:
-    made = Recording.__new__(Recording)
-    made._settings = Settings(*settings)
-    made._joined = made._last_draft = made._last_progress = made._amendment = None
-    return made

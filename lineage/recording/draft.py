@@ -69,6 +69,11 @@ class Draft:
         _drafts.add(self)
 
     @property
+    def joins(self) -> Run | None:
+        """The stored training that this adds to, for as long as it does not train."""
+        return None if self.trains else self.stored
+
+    @property
     def has_evaluations(self) -> bool:
         return bool(self._evaluations)
 
@@ -136,7 +141,7 @@ class Draft:
     def _take_over(self, run: Run, checkpoints: list[HashedCheckpoint]) -> None:
         assert run.training
         self.run, self.training = replace(run, training=None, evaluations=()), run.training
-        self._parent = run.training.parent and HashedCheckpoint(run.training.parent, None, None)  # type: ignore[assignment]
+        self._parent = HashedCheckpoint(run.training.parent, None, None) if run.training.parent else None
         later = self._checkpoints
         self._checkpoints = CheckpointHistory(run.training.checkpoints_dropped)
         for entry in (*checkpoints, *later):
@@ -249,7 +254,7 @@ class Draft:
 
     def add_evaluation(self, evaluation: Evaluation, live: Training | None = None) -> Evaluation:
         """`live` is the training in this process, as it stands. Returns the evaluation as it is kept."""
-        data, stored = self._hashed(evaluation.dataset), None if self.trains else self.stored
+        data, stored = self._hashed(evaluation.dataset), self.joins
         with self._lock:
             training = live or (stored.training if stored else self.training)
             if training and not evaluation.failure:
@@ -276,7 +281,7 @@ class Draft:
 
     def to_store(self) -> Stored | None:
         with self._lock:
-            joined = None if self.trains else self.stored
+            joined = self.joins
             # Until it is clear that this is no new training, its values must not land on the stored one.
             if joined and not (self._evaluations or self.run.status is Status.COMPLETED):
                 return None

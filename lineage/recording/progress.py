@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import copy
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from lineage.provenance.weights import checkpoint_weights
@@ -14,21 +13,13 @@ from lineage.recording.evaluations import weights_hash
 from lineage.recording.resuming import EPOCHS_ALWAYS_SAVED, Resumption, find_resumption, samples_at
 from lineage.recording.scalars import Scalars, is_kept
 from lineage.recording.trainee import Trainee
+from lineage.recording.turns import Turn, move_losses
 from lineage.recording.writer import SAVE_SECONDS
 from lineage.run import Checkpoint, Evaluation, Extremes, Training
 from lineage.values import flatten, mean_of
 
 _LONGEST_PAUSE_SECONDS = 60.0
 _MAX_EPOCH_WEIGHTS = 300
-
-
-@dataclass
-class Turn:
-    """One of the Models that train in turns."""
-
-    trainee: Trainee
-    name: str
-    epoch: int
 
 
 class BatchSizes:
@@ -90,10 +81,10 @@ class Progress:
     def take_turns_with(self, other: Progress) -> None:
         """Makes another Model's training in this folder a part of this one."""
         if not self._turns:
-            self._turns = [self._as_turn()]
-            self._rename_losses(self, 0, self._turns[0].name)
-        self._turns += other._turns or [other._as_turn(taken=[each.name for each in self._turns])]
-        self._rename_losses(other, self.steps, self._turns[-1].name)
+            self._turns = [Turn.of(self.trainee, self.epoch, [])]
+            move_losses(self.draft, self.draft, self._turns[0].name, 0)
+        self._turns += other._turns or [Turn.of(other.trainee, other.epoch, self._turns)]
+        move_losses(other.draft, self.draft, self._turns[-1].name, self.steps)
         samples = self._samples(), other._samples()
         self._close_epoch()
         self._samples_before = None if samples[0] is None or samples[1] is None else samples[0] + samples[1]
@@ -101,25 +92,6 @@ class Progress:
         self.steps = self._steps_at_epoch_end = self.steps + other.steps
         self.epoch = max(self.epoch, other.epoch)
         self.trainee.absorb(other.trainee)
-
-    def _as_turn(self, taken: list[str] | None = None) -> Turn:
-        name = self.trainee.facts.get("network") or "network"
-        name = f"{name}_{len(taken) + 1}" if taken and name in taken else name
-        return Turn(copy.copy(self.trainee), name, self.epoch)
-
-    def _rename_losses(self, source: Progress, shift: int, name: str) -> None:
-        for tag, series in source.draft.writer.take_curves().items():
-            tag = f"{tag}.{name}" if tag in ("loss", "learning_rate") else tag
-            for step, value, at in zip(*series):
-                self.draft.writer.plot(step + shift, {tag: value}, at)
-        theirs, ours = source._training, self._training
-        extremes = {
-            f"loss.{name}" if key == "loss" else key: its for key, its in theirs.loss_extremes.items()
-        }
-        losses = dict(theirs.losses) if theirs.loss is None else {name: theirs.loss}
-        if source is not self:
-            extremes, losses = {**ours.loss_extremes, **extremes}, {**ours.losses, **losses}
-        self.draft.update_training(loss=None, losses=losses, loss_extremes=extremes)
 
     def before_first_step(self, initial_epoch: int = 0) -> None:
         faults = self.draft.faults

@@ -56,6 +56,11 @@ class Settings:
     """Inputs that were."""
     given_to: weakref.WeakSet[Draft] = field(default_factory=weakref.WeakSet)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy has been given to no run yet."""
+        waiting = dict(self.waiting), list(self.files)
+        return Settings, (self.folder, self.strict, self.parent, self.values, self.snapshot, *waiting)
+
     def give_to(self, draft: Draft) -> None:
         """The first values are given once, so that they do not undo later ones."""
         if draft not in self.given_to:
@@ -267,7 +272,7 @@ class Session:
 
     def _record_failure(self, draft: Draft, activity: Activity, error: BaseException) -> None:
         failure = self._failure_of(error, 0 if self._rank.world_size > 1 else None)
-        if draft.trains or not draft.stored:
+        if not draft.joins:
             failures = (*(each for each in draft.run.failures if each != failure), failure)
             draft.update(failures=failures[-_MAX_FAILURES:])
         elif activity.kind is Kind.EVALUATION or draft.has_evaluations:

@@ -165,6 +165,11 @@ def test_a_script_that_loads_describes_and_exports_does_not_hide_the_training(tm
     """
     assert tiny.run_script(tmp_path, script).returncode == 0
     run = read_run(tmp_path / "run")
-    assert (run.id, run.training.epoch, run.training.optimizer, run.attempts) == (before.id, 2, "Momentum", ())
+    assert (run.id, run.training.epoch, run.training.optimizer, run.attempts) == (
+        before.id,
+        2,
+        "Momentum",
+        (),
+    )
     slim = run.training.checkpoints[-1]
     assert (slim.path, slim.epoch, slim.step) == (str(tmp_path / "run/slim.ckpt"), 1, 3)

@@ -25,7 +25,9 @@ def test_the_test_score_of_the_best_checkpoint_stands_beside_the_last_validation
     run = read_run(tmp_path)
     assert (run.metrics, warnings()) == ({"val": {"loss": last}, "test": test}, [])
     named = run.named_evaluations
-    assert [(named[key].checkpoint, named[key].epoch, named[key].dataset.size) for key in ("val", "test")] == [
+    assert [
+        (named[key].checkpoint, named[key].epoch, named[key].dataset.size) for key in ("val", "test")
+    ] == [
         (str(tmp_path / "net-3_3.ckpt"), 3, 5),
         (str(tmp_path / "net-1_3.ckpt"), 1, 7),
     ]
@@ -63,7 +65,12 @@ def test_a_live_run_shows_its_plan_in_the_first_epoch(tmp_path):
     live = []
     tiny.train(tmp_path, epochs=4, after=[at(epoch_end=1, do=lambda _: live.append(read_run(tmp_path)))])
     training = live[0].training
-    assert (live[0].status, training.epoch, training.planned_epochs, training.steps_per_epoch) == ("running", 1, 4, 3)
+    assert (live[0].status, training.epoch, training.planned_epochs, training.steps_per_epoch) == (
+        "running",
+        1,
+        4,
+        3,
+    )
 
 
 class Critic(Tiny):
@@ -74,7 +81,8 @@ def test_a_gan_is_one_training_with_a_curve_for_each_loss(tmp_path):
     nets = {"generator": Tiny(), "critic": Critic(2)}
     optimizers = [nn.Adam(nets["generator"].trainable_params(), 0.01), tiny.momentum(nets["critic"])]
     steps = [
-        nn.TrainOneStepCell(nn.WithLossCell(net, nn.MSELoss()), its) for net, its in zip(nets.values(), optimizers)
+        nn.TrainOneStepCell(nn.WithLossCell(net, nn.MSELoss()), its)
+        for net, its in zip(nets.values(), optimizers)
     ]
     with Recorder(tmp_path, raise_exception=True) as run:
         run.describe(nets, optimizers, dataset=tiny.data())
@@ -157,3 +165,24 @@ def test_checkpoints_and_scores_that_were_missed_are_warned_of_once(tmp_path, wa
         (True, False),
         (False, True),
     ]
+
+
+def test_a_callback_before_ours_logs_at_its_step_and_no_step_counts_twice(tmp_path):
+    net, callback = Tiny(), TrainLineage(tmp_path, True)
+
+    class Logging(tiny.Callback):
+        def on_train_step_begin(self, run_context):
+            callback.recorder.log_scalars({"done": run_context.original_args().cur_step_num - 1})
+
+        def on_train_step_end(self, run_context):
+            if (step := run_context.original_args().cur_step_num) in (4, 6):
+                ms.save_checkpoint(net, str(tmp_path / f"{step}.ckpt"))
+                callback.recorder.log_checkpoint(tmp_path / f"{step}.ckpt")
+                callback.recorder.log_metrics({"step": step}, name="own")
+
+    tiny.model(net).fit(3, tiny.data(), tiny.data(), callbacks=[Logging(), callback], dataset_sink_mode=False)
+    run = read_run(tmp_path)
+    assert (run.training.epoch, run.training.steps, run.training.samples) == (3, 9, 30)
+    assert [(each.epoch, each.step) for each in run.training.checkpoints] == [(2, 4), (2, 6)]
+    assert [each.step for each in run.evaluations if each.name] == [4, 6]
+    assert read_curves(tmp_path)["done"] == [(step, step) for step in range(9)]

@@ -26,7 +26,13 @@ def cut_off(folder, step, every=3, error=KeyboardInterrupt):
         raise error
 
     with contextlib.suppress(error):
-        train(folder, tiny.model(*fresh()), epochs=5, before=[tiny.saver(folder, every)], after=[at(step, do=leave)])
+        train(
+            folder,
+            tiny.model(*fresh()),
+            epochs=5,
+            before=[tiny.saver(folder, every)],
+            after=[at(step, do=leave)],
+        )
     return read_run(folder)
 
 
@@ -62,7 +68,9 @@ def test_a_failure_stays_with_its_attempt(tmp_path):
 
 def test_a_checkpoint_from_the_middle_of_an_epoch_keeps_the_steps_that_its_weights_have_had(tmp_path):
     cut_off(tmp_path, step=5, every=4)
-    training = train(tmp_path, tiny.model(*fresh(tmp_path / "net-2_1.ckpt")), epochs=3, initial_epoch=1).training
+    training = train(
+        tmp_path, tiny.model(*fresh(tmp_path / "net-2_1.ckpt")), epochs=3, initial_epoch=1
+    ).training
     assert (training.epoch, training.steps, training.samples) == (3, 4 + 6, 14 + 20)
 
 
@@ -78,7 +86,10 @@ def test_another_optimizer_or_a_branch_from_a_finished_run_is_a_new_training(tmp
     tuned = train(tmp_path / "a", tiny.model(*fresh(tmp_path / "a/net-2_3.ckpt", tiny.nn.Adam)))
     train(tmp_path / "b", tiny.model(*fresh()), epochs=3, before=[tiny.saver(tmp_path / "b")])
     branch = train(tmp_path / "b", tiny.model(*fresh(tmp_path / "b/net-1_3.ckpt")))
-    assert [(each.training.epoch, each.earlier[0].training.epoch) for each in (tuned, branch)] == [(1, 2), (1, 3)]
+    assert [(each.training.epoch, each.earlier[0].training.epoch) for each in (tuned, branch)] == [
+        (1, 2),
+        (1, 3),
+    ]
     assert ["recorded as a new training" in each for each in warnings()] == [True, True]
 
 
@@ -105,8 +116,16 @@ def test_a_hand_written_loop_resumes_and_its_redone_scores_and_scalars_count_onc
     job([2, 3, 4], tmp_path / "1.ckpt")
     run, curves = read_run(tmp_path), read_curves(tmp_path)
     assert (run.training.epoch, run.training.steps, len(run.attempts)) == (4, 12, 2)
-    assert [(each.epoch, each.metrics["score"]) for each in run.evaluations] == [(1, 10), (2, 2), (3, 3), (4, 4)]
-    assert (run.extremes["validation.score"].max, curves["attempt"]) == (10, [(3, 1), (6, 2), (9, 2), (12, 2)])
+    assert [(each.epoch, each.metrics["score"]) for each in run.evaluations] == [
+        (1, 10),
+        (2, 2),
+        (3, 3),
+        (4, 4),
+    ]
+    assert (run.extremes["validation.score"].max, curves["attempt"]) == (
+        10,
+        [(3, 1), (6, 2), (9, 2), (12, 2)],
+    )
 
 
 def test_a_job_that_was_killed_between_saving_a_checkpoint_and_recording_it_goes_on(tmp_path):

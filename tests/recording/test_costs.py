@@ -79,7 +79,9 @@ def test_a_checkpoint_that_is_written_again_while_it_is_hashed_gets_no_mixed_dig
 def test_a_late_digest_is_waited_for_once_and_is_recorded_when_it_comes(tmp_path, slow_hashing, monkeypatch):
     waits, wait = [], concurrent.futures.wait
     monkeypatch.setattr(writer, "DIGEST_SECONDS", 0.05)
-    monkeypatch.setattr(concurrent.futures, "wait", lambda these, limit: waits.append(these) or wait(these, limit))
+    monkeypatch.setattr(
+        concurrent.futures, "wait", lambda these, limit: waits.append(these) or wait(these, limit)
+    )
     for name in "ab":
         (tmp_path / f"{name}.ckpt").write_bytes(bytes(LARGE))
     with Recorder(tmp_path) as run:

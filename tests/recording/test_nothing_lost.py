@@ -28,7 +28,9 @@ def trained(folder, losses=(0.5,), values=None):
 
 def later(folder, source, name="later.py"):
     (folder / name).write_text("from lineage import Recorder\n" + textwrap.dedent(source))
-    return subprocess.run([sys.executable, name], cwd=folder, env=environment(), capture_output=True, text=True)
+    return subprocess.run(
+        [sys.executable, name], cwd=folder, env=environment(), capture_output=True, text=True
+    )
 
 
 def test_a_later_process_adds_values_files_and_scores_and_leaves_the_training_as_it_was(tmp_path):
@@ -47,7 +49,10 @@ def test_a_later_process_adds_values_files_and_scores_and_leaves_the_training_as
     assert later(tmp_path, source).stderr == ""
     run = read_run(tmp_path / "run")
     assert (run.id, run.status, run.training.epoch, run.earlier) == (before.id, "completed", 2, ())
-    assert (run.user, run.metrics) == ({"rate": 0.1, "verdict": "keep", "threshold": 2}, {"test": {"f1": 0.75}})
+    assert (run.user, run.metrics) == (
+        {"rate": 0.1, "verdict": "keep", "threshold": 2},
+        {"test": {"f1": 0.75}},
+    )
     files = [*run.training.checkpoints, *run.artifacts, *run.inputs]
     assert [(os.path.basename(each.path), each.size) for each in files] == [
         ("slim.ckpt", 9),

@@ -79,7 +79,10 @@ STUCK_IN_C = """
 @pytest.mark.skipif(sys.platform != "linux", reason="it needs a lock of Linux's")
 @pytest.mark.parametrize(
     ("before", "code"),
-    [("own_handler = False", -signal.SIGTERM), ("own_handler = 1; signal.signal(SIGTERM, lambda *_: sys.exit(7))", 7)],
+    [
+        ("own_handler = False", -signal.SIGTERM),
+        ("own_handler = 1; signal.signal(SIGTERM, lambda *_: sys.exit(7))", 7),
+    ],
     ids=["default", "the user's handler"],
 )
 def test_the_status_is_saved_while_a_step_is_still_running_in_c(tmp_path, before, code):
