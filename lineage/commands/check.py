@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from lineage.commands.options import format_option
+from lineage.commands.options import dir_argument, format_option
 from lineage.commands.render.terminal import inert
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ _HIDDEN_NAMED = 10
 
 
 @click.command("check")
-@click.argument("base", metavar="DIR")
+@dir_argument
 @format_option
 def command(base: str, output_format: str) -> None:
     """Find damaged files, and runs that MindInsight would lose.

@@ -6,18 +6,17 @@ import contextlib
 import os
 import signal
 import sys
-from collections.abc import Iterator
 
 import click
 
-from lineage.commands.options import selection_options
+from lineage.commands.options import dir_argument, selection_options
 from lineage.commands.render.terminal import inert
 
-_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
 
 @click.command("view")
-@click.argument("base", metavar="DIR")
+@dir_argument
 @selection_options
 @click.option(
     "--port",
@@ -46,11 +45,12 @@ def command(
 
     DIR is a folder or a bucket URL, and is never changed. MindInsight is installed on first use.
     """
+    from lineage.process.signals import handling
     from lineage.viewing.view import view_runs
 
     if as_is and (where or sort or limit is not None):
         raise click.UsageError("--as-is shows all of DIR: leave it out to use --where, --sort or --limit")
-    with _stop_signals_interrupting():
+    with handling(_STOP_SIGNALS, _interrupt_once):
         if as_is:
             _serve_as_it_is(base, port, mindinsight)
             return
@@ -90,21 +90,8 @@ def _announce(what: str, url: str) -> None:
     click.echo(f"{url}/#/model-traceback")
 
 
-@contextlib.contextmanager
-def _stop_signals_interrupting() -> Iterator[None]:
-    """Only the first signal interrupts, so that a second cannot cut the cleaning up short."""
-
-    def interrupt(*_: object) -> None:
-        for number in previous:
-            signal.signal(number, signal.SIG_IGN)
-        raise KeyboardInterrupt
-
-    # One that is ignored stays so, as `nohup` asks.
-    previous = {each: old for each in _STOP_SIGNALS if (old := signal.getsignal(each)) != signal.SIG_IGN}
-    for number in previous:
-        signal.signal(number, interrupt)
-    try:
-        yield
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
+def _interrupt_once(*_: object) -> None:
+    """A second signal must not cut the cleaning up short."""
+    for number in _STOP_SIGNALS:
+        signal.signal(number, signal.SIG_IGN)
+    raise KeyboardInterrupt

@@ -10,12 +10,15 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from lineage.disk import StrPath
+from lineage.errors import LineageError
+from lineage.provenance.snapshot import read_snapshots
 from lineage.query.scanning import collector_paused, natural_key, scan
 from lineage.run import Run, Status
 from lineage.storage.mirror import Mirror, mirror_of
-from lineage.summary.names import is_curves_name, is_lineage_name
+from lineage.summary.names import is_curves_name, is_lineage_name, snapshot_name
 from lineage.summary.reader import read_folder
 from lineage.summary.records import DamageError, bodies
+from lineage.values import flatten
 from lineage.viewing.discovery import MAX_FOLDERS, Discovery, Kind, Problem, discover, seconds_in_name
 from lineage.viewing.loading import Row, load_row
 
@@ -24,6 +27,7 @@ Finding = Problem
 
 _KINDS = typing.get_args(Kind)
 _NO_LINEAGE_FILE = "it has no lineage file, only the failure of a rank"
+_NOTHING_TO_SHOW = "its files hold no training, evaluation or pipeline"
 
 
 @dataclass(frozen=True)
@@ -63,7 +67,9 @@ def _runs(mirror: Mirror) -> Iterator[tuple[Run, list[Problem]]]:
     for listing in scan(mirror.folder):
         try:
             if run := read_folder(listing.folder, listing.name, listing.files):
-                yield run, list(_damage_in(run, listing.files))
+                damage = list(_damage_in(run, listing.files))
+                # A bucket's mirror has only the side files that another command fetched, maybe long ago.
+                yield run, damage + list(_damaged_side_files(run) if mirror.source == mirror.folder else ())
         except FileNotFoundError:
             continue  # Deleted since it was listed.
 
@@ -106,12 +112,21 @@ def _damage_in(run: Run, files: list[str]) -> Iterator[Problem]:
         text = warning.removeprefix(os.path.join(run.folder, ""))
         file = max((name for name in files if text.startswith(f"{name}: ")), key=len, default=None)
         yield Problem("damaged", run.name, file, text.removeprefix(f"{file}: "))
+
+
+def _damaged_side_files(run: Run) -> Iterator[Problem]:
+    """Its curves and its snapshot, which are not read with the run."""
     if run.status is Status.RUNNING:
         return  # Curves are appended to, so a live run's last record may be on its way.
     with contextlib.suppress(FileNotFoundError):
         for name in sorted(filter(is_curves_name, os.listdir(run.folder))):
             if cause := _curves_damage(os.path.join(run.folder, name)):
                 yield Problem("damaged", run.name, name, cause)
+    try:
+        read_snapshots(run)
+    except (LineageError, OSError) as error:
+        name = snapshot_name(run.id or "")
+        yield Problem("damaged", run.name, name, str(error).rpartition(f"{name}: ")[2])
 
 
 def _curves_damage(path: str) -> str | None:
@@ -138,15 +153,26 @@ def _row_problems(run: Run, row: Row, damaged: Collection[str | None]) -> Iterat
     if not row.used:
         yield from (Problem("dropped", run.name, name, cause) for name, cause in faults.items())
         if not faults:
-            yield Problem("dropped", run.name, None, _NO_LINEAGE_FILE)
+            has_file = any(map(is_lineage_name, run.files))
+            yield Problem("dropped", run.name, None, _NOTHING_TO_SHOW if has_file else _NO_LINEAGE_FILE)
         return
     faults = {name: cause for name, cause in faults.items() if name not in earlier}
     for name in filter(damaged.__contains__, row.used):
         faults[name] = "MindInsight does not notice the damage, so its values may be wrong or missing"
     for name, cause in (*faults.items(), *row.left_out):
         yield Problem("misread", run.name, name, cause)
+    if not faults and not row.left_out and (lost := _scores_lost(run, row)):
+        cause = f"MindInsight keeps the scores of only one file, and so lacks {', '.join(lost)}"
+        yield Problem("misread", run.name, None, cause)
     for name, cause in row.breaks_pages.values():
         yield Problem("chokes", run.name, name, cause)
+
+
+def _scores_lost(run: Run, row: Row) -> list[str]:
+    """Evaluations in later processes write files of their own, which we merge and MindInsight does not."""
+    if len(row.used) < 2 or not isinstance(row.metrics, dict):
+        return []
+    return sorted(flatten(run.metrics).keys() - flatten(row.metrics).keys())
 
 
 def _why_passed_over(folder: str, name: str) -> str | None:

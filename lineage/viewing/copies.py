@@ -11,9 +11,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from lineage.errors import LineageError
-from lineage.run import Run, Training
+from lineage.run import Evaluation, Run, Training
+from lineage.summary.curves import curve_files
 from lineage.summary.encode import encode_run
-from lineage.summary.names import is_curves_name, run_id_in
 from lineage.summary.run_file import RunFile
 
 # MindInsight reads curves through links, but compares only runs where it has also counted a real file.
@@ -74,16 +74,24 @@ class _Copy:
         self._digest = b""
 
     def write(self, run: Run) -> None:
+        # MindInsight has one evaluation for a run, so that one gets all scores, the named ones too.
+        latest = run.evaluation or next(iter(run.named_evaluations.values()), None)
+        evaluations = (Evaluation(run.metrics, latest.dataset),) if latest else ()
+        remarks = {key: text for key, text in (("tags", ", ".join(run.tags)), ("note", run.note)) if text}
         # Recorded times and ids stay out of the file's name. Without a training there might be no row.
-        evaluations = (run.evaluation,) if run.evaluation else ()
-        shown = Run(started=1, training=run.training or Training(), evaluations=evaluations, user=run.user)
+        shown = Run(
+            started=1,
+            training=run.training or Training(),
+            evaluations=evaluations,
+            user={**remarks, **run.user},
+        )
         digest = hashlib.sha256(encode_run(shown)).digest()
         if digest != self._digest:
             self._file.write(shown)
             self._digest = digest
 
     def link_curves(self, run: Run) -> None:
-        wanted = _curve_files(run)
+        wanted = _files_to_link(run)
         linked = {entry.name for entry in os.scandir(self.folder) if entry.is_symlink()}
         for name in linked - wanted:
             os.unlink(self.folder / name)
@@ -107,19 +115,12 @@ def _last_change(run: Run) -> float:
         return 0
 
 
-def _curve_files(run: Run) -> set[str]:
-    """Those of earlier trainings stay out: MindInsight would join them to the latest one's curves."""
-    earlier = {each.id for each in run.earlier if each.id}
+def _files_to_link(run: Run) -> set[str]:
+    """The training's curves, and the graphs of networks that a SummaryCollector saved."""
     try:
         names = os.listdir(run.folder)
     except OSError:
         return set()
-    return {
-        name
-        for name in names
-        if (is_curves_name(name) or name.endswith(".pb"))
-        and name != _CURVES_MARK
-        and run_id_in(name) not in earlier
-        and os.path.isfile(os.path.join(run.folder, name))
-        and os.access(os.path.join(run.folder, name), os.R_OK)
-    }
+    paths = {name: os.path.join(run.folder, name) for name in names if name != _CURVES_MARK}
+    wanted = [*curve_files(run, paths), *(name for name in paths if name.endswith(".pb"))]
+    return {name for name in wanted if os.path.isfile(paths[name]) and os.access(paths[name], os.R_OK)}

@@ -32,6 +32,7 @@ class Parsed:
     evaluation: Any = None
     graph: Any = None
     user: list[Any] = field(default_factory=list)
+    is_ours: bool = False
 
 
 def _parse_file(content: bytes) -> Parsed:
@@ -46,6 +47,7 @@ def _parse_file(content: bytes) -> Parsed:
             # Up to Python 3.10 protobuf uses its C++ parser, which accepts such text and fails on it later.
             risk = "under Python 3.10 or older this can break every run"
             raise DropError(f"record {number} holds text that is not UTF-8 ({risk})") from None
+        parsed.is_ours |= event.HasField("extension")
         if event.HasField("train_lineage"):
             parsed.training = event.train_lineage
         elif event.HasField("evaluation_lineage"):
@@ -153,6 +155,8 @@ def _apply(name: str, file: Parsed, row: Row) -> None:
             )
         row.trained = file.training is not None
     elif file.evaluation is None:
+        if file.is_ours and not file.user:
+            return  # Such as a file that a later process shipped. MindInsight has no place for that anyway.
         raise DropError("it holds no training, evaluation or pipeline")
     row.used.append(name)
     if crowded:

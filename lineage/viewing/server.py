@@ -40,6 +40,8 @@ class Server:
 
 def listen(port: int) -> socket.socket:
     """Take the port now, so that a busy one is reported before minutes of installing. 0 takes any."""
+    if not hasattr(os, "killpg"):
+        raise LineageError("MindInsight can only be started on Linux and macOS; `lineage report` works here")
     try:
         return socket.create_server((_HOST, port), backlog=128)
     except OSError as error:
