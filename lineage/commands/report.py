@@ -5,19 +5,20 @@ from __future__ import annotations
 import click
 
 from lineage.commands.importance import metric_options
-from lineage.commands.options import where_option
+from lineage.commands.options import dir_argument, where_option
 from lineage.commands.render.terminal import inert
 
 
 @click.command("report")
-@click.argument("base", metavar="DIR")
+@dir_argument
 @where_option
 @metric_options
+@click.option("--code", is_flag=True, help="Also put in the source code that the runs kept.")
 @click.option(
     "--output", metavar="FILE", type=click.Path(dir_okay=False), default="report.html", show_default=True
 )
 def command(
-    base: str, where: str | None, metric: str | None, lower_is_better: bool | None, output: str
+    base: str, where: str | None, metric: str | None, lower_is_better: bool | None, code: bool, output: str
 ) -> None:
     """Write one HTML file to explore and compare runs.
 
@@ -26,5 +27,5 @@ def command(
     from lineage.commands.render.output import write_lines
     from lineage.report.writing import write_report
 
-    count = write_report(base, output, where=where, metric=metric, lower_is_better=lower_is_better)
+    count = write_report(base, output, where=where, metric=metric, lower_is_better=lower_is_better, code=code)
     write_lines([inert(f"Wrote {output}, with {count:,} run{'' if count == 1 else 's'}.")])

@@ -2,109 +2,91 @@
 
 from __future__ import annotations
 
+import itertools
 import json
 from collections import Counter
 from collections.abc import Hashable, Sequence
 from typing import Any
 
-from lineage.errors import LineageError
 from lineage.query.display import moment
-from lineage.query.fields import Field, Shown, field_of, in_field_order, is_setting
+from lineage.query.fields import Field, Shown, field_of, in_field_order, is_setting, only_repeats
 from lineage.query.importance.ranking import with_steps
 from lineage.query.metrics import Columns
 from lineage.query.rows import row_of
-from lineage.run import Run, Values
+from lineage.run import Run
 from lineage.values import as_text, json_safe
 
 _LARGEST_EXACT_INTEGER = 2**53
-MAX_CELLS = 10_000_000
 
 
-class Codebook:
-    """Two values get one code exactly if `lineage diff` calls them the same. None is 0."""
-
-    def __init__(self) -> None:
-        self._codes: dict[Hashable, int] = {None: 0}
-        self.values: list[Any] = []
-        """From code 1 on, in the forms that page/values.js describes."""
-
-    def code(self, value: Any) -> int:
-        code = self._codes.setdefault(_identity(value), len(self._codes))
-        if code > len(self.values):
-            self.values.append(_for_page(value))
-        return code
-
-    def entries(self, values: Values) -> list[tuple[str, int]]:
-        return [(key, self.code(value)) for key, value in values.items() if value is not None]
-
-
-class Pool:
-    """Parts that many runs share, such as the stages of their pipelines."""
-
-    def __init__(self) -> None:
-        self._numbers: dict[str, int] = {}
-        self.parts: list[Any] = []
-
-    def number(self, part: Any) -> int:
-        number = self._numbers.setdefault(repr(part), len(self.parts))
-        if number == len(self.parts):
-            self.parts.append(part)
-        return number
-
-
-def _identity(value: Any) -> Hashable:
+def identity(value: Any) -> Hashable:
+    """Equal for two values exactly if `lineage diff` calls them the same, and so is its `repr`."""
     kind = type(value)
     if kind is list:
-        return list, *map(_identity, value)
+        return "list", *map(identity, value)
     if kind is dict:
-        return dict, frozenset((key, _identity(member)) for key, member in value.items())
+        return "dict", *((key, identity(value[key])) for key in sorted(value))
     if kind is bool or value != value:
         return (str(value),)
-    hashable: Hashable = value
-    return hashable
+    plain: Hashable = int(value) if kind is float and value.is_integer() else value
+    return plain
 
 
-def _for_page(value: Any) -> Any:
+def for_page(value: Any) -> Any:
+    """In one of the forms that page/values.js describes."""
     kind = type(value)
     if kind is int and abs(value) > _LARGEST_EXACT_INTEGER:
         return _spelled(value)
-    return json_safe(value, _spelled) if kind in (bool, int, float) else as_text(value)
+    return json_safe(value, _spelled) if kind in (str, bool, int, float) else as_text(value)
 
 
 def _spelled(number: float) -> list[str]:
     return [json.dumps(number)]
 
 
-def columns_of(runs: Sequence[Run]) -> Columns:
-    rows = list(map(row_of, runs))
-    names = in_field_order(set().union(*rows))
-    if len(rows) * len(names) > MAX_CELLS:
-        raise LineageError(
-            f"{len(rows):,} runs with {len(names):,} columns are more than the {MAX_CELLS:,} cells that a "
-            "report holds; choose fewer runs with --where"
-        )
-    return with_steps({name: [row.get(name) for row in rows] for name in names})
+def time_text(seconds: Any) -> Any:
+    """In UTC, because the page is read in other places than it was written."""
+    when = moment(seconds)
+    return f"{when.isoformat(' ', 'seconds')[:19]} UTC" if when else json_safe(seconds, _spelled)
 
 
 def pack_columns(columns: Columns) -> list[dict[str, Any]]:
     labels = _labels(list(columns))
-    return [_packed(name, labels[name], values) for name, values in columns.items()]
+    return [_packed(name, labels[name], columns) for name in columns]
 
 
-def _packed(name: str, label: str, values: Sequence[Any]) -> dict[str, Any]:
-    field, book = field_of(name), Codebook()
-    codes = list(map(book.code, values))
+def _packed(name: str, label: str, columns: Columns) -> dict[str, Any]:
+    field = field_of(name)
+    distinct, codes = _coded(columns[name])
+    repeats = field.repeats in columns and only_repeats(name, columns.__getitem__)
     return {
         "name": name,
         "label": label,
         "field": field.name,
         "group": field.group.value,
+        "shown": field.shown.name.lower(),
         "isSetting": is_setting(name),
-        "isIncidental": field.incidental,
         "leads": field.leads,
-        "values": _readable(field, book.values),
-        "codes": codes if len(set(codes)) > 1 else codes[0],
+        "inOverviews": field.in_overviews and not repeats,
+        "repeats": repeats,
+        "values": _readable(field, distinct),
+        "codes": codes if codes.count(codes[0]) < len(codes) else codes[0],
     }
+
+
+def _coded(values: Sequence[Any]) -> tuple[list[Any], list[int]]:
+    """The distinct values, and each run's code: its value's place among them from 1, or 0 for None."""
+    kinds = set(map(type, values)) - {type(None)}
+    is_own_identity = kinds in ({str}, {int}, {bool}) or (kinds == {float} and not _has_nan(values))
+    keys = values if is_own_identity else list(map(identity, values))
+    distinct = dict(zip(keys, values))
+    distinct.pop(None, None)
+    codes = dict(zip([None, *distinct], itertools.count()))
+    return list(distinct.values()), list(map(codes.__getitem__, keys))
+
+
+def _has_nan(values: Sequence[Any]) -> bool:
+    return any(value != value for value in values)
 
 
 def _labels(names: list[str]) -> dict[str, str]:
@@ -115,8 +97,13 @@ def _labels(names: list[str]) -> dict[str, str]:
 
 
 def _readable(field: Field, values: list[Any]) -> list[Any]:
-    if field.time:  # In UTC, because the page is read in other places than it was written.
-        return [f"{when:%Y-%m-%d %H:%M:%S} UTC" if (when := moment(each)) else each for each in values]
+    if field.time:
+        return list(map(time_text, values))
     if field.shown is Shown.DURATION:
-        return [round(each, 3) if isinstance(each, float) else each for each in values]
-    return values
+        values = [round(each, 3) if isinstance(each, float) else each for each in values]
+    return list(map(for_page, values))
+
+
+def columns_of(runs: Sequence[Run]) -> Columns:
+    rows = list(map(row_of, runs))
+    return with_steps({name: [row.get(name) for row in rows] for name in in_field_order(set().union(*rows))})

@@ -1,114 +1,134 @@
-"""Everything that the page knows, as plain values. page/data.js reads them."""
+"""Everything that the page knows, as JSON. page/data.js reads it."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import dataclasses
+import functools
+import json
+from collections.abc import Callable
 from typing import Any
 
 from lineage import __version__
-from lineage.query.comparable import facts_of
-from lineage.query.fields import Group
-from lineage.query.importance.ranking import importance_in
-from lineage.query.importance.result import best_text, share_text, verdict_text
-from lineage.query.metrics import Columns, is_cost, metrics_in
-from lineage.query.pipelines import Step
-from lineage.report.columns import Codebook, Pool, columns_of, pack_columns
-from lineage.report.histories import pack_checkpoints, pack_curves, pack_families
-from lineage.run import Operation, Run, Stage
-from lineage.values import as_text, flatten
+from lineage.errors import LineageError
+from lineage.process.forks import map_on_cores
+from lineage.query.fields import FIELDS, Field, Group
+from lineage.query.importance.ranking import with_steps
+from lineage.query.metrics import Columns, metrics_in, require_numbers
+from lineage.query.seeds import seed_groups
+from lineage.query.selection import Selection, columns_in, rows_of
+from lineage.report.columns import pack_columns
+from lineage.report.details import Details
+from lineage.report.families import pack_families
+from lineage.report.metrics import curve_of, directions_of, pack_metric, pack_ranking, rankings_to_make
+from lineage.report.parts import diff_traits
+from lineage.run import Run
+from lineage.storage.mirror import with_local_files
+from lineage.storage.urls import is_bucket_url, join
 
-_JUDGED_METRICS = 8
-
-
-def content_of(
-    runs: Sequence[Run], everyone: Sequence[Run], metric: str | None, lower_is_better: bool | None
-) -> dict[str, Any]:
-    columns, pool, book = columns_of(runs), Pool(), Codebook()
-    names = list(dict.fromkeys(filter(None, [metric, *metrics_in(columns)])))
-    metrics = [
-        _judged(columns, name, lower_is_better if name == names[0] else None)
-        for name in names[:_JUDGED_METRICS]
-    ]
-    metrics += [{"name": name, "lowerIsBetter": is_cost(name)} for name in names[_JUDGED_METRICS:]]
-    return {
-        "version": __version__,
-        "count": len(runs),
-        "groups": [group.value for group in Group],
-        "columns": pack_columns(columns),
-        "metrics": metrics,
-        "warnings": [run.warnings for run in runs],
-        "earlier": [len(run.earlier) for run in runs],
-        "facts": pack_facts(runs, pool, book),
-        "pipelines": pack_pipelines(runs, pool, book),
-        "parts": pool.parts,
-        "parameters": book.values,
-        "families": pack_families(runs, everyone),
-        "checkpoints": pack_checkpoints(runs),
-        "curves": pack_curves(runs, names[0] if names else None),
-    }
+MAX_CELLS = 10_000_000
+_RUNS_IN_BATCH = 250
 
 
-def _judged(columns: Columns, metric: str, lower_is_better: bool | None) -> dict[str, Any]:
-    importance = importance_in(columns, metric, lower_is_better)
-    return {
-        "name": metric,
-        "lowerIsBetter": importance.lower_is_better,
-        "verdict": verdict_text(importance),
-        "effects": [
-            {
-                "name": effect.name,
-                "share": share_text(effect),
-                "best": best_text(effect),
-                "sameAs": effect.same_as,
-            }
-            for effect in importance.settings
-            if importance.verdict != "too_few_runs"
-        ],
-    }
+def content_of(selection: Selection, metric: str | None, lower_is_better: bool | None, **further: Any) -> str:
+    """No process holds all the runs: columns come from the index, and workers read the rest in batches."""
+    columns = _columns(selection)
+    if metric:
+        require_numbers(metric, columns.get(metric, ()))
+    shown = with_steps({name: values for name, values in columns.items() if name != "tags"})
+    directions = directions_of([*dict.fromkeys(filter(None, [metric, *metrics_in(shown)]))], lower_is_better)
+    compared = {name for name in columns if diff_traits(name)["isCompared"]}
+    details = Details(len(selection), next(map(curve_of, directions), None), compared)
+    pack_batch = functools.partial(_batch, selection, details, _curve_folders(selection))
+    batches = map_on_cores(pack_batch, range(0, len(selection), _RUNS_IN_BATCH))
 
-
-def pack_facts(runs: Sequence[Run], pool: Pool, book: Codebook) -> list[int]:
-    # Only their equality matters, so the page gets numbers.
-    signatures, essences = Pool(), Codebook()
-
-    def step_number(step: Step) -> int:
-        signature = signatures.number(as_text([step.kind, sorted(step.params.items())]))
-        params = book.entries(step.params)
-        return pool.number({"kind": step.kind, "label": step.label, "signature": signature, "params": params})
-
-    return [
-        pool.number(
-            {
-                "complete": pool.number(sorted(facts.complete)),
-                "essences": pool.number(essences.entries(facts.essences)),
-                "pipelines": {name: list(map(step_number, steps)) for name, steps in facts.pipelines.items()},
-            }
-        )
-        for facts in map(facts_of, runs)
-    ]
-
-
-def pack_pipelines(runs: Sequence[Run], pool: Pool, book: Codebook) -> list[list[int | None]]:
-    """For each run, the last stage of its training's pipeline and of its evaluation's."""
-    seen: dict[int, int] = {}  # The reader hands out one object for equal pipelines.
-
-    def described(part: Stage | Operation) -> dict[str, object]:
-        return {"name": part.name, "params": book.entries(flatten(part.params))}
-
-    def number(stage: Stage) -> int:
-        if id(stage) not in seen:
-            inner = [stage.sampler, *stage.operations] if stage.sampler else stage.operations
-            operations = [pool.number(described(each)) for each in inner]
-            children = list(map(number, stage.children))
-            seen[id(stage)] = pool.number(
-                {**described(stage), "operations": operations, "children": children}
-            )
-        return seen[id(stage)]
-
-    return [
-        [
-            number(part.dataset.pipeline) if part and part.dataset.pipeline else None
-            for part in (run.training, run.evaluation)
+    def seeds_and_metrics() -> tuple[list[list[int]], list[dict[str, Any]]]:
+        groups = seed_groups(columns, selection._table.mirror.source)
+        repeated = [members for members in groups if len(members) > 1]
+        return repeated, [
+            pack_metric(shown, *each, groups if repeated else ()) for each in directions.items()
         ]
-        for run in runs
+
+    wanted = rankings_to_make(directions, len(selection))
+    jobs: list[Callable[[], Any]] = [
+        lambda: [{**each, **diff_traits(each["name"])} for each in pack_columns(shown)],
+        lambda: pack_families(selection),
+        seeds_and_metrics,
+        *(functools.partial(pack_ranking, shown, *each) for each in wanted),
     ]
+    done = map_on_cores(lambda job: job(), jobs) if len(batches) > 1 else [job() for job in jobs]
+    packed_columns, families, (groups, metrics), *rankings = done
+    by_name = {each["name"]: each for each in metrics}
+    for (name, lower), ranking in zip(wanted, rankings):
+        by_name[name]["lower" if lower else "higher"].update(ranking)
+
+    content = {
+        "version": __version__,
+        "count": len(selection),
+        "total": selection.total,
+        **further,
+        "groups": [group.value for group in Group],
+        "fields": {field.name: _traits(field) for field in FIELDS},
+        "columns": packed_columns,
+        "metrics": metrics,
+        "seedGroups": groups,
+        "warnings": {row: texts for _, warnings in batches for row, texts in warnings.items()},
+        "tags": {row: tags for row, tags in enumerate(columns.get("tags", ())) if tags},
+        "families": families,
+        "runsInBatch": _RUNS_IN_BATCH,
+    }
+    # The batches are most of the page, so the workers have made JSON of them.
+    return f'{_dumps(content)[:-1]},"details":[{",".join(text for text, _ in batches)}]}}'
+
+
+def _traits(field: Field) -> dict[str, Any]:
+    # A named score's data and epoch are noise in a table, but they matter in a comparison.
+    is_incidental = field.incidental and field.name != "evaluations"
+    return {
+        "group": field.group.value,
+        "content": field.content,
+        "repeats": field.repeats,
+        "isIncidental": is_incidental,
+    }
+
+
+def _columns(selection: Selection) -> Columns:
+    """Those that one of the runs has, with the very values that `ls` and `importance` go by."""
+    every, columns = columns_in(selection), {}
+    for name in every:
+        if (values := every[name]).count(None) < len(values):
+            columns[name] = values
+        if len(selection) * len(columns) > MAX_CELLS:
+            raise LineageError(
+                f"{len(selection):,} runs with {len(columns):,} columns or more are more than the "
+                f"{MAX_CELLS:,} cells that a report holds; choose fewer runs with --where"
+            )
+    return columns
+
+
+def _curve_folders(selection: Selection) -> list[str] | None:
+    """For runs in a bucket, the local folders that their curves have now been fetched to."""
+    source = selection._table.mirror.source
+    if not is_bucket_url(source):
+        return None
+    places = [Run(folder=source if name == "." else join(source, name)) for name in selection.names]
+    return [run.folder for run in with_local_files(places)]
+
+
+def _batch(
+    selection: Selection, details: Details, folders: list[str] | None, start: int
+) -> tuple[str, dict[int, tuple[str, ...]]]:
+    """As JSON, and the warnings by row. A run that has been deleted since keeps only its columns."""
+    some = rows_of(selection, range(len(selection))[start : start + _RUNS_IN_BATCH])
+    found = {run.name: run for run in some.runs()}
+    runs = [found.get(name) or Run(name=name) for name in some.names]
+    local = (
+        [dataclasses.replace(run, folder=folder) for run, folder in zip(runs, folders[start:])]
+        if folders
+        else runs
+    )
+    warnings = {row: run.warnings for row, run in enumerate(runs, start) if run.warnings}
+    return _dumps(details.pack(runs, local)), warnings
+
+
+def _dumps(value: Any) -> str:
+    return json.dumps(value, separators=(",", ":"), allow_nan=False, check_circular=False)

@@ -10,16 +10,14 @@ import os
 import string
 from importlib import resources
 from pathlib import Path
-from typing import Any
 
 from lineage.disk import StrPath, replace_file
 from lineage.errors import LineageError
 from lineage.query.importance.ranking import require_numpy, some_runs
 from lineage.query.metrics import metric_column
 from lineage.query.scanning import collector_paused
-from lineage.query.selection import Selection, select_runs
+from lineage.report.code import pack_code
 from lineage.report.content import content_of
-from lineage.run import Run
 from lineage.storage.urls import is_bucket_url
 
 MAX_RUNS = 20_000
@@ -32,10 +30,12 @@ def write_report(
     where: str | None = None,
     metric: str | None = None,
     lower_is_better: bool | None = None,
+    code: bool = False,
 ) -> int:
     """Writes one HTML file on the runs below a folder or bucket URL, and returns how many it shows.
 
-    The metric defaults to the commonest, and its direction to what its name suggests.
+    The metric defaults to the commonest, and its direction to what its name suggests. With `code`, the file
+    also holds the source code that the runs kept.
     """
     require_numpy()
     target = _target(output)
@@ -47,9 +47,10 @@ def write_report(
         )
     metric = metric and metric_column(metric, selection.columns)
     with collector_paused():
-        runs, everyone = _read(directory, selection)
-        content = content_of(runs, everyone, metric, lower_is_better)
-        document = document_of(_title(directory), {**content, "where": where, "total": selection.total})
+        content = content_of(
+            selection, metric, lower_is_better, where=where, code=pack_code(selection) if code else None
+        )
+        document = _document(_title(directory), content)
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         replace_file(target, document)
@@ -57,7 +58,7 @@ def write_report(
         raise LineageError(
             f"{output} cannot be written: {error.strerror}; choose another --output"
         ) from error
-    return len(runs)
+    return len(selection)
 
 
 def _target(output: StrPath) -> Path:
@@ -70,28 +71,17 @@ def _target(output: StrPath) -> Path:
     return target
 
 
-def _read(directory: StrPath, selection: Selection) -> tuple[list[Run], list[Run]]:
-    """The selected runs, and those among which to look for their parents and children."""
-    chosen = set(selection.names)
-    wider = len(selection) < selection.total <= MAX_RUNS
-    everyone = (select_runs(directory) if wider else selection).runs()
-    runs = [run for run in everyone if run.name in chosen]
-    if not runs:
-        raise LineageError(f"the runs in {directory} were deleted while they were being read")
-    return runs, everyone
-
-
 def _title(directory: StrPath) -> str:
     given = os.fspath(directory)
     return given if is_bucket_url(given) else os.path.basename(os.path.abspath(given)) or given
 
 
-def document_of(title: str, content: dict[str, Any]) -> bytes:
+def _document(title: str, content: str) -> bytes:
     folder = resources.files("lineage.report") / "page"
     files = {each.name: each.read_text("utf-8") for each in folder.iterdir() if each.name[0].isalpha()}
     # With no "<" in it, recorded text cannot end the script element.
-    data = json.dumps(content, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c")
-    # The same for the same runs, and yet no recorded text can hold it.
+    data = content.replace("<", "\\u003c")
+    # A hash of the data: equal runs give equal files, and yet no recorded text can hold the nonce.
     nonce = hashlib.sha256(data.encode()).hexdigest()[:32]
     styles = "\n".join(files[name] for name in sorted(files) if name.endswith(".css"))
     modules = {f"page/{name}": _module_url(files[name]) for name in sorted(files) if name.endswith(".js")}

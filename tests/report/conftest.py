@@ -5,19 +5,40 @@ from tests.query.importance.conftest import _report_extra  # noqa: F401
 from tests.report.reader import Reader
 from tests.support.browser import browser, new_tab  # noqa: F401
 
+LAPTOP = {"width": 1280, "height": 720}
+
+
+@pytest.fixture(scope="module")
+def _tab(browser):  # noqa: F811
+    with new_tab(browser, offline=True, viewport=LAPTOP) as tab:
+        yield tab
+
+
+@pytest.fixture(scope="session")
+def _reports():
+    return {}
+
 
 @pytest.fixture
-def open_report(browser, tmp_path):  # noqa: F811
+def open_report(_tab, _reports, tmp_path_factory):
     """Opens a folder's report, offline. It must log no error, and ask for nothing but itself."""
-    path = tmp_path / "report.html"
-    with new_tab(browser, offline=True, viewport={"width": 1280, "height": 720}) as tab:
+    addresses = []
 
-        def opened(folder, **options):
+    def opened(folder, fragment="", **options):
+        key = (folder, *sorted(options.items()))
+        if key not in _reports:
+            path = tmp_path_factory.mktemp("report") / "report.html"
             write_report(folder, path, **options)
-            tab.page.goto(path.as_uri())
-            assert tab.problems == []
-            return Reader(tab.page)
+            _reports[key] = path.as_uri()
+        addresses.append(_reports[key])
+        _tab.page.goto("about:blank")
+        _tab.page.goto(_reports[key] + fragment)
+        assert _tab.problems == []
+        return Reader(_tab.page)
 
-        yield opened
-        assert tab.problems == []
-        assert [url for url in tab.requests if not url.startswith(("data:", "blob:", path.as_uri()))] == []
+    _tab.forget()
+    _tab.page.set_viewport_size(LAPTOP)
+    _tab.page.emulate_media(color_scheme="light")
+    yield opened
+    assert _tab.problems == []
+    assert [url for url in _tab.requests if not url.startswith(("data:", "blob:", *addresses))] == []

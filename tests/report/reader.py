@@ -18,12 +18,31 @@ class Reader:
     def search(self, text):
         self.page.get_by_label("Search runs").fill(text)
 
+    def judge_by(self, label):
+        self.page.get_by_role("combobox").select_option(label)
+
+    def press(self, name):
+        self.page.get_by_role("button", name=name, exact=True).click()
+
+    def focused(self):
+        return self.page.evaluate("document.activeElement.ariaLabel ?? document.activeElement.textContent")
+
+    def rows(self, table):
+        """The cells of a table's body, as they are shown."""
+        return self.page.locator(f"{table} tbody tr").evaluate_all(
+            "rows => rows.map(row => [...row.cells].map(cell => cell.innerText.trim()))"
+        )
+
+    def column(self, label):
+        place = self.texts("#table thead th").index(label)
+        return [row[place] for row in self.rows("#table")]
+
     def sort_by(self, label):
         self.page.locator("#table thead").get_by_role("button", name=label, exact=True).click()
 
-    def show(self, column, chooser="#column-choice"):
+    def show(self, column, chooser="#column-choice", shown=True):
         self.page.click(f"{chooser} summary")
-        self.page.locator(chooser).get_by_label(column, exact=True).check()
+        self.page.locator(chooser).get_by_label(column, exact=True).set_checked(shown)
         self.page.keyboard.press("Escape")
 
     def brush(self, column, start, end):

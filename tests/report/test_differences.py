@@ -8,7 +8,19 @@ import pytest
 
 from lineage import read_runs
 from lineage.query import diff_runs
-from lineage.run import Checkpoint, Code, Dataset, Evaluation, Operation, Run, Source, Stage, Status, Training
+from lineage.run import (
+    Checkpoint,
+    Code,
+    Dataset,
+    Evaluation,
+    Layer,
+    Operation,
+    Run,
+    Source,
+    Stage,
+    Status,
+    Training,
+)
 from lineage.summary.run_file import RunFile
 from lineage.synthetic import generate
 from tests.support.programs import ROOT
@@ -55,11 +67,23 @@ def random_dataset(dice):
     return Dataset(10, (source,), dice.choice([pipeline] * 5 + [None]))
 
 
+def random_layers(dice, depth=2):
+    def layer(name):
+        shapes = {"weight": (dice.choice([4, 4, 8]), 2)}
+        inner = random_layers(dice, depth - 1) if depth and dice.random() < 0.4 else ()
+        return Layer(
+            name, "Dense", shapes, dice.choice([(), (), ("weight",)]), {}, dice.choice([1, 1, 3]), inner
+        )
+
+    return tuple(map(layer, sorted(dice.sample(["0", "3", "fc1", "head"], dice.randrange(1, 4)))))
+
+
 def random_run(dice, folder):
     training = Training(
         learning_rate=dice.choice([None, 0.1, 0.2]),
         dataset=random_dataset(dice),
         parent=dice.choice([None, Checkpoint("/a.ckpt"), Checkpoint("/b.ckpt")]),
+        layers=dice.choice([(), *[(Layer("", "Net", children=random_layers(dice)),)] * 3]),
         initial_weights=dice.choice([(), ("aa",), ("aa",)]),
     )
     return Run(
@@ -80,7 +104,7 @@ def write_random(base):
 
 
 def write_scenarios(base):
-    for scenario in ("awkward", "crashes", "family", "damaged"):
+    for scenario in ("awkward", "crashes", "family", "damaged", "research"):
         generate(base / scenario, scenario=scenario, seed=0)
     shutil.copytree(ROOT / "fixtures" / "summary-collector", base / "collector")
 
@@ -88,7 +112,7 @@ def write_scenarios(base):
 def shows(cell, value, difference):
     if value is None:
         return cell in ("–", "unknown")
-    if difference.change in ("added", "removed", "moved"):
+    if difference.group == "pipeline" and difference.change in ("added", "removed", "moved"):
         return cell == f"step {value}"
     if isinstance(value, str):
         return cell == (value or '""')

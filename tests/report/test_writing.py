@@ -1,4 +1,6 @@
+import math
 import os
+import subprocess
 import sys
 
 import pytest
@@ -7,8 +9,9 @@ from click.testing import CliRunner
 from lineage import LineageError, write_report
 from lineage.commands import main
 from lineage.errors import MissingExtraError
-from lineage.report import columns, writing
-from lineage.report.histories import thinned
+from lineage.report import content, writing
+from lineage.report.curves import thinned
+from tests.support.programs import environment
 
 
 @pytest.fixture(scope="module")
@@ -34,7 +37,7 @@ def test_the_same_runs_give_the_same_bytes(folder, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("module", "limit", "value"), [(writing, "MAX_RUNS", 5), (columns, "MAX_CELLS", 200)]
+    ("module", "limit", "value"), [(writing, "MAX_RUNS", 5), (content, "MAX_CELLS", 200)]
 )
 def test_past_a_limit_it_asks_for_a_selection(folder, tmp_path, monkeypatch, module, limit, value):
     monkeypatch.setattr(module, limit, value)
@@ -89,9 +92,26 @@ def test_runs_in_a_bucket_give_the_report_of_their_local_copy(folder, tmp_path, 
     assert pages[0] == pages[1]
 
 
+@pytest.mark.system
+def test_batches_packed_in_workers_make_the_same_file(folder, tmp_path):
+    script = """if True:
+        import sys
+        from lineage import write_report
+        from lineage.process import forks
+        from lineage.report import content
+
+        content._RUNS_IN_BATCH = 2
+        for cores in (2, 1):  # Forks come first, while numpy has started no threads.
+            forks.usable_cores = lambda: cores
+            write_report(sys.argv[1], f"{cores}.html")
+    """
+    subprocess.run([sys.executable, "-c", script, folder], cwd=tmp_path, env=environment(), check=True)
+    assert (tmp_path / "1.html").read_bytes() == (tmp_path / "2.html").read_bytes()
+
+
 def test_a_thinned_curve_keeps_its_ends_and_its_spikes():
-    points = [(step, {1234: 99.0, 4321: -99.0}.get(step, step % 7)) for step in range(5000)]
-    kept = thinned(points, 20)
+    values = [{1234: 99.0, 2500: math.nan, 4321: -99.0}.get(step, step % 7) for step in range(5000)]
+    kept = thinned(values, 20)
     assert len(kept) <= 20
     assert kept == sorted(kept)
-    assert {points[0], (1234, 99.0), (4321, -99.0), points[-1]} <= set(kept)
+    assert {0, 1234, 2500, 4321, 4999} <= set(kept)

@@ -54,6 +54,11 @@ class Tab:
         if request.failure != "net::ERR_ABORTED":  # Leaving a page cancels what it was fetching.
             self.failed_requests.append(f"{request.failure} {request.url}")
 
+    def forget(self):
+        """For the next test that shares the tab."""
+        for notes in (self.requests, self.console_errors, self.failed_responses, self.failed_requests):
+            notes.clear()
+
     @property
     def problems(self):
         return self.console_errors + self.failed_responses + self.failed_requests

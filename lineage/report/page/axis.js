@@ -2,21 +2,20 @@
 import { html } from "./dom.js";
 import { setBrush, valuesWithin } from "./filter.js";
 import { thinned } from "./scales.js";
-import { state, watch } from "./state.js";
-import { brief } from "./values.js";
+import { state } from "./state.js";
+import { brief, clipped, digitsFor } from "./values.js";
 
 const WHOLE = [0, 1];
 const MIN_DRAG = 0.015;
 const TICK_GAP = 0.07;
+const PIXELS_PER_LETTER = 9;
 const KEY_STEPS = { ArrowUp: 0.05, ArrowRight: 0.05, ArrowDown: -0.05, ArrowLeft: -0.05, End: 1, Home: -1 };
 const tracks = new Map();
 
 const clamp = (number, low = 0, high = 1) => Math.max(low, Math.min(high, number));
 
-export function startBrushes() {
-  watch(["brushes"], () => {
-    for (const [column, track] of tracks) showBrush(column, track);
-  });
+export function showBrushes() {
+  for (const [column, track] of tracks) showBrush(column, track);
 }
 
 export function axis(column, x, spacing) {
@@ -29,6 +28,7 @@ export function axis(column, x, spacing) {
         class: "handle",
         role: "slider",
         tabindex: 0,
+        "data-key": `${word} ${column.name}`,
         "aria-label": `${word} ${column.label}`,
         "aria-orientation": "vertical",
         onkeydown: (event) => nudge(column, end, event),
@@ -45,8 +45,12 @@ export function axis(column, x, spacing) {
       column.label,
       column.scale.log && html("small", {}, " log"),
     ),
-    thinned(column.scale.ticks, TICK_GAP).map(({ label, at }) =>
-      html("span", { class: "tick", title: label, style: { bottom: `${at * 100}%` } }, label),
+    thinned(column.scale.ticks, TICK_GAP).map(({ label, at, isNumber }) =>
+      html(
+        "span",
+        { class: "tick", title: label, style: { bottom: `${at * 100}%` } },
+        isNumber ? label : clipped(label, Math.floor(spacing / PIXELS_PER_LETTER)),
+      ),
     ),
     track,
   );
@@ -61,7 +65,10 @@ function showBrush(column, track) {
   handles.forEach((handle, end) => {
     handle.style.bottom = `${ends[end] * 100}%`;
     handle.setAttribute("aria-valuenow", Math.round(ends[end] * 100));
-    handle.setAttribute("aria-valuetext", values.length ? brief(values.at(-end)) : "no limit");
+    handle.setAttribute(
+      "aria-valuetext",
+      values.length ? brief(values.at(-end), digitsFor([values[0], values.at(-1)])) : "no limit",
+    );
   });
 }
 

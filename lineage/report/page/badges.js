@@ -1,16 +1,70 @@
 // How a run is named and marked, wherever it appears.
-import { labelsOf, nameOf } from "./data.js";
-import { button, html } from "./dom.js";
+import { cell, everyRun, labelsOf, nameOf, tagsOf } from "./data.js";
+import { button, html, note } from "./dom.js";
 import { update } from "./state.js";
+import { brief } from "./values.js";
 
-export const badge = (label) => html("span", { class: "badge", "data-label": label }, label);
+export const MEANINGS = {
+  completed: "The training ran to its end.",
+  running: "It was training when this report was written. Its values are not final.",
+  stopped: "It ended early, because the script or a callback asked it to.",
+  failed: "It ended with an error. Its scores are from before that.",
+  interrupted: "It was ended by Ctrl-C or SIGTERM, as when a platform takes a job off.",
+  killed: "It recorded no end, and its process is gone: SIGKILL, no memory left, or a reboot.",
+  silent:
+    "It recorded no end, and has given no sign of life for a long time. It may be dead, hung or cut off.",
+  unknown: "The program that wrote its files does not record how a training ends.",
+  damaged: "One of its files could not be read whole, so values may be missing or old.",
+  synthetic: "Made up by lineage fake. Nothing was trained.",
+};
+const LONG_START = 20;
+
+export const badge = (label) =>
+  html("span", { class: "badge", "data-label": label, title: MEANINGS[label] }, label);
 
 export const badges = (run) => labelsOf(run).map(badge);
 
+export const tagMark = (tag) => html("span", { class: "tag" }, tag);
+
+export const tagMarks = (run) => tagsOf(run).map(tagMark);
+
 export const swatch = (background) => html("i", { class: "swatch", style: { background } });
 
-export const runLink = (run) =>
+/** The start that all names share, up to a separator, if it is long. */
+const sharedStart = (() => {
+  let start = nameOf(0);
+  for (const run of everyRun) while (!nameOf(run).startsWith(start)) start = start.slice(0, -1);
+  start = /^.*[-_/. ](?=.)/s.exec(`${start}?`)?.[0] ?? "";
+  return everyRun.length > 1 && start.length >= LONG_START ? start : "";
+})();
+
+/** Only the start that all runs share may be cut. The rest wraps, so that no two runs look the same. */
+export const runName = (run) => [
+  sharedStart && html("span", { class: "shared" }, sharedStart),
+  nameOf(run).slice(sharedStart.length),
+];
+
+export const runLink = (run, look = "link", text = runName(run)) =>
   button(
-    { class: "link", "data-key": `open ${run}`, title: nameOf(run), onclick: () => update({ opened: run }) },
-    nameOf(run),
+    {
+      class: look,
+      "data-key": `open ${run}`,
+      title: nameOf(run),
+      "aria-label": nameOf(run),
+      onclick: () => update({ opened: run }),
+    },
+    text,
   );
+
+/** "epoch 3 of 10" for a run that has not done all that it planned. */
+export function progress(run) {
+  const [done, planned] = [cell(run, "epoch") ?? 0, cell(run, "planned_epochs")];
+  return done < planned && `${done} of ${planned} epochs`;
+}
+
+/** Where a score is not that of the run's last epoch, which one it is. */
+export function epochNote(metric, run) {
+  const [epoch, last] = [cell(run, metric.epochColumn), cell(run, "epoch")];
+  const isEarlier = epoch !== undefined && epoch !== last && metric.column.codeAt(run) > 0;
+  return isEarlier && note(`at epoch ${brief(epoch)}${epoch < last ? ` of ${last}` : ""}`);
+}

@@ -1,13 +1,12 @@
 // A drop-down list of columns to tick, for the table and for the axes.
 import { button, fill, html } from "./dom.js";
-import { state, toggled, update } from "./state.js";
+import { firstView, state, toggled, update, watch } from "./state.js";
 import { whole } from "./values.js";
 
 const MAX_LISTED = 200;
 
-/** Edits the list of columns in `state[key]`. */
-export function chooser(details, key, choices, limit) {
-  const initial = state[key];
+/** Edits the list of columns in `state[key]`. `follow` gives what else changes with the list. */
+export function chooser(details, key, choices, limit, follow = () => ({})) {
   const search = html("input", {
     type: "search",
     placeholder: "Find",
@@ -19,11 +18,12 @@ export function chooser(details, key, choices, limit) {
     choices.filter(({ name }) => name.toLowerCase().includes(search.value.toLowerCase()));
 
   function choose(columns) {
-    update({ [key]: columns.slice(0, limit) });
-    draw();
+    const chosen = columns.slice(0, limit);
+    update({ [key]: chosen, ...follow(chosen) });
   }
 
   function draw() {
+    if (!details.open) return;
     const found = matching();
     const box = (column) =>
       html("input", {
@@ -49,10 +49,20 @@ export function chooser(details, key, choices, limit) {
     { class: "bar" },
     search,
     button({ onclick: () => choose([...new Set([...state[key], ...matching()])]) }, "All"),
-    button({ onclick: () => choose(initial) }, "Reset"),
+    button({ onclick: () => choose(firstView[key]) }, "Reset"),
   );
   details.append(html("div", { class: "menu" }, actions, list));
-  details.addEventListener("toggle", draw);
+  watch([key, "metric"], draw);
+  // At once, and not on the `toggle` event, so that the next key already goes to the search field.
+  details.firstElementChild.addEventListener("click", (event) => {
+    event.preventDefault();
+    details.open = !details.open;
+    draw();
+    if (details.open && event.pointerType !== "touch") search.focus();
+  });
+  details.addEventListener("focusout", ({ relatedTarget }) => {
+    if (relatedTarget && !details.contains(relatedTarget)) details.open = false;
+  });
   details.addEventListener("keydown", (event) => {
     if (event.key !== "Escape") return;
     details.open = false;

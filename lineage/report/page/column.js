@@ -1,5 +1,7 @@
 import { scaleOf } from "./scales.js";
-import { compare, isNumeric, isOrdered } from "./values.js";
+import { brief, durationText, isNumeric, sizeText } from "./values.js";
+
+const DIGEST_START = /^((?:sha256:)?[0-9a-f]{12})[0-9a-f]+$/;
 
 /** Each distinct value once, and for each run the code of its own. Code 0 is unknown. */
 export class Column {
@@ -22,6 +24,13 @@ export class Column {
     return this.values[this.codeAt(run)];
   }
 
+  /** One of its values, short enough for a table. */
+  text(value, digits) {
+    if (typeof value === "number" && this.shown === "bytes") return sizeText(value);
+    if (typeof value === "number" && this.shown === "duration") return durationText(value);
+    return this.shown === "digest" ? brief(value).replace(DIGEST_START, "$1") : brief(value, digits);
+  }
+
   positionAt(run) {
     return this.positions[this.codeAt(run)];
   }
@@ -39,11 +48,5 @@ export class Column {
   get positions() {
     this.#positions ??= this.values.map(this.scale.position);
     return this.#positions;
-  }
-
-  sorted(runs, rising) {
-    const ordered = runs.filter((run) => isOrdered(this.at(run)));
-    ordered.sort((a, b) => (rising ? 1 : -1) * compare(this.at(a), this.at(b)));
-    return [...ordered, ...runs.filter((run) => !isOrdered(this.at(run)))];
   }
 }

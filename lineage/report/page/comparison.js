@@ -1,44 +1,77 @@
-import { runLink, swatch } from "./badges.js";
+import { runLink, runName, swatch } from "./badges.js";
 import { MAX_PICKED, pickedColour } from "./colours.js";
 import { drawCurves } from "./curves.js";
 import { nameOf } from "./data.js";
 import { differencesOf } from "./differences.js";
-import { button, byId, fill, html } from "./dom.js";
+import { button, byId, fill, html, note } from "./dom.js";
 import { valueText } from "./fields.js";
 import { chip } from "./filter.js";
+import { membersOf } from "./seeds.js";
 import { state, toggled, update, watch } from "./state.js";
+import { firstRows } from "./table.js";
 import { counted } from "./values.js";
+
+const FIRST_ROWS = 5;
 
 export function startComparison() {
   byId("unpick").addEventListener("click", () => update({ picked: [] }));
-  byId("incidental").addEventListener("change", drawDifferences);
-  watch(["picked", "width"], () => {
+  byId("incidental").addEventListener("change", ({ target }) => update({ incidental: target.checked }));
+  watch(["incidental"], () => {
+    byId("incidental").checked = state.incidental;
+  });
+  watch(["picked", "acrossSeeds", "width"], () => {
     const { picked } = state;
-    const jump = button(
-      { class: "link", onclick: () => byId("comparison").scrollIntoView() },
-      "see the comparison",
-    );
-    const hint = [
-      `${counted(picked.length, "run")} picked${picked.length < MAX_PICKED ? "" : ", the most that fit"}: `,
-      jump,
-    ];
-    fill(byId("picking"), picked.length > 1 ? hint : "Tick two or more runs to compare them.");
+    fill(byId("picking"), picked.length > 1 ? hintWithPicks() : hintWithoutPicks());
     byId("comparison").hidden = !picked.length;
     const unpick = (run) => () => update({ picked: toggled(picked, run) });
+    const others = (run) => membersOf(run).length > 1 && note(` +${membersOf(run).length - 1}`);
     fill(
       byId("picked"),
-      picked.map((run) => chip(run, nameOf(run), unpick(run), swatch(pickedColour(run)))),
+      picked.map((run) =>
+        chip(
+          run,
+          nameOf(run),
+          unpick(run),
+          swatch(pickedColour(run)),
+          html("span", {}, runName(run), others(run)),
+        ),
+      ),
     );
-    drawCurves(byId("curves"), picked, pickedColour);
-    drawDifferences();
+    drawCurves(
+      byId("curves"),
+      picked.map((run) => ({ runs: membersOf(run), colour: pickedColour(run) })),
+    );
   });
+  watch(["picked", "incidental"], drawDifferences);
+}
+
+function goToComparison() {
+  byId("comparison").scrollIntoView();
+  byId("comparison-title").focus({ preventScroll: true });
+}
+
+const hintWithPicks = () => [
+  `${counted(state.picked.length, "run")} picked${state.picked.length < MAX_PICKED ? "" : ", the most that fit"}: `,
+  button({ class: "aside", "data-key": "compare", onclick: goToComparison }, "see the comparison"),
+];
+
+function hintWithoutPicks() {
+  const onclick = () => {
+    update({ picked: firstRows(FIRST_ROWS) });
+    goToComparison();
+  };
+  return [
+    "Tick runs to compare them, or ",
+    button({ class: "aside", "data-key": "compare", onclick }, "compare the first rows"),
+    ".",
+  ];
 }
 
 function drawDifferences() {
   const { picked } = state;
   const say = (text) => fill(byId("differences"), html("p", { class: "note" }, text));
   if (picked.length < 2) return say("Tick another run to see what differs.");
-  const found = differencesOf(picked).filter((each) => byId("incidental").checked || !each.incidental);
+  const found = differencesOf(picked, byId("incidental").checked);
   if (!found.length) return say("These runs differ in nothing.");
   const heading = ({ group, change }) => (change === "unknown" ? "not recorded by every run" : group);
   const known = found.filter(({ change }) => change !== "unknown");
@@ -50,7 +83,9 @@ function drawDifferences() {
       found.filter((each) => heading(each) === title).map(row),
     ),
   );
-  const names = picked.map((run) => html("th", { scope: "col" }, swatch(pickedColour(run)), runLink(run)));
+  const names = picked.map((run) =>
+    html("th", { scope: "col" }, html("div", { class: "named" }, swatch(pickedColour(run)), runLink(run))),
+  );
   fill(
     byId("differences"),
     !known.length && html("p", { class: "note" }, "These runs differ in nothing that they all recorded."),
@@ -63,8 +98,9 @@ function drawDifferences() {
   );
 }
 
-function row({ name, change, values }) {
-  const isStep = change !== "changed" && change !== "unknown";
+function row({ group, name, change, values }) {
+  const isMarked = change !== "changed" && change !== "unknown";
+  const isStep = isMarked && group === "pipeline";
   const cell = (value) => {
     if (value === undefined) return html("td", { class: "note" }, change === "unknown" ? "unknown" : "–");
     return html("td", {}, isStep ? `step ${value}` : valueText(value));
@@ -76,7 +112,7 @@ function row({ name, change, values }) {
       "th",
       { scope: "row" },
       name,
-      isStep && html("span", { class: "badge", "data-label": change }, change),
+      isMarked && html("span", { class: "badge", "data-label": change }, change),
     ),
     values.map(cell),
   );

@@ -10,7 +10,9 @@ export const columns = report.columns.map((packed) => new Column(packed));
 const byName = new Map(columns.map((column) => [column.name, column]));
 
 export const columnNamed = (name) => byName.get(name);
+export const cell = (run, name) => columnNamed(name)?.at(run);
 export const metrics = report.metrics.map((packed) => new Metric(packed, columnNamed(packed.name), everyRun));
+export const metricOf = (column) => metrics.find((metric) => metric.column === column);
 
 /** The columns on offer for the table and the axes, settings first. */
 export const varying = columns
@@ -19,20 +21,21 @@ export const varying = columns
 
 /** A run in the report's own folder is called ".", which says nothing once the file has been mailed. */
 export function nameOf(run) {
-  const name = columnNamed("run").at(run);
+  const name = cell(run, "run");
   return name === "." ? document.querySelector("h1").textContent : name;
 }
 
+/** Its status, and then its marks. */
 export const labelsOf = (run) =>
-  [
-    columnNamed("status").at(run),
-    report.warnings[run].length > 0 && "damaged",
-    columnNamed("synthetic").at(run) && "synthetic",
-  ].filter(Boolean);
+  [cell(run, "status"), run in report.warnings && "damaged", cell(run, "synthetic") && "synthetic"].filter(
+    Boolean,
+  );
 
-export const curvesOf = (run) => report.curves[run];
+export const tagsOf = (run) => report.tags[run] ?? [];
 
-/** Stages, steps and facts refer to the parts that they share by number. */
-export const partAt = (number) => report.parts[number];
-
-export const parameterValue = (code) => report.parameters[code - 1];
+/** What details.py packed of a run. Its stages, steps and layers are numbers in `parts`. */
+export function detailsOf(run) {
+  const { parts, ...lists } = report.details[Math.floor(run / report.runsInBatch)];
+  const own = Object.entries(lists).map(([key, list]) => [key, list[run % report.runsInBatch]]);
+  return { parts, ...Object.fromEntries(own) };
+}

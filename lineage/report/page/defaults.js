@@ -1,8 +1,10 @@
 // What the table and the axes show at first: the settings that matter, then others that most runs have.
 import { columnNamed, everyRun, metrics, varying } from "./data.js";
+import { grouped } from "./values.js";
 
 const AXES = 7;
 const COLUMNS = 8;
+const ENOUGH_COLUMNS = 4;
 const OTHER_METRICS = 2;
 const RUNS_TO_TRUST_TWINS = 30;
 
@@ -11,11 +13,15 @@ const twins = new Set(
   everyRun.length < RUNS_TO_TRUST_TWINS ? [] : effects.flatMap((effect) => effect.sameAs),
 );
 const isCommon = (column) => column.codes.filter(Boolean).length * 2 >= everyRun.length;
+/** Whether more than a few odd runs differ in it. */
+const isSpread = ({ codes }) =>
+  [...grouped(codes, (code) => code).values()].every(({ length }) => length < 0.8 * codes.length);
 const isCopy = (one, other) => everyRun.every((run) => one.at(run) === other.at(run));
 
 // A pipeline's outline is too long for an axis, and its steps have columns of their own.
 const isTelling = (column) =>
   column.isSetting &&
+  !column.repeats &&
   column.hasSeveralValues &&
   isCommon(column) &&
   !twins.has(column.name) &&
@@ -23,8 +29,9 @@ const isTelling = (column) =>
 
 function firstSettings() {
   const mattering = effects.filter((effect) => effect.share !== null).map(({ name }) => columnNamed(name));
-  const others = varying.filter(isTelling);
-  const usual = others.filter(({ leads, group }) => leads || group === "user");
+  const telling = varying.filter(isTelling);
+  const usual = telling.filter(({ leads, group }) => leads || group === "user");
+  const others = usual.length < ENOUGH_COLUMNS ? telling : telling.filter(isSpread);
   const chosen = [];
   for (const column of new Set([...mattering, ...usual, ...others])) {
     if (chosen.length < COLUMNS && !chosen.some((each) => isCopy(each, column))) chosen.push(column);
@@ -33,7 +40,9 @@ function firstSettings() {
 }
 
 const settings = firstSettings();
-const results = metrics.map((metric) => metric.column).filter((column) => column.varies && isCommon(column));
+const results = metrics
+  .map((metric) => metric.column)
+  .filter((column, index) => column.varies && isCommon(column) && (index === 0 || column.inOverviews));
 
 /** The most important setting is next to the metric, which is on the right. */
 export const firstAxes = settings.slice(0, AXES).reverse();

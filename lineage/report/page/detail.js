@@ -1,112 +1,133 @@
-import { badges } from "./badges.js";
+// Everything about one run, in a panel over the page.
+import { badges, MEANINGS, progress, tagMarks } from "./badges.js";
 import { drawCurves } from "./curves.js";
-import { columnNamed, columns, nameOf, report } from "./data.js";
-import { byId, fill, html } from "./dom.js";
+import { cell, columns, detailsOf, nameOf, report } from "./data.js";
+import { byId, fill, html, notice } from "./dom.js";
 import { drawFamily } from "./family.js";
 import { fieldGroups, valueText } from "./fields.js";
+import { bookmark, keepTabInside } from "./focus.js";
+import { drawGraph } from "./graph.js";
+import { drawLayers } from "./layers.js";
 import { drawPipeline } from "./pipeline.js";
-import { state, watch } from "./state.js";
+import {
+  attemptsTable,
+  checkpointsTable,
+  filesTable,
+  isInScores,
+  scoresTable,
+  sourceFiles,
+} from "./records.js";
+import { state, update, watch } from "./state.js";
 import { brief, counted } from "./values.js";
 
 const PROVENANCE = ["run", "data", "code", "environment"];
-const SIZE_UNITS = ["B", "KiB", "MiB", "GiB", "TiB"];
+const SHOWN_ABOVE = ["failure", "note", "tags"];
 
 export function startDetail() {
   const dialog = byId("detail");
-  byId("close").addEventListener("click", () => dialog.close());
-  dialog.addEventListener("pointerdown", (event) => event.target === dialog && dialog.close());
+  const close = () => update({ opened: undefined });
+  let findOpener;
+  byId("close").addEventListener("click", close);
+  dialog.addEventListener("click", (event) => event.target === dialog && close());
+  dialog.addEventListener("cancel", close);
+  // A browser may close it without asking first.
+  dialog.addEventListener("close", () => !dialog.open && state.opened !== undefined && close());
+  keepTabInside(dialog);
   watch(["opened"], () => {
-    if (state.opened === undefined) return;
-    if (!dialog.open) dialog.showModal();
-    fill(byId("detail-title"), nameOf(state.opened));
-    fill(byId("detail-marks"), badges(state.opened));
-    drawRun(byId("detail-body"), state.opened);
+    const run = state.opened;
+    if (run === undefined) {
+      dialog.close();
+      findOpener?.()?.focus();
+      findOpener = undefined;
+      return;
+    }
+    if (!dialog.open) {
+      const opener = bookmark(
+        document.activeElement === document.body ? linkTo(run) : document.activeElement,
+      );
+      findOpener = () => opener() ?? linkTo(run);
+      dialog.showModal();
+    }
+    fill(byId("detail-title"), nameOf(run));
+    fill(byId("detail-marks"), badges(run), tagMarks(run));
+    drawRun(byId("detail-body"), run);
     byId("detail-body").scrollTop = 0;
     byId("close").focus();
   });
-  // With one run there is nothing to set side by side, so the page is that run.
-  if (report.count === 1) {
-    byId("only").hidden = false;
-    watch(["width"], () => drawRun(byId("only"), 0));
-  }
+  watch(["width"], () => {
+    if (dialog.open) drawRun(byId("detail-body"), state.opened);
+    // With one run there is nothing to set side by side, so the page is that run.
+    byId("only").hidden = report.count > 1;
+    if (report.count === 1) drawRun(byId("only"), 0);
+  });
 }
 
+/** Where the focus goes back to if the run was opened by its address or by a point in a plot. */
+const linkTo = (run) => byId("table").querySelector(`[data-key="open ${run}"]`) ?? byId("theme");
+
 function drawRun(host, run) {
-  const failure = columnNamed("failure")?.at(run);
-  const notice = (kind, title, text) =>
-    html("div", { class: `notice ${kind}` }, html("strong", {}, title), " ", valueText(text));
-  const others = columns.filter(({ name, group }) => name !== "failure" && group !== "pipeline");
-  const curves = html("div", { class: "curves" });
-  const earlier = report.earlier[run];
+  const details = detailsOf(run);
+  const listed = columns.filter(
+    (column) =>
+      column.group !== "pipeline" &&
+      !SHOWN_ABOVE.includes(column.name) &&
+      !column.repeats &&
+      !isInScores(column),
+  );
+  const fields = (isProvenance) =>
+    fieldGroups(
+      listed.filter(({ group }) => PROVENANCE.includes(group) === isProvenance),
+      run,
+    );
+  const pipeline = (root) =>
+    root !== null && html("div", { class: "scroll graph", tabindex: 0 }, drawPipeline(root, details.parts));
+  const curves = html("div", {});
   fill(
     host,
-    failure !== undefined && notice("failure", "Failure", failure),
-    report.warnings[run].map((warning) => notice("damage", "Damage", warning)),
-    earlier > 0 &&
-      notice("", "Folder", `It also holds ${counted(earlier, "earlier training")}: see lineage show.`),
-    fieldGroups(
-      others.filter(({ group }) => !PROVENANCE.includes(group)),
-      run,
-    ),
+    notices(run, details),
+    part("Lineage", drawGraph(run, details)),
+    part("Scores", scoresTable(run, details)),
     curves,
-    part("Training pipeline", graph(report.pipelines[run][0])),
-    part("Evaluation pipeline", graph(report.pipelines[run][1])),
+    fields(false),
+    part("Attempts", attemptsTable(details)),
+    part("Layers", drawLayers(details)),
+    part("Training pipeline", pipeline(details.pipelines[0])),
+    part("Evaluation pipeline", pipeline(details.pipelines[1])),
     part("Family", drawFamily(run)),
-    part("Checkpoints", checkpoints(...report.checkpoints[run])),
-    part(
-      "Provenance",
-      fieldGroups(
-        others.filter(({ group }) => PROVENANCE.includes(group)),
-        run,
-      ),
-    ),
+    part("Checkpoints", checkpointsTable(details)),
+    part("Inputs and shipped files", filesTable(details)),
+    part("Provenance", fields(true)),
+    part("Source code", sourceFiles(run)),
   );
-  drawCurves(curves, [run], () => "var(--accent)");
+  drawCurves(curves, [{ runs: [run], colour: "var(--accent)" }]);
 }
 
 const part = (title, content) =>
   content && html("section", { class: "part", "aria-label": title }, html("h2", {}, title), content);
 
-const graph = (root) =>
-  root !== null && html("div", { class: "scroll graph", tabindex: 0 }, drawPipeline(root));
-
-function checkpoints(count, last) {
-  if (!last.length) return undefined;
-  const row = ([name, epoch, step, size, rotated]) =>
-    html(
-      "tr",
-      {},
-      [
-        name,
-        brief(epoch ?? undefined),
-        brief(step ?? undefined),
-        sizeText(size),
-        rotated ? "deleted by the training" : "",
-      ].map((text) => html("td", {}, text)),
-    );
-  return html(
-    "div",
-    { class: "scroll" },
-    html(
-      "table",
-      { class: "checkpoints" },
-      html(
-        "thead",
-        {},
-        html(
-          "tr",
-          {},
-          ["file", "epoch", "step", "size", ""].map((text) => html("th", {}, text)),
-        ),
+function notices(run, { earlier }) {
+  const [status, failure, remark] = ["status", "failure", "note"].map((name) => cell(run, name));
+  const steps = cell(run, "steps");
+  const reached = [progress(run), steps !== undefined && `step ${brief(steps)}`].filter(Boolean).join(", ");
+  const sign = ["running", "silent", "killed"].includes(status) && cell(run, "updated");
+  return [
+    failure !== undefined && notice("failure", "Failure", valueText(failure)),
+    status !== "completed" &&
+      failure === undefined &&
+      notice(
+        "ending",
+        status,
+        MEANINGS[status],
+        reached && ` It had done ${reached}.`,
+        sign && ` Last sign of life: ${sign}.`,
       ),
-      html("tbody", {}, last.map(row)),
-    ),
-    count > last.length && html("p", { class: "note" }, `The last ${last.length} of ${count}.`),
-  );
-}
-
-function sizeText(bytes) {
-  if (bytes === null) return "–";
-  const power = Math.min(SIZE_UNITS.length - 1, Math.floor(Math.log2(Math.max(1, bytes)) / 10));
-  return `${brief(bytes / 1024 ** power)} ${SIZE_UNITS[power]}`;
+    report.warnings[run]?.map((warning) => notice("damage", "Damage", valueText(warning))),
+    remark !== undefined && notice("remarked", "Note", remark),
+    earlier > 0 &&
+      notice(
+        "",
+        "Folder",
+        `It also holds ${counted(earlier, "earlier training")}: see lineage ls --earlier.`,
+      ),
+  ];
 }

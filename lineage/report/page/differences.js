@@ -1,53 +1,103 @@
 // What differs between runs. The twin of lineage/query/diff.py: a test holds the two to the same answers.
 import { tracksOf } from "./alignment.js";
-import { columnNamed, columns, parameterValue, partAt, report } from "./data.js";
+import { columnNamed, columns, detailsOf, report } from "./data.js";
+import { layerDifferences } from "./layer-differences.js";
 
-const DIGESTS = ["train_dataset_digest", "valid_dataset_digest"];
+const allSame = (tokens) => tokens.every((token) => token === tokens[0]);
+const fieldOf = (name) => name.split(".")[0];
 
-const allSame = (codes) => codes.every((code) => code === codes[0]);
-const factsOf = (run) => partAt(report.facts[run]);
-const has = (run, name) => Boolean(columnNamed(name)?.codeAt(run));
-
-/** Each has a group, a name, a change, a value for each run, and whether it is incidental. */
-export function differencesOf(runs) {
-  return [
-    ...fields(runs),
-    ...missingDigests(runs),
-    ...steps("pipeline", runs),
-    ...steps("valid_pipeline", runs),
-  ]
-    .map((found) => ({ ...found, incidental: isIncidental(found, runs) }))
-    .sort((a, b) => report.groups.indexOf(a.group) - report.groups.indexOf(b.group));
+/** Values that are only compared come as tokens, which are equal where `diff` calls the values the same. */
+function factsOf(run) {
+  const { facts, layers, parts } = detailsOf(run);
+  const { complete, essences, pipelines, extras, details } = parts[facts];
+  const others = new Map(parts[extras].map(([name, ...tokenAndValue]) => [name, tokenAndValue]));
+  const layerAt = (place) => ({ ...parts[place], inner: () => parts[place].children.map(layerAt) });
+  const inColumn = (column) =>
+    column?.isCompared && column.codeAt(run) ? [column.codeAt(run), column.at(run)] : [];
+  return {
+    complete: parts[complete],
+    essences: new Map(parts[essences]),
+    extras: [...others.keys()],
+    tokenAndValue: (name) => others.get(name) ?? inColumn(columnNamed(name)),
+    stepsOf: (name) => parts[pipelines[name]]?.map((step) => parts[step]),
+    layers: layers.map(layerAt),
+    details: (everything) =>
+      new Map(parts[details[Number(everything)]].map(([name, ...rest]) => [name, rest])),
+  };
 }
 
-function* fields(runs) {
-  for (const column of columns) {
-    const { name, group, field } = column;
-    const known = runs.filter((run) => partAt(factsOf(run).complete).includes(field));
-    const changed = !allSame(known.map((run) => column.codeAt(run)));
-    if (known.some((run) => has(run, name)) && (changed || known.length < runs.length)) {
-      const values = runs.map((run) => (known.includes(run) ? column.at(run) : undefined));
+/** Each has a group, a name, a change and a value for each run. `everything` adds times, hosts and outputs. */
+export function differencesOf(runs, everything) {
+  const facts = runs.map(factsOf);
+  const found = [...fields(facts), ...steps("pipeline", facts), ...steps("valid_pipeline", facts)];
+  return [
+    ...found.filter((each) => everything || !(isIncidental(each, facts) || isRepetition(each, facts))),
+    ...layers(facts.map((each) => each.layers)),
+    ...details(facts.map((each) => each.details(everything))),
+  ].sort((a, b) => report.groups.indexOf(a.group) - report.groups.indexOf(b.group));
+}
+
+function* layers(trees) {
+  const [group, known] = ["hyperparameters", trees.filter(({ length }) => length)];
+  if (known.length && known.length < trees.length)
+    yield { group, name: "layers", change: "unknown", values: trees.map((each) => each[0]?.type) };
+  for (const [name, texts] of layerDifferences(known)) {
+    const change = texts.includes(undefined) ? (texts[0] === undefined ? "added" : "removed") : "changed";
+    yield { group, name, change, values: trees.map((each) => texts[known.indexOf(each)]) };
+  }
+}
+
+/** An entry without a value was not recorded, while a run without the entry has no such thing. */
+function* details(all) {
+  for (const [name, [group]] of new Map(all.flatMap((each) => [...each]))) {
+    const entries = all.map((each) => each.get(name));
+    const known = entries.filter((entry) => entry?.length !== 1).map((entry) => entry?.[1]);
+    const values = entries.map((entry) => entry?.[2]);
+    if (!allSame(known) || known.length < all.length)
+      yield { group, name, change: allSame(known) ? "unknown" : "changed", values };
+  }
+}
+
+function* fields(facts) {
+  const has = (name) => (each) => each.tokenAndValue(name).length > 0;
+  const recorded = [...columns.map(({ name }) => name), ...facts.flatMap(({ extras }) => extras)];
+  // Equal paths must not pass for equal data, so a digest that no run has is listed too.
+  const digests = Object.entries(report.fields).filter(
+    ([name, { content }]) => content && facts.every(has(name)),
+  );
+  const names = [
+    ...recorded.filter((name) => facts.some(has(name))),
+    ...digests.map(([, { content }]) => content),
+  ];
+  for (const name of new Set(names)) {
+    const { group } = report.fields[fieldOf(name)];
+    const known = facts.filter(({ complete }) => complete.includes(fieldOf(name)));
+    const changed = !allSame(known.map((each) => each.tokenAndValue(name)[0]));
+    if (group !== "pipeline" && (changed || known.length < facts.length)) {
+      const values = facts.map((each) => each.tokenAndValue(name)[1]);
       yield { group, name, change: changed ? "changed" : "unknown", values };
     }
   }
 }
 
-// Equal paths must not pass for equal data.
-function missingDigests(runs) {
-  const isMissing = (name) =>
-    runs.every((run) => !has(run, name) && has(run, name.replace("digest", "path")));
-  const values = runs.map(() => undefined);
-  return DIGESTS.filter(isMissing).map((name) => ({ group: "data", name, change: "unknown", values }));
-}
-
-function isIncidental({ name, group }, runs) {
+function isIncidental({ name, group }, facts) {
   const key = group === "pipeline" ? name.replace(/\..*\./s, ".") : name;
-  const essences = runs.map((run) => new Map(partAt(factsOf(run).essences)).get(key));
-  return columnNamed(name)?.isIncidental || (essences[0] !== undefined && allSame(essences));
+  const essences = facts.map((each) => each.essences.get(key));
+  return report.fields[fieldOf(name)].isIncidental || (essences[0] !== undefined && allSame(essences));
 }
 
-function* steps(name, runs) {
-  const all = runs.map((run) => factsOf(run).pipelines[name]?.map(partAt));
+/** Of a score's extremes only the best is told, and only where that is not also its last value. */
+function isRepetition({ name }, facts) {
+  const { extreme } = columnNamed(name) ?? {};
+  const [own, other] = extreme
+    ? [extreme.column, extreme.last]
+    : [name, report.fields[fieldOf(name)].repeats];
+  const repeats = (each) => [undefined, each.tokenAndValue(other)[1]].includes(each.tokenAndValue(own)[1]);
+  return extreme?.isWorst || (other && facts.every(repeats));
+}
+
+function* steps(name, facts) {
+  const all = facts.map((each) => each.stepsOf(name));
   const known = all.filter(Boolean);
   const difference = (label, change, values) => ({
     group: "pipeline",
@@ -79,6 +129,6 @@ function changedParameters(track) {
   const present = params.filter(Boolean);
   return [...new Set(present.flatMap((each) => [...each.keys()]))]
     .sort()
-    .filter((key) => !allSame(present.map((each) => each.get(key))))
-    .map((key) => [key, params.map((each) => parameterValue(each?.get(key)))]);
+    .filter((key) => !allSame(present.map((each) => each.get(key)?.[0])))
+    .map((key) => [key, params.map((each) => each?.get(key)?.[1])]);
 }

@@ -33,4 +33,38 @@ function build(node, attributes, children) {
   return node;
 }
 
+/** A button that stays pressed. */
+export const toggle = (key, pressed, onclick, ...children) =>
+  button({ "data-key": key, "aria-pressed": String(pressed), onclick }, ...children);
+
+export const note = (...children) => html("span", { class: "note" }, ...children);
+
+export const notice = (kind, title, ...content) =>
+  html("div", { class: `notice ${kind}` }, html("strong", {}, title), " ", content);
+
+/** A table that scrolls sideways where it is too wide. Columns that are empty in every row are left out. */
+export function grid(name, headers, rows) {
+  const used = (_, index) => rows.some((row) => isPresent(row[index]) && row[index] !== "");
+  const line = (tag, cells) =>
+    html(
+      "tr",
+      {},
+      cells.filter(used).map((cell) => html(tag, {}, cell)),
+    );
+  return html(
+    "div",
+    { class: "scroll", tabindex: 0 },
+    html(
+      "table",
+      { class: `records ${name}` },
+      html("thead", {}, line("th", headers)),
+      html(
+        "tbody",
+        {},
+        rows.map((row) => line("td", row)),
+      ),
+    ),
+  );
+}
+
 const isPresent = (value) => value !== false && value !== null && value !== undefined;

@@ -1,41 +1,72 @@
 // A run's family as a tree, from its oldest known ancestor down.
 import { runLink } from "./badges.js";
 import { report } from "./data.js";
-import { html } from "./dom.js";
+import { button, html, note } from "./dom.js";
 import { state } from "./state.js";
-import { brief, whole } from "./values.js";
+import { brief, grouped, whole } from "./values.js";
 
 const MAX_CHILDREN = 12;
 const MAX_DEPTH = 30;
+const MORE_AT_ONCE = 200;
 const { links, others } = report.families;
+const [byChild, byParent] = [grouped(links, (link) => link.child), grouped(links, (link) => link.parent)];
 
-const nameNode = (member) =>
-  member < report.count ? runLink(member) : html("span", {}, others[member - report.count]);
+export const parentLinks = (member) => byChild.get(member) ?? [];
+export const childLinks = (member) => byParent.get(member) ?? [];
+
+export const memberName = (member, look) =>
+  member < report.count ? runLink(member, look) : html("span", {}, others[member - report.count]);
+
+/** A button that puts the next items in its own place, and hands the focus to the first control in them. */
+export function more(items, draw, wrap) {
+  if (!items.length) return undefined;
+  const onclick = () => {
+    const drawn = items.slice(0, MORE_AT_ONCE).map(draw);
+    holder.replaceWith(...drawn, more(items.slice(MORE_AT_ONCE), draw, wrap) ?? "");
+    const first = drawn[0].querySelector("button") ?? Object.assign(drawn[0], { tabIndex: -1 });
+    first.focus();
+  };
+  const holder = html(
+    wrap,
+    { class: "more" },
+    button({ class: "aside", onclick }, `Show ${whole(items.length)} more`),
+  );
+  return holder;
+}
 
 export function drawFamily(run) {
   const line = [run];
-  const parentOf = (member) => links.find((link) => link.child === member && !line.includes(link.parent));
+  // The line of descent goes by whose weights a run started from, and else by a teacher or the like.
+  const parentOf = (member) => {
+    const candidates = parentLinks(member).filter((link) => !line.includes(link.parent));
+    return candidates.find((link) => !link.role) ?? candidates[0];
+  };
   for (let link = parentOf(run); link && line.length < MAX_DEPTH; link = parentOf(link.parent))
     line.unshift(link.parent);
-  if (line.length === 1 && !links.some((link) => link.parent === run)) return undefined;
+  if (line.length === 1 && !childLinks(run).length) return undefined;
   const drawn = new Set();
 
   function branch(member, link, depth) {
-    const children = drawn.has(member) ? [] : links.filter((each) => each.parent === member);
+    const children = drawn.has(member) ? [] : childLinks(member);
     drawn.add(member);
-    const room = depth < 2 * MAX_DEPTH && drawn.size < 10 * MAX_CHILDREN ? MAX_CHILDREN : 0;
-    const shown = children.filter((each, index) => index < room || line.includes(each.child));
-    const rest = children.length - shown.length;
+    const room =
+      member === run || (depth < 2 * MAX_DEPTH && drawn.size < 10 * MAX_CHILDREN) ? MAX_CHILDREN : 0;
+    const shown = new Set(children.filter((each, index) => index < room || line.includes(each.child)));
+    const draw = (each) => branch(each.child, each, depth + 1);
     return html(
       "li",
       { "aria-current": member === run && "true" },
-      html("div", { class: "member" }, nameNode(member), score(member), link && origin(link)),
+      html("div", { class: "member" }, memberName(member), score(member), link && origin(link)),
       children.length > 0 &&
         html(
           "ul",
           {},
-          shown.map((each) => branch(each.child, each, depth + 1)),
-          rest > 0 && html("li", { class: "note" }, `and ${whole(rest)} more`),
+          [...shown].map(draw),
+          more(
+            children.filter((each) => !shown.has(each)),
+            draw,
+            "li",
+          ),
         ),
     );
   }
@@ -49,11 +80,11 @@ function score(member) {
 }
 
 function origin(link) {
-  const rivals = links.filter((each) => each.child === link.child && each !== link).slice(0, MAX_CHILDREN);
-  return html(
-    "span",
-    { class: "note" },
-    `${link.certain ? "from" : "perhaps from"} ${link.checkpoint} (${link.evidence})`,
-    rivals.map(({ parent }) => [", or from ", nameNode(parent)]),
+  const rivals = parentLinks(link.child).filter((each) => each !== link && !each.role && !link.role);
+  const how = link.role ? `with ${link.checkpoint} as ${link.role}` : `from ${link.checkpoint}`;
+  return note(
+    link.certain ? how : `perhaps ${how}`,
+    !link.role && link.evidence && ` (${link.evidence})`,
+    rivals.map(({ parent }) => [", or from ", memberName(parent)]),
   );
 }

@@ -7,6 +7,7 @@ const LONG_TEXT = 200;
 const DIGEST = /^((?:sha256:)?[0-9a-f]{12})(?:[0-9a-f]{28}|[0-9a-f]{52})$/;
 const LONG_FAMILY = 12;
 const SHOWN_ELSEWHERE = ["run", "status", "synthetic"];
+const WITH_UNITS = ["bytes", "duration"];
 
 export function startConstants() {
   const constants = columns.filter(({ name, varies }) => !varies && !SHOWN_ELSEWHERE.includes(name));
@@ -40,7 +41,9 @@ function lists(members, run) {
       {},
       some.map((column) => [
         html("dt", { title: column.name }, column.label),
-        html("dd", {}, valueText(column.at(run))),
+        WITH_UNITS.includes(column.shown)
+          ? html("dd", { title: exact(column.at(run)) }, column.text(column.at(run)))
+          : html("dd", {}, valueText(column.at(run))),
       ]),
     );
   const families = [...new Set(members.map((column) => column.field))].map((name) =>

@@ -1,13 +1,20 @@
-import { columns, everyRun, labelsOf } from "./data.js";
+import { everyRun, labelsOf, tagsOf } from "./data.js";
 import { button, byId, fill, html } from "./dom.js";
+import { mentions } from "./search.js";
 import { state, update, watch } from "./state.js";
-import { brief, counted, whole } from "./values.js";
+import { brief, counted, digitsFor, whole } from "./values.js";
 
-const ROUNDING = 1e-9;
+/** Of a brush's ends, which the address keeps. */
+const DECIMALS = 4;
+const ROUNDING = 0.5 / 10 ** DECIMALS;
+
+/** Changes a filter, and turns back to the table's first page. */
+export const filterBy = (changes) => update({ ...changes, page: 0 });
 
 export function startFilter() {
-  byId("search").addEventListener("input", (event) => update({ search: event.target.value }));
-  watch(["search", "label", "brushes"], () => {
+  byId("search").addEventListener("input", (event) => filterBy({ search: event.target.value }));
+  watch(["search", "label", "tag", "brushes", "columns", "metric"], () => {
+    if (byId("search").value !== state.search) byId("search").value = state.search;
     const words = state.search.toLowerCase().split(/\s+/).filter(Boolean);
     const tests = [
       ...[...state.brushes].map(
@@ -17,16 +24,22 @@ export function startFilter() {
       ),
       ...words.map(mentions),
       (run) => !state.label || labelsOf(run).includes(state.label),
+      (run) => !state.tag || tagsOf(run).includes(state.tag),
     ];
-    update({ kept: everyRun.filter((run) => tests.every((test) => test(run))), page: 0 });
+    const kept = everyRun.filter((run) => tests.every((test) => test(run)));
+    if (kept.length !== state.kept.length || kept.some((run, place) => run !== state.kept[place]))
+      update({ kept });
     showFilters();
   });
 }
 
 export function setBrush(column, ends) {
-  const brushes = new Map(state.brushes).set(column, ends);
+  const brushes = new Map(state.brushes).set(
+    column,
+    ends?.map((end) => Number(end.toFixed(DECIMALS))),
+  );
   if (!ends || (isWithin(0, ends) && isWithin(1, ends))) brushes.delete(column);
-  update({ brushes });
+  filterBy({ brushes });
 }
 
 /** The column's distinct values inside a brush, from the bottom of the axis up. */
@@ -36,28 +49,14 @@ export function valuesWithin(column, ends) {
   return codes.sort((a, b) => positions[a] - positions[b]).map((code) => values[code]);
 }
 
-export const chip = (key, text, remove, ...before) =>
+export const chip = (key, text, remove, ...content) =>
   button(
     { class: "chip", "data-key": key, title: `Remove ${text}`, onclick: remove },
-    before,
-    html("span", {}, text),
+    content.length ? content : html("span", {}, text),
     " ×",
   );
 
 const isWithin = (position, [low, high]) => position >= low - ROUNDING && position <= high + ROUNDING;
-
-// Digests, paths and times hold nearly any digit, so they count only when they are in the table.
-function mentions(word) {
-  const searched = columns.filter((c) => c.isSetting || c.name === "run" || state.columns.includes(c));
-  const found = searched
-    .map((column) => [
-      column,
-      column.values.map((v) => typeof v === "string" && v.toLowerCase().includes(word)),
-    ])
-    .filter(([, matches]) => matches.includes(true));
-  return (run) =>
-    labelsOf(run).includes(word) || found.some(([column, matches]) => matches[column.codeAt(run)]);
-}
 
 function showFilters() {
   const total = counted(everyRun.length, "run");
@@ -67,13 +66,18 @@ function showFilters() {
   );
   fill(
     byId("filters"),
-    state.label && chip("label", state.label, () => update({ label: undefined })),
-    [...state.brushes].map(([column, ends]) => {
-      const values = valuesWithin(column, ends).map((value) =>
-        value === undefined ? "unknown" : brief(value),
-      );
-      const span = values.length > 3 ? `${values[0]} to ${values.at(-1)}` : values.join(", ") || "nothing";
-      return chip(column.name, `${column.label}: ${span}`, () => setBrush(column, undefined));
-    }),
+    state.label && chip("label", state.label, () => filterBy({ label: undefined })),
+    state.tag && chip("tag", `tag: ${state.tag}`, () => filterBy({ tag: undefined })),
+    [...state.brushes].map(([column, ends]) =>
+      chip(column.name, `${column.label}: ${span(valuesWithin(column, ends))}`, () =>
+        setBrush(column, undefined),
+      ),
+    ),
   );
+}
+
+function span(values) {
+  const named = values.length > 3 ? [values[0], values.at(-1)] : values;
+  const texts = named.map((value) => (value === undefined ? "unknown" : brief(value, digitsFor(named))));
+  return texts.join(values.length > 3 ? " to " : ", ") || "nothing";
 }

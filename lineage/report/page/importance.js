@@ -5,18 +5,25 @@ import { state, update, watch } from "./state.js";
 const MAX_LISTED = 100;
 
 export function startImportance() {
-  watch(["metric"], () => {
-    const [first] = entries();
-    byId("importance").classList.toggle("bare", !first);
-    byId("importance").hidden = !state.metric;
-    update({ setting: first && columnNamed(first.name) });
-  });
-  watch(["setting"], () => {
-    const unjudged = `To rank the settings for this metric, write the report with --metric ${state.metric?.column.name}.`;
-    fill(byId("verdict"), state.metric?.verdict ?? unjudged);
-    fill(byId("settings"), entries().map(entry));
+  watch(["metric", "setting"], () => {
+    const { metric } = state;
+    const plotted = plottedSetting();
+    byId("importance").classList.toggle("bare", !plotted);
+    byId("importance").hidden = !metric;
+    if (!metric) return;
+    const options = `--metric ${metric.column.name}${metric.isTurned ? ` --${metric.better}-is-better` : ""}`;
+    fill(
+      byId("verdict"),
+      metric.verdict ?? `To rank the settings for this metric, write the report with ${options}.`,
+    );
+    fill(
+      byId("settings"),
+      entries().map((each) => entry(each, plotted)),
+    );
   });
 }
+
+export const plottedSetting = () => state.setting ?? columnNamed(entries()[0]?.name);
 
 /** Those without a clear effect keep the order of the columns: any other would suggest a ranking. */
 function entries() {
@@ -26,21 +33,25 @@ function entries() {
   const twins = new Set(effects.flatMap((effect) => effect.sameAs));
   const others = varying
     .filter(
-      (column) => column.isSetting && column.hasSeveralValues && column !== metric && !twins.has(column.name),
+      (column) =>
+        column.isSetting &&
+        column.hasSeveralValues &&
+        !column.repeats &&
+        column !== metric &&
+        !twins.has(column.name),
     )
     .map(({ name }) => judged.get(name) ?? { name, share: null, sameAs: [] });
   const mattering = effects.filter((effect) => effect.share !== null);
   return [...new Set([...mattering, ...others])].slice(0, MAX_LISTED);
 }
 
-function entry({ name, share, best, sameAs }) {
+function entry({ name, share, best, sameAs }, plotted) {
   const column = columnNamed(name);
-
   const twins = sameAs.map((each) => columnNamed(each).label).join(", ");
   const choice = button(
     {
       "data-key": name,
-      "aria-pressed": String(column === state.setting),
+      "aria-pressed": String(column === plotted),
       onclick: () => update({ setting: column }),
     },
     html(
@@ -62,7 +73,7 @@ function entry({ name, share, best, sameAs }) {
             html("i", { style: { width: share } }),
           ),
           html("b", {}, share),
-          html("span", { class: "note best", title: best }, best && `best: ${best}`),
+          html("span", { class: "note best", title: best }, best && `${state.metric.ends[0]}: ${best}`),
         ],
   );
   return html("li", { class: share !== null && "matters" }, choice);

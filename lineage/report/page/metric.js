@@ -1,13 +1,30 @@
 import { numberOf } from "./values.js";
 
-/** A column that ranks the runs. Only the first few metrics come with a `verdict` and `effects`. */
+/** A column that ranks the runs, in one direction. Only some come with a `verdict` and `effects`. */
 export class Metric {
   #runs;
+  #packed;
   #ranking;
 
-  constructor({ lowerIsBetter, verdict, effects = [] }, column, runs) {
-    Object.assign(this, { column, lowerIsBetter, verdict, effects });
+  /** `better` is "lower", "higher", or null where neither the name nor the writer says which. */
+  constructor(packed, column, runs, better = packed.better) {
+    const { curve, epochColumn, data } = packed;
+    const { verdict, effects = [], tooClose } = packed[better ?? "higher"];
+    Object.assign(this, { column, better, curve, epochColumn, data, verdict, effects, tooClose });
+    this.lowerIsBetter = better === "lower";
+    this.isTurned = better !== packed.better;
     this.#runs = runs;
+    this.#packed = packed;
+  }
+
+  /** The same metric, in the direction that the reader chose. */
+  turned(better) {
+    return new Metric(this.#packed, this.column, this.#runs, better);
+  }
+
+  /** What to call the first run, and the last. */
+  get ends() {
+    return this.better ? ["best", "worst"] : ["highest", "lowest"];
   }
 
   /** For each run with a finite value, from 0 for the worst to 1 for the best. */

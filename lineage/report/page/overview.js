@@ -1,8 +1,15 @@
-import { badge, runLink } from "./badges.js";
-import { everyRun, labelsOf, metrics, report } from "./data.js";
-import { button, byId, fill, html } from "./dom.js";
+// The top of the page: the metric and its direction, the best run, the statuses, and reasons for doubt.
+import { badge, epochNote, MEANINGS, runLink, tagMark } from "./badges.js";
+import { cell, columnNamed, everyRun, labelsOf, metricOf, metrics, report, tagsOf } from "./data.js";
+import { button, byId, fill, html, note, notice, toggle } from "./dom.js";
+import { filterBy } from "./filter.js";
+import { isFolded, leadersOf, membersOf, spread, statistics } from "./seeds.js";
 import { state, update, watch } from "./state.js";
-import { brief, counted, exact, median, numberOf, whole } from "./values.js";
+import { sort } from "./table.js";
+import { brief, counted, digitsFor, exact, grouped, median, numberOf, sortedBy, whole } from "./values.js";
+
+const MAX_TAGS = 30;
+const MAX_DATASETS = 6;
 
 export function startOverview() {
   const selection = report.where
@@ -14,48 +21,148 @@ export function startOverview() {
     byId("metric"),
     metrics.map(({ column }) => html("option", {}, column.label)),
   );
-  byId("metric").addEventListener("change", (event) =>
-    update({ metric: metrics[event.target.selectedIndex] }),
-  );
+  byId("metric").addEventListener("change", (event) => judgeBy(metrics[event.target.selectedIndex]));
+  watch(["metric"], drawMetricChoice);
 
-  const counts = new Map();
-  for (const label of everyRun.flatMap(labelsOf)) counts.set(label, (counts.get(label) ?? 0) + 1);
-  const labels = [...counts].sort((a, b) => b[1] - a[1]);
-  watch(["metric", "label"], () => {
-    fill(
-      byId("overview"),
-      state.metric && metricTiles(state.metric),
-      tile("Status", html("div", { class: "chips" }, labels.map(labelButton))),
-    );
+  const counts = (items) => [...grouped(items, (item) => item)].sort((a, b) => b[1].length - a[1].length);
+  const [labels, tags] = [
+    counts(everyRun.flatMap(labelsOf)),
+    counts(everyRun.flatMap(tagsOf)).slice(0, MAX_TAGS),
+  ];
+  fill(
+    byId("meanings"),
+    labels.map(([label]) => [html("dt", {}, badge(label)), html("dd", {}, MEANINGS[label])]),
+  );
+  watch(["label", "tag"], () =>
+    fill(byId("labels"), labels.map(filterButton("label", badge)), tags.map(filterButton("tag", tagMark))),
+  );
+  watch(["metric", "acrossSeeds"], () => fill(byId("scores"), state.metric && metricTiles(state.metric)));
+  watch(["metric", "acrossSeeds", "sort"], () => fill(byId("doubts"), state.metric && doubts(state.metric)));
+}
+
+/** A metric that was brushed stays as an axis, so that its brush can still be seen and moved. */
+function judgeBy(metric) {
+  const { column } = state.metric;
+  const stays = column !== metric.column && state.brushes.has(column) && !state.axes.includes(column);
+  update({
+    metric,
+    axes: stays ? [...state.axes, column] : state.axes,
+    setting: undefined,
+    sort: undefined,
+    page: 0,
   });
+}
+
+function drawMetricChoice() {
+  const { metric } = state;
+  if (!metric) return;
+  byId("metric").selectedIndex = metrics.indexOf(metricOf(metric.column));
+  const choice = (better, text) =>
+    toggle(better, metric.better === better, () => judgeBy(metric.turned(better)), text);
+  fill(byId("direction"), choice("higher", "Higher is better"), choice("lower", "Lower is better"));
 }
 
 const tile = (title, ...content) =>
   html("div", { class: "card tile" }, html("h2", { class: "note" }, title), content);
 
-const figure = (value, ...beside) =>
-  html("div", { class: "figure" }, html("strong", { title: exact(value) }, brief(value)), beside);
+const figure = (value, digits, ...beside) =>
+  html("div", { class: "figure" }, html("strong", { title: exact(value) }, brief(value, digits)), beside);
 
-function metricTiles({ column, bestFirst, lowerIsBetter }) {
-  if (!bestFirst.length) return tile(column.label, figure(undefined, "no run has a finite value"));
-  const [best] = bestFirst;
-  if (bestFirst.length === 1) return tile(column.label, figure(column.at(best), runLink(best)));
-  const middle = median(bestFirst.map((run) => numberOf(column.at(run))));
+function metricTiles(metric) {
+  const { column, lowerIsBetter, better } = metric;
+  const score = (run) => (isFolded() ? statistics(run, column).mean : numberOf(column.at(run)));
+  const ranked = isFolded() ? sortedBy(leadersOf(metric.bestFirst), score, lowerIsBetter) : metric.bestFirst;
+  if (!ranked.length) return tile(column.label, figure(undefined, undefined, "no run has a finite value"));
+  const [best, middle] = [ranked[0], median(ranked.map(score))];
+  const digits = digitsFor(ranked.slice(0, 3).map(score));
+  const members = membersOf(best);
+  const unfinished = new Set(
+    members.flatMap(labelsOf).filter((label) => !["completed", "unknown", "synthetic"].includes(label)),
+  );
+  const first = figure(
+    score(best),
+    digits,
+    spread(best, column),
+    runLink(best),
+    members.length > 1 ? note(`and ${counted(members.length - 1, "other seed")}`) : epochNote(metric, best),
+    [...unfinished].map(badge),
+  );
+  const peak = !isFolded() && peakNote(metric, score(best));
+  if (ranked.length === 1) return tile(column.label, first, peak);
+  const name = `${isFolded() ? "mean " : ""}${column.label}`;
   return [
+    tile(better ? `Best ${name} (${lowerIsBetter ? "lowest" : "highest"})` : `Highest ${name}`, first, peak),
     tile(
-      `Best ${column.label} (${lowerIsBetter ? "lowest" : "highest"})`,
-      figure(column.at(best), runLink(best)),
+      "Median",
+      figure(middle, digits, note(`of ${counted(ranked.length, isFolded() ? "group" : "run")}`)),
     ),
-    tile("Median", figure(middle, html("span", { class: "note" }, `of ${counted(bestFirst.length, "run")}`))),
   ];
 }
 
-function labelButton([label, count]) {
-  const pressed = state.label === label;
-  const onclick = () => update({ label: pressed ? undefined : label });
-  return button(
-    { class: "chip", "data-key": label, "aria-pressed": String(pressed), onclick },
-    badge(label),
-    whole(count),
+/** Where some run was better at an earlier epoch than any is by the metric itself. */
+function peakNote({ column, curve, lowerIsBetter }, best) {
+  const side = lowerIsBetter ? "min" : "max";
+  const peaks = columnNamed(`${side}.${curve}`);
+  if (!peaks || (column.field !== "metrics" && column.name !== "loss")) return undefined;
+  const sign = lowerIsBetter ? -1 : 1;
+  const run = everyRun.reduce(
+    (top, each) => (sign * numberOf(peaks.at(each)) > sign * (peaks.at(top) ?? best) ? each : top),
+    -1,
+  );
+  const [value, epoch] = [peaks.at(run), cell(run, `${side}_epoch.${curve}`)];
+  if (run < 0 || !(sign * value > sign * best)) return undefined;
+  const when = epoch === undefined ? "Earlier" : `At epoch ${epoch}`;
+  return html(
+    "p",
+    { class: "note peak" },
+    `${when}, `,
+    runLink(run, "aside"),
+    ` had ${brief(value, digitsFor([value, best]))}.`,
   );
 }
+
+function doubts(metric) {
+  const { label } = metric.column;
+  return [
+    !metric.better &&
+      notice(
+        "doubt",
+        "Direction not known",
+        `The name ${label} does not say whether higher or lower is better. Choose at the top of the page.`,
+      ),
+    [...new Set([metricOf(metric.column), metricOf(sort().column)])].map(
+      (each) => each?.data && unfair(each),
+    ),
+    isFolded() &&
+      metric.tooClose &&
+      notice(
+        "doubt",
+        "Too close to tell",
+        `The first two groups differ in ${label} by no more than seeds can explain.`,
+      ),
+  ];
+}
+
+function unfair({ column, data }) {
+  const named = data
+    .slice(0, MAX_DATASETS)
+    .map(([dataset, count]) => `${dataset} (${counted(count, "run")})`);
+  const rest = data.length > MAX_DATASETS ? `, and ${whole(data.length - MAX_DATASETS)} more` : "";
+  return notice(
+    "doubt",
+    "Not a fair ranking",
+    `${column.label} was measured on different data: ${named.join(", ")}${rest}.`,
+  );
+}
+
+const filterButton =
+  (key, mark) =>
+  ([value, { length }]) => {
+    const pressed = state[key] === value;
+    const onclick = () => filterBy({ [key]: pressed ? undefined : value });
+    return button(
+      { class: "chip", "data-key": `${key} ${value}`, "aria-pressed": String(pressed), onclick },
+      mark(value),
+      whole(length),
+    );
+  };

@@ -1,41 +1,49 @@
 // Parallel coordinates.
-import { axis } from "./axis.js";
+import { axis, showBrushes } from "./axis.js";
 import { chooser } from "./chooser.js";
 import { gradient, pickedColour } from "./colours.js";
 import { everyRun, varying } from "./data.js";
 import { byId, fill, html, svg } from "./dom.js";
 import { drawLines, MAX_LINES, pointsOf } from "./lines.js";
 import { pathThrough } from "./plot.js";
-import { state, update, watch } from "./state.js";
+import { state, watch } from "./state.js";
 import { whole } from "./values.js";
 
-const MIN_SPACING = 100;
+const MIN_SPACING = 110;
+/** Room for the labels of the last axis. */
+const RIGHT_MARGIN = 36;
 const MAX_AXES = 30;
+const LAYOUT = ["axes", "metric", "dark", "width"];
 let layout;
 
 export function startParallel() {
-  chooser(byId("axis-choice"), "axes", varying, MAX_AXES);
-  watch(["axes", "metric", "dark", "width"], layOut);
-  watch(["kept"], drawKept);
-  watch(["picked", "pointed"], drawMarked);
+  chooser(byId("axis-choice"), "axes", varying, MAX_AXES, (axes) => {
+    const stays = ([column]) => axes.includes(column) || column === state.metric?.column;
+    return { brushes: new Map([...state.brushes].filter(stays)) };
+  });
+  watch(LAYOUT, layOut);
+  watch([...LAYOUT, "brushes"], showBrushes);
+  watch([...LAYOUT, "kept"], drawKept);
+  watch([...LAYOUT, "picked", "pointed"], drawMarked);
 }
 
 function layOut() {
   const metric = state.metric?.column;
   const columns = [...state.axes.filter((column) => column !== metric), ...(metric ? [metric] : [])];
   byId("parallel").hidden = !varying.length || everyRun.length < 2;
-  byId("lines").style.minWidth = `${columns.length * MIN_SPACING}px`;
-  const spacing = byId("lines").clientWidth / columns.length;
+  byId("lines").style.minWidth = `${columns.length * MIN_SPACING + RIGHT_MARGIN}px`;
+  const spacing = (byId("lines").clientWidth - RIGHT_MARGIN) / columns.length;
   const axes = columns.map((column, index) => ({ column, x: Math.round((index + 0.5) * spacing) }));
   layout = { axes, height: byId("axes").clientHeight };
   fill(
     byId("axes"),
     axes.map(({ column, x }) => axis(column, x, spacing)),
   );
-  fill(byId("legend"), metric && ["worst", html("i", { style: { background: gradient() } }), "best"]);
+  fill(
+    byId("legend"),
+    metric && [state.metric.ends[1], html("i", { style: { background: gradient() } }), state.metric.ends[0]],
+  );
   drawLines(byId("all-lines"), everyRun, layout);
-  drawMarked();
-  update({ brushes: new Map([...state.brushes].filter(([column]) => columns.includes(column))) });
 }
 
 function drawKept() {

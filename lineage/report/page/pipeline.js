@@ -1,27 +1,31 @@
 // A data pipeline as a graph: sources on the left, branches one above the other, arrows to the last stage.
-import { parameterValue, partAt } from "./data.js";
 import { html } from "./dom.js";
 import { clipped, exact } from "./values.js";
 
-export function drawPipeline(number) {
-  const stage = partAt(number);
+export function drawPipeline(number, parts) {
+  const stage = parts[number];
   return html(
     "div",
     { class: "flow" },
-    stage.children.length > 0 && html("div", { class: "inputs" }, stage.children.map(drawPipeline)),
+    stage.children.length > 0 &&
+      html(
+        "div",
+        { class: "inputs" },
+        stage.children.map((child) => drawPipeline(child, parts)),
+      ),
     html(
       "div",
       { class: stage.children.length ? "stage" : "stage source" },
       described(stage),
-      stage.operations.map((each) => html("div", { class: "operation" }, described(partAt(each)))),
+      stage.operations.map((each) => html("div", { class: "operation" }, described(parts[each]))),
     ),
   );
 }
 
 const described = ({ name, params }) => [html("strong", {}, name), params.map(parameter)];
 
-function parameter([key, code]) {
-  const text = exact(parameterValue(code));
+function parameter([key, value]) {
+  const text = exact(value);
   return html(
     "div",
     { class: "parameter", title: clipped(`${key}: ${text}`, 1000) },

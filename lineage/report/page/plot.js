@@ -3,7 +3,7 @@ import { fill, html, svg } from "./dom.js";
 import { thinned } from "./scales.js";
 import { clipped } from "./values.js";
 
-const MARGIN = { left: 58, right: 24, top: 10, bottom: 44 };
+const MARGIN = { right: 20, top: 10, bottom: 44 };
 const INSET = 8;
 const LETTER = 6.5;
 const REACH = 24;
@@ -12,13 +12,16 @@ const REACH = 24;
 export function plot(host, { across, up, caption, description, draw, describe, onPick }) {
   const [width, height] = [host.clientWidth, host.clientHeight];
   const [right, bottom] = [width - MARGIN.right, height - MARGIN.bottom];
+  const upLabel = ({ label, isNumber }) => (isNumber ? label : clipped(label, 9));
+  const left = 12 + LETTER * Math.max(4, ...up.ticks.map((tick) => upLabel(tick).length));
   const inset = across.discrete ? 4 * INSET : INSET;
-  const x = (at) => MARGIN.left + inset + at * (right - MARGIN.left - 2 * inset);
+  const x = (at) => left + inset + at * (right - left - 2 * inset);
   const y = (at) => bottom - INSET - at * (bottom - MARGIN.top - 2 * INSET);
   const lettersEach = (x(1) - x(0)) / across.ticks.length / LETTER;
   const longest = Math.max(0, ...across.ticks.map((tick) => tick.label.length));
   const rows = longest + 1 > lettersEach ? 2 : 1;
-  const letters = Math.min(longest, Math.max(8, Math.floor(rows * lettersEach) - 1));
+  const numberLetters = across.ticks.map(({ label, isNumber }) => (isNumber ? label.length : 0));
+  const letters = Math.min(longest, Math.max(8, ...numberLetters, Math.floor(rows * lettersEach) - 1));
   const { marks, points } = draw(x, y);
 
   const tip = html("div", { class: "tip", hidden: true });
@@ -31,9 +34,9 @@ export function plot(host, { across, up, caption, description, draw, describe, o
     ring.setAttribute("transform", `translate(${point.x} ${point.y})`);
     fill(
       tip,
-      describe(point).map((line) => html("div", {}, clipped(line, 48))),
+      describe(point).map((line) => html("div", {}, line)),
     );
-    tip.style.left = `${point.x > width / 2 ? point.x - tip.offsetWidth - 12 : point.x + 12}px`;
+    tip.style.left = `${Math.max(0, point.x > width / 2 ? point.x - tip.offsetWidth - 12 : point.x + 12)}px`;
     tip.style.top = `${Math.max(0, point.y - tip.offsetHeight - 4)}px`;
   };
   const picture = svg(
@@ -47,9 +50,9 @@ export function plot(host, { across, up, caption, description, draw, describe, o
       onpointerleave: () => show(undefined),
       onclick: (event) => nearest(points, event) && onPick?.(nearest(points, event)),
     },
-    thinned(up.ticks, 16 / (y(0) - y(1))).map(({ label, at }) => [
-      svg("line", { class: "grid", x1: MARGIN.left, x2: right, y1: y(at), y2: y(at) }),
-      svg("text", { class: "up", x: MARGIN.left - 6, y: y(at) + 4 }, clipped(label, 9)),
+    thinned(up.ticks, 16 / (y(0) - y(1))).map((tick) => [
+      svg("line", { class: "grid", x1: left, x2: right, y1: y(tick.at), y2: y(tick.at) }),
+      svg("text", { class: "up", x: left - 6, y: y(tick.at) + 4 }, upLabel(tick)),
     ]),
     thinned(across.ticks, (letters * LETTER + 4) / rows / (x(1) - x(0))).map(({ label, at }, index) => [
       svg("line", { class: "grid", x1: x(at), x2: x(at), y1: MARGIN.top, y2: bottom }),

@@ -1,6 +1,6 @@
 // A scale places values between 0 and 1. Finite numbers share a range, and whatever else there is
 // (categories, NaN, unknown, a zero among logarithms) gets a lane of its own beside it.
-import { brief, compare, exact, isNumeric, median, numberOf } from "./values.js";
+import { brief, compare, digitsFor, exact, isNumeric, median, numberOf } from "./values.js";
 
 const LANE = 0.11;
 const FEW = 8;
@@ -29,6 +29,7 @@ export function scaleOf(values, { linear = false } = {}) {
   if (above) places.set("Infinity", 1);
   const discrete = ranged.length <= FEW;
   const marks = discrete ? ranged : (log ? logTicks : linearTicks)(ranged[0], ranged.at(-1));
+  const digits = digitsFor(marks.map(inTickUnits));
   const ends = [...marks, ranged[0], ranged.at(-1)];
   const place = range(ends, log, (lanes.length - above) * step, above ? 1 - step : 1);
   return {
@@ -37,7 +38,7 @@ export function scaleOf(values, { linear = false } = {}) {
     position: (value) => (inRange(value) ? place(numberOf(value)) : places.get(laneOf(value))),
     ticks: [
       ...[...places].map(([label, at]) => ({ label, at })),
-      ...marks.map((number) => ({ label: tickLabel(number), at: place(number) })),
+      ...marks.map((number) => ({ label: tickLabel(number, digits), at: place(number), isNumber: true })),
     ].sort((a, b) => a.at - b.at),
   };
 }
@@ -94,7 +95,12 @@ function logTicks(low, high) {
   return ticks.filter((tick) => Math.log10(tick) >= first - slack && Math.log10(tick) <= last + slack);
 }
 
-function tickLabel(number) {
-  if (Math.abs(number) >= 1e6) return Number(number.toPrecision(4)).toExponential().replace("+", "");
-  return exact(number).length <= 7 && Math.abs(number) >= 1e-4 ? exact(number) : brief(number);
+const isMillions = (number) => Math.abs(number) >= 1e6 && Math.abs(number) < 1e10;
+
+const inTickUnits = (number) => (isMillions(number) ? number / 1e6 : number);
+
+function tickLabel(number, digits) {
+  if (isMillions(number)) return `${brief(inTickUnits(number), digits)}M`;
+  if (Math.abs(number) >= 1e6) return Number(number.toPrecision(digits)).toExponential().replace("+", "");
+  return exact(number).length <= 7 && Math.abs(number) >= 1e-4 ? exact(number) : brief(number, digits);
 }

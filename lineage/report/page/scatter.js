@@ -1,19 +1,21 @@
 import { colourOf } from "./colours.js";
 import { nameOf } from "./data.js";
 import { byId, fill, html, svg } from "./dom.js";
+import { plottedSetting } from "./importance.js";
 import { pathThrough, plot } from "./plot.js";
 import { state, update, watch } from "./state.js";
-import { brief, median } from "./values.js";
+import { grouped, median } from "./values.js";
 
 const MIN_RUNS_IN_GROUP = 3;
 const MIN_RUNS_IN_LINE = 30;
+const TIP_DIGITS = 7;
 
 export function startScatter() {
-  watch(["setting", "kept", "dark", "width"], drawScatter);
+  watch(["metric", "setting", "kept", "dark", "width"], drawScatter);
 }
 
 function drawScatter() {
-  const { setting, metric } = state;
+  const [setting, { metric }] = [plottedSetting(), state];
   if (!setting || !metric) return;
   const runs = metric.worstFirst.filter((run) => metric.column.at(run) !== undefined);
   const kept = new Set(state.kept);
@@ -41,13 +43,13 @@ function drawScatter() {
           size,
         ),
         dots(points, colourOf, size),
-        medians(points, x, room),
+        medians(setting, points, x, room),
       ];
       return { marks, points };
     },
     describe: ({ run }) => [
       nameOf(run),
-      ...[setting, metric.column].map((c) => `${c.label}: ${brief(c.at(run))}`),
+      ...[setting, metric.column].map((c) => `${c.label}: ${c.text(c.at(run), TIP_DIGITS)}`),
     ],
     onPick: ({ run }) => update({ opened: run }),
   });
@@ -73,8 +75,7 @@ function dots(points, colour, size) {
   );
 }
 
-function medians(points, x, room) {
-  const { setting } = state;
+function medians(setting, points, x, room) {
   const middle = (group, axis) => median(group.map((point) => point[axis]).sort((a, b) => a - b));
   const groupsOf = (chosen, key) =>
     [...grouped(chosen, key).values()].filter((g) => g.length >= MIN_RUNS_IN_GROUP);
@@ -92,14 +93,4 @@ function medians(points, x, room) {
   return numbered.length < MIN_RUNS_IN_LINE || line.length < 2
     ? []
     : [svg("path", { class: "median", d: pathThrough(line) })];
-}
-
-function grouped(items, keyOf) {
-  const groups = new Map();
-  for (const item of items) {
-    const key = keyOf(item);
-    if (!groups.has(key)) groups.set(key, []);
-    groups.get(key).push(item);
-  }
-  return groups;
 }

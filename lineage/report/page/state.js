@@ -1,24 +1,39 @@
 import { everyRun, metrics } from "./data.js";
 import { firstAxes, firstColumns } from "./defaults.js";
+import { keepingFocus } from "./focus.js";
 
-export const state = {
+/** All that a reader chooses. address.js keeps it in the address. */
+export const firstView = {
   metric: metrics[0],
-  /** The column that is plotted against the metric. */
+  /** The column that is plotted against the metric. Until one is chosen, it is the one that matters most. */
   setting: undefined,
   axes: firstAxes,
   columns: firstColumns,
   search: "",
   /** A status or a mark, such as "damaged". */
   label: undefined,
+  tag: undefined,
   /** For each brushed column, the positions on its scale that are kept. */
   brushes: new Map(),
-  /** The runs that pass the three filters above. */
-  kept: everyRun,
+  /** Whether runs that differ only in their seed are one row and one curve. */
+  acrossSeeds: false,
+  /** A column and whether it is `rising`. Until one is chosen, the best run is first. */
   sort: undefined,
   page: 0,
   picked: [],
-  pointed: undefined,
+  incidental: false,
+  smoothing: 0,
+  byTime: false,
   opened: undefined,
+  /** "dark" or "light". Until one is chosen, it is the system's. */
+  theme: undefined,
+};
+
+export const state = {
+  ...firstView,
+  /** The runs that pass the search, the label, the tag and the brushes. */
+  kept: everyRun,
+  pointed: undefined,
   dark: false,
   width: 0,
 };
@@ -33,7 +48,9 @@ export function watch(keys, react) {
 
 export function update(changes) {
   Object.assign(state, changes);
-  for (const { keys, react } of watchers) if (keys.some((key) => key in changes)) react();
+  keepingFocus(() => {
+    for (const { keys, react } of watchers) if (keys.some((key) => key in changes)) react();
+  });
 }
 
 export const toggled = (items, item) =>

@@ -1,44 +1,66 @@
-import { badges, runLink, swatch } from "./badges.js";
+import { badge, badges, epochNote, progress, runLink, swatch, tagMarks } from "./badges.js";
 import { chooser } from "./chooser.js";
 import { colourOf, MAX_PICKED } from "./colours.js";
 import { downloadCsv } from "./csv.js";
-import { columnNamed, nameOf, varying } from "./data.js";
-import { button, byId, fill, html } from "./dom.js";
-import { state, toggled, update, watch } from "./state.js";
-import { brief, clipped, exact, whole } from "./values.js";
+import { cell, columnNamed, labelsOf, nameOf, varying } from "./data.js";
+import { button, byId, fill, html, note } from "./dom.js";
+import { hasSeedGroups, isFolded, leadersOf, membersOf, sharedValue, spread } from "./seeds.js";
+import { state, update, watch } from "./state.js";
+import { brief, clipped, digitsFor, exact, grouped, sortedBy, whole } from "./values.js";
 
 const PAGE_SIZE = 15;
 const MAX_COLUMNS = 1000;
+const ORDER = ["kept", "sort", "metric", "acrossSeeds"];
 const [name, status] = [columnNamed("run"), columnNamed("status")];
+let rows = [];
 
 export function startTable() {
-  let rows = [];
   chooser(byId("column-choice"), "columns", varying, MAX_COLUMNS);
   byId("table").addEventListener("pointerleave", () => update({ pointed: undefined }));
-  byId("previous").addEventListener("click", () => update({ page: state.page - 1 }));
-  byId("next").addEventListener("click", () => update({ page: state.page + 1 }));
-  byId("download").addEventListener("click", () => downloadCsv([name, status, ...valueColumns()], rows));
-  watch(["metric"], () => {
-    const { column = name, lowerIsBetter = true } = state.metric ?? {};
-    update({ sort: { column, rising: lowerIsBetter }, page: 0 });
+  byId("previous").addEventListener("click", () => update({ page: page() - 1 }));
+  byId("next").addEventListener("click", () => update({ page: page() + 1 }));
+  byId("download").addEventListener("click", () => downloadCsv(valueColumns(), rows));
+  byId("seeds").hidden = !hasSeedGroups;
+  byId("seeds").addEventListener("click", () => update({ acrossSeeds: !state.acrossSeeds, page: 0 }));
+  watch(ORDER, () => {
+    const { column, rising } = sort();
+    rows = sortedBy(leadersOf(state.kept), (run) => sharedValue(run, column), rising);
+    byId("seeds").setAttribute("aria-pressed", state.acrossSeeds);
   });
-  watch(["kept", "sort"], () => {
-    rows = state.sort.column.sorted(state.kept, state.sort.rising);
-  });
-  watch(["page", "columns", "picked", "dark"], () => drawTable(rows));
+  watch([...ORDER, "page", "columns", "picked", "dark"], drawTable);
 }
+
+export const firstRows = (count) => rows.slice(0, count);
+
+export const sort = () =>
+  state.sort ?? { column: state.metric?.column ?? name, rising: state.metric?.lowerIsBetter ?? true };
+
+const page = () => Math.max(0, Math.min(state.page, Math.ceil(rows.length / PAGE_SIZE) - 1));
 
 const valueColumns = () => [...new Set([state.metric?.column, ...state.columns])].filter(Boolean);
 
-function drawTable(rows) {
+function drawTable() {
   const columns = valueColumns();
-  const first = state.page * PAGE_SIZE;
+  const first = page() * PAGE_SIZE;
   const shown = rows.slice(first, first + PAGE_SIZE);
-  const nothing = html("td", { class: "note", colspan: columns.length + 2 }, "No run passes these filters.");
+  // The rows just before and after the page must not look like its first and last either.
+  const around = rows.slice(Math.max(0, first - 1), first + PAGE_SIZE + 1);
+  const digits = columns.map((column) => digitsFor(around.map((run) => sharedValue(run, column))));
+  const nothing = html("td", { class: "note", colspan: columns.length + 3 }, "No run passes these filters.");
   fill(
     byId("table"),
-    html("thead", {}, html("tr", {}, [name, status, ...columns].map(header))),
-    html("tbody", {}, shown.length ? shown.map((run) => row(run, columns)) : html("tr", {}, nothing)),
+    html(
+      "thead",
+      {},
+      html(
+        "tr",
+        {},
+        header(name),
+        isFolded() && html("th", { scope: "col" }, "seeds"),
+        [status, ...columns].map(header),
+      ),
+    ),
+    html("tbody", {}, shown.length ? shown.map((run) => row(run, columns, digits)) : html("tr", {}, nothing)),
   );
   fill(byId("position"), `${whole(first + 1)}–${whole(first + shown.length)} of ${whole(rows.length)}`);
   byId("previous").disabled = first === 0;
@@ -47,44 +69,87 @@ function drawTable(rows) {
 }
 
 function header(column) {
-  const sorted = state.sort.column === column;
-  const sort = () => update({ sort: { column, rising: !(sorted && state.sort.rising) }, page: 0 });
+  const [sorted, { rising }] = [sort().column === column, sort()];
+  const onclick = () => update({ sort: { column, rising: !(sorted && rising) }, page: 0 });
   return html(
     "th",
     {
       scope: "col",
       class: column.isNumeric && "number",
-      "aria-sort": sorted && (state.sort.rising ? "ascending" : "descending"),
+      "aria-sort": sorted && (rising ? "ascending" : "descending"),
     },
-    button({ "data-key": `sort ${column.name}`, title: column.name, onclick: sort }, column.label),
+    button({ "data-key": `sort ${column.name}`, title: column.name, onclick }, column.label),
   );
 }
 
-function row(run, columns) {
-  const picked = state.picked.includes(run);
-  const point = () => update({ pointed: run });
-
+function row(run, columns, digits) {
+  const members = membersOf(run);
+  const others = state.picked.filter((each) => !members.includes(each));
+  const picked = others.length < state.picked.length;
   const box = html("input", {
     type: "checkbox",
     "data-key": `pick ${run}`,
     "aria-label": `Compare ${nameOf(run)}`,
     checked: picked,
     disabled: !picked && state.picked.length >= MAX_PICKED,
-    onchange: () => update({ picked: toggled(state.picked, run) }),
+    onchange: () => update({ picked: picked ? others : [...others, run] }),
   });
+  const remark = cell(run, "note");
   return html(
     "tr",
-    { class: picked && "picked", onpointerenter: point },
-    html("th", { scope: "row" }, box, runLink(run)),
-    html("td", {}, badges(run)),
-    columns.map((column) => {
-      const value = column.at(run);
-      return html(
-        "td",
-        { class: column.isNumeric && "number", title: clipped(exact(value), 1000) },
-        clipped(brief(value), 100),
-        column === state.metric?.column && swatch(colourOf(run)),
-      );
-    }),
+    { class: picked && "picked", onpointerenter: () => update({ pointed: run }) },
+    html(
+      "th",
+      { scope: "row" },
+      html(
+        "div",
+        { class: "named" },
+        box,
+        runLink(run),
+        members.length > 1 && note(`+${members.length - 1}`),
+      ),
+    ),
+    isFolded() && html("td", { class: "members" }, members.map(memberLink)),
+    html(
+      "td",
+      {},
+      members.length > 1
+        ? countedBadges(members)
+        : [
+            badges(run),
+            progress(run) && html("span", { class: "progress note" }, progress(run)),
+            tagMarks(run),
+            remark !== undefined &&
+              html("span", { class: "remark note", title: exact(remark) }, exact(remark)),
+          ],
+    ),
+    columns.map((column, index) => valueCell(run, column, digits[index])),
+  );
+}
+
+const memberLink = (run, place) =>
+  runLink(run, `seed ${cell(run, "status")}`, brief(cell(run, "seed") ?? `#${place + 1}`));
+
+function countedBadges(members) {
+  const counts = grouped(members.flatMap(labelsOf), (label) => label);
+  return [...counts].map(([label, { length }]) => [
+    badge(label),
+    length < members.length && note(` ${length}`),
+  ]);
+}
+
+function valueCell(run, column, digits) {
+  const [value, members] = [sharedValue(run, column), membersOf(run)];
+  const isMetric = column === state.metric?.column;
+  const differs = value === undefined && members.some((member) => column.codeAt(member));
+  return html(
+    "td",
+    {
+      class: column.isNumeric && "number",
+      title: clipped(members.map((member) => exact(column.at(member))).join(", "), 1000),
+    },
+    isMetric && members.length === 1 && epochNote(state.metric, run),
+    differs ? note("differs") : [clipped(column.text(value, digits), 44), spread(run, column)],
+    isMetric && !isFolded() && swatch(colourOf(run)),
   );
 }

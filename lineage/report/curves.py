@@ -1,0 +1,94 @@
+"""A run's curves, thinned so that a page of many runs can still be mailed. page/series.js reads them."""
+
+from __future__ import annotations
+
+import base64
+import logging
+import math
+import struct
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any
+
+from lineage.run import Evaluation, Run
+from lineage.summary.curves import Series, read_series
+from lineage.values import flatten
+
+POINTS_IN_PAGE = 500_000
+_POINTS_IN_CURVE = 600
+_MIN_POINTS_IN_CURVE = 12
+_CURVES_IN_RUN = 24
+_logger = logging.getLogger("lineage")
+
+
+def pack_curves(run: Run, first: Collection[str | None], points: int) -> list[Any]:
+    """Of a local run, as (name, steps, values, seconds). Those named in `first` are never left out."""
+    try:
+        curves = read_series(run) if run.folder else {}
+    except OSError as error:
+        _logger.warning("%s: its curves cannot be read: %s", run.folder, error.strerror)
+        return []
+    if curves.get("loss/auto") is curves.get("loss"):
+        curves.pop("loss/auto", None)
+    if not curves:
+        return []
+    for name, step, value in _last_values_not_finite(run):
+        if name in curves and math.isfinite(curves[name].values[-1]):
+            steps, values, times = curves[name]
+            time = max(run.updated or 0, times[-1])
+            curves[name] = Series([*steps, max(step or 0, steps[-1])], [*values, value], [*times, time])
+    names = sorted(curves, key=lambda name: (name not in first, len(curves[name].steps) == 1))
+    names = names[: min(_CURVES_IN_RUN, points // _MIN_POINTS_IN_CURVE)]
+    limit = min(_POINTS_IN_CURVE, points // max(1, sum(len(curves[name].steps) > 1 for name in names)))
+    start = min([run.started or math.inf, *(each.times[0] for each in curves.values())])
+    return [_packed(name, curves[name], limit, start) for name in names]
+
+
+def _last_values_not_finite(run: Run) -> Iterator[tuple[str, int | None, float]]:
+    """Our curve files leave these out, because MindInsight cannot plot them."""
+
+    def is_not_finite(value: object) -> bool:
+        return isinstance(value, float) and not math.isfinite(value)
+
+    if training := run.training:
+        losses = {"loss": training.loss, **{f"loss.{name}": each for name, each in training.losses.items()}}
+        yield from (
+            (name, training.steps, each) for name, each in losses.items() if each and is_not_finite(each)
+        )
+    for name, value in flatten(run.metrics).items():
+        if is_not_finite(value) and (evaluation := run.evaluation_of(name)):
+            yield curve_of_score(name), evaluation.step, value
+
+
+def curve_of_score(name: str) -> str:
+    """As `Evaluation.numbers` names it."""
+    return next(iter(Evaluation({name: 0}).numbers()))
+
+
+def _packed(name: str, series: Series, limit: int, start: float) -> list[Any]:
+    if len(series.steps) > limit:
+        kept = thinned(series.values, limit)
+        series = Series(*(list(map(column.__getitem__, kept)) for column in series))
+    # A time that a damaged or foreign file gives may be anything, and must fit a float32.
+    seconds = [time - start if 0 <= time - start < 1e10 else math.nan for time in series.times]
+    return [name, series.steps, _float32(series.values), _float32(seconds)]
+
+
+def _float32(numbers: Sequence[float]) -> str:
+    return base64.b64encode(struct.pack(f"<{len(numbers)}f", *numbers)).decode()
+
+
+def thinned(values: Sequence[float], limit: int) -> list[int]:
+    """The places of both ends, and of the lowest and highest value of each stretch, so that no spike is lost.
+
+    In a stretch that holds NaN or an infinity, the first such value and the one before it are kept.
+    """
+    stretches, kept = (limit - 2) // 2, {0, len(values) - 1}
+    for number in range(stretches):
+        start = number * len(values) // stretches
+        stretch = values[start : (number + 1) * len(values) // stretches]
+        if math.isfinite(sum(stretch)):
+            kept.update((start + stretch.index(min(stretch)), start + stretch.index(max(stretch))))
+        else:
+            broken = start + [math.isfinite(value) for value in stretch].index(False)
+            kept.update((max(0, broken - 1), broken))
+    return sorted(kept)

@@ -1,0 +1,119 @@
+"""What the page shows of a run once it is opened or compared. `detailsOf` in page/data.js reads it."""
+
+from __future__ import annotations
+
+import posixpath
+from collections.abc import Sequence, Set
+from dataclasses import dataclass
+from typing import Any
+
+from lineage.query.parents import files_of
+from lineage.query.scores import checkpoint_scored, scores_of
+from lineage.report.columns import for_page, time_text
+from lineage.report.curves import POINTS_IN_PAGE, pack_curves
+from lineage.report.parts import Parts
+from lineage.run import Artifact, Attempt, Checkpoint, Dataset, Evaluation, Run, Training
+from lineage.values import flatten
+
+_CHECKPOINTS_IN_PAGE = 40_000
+_CHECKPOINTS_IN_RUN = 50
+_NO_TRAINING = Training()
+
+
+@dataclass(frozen=True)
+class Details:
+    """How the runs of one report are packed."""
+
+    runs_in_page: int
+    curve: str | None
+    """That of the report's metric."""
+    compared_columns: Set[str]
+
+    def pack(self, runs: Sequence[Run], local_runs: Sequence[Run]) -> dict[str, Any]:
+        """A batch of runs: under each key a list with an entry for each, and the parts that they share."""
+        parts, points = Parts(), POINTS_IN_PAGE // self.runs_in_page
+        entries = [self._entry(run, parts) for run in runs]
+        return {
+            "curves": [pack_curves(run, ("loss", self.curve), points) for run in local_runs],
+            **{key: [entry[key] for entry in entries] for key in entries[0]},
+            "parts": parts.stored,
+        }
+
+    def _entry(self, run: Run, parts: Parts) -> dict[str, Any]:
+        training, unnamed = run.training or _NO_TRAINING, run.evaluation
+        files = files_of(training)
+        evaluations = [
+            _evaluation(each, training) for each in (unnamed, *run.named_evaluations.values()) if each
+        ]
+        artifacts = [_artifact(each, files) for each in run.artifacts]
+        limit = min(_CHECKPOINTS_IN_RUN, _CHECKPOINTS_IN_PAGE // self.runs_in_page)
+        listed = {each["file"] for each in (*evaluations, *artifacts) if "file" in each}
+        listed.update(range(len(files))[-limit:])
+        pipelines = (training.dataset.pipeline, unnamed and unnamed.dataset.pipeline)
+        return {
+            "facts": parts.facts(run, self.compared_columns),
+            "pipelines": [parts.stage(each) if each else None for each in pipelines],
+            "layers": list(map(parts.layer, training.layers)),
+            "sources": _sources(training.dataset),
+            "evaluations": evaluations,
+            "checkpoints": [_checkpoint(run, number, files[number]) for number in sorted(listed)],
+            "checkpointCount": len(files) + training.checkpoints_dropped,
+            "inputs": [_artifact(each, ()) for each in run.inputs],
+            "artifacts": artifacts,
+            "attempts": list(map(_attempt, run.attempts)),
+            "earlier": len(run.earlier),
+        }
+
+
+def _known(**facts: Any) -> dict[str, Any]:
+    return {key: value for key, value in facts.items() if value is not None}
+
+
+def _sources(dataset: Dataset) -> list[dict[str, Any]]:
+    return [_known(path=each.url or each.path, digest=each.digest) for each in dataset.sources]
+
+
+def _evaluation(evaluation: Evaluation, training: Training) -> dict[str, Any]:
+    file = checkpoint_scored(evaluation, training)
+    path = file.path if file else evaluation.checkpoint
+    return _known(
+        name=evaluation.name,
+        data=", ".join([each.url or each.path for each in evaluation.dataset.sources]) or None,
+        rows=evaluation.dataset.size,
+        epoch=evaluation.epoch,
+        checkpoint=posixpath.basename(path) if path else None,
+        file=training.checkpoints.index(file) if file else None,
+    )
+
+
+def _checkpoint(run: Run, number: int, file: Checkpoint) -> tuple[Any, ...]:
+    scores = [(name, for_page(value)) for name, value in flatten(scores_of(run, file)).items()]
+    return number, posixpath.basename(file.path), file.epoch, file.step, file.size, file.rotated, scores
+
+
+def _artifact(artifact: Artifact, files: Sequence[Checkpoint]) -> dict[str, Any]:
+    copied = (number for number, each in enumerate(files) if each.digest and each.digest == artifact.digest)
+    return _known(
+        path=artifact.url or artifact.path,
+        role=artifact.role,
+        size=artifact.size,
+        digest=artifact.digest,
+        note=artifact.note,
+        file=next(copied, None),
+    )
+
+
+def _attempt(attempt: Attempt) -> dict[str, Any]:
+    code = attempt.code
+    return _known(
+        status=attempt.status.value,
+        started=time_text(attempt.started),
+        updated=time_text(attempt.updated),
+        host=attempt.host,
+        job=attempt.job_id,
+        resumedFrom=attempt.resumed_from and posixpath.basename(attempt.resumed_from),
+        epoch=attempt.epoch,
+        steps=attempt.steps,
+        code=code and code.commit and code.commit[:10] + (", with changes" if code.dirty else ""),
+        failure="; ".join(f"{each.type}: {each.message}" for each in attempt.failures) or None,
+    )

@@ -1,0 +1,141 @@
+"""The parts that many runs share, each stored once: pipelines, layers, and what `diff` compares."""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+from collections.abc import Callable, Hashable, Mapping, Set
+from typing import Any, TypeVar
+
+from lineage.query.comparable import details_of, facts_of
+from lineage.query.fields import Group
+from lineage.query.layers import layer_text
+from lineage.query.metrics import lower_is_better
+from lineage.query.pipelines import Step
+from lineage.report.columns import for_page, identity
+from lineage.run import Layer, Operation, Run, Stage, Values
+from lineage.values import as_text, flatten
+
+_Part = TypeVar("_Part")
+# The index works these out from other fields or other runs. `diff` goes by what a run itself recorded.
+_WORKED_OUT = ("max_learning_rate", "parent", "parent_run", "tags")
+
+
+class Parts:
+    """Each method returns a place in `stored`."""
+
+    def __init__(self) -> None:
+        self.stored: list[Any] = []
+        self._by_content: dict[str, int] = {}
+        self._by_id: dict[int, tuple[object, int]] = {}
+
+    def _add(self, part: Any) -> int:
+        place = self._by_content.setdefault(repr(part), len(self.stored))
+        if place == len(self.stored):
+            self.stored.append(part)
+        return place
+
+    def _once(self, original: _Part, packed: Callable[[_Part], Any]) -> int:
+        """The reader hands out one object for equal parts. It is held, so that its id stays its own."""
+        if id(original) not in self._by_id:
+            self._by_id[id(original)] = original, self._add(packed(original))
+        return self._by_id[id(original)][1]
+
+    def stage(self, stage: Stage) -> int:
+        return self._once(stage, self._packed_stage)
+
+    def _packed_stage(self, stage: Stage) -> dict[str, Any]:
+        def described(part: Stage | Operation) -> dict[str, Any]:
+            return {"name": part.name, "params": _entries(flatten(part.params))}
+
+        inner = [stage.sampler, *stage.operations] if stage.sampler else stage.operations
+        operations = [self._add(described(each)) for each in inner]
+        return {
+            **described(stage),
+            "operations": operations,
+            "children": list(map(self.stage, stage.children)),
+        }
+
+    def layer(self, layer: Layer) -> int:
+        return self._once(layer, self._packed_layer)
+
+    def _packed_layer(self, layer: Layer) -> dict[str, Any]:
+        children, text = list(map(self.layer, layer.children)), layer_text(layer)
+        inside = [[self.stored[child][key] for key in ("name", "repeats", "token")] for child in children]
+        return {
+            "name": layer.name,
+            "type": layer.type,
+            "repeats": layer.repeats,
+            "shapes": list(layer.shapes.items()),
+            "frozen": layer.frozen,
+            "settings": _entries(layer.settings),
+            "children": children,
+            "text": text,
+            "token": _token([text, inside]),
+        }
+
+    def facts(self, run: Run, in_columns: Set[str]) -> int:
+        """What page/differences.js needs beside the values that it finds in the columns."""
+        facts = facts_of(run)
+        values, essences = facts.values, facts.essences
+        extras = [(name, *_token_and_value(values[name])) for name in sorted(values.keys() - in_columns)]
+        details = [_packed_details(details_of(run, everything=everything)) for everything in (False, True)]
+        return self._add(
+            {
+                "complete": self._add(sorted(facts.complete)),
+                "essences": self._add(list(zip(essences, map(_token, essences.values())))),
+                "extras": self._add(extras),
+                "details": list(map(self._add, details)),
+                "pipelines": {
+                    name: self._once(steps, self._steps) for name, steps in facts.pipelines.items()
+                },
+            }
+        )
+
+    def _steps(self, steps: list[Step]) -> list[int]:
+        return [self._add(_packed_step(step)) for step in steps]
+
+
+def diff_traits(column: str) -> dict[str, Any]:
+    """What page/differences.js needs to know of a column, to leave out what `diff` leaves out."""
+    family, _, curve = column.partition(".")
+    traits: dict[str, Any] = {"isCompared": column not in _WORKED_OUT}
+    if family in ("max", "min", "max_epoch", "min_epoch"):
+        end, is_loss = family.removesuffix("_epoch"), curve.partition(".")[0] == "loss"
+        traits["extreme"] = {
+            "column": f"{end}.{curve}",
+            "last": curve.replace("loss.", "losses.", 1) if is_loss else f"metrics.{curve}",
+            "isWorst": lower_is_better(curve) not in (None, end == "min"),
+        }
+    return traits
+
+
+def _packed_details(details: Mapping[tuple[Group, str], Any]) -> list[Any]:
+    return [(name, group.value, *_token_and_value(value)) for (group, name), value in details.items()]
+
+
+def _token_and_value(value: Any) -> tuple[Any, ...]:
+    return () if value is None else (_token(value), for_page(value))
+
+
+def _packed_step(step: Step) -> dict[str, Any]:
+    return {
+        "kind": step.kind,
+        "label": step.label,
+        "signature": _token(as_text([step.kind, sorted(step.params.items())])),
+        "params": [(key, _token_and_value(value)) for key, value in step.params.items() if value is not None],
+    }
+
+
+def _entries(values: Values) -> list[tuple[str, Any]]:
+    return [(key, for_page(value)) for key, value in values.items() if value is not None]
+
+
+def _token(value: Any) -> str:
+    """Equal for the values that `lineage diff` calls the same."""
+    return _short_hash(value if type(value) is str else identity(value))
+
+
+@functools.lru_cache(maxsize=4096)
+def _short_hash(key: Hashable) -> str:
+    return hashlib.blake2b(ascii(key).encode(), digest_size=6).hexdigest()
