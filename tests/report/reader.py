@@ -1,6 +1,7 @@
 """What a person does with the page."""
 
 import csv
+import re
 from dataclasses import dataclass
 
 
@@ -78,6 +79,15 @@ class Reader:
             ])"""
         )
         return {(name, change): cells for name, change, cells in rows}
+
+    def heights(self, figure, selector):
+        """The values that a path goes through, read off the plot's own axis."""
+        ticks = figure.locator(".up").evaluate_all(
+            "all => all.map(t => [+t.textContent, t.getAttribute('y') - 4])"
+        )
+        (low, bottom), (high, top) = ticks[0], ticks[-1]
+        pixels = re.findall(r" (-?[\d.]+)", figure.locator(selector).get_attribute("d"))
+        return [low + (high - low) * (float(y) - bottom) / (top - bottom) for y in pixels]
 
     def download(self):
         with self.page.expect_download() as started:

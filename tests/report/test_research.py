@@ -44,16 +44,6 @@ def seeded(tmp_path_factory):
     return base
 
 
-def heights(figure, selector):
-    """The values that a path goes through, read off the plot's own axis."""
-    ticks = figure.locator(".up").evaluate_all(
-        "all => all.map(t => [+t.textContent, t.getAttribute('y') - 4])"
-    )
-    (low, bottom), (high, top) = ticks[0], ticks[-1]
-    pixels = re.findall(r" (-?[\d.]+)", figure.locator(selector).get_attribute("d"))
-    return [low + (high - low) * (float(y) - bottom) / (top - bottom) for y in pixels]
-
-
 def test_seeds_fold_into_rows_with_mean_deviation_and_their_failures(open_report, seeded):
     reader = open_report(seeded)
     assert reader.names()[0] == "lr0.2_s2"
@@ -75,11 +65,10 @@ def test_seeds_fold_into_rows_with_mean_deviation_and_their_failures(open_report
 
 
 def test_a_group_is_drawn_as_its_mean_with_a_band(open_report, seeded):
-    figure = open_report(seeded, "#across=seeds&pick=lr0.1_s0").page.locator(
-        "#curves figure", has_text="loss"
-    )
-    assert heights(figure, ".curve") == pytest.approx([2] * 9, abs=0.01)
-    assert heights(figure, ".band") == pytest.approx([1] * 9 + [3] * 9, abs=0.01)
+    reader = open_report(seeded, "#across=seeds&pick=lr0.1_s0")
+    figure = reader.page.locator("#curves figure", has_text="loss")
+    assert reader.heights(figure, ".curve") == pytest.approx([2] * 9, abs=0.01)
+    assert reader.heights(figure, ".band") == pytest.approx([1] * 9 + [3] * 9, abs=0.01)
 
 
 def test_a_curve_of_ones_own_can_be_smoothed_and_plotted_by_time(open_report, seeded):
@@ -88,8 +77,8 @@ def test_a_curve_of_ones_own_can_be_smoothed_and_plotted_by_time(open_report, se
     reader.page.get_by_label("Smoothing").fill("0.5")
     reader.press("Time")
     reader.page.reload()
-    assert heights(figure, ".curve")[:3] == pytest.approx([0, 10 / 1.5, 5 / 1.75], abs=0.02)
-    assert heights(figure, ".unsmoothed")[:3] == pytest.approx([0, 10, 0], abs=0.02)
+    assert reader.heights(figure, ".curve")[:3] == pytest.approx([0, 10 / 1.5, 5 / 1.75], abs=0.02)
+    assert reader.heights(figure, ".unsmoothed")[:3] == pytest.approx([0, 10, 0], abs=0.02)
     assert figure.locator(".across").all_text_contents()[-2:] == ["8", "hours since the start"]
 
 

@@ -11,6 +11,7 @@ from lineage.commands import main
 from lineage.errors import MissingExtraError
 from lineage.report import content, writing
 from lineage.report.curves import thinned
+from tests.support.platforms import relay  # noqa: F401
 from tests.support.programs import environment
 
 
@@ -90,6 +91,22 @@ def test_runs_in_a_bucket_give_the_report_of_their_local_copy(folder, tmp_path, 
         )
     assert '"curves":[[["loss"' in pages[1]
     assert pages[0] == pages[1]
+
+
+@pytest.mark.system
+def test_a_report_on_a_bucket_fetches_only_what_the_mirror_lacks(folder, s3, relay, open_report):  # noqa: F811
+    url = s3.put_folder("runs", folder)
+    assert CliRunner().invoke(main, ["ls", url]).exit_code == 0
+
+    def requests_of_a_report(**options):
+        relay.requests.clear()
+        reader = open_report(url, "#open=train_1", **options)
+        assert reader.page.locator("dialog figure", has_text="loss").locator(".curve").count() == 1
+        listings = [each for each in relay.requests if "list-type" in each]
+        return len(listings), [each.rpartition("_")[2] for each in relay.requests if each not in listings]
+
+    assert requests_of_a_report() == (2, ["MS"] * 6)
+    assert requests_of_a_report(metric="loss") == (2, [])
 
 
 @pytest.mark.system
