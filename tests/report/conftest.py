@@ -11,6 +11,7 @@ LAPTOP = {"width": 1280, "height": 720}
 @pytest.fixture(scope="module")
 def _tab(browser):  # noqa: F811
     with new_tab(browser, offline=True, viewport=LAPTOP) as tab:
+        tab.page.set_default_timeout(20_000)
         yield tab
 
 

@@ -49,8 +49,8 @@ ALIKE = [
 COMPARE = """async ([names, everything]) => {
     const { everyRun, nameOf } = await import("page/data.js");
     const { update } = await import("page/state.js");
-    document.getElementById("incidental").checked = everything;
-    update({ picked: names.map((name) => everyRun.find((run) => nameOf(run) === name)) });
+    const picked = names.map((name) => everyRun.find((run) => nameOf(run) === name));
+    update({ picked, incidental: everything });
 }"""
 
 

@@ -29,7 +29,7 @@ def reader(open_report, research):
 def seeded(tmp_path_factory):
     """Three rates. The loss is the seed plus one at every step, and 1 hour passes between steps."""
     base = tmp_path_factory.mktemp("seeded")
-    scores = {0.1: (0.90, 0.92, 0.94), 0.2: (0.89, 0.91, 0.99), 0.3: (0.5, 0.6, None)}
+    scores = {0.1: (0.90, 0.92, 0.94), 0.2: (0.89, 0.91, 0.99), 0.3: (0.5, 0.52, None)}
     for rate, accuracies in scores.items():
         for seed, accuracy in enumerate(accuracies):
             folder = write(
@@ -49,7 +49,7 @@ def test_seeds_fold_into_rows_with_mean_deviation_and_their_failures(open_report
     assert reader.names()[0] == "lr0.2_s2"
     reader.press("Group seeds")
     assert reader.column("learning_rate") == ["0.2", "0.1", "0.3"]
-    assert reader.column("accuracy") == ["0.93 ± 0.053", "0.92 ± 0.02", "0.55 ± 0.071 (2 of 3)"]
+    assert reader.column("accuracy") == ["0.93 ± 0.053", "0.92 ± 0.02", "0.51 ± 0.014 (2 of 3)"]
     assert reader.column("status")[2].split() == ["completed", "2", "failed", "1"]
     assert reader.texts("#doubts strong") == ["Too close to tell"]
     row = reader.download()[0]

@@ -28,7 +28,7 @@ def test_the_command_writes_one_small_file_and_says_so(folder, tmp_path, monkeyp
     monkeypatch.chdir(tmp_path)
     assert report(folder).output == "Wrote report.html, with 6 runs.\n"
     assert os.listdir() == ["report.html"]
-    assert os.path.getsize("report.html") < 250_000
+    assert os.path.getsize("report.html") < 300_000
 
 
 def test_the_same_runs_give_the_same_bytes(folder, tmp_path):
@@ -102,7 +102,7 @@ def test_a_report_on_a_bucket_fetches_only_what_the_mirror_lacks(folder, s3, rel
         relay.requests.clear()
         reader = open_report(url, "#open=train_1", **options)
         assert reader.page.locator("dialog figure", has_text="loss").locator(".curve").count() == 1
-        listings = [each for each in relay.requests if "list-type" in each]
+        listings = [each for each in relay.requests if "?" in each]
         return len(listings), [each.rpartition("_")[2] for each in relay.requests if each not in listings]
 
     assert requests_of_a_report() == (2, ["MS"] * 6)

@@ -26,7 +26,7 @@ const text = (name) => one(name, String, String);
 const flag = (name, word) =>
   one(
     name,
-    () => word,
+    (isSet) => (isSet ? word : ""),
     (found) => found === word,
   );
 const list = (name, write, read, limit) => ({

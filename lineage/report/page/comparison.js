@@ -71,7 +71,7 @@ function drawDifferences() {
   const { picked } = state;
   const say = (text) => fill(byId("differences"), html("p", { class: "note" }, text));
   if (picked.length < 2) return say("Tick another run to see what differs.");
-  const found = differencesOf(picked, byId("incidental").checked);
+  const found = differencesOf(picked, state.incidental);
   if (!found.length) return say("These runs differ in nothing.");
   const heading = ({ group, change }) => (change === "unknown" ? "not recorded by every run" : group);
   const known = found.filter(({ change }) => change !== "unknown");

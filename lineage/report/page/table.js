@@ -134,7 +134,7 @@ function countedBadges(members) {
   const counts = grouped(members.flatMap(labelsOf), (label) => label);
   return [...counts].map(([label, { length }]) => [
     badge(label),
-    length < members.length && note(` ${length}`),
+    length < members.length && note(` ${length} `),
   ]);
 }
 
