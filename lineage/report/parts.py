@@ -18,7 +18,7 @@ from lineage.values import as_text, flatten
 
 _Part = TypeVar("_Part")
 # The index works these out from other fields or other runs. `diff` goes by what a run itself recorded.
-_WORKED_OUT = ("run", "max_learning_rate", "parent", "parent_run", "tags")
+_WORKED_OUT = ("max_learning_rate", "parent", "parent_run", "tags")
 
 
 class Parts:

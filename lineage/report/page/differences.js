@@ -12,8 +12,9 @@ function factsOf(run) {
   const { complete, essences, pipelines, extras, details } = parts[facts];
   const others = new Map(parts[extras].map(([name, ...tokenAndValue]) => [name, tokenAndValue]));
   const layerAt = (place) => ({ ...parts[place], inner: () => parts[place].children.map(layerAt) });
+  const isRecorded = (column) => column?.isCompared && parts[complete].includes(column.field);
   const inColumn = (column) =>
-    column?.isCompared && column.codeAt(run) ? [column.codeAt(run), column.at(run)] : [];
+    isRecorded(column) && column.codeAt(run) ? [column.codeAt(run), column.at(run)] : [];
   return {
     complete: parts[complete],
     essences: new Map(parts[essences]),
@@ -92,7 +93,10 @@ function isRepetition({ name }, facts) {
   const [own, other] = extreme
     ? [extreme.column, extreme.last]
     : [name, report.fields[fieldOf(name)].repeats];
-  const repeats = (each) => [undefined, each.tokenAndValue(other)[1]].includes(each.tokenAndValue(own)[1]);
+  const repeats = (each) => {
+    const [value, repeated] = [own, other].map((column) => JSON.stringify(each.tokenAndValue(column)[1]));
+    return value === undefined || value === repeated;
+  };
   return extreme?.isWorst || (other && facts.every(repeats));
 }
 
