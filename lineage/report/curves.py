@@ -67,7 +67,7 @@ def curve_of_score(name: str) -> str:
 def _packed(name: str, series: Series, limit: int, start: float) -> list[Any]:
     if len(series.steps) > limit:
         kept = thinned(series.values, limit)
-        series = Series(*(list(map(column.__getitem__, kept)) for column in series))
+        series = Series._make([column[place] for place in kept] for column in series)
     # A time that a damaged or foreign file gives may be anything, and must fit a float32.
     seconds = [time - start if 0 <= time - start < 1e10 else math.nan for time in series.times]
     return [name, series.steps, _float32(series.values), _float32(seconds)]
