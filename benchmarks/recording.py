@@ -22,6 +22,7 @@ from mindspore import nn
 from mindspore.train import Callback, CheckpointConfig, Model, ModelCheckpoint
 
 from benchmarks.measuring import report
+from benchmarks.recording_calls import calls
 from lineage import TrainLineage
 from trainer.lenet.model import LeNet5, make_transforms
 
@@ -130,7 +131,7 @@ def per_epoch(folder: Path, images: Path) -> None:
     hooks = sum(callback.spent.values())
     share = (hooks + threads) / epoch
     figures = f"{hooks:.2f} s in hooks and {threads:.2f} s of CPU in threads, of {epoch:.0f} s; {share:.2%}"
-    report("all recording in a LeNet epoch", figures, "at most 1%", share <= 0.01)
+    report("all recording in a LeNet epoch", figures, "under 0.25%", share < 0.0025)
 
 
 class Sampling(Callback):
@@ -148,7 +149,7 @@ def background_seconds() -> dict[threading.Thread, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--fashion-mnist", type=Path, default=Path("/usr/share/datasets/fashion-mnist"))
-    parser.add_argument("--steps-only", action="store_true")
+    parser.add_argument("--steps-only", action="store_true", help="leave out the LeNet epoch")
     arguments = parser.parse_args()
     if not (arguments.steps_only or arguments.fashion_mnist.is_dir()):
         sys.exit(
@@ -160,6 +161,7 @@ def main() -> None:
         if not arguments.steps_only:
             per_epoch(Path(folder), arguments.fashion_mnist)  # First, so that it pays for every first use.
         per_step(Path(folder))
+        calls(Path(folder))
 
 
 if __name__ == "__main__":
