@@ -104,3 +104,14 @@ def test_mindinsight_loads_pairs_and_the_input_that_would_break_it(tmp_path):
     rows = mindinsight.by_run(mindinsight.filter_summary_lineage(tmp_path)).values()
     shown = [(row["model_lineage"]["network"], row["model_lineage"]["metric"]["acc"]) for row in rows]
     assert shown == [("Net", 0.5)] * 9
+
+
+def test_the_arguments_have_mindinsights_names(tmp_path):
+    summary = LineageSummary(lineage_log_dir=tmp_path)
+    summary.record_train_lineage(run_context_args={"learning_rate": 0.1})
+    summary.record_evaluation_lineage(run_context_args={"metrics": {"accuracy": 0.5}})
+    summary.record_dataset_graph(dataset_graph={"op_type": "MnistDataset"})
+    summary.record_user_defined_info(user_dict={"note": "old"})
+    run = read_run(tmp_path)
+    assert (run.training.learning_rate, run.metrics, run.user) == (0.1, {"accuracy": 0.5}, {"note": "old"})
+    assert summary.lineage_log_path == str(tmp_path / run.files[0])

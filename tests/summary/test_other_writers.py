@@ -1,6 +1,9 @@
+import shutil
+
 import pytest
 
-from lineage import read_run
+from lineage import read_curves, read_run
+from lineage.summary.curves import encode_point
 from tests.support.programs import ROOT
 
 
@@ -29,3 +32,10 @@ def test_a_summary_collectors_run_is_read_with_its_shortest_decimals(version):
     ]
     assert [each.name for each in stages[1].operations] == ["Rescale", "HwcToChw"]
     assert (stages[1].params["input_columns"], stages[3].params["buffer_size"]) == (["image"], 100)
+
+
+def test_a_summary_collectors_loss_curve_is_the_loss(tmp_path):
+    shutil.copy(next((ROOT / "fixtures/summary-collector/mindspore-2.7.0").glob("*_lineage")), tmp_path)
+    points = b"".join(encode_point(1.0, step, {"loss/auto": 1 / step}) for step in (1, 2))
+    (tmp_path / "events.out.events.summary.1.0.host_MS").write_bytes(points)
+    assert read_curves(tmp_path)["loss"] == [(1, 1.0), (2, 0.5)]
