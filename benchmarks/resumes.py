@@ -75,13 +75,13 @@ def attempt(job, folder: Path, epochs: int, chance: random.Random | None) -> Non
     if chance:
         times = [ours.recv() or time.monotonic() for _ in range(chance.randint(1, MOST_STEPS_BEFORE_A_KILL))]
         pace = (times[-1] - times[1]) / (len(times) - 2) if len(times) > 2 else 0.01
-        time.sleep(chance.uniform(0, STEPS_PER_EPOCH * pace))
+        time.sleep(chance.uniform(0, min(STEPS_PER_EPOCH * pace, 0.05)))
         process.kill()
     process.join()
 
 
 def faults(job, base: Path, kills: int, seed: int) -> list[str]:
-    chance, epochs = random.Random(seed), 4 * kills + 8
+    chance, epochs = random.Random(seed), 6 * kills + 20
     attempt(job, base / "whole", epochs, None)
     for each in [chance] * kills + [None]:
         attempt(job, base / "killed", epochs, each)

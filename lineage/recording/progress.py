@@ -264,6 +264,8 @@ class Progress:
     @property
     def epoch_under_way(self) -> int | None:
         """The one that the last step belongs to."""
+        if not (self.epoch or self.trainee.has_epochs):
+            return None
         done = self.turn.epoch if self.turn else self.epoch
         return done + (self.steps > self._steps_at_epoch_end) or None
 

@@ -143,8 +143,10 @@ def _ends_its_epoch(checkpoint: Checkpoint, training: Training, per_epoch: int |
 def _epoch_under_way(run: Run, per_epoch: int | None) -> int | None:
     """Where checkpoints come at the ends of epochs, and the record was saved at each of those."""
     training, epoch = run.training or Training(), (run.training and run.training.epoch) or 0
-    are_slow = (run.updated or 0) - (run.started or 0) > 2 * epoch
-    is_up_to_date = epoch < EPOCHS_ALWAYS_SAVED or are_slow
+    attempt = run.attempts[-1] if run.attempts else Attempt(started=run.started)
+    first = next((each.epoch for each in training.checkpoints if each.path == attempt.resumed_from), None)
+    done = epoch - (first or 0)
+    is_up_to_date = done < EPOCHS_ALWAYS_SAVED or (run.updated or 0) - (attempt.started or 0) > 2 * done
     at_ends = all(_ends_its_epoch(each, training, per_epoch) for each in training.checkpoints)
     return epoch + 1 if is_up_to_date and at_ends and (training.checkpoints or not epoch) else None
 

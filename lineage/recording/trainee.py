@@ -11,6 +11,9 @@ from lineage.run import Dataset, ParameterGroup
 class Trainee:
     """As it stands, a training that was not described, of which nothing is known."""
 
+    has_epochs = True
+    """False where it is known that the steps are no passes over data."""
+
     def __init__(self) -> None:
         self.facts: Mapping[str, Any] = {}
         """Fields of `Training`."""
