@@ -3,6 +3,8 @@
 import importlib.util
 import json
 import os
+import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -13,6 +15,7 @@ from pathlib import Path
 import pytest
 
 from tests.support import mindinsight
+from tests.support.manual import commands_of, follow, output_of, printed_accuracies
 from tests.support.programs import ROOT, require_program, unavailable
 
 pytestmark = pytest.mark.system
@@ -34,7 +37,7 @@ def repository(tmp_path_factory):
     """The working tree as a commit, so that a file which .gitignore hides is missed here too."""
     folder = tmp_path_factory.mktemp("repository")
     for path in ROOT.iterdir():
-        if path.name in (*_PACKAGES, "tests", "benchmarks"):
+        if path.name in (*_PACKAGES, "tests", "benchmarks", "examples"):
             shutil.copytree(path, folder / path.name, ignore=shutil.ignore_patterns("__pycache__"))
         elif path.is_file() and path.name != ".git":
             shutil.copy(path, folder)
@@ -83,12 +86,12 @@ def test_the_wheel_holds_every_file_that_the_packages_use_and_no_other_package(w
     paths = [path for package in _PACKAGES for path in (repository / package).rglob("*") if path.is_file()]
     sources = {path.relative_to(repository).as_posix() for path in paths if path.name != "biome.json"}
     assert {name for name in sizes if ".dist-info/" not in name} == sources
-    assert {"trainer/lenet/sample/LICENSE.txt", "lineage/viewing/report/page/index.html"} <= sources
+    assert {"trainer/lenet/sample/LICENSE.txt", "lineage/report/page/index.html"} <= sources
     assert 1_000_000 < sum(size for name, size in sizes.items() if "/sample/" in name) <= 1_500_000
 
 
-@pytest.mark.timeout(900)
-def test_the_commands_work_bare_and_then_with_each_extra(installation):
+@pytest.mark.timeout(1200)
+def test_the_commands_work_bare_and_then_with_each_extra(installation, repository):
     """One story, since each step needs the environment that the one before has left."""
     installation.install()
     works_without_extras(installation)
@@ -96,7 +99,7 @@ def test_the_commands_work_bare_and_then_with_each_extra(installation):
     installation.lineage("report", "fakes", "--output", "report.html")
     assert "train_3" in (installation.home / "report.html").read_text(encoding="utf-8")
     lend_mindspore(installation)
-    installation.install("[mindspore]")
+    runs_the_readmes_commands(installation, repository)
     installation.lineage("train", "--train_url", "trained", "--batch_size", "256")
     (trained,) = installation.listed("trained")
     assert (trained["status"], trained["network"], trained["epoch"]) == ("completed", "LeNet5", 1)
@@ -107,13 +110,35 @@ def test_the_commands_work_bare_and_then_with_each_extra(installation):
 def works_without_extras(installation):
     installation.lineage("fake", "fakes", "--runs", "3")
     assert [run["run"] for run in installation.listed("fakes")] == ["train_1", "train_2", "train_3"]
-    command = [installation.home / "env/bin/lineage", "view", "fakes"]
-    with mindinsight.view_command(command, cwd=installation.home, env=variables()) as (process, server):
-        assert sorted(server.rows()) == ["./train_1", "./train_2", "./train_3"]
-    assert process.returncode == 0
-    for extra, arguments in (("mindspore", ["train"]), ("report", ["report", "fakes"])):
+    installation.lineage("export", "tensorboard", "fakes", "--output", "logs")
+    for extra, arguments in (
+        ("mindspore", ["train"]),
+        ("report", ["report", "fakes"]),
+        ("mlflow", ["export", "mlflow", "fakes", "--tracking-uri", "sqlite:///mlflow.db"]),
+    ):
         (line,) = installation.lineage(*arguments, status=1).stderr.splitlines()
         assert f"add the '{extra}' extra" in line
+
+
+def runs_the_readmes_commands(installation, repository):
+    """All but make's, which need the checkout. The last one is a server, so it is asked and then stopped."""
+    install, *commands, view = (each for each in commands_of("README.md") if not each.startswith("make "))
+    installation.install(re.fullmatch(r'pip install "\.(.*)"', install)[1])
+    folder, programs = installation.home / "examples", installation.home / "env/bin"
+    folder.mkdir()
+    shutil.copy(repository / "examples/train.py", folder)
+    outputs = follow(commands, installation.home, programs, variables())
+
+    scores = [run["metrics"]["accuracy"] for run in installation.listed(folder / "runs")]
+    assert scores == printed_accuracies(outputs)
+    assert re.search(r"(?s)Written by\s+second.*Ancestors\s+first", output_of(outputs, "lineage trace"))
+    assert "identical" in output_of(outputs, "lineage reproduce").lower()
+    assert (folder / "report.html").is_file()
+    program, *arguments = shlex.split(view)
+    with mindinsight.view_command([programs / program, *arguments], cwd=folder, env=variables()) as started:
+        process, server = started
+        assert sorted(server.rows()) == ["./first", "./second"]
+    assert process.returncode == 0
 
 
 def lend_mindspore(installation):
