@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import math
 import os
 import shlex
@@ -9,8 +10,10 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from lineage.disk import StrPath
+from lineage.errors import LineageError
 from lineage.exporting.contents import settings_in
 from lineage.exporting.publishing import Publisher, code_block, markdown, table, yaml_lines
+from lineage.provenance.snapshot import Snapshot, read_snapshot
 from lineage.query.display import moment
 from lineage.query.fields import Group, field_of, in_field_order, only_repeats
 from lineage.query.parents import Link
@@ -21,6 +24,7 @@ from lineage.run import Code, Dataset, Evaluation, Run, Training
 from lineage.summary.annotations import key_of
 from lineage.values import flatten
 
+_logger = logging.getLogger("lineage")
 _ENDINGS = {
     "completed": "",
     "unknown": "",
@@ -239,27 +243,42 @@ class _Card:
         return table(("Part", "Recorded"), [each for each in rows if each[1] is not None])
 
     def reproduction(self) -> list[str]:
-        code, seeds = self._code, self._training.seeds
-        if not code.command:
-            return []
-        command = shlex.join(self._public.value(list(code.launcher or code.command)))
-        lines = [
-            "The training was started with this command. A shortened path begins with `…`.",
-            "",
-            *code_block(command),
-        ]
+        code, seeds, snapshot = self._code, self._training.seeds, _snapshot_of(self._run)
+        lines = []
+        if command := _command(code, snapshot):
+            shown = self._public.value(list(command))
+            remark = " A shortened path begins with `…`." * any("…" in word for word in shown)
+            lines += ["", f"The training was started with this command.{remark}", ""]
+            lines += code_block(shlex.join(shown))
         if seeds is not None and not seeds:
             lines += ["", "No seed was set, so another training may end with other weights."]
         if code.dirty:
             lines += ["", "The code had uncommitted changes, so the commit alone does not restore it."]
-        again = shlex.join(["lineage", "reproduce", self.name])
-        return [
-            *lines,
-            "",
-            "With the run's folder at hand, mindlineage runs it again and compares the weights:",
-            "",
-            *code_block(again),
-        ]
+        if snapshot or (command and code.commit and code.dirty is False and not self._run.synthetic):
+            needed = "the run's folder" if snapshot else "the run's folder and that commit"
+            lines += ["", f"With {needed} at hand, mindlineage runs it again and compares the weights:", ""]
+            lines += code_block(shlex.join(["lineage", "reproduce", self.name]))
+        return lines[1:]
+
+
+def _snapshot_of(run: Run) -> Snapshot | None:
+    try:
+        return read_snapshot(run)
+    except LineageError as error:
+        _logger.warning("%s", error)
+        return None
+
+
+def _command(code: Code, snapshot: Snapshot | None) -> tuple[str, ...]:
+    """As one would type it. A notebook has none: its process was started by Jupyter."""
+    if code.launcher:
+        return code.launcher
+    if snapshot:
+        is_notebook = any(file.kind == "cells" for file in snapshot.files)
+        return () if is_notebook else ("python", *snapshot.command[1:])
+    if code.command and code.command[0].endswith(".py"):
+        return ("python", *code.command) if code.script else ()
+    return code.command
 
 
 def _readers(dataset: Dataset) -> str | None:

@@ -142,3 +142,16 @@ def test_users_text_stays_text(tmp_path):
     assert [f"user.{text}", text] in sections["Settings"]
     assert ["user.lines", "a\\n# b\\x1b"] in sections["Settings"]
     assert sections["Scores"] == [[text, "1e-05"], ["nan", "NaN"]]
+
+
+@pytest.mark.parametrize(
+    ("code", "commands"),
+    [
+        (Code(("train.py", "--lr", "1"), script="train.py"), ["python train.py --lr 1"]),
+        (Code(("train.py",), script="train.py", launcher=("bash", "go.sh")), ["bash go.sh"]),
+        (Code(("/env/ipykernel_launcher.py", "-f", "/tmp/kernel.json")), []),
+    ],
+)
+def test_the_command_is_one_to_type_and_a_run_without_its_code_promises_no_more(tmp_path, code, commands):
+    store(tmp_path / "a", code=code)
+    assert re.findall("```sh\n(.*)", model_card(tmp_path / "a")) == commands
