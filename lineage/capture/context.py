@@ -58,4 +58,4 @@ def _manual_seed() -> int | None:
     generator = getattr(ms, "default_generator", None)
     if generator is None or not generator._generator.attrs.get("manual_seed"):
         return None
-    return int(generator._seed.asnumpy())
+    return int(generator.initial_seed())

@@ -164,6 +164,7 @@ def describe(folder):
 describe("none")
 ds.config.set_seed(3)
 describe("dataset")
+ms.set_context(mode=ms.GRAPH_MODE)
 ms.set_seed(0)
 getattr(ms, "manual_seed", int)(7)
 describe("all")
