@@ -19,7 +19,7 @@ RESUMED = """
 
     attempt, unusual_word = int(sys.argv[1]), "runs/job"
     ms.set_context(mode=ms.PYNATIVE_MODE)
-    net, loss_fn, data = Tiny(), cross_entropy(), data()
+    net, loss_fn, data = tiny.Tiny(), tiny.cross_entropy(), tiny.data()
     optimizer = nn.SGD(net.trainable_params(), 0.1)
     gradient = ms.value_and_grad(lambda x, y: loss_fn(net(x), y), None, optimizer.parameters)
     if attempt == 2:
@@ -53,7 +53,10 @@ DIVERGED = """
         net = nn.Dense(1, 1, weight_init="ones", has_bias=False)
         pairs = [(np.ones(1, np.float32), np.zeros(1, np.float32))] * 12
         collector = ms.SummaryCollector(
-            "runs/job", 1, dict(collect_metric=True, collect_train_lineage=True), keep_default_action=False
+            "runs/job",
+            collect_freq=1,
+            collect_specified_data=dict(collect_metric=True, collect_train_lineage=True),
+            keep_default_action=False,
         )
         Model(net, nn.MSELoss(), nn.SGD(net.trainable_params(), 1e6)).train(
             1, ds.GeneratorDataset(pairs, ["x", "y"]).batch(1), [collector], dataset_sink_mode=False

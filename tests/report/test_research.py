@@ -97,6 +97,11 @@ def test_a_named_score_or_the_best_epoch_can_be_the_metric(open_report, research
     reader.judge_by("test.accuracy")
     tested = [run for run in runs if "test" in run["metrics"]]
     assert reader.names()[0] == max(tested, key=lambda run: run["metrics"]["test"]["accuracy"])["run"]
+    reader.press("Group seeds")
+    repeats = [run for run in runs if run["case"] == "repeat"][:3]
+    earlier = sum(run["scores"]["test"]["epoch"] < run["epoch"] for run in repeats)
+    reader.search(repeats[0]["run"])
+    assert reader.column("test.accuracy")[0].startswith(f"{earlier} at an earlier epoch")
 
 
 def test_a_ranking_over_different_data_names_the_data(reader):
@@ -193,6 +198,8 @@ def test_source_code_is_in_the_report_only_when_asked_for_and_stays_text(open_re
 
 def test_nothing_is_wider_than_a_phone(reader, research):
     reader.page.set_viewport_size({"width": 360, "height": 740})
+    score = reader.page.locator("#table td.number").first.bounding_box()
+    assert score["x"] + score["width"] <= 360
     reader.pick("train_1", "train_2")
     reader.page.click("#column-choice summary")
     box = reader.page.locator("#column-choice .menu").bounding_box()
@@ -200,4 +207,5 @@ def test_nothing_is_wider_than_a_phone(reader, research):
     reader.page.keyboard.press("Escape")
     assert reader.page.evaluate("document.documentElement.scrollWidth <= innerWidth")
     detail = reader.open(research[1]["resumed"]["run"])
+    assert detail.bounding_box()["x"] == 0
     assert detail.locator("#detail-body").evaluate("body => body.scrollWidth <= body.clientWidth")

@@ -62,9 +62,15 @@ export function progress(run) {
   return done < planned && `${done} of ${planned} epochs`;
 }
 
-/** Where a score is not that of the run's last epoch, which one it is. */
-export function epochNote(metric, run) {
-  const [epoch, last] = [cell(run, metric.epochColumn), cell(run, "epoch")];
-  const isEarlier = epoch !== undefined && epoch !== last && metric.column.codeAt(run) > 0;
-  return isEarlier && note(`at epoch ${brief(epoch)}${epoch < last ? ` of ${last}` : ""}`);
+/** Where the score of a run, or of some in a group, is not that of its last epoch. */
+export function epochNote(metric, runs) {
+  const epochs = (run) => [cell(run, metric.epochColumn), cell(run, "epoch")];
+  const earlier = runs
+    .filter((run) => metric.column.codeAt(run))
+    .map(epochs)
+    .filter(([epoch, last]) => epoch !== undefined && epoch !== last);
+  if (!earlier.length) return undefined;
+  if (runs.length > 1) return note(`${earlier.length} at an earlier epoch`);
+  const [[epoch, last]] = earlier;
+  return note(`at epoch ${brief(epoch)}${epoch < last ? ` of ${last}` : ""}`);
 }

@@ -3,7 +3,7 @@ import { MAX_PICKED, pickedColour } from "./colours.js";
 import { drawCurves } from "./curves.js";
 import { nameOf } from "./data.js";
 import { differencesOf } from "./differences.js";
-import { button, byId, fill, html, note } from "./dom.js";
+import { button, byId, fill, html, note, wrappable } from "./dom.js";
 import { valueText } from "./fields.js";
 import { chip } from "./filter.js";
 import { membersOf } from "./seeds.js";
@@ -111,7 +111,7 @@ function row({ group, name, change, values }) {
     html(
       "th",
       { scope: "row" },
-      name,
+      wrappable(name),
       isMarked && html("span", { class: "badge", "data-label": change }, change),
     ),
     values.map(cell),

@@ -37,6 +37,9 @@ function build(node, attributes, children) {
 export const toggle = (key, pressed, onclick, ...children) =>
   button({ "data-key": key, "aria-pressed": String(pressed), onclick }, ...children);
 
+/** A name such as `min.train_loss`, which wraps at its separators. */
+export const wrappable = (name) => name.split(/(?<=[._])/).map((part) => [part, html("wbr", {})]);
+
 export const note = (...children) => html("span", { class: "note" }, ...children);
 
 export const notice = (kind, title, ...content) =>

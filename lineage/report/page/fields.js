@@ -1,6 +1,6 @@
 // Fields as lists of names and values: those of one run, and those that all runs share.
 import { columns, everyRun, report } from "./data.js";
-import { byId, html } from "./dom.js";
+import { byId, html, wrappable } from "./dom.js";
 import { clipped, exact } from "./values.js";
 
 const LONG_TEXT = 200;
@@ -40,7 +40,7 @@ function lists(members, run) {
       "dl",
       {},
       some.map((column) => [
-        html("dt", { title: column.name }, column.label),
+        html("dt", { title: column.name }, wrappable(column.label)),
         WITH_UNITS.includes(column.shown)
           ? html("dd", { title: exact(column.at(run)) }, column.text(column.at(run)))
           : html("dd", {}, valueText(column.at(run))),

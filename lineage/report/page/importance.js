@@ -47,6 +47,7 @@ function entries() {
 
 function entry({ name, share, best, sameAs }, plotted) {
   const column = columnNamed(name);
+  const { effects } = state.metric;
   const twins = sameAs.map((each) => columnNamed(each).label).join(", ");
   const choice = button(
     {
@@ -64,7 +65,8 @@ function entry({ name, share, best, sameAs }, plotted) {
       ? html(
           "span",
           { class: "note" },
-          state.metric.effects.some((each) => each.name === name) && "no clear effect",
+          effects.length > 0 &&
+            (effects.some((each) => each.name === name) ? "no clear effect" : "not ranked"),
         )
       : [
           html(

@@ -84,7 +84,8 @@ function metricTiles(metric) {
     digits,
     spread(best, column),
     runLink(best),
-    members.length > 1 ? note(`and ${counted(members.length - 1, "other seed")}`) : epochNote(metric, best),
+    members.length > 1 && note(`and ${counted(members.length - 1, "other seed")}`),
+    epochNote(metric, members),
     [...unfinished].map(badge),
   );
   const peak = !isFolded() && peakNote(metric, score(best));

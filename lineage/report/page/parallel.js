@@ -22,6 +22,8 @@ export function startParallel() {
     return { brushes: new Map([...state.brushes].filter(stays)) };
   });
   watch(LAYOUT, layOut);
+  // Where not all axes fit, the last ones matter most.
+  byId("lines").parentElement.scrollLeft = byId("lines").scrollWidth;
   watch([...LAYOUT, "brushes"], showBrushes);
   watch([...LAYOUT, "kept"], drawKept);
   watch([...LAYOUT, "picked", "pointed"], drawMarked);

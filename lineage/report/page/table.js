@@ -109,10 +109,15 @@ function row(run, columns, digits) {
         members.length > 1 && note(`+${members.length - 1}`),
       ),
     ),
-    isFolded() && html("td", { class: "members" }, members.map(memberLink)),
+    isFolded() &&
+      html(
+        "td",
+        { class: "members" },
+        (members.length > 1 || cell(run, "seed") !== undefined) && members.map(memberLink),
+      ),
     html(
       "td",
-      {},
+      { class: "status" },
       members.length > 1
         ? countedBadges(members)
         : [
@@ -132,10 +137,11 @@ const memberLink = (run, place) =>
 
 function countedBadges(members) {
   const counts = grouped(members.flatMap(labelsOf), (label) => label);
-  return [...counts].map(([label, { length }]) => [
-    badge(label),
-    length < members.length && note(` ${length} `),
-  ]);
+  return [...counts].map(([label, { length }]) => {
+    const mark = badge(label);
+    if (length < members.length) mark.append(note(` ${length} `));
+    return mark;
+  });
 }
 
 function valueCell(run, column, digits) {
@@ -148,7 +154,7 @@ function valueCell(run, column, digits) {
       class: column.isNumeric && "number",
       title: clipped(members.map((member) => exact(column.at(member))).join(", "), 1000),
     },
-    isMetric && members.length === 1 && epochNote(state.metric, run),
+    isMetric && epochNote(state.metric, members),
     differs ? note("differs") : [clipped(column.text(value, digits), 44), spread(run, column)],
     isMetric && !isFolded() && swatch(colourOf(run)),
   );
