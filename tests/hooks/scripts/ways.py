@@ -281,8 +281,163 @@ def generated_rows():
     return outcome(net, train(eager_step(net, optimizer, loss_fn), rows))
 
 
+@way
+def gradient_inside_jit():
+    net, optimizer, loss_fn = parts()
+    with_loss, weights = nn.WithLossCell(net, loss_fn), optimizer.parameters
+
+    @ms.jit
+    def step(x, y):
+        value, grads = ms.value_and_grad(with_loss, None, weights)(x, y)
+        return ops.depend(value, optimizer(grads))
+
+    return outcome(net, train(step, data()))
+
+
+class OwnStep(nn.Cell):
+    def __init__(self, network, optimizer):
+        super().__init__(auto_prefix=False)
+        self.network, self.optimizer, self.weights = network, optimizer, optimizer.parameters
+        self.grad = ops.GradOperation(get_by_list=True)
+
+    def construct(self, x, y):
+        loss = self.network(x, y)
+        return ops.depend(loss, self.optimizer(self.grad(self.network, self.weights)(x, y)))
+
+
+@way
+def own_train_cell():
+    net, optimizer, loss_fn = parts()
+    return outcome(net, train(OwnStep(nn.WithLossCell(net, loss_fn), optimizer), data()))
+
+
+@way
+def own_graph_train_cell():
+    ms.set_context(mode=ms.GRAPH_MODE)
+    return own_train_cell()
+
+
+@way
+def scaled_loss():
+    net, optimizer, loss_fn = parts()
+    scaler = ms.amp.StaticLossScaler(1024)
+
+    def forward(x, y):
+        return scaler.scale(loss_fn(net(x), y))
+
+    def step(x, y):
+        loss, grads = ms.value_and_grad(forward, None, optimizer.parameters)(x, y)
+        optimizer(scaler.unscale(grads))
+        return scaler.unscale(loss)
+
+    return outcome(net, train(step, data()))
+
+
+@way
+def two_optimizers():
+    net, _, loss_fn = parts()
+    body, head = nn.SGD(net.hidden.trainable_params(), 0.1), nn.SGD(net.out.trainable_params(), 0.2)
+    grad_fn = ms.value_and_grad(lambda x, y: loss_fn(net(x), y), None, net.trainable_params())
+
+    def step(x, y):
+        loss, grads = grad_fn(x, y)
+        body(grads[:2])
+        head(grads[2:])
+        return loss
+
+    return outcome(net, train(step, data()))
+
+
+@way
+def counted_batches():
+    """It never reads past an epoch's last batch."""
+    net, optimizer, loss_fn = parts()
+    step, rows = eager_step(net, optimizer, loss_fn), data()
+    for _ in range(2):
+        batches = rows.create_tuple_iterator()
+        for _ in range(rows.get_dataset_size()):
+            loss = step(*next(batches))
+    return outcome(net, loss)
+
+
+@way
+def epoch_by_epoch():
+    (net, model), last, rows = compiled_model(), LastLoss(), data()
+    for _ in range(2):
+        model.train(1, rows, last, dataset_sink_mode=False)
+    return outcome(net, last.loss)
+
+
+@way
+def teacher():
+    net, optimizer, loss_fn = parts()
+    wise = Net()
+    ms.load_checkpoint("first.ckpt", wise)
+    grad_fn = ms.value_and_grad(lambda x, y: loss_fn(net(x), y), None, optimizer.parameters)
+
+    def step(x, _):
+        loss, grads = grad_fn(x, wise(x).argmax(1).astype(ms.int32))
+        optimizer(grads)
+        return loss
+
+    return outcome(net, train(step, data()))
+
+
+def score(net, rows):
+    accuracy = ms.train.Accuracy()
+    accuracy.clear()
+    for x, y in rows:
+        accuracy.update(net(x), y)
+    return accuracy.eval()
+
+
+@way
+def best_is_tested():
+    net, optimizer, loss_fn = parts()
+    step = eager_step(net, optimizer, loss_fn)
+    train(step, data(), epochs=1)
+    save_checkpoint(net, "best.ckpt")
+    loss, last = train(step, data(), epochs=1), score(net, data(10))
+    ms.load_checkpoint("best.ckpt", net)
+    return outcome(net, loss, scores=[last, score(net, data(13))])
+
+
+@way
+def left_early():
+    net, optimizer, loss_fn = parts()
+    step, rows = eager_step(net, optimizer, loss_fn), data()
+    train(step, rows, epochs=1)
+    for x, y in rows:
+        loss = step(x, y)
+        break
+    return outcome(net, loss)
+
+
+if not ms.__version__.startswith("2.0."):
+
+    @way
+    def scheduler():
+        from mindspore.experimental import optim
+
+        net, _, loss_fn = parts()
+        optimizer = optim.SGD(net.trainable_params(), 0.1)
+        step, halving = eager_step(net, optimizer, loss_fn), optim.lr_scheduler.StepLR(optimizer, 1, 0.5)
+        for _ in range(2):
+            loss = train(step, data(), epochs=1)
+            halving.step()
+        return outcome(net, loss)
+
+    @way
+    def bytecode():
+        net, optimizer, loss_fn = parts()
+        step = ms.jit(eager_step(net, optimizer, loss_fn), capture_mode="bytecode")
+        return outcome(net, train(step, data()))
+
+
 outcomes = {}
 for each in WAYS:
+    if os.environ.get("ONLY") and each.__name__ not in os.environ["ONLY"].split():
+        continue
     if "record" in sys.argv:
         lineage.autolog(os.path.join("runs", each.__name__))
     ms.set_context(mode=ms.PYNATIVE_MODE)
