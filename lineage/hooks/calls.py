@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import importlib
 import sys
@@ -10,19 +11,22 @@ import weakref
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from types import SimpleNamespace
+from typing import Any, Optional
 
 from mindspore import nn
 
 from lineage.capture.networks import is_builtin, is_optimizer
 from lineage.hooks.losses import Place, loss_among, loss_at, makers_of_loss, places_of_losses
-from lineage.hooks.patches import Hook, thread, wrap
+from lineage.hooks.patches import Hook, Patch, thread, wrap
 from lineage.hooks.source import Reach, inside_gradient, is_cell
 from lineage.hooks.trainings import Training, Trainings
 from lineage.values import host_array
 
 _MAX_PLANS = 64
 Cells = list[tuple[str, "weakref.ref[Any]"]]
+_Begun = tuple[Training, list["_Gradient"], Optional[int]]
+"""An update under way: its training, its gradients, and the optimizers' own count before it."""
 
 
 @dataclass
@@ -66,20 +70,30 @@ class Calls:
         self._used, self._plan_of = hook.guarded(trainings.used), hook.guarded(self._find_plan)
         self._before, self._after = hook.guarded(self._updating), hook.guarded(self._updated)
         self._loss_hook = Hook("the loss of a hand-written loop")
+        self._patches: list[Patch] = []
+        self._captures: list[tuple[_Plan | None, list[Any], _Begun | None]] = []
         self._keep = self._loss_hook.guarded(self._keep_gradient)
 
     def install(self) -> None:
         with self._hook.installing():
-            wrap(nn.Cell, "__call__", self._cell)
-            wrap(nn.Cell, "compile_and_run", self._compiled_cell)
+            self._wrap(nn.Cell, "__call__", self._cell)
+            self._wrap(nn.Cell, "compile_and_run", self._compiled_cell)
         # These names are private, and differ between versions.
         with Hook("steps under mindspore.jit").installing():
-            wrap(_private("_JitExecutor", "_MindsporeFunctionExecutor"), "__call__", self._compiled_function)
+            executor = _private("_JitExecutor", "_MindsporeFunctionExecutor")
+            self._wrap(executor, "__call__", self._compiled_function)
+        with contextlib.suppress(AttributeError):  # Older versions capture no bytecode.
+            capture = _private("PIJitCaptureContext")
+            wrap(capture, "__exit__", self._capture_ended)
+            wrap(capture, "__enter__", self._capturing)
         with self._loss_hook.installing():
             operations = importlib.import_module("mindspore.ops.composite.base")
-            wrap(_private("_PyNativeExecutor"), "end_graph", self._forward_ended)
+            self._wrap(_private("_PyNativeExecutor"), "end_graph", self._forward_ended)
             for kind in (operations._Grad, operations.GradOperation):
-                wrap(kind, "__call__", self._differentiating)
+                self._wrap(kind, "__call__", self._differentiating)
+
+    def _wrap(self, owner: Any, name: str, around: Callable[..., Any]) -> None:
+        self._patches.append(wrap(owner, name, around))
 
     def _cell(self, original: Any, cell: Any, /, *args: Any, **kwargs: Any) -> Any:
         """Runs for every layer at every step, so it does the least that it can."""
@@ -117,6 +131,30 @@ class Calls:
         if plan and plan.reach.gradients:
             self._keep(plan, result)
         return result
+
+    def _capturing(self, original: Any, capture: Any) -> Any:
+        """Bytecode capture reads the code of all that it calls, so our patches are lifted while it runs."""
+        plan = None
+        if not (self._captures or thread.is_muted or thread.is_in_model or self._here.gradient):
+            args = sys._getframe(2).f_locals.get("args", ())
+            called = SimpleNamespace(fn=getattr(capture, "fn", None), obj=next(iter(args), None))
+            plan = self._plan_of(called, args)
+        optimizers = [each() for each in plan.reach.optimizers] if plan else []
+        self._captures.append((plan, optimizers, self._before(optimizers, plan) if optimizers else None))
+        for each in self._patches:
+            each.lift()
+        return original(capture)
+
+    def _capture_ended(self, original: Any, capture: Any, kind: Any, *details: Any) -> Any:
+        answer = original(capture, kind, *details)
+        plan, optimizers, begun = self._captures.pop() if self._captures else (None, [], None)
+        for each in () if self._captures else self._patches:
+            each.apply()
+        if kind is None and begun:
+            self._after(*begun, optimizers, plan, getattr(capture, "ret", None))
+        elif kind is None and plan and plan.reach.gradients and not optimizers:
+            self._keep(plan, getattr(capture, "ret", None))
+        return answer
 
     def _find_plan(self, called: Any, args: Sequence[Any]) -> _Plan | None:
         if not is_cell(called):
@@ -219,9 +257,7 @@ class Calls:
             self._after(*begun, optimizers, plan, result)
         return result
 
-    def _updating(
-        self, optimizers: list[Any], plan: _Plan | None
-    ) -> tuple[Training, list[_Gradient], int | None] | None:
+    def _updating(self, optimizers: list[Any], plan: _Plan | None) -> _Begun | None:
         gradients = [] if plan and plan.reach.gradients else self._gradients_for(optimizers[0])
         training = self._trainings.updating(optimizers, lambda: self._parts(plan, gradients))
         if training is None:

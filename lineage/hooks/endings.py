@@ -1,11 +1,14 @@
-"""How the script ended, worked out while Python exits."""
+"""How the script ended, worked out while Python exits, or else from its exit status."""
 
 from __future__ import annotations
 
 import _sitebuiltins
+import contextlib
 import dis
 import sys
 import threading
+from dataclasses import replace
+from pathlib import Path
 from types import FrameType
 from typing import Any
 
@@ -44,3 +47,25 @@ class Ending:
         if error is not self._earlier_error:
             return error, True
         return (SystemExit(self._requested[0]), True) if self._requested else (None, False)
+
+
+def settle_status(folder: str, exit_status: int, *, is_in_epoch: bool) -> None:
+    """Of a run whose process left by `raise SystemExit`, the code of which only its parent learns."""
+    from lineage.disk import replace_file
+    from lineage.run import Failure, Status
+    from lineage.summary.decode import decode_run
+    from lineage.summary.encode import encode_run
+    from lineage.summary.names import run_id_in
+    from lineage.summary.reader import read_stored
+
+    status = Status.FAILED if exit_status else Status.STOPPED if is_in_epoch else Status.COMPLETED
+    failures = (Failure("SystemExit", str(exit_status)),) if exit_status else ()
+    with contextlib.suppress(OSError):
+        stored = read_stored(folder, "")
+        for name in stored.files if stored and stored.status is Status.UNKNOWN else ():
+            path = Path(folder, name)
+            run = decode_run(path.read_bytes()).run if stored and run_id_in(name) == stored.id else None
+            if run:
+                attempts = (*run.attempts[:-1], *(replace(each, status=status) for each in run.attempts[-1:]))
+                ended = replace(run, status=status, failures=run.failures + failures, attempts=attempts)
+                replace_file(path, encode_run(ended))

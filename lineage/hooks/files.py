@@ -28,7 +28,7 @@ class _Load:
     tensors: weakref.WeakValueDictionary[int, Any]
     into: weakref.WeakSet[Any] = field(default_factory=weakref.WeakSet)
     was_tried: bool = False
-    """Whether it went to `load_param_into_net`, even if no tensor fitted."""
+    """Whether it went into a network, which may be gone by now, or was meant to and did not fit."""
     is_claimed: bool = False
 
 
@@ -117,6 +117,7 @@ class Files:
         for each in self._loads:
             each.into.discard(network)
         load.into.add(network)
+        load.was_tried = True
         self._loads = [*(each for each in self._loads if each is not load), load]
 
     def _parent_of(self, training: Training) -> _Load | None:

@@ -16,6 +16,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from lineage.hooks.endings import settle_status
 from lineage.hooks.request import Request
 
 _PASSED_ON = ("SIGHUP", "SIGINT", "SIGQUIT", "SIGTERM", "SIGUSR1", "SIGUSR2", "SIGALRM", "SIGWINCH")
@@ -50,7 +51,11 @@ def launch(command: Sequence[str], request: Request) -> Outcome:
             pid, status = _run_passing_signals(command, variables)
         else:
             pid, status = 0, subprocess.call(command, env=variables)
-        return Outcome(status, pid, notes_in(notes.read()))
+        outcome = Outcome(status, pid, notes_in(notes.read()))
+    for kind, sender, folder in outcome.notes:
+        if kind.startswith("unsure") and sender == pid and status >= 0:
+            settle_status(folder, status, is_in_epoch=kind == "unsure-in-epoch")
+    return outcome
 
 
 def notes_in(content: bytes) -> tuple[tuple[str, int, str], ...]:

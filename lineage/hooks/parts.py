@@ -33,10 +33,19 @@ def networks_of(optimizer: Any, cells: Named) -> dict[str, Any]:
             else:
                 waiting += children_of(parts.network).items()
     networks: dict[str, Any] = {}
-    for network in _outermost(found.values()):
+    for network in _without_borrowers(_outermost(found.values())):
         names = (name for name, cell in waiting if cell is network and name and not name.isdigit())
         add_named(networks, next(names, class_name(network)), network)
     return networks
+
+
+def _without_borrowers(cells: list[Any]) -> list[Any]:
+    """A loss with a penalty, or a second way through a model, holds only weights that are another cell's."""
+    kept: list[Any] = []
+    for cell in sorted(cells, key=lambda each: (-len(parameter_ids([each])), "Loss" in class_name(each))):
+        if not parameter_ids([cell]) <= parameter_ids(kept):
+            kept.append(cell)
+    return [cell for cell in cells if any(cell is each for each in kept)]
 
 
 def add_named(networks: dict[str, Any], name: str, network: Any) -> str:

@@ -8,7 +8,7 @@ import logging
 import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 from lineage.errors import is_users
 
@@ -73,9 +73,24 @@ class Hook:
                     self.when_off()
 
 
-def wrap(owner: Any, name: str, around: Callable[..., Any]) -> None:
+class Patch(NamedTuple):
+    owner: Any
+    name: str
+    original: Any
+    replacement: Any
+
+    def apply(self) -> Patch:
+        setattr(self.owner, self.name, self.replacement)
+        return self
+
+    def lift(self) -> None:
+        setattr(self.owner, self.name, self.original)
+
+
+def wrap(owner: Any, name: str, around: Callable[..., Any]) -> Patch:
     """Replaces a method. `around` is given the original before the call's own arguments."""
-    setattr(owner, name, _wrapped(getattr(owner, name), around))
+    original = getattr(owner, name)
+    return Patch(owner, name, original, _wrapped(original, around)).apply()
 
 
 def wrap_functions(module: Any, arounds: Mapping[str, Callable[..., Any]]) -> None:

@@ -159,7 +159,7 @@ class Watch:
             # `sys.exit(main())` stops nothing early.
             is_plain_exit = isinstance(error, SystemExit) and error.code in (None, 0) and not is_in_epoch
             if each.activity and not is_known:
-                self._early.note("unsure", str(each.recording.folder))
+                self._early.note("unsure-in-epoch" if is_in_epoch else "unsure", str(each.recording.folder))
             if not each.is_users:
                 each.close(None if is_plain_exit else error, None if is_known else Status.UNKNOWN)
 
@@ -217,7 +217,7 @@ class Watch:
             )
         for name in self.trainings.request.metrics.keys() - self._scores.printed:
             yield f"no printed line matched the pattern for {name}"
-        if not run.evaluations and run.status is Status.COMPLETED:
+        if not run.evaluations and run.status in (Status.COMPLETED, Status.UNKNOWN):
             lines = reversed(self._console.text.splitlines()[-2000:])
             option = next(filter(None, map(suggestion_for, lines)), "--metric 'NAME=REGEX'")
             yield f"no score was found. If the script prints one, name it: lineage run {option}"

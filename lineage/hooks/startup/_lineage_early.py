@@ -105,12 +105,12 @@ def _start() -> None:
         note("lacking", f"{sys.executable} {cause}")
 
 
-def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
+def _on_event(event: str, arguments: tuple[Any, ...], done: set[str] = _done) -> None:
     """Starts the watcher of settings files at the first such file. It then gets this very event too."""
-    if event == "open" and "files" not in _done:
+    if event == "open" and "files" not in done:
         try:
             if os.fsdecode(arguments[0]).lower().endswith(_SETTINGS_SUFFIXES):
-                _done.add("files")
+                done.add("files")
                 from lineage.provenance.snapshot.watcher import watch_files
 
                 watch_files(always=True)
@@ -148,8 +148,12 @@ def tap_streams() -> None:
 
 
 def _tapped(name: str, original: Callable[[str], int]) -> Callable[[str], int]:
+    is_ending = sys.is_finalizing
+
     def write(text: str) -> int:
         count = original(text)
+        if is_ending():  # Python is clearing the globals of modules.
+            return count
         if listeners:
             listeners[0](name, text)
         elif len(printed) < _MAX_KEPT:

@@ -46,3 +46,4 @@ for epoch in range(EPOCHS):
     print(f"f1 = {epoch + 0.25}", file=sys.stderr)
     save_checkpoint(net, f"epoch{epoch + 1}.ckpt")
 print(digest(net))
+raise SystemExit(0)

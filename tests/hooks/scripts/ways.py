@@ -1,6 +1,6 @@
 """Each way of writing a training. With `record`, each is recorded in a folder of its name.
 
-What each function returns is what really happened, and is printed as JSON.
+What each function returns is what really happened, and is printed as JSON. Name some ways to run only those.
 """
 
 import gc
@@ -317,6 +317,21 @@ def own_graph_train_cell():
     return own_train_cell()
 
 
+class PenalisedLoss(nn.Cell):
+    def __init__(self, weights):
+        super().__init__(auto_prefix=False)
+        self.weights, self.entropy = ms.ParameterTuple(weights), nn.CrossEntropyLoss()
+
+    def construct(self, logits, y):
+        return self.entropy(logits, y) + self.weights[0].square().sum()
+
+
+@way
+def penalty():
+    net, optimizer, _ = parts()
+    return outcome(net, train(eager_step(net, optimizer, PenalisedLoss(net.trainable_params())), data()))
+
+
 @way
 def scaled_loss():
     net, optimizer, loss_fn = parts()
@@ -433,11 +448,21 @@ if not ms.__version__.startswith("2.0."):
         step = ms.jit(eager_step(net, optimizer, loss_fn), capture_mode="bytecode")
         return outcome(net, train(step, data()))
 
+    @way
+    def bytecode_forward():
+        net, optimizer, loss_fn = parts()
+        forward = ms.jit(lambda x, y: loss_fn(net(x), y), capture_mode="bytecode")
+
+        def step(x, y):
+            loss, grads = ms.value_and_grad(forward, None, optimizer.parameters)(x, y)
+            optimizer(grads)
+            return loss
+
+        return outcome(net, train(step, data()))
+
 
 outcomes = {}
-for each in WAYS:
-    if os.environ.get("ONLY") and each.__name__ not in os.environ["ONLY"].split():
-        continue
+for each in [each for each in WAYS if each.__name__ in sys.argv] or WAYS:
     if "record" in sys.argv:
         lineage.autolog(os.path.join("runs", each.__name__))
     ms.set_context(mode=ms.PYNATIVE_MODE)

@@ -1,0 +1,52 @@
+"""Each way for a training to end, in a child process that records in a folder of that name."""
+
+import json
+import os
+import signal
+import sys
+
+import lineage
+
+lineage.autolog()
+
+import mindspore as ms  # noqa: E402
+from mindspore import nn  # noqa: E402
+from tiny import data, eager_step, parts, train  # noqa: E402
+
+exits = {}
+for ending in ("error", "exit_0", "exit_3", "exit_in_epoch", "keyboard", "sigterm", "sigkill", "broken_hook"):
+    if not (child := os.fork()):
+        break
+    exits[ending] = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+else:
+    print(json.dumps(exits))
+    sys.exit()
+
+os.dup2(os.open(f"{ending}.txt", os.O_WRONLY | os.O_CREAT), 2)
+lineage.autolog(ending)
+ms.set_context(mode=ms.PYNATIVE_MODE)
+step = eager_step(*parts())
+train(step, data())
+if ending == "error":
+    raise ValueError("it diverged")
+if ending in ("exit_0", "exit_3"):
+    sys.exit(int(ending[-1]))
+if ending == "exit_in_epoch":
+    for x, y in data():
+        step(x, y)
+        sys.exit()
+if ending == "keyboard":
+    raise KeyboardInterrupt
+if ending in ("sigterm", "sigkill"):
+    os.kill(os.getpid(), signal.Signals[ending.upper()])
+    signal.pause()
+
+
+class Unreadable(nn.Dense):
+    def get_parameters(self, expand=True):
+        raise OSError("no longer there")
+
+
+for _ in range(2):
+    Unreadable(4, 3)(next(iter(data()))[0])
+    train(step, data(), epochs=1)
