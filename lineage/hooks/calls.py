@@ -282,6 +282,7 @@ class Calls:
             cells += [*Reach.of(gradient.function, gradient.arguments).cells, *gradient.cells]
             functions.append((gradient.function, gradient.arguments))
         makers = {makers_of_loss(*each)[0] for each in functions}
+        makers.update(None for each in gradients if each.loss is None)  # It may be a sum of several.
         named = _alive(cells) or [("", each) for each in self._trainings.recent_cells()]
         return named, makers.pop() if len(makers) == 1 else None
 

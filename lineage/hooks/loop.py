@@ -80,6 +80,7 @@ class Loop:
             name: each if self.given.get(name) is None else self.given[name] for name, each in found.items()
         }
         trainee = FoundTrainee(recording.faults, parts["network"] or {}, *list(parts.values())[1:])
+        trainee.has_epochs = bool(parts["dataset"] is not None or datasets or self._user_may_log)
         trainee.goes_on, self._goes_on = self._goes_on, True
         trainee.first_groups = self._trainee.first_groups if self._trainee else ()
         trainee.facts["amp_level"] = trainee.facts["amp_level"] or self._amp_level

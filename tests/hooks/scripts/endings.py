@@ -43,7 +43,7 @@ if ending in ("sigterm", "sigkill"):
 
 
 class Unreadable(nn.Dense):
-    def get_parameters(self, expand=True):
+    def trainable_params(self, recurse=True):
         raise OSError("no longer there")
 
 
