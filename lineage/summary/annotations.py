@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import json
 import os
-import re
 import time
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, replace
@@ -16,8 +15,7 @@ from typing import Optional
 import msgspec
 
 from lineage.run import Run
-
-_NAME = re.compile(r"annotation-([0-9]{19})-[0-9a-f]{12}\.json")
+from lineage.summary.names import ANNOTATION
 
 
 @dataclass(frozen=True)
@@ -32,13 +30,9 @@ class Annotation:
     """None keeps the note, and an empty one removes it."""
 
 
-def is_annotation_name(name: str) -> bool:
-    return _NAME.fullmatch(name) is not None
-
-
 def next_annotation_name(names: Iterable[str]) -> str:
     """It sorts after all those among `names`, even if this host's clock is behind."""
-    latest = max((int(found[1]) for found in map(_NAME.fullmatch, names) if found), default=0)
+    latest = max((int(found[1]) for found in map(ANNOTATION.fullmatch, names) if found), default=0)
     return f"annotation-{max(time.time_ns(), latest + 1):019}-{os.urandom(6).hex()}.json"
 
 

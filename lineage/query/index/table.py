@@ -230,4 +230,15 @@ class Table:
         return statuses
 
     def _parent_cells(self, name: str, positions: Sequence[int]) -> list[Any]:
-        return self._stored(name, positions)
+        """They depend on the other runs. The checkpoint that a run named stands, whatever is found."""
+        from lineage.query.relatives import known_parents
+
+        named = self._stored(name, positions)
+        asked = [row for row, value in zip(positions, named) if value is None and row not in self._parents]
+        if asked:
+            self._parents.update(dict.fromkeys(asked, (None, None)))
+            for row, link in known_parents(self, asked).items():
+                path = link.checkpoints[-1].path if len(link.checkpoints) == 1 else None
+                self._parents[row] = path, link.parent and link.parent.name
+        place = _OF_PARENTS.index(name)
+        return [value or self._parents[row][place] for row, value in zip(positions, named)]
