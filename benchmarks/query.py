@@ -11,6 +11,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from benchmarks.measuring import LINEAGE, ROOT, Cost, measure, peer, report
+from benchmarks.query_resnet_runs import write_resnet_runs
+from lineage import read_run
 from lineage.viewing.installation import isolated_variables, mindinsight_python
 
 ROUNDS = 3
@@ -22,6 +24,7 @@ TOP_20 = (
     "--limit",
     20,
 )
+MANY, RESNETS = 100_000, 2_000
 _MLFLOW = ROOT / "benchmarks" / "query_mlflow.py"
 
 _MINDINSIGHT = """
@@ -59,8 +62,13 @@ class Bench:
         folder = self.scratch / f"runs-{count}"
         if not folder.exists():
             measure([*LINEAGE, "fake", folder, "--runs", count, "--seed", 1])
-            os.sync()
-            time.sleep(3)  # The index leaves out files that have only just changed.
+            _settle()
+        return folder
+
+    def resnet_runs(self) -> Path:
+        folder = self.scratch / "resnets"
+        write_resnet_runs(self.runs(RESNETS // 5), folder)
+        _settle()
         return folder
 
     def ours(self, command: Sequence[object], *, indexed: bool) -> Job:
@@ -102,34 +110,56 @@ class Bench:
             lambda: measure([peer("python"), _MLFLOW, "search", database], variables), *jobs.values()
         )
         for name, ours in zip(jobs, costs):
-            faster(f"10,000 runs by {name}, beside MLflow's search_runs", ours, theirs, 10)
+            target = 12 if "json" in name else 10
+            faster(f"10,000 runs by {name}, beside MLflow's search_runs", ours, theirs, target)
 
-    def at_scale(self) -> None:
-        small, large = ([*LINEAGE, "ls", self.runs(count), *TOP_20] for count in (10_000, 100_000))
-        bare, ours, fewer = in_turns(
-            lambda: measure([sys.executable, "-c", _BARE_WALK, self.runs(100_000)]),
-            self.ours(large, indexed=True),
-            self.ours(small, indexed=True),
-            rounds=5,
-        )
+    def at_scale(self, runs: Path, what: str) -> tuple[Cost, Cost]:
+        """Also gives the cost of a top 20 with the index, and without."""
+        top = [*LINEAGE, "ls", runs, *TOP_20]
+
+        def walk() -> Cost:
+            return measure([sys.executable, "-c", _BARE_WALK, runs])
+
+        indexed = self.ours(top, indexed=True)
+        bare, ours, alone = in_turns(walk, indexed, _on_one_core(indexed), rounds=5)
+        slower(f"a filtered top 20 of {what}, indexed, beside a bare scandir and stat", ours, bare, 1.5)
+        slower("the same on one core", alone, bare)
+        bare, first = in_turns(walk, self.ours(top, indexed=False), rounds=2)
+        slower(f"the first ls of {what}, which builds the index, beside that walk", first, bare, 6)
         report(
-            "a filtered top 20 of 100,000 indexed runs, beside a bare scandir and stat",
-            f"{ours.seconds:.2f} s and {bare.seconds:.2f} s, {ours.seconds / bare.seconds:.2f} times as long",
-            "at most 2 times",
-            ours.seconds <= 2 * bare.seconds,
-        )
-        first, first_of_fewer = in_turns(
-            self.ours(large, indexed=False), self.ours(small, indexed=False), rounds=2
-        )
-        report(
-            "its memory",
+            "their memory",
             f"{ours.megabytes:.0f} MB, and {first.megabytes:.0f} MB while it builds the index",
             "under 1 GB",
             max(ours.megabytes, first.megabytes) < 1024,
         )
-        for what, few, many in (("with the index", fewer, ours), ("with no index", first_of_fewer, first)):
+        self.questions(runs, what, indexed)
+        return ours, first
+
+    def questions(self, runs: Path, what: str, top_20: Job) -> None:
+        # In a fake sweep, one run in ten is fine-tuned.
+        some = [read_run(runs / f"train_{number}") for number in range(100, 200)]
+        run = max(some, key=lambda each: bool(each.training and each.training.parent))
+        assert run.training
+        checkpoint = self.scratch / "model.ckpt"
+        checkpoint.write_text(f"{run.id}:{run.training.epoch}")
+        commands = {
+            "trace": ["trace", checkpoint, runs],
+            "impact of a checkpoint": ["impact", checkpoint, runs],
+            "impact of a dataset that half of them read": ["impact", run.training.dataset.path, runs],
+            "the top 20 across seeds": ["ls", runs, "--across-seeds", "--sort", "loss", "--limit", 20],
+        }
+        jobs = [self.ours([*LINEAGE, *words], indexed=True) for words in commands.values()]
+        top, *costs = in_turns(top_20, *jobs)
+        for name, cost in zip(commands, costs):
+            slower(f"{name} among {what}, beside the top 20", cost, top, 2)
+            report("its memory", f"{cost.megabytes:.0f} MB", "under 300 MB", cost.megabytes < 300)
+
+    def growth(self, *at_scale: Cost) -> None:
+        top = [*LINEAGE, "ls", self.runs(MANY // 10), *TOP_20]
+        fewer = in_turns(self.ours(top, indexed=True), self.ours(top, indexed=False))
+        for what, few, many in zip(("with the index", "with no index"), fewer, at_scale):
             report(
-                f"from 10,000 to 100,000 runs, {what}",
+                f"from {MANY // 10:,} to {MANY:,} runs, {what}",
                 f"{few.seconds:.2f} s to {many.seconds:.2f} s, {many.seconds / few.seconds:.1f} times",
                 "linear: at most 12 times",
                 many.seconds <= 12 * few.seconds,
@@ -138,17 +168,42 @@ class Bench:
     def single_runs(self) -> None:
         for command, names in (("show", ["train_1"]), ("diff", ["train_1", "train_2"])):
             words = [
-                [*LINEAGE, command, *(self.runs(count) / name for name in names)] for count in (999, 100_000)
+                [*LINEAGE, command, *(self.runs(count) / name for name in names)] for count in (999, MANY)
             ]
             few, many = in_turns(*(self.ours(each, indexed=False) for each in words), rounds=5)
             report(
-                f"{command} among 999 and among 100,000 runs",
+                f"{command} among 999 and among {MANY:,} runs",
                 f"{few.seconds:.2f} s and {many.seconds:.2f} s",
                 "no slower, within a quarter",
                 many.seconds <= 1.25 * few.seconds,
             )
         (usage,) = in_turns(self.ours([*LINEAGE, "--help"], indexed=False), rounds=5)
         report("lineage --help", f"{usage.seconds:.3f} s", "under 0.2 s", usage.seconds < 0.2)
+
+
+def _settle() -> None:
+    os.sync()
+    time.sleep(3)  # The index leaves out files that have only just changed.
+
+
+def _on_one_core(job: Job) -> Job:
+    """The bare walk uses one core, and ours all. Where the others are busy, this is what remains."""
+
+    def confined() -> Cost:
+        cores = os.sched_getaffinity(0)
+        os.sched_setaffinity(0, {min(cores)})
+        try:
+            return job()
+        finally:
+            os.sched_setaffinity(0, cores)
+
+    return confined
+
+
+def slower(what: str, ours: Cost, theirs: Cost, target: float | None = None) -> None:
+    ratio = ours.seconds / theirs.seconds
+    figures = f"{ours.seconds:.2f} s and {theirs.seconds:.2f} s, {ratio:.2f} times as long"
+    report(what, figures, f"at most {target} times" if target else "none", not target or ratio <= target)
 
 
 def faster(what: str, ours: Cost, theirs: Cost, target: int) -> None:
@@ -162,7 +217,8 @@ def main() -> None:
         bench = Bench(Path(scratch))
         bench.beside_mindinsight()
         bench.beside_mlflow()
-        bench.at_scale()
+        bench.growth(*bench.at_scale(bench.runs(MANY), f"{MANY:,} fake runs"))
+        bench.at_scale(bench.resnet_runs(), f"{RESNETS:,} ResNet runs")
         bench.single_runs()
 
 

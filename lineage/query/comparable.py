@@ -11,8 +11,7 @@ from typing import Any
 from lineage.query.fields import FIELDS, Group
 from lineage.query.pipelines import Step, steps_of
 from lineage.query.rows import _failure_text as failure_text
-from lineage.query.rows import _once_each as once_each
-from lineage.query.rows import row_of
+from lineage.query.rows import once_each, row_of
 from lineage.run import Run, Stage, Status, Values
 from lineage.values import shortest_float32
 

@@ -80,7 +80,7 @@ def peak_rates(values_of: Callable[[str], Sequence[Any]]) -> list[Any]:
     ]
 
 
-def _once_each(work: Callable[..., _Result]) -> Callable[..., _Result]:
+def once_each(work: Callable[..., _Result]) -> Callable[..., _Result]:
     """Remembers by identity: the reader hands out one object for a part that many runs share."""
     known: dict[tuple[Any, ...], tuple[object, _Result]] = {}
 
@@ -112,7 +112,7 @@ def _flat(members: Stage | Values | str, name: str) -> Values:
     return columns
 
 
-_flat_once = _once_each(_flat)
+_flat_once = once_each(_flat)
 
 
 def without_paths(value: Any) -> Any:
@@ -188,12 +188,12 @@ def _by_role(inputs: tuple[Artifact, ...], value_of: Callable[[Artifact], str]) 
     return {role: values if len(values) > 1 else values[0] for role, values in roles.items()}
 
 
-@_once_each
+@once_each
 def _architecture(layers: tuple[Layer, ...]) -> str:
     return hashlib.sha256(ascii(layers).encode()).hexdigest()[:16]
 
 
-@_once_each
+@once_each
 def _arrays_digest(pipeline: Stage) -> str | list[str] | None:
     """Of data in memory, which has no files. Each source stage holds the digest of its arrays."""
     digests: list[Any] = [stage.params.get("digest") for stage in pipeline.walk() if not stage.children]

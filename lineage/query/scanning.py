@@ -11,6 +11,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
+from zlib import crc32
 
 from lineage.disk import StrPath, is_temporary
 from lineage.errors import LineageError
@@ -43,6 +44,15 @@ class Listing(NamedTuple):
     @property
     def files(self) -> list[str]:
         return list(self.stamp[::5])
+
+    @property
+    def key(self) -> int:
+        """Changes with the name and the stamp. It is the same in each process, as a hash of text is not."""
+        stamp = self.stamp
+        if len(stamp) == 5:
+            return hash((crc32(f"{self.name}/{stamp[0]}".encode("utf-8", "surrogatepass")), stamp[1:]))
+        files = (Listing(self.name, "", stamp[start : start + 5]) for start in range(0, len(stamp), 5))
+        return hash(tuple(each.key for each in files))
 
     @property
     def changed(self) -> float:

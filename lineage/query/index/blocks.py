@@ -11,6 +11,7 @@ import functools
 import hashlib
 import itertools
 import marshal
+import operator
 import os
 import struct
 import sys
@@ -29,7 +30,7 @@ from lineage.disk import cache_folder, is_temporary, replace_file
 Row = tuple[Sequence[str], Sequence[Any]]
 """Names, and their values."""
 Block = tuple[int, Mapping[str, bytes]]
-"""The number of rows, and each column packed as stretches: the row at which one starts, and its values."""
+"""The number of rows, and each column packed as stretches: their rows, and their values or the only one."""
 
 BLOCK_ROWS = 1024
 _HEAD = struct.Struct("<32sIQ")  # The code's version, the checksum of what follows, the size of the contents.
@@ -43,13 +44,20 @@ def pack(rows: Iterable[Row]) -> Block:
     shapes: dict[tuple[str, ...], list[Sequence[Any]]] = {}
     for names, values in rows:
         shapes.setdefault(tuple(names), []).append(values)
-    columns: dict[str, list[tuple[int, tuple[Any, ...]]]] = {}
+    columns: dict[str, list[tuple[int, int, tuple[Any, ...]]]] = {}
     start = 0
     for names, alike in shapes.items():
+        size = len(alike)
         for name, stretch in zip(names, zip(*alike)):
-            if stretch[0] is not None or stretch.count(None) < len(stretch):
-                columns.setdefault(name, []).append((start, stretch))
-        start += len(alike)
+            first = stretch[0]
+            # Equal values may differ in type, as 1 and True do, unless they are text or one object.
+            if first is None or type(first) is str:
+                constant = first == stretch[-1] and stretch.count(first) == size
+            else:
+                constant = all(map(operator.is_, stretch, itertools.repeat(first)))
+            if not constant or first is not None:
+                columns.setdefault(name, []).append((start, size, stretch[:1] if constant else stretch))
+        start += size
     return start, {name: _packed(name, stretches) for name, stretches in columns.items()}
 
 
@@ -59,8 +67,10 @@ def _packed(name: str, stretches: Any) -> bytes:
     return content if name.startswith("#") else zlib.compress(content, 1)
 
 
-def _unpacked(name: str, packed: bytes) -> Any:
-    return marshal.loads(packed if name.startswith("#") else zlib.decompress(packed))
+def _unpacked(name: str, packed: bytes) -> Iterator[tuple[int, Sequence[Any]]]:
+    """The row at which each stretch starts, and its values."""
+    for start, size, values in marshal.loads(packed if name.startswith("#") else zlib.decompress(packed)):
+        yield start, values if len(values) == size else values * size
 
 
 def pack_all(rows: Iterable[Row]) -> Iterator[Block]:

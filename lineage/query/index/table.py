@@ -7,6 +7,7 @@ import functools
 import itertools
 import logging
 import time
+from array import array
 from bisect import bisect_left
 from collections.abc import Container, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -25,7 +26,7 @@ from lineage.query.index.blocks import (
 )
 from lineage.query.link_keys import LINK_COLUMNS, link_cells
 from lineage.query.rows import cells_of, peak_rates, without_paths
-from lineage.query.scanning import Listing, Stamp, named_trainings, natural_key, read_listed, scan_in_parts
+from lineage.query.scanning import Listing, named_trainings, natural_key, read_listed, scan_in_parts
 from lineage.run import Process, Run, Status
 from lineage.storage.mirror import Mirror
 from lineage.summary.reader import read_folder, read_stored
@@ -41,15 +42,15 @@ _logger = logging.getLogger("lineage")
 def current_blocks(mirror: Mirror) -> list[Block]:
     settled = time.time() - _SETTLED_SECONDS
     lasting = load_index(mirror.folder)
-    stamps = (zip(unpack_column(block, "run"), unpack_column(block, _STAMP)) for block in lasting)
-    known = dict(itertools.chain.from_iterable(stamps))
+    # Small, since the workers copy each page of memory in which they so much as look at an object.
+    known = set(itertools.chain.from_iterable(unpack_column(block, _STAMP) for block in lasting))
     parts = list(scan_in_parts(mirror.folder, functools.partial(_read_changed, mirror, known, settled)))
     for warning in sorted((each for part in parts for each in part.warnings), key=natural_key):
         _logger.warning("%s", warning)
     fresh = [block for part in parts for block in part.lasting]
     outdated = sum(len(part.unchanged) for part in parts) < len(known)
     if outdated:
-        unchanged = {name for part in parts for name in part.unchanged}
+        unchanged = {key for part in parts for key in part.unchanged}
         lasting = [kept for block in lasting for kept in _only(unchanged, block)]
     if fresh or outdated:
         lasting = [(size, dict(columns)) for size, columns in _compacted(lasting + fresh)]  # Closes the file.
@@ -57,26 +58,26 @@ def current_blocks(mirror: Mirror) -> list[Block]:
     return lasting + [block for part in parts for block in part.passing]
 
 
-def _only(names: Container[str], block: Block) -> Iterable[Block]:
-    valid = [name in names for name in unpack_column(block, "run")]
+def _only(keys: Container[int], block: Block) -> Iterable[Block]:
+    valid = [key in keys for key in unpack_column(block, _STAMP)]
     return [block] if all(valid) else pack_all(itertools.compress(unpack_rows(block), valid))
 
 
 class _Part(NamedTuple):
     """What was found in one part of the tree."""
 
-    unchanged: list[str]
+    unchanged: array[int]
     lasting: list[Block]
     passing: list[Block]
     """Rows that must not go into the index."""
     warnings: list[str]
 
 
-def _read_changed(mirror: Mirror, known: dict[str, Stamp], settled: float, listings: list[Listing]) -> _Part:
-    part, changed = _Part([], [], [], []), []
+def _read_changed(mirror: Mirror, known: set[int], settled: float, listings: list[Listing]) -> _Part:
+    part, changed = _Part(array("q"), [], [], []), []
     for listing in listings:
-        if known.get(listing.name) == listing.stamp:
-            part.unchanged.append(listing.name)
+        if known and (key := listing.key) in known:
+            part.unchanged.append(key)
         else:
             changed.append(listing)
     passing: list[Row] = []
@@ -111,7 +112,7 @@ def _row(run: Run, listing: Listing) -> Row:
         (run.process and dataclasses.astuple(run.process), run.updated, run.synthetic) if running else None
     )
     names += (ORDER, _LIVENESS, _STAMP, _EARLIER, *LINK_COLUMNS)
-    values += (natural_key(run.name), evidence, listing.stamp, len(run.earlier) or None, *link_cells(run))
+    values += (natural_key(run.name), evidence, listing.key, len(run.earlier) or None, *link_cells(run))
     return names, values
 
 
