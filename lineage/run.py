@@ -321,7 +321,9 @@ class Evaluation:
 
     def numbers(self) -> dict[str, float]:
         """Its scores by the names of their curves, such as `accuracy` and `test.accuracy`."""
-        values = flatten({self.name: self.metrics} if self.name else self.metrics)
+        values = self.metrics
+        if self.name or dict in map(type, values.values()):
+            values = flatten({self.name: values} if self.name else values)
         return {
             # These two are the training's own curves.
             f"eval_{key}" if key == "learning_rate" or key.partition(".")[0] == "loss" else key: value
@@ -457,9 +459,13 @@ class Run:
     def extremes(self) -> Mapping[str, Extremes]:
         """Of the loss and of each score over the whole training, by the names of their curves."""
         found = {**(self.training.loss_extremes if self.training else {}), **self.dropped_extremes}
+        curves: dict[str, dict[float, Optional[int]]] = {}
         for evaluation in self.evaluations:
             if evaluation.is_of_own_weights:
                 for key, value in evaluation.numbers().items():
-                    point = Extremes(value, value, evaluation.epoch, evaluation.epoch)
-                    found[key] = found[key].with_later(point) if key in found else point
+                    curves.setdefault(key, {}).setdefault(value, evaluation.epoch)
+        for key, first_epochs in curves.items():
+            low, high = min(first_epochs), max(first_epochs)
+            later = Extremes(low, high, first_epochs[low], first_epochs[high])
+            found[key] = found[key].with_later(later) if key in found else later
         return found

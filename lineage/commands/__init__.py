@@ -5,7 +5,7 @@
 
 from __future__ import annotations
 
-import importlib.util
+import importlib
 import logging
 from typing import Any
 
@@ -22,9 +22,7 @@ _SECTIONS = {
     "Label": ("tag", "note"),
     "View and share": ("report", "view", "check", "export"),
 }
-_COMMANDS = [
-    name for names in _SECTIONS.values() for name in names if importlib.util.find_spec(f"{__name__}.{name}")
-]
+_COMMANDS = [name for names in _SECTIONS.values() for name in names]
 
 
 class _Commands(click.Group):
@@ -37,9 +35,8 @@ class _Commands(click.Group):
             commands = {name: command for name in names if (command := self.get_command(ctx, name))}
             room = formatter.width - widest - 4
             rows = [(name.ljust(widest), each.get_short_help_str(room)) for name, each in commands.items()]
-            if rows:
-                with formatter.section(title):
-                    formatter.write_dl(rows)
+            with formatter.section(title):
+                formatter.write_dl(rows)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:

@@ -14,7 +14,7 @@ from lineage.query.columns import hashable, ordered, split_list
 from lineage.query.comparable import all_same
 from lineage.query.display import columns_html, table_cell
 from lineage.query.fields import LEADING, LISTED_KEYS, Group, Kind, Shown, field_of, is_setting, only_repeats
-from lineage.query.metrics import is_finite, is_metric, is_number, lower_is_better, metrics_in
+from lineage.query.metrics import Columns, is_finite, is_metric, is_number, lower_is_better, metrics_in
 from lineage.query.overview import by_interest
 from lineage.query.scanning import collector_paused
 from lineage.query.seeds import finished, is_seed, seed_groups, tells_apart
@@ -44,6 +44,7 @@ class Groups:
         """What to know before trusting the order, such as that the best two are too close to tell apart."""
         self._close: list[list[int]] = []
         self._peers: Groups | None = None
+        self._means: dict[str, list[float | None]] = {}
         self._columns = columns_in(selection, itertools.chain.from_iterable(members))
 
     def __len__(self) -> int:
@@ -99,8 +100,8 @@ class Groups:
         return data_frame(flat_columns(self, columns))
 
     def _split(self, name: str) -> list[list[Any]]:
-        values = iter(self._columns[name])
-        return [list(itertools.islice(values, len(group))) for group in self._members]
+        values, ends = self._columns[name], list(itertools.accumulate(map(len, self._members)))
+        return [list(values[start:end]) for start, end in zip([0, *ends], ends)]
 
     def _is_result(self, name: str) -> bool:
         return (
@@ -135,10 +136,13 @@ class Groups:
             for group in groups
         ]
 
-    def _differing(self) -> Iterator[str]:
-        """The settings in which the groups differ, and then whatever else is needed to tell them apart."""
+    def _differing(self, shown: Sequence[str] = ()) -> Iterator[str]:
+        """The settings in which the groups differ, and then whatever else is needed to tell them apart.
+
+        Beside columns that are `shown` on request, only what is needed.
+        """
         if self._peers:
-            yield from self._peers._differing()
+            yield from self._peers._differing(shown)
         if self.by or self._peers:
             return
         columns, done, rows = self._columns, finished(self._columns), itertools.count()
@@ -147,10 +151,13 @@ class Groups:
         groups = [[row for row in group if done[row]] or group[:1] for group in groups]
         firsts = [group[0] for group in groups]
         pairs = [(group[0], row) for group in groups for row in group[1:]]
-        settings = filter(tells_apart, dict.fromkeys([*LEADING, *by_interest(columns)]))
+        settings = filter(tells_apart, dict.fromkeys([*shown, *LEADING, *by_interest(columns)]))
         others = [name for name in columns if _is_input(name) or (tells_apart(name) and not is_setting(name))]
         labels: list[int] = [0] * len(self)
-        for needed, names in ((False, settings), (True, [*sorted(others, key="command".__eq__), "pipeline"])):
+        for needed, names in (
+            (bool(shown), settings),
+            (True, [*sorted(others, key="command".__eq__), "pipeline"]),
+        ):
             for name in filter(columns.__contains__, names):
                 if needed and len(set(labels)) == len(self):
                     return
@@ -217,7 +224,8 @@ def table_of(
         yield "flagged", [text or None for text in texts]
     names: Iterable[str] = [*groups.by, *(name for name, _ in groups.order)]
     if asked:
-        names = itertools.chain(names, groups._selection.expand(asked), groups._differing())
+        shown = groups._selection.expand(asked)
+        names = itertools.chain(names, shown, groups._differing(shown))
     else:
         results = [name for name in metrics_in(groups._columns) if not field_of(name).minor]
         names = itertools.chain(names, results[:2], groups._differing(), results[2:])
@@ -274,7 +282,7 @@ def group_runs(
             members = list(by_key.values())
         else:
             source = selection._table.mirror.source
-            members = seed_groups(columns, source, lambda rows: columns_in(selection, rows)["parent"])
+            members = seed_groups(columns, source, lambda rows: _starts(columns_in(selection, rows)))
         every = Groups(selection, members, names)
         places = list(range(len(members)))
         for name, descending in reversed([*keys, *((name, False) for name in names)]):
@@ -287,6 +295,12 @@ def group_runs(
         return groups
 
 
+def _starts(columns: Columns) -> list[str | None]:
+    """The checkpoint that each run started from, or else the run whose weights those were."""
+    files = columns["parent"]
+    return [file or run for file, run in zip(files, columns["parent_run"])] if None in files else list(files)
+
+
 def _expanded(selection: Selection, name: str) -> list[str]:
     found = ["run"] if name == "run" else [each for each in selection.expand([name]) if each != "run"]
     if not found:
@@ -297,8 +311,16 @@ def _expanded(selection: Selection, name: str) -> list[str]:
 def _sort_values(groups: Groups, name: str) -> list[Any]:
     if name == "count" or not groups._is_measured(name):
         return [each[0] for each in groups._split(name)] if name == "run" else groups._values(name)
-    finite = ([value for value in group if is_finite(value)] for group in groups._split(name))
-    return [math.fsum(value / len(each) for value in each) if each else None for each in finite]
+    if name not in groups._means:
+        groups._means[name] = list(map(_mean, groups._split(name)))
+    return groups._means[name]
+
+
+def _mean(values: list[Any]) -> float | None:
+    if len(values) == 1:
+        return float(values[0]) if is_finite(values[0]) else None
+    finite = list(filter(is_finite, values))
+    return math.fsum([value / len(finite) for value in finite]) if finite else None
 
 
 def _verdict(groups: Groups, keys: list[tuple[str, bool]]) -> tuple[list[list[int]], tuple[str, ...]]:

@@ -6,6 +6,7 @@ from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from itertools import chain
 
 from lineage.query.scores import common_scores
 from lineage.run import Artifact, Checkpoint, Run, Training, Values
@@ -120,9 +121,14 @@ class Family:
         self._trained_by: defaultdict[str, list[int]] = defaultdict(list)
         self._frozen_in: defaultdict[str, list[int]] = defaultdict(list)
         self._writers: defaultdict[str, set[int]] = defaultdict(set)
+        starts = {
+            tensor
+            for _, training in self._trainings
+            for tensor in (*training.initial_weights, *(training.parent.weights if training.parent else ()))
+        }
         for number, (run, training) in enumerate(self._trainings):
-            held = set(training.final_weights).union(*(each.weights for each in training.checkpoints))
-            for tensor in held:
+            held = chain(training.final_weights, *(each.weights for each in training.checkpoints))
+            for tensor in starts.intersection(held):
                 (self._frozen_in if tensor in training.initial_weights else self._trained_by)[tensor].append(
                     number
                 )

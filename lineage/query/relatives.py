@@ -10,7 +10,7 @@ import itertools
 import logging
 import os
 from array import array
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from lineage.query.index.table import Table
@@ -24,6 +24,7 @@ from lineage.summary.annotations import key_of
 from lineage.summary.names import is_lineage_name
 
 _ROWS_AT_ONCE = 32
+_KEYS_REMEMBERED = 10_000
 _NEIGHBOURS_TRIED = 20
 
 
@@ -33,6 +34,7 @@ class Relatives:
     def __init__(self, table: Table) -> None:
         self._table = table
         self._runs: dict[int, Run | None] = {}
+        self._searched: dict[str, tuple[set[int], set[int]]] = {}
 
     def making(self, texts: Collection[str]) -> set[int]:
         """The rows that may have written or trained any of these digests, paths and tensors."""
@@ -90,9 +92,23 @@ class Relatives:
         return set(array("I", b"".join(self._table.cells(column, list(rows))))) if rows else set()
 
     def _holding(self, column: str, keys: set[int]) -> set[int]:
+        """Keys that were searched for before can only be in the rows that were found then."""
+        if not keys:
+            return set()
+        searched, rows = self._searched.setdefault(column, (set(), set()))
+        if keys <= searched and len(rows) <= _ROWS_AT_ONCE:
+            cells = zip(rows, self._table.cells(column, list(rows)))
+            return {row for row, cell in cells if not keys.isdisjoint(array("I", cell))}
+        found = self._search(column, keys)
+        if len(keys) <= _KEYS_REMEMBERED:
+            searched |= keys
+            rows |= found
+        return found
+
+    def _search(self, column: str, keys: set[int]) -> set[int]:
         found: set[int] = set()
         first = 0
-        for cells in self._table.stretches(column) if keys else ():
+        for cells in self._table.stretches(column):
             for start in range(0, len(cells), _ROWS_AT_ONCE):
                 some = cells[start : start + _ROWS_AT_ONCE]
                 if not keys.isdisjoint(array("I", b"".join(some))):
@@ -122,15 +138,26 @@ def known_parents(table: Table, positions: Collection[int]) -> dict[int, Link]:
     # In a table with a row for each training, an earlier one must not count twice.
     listed = {(run.folder, key_of(run)) for run in runs.values()}
     for row, run in runs.items():
-        runs[row] = replace(
-            run, earlier=tuple(each for each in run.earlier if (run.folder, key_of(each)) not in listed)
-        )
+        if run.earlier:
+            others = tuple(each for each in run.earlier if (run.folder, key_of(each)) not in listed)
+            runs[row] = replace(run, earlier=others)
     family = Family(runs.values())
     return {
         row: link
         for row in children.intersection(runs)
         for link in family.parents(runs[row])
         if link.parent and link.certain and not link.role
+    }
+
+
+def parent_cells(table: Table, positions: Sequence[int]) -> dict[int, tuple[str | None, str | None]]:
+    """The columns `parent` and `parent_run`. Of checkpoints that fit equally well, none is named."""
+    return {
+        row: (
+            link.checkpoints[0].path if len(link.checkpoints) == 1 else None,
+            link.parent and link.parent.name,
+        )
+        for row, link in known_parents(table, positions).items()
     }
 
 

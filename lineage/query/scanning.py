@@ -10,6 +10,7 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from operator import itemgetter
 from typing import Any, NamedTuple, TypeVar
 from zlib import crc32
 
@@ -79,6 +80,7 @@ def scan_in_parts(
     while 0 < len(folders) < PART_SIZE:  # Level by level, until there are enough folders to share out.
         level, folders = folders, []
         listings += walk.listings(level, folders)
+    folders.sort(key=itemgetter(0))  # Neighbours share their code and pipeline, which are then decoded once.
 
     def visit_part(start: int) -> tuple[_Result, _Walk]:
         own, part = _Walk(), folders[start : start + PART_SIZE]

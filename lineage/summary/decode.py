@@ -31,6 +31,7 @@ from lineage.summary.typed_json import check_layers, check_pipeline, check_value
 _SHARED = {b"pipeline": Stage, b"layers": tuple[Layer, ...], b"code": Code, b"environment": Environment}
 _MAX_CACHED_BYTES = 1 << 16
 _STATUSES = {status.value: status for status in Status}
+_BLANK = vars(Run())
 
 # What the `run` part holds. The status is text, so that one of a later version reads as unknown.
 _Header: Any = msgspec.defstruct(
@@ -41,7 +42,7 @@ _Header: Any = msgspec.defstruct(
         ("joins", Optional[str], None),
         ("status", str, ""),
         *(
-            (field.name, field.type, msgspec.UNSET)
+            (field.name, field.type, _BLANK[field.name])
             for field in dataclasses.fields(Run)
             if field.compare and field.name not in ("status", *IN_OTHER_RECORDS)
         ),
@@ -113,7 +114,7 @@ def _read_header(text: bytes, parts: dict[str, Any]) -> None:
     if not parts["records"]:
         raise DamageError("its header is malformed")
     header["status"] = _STATUSES.get(header["status"], Status.UNKNOWN)
-    parts["run"] = {name: value for name, value in header.items() if value is not msgspec.UNSET}
+    parts["run"] = header
 
 
 def _read_part(name: bytes, text: bytes, parts: dict[str, Any]) -> None:
@@ -168,20 +169,25 @@ def _user_values(part: Any) -> dict[str, Any]:
 
 
 def _assemble(parts: dict[str, Any], unstored: dict[str, Any]) -> Run:
+    """Nobody holds the new values yet, and their constructors would take as long as decoding them."""
     training = parts.get("training")
     if "pipeline" in parts:
-        # Nobody holds the new value yet, and copying all its fields would take as long as decoding them.
         training = training or Training()
-        dataset = Dataset(**{**vars(training.dataset), "pipeline": parts["pipeline"]})
-        object.__setattr__(training, "dataset", dataset)
+        if training.dataset is Training.dataset:
+            object.__setattr__(training, "dataset", Dataset())
+        object.__setattr__(training.dataset, "pipeline", parts["pipeline"])
     if training and "layers" in parts:
         object.__setattr__(training, "layers", parts["layers"])
-    return Run(
-        **(parts.get("run") or {"updated": parts.get("updated")}),
+    run = object.__new__(Run)
+    fields = vars(run)
+    fields.update(_BLANK)
+    fields.update(
+        parts.get("run") or {"updated": parts.get("updated")},
         training=training,
         evaluations=tuple(parts.get("evaluations", ())),
         user=parts.get("user", {}),
         code=parts.get("code"),
         environment=parts.get("environment"),
-        **unstored,
     )
+    fields.update(unstored)
+    return run

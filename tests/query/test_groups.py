@@ -228,6 +228,24 @@ def test_latex_is_a_booktabs_table_with_the_best_in_bold(paper):
     ]
 
 
+def test_beside_named_columns_stands_only_what_is_needed_to_tell_the_groups_apart(paper):
+    def header(columns):
+        words = ("ls", paper, "--across-seeds", "--columns", columns, "--format", "markdown")
+        return lineage(*words).stdout.splitlines()[0].replace(" ", "").strip("|").split("|")
+
+    assert header("learning_rate,accuracy") == ["learning_rate", "count", "metrics.accuracy"]
+    assert header("user.lr,accuracy") == ["user.lr", "count", "metrics.accuracy"]
+    assert header("accuracy") == ["learning_rate", "count", "metrics.accuracy"]
+
+
+def test_fine_tunings_of_two_runs_stay_apart_also_where_no_file_was_recorded(tmp_path):
+    for number, parent in enumerate("ab"):
+        write(tmp_path / parent, started=1.6e9, training={"final_weights": (parent,), "epoch": number + 1})
+        for seed in (1, 2):
+            trial(tmp_path, f"of_{parent}{seed}", seed, training={"initial_weights": (parent,)})
+    assert folded(tmp_path) == [["a"], ["b"], ["of_a1", "of_a2"], ["of_b1", "of_b2"]]
+
+
 def test_latex_makes_bold_only_what_is_known_to_be_best(tmp_path):
     write(tmp_path / "a", metrics={"rmse": 1.5, "x": -2})
     write(tmp_path / "b", metrics={"rmse": 2.5, "x": 4})

@@ -73,6 +73,28 @@ def test_the_index_follows_any_series_of_changes(tmp_path, monkeypatch):
         assert best.column("user") == [truth[name] for name in best.names]
 
 
+def test_parents_are_found_once_and_again_when_any_run_changes(tmp_path, reads):
+    write(tmp_path / "child", training={"initial_weights": ("w",)})
+    write(tmp_path / "first", started=1.6e9, training={"final_weights": ("w",)})
+    assert column(tmp_path, "parent_run") == {"child": "first", "first": None}
+    reads.clear()
+    assert column(tmp_path, "parent_run") == {"child": "first", "first": None}
+    assert reads == []
+    (tmp_path / "first").rename(tmp_path / "moved")
+    assert column(tmp_path, "parent_run") == {"child": "moved", "moved": None}
+    write(tmp_path / "twin", started=1.6e9, training={"final_weights": ("w",)})
+    assert column(tmp_path, "parent_run") == {"child": None, "moved": None, "twin": None}
+
+
+def test_values_that_are_equal_but_of_other_types_stay_as_they_are(tmp_path):
+    values = {"a": 1, "b": True, "c": 1.0, "d": 1}
+    for name, value in values.items():
+        write(tmp_path / name, user={"x": value, "y": [value]})
+    for _ in range(2):
+        assert repr(column(tmp_path, "user.x")) == repr(values)
+        assert repr(column(tmp_path, "user.y")) == repr({name: [each] for name, each in values.items()})
+
+
 def test_a_file_rewritten_with_its_old_size_and_time_is_noticed(tmp_path):
     path = file_of(write(tmp_path / "runs" / "a", training={"loss": 1.0}))
     before = path.stat()

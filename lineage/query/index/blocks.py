@@ -39,7 +39,7 @@ _ABANDONED_SECONDS = 3600
 
 
 def pack(rows: Iterable[Row]) -> Block:
-    """The order of the rows is not kept."""
+    """Rows keep their order only among those with the same names."""
     # The runs of a sweep have the same columns in the same order, so `zip` can turn them at C speed.
     shapes: dict[tuple[str, ...], list[Sequence[Any]]] = {}
     for names, values in rows:
@@ -137,15 +137,15 @@ class _StoredColumns(Mapping[str, bytes]):
         return len(self._places)
 
 
-def load_index(base: str) -> list[Block]:
+def load_index(base: str, kind: str = "runs") -> list[Block]:
     """Empty if there is none, or none that can be trusted."""
     try:
-        return _IndexFile(_path(base)).blocks()
+        return _IndexFile(_path(base, kind)).blocks()
     except (OSError, EOFError, ValueError, struct.error):
         return []
 
 
-def save_index(base: str, blocks: list[Block]) -> None:
+def save_index(base: str, blocks: list[Block], kind: str = "runs") -> None:
     """A cache that cannot be written only costs time. On Windows, nobody may have the old one open."""
     chunks, contents, offset = [], [], 0
     for rows, columns in blocks:
@@ -156,7 +156,7 @@ def save_index(base: str, blocks: list[Block]) -> None:
             offset += len(packed)
         contents.append((rows, places))
     chunks.insert(0, marshal.dumps(contents))
-    path, head = _path(base), _HEAD.pack(_code_version(), _checksum(chunks), len(chunks[0]))
+    path, head = _path(base, kind), _HEAD.pack(_code_version(), _checksum(chunks), len(chunks[0]))
     with contextlib.suppress(OSError):
         path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
         replace_file(path, b"".join([head, *chunks]))
@@ -166,8 +166,8 @@ def save_index(base: str, blocks: list[Block]) -> None:
                 other.unlink()
 
 
-def _path(base: str) -> Path:
-    identity = os.fsencode(f"{os.path.realpath(base)}\0{sys.implementation.cache_tag}")
+def _path(base: str, kind: str) -> Path:
+    identity = os.fsencode(f"{os.path.realpath(base)}\0{kind}\0{sys.implementation.cache_tag}")
     return cache_folder() / "index" / hashlib.sha256(identity).hexdigest()[:32]
 
 

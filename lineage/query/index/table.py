@@ -6,6 +6,7 @@ import dataclasses
 import functools
 import itertools
 import logging
+import operator
 import time
 from array import array
 from bisect import bisect_left
@@ -19,6 +20,7 @@ from lineage.query.index.blocks import (
     Block,
     Row,
     load_index,
+    pack,
     pack_all,
     save_index,
     unpack_column,
@@ -33,6 +35,7 @@ from lineage.summary.reader import read_folder, read_stored
 
 ORDER, _LIVENESS, _STAMP, _EARLIER, _TRAINING = "#order", "#liveness", "#stamp", "#earlier", "#training"
 _OF_PARENTS = ("parent", "parent_run")
+_NO_PARENT = (None, None)
 # A file that changed this recently could change again within the same tick of its file system's clock.
 _SETTLED_SECONDS = 2.0
 _MAX_SMALL_BLOCKS = 8
@@ -88,9 +91,9 @@ def _read_changed(mirror: Mirror, known: set[int], settled: float, listings: lis
                 part.warnings.extend(run.warnings)
                 # Damage is read anew each time: it may be a passing fault, and its warning must be repeated.
                 if run.warnings or listing.changed > settled:
-                    passing.append(_row(run, listing))
+                    passing.append(_row(run, None))
                 else:
-                    yield _row(run, listing)
+                    yield _row(run, listing.key)
 
     part.lasting.extend(pack_all(lasting_rows()))
     part.passing.extend(pack_all(passing))
@@ -104,7 +107,7 @@ def _cells(run: Run) -> tuple[list[str], list[Any]]:
     return names, values
 
 
-def _row(run: Run, listing: Listing) -> Row:
+def _row(run: Run, stamp: int | None) -> Row:
     names, values = _cells(run)
     # What became of a stored `running` changes with time, so only the evidence is kept.
     running = run.status is Status.RUNNING
@@ -112,7 +115,7 @@ def _row(run: Run, listing: Listing) -> Row:
         (run.process and dataclasses.astuple(run.process), run.updated, run.synthetic) if running else None
     )
     names += (ORDER, _LIVENESS, _STAMP, _EARLIER, *LINK_COLUMNS)
-    values += (natural_key(run.name), evidence, listing.key, len(run.earlier) or None, *link_cells(run))
+    values += (natural_key(run.name), evidence, stamp, len(run.earlier) or None, *link_cells(run))
     return names, values
 
 
@@ -202,13 +205,18 @@ class Table:
 
     def run(self, position: int) -> Run | None:
         self.column("run")
+        self.column(_TRAINING)
         return self.runs([position])[0]
 
     def _stored(self, name: str, positions: Sequence[int]) -> list[Any]:
         """A few rows cost only the blocks that they are in."""
         if len(positions) * 4 > len(self):
-            values = [*itertools.chain.from_iterable(self.stretches(name))]
-            return values if positions == range(len(self)) else list(map(values.__getitem__, positions))
+            values = functools.reduce(operator.iadd, self.stretches(name), list[Any]())
+            if positions == range(len(self)):
+                return values
+            if (values[0] is None or type(values[0]) is str) and values.count(values[0]) == len(values):
+                return values[: len(positions)]
+            return list(map(values.__getitem__, positions))
         wanted, start = sorted(positions), 0
         found: dict[int, Any] = {}
         for block in self._blocks:
@@ -232,14 +240,28 @@ class Table:
 
     def _parent_cells(self, name: str, positions: Sequence[int]) -> list[Any]:
         """They depend on the other runs. The checkpoint that a run named stands, whatever is found."""
-        from lineage.query.relatives import known_parents
+        from lineage.query.relatives import parent_cells
 
         named = self._stored(name, positions)
         asked = [row for row, value in zip(positions, named) if value is None and row not in self._parents]
-        if asked:
-            self._parents.update(dict.fromkeys(asked, (None, None)))
-            for row, link in known_parents(self, asked).items():
-                path = link.checkpoints[-1].path if len(link.checkpoints) == 1 else None
-                self._parents[row] = path, link.parent and link.parent.name
+        if len(asked) * 4 > len(self):
+            self._parents = dict(enumerate(self._all_parents()))
+        elif asked:
+            self._parents.update({**dict.fromkeys(asked, _NO_PARENT), **parent_cells(self, asked)})
         place = _OF_PARENTS.index(name)
         return [value or self._parents[row][place] for row, value in zip(positions, named)]
+
+    def _all_parents(self) -> list[tuple[str | None, str | None]]:
+        """Finding them reads all parents and children, so the answer is kept until any run changes."""
+        from lineage.query.relatives import parent_cells
+
+        stamps = self.column(_STAMP)
+        for block in load_index(self.mirror.folder, "parents"):
+            if unpack_column(block, _STAMP) == stamps:
+                return unpack_column(block, "parents")
+        found = parent_cells(self, range(len(self)))
+        cells = [found.get(row, _NO_PARENT) for row in range(len(self))]
+        if None not in stamps:
+            rows = (((_STAMP, "parents"), each) for each in zip(stamps, cells))
+            save_index(self.mirror.folder, [pack(rows)], "parents")
+        return cells

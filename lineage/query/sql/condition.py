@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import json
+import math
+from typing import Any
 
 import duckdb
+import msgspec
 
 from lineage.errors import LineageError
 from lineage.query.columns import UnknownColumnError, resolve_parts
@@ -27,6 +30,11 @@ def matching(condition: str, table: Table) -> tuple[list[int], list[str]]:
         except (LineageError, duckdb.Error, RecursionError) as error:
             cause = "it is nested too deeply" if isinstance(error, RecursionError) else str(error)
             raise LineageError(f"cannot use the condition `{condition}`: {cause.splitlines()[0]}") from None
+
+
+def _are_floats(values: list[Any]) -> bool:
+    """Or unknown, but never infinite."""
+    return {float, type(None)}.issuperset(map(type, values)) and {math.inf, -math.inf}.isdisjoint(values)
 
 
 class _Query:
@@ -53,7 +61,10 @@ class _Query:
                 sql_type, keep = projection(values, facet)
                 items = f"unnest(from_json(?, {literal(json.dumps([sql_type]))}))"
                 selects.append(f"{'to_timestamp' if facet is Facet.TIME else ''}({items}) AS {alias}")
-                contents.append(well_formed(json.dumps(list(map(keep, values)), ensure_ascii=False)))
+                if facet is Facet.NUMBER and sql_type == "DOUBLE" and _are_floats(values):
+                    contents.append(msgspec.json.encode(values).decode())  # It writes NaN as null.
+                else:
+                    contents.append(well_formed(json.dumps(list(map(keep, values)), ensure_ascii=False)))
         sql = f"SELECT list(position) FROM (SELECT {', '.join(selects)}) WHERE {text}"
         return sandbox.run(sql, *contents)[0][0] or []
 
