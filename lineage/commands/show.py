@@ -13,7 +13,7 @@ from lineage.commands.options import format_option
     "--all", "everything", is_flag=True, help="Print all that is known, by the names of the columns."
 )
 @click.option(
-    "--dir", "base", metavar="DIR", help="Look for its parents here.  [default: the runs beside it]"
+    "--dir", "base", metavar="DIR", help="Look for its parents here.  [default: the runs beside it, if few]"
 )
 @format_option
 def command(run: str, everything: bool, base: str | None, output_format: str) -> None:

@@ -26,6 +26,8 @@ from lineage.summary.names import is_lineage_name
 _ROWS_AT_ONCE = 32
 _KEYS_REMEMBERED = 10_000
 _NEIGHBOURS_TRIED = 20
+_FOLDERS_UNASKED = 1000
+_logger = logging.getLogger("lineage")
 
 
 class Relatives:
@@ -153,20 +155,21 @@ def known_parents(table: Table, positions: Collection[int]) -> dict[int, Link]:
 def parent_cells(table: Table, positions: Sequence[int]) -> dict[int, tuple[str | None, str | None]]:
     """The columns `parent` and `parent_run`. Of checkpoints that fit equally well, none is named."""
     return {
-        row: (
-            link.checkpoints[0].path if len(link.checkpoints) == 1 else None,
-            link.parent and link.parent.name,
-        )
+        row: (link.checkpoints[0].path if len(link.checkpoints) == 1 else None, link.parent.name)
         for row, link in known_parents(table, positions).items()
+        if link.parent
     }
 
 
 def parents_of(run: Run, base: str | None = None) -> list[Link]:
-    """Among the runs below `base`, or else those beside it."""
+    """Among the runs below `base`, or else those beside it if they are few."""
     training = run.training or Training()
     has_clues = training.initial_weights or training.parent or run.inputs
     found = [run]
-    if base := base or (_folder_of_runs(run.folder) if has_clues else None):
+    if not base and has_clues and (base := _folder_of_runs(run.folder)) and not _is_small(base):
+        _logger.warning("parents were not looked for in %s, which may take long; name it with --dir", base)
+        base = None
+    if base:
         with _without_warnings():  # Damage in a neighbour is no news about this run.
             relatives = Relatives(Table(mirror_of(base)))
         found = relatives.runs(relatives.makers_and_holders(set(array("I", link_cells(run)[2]))))
@@ -180,12 +183,24 @@ def parents_of(run: Run, base: str | None = None) -> list[Link]:
 
 @contextlib.contextmanager
 def _without_warnings() -> Iterator[None]:
-    logger, nothing = logging.getLogger("lineage"), logging.Filter("no such logger")
-    logger.addFilter(nothing)
+    nothing = logging.Filter("no such logger")
+    _logger.addFilter(nothing)
     try:
         yield
     finally:
-        logger.removeFilter(nothing)
+        _logger.removeFilter(nothing)
+
+
+def _is_small(base: str) -> bool:
+    """Only a listing of it all would tell that of a bucket."""
+    folders = [base]
+    for folder in folders:
+        with contextlib.suppress(OSError), os.scandir(folder) as entries:
+            inside = (each.path for each in entries if each.is_dir())
+            folders += itertools.islice(inside, _FOLDERS_UNASKED + 1)
+        if len(folders) - 1 > _FOLDERS_UNASKED:
+            return False
+    return not is_bucket_url(base)
 
 
 def _folder_of_runs(folder: str) -> str | None:

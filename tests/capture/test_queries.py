@@ -208,3 +208,13 @@ def test_the_file_that_was_saved_after_the_best_score_has_that_score(tmp_path):
     assert (writer["epoch"], writer["metrics"]) == (epoch, {"val": {"error": min(seen)}})
     (row,) = as_json("ls", tmp_path / "runs", "--columns", "val.error,min.val.error,min_epoch.val.error")
     assert list(row.values()) == ["a", seen[-1], min(seen), epoch]
+
+
+def test_a_copy_of_a_run_is_checked_and_not_its_original(lab, tmp_path):
+    copy = shutil.copytree(lab.runs / "base", tmp_path / "copy")
+    assert as_json("verify", copy)["ok"]
+    (copy / "net-1_3.ckpt").unlink()
+    findings = as_json("verify", copy, code=1)["findings"]
+    assert [(each["path"], each["state"]) for each in findings if each["state"] != "same"] == [
+        (str(copy / "net-1_3.ckpt"), "missing")
+    ]

@@ -54,9 +54,7 @@ def test_all_that_reads_runs_works_without_posix_signals_fcntl_and_fork(family, 
         ["export", "card", run],
         ["report", folder, "--output", tmp_path / "report.html"],
     ]
-    commands = [
-        list(map(str, words)) for words in commands if words[0] in ("--help", *main.list_commands(None))
-    ]
+    commands = [list(map(str, words)) for words in commands]
     script = [sys.executable, "-c", _WITHOUT_POSIX, json.dumps(commands)]
     result = subprocess.run(
         script, capture_output=True, text=True, env={**environment(), "COLUMNS": ""}, check=False

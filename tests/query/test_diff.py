@@ -1,4 +1,7 @@
 import math
+import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -23,6 +26,7 @@ from lineage.run import (
 )
 from lineage.values import flatten
 from tests.query.making import COLLECTOR, as_json, lineage, write
+from tests.support.programs import environment
 
 
 def changes(*runs, **options):
@@ -298,3 +302,28 @@ def test_code_cannot_be_compared_without_a_snapshot(tmp_path):
     runs = [write(tmp_path / name, code=Code(files={"train.py": name})) for name in "ab"]
     assert "a has no snapshot" in lineage("diff", *runs).stdout
     assert "a has no snapshot" in lineage("diff", *runs, "--code", code=1).stderr
+
+
+@pytest.mark.system
+def test_code_shows_what_was_edited_between_two_recordings_after_the_files_are_gone(tmp_path):
+    script = (
+        "import json, sys\nfrom lineage import Recorder\nimport model\n"
+        "with Recorder(sys.argv[1], json.load(open('settings.json'))) as run:\n    run.log_epoch(1.0)\n"
+    )
+    project = tmp_path / "project"
+    project.mkdir()
+    (project / "train.py").write_text(script)
+    for name, width, rate in (("a", 8, 0.1), ("b", 128, 0.05)):
+        (project / "model.py").write_text(f"DEPTH = 2\nWIDTH = {width}\n")
+        (project / "settings.json").write_text(f'{{"rate": {rate}}}\n')
+        command = [sys.executable, "train.py", tmp_path / name]
+        subprocess.run(command, cwd=project, env=environment(), check=True, timeout=100)
+    shutil.rmtree(project)
+    lines = lineage("diff", tmp_path / "a", tmp_path / "b", "--code").stdout.splitlines()
+    assert [line for line in lines if line.startswith(("+", "-")) and line[:3] not in ("+++", "---")] == [
+        *("-WIDTH = 8", "+WIDTH = 128"),
+        *('-{"rate": 0.1}', '+{"rate": 0.05}'),
+    ]
+    assert " DEPTH = 2" in lines
+    assert "4 lines" in lineage("diff", tmp_path / "a", tmp_path / "b").stdout
+    assert as_json("diff", tmp_path / "a", tmp_path / "b")["code"][0]["lines"] == 4

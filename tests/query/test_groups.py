@@ -60,9 +60,9 @@ def test_groups_over_seeds_have_the_mean_and_the_samples_deviation_and_sort_by_t
     assert as_json("ls", paper, "--across-seeds", "--sort", "accuracy", "--limit", 1) == [other]
     assert group_runs(paper, sort="-accuracy").rows() == [best, other]
     assert lineage("ls", paper, "--across-seeds", "--columns", "accuracy").stdout.splitlines() == [
-        "learning_rate  user.lr  count  metrics.accuracy",
-        "         0.01     0.01      3   0.9100 ± 0.0100",
-        "          0.1      0.1      3   0.7167 ± 0.2255",
+        "learning_rate  count  metrics.accuracy",
+        "         0.01      3   0.9100 ± 0.0100",
+        "          0.1      3   0.7167 ± 0.2255",
     ]
 
 

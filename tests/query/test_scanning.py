@@ -4,6 +4,7 @@ import os
 import pytest
 
 from lineage import read_runs
+from lineage.query import relatives
 from lineage.summary import reader
 from tests.query.making import as_json, file_of, lineage, write
 
@@ -85,15 +86,17 @@ def test_an_unreadable_file_and_folder_warn_and_hide_no_other(tmp_path, monkeypa
     assert [run["loss"] for run in as_json("ls", tmp_path)] == [1.0, 1.0, 1.0]
 
 
-def test_show_and_diff_read_only_their_own_runs(sweep, monkeypatch):
+def test_among_many_runs_show_and_diff_read_only_their_own(sweep, monkeypatch):
     folder, _ = sweep
+    monkeypatch.setattr(relatives, "_FOLDERS_UNASKED", 10)
+    monkeypatch.setattr(relatives, "_folder_of_runs", lambda run: str(folder))
     touched = []
     for name in ("open", "listdir", "scandir"):
         real = getattr(os, name)
         monkeypatch.setattr(
             os, name, lambda path, *rest, real=real: touched.append(str(path)) or real(path, *rest)
         )
-    lineage("show", folder / "train_1")
+    assert f"parents were not looked for in {folder}" in lineage("show", folder / "train_1").stderr
     lineage("diff", folder / "train_2", folder / "train_3")
     inside = {os.path.relpath(path, folder).split("/")[0] for path in touched if path.startswith(str(folder))}
-    assert inside == {"train_1", "train_2", "train_3"}
+    assert inside == {".", "train_1", "train_2", "train_3"}
