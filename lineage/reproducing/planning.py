@@ -21,6 +21,9 @@ from lineage.storage.urls import identity, is_bucket_url
 
 _URL = re.compile(r"""(?:s3|obs)://[a-z0-9{$%][^\s"',\\]*""")
 _INPUT_NAME = re.compile(r"(?i)(data(set)?|pretrain(ed)?|ckpt|model|input|src)[_-]?(url|path|dir|root)\W*$")
+_PROSE = re.compile(
+    r"""(?i)(^|\s)#|^\s*r?(\"\"\"|''')|\bhelp *=|\b(e\.g\.|example:?|such as|like) +\S{0,20}$"""
+)
 _RESULTS_FLAG = re.compile(r"--train[_-]url")
 _AFFECT_RESULTS = ("HCCL_DETERMINISTIC", "OMP_NUM_THREADS", "PYTHONHASHSEED")
 # These belong to the machine or to the launcher, and not to the run.
@@ -171,7 +174,7 @@ def _refuse_buckets(run: Run, texts: Mapping[str, str]) -> None:
     for name, text in texts.items():
         for found in _URL.finditer(text):
             url, before = identity(found[0]), text[text.rfind("\n", 0, found.start()) + 1 : found.start()]
-            if before.lstrip().startswith("#") or (name.endswith(".py") and not re.search("[\"']", before)):
+            if _PROSE.search(before) or (name.endswith(".py") and not re.search("[\"']", before)):
                 continue
             is_output = any(is_within(each, url) for each in written)
             is_input = any(is_within(each, url) or is_within(url, each) for each in read)

@@ -15,6 +15,7 @@ from lineage.errors import LineageError
 from lineage.provenance.git import committed_files, repository_of
 from lineage.provenance.snapshot import MAX_BYTES, Snapshot, SnapshotFile, read_snapshots
 from lineage.query.scanning import load_run
+from lineage.redaction import HIDDEN
 from lineage.run import Code, Run
 from lineage.storage.urls import confined, is_bucket_url
 
@@ -137,9 +138,11 @@ def python_arguments(snapshot: Snapshot) -> tuple[str, ...]:
 
 
 def gaps_in(snapshot: Snapshot) -> Iterator[str]:
+    if any(HIDDEN in word for word in python_arguments(snapshot)):
+        yield f"secrets in the command were replaced by {HIDDEN}"
     for file in snapshot.files:
         if file.redacted:
-            yield f"{file.name}: secrets in it were replaced by ***"
+            yield f"{file.name}: secrets in it were replaced by {HIDDEN}"
         if file.note:
             yield f"{file.name}: {file.note}"
     yield from (f"{name} was left out: {reason}" for name, reason in snapshot.left_out.items())

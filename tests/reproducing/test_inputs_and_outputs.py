@@ -58,7 +58,8 @@ def test_an_output_path_that_is_computed_stops_the_run_before_it_writes(tmp_path
 
 
 def test_a_bucket_that_may_be_an_output_is_refused_unless_it_can_be_redirected(tmp_path):
-    files = {"a.yaml": "data_url: obs://lab/mnist/\nsend_to: obs://lab/out/\n"}
+    prose = "about: A folder, e.g. s3://bucket/x\nrate: 1  # As in obs://lab/old\n"
+    files = {"a.yaml": f"{prose}data_url: obs://lab/mnist/\nsend_to: obs://lab/out/\n"}
     project = record(tmp_path, "open('a.yaml')\ntrain('runs/a', 'x')", "--train_url=s3://lab/x/", files=files)
     assert "a.yaml names obs://lab/out/" in lineage("reproduce", project / "runs/a", "--yes", code=1)
     result = reproduce(project / "runs/a", "--data", f"obs://lab/out/={tmp_path}")

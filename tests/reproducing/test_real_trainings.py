@@ -4,8 +4,11 @@ import sys
 
 import pytest
 
+from lineage import read_run
+from lineage.provenance.snapshot import read_snapshot
 from tests.reproducing.projects import contents, python, reproduce, write
 from tests.support.programs import free_port, run_lineage, unavailable
+from tests.trainer.inputs import write_mnist
 
 pytestmark = pytest.mark.mindspore
 
@@ -50,6 +53,7 @@ from network import data, model, ms, net
 
 model.train(json.load(open("settings.json"))["epochs"], data("data"), dataset_sink_mode=False)
 ms.save_checkpoint(net, "net.ckpt")
+OTHER = "unopened.yaml"
 print("error", model.eval(data("data"), dataset_sink_mode=False)["mae"])
 """
 PARALLEL = """
@@ -107,11 +111,14 @@ def test_changed_data_is_named_before_anything_runs(noisy, tmp_path):
 def test_an_unedited_script_is_identical_after_its_code_was_deleted(tmp_path):
     started = f"cd project && exec {sys.executable} train.py"
     project = project_with(tmp_path, UNEDITED, **{"settings.json": '{"epochs": 2}', "../go.sh": started})
+    write(project, {"unopened.yaml": ""})
     done = run_lineage("run", "--metric", r"error=error (\S+)", "--", "sh", "go.sh", cwd=tmp_path)
     assert done.returncode == 0, done.stderr
     (project / "data").rename(tmp_path / "data")
     shutil.rmtree(project)
     (run,) = (tmp_path / "runs").iterdir()
+    kept = [file.name for file in read_snapshot(read_run(run)).files]
+    assert kept == ["../go.sh", "network.py", "settings.json", "train.py"]
     before = contents(tmp_path)
 
     result = reproduce(run, "--data", f"{project}/data={tmp_path}/data")
@@ -121,7 +128,8 @@ def test_an_unedited_script_is_identical_after_its_code_was_deleted(tmp_path):
 
 
 def test_the_trainers_run_is_identical(tmp_path):
-    done = run_lineage("train", "--train_url", "demo", "--epoch_size", 1, cwd=tmp_path)
+    write_mnist(tmp_path / "mnist", train=32, test=10)
+    done = run_lineage("train", "--train_url", "demo", "--data_url", "mnist", cwd=tmp_path)
     assert done.returncode == 0, done.stderr
     before = contents(tmp_path)
     result = reproduce(next(path for path in (tmp_path / "demo").iterdir() if path.is_dir()))

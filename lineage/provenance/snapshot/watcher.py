@@ -70,8 +70,10 @@ class Watcher:
                 folders = (os.environ.get("LINEAGE_RUN_FOLDER"), code.working_folder())
                 for folder in filter(None, folders) if word.endswith(".sh") else ():
                     self._take(os.path.normpath(os.path.join(folder, word)), "launcher")
+            # `lineage run` starts us as the first such file is opened, so none can have been missed.
+            unmissed = getattr(sys.modules.get("_lineage_early"), "_SETTINGS_SUFFIXES", ())
             for path, was_opened in named_files(modules).items():
-                if not _is_foreign(os.path.dirname(path)):
+                if not (_is_foreign(os.path.dirname(path)) or path.endswith(unmissed)):
                     edited = _EDITED if edited_since_loaded(path, {}) else None
                     self._read(path, edited or (None if was_opened else _NOT_SEEN))
         finally:

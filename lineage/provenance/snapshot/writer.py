@@ -63,7 +63,9 @@ class SnapshotWriter:
             return
         with self._faults(), self._lock:
             cells = notebook_cells()
-            outputs = min(len(self._watcher.outputs), _MAX_OUTPUTS if is_last else 0)
+            outputs = min(len(self._watcher.outputs), _MAX_OUTPUTS)
+            if not is_last:  # A job may be killed, but not every checkpoint is worth a new zip.
+                outputs = 1 << outputs.bit_length()
             state = self._watcher.changes, len(secrets), len(cells), len(run.attempts), outputs
             if state == self._state:
                 return
