@@ -218,7 +218,7 @@ def _chance(training: Training, snapshot: Snapshot) -> Iterator[Cause]:
         file.name for file in snapshot.files if re.search(r"\.dropout(\dd)?\(", file.text)
     ]
     if places:
-        yield Cause("dropout", f"Dropout, which differs whatever seeds are set, in {_listed(places)}")
+        yield Cause("dropout", f"Dropout, which can differ whatever seeds are set, in {_listed(places)}")
 
 
 def _dropouts(layers: Iterable[Layer]) -> Iterator[str]:
