@@ -88,7 +88,7 @@ def test_those_who_wait_fail_with_the_leaders_reason_and_a_new_start_tries_again
 
 def test_those_who_wait_fail_when_the_leader_dies_and_its_half_is_not_trusted(data, waiters):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    variables = environment(RANK_ID=5, LINEAGE_STORAGE_THREADS=1)
+    variables = environment(RANK_ID=5, RANK_SIZE=8, LINEAGE_STORAGE_THREADS=1)
     with (
         ThreadPoolExecutor(1) as pool,
         subprocess.Popen([sys.executable, "-c", STUCK_LEADER], env=variables, **pipes) as leader,
