@@ -96,9 +96,9 @@ def main() -> None:
         size = write_project(large, options.modules)
         printed(large, "train.py", options.modules, snapshot=False)  # It leaves the bytecode.
         own, waited = added(large, options.rounds, "train.py", options.modules)
-        figures = f"{own:.3f} s of its own time, and {waited:.3f} s with all its waits"
         what = f"training thread, {options.modules} modules of {size / 1e6:.1f} MB"
-        report(what, figures, "under 0.1 s", max(own, waited) < 0.1)
+        report(f"{what}, its own time", f"{own:.3f} s", "under 0.1 s", own < 0.1)
+        report(f"{what}, with its waits for our thread", f"{waited:.3f} s", "under 0.1 s", waited < 0.1)
         (opening,) = added(large, 3, "opening.py")
         print(f"       opening a data file takes {opening * 1e6:.1f} microseconds longer")
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import os
 import re
+import time
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -22,10 +23,15 @@ _CREDENTIAL_FILE = re.compile(
 )
 _CREDENTIAL_FOLDERS = frozenset({".aws", ".azure", ".docker", ".gnupg", ".kube", ".ssh", "gcloud", "secrets"})
 # A full search of each file would keep the interpreter from the training. Every secret is near one of these.
-_HINT = re.compile(
-    rb"key|token|secret|pass|pw|pswd|mima|cred|auth|cookie|signat|ak(?![a-z])(?<!break)|sk(?![a-z])(?<![^s]ask)"
-    rb"|:/|bearer|-u[ =s]|gh[pousr]_|github_pat|glpat|hf_|xox|akia|asia|eyj|[\x80-\xff]"
-)
+# Patterns that each start with a literal are found several times quicker than their union.
+_HINTS = [
+    re.compile(each)
+    for each in (
+        rb"key token secret pass(?!\r?\n) pw pswd mima cred auth cookie signat :/ bearer -u[\x20=s] hf_"
+        rb" xox eyj ak(?:ia|(?![a-z])(?<!break)) sk(?![a-z])(?<![^s]ask) asia g(?:h[pousr]_|ithub_pat|lpat)"
+    ).split()
+]
+_NOT_ASCII = re.compile(rb"[\x80-\xff]+")
 _CONTINUED_LINES = re.compile(rb"(?:[^\n]*[(\[{,:=\\][ \t\r]*(?:#[^\n]*)?\n){0,12}[^\n]*")
 _KEY_LETTERS = bytes(
     ord("a" if chr(byte).isalnum() or byte in b"/+" else "b" if byte in b"_." else " ") for byte in range(256)
@@ -71,9 +77,11 @@ def without_secrets(
 @functools.lru_cache(maxsize=4096)
 def _search(name: str, content: bytes) -> frozenset[str] | None:
     """The values of the file's secrets, as far as they can be told. None if it holds no secret."""
+    time.sleep(0)  # Or else the training waits 5 ms for the interpreter, at every call that it returns from.
     keys = frozenset(_access_keys(content, name))
     suspect = b"\n".join(_hinted_lines(content)).decode(errors="surrogateescape")
-    if not keys and name.endswith(".py") and redact(suspect) == suspect == _redacted(name, suspect):
+    is_innocent = redact(suspect) == suspect and not any(_apart_from_their_names(name, suspect))
+    if is_innocent and name.endswith(".py") and not keys:
         return None
     text = content.decode(errors="surrogateescape")
     hidden = _redacted(name, text)
@@ -123,10 +131,11 @@ def _hidden(name: str, content: bytes, secrets: tuple[str, ...]) -> bytes | None
 
 def _hinted_lines(content: bytes) -> Iterator[bytes]:
     lowered, end = content.lower(), 0
-    while hint := _HINT.search(lowered, end):
-        lines = _CONTINUED_LINES.match(lowered, hint.start())
-        end = max(lines.end() if lines else 0, hint.end())
-        yield content[lowered.rfind(b"\n", 0, hint.start()) + 1 : end]
+    patterns = _HINTS if content.isascii() else [*_HINTS, _NOT_ASCII]
+    for start in sorted(found.start() for each in patterns for found in each.finditer(lowered)):
+        if start >= end and (lines := _CONTINUED_LINES.match(lowered, start)):
+            end = lines.end()
+            yield content[lowered.rfind(b"\n", 0, start) + 1 : end]
 
 
 def _access_keys(content: bytes, name: str) -> Iterator[str]:
