@@ -56,7 +56,7 @@ def reproduce_run(
     plan = make_plan(first, snapshot, scratch)
     start = resumed_checkpoint(first)
     is_resuming = start and any(each.path == start.path for each in plan.inputs)
-    comparison = Comparison(first, snapshot, plan, limit, start.epoch if start and is_resuming else None)
+    comparison = Comparison(first, snapshot, plan, limit, start if is_resuming else None)
     if faulty := [each for each in plan.inputs if each.state in ("missing", "changed")]:
         named = ", ".join(f"{each.path} ({each.state})" for each in faulty)
         cure = "name the new place with --data OLD=NEW, or go on with --other-data"

@@ -69,8 +69,8 @@ class Comparison:
     snapshot: Snapshot
     plan: Plan
     limit: int | None
-    resumed_at: int | None
-    """The epoch of the run's own checkpoint that the second run is given to start from."""
+    offered: Checkpoint | None
+    """The run's own checkpoint, which the second run may resume from as the first did."""
 
     def has_enough(self, second: Run) -> bool:
         return self.limit is not None and max(self._epoch_weights(second), default=0) >= self.limit
@@ -109,8 +109,8 @@ class Comparison:
             return replace(result, summary=problem or f"the second run is {second.status}")
         whole = None if self.limit else _whole_weights_agree(self.first.training, second.training)
         verdict, summary = self._judged(result, whole, second)
-        if self.resumed_at:
-            summary += f"; the last attempt was repeated, from the checkpoint of epoch {self.resumed_at}"
+        if epoch := self._resumed_at(second):
+            summary += f"; the last attempt was repeated, from the checkpoint of epoch {epoch}"
         return replace(
             result,
             verdict=verdict,
@@ -147,8 +147,15 @@ class Comparison:
     def _epoch_weights(self, second: Run) -> dict[int, str]:
         """By the first run's numbers: a script that resumes may count from 1 again."""
         weights = {int(epoch): each for epoch, each in (second.training or Training()).epoch_weights.items()}
-        shift = self.resumed_at if self.resumed_at and 1 in weights else 0
+        shift = self._resumed_at(second) if 1 in weights else 0
         return {epoch + shift: each for epoch, each in weights.items()}
+
+    def _resumed_at(self, second: Run) -> int:
+        """0 if it began anew, as a script does that looks for more than the checkpoint."""
+        began = set(second.training.initial_weights if second.training else ())
+        if self.offered and began and began <= set(self.offered.weights):
+            return self.offered.epoch or 0
+        return 0
 
     def _causes(self, second: Run | None) -> Iterator[Cause]:
         first, snapshot = self.first, self.snapshot

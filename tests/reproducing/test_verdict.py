@@ -8,20 +8,21 @@ from lineage import LineageError
 from lineage.provenance.snapshot import Snapshot
 from lineage.reproducing import Plan
 from lineage.reproducing.verdict import Comparison, epochs_to_compare
-from lineage.run import Environment, Layer, Run, Status, Training
+from lineage.run import Checkpoint, Environment, Layer, Run, Status, Training
 
 TRAINING = Training(epoch=3, epoch_weights={"1": "a", "2": "b", "3": "c"}, final_digest="whole", seed=1)
 ENVIRONMENT = Environment(device="CPU", packages={"mindspore": "2.7.0", "click": "8.1"})
 FIRST = Run(status=Status.COMPLETED, training=TRAINING, environment=ENVIRONMENT)
+OWN = Checkpoint("/p/1.ckpt", epoch=1, weights=("w", "moment"))
 
 
 def changed(run=FIRST, **fields):
     return replace(run, training=replace(run.training, **fields))
 
 
-def compare(first, second, epochs=None, resumed_at=None):
+def compare(first, second, epochs=None, offered=None):
     snapshot, plan = Snapshot("/p", "/p", ()), Plan("/scratch", "/scratch/p", (), {}, (), ())
-    return Comparison(first, snapshot, plan, epochs_to_compare(first, epochs), resumed_at).of(second, None)
+    return Comparison(first, snapshot, plan, epochs_to_compare(first, epochs), offered).of(second, None)
 
 
 def test_equal_samples_are_not_enough_for_identical():
@@ -51,8 +52,13 @@ def test_a_run_that_was_killed_is_compared_as_far_as_it_came():
 
 
 def test_a_resumed_script_that_counts_from_1_again_is_compared_by_the_first_runs_epochs():
-    second = changed(epoch_weights={"1": "b", "2": "x"}, final_digest="other")
-    assert compare(FIRST, second, resumed_at=1).first_different_epoch == 3
+    second = changed(initial_weights=("w",), epoch_weights={"1": "b", "2": "x"}, final_digest="other")
+    assert compare(FIRST, second, offered=OWN).first_different_epoch == 3
+
+
+def test_a_second_run_that_ignores_the_checkpoint_is_compared_from_the_start():
+    result = compare(FIRST, changed(initial_weights=("fresh",)), offered=OWN)
+    assert (result.first_different_epoch, result.summary) == (None, "all the final weights agree")
 
 
 def test_a_run_without_weights_is_refused_before_it_runs():
