@@ -170,7 +170,11 @@ class Progress:
         self.epoch = max(self.epoch, number or 0) if self.turn else number or self.epoch + 1
         self._loss = self._loss if loss is None else loss
         self.read()
-        self._steps_at_epoch_end = self.steps
+        is_new, self._steps_at_epoch_end = self.steps > self._steps_at_epoch_end, self.steps
+        if is_new and self.catch_up and self._is_save_due():
+            # Another callback saves a checkpoint about now, and a job resumed from it never does this step.
+            self.draft.writer.plot(self.steps, self._losses())
+            self.draft.writer.save_points()
 
     def after_epoch(self, *, is_whole: bool = True) -> None:
         """Tiny epochs have their weights sampled once a second, and are saved by the writer's thread."""
@@ -182,21 +186,23 @@ class Progress:
             if self.catch_up is None and self.steps_in_epoch and self._epochs_seen >= bool(self._place):
                 changes["steps_per_epoch"] = self.steps_in_epoch
         self._close_epoch()
+        is_due = self._is_save_due()
         self._epochs_seen += 1
-        now, is_early = time.monotonic(), self._epochs_seen <= EPOCHS_ALWAYS_SAVED
-        is_due = is_early or now - self._sampled_at >= SAVE_SECONDS
         if is_due and is_whole and (weights := self.weights()):
             changes["epoch_weights"] = _with_weights(training.epoch_weights, self.epoch, weights)
             if self.catch_up is None:
                 changes["final_weights"] = weights
         self.draft.update_training(**changes)
         if is_due:
-            self._sampled_at = now
+            self._sampled_at = time.monotonic()
             self._plot()
             self.draft.take_written_checkpoints()
             self.draft.writer.save_at_milestone()
         elif is_kept(self._epochs_seen):
             self.draft.writer.plot(self.steps or self.epoch, self._losses())
+
+    def _is_save_due(self) -> bool:
+        return self._epochs_seen < EPOCHS_ALWAYS_SAVED or time.monotonic() - self._sampled_at >= SAVE_SECONDS
 
     def finish(self, error: BaseException | None) -> None:
         """A training that was cut short has no final weights: its last checkpoint stands for it."""

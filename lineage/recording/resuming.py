@@ -226,11 +226,13 @@ def _was_redone(evaluation: Evaluation, place: Resumption) -> bool:
 
 
 def _loss_extremes(place: Resumption) -> dict[str, Extremes]:
-    """One that lies past the place is found again in the curve."""
+    """They are found again in the curve if one lies past the place, or the place's epoch was never saved."""
     old = place.run.training or Training()
     extremes = dict(old.loss_extremes)
     stale = [
-        key for key, its in extremes.items() if max(its.min_epoch or 0, its.max_epoch or 0) > place.epoch
+        key
+        for key, its in extremes.items()
+        if max(its.min_epoch or 0, its.max_epoch or 0) > place.epoch or place.epoch > (old.epoch or 0)
     ]
     curves = read_series(place.run) if stale else {}
     stride = (old.steps_per_epoch or 0) if old.steps else 1

@@ -113,6 +113,15 @@ class Writer:
         finally:
             self._writing.release()
 
+    def save_points(self) -> None:
+        """Only appends to the curves. The next save tries again, and reports any fault."""
+        if not (self.is_disk_slow or self.is_forked) and self._writing.acquire(blocking=False):
+            try:
+                with contextlib.suppress(OSError):
+                    self._write_points()
+            finally:
+                self._writing.release()
+
     def save_amendment(self) -> None:
         self._is_changed = True
         if not self._is_active:
