@@ -176,6 +176,8 @@ def _is_repetition(column: str, facts: list[Facts]) -> bool:
     if family not in ("max", "min", "max_epoch", "min_epoch"):
         return only_repeats(column, values_of)
     last = curve.replace("loss.", "losses.", 1) if curve.partition(".")[0] == "loss" else f"metrics.{curve}"
+    if not any(last in each.values for each in facts):
+        last = last.replace("metrics.eval_", "metrics.", 1)  # A score that is called `loss`.
     end = family.removesuffix("_epoch")
     if lower_is_better(curve) not in (None, end == "min"):
         return True

@@ -10,6 +10,7 @@ from typing import Any
 
 from lineage.errors import LineageError
 from lineage.query.columns import resolve
+from lineage.run import Evaluation
 from lineage.values import as_text
 
 Columns = Mapping[str, Sequence[Any]]
@@ -78,6 +79,11 @@ def _words(name: str) -> Iterator[str]:
         whole = next(filter(_is_score, (word.lower(), word.lower().rstrip("0123456789"))), None)
         parts = [part.lower() for part in _PART.findall(word)]
         yield from [whole] if whole and not any(map(_OTHER.fullmatch, parts)) else parts
+
+
+def curve_of_score(name: str) -> str:
+    """Its name among the curves and extremes, where `loss` is the training's."""
+    return next(iter(Evaluation({name: 0}).numbers()))
 
 
 def is_metric(column: str) -> bool:

@@ -292,6 +292,11 @@ def test_a_best_score_is_listed_only_where_it_is_not_the_last():
     ]
 
 
+def test_the_lowest_of_a_score_called_loss_is_no_difference_of_its_own():
+    one, other = (Run(evaluations=(Evaluation({"loss": each}, epoch=1),)) for each in (0.5, 0.25))
+    assert changes(one, other) == [("metrics.loss", "changed", 0.5, 0.25)]
+
+
 def test_a_diff_draws_itself_and_has_a_short_repr():
     diff = diff_runs([Run(name="a", user={"tag": "<i>"}), Run(name="b", user={"tag": "x"})])
     assert repr(diff) == "<Diff of a, b: user.tag (1 in all)>"

@@ -2,7 +2,7 @@ import os
 import shutil
 
 from lineage.commands.render.curve import curve_lines
-from lineage.run import Code, Dataset, Evaluation, Failure, Operation, Stage, Status
+from lineage.run import Code, Dataset, Evaluation, Extremes, Failure, Operation, Stage, Status
 from tests.query.making import COLLECTOR, as_json, by_case, file_of, lineage, write
 
 
@@ -115,6 +115,13 @@ def test_no_seed_and_a_failed_evaluation_are_told(tmp_path):
     run = write(tmp_path, training={"seeds": {}}, evaluations=(failed,))
     assert {"seeds none was set", "evaluation test failed: KeyError: label"} <= set(summary(run).splitlines())
     assert "test failed: KeyError: label eval.py" in words(run)
+
+
+def test_a_score_called_loss_has_its_own_best_epoch_and_not_the_trainings(tmp_path):
+    scores = tuple(Evaluation({"loss": loss}, epoch=epoch) for epoch, loss in ((1, 0.75), (2, 0.875)))
+    write(tmp_path, training={"loss_extremes": {"loss": Extremes(0.125, 2.0, 2, 1)}}, evaluations=scores)
+    (line,) = [each for each in summary(tmp_path).splitlines() if each.startswith("metrics.loss")]
+    assert line.endswith("lowest 0.75 at epoch 1")
 
 
 def test_no_awkward_run_spoils_the_summary(awkward):

@@ -15,7 +15,7 @@ from lineage.commands.render.trace import code_text, data_texts
 from lineage.errors import LineageError
 from lineage.query.display import cell, in_full, local_time
 from lineage.query.fields import Group, field_of, in_field_order
-from lineage.query.metrics import lower_is_better
+from lineage.query.metrics import curve_of_score, lower_is_better
 from lineage.query.parents import Link, files_of
 from lineage.query.rows import _failure_text as failure_text
 from lineage.query.rows import row_of
@@ -178,7 +178,7 @@ def _scores(run: Run) -> Iterator[str]:
     scores, extremes = standing_scores(run), run.extremes
 
     def best(score: Score) -> str:
-        found, lower = extremes.get(score.name), lower_is_better(f"metrics.{score.name}")
+        found, lower = extremes.get(curve_of_score(score.name)), lower_is_better(f"metrics.{score.name}")
         if not found or found.min == found.max:
             return ""
         ends = {"lowest": (found.min, found.min_epoch), "highest": (found.max, found.max_epoch)}
