@@ -45,15 +45,14 @@ def read(file):
     return source.project(["x", "y"]).batch(4)
 
 
-def fit(folder, file, seed, rate=0.1, start=None, epochs=2, after=()):
+def fit(folder, file, seed, rate=0.1, start=None, epochs=2):
     ms.set_seed(seed)
     net, losses = Tiny(), Losses()
     if start:
         ms.load_param_into_net(net, ms.load_checkpoint(str(start)))
     trained = model(net, momentum(net, rate), {"accuracy", "loss"})
     recorder = TrainLineage(folder, raise_exception=True)
-    extra = [each(net, trained, recorder) for each in after]
-    trained.train(epochs, read(file), [saver(folder), losses, recorder, *extra], dataset_sink_mode=False)
+    trained.train(epochs, read(file), [saver(folder), losses, recorder], dataset_sink_mode=False)
     return SimpleNamespace(
         net=net, model=trained, loss=losses.seen[-1], checkpoint=folder / f"net-{epochs}_3.ckpt"
     )
@@ -89,10 +88,12 @@ def lab(tmp_path_factory):
         score(runs / "tuned", tuned.model, clean)
         with Recorder(runs / "student", raise_exception=True) as run:
             run.log_input(shutil.copy(tuned.checkpoint, home / "teacher.ckpt"), "teacher")
-            student = fit(runs / "student", clean, 6)
+            fit(runs / "student", clean, 6)
         (home / "predictions.txt").write_text("0 1 2\n")
         Recorder(runs / "student", raise_exception=True).log_artifact(home / "predictions.txt")
-    return SimpleNamespace(**locals())
+    return SimpleNamespace(
+        home=home, runs=runs, clean=clean, bad=bad, test=test, sweep=sweep, base=base, tuned=tuned
+    )
 
 
 def test_means_and_deviations_over_seeds_are_those_of_the_scores_that_the_script_saw(lab):
@@ -218,3 +219,29 @@ def test_a_copy_of_a_run_is_checked_and_not_its_original(lab, tmp_path):
     assert [(each["path"], each["state"]) for each in findings if each["state"] != "same"] == [
         (str(copy / "net-1_3.ckpt"), "missing")
     ]
+
+
+def test_a_folder_that_was_used_twice_names_both_trainings_and_the_layer_that_changed(tmp_path):
+    folder = tmp_path / "runs/a"
+    for classes in (3, 5):
+        with Recorder(folder, raise_exception=True) as run:
+            run.describe(Tiny(classes))
+            run.log_epoch(1.0)
+    first, second = as_json("ls", tmp_path / "runs", "--earlier", "--columns", "id,parameters")
+    assert [each["parameters"] for each in (first, second)] == [4 * 6 + 6 + 7 * 3, 4 * 6 + 6 + 7 * 5]
+    assert (first["run"], second["run"]) == (f"a@{first['id']}", "a")
+    differences = as_json("diff", f"{folder}@{first['id'][:6]}", folder)["differences"]
+    assert [each["name"] for each in differences if each["name"].startswith("layers")] == ["layers.head"]
+
+
+def test_a_resumed_job_is_one_run_and_not_its_own_parent(lab, tmp_path):
+    folder = tmp_path / "runs/a"
+    first = fit(folder, lab.clean, 7)
+    fit(folder, lab.clean, 7, start=first.checkpoint, epochs=1)
+    listed = as_json("ls", tmp_path / "runs", "--earlier", "--columns", "attempts,epoch,steps,parent")
+    assert listed == [{"run": "a", "attempts": 2, "epoch": 3, "steps": 9, "parent": None}]
+    trace = as_json("trace", first.checkpoint, tmp_path / "runs")
+    assert ([each["epoch"] for each in trace["writers"]], trace["descendants"]) == ([2], [])
+    (affected,) = as_json("impact", first.checkpoint, tmp_path / "runs")["runs"]
+    assert affected["uses"] == ["resumed from"]
+    assert as_json("verify", folder)["ok"]
