@@ -28,7 +28,7 @@ def train_sinking(callback, dataset, epochs, sink_size, rate=(0.5, 0.4, 0.3, 0.2
         network=net, train_network=step, optimizer=optimizer, loss_fn=loss, train_dataset=dataset
     )
     args.update(dataset_sink_mode=True, sink_size=sink_size, batch_num=sink_size, epoch_num=epochs)
-    args.update(cur_step_num=0, list_callback=[callback], train_dataset_element=())
+    args.update(mode="train", cur_step_num=0, list_callback=[callback], train_dataset_element=())
     context = RunContext(args)
     with callback:
         callback.on_train_begin(context)
