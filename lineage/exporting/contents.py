@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import logging
+import os
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from lineage.disk import StrPath
@@ -12,6 +13,7 @@ from lineage.query.fields import is_setting
 from lineage.query.selection import select_runs
 from lineage.run import Evaluation, Run, Training
 from lineage.storage.mirror import with_local_files
+from lineage.storage.urls import is_bucket_url
 from lineage.summary.curves import read_curves
 from lineage.values import flatten
 
@@ -58,7 +60,16 @@ class Point(NamedTuple):
 def chosen_runs(base: StrPath, where: str | None, earlier: bool) -> list[Run]:
     """Oldest first, and with their curves on this machine."""
     runs = with_local_files(select_runs(base, where, earlier=earlier).runs())
-    return sorted(runs, key=lambda run: run.started or 0)
+    return sorted((named(run, base) for run in runs), key=lambda run: run.started or 0)
+
+
+def named(run: Run, base: StrPath) -> Run:
+    """A run in `base` itself is listed as a dot. In a dashboard it has its folder's name, as others do."""
+    if run.name != "." and not run.name.startswith(".@"):
+        return run
+    place = os.fspath(base)
+    folder = os.path.basename(place.rstrip("/") if is_bucket_url(place) else os.path.abspath(place))
+    return replace(run, name=(folder or "root") + run.name[1:])
 
 
 def settings_in(row: Mapping[str, Any]) -> dict[str, Any]:

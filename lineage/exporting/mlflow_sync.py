@@ -14,7 +14,7 @@ from typing import Any
 
 from lineage.disk import StrPath
 from lineage.errors import LineageError, MissingExtraError
-from lineage.exporting.contents import Exported, Tally, chosen_runs
+from lineage.exporting.contents import Exported, Tally, chosen_runs, named
 from lineage.exporting.mlflow_records import BUILT_IN_TAGS, OUR_TAGS, MetricPoint, Record, record_of
 from lineage.query.index.table import Table
 from lineage.query.parents import Family
@@ -82,14 +82,18 @@ def _was_exported(run: Run, folders: set[str], exported: Mapping[str, Any]) -> b
 def _parents(base: StrPath, children: Iterable[Run]) -> dict[str, dict[str | None, Run]]:
     """By each training's key, its certain parents by their roles. They need not be among the exported."""
     table = Table(mirror_of(base))
-    names = {name for run in children for name in (run.name, run.name.rpartition("@")[0])}
+    names = {".", *(name for run in children for name in (run.name, run.name.rpartition("@")[0]))}
     relatives = Relatives(table)
     runs = relatives.runs(
         relatives.with_parents({row for row, name in enumerate(table.column("run")) if name in names})
     )
     family = Family(runs)
     return {
-        _key(each): {link.role: link.parent for link in family.parents(each) if link.parent and link.certain}
+        _key(each): {
+            link.role: named(link.parent, base)
+            for link in family.parents(each)
+            if link.parent and link.certain
+        }
         for run in runs
         for each in (*run.earlier, run)
     }

@@ -263,6 +263,9 @@ def test_copies_stay_apart_and_a_training_whose_folder_was_used_again_is_finishe
     experiment.export()
     statuses = {name: run.info.status for name, run in experiment.runs().items()}
     assert statuses == {"a@abc123": "KILLED", "a": "FINISHED", "copy": "RUNNING"}
+    experiment.base /= "a"
+    experiment.export()
+    assert set(experiment.runs()) == set(statuses)
 
 
 def test_an_export_that_is_interrupted_after_any_request_is_completed_by_the_next(experiment, monkeypatch):

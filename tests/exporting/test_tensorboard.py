@@ -147,3 +147,13 @@ def test_an_output_that_cannot_be_used_is_explained(tmp_path):
     ):
         with pytest.raises(LineageError, match=words):
             export_tensorboard(tmp_path / "runs", output)
+
+
+def test_runs_that_are_exported_one_by_one_stay_apart_under_their_names(tmp_path, monkeypatch):
+    store(tmp_path / "a")
+    store(tmp_path / "b", id="first")
+    store(tmp_path / "b", id="later", started=START + 500)
+    export_tensorboard(tmp_path / "a", tmp_path / "logs")
+    monkeypatch.chdir(tmp_path / "b")
+    export_tensorboard(".", tmp_path / "logs", earlier=True)
+    assert sorted(path.name for path in (tmp_path / "logs").iterdir()) == ["a", "b", "b@first"]
