@@ -17,7 +17,7 @@ def test_a_bucket_gives_the_same_files_and_card_as_a_folder(bucket, tmp_path):  
     export_tensorboard(tmp_path / "runs", tmp_path / "local")
     assert export_tensorboard(url, tmp_path / "remote").created == ("train_10", "train_11", "train_12")
     assert contents(tmp_path / "remote") == contents(tmp_path / "local")
-    card = model_card(f"{url}/train_11")
+    card = model_card(f"{url}/train_11", base=url)
     assert card == model_card(tmp_path / "runs/train_11")
     assert "| train_11 | starting weights | train_10 |" in card
 
