@@ -128,7 +128,7 @@ class Calls:
         if plan and plan.reach.optimizers:
             return self._update([each() for each in plan.reach.optimizers], plan, run)
         result = run()
-        if plan and plan.reach.gradients:
+        if plan and plan.reach.differentiates:
             self._keep(plan, result)
         return result
 
@@ -152,7 +152,7 @@ class Calls:
             each.apply()
         if kind is None and begun:
             self._after(*begun, optimizers, plan, getattr(capture, "ret", None))
-        elif kind is None and plan and plan.reach.gradients and not optimizers:
+        elif kind is None and plan and plan.reach.differentiates and not optimizers:
             self._keep(plan, getattr(capture, "ret", None))
         return answer
 
@@ -171,7 +171,7 @@ class Calls:
         if key not in plans and len(plans) < _MAX_PLANS:
             reach = Reach.of(called, args)
             plans[key] = _Plan(
-                reach, places_of_losses(called, args) if reach.optimizers or reach.gradients else {}
+                reach, places_of_losses(called, args) if reach.optimizers or reach.differentiates else {}
             )
         plan = plans.get(key)
         if plan and not self._here.is_in_cell:
@@ -212,7 +212,8 @@ class Calls:
 
     def _keep_gradient(self, found: _Gradient | _Plan, result: Any, operation: Any = None) -> None:
         if isinstance(found, _Plan):
-            inside = inside_gradient(found.reach.gradients[0]())
+            reach = found.reach
+            inside = inside_gradient(reach.gradients[0]()) if reach.gradients else {"fn": reach.root()}
             loss = loss_at(result, *found.losses.values()) if len(found.losses) == 1 else None
             gradient = _Gradient(inside.get("fn"), (), inside.get("weights"), loss, found.reach.cells)
         else:
@@ -258,7 +259,7 @@ class Calls:
         return result
 
     def _updating(self, optimizers: list[Any], plan: _Plan | None) -> _Begun | None:
-        gradients = [] if plan and plan.reach.gradients else self._gradients_for(optimizers[0])
+        gradients = [] if plan and plan.reach.differentiates else self._gradients_for(optimizers[0])
         training = self._trainings.updating(optimizers, lambda: self._parts(plan, gradients))
         if training is None:
             return None
@@ -283,7 +284,9 @@ class Calls:
             functions.append((gradient.function, gradient.arguments))
         makers = {makers_of_loss(*each)[0] for each in functions}
         makers.update(None for each in gradients if each.loss is None)  # It may be a sum of several.
-        named = _alive(cells) or [("", each) for each in self._trainings.recent_cells()]
+        named = _alive(cells)
+        if not any(cell.trainable_params() for _, cell in named if not is_optimizer(cell)):
+            named += [("", each) for each in self._trainings.recent_cells()]
         return named, makers.pop() if len(makers) == 1 else None
 
     def _updated(

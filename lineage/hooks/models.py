@@ -35,7 +35,7 @@ class Models:
                 wrap(Model, name, self._adding(self._hook.guarded(ours)))
 
     def _adding(self, ours: Callable[[Any, list[Any]], list[Any] | None]) -> Callable[..., Any]:
-        """Ours go first, so that a step is counted when another callback saves or evaluates at its end."""
+        """Ours go first, so that the run exists when another callback saves or evaluates."""
 
         def around(original: Any, /, *args: Any, **kwargs: Any) -> Any:
             with contextlib.suppress(TypeError):  # MindSpore says what is wrong with the call.

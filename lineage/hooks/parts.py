@@ -83,7 +83,6 @@ class FoundTrainee(ModelTrainee):
     """What the hooks found. It may be described again, with more, as the loop goes on."""
 
     goes_on = False
-    has_epochs = True
     first_groups: tuple[ParameterGroup, ...] = ()
     """Of the optimizers that have stepped before."""
     _last: tuple[tuple[str, ...], str | None] = ((), None)

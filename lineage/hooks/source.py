@@ -17,7 +17,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from mindspore import nn
+from mindspore import grad, nn, ops, value_and_grad
 
 from lineage.capture.networks import is_builtin, is_optimizer
 
@@ -135,6 +135,8 @@ class Reach:
     may_skip: bool = False
     """Whether a call may update more or less often than once."""
     gradients: list[weakref.ref[Any]] = field(default_factory=list)
+    differentiates: bool = False
+    """Also by a gradient function that it makes at each call, which is not among `gradients`."""
     _seen: set[tuple[int, ...]] = field(default_factory=set)
     _depth: int = 0
 
@@ -161,7 +163,10 @@ class Reach:
             self._enter(name, value, arguments, is_sure=is_sure)
 
     def _enter(self, name: str, value: Any, arguments: Sequence[Any], *, is_sure: bool) -> None:
-        if gradient := inside_gradient(value):
+        gradient = inside_gradient(value)
+        makes_gradient = value is grad or value is value_and_grad or type(value) is ops.GradOperation
+        self.differentiates |= bool(gradient) or makes_gradient
+        if gradient:
             self.gradients.append(weakref.ref(value))
             self._visit(name, gradient["fn"], arguments, is_sure=is_sure)
             return

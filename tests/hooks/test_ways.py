@@ -19,7 +19,7 @@ PLAIN_WAYS = """
     model_train model_fit own_callback graph_model epoch_by_epoch eager jit jit_forward gradient_inside_jit
     train_cell graph_train_cell own_train_cell own_graph_train_cell one_iterator repeated counted_batches
     peeks_and_scores generated_rows scaled_loss files fine_tuning teacher metrics best_is_tested scheduler
-    bytecode bytecode_forward
+    bytecode bytecode_forward graph_cell_for_each_half
 """
 
 
@@ -110,6 +110,7 @@ def test_what_the_users_callback_scores_and_saves_is_found(way):
 def test_without_a_dataset_there_are_steps_but_no_epochs(way):
     _, training, facts = way("no_dataset")
     assert (training.steps, training.epoch, training.dataset.size, training.samples) == (5, None, None, None)
+    assert saved(training) == [("no_epoch.ckpt", None, 5)]
     assert training.loss == pytest.approx(facts["loss"])
 
 

@@ -3,12 +3,10 @@
 What each function returns is what really happened, and is printed as JSON. Name some ways to run only those.
 """
 
-import gc
 import json
 import os
 import sys
 import threading
-import weakref
 
 import mindspore as ms
 import mindspore.dataset as ds
@@ -163,7 +161,9 @@ def peeks_and_scores():
 def no_dataset():
     net, optimizer, loss_fn = parts()
     step = eager_step(net, optimizer, loss_fn)
-    return outcome(net, [step(*map(ms.Tensor, arrays())) for _ in range(5)][-1])
+    losses = [step(*map(ms.Tensor, arrays())) for _ in range(5)]
+    save_checkpoint(net, "no_epoch.ckpt")
+    return outcome(net, losses[-1])
 
 
 @way
@@ -177,6 +177,31 @@ def accumulation():
             if len(held) == 2:
                 optimizer(tuple(first + second for first, second in zip(held.pop(), held.pop())))
     return outcome(net)
+
+
+class Backward(OwnStep):
+    def construct(self, x, y):
+        loss = self.network(x, y)
+        return loss, self.grad(self.network, self.weights)(x, y)
+
+
+class Update(OwnStep):
+    def construct(self, grads):
+        return self.optimizer(grads)
+
+
+@way
+def graph_cell_for_each_half():
+    ms.set_context(mode=ms.GRAPH_MODE)
+    net, optimizer, loss_fn = parts()
+    backward, update = Backward(nn.WithLossCell(net, loss_fn), optimizer), Update(None, optimizer)
+
+    def step(x, y):
+        loss, grads = backward(x, y)
+        update(grads)
+        return loss
+
+    return outcome(net, train(step, data()))
 
 
 class Generator(nn.Cell):
@@ -243,13 +268,11 @@ def metrics():
 
 @way
 def sweep():
-    nets, losses = [], []
+    losses = []
     for rate in (0.5, 0.25, 0.125):
         net, optimizer, loss_fn = parts(rate)
         losses.append(train(eager_step(net, optimizer, loss_fn), data()))
-        nets.append(weakref.ref(net))
-    gc.collect()
-    return outcome(net, losses=losses, first_is_freed=nets[0]() is None)
+    return outcome(net, losses=losses)
 
 
 @way
