@@ -179,31 +179,6 @@ def accumulation():
     return outcome(net)
 
 
-class Backward(OwnStep):
-    def construct(self, x, y):
-        loss = self.network(x, y)
-        return loss, self.grad(self.network, self.weights)(x, y)
-
-
-class Update(OwnStep):
-    def construct(self, grads):
-        return self.optimizer(grads)
-
-
-@way
-def graph_cell_for_each_half():
-    ms.set_context(mode=ms.GRAPH_MODE)
-    net, optimizer, loss_fn = parts()
-    backward, update = Backward(nn.WithLossCell(net, loss_fn), optimizer), Update(None, optimizer)
-
-    def step(x, y):
-        loss, grads = backward(x, y)
-        update(grads)
-        return loss
-
-    return outcome(net, train(step, data()))
-
-
 class Generator(nn.Cell):
     def __init__(self):
         super().__init__()
@@ -338,6 +313,31 @@ def own_train_cell():
 def own_graph_train_cell():
     ms.set_context(mode=ms.GRAPH_MODE)
     return own_train_cell()
+
+
+class Backward(OwnStep):
+    def construct(self, x, y):
+        loss = self.network(x, y)
+        return loss, self.grad(self.network, self.weights)(x, y)
+
+
+class Update(OwnStep):
+    def construct(self, grads):
+        return self.optimizer(grads)
+
+
+@way
+def graph_cell_for_each_half():
+    ms.set_context(mode=ms.GRAPH_MODE)
+    net, optimizer, loss_fn = parts()
+    backward, update = Backward(nn.WithLossCell(net, loss_fn), optimizer), Update(None, optimizer)
+
+    def step(x, y):
+        loss, grads = backward(x, y)
+        update(grads)
+        return loss
+
+    return outcome(net, train(step, data()))
 
 
 class PenalisedLoss(nn.Cell):
