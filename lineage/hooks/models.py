@@ -61,12 +61,14 @@ class Models:
         trainings, cell = self._trainings, model.train_network
         theirs = [each for each in callbacks if isinstance(each, TrainLineage)]
         parts = unwrap(cell)
-        if not (parts.optimizers and trainings.may_write()):
+        if not trainings.may_write():
             return []
         trainings.finish_waiting()
         training = trainings.training_of(parts.optimizers) or trainings.joined_by(
             parts.optimizers, [parts.network]
         )
+        if not parts.optimizers and trainings.current and trainings.current.holds(parts.network):
+            training = trainings.current
         if theirs and not (training and training.recording.folder == theirs[0].recorder.folder):
             training = trainings.begin(Training(recording_of(theirs[0].recorder), is_users=True))
         named = (
@@ -105,9 +107,12 @@ class _Marks(Callback):  # type: ignore[misc]
         self._training, self._began = training, began
 
     def on_train_begin(self, run_context: Any) -> None:
-        if (training := self._training()) and self._began:
-            self._began(training)
+        if training := self._training():
+            training.is_in_model = True
+            if self._began:
+                self._began(training)
 
     def on_train_end(self, run_context: Any) -> None:
         if training := self._training():
-            training.stepped_at = time.time()
+            training.stepped_at, training.is_in_model = time.time(), False
+            training.model_calls += 1

@@ -77,13 +77,12 @@ def _variables(main: dict[str, Any]) -> Iterator[tuple[str, Any]]:
     for frame in reversed(list(script_frames())):
         for name, value in list(frame.f_locals.items()):
             is_named = frame.f_locals is not main and _SETTINGS_NAME.search(name)
-            if (
-                is_named
-                and not name.startswith("_")
-                and not isinstance(value, ModuleType)
-                and is_settings(value)
-            ):
+            if is_named and name[0] != "_" and not isinstance(value, ModuleType) and _holds_settings(value):
                 yield name, value
+
+
+def _holds_settings(value: Any) -> bool:
+    return not type(value).__module__.startswith(("mindspore.", "lineage.")) and is_settings(value)
 
 
 def _is_setting(name: str, value: Any, constants: Constants) -> bool:
@@ -111,12 +110,7 @@ def _is_setting(name: str, value: Any, constants: Constants) -> bool:
         # A class's defaults would contradict the object that was made of it.
         has_object = any(type(each) is value for each in list(vars(sys.modules["__main__"]).values()))
         return is_own and not has_object and is_settings(value) and not hasattr(value, "__dataclass_fields__")
-    is_ours = type(value).__module__.startswith(("mindspore.", "lineage."))
-    return (
-        not is_ours
-        and is_settings(value)
-        and not (isinstance(value, tuple) and not _SETTINGS_NAME.search(name))
-    )
+    return _holds_settings(value) and not (isinstance(value, tuple) and not _SETTINGS_NAME.search(name))
 
 
 def _is_imported(name: str, value: Any, constants: Constants) -> bool:

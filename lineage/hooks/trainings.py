@@ -36,6 +36,9 @@ class Training:
         self.given: dict[str, Any] = {}
         """What the user told `Recorder.describe`."""
         self.has_trained = False
+        self.model_calls = 0
+        """Those of `Model.train` and `fit` that have returned."""
+        self.is_in_model = False
         self.optimizers: weakref.WeakSet[Any] = weakref.WeakSet()
         self.networks: weakref.WeakSet[Any] = weakref.WeakSet()
         self.used: weakref.WeakSet[Any] = weakref.WeakSet()
@@ -60,6 +63,8 @@ class Training:
 
     def close(self, error: BaseException | None = None, outcome: Status | None = None) -> None:
         activity, self.activity, error, self.error = self.activity, None, error or self.error, None
+        if self.model_calls == 1 and not (self.loop or self.is_in_model):
+            error = outcome = None  # It is over, and keeps its status whatever the script did next.
         if activity:
             self.recording.ended(activity, error, outcome)
         if self.loop:
@@ -229,7 +234,7 @@ class Trainings:
             self.current = training
         training.optimizers.update(optimizers)
         training.networks.update(networks)
-        if optimizers and not training.has_trained:
+        if (optimizers or networks) and not training.has_trained:
             training.has_trained = True
             for listener in self.before_training:
                 listener(training)

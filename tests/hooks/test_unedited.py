@@ -139,6 +139,7 @@ def endings(tmp_path_factory):
     ("ending", "exit_status", "status"),
     [
         ("error", 1, "failed"),
+        ("error_after_model", 1, "completed"),
         ("exit_0", 0, "completed"),
         ("exit_3", 3, "failed"),
         ("exit_in_epoch", 0, "stopped"),

@@ -13,8 +13,10 @@ import mindspore as ms  # noqa: E402
 from mindspore import nn  # noqa: E402
 from tiny import data, eager_step, parts, train  # noqa: E402
 
+ENDINGS = "error error_after_model exit_0 exit_3 exit_in_epoch keyboard sigterm sigkill broken_hook"
+
 exits = {}
-for ending in ("error", "exit_0", "exit_3", "exit_in_epoch", "keyboard", "sigterm", "sigkill", "broken_hook"):
+for ending in ENDINGS.split():
     if not (child := os.fork()):
         break
     exits[ending] = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
@@ -25,7 +27,11 @@ else:
 os.dup2(os.open(f"{ending}.txt", os.O_WRONLY | os.O_CREAT), 2)
 lineage.autolog(ending)
 ms.set_context(mode=ms.PYNATIVE_MODE)
-step = eager_step(*parts())
+net, optimizer, loss_fn = parts()
+if ending == "error_after_model":
+    ms.train.Model(net, loss_fn, optimizer).train(2, data(), dataset_sink_mode=False)
+    raise ValueError("no display to plot on")
+step = eager_step(net, optimizer, loss_fn)
 train(step, data())
 if ending == "error":
     raise ValueError("it diverged")
