@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import threading
 import weakref
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -27,6 +28,8 @@ class Loop:
         self.optimizers: list[Any] = []
         self.loss_function: Any = None
         self.steps = 0
+        self.thread = threading.get_ident()
+        """That of its last update."""
         self._user_may_log = is_users
         self._user_counts_epochs = False
         self._unlogged_step = self._unlogged_epoch = False
@@ -54,7 +57,7 @@ class Loop:
     def add(self, optimizers: Sequence[Any], cells: Named, function: Any, *, has_company: bool) -> None:
         """Before their first update. `function` is the one that made the loss, if no cell did."""
         self._expects_company, self._held = has_company, 0
-        self._count()
+        self.count()
         self.optimizers += optimizers
         for optimizer in optimizers:
             names = [add_named(self.networks, *each) for each in networks_of(optimizer, cells).items()]
@@ -105,6 +108,7 @@ class Loop:
 
     def take_up(self) -> None:
         """Before each update."""
+        self.thread = threading.get_ident()
         if self._set_aside:
             (networks, optimizers), self._set_aside = self._set_aside, None
             self.networks = {name: each() for name, each in networks.items() if each() is not None}
@@ -134,7 +138,7 @@ class Loop:
             is_early = len(set(self._in_step)) < len(self._names) or (
                 self._expects_company and self.steps == 1
             )
-            self._count() if is_early else self._report()
+            self.count() if is_early else self._report()
         return is_new
 
     def _begins_step(self, ids: list[int], fetched: list[Pass]) -> bool:
@@ -158,7 +162,8 @@ class Loop:
         known = {name: each for name, each in self._losses.items() if each is not None}
         return (known or None) if len(distinct) > 1 else next(iter(known.values()), None)
 
-    def _count(self) -> None:
+    def count(self) -> None:
+        """Reports the step, but not yet its loss."""
         if self._due and self._due[1]:
             self.recording.stepped(None, *self._due)
             self._due = (0, 0)

@@ -31,6 +31,7 @@ class OwnCalls:
                 "__exit__": self._finish_waiting,
                 "describe": self._describing,
                 "log_step": self._logging_step,
+                "log_scalars": self._logging_scalars,
                 "log_epoch": self._logging_epoch,
                 "log_metrics": self._logging_metrics,
                 "log_checkpoint": self._finish_waiting,
@@ -101,6 +102,7 @@ class OwnCalls:
         optimizer: Any = None,
         loss_fn: Any = None,
         dataset: Any = None,
+        **_: Any,
     ) -> None:
         self._trainings.finish_waiting()
         if self._blocks and self._blocks[-1].recording.folder == recorder.folder:
@@ -113,6 +115,10 @@ class OwnCalls:
         """A step that we have counted only gets the user's loss."""
         loop = self._loop_in(recorder)
         return bool(loop and loop.take_logged_step(loss, rows))
+
+    def _logging_scalars(self, recorder: Recorder, *_: Any, **__: Any) -> None:
+        if loop := self._loop_in(recorder):
+            loop.count()
 
     def _logging_epoch(self, recorder: Recorder, loss: Any = None) -> bool:
         loop = self._loop_in(recorder)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 import time
 import weakref
 from collections.abc import Callable, Mapping, Sequence
@@ -247,13 +248,22 @@ class Trainings:
             listener(training)
 
     def fetching(self, found: Pass) -> None:
-        if self.current and self.current.loop:
-            self.current.loop.fetching(found)
+        if loop := self._loop_of_this_thread():
+            loop.fetching(found)
 
-    def settle(self, ended: Pass | None = None) -> None:
+    def ran_out(self, ended: Pass) -> None:
+        if loop := self._loop_of_this_thread():
+            loop.settle(ended)
+
+    def _loop_of_this_thread(self) -> Loop | None:
+        """A pipeline's own threads iterate datasets too, while a step is under way."""
+        loop = self.current.loop if self.current else None
+        return loop if loop and loop.thread == threading.get_ident() else None
+
+    def settle(self) -> None:
         """Brings the current training's steps and epochs up to this moment."""
         if self.current and self.current.loop:
-            self.current.loop.settle(ended)
+            self.current.loop.settle()
 
     def finish_waiting(self) -> None:
         self.settle()

@@ -56,7 +56,7 @@ class Watch:
     def install(self) -> None:
         trainings = self.trainings
         Calls(trainings).install()
-        Iterators(trainings.passes, fetching=trainings.fetching, ended=trainings.settle).install()
+        Iterators(trainings.passes, fetching=trainings.fetching, ended=trainings.ran_out).install()
         self._files.install()
         self._scores.install()
         Models(trainings, self._scores, self._own_calls).install()

@@ -164,3 +164,29 @@ def test_only_autolog_patches_and_a_changed_private_name_costs_one_hook(tmp_path
     assert (done.returncode, done.stdout) == (0, "untouched\n"), done.stderr
     assert re.findall(r"cannot record (.*) \(", done.stderr) == ["steps under mindspore.jit"]
     assert read_run(tmp_path / "run").training.steps == 6
+
+
+NOTEBOOK = """
+from IPython import InteractiveShell
+
+shell = InteractiveShell.instance()
+for cell in (
+    "import lineage; lineage.autolog('run', metrics={'f1': 'f1 (.*)'})",
+    "from tiny import *; RATE = 0.25; ms.set_context(mode=ms.PYNATIVE_MODE); step = eager_step(*parts(RATE))",
+    "train(step, data());",
+    "print(lineage.read_run('run').status)",
+    "train(step, data(), epochs=1);",
+    "print('f1 0.5')",
+):
+    shell.run_cell(cell, store_history=True).raise_error()
+"""
+
+
+def test_a_notebooks_run_is_whole_after_each_cell_and_goes_on_in_the_next(tmp_path, monkeypatch):
+    pytest.importorskip("IPython")
+    monkeypatch.setenv("IPYTHONDIR", str(tmp_path / ".ipython"))
+    done = python(project_in(tmp_path), sys.executable, "-c", NOTEBOOK)
+    assert done.stdout == "completed\nf1 0.5\n", done.stderr
+    run = read_run(tmp_path / "run")
+    assert (run.status, run.earlier, run.user, run.metrics) == ("completed", (), {"RATE": 0.25}, {"f1": 0.5})
+    assert (run.training.epoch, run.training.steps) == (3, 9)

@@ -19,7 +19,7 @@ PLAIN_WAYS = """
     model_train model_fit own_callback graph_model epoch_by_epoch eager jit jit_forward gradient_inside_jit
     train_cell graph_train_cell own_train_cell own_graph_train_cell one_iterator repeated counted_batches
     peeks_and_scores generated_rows scaled_loss files fine_tuning teacher metrics best_is_tested scheduler
-    bytecode bytecode_forward graph_cell_for_each_half
+    dataset_of_a_dataset bytecode bytecode_forward graph_cell_for_each_half
 """
 
 
@@ -185,6 +185,13 @@ def test_the_users_recorder_keeps_its_one_record_and_is_filled_in(way, recorded)
     assert (run.user["who"], run.metrics) == ("me", {"accuracy": 0.75})
     assert saved(training) == [("unlogged.ckpt", 2, 6)]
     assert not (recorded.folder / "runs" / "own_recorder").exists()
+
+
+def test_a_recorder_that_logs_no_steps_gets_them(way):
+    run, training, facts = way("own_description", "mine")
+    assert (training.optimizer, training.planned_epochs, training.epoch, run.earlier) == ("SGD", 2, 2, ())
+    steps, values = read_curves(run.folder)["twice"][:2]
+    assert (steps[-1], values[-1]) == (6, pytest.approx(2 * facts["loss"]))
 
 
 def test_the_users_callbacks_keep_their_one_record_and_are_filled_in(way, recorded):

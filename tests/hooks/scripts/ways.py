@@ -265,6 +265,28 @@ def own_recorder():
 
 
 @way
+def own_description():
+    net, optimizer, loss_fn = parts()
+    step = eager_step(net, optimizer, loss_fn)
+    with lineage.Recorder("mine/own_description") as run:
+        run.describe(net, epochs=2)
+        for _ in range(2):
+            for x, y in data():
+                run.log_scalars({"twice": 2 * (loss := step(x, y))})
+    return outcome(net, loss)
+
+
+@way
+def dataset_of_a_dataset():
+    net, optimizer, loss_fn = parts()
+    inner = ds.NumpySlicesDataset(arrays(), ["x", "y"], shuffle=False)
+    rows = ds.GeneratorDataset(
+        lambda: inner.create_tuple_iterator(output_numpy=True), ["x", "y"], shuffle=False
+    )
+    return outcome(net, train(eager_step(net, optimizer, loss_fn), rows.batch(8)))
+
+
+@way
 def own_callbacks():
     (net, model), last = compiled_model(), LastLoss()
     model.train(2, data(), [lineage.TrainLineage("mine/own_callbacks"), last], dataset_sink_mode=False)
