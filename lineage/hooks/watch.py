@@ -68,6 +68,7 @@ class Watch:
             self._at_exit = self._exit_hook.guarded(self._finish)
             atexit.register(self._at_exit)
             if shell := getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)():
+                shell.events.register("pre_run_cell", lambda *_: self._early.tap_streams())
                 shell.events.register("post_run_cell", self._exit_hook.guarded(self._cell_ended))
             if hasattr(os, "register_at_fork"):
                 os.register_at_fork(after_in_child=self._forget)

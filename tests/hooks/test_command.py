@@ -109,3 +109,13 @@ def test_a_bad_option_is_refused_before_the_command_starts(options, cause, tmp_p
     assert result.exit_code
     assert cause in result.output
     assert not os.listdir(tmp_path)
+
+
+def test_a_log_file_that_stood_in_for_stdout_is_flushed_when_the_script_drops_it(tmp_path):
+    code = (
+        "import sys, _lineage_early; sys.stdout = open('log', 'w'); _lineage_early.tap_streams();"
+        "print('kept'); sys.stdout = sys.__stdout__; print(open('log').read(), _lineage_early.printed[0])"
+    )
+    assert (
+        run_lineage("run", sys.executable, "-c", code, cwd=tmp_path).stdout == "kept\n ('stdout', 'kept')\n"
+    )

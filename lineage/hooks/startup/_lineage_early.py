@@ -143,21 +143,30 @@ def tap_streams() -> None:
         stream = getattr(sys, name)
         # A class of the user's that copies to a log file passes its text on to a stream that is tapped.
         is_console = type(stream).__module__.startswith(("_io", "ipykernel", "encodings"))
-        if is_console and "write" not in getattr(stream, "__dict__", ("write",)):
-            stream.write = _tapped(name, stream.write)
+        own = getattr(stream, "__dict__", None)
+        if is_console and own is not None:
+            # IPython puts a `write` of its own there for each cell, and takes away ours with it.
+            if not hasattr(own.get("write"), "is_lineage_tap"):
+                own["write"] = _tapped(name, stream, own.get("write"))
+            own["_lineage_tap"] = id(own["write"])
 
 
-def _tapped(name: str, original: Callable[[str], int]) -> Callable[[str], int]:
-    is_ending = sys.is_finalizing
+def _tapped(name: str, stream: Any, earlier: Callable[[str], int] | None) -> Callable[[str], int]:
+    from _weakref import ref
+
+    # In a cycle, a log file that the script drops would not be flushed and closed at once.
+    held, original, is_ending = ref(stream), type(stream).write, sys.is_finalizing
 
     def write(text: str) -> int:
-        count = original(text)
-        if is_ending():  # Python is clearing the globals of modules.
-            return count
-        if listeners:
-            listeners[0](name, text)
-        elif len(printed) < _MAX_KEPT:
-            printed.append((name, text[:10_000]))
+        stream = held()
+        count: int = earlier(text) if earlier else original(stream, text)
+        # Of several taps on a stream only the outermost tells, and none while Python clears our globals.
+        if not is_ending() and getattr(stream, "_lineage_tap", None) == id(write):
+            if listeners:
+                listeners[0](name, text)
+            elif len(printed) < _MAX_KEPT:
+                printed.append((name, text[:10_000]))
         return count
 
+    write.is_lineage_tap = True  # type: ignore[attr-defined]
     return write
