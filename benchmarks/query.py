@@ -113,8 +113,8 @@ class Bench:
             target = 12 if "json" in name else 10
             faster(f"10,000 runs by {name}, beside MLflow's search_runs", ours, theirs, target)
 
-    def at_scale(self, runs: Path, what: str) -> tuple[Cost, Cost]:
-        """Also gives the cost of a top 20 with the index, and without."""
+    def at_scale(self, runs: Path, what: str, targets: Sequence[float | None]) -> tuple[Cost, Cost]:
+        """Gives the cost of a top 20 with the index, and without. `targets` are theirs, in bare walks."""
         top = [*LINEAGE, "ls", runs, *TOP_20]
 
         def walk() -> Cost:
@@ -122,10 +122,12 @@ class Bench:
 
         indexed = self.ours(top, indexed=True)
         bare, ours, alone = in_turns(walk, indexed, _on_one_core(indexed), rounds=5)
-        slower(f"a filtered top 20 of {what}, indexed, beside a bare scandir and stat", ours, bare, 1.5)
+        slower(
+            f"a filtered top 20 of {what}, indexed, beside a bare scandir and stat", ours, bare, targets[0]
+        )
         slower("the same on one core", alone, bare)
         bare, first = in_turns(walk, self.ours(top, indexed=False), rounds=2)
-        slower(f"the first ls of {what}, which builds the index, beside that walk", first, bare, 6)
+        slower(f"the first ls of {what}, which builds the index, beside that walk", first, bare, targets[1])
         report(
             "their memory",
             f"{ours.megabytes:.0f} MB, and {first.megabytes:.0f} MB while it builds the index",
@@ -137,7 +139,7 @@ class Bench:
 
     def questions(self, runs: Path, what: str, top_20: Job) -> None:
         # In a fake sweep, one run in ten is fine-tuned.
-        some = [read_run(runs / f"train_{number}") for number in range(100, 200)]
+        some = (read_run(runs / f"train_{number}") for number in range(100, 200))
         run = max(some, key=lambda each: bool(each.training and each.training.parent))
         assert run.training
         checkpoint = self.scratch / "model.ckpt"
@@ -203,7 +205,10 @@ def _on_one_core(job: Job) -> Job:
 def slower(what: str, ours: Cost, theirs: Cost, target: float | None = None) -> None:
     ratio = ours.seconds / theirs.seconds
     figures = f"{ours.seconds:.2f} s and {theirs.seconds:.2f} s, {ratio:.2f} times as long"
-    report(what, figures, f"at most {target} times" if target else "none", not target or ratio <= target)
+    if target:
+        report(what, figures, f"at most {target} times", ratio <= target)
+    else:
+        print(f"       {what}: {figures}", flush=True)
 
 
 def faster(what: str, ours: Cost, theirs: Cost, target: int) -> None:
@@ -217,8 +222,9 @@ def main() -> None:
         bench = Bench(Path(scratch))
         bench.beside_mindinsight()
         bench.beside_mlflow()
-        bench.growth(*bench.at_scale(bench.runs(MANY), f"{MANY:,} fake runs"))
-        bench.at_scale(bench.resnet_runs(), f"{RESNETS:,} ResNet runs")
+        bench.growth(*bench.at_scale(bench.runs(MANY), f"{MANY:,} fake runs", (1.5, 6)))
+        # A walk over so few takes less time than the imports, so it sets no target.
+        bench.at_scale(bench.resnet_runs(), f"{RESNETS:,} ResNet runs", (None, None))
         bench.single_runs()
 
 

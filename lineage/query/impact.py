@@ -141,8 +141,8 @@ def _direct_users(
     subject: Subject, table: Table, bucket: BucketFiles | None, rows: list[int]
 ) -> list[tuple[int, _Key, Affected]]:
     found = []
-    for row, folder in zip(rows, table.runs(rows)):
-        if folder:
+    for row in rows:
+        if folder := table.run(row):
             for run in (*folder.earlier, folder):
                 if uses := subject.uses_by(run):
                     found.append((row, _key(run), _user(run, run is not folder, uses, bucket)))

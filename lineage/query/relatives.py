@@ -13,6 +13,7 @@ from array import array
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 
+from lineage.query.index.blocks import BLOCK_ROWS
 from lineage.query.index.table import Table
 from lineage.query.link_keys import KEPT, MADE, READ, keys_of, link_cells
 from lineage.query.parents import Family, Link, trainings_of
@@ -24,6 +25,7 @@ from lineage.summary.annotations import key_of
 from lineage.summary.names import is_lineage_name
 
 _ROWS_AT_ONCE = 32
+_KEYS_AT_ONCE = 500_000
 _KEYS_REMEMBERED = 10_000
 _NEIGHBOURS_TRIED = 20
 _FOLDERS_UNASKED = 1000
@@ -56,8 +58,13 @@ class Relatives:
     def children(self, rows: Collection[int]) -> set[int]:
         # Frozen tensors that no run trained are shared with every run of the same seed or download.
         _, trained = self._makers_of(self._keys(KEPT, rows))
-        trained.update(self._keys(MADE, rows))
-        return self._holding(READ, trained)
+        found: set[int] = set()
+        for made in self._keys_of_each(MADE, rows):
+            trained.update(made)
+            if len(trained) > _KEYS_AT_ONCE:
+                found |= self._holding(READ, trained)
+                trained = set()
+        return found | self._holding(READ, trained)
 
     def ancestors(self, rows: Collection[int]) -> set[int]:
         return _closure(rows, self.parents)
@@ -88,10 +95,17 @@ class Relatives:
     def _makers_of(self, keys: set[int]) -> tuple[set[int], set[int]]:
         """Also which of the keys they made."""
         makers = self._holding(MADE, keys)
-        return makers, keys.intersection(self._keys(MADE, makers)) if makers else set()
+        return makers, keys.intersection(itertools.chain.from_iterable(self._keys_of_each(MADE, makers)))
 
     def _keys(self, column: str, rows: Collection[int]) -> set[int]:
-        return set(array("I", b"".join(self._table.cells(column, list(rows))))) if rows else set()
+        return set(itertools.chain.from_iterable(self._keys_of_each(column, rows)))
+
+    def _keys_of_each(self, column: str, rows: Collection[int]) -> Iterator[array[int]]:
+        """A long training has thousands, so only some rows are in memory at a time."""
+        ordered = sorted(rows)
+        for start in range(0, len(ordered), BLOCK_ROWS):
+            for cell in self._table.cells(column, ordered[start : start + BLOCK_ROWS]):
+                yield array("I", cell)
 
     def _holding(self, column: str, keys: set[int]) -> set[int]:
         """Keys that were searched for before can only be in the rows that were found then."""

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from lineage import read_runs
-from lineage.query import Family, trace_checkpoint
+from lineage.query import Family, relatives, trace_checkpoint
 from lineage.query.index.table import Table
 from lineage.query.relatives import known_parents
 from lineage.run import Artifact, Attempt, Checkpoint, Dataset, Evaluation, Run, Source, Training
@@ -134,7 +134,9 @@ def test_an_earlier_training_is_named_with_its_id(tmp_path):
     assert "a@first " in lineage("trace", saved(tmp_path / "file", "AB"), tmp_path / "runs").stdout
 
 
-def test_the_index_leads_to_the_same_family_as_reading_every_run(tmp_path):
+@pytest.mark.parametrize("keys_at_once", [1, 1000])
+def test_the_index_leads_to_the_same_family_as_reading_every_run(tmp_path, monkeypatch, keys_at_once):
+    monkeypatch.setattr(relatives, "_KEYS_AT_ONCE", keys_at_once)
     rng, states = random.Random(1), {}
     for number in range(40):
         start = list(rng.choice([*states.values(), ("x", "y", "z")] if number % 6 else [("x", "y", "z")]))
