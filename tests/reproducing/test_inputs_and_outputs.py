@@ -2,21 +2,26 @@
 
 import os
 import shutil
+import signal
+import subprocess
+import sys
+import time
 
 import pytest
 
 from tests.reproducing.projects import SAVES_RESULT, contents, lineage, python, reproduce, write
+from tests.support.programs import environment
 
 pytestmark = pytest.mark.mindspore
 
 START = "import os, sys\nfrom lineage import Recorder\nfrom saving import train\n"
 
 
-def record(folder, source, *arguments, files=(), **variables):
+def record(folder, source, *arguments, files=(), launcher=(), **variables):
     project = write(
         folder / "project", {"train.py": START + source, "saving.py": SAVES_RESULT, **dict(files)}
     )
-    python(project, "train.py", *arguments, **variables)
+    python(project, *launcher, "train.py", *arguments, **variables)
     return project
 
 
@@ -48,8 +53,10 @@ train(sys.argv[1].partition("=")[2], os.environ["WORD"])
     assert contents(tmp_path) == before
 
 
-def test_an_output_path_that_is_computed_stops_the_run_before_it_writes(tmp_path):
-    record(tmp_path, f"train(os.sep.join({[*map(str, ('', *tmp_path.parts[1:])), 'out', 'a']}), 'x')")
+@pytest.mark.parametrize("launcher", [(), ("-m", "lineage", "run", sys.executable)], ids=["alone", "run"])
+def test_an_output_path_that_is_computed_stops_the_run_before_it_writes(tmp_path, launcher):
+    parts = ["", *tmp_path.parts[1:], "out", "a"]
+    record(tmp_path, f"train(os.sep.join({parts}), 'x')", launcher=launcher)
     before = contents(tmp_path)
     result = reproduce(tmp_path / "out/a", code=1)
     assert result["verdict"] == "failed"
@@ -112,6 +119,28 @@ def test_a_module_of_another_checkout_comes_from_the_snapshot_and_not_from_the_d
     project = record(tmp_path, source, files={"../other/words.py": "WORD = 'then'"})
     write(tmp_path, {"other/words.py": "WORD = 'and now'"})
     assert reproduce(project / "runs/a")["verdict"] == "identical"
+
+
+def test_the_second_run_ends_when_the_command_is_told_to(tmp_path):
+    import psutil
+
+    source = """
+import time
+train('runs/a', 'x')
+if 'WAIT' in os.environ:
+    print(os.getpid(), flush=True)
+    time.sleep(60)
+"""
+    project = record(tmp_path, source)
+    command = [sys.executable, "-m", "lineage", "reproduce", "runs/a", "-y", "--folder", tmp_path / "again"]
+    console = tmp_path / "again/console.txt"
+    with subprocess.Popen(command, cwd=project, env=environment(WAIT=1)) as process:
+        while not (console.exists() and console.read_text().endswith("\n")):
+            assert process.poll() is None
+            time.sleep(0.05)
+        process.terminate()
+    assert process.returncode == 128 + signal.SIGTERM
+    assert not psutil.pid_exists(int(console.read_text()))
 
 
 def test_a_run_that_needs_a_hidden_secret_fails_and_says_so(tmp_path):
