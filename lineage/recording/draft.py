@@ -132,6 +132,9 @@ class Draft:
                 HashedCheckpoint.from_before(each, place.run.updated) for each in run.training.checkpoints
             ]
             self.writer.continue_run(place.run, place.steps or place.epoch)
+            for each in self._evaluations.recent():  # A script may score the weights that it has just loaded.
+                if each.step == place.steps and not each.other_weights:
+                    self.writer.plot(place.steps, each.numbers(), each.time)
         with self._lock:
             if place:
                 self._take_over(run, before)

@@ -99,6 +99,8 @@ def test_a_hand_written_loop_resumes_and_its_redone_scores_and_scalars_count_onc
         step = tiny.nn.TrainOneStepCell(tiny.nn.WithLossCell(net, tiny.cross_entropy()), optimizer)
         with Recorder(tmp_path, raise_exception=True) as run:
             run.describe(net, optimizer, dataset=tiny.data(), epochs=4)
+            if checkpoint:
+                run.log_metrics({"score": 0.5}, name="loaded")
             for epoch in epochs:
                 for batch in tiny.data():
                     run.log_step(step(*batch))
@@ -115,9 +117,11 @@ def test_a_hand_written_loop_resumes_and_its_redone_scores_and_scalars_count_onc
         job([1, 2, 3, 4])
     job([2, 3, 4], tmp_path / "1.ckpt")
     run, curves = read_run(tmp_path), read_curves(tmp_path)
+    assert curves["loaded.score"] == [(3, 0.5)]
     assert (run.training.epoch, run.training.steps, len(run.attempts)) == (4, 12, 2)
     assert [(each.epoch, each.metrics["score"]) for each in run.evaluations] == [
         (1, 10),
+        (1, 0.5),
         (2, 2),
         (3, 3),
         (4, 4),
