@@ -17,10 +17,10 @@ demo: .venv/installed
 	@echo "Or in one HTML file:      $(BIN)/lineage report demo"
 
 test: tools
-	@$(BIN)/pytest -n 2 --dist loadfile $(TESTS); status=$$?; cat .venv-tools/missing.txt; exit $$status
+	@$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder $(TESTS); status=$$?; cat .venv-tools/missing.txt; exit $$status
 
 test-quick: .venv/installed
-	$(BIN)/pytest -n 2 --dist loadfile -m "not mindspore and not system"
+	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder -m "not mindspore and not system"
 
 lint: .venv/installed
 	$(BIN)/ruff check

@@ -19,6 +19,16 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    """Slow files go first, by their time limits, so that no worker is left alone with one at the end."""
+    limits, slow = {}, {item.path for item in items if {"mindspore", "system"} & set(item.keywords)}
+    for item in items:
+        if mark := item.get_closest_marker("timeout"):
+            limits[item.path] = max(limits.get(item.path, 0), *mark.args)
+    items.sort(key=lambda item: (item.path not in slow, -limits.get(item.path, 0)))
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("mindspore") and importlib.util.find_spec("mindspore") is None:
         unavailable("MindSpore is not installed")
