@@ -26,20 +26,33 @@ from lineage.storage.mirror import with_local_files
 from lineage.storage.urls import is_bucket_url, join
 
 MAX_CELLS = 10_000_000
-_RUNS_IN_BATCH = 250
+_RUNS_IN_BATCH = 500
+_OF_PARENTS = ("parent", "parent_run")  # Slow, since they depend on the other runs.
 
 
 def content_of(selection: Selection, metric: str | None, lower_is_better: bool | None, **further: Any) -> str:
     """No process holds all the runs: columns come from the index, and workers read the rest in batches."""
-    columns = _columns(selection)
+    own = _columns(selection, [name for name in selection.columns if name not in _OF_PARENTS])
     if metric:
-        require_numbers(metric, columns.get(metric, ()))
-    shown = with_steps({name: values for name, values in columns.items() if name != "tags"})
-    directions = directions_of([*dict.fromkeys(filter(None, [metric, *metrics_in(shown)]))], lower_is_better)
-    compared = {name for name in columns if diff_traits(name)["isCompared"]}
+        require_numbers(metric, own.get(metric, ()))
+    directions = directions_of([*dict.fromkeys(filter(None, [metric, *metrics_in(own)]))], lower_is_better)
+    compared = {name for name in selection.columns if diff_traits(name)["isCompared"]}
     details = Details(len(selection), next(map(curve_of, directions), None), compared)
     pack_batch = functools.partial(_batch, selection, details, _curve_folders(selection))
-    batches = map_on_cores(pack_batch, range(0, len(selection), _RUNS_IN_BATCH))
+
+    def do_all(*jobs: Callable[[], Any]) -> list[Any]:
+        """Workers take them in turns, so jobs of a like cost stand side by side."""
+        is_large = len(selection) > _RUNS_IN_BATCH
+        return map_on_cores(lambda job: job(), jobs) if is_large else [job() for job in jobs]
+
+    of_parents, families, *batches = do_all(
+        lambda: _columns(selection, [name for name in selection.columns if name in _OF_PARENTS]),
+        lambda: pack_families(selection),
+        *(functools.partial(pack_batch, start) for start in range(0, len(selection), _RUNS_IN_BATCH)),
+    )
+    every = {**own, **of_parents}
+    columns = {name: every[name] for name in selection.columns if name in every}
+    shown = with_steps({name: values for name, values in columns.items() if name != "tags"})
 
     def seeds_and_metrics() -> tuple[list[list[int]], list[dict[str, Any]]]:
         groups = seed_groups(columns, selection._table.mirror.source)
@@ -49,14 +62,11 @@ def content_of(selection: Selection, metric: str | None, lower_is_better: bool |
         ]
 
     wanted = rankings_to_make(directions, len(selection))
-    jobs: list[Callable[[], Any]] = [
+    packed_columns, (groups, metrics), *rankings = do_all(
         lambda: [{**each, **diff_traits(each["name"])} for each in pack_columns(shown)],
-        lambda: pack_families(selection),
         seeds_and_metrics,
         *(functools.partial(pack_ranking, shown, *each) for each in wanted),
-    ]
-    done = map_on_cores(lambda job: job(), jobs) if len(batches) > 1 else [job() for job in jobs]
-    packed_columns, families, (groups, metrics), *rankings = done
+    )
     by_name = {each["name"]: each for each in metrics}
     for (name, lower), ranking in zip(wanted, rankings):
         by_name[name]["lower" if lower else "higher"].update(ranking)
@@ -91,10 +101,10 @@ def _traits(field: Field) -> dict[str, Any]:
     }
 
 
-def _columns(selection: Selection) -> Columns:
+def _columns(selection: Selection, names: list[str]) -> Columns:
     """Those that one of the runs has, with the very values that `ls` and `importance` go by."""
     every, columns = columns_in(selection), {}
-    for name in every:
+    for name in names:
         if (values := every[name]).count(None) < len(values):
             columns[name] = values
         if len(selection) * len(columns) > MAX_CELLS:

@@ -54,9 +54,10 @@ def pack_families(selection: Selection) -> dict[str, Any]:
 
 def _relatives_of(selection: Selection) -> list[Run]:
     """The runs that the index says may have a link. In most sweeps they are few, and only they are read."""
-    relatives, rows = Relatives(selection._table), set(selection._positions)
+    table, positions = selection._table, selection._positions
+    relatives, rows = Relatives(table), set(positions)
     parents = relatives.ancestors(rows)
-    naming = itertools.compress(selection._positions, selection.column("parent"))
+    naming = itertools.compress(positions, table._stored("parent", positions))
     children = {*naming, *relatives.descendants(rows), *rows.intersection(relatives.children(parents))}
     return relatives.runs(parents | relatives.with_parents(children))
 
