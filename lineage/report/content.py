@@ -30,8 +30,13 @@ _RUNS_IN_BATCH = 500
 _OF_PARENTS = ("parent", "parent_run")  # Slow, since they depend on the other runs.
 
 
-def content_of(selection: Selection, metric: str | None, lower_is_better: bool | None, **further: Any) -> str:
-    """No process holds all the runs: columns come from the index, and workers read the rest in batches."""
+def content_of(
+    selection: Selection, metric: str | None, lower_is_better: bool | None, **further: Any
+) -> dict[str, str]:
+    """JSON texts by their ids: `data`, and the batches of details, which the page parses when it needs one.
+
+    No process holds all the runs: columns come from the index, and workers read the rest.
+    """
     own = _columns(selection, [name for name in selection.columns if name not in _OF_PARENTS])
     if metric:
         require_numbers(metric, own.get(metric, ()))
@@ -86,8 +91,7 @@ def content_of(selection: Selection, metric: str | None, lower_is_better: bool |
         "families": families,
         "runsInBatch": _RUNS_IN_BATCH,
     }
-    # The batches are most of the page, so the workers have made JSON of them.
-    return f'{_dumps(content)[:-1]},"details":[{",".join(text for text, _ in batches)}]}}'
+    return {"data": _dumps(content), **{f"batch-{number}": text for number, (text, _) in enumerate(batches)}}
 
 
 def _traits(field: Field) -> dict[str, Any]:

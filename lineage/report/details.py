@@ -12,7 +12,7 @@ from lineage.query.scores import checkpoint_scored, scores_of
 from lineage.report.columns import for_page, time_text
 from lineage.report.curves import POINTS_IN_PAGE, pack_curves
 from lineage.report.parts import Parts
-from lineage.run import Artifact, Attempt, Checkpoint, Dataset, Evaluation, Run, Training
+from lineage.run import Artifact, Attempt, Checkpoint, Evaluation, Run, Training
 from lineage.values import flatten
 
 _CHECKPOINTS_IN_PAGE = 40_000
@@ -54,7 +54,7 @@ class Details:
             "facts": parts.facts(run, self.compared_columns),
             "pipelines": [parts.stage(each) if each else None for each in pipelines],
             "layers": list(map(parts.layer, training.layers)),
-            "sources": _sources(training.dataset),
+            "sources": parts.sources(training.dataset),
             "evaluations": evaluations,
             "checkpoints": [_checkpoint(run, number, files[number]) for number in sorted(listed)],
             "checkpointCount": len(files) + training.checkpoints_dropped,
@@ -67,10 +67,6 @@ class Details:
 
 def _known(**facts: Any) -> dict[str, Any]:
     return {key: value for key, value in facts.items() if value is not None}
-
-
-def _sources(dataset: Dataset) -> list[dict[str, Any]]:
-    return [_known(path=each.url or each.path, digest=each.digest) for each in dataset.sources]
 
 
 def _evaluation(evaluation: Evaluation, training: Training) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""The parts that many runs share, each stored once: pipelines, layers, and what `diff` compares."""
+"""The parts that many runs share, each stored once: data, pipelines, layers, and what `diff` compares."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from lineage.query.layers import layer_text
 from lineage.query.metrics import lower_is_better
 from lineage.query.pipelines import Step
 from lineage.report.columns import for_page, identity
-from lineage.run import Layer, Operation, Run, Stage, Values
+from lineage.run import Dataset, Layer, Operation, Run, Stage, Values
 from lineage.values import as_text, flatten
 
 _Part = TypeVar("_Part")
@@ -40,6 +40,9 @@ class Parts:
         if id(original) not in self._by_id:
             self._by_id[id(original)] = original, self._add(packed(original))
         return self._by_id[id(original)][1]
+
+    def sources(self, dataset: Dataset) -> int:
+        return self._add([{"path": each.url or each.path, "digest": each.digest} for each in dataset.sources])
 
     def stage(self, stage: Stage) -> int:
         return self._once(stage, self._packed_stage)

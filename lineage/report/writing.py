@@ -76,18 +76,18 @@ def _title(directory: StrPath) -> str:
     return given if is_bucket_url(given) else os.path.basename(os.path.abspath(given)) or given
 
 
-def _document(title: str, content: str) -> bytes:
+def _document(title: str, content: dict[str, str]) -> bytes:
     folder = resources.files("lineage.report") / "page"
     files = {each.name: each.read_text("utf-8") for each in folder.iterdir() if each.name[0].isalpha()}
     # With no "<" in it, recorded text cannot end the script element.
-    data = content.replace("<", "\\u003c")
+    texts = {name: text.replace("<", "\\u003c") for name, text in content.items()}
+    data = "".join(f'<script id="{name}" type="application/json">{texts[name]}</script>\n' for name in texts)
     # A hash of the data: equal runs give equal files, and yet no recorded text can hold the nonce.
     nonce = hashlib.sha256(data.encode()).hexdigest()[:32]
     styles = "\n".join(files[name] for name in sorted(files) if name.endswith(".css"))
     modules = {f"page/{name}": _module_url(files[name]) for name in sorted(files) if name.endswith(".js")}
     scripts = (
-        f'<script id="data" type="application/json">{data}</script>\n'
-        f'<script type="importmap" nonce="{nonce}">{json.dumps({"imports": modules})}</script>\n'
+        f'{data}<script type="importmap" nonce="{nonce}">{json.dumps({"imports": modules})}</script>\n'
         f'<script type="module" nonce="{nonce}">import "page/main.js";</script>'
     )
     # In the file, two of the slots are comments, so that it is valid HTML.

@@ -87,7 +87,7 @@ def test_runs_in_a_bucket_give_the_report_of_their_local_copy(folder, tmp_path, 
             (tmp_path / "r.html")
             .read_text("utf-8")
             .partition('<script id="data"')[2]
-            .partition("</script>")[0]
+            .partition('<script type="importmap"')[0]
         )
     assert '"curves":[[["loss"' in pages[1]
     assert pages[0] == pages[1]

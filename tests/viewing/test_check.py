@@ -1,10 +1,16 @@
 import json
 import os
+import subprocess
+import sys
 
 import pytest
 
+from lineage.run import Run, Training
 from lineage.summary.curves import encode_point
+from lineage.summary.names import snapshot_name
+from lineage.summary.run_file import RunFile
 from lineage.viewing import check_runs, loading
+from tests.support.programs import environment
 from tests.viewing.folders import CASES, base_with, contents, lineage, training, write
 
 
@@ -73,6 +79,21 @@ def test_torn_curves_are_damage_unless_the_run_is_still_writing_them(lineage_run
         path = write(folder / names[case], encode_point(1, 1, {"loss": 1})[:-1], ending="_MS")
     (finding,) = check_runs(folder).findings
     assert (finding.kind, finding.run, finding.file) == ("damaged", names["killed"], path.name)
+
+
+def test_a_torn_snapshot_is_damage(tmp_path):
+    RunFile(tmp_path / "run").write(Run(id="a1", started=1, training=Training()))
+    (tmp_path / "run" / snapshot_name("a1")).write_bytes(b"PK")
+    (finding,) = check_runs(tmp_path).findings
+    assert (finding.kind, finding.file) == ("damaged", snapshot_name("a1"))
+
+
+def test_scores_that_a_later_process_would_displace_are_named(tmp_path):
+    for name in ("valid", "test"):
+        script = f"import lineage; lineage.Recorder('run').log_metrics({{'accuracy': 0.5}}, name='{name}')"
+        subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=environment(), check=True)
+    (finding,) = check_runs(tmp_path).findings
+    assert (finding.kind, finding.cause.rpartition(" ")[2]) == ("misread", "valid.accuracy")
 
 
 def test_a_file_that_may_not_be_read_chokes_mindinsight(tmp_path, monkeypatch):

@@ -12,7 +12,7 @@ from lineage.summary.names import curves_name
 from lineage.summary.run_file import RunFile
 from lineage.viewing import check_runs
 from lineage.viewing.view import CopiedSelection
-from tests.viewing.folders import CASES, base_with, contents, training, write
+from tests.viewing.folders import CASES, base_with, contents, lineage, training, write
 
 
 @pytest.fixture
@@ -109,3 +109,10 @@ def test_only_the_latest_trainings_curves_are_linked(tmp_path, show):
         (tmp_path / "run" / curves_name(started, run_id, None)).write_bytes(encode_point(1, 1, {"loss": 1}))
     links = [path.resolve() for path in show(tmp_path).copies.folder.glob("run/*") if path.is_symlink()]
     assert links == [tmp_path / "run" / curves_name(2, "second", None)]
+
+
+def test_tags_and_a_note_become_user_values_and_never_replace_one(tmp_path, show):
+    RunFile(tmp_path / "a").write(Run(id="a", started=1, training=Training(), user={"note": "recorded"}))
+    for command in (("tag", "paper", "v2"), ("note", "added later")):
+        assert lineage(command[0], tmp_path / "a", *command[1:]).exit_code == 0
+    assert read_run(show(tmp_path).copies.folder / "a").user == {"tags": "paper, v2", "note": "recorded"}

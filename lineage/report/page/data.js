@@ -33,9 +33,13 @@ export const labelsOf = (run) =>
 
 export const tagsOf = (run) => report.tags[run] ?? [];
 
-/** What details.py packed of a run. Its stages, steps and layers are numbers in `parts`. */
+const batches = [];
+
+/** What details.py packed of a run. Its sources, stages, steps and layers are numbers in `parts`. */
 export function detailsOf(run) {
-  const { parts, ...lists } = report.details[Math.floor(run / report.runsInBatch)];
+  const number = Math.floor(run / report.runsInBatch);
+  batches[number] ??= JSON.parse(byId(`batch-${number}`).textContent);
+  const { parts, ...lists } = batches[number];
   const own = Object.entries(lists).map(([key, list]) => [key, list[run % report.runsInBatch]]);
   return { parts, ...Object.fromEntries(own) };
 }

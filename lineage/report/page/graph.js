@@ -100,7 +100,8 @@ function trainingNode(run, { attempts }) {
 }
 
 /** Each with whether it is certain. */
-function inputNodes(run, { sources, inputs }) {
+function inputNodes(run, details) {
+  const [sources, inputs] = [details.parts[details.sources], details.inputs];
   const links = parentLinks(run);
   const rows = cell(run, "train_dataset_size");
   const digest = cell(run, "train_dataset_digest");
