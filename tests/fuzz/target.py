@@ -6,11 +6,12 @@ between them. One that starts with EXTENSION is the text of our extension, and a
 
 import json
 
-from lineage.commands.render import exports, show, tables
+from lineage.commands.render import listing, record, show, tables
 from lineage.query import Family, diff_runs
 from lineage.query.columns import ordered
 from lineage.query.documents import dumps, run_document
 from lineage.query.index.blocks import pack
+from lineage.query.link_keys import link_cells
 from lineage.query.rows import cells_of, row_of
 from lineage.run import Run, Training
 from lineage.summary import reader
@@ -44,10 +45,17 @@ def exercise(data):
     run = read({NAME: content})
     row = row_of(run)
     pack([cells_of(run)])
+    link_cells(run)
     ordered(list(range(len(row))), list(row.values()), descending=True)
     json.loads(dumps(run_document(run), indent=2).encode(), parse_constant=_refuse)
     columns = [(name, [value]) for name, value in row.items()]
-    for lines in (show.run_lines(run), tables.table_lines(columns), exports.csv_lines(columns)):
+    for lines in (
+        show.summary_lines(run, ()),
+        record.record_lines(run, ()),
+        tables.table_lines(columns),
+        tables.latex_lines(columns, {}),
+        listing.csv_lines(columns),
+    ):
         assert b"\x1b" not in "".join(lines).encode()
     assert not diff_runs([run, run], everything=True).differences
     diff_runs([run, Run(training=Training())])
