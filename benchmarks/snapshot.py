@@ -64,6 +64,7 @@ def write_project(folder: Path, modules: int) -> int:
 
 def printed(folder: Path, *arguments: object, snapshot: bool) -> str:
     variables = {**os.environ, "PYTHONPATH": str(ROOT), "LINEAGE_SNAPSHOT": str(int(snapshot))}
+    variables.pop("PYTHONDONTWRITEBYTECODE", None)  # Compiling would drown what is measured.
     command = [sys.executable, *map(str, arguments)]
     return subprocess.run(
         command, cwd=folder, env=variables, check=True, stdout=subprocess.PIPE, text=True

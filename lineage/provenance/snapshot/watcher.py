@@ -97,7 +97,7 @@ class Watcher:
                 self._take(code.resolved(os.path.abspath(name)), "module")
             return
         given = arguments[1 if event == "os.rename" else 0]
-        if isinstance(given, int) or "-packages/" in (path := os.fsdecode(given)):
+        if isinstance(given, int) or "-packages/" in (path := os.fsdecode(given)) or "__pycache__" in path:
             return
         path = os.path.abspath(path)
         folder, name = os.path.split(path)
@@ -253,6 +253,5 @@ def _is_foreign(folder: str) -> bool:
         return True
     own = f"{code.working_folder()}{os.sep}{code.script_path()}".split(os.sep)
     return any(
-        (part[:1] == "." and part not in own) or part == "__pycache__" or part.endswith("-info")
-        for part in folder.split(os.sep)
+        (part[:1] == "." and part not in own) or part.endswith("-info") for part in folder.split(os.sep)
     )
