@@ -132,11 +132,11 @@ class Draft:
                 HashedCheckpoint.from_before(each, place.run.updated) for each in run.training.checkpoints
             ]
             self.writer.continue_run(place.run, place.steps or place.epoch)
-            for each in self._evaluations.recent():  # A script may score the weights that it has just loaded.
-                if each.step == place.steps and not each.other_weights:
-                    self.writer.plot(place.steps, each.numbers(), each.time)
         with self._lock:
             if place:
+                loaded = self.training.initial_weights if self.training else ()
+                for each in self._evaluations.mark_as_current(loaded, place.epoch, place.steps):
+                    self.writer.plot(place.steps or place.epoch, each.numbers(), each.time)
                 self._take_over(run, before)
             elif self.stored:
                 self._evaluations.mark_as_before_training()

@@ -145,6 +145,14 @@ class EvaluationHistory:
             for entry in self._entries[len(judged) - judged.index(final_weights) :]:
                 entry.evaluation = replace(entry.evaluation, other_weights=True)
 
+    def mark_as_current(self, weights: tuple[str, ...], epoch: int, steps: int) -> list[Evaluation]:
+        """A resumed job may score the weights that it has loaded, before it is known to be resumed."""
+        entries = [each for each in self._entries if weights and each.evaluation.weights == weights]
+        for entry in entries:
+            known = entry.evaluation.epoch or epoch or None
+            entry.evaluation = replace(entry.evaluation, other_weights=False, epoch=known, step=steps or None)
+        return [entry.evaluation for entry in entries]
+
     def mark_as_before_training(self) -> None:
         for entry in self._entries:
             entry.evaluation = replace(
