@@ -9,7 +9,8 @@ import struct
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
-from lineage.run import Evaluation, Run
+from lineage.query.metrics import curve_of_score
+from lineage.run import Run
 from lineage.summary.curves import Series, read_series
 from lineage.values import flatten
 
@@ -57,11 +58,6 @@ def _last_values_not_finite(run: Run) -> Iterator[tuple[str, int | None, float]]
     for name, value in flatten(run.metrics).items():
         if is_not_finite(value) and (evaluation := run.evaluation_of(name)):
             yield curve_of_score(name), evaluation.step, value
-
-
-def curve_of_score(name: str) -> str:
-    """As `Evaluation.numbers` names it."""
-    return next(iter(Evaluation({name: 0}).numbers()))
 
 
 def _packed(name: str, series: Series, limit: int, start: float) -> list[Any]:

@@ -8,9 +8,8 @@ from typing import Any
 
 from lineage.query.importance.ranking import importance_in
 from lineage.query.importance.result import best_text, share_text, verdict_text
-from lineage.query.metrics import Columns, data_of, epoch_column, is_metric, lower_is_better
+from lineage.query.metrics import Columns, curve_of_score, data_of, epoch_column, is_metric, lower_is_better
 from lineage.query.statistics import spread_of, too_close
-from lineage.report.curves import curve_of_score
 
 _MOST_RANKINGS = 16
 _FEWEST_RANKINGS = 2

@@ -18,6 +18,7 @@ from lineage.viewing.installation import VERSION, isolated_variables
 
 _HOST = "127.0.0.1"
 _SCRIPT = Path(__file__).with_name("server_script.py")
+_MAX_TMPDIR_BYTES = 50
 _SECONDS_TO_STOP = 5
 
 
@@ -55,7 +56,9 @@ def listen(port: int) -> socket.socket:
 def serving(folder: Path, python: Path, listener: socket.socket) -> Iterator[Server]:
     """Serve a folder as it is. Enters once MindInsight has been through all of it."""
     port = listener.getsockname()[1]
-    with tempfile.TemporaryDirectory(prefix="lineage-") as workspace:
+    # MindInsight loads curves through a socket in its workspace, and a socket's path has about 100 bytes.
+    parent = "/tmp" if len(os.fsencode(tempfile.gettempdir())) > _MAX_TMPDIR_BYTES else None
+    with tempfile.TemporaryDirectory(prefix="lineage-", dir=parent) as workspace:
         log = Path(workspace, "server.log")
         with log.open("wb") as errors:
             process = subprocess.Popen(

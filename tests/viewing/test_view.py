@@ -147,9 +147,9 @@ def test_mindinsight_follows_the_values_and_curves_of_a_live_run(runs):
 
 
 @pytest.mark.system
-def test_mindinsight_shows_a_bucket_with_its_curves(s3, tmp_path):
+def test_mindinsight_shows_a_bucket_with_its_curves_even_under_a_long_tmpdir(s3, tmp_path):
     s3.put("runs/job/a/summary.1_lineage", training(network=b"FromBucket"))
     s3.put("runs/job/a/summary.1_MS", encode_point(1, 1, {"loss": 0.5}))
-    with viewing(s3.url("runs"), tmp_path / "scratch") as (_, server):
+    with viewing(s3.url("runs"), tmp_path / ("long" * 20)) as (_, server):
         assert server.rows()["./job__a"]["model_lineage"]["network"] == "FromBucket"
         assert server.curve("./job__a", "loss") == [(1, 0.5)]
