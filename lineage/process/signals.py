@@ -8,6 +8,8 @@ from __future__ import annotations
 import contextlib
 import os
 import signal
+import socket
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -17,6 +19,7 @@ from typing import Any
 from lineage.errors import mark_as_users
 
 _MAIN_THREADS_TURN_SECONDS = 0.02
+_SENDER_BYTES = 12  # Linux's `struct ucred`, which starts with the process id.
 
 
 @contextlib.contextmanager
@@ -93,7 +96,7 @@ class _Handler:
             except Exception as error:
                 mark_as_users(error)  # The signal may have arrived in the middle of recording.
                 raise
-        elif _would_die():
+        elif would_die():
             signal.signal(number, signal.SIG_DFL)
             os.kill(os.getpid(), number)
 
@@ -101,11 +104,11 @@ class _Handler:
 class _Watcher:
     """Python runs a handler only when the main thread is back from C, which in sink mode takes an epoch.
 
-    The signal's number is written to a pipe at once, and a thread that reads it acts for the handler.
+    The signal's number is written to a socket at once, and a thread that reads it acts for the handler.
     """
 
     def __init__(self) -> None:
-        self._pipe: tuple[int, int] | None = None
+        self._wakeup: int | None = None
         self._previous = -1
         self._acting = threading.Lock()
         self._has_acted = self._was_handled = False
@@ -113,19 +116,21 @@ class _Watcher:
     def arm(self) -> None:
         if os.name != "posix":
             return
-        if self._pipe is None:
-            self._pipe = os.pipe()
-            os.set_blocking(self._pipe[1], False)
-            threading.Thread(
-                target=self._watch, args=self._pipe[:1], name="lineage-sigterm", daemon=True
-            ).start()
-        previous = signal.set_wakeup_fd(self._pipe[1], warn_on_full_buffer=False)
-        self._previous = self._previous if previous == self._pipe[1] else previous
+        if self._wakeup is None:
+            reader, writer = socket.socketpair()
+            reader.setblocking(True)
+            writer.setblocking(False)
+            if sys.platform == "linux":
+                reader.setsockopt(socket.SOL_SOCKET, socket.SO_PASSCRED, 1)
+            self._wakeup = writer.detach()
+            threading.Thread(target=self._watch, args=(reader,), name="lineage-sigterm", daemon=True).start()
+        previous = signal.set_wakeup_fd(self._wakeup, warn_on_full_buffer=False)
+        self._previous = self._previous if previous == self._wakeup else previous
 
     def disarm(self) -> None:
-        if self._pipe and (current := signal.set_wakeup_fd(-1)) != -1:
+        if self._wakeup is not None and (current := signal.set_wakeup_fd(-1)) != -1:
             with contextlib.suppress(OSError, ValueError):  # Its owner may have closed it since.
-                signal.set_wakeup_fd(self._previous if current == self._pipe[1] else current)
+                signal.set_wakeup_fd(self._previous if current == self._wakeup else current)
 
     def has_acted(self) -> bool:
         """For the handler. It waits if the thread is at work, and otherwise keeps it from starting."""
@@ -134,8 +139,8 @@ class _Watcher:
             self._was_handled = not has_acted
             return has_acted
 
-    def _watch(self, pipe: int) -> None:
-        while numbers := os.read(pipe, 512):
+    def _watch(self, reader: socket.socket) -> None:
+        for numbers in _own_signals(reader):
             with contextlib.suppress(OSError):
                 os.write(self._previous, numbers)  # An event loop has its signals from there.
             if signal.SIGTERM in numbers:
@@ -148,16 +153,26 @@ class _Watcher:
                         _call_all([*(hook.action for hook in _own_hooks()), _die_if_unhandled])
 
 
+def _own_signals(reader: socket.socket) -> Iterator[bytes]:
+    """A child that a library forked in C writes its signals to the same socket. Linux names the writer."""
+    while True:
+        numbers, senders, _, _ = reader.recvmsg(512, socket.CMSG_SPACE(_SENDER_BYTES))
+        if not numbers:
+            return
+        if all(int.from_bytes(sender[:4], sys.byteorder) == os.getpid() for _, _, sender in senders):
+            yield numbers
+
+
 def _die_if_unhandled() -> None:
-    if _would_die():
+    if would_die():
         import ctypes
 
         ctypes.CDLL(None).signal(signal.SIGTERM, None)  # Python sets handlers only in the main thread.
         os.kill(os.getpid(), signal.SIGTERM)
 
 
-def _would_die() -> bool:
-    """False under a user's handler, also one that chains to ours: it would skip the default action."""
+def would_die() -> bool:
+    """Whether SIGTERM ends the process after the hooks. Not under a user's handler, even one that chains."""
     current = signal.getsignal(signal.SIGTERM)
     return isinstance(current, _Handler) and not callable(current.previous)
 
@@ -193,6 +208,21 @@ def _restore() -> None:
     _watcher.disarm()
 
 
+_forking = threading.local()
+
+
+def _hold_back_sigterm() -> None:
+    # Python drops a signal that reaches a handler in a child which is still starting.
+    if _hooks:
+        _forking.holds = True  # First, since the next call may run a handler that raises.
+        _forking.holds = signal.SIGTERM not in signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
+
+
+def _let_sigterm_through() -> None:
+    if vars(_forking).pop("holds", False):
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGTERM})
+
+
 def _forget_in_child() -> None:
     # A data worker that is blocked in C would never run a Python handler, and so outlive its SIGTERM.
     global _watcher
@@ -203,3 +233,6 @@ def _forget_in_child() -> None:
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_forget_in_child)
+    os.register_at_fork(
+        before=_hold_back_sigterm, after_in_parent=_let_sigterm_through, after_in_child=_let_sigterm_through
+    )

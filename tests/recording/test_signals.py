@@ -59,6 +59,36 @@ def test_a_forked_worker_that_ends_does_not_end_the_run(tmp_path, leave):
     assert run_script(tmp_path, inside) == (0, "running", "completed")
 
 
+def test_a_worker_that_is_terminated_as_it_starts_dies_alone(tmp_path):
+    inside = """
+        for _ in range(5):
+            if not (child := os.fork()):
+                time.sleep(5)
+                os._exit(0)
+            os.kill(child, SIGTERM)
+            print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), end=" ", flush=True)
+        time.sleep(0.1)
+        print(signal.pthread_sigmask(signal.SIG_BLOCK, []))
+    """
+    assert run_script(tmp_path, inside) == (0, "-15 " * 5 + "set()", "completed")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux says whose signal it was")
+def test_sigterm_to_a_child_that_a_library_forked_in_c_does_not_end_the_job(tmp_path):
+    inside = """
+        import ctypes
+        library = ctypes.PyDLL(None)
+        if not (child := library.fork()):
+            library.pause()
+            library._exit(0)
+        while not os.waitpid(child, os.WNOHANG)[0]:
+            os.kill(child, SIGTERM)
+            time.sleep(0.05)
+        time.sleep(0.1)
+    """
+    assert run_script(tmp_path, inside) == (0, "", "completed")
+
+
 STUCK_IN_C = """
     import ctypes, threading
     lock, library = ctypes.create_string_buffer(64), ctypes.CDLL(None)
