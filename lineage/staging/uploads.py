@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 from lineage.disk import StrPath
 from lineage.errors import LineageError
 from lineage.process.ranks import current_rank
-from lineage.process.signals import SigtermHook
+from lineage.process.signals import SigtermHook, would_die
 from lineage.process.threads import in_background, in_parallel
 from lineage.staging.downloading import download_results
 from lineage.staging.repeating import Repeater, Ticker
@@ -35,6 +35,7 @@ if TYPE_CHECKING:
 _log = logging.getLogger("lineage")
 _LOOK_SECONDS = 0.05
 _ABORT_SECONDS = 2
+_BEFORE_USERS_HANDLER_SECONDS = 1
 
 
 class ResultUploader:
@@ -81,7 +82,7 @@ class ResultUploader:
             return
         self._ticker.stop()
         try:
-            if self._is_stopping:
+            if self._is_stopping or isinstance(error, KeyboardInterrupt):
                 self._upload_in_haste()
             else:
                 self.upload()
@@ -196,10 +197,18 @@ class ResultUploader:
         message = "stopped by a signal: uploading %s to %s for up to %d s; if that is cut short, run: %s"
         _log.warning(message, self._folder, self._url, self._stop_seconds, self._command())
         self._is_stopping = True
+        if not would_die():
+            # The user's handler needs the time before SIGKILL more, for a last checkpoint.
+            _ends_within(_BEFORE_USERS_HANDLER_SECONDS, self._wait_for_background_uploads)
+            return
         try:
             self._upload_in_haste()
         except LineageError as error:
             _log.error("%s", error)
+
+    def _wait_for_background_uploads(self) -> None:
+        for request in [self._sending_records.request(), self._sending_results.request()]:
+            request.wait(_BEFORE_USERS_HANDLER_SECONDS)
 
     def _on_survival(self) -> None:
         self._is_stopping = False

@@ -37,12 +37,15 @@ def slow_for_checkpoints(self, path, url, advance):
 
 LocalStorage.upload = slow_for_checkpoints
 record = Path("out", sys.argv[1])
+if "handler" in sys.argv:
+    signal.signal(signal.SIGTERM, lambda *_: (print("my handler", flush=True), sys.exit(7)))
+signal.signal(signal.SIGINT, signal.default_int_handler)
 with ResultUploader("out", "far") as uploader:
     SigtermHook(lambda: record.write_text("interrupted")).install()
     if sys.argv[2] == "slow":
         uploader.upload_soon()
         busy.wait()
-    os.kill(os.getpid(), signal.SIGTERM)
+    os.kill(os.getpid(), signal.SIGINT if "ctrl-c" in sys.argv else signal.SIGTERM)
     time.sleep(600)
 """
 
@@ -178,9 +181,9 @@ def test_results_leave_a_full_disk(obs, monkeypatch):
     assert sent(obs) == ["a"]
 
 
-def stopped_job(speed):
+def stopped_job(*how):
     write_tree("out", {LINEAGE: b"running", "a.ckpt": b"w"})
-    command = [sys.executable, "-c", STOPPED_JOB, LINEAGE, speed]
+    command = [sys.executable, "-c", STOPPED_JOB, LINEAGE, *how]
     return subprocess.Popen(command, env=environment(), stdout=subprocess.PIPE)
 
 
@@ -196,6 +199,25 @@ def test_on_sigterm_the_lineage_does_not_queue_behind_a_large_checkpoint():
         job.kill()
     assert line == b"lineage is up\n"
     assert read_tree("far") == {LINEAGE: b"interrupted"}
+
+
+def test_a_slow_upload_does_not_keep_the_users_sigterm_handler_waiting(monkeypatch):
+    monkeypatch.setenv("LINEAGE_UPLOAD_STOP_SECONDS", "600")
+    with stopped_job("slow", "handler") as job:
+        (deadline := threading.Timer(30, job.kill)).start()
+        lines = {job.stdout.readline(), job.stdout.readline()}
+        deadline.cancel()
+        job.kill()
+    assert lines == {b"lineage is up\n", b"my handler\n"}
+
+
+def test_the_upload_after_ctrl_c_is_cut_short(monkeypatch):
+    monkeypatch.setenv("LINEAGE_UPLOAD_STOP_SECONDS", "1")
+    with stopped_job("slow", "ctrl-c") as job:
+        try:
+            assert job.wait(30) == -signal.SIGINT
+        finally:
+            job.kill()
 
 
 def test_the_sigterm_handler_is_restored(obs):
