@@ -10,6 +10,7 @@ from typing import Any
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\W0-9A-Za-z_]+")
 _PASSWORD = re.compile(
     r"(pass(word|wd|phrase|code|wort)|pswd|pwd|secret|credential|mima)s?$|^(creds?|authorization|cookies?)$"
+    r"|^(storepass|keypass|kennwort|senha|miyao|kouling)$"
     r"|(密码|密碼|口令|密钥|秘钥|密鑰|金鑰|私钥|令牌|凭证|凭据|授权码|パスワード|비밀번호|пароль)$"
 )
 _NOT_ABOUT_IT = r"(?!.*(file|path|dir|len|length|env|var|name)$)"
@@ -18,18 +19,26 @@ _SERVICE = r"(db|user|admin|root|mail|smtp|ftp|ssh|sql|mysql|redis|proxy)"
 _CREDENTIAL = re.compile(
     r"(api|access|secret|private|auth|enc|dec|cryption|signing|license|account|app|ssh|wandb) ?keys?( ?id)?$"
     rf"|(^| )(ak|sk|psk|aksk)$|{_SERVICE} ?(pass|pw)$|{_SERVICE} pwd? {_NOT_ABOUT_IT}"
+    r"|(^| )((api|secret) key|(access|auth) token) (prod|dev|test|value|base|openai|wandb|hf)$"
     # Only beside a service, since `pw_conv` is a pointwise convolution.
     rf"|(^| )(pass|pwd?|secret) {_SERVICE}$"
 )
 _TOKEN = re.compile(
     r"(^|api|access|auth|bearer|bot|git|hub|hf|refresh|secret|security|session|wandb) ?tokens?$"
 )
+_ANOTHER_PASS = re.compile(
+    r"(^| )(low|high|band|all|by|com|per|each|one|two|single|multi|first|second|last|forward|backward|num|max"
+    r"|min|n) ?pass$"
+)
 _KEY_FOR = re.compile(r"(^| )(keys?|tokens?|secret)( |$)")
 _NO_TOKEN = re.compile(r"(?i)true|false|none|null|yes|no|[-+]?[0-9.]{1,9}|<.*>|\[.*\]|\W{1,3}")
 _RANDOM = re.compile(
     r"(?=.*(?=[a-z]*[0-9])(?=[0-9]*[a-z])[a-z0-9]{12})[\w+=-][\w+/=-]{15,200}", re.IGNORECASE
 )
-_HINT = re.compile(r"pass|pw|pswd|secret|cred|mima|auth|cookie|key|token|signature|[as]k(?![a-z])|[^\0-\x7f]")
+_HINT = re.compile(
+    r"pass|pw|pswd|secret|cred|mima|auth|cookie|key|token|signature|[as]k(?![a-z])|[^\0-\x7f]"
+    r"|kennwort|senha|miyao|kouling"
+)
 _ADDRESS = re.compile(
     r"(^| )(user(name)?|name|login|email|host|port|region|bucket|endpoint|server|ur[il]|type|method|provider"
     r"|project( id)?|profile|database|path|file|dir)$"
@@ -68,6 +77,8 @@ def is_secret(name: str, value: Any) -> bool:
         return not (isinstance(value, str) and value.lower() in ("", "true", "false", "none"))
     words = _words(name)
     last = words.rpartition(" ")[2]
+    if _ANOTHER_PASS.search(words):
+        return False
     if isinstance(value, (list, dict)):
         is_login = last == "auth" and isinstance(value, list) and len(value) == 2
         members = value.values() if isinstance(value, dict) else value

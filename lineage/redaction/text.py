@@ -23,12 +23,16 @@ _SHAPES = re.compile(
     r"|(?<![A-Za-z0-9_-])(?:gh[pousr]_[A-Za-z0-9]{20,}|github_pat_\w{20,}|glpat-[\w-]{16,}|hf_[A-Za-z0-9]{30,}"
     r"|sk-[\w-]{32,}|xox[abprs]-[\w-]{10,}|A[KS]IA[A-Z0-9]{16}|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]{8,})"
 )
+_DATABASE = "(?:mysql|mariadb|postgres|mssql|oracle|redis|mongodb|amqp|clickhouse)"
 # Each after a cue that saves most texts the search. The last group that matched is the secret.
 _PLACES = [
     (cue, re.compile(pattern))
     for cue, pattern in (
         ("bearer", r"(?i)\bbearer +([\w+/=.:~-]{6,})"),
-        ("authorization", r"(?i)\bauthorization\W{1,6}(?:basic|token|obs|aws) +([\w+/=.:~-]{6,})"),
+        (
+            "authorization",
+            r"""(?i)\bauthorization\W{1,6}(?:b["'])?(?:basic|token|obs|aws) +([\w+/=.:~-]{6,})""",
+        ),
         ("cookie:", r"""(?i)\bcookie: *([\w.-]+=[^\r\n'"]*)"""),
         ("-u", r"""(?<!\S)(?:-u|--user|--proxy-user)[ =]["']?[^\s:'"]+:([^\s'"/][^\s'"]*)"""),
         ("mysql", r"""\bmysql\w* [^\n|;&]{0,200}?(?<!\S)-p["']?([^\s'"]+)"""),
@@ -49,6 +53,12 @@ _PLACES = [
         ("-k", r"(?<!\S)-(?:i[= ]([A-Z0-9]{20})|k[= ]([A-Za-z0-9]{40}))\b"),
         # Secret keys hold slashes, and people paste them unescaped. After a colon, digits alone are a port.
         (":/", r"""://?([^\s/:@"]{0,128}:(?![0-9]*[/?#])[^\s@"]{1,256})@"""),
+        # A database's URL has no @ after its host, so its password may hold anything.
+        (":/", rf"""(?i)\b{_DATABASE}[\w+]{{0,20}}://([^\s/:@"']{{0,128}}:[^\s"']{{1,256}})@"""),
+        ("@tcp(", r"\w:(\S{1,256})@tcp\("),
+        ("jdbc:oracle", r"jdbc:oracle:\w+:\w+/(\S{1,256})@"),
+        ("redis-cli", r"""\bredis-cli\b[^\n|;&]{0,200}? -a +["']?([^\s'"]+)"""),
+        ("密", r"(?:密码|密钥)[为是][ :：]*([!-~]{6,})"),
         (":/", r"""(?i)[?&](?:sig|key|code)=([^\s&#'"\\]+)"""),
     )
 ]
@@ -56,7 +66,8 @@ _URL_USER = re.compile(r"""(?i)(?<![a-z+])([a-z][a-z0-9+]{1,15})://?([^\s/?#"]{1
 
 _NAME = re.compile(
     r"""(?<![\w.-])(?:(--[\w.-]{1,64})(?:["'],)? +(?!["']?-)(?:default *= *)?"""  # --name value
-    r"""|(?<=[(\[]["'])([\w.-]{1,64})["'], *(?=b?["'][^"'\n]*["'] *[)\]])"""  # ("name", "value")
+    r"""|(?:(?<=[(\[]["'])|(?<=[(\[]b["']))"""
+    r"""([\w.-]{1,64})["'], *(?=b?["'][^"'\n]*["'] *[)\]])"""  # ("name", "value")
     r"""|([\w.-]{1,64})\\?["']?\]? *(?:: *(?:str|Optional\[str\]) *=|==|[=:：]) *)"""  # name=value
 )
 _VALUE = re.compile(
