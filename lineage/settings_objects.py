@@ -10,13 +10,14 @@ import inspect
 import re
 import sys
 import types
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Iterable, Mapping, Set, ValuesView
 from typing import Any
 
 _SETTINGS_NAME = re.compile(
     r"(?i:config|cfg|settings|hparams|hyper_?param)|(?:Conf|Args|Arguments|Opts?|Options|Params)(?![a-z])"
     r"|^(?:conf|args|opts?|options|params)$"
 )
+_STORE_NAME = re.compile(r"_(d|dict|data|store|values|items|cfg|conf|config|settings|args|options|params)_*$")
 
 
 def is_record(value: Any) -> bool:
@@ -54,6 +55,8 @@ def members_of(value: Any) -> Mapping[Any, Any] | None:
     """Its named values, or None for what has none, such as text, a list, a function or a network."""
     kind = type(value)
     if isinstance(value, Mapping):
+        if _is_of(kind, "configparser", "SectionProxy"):
+            return _interpolated(value)
         return _resolved(value, list(value)) if _is_of(kind, "omegaconf", "DictConfig") else value
     if isinstance(value, (argparse.Namespace, types.SimpleNamespace)):
         return vars(value)
@@ -70,7 +73,7 @@ def members_of(value: Any) -> Mapping[Any, Any] | None:
 
 def is_list(value: Any) -> bool:
     """Not any sequence: a user's own may load a sample for each item."""
-    lists = list, tuple, range, Set, collections.deque, collections.UserList
+    lists = list, tuple, range, Set, collections.deque, collections.UserList, ValuesView
     return isinstance(value, lists) or _is_of(type(value), "omegaconf", "ListConfig")
 
 
@@ -88,6 +91,17 @@ def _resolved(config: Any, keys: Iterable[Any]) -> dict[Any, Any]:
             values[key] = config[key]
         except omegaconf.errors.OmegaConfBaseException:
             values[key] = omegaconf.OmegaConf.to_container(config, resolve=False)[key]
+    return values
+
+
+def _interpolated(section: Any) -> dict[str, Any]:
+    """An INI section's values. One that cannot be interpolated, such as a log's format, stays as written."""
+    values = {}
+    for key in section:
+        try:
+            values[key] = section[key]
+        except sys.modules["configparser"].Error:
+            values[key] = section.get(key, raw=True)
     return values
 
 
@@ -117,6 +131,11 @@ def _attributes(value: Any) -> dict[str, Any] | None:
     # Classes that check their settings keep each behind a property, under its name with an underscore.
     checked = (name for name, member in shared.items() if isinstance(member, property))
     found.update({name: own[f"_{name}"] for name in checked if f"_{name}" in own})
+    # A wrapper, such as mmengine's `Config`, answers from a private dict.
+    if "__getattr__" in shared or "__getitem__" in shared:
+        for name, held in own.items():
+            if str(name).startswith("_") and isinstance(held, Mapping) and _STORE_NAME.search(name):
+                found.update(members_of(held) or {})
     return _public({**found, **own})
 
 

@@ -6,6 +6,7 @@ import dataclasses
 import datetime
 import enum
 import json
+import logging
 import math
 import numbers
 import os
@@ -34,6 +35,9 @@ def plain_mapping(values: object, what: str, *, paths: bool = False) -> dict[str
         raise LineageError(
             f"{what} must be a dict, or an object that holds named values, not {type(values).__name__}"
         )
+    if not members and not is_record(values) and getattr(values, "__dict__", None):
+        message = "%s has no public attributes, so nothing of this %s is recorded; give a dict instead"
+        logging.getLogger("lineage").warning(message, what, type(values).__name__)
     return _Copier(paths).mapping(members, (values,))
 
 
@@ -113,6 +117,8 @@ def _from_array(array: Any) -> Any:
     array = host_array(array)
     if not hasattr(array, "tolist"):
         return _described(array)
+    if getattr(array.dtype, "kind", "") in ("m", "M"):
+        return array.astype(str).tolist()  # A time in nanoseconds would become a bare number.
     if getattr(array.dtype, "kind", "") == "f" and array.dtype.itemsize != 8:
         array = array.astype(str).astype(float)  # numpy prints the shortest decimal: 0.1, not 0.10000000149.
     return array.tolist()

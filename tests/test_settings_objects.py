@@ -1,9 +1,11 @@
 import collections
+import configparser
 import dataclasses
 import logging
 import types
 
 import msgspec
+import numpy as np
 import pytest
 
 from lineage import LineageError
@@ -76,6 +78,16 @@ class Forgiving(dict):
         return self.get(name)
 
 
+class Wrapper:
+    """As mmengine's `Config`."""
+
+    def __init__(self):
+        self._cfg_dict, self._env_variables = dict(EXPECTED), {"HOME": "/a"}
+
+    def __getattr__(self, name):
+        return self._cfg_dict[name]
+
+
 def module():
     settings = types.ModuleType("config")
     source = "from __future__ import annotations\nimport os\nfrom pathlib import Path\ndef load(): pass\n"
@@ -95,6 +107,7 @@ KINDS = {
     "dataclass": lambda: dataclasses.make_dataclass("A", EXPECTED)(0.1, Holder(layers=[8, 4])),
     "msgspec": lambda: msgspec.defstruct("A", list(EXPECTED))(**EXPECTED),
     "module": module,
+    "wrapper of a dict": Wrapper,
 }
 LIBRARIES = {
     "attr": lambda attr: attr.make_class("A", list(EXPECTED), slots=True)(**EXPECTED),
@@ -122,6 +135,25 @@ def test_hydras_references_are_resolved_and_those_that_cannot_be_stay_as_written
     written = {"width": 8, "layers": ["${width}", {"a": "???"}, "${none}"], "out": "${hydra:run.dir}"}
     settings = pytest.importorskip("omegaconf").OmegaConf.create(written)
     assert plain_mapping(settings, "values") == {**written, "layers": [8, {"a": "???"}, "${none}"]}
+
+
+def test_an_ini_files_references_are_resolved_and_those_that_cannot_be_stay_as_written():
+    parser = configparser.ConfigParser()
+    parser.read_string("[a]\nroot = /data\nout = %(root)s/out\nday = %Y-%m\nlog = %(message)s")
+    expected = {"root": "/data", "out": "/data/out", "day": "%Y-%m", "log": "%(message)s"}
+    assert plain_mapping(parser, "values") == {"DEFAULT": {}, "a": expected}
+
+
+def test_an_object_that_shows_none_of_its_settings_is_warned_of(caplog):
+    assert plain_mapping({}, "values") == {}
+    assert not caplog.text
+    assert plain_mapping(Holder(), "values") == {}
+    assert "nothing of this Holder is recorded" in caplog.text
+
+
+def test_times_and_a_dicts_values_keep_their_meaning():
+    time = "2020-01-02T00:00:00.000000000"
+    assert plain([np.datetime64(time), {"a": 1}.values()]) == [time, [1]]
 
 
 def test_what_works_rather_than_holds_settings_is_only_described():
