@@ -25,6 +25,7 @@ class Sent(NamedTuple):
     job: str = ""
     stored: str = ""
     """Of a model: the version that the destination gave it."""
+    sent_at: float = 0
 
 
 def stamp_of(entry: Entry) -> str:

@@ -35,7 +35,7 @@ def run_name() -> str:
 
 
 def job_key() -> str:
-    """The same for the ranks of one job on a node, and for no other job. It needs no communication."""
+    """The same for the ranks of one job on a node, and for no other that runs. It needs no communication."""
     if current_rank().world_size == 1:
         return job_id() or tag(platform.node(), str(os.getpid()))
     # What msrun, OpenMPI and a rank table give each of their ranks.

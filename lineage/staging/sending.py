@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import logging
 import os
+import time
 from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 
 from lineage.errors import LineageError
+from lineage.process.ranks import job_id
 from lineage.process.threads import in_parallel
 from lineage.staging.ledger import Ledger, Sent, stamp_of
 from lineage.staging.leftovers import leftovers
@@ -24,6 +26,11 @@ from lineage.summary.names import is_record_name, is_run_file
 _log = logging.getLogger("lineage")
 _SMALL_BYTES = 4 << 20
 _NAMES_SHOWN = 40
+_IMPORTED_AT = time.time()
+
+
+class _UnfinishedError(LineageError):
+    pass
 
 
 class Sender:
@@ -74,7 +81,7 @@ class Sender:
 
     def check_models(self) -> None:
         """Warns of those that we sent, and that another job has overwritten since."""
-        ours = [name for name, sent in self.ledger.read().items() if sent.stored and sent.job == job_key()]
+        ours = [name for name, sent in self.ledger.read().items() if sent.stored and _is_this_jobs(sent)]
         kept = [name for name in ours if os.path.lexists(self._folder / name)]
         stored, sent = dict(zip(kept, in_parallel(self._stored_version, kept))), self.ledger.read()
         if names := [name for name in kept if name in sent and stored[name] not in ("", sent[name].stored)]:
@@ -125,8 +132,17 @@ class Sender:
             return None
         if is_model:
             self._warn_of_overwriting(entry.name)
+
+        def check() -> None:
+            # Its turn, or another try, may come long after the folder was looked at.
+            if unfinished(self._folder, [entry.name]):
+                raise _UnfinishedError
+
         try:
-            upload(storage_for(url), path, url, progress)
+            upload(storage_for(url), path, url, progress, check=check)
+        except _UnfinishedError:
+            self.unfinished.append(entry.name)
+            return None
         except GivenUpError as error:
             if error.is_the_servers or progress.stop.is_set():
                 raise
@@ -135,14 +151,16 @@ class Sender:
         # The stamp is from before the upload, so a file that changed on its way goes again.
         sent = self.ledger.sent[entry.name] = Sent(stamp_of(entry), entry.modified, job_key())
         if is_model:
-            self.ledger.sent[entry.name] = sent._replace(stored=self._stored_version(entry.name))
+            self.ledger.sent[entry.name] = sent._replace(
+                stored=self._stored_version(entry.name), sent_at=time.time()
+            )
         if entry.size > _SMALL_BYTES:
             self.ledger.save()
         return None
 
     def _warn_of_overwriting(self, name: str) -> None:
         there, sent = self._stored_version(name), self.ledger.sent.get(name)
-        if there and not (sent and sent.job == job_key() and sent.stored in ("", there)):
+        if there and not (sent and _is_this_jobs(sent) and sent.stored in ("", there)):
             _log.warning(
                 "overwriting %s, which another job or node put there; to keep both, save under "
                 "job.output / run_name(), in a folder for each rank",
@@ -184,6 +202,11 @@ def listed(names: Iterable[str], most: int = _NAMES_SHOWN) -> str:
     names = list(names)
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
     return one_line(", ".join(names[:most]) + more)
+
+
+def _is_this_jobs(sent: Sent) -> bool:
+    """A launcher gives jobs that follow each other the same variables, so only the time tells them apart."""
+    return sent.job == job_key() and (bool(job_id()) or not 0 < sent.sent_at < _IMPORTED_AT)
 
 
 def _is_small_record(entry: Entry) -> bool:

@@ -6,7 +6,7 @@ import contextlib
 import logging
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from lineage.disk import StrPath
@@ -85,8 +85,13 @@ def is_one_file(entries: list[Entry]) -> bool:
     return len(entries) == 1 and not entries[0].name
 
 
-def upload(storage: Storage, path: Path, url: str, progress: Progress) -> None:
+def upload(
+    storage: Storage, path: Path, url: str, progress: Progress, *, check: Callable[[], None] = lambda: None
+) -> None:
+    """`check` is called before each try, and may raise what the try would."""
+
     def one_try() -> None:
+        check()
         with progress.one_try() as advance:
             storage.upload(path, url, advance)
 

@@ -5,6 +5,7 @@ import shlex
 import subprocess
 import sys
 import threading
+import time
 from pathlib import Path
 
 import pytest
@@ -144,6 +145,20 @@ def test_jobs_that_save_to_one_name_are_told(bucket, monkeypatch, caplog, second
         monkeypatch.setenv("BATCH_JOB_ID", "first")
         ResultUploader("node-1", bucket.url("out/")).upload()
         assert "another job has overwritten ckpt_0/net.ckpt" in caplog.text
+
+
+def test_a_job_that_the_same_launcher_starts_next_is_told_too(monkeypatch, caplog):
+    def save(content):
+        ResultUploader(write_tree("out", {"ckpt_0/net.ckpt": content}), "far").upload()
+
+    for name, value in {"MS_ROLE": "MS_WORKER", "MS_WORKER_NUM": "2", "MS_SCHED_PORT": "8118"}.items():
+        monkeypatch.setenv(name, value)
+    save(b"1")
+    save(b"11")
+    assert not caplog.text
+    monkeypatch.setattr("lineage.staging.sending._IMPORTED_AT", time.time())
+    save(b"222")
+    assert "ckpt_0/net.ckpt, which another job" in caplog.text
 
 
 @pytest.mark.system

@@ -1,5 +1,6 @@
 """Files that change on their way, uploads that break off, and mounts that cannot rename."""
 
+import contextlib
 import errno
 import os
 from pathlib import Path
@@ -114,3 +115,20 @@ def test_copies_uploads_and_staging_work_where_nothing_can_be_renamed(obs, monke
     folder = stage_job({"data_url": obs.url("data/")}).data
     assert read_tree("mount/results") == read_tree("mount/copy") == read_tree(folder) == files
     assert origin_of(folder / "sub/b") == obs.url("data/sub/b")
+
+
+@pytest.mark.skipif(not os.path.isdir("/proc"), reason="open files are found in /proc")
+def test_a_checkpoint_whose_rewriting_begins_during_its_upload_never_arrives_in_part(monkeypatch, caplog):
+    uploader = ResultUploader(write_tree("out", {"best.ckpt": b"first"}), "far")
+    uploader.upload()
+    write_tree("out", {"best.ckpt": b"second"})
+    with contextlib.ExitStack() as saving:
+
+        def begin_to_save():
+            file = saving.enter_context(open("out/best.ckpt", "wb", buffering=0))
+            file.write(b"thi")
+
+        after_the_first_part(monkeypatch, begin_to_save)
+        uploader.upload()
+    assert read_tree("far") == {"best.ckpt": b"first"}
+    assert "still written: best.ckpt" in caplog.text
