@@ -77,14 +77,24 @@ def batch_rows(columns: Any) -> int | None:
     return int(shapes[0][0]) if is_batch else None
 
 
+def column_rows(data: Any) -> int | None:
+    """The rows of columns such as `(x, y)`. None if they agree further, as stacked batches do."""
+    columns = data.values() if type(data) is dict else data if type(data) is tuple else ()
+    if not all(isinstance(each, (np.ndarray, Tensor)) and each.shape for each in columns):
+        return None
+    shapes = {tuple(each.shape[:2]) for each in columns}
+    return int(min(shapes)[0]) if len(shapes) > 1 and len({shape[0] for shape in shapes}) == 1 else None
+
+
 def ready_batches(data: Any) -> list[int] | None:
     """The rows of each batch in a list of batches. None where its items might as well be samples."""
     if type(data) not in (list, tuple) or not 0 < len(data) <= MAX_HASHED_ARRAYS:
         return None
     sizes = []
     for item in data:
-        if type(item) not in (list, tuple) or not (rows := batch_rows(item)):
+        if type(item) not in (list, tuple, dict) or not (rows := batch_rows(item)):
             return None
         sizes.append(rows)
     # An image beside its mask also has columns of one length, and so has a grey image beside its label.
-    return sizes if max(sizes) > 1 and len({tuple(each.shape) for each in data[0]}) > 1 else None
+    first = data[0].values() if isinstance(data[0], dict) else data[0]
+    return sizes if max(sizes) > 1 and len({tuple(each.shape) for each in first}) > 1 else None

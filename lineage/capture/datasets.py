@@ -11,7 +11,7 @@ from typing import Any
 
 import mindspore.dataset as ds
 
-from lineage.capture.arrays import arrays_digest, holds_arrays
+from lineage.capture.arrays import arrays_digest, column_rows, holds_arrays
 from lineage.capture.pipeline import kind_of, pipeline_of, source_of
 from lineage.capture.rows import Rows, listed_batches, rows_of
 from lineage.recording.datasets import MAX_SOURCES
@@ -41,7 +41,7 @@ def _in_memory(data: Any) -> tuple[Dataset, Rows]:
     """Arrays, or a list of batches, that a loop goes over without any pipeline."""
     digest, rows = arrays_digest(data), listed_batches(data)
     stage = Stage(type(data).__name__, {"digest": digest} if digest else {})
-    return Dataset(rows.size, pipeline=stage), rows
+    return Dataset(rows.size or column_rows(data), pipeline=stage), rows
 
 
 def _is_dataset(dataset: Any) -> bool:

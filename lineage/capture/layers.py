@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
+from mindspore import nn
+
 from lineage.capture.networks import children_of, class_name, own_parameters
 from lineage.capture.parameters import whole_shape
 from lineage.run import Layer
@@ -24,6 +26,7 @@ _SETTINGS = frozenset(
     {"kernel_size", "stride", "padding", "pad_mode", "dilation", "group", "groups", "output_size"}
     | {"p", "keep_prob", "drop_prob", "dropout", "eps", "epsilon", "num_groups", "alpha", "negative_slope"}
     | {"approximate", "axis", "scale_factor", "num_heads", "num_layers", "bidirectional", "padding_idx"}
+    | {"mode", "align_corners", "dim", "min_val", "max_val", "batch_first"}
 )
 
 
@@ -40,7 +43,7 @@ def _layer(name: str, cell: Any, is_trained: Callable[[Any], bool], parents: tup
     parameters = own_parameters(cell)
     children = [
         _layer(key, child, is_trained, (*parents, child))
-        for key, child in children_of(cell).items()
+        for key, child in _places_in(cell).items()
         if not any(child is each for each in parents)
     ]
     return Layer(
@@ -53,6 +56,11 @@ def _layer(name: str, cell: Any, is_trained: Callable[[Any], bool], parents: tup
         settings=_settings(cell),
         children=_grouped(list(_folded(children))),
     )
+
+
+def _places_in(cell: Any) -> dict[str, Any]:
+    """A list may hold one cell at several places, which `name_cells` gives only once."""
+    return dict(cell._cells) if isinstance(cell, (nn.SequentialCell, nn.CellList)) else children_of(cell)
 
 
 def _settings(cell: Any) -> dict[str, Any]:

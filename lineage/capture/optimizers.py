@@ -28,7 +28,16 @@ class Group:
     tensors: int
 
 
-def settings_of(optimizer: Any) -> dict[str, Any]:
+def settings_of_all(optimizers: tuple[Any, ...]) -> dict[str, Any]:
+    """The second one's `beta1` is `beta1_2`."""
+    return {
+        f"{name}_{number}" if number > 1 else name: value
+        for number, optimizer in enumerate(optimizers, 1)
+        for name, value in _settings_of(optimizer).items()
+    }
+
+
+def _settings_of(optimizer: Any) -> dict[str, Any]:
     given = dict(
         getattr(optimizer, "defaults", None)
         or getattr(optimizer, "init_args", None)
@@ -41,7 +50,7 @@ def settings_of(optimizer: Any) -> dict[str, Any]:
         if name not in _NO_SETTINGS
     }
     inner = _wrapped(optimizer)
-    return settings if inner is None else {**settings_of(inner), **settings}
+    return settings if inner is None else {**_settings_of(inner), **settings}
 
 
 def _settings_in_attributes(optimizer: Any) -> dict[str, Any]:
@@ -129,7 +138,12 @@ class Groups:
     def __init__(self, optimizers: tuple[Any, ...]) -> None:
         self._groups = [group for optimizer in optimizers for group in groups_of(optimizer)]
         self._next_steps = [_schedule_position(group.optimizer) for group in self._groups]
-        self._first = self.first()
+        self._first = tuple(
+            ParameterGroup(
+                group.rate.at(step), group.rate.kind, None, None, group.weight_decay, group.tensors
+            )
+            for group, step in zip(self._groups, self._next_steps)
+        )
         self._assignable = [group.rate for group in self._groups if group.rate.kind is None]
         self._looks_left = _LOOKS_AFTER_A_CHANGE
 
@@ -144,11 +158,10 @@ class Groups:
         self._looks_left = _LOOKS_AFTER_A_CHANGE if any(changes) else max(self._looks_left - 1, 0)
 
     def first(self) -> tuple[ParameterGroup, ...]:
+        """May be asked again after the first step. A scheduler has then gone on to the second's rate."""
         return tuple(
-            ParameterGroup(
-                group.rate.at(step), group.rate.kind, None, None, group.weight_decay, group.tensors
-            )
-            for group, step in zip(self._groups, self._next_steps)
+            known if group.rate.has_scheduler else replace(known, learning_rate=group.rate.at(step))
+            for known, group, step in zip(self._first, self._groups, self._next_steps)
         )
 
     def last(self, known: tuple[ParameterGroup, ...]) -> tuple[float | None, tuple[ParameterGroup, ...]]:

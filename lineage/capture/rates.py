@@ -36,6 +36,10 @@ class Rate:
         self._latest: float | None = None
         self._seen: tuple[float, ...] = ()
 
+    @property
+    def has_scheduler(self) -> bool:
+        return isinstance(self._source, dict) and "initial_lr" in self._source
+
     def at(self, step: int) -> float | None:
         # A torch-style group is a dict, whose rate a script may replace with another object.
         source = self._source["lr"] if isinstance(self._source, dict) else self._source

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import itertools
 import weakref
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -14,7 +15,7 @@ from lineage.capture.context import Parallelism, current_seeds, parallelism_of
 from lineage.capture.datasets import describe_dataset
 from lineage.capture.layers import layers_of
 from lineage.capture.networks import Parts, amp_level_of, class_name, trained_by, unwrap
-from lineage.capture.optimizers import Groups, settings_of, updates_of
+from lineage.capture.optimizers import Groups, settings_of_all, updates_of
 from lineage.capture.parameters import all_parameters, count_values, digest_of, sampled_parameters, weights_of
 from lineage.recording.faults import Faults
 from lineage.recording.trainee import Trainee
@@ -22,6 +23,7 @@ from lineage.redaction import redact
 from lineage.run import Dataset, ParameterGroup
 
 _SLICES = "this device holds only a part of the weights, so only those in checkpoints are recorded"
+_numbers = itertools.count()
 
 
 class ModelTrainee(Trainee):
@@ -30,6 +32,7 @@ class ModelTrainee(Trainee):
     def __init__(self, faults: Faults, network: Any, optimizer: Any, loss: Any, dataset: Any) -> None:
         super().__init__()
         self._faults = faults
+        self._number = next(_numbers)
         given, losses = _several(optimizer), _several(loss)
         parts = _unwrapped(faults, network, given, losses[0] if losses else None)
         self._optimizers = _distinct([*given, *(each for part in parts.values() for each in part.optimizers)])
@@ -64,7 +67,7 @@ class ModelTrainee(Trainee):
         )
         if self._optimizers:
             with self._faults.guard("the optimizer"):
-                self.facts["optimizer_settings"] = redact(settings_of(self._optimizers[0]))
+                self.facts["optimizer_settings"] = redact(settings_of_all(self._optimizers))
         if networks := self._networks():
             with self._faults.guard("the layers"):
                 parameters, is_trained = all_parameters(networks.values()), trained_by(self._optimizers)
@@ -117,18 +120,21 @@ class ModelTrainee(Trainee):
         """Makes it stand for the earlier one's networks and optimizers too, as for Models that take turns."""
         if not isinstance(earlier, ModelTrainee) or self._identity() == earlier._identity():
             return
+        # Losses and parameter groups are in the order in which the Models first trained.
+        first, second = sorted((earlier, self), key=lambda each: each._number)
+        self._number = first._number
         networks: dict[str, Any] = {}
-        for key, network in (*earlier._networks().items(), *self._networks().items()):
+        for key, network in (*first._networks().items(), *second._networks().items()):
             if not any(network is each for each in networks.values()):
                 key = key or class_name(network)
                 networks[f"{key}_{len(networks) + 1}" if key in networks else key] = network
         if len(networks) == 1:
             networks = self._networks() or networks
         self._network_refs = {key: weakref.ref(each) for key, each in networks.items()}
-        self._optimizers = _distinct([each() for each in (*earlier._optimizer_refs, *self._optimizer_refs)])
+        self._optimizers = _distinct([each() for each in (*first._optimizer_refs, *second._optimizer_refs)])
         self._optimizer_refs = list(map(weakref.ref, self._optimizers))
-        self._names = list(dict.fromkeys([*earlier._names, *self._names]))
-        self._loss_names = list(dict.fromkeys([*earlier._loss_names, *self._loss_names]))
+        self._names = list(dict.fromkeys([*first._names, *second._names]))
+        self._loss_names = list(dict.fromkeys([*first._loss_names, *second._loss_names]))
         self._read_networks()
 
     def weights(self) -> tuple[str, ...]:
@@ -190,7 +196,7 @@ def evaluated(faults: Faults, network: Any, dataset: Any) -> tuple[Dataset, tupl
             networks = [unwrap(each).network for each in wrapped]
             weights = () if parallelism_of(wrapped).splits_weights else weights_of(networks)
     described, rows = describe_dataset(faults, dataset)
-    return replace(described, size=described.size and rows.in_shard), weights
+    return replace(described, size=rows.in_shard if rows.size else described.size), weights
 
 
 def _by_name(network: Any) -> dict[str, Any]:

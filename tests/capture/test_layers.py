@@ -96,6 +96,28 @@ def test_a_block_that_differs_stands_apart_and_a_long_pattern_folds(tmp_path):
     ]
 
 
+def test_a_cell_that_a_list_holds_several_times_stands_at_each_place():
+    relu, block = nn.ReLU(), nn.Dense(2, 2)
+    (tree,) = trainee(nn.SequentialCell(nn.Dense(4, 3), relu, nn.Dense(3, 2), relu)).facts["layers"]
+    assert [each.type for each in tree.children] == ["Dense", "ReLU", "Dense", "ReLU"]
+    facts = trainee(nn.CellList([block] * 12)).facts
+    assert (facts["parameters"], [each.repeats for each in facts["layers"][0].children]) == (6, [12])
+
+
+@pytest.mark.parametrize(
+    ("frozen", "network"), [("semantic", "Whole"), ("preference", "Whole"), ("model_ema", "Tiny")]
+)
+def test_a_frozen_part_is_not_taken_for_an_average_by_some_letters_of_its_name(frozen, network):
+    class Whole(nn.Cell):
+        def __init__(self):
+            super().__init__()
+            self.head, self.loss = Tiny(), nn.MSELoss()
+            setattr(self, frozen, Tiny())
+
+    net = Whole()
+    assert trainee(net, momentum(net.head)).facts["network"] == network
+
+
 def test_past_the_limit_the_deepest_layers_are_counted_and_left_out(monkeypatch):
     assert MAX_LAYERS > 1000
     monkeypatch.setattr("lineage.capture.layers.MAX_LAYERS", 10)

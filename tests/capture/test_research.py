@@ -112,6 +112,19 @@ def test_two_models_that_take_turns_in_one_folder_are_one_training(tmp_path):
     assert len(list(tmp_path.glob("*.zip"))) <= 1
 
 
+def test_models_that_take_turns_keep_their_own_rates_settings_and_layers(tmp_path):
+    nets = Tiny(), Tiny(4), Tiny(5)
+    optimizers = [nn.Momentum(net.trainable_params(), 0.5**n, 0.25 * n) for n, net in enumerate(nets, 1)]
+    for model in list(map(tiny.model, nets, optimizers)) * 2:
+        training = tiny.train(tmp_path, model).training
+    groups = [(each.learning_rate, each.schedule) for each in training.parameter_groups]
+    assert groups == [(0.5, None), (0.25, None), (0.125, None)]
+    momenta = [training.optimizer_settings[name] for name in ("momentum", "momentum_2", "momentum_3")]
+    assert momenta == [0.25, 0.5, 0.75]
+    heads = [(each.name, each.children[-1].shapes["bias"]) for each in training.layers]
+    assert heads == list(zip(training.losses, [(3,), (4,), (5,)]))
+
+
 def test_two_models_one_after_the_other_stay_two_trainings(tmp_path):
     tiny.train(tmp_path, epochs=2)
     run = tiny.train(tmp_path, tiny.model(Critic()))

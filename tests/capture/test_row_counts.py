@@ -82,6 +82,28 @@ def test_samples_that_only_look_like_batches_have_no_size(tmp_path):
         assert (training.dataset.size, training.batch_size) == (None, None)
 
 
+X, Y = np.ones((10, 4), np.float32), np.zeros(10, np.int32)
+
+
+@pytest.mark.parametrize(
+    ("data", "size"),
+    [
+        ((X, Y), 10),
+        ({"x": X, "y": Y[:, None]}, 10),
+        ([{"x": X[:6], "y": Y[:6]}, {"x": X[6:], "y": Y[6:]}], 10),
+        ((X, Y[:9]), None),
+        ((X.reshape(2, 5, 4), Y.reshape(2, 5)), None),
+    ],
+)
+def test_arrays_have_a_size_where_their_rows_are_certain(tmp_path, data, size):
+    with Recorder(tmp_path, raise_exception=True) as run:
+        run.describe(tiny.Tiny(), dataset=data)
+        run.log_step()
+        run.log_metrics({"accuracy": 1}, data)
+    run = read_run(tmp_path)
+    assert (run.training.dataset.size, run.evaluation.dataset.size) == (size, size)
+
+
 def test_an_evaluation_of_a_shard_has_the_rows_that_the_shard_delivers(tmp_path):
     recorded, delivered = {}, {}
     for name, dataset in {
