@@ -26,6 +26,14 @@ def rank_name(rank: int) -> str:
     return f"rank_{rank}.json"
 
 
+def uploads_name(tag: str) -> str:
+    return f"lineage-uploads-{tag}.json"
+
+
+def annotation_name_at(nanoseconds: int, tag: str) -> str:
+    return f"annotation-{nanoseconds:019}-{tag}.json"
+
+
 def snapshot_name(run_id: str) -> str:
     return f"lineage-code-{run_id}.zip"
 

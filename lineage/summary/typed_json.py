@@ -113,7 +113,7 @@ def check_layers(layers: tuple[Layer, ...], depth: int = 1) -> None:
 
 
 def depth_of(root: Any) -> int:
-    """Of a tree whose nodes have `children`."""
+    """The number of levels in a tree whose nodes have `children`."""
     depth, level = 0, [root]
     while level:
         depth, level = depth + 1, [child for each in level for child in each.children]

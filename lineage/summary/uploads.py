@@ -47,7 +47,7 @@ def outputs_of(run: Run) -> Iterator[Output]:
 
 
 def version_of(output: Output) -> str:
-    """Not its digest, which the recorder fills in later, and gives up if the file is gone by then."""
+    """Tells apart the files that had one path. A digest would not do: it comes later, or never."""
     if isinstance(output, Checkpoint):
         return f"{output.size} bytes at epoch {output.epoch}, step {output.step}"
     return f"{output.size} bytes at {output.time}"

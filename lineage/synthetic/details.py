@@ -23,7 +23,7 @@ _NOTES = ("Rerun with a longer warm-up.", "Table 2, row 3", "学习率偏高")
 
 
 def draw_traits(details: Details, slot: Slot) -> set[str]:
-    """The rates that this run falls under."""
+    """Draws which traits the run has, such as `resumed` or `gan`, each with its share in the recipe."""
     shared = f"{slot.seed}/{first_repeat(details, slot)}"
     return {
         trait

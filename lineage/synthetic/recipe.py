@@ -56,7 +56,7 @@ class Details:
     layers: bool = False
     real_size: bool = False
     shares: Mapping[str, float] = field(default_factory=dict)
-    """Of the runs that have each of the traits."""
+    """By each trait, the share of runs that have it."""
 
 
 @dataclass(frozen=True)

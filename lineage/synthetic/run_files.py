@@ -16,12 +16,12 @@ from lineage.run import Run
 from lineage.summary.annotations import Annotation, encode_annotation, key_of
 from lineage.summary.curves import encode_point
 from lineage.summary.encode import encode_run
-from lineage.summary.names import curves_name, lineage_name
+from lineage.summary.names import annotation_name_at, curves_name, lineage_name
 from lineage.synthetic.seeding import SeededRandom
 from lineage.synthetic.simulation import Fake, Point, loss_on_the_way
 
 File = tuple[str, bytes]
-"""A name, and the content."""
+"""A file's name and its content."""
 _MAX_POINTS = 100
 
 
@@ -44,7 +44,7 @@ def lineage_file(run: Run) -> File:
 
 def _annotation_file(run: Run) -> File:
     """Named by the run's time and id, where `lineage tag` takes the clock and a random number."""
-    name = f"annotation-{int(run.updated or 0) * 10**9:019}-{run.id}.json"
+    name = annotation_name_at(int(run.updated or 0) * 10**9, run.id or "0")
     return name, encode_annotation(Annotation(key_of(run), add=run.tags, note=run.note))
 
 

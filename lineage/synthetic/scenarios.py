@@ -25,7 +25,7 @@ class Scenario:
     """Added to the names of the runs at these places in a round."""
     breaks_mindinsight: bool = False
     recipe: str = "sweep"
-    """The built-in one that it draws from."""
+    """The built-in recipe that it draws from."""
 
 
 def _sweep(recipe: Recipe, slots: Sequence[Slot]) -> Iterator[Fake]:

@@ -28,7 +28,7 @@ class Choices:
 @dataclass(frozen=True)
 class Interval:
     values: tuple[float, float]
-    """The two ends."""
+    """The range's two ends."""
     log: bool
     whole: bool
 

@@ -229,7 +229,7 @@ def draw_metrics(recipe: Recipe, quality: float, rng: SeededRandom) -> dict[str,
 
 
 def evaluate(recipe: Recipe, training: Training, time: float | None, rng: SeededRandom) -> Evaluation:
-    """Of the training's last weights."""
+    """An evaluation of the training's last weights."""
     return Evaluation(
         metrics=draw_metrics(recipe, quality_of(training.loss), rng),
         dataset=_TEST_DATA.get(training.dataset.path) or Dataset(),
