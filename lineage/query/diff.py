@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import json
 import os
 from collections.abc import Iterable, Iterator, Sequence
@@ -19,6 +20,7 @@ from lineage.query.fields import FIELDS, Group, Kind, field_of, in_field_order, 
 from lineage.query.layers import layer_differences
 from lineage.query.metrics import lower_is_better
 from lineage.query.pipelines import match_steps, outline
+from lineage.query.rows import peak_rates
 from lineage.query.scanning import load_run
 from lineage.run import Run
 
@@ -113,7 +115,17 @@ def texts_of(difference: Difference) -> list[str]:
     return exact
 
 
+def _values(facts: list[Facts], column: str) -> list[Any]:
+    return [each.values.get(column) for each in facts]
+
+
+def _of_those_evaluated(column: str, facts: list[Facts]) -> list[Any]:
+    prefix = f"{column.rpartition('.')[0]}."
+    return _values([each for each in facts if any(name.startswith(prefix) for name in each.values)], column)
+
+
 def _fields(facts: list[Facts]) -> Iterator[Difference]:
+    values_of = functools.partial(_values, facts)
     # Equal paths must not pass for equal data, so a digest that no run has is listed too.
     digests = {
         field.content
@@ -122,7 +134,9 @@ def _fields(facts: list[Facts]) -> Iterator[Difference]:
     }
     for column in in_field_order(digests.union(*(each.values for each in facts))):
         field = field_of(column)
-        values = tuple(each.values.get(column) for each in facts)
+        values = tuple(peak_rates(values_of) if column == "max_learning_rate" else values_of(column))
+        if field.name == "evaluations" and all_same(_of_those_evaluated(column, facts)):
+            continue  # That a run has no evaluation of this name shows in its scores.
         known = [value for value, each in zip(values, facts) if field.name in each.complete]
         if not all_same(known):
             yield Difference(field.group, column, "changed", values)
@@ -168,10 +182,7 @@ def _is_noise(difference: Difference, facts: list[Facts]) -> bool:
 
 def _is_repetition(column: str, facts: list[Facts]) -> bool:
     """Of a score's extremes only the best is told, and only where that is not also its last value."""
-
-    def values_of(name: str) -> list[Any]:
-        return [each.values.get(name) for each in facts]
-
+    values_of = functools.partial(_values, facts)
     family, _, curve = column.partition(".")
     if family not in ("max", "min", "max_epoch", "min_epoch"):
         return only_repeats(column, values_of)

@@ -23,6 +23,8 @@ from lineage.query.statistics import spread_of, too_close
 
 FLAGS = ("failed", "diverged", "unfinished")
 _PEERS = 20
+# These may hold the seed, and so differ within a group. The shortest that tells the groups apart is shown.
+_UNWIELDY = {"parent_run": 0, "parent": 1, "command": 2}
 _ENDED_WELL = ("completed", "stopped", "unknown")
 
 
@@ -156,14 +158,14 @@ class Groups:
         labels: list[int] = [0] * len(self)
         for needed, names in (
             (bool(shown), settings),
-            (True, [*sorted(others, key="command".__eq__), "pipeline"]),
+            (True, [*sorted(others, key=lambda name: _UNWIELDY.get(name, 0)), "pipeline"]),
         ):
             for name in filter(columns.__contains__, names):
                 if needed and len(set(labels)) == len(self):
                     return
                 values, codes = hashable(columns[name]), dict[Hashable, int]()
                 finer = list(map(codes.setdefault, zip(labels, _at(values, firsts)), itertools.count()))
-                shared = name in ("command", "parent") or all(values[a] == values[b] for a, b in pairs)
+                shared = name in _UNWIELDY or all(values[a] == values[b] for a, b in pairs)
                 differs = finer != labels if needed else len(set(_at(values, firsts))) > 1
                 if shared and differs and not only_repeats(name, lambda each: _at(columns[each], firsts)):
                     labels = finer
@@ -197,7 +199,7 @@ class Groups:
 
 def _is_input(column: str) -> bool:
     field = field_of(column)
-    return (field.group in (Group.DATA, Group.CODE) and not field.incidental) or column == "parent"
+    return (field.group in (Group.DATA, Group.CODE) and not field.incidental) or column in _UNWIELDY
 
 
 def _at(values: Sequence[Any], rows: Iterable[int]) -> list[Any]:

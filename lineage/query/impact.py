@@ -65,7 +65,8 @@ class Affected:
         first, *rest = self.way
         if rest:
             return f"{rest[-1].how} {self.way[-2].run}: {' > '.join(each.run for each in self.way)}"
-        return f"{', '.join(self.uses)} {first.path}{' (by its path)' * (self.by == 'path')}"
+        more = "".join(f"; also {how} it" for how in self.uses if how != first.how)
+        return f"{first.how} {first.path}{' (by its path)' * (self.by == 'path')}{more}"
 
 
 @dataclass(frozen=True)
@@ -126,15 +127,18 @@ def _candidates(subject: Subject, cells: set[str], table: Table, index: Relative
         writers, similar = writers_among(file, index.runs(index.making([file.digest or "", *file.weights])))
         for match in writers or similar:
             subject.untrained.update((match.run.training or Training()).initial_weights)
+        if file.size is None:  # In a folder, one checkpoint may be what another's writer began with.
+            for match in writers:
+                training = match.run.training or Training()
+                saved = {tensor for each in training.checkpoints for tensor in each.weights}
+                subject.untrained -= saved.intersection(file.weights).difference(training.initial_weights)
     rows = index.reading([*subject.digests, *subject.places, *set(file.weights) - subject.untrained])
     wanted = {
         cell for cell in cells if any(not subject.places.keys().isdisjoint(each) for each in places_in(cell))
     }
     every = (cell for stretch in table.stretches(DATA) for cell in stretch) if wanted else ()
     # A resumed run read its own checkpoint.
-    return (
-        rows | index.making([file.digest or ""]) | {row for row, cell in enumerate(every) if cell in wanted}
-    )
+    return rows | index.making(subject.digests) | {row for row, cell in enumerate(every) if cell in wanted}
 
 
 def _direct_users(

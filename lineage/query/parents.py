@@ -103,6 +103,15 @@ def named_parent(run: Run) -> Checkpoint | None:
     return None if own else named or None
 
 
+def only_held(tensors: Iterable[str], training: Training) -> set[str]:
+    """Those of an input's tensors that the run kept unchanged beside the ones it trained, as a teacher's."""
+    start = set(training.initial_weights)
+    last = training.final_weights or chain.from_iterable(each.weights for each in training.checkpoints)
+    held = start.intersection(tensors, last)
+    # With nothing else at its start, what it trained began as a copy of them.
+    return set() if held == start else held
+
+
 def _as_file(artifact: Artifact) -> Checkpoint:
     return Checkpoint(artifact.path, artifact.size, artifact.digest, url=artifact.url)
 
@@ -126,19 +135,23 @@ class Family:
             for _, training in self._trainings
             for tensor in (*training.initial_weights, *(training.parent.weights if training.parent else ()))
         }
-        for number, (run, training) in enumerate(self._trainings):
-            held = chain(training.final_weights, *(each.weights for each in training.checkpoints))
-            for tensor in starts.intersection(held):
-                (self._frozen_in if tensor in training.initial_weights else self._trained_by)[tensor].append(
-                    number
-                )
+        for number, (run, _) in enumerate(self._trainings):
             for checkpoint in written_by(run):
                 self._writers[checkpoint.digest or checkpoint.path].add(number)
+        inputs = [list(self._inputs_of(run, training)) for run, training in self._trainings]
+        borrowed = []
+        for number, (_, training) in enumerate(self._trainings):
+            read = [tensor for link in inputs[number] for file in link.checkpoints for tensor in file.weights]
+            borrowed.append(only_held(read, training) if read else set())
+            held = chain(training.final_weights, *(each.weights for each in training.checkpoints))
+            for tensor in starts.intersection(held) - borrowed[number]:
+                holders = self._frozen_in if tensor in training.initial_weights else self._trained_by
+                holders[tensor].append(number)
         self._starts = [run.started or 0 for run, _ in self._trainings]
         self._parents: dict[int, list[Link]] = {}
         self._children: defaultdict[int, list[Link]] = defaultdict(list)
-        for run, training in self._trainings:
-            self._parents[id(run)] = [*self._starts_of(run, training), *self._inputs_of(run, training)]
+        for number, (run, training) in enumerate(self._trainings):
+            self._parents[id(run)] = [*self._starts_of(run, training, borrowed[number]), *inputs[number]]
             for link in self._parents[id(run)]:
                 self._children[id(link.parent)].append(link)
 
@@ -156,14 +169,15 @@ class Family:
     def descendants(self, *runs: Run) -> list[Link]:
         return _reach(runs, self.children, lambda link: link.child)
 
-    def _starts_of(self, child: Run, training: Training) -> list[Link]:
-        named = named_parent(child)
+    def _starts_of(self, child: Run, training: Training, borrowed: set[str]) -> list[Link]:
+        """`borrowed` are tensors that an input accounts for."""
+        named, start = named_parent(child), tuple(set(training.initial_weights) - borrowed)
         if named is None:
-            links = self._by_weights(child, training.initial_weights)
+            links = self._by_weights(child, start)
         else:
             links = self._by_file(child, training, named) or [
                 replace(link, named=link.matched == link.total and bool(named.weights))
-                for link in self._by_weights(child, named.weights or training.initial_weights)
+                for link in self._by_weights(child, named.weights or start)
             ]
         links = _with_ties(links)
         if named and not any(link.named for link in links):

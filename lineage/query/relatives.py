@@ -10,14 +10,14 @@ import itertools
 import logging
 import os
 from array import array
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
 
 from lineage.query.index.blocks import BLOCK_ROWS
 from lineage.query.index.table import Table
 from lineage.query.link_keys import KEPT, MADE, READ, keys_of, link_cells
 from lineage.query.parents import Family, Link, trainings_of
-from lineage.query.scanning import USUAL_BASE, natural_key
+from lineage.query.scanning import USUAL_BASE, named_trainings, natural_key
 from lineage.run import Run, Training
 from lineage.storage.mirror import mirror_of
 from lineage.storage.urls import identity, is_bucket_url
@@ -145,33 +145,33 @@ def _closure(rows: Collection[int], step: Callable[[Collection[int]], set[int]])
     return found
 
 
-def known_parents(table: Table, positions: Collection[int]) -> dict[int, Link]:
-    """For each of these rows whose start is certain and comes from a recorded run, the link to that run."""
+def parent_cells(table: Table, positions: Collection[int]) -> dict[int, tuple[str | None, str | None]]:
+    """The columns `parent` and `parent_run`, for the rows whose start certainly comes from a recorded run.
+
+    Of checkpoints that fit equally well, none is named.
+    """
     relatives = Relatives(table)
     candidates = relatives.parents(positions)
     children = relatives.children(candidates).intersection(positions)
     runs = {row: run for row in children | candidates if (run := relatives.run(row))}
     # In a table with a row for each training, an earlier one must not count twice.
     listed = {(run.folder, key_of(run)) for run in runs.values()}
+    earlier_names = {}
     for row, run in runs.items():
         if run.earlier:
+            for key, each in list(named_trainings(run).items())[:-1]:
+                earlier_names[id(each)] = f"{run.name}@{key}"
             others = tuple(each for each in run.earlier if (run.folder, key_of(each)) not in listed)
             runs[row] = replace(run, earlier=others)
     family = Family(runs.values())
     return {
-        row: link
+        row: (
+            link.checkpoints[0].path if len(link.checkpoints) == 1 else None,
+            earlier_names.get(id(link.parent), link.parent.name),
+        )
         for row in children.intersection(runs)
         for link in family.parents(runs[row])
         if link.parent and link.certain and not link.role
-    }
-
-
-def parent_cells(table: Table, positions: Sequence[int]) -> dict[int, tuple[str | None, str | None]]:
-    """The columns `parent` and `parent_run`. Of checkpoints that fit equally well, none is named."""
-    return {
-        row: (link.checkpoints[0].path if len(link.checkpoints) == 1 else None, link.parent.name)
-        for row, link in known_parents(table, positions).items()
-        if link.parent
     }
 
 

@@ -75,7 +75,7 @@ def peak_rates(values_of: Callable[[str], Sequence[Any]]) -> list[Any]:
     facts = zip(*map(values_of, ("max_learning_rate", "learning_rate", "schedule", "status")))
     # A SummaryCollector does not record whether there is a schedule.
     return [
-        first if peak is None and schedule is None and status != "unknown" else peak
+        first if peak is None and schedule is None and status not in (None, "unknown") else peak
         for peak, first, schedule, status in facts
     ]
 

@@ -12,7 +12,7 @@ from lineage.provenance.digests import data_digest
 from lineage.provenance.weights import checkpoint_weights
 from lineage.query.index.table import Table
 from lineage.query.link_keys import name_key
-from lineage.query.parents import Family, Link, best_fit, trainings_of, written_by
+from lineage.query.parents import Family, Link, best_fit, only_held, trainings_of, written_by
 from lineage.query.relatives import Relatives
 from lineage.query.scanning import collector_paused, default_base
 from lineage.query.scores import common_scores, scores_of
@@ -191,7 +191,8 @@ def _by_path(file: Checkpoint, run: Run) -> Iterator[Match]:
 
 def _users(file: Checkpoint, run: Run, training: Training) -> Iterator[Link]:
     start = set(training.initial_weights)
-    matched = len(start.intersection(file.weights))
+    is_input = any(each.digest == file.digest for each in run.inputs)
+    matched = len(start.intersection(file.weights) - only_held(file.weights if is_input else (), training))
     named = bool(training.parent and training.parent.digest == file.digest)
     if matched or named:
         yield Link(None, run, (file,), matched, len(start), 0, named=named)

@@ -6,20 +6,21 @@ import contextlib
 import os
 import re
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePath
 from typing import NamedTuple
 
 from lineage.errors import LineageError
 from lineage.provenance.digests import has_digest
 from lineage.query.link_keys import codes_of, digests_in_memory, source_path
-from lineage.query.parents import named_parent, written_by
+from lineage.query.parents import named_parent, only_held, written_by
 from lineage.query.trace import identify
 from lineage.run import Checkpoint, Dataset, Run, Training
 from lineage.storage.urls import identity, is_bucket_url
 
 _DIGEST = re.compile(r"sha256:[0-9a-f]{64}|[0-9a-f]{16}")
 _FOLDERS_ABOVE = 3
+_CODE_AND_CHECKPOINTS = (".py", ".ckpt", ".safetensors")
 
 
 class Use(NamedTuple):
@@ -35,9 +36,10 @@ class Use(NamedTuple):
 @dataclass
 class Subject:
     file: Checkpoint
-    """The path that was given. It has no digest if nothing can be read there."""
+    """The path that was given. It has no digest if nothing can be read there, and a folder has the weights
+    of all its checkpoints."""
     digests: set[str] = field(default_factory=set)
-    """Its own, and those of the datasets and inputs that hold it or lie inside it."""
+    """Its own, those of the datasets and inputs that hold it, and those of what lies inside it."""
     places: dict[str, str | None] = field(default_factory=dict)
     """Their recorded paths and URLs, each with the digest of what is there now."""
     holders: set[str] = field(default_factory=set)
@@ -78,14 +80,16 @@ class Subject:
         file, held, start = self.file, set(self.file.weights), set(training.initial_weights)
         named = named_parent(run)
         by_name = list(self._file("started from", named.path, named.url, named.digest)) if named else []
-        own = {each.path for each in written_by(run) if each.digest and each.digest == file.digest}
+        own = {each.path for each in written_by(run) if each.digest in self.digests}
+        is_input = any(each.digest in self.digests for each in run.inputs)
+        begun_with = start & held - self.untrained - only_held(held if is_input else (), training)
         trained = (
             held.intersection(training.final_weights).union(
                 *(held.intersection(each.weights) for each in training.checkpoints)
             )
             - start
         )
-        if start & held - self.untrained and not any(each.by == "digest" for each in by_name):
+        if begun_with and not any(each.by == "digest" for each in by_name):
             yield Use(
                 "started from", named.path if named else file.path, "weights", start <= held or not named
             )
@@ -122,7 +126,21 @@ def subject_of(path: str, recorded: Collection[tuple[str, str, str]], base: str)
     known = {digest for _, _, digest in recorded}
     if here and known.isdisjoint(subject.digests) and not file.weights and not file.path.endswith(".py"):
         subject.digests.update(_digests_of_copy(Path(file.path), known, base))
+    if here and os.path.isdir(path):
+        inside = list(_code_and_checkpoints(file.path))
+        subject.file = replace(file, weights=tuple({tensor for each in inside for tensor in each.weights}))
+        subject.places.update({each.path: each.digest for each in inside})
+        subject.digests.update(each.digest for each in inside if each.digest)
     return subject
+
+
+def _code_and_checkpoints(folder: str) -> Iterator[Checkpoint]:
+    """But for empty files, since every package has an empty `__init__.py`."""
+    for parent, folders, names in os.walk(folder):
+        folders[:] = [name for name in folders if not name.startswith(".")]
+        for path in (os.path.join(parent, name) for name in names if name.endswith(_CODE_AND_CHECKPOINTS)):
+            if os.path.isfile(path) and os.path.getsize(path):
+                yield identify(path, cached=True)
 
 
 def _is_older_digest(place: str, digest: str) -> bool:

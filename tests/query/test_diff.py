@@ -332,3 +332,12 @@ def test_code_shows_what_was_edited_between_two_recordings_after_the_files_are_g
     assert " DEPTH = 2" in lines
     assert "4 lines" in lineage("diff", tmp_path / "a", tmp_path / "b").stdout
     assert as_json("diff", tmp_path / "a", tmp_path / "b")["code"][0]["lines"] == 4
+
+
+def test_a_constant_rate_is_its_own_peak_and_a_missing_named_score_is_not_unknown():
+    warm_up = Training(learning_rate=0.0, parameter_groups=(ParameterGroup(0.0, "list", 0.0, 0.3),))
+    scored = (Evaluation({"f1": 0.5}, Dataset(40), name="test"),)
+    one = Run(status=Status.COMPLETED, training=warm_up, evaluations=scored)
+    found = diff_runs([one, Run(status=Status.COMPLETED, training=Training(learning_rate=0.01))])
+    assert {each.name: each.values for each in found.differences}["max_learning_rate"] == (0.3, 0.01)
+    assert not [each for each in (*found.differences, *found.unknown) if "evaluations" in each.name]

@@ -138,3 +138,39 @@ def test_the_text_gives_the_way_and_the_files(project):
 
 def test_a_mistyped_path_is_no_clean_bill(project):
     assert "there is no such file" in lineage("impact", project / "typo", project / "runs", code=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("files", "runs"),
+    [
+        ("base.ckpt", "judge tuned twice"),
+        ("base.ckpt tuned.ckpt", "judge tuned twice"),
+        ("staged.ckpt tuned.ckpt", "twice"),
+        ("net.py", "base tuned twice"),
+    ],
+)
+def test_a_folder_stands_for_the_code_and_the_checkpoints_in_it(project, files, runs):
+    (project / "folder/inner").mkdir(parents=True)
+    for name in files.split():
+        shutil.copy(project / name, project / "folder/inner" / name.replace("ckpt", "safetensors"))
+    (project / "folder/__init__.py").touch()
+    write(project / "runs/stranger", code=Code(files={"__init__.py": digest("")}))
+    assert touched(project, "folder") == (runs.split(), [])
+
+
+def test_a_teacher_inside_the_network_was_read_and_not_started_from(project):
+    write(
+        project / "runs/student",
+        started=1.8e9,
+        training={"initial_weights": hashes("xCDpq"), "final_weights": hashes("xCDPQ")},
+        inputs=(Artifact("/staged.ckpt", "teacher", digest=digest(project / "staged.ckpt")),),
+    )
+    (student,) = impact_of(project / "staged.ckpt", project / "runs").runs
+    assert student.uses == ("read as teacher",)
+
+
+def test_the_text_does_not_put_one_uses_path_beside_another(tmp_path):
+    train, test = (Dataset(sources=(Source(f"/gone/{name}"),)) for name in ("train", "test"))
+    write(tmp_path / "a", training={"dataset": train}, evaluations=(Evaluation({"f1": 1}, test),))
+    (run,) = impact_of("/gone", tmp_path).runs
+    assert run.way_text == "trained on /gone/train (by its path); also scored on it"

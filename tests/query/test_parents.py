@@ -1,10 +1,11 @@
 import os
+from dataclasses import replace
 
 import pytest
 
 from lineage import read_runs
 from lineage.query import Family
-from lineage.run import Checkpoint, Run, Training
+from lineage.run import Artifact, Checkpoint, Run, Training
 from tests.query.making import as_json, by_case, lineage, write
 
 
@@ -158,3 +159,44 @@ def test_a_sweep_on_one_frozen_backbone_does_not_tie_every_run_with_every_other(
         *(f"probe{n}" for n in range(40, 60)),
     ]
     assert [link.child for link in relations.descendants(runs[0])] == runs[1:]
+
+
+def distilled(name, started, initial, final):
+    return replace(trained(name, started, initial, final), inputs=(Artifact("/t0", "teacher", digest="t0"),))
+
+
+def test_a_teacher_inside_the_network_is_no_start_and_does_not_relate_its_students():
+    runs = [trained("t", 1, "ab", "AB"), distilled("first", 2, "ABcd", "ABCD")]
+    assert parents(*runs, distilled("second", 3, "ABef", "ABEF")) == [("t", "read as teacher", True)]
+    assert parents(*runs, trained("tuned", 3, "AB", "GH")) == [("t", "2 of 2 match", True)]
+    assert parents(*runs, distilled("resumed", 3, "ABCD", "ABIJ")) == [
+        ("first", "2 of 2 match", True),
+        ("t", "read as teacher", True),
+    ]
+
+
+@pytest.mark.parametrize("final", ["ABCD", "CD"])
+def test_a_student_that_began_as_a_copy_of_its_teacher_started_from_it(final):
+    links = parents(trained("t", 1, "ab", "AB"), distilled("copy", 2, "AB", final))
+    assert links == [("t", "2 of 2 match", True), ("t", "read as teacher", True)]
+
+
+def test_the_parent_columns_tell_the_trainings_of_a_folder_apart(tmp_path):
+    for time, (folder, initial, final) in enumerate(
+        [("base", "ab", "AB"), ("base", "AB", "CD"), ("base", "ef", "EF"), ("tuned", "CD", "GH")]
+    ):
+        training = vars(trained(final, 0, initial, final).training)
+        write(tmp_path / folder, id=f"n{time}", started=1.7e9 + time, training=training)
+
+    def listed(*flags):
+        rows = as_json("ls", tmp_path, "--columns", "parent,parent_run", *flags)
+        return {row["run"]: (row["parent"], row["parent_run"]) for row in rows if row["parent"]}
+
+    assert listed() == {"tuned": ("/CD0", "base@n1")}
+    assert listed("--earlier") == {"base@n1": ("/AB0", "base@n0"), "tuned": ("/CD0", "base@n1")}
+    groups = as_json("ls", tmp_path, "--earlier", "--across-seeds")
+    assert {row["parent_run"]: row["runs"] for row in groups} == {
+        None: ["base@n0", "base"],
+        "base@n0": ["base@n1"],
+        "base@n1": ["tuned"],
+    }

@@ -2,7 +2,18 @@ import os
 import shutil
 
 from lineage.commands.render.curve import curve_lines
-from lineage.run import Code, Dataset, Evaluation, Extremes, Failure, Operation, Stage, Status
+from lineage.run import (
+    Checkpoint,
+    Code,
+    Dataset,
+    Evaluation,
+    Extremes,
+    Failure,
+    Operation,
+    Source,
+    Stage,
+    Status,
+)
 from tests.query.making import COLLECTOR, as_json, by_case, file_of, lineage, write
 
 
@@ -134,3 +145,13 @@ def test_a_curve_falls_as_its_values_do():
         *("2 │███████ ", "  │███████ ", "  │███████ ", "1 │███████▁"),
         "   steps 1 to 2",
     ]
+
+
+def test_a_score_names_each_file_of_its_weights_and_counts_those_of_its_data(tmp_path):
+    files = tuple(Checkpoint(f"/{name}.ckpt", step=9, weights=(name,)) for name in ("generator", "critic"))
+    data = Dataset(16, (Source("/val/0.csv"), Source("/val/1.csv")))
+    scored = Evaluation({"fid": 4}, data, step=9, weights=("generator", "critic"))
+    text = lineage(
+        "show", write(tmp_path / "gan", training={"checkpoints": files}, evaluations=(scored,))
+    ).stdout
+    assert "generator.ckpt and critic.ckpt  16 rows of /val/0.csv and 1 more" in text

@@ -5,11 +5,9 @@ from dataclasses import replace
 import pytest
 
 from lineage import read_runs
-from lineage.query import Family, relatives, trace_checkpoint
+from lineage.query import Family, relatives, select_runs, trace_checkpoint
 from lineage.query.index.table import Table
-from lineage.query.relatives import known_parents
 from lineage.run import Artifact, Attempt, Checkpoint, Dataset, Evaluation, Run, Source, Training
-from lineage.storage.mirror import mirror_of
 from tests.query.making import as_json, by_case, lineage, write
 from tests.query.weights import digest, hashes, saved
 
@@ -162,8 +160,10 @@ def test_the_index_leads_to_the_same_family_as_reading_every_run(tmp_path, monke
         assert facts(trace.ancestors) == facts(family.ancestors(run))
         assert facts(trace.descendants) == facts(family.descendants(run))
     certain = [link for run in runs for link in family.parents(run) if link.certain and not link.role]
-    found = known_parents(Table(mirror_of(tmp_path / "runs")), range(len(runs)))
-    assert sorted(facts(found.values())) == sorted(facts(certain)) != []
+    labels = {each.id: f"{run.name}@{each.id}" for run in runs for each in run.earlier}
+    expected = {link.child.name: labels.get(link.parent.id, link.parent.name) for link in certain}
+    rows = select_runs(tmp_path / "runs", "parent_run is not null").rows("parent_run")
+    assert {row["run"]: row["parent_run"] for row in rows} == expected != {}
 
 
 def test_strangers_are_not_read(sweep, tmp_path, monkeypatch):

@@ -19,8 +19,8 @@ from lineage.query.metrics import curve_of_score, lower_is_better
 from lineage.query.parents import Link, files_of
 from lineage.query.rows import _failure_text as failure_text
 from lineage.query.rows import row_of
-from lineage.query.scores import Score, standing_scores
-from lineage.run import Dataset, Run, Training, Values
+from lineage.query.scores import Score, is_score_of, standing_scores
+from lineage.run import Dataset, Evaluation, Run, Training, Values
 from lineage.storage.mirror import with_local_files
 from lineage.summary.curves import read_series
 
@@ -198,7 +198,7 @@ def _scores(run: Run) -> Iterator[str]:
         [
             f"metrics.{each.name}",
             shortened(cell("metrics", each.value), 30),
-            _weights(each),
+            _weights(each, run),
             _scored_data(each),
             best(each),
         ]
@@ -207,15 +207,21 @@ def _scores(run: Run) -> Iterator[str]:
     return section(f"Scores ({len(rows)} of {len(scores)})" if len(rows) < len(scores) else "Scores", rows)
 
 
-def _weights(score: Score) -> str:
-    file = os.path.basename(score.checkpoint or "")
+def _weights(score: Score, run: Run) -> str:
+    """Networks that were scored together may be saved apart, as a generator and its critic are."""
+    training, evaluation = run.training or Training(), run.evaluation_of(score.name) or Evaluation()
+    parts = {
+        each.weights: each.path for each in training.checkpoints if is_score_of(evaluation, each, training)
+    }
+    apart = len(parts) > 1 and sum(map(len, parts)) == len(set().union(*parts))
+    file = " and ".join(map(os.path.basename, parts.values() if apart else [score.checkpoint or ""]))
     return ", ".join(filter(None, [f"epoch {score.epoch}" if score.epoch is not None else "", file]))
 
 
 def _scored_data(score: Score) -> str:
-    places = ", ".join(each.url or each.path for each in score.data)
+    first, *rest = [each.url or each.path for each in score.data] or [""]
     rows = "" if score.data_size is None else f"{score.data_size:,} rows"
-    return " of ".join(filter(None, [rows, shortened(places, 40)]))
+    return " of ".join(filter(None, [rows, shortened(first, 40) + f" and {len(rest)} more" * bool(rest)]))
 
 
 def _loss(run: Run, training: Training) -> Iterator[str]:

@@ -136,7 +136,10 @@ def _earlier_rows(mirror: Mirror, blocks: list[Block]) -> Iterator[Row]:
                 for number, (key, each) in enumerate(list(trainings.items())[:-1]):
                     names, values = _cells(dataclasses.replace(each, name=f"{name}@{key}"))
                     order = natural_key(name).replace("\0", f"\0\0{number:09}", 1)  # Just before the latest.
-                    yield [*names, ORDER, _TRAINING], [*values, order, (name, key)]
+                    yield (
+                        [*names, ORDER, _TRAINING, *LINK_COLUMNS],
+                        [*values, order, (name, key), *link_cells(each)],
+                    )
 
 
 def _read(mirror: Mirror, name: str) -> Run | None:
