@@ -16,6 +16,14 @@ from lineage.run import Code
 _TIMEOUT_SECONDS = 3
 # They decide whether a file counts as changed, and none of them can name a program.
 _HARMLESS_SETTINGS = r"^core\.(filemode|autocrlf|eol|symlinks|ignorecase)$"
+# A git hook that starts a job passes these on, and they win over the folder that git is given.
+_OF_ANOTHER_CHECKOUT = (
+    "GIT_DIR",
+    "GIT_WORK_TREE",
+    "GIT_COMMON_DIR",
+    "GIT_INDEX_FILE",
+    "GIT_OBJECT_DIRECTORY",
+)
 
 
 def repository_of(folder: str) -> str | None:
@@ -147,6 +155,7 @@ def _run(
     program = shutil.which("git")
     if program is None:
         return None
+    inherited = {name: value for name, value in os.environ.items() if name not in _OF_ANOTHER_CHECKOUT}
     try:
         # With a full path and open descriptors, Python spawns git without forking the training process.
         return subprocess.run(
@@ -154,7 +163,7 @@ def _run(
             input=given,
             capture_output=True,
             close_fds=False,
-            env={**os.environ, **variables},
+            env={**inherited, **variables},
             timeout=seconds,
             check=True,
         ).stdout

@@ -60,6 +60,13 @@ def test_the_command_the_commit_and_the_modules_that_ran_are_recorded(project):
     }
 
 
+def test_the_variables_of_another_checkouts_hook_do_not_change_the_commit(project, tmp_path):
+    git(tmp_path, "init", "other")
+    git(tmp_path / "other", "commit", "--allow-empty", "-m", "Other")
+    code = record(project, GIT_DIR=tmp_path / "other/.git", GIT_INDEX_FILE=tmp_path / "other/.git/index").code
+    assert (code.commit, code.dirty) == (git(project, "rev-parse", "HEAD"), False)
+
+
 def test_a_changed_file_makes_the_checkout_dirty(project):
     (project / "src/unused.py").write_text("changed")
     assert record(project).code.dirty is True
