@@ -99,9 +99,10 @@ def wrap_functions(module: Any, arounds: Mapping[str, Callable[..., Any]]) -> No
     for each in list(sys.modules.values()):
         with contextlib.suppress(AttributeError):
             names = object.__getattribute__(each, "__dict__")  # `vars` would make a lazy module load itself.
-            for name, value in list(names.items()):
-                if type(value) is type(wrap) and id(value) in new:
-                    names[name] = new[id(value)]
+            # Going through all names of the thousands of installed modules would delay the start.
+            for name in arounds if "-packages" in str(names.get("__file__")) else list(names):
+                if id(names.get(name)) in new:
+                    names[name] = new[id(names[name])]
 
 
 def _wrapped(original: Callable[..., Any], around: Callable[..., Any]) -> Callable[..., Any]:
