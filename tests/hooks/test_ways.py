@@ -59,7 +59,8 @@ def scores(run):
 
 def test_weights_and_output_are_the_same_without_the_hooks(recorded, tmp_path):
     plain = train_all(tmp_path)
-    others = [line for line in recorded.done.stderr.splitlines() if not line.startswith("lineage: ")]
+    ours = ("lineage: ", str(recorded.folder))
+    others = [line for line in recorded.done.stderr.splitlines() if not line.startswith(ours)]
     assert plain.stdout == recorded.done.stdout
     assert len(others) == len(plain.stderr.splitlines()), recorded.done.stderr
     assert "cannot record" not in recorded.done.stderr
@@ -81,9 +82,9 @@ def test_the_same_training_is_found_however_it_is_written(way, name):
 
 def test_the_loss_curve_has_the_end_of_each_epoch(way):
     run, _, facts = way("eager")
-    steps, values = read_curves(run.folder)["loss"][:2]
-    assert {3, 6} <= set(steps)
-    assert values[-1] == pytest.approx(facts["loss"])
+    curve = dict(read_curves(run.folder)["loss"])
+    assert 3 in curve
+    assert curve[6] == pytest.approx(facts["loss"])
 
 
 def test_a_scheduler_gives_the_range_of_the_rate(way):
@@ -190,8 +191,7 @@ def test_the_users_recorder_keeps_its_one_record_and_is_filled_in(way, recorded)
 def test_a_recorder_that_logs_no_steps_gets_them(way):
     run, training, facts = way("own_description", "mine")
     assert (training.optimizer, training.planned_epochs, training.epoch, run.earlier) == ("SGD", 2, 2, ())
-    steps, values = read_curves(run.folder)["twice"][:2]
-    assert (steps[-1], values[-1]) == (6, pytest.approx(2 * facts["loss"]))
+    assert read_curves(run.folder)["twice"][-1] == (6, pytest.approx(2 * facts["loss"]))
 
 
 def test_the_users_callbacks_keep_their_one_record_and_are_filled_in(way, recorded):

@@ -356,7 +356,7 @@ def graph_cell_for_each_half():
 
     def step(x, y):
         loss, grads = backward(x, y)
-        update(grads)
+        update(ms.mutable(grads))
         return loss
 
     return outcome(net, train(step, data()))
