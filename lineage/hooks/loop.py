@@ -123,7 +123,8 @@ class Loop:
         is_new = self._begins_step(ids, passes.fetched)
         if is_new:
             self._report()
-            self._end_epochs()
+            if passes.fetched or self._user_may_log:
+                self._end_epochs()
             rows, passes.fetched = self.feeding.take(passes.fetched, calls), []
             if self.feeding.datasets and not self._described_data:
                 self._describe()
@@ -207,7 +208,8 @@ class Loop:
         if epochs and not self._user_counts_epochs and self.steps > self._steps_at_epoch_end:
             self._steps_at_epoch_end, self._epochs_due = self.steps, self._epochs_due + epochs
             self._learn_size()
-        if not (ended and self._user_may_log):  # Their `log_epoch` may come next.
+        # The user's `log_epoch` may come next, or a step on the batches that are left over.
+        if not (ended and (self._user_may_log or ended.unused_batches)):
             self._end_epochs()
 
     def _learn_size(self) -> None:

@@ -41,6 +41,11 @@ class Pass:
         return self._iterator() is not None
 
     @property
+    def is_through(self) -> bool:
+        """Also if the script left it at its last batch, which may have been too short to use."""
+        return self.has_ended or (not self.is_held and self.batches == self.length)
+
+    @property
     def length(self) -> Fraction | None:
         """The batches that hold the data once."""
         self._length = self._length or [_batches_in(self.dataset)]
@@ -152,10 +157,11 @@ class Feeding:
         self.datasets: list[Any] = []
         """Those that were the first to count."""
         self.lead: Pass | None = None
-        """The pass that makes the epochs. Of several that run side by side, the longest."""
+        """The pass that makes the epochs. Of several side by side, the longest, unless that is cut short."""
         self.last: list[Pass] = []
         """Those that gave the last step a batch."""
         self.is_repeated = False
+        self._choose: Callable[..., Pass] = max
         self._first: list[Pass] | None = None
         self._rows: Rows | None = None
 
@@ -179,9 +185,12 @@ class Feeding:
         return rows
 
     def _follow(self, feeds: list[Pass]) -> None:
-        self.lead = feeds[0] if len(feeds) == 1 else max(feeds, key=lambda each: each.length or 0)
+        self.lead = feeds[0] if len(feeds) == 1 else self._choose(feeds, key=lambda each: each.length or 0)
         self.is_repeated = bool(_repeats_in(self.lead.dataset))
         self.datasets = self.datasets or [each.dataset for each in feeds]
+
+    def _ended_beside(self, lead: Pass) -> Pass | None:
+        return next((each for each in self.last if each is not lead and each.has_ended), None)
 
     def _rows_in(self, feed: Pass, calls: int) -> int | None:
         rows = self._rows = self._rows or rows_of(feed.dataset)
@@ -194,7 +203,10 @@ class Feeding:
         if ended and not self.datasets and ended in self.last and ended.stepped_at == ended.batches:
             self._follow([ended])
         lead = self.lead
-        if lead is None or not (lead.stepped_at == lead.batches or (lead.has_ended and lead.steps > 1)):
+        if lead and not (lead.is_held or lead.is_through) and (short := self._ended_beside(lead)):
+            lead = self.lead = short  # As `zip` does it.
+            self._choose = min
+        if lead is None or not (lead.stepped_at == lead.batches or (lead.steps > 1 and lead.is_through)):
             return 0
         if lead.has_ended and not self.is_repeated:
             done = 1

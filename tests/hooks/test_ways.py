@@ -121,6 +121,15 @@ def test_a_pass_that_was_left_early_is_no_epoch(way):
     assert (run.inputs, training.parent) == ((), None)
 
 
+@pytest.mark.parametrize(
+    ("name", "steps"), [("zipped", 3), ("short_batch_is_dropped", 2), ("one_batch_ahead", 3)]
+)
+def test_epochs_are_found_where_steps_and_batches_do_not_end_together(way, name, steps):
+    training = way(name)[1]
+    assert (training.epoch, training.steps_per_epoch, training.steps) == (2, steps, 2 * steps)
+    assert all(each.epoch == 2 for each in training.checkpoints)
+
+
 def test_accumulated_gradients_make_one_step(way):
     training = way("accumulation")[1]
     assert (training.epoch, training.steps, training.samples) == (2, 4, 64)

@@ -463,6 +463,39 @@ def best_is_tested():
 
 
 @way
+def zipped():
+    step, short, long = eager_step(*(made := parts())), data(), data(40)
+    for _ in range(2):
+        for _, batch in zip(long, short):
+            step(*batch)
+    return outcome(made[0])
+
+
+@way
+def short_batch_is_dropped():
+    step, rows = eager_step(*(made := parts())), data()
+    for _ in range(2):
+        for x, y in rows:
+            if len(x) < 8:
+                break
+            step(x, y)
+    return outcome(made[0])
+
+
+@way
+def one_batch_ahead():
+    step, rows = eager_step(*(made := parts())), data()
+    for _ in range(2):
+        batch = next(batches := iter(rows))
+        while batch:
+            coming = next(batches, None)
+            step(*batch)
+            batch = coming
+    save_checkpoint(made[0], "ahead.ckpt")
+    return outcome(made[0])
+
+
+@way
 def left_early():
     net, optimizer, loss_fn = parts()
     step, rows = eager_step(net, optimizer, loss_fn), data()
