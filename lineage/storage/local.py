@@ -69,6 +69,10 @@ def walk(
                 children = sorted((each.name, each.is_file(follow_symlinks=False)) for each in listing)
         except FileNotFoundError:
             return
+        except PermissionError:
+            if os.path.basename(path) != "lost+found":  # A volume has it at its top, for root alone.
+                raise
+            return
         for child, is_file in children:
             below = f"{name}/{child}".lstrip("/")
             # Asked before the `stat`, since a results folder is looked at every few seconds.

@@ -94,7 +94,9 @@ def _refresh(url: str, folders: set[str] | None, wanted: Wanted) -> str:
     """Fetches what changed in some or all folders below `url`, and removes what the bucket no longer has."""
     home, below = home_of(url)
     files = home / "files" / below
-    with on_disk(f"keep a copy of {url} in {home}"), as_query(), locked(home / "lock"):
+    # The lock's holder may be waiting for a silent server, and each query would then wait for it in turn.
+    lock = locked(home / "lock", on_wait=lambda: _check_server(url))
+    with on_disk(f"keep a copy of {url} in {home}"), as_query(), lock:
         size = size_of(home)
         held = {entry.name: entry for entry in walk(str(files))}
         gone = set(held)
@@ -120,6 +122,11 @@ def _refresh(url: str, folders: set[str] | None, wanted: Wanted) -> str:
     if stale:
         prune()
     return str(files)
+
+
+def _check_server(url: str) -> None:
+    """Raises if the folder cannot be listed."""
+    list_files(url, lambda name: False)
 
 
 def _stamp(entry: Entry) -> int:
@@ -151,7 +158,7 @@ def _copied(url: str, entries: list[Entry], folder: Path) -> list[Entry]:
     except LineageError as error:
         if isinstance(error, GivenUpError) and error.silent:
             raise
-        list_files(url, lambda name: False)  # Raises if the fault is the server's.
+        _check_server(url)
         if len(entries) == 1:
             _logger.warning("%s", error)
             return []

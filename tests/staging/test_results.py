@@ -171,6 +171,19 @@ def test_one_unreadable_file_does_not_keep_back_the_others(obs):
     assert obs.keys() == ["out/a.ckpt"]
 
 
+def test_results_leave_a_volume_whose_lost_and_found_is_roots(obs, monkeypatch):
+    def as_a_user(path, scandir=os.scandir):
+        if str(path).endswith("lost+found"):
+            raise PermissionError(errno.EACCES, "Permission denied", path)
+        return scandir(path)
+
+    write_tree("out", {"a": b"a", "lost+found/b": b"b"})
+    monkeypatch.setattr(os, "scandir", as_a_user)
+    with ResultUploader("out", URL):
+        pass
+    assert sent(obs) == ["a"]
+
+
 def test_results_leave_a_full_disk(obs, monkeypatch):
     def full(*_):
         raise OSError(errno.ENOSPC, "No space left on device")

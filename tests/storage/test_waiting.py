@@ -9,8 +9,10 @@ import threading
 import pytest
 
 from lineage import LineageError, read_runs
+from lineage.process.locks import locked
 from lineage.staging import copy_file
 from lineage.storage import waiting
+from lineage.storage.mirror_cache import home_of
 from tests.support.programs import environment
 from tests.support.trees import write_tree
 
@@ -45,6 +47,23 @@ def test_a_query_warns_and_gives_up_after_two_timeouts(s3, s3_server, caplog):
     with s3_server.frozen(), pytest.raises(LineageError, match=r"cannot list .*ReadTimeout.*tried 2 times"):
         read_runs(s3.url("runs"))
     assert f"still trying to list {s3.url('runs')}" in warnings_in(caplog)[0]
+
+
+def test_a_query_does_not_queue_behind_another_that_waits_for_the_server(obs, monkeypatch):
+    monkeypatch.setenv("LINEAGE_STORAGE_RETRIES", "0")
+    release, errors = threading.Event(), []
+    monkeypatch.setattr(obs.file, "exists", lambda url: release.wait(60))
+
+    def query():
+        with pytest.raises(LineageError) as raised:
+            read_runs(obs.url("runs"))
+        errors.append(str(raised.value))
+
+    with locked(home_of(obs.url("runs/"))[0] / "lock"):
+        (second := threading.Thread(target=query)).start()
+        second.join(20)
+        assert ["gave no answer" in each for each in errors] == [True]
+    release.set()
 
 
 @pytest.mark.system
