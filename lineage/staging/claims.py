@@ -101,7 +101,7 @@ def is_held(target: Path, *, by_others: bool = False) -> bool:
 
 
 def markers(target: Path, kind: str) -> list[Path]:
-    """Of a kind of which each process has its own."""
+    """The target's marker files of one kind, such as `user`, which each process writes under its own name."""
     stem = marker_path(target, "")
     return list(stem.parent.glob(f"{glob.escape(stem.name)}*.{kind}"))
 

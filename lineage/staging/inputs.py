@@ -93,7 +93,7 @@ def _refresh(source: Input, target: Path, merge: bool, lease: Lease) -> None:
             files = _download(source.url, entries, partial, unpacked)
         except LineageError:
             if outdated and lease.is_ours():
-                _discard(target)  # It must not pass for the source.
+                _discard(target)  # A script must not take the old copy for the changed source.
             raise
         if not lease.is_ours():
             raise LineageError(f"another node took over {target} while this one stood still: start again")
@@ -117,7 +117,7 @@ def _put_in_place(
     # A rename keeps sizes and times, so the receipt holds from the moment that the last file is in place.
     receipt.write(target, files)
     move_into(partial, target)
-    if not _is_intact(target):  # They had to be copied.
+    if not _is_intact(target):  # The mount cannot rename, so the files were copied and have new times.
         receipt.write(target, [each for file in files for each in _files_in(target / file.name, file.name)])
 
 

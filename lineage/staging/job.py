@@ -101,7 +101,7 @@ def _staged(inputs: list[Input], root: Path, kind: str, named: str | None) -> di
     first = Path(named or root / f"{kind}-{tag(*sorted(identity(each.url) for each in inputs))}").absolute()
     if current_rank().is_scheduler:
         return _placed(inputs, first)
-    # So does a job whose source has changed since a job that still runs staged it.
+    # A numbered folder is taken while a running job still uses an older copy of the same source.
     for folder in itertools.chain([first], (Path(f"{first}-{number}") for number in itertools.count(2))):
         placed = _placed(inputs, folder)
         try:

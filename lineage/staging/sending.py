@@ -47,7 +47,7 @@ class Sender:
         """Earlier jobs' files that the destination lacks. Both lists are as of the last pass."""
 
     def look_for_models(self) -> None:
-        """They may come and go while a pass is stuck on a slow link."""
+        """Notes the checkpoints, which may be saved and rotated away while a pass is stuck on a slow link."""
         earlier = leftovers(self._folder)
         for entry in walk(str(self._folder), is_model_name):
             if entry.name not in earlier:

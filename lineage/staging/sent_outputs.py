@@ -14,7 +14,7 @@ from lineage.staging.leftovers import leftovers
 from lineage.storage.listing import stat_file
 from lineage.storage.local import walk
 from lineage.storage.urls import join
-from lineage.summary.names import is_lineage_name
+from lineage.summary.names import is_lineage_name, is_uploads_name, uploads_name
 from lineage.summary.reader import read_stored
 from lineage.summary.records import DamageError
 from lineage.summary.uploads import (
@@ -22,9 +22,7 @@ from lineage.summary.uploads import (
     Upload,
     decode_uploads,
     encode_uploads,
-    is_uploads_name,
     outputs_of,
-    uploads_name,
     version_of,
 )
 

@@ -10,13 +10,12 @@ import contextlib
 import glob
 import os
 import stat
-import sys
-import threading
 import time
 from collections.abc import Iterable
 from pathlib import Path
 
-_SAVER = "asyn_save_ckpt"
+from lineage.recording.checkpoints import async_savers
+
 _MODELS = (".ckpt", ".safetensors", ".mindir", ".onnx", ".air", ".om")
 _LONGEST_SAVE_SECONDS = 600
 
@@ -46,8 +45,5 @@ def unfinished(folder: Path, names: Iterable[str]) -> set[str]:
 def wait_for_async_saves() -> None:
     """For MindSpore's saving thread or process, which may outlast `model.train`."""
     deadline = time.monotonic() + _LONGEST_SAVE_SECONDS
-    children = getattr(sys.modules.get("multiprocessing"), "active_children", list)
-    while time.monotonic() < deadline and any(
-        each.name == _SAVER for each in (*threading.enumerate(), *children())
-    ):
+    while time.monotonic() < deadline and async_savers():
         time.sleep(0.05)

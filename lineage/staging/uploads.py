@@ -172,7 +172,7 @@ class ResultUploader:
 
     def _send_results(self) -> None:
         _raise_first(self._results.send())
-        self._sending_records.request()  # To tell what has arrived.
+        self._sending_records.request()  # The records list the checkpoints that have arrived.
 
     def _send_records(self) -> list[LineageError]:
         return self._records.send(first=self._list_sent_outputs)
@@ -189,7 +189,8 @@ class ResultUploader:
 
                 self._sent_outputs = SentOutputs(self._folder, self._url)
         if self._sent_outputs:
-            seen = dict(self._results.seen)  # Before the ledger, into which its entries move.
+            # Copied before the ledger is read, since a rotated checkpoint moves from `seen` to the ledger.
+            seen = dict(self._results.seen)
             self._sent_outputs.write(self._results.ledger.read(), seen)
 
     def _on_sigterm(self) -> None:

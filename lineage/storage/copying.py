@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import contextlib
 import logging
 import os
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 
 from lineage.disk import StrPath
@@ -42,14 +41,6 @@ def copy_folder(source: StrPath, destination: StrPath) -> None:
             _send(source, landing_names(source, entries), destination)
     else:
         copy_entries(source, entries, destination)
-
-
-@contextlib.contextmanager
-def local_copy(url: str) -> Iterator[Path]:
-    """One file of a bucket, in a temporary place for the time of the block."""
-    with hidden(temporary_in(Path(tempfile.gettempdir()))) as path:
-        copy_file(url, path)
-        yield path
 
 
 def copy_entries(url: str, entries: list[Entry], folder: StrPath) -> None:

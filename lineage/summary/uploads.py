@@ -3,7 +3,6 @@
 It is a file of its own because the uploader may be another process than the recorder, and ends after it.
 """
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Optional, TypeVar, Union
@@ -13,7 +12,6 @@ from lineage.summary.typed_json import dump, load
 
 Output = Union[Checkpoint, Artifact]
 _Output = TypeVar("_Output", Checkpoint, Artifact)
-_NAME = re.compile(r"lineage-uploads-\w+\.json")
 
 
 @dataclass(frozen=True)
@@ -30,14 +28,6 @@ class Upload:
 @dataclass(frozen=True)
 class _Document:
     mindlineage: list[Upload]
-
-
-def uploads_name(tag: str) -> str:
-    return f"lineage-uploads-{tag}.json"
-
-
-def is_uploads_name(name: str) -> bool:
-    return _NAME.fullmatch(name) is not None
 
 
 def outputs_of(run: Run) -> Iterator[Output]:
