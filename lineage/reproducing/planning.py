@@ -26,7 +26,6 @@ _PROSE = re.compile(
 )
 _RESULTS_FLAG = re.compile(r"--train[_-]url")
 _AFFECT_RESULTS = ("HCCL_DETERMINISTIC", "OMP_NUM_THREADS", "PYTHONHASHSEED")
-# These belong to the machine or to the launcher, and not to the run.
 _NOT_THE_RUNS = re.compile(
     r"(LD_|LINEAGE_|MS_(ROLE|SCHED|NODE|WORKER)|OMPI_|PYTHON|RANK_|XDG_).*|.*DEVICE(_ID|S)|PATH|HOME|PWD|TMPDIR"
 )
@@ -60,7 +59,7 @@ def make_plan(run: Run, snapshot: Snapshot, scratch: Scratch) -> Plan:
     recorded = run.environment.variables if run.environment else {}
     variables = {name: recorded[name] for name in _AFFECT_RESULTS if name in recorded}
     for name, value in snapshot.variables.items():
-        if value is not None and not _NOT_THE_RUNS.fullmatch(name):
+        if value is not None and is_the_runs(name):
             variables[name] = scratch.redirected(value)
     texts = {"its command": " ".join(arguments), **{f"${name}": value for name, value in variables.items()}}
     texts.update(
@@ -78,6 +77,11 @@ def make_plan(run: Run, snapshot: Snapshot, scratch: Scratch) -> Plan:
         inputs=tuple(_checked_inputs(run, snapshot, scratch)),
         warnings=(*gaps_in(snapshot), *rewritten),
     )
+
+
+def is_the_runs(variable: str) -> bool:
+    """False for a variable that belongs to the machine or to the launcher."""
+    return not _NOT_THE_RUNS.fullmatch(variable)
 
 
 def moves_of(run: Run, snapshot: Snapshot, given: Mapping[str, StrPath]) -> dict[str, str]:

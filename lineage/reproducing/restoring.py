@@ -59,6 +59,9 @@ def restore_run(
 
     def from_working(word: str) -> str:
         path = posixpath.normpath(word)
+        spelled = posixpath.normpath(posixpath.join(snapshot.working_folder, word))
+        if (real := _behind_links(spelled, snapshot.links)) != spelled and real in paths:
+            return posixpath.relpath(real, snapshot.working_folder)
         is_restored = word.startswith("/") and any(f"{each}/".startswith(f"{path}/") for each in paths)
         is_inside = f"{path}/".startswith(posixpath.join(root, ""))
         return posixpath.relpath(path, snapshot.working_folder) if is_restored and is_inside else word
@@ -76,6 +79,7 @@ def restore_run(
     if search := [from_working(each) for each in snapshot.import_folders if each != own]:
         variables["PYTHONPATH"] = os.pathsep.join(search)
     words = (word.rpartition("=") for word in python_arguments(snapshot))
+    links = (f"{link} was a link to {target}, and is not restored" for link, target in snapshot.links.items())
     return Restoration(
         folder=os.fspath(folder),
         files=files,
@@ -85,7 +89,7 @@ def restore_run(
         variables=variables,
         launcher=loaded.code.launcher if loaded.code else (),
         commit=commit,
-        warnings=tuple(gaps_in(snapshot)),
+        warnings=(*gaps_in(snapshot), *links),
     )
 
 
@@ -149,6 +153,14 @@ def gaps_in(snapshot: Snapshot) -> Iterator[str]:
     for name, value in snapshot.variables.items():
         if value is None:
             yield f"the code reads the variable {name}, whose value was not kept"
+
+
+def _behind_links(path: str, links: Mapping[str, str]) -> str:
+    real = "/"
+    for part in filter(None, path.split("/")):
+        real = posixpath.join(real, part)
+        real = links.get(real, real)
+    return real
 
 
 def _of_commit(code: Code, folder: str, files: Mapping[str, bytes | None]) -> Snapshot:

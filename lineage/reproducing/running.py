@@ -7,6 +7,7 @@ import importlib.util
 import os
 import re
 import shutil
+import site
 import subprocess
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
@@ -67,7 +68,8 @@ def reproduce_run(
     os.makedirs(scratch.folder, mode=0o700, exist_ok=folder is not None)
     scratch.lay_out(each.path for each in plan.inputs)
     second, problem = _execute(plan, scratch, snapshot, comparison)
-    result = comparison.of(None if scratch.refused_write() else second, problem)
+    second = None if scratch.refused_write() else second
+    result = replace(comparison, second_snapshot=second and read_snapshot(second)).of(second, problem)
     if folder is None and result.verdict == "identical":
         shutil.rmtree(scratch.folder, ignore_errors=True)
         return replace(result, second_run=None)
@@ -144,6 +146,7 @@ def _environment(plan: Plan, scratch: Scratch, snapshot: Snapshot) -> dict[str, 
         **{name: value for name, value in os.environ.items() if not _NOT_INHERITED.fullmatch(name)},
         **plan.variables,
         "LINEAGE_SCRATCH": os.path.join(scratch.folder, "staging"),
+        **({"HOME": scratch.home, "PYTHONUSERBASE": site.getuserbase()} if scratch.home else {}),
         "PATH": search_path(),
         "PWD": plan.working_folder,
         "PYTHONPATH": os.pathsep.join(search),

@@ -26,6 +26,7 @@ from lineage.storage.urls import is_bucket_url
 
 _QUOTED_PATH = re.compile(r"""["']([^"'\n{}%*?$]{1,300})""")
 _BARE_PATH = re.compile(r"""[^\s"'=:,\[\]{}%*?$#]{1,300}""")
+_HOME = re.compile(r"^~(?=/)")
 _MAX_LOOKS = 1000
 
 
@@ -40,10 +41,14 @@ class Scratch:
         self.guard_folder = os.path.join(folder, "guard")
         self._snapshot, self._moves = snapshot, moves
         self._started = run.started or 0
+        self._while_running = snapshot.began or self._started, run.updated or 0
+        self._home = os.path.normpath(snapshot.home or Path.home())
+        self.home = None if self._home == "/" else self.place_of(self._home)
+        """For `~` to lead here too, in a shell as in Python."""
         self._files = {original_path(snapshot, file.name): file for file in snapshot.files}
         self._results = _results_of(run, snapshot)
         self._outputs = {*self._results, *snapshot.outputs}
-        used = (*self._outputs, *self._files, snapshot.working_folder, *moves)
+        used = (*self._outputs, *self._files, snapshot.working_folder, *snapshot.links, *moves)
         starts = {str(PurePosixPath(*PurePosixPath(path).parts[:3])) for path in used if path[:1] == "/"}
         starts.update(map(os.path.dirname, self._results))
         choices = "|".join(map(re.escape, sorted(starts - {"/"}, key=len, reverse=True))) or "(?!)"
@@ -77,10 +82,7 @@ class Scratch:
     def lay_out(self, inputs: Iterable[str]) -> None:
         """`inputs` are the paths that the first run is known to have read."""
         os.makedirs(self.guard_folder)
-        for path, file in self._files.items():
-            os.makedirs(os.path.dirname(self.place_of(path)), exist_ok=True)
-            Path(self.place_of(path)).write_bytes(self._content_of(file.content))
-        os.makedirs(self.place_of(self._snapshot.working_folder), exist_ok=True)
+        self._restore_code()
         inputs = sorted(inputs)
         named = sorted(set(self._named_paths()))
         # A script may count on a folder for its outputs that was there before it ran.
@@ -89,6 +91,8 @@ class Scratch:
                 os.makedirs(self.place_of(folder), exist_ok=True)
         for path in inputs:
             self._link(path, is_known=True)
+        if self.home:
+            self._link_tools_files(self.home)
         for path in named:
             self._link(path, is_known=False)
         shutil.copyfile(guard.__file__, os.path.join(self.guard_folder, "sitecustomize.py"))
@@ -100,25 +104,43 @@ class Scratch:
             return os.fsdecode(Path(self.guard_folder, guard.REFUSAL_NAME).read_bytes())
         return None
 
+    def _restore_code(self) -> None:
+        for link, target in self._snapshot.links.items():
+            if target not in self._files:
+                os.makedirs(self.place_of(target), exist_ok=True)
+            _symlink(self.place_of(target), self.place_of(link))
+        for path, file in self._files.items():
+            os.makedirs(os.path.dirname(self.place_of(path)), exist_ok=True)
+            Path(self.place_of(path)).write_bytes(self._content_of(file.content))
+        os.makedirs(self.place_of(self._snapshot.working_folder), exist_ok=True)
+
+    def _link_tools_files(self, home: str) -> None:
+        """Credentials, caches and settings such as `~/.aws` are this user's, as they are now."""
+        if is_within(os.path.realpath(home), self.folder):
+            os.makedirs(home, exist_ok=True)
+            for each in Path.home().glob(".*"):
+                _symlink(str(each), os.path.join(home, each.name))
+
     def _content_of(self, content: bytes) -> bytes:
         return self.redirected(content.decode(errors="surrogateescape")).encode(errors="surrogateescape")
 
     def _named_paths(self) -> Iterator[str]:
         """What the code names and the disk has. Native code, as in OpenCV, reads files unseen."""
         snapshot, working = self._snapshot, self._snapshot.working_folder
+        homes = [self._home] if self.home else []
         words = [*snapshot.command[1:], *filter(None, snapshot.variables.values())]
         names = {(working, word.rpartition("=")[2]) for word in words}
         for path, file in self._files.items():
             found = _QUOTED_PATH.findall(file.text)
             found += _BARE_PATH.findall(file.text) if file.kind == "settings" else []
-            names.update(itertools.product((working, os.path.dirname(path)), found))
-        results = [os.path.realpath(each) for each in self._results]
+            names.update(itertools.product((working, os.path.dirname(path), *homes), found))
+        too_wide = [working, *homes, *map(os.path.realpath, self._results)]
         for folder, name in names:
-            path = os.path.normpath(os.path.join(folder, name))
+            path = os.path.normpath(os.path.join(folder, _HOME.sub(lambda _: self._home, name)))
             is_ours = not name.startswith("/") or self.redirected(name) != name
             if is_ours and "\0" not in path and os.path.exists(now := self.moved(path)):
                 real = os.path.realpath(now)
-                if not any(is_within(each, real) or is_within(each, path) for each in (working, *results)):
+                if not any(is_within(each, real) or is_within(each, path) for each in too_wide):
                     yield path
 
     def _link(self, path: str, *, is_known: bool) -> None:
@@ -128,14 +150,22 @@ class Scratch:
         if not is_known and (path in self._outputs or self._is_code_or_new(source)):
             return
         is_mixed = os.path.isdir(place) or any(is_within(each, path) for each in self._outputs)
-        if os.path.isdir(source) and (is_mixed or not (is_known or self._is_untouched(source))):
+        if os.path.isdir(source) and (is_mixed or not self._is_untouched(source, is_known=is_known)):
             os.makedirs(place, exist_ok=True)
             for child in (os.path.join(path, name) for name in os.listdir(source)):
-                if child not in self._outputs and not os.path.islink(self.moved(child)):
+                if child in self._outputs:
+                    continue
+                if not os.path.islink(now := self.moved(child)):
                     self._link(child, is_known=is_known)
-        elif not os.path.lexists(place):
-            os.makedirs(os.path.dirname(place), exist_ok=True)
-            os.symlink(source, place)
+                elif is_known:  # It is not entered, since it may lead in a circle.
+                    _symlink(os.path.realpath(now), self.place_of(child))
+        elif os.path.isfile(source) and self._is_of_the_run(os.stat(source).st_mtime):
+            # Native code may have written it, as MindRecord's does, and would do so again through a link.
+            if not os.path.lexists(place):
+                os.makedirs(os.path.dirname(place), exist_ok=True)
+                shutil.copy(source, place)
+        else:
+            _symlink(source, place)
 
     def _is_code_or_new(self, path: str) -> bool:
         """Code must come from the snapshot, and a file that is newer than the run was not its input."""
@@ -143,10 +173,16 @@ class Scratch:
             return os.path.exists(os.path.join(path, "__init__.py")) or path.endswith("__pycache__")
         return path.endswith(".py") or os.stat(path).st_mtime >= self._started
 
-    def _is_untouched(self, folder: str) -> bool:
+    def _is_of_the_run(self, changed: float) -> bool:
+        return self._while_running[0] <= changed <= self._while_running[1]
+
+    def _is_untouched(self, folder: str, *, is_known: bool) -> bool:
+        """By the first run. What came later matters only where it would be mistaken for an input."""
         with contextlib.suppress(OSError), os.scandir(folder) as entries:
-            return all(each.stat().st_mtime < self._started for each in itertools.islice(entries, _MAX_LOOKS))
-        return False
+            first = itertools.islice(entries, _MAX_LOOKS)
+            times = [os.stat(folder).st_mtime, *(each.stat(follow_symlinks=False).st_mtime for each in first)]
+            return not any(map(self._is_of_the_run, times)) and (is_known or max(times) < self._started)
+        return is_known
 
     def _rules(self, inputs: list[str]) -> dict[str, bool]:
         snapshot, temporary = self._snapshot, tempfile.gettempdir()
@@ -160,6 +196,12 @@ class Scratch:
         free = ("/", "/dev", temporary, cache_folder(), sys.prefix)
         rules.update({os.path.join(os.path.realpath(each), ""): True for each in free})
         return {**rules, os.path.join(os.path.realpath(Path.home()), "."): True}
+
+
+def _symlink(target: str, place: str) -> None:
+    if not os.path.lexists(place):
+        os.makedirs(os.path.dirname(place), exist_ok=True)
+        os.symlink(target, place)
 
 
 def _results_of(run: Run, snapshot: Snapshot) -> set[str]:

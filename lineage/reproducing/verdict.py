@@ -9,7 +9,8 @@ from dataclasses import dataclass, field, replace
 from lineage.errors import LineageError
 from lineage.provenance.snapshot import Snapshot
 from lineage.redaction import HIDDEN
-from lineage.reproducing.planning import InputCheck, Plan
+from lineage.reproducing.planning import InputCheck, Plan, is_the_runs
+from lineage.reproducing.restoring import original_path
 from lineage.run import Checkpoint, Environment, Layer, Run, Status, Training, Values
 
 _ENDED_WELL = (Status.COMPLETED, Status.STOPPED)
@@ -71,6 +72,7 @@ class Comparison:
     limit: int | None
     offered: Checkpoint | None
     """The run's own checkpoint, which the second run may resume from as the first did."""
+    second_snapshot: Snapshot | None = None
 
     def has_enough(self, second: Run) -> bool:
         return self.limit is not None and max(self._epoch_weights(second), default=0) >= self.limit
@@ -165,6 +167,8 @@ class Comparison:
                 yield Cause("data", f"other data: {each.path} is {each.state}")
         if second and all(each.state != "changed" for each in self.plan.inputs):
             yield from _other_data(first.training, second.training or Training())
+        if self.second_snapshot and snapshot.run_folder:  # A commit tells nothing of these.
+            yield from _from_outside(snapshot, self.second_snapshot)
         hidden = [file.name for file in snapshot.files if file.redacted]
         hidden += [name for name, reason in snapshot.left_out.items() if "credentials" in reason]
         hidden += ["the command"] if any(HIDDEN in word for word in snapshot.command) else []
@@ -214,6 +218,18 @@ def _other_data(first: Training, second: Training) -> Iterator[Cause]:
     sizes = first.dataset.size, second.dataset.size
     if all(sizes) and sizes[0] != sizes[1]:
         yield Cause("data", f"other data: {sizes[0]} rows then, and {sizes[1]} now")
+
+
+def _from_outside(first: Snapshot, second: Snapshot) -> Iterator[Cause]:
+    """A path that the code computes may lead past the scratch folder, to a file as it is today."""
+    digests = {each.path: each.digest for each in first.inputs if each.digest}
+    if read := [e.path for e in second.inputs if e.digest and digests.get(e.path, e.digest) != e.digest]:
+        yield Cause("data", f"other data: {_listed(read)} was read from its old place, and has changed")
+    then, now = ({original_path(each, f.name): f.content for f in each.files} for each in (first, second))
+    if paths := [path for path, content in now.items() if then.get(path, content) != content]:
+        yield Cause("code", f"other code: {_listed(paths)} was taken from the disk, and has changed")
+    if names := [name for name in second.variables if name not in first.variables and is_the_runs(name)]:
+        yield Cause("variable", f"variables that are set now, and were not then: {_listed(names)}")
 
 
 def _chance(training: Training, snapshot: Snapshot) -> Iterator[Cause]:

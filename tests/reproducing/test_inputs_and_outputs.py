@@ -152,3 +152,62 @@ def test_a_run_that_needs_a_hidden_secret_fails_and_says_so(tmp_path):
     assert result["causes"] == [{"kind": "secret", "message": "a hidden secret, in train.py"}]
     assert os.path.exists(f"{result['folder']}/console.txt")
     shutil.rmtree(result["folder"])
+
+
+def test_the_home_folder_leads_into_the_scratch_folder_also_for_a_shell(tmp_path, monkeypatch):
+    source = """
+import pathlib, subprocess
+os.system("mkdir -p ~/logs; echo $$ > ~/logs/one; echo $$ > $HOME/logs/two")
+paths = pathlib.Path.home() / "images" / "0", os.path.expanduser("~/.tool/x")
+unseen = subprocess.check_output(["cat", *paths])
+train(os.path.expanduser("~/out/a"), open(os.path.expanduser("~/a.yaml")).read() + unseen.decode())
+"""
+    monkeypatch.setenv("HOME", str(tmp_path))
+    record(tmp_path, source, files={"../a.yaml": "a: 1", "../images/0": "cat", "../.tool/x": "x"})
+    before = contents(write(tmp_path, {"a.yaml": "a: 22"}))
+    assert reproduce(tmp_path / "out/a")["reproduced_scores"] == {"length": 8}
+    assert {name: text for name, text in contents(tmp_path).items() if ".cache" not in name} == {
+        name: text for name, text in before.items() if ".cache" not in name
+    }
+
+
+def test_what_native_code_wrote_among_the_data_before_the_training_is_not_written_again(tmp_path):
+    source = """
+os.system("sleep 0.1; echo $$ > data/records; echo $$ > data/index-$$")
+open(os.path.join("data", "records")).read()
+train("runs/a", open("data/rows.bin", "r+").read())
+"""
+    project = record(tmp_path, source, files={"data/rows.bin": "123"})
+    before = contents(tmp_path)
+    result = reproduce(project / "runs/a")
+    assert (str(project / "data/rows.bin"), "same") in [(e["path"], e["state"]) for e in result["inputs"]]
+    assert contents(tmp_path) == before
+
+
+def test_code_that_was_reached_through_links_comes_from_the_snapshot(tmp_path):
+    files = {
+        "train.py": f"{START}from words import one\ntrain('runs/a', one.WORD)",
+        "saving.py": SAVES_RESULT,
+    }
+    project = write(tmp_path / "disk/project", {**files, "../v2/one.py": "WORD = 'then'"})
+    (project / "words").symlink_to("../v2")
+    (tmp_path / "work").symlink_to("disk")
+    python(project, tmp_path / "work/project/train.py")
+    write(project, {"train.py": "1 / 0", "../v2/one.py": "1 / 0"})
+    assert reproduce(project / "runs/a")["verdict"] == "identical"
+    assert "python train.py" in lineage("restore", project / "runs/a", tmp_path / "back")
+
+
+def test_files_and_variables_that_came_from_outside_the_scratch_folder_are_named(tmp_path, monkeypatch):
+    source = f"""
+shared = os.sep.join({["", *tmp_path.parts[1:], "shared"]})
+train("runs/a", open(shared + "/a.yaml").read() + open(shared + "/rows.csv").read() + os.getenv("RATE", ""))
+"""
+    project = record(tmp_path, source, files={"../shared/a.yaml": "a: 1", "../shared/rows.csv": "1"})
+    write(tmp_path, {"shared/a.yaml": "a: 2", "shared/rows.csv": "2", "copy.csv": "1"})
+    monkeypatch.setenv("RATE", "3")
+    result = reproduce(project / "runs/a", "--data", f"../shared/rows.csv={tmp_path}/copy.csv", code=1)
+    causes = {each["kind"]: each["message"] for each in result["causes"]}
+    assert f"{tmp_path}/shared/rows.csv was read from its old place" in causes["data"]
+    assert f"{tmp_path}/shared/a.yaml was taken from the disk" in causes["code"]
+    assert causes["variable"].endswith("were not then: RATE")

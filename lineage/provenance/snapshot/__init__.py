@@ -77,6 +77,11 @@ class Snapshot:
     """How many msrun started, if all were on this node."""
     metric_patterns: Optional[tuple[str, ...]] = None
     """None unless it ran under `lineage run`."""
+    home: Optional[str] = None
+    began: Optional[float] = None
+    """When the process did, in Unix seconds."""
+    links: Mapping[str, str] = field(default_factory=dict)
+    """The real path behind each symbolic link through which code was loaded."""
 
 
 def read_snapshot(run: Run) -> Optional[Snapshot]:

@@ -81,7 +81,7 @@ def edited_since_loaded(path: str, module: Mapping[str, Any]) -> bool:
         status = os.stat(path)
     except OSError:
         return False
-    if status.st_mtime < _process_began() + _CLOCK_GRAIN_SECONDS or status.st_mtime > time.time() + 1:
+    if status.st_mtime < process_began() or status.st_mtime > time.time() + 1:
         return False
     facts = b"".join((int(each) % 2**32).to_bytes(4, "little") for each in (status.st_mtime, status.st_size))
     with contextlib.suppress(OSError):
@@ -90,11 +90,12 @@ def edited_since_loaded(path: str, module: Mapping[str, Any]) -> bool:
 
 
 @functools.cache
-def _process_began() -> float:
-    process = this_process()
+def process_began() -> float:
+    """A moment late, so that a file which was written just before is certain to be older."""
+    process, now = this_process(), time.time() + _CLOCK_GRAIN_SECONDS
     if process is None:
-        return time.time() - time.process_time()
-    return time.time() - time.clock_gettime(time.CLOCK_BOOTTIME) + process.start / os.sysconf("SC_CLK_TCK")
+        return now - time.process_time()
+    return now - time.clock_gettime(time.CLOCK_BOOTTIME) + process.start / os.sysconf("SC_CLK_TCK")
 
 
 def _named_in(text: bytes, start: re.Pattern[bytes]) -> Iterator[str]:

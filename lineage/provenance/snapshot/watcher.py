@@ -105,7 +105,8 @@ class Watcher:
             return
         if _is_foreign(folder) or threading.current_thread().name.startswith("lineage"):
             return
-        if event == "open" and not arguments[2] & (os.O_WRONLY | os.O_RDWR):
+        # `r+` needs the file to be there, and is how `numpy.memmap` reads by default.
+        if event == "open" and not arguments[2] & (os.O_WRONLY | os.O_CREAT | os.O_TRUNC):
             self._read(path)
         elif len(self.outputs) < _MAX_OUTPUTS and not os.path.isdir(path):
             self.outputs[path] = None

@@ -8,9 +8,10 @@ import json
 import os
 import re
 import threading
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from lineage.disk import StrPath, replace_file
 from lineage.provenance import code
@@ -24,7 +25,7 @@ from lineage.provenance.snapshot import (
     SnapshotArchive,
     SnapshotFile,
 )
-from lineage.provenance.snapshot.opened_earlier import notebook_cells
+from lineage.provenance.snapshot.opened_earlier import notebook_cells, process_began
 from lineage.provenance.snapshot.redacting import is_credential_file, without_secrets
 from lineage.provenance.snapshot.watcher import Stamp, Taken, Watcher, snapshots_are_on, stamp_of, watch_files
 from lineage.redaction import redact
@@ -138,6 +139,7 @@ class SnapshotWriter:
         if lost := [name for name, reason in left_out.items() if "limit" in reason or "at most" in reason]:
             self._warn_once("limit", f"the snapshot leaves out {lost[0]}: {left_out[lost[0]]}")
         patterns = os.environ.get("LINEAGE_RUN_METRICS", "[]") if "LINEAGE_RUN_DIR" in os.environ else None
+        modules = code.local_modules()
         return Snapshot(
             folder=folder,
             working_folder=working,
@@ -147,7 +149,7 @@ class SnapshotWriter:
             attempt=len(run.attempts) or 1,
             position=self._position,
             run_folder=str(self._path.parent),
-            import_folders=_import_folders(),
+            import_folders=_import_folders(modules),
             variables=_variables(files, watcher.variables, secrets),
             inputs=tuple(
                 InputFile(path, self._digests.get(path), seen)
@@ -157,6 +159,9 @@ class SnapshotWriter:
             outputs=tuple(watcher.outputs)[:_MAX_OUTPUTS],
             workers=_local_workers(watcher.variables),
             metric_patterns=None if patterns is None else tuple(json.loads(patterns)),
+            home=watcher.variables.get("HOME"),
+            began=process_began(),
+            links=_links(modules),
         )
 
     def _files(
@@ -205,10 +210,20 @@ def _data_folders(run: Run, project: str) -> tuple[str, ...]:
     return tuple(path for path in paths if not os.path.join(project, "").startswith(path))
 
 
-def _import_folders() -> tuple[str, ...]:
-    specs = {path: names.get("__spec__") for path, names in code.local_modules().items()}
+def _import_folders(modules: Mapping[str, Mapping[str, Any]]) -> tuple[str, ...]:
+    specs = {path: names.get("__spec__") for path, names in modules.items()}
     folders = (code.import_folder(path, spec.name) for path, spec in specs.items() if spec)
     return tuple(dict.fromkeys(filter(None, folders)))
+
+
+def _links(modules: Mapping[str, Mapping[str, Any]]) -> dict[str, str]:
+    spelled = (Path(names["__file__"]) for path, names in modules.items() if names["__file__"] != path)
+    places = {each for path in spelled if path.is_absolute() for each in (path, *path.parents)}
+    return {
+        os.path.join(os.path.realpath(each.parent), each.name): os.path.realpath(each)
+        for each in sorted(places)
+        if each.is_symlink()
+    }
 
 
 def _variables(
