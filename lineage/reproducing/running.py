@@ -69,7 +69,8 @@ def reproduce_run(
     scratch.lay_out(each.path for each in plan.inputs)
     second, problem = _execute(plan, scratch, snapshot, comparison)
     second = None if scratch.refused_write() else second
-    result = replace(comparison, second_snapshot=second and read_snapshot(second)).of(second, problem)
+    comparison = replace(comparison, second_snapshot=read_snapshot(second) if second else None)
+    result = comparison.of(second, problem)
     if folder is None and result.verdict == "identical":
         shutil.rmtree(scratch.folder, ignore_errors=True)
         return replace(result, second_run=None)

@@ -1,12 +1,13 @@
 import ast
 import json
 import os
+import sys
 import zipfile
 
 import pytest
 
 from lineage import LineageError, read_run
-from lineage.provenance.snapshot import Snapshot, SnapshotFile, read_snapshot, read_snapshots
+from lineage.provenance.snapshot import Snapshot, SnapshotFile, read_snapshot, read_snapshots, redacting
 from lineage.provenance.snapshot.diff import diff_snapshots
 from lineage.provenance.snapshot.redacting import is_credential_file, without_secrets
 from lineage.provenance.snapshot.writer import SnapshotWriter
@@ -184,6 +185,18 @@ def test_innocent_code_stays_even_beside_a_password_that_is_a_word():
     text += b'sk = os.environ["SK"] or ""\nif password == given or "x" in given: pass\n'
     files = [SnapshotFile("a.py", "module", text), SnapshotFile("b.py", "module", b'password = "mindspore"')]
     assert [file.content for file in without_secrets(files, ())[0]] == [text, b'password = "***"']
+
+
+@pytest.mark.parametrize("works", [True, False])
+def test_much_code_is_searched_by_another_process_and_here_if_that_fails(monkeypatch, works):
+    searched, search = [], redacting._search
+    monkeypatch.setattr(redacting, "_search", lambda *text: searched.append(text[0]) or search(*text))
+    monkeypatch.setattr(sys, "executable", sys.executable if works else "/bin/false")
+    monkeypatch.setattr(redacting, "_SIFT_SECONDS", 60)
+    texts = {"big.py": f"x = {works}\n" * 70_000, "keys.py": f"y = {works}, '{SK}'", "uses.py": f"{works}"}
+    files, _ = without_secrets([SnapshotFile(name, "module", t.encode()) for name, t in texts.items()], ())
+    assert [file.text for file in files] == [texts["big.py"], f"y = {works}, '***'", f"{works}"]
+    assert searched == (["keys.py"] if works else list(texts))
 
 
 def test_credential_files_are_known_by_their_names():

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
+import marshal
 import os
 import re
+import sys
 import time
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
@@ -53,6 +56,12 @@ _FALLBACK = re.compile(
     rf"""|[^\n#,]{{1,200}}? (?:or|else) +(?={_LITERAL})|\(?\s*(?={_LITERAL})"""
 )
 _ADJACENT = re.compile(rf"{_LITERAL}(?:(?: *\+ *| *|\s*\\\s*|\r?\n {{4,}}){_LITERAL}(?! *[:\"']))*")
+_BYTES_WORTH_A_PROCESS = 512 << 10
+_SIFT_SECONDS = 3  # The end of a run waits 5 s for the snapshot.
+
+Text = tuple[str, bytes]
+_sifted: set[Text] = set()
+_innocent: set[Text] = set()
 
 
 def is_credential_file(path: str) -> bool:
@@ -64,7 +73,8 @@ def without_secrets(
     files: Sequence[SnapshotFile], known: Collection[str]
 ) -> tuple[list[SnapshotFile], frozenset[str]]:
     """The files with their secrets hidden, and the secrets. One that a file names is hidden in all."""
-    searches = [_search(file.name, file.content) for file in files]
+    _sift_apart([(file.name, file.content) for file in files])
+    searches = [None if (f.name, f.content) in _innocent else _search(f.name, f.content) for f in files]
     secrets = frozenset(known).union(*(found for found in searches if found))
     hidden = []
     for file, found in zip(files, searches):
@@ -72,6 +82,38 @@ def without_secrets(
         content = _hidden(file.name, file.content, tuple(present)) if present or found is not None else None
         hidden.append(replace(file, content=content, redacted=True) if content else file)
     return hidden, secrets
+
+
+def _sift_apart(texts: list[Text]) -> None:
+    """Has another process search many texts, since a thread would hold the interpreter's lock meanwhile.
+
+    It only says which are innocent. The others, or all if it fails, are then searched here.
+    """
+    new = [each for each in texts if each not in _sifted]
+    _sifted.update(new)
+    if sum(len(content) for _, content in new) < _BYTES_WORTH_A_PROCESS or getattr(sys, "frozen", False):
+        return
+    import subprocess
+    import tempfile
+
+    root = os.path.abspath(__file__).rsplit(os.sep, __name__.count(".") + 1)[0]
+    program = f"import sys; sys.path.append(sys.argv[1]); import {__name__} as own; own._print_innocent()"
+    # A file, since a write to a broken pipe would end a script that does not ignore SIGPIPE.
+    with contextlib.suppress(OSError, subprocess.SubprocessError), tempfile.TemporaryFile() as file:
+        marshal.dump(new, file)
+        file.seek(0)
+        command = [sys.executable, "-BIS", "-c", program, root]
+        # With `close_fds` Python 3.9 forks, which can hang a training that is inside OpenBLAS just then.
+        done = subprocess.run(
+            command, stdin=file, capture_output=True, close_fds=False, timeout=_SIFT_SECONDS
+        )
+        if len(done.stdout) == len(new):
+            _innocent.update(each for each, answer in zip(new, done.stdout) if answer == ord("y"))
+
+
+def _print_innocent() -> None:
+    texts = marshal.loads(sys.stdin.buffer.read())
+    sys.stdout.write("".join("y" if _search(*each) is None else "n" for each in texts))
 
 
 @functools.lru_cache(maxsize=4096)
