@@ -4,6 +4,7 @@ None always means "not known". Mappings inside these values may be shared betwee
 The field names are also the keys of the stored JSON, so a field may be added, but never renamed.
 """
 
+import functools
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, fields, replace
 from enum import Enum
@@ -242,7 +243,7 @@ class Training:
     layers: tuple[Layer, ...] = ()
     """One tree for each network."""
     losses: Mapping[str, float] = field(default_factory=dict)
-    """The last step's, where it has several with names."""
+    """The latest of each, where the steps have several with names."""
     loss_extremes: Mapping[str, Extremes] = field(default_factory=dict)
     """Over the ends of epochs: of `loss`, or of `loss.NAME` for each of several."""
     seeds: Optional[Mapping[str, int]] = None
@@ -359,6 +360,14 @@ class Process:
     start: int
 
 
+def _merged(earlier: Values, later: Values) -> Values:
+    found = dict(earlier)
+    for key, value in later.items():
+        are_dicts = isinstance(value, dict) and isinstance(found.get(key), dict)
+        found[key] = _merged(found[key], value) if are_dicts else value
+    return found
+
+
 @dataclass(frozen=True)
 class Run:
     """A training with its evaluations. Either may be missing."""
@@ -382,14 +391,8 @@ class Run:
     code: Optional[Code] = None
     environment: Optional[Environment] = None
     failures: tuple[Failure, ...] = ()
-    inputs: tuple[Artifact, ...] = ()
-    artifacts: tuple[Artifact, ...] = ()
-    attempts: tuple[Attempt, ...] = ()
-    """Oldest first, the latest included. Empty for a training that was never resumed."""
-    dropped_extremes: Mapping[str, Extremes] = field(default_factory=dict)
-    """Of the evaluations that were dropped."""
 
-    # The reader fills in the rest. It is not stored, and takes no part in comparing runs.
+    # The reader fills in these. They are not stored, and take no part in comparing runs.
     name: str = field(default="", compare=False)
     """The folder's name, or its path below the base that was scanned."""
     folder: str = field(default="", compare=False)
@@ -400,6 +403,14 @@ class Run:
     """Earlier trainings in the same folder, oldest first."""
     tags: tuple[str, ...] = field(default=(), compare=False)
     note: Optional[str] = field(default=None, compare=False)
+
+    # Stored again. A new field goes last, so that no argument changes its position.
+    inputs: tuple[Artifact, ...] = ()
+    artifacts: tuple[Artifact, ...] = ()
+    attempts: tuple[Attempt, ...] = ()
+    """Oldest first, the latest included. Empty for a training that was never resumed."""
+    dropped_extremes: Mapping[str, Extremes] = field(default_factory=dict)
+    """Of the evaluations that were dropped."""
 
     def __repr__(self) -> str:
         training, scores = self.training or Training(), list(flatten(self.metrics).items())[:3]
@@ -434,7 +445,7 @@ class Run:
         if len(self.evaluations) == 1 and (only := self.evaluation):
             return only.metrics
         merged = {
-            name: {key: value for each in standing for key, value in each.metrics.items()}
+            name: functools.reduce(_merged, (each.metrics for each in standing))
             for name, standing in self._standing().items()
         }
         return {**merged.pop("", {}), **merged}

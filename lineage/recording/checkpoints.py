@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
+import stat
 import sys
 import threading
 from collections.abc import Callable, Collection, Iterator
@@ -11,6 +12,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from typing import Any, BinaryIO, NamedTuple, cast
 
+from lineage.errors import LineageError
 from lineage.process.threads import Lane, done_now
 from lineage.provenance.digests import stream_digest
 from lineage.provenance.weights import checkpoint_weights, sampled_weights, stored_weights
@@ -85,6 +87,8 @@ class HashedCheckpoint:
     @classmethod
     def of(cls, checkpoint: Checkpoint, names: Collection[str] = ()) -> HashedCheckpoint:
         """`names` are the tensors that stand for the weights."""
+        if not stat.S_ISREG(os.stat(checkpoint.path).st_mode):  # Opening a pipe would wait for ever.
+            raise LineageError(f"{checkpoint.path} is no plain file; a folder goes to log_artifact")
         with open(checkpoint.path, "rb") as file:
             version, size = version_of(file.fileno()), os.fstat(file.fileno()).st_size
             weights = checkpoint.weights or (stored_weights(file, names) if names else ())

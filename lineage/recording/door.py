@@ -36,7 +36,7 @@ class Position(NamedTuple):
 
 
 class Recording:
-    """All that are made for one folder in one process write the same run."""
+    """Recordings of one folder in one process write the same run."""
 
     def __init__(
         self,
@@ -237,7 +237,7 @@ class Recording:
         self._target.session.loaded = os.path.abspath(path)
 
     def used(self, path: StrPath, role: str | None, *, may_amend: bool = True) -> None:
-        """Another input. Before the run begins, it waits for it."""
+        """Another input. One that is logged before the run begins is kept until then."""
         with self._target.amending("an input", may_amend=may_amend) as draft:
             path, role = os.path.abspath(path), None if role is None else str(plain(role))
             if draft:
@@ -253,7 +253,7 @@ class Recording:
                 self._say_nothing_is_recorded("an artifact")
 
     def noted(self, values: object, *, overwrite: bool = True, may_amend: bool = True) -> None:
-        """More of the user's values. Before the run begins, they wait for it."""
+        """More of the user's values. Those that are logged before the run begins are kept until then."""
         with self._target.amending("the user's values", may_amend=may_amend) as draft:
             given, settings = plain_mapping(values, "values", paths=True), self._target.settings
             if draft:
@@ -289,7 +289,7 @@ class Recording:
 
 
 def checked_name(name: object) -> str | None:
-    """Of an evaluation."""
+    """An evaluation's name, as it is stored."""
     if name is not None and not (isinstance(name, str) and name.strip()):
         raise LineageError(f"an evaluation's name must be text such as 'test', not {name!r}")
     return None if name is None else str(plain(name))

@@ -306,7 +306,7 @@ class Draft:
         return Stored(run)
 
     def unfinished_digests(self) -> list[list[Digest]]:
-        """By the queue that they wait in."""
+        """One list for each background thread that hashes."""
         with self._lock:
             files = [*self._inputs.entries.values(), *self._artifacts.entries.values()]
             queues: list[list[Any]] = [
@@ -324,7 +324,7 @@ _drafts: weakref.WeakSet[Draft] = weakref.WeakSet()
 
 
 def _renew_locks() -> None:
-    """A fork may catch the writer's thread inside one."""
+    """A forked child would inherit, for ever locked, a lock that the writer's thread held at the fork."""
     for draft in _drafts:
         draft._lock, draft._taking = threading.RLock(), threading.RLock()
 

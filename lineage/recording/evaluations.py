@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from lineage.recording.datasets import HashedDataset
 from lineage.run import Checkpoint, Evaluation, Extremes, Training
 from lineage.summary.typed_json import dump
+from lineage.values import flatten
 
 MAX_BYTES = 400_000
 _RECENT = 32
@@ -77,13 +78,14 @@ def adds_to(evaluation: Evaluation, standing: Sequence[Evaluation]) -> bool:
     """Whether the scores that stand under its name stay beside its own, as being of the same weights."""
     if not standing or (evaluation.other_weights and not evaluation.name):
         return False
-    last, keys = standing[-1], {key for each in standing for key in each.metrics}
+    last, keys = standing[-1], {key for each in standing for key in flatten(each.metrics)}
+    new = flatten(evaluation.metrics).keys()
     are_same = not (last.weights and evaluation.weights) or last.weights == evaluation.weights
     if not are_same or (last.epoch, last.step) != (evaluation.epoch, evaluation.step):
         return False
     # The same score again, on other data, starts afresh: the two sets must not be mixed.
     same_data = (last.dataset.path, last.dataset.size) == (evaluation.dataset.path, evaluation.dataset.size)
-    return not keys <= evaluation.metrics.keys() and (same_data or keys.isdisjoint(evaluation.metrics))
+    return not keys <= new and (same_data or keys.isdisjoint(new))
 
 
 def standing_in(evaluations: Sequence[Evaluation], name: str | None) -> list[Evaluation]:

@@ -62,6 +62,9 @@ class Progress:
         self._epochs_seen = 0
         self._steps_at_epoch_end = self._steps_at_start = 0
         self._loss: Any = None
+        self._unplotted: set[str] = set()
+        """The names of the losses that were read since the last point."""
+        self._seen_in_epoch: set[str] = set()
         self._born = time.monotonic()
         self._next_reading = self._sampled_at = self._digest_seconds = 0.0
 
@@ -130,6 +133,7 @@ class Progress:
             self._samples_before = samples_at(place, self.trainee.rows_in(per_epoch) if per_epoch else None)
             self.epoch, self.steps, self._steps_at_start = place.epoch, place.steps, place.steps
             self._steps_at_epoch_end = place.steps
+            self.scalars.make_way_for(place.run.extremes)
         with self.draft.faults.guard("a resumed run"):
             self.draft.begin_training(place)
         self.draft.trains = True
@@ -155,25 +159,34 @@ class Progress:
                 self.rows_in_epoch += rows
                 if rows != self._batches.first and count == 1:
                     self._batches.add_other(rows, self.steps)
-        self._loss = loss
+        # A GAN does not have each of its losses at each step.
+        is_named = isinstance(loss, dict) and isinstance(self._loss, dict)
+        self._loss = (
+            {**self._loss, **{key: its for key, its in loss.items() if its is not None}} if is_named else loss
+        )
         if self.trainee.rate_is_due and self.catch_up is None:
             self.draft.faults.attempt("the learning rate", self.trainee.see_rates)
+            if self.steps == count:  # The loop may have assigned a rate since it was described.
+                self.read_first_rates()
         if time.monotonic() >= self._next_reading:
             self.read()
             self._plot()
 
     def complete_epoch(self, number: int | None, loss: Any = None) -> None:
-        """None is the next."""
+        """Without a number, it is the next one."""
         self.begin()
         if self.turn:
             number = self.turn.epoch = number or self.turn.epoch + 1
         self.epoch = max(self.epoch, number or 0) if self.turn else number or self.epoch + 1
-        self._loss = self._loss if loss is None else loss
         self.read()
+        if loss is not None:
+            self._loss = loss
+            self.read()
+        self._unplotted |= self._seen_in_epoch
         is_new, self._steps_at_epoch_end = self.steps > self._steps_at_epoch_end, self.steps
         if is_new and self.catch_up and self._is_save_due():
             # Another callback saves a checkpoint about now, and a job resumed from it never does this step.
-            self.draft.writer.plot(self.steps, self._losses())
+            self._add_point(self._losses())
             self.draft.writer.save_points()
 
     def after_epoch(self, *, is_whole: bool = True) -> None:
@@ -199,7 +212,9 @@ class Progress:
             self.draft.take_written_checkpoints()
             self.draft.writer.save_at_milestone()
         elif is_kept(self._epochs_seen):
-            self.draft.writer.plot(self.steps or self.epoch, self._losses())
+            self._add_point(self._losses())
+        self._unplotted.clear()
+        self._seen_in_epoch.clear()
 
     def _is_save_due(self) -> bool:
         return self._epochs_seen < EPOCHS_ALWAYS_SAVED or time.monotonic() - self._sampled_at >= SAVE_SECONDS
@@ -220,7 +235,7 @@ class Progress:
         self.draft.end_training()
 
     def _was_a_training(self, error: BaseException | None, by_hand: bool) -> bool:
-        """Though it took no step. A job that finds its work done is one, and an export is none."""
+        """For a block without a step: a restarted job that finds its work done counts, and no export."""
         if not (by_hand and self.draft.stored):
             return True
         place, code = self._place, self.draft.run.code
@@ -252,7 +267,7 @@ class Progress:
         training = replace(self._training, epoch=self.epoch_under_way, final_weights=latest)
         kept = self.draft.add_evaluation(evaluation, training)
         if not kept.other_weights:
-            self.draft.writer.plot(self.steps or self.epoch, kept.numbers())
+            self._add_point(kept.numbers())
 
     def add_scalars(self, values: Mapping[Any, Any]) -> None:
         if self.catch_up:
@@ -293,7 +308,6 @@ class Progress:
         if self.steps != training.steps or not self.steps:
             samples = self._samples() if changes["steps"] else None
             changes.update(loss=None, final_weights=(), final_digest=None, samples=samples)
-            changes.update(losses=training.losses if self.turn else {})
         if self._batches.first and not self.trainee.facts.get("batch_size"):
             changes["batch_size"] = self._batches.size
             if training.device_num == 1:
@@ -305,12 +319,15 @@ class Progress:
 
     def _read_losses(self, loss: Any) -> dict[str, Any]:
         if self.turn:
-            return {"losses": {**self._training.losses, self.turn.name: mean_of(loss)}}
+            loss = {self.turn.name: loss}
         if not isinstance(loss, Mapping):
             return {"loss": mean_of(loss)}
         named = {str(key): value for key, value in loss.items()}
         losses = {key: mean_of(value) for key, value in flatten(named).items() if value is not None}
-        return {"loss": losses.pop("loss", None), "losses": losses}
+        total = {"loss": losses.pop("loss")} if "loss" in losses else {}
+        self._unplotted.update(losses)
+        self._seen_in_epoch.update(losses)
+        return {**total, "losses": {**self._training.losses, **losses}}
 
     def _count_sunk_steps(self) -> dict[str, Any]:
         """Under `data_sink`, one call stands for many steps, which only the optimizer has counted."""
@@ -329,9 +346,9 @@ class Progress:
         return self.draft.training or Training()
 
     def _losses(self) -> dict[str, float]:
-        """The last step's, by the names of their curves."""
-        training, turn = self._training, self.turn
-        named = {f"loss.{key}": its for key, its in training.losses.items() if not turn or key == turn.name}
+        """The latest, by the names of their curves."""
+        training = self._training
+        named = {f"loss.{key}": its for key, its in training.losses.items() if key in self._unplotted}
         return named if training.loss is None else {"loss": training.loss, **named}
 
     def _plot(self) -> None:
@@ -341,8 +358,13 @@ class Progress:
                 rate, groups = self.trainee.last_rates(self._training.parameter_groups)
                 self.draft.update_training(parameter_groups=groups)
             rates = {} if self.turn else {"learning_rate": rate}
-            self.draft.writer.plot(self.steps or self.epoch, {**self._losses(), **rates})
+            self._add_point({**self._losses(), **rates})
+            self._unplotted.clear()
         self.scalars.read()
+
+    def _add_point(self, values: Mapping[str, float | None]) -> None:
+        self.scalars.make_way_for([tag for tag, value in values.items() if value is not None])
+        self.draft.writer.plot(self.steps or self.epoch, values)
 
     def _samples(self) -> int | None:
         rows = self.trainee.rows_in(self.steps_in_epoch) if self.rows_in_epoch is None else self.rows_in_epoch

@@ -226,7 +226,7 @@ def _was_redone(evaluation: Evaluation, place: Resumption) -> bool:
 
 
 def _loss_extremes(place: Resumption) -> dict[str, Extremes]:
-    """They are found again in the curve if one lies past the place, or the place's epoch was never saved."""
+    """Worked out anew from the curve, if an extreme lies past the place or the record ends before it."""
     old = place.run.training or Training()
     extremes = dict(old.loss_extremes)
     stale = [

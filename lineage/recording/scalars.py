@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from lineage.errors import LineageError
@@ -27,6 +27,20 @@ class Scalars:
         self._counts: dict[Any, int] = {}
         self._unread: list[tuple[int, float, Any, Any]] = []
         self._last_skipped: dict[Any, tuple[int, float, Any, Any]] = {}
+        self._plotted: set[str] = set()
+        self._taken: set[str] = set()
+
+    def make_way_for(self, tags: Iterable[str]) -> None:
+        """The run has curves of these names. A scalar of the same name goes by `scalars.NAME`."""
+        self._taken.update(tags)
+        if clashing := self._plotted & self._taken:
+            self._plotted -= clashing
+            with self._faults.guard("the scalars"):
+                for tag, series in self._writer.take_curves().items():
+                    self._writer.plot_series(self._tag_of(tag) if tag in clashing else tag, series)
+
+    def _tag_of(self, name: str) -> str:
+        return f"scalars.{name}" if name in self._taken else name
 
     def add(self, step: int, values: Mapping[Any, Any]) -> None:
         now, counts = time.time(), self._counts
@@ -55,7 +69,9 @@ class Scalars:
             self._last_skipped = {}
         for step, at, name, value in unread:
             try:
-                self._writer.plot(step, {plain(str(name)): mean_of(value)}, at)
+                tag = self._tag_of(plain(str(name)))
+                self._writer.plot(step, {tag: mean_of(value)}, at)
+                self._plotted.add(tag)
             except Exception:
                 with self._faults.guard(f"the scalar {name!r}"):
                     raise

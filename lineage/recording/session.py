@@ -53,7 +53,7 @@ class Settings:
     waiting: dict[str, Any] = field(default_factory=dict)
     """Values that were logged before their run began."""
     files: list[tuple[str, str | None]] = field(default_factory=list)
-    """Inputs that were."""
+    """Inputs that were logged before their run began."""
     given_to: weakref.WeakSet[Draft] = field(default_factory=weakref.WeakSet)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -313,7 +313,7 @@ _sessions: dict[tuple[int, str], Session] = {}
 
 def session_for(folder: Path) -> Session:
     key = os.getpid(), os.path.realpath(folder)
-    session = _sessions.setdefault(key, _sessions.get(key) or Session(folder))  # One step, so threads agree.
+    session = _sessions.get(key) or _sessions.setdefault(key, Session(folder))  # Atomic among threads.
     # A forgotten run is still joined by later evaluations, through its files.
     for old, its in list(_sessions.items())[:-_MAX_SESSIONS]:
         if not (its is session or its.is_active):

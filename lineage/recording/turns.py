@@ -27,8 +27,7 @@ def move_losses(source: Draft, target: Draft, name: str, steps_before: int) -> N
     """Puts what was recorded of one Model alone under its name. The two drafts may be the same."""
     for tag, series in source.writer.take_curves().items():
         tag = f"{tag}.{name}" if tag in ("loss", "learning_rate") else tag
-        for step, value, at in zip(*series):
-            target.writer.plot(step + steps_before, {tag: value}, at)
+        target.writer.plot_series(tag, series, steps_before)
     theirs, ours = source.training or Training(), target.training or Training()
     extremes = {f"loss.{name}" if key == "loss" else key: its for key, its in theirs.loss_extremes.items()}
     losses = dict(theirs.losses) if theirs.loss is None else {name: theirs.loss}

@@ -55,7 +55,7 @@ class Writer:
         self._file = RunFile(faults.folder)
         self._curves = faults.folder / curves_name(run.started or 0, run.id or "0", run.host)
         self._points: deque[tuple[float, int, Mapping[str, object]]] = deque(maxlen=_MAX_UNWRITTEN_POINTS)
-        self._unwritten = b""
+        self._unwritten = self._restart = b""
         self._superseded: list[str] = []
         self._pid = os.getpid()
         self._writing = threading.RLock()
@@ -98,6 +98,12 @@ class Writer:
 
     def plot(self, step: int, values: Mapping[str, object], at: float | None = None) -> None:
         self._points.append((at or time.time(), step, values))
+        self._is_changed = True
+
+    def plot_series(self, tag: str, series: Series, steps_before: int = 0) -> None:
+        with self._writing:
+            points = (encode_point(at, step + steps_before, {tag: value}) for step, value, at in zip(*series))
+            self._unwritten += b"".join(points)
         self._is_changed = True
 
     def save_soon(self) -> None:
@@ -177,7 +183,7 @@ class Writer:
             curve_names = filter(is_curves_name, os.listdir(self._faults.folder))
             seconds = max([int(time.time()), *((seconds_in(name) or 0) + 1 for name in curve_names)])
             self._curves = self._faults.folder / curves_name(seconds, run.id or "0", run.host)
-            self._unwritten = encode_restart(time.time(), step)
+            self._unwritten = self._restart = encode_restart(time.time(), step)
 
     def take_curves(self) -> dict[str, Series]:
         """Those of this process so far. They leave the disk."""
@@ -186,6 +192,7 @@ class Writer:
             self._write_points()
             read_curve_file(str(self._curves), curves)
             os.unlink(self._curves)
+            self._unwritten = self._restart
         return curves
 
     def erase(self) -> None:

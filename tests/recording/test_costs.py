@@ -123,7 +123,7 @@ def test_logging_a_checkpoint_does_not_look_at_the_earlier_ones(tmp_path, file_c
             file_calls.clear()
             run.log_checkpoint(tmp_path / f"{step}.ckpt")
             counts.append(len(file_calls))
-    assert 0 < counts[-1] == counts[1] < 5
+    assert 0 < counts[-1] == counts[1] < 10
 
 
 def test_scores_scalars_values_and_steps_do_not_touch_the_disk(tmp_path, file_calls):
@@ -154,3 +154,12 @@ def test_a_slow_disk_is_left_to_our_own_thread(tmp_path, monkeypatch):
             run.log_epoch()
         assert sum(in_training_thread) <= 2
         assert eventually(lambda: read_run(tmp_path).training and read_run(tmp_path).training.epoch == 30)
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="there are no named pipes")
+def test_a_pipe_in_place_of_a_checkpoint_does_not_block_the_training(tmp_path, caplog):
+    os.mkfifo(tmp_path / "pipe.ckpt")
+    with Recorder(tmp_path / "run") as run:
+        run.log_epoch()
+        run.log_checkpoint(tmp_path / "pipe.ckpt")
+    assert ["no plain file" in each for each in caplog.messages] == [True]

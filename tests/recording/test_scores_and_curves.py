@@ -136,3 +136,37 @@ def test_inputs_and_artifacts_have_their_digests_and_wait_for_their_run(tmp_path
     (used,), (made,) = stored.inputs, stored.artifacts
     assert (used.role, used.digest) == ("vocabulary", f"sha256:{hashlib.sha256(b'a b').hexdigest()}")
     assert (made.path, made.size, bool(made.digest)) == (str(tmp_path / "predictions"), 3, True)
+
+
+def test_a_loss_that_only_some_steps_have_is_kept_and_one_that_ended_is_not_drawn_on(tmp_path):
+    with Recorder(tmp_path) as run:
+        for epoch in (1, 2, 3):
+            run.log_step({"critic": 9, "generator": 10 * epoch if epoch < 3 else None})
+            run.log_step({"critic": epoch, "generator": None})
+            run.log_epoch()
+    stored, curves = read_run(tmp_path), read_curves(tmp_path)
+    assert stored.training.losses == {"critic": 3, "generator": 20}
+    assert stored.extremes["loss.generator"] == Extremes(10, 20, 1, 2)
+    assert [point for point in curves["loss.generator"] if point[0] % 2 == 0] == [(2, 10), (4, 20)]
+
+
+def test_a_scalar_with_the_name_of_the_loss_or_of_a_score_has_a_curve_of_its_own(tmp_path):
+    with Recorder(tmp_path) as run:
+        for epoch in (1, 2):
+            for _ in range(2):
+                run.log_step(1.0)
+                run.log_scalars({"loss": 5, "accuracy": 7, "norm": 3})
+            run.log_epoch()
+            run.log_metrics({"accuracy": epoch / 4})
+    curves = read_curves(tmp_path)
+    assert ({value for _, value in curves["loss"]}, curves["accuracy"]) == ({1}, [(2, 0.25), (4, 0.5)])
+    for tag, value in {"scalars.loss": 5, "scalars.accuracy": 7, "norm": 3}.items():
+        assert curves[tag] == [(step, value) for step in (1, 2, 3, 4)]
+
+
+def test_nested_scores_of_the_same_weights_add_up(tmp_path):
+    with Recorder(tmp_path) as run:
+        run.log_epoch()
+        run.log_metrics({"recall": {"cat": 0.5}})
+        run.log_metrics({"recall": {"dog": 0.25}})
+    assert read_run(tmp_path).metrics == {"recall": {"cat": 0.5, "dog": 0.25}}
