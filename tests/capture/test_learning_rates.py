@@ -156,6 +156,7 @@ def test_an_experimental_optimizer_is_described_too(tmp_path):
     with Recorder(tmp_path, raise_exception=True) as run:
         optimizer = optim.SGD(groups, lr=0.1, momentum=0.7, weight_decay=0.01)
         run.describe(net, optimizer)
+        run.log_step()
         optimizer.param_groups[0]["lr"] = 0.25
         run.log_step()
     training = read_run(tmp_path).training
@@ -200,3 +201,32 @@ def test_an_optimizer_that_a_later_callback_resumes_starts_at_its_own_step(tmp_p
             run_context.original_args().optimizer.global_step.set_data(ms.Tensor([2], ms.int32))
 
     assert trained(tmp_path, [0.5, 0.4, 0.3, 0.2, 0.1], after=[Resuming()]).training.learning_rate == 0.3
+
+
+def test_a_rate_that_a_loop_replaces_before_its_first_step_is_not_recorded(tmp_path):
+    net = Tiny()
+    optimizer = momentum(net, 1.0)
+    with Recorder(tmp_path, raise_exception=True) as run:
+        run.describe(net, optimizer)
+        for rate in (0.125, 0.5, 0.25):
+            optimizer.learning_rate.set_data(ms.Tensor(rate, ms.float32))
+            run.log_step()
+    training = read_run(tmp_path).training
+    assert training.learning_rate == 0.125
+    assert training.parameter_groups == (ParameterGroup(0.125, "assigned", 0.125, 0.5, 0.0, 4),)
+
+
+@pytest.mark.skipif(VERSION < (2, 2), reason="MindSpore has no experimental optimizers yet")
+def test_the_first_rate_stands_though_a_scheduler_steps_before_the_step_is_logged(tmp_path):
+    from mindspore.experimental import optim
+
+    net = Tiny()
+    optimizer = optim.SGD(net.trainable_params(), lr=0.5)
+    scheduler = optim.lr_scheduler.ExponentialLR(optimizer, 0.5)
+    with Recorder(tmp_path, raise_exception=True) as run:
+        run.describe(net, optimizer)
+        for _ in range(2):
+            scheduler.step()
+            run.log_step()
+    training = read_run(tmp_path).training
+    assert (training.learning_rate, training.parameter_groups[0].max_learning_rate) == (0.5, 0.5)

@@ -115,7 +115,8 @@ def test_warpctc_learns_to_read_short_captchas(tmp_path):
         [sys.executable, "-m", "trainer.captchas", tmp_path / "data", *sizes], cwd=ROOT, check=True
     )
 
-    done = run_lineage("train", "--network=warpctc", "--dataset_path=data", "--epoch_size=8", cwd=tmp_path)
+    flags = "--network=warpctc", "--dataset_path=data", "--epoch_size=8", "--export=onnx"
+    done = run_lineage("train", *flags, cwd=tmp_path)
 
     assert done.returncode == 0, done.stderr
     (run,) = read_runs(tmp_path / "runs")
@@ -125,6 +126,9 @@ def test_warpctc_learns_to_read_short_captchas(tmp_path):
     assert (training.network, training.optimizer, training.loss_function) == ("WarpCTC", "SGD", "CTCLoss")
     assert training.learning_rate == pytest.approx(0.05)
     assert training.parameter_groups[0].min_learning_rate < 1e-5
+    (exported,) = run.artifacts
+    assert exported.path.endswith("warpctc.onnx")
+    assert exported.size > 4 * training.parameters
 
 
 # The real MindSpore computes on CPU. It is only told that there is a card, and watched.
