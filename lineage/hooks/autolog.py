@@ -58,7 +58,7 @@ def autolog(
 
 
 def start() -> None:
-    """MindSpore has been imported."""
+    """Installs the hooks, once MindSpore has been imported."""
     global _watch
     with Hook("anything without edits").installing():
         if _watch is None:
@@ -71,5 +71,5 @@ def start() -> None:
 
 
 def _early() -> ModuleType:
-    """Under `lineage run`, it has been loaded under another name since Python started."""
+    """The start-up module. Under `lineage run`, Python has loaded it under another name already."""
     return sys.modules.get("_lineage_early", _lineage_early)

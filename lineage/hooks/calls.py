@@ -20,12 +20,12 @@ from lineage.capture.networks import is_builtin, is_optimizer
 from lineage.hooks.losses import Place, loss_among, loss_at, makers_of_loss, places_of_losses
 from lineage.hooks.patches import Hook, Patch, thread, wrap
 from lineage.hooks.source import Reach, inside_gradient, is_cell
-from lineage.hooks.trainings import Training, Trainings
+from lineage.hooks.trainings import FoundRun, Trainings
 from lineage.values import host_array
 
 _MAX_PLANS = 64
 Cells = list[tuple[str, "weakref.ref[Any]"]]
-_Begun = tuple[Training, list["_Gradient"], Optional[int]]
+_Begun = tuple[FoundRun, list["_Gradient"], Optional[int]]
 """An update under way: its training, its gradients, and the optimizers' own count before it."""
 
 
@@ -291,7 +291,7 @@ class Calls:
 
     def _updated(
         self,
-        training: Training,
+        training: FoundRun,
         gradients: list[_Gradient],
         before: int | None,
         optimizers: list[Any],
@@ -322,7 +322,7 @@ def _alive(cells: Cells) -> list[tuple[str, Any]]:
 
 
 def _code_of(function: Any) -> Any:
-    """The same for a function that is made anew at each step."""
+    """A key for a function, which stays the same if the function is made anew at each step."""
     return getattr(function, "__code__", None) or id(function)
 
 

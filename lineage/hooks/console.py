@@ -40,7 +40,7 @@ class Console:
 
     @property
     def text(self) -> str:
-        """As far as it has been saved."""
+        """The output, as far as it has been saved."""
         return self._head + self._tail
 
     def write(self, stream: str, text: str) -> None:

@@ -95,7 +95,7 @@ def _root(node: ast.expr) -> set[str]:
 
 
 def _is_constant(node: ast.AST, used: set[str]) -> bool:
-    """Given that the variables are, which it adds to `used`."""
+    """Whether an expression is constant if its variables are. It adds their names to `used`."""
     if isinstance(node, ast.Name):
         used.add(node.id)
     if isinstance(node, ast.Call):

@@ -50,7 +50,7 @@ class Ending:
 
 
 def settle_status(folder: str, exit_status: int, *, is_in_epoch: bool) -> None:
-    """Of a run whose process left by `raise SystemExit`, the code of which only its parent learns."""
+    """Stores a run's status after `raise SystemExit`, whose code only the parent process learns."""
     from lineage.disk import replace_file
     from lineage.run import Failure, Status
     from lineage.summary.decode import decode_run

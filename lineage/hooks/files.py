@@ -15,7 +15,7 @@ from mindspore.train import serialization
 from lineage.capture.networks import is_optimizer
 from lineage.hooks.folders import writer_of
 from lineage.hooks.patches import Hook, flag, thread, wrap_functions
-from lineage.hooks.trainings import Training, Trainings
+from lineage.hooks.trainings import FoundRun, Trainings
 
 _MAX_LOADS = 32
 
@@ -24,7 +24,7 @@ _MAX_LOADS = 32
 class _Load:
     path: str
     version: tuple[int, int]
-    writer: Training | None
+    writer: FoundRun | None
     tensors: weakref.WeakValueDictionary[int, Any]
     into: weakref.WeakSet[Any] = field(default_factory=weakref.WeakSet)
     was_tried: bool = False
@@ -37,7 +37,7 @@ class Files:
         self._trainings = trainings
         self._changing_weights = changing_weights
         self._loads: list[_Load] = []
-        self._writers: dict[str, Training] = {}
+        self._writers: dict[str, FoundRun] = {}
         self._hook = Hook("checkpoints and exported files")
         trainings.before_training.append(self._hook.guarded(self._give_parent))
         trainings.after_description.append(self._hook.guarded(self._give_inputs))
@@ -120,7 +120,7 @@ class Files:
         load.was_tried = True
         self._loads = [*(each for each in self._loads if each is not load), load]
 
-    def _parent_of(self, training: Training) -> _Load | None:
+    def _parent_of(self, training: FoundRun) -> _Load | None:
         loads = (each for each in reversed(self._loads) if _version(each.path) == each.version)
         for load in loads:
             networks = [each for each in load.into if not is_optimizer(each) and training.holds(each)]
@@ -130,11 +130,11 @@ class Files:
                 return load
         return None
 
-    def _give_parent(self, training: Training) -> None:
+    def _give_parent(self, training: FoundRun) -> None:
         if parent := self._parent_of(training):
             training.recording.loaded(parent.path)
 
-    def _give_inputs(self, training: Training) -> None:
+    def _give_inputs(self, training: FoundRun) -> None:
         if training.is_joined:
             return
         parent, used = self._parent_of(training), self._trainings.recent_cells()
@@ -173,7 +173,7 @@ class Files:
             if training.is_joined and not training.activity:
                 self._trainings.described(training)
 
-    def _owner_of(self, saved: Any, *, join: bool) -> Training | None:
+    def _owner_of(self, saved: Any, *, join: bool) -> FoundRun | None:
         trainings = self._trainings
         if not hasattr(saved, "get_parameters"):
             return trainings.current
@@ -181,7 +181,7 @@ class Files:
             return trainings.training_of([saved])
         return self.training_behind(saved, join=join)
 
-    def training_behind(self, network: Any, *, join: bool = True) -> Training | None:
+    def training_behind(self, network: Any, *, join: bool = True) -> FoundRun | None:
         """The training that made a network's weights. With `join`, it may be another process's."""
         from lineage.hooks.parts import parameter_ids
 
@@ -198,7 +198,7 @@ class Files:
         current = trainings.current
         return trained or (current if current and not current.is_joined else None)
 
-    def _joined(self, path: str) -> Training | None:
+    def _joined(self, path: str) -> FoundRun | None:
         from lineage.recording.door import Recording
 
         trainings = self._trainings
@@ -207,7 +207,7 @@ class Files:
             return None
         known = next((each for each in trainings.all if str(each.recording.folder) == folder), None)
         if known is None:
-            trainings.all.append(known := Training(Recording(folder), is_joined=True))
+            trainings.all.append(known := FoundRun(Recording(folder), is_joined=True))
         return known
 
     @property

@@ -18,7 +18,7 @@ _MAX_DEPTH = 2
 
 
 def new_folder(request: Request) -> str:
-    """Made here and now, so that two jobs cannot get the same."""
+    """A folder for a new run. It is made at once, so that two jobs cannot get the same."""
     base = request.base
     os.makedirs(base, exist_ok=True)
     if request.may_use_base and next(_folders_with_runs(base), None) is None:
@@ -35,7 +35,7 @@ def new_folder(request: Request) -> str:
 def _script_name() -> str:
     folder, name = os.path.split(getattr(sys.modules.get("__main__"), "__file__", None) or "")
     name = os.path.splitext(name)[0]
-    if name in ("main", "__main__"):  # Its folder says more.
+    if name in ("main", "__main__"):  # The name of its folder tells it from other scripts.
         name = os.path.basename(os.path.abspath(folder))
     return re.sub(r"[^\w.-]+", "-", name).strip(".-")[:60] or (
         "notebook" if "IPython" in sys.modules else "run"
@@ -83,7 +83,7 @@ def writer_of(checkpoint: str, base: str) -> str | None:
 
 
 def move_record(source: str, target: str) -> None:
-    """To a folder that holds its evaluations. They join the training whose file comes before theirs."""
+    """Moves a training's files to the folder of its evaluations, under names that sort before theirs."""
     first = min(seconds_in(name) or 0 for name in os.listdir(target) if is_lineage_name(name))
     for name in filter(is_record_name, os.listdir(source)):
         earlier = name.replace(f"summary.{first}.", f"summary.{first - 1}.")

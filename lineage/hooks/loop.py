@@ -29,11 +29,11 @@ class Loop:
         self.loss_function: Any = None
         self.steps = 0
         self.thread = threading.get_ident()
-        """That of its last update."""
+        """The thread that made the last update."""
         self._user_may_log = is_users
         self._user_counts_epochs = False
         self._unlogged_step = self._unlogged_epoch = False
-        """Whether we have seen one that the user's own call would count again."""
+        """Whether we have counted a step or an epoch that the user's own call would count again."""
         self._epochs_due = 0
         self._due: tuple[int | None, int] | None = None
         """The rows and the steps that wait to be reported with the loss."""
@@ -55,7 +55,7 @@ class Loop:
         return optimizer in self._names
 
     def add(self, optimizers: Sequence[Any], cells: Named, function: Any, *, has_company: bool) -> None:
-        """Before their first update. `function` is the one that made the loss, if no cell did."""
+        """Adds optimizers before their first update. `function` made the loss, if no cell did."""
         self._expects_company, self._held = has_company, 0
         self.count()
         self.optimizers += optimizers
@@ -95,7 +95,7 @@ class Loop:
         return not self._set_aside
 
     def let_go(self, *, is_over: bool = False) -> None:
-        """The script has turned to another network, and may need the memory of this one."""
+        """Keeps only weak references, since the script may need this network's memory for another."""
         if self._trainee and not self._set_aside:
             self._trainee.release() if is_over else self._trainee.let_go()
             networks = {name: weakref.ref(each) for name, each in self.networks.items()}
@@ -107,7 +107,7 @@ class Loop:
             )
 
     def take_up(self) -> None:
-        """Before each update."""
+        """Undoes `let_go`, before an update."""
         self.thread = threading.get_ident()
         if self._set_aside:
             (networks, optimizers), self._set_aside = self._set_aside, None

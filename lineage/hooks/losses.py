@@ -159,7 +159,7 @@ def loss_at(result: Any, place: Place) -> Any:
 
 
 def loss_among(outputs: Any, *, has_aux: bool) -> Any:
-    """Of a differentiated function. Without `has_aux` its outputs are added up, so two make no loss."""
+    """A differentiated function's loss. Without `has_aux` its outputs are added up, so two give none."""
     if has_aux or not isinstance(outputs, (tuple, list)):
         return loss_at(outputs, ())
     numbers = [each for each in outputs if isinstance(each, Tensor) and each.size == 1]

@@ -14,7 +14,7 @@ from mindspore.train import Callback, Model
 from lineage.capture.networks import cells_in, is_optimizer, unwrap
 from lineage.hooks.patches import Hook, flag, thread, wrap
 from lineage.hooks.scores import Scores
-from lineage.hooks.trainings import Training, Trainings
+from lineage.hooks.trainings import FoundRun, Trainings
 
 if TYPE_CHECKING:
     from lineage.hooks.own_calls import OwnCalls
@@ -70,9 +70,9 @@ class Models:
         if not parts.optimizers and trainings.current and trainings.current.holds(parts.network):
             training = trainings.current
         if theirs and not (training and training.recording.folder == theirs[0].recorder.folder):
-            training = trainings.begin(Training(recording_of(theirs[0].recorder), is_users=True))
+            training = trainings.begin(FoundRun(recording_of(theirs[0].recorder), is_users=True))
         named = (
-            Training(Recording(each.recorder.folder)) for each in callbacks if isinstance(each, EvalLineage)
+            FoundRun(Recording(each.recorder.folder)) for each in callbacks if isinstance(each, EvalLineage)
         )
         training = training or trainings.begin(self._own_calls.training_for() or next(named, None))
         is_new = not training.has_trained
@@ -100,9 +100,9 @@ class Models:
 
 
 class _Marks(Callback):  # type: ignore[misc]
-    """Stands after the callback that records."""
+    """Tells the hooks when `Model` trains. It follows `TrainLineage`, so the run exists by then."""
 
-    def __init__(self, training: weakref.ref[Training], began: Callable[[Training], None] | None) -> None:
+    def __init__(self, training: weakref.ref[FoundRun], began: Callable[[FoundRun], None] | None) -> None:
         super().__init__()
         self._training, self._began = training, began
 

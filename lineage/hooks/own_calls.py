@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from lineage.hooks.folders import has_run
 from lineage.hooks.patches import Hook, flag, thread, wrap
 from lineage.hooks.scores import Scores
-from lineage.hooks.trainings import Training, Trainings
+from lineage.hooks.trainings import FoundRun, Trainings
 
 if TYPE_CHECKING:
     from lineage.recorder import Recorder
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 class OwnCalls:
     def __init__(self, trainings: Trainings, scores: Scores) -> None:
         self._trainings, self._scores = trainings, scores
-        self._blocks: list[Training] = []
+        self._blocks: list[FoundRun] = []
         """One for each `with Recorder(...)` that is open, the innermost last."""
         self._hook = Hook("what the script's own Recorder left out")
         trainings.users_training = self.training_for
@@ -58,10 +58,10 @@ class OwnCalls:
 
         return around
 
-    def training_for(self, *, is_new: bool = True) -> Training | None:
-        """That of the innermost block. A block may hold one training after another."""
+    def training_for(self, *, is_new: bool = True) -> FoundRun | None:
+        """The run of the innermost block. A block may hold one training after another."""
         if self._blocks and is_new and self._blocks[-1].has_trained:
-            self._blocks[-1] = Training(self._blocks[-1].recording, is_users=True)
+            self._blocks[-1] = FoundRun(self._blocks[-1].recording, is_users=True)
         return self._blocks[-1] if self._blocks else None
 
     def scoring(self, recorder: Recorder, network: Any = None) -> None:
@@ -77,7 +77,7 @@ class OwnCalls:
         from lineage.recorder import recording_of
 
         self.scoring(recorder)
-        self._blocks.append(Training(recording_of(recorder), is_users=True))
+        self._blocks.append(FoundRun(recording_of(recorder), is_users=True))
 
     def _finish_waiting(self, *_: Any, **__: Any) -> None:
         self._trainings.finish_waiting()

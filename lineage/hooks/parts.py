@@ -14,7 +14,7 @@ Named = Sequence[tuple[str, Any]]
 
 
 def parameter_ids(cells: Iterable[Any]) -> set[int]:
-    """Of networks, or of what optimizers update."""
+    """The ids of the parameters that networks hold, or that optimizers update."""
     return {
         id(each)
         for cell in cells
@@ -57,7 +57,7 @@ def add_named(networks: dict[str, Any], name: str, network: Any) -> str:
 
 
 def loss_cells(optimizer: Any, cells: Named) -> list[Any]:
-    """One of each kind."""
+    """The losses among the cells and inside their wrappers, one of each class."""
     found = [cell for name, cell in cells if not is_optimizer(cell) and is_loss(name, cell)]
     wrappers = [
         cell for _, cell in cells if not is_optimizer(cell) and not any(cell is each for each in found)
@@ -84,7 +84,7 @@ class FoundTrainee(ModelTrainee):
 
     goes_on = False
     first_groups: tuple[ParameterGroup, ...] = ()
-    """Of the optimizers that have stepped before."""
+    """The parameter groups of the optimizers that have stepped before."""
     _last: tuple[tuple[str, ...], str | None] = ((), None)
 
     def continues(self, earlier: Trainee) -> bool:

@@ -26,7 +26,7 @@ class Pass:
         self.last_rows: int | None = None
         """The first dimension of the last batch."""
         self.unused_batches = self.unused_rows = 0
-        """Since the last step."""
+        """The batches and rows that it gave since the last step."""
         self.steps = 0
         """How many steps came right after a batch of it."""
         self.stepped_at = 0
@@ -42,7 +42,7 @@ class Pass:
 
     @property
     def is_through(self) -> bool:
-        """Also if the script left it at its last batch, which may have been too short to use."""
+        """Whether it ran out, or the script left it at its last batch, which may be too short to use."""
         return self.has_ended or (not self.is_held and self.batches == self.length)
 
     @property
@@ -77,7 +77,7 @@ def leading_dimension(value: Any) -> int | None:
 
 
 class Passes(threading.local):
-    """Of this thread, since a pipeline's own threads may iterate other datasets."""
+    """The passes of this thread, since a pipeline's own threads may iterate other datasets."""
 
     def __init__(self) -> None:
         self.fetched: list[Pass] = []
@@ -155,18 +155,18 @@ class Feeding:
 
     def __init__(self) -> None:
         self.datasets: list[Any] = []
-        """Those that were the first to count."""
+        """The datasets that the run records: the first that were seen to feed its steps."""
         self.lead: Pass | None = None
         """The pass that makes the epochs. Of several side by side, the longest, unless that is cut short."""
         self.last: list[Pass] = []
-        """Those that gave the last step a batch."""
+        """The passes that gave the last step a batch."""
         self.is_repeated = False
         self._choose: Callable[..., Pass] = max
         self._first: list[Pass] | None = None
         self._rows: Rows | None = None
 
     def take(self, fetched: list[Pass], calls: int) -> int | None:
-        """At each step, with the number of its forward calls. Returns its rows, if they are certain."""
+        """Notes a step's batches, given its number of forward calls. Returns its rows, if certain."""
         previous = [each.dataset for each in self.last]
         held = [each for each in fetched if each.is_held] or fetched
         self.last = list({id(each.dataset): each for each in held}.values())

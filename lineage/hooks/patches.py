@@ -35,7 +35,7 @@ class Hook:
         self.when_off: Callable[[], None] | None = None
 
     def guarded(self, function: _F) -> _F:
-        """For our part of a patch. It returns None after a fault, and does not see its own calls."""
+        """Wraps our part of a patch, which then returns None after a fault, and is hidden from hooks."""
 
         @functools.wraps(function)
         def call(*args: Any, **kwargs: Any) -> Any:

@@ -52,7 +52,7 @@ class Request:
 
 
 def patterns_of(words: Iterable[str]) -> dict[str, re.Pattern[str]]:
-    """Of words like `NAME=REGEX`."""
+    """The compiled patterns by their names, from words like `NAME=REGEX`."""
     patterns = {}
     for word in words:
         name, _, text = word.partition("=")

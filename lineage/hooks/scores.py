@@ -16,7 +16,7 @@ from lineage.hooks.files import Files
 from lineage.hooks.passes import Pass, leading_dimension
 from lineage.hooks.patches import Hook, flag, thread, wrap
 from lineage.hooks.request import score_in
-from lineage.hooks.trainings import Training, Trainings
+from lineage.hooks.trainings import FoundRun, Trainings
 from lineage.run import Dataset
 from lineage.values import plain
 
@@ -40,7 +40,7 @@ class _Result:
     place: tuple[int, ...]
     """The lines of the calls that led to it."""
     weights: tuple[str, ...] | None
-    training: Training
+    training: FoundRun
     is_repeated: bool = False
 
 
@@ -49,7 +49,7 @@ class Scores:
         self._trainings, self._files = trainings, files
         self._spans: weakref.WeakKeyDictionary[Any, _Span] = weakref.WeakKeyDictionary()
         self._waiting: dict[int, _Result] = {}
-        self._judged: tuple[tuple[str, ...] | None, Training] | None = None
+        self._judged: tuple[tuple[str, ...] | None, FoundRun] | None = None
         self.dropped: set[str] = set()
         """The metrics that gave results for single batches."""
         self.printed: set[str] = set()
@@ -135,7 +135,7 @@ class Scores:
             training.recording.evaluated(values, data, weights, name="train" if is_running else None)
 
     def were_logged(self, values: Any) -> None:
-        """The user's own call says more than we know."""
+        """Drops the waiting results that the user has logged, since that call says more than we know."""
         logged = list(values.values()) if isinstance(values := plain(values), dict) else []
         self._waiting = {key: each for key, each in self._waiting.items() if each.value not in logged}
 
@@ -153,7 +153,7 @@ class Scores:
     def changing_weights(self) -> None:
         self._judged = None
 
-    def _judging(self) -> tuple[tuple[str, ...] | None, Training] | None:
+    def _judging(self) -> tuple[tuple[str, ...] | None, FoundRun] | None:
         """The weights behind a score that comes now, and their run. None stands for the run's own weights."""
         from lineage.capture.training import evaluated
 
@@ -176,7 +176,7 @@ class Scores:
             self._judged, trainings.is_waiting = (weights, training), True
         return self._judged
 
-    def run_for(self, network: Any) -> Training | None:
+    def run_for(self, network: Any) -> FoundRun | None:
         """Where a score of this network goes. A network of no known run gets one without a training."""
         trainings = self._trainings
         training = trainings.users_training(is_new=False) or self._files.training_behind(network)

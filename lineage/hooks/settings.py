@@ -21,7 +21,7 @@ from lineage.provenance.snapshot.watcher import opened_settings
 from lineage.settings_objects import is_settings, members_of
 from lineage.values import flatten, plain
 
-_SETTINGS_NAME = re.compile(
+_SETTINGS_VARIABLE = re.compile(
     r"(?i)(^|_)(args|cfg|conf|configs?|flags|h?params|hp|hps|hyper_?param\w*|opts?|options|settings)$"
 )
 _MAX_LEAVES = 1000
@@ -56,7 +56,7 @@ def found_values(parsed: Sequence[tuple[str, Any]]) -> dict[str, Any]:
     flat = {key: value for each in arguments for key, value in _read(each).items()}
     # A project that merges its file and its flags in one object goes by that object.
     for name, each in list(values.items()):
-        if flat and isinstance(each, dict) and _SETTINGS_NAME.search(name) and flat.keys() <= each.keys():
+        if flat and isinstance(each, dict) and _SETTINGS_VARIABLE.search(name) and flat.keys() <= each.keys():
             flat = values.pop(name)
     values.update(flat)
     for path, content in opened_settings().items():
@@ -76,7 +76,7 @@ def _variables(main: dict[str, Any]) -> Iterator[tuple[str, Any]]:
     # `def main(cfg)`, as with Hydra, or `args = parse()` in a function.
     for frame in reversed(list(script_frames())):
         for name, value in list(frame.f_locals.items()):
-            is_named = frame.f_locals is not main and _SETTINGS_NAME.search(name)
+            is_named = frame.f_locals is not main and _SETTINGS_VARIABLE.search(name)
             if is_named and name[0] != "_" and not isinstance(value, ModuleType) and _holds_settings(value):
                 yield name, value
 
@@ -88,7 +88,7 @@ def _holds_settings(value: Any) -> bool:
 def _is_setting(name: str, value: Any, constants: Constants) -> bool:
     if isinstance(value, ModuleType):
         is_own = _is_users(vars(value).get("__file__") or "<")
-        return is_own and bool(_SETTINGS_NAME.search(value.__name__.rpartition(".")[2]))
+        return is_own and bool(_SETTINGS_VARIABLE.search(value.__name__.rpartition(".")[2]))
     if name in constants.changing:
         return False
     if type(value) in (list, tuple):
@@ -102,7 +102,7 @@ def _is_setting(name: str, value: Any, constants: Constants) -> bool:
     ):
         return value is not None and (name in constants.fixed or _is_imported(name, value, constants))
     if isinstance(value, Mapping) and type(value).__module__ in ("builtins", "collections", "os"):
-        return type(value) is dict and (name in constants.fixed or bool(_SETTINGS_NAME.search(name)))
+        return type(value) is dict and (name in constants.fixed or bool(_SETTINGS_VARIABLE.search(name)))
     if isinstance(value, type):
         is_own = value.__module__ == "__main__" or _is_users(
             getattr(sys.modules.get(value.__module__), "__file__", "<")
@@ -110,11 +110,11 @@ def _is_setting(name: str, value: Any, constants: Constants) -> bool:
         # A class's defaults would contradict the object that was made of it.
         has_object = any(type(each) is value for each in list(vars(sys.modules["__main__"]).values()))
         return is_own and not has_object and is_settings(value) and not hasattr(value, "__dataclass_fields__")
-    return _holds_settings(value) and not (isinstance(value, tuple) and not _SETTINGS_NAME.search(name))
+    return _holds_settings(value) and not (isinstance(value, tuple) and not _SETTINGS_VARIABLE.search(name))
 
 
 def _is_imported(name: str, value: Any, constants: Constants) -> bool:
-    """By `from config import LR`, from a module of the user's in which it is a constant."""
+    """Whether a name is a constant of another module of the user's, as in `from config import LR`."""
     for module_name, original in constants.imported(name):
         path = getattr(sys.modules.get(module_name), "__file__", None) or "<"
         if _is_users(path) and original in Constants("".join(linecache.getlines(path))).fixed:
@@ -138,7 +138,7 @@ def _parses(source: str) -> bool:
 
 
 def _read(value: Any) -> Any:
-    """In plain types. Nothing of a mapping that holds tensors, or is too large to be settings."""
+    """A value in plain types, without a mapping's tensors. Empty if it is too large to be settings."""
     members = (
         None
         if isinstance(value, (*_LEAF, list, tuple)) and not hasattr(value, "_fields")
@@ -157,7 +157,7 @@ def _read(value: Any) -> Any:
 
 
 def _parsed(path: str, content: bytes) -> Any:
-    """With the library that the script has loaded to read it. None if that fails."""
+    """A settings file's values, parsed by the library that the script has loaded. None if that fails."""
     with contextlib.suppress(Exception):
         ending = os.path.splitext(path)[1].lower()
         if ending == ".json":

@@ -20,6 +20,7 @@ from typing import Any
 from mindspore import grad, nn, ops, value_and_grad
 
 from lineage.capture.networks import is_builtin, is_optimizer
+from lineage.capture.pipeline import closure_of
 
 _MAX_FUNCTIONS = 300
 _MAX_MEMBERS = 64
@@ -69,9 +70,6 @@ class Function:
             return not value if type(value) is bool else UNKNOWN
         return UNKNOWN
 
-    def called_by(self, call: ast.Call) -> Function | None:
-        return Function.of(self.value_of(call.func), [self.value_of(each) for each in call.args])
-
 
 @functools.lru_cache(maxsize=1000)
 def _tree_of(code: types.CodeType) -> ast.AST | None:
@@ -104,14 +102,6 @@ def is_cell(value: Any) -> bool:
     return issubclass(type(value), nn.Cell)
 
 
-def closure_of(function: Any) -> dict[str, Any]:
-    found = {}
-    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or ()):
-        with contextlib.suppress(ValueError):  # Not assigned yet.
-            found[name] = cell.cell_contents
-    return found
-
-
 def inside_gradient(function: Any) -> dict[str, Any]:
     """The variables of a function that `grad` or `value_and_grad` made. Empty for any other object."""
     function = inspect.unwrap(function) if type(function) is types.FunctionType else None
@@ -128,15 +118,15 @@ class Reach:
 
     root: Callable[[], Any]
     cells: list[tuple[str, weakref.ref[Any]]] = field(default_factory=list)
-    """Each with the name that the source has for it."""
+    """The cells that it uses, each with the name that the source has for it."""
     outer_cells: list[tuple[str, weakref.ref[Any]]] = field(default_factory=list)
-    """Those that no other cell calls."""
+    """The cells that no other cell calls."""
     optimizers: list[weakref.ref[Any]] = field(default_factory=list)
     may_skip: bool = False
     """Whether a call may update more or less often than once."""
     gradients: list[weakref.ref[Any]] = field(default_factory=list)
     differentiates: bool = False
-    """Also by a gradient function that it makes at each call, which is not among `gradients`."""
+    """Whether it takes a gradient, be it by a function that it makes at each call."""
     _seen: set[tuple[int, ...]] = field(default_factory=set)
     _depth: int = 0
 

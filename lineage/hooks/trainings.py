@@ -23,7 +23,7 @@ _MAX_RECENT = 64
 FindParts = Callable[[], tuple[list[tuple[str, Any]], Any]]
 
 
-class Training:
+class FoundRun:
     """One run that this process writes to. Until it has optimizers, it only holds evaluations."""
 
     def __init__(self, recording: Recording, *, is_users: bool = False, is_joined: bool = False) -> None:
@@ -38,7 +38,7 @@ class Training:
         """What the user told `Recorder.describe`."""
         self.has_trained = False
         self.model_calls = 0
-        """Those of `Model.train` and `fit` that have returned."""
+        """How many calls of `Model.train` and `fit` have returned."""
         self.is_in_model = False
         self.optimizers: weakref.WeakSet[Any] = weakref.WeakSet()
         self.networks: weakref.WeakSet[Any] = weakref.WeakSet()
@@ -76,8 +76,8 @@ class Trainings:
     def __init__(self, request: Request) -> None:
         self.request = request
         self.passes = Passes()
-        self.all: list[Training] = []
-        self.current: Training | None = None
+        self.all: list[FoundRun] = []
+        self.current: FoundRun | None = None
         self.saw_gradients = False
         self.writes: bool | None = None
         """Not known until there is something to record, since the rank is certain only after `init()`."""
@@ -85,9 +85,9 @@ class Trainings:
         """Whether any of `finishers` has something to do."""
         self.finishers: list[Callable[[], None]] = []
         """They record what has waited, before the training goes on or ends."""
-        self.before_training: list[Callable[[Training], None]] = []
-        self.after_description: list[Callable[[Training], None]] = []
-        self.users_training: Callable[..., Training | None] = lambda **_: None
+        self.before_training: list[Callable[[FoundRun], None]] = []
+        self.after_description: list[Callable[[FoundRun], None]] = []
+        self.users_training: Callable[..., FoundRun | None] = lambda **_: None
         self._recent: dict[int, weakref.ref[Any]] = {}
         self._seen: weakref.WeakSet[Any] = weakref.WeakSet()
 
@@ -95,7 +95,7 @@ class Trainings:
         self.all, self.current, self.writes, self.saw_gradients, self._recent = [], None, None, False, {}
 
     def used(self, *cells: Any) -> None:
-        """The script calls these, from outside any cell."""
+        """Notes cells that the script calls from outside any cell."""
         for cell in cells:
             if len(self._recent) > _MAX_RECENT:
                 del self._recent[next(iter(self._recent))]
@@ -113,7 +113,7 @@ class Trainings:
             current.loop.let_go()
 
     def recent_cells(self, *, forget: bool = False) -> list[Any]:
-        """Those called since the last update, the latest last."""
+        """The cells that were called since the last update, the latest last."""
         cells = [cell for each in self._recent.values() if (cell := each()) is not None]
         if forget:
             self._recent = {}
@@ -124,8 +124,8 @@ class Trainings:
             self.writes = current_rank().writes
         return self.writes
 
-    def updating(self, optimizers: Sequence[Any], find_parts: FindParts) -> Training | None:
-        """Before an update in a hand-written loop."""
+    def updating(self, optimizers: Sequence[Any], find_parts: FindParts) -> FoundRun | None:
+        """The run that a hand-written loop's coming update belongs to. None on ranks that do not write."""
         if self.is_waiting:
             self.finish_waiting()
         training = self.current
@@ -138,7 +138,7 @@ class Trainings:
             training.loop.take_up()
         return training
 
-    def _with_loop(self, optimizers: Sequence[Any], find_parts: FindParts) -> Training:
+    def _with_loop(self, optimizers: Sequence[Any], find_parts: FindParts) -> FoundRun:
         from lineage.hooks.loop import Loop
         from lineage.hooks.parts import networks_of
 
@@ -167,7 +167,7 @@ class Trainings:
         return training
 
     def updated(
-        self, training: Training, optimizers: Sequence[Any], losses: Mapping[str, Any], calls: int, count: int
+        self, training: FoundRun, optimizers: Sequence[Any], losses: Mapping[str, Any], calls: int, count: int
     ) -> bool:
         """Returns whether it began a step."""
         assert training.loop
@@ -177,17 +177,17 @@ class Trainings:
         return training.loop.updated(optimizers, losses, self.passes, calls, count)
 
     def step_failed(self, error: Exception) -> None:
-        """A sweep may catch it and go on with its next trial."""
+        """Keeps a step's error for the run's end, since a sweep may catch it and start its next trial."""
         current = self.current
         if current and current.loop and current.loop.is_taken_up:
             # Without the traceback, whose frames hold the step's tensors.
             current.error = type(type(error).__name__, (RuntimeError,), {})(*map(str, error.args))
 
-    def training_of(self, optimizers: Sequence[Any]) -> Training | None:
+    def training_of(self, optimizers: Sequence[Any]) -> FoundRun | None:
         known = (each for each in reversed(self.all) if any(one in each.optimizers for one in optimizers))
         return next(known, None)
 
-    def joined_by(self, optimizers: Sequence[Any], networks: Sequence[Any]) -> Training | None:
+    def joined_by(self, optimizers: Sequence[Any], networks: Sequence[Any]) -> FoundRun | None:
         """The current training, if these new optimizers take turns with its own, as in a GAN."""
         from lineage.hooks.parts import parameter_ids
 
@@ -209,7 +209,7 @@ class Trainings:
         is_apart = updated.isdisjoint(parameter_ids(current.optimizers))
         return current if is_apart and not updated.isdisjoint(parameter_ids(current.used)) else None
 
-    def begin(self, training: Training | None = None) -> Training:
+    def begin(self, training: FoundRun | None = None) -> FoundRun:
         """Ends those that are under way. Without the user's own, the new one gets a folder of ours."""
         from lineage.recording.door import Recording
 
@@ -222,13 +222,13 @@ class Trainings:
                 each.close()
         if last and last.loop and last is not training:
             last.loop.let_go(is_over=True)
-        training = training or Training(Recording(new_folder(self.request)))
+        training = training or FoundRun(Recording(new_folder(self.request)))
         if training not in self.all:
             self.all.append(training)
         return training
 
     def turn_to(
-        self, training: Training, optimizers: Sequence[Any] = (), networks: Sequence[Any] = ()
+        self, training: FoundRun, optimizers: Sequence[Any] = (), networks: Sequence[Any] = ()
     ) -> None:
         if training is not self.current:
             self.finish_waiting()
@@ -241,8 +241,8 @@ class Trainings:
                 listener(training)
         training.open()
 
-    def described(self, training: Training) -> None:
-        """The run exists now."""
+    def described(self, training: FoundRun) -> None:
+        """Tells the listeners that the run exists now."""
         training.recording.hooked()
         for listener in self.after_description:
             listener(training)

@@ -24,7 +24,7 @@ from lineage.hooks.passes import Iterators
 from lineage.hooks.patches import Hook, thread
 from lineage.hooks.request import Request, suggestion_for
 from lineage.hooks.scores import Scores
-from lineage.hooks.trainings import Training, Trainings
+from lineage.hooks.trainings import FoundRun, Trainings
 from lineage.process.ranks import current_rank
 from lineage.process.signals import SigtermHook
 from lineage.run import Run, Status
@@ -43,7 +43,7 @@ class Watch:
         self._console, self._ending = Console(), Ending()
         self._console_hook, self._exit_hook = Hook("the script's output"), Hook("the end of the run")
         self._read_line = self._console_hook.guarded(self._scores.read_line)
-        self._told: list[Training] = []
+        self._told: list[FoundRun] = []
         self._advised: set[str] = set()
         self._pid = os.getpid()
         self._sigterm = SigtermHook(self._console_hook.guarded(self._console.save))
@@ -94,7 +94,7 @@ class Watch:
         self._console, self._told = Console(), []
         self._sigterm = SigtermHook(self._console_hook.guarded(self._console.save))
 
-    def _announce(self, training: Training) -> None:
+    def _announce(self, training: FoundRun) -> None:
         if not self._told:
             # Exit handlers run last to first, and this one must run before those that stop our threads.
             atexit.unregister(self._at_exit)
@@ -107,14 +107,14 @@ class Watch:
             self._told.append(training)
             self._early.note("run", str(training.recording.folder))
 
-    def _give_values(self, training: Training) -> None:
+    def _give_values(self, training: FoundRun) -> None:
         from lineage.hooks.settings import found_values
 
         # An evaluation script's batch size must not take the place of the training's.
         if not training.is_joined and (values := found_values(self._early.parsed)):
             training.recording.noted(values, overwrite=False)
 
-    def _keep_console(self, training: Training) -> None:
+    def _keep_console(self, training: FoundRun) -> None:
         def target() -> tuple[Path, Collection[str]]:
             recording = training.recording
             return recording.folder / console_name(recording.run_id or "0"), list(recording.secrets)
@@ -164,7 +164,7 @@ class Watch:
             if not each.is_users:
                 each.close(None if is_plain_exit else error, None if is_known else Status.UNKNOWN)
 
-    def _move(self, training: Training) -> None:
+    def _move(self, training: FoundRun) -> None:
         from lineage.summary.reader import read_stored
 
         target = training.wanted_folder
@@ -174,7 +174,7 @@ class Watch:
             self._early.note("run", target)
 
     def _tell_rank_zero(self, error: BaseException | None) -> None:
-        """Its folder is the last that was announced, and a rank that fails leaves a file there."""
+        """Leaves this rank's failure in rank 0's folder, which is the last that was announced."""
         from lineage.hooks.launcher import notes_in
         from lineage.recording.door import Kind, Recording
 
@@ -199,7 +199,7 @@ class Watch:
                 print(f"lineage: recorded in {folder}", file=sys.stderr)
             self._advised.add(folder)
 
-    def _hints(self, run: Run, training: Training) -> Iterator[str]:
+    def _hints(self, run: Run, training: FoundRun) -> Iterator[str]:
         if (found := run.training) and found.steps and training.loop:
             if not found.network:
                 yield "the network is not certain: " + _CALL.format("describe(network)")

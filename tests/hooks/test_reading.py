@@ -8,6 +8,8 @@ from lineage import LineageError, autolog
 from lineage.hooks.console import HEAD_CHARACTERS, TAIL_CHARACTERS, Console
 from lineage.hooks.constants import Constants
 from lineage.hooks.request import patterns_of, score_in, suggestion_for
+from lineage.hooks.startup import _lineage_early
+from lineage.provenance.snapshot.opened_earlier import SETTINGS_SUFFIXES
 
 
 @pytest.mark.parametrize(
@@ -92,3 +94,7 @@ def test_constants_are_told_from_counters_and_results():
 def test_autolog_refuses_bad_arguments_before_it_patches(arguments):
     with pytest.raises(LineageError):
         autolog(**arguments)
+
+
+def test_each_kind_of_settings_file_starts_the_watcher():
+    assert _lineage_early._SETTINGS_SUFFIXES == SETTINGS_SUFFIXES
