@@ -66,8 +66,8 @@ def differences(step: Callable[[], float], patches: list[Patch], rounds: int) ->
 
 
 def per_step(folder: str, rounds: int) -> None:
-    step = stepper(32, 50)
-    plain = statistics.median(step() for _ in range(50))
+    step = stepper(32, rounds)
+    plain = statistics.median(step() for _ in range(rounds))
     patches = hooks_in(folder)
     cost = statistics.median(differences(stepper(1, 2 * BLOCK * rounds), patches, rounds))
     figures = f"{cost * 1e6:.0f} µs of {plain * 1e3:.1f} ms with batches of 32; {cost / plain:.2%}"
