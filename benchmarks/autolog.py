@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import argparse
 import atexit
+import compileall
 import os
 import shutil
 import statistics
@@ -96,6 +97,7 @@ def waits(steps: int) -> None:
 
 def start(folder: str, repeats: int) -> None:
     variables = {**os.environ, "PYTHONPATH": str(ROOT)}
+    compileall.compile_dir(ROOT / "lineage", quiet=1)  # As pip does when it installs.
     for what, code in (("imports MindSpore", "import mindspore"), ("does not", "pass")):
         command = (sys.executable, "-c", code)
         pairs = [

@@ -209,7 +209,7 @@ class Loop:
             self._steps_at_epoch_end, self._epochs_due = self.steps, self._epochs_due + epochs
             self._learn_size()
         # The user's `log_epoch` may come next, or a step on the batches that are left over.
-        if not (ended and (self._user_may_log or ended.unused_batches)):
+        if not (ended and (self._user_may_log or ended.steps < ended.batches)):
             self._end_epochs()
 
     def _learn_size(self) -> None:

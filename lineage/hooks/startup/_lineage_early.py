@@ -95,6 +95,11 @@ class _Loader:
 
 
 def _start() -> None:
+    import gc
+
+    # Our imports would set off a full collection of MindSpore's objects, which takes longer than they do.
+    was_collecting = gc.isenabled()
+    gc.disable()
     try:
         from lineage.hooks.autolog import start
 
@@ -103,6 +108,9 @@ def _start() -> None:
         is_missing = isinstance(error, ImportError) and (error.name or "").startswith("lineage")
         cause = "lacks mindlineage" if is_missing else f"cannot load mindlineage ({error})"
         note("lacking", f"{sys.executable} {cause}")
+    finally:
+        if was_collecting:
+            gc.enable()
 
 
 def _on_event(event: str, arguments: tuple[Any, ...], done: set[str] = _done) -> None:
