@@ -149,7 +149,7 @@ def _redirected_arguments(snapshot: Snapshot, scratch: Scratch) -> Iterator[str]
     if not words or words[0] == "-":
         raise LineageError("the run's code was typed in or piped to Python, so it was not kept")
     while re.fullmatch(r"-[uBEIOSisq]+", words[0]) and len(words) > 1:
-        # The others would keep the guard from loading, or wait for a user.
+        # -E, -I and -S would keep our guard from loading, and -i would wait for input.
         yield from (f"-{letter}" for letter in words.pop(0) if letter in "uO")
     if words[0].startswith("/") and not any(file.kind == "script" for file in snapshot.files):
         installed = words.pop(0)
@@ -217,7 +217,7 @@ def _msrun(workers: int, logs: str) -> list[str]:
         probe.bind(("127.0.0.1", 0))
         address = ["--master_addr=127.0.0.1", f"--master_port={probe.getsockname()[1]}"]
     counts = [f"--worker_num={workers}", f"--local_worker_num={workers}"]
-    # It takes no path to an interpreter, only this name.
+    # msrun accepts the word `python`, but not the path of an interpreter.
     return [program, *counts, *address, "--join=True", f"--log_dir={logs}", "python"]
 
 

@@ -51,7 +51,7 @@ def reproduce_run(
     first = run if isinstance(run, Run) else load_run(run)
     snapshot, _ = stored_code(first, None, checkout)
     limit = epochs_to_compare(first, epochs)
-    if importlib.util.find_spec("psutil") is None:  # MindSpore brings it.
+    if importlib.util.find_spec("psutil") is None:  # It is installed with MindSpore.
         raise MissingExtraError.of("MindSpore", "mindspore")
     scratch = Scratch(_new_folder(first, folder), first, snapshot, moves_of(first, snapshot, data or {}))
     plan = make_plan(first, snapshot, scratch)

@@ -159,11 +159,11 @@ class Scratch:
                     self._link(child, is_known=is_known)
                 elif is_known:  # It is not entered, since it may lead in a circle.
                     _symlink(os.path.realpath(now), self.place_of(child))
-        elif os.path.isfile(source) and self._is_of_the_run(os.stat(source).st_mtime):
-            # Native code may have written it, as MindRecord's does, and would do so again through a link.
-            if not os.path.lexists(place):
-                os.makedirs(os.path.dirname(place), exist_ok=True)
-                shutil.copy(source, place)
+        elif os.path.isfile(source) and (
+            path in self._snapshot.fresh_data or self._is_of_the_run(os.stat(source).st_mtime)
+        ):
+            # Native code may have written it, and would do so again through a link.
+            _copy(source, place)
         else:
             _symlink(source, place)
 
@@ -196,6 +196,13 @@ class Scratch:
         free = ("/", "/dev", temporary, cache_folder(), sys.prefix)
         rules.update({os.path.join(os.path.realpath(each), ""): True for each in free})
         return {**rules, os.path.join(os.path.realpath(Path.home()), "."): True}
+
+
+def _copy(source: str, place: str) -> None:
+    os.makedirs(os.path.dirname(place), exist_ok=True)
+    for suffix in ("", ".db"):  # MindRecord keeps its index beside the file.
+        if os.path.isfile(source + suffix) and not os.path.lexists(place + suffix):
+            shutil.copy(source + suffix, place + suffix)
 
 
 def _symlink(target: str, place: str) -> None:

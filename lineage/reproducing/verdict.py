@@ -153,7 +153,7 @@ class Comparison:
         return {epoch + shift: each for epoch, each in weights.items()}
 
     def _resumed_at(self, second: Run) -> int:
-        """0 if it began anew, as a script does that looks for more than the checkpoint."""
+        """The epoch of the offered checkpoint if the second run began with its weights, and else 0."""
         began = set(second.training.initial_weights if second.training else ())
         if self.offered and began and began <= set(self.offered.weights):
             return self.offered.epoch or 0

@@ -127,6 +127,26 @@ def test_an_unedited_script_is_identical_after_its_code_was_deleted(tmp_path):
     assert contents(tmp_path) == before
 
 
+def test_a_mindrecord_that_the_script_writes_is_left_alone_even_after_a_later_run_wrote_it_again(tmp_path):
+    source = """
+from mindspore.mindrecord import FileWriter
+from network import ds, model, np
+from lineage import TrainLineage
+
+writer = FileWriter("rows.mindrecord", overwrite=True)
+writer.add_schema({name: {"type": "float32", "shape": [2]} for name in "xy"})
+writer.write_raw_data([{name: np.ones(2, np.float32) for name in "xy"}] * 4)
+writer.commit()
+rows = ds.MindDataset("rows.mindrecord", ["x", "y"], num_parallel_workers=1).batch(2)
+model.train(1, rows, [TrainLineage("runs/a")], dataset_sink_mode=False)
+"""
+    python(write(tmp_path, {"train.py": source, "network.py": NETWORK}), "train.py")
+    os.utime(tmp_path / "rows.mindrecord")
+    before = {path: path.stat().st_mtime_ns for path in tmp_path.glob("rows.*")}
+    assert reproduce(tmp_path / "runs/a")["verdict"] == "identical"
+    assert {path: path.stat().st_mtime_ns for path in tmp_path.glob("rows.*")} == before
+
+
 def test_the_trainers_run_is_identical(tmp_path):
     write_mnist(tmp_path / "mnist", train=32, test=10)
     done = run_lineage("train", "--train_url", "demo", "--data_url", "mnist", cwd=tmp_path)

@@ -80,6 +80,8 @@ class Snapshot:
     home: Optional[str] = None
     began: Optional[float] = None
     """When the process did, in Unix seconds."""
+    fresh_data: tuple[str, ...] = ()
+    """Datasets' files that changed after that. Native code, which is not watched, may have written them."""
     links: Mapping[str, str] = field(default_factory=dict)
     """The real path behind each symbolic link through which code was loaded."""
 

@@ -24,7 +24,7 @@ from lineage.summary.names import is_record_name
 MAX_FILES = 2000
 _MAX_SOURCE_BYTES = 1 << 20
 _MAX_SETTINGS_BYTES = 128 << 10
-_MAX_JSON_FILES = 16  # More in one folder are annotations.
+_MAX_JSON_FILES = 16  # More in one folder are taken for a dataset's labels.
 _MAX_INPUTS = 200
 _MAX_OUTPUTS = 10_000
 _EVENTS = frozenset({"open", "exec", "os.rename", "os.mkdir"})

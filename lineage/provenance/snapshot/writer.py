@@ -161,6 +161,7 @@ class SnapshotWriter:
             metric_patterns=None if patterns is None else tuple(json.loads(patterns)),
             home=watcher.variables.get("HOME"),
             began=process_began(),
+            fresh_data=tuple(path for path in sorted(each[:-1] for each in data) if _is_fresh(path)),
             links=_links(modules),
         )
 
@@ -208,6 +209,11 @@ def _data_folders(run: Run, project: str) -> tuple[str, ...]:
     datasets = (each.dataset for each in (run.training, *run.evaluations) if each)
     paths = {os.path.join(source.path, "") for dataset in datasets for source in dataset.sources}
     return tuple(path for path in paths if not os.path.join(project, "").startswith(path))
+
+
+def _is_fresh(path: str) -> bool:
+    stamp = stamp_of(path)
+    return stamp is not None and stamp[1] / 1e9 >= process_began()
 
 
 def _import_folders(modules: Mapping[str, Mapping[str, Any]]) -> tuple[str, ...]:
