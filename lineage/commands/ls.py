@@ -62,7 +62,7 @@ def command(
     from lineage.commands.render.output import write_bytes, write_lines
     from lineage.query.columns import split_list
     from lineage.query.scanning import collector_paused
-    from lineage.query.selection import select_runs
+    from lineage.query.selection import listed_runs, select_runs
 
     output_format = output_format or _SUFFIXES.get(os.path.splitext(output or "")[1].lower(), "table")
     asked, grouped = split_list(columns), across_seeds or bool(group_by)
@@ -89,6 +89,8 @@ def command(
 
             found = group_runs(base, group_by, where=where, sort=sort, limit=limit, earlier=earlier)
             notes = list(found.notes)
+        elif output_format == "json" and not (where or sort or asked or earlier) and limit is None:
+            found, notes = listed_runs(base), []
         else:
             found, notes = select_runs(base, where, sort, limit, earlier=earlier), []
         if output_format == "parquet":

@@ -28,7 +28,7 @@ def run_document(run: Run) -> Document:
     return {**listed, **dict(sorted(record.items())), "earlier": list(map(run_document, run.earlier))}
 
 
-_encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode
+_encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, check_circular=False).encode
 # What `json` leaves as it is, though a terminal would obey it or UTF-8 cannot hold it.
 _ACTIVE = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -38,4 +38,6 @@ def dumps(value: Any, *, indent: int | None = None) -> str:
         text = json.dumps(json_safe(value), ensure_ascii=False, indent=indent) if indent else _encode(value)
     except (ValueError, TypeError):
         text = _encode(json_safe(value))
+    if text.isascii() and "\x7f" not in text:
+        return text
     return _ACTIVE.sub(lambda found: f"\\u{ord(found[0]):04x}", text)

@@ -25,7 +25,7 @@ from lineage.summary.annotations import key_of
 from lineage.summary.names import is_lineage_name
 
 _ROWS_AT_ONCE = 32
-_KEYS_AT_ONCE = 500_000
+_KEYS_AT_ONCE = 1_000_000
 _KEYS_REMEMBERED = 10_000
 _NEIGHBOURS_TRIED = 20
 _FOLDERS_UNASKED = 1000
@@ -127,9 +127,9 @@ class Relatives:
         for cells in self._table.stretches(column):
             for start in range(0, len(cells), _ROWS_AT_ONCE):
                 some = cells[start : start + _ROWS_AT_ONCE]
-                if not keys.isdisjoint(array("I", b"".join(some))):
+                if hits := keys.intersection(array("I", b"".join(some))):
                     rows = enumerate(some, first + start)
-                    found.update(row for row, cell in rows if not keys.isdisjoint(array("I", cell)))
+                    found.update(row for row, cell in rows if not hits.isdisjoint(array("I", cell)))
             first += len(cells)
         return found
 

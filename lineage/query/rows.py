@@ -5,14 +5,14 @@ from __future__ import annotations
 import functools
 import hashlib
 import shlex
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from operator import attrgetter
 from pathlib import PurePath
 from types import SimpleNamespace
 from typing import Any, TypeVar
 
-from lineage.query.fields import FIELDS
+from lineage.query.fields import FIELDS, LISTED_KEYS, field_of
 from lineage.query.pipelines import pipeline_columns
 from lineage.run import Artifact, Dataset, Evaluation, Failure, Layer, Run, Stage, Training, Values
 from lineage.values import flatten
@@ -23,26 +23,35 @@ _SCALARS = frozenset({str, int, float, bool, type(None)})
 NO_SEED = "none set"
 _NO_TRAINING = Training()
 _PLACE = attrgetter("path", "url", "digest")
+_LISTED_OF_TRAINING = [name for name in LISTED_KEYS if not field_of(name).source]
+_listed_of_training = attrgetter(*_LISTED_OF_TRAINING)
 _command_line = functools.lru_cache(maxsize=256)(shlex.join)
 
 
-def _readers(family: bool) -> Iterator[tuple[str, list[str], Callable[[Any], Iterable[Any]]]]:
-    """For each part of a run, the fields that it holds, and a function that takes their values from it."""
-    parts: dict[str, dict[str, str]] = {}
-    for field in FIELDS:
-        if field.family is family:
-            part, attribute = (field.source or f"training.{field.name}").split(".")
-            parts.setdefault(part, {})[field.name] = attribute
-    for part, attributes in parts.items():
-        get = attrgetter(*attributes.values())
-        yield part, list(attributes), get if len(attributes) > 1 else functools.partial(_alone, get)
+class _Reader:
+    """Takes from one part of a run the columns whose fields name it as their source."""
+
+    def __init__(self, part: str) -> None:
+        sources = [(field, *(field.source or f"training.{field.name}").split(".")) for field in FIELDS]
+        own = [(field, attribute) for field, holder, attribute in sources if holder == part]
+        singles = {field.name: attribute for field, attribute in own if not field.family}
+        self._families = [(field.name, attribute) for field, attribute in own if field.family]
+        self._names, attributes = list(singles), list(singles.values())
+        self._get: Callable[[Any], Sequence[Any]] = (
+            attrgetter(*attributes)
+            if len(attributes) > 1
+            else lambda holder: [getattr(holder, each) for each in attributes]
+        )
+
+    def add(self, holder: Any, names: list[str], values: list[Any]) -> None:
+        names += self._names
+        values += self._get(holder)
+        for name, attribute in self._families:
+            if members := getattr(holder, attribute):
+                _add_members(members, name, names, values)
 
 
-def _alone(get: Callable[[Any], Any], part: Any) -> tuple[Any]:
-    return (get(part),)
-
-
-_SINGLES, _FAMILIES = list(_readers(family=False)), list(_readers(family=True))
+_READERS = {part: _Reader(part) for part in {each.source.partition(".")[0] or "training" for each in FIELDS}}
 
 
 def row_of(run: Run) -> dict[str, Any]:
@@ -52,22 +61,27 @@ def row_of(run: Run) -> dict[str, Any]:
 
 def cells_of(run: Run) -> tuple[list[str], list[Any]]:
     """A row's names and values, with None among them. Without a dict for each, 100,000 rows are quicker."""
-    parts = _parts_of(run)
     names: list[str] = []
     values: list[Any] = []
-    for part, fields, read in _SINGLES:
-        if (holder := parts.get(part)) is not None:
-            names += fields
-            values += read(holder)
-    for part, fields, read in _FAMILIES:
-        if (holder := parts.get(part)) is not None:
-            for name, members in zip(fields, read(holder)):
-                if members:
-                    shared = part in ("code", "environment") or type(members) is Stage
-                    columns = _flat_once(members, name) if shared else _flat(members, name)
-                    names += columns
-                    values += columns.values()
+    for part, holder in _parts_of(run).items():
+        if holder is None:
+            continue
+        if part in ("code", "environment"):
+            shared_names, shared_values = _shared_cells(holder, part)
+            names += shared_names
+            values += shared_values
+        else:
+            _READERS[part].add(holder, names, values)
     return names, values
+
+
+def listed_cells(run: Run) -> tuple[list[str], list[Any]]:
+    """Only the single values among `LISTED_KEYS`, which are much quicker to come by."""
+    training = run.training or _NO_TRAINING
+    return (
+        ["run", "status", "train_dataset_size", *_LISTED_OF_TRAINING],
+        [run.name, run.status.value, training.dataset.size, *_listed_of_training(training)],
+    )
 
 
 def peak_rates(values_of: Callable[[str], Sequence[Any]]) -> list[Any]:
@@ -96,23 +110,34 @@ def once_each(work: Callable[..., _Result]) -> Callable[..., _Result]:
     return remembering
 
 
-def _flat(members: Stage | Values | str, name: str) -> Values:
-    if isinstance(members, str):
-        return {name: members}
-    if isinstance(members, Stage):
-        return pipeline_columns(members, name)
-    columns: dict[str, Any] = {}
-    for key, value in members.items():
-        if "." in key:  # Its name may collide with a nested key's, which `flatten` resolves.
-            return {f"{name}.{key}": without_paths(value) for key, value in flatten(members).items()}
-        if type(value) is dict and value:
-            columns.update(_flat(value, f"{name}.{key}"))
-        else:
-            columns[f"{name}.{key}"] = value if type(value) in _SCALARS else without_paths(value)
-    return columns
+@once_each
+def _shared_cells(holder: Any, part: str) -> tuple[list[str], list[Any]]:
+    cells: tuple[list[str], list[Any]] = [], []
+    _READERS[part].add(holder, *cells)
+    return cells
 
 
-_flat_once = once_each(_flat)
+_pipeline_columns = once_each(pipeline_columns)
+
+
+def _add_members(members: Any, name: str, names: list[str], values: list[Any]) -> None:
+    """Of a family: a pipeline, a mapping, or a text that stands for all of it."""
+    if type(members) is str:
+        columns: Values = {name: members}
+    elif type(members) is Stage:
+        columns = _pipeline_columns(members, name)
+    elif "." in "".join(members):  # Such a name may collide with a nested key's, which `flatten` resolves.
+        columns = {f"{name}.{key}": without_paths(value) for key, value in flatten(members).items()}
+    else:
+        for key, value in members.items():
+            if type(value) is dict and value:
+                _add_members(value, f"{name}.{key}", names, values)
+            else:
+                names.append(f"{name}.{key}")
+                values.append(value if type(value) in _SCALARS else without_paths(value))
+        return
+    names += columns
+    values += columns.values()
 
 
 def without_paths(value: Any) -> Any:

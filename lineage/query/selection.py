@@ -175,3 +175,9 @@ def select_runs(
                 positions, table.column(ORDER if name == "run" else name), descending=descending
             )
         return Selection(table, positions[:limit], [*(name for name, _ in keys), *tested], keys)
+
+
+def listed_runs(base: StrPath) -> Selection:
+    """All runs, for a caller that asks for no column beyond `LISTED_KEYS`."""
+    table = Table(mirror_of(base), brief=True)
+    return Selection(table, sorted(range(len(table)), key=table.column(ORDER).__getitem__))

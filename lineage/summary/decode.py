@@ -29,6 +29,8 @@ from lineage.summary.schema import ExtensionOnly, LineageEvent
 from lineage.summary.typed_json import check_layers, check_pipeline, check_values, load, parse
 
 _SHARED = {b"pipeline": Stage, b"layers": tuple[Layer, ...], b"code": Code, b"environment": Environment}
+_USUAL_START = b'{"format":%d,' % FORMAT
+_EVALUATIONS = list[Evaluation]
 _MAX_CACHED_BYTES = 1 << 16
 _STATUSES = {status.value: status for status in Status}
 _BLANK = vars(Run())
@@ -99,7 +101,7 @@ def _read_record(body: bytes, parts: dict[str, Any], number: int) -> None:
 
 
 def _read_header(text: bytes, parts: dict[str, Any]) -> None:
-    version = FORMAT if text.startswith(b'{"format":%d,' % FORMAT) else load(dict, text).get("format")
+    version = FORMAT if text.startswith(_USUAL_START) else load(dict, text).get("format")
     if type(version) is not int:
         raise DamageError("it names no format version")
     if version > FORMAT:
@@ -147,7 +149,7 @@ def _shared_part(name: bytes, text: bytes) -> Any:
 
 def _evaluations(text: bytes) -> list[Evaluation]:
     """An entry that names no dataset, and so holds the default itself, has that of the one before."""
-    evaluations: list[Evaluation] = load(list[Evaluation], text)
+    evaluations: list[Evaluation] = load(_EVALUATIONS, text)
     for index, evaluation in enumerate(evaluations):
         check_values(evaluation.metrics)
         if evaluation.dataset is not Evaluation.dataset:

@@ -17,7 +17,7 @@ from lineage.query.index import blocks, table
 from lineage.run import Process, Run, Status, Training
 from lineage.summary import reader
 from lineage.summary.run_file import RunFile
-from tests.query.making import file_of, write
+from tests.query.making import as_json, file_of, write
 from tests.support.programs import environment
 
 
@@ -236,3 +236,13 @@ def test_a_walk_that_is_shared_among_cores_misses_no_change(tmp_path):
         assert epochs() == expected
         (base / "deep" / "linked").symlink_to(write(tmp_path / "outside", training={"epoch": 40}))
         assert epochs() == {**expected, "deep/linked": 40}
+
+
+def test_the_small_index_of_a_bare_json_listing_answers_as_the_whole_one(awkward, tmp_path):
+    base = shutil.copytree(awkward[0], tmp_path / "runs")
+    as_json("ls", base)
+    write(base / "added", training={"seed": 7919})
+    from_small = as_json("ls", base)
+    assert {row["run"] for row in from_small} == {"added", *(run["run"] for run in awkward[1]["runs"])}
+    assert select_runs(base, "seed = 7919").names == ["added"]
+    assert as_json("ls", base, "--limit", 1000) == as_json("ls", base) == from_small

@@ -40,6 +40,12 @@ _ABANDONED_SECONDS = 3600
 
 def pack(rows: Iterable[Row]) -> Block:
     """Rows keep their order only among those with the same names."""
+    # The rows are freed first, since `marshal` keeps track of each value that something else holds too.
+    size, columns = _as_columns(rows)
+    return size, {name: _packed(name, stretches) for name, stretches in columns.items()}
+
+
+def _as_columns(rows: Iterable[Row]) -> tuple[int, Mapping[str, Any]]:
     # The runs of a sweep have the same columns in the same order, so `zip` can turn them at C speed.
     shapes: dict[tuple[str, ...], list[Sequence[Any]]] = {}
     for names, values in rows:
@@ -58,7 +64,7 @@ def pack(rows: Iterable[Row]) -> Block:
             if not constant or first is not None:
                 columns.setdefault(name, []).append((start, size, stretch[:1] if constant else stretch))
         start += size
-    return start, {name: _packed(name, stretches) for name, stretches in columns.items()}
+    return start, columns
 
 
 def _packed(name: str, stretches: Any) -> bytes:

@@ -10,7 +10,7 @@ import operator
 import time
 from array import array
 from bisect import bisect_left
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from lineage.process.liveness import status_now
@@ -27,7 +27,7 @@ from lineage.query.index.blocks import (
     unpack_rows,
 )
 from lineage.query.link_keys import LINK_COLUMNS, link_cells
-from lineage.query.rows import cells_of, peak_rates, without_paths
+from lineage.query.rows import cells_of, listed_cells, peak_rates, without_paths
 from lineage.query.scanning import Listing, named_trainings, natural_key, read_listed, scan_in_parts
 from lineage.run import Process, Run, Status
 from lineage.storage.mirror import Mirror
@@ -39,15 +39,21 @@ _NO_PARENT = (None, None)
 # A file that changed this recently could change again within the same tick of its file system's clock.
 _SETTLED_SECONDS = 2.0
 _MAX_SMALL_BLOCKS = 8
+_Cells = Callable[[Run], tuple[list[str], list[Any]]]
 _logger = logging.getLogger("lineage")
 
 
-def current_blocks(mirror: Mirror) -> list[Block]:
+def current_blocks(mirror: Mirror, *, brief: bool = False) -> list[Block]:
+    """`brief` needs only `LISTED_KEYS`. Until there is a full index, those have a small one."""
     settled = time.time() - _SETTLED_SECONDS
-    lasting = load_index(mirror.folder)
+    kind, cells, lasting = "runs", _indexed_cells, load_index(mirror.folder)
+    if brief and not lasting:
+        kind, cells, lasting = "brief", listed_cells, load_index(mirror.folder, "brief")
     # Small, since the workers copy each page of memory in which they so much as look at an object.
     known = set(itertools.chain.from_iterable(unpack_column(block, _STAMP) for block in lasting))
-    parts = list(scan_in_parts(mirror.folder, functools.partial(_read_changed, mirror, known, settled)))
+    parts = list(
+        scan_in_parts(mirror.folder, functools.partial(_read_changed, mirror, cells, known, settled))
+    )
     for warning in sorted((each for part in parts for each in part.warnings), key=natural_key):
         _logger.warning("%s", warning)
     fresh = [block for part in parts for block in part.lasting]
@@ -57,7 +63,7 @@ def current_blocks(mirror: Mirror) -> list[Block]:
         lasting = [kept for block in lasting for kept in _only(unchanged, block)]
     if fresh or outdated:
         lasting = [(size, dict(columns)) for size, columns in _compacted(lasting + fresh)]  # Closes the file.
-        save_index(mirror.folder, lasting)
+        save_index(mirror.folder, lasting, kind)
     return lasting + [block for part in parts for block in part.passing]
 
 
@@ -76,7 +82,9 @@ class _Part(NamedTuple):
     warnings: list[str]
 
 
-def _read_changed(mirror: Mirror, known: set[int], settled: float, listings: list[Listing]) -> _Part:
+def _read_changed(
+    mirror: Mirror, cells: _Cells, known: set[int], settled: float, listings: list[Listing]
+) -> _Part:
     part, changed = _Part(array("q"), [], [], []), []
     for listing in listings:
         if known and (key := listing.key) in known:
@@ -91,31 +99,32 @@ def _read_changed(mirror: Mirror, known: set[int], settled: float, listings: lis
                 part.warnings.extend(run.warnings)
                 # Damage is read anew each time: it may be a passing fault, and its warning must be repeated.
                 if run.warnings or listing.changed > settled:
-                    passing.append(_row(run, None))
+                    passing.append(_row(run, cells, None))
                 else:
-                    yield _row(run, listing.key)
+                    yield _row(run, cells, listing.key)
 
     part.lasting.extend(pack_all(lasting_rows()))
     part.passing.extend(pack_all(passing))
     return part
 
 
-def _cells(run: Run) -> tuple[list[str], list[Any]]:
+def _indexed_cells(run: Run) -> tuple[list[str], list[Any]]:
     names, values = cells_of(run)
-    names += NESTED
-    values += (run.metrics, without_paths(run.user))
+    names += LINK_COLUMNS
+    values += link_cells(run)
     return names, values
 
 
-def _row(run: Run, stamp: int | None) -> Row:
-    names, values = _cells(run)
+def _row(run: Run, cells: _Cells, stamp: int | None, order: str | None = None) -> Row:
+    names, values = cells(run)
     # What became of a stored `running` changes with time, so only the evidence is kept.
     running = run.status is Status.RUNNING
     evidence = (
         (run.process and dataclasses.astuple(run.process), run.updated, run.synthetic) if running else None
     )
-    names += (ORDER, _LIVENESS, _STAMP, _EARLIER, *LINK_COLUMNS)
-    values += (natural_key(run.name), evidence, stamp, len(run.earlier) or None, *link_cells(run))
+    names += (*NESTED, ORDER, _LIVENESS, _STAMP, _EARLIER)
+    values += (run.metrics, without_paths(run.user))
+    values += (order or natural_key(run.name), evidence, stamp, len(run.earlier) or None)
     return names, values
 
 
@@ -134,12 +143,10 @@ def _earlier_rows(mirror: Mirror, blocks: list[Block]) -> Iterator[Row]:
             for name in itertools.compress(unpack_column(block, "run"), unpack_column(block, _EARLIER)):
                 trainings = named_trainings(run) if (run := _read(mirror, name)) else {}
                 for number, (key, each) in enumerate(list(trainings.items())[:-1]):
-                    names, values = _cells(dataclasses.replace(each, name=f"{name}@{key}"))
                     order = natural_key(name).replace("\0", f"\0\0{number:09}", 1)  # Just before the latest.
-                    yield (
-                        [*names, ORDER, _TRAINING, *LINK_COLUMNS],
-                        [*values, order, (name, key), *link_cells(each)],
-                    )
+                    named = dataclasses.replace(each, name=f"{name}@{key}")
+                    names, values = _row(named, _indexed_cells, None, order)
+                    yield [*names, _TRAINING], [*values, (name, key)]
 
 
 def _read(mirror: Mirror, name: str) -> Run | None:
@@ -152,11 +159,14 @@ def _read(mirror: Mirror, name: str) -> Run | None:
 
 
 class Table:
-    """One row for each folder, in no order. With `earlier`, one for each training."""
+    """One row for each folder, in no order. With `earlier`, one for each training.
 
-    def __init__(self, mirror: Mirror, *, earlier: bool = False) -> None:
+    With `brief`, only the columns in `LISTED_KEYS` can be relied on.
+    """
+
+    def __init__(self, mirror: Mirror, *, earlier: bool = False, brief: bool = False) -> None:
         self.mirror = mirror
-        self._blocks = current_blocks(mirror)
+        self._blocks = current_blocks(mirror, brief=brief)
         if earlier:
             self._blocks = [*self._blocks, *pack_all(_earlier_rows(mirror, self._blocks))]
         self._unpacked: dict[str, list[Any]] = {}
