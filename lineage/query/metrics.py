@@ -59,8 +59,12 @@ def lower_is_better(metric: str) -> bool | None:
     other = (word for word in words if word not in ("epoch", "step") or word == words[-1])
     if not votes or any(map(_OTHER.fullmatch, other)):
         return None
-    # The last word decides, as in `dice_loss` and `l2_accuracy`. But `loss_dice` is used for a loss too.
-    return None if "loss" in words and not votes[-1] else votes[-1]
+    if len(set(votes)) == 1:
+        return votes[0]
+    # `dice_loss` is a loss and `l2_accuracy` an accuracy. `loss_dice` and `time_to_accuracy` do not say.
+    is_relation = "@" in metric or not {"at", "to", "per", "vs"}.isdisjoint(words)
+    is_named_last = re.search("(loss|losses|err|errors?|acc|accuracy)$", words[-1])
+    return votes[-1] if is_named_last and not is_relation and "loss" not in words[:-1] else None
 
 
 def is_cost(metric: str) -> bool:

@@ -188,6 +188,7 @@ def test_ranking_by_a_metric_of_different_data_warns_and_names_the_data(tmp_path
             "Accuracy mIoU mAP@0.5 AP50 top5 F1 r2 cancer_auc l2_accuracy max.test.acc log_likelihood rougeL",
         ),
         (None, "score power loss_scale accuracy_drop neg_mse loss_dice max_epoch.accuracy grad_norm acc_std"),
+        (None, "fpr_at_95_tpr fpr@tpr95 tpr@fpr time_to_accuracy accuracy_per_time acc_size_224 psnr_l1"),
     ],
 )
 def test_a_name_tells_which_way_is_better_or_that_this_is_not_known(lower, names):
