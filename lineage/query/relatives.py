@@ -17,6 +17,7 @@ from lineage.query.index.blocks import BLOCK_ROWS
 from lineage.query.index.table import Table
 from lineage.query.link_keys import KEPT, MADE, READ, keys_of, link_cells
 from lineage.query.parents import Family, Link, trainings_of
+from lineage.query.quieting import only_warnings
 from lineage.query.scanning import USUAL_BASE, named_trainings, natural_key
 from lineage.run import Run, Training
 from lineage.storage.mirror import mirror_of
@@ -184,7 +185,7 @@ def parents_of(run: Run, base: str | None = None) -> list[Link]:
         _logger.warning("parents were not looked for in %s, which may take long; name it with --dir", base)
         base = None
     if base:
-        with _without_warnings():  # Damage in a neighbour is no news about this run.
+        with only_warnings(lambda _: False):  # Damage in a neighbour is no news about this run.
             relatives = Relatives(Table(mirror_of(base)))
         found = relatives.runs(relatives.makers_and_holders(set(array("I", link_cells(run)[2]))))
         if all(identity(each.folder) != identity(run.folder) for each in found):
@@ -193,16 +194,6 @@ def parents_of(run: Run, base: str | None = None) -> list[Link]:
     # If the index led to the run's own folder, the copy that was read there stands for it.
     own = (each for each, _ in trainings_of(found) if identity(each.folder) == identity(run.folder))
     return family.parents(next((each for each in own if key_of(each) == key_of(run)), run))
-
-
-@contextlib.contextmanager
-def _without_warnings() -> Iterator[None]:
-    nothing = logging.Filter("no such logger")
-    _logger.addFilter(nothing)
-    try:
-        yield
-    finally:
-        _logger.removeFilter(nothing)
 
 
 def _is_small(base: str) -> bool:

@@ -15,7 +15,7 @@ from typing import Optional
 import msgspec
 
 from lineage.run import Run
-from lineage.summary.names import ANNOTATION
+from lineage.summary.names import ANNOTATION, annotation_name_at
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Annotation:
 def next_annotation_name(names: Iterable[str]) -> str:
     """It sorts after all those among `names`, even if this host's clock is behind."""
     latest = max((int(found[1]) for found in map(ANNOTATION.fullmatch, names) if found), default=0)
-    return f"annotation-{max(time.time_ns(), latest + 1):019}-{os.urandom(6).hex()}.json"
+    return annotation_name_at(max(time.time_ns(), latest + 1), os.urandom(6).hex())
 
 
 def key_of(run: Run) -> str:

@@ -14,6 +14,7 @@ from pathlib import Path
 from lineage.disk import StrPath
 from lineage.errors import LineageError
 from lineage.query.columns import split_list
+from lineage.query.quieting import each_warning_once
 from lineage.query.selection import select_runs
 from lineage.storage.mirror import with_local_files
 from lineage.storage.urls import is_bucket_url, last_name
@@ -41,7 +42,7 @@ class CopiedSelection:
         self._said: set[str] = set()
 
     def refresh(self) -> None:
-        with self._no_repeats():
+        with each_warning_once(self._said):
             chosen = select_runs(self.base, self._where, self._sort, self._limit)
             if len(chosen) > MAX_FOLDERS:
                 self._keep_to_the_limit(len(chosen))
@@ -54,7 +55,7 @@ class CopiedSelection:
         try:
             self.refresh()
         except (LineageError, OSError) as error:
-            with self._no_repeats():
+            with each_warning_once(self._said):
                 _logger.warning("the view is not up to date: %s", error)
 
     def _keep_to_the_limit(self, count: int) -> None:
@@ -66,22 +67,6 @@ class CopiedSelection:
             count,
         )
         self._sort, self._limit = ["-updated"] if newest else self._sort, MAX_FOLDERS
-
-    @contextlib.contextmanager
-    def _no_repeats(self) -> Iterator[None]:
-        """Logs each warning once, though every refresh meets the same damage again."""
-
-        def is_new(record: logging.LogRecord) -> bool:
-            message = record.getMessage()
-            new = message not in self._said
-            self._said.add(message)
-            return new
-
-        _logger.addFilter(is_new)
-        try:
-            yield
-        finally:
-            _logger.removeFilter(is_new)
 
 
 class View:

@@ -36,8 +36,16 @@ def test_every_command_answers_for_a_bucket_as_for_the_folder(s3, family, fetche
     shown = as_json("show", f"{url}/train_1/")
     assert (shown["folder"], shown["loss"]) == (f"{url}/train_1", root["loss"])
     assert as_json("diff", f"{url}/train_1", folder / "train_1")["differences"] == []
-    findings = as_json("verify", f"{url}/train_1", code=1)["findings"]
-    assert {each["state"] for each in findings if each["kind"] == "checkpoint"} == {"missing"}
+    # The bucket was to hold only the checkpoints, so it says nothing of the code and the data.
+    on_disk = as_json("verify", folder / "train_1", code=1)["findings"]
+    assert {each["kind"] for each in on_disk} == {"code", "data", "checkpoint"}
+    assert [
+        (each["kind"], each["path"], each["state"])
+        for each in as_json("verify", f"{url}/train_1", code=1)["findings"]
+    ] == [
+        (each["kind"], each["path"], each["state"] if each["kind"] == "checkpoint" else "unknown")
+        for each in on_disk
+    ]
     assert all(name.endswith("_lineage") for name in fetched)
     assert not list(cache_folder().rglob("*.ckpt"))
 

@@ -20,6 +20,7 @@ from lineage.commands.render.tables import fitted_lines
 from lineage.errors import LineageError
 from lineage.query.documents import dumps
 from lineage.query.progress import progress_of
+from lineage.query.quieting import each_warning_once
 from lineage.query.selection import Selection, rows_of
 
 _PAUSE_SECONDS = 2.0
@@ -33,7 +34,7 @@ def follow(select: Callable[[], Selection], asked: list[str], limit: int | None,
     """Until Ctrl-C. A terminal is redrawn. Anything else gets a table, or a line of JSON, for each change."""
     seen: set[str] = set()
     redrawn, last = sys.stdout.isatty() and not as_json, None
-    with contextlib.suppress(KeyboardInterrupt), _each_warning_once():
+    with contextlib.suppress(KeyboardInterrupt), each_warning_once(set()):
         while True:
             start = time.monotonic()
             try:
@@ -101,19 +102,3 @@ def _span(seconds: float) -> str:
         if seconds >= 2 * size:
             return f"{seconds / size:.1f} {unit}" if unit != "min" else f"{seconds / size:.0f} min"
     return f"{seconds:.0f} s"
-
-
-@contextlib.contextmanager
-def _each_warning_once() -> Iterator[None]:
-    said: set[str] = set()
-
-    def is_new(record: logging.LogRecord) -> bool:
-        new = record.getMessage() not in said
-        said.add(record.getMessage())
-        return new
-
-    _logger.addFilter(is_new)
-    try:
-        yield
-    finally:
-        _logger.removeFilter(is_new)
