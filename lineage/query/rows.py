@@ -32,8 +32,8 @@ class _Reader:
     """Takes from one part of a run the columns whose fields name it as their source."""
 
     def __init__(self, part: str) -> None:
-        sources = [(field, *(field.source or f"training.{field.name}").split(".")) for field in FIELDS]
-        own = [(field, attribute) for field, holder, attribute in sources if holder == part]
+        sources = [(field, (field.source or f"training.{field.name}").split(".")) for field in FIELDS]
+        own = [(field, attribute) for field, (holder, attribute) in sources if holder == part]
         singles = {field.name: attribute for field, attribute in own if not field.family}
         self._families = [(field.name, attribute) for field, attribute in own if field.family]
         self._names, attributes = list(singles), list(singles.values())
