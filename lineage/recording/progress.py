@@ -117,6 +117,9 @@ class Progress:
         draft = self.draft
         new = replace(draft.run, training=draft.current_training())
         found = find_resumption(draft.stored, new, draft.parent_path, initial_epoch) if draft.stored else None
+        old = found.run.training if isinstance(found, Resumption) else None
+        if old and self.catch_up and len(old.layers) > max(1, len(self._training.layers)):
+            found = "it is one of several networks that were trained together, and their places may differ"
         if isinstance(found, str):
             if self._training.optimizer:
                 draft.faults.warn_once("resume", f"this is recorded as a new training, because {found}")

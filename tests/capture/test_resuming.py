@@ -146,3 +146,19 @@ def test_a_job_that_was_killed_between_saving_a_checkpoint_and_recording_it_goes
     assert (run.training.epoch, run.training.steps, run.training.samples) == (4, 12, 40)
     assert [each.status for each in run.attempts] == ["killed", "completed"]
     assert [(each.epoch, each.step) for each in run.training.checkpoints] == [(1, 3), (2, 6)]
+
+
+def test_models_that_took_turns_start_again_as_a_new_training_with_true_counts(tmp_path, warnings):
+    def job(rounds, checkpoints=(None, None)):
+        models = [tiny.model(*fresh(checkpoints[0])), tiny.model(*fresh(checkpoints[1], tiny.nn.Adam))]
+        for _ in range(rounds):
+            for name, model in zip("ab", models):
+                run = train(tmp_path, model, before=[tiny.saver(tmp_path / name)])
+        return run, models
+
+    first, models = job(3)
+    with contextlib.suppress(ZeroDivisionError):
+        train(tmp_path, models[0], after=[at(step=1, do=lambda _: 1 / 0)])
+    run, _ = job(2, [each.path for each in first.training.checkpoints[-2:]])
+    assert [(each.training.epoch, each.training.steps) for each in (*run.earlier, run)] == [(3, 19), (2, 12)]
+    assert ["several networks" in each for each in warnings()] == [True]
