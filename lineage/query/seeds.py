@@ -14,17 +14,22 @@ from lineage.query.fields import Group, Kind, field_of
 from lineage.query.metrics import Columns
 from lineage.run import Run, Training
 
-_SEED = r"(?:[\w.-]*[_.-])?(?:(?:random|manual|global|rng)?seeds?|random[_-]state)"
+_SEED = (
+    r"(?!(?:.*[_.-])?(?:n|num)[_-]?seeds$)"  # How many there are is a setting.
+    r"(?:[\w.-]*[_.-])?(?:(?:rand|random|manual|global|rng|\w+(?-i:(?=Seed)))?seeds?"
+    r"(?:[_-]?(?:value|val|id|everything))?|random[_-]?state)"
+)
 _OWN_TO_A_RUN = (
     r"(?:[\w.-]*[_.-])?(?:(?:out|output|save|log|summary|result|work)s?[_-]?(?:dir|folder|root|path|url)"
-    r"|train[_-]url|(?:run|job)[_-]?(?:name|id)|device[_-]id|timestamp)"
+    r"|train[_-]url|(?:run|job)[_-]?(?:name|id)|(?:device|gpu)[_-]?id|master[_-]port|timestamp)"
+    r"|(?:[\w.-]*\.)?gpu"
 )
 _SEED_KEY = re.compile(_SEED, re.IGNORECASE)
 _OWN_KEY = re.compile(_OWN_TO_A_RUN, re.IGNORECASE)
-_FLAG = re.compile(rf"-*(?:{_SEED}|{_OWN_TO_A_RUN})", re.IGNORECASE)
-_WORD = re.compile(r" ?(?:(-[\w.-]+ (?!-)|[\w.-]+=)?((?:'[^']*'|[^ '])+))")
-# A flag's own number is one piece with the flag, so that `--layers 2` is never taken for seed 2.
-_NUMBER = re.compile(r"((?<!\S)-[\w.-]+[= ][0-9.]+(?!\S)|[0-9]+)")
+_FLAG = re.compile(rf"[-+]*(?:{_SEED}|{_OWN_TO_A_RUN})", re.IGNORECASE)
+_WORD = re.compile(r" ?(?:(-[\w.-]+ (?!-)|\+*[\w.-]+=)?((?:'[^']*'|[^ '])+))")
+# A flag's number is one piece with it, so that `--layers 2` is never taken for seed 2. `-s 2` may be.
+_NUMBER = re.compile(r"((?<!\S)-(?!s )[\w.-]+[= ][0-9.]+(?!\S)|[0-9]+)")
 _IDENTITIES = ("architecture", "inputs", "script", "command")
 
 
@@ -152,6 +157,8 @@ class _Runs:
         name = self._column("run")[position]
         if "/" not in text and text not in name:
             return False
+        if key.strip("-= ") == "name" and text == name.rpartition("/")[2]:
+            return True
         data = self._column("train_dataset_path")[position]
         if "/" in text and isinstance(data, str) and f"{data}/".startswith(f"{text.rstrip('/')}/"):
             return True

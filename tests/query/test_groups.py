@@ -302,3 +302,23 @@ def test_the_generators_repeats_are_folded_as_its_manifest_says(lineage_runs):
         assert row["mean"]["metrics.test.accuracy"] == pytest.approx(statistics.mean(scores))
         assert row["std"]["metrics.test.accuracy"] == pytest.approx(statistics.stdev(scores))
         assert row["failed"] == sum(run["status"] == "failed" for run in runs)
+
+
+@pytest.mark.parametrize(
+    ("words", "groups"),
+    [
+        *((each, 1) for each in ("-s {seed}", "--seed_value {seed}", "--dataSeed {seed}", "--randseed {n}")),
+        *(
+            (each, 1)
+            for each in ("++seed={seed} +out={folder}", "--name run{n}", "--gpu {n} --master_port 8{n}")
+        ),
+        *((each, 2) for each in ("-s {n}", "--num_seeds {seed}", "--seed_size {seed}", "--linseed {seed}")),
+        *((each, 2) for each in ("--name net{n}", "--samples_per_gpu 6{n}")),
+    ],
+)
+def test_the_usual_spellings_of_a_seed_a_name_and_a_device_are_known(tmp_path, words, groups):
+    for n, seed in enumerate((42, 7)):
+        given = words.format(n=n, seed=seed, folder=tmp_path / f"run{n}").split()
+        user = {flag[2:]: value for flag, value in zip(given[::2], given[1::2]) if flag.startswith("--")}
+        trial(tmp_path, f"run{n}", seed, words=given, user=user)
+    assert len(folded(tmp_path)) == groups
