@@ -5,6 +5,7 @@ BIN := .venv/bin
 BIOME := @biomejs/biome@2.6.11
 BENCHMARKS ?= recording autolog snapshot kills resumes staging fake query report
 export PATH := $(PATH):$(CURDIR)/.venv-tools/s3/bin
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-quick lint bench tools
 
