@@ -5,7 +5,7 @@
     print(read_run("runs/first").metrics)
 
 Only the names that `lineage`, `lineage.run`, `lineage.query`, `lineage.staging`, `lineage.staging.openi`,
-`lineage.synthetic` and `lineage.viewing` export are public.
+`lineage.exporting`, `lineage.reproducing`, `lineage.synthetic` and `lineage.viewing` export are public.
 """
 
 import sys
