@@ -283,8 +283,7 @@ def group_runs(
                 by_key.setdefault(key, []).append(row)
             members = list(by_key.values())
         else:
-            source = selection._table.mirror.source
-            members = seed_groups(columns, source, lambda rows: _starts(columns_in(selection, rows)))
+            members = _across_seeds(selection)
         every = Groups(selection, members, names)
         places = list(range(len(members)))
         for name, descending in reversed([*keys, *((name, False) for name in names)]):
@@ -295,6 +294,16 @@ def group_runs(
             groups._peers = Groups(selection, _at(members, places[:_PEERS]), names)
         groups._close, groups.notes = _verdict(every, keys)
         return groups
+
+
+def _across_seeds(selection: Selection) -> list[list[int]]:
+    """Nearly all columns are compared, which is quickest in the order that the index has them in."""
+    table, rows = selection._table, sorted(range(len(selection)), key=selection._positions.__getitem__)
+    stored = Selection(table, range(len(table)) if len(rows) == len(table) else sorted(selection._positions))
+    groups = seed_groups(
+        columns_in(stored), table.mirror.source, lambda some: _starts(columns_in(stored, some))
+    )
+    return sorted(sorted(map(rows.__getitem__, group)) for group in groups)
 
 
 def _starts(columns: Columns) -> list[str | None]:

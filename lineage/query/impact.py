@@ -186,7 +186,11 @@ def _with_descendants(
     users: list[tuple[int, _Key, Affected]], subject: Subject, index: Relatives, bucket: BucketFiles | None
 ) -> tuple[Affected, ...]:
     by_weights = {row for row, _, each in users if each.by == "weights"}
-    folders = index.runs(index.with_parents(by_weights | index.descendants({row for row, _, _ in users})))
+    rows = {row for row, _, _ in users}
+    # A run that used the path itself needs no way through its parents.
+    folders = index.runs(
+        index.with_parents(by_weights | index.descendants(rows) - index.with_one_training(rows))
+    )
     family, runs = Family(folders), {_key(run): run for run, _ in trainings_of(folders)}
     earlier = {id(each) for folder in folders for each in folder.earlier}
     found = {key: each for _, key, each in users}

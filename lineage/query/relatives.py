@@ -14,7 +14,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
 
 from lineage.query.index.blocks import BLOCK_ROWS
-from lineage.query.index.table import Table
+from lineage.query.index.table import EARLIER, Table
 from lineage.query.link_keys import KEPT, MADE, READ, keys_of, link_cells
 from lineage.query.parents import Family, Link, trainings_of
 from lineage.query.quieting import only_warnings
@@ -26,7 +26,7 @@ from lineage.summary.annotations import key_of
 from lineage.summary.names import is_lineage_name
 
 _ROWS_AT_ONCE = 32
-_KEYS_AT_ONCE = 1_000_000
+_KEYS_AT_ONCE = 500_000
 _KEYS_REMEMBERED = 10_000
 _NEIGHBOURS_TRIED = 20
 _FOLDERS_UNASKED = 1000
@@ -72,6 +72,9 @@ class Relatives:
 
     def descendants(self, rows: Collection[int]) -> set[int]:
         return _closure(rows, self.children)
+
+    def with_one_training(self, rows: Collection[int]) -> set[int]:
+        return {row for row, earlier in zip(rows, self._table.cells(EARLIER, list(rows))) if not earlier}
 
     def with_parents(self, rows: set[int]) -> set[int]:
         """Enough for a `Family` to give each of `rows` the parents that it has among all runs."""

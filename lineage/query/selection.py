@@ -51,7 +51,7 @@ class Selection:
     def __init__(
         self,
         table: Table,
-        positions: list[int],
+        positions: Sequence[int],
         criteria: Iterable[str] = (),
         order: Iterable[tuple[str, bool]] = (),
     ) -> None:

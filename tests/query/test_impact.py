@@ -174,3 +174,18 @@ def test_the_text_does_not_put_one_uses_path_beside_another(tmp_path):
     write(tmp_path / "a", training={"dataset": train}, evaluations=(Evaluation({"f1": 1}, test),))
     (run,) = impact_of("/gone", tmp_path).runs
     assert run.way_text == "trained on /gone/train (by its path); also scored on it"
+
+
+def test_the_way_leads_through_users_and_into_a_folder_that_also_holds_one(tmp_path):
+    bad, good = (Dataset(sources=(Source(f"/gone/{name}"),)) for name in ("bad", "good"))
+    trainings = [
+        ("a", "ab", "AB", bad),
+        ("b", "AB", "CD", bad),
+        ("c", "CD", "EF", good),
+        ("c", "gh", "GH", bad),
+    ]
+    for number, (name, start, end, data) in enumerate(trainings):
+        training = {"initial_weights": hashes(start), "final_weights": hashes(end), "dataset": data}
+        write(tmp_path / name, id=f"n{number}", started=1.7e9 + number, training=training)
+    ways = {each.label: [hop.run for hop in each.way] for each in impact_of("/gone/bad", tmp_path).runs}
+    assert ways == {"a": ["a"], "b": ["b"], "c": ["c"], "c@n2": ["b", "c"]}

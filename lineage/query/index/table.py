@@ -33,7 +33,7 @@ from lineage.run import Process, Run, Status
 from lineage.storage.mirror import Mirror
 from lineage.summary.reader import read_folder, read_stored
 
-ORDER, _LIVENESS, _STAMP, _EARLIER, _TRAINING = "#order", "#liveness", "#stamp", "#earlier", "#training"
+ORDER, _LIVENESS, _STAMP, EARLIER, _TRAINING = "#order", "#liveness", "#stamp", "#earlier", "#training"
 _OF_PARENTS = ("parent", "parent_run")
 _NO_PARENT = (None, None)
 # A file that changed this recently could change again within the same tick of its file system's clock.
@@ -122,7 +122,7 @@ def _row(run: Run, cells: _Cells, stamp: int | None, order: str | None = None) -
     evidence = (
         (run.process and dataclasses.astuple(run.process), run.updated, run.synthetic) if running else None
     )
-    names += (*NESTED, ORDER, _LIVENESS, _STAMP, _EARLIER)
+    names += (*NESTED, ORDER, _LIVENESS, _STAMP, EARLIER)
     values += (run.metrics, without_paths(run.user))
     values += (order or natural_key(run.name), evidence, stamp, len(run.earlier) or None)
     return names, values
@@ -139,8 +139,8 @@ def _compacted(blocks: list[Block]) -> list[Block]:
 def _earlier_rows(mirror: Mirror, blocks: list[Block]) -> Iterator[Row]:
     """The index holds each folder's latest training. Few folders have others, and those are read in full."""
     for block in blocks:
-        if _EARLIER in block[1]:
-            for name in itertools.compress(unpack_column(block, "run"), unpack_column(block, _EARLIER)):
+        if EARLIER in block[1]:
+            for name in itertools.compress(unpack_column(block, "run"), unpack_column(block, EARLIER)):
                 trainings = named_trainings(run) if (run := _read(mirror, name)) else {}
                 for number, (key, each) in enumerate(list(trainings.items())[:-1]):
                     order = natural_key(name).replace("\0", f"\0\0{number:09}", 1)  # Just before the latest.
