@@ -40,12 +40,14 @@ class Series(NamedTuple):
 
 
 def encode_point(time: float, step: int, values: Mapping[str, object]) -> bytes:
-    """One record to append, or nothing. Only finite numbers can be plotted."""
+    """One record to append, or nothing. MindInsight cannot plot NaN or infinity, so those stand apart."""
     event = CurveEvent(wall_time=time, step=step)
     for tag, value in values.items():
         if isinstance(value, (int, float)) and fits_float32(value):
             event.summary.value.add(tag=to_wire(tag), scalar_value=float(value))
-    return frame(event.SerializeToString()) if event.summary.value else b""
+        elif isinstance(value, float) and not math.isfinite(value):
+            event.not_finite.add(tag=to_wire(tag), scalar_value=value)
+    return frame(event.SerializeToString()) if event.summary.value or event.not_finite else b""
 
 
 def curve_files(run: Run, names: Collection[str]) -> list[str]:
@@ -82,15 +84,18 @@ def read_curves(run: Run | StrPath, *, times: bool = False) -> Curves | TimedCur
     return {tag: list(zip(its.steps, map(shortest_float32, its.values))) for tag, its in series}
 
 
-def read_series(run: Run) -> dict[str, Series]:
-    """Where we and another writer both have a curve of one name, it is ours."""
+def read_series(run: Run, *, not_finite: bool = False) -> dict[str, Series]:
+    """Where we and another writer both have a curve of one name, it is ours.
+
+    Our curves have their NaN and infinite points only with `not_finite`.
+    """
     ours: dict[str, Series] = {}
     others: dict[str, Series] = {}
     for name in curve_files(run, os.listdir(run.folder)):
         path = os.path.join(run.folder, name)
         if os.path.isfile(path) and os.path.getsize(path):
             try:
-                read_curve_file(path, ours if run_id_in(name) else others)
+                read_curve_file(path, ours if run_id_in(name) else others, not_finite=not_finite)
             except (OSError, DamageError, DecodeError) as error:
                 _logger.warning("%s: %s; kept the points before it", path, error)
     if "loss/auto" in others:  # SummaryCollector's name for it.
@@ -98,7 +103,7 @@ def read_series(run: Run) -> dict[str, Series]:
     return {tag: its for tag, its in {**others, **ours}.items() if its.steps}
 
 
-def read_curve_file(path: str, curves: dict[str, Series]) -> None:
+def read_curve_file(path: str, curves: dict[str, Series], *, not_finite: bool = False) -> None:
     """In our files, a later value for a step stands, and a restart takes back the points after its step."""
     is_ours = run_id_in(os.path.basename(path)) is not None
     by_tag: dict[bytes, Series] = {}
@@ -110,7 +115,8 @@ def read_curve_file(path: str, curves: dict[str, Series]) -> None:
             if is_ours and event.version:
                 for its in curves.values():
                     its.cut_after(step)
-            for value in event.summary.value:
+            values = event.summary.value
+            for value in (*values, *event.not_finite) if not_finite and event.not_finite else values:
                 if value.HasField("scalar_value"):
                     if (tag := value.tag) not in by_tag:
                         by_tag[tag] = curves.setdefault(from_wire(tag), Series([], [], []))

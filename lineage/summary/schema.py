@@ -101,6 +101,7 @@ _MESSAGES: dict[str, dict[str, tuple[int, str]]] = {
         "step": (2, "int64"),
         "version": (3, "bytes"),
         "summary": (5, "Summary"),
+        "not_finite": (1000, "Scalar[]"),
     },
     "Summary": {"value": (1, "Scalar[]")},
     "Scalar": {"tag": (1, "bytes"), "scalar_value": (3, "float")},
