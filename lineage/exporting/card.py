@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import math
 import os
+import re
 import shlex
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -96,9 +97,11 @@ class _Card:
         ]
 
     def _name_of(self, run: Run) -> str:
-        return self._public.file_name(
-            run.folder if "://" in run.folder else os.path.abspath(run.folder or run.name)
-        )
+        """Its folder's name, with the `@ID` that tells it from the folder's other trainings if it has one."""
+        place = run.folder if "://" in run.folder else os.path.abspath(run.folder or run.name)
+        _, at, key = run.name.rpartition("@")
+        is_keyed = at and not place.rstrip("/").endswith(at + key) and re.fullmatch(r"#?\w+", key)
+        return self._public.file_name(place) + (f"@{run.id or key}" if is_keyed else "")
 
     def _table(self, header: Sequence[str], rows: Sequence[Sequence[Any]]) -> list[str]:
         return table(header, [[self._public.value(cell) for cell in row] for row in rows])

@@ -9,13 +9,15 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from lineage.disk import StrPath
+from lineage.query.comparable import same
 from lineage.query.fields import is_setting
+from lineage.query.metrics import curve_of_score, is_number
 from lineage.query.selection import select_runs
 from lineage.run import Evaluation, Run, Training
 from lineage.storage.mirror import with_local_files
 from lineage.storage.urls import is_bucket_url
-from lineage.summary.curves import read_curves
-from lineage.values import flatten
+from lineage.summary.curves import read_series
+from lineage.values import flatten, shortest_float32
 
 _logger = logging.getLogger("lineage")
 _LAST_STEP = 2**63 - 1
@@ -77,18 +79,21 @@ def settings_in(row: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def other_scores(run: Run) -> dict[str, Any]:
-    """Those that are no numbers, and so cannot be plotted."""
+    """The scores that are text or lists, and so cannot be plotted."""
     scores = flatten(run.metrics).items()
-    return {f"metrics.{name}": value for name, value in scores if value is not None and not _is_number(value)}
+    return {f"metrics.{name}": value for name, value in scores if value is not None and not is_number(value)}
 
 
 def curves_of(run: Run, tally: Tally) -> dict[str, list[Point]]:
     """Dashboards take a curve's last point for the run's result.
 
-    Curve files hold float32 and no NaN, and a run may have none. So the recorded values are laid over them.
+    Curve files hold float32, and a run may have none. So the recorded values are laid over them.
     """
     training = run.training or Training()
-    curves = {tag: [Point(*each) for each in points] for tag, points in read_curves(run, times=True).items()}
+    curves = {
+        tag: list(map(Point, its.steps, map(shortest_float32, its.values), its.times))
+        for tag, its in read_series(run, not_finite=True).items()
+    }
     ended = run.updated or run.started or 0
     recorded: dict[str, dict[int, Point]] = {}
     for evaluation in run.evaluations:
@@ -103,7 +108,7 @@ def curves_of(run: Run, tally: Tally) -> dict[str, list[Point]]:
         curve = curves.get(tag, [])
         if step is None:  # Other writers do not say, so the curve keeps all its own points.
             last = curve[-1] if curve else Point(training.steps or 0, value, 0)
-            known = curve and last.value == value
+            known = curve and same(last.value, value)
             curves[tag] = curve if known else [*curve, Point(last.step, value, max(ended, last.time + 0.002))]
         elif max(recorded.get(tag, ()), default=step) > step:
             tally.adapt(run, f"{tag} is of earlier weights than its curve's end; the curve is {tag}.history")
@@ -124,16 +129,11 @@ def _results(run: Run, training: Training) -> Iterator[tuple[str, float, int | N
     for name, loss in training.losses.items():
         yield f"loss.{name}", loss, training.steps, None
     for name, value in flatten(run.metrics).items():
-        if _is_number(value):
-            (tag,) = Evaluation({name: 0}).numbers()
+        if is_number(value):
             evaluation = run.evaluation_of(name) or Evaluation()
-            yield tag, value, evaluation.step, evaluation.time
+            yield curve_of_score(name), value, evaluation.step, evaluation.time
 
 
 def _overlaid(curve: Iterable[Point], points: Mapping[int, Point]) -> list[Point]:
     kept = (point for point in curve if point.step not in points)
     return sorted([*kept, *points.values()], key=lambda point: point.step)
-
-
-def _is_number(value: object) -> bool:
-    return type(value) in (int, float)

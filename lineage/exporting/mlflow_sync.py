@@ -60,8 +60,9 @@ def export_mlflow(
             runs = [run for run in everything if run.name in names or _was_exported(run, names, target.runs)]
         parents, seen = _parents(base, runs), set()
         for run in progress(runs):
-            # A copy of a run's folder has the same id.
-            key = f"{_key(run)}/{run.name}" if _key(run) in seen else _key(run)
+            # A copy of a run's folder has the same id. It keeps its own key when it is exported alone.
+            as_copy = f"{_key(run)}/{run.name}"
+            key = as_copy if _key(run) in seen or as_copy in target.runs else _key(run)
             seen.add(key)
             target.export(run, key, parents.get(_key(run), {}))
     except MlflowException as error:
@@ -193,7 +194,7 @@ class _Experiment:
 
 
 def _is_ours(tag: str, stored: Any) -> bool:
-    """A description that somebody wrote in MLflow is not."""
+    """A built-in tag is ours while it repeats our own, so a description edited in MLflow is left alone."""
     tags = stored.data.tags
     return tag.startswith(OUR_TAGS) or bool(
         tag in BUILT_IN_TAGS and tags.get(BUILT_IN_TAGS[tag]) == tags[tag]

@@ -16,7 +16,7 @@ _PATH_START = (
 )
 _WHOLE_PATH = re.compile(rf"(-{{0,2}}[\w.-]{{1,64}}=)?({_PATH_START}[^,;=:]*)", re.DOTALL)
 _PATH_IN_TEXT = re.compile(
-    rf"""(?:(?<![\w.~/\\…*)-])|(?<=(?<![\w-])-\w)){_PATH_START}(?:[^\s"',;:)\]}}]|:(?![/~])){{1,4096}}"""
+    rf"""(?:(?<![\w.~/\\…*)-])|(?<=(?<![\w-])-\w)){_PATH_START}(?:[^\s"',;:<>)\]}}]|:(?![/~])){{1,4096}}"""
 )
 # What stands before the first name that is worth showing: a URL's host, a drive, a share or a home folder.
 _PRIVATE_START = re.compile(
@@ -33,8 +33,10 @@ class Publisher:
     """Hides the given host names, and whatever looks like a host, an address, a URL or an absolute path."""
 
     def __init__(self, hosts: Iterable[str | None]) -> None:
-        names = {name for host in hosts if host for name in (host, host.partition(".")[0])}
-        choices = "|".join(map(re.escape, sorted(filter(None, names), key=len, reverse=True))) or "(?!)"
+        # The first part of a host that is called by its address, such as 10, is only a number.
+        parts = {name for host in hosts if host for name in (host, host.partition(".")[0])}
+        names = sorted((name for name in parts if name and not name.isdigit()), key=len, reverse=True)
+        choices = "|".join(map(re.escape, names)) or "(?!)"
         self._hosts = re.compile(rf"(?<![A-Za-z0-9])(?:{choices})(?![A-Za-z0-9])", re.IGNORECASE)
 
     def value(self, value: Any, name: str = "") -> Any:
@@ -56,7 +58,7 @@ class Publisher:
         elif whole := _WHOLE_PATH.fullmatch(text):  # It may hold spaces.
             text = (whole[1] or "") + _shortened(whole[2])
         else:
-            text = _PATH_IN_TEXT.sub(lambda found: _shortened(found[0]), text)
+            text = _PATH_IN_TEXT.sub(_shortened_in_text, text)
         return self._hosts.sub(_HOST, _ADDRESS.sub(_HOST, text))
 
     def file_name(self, path: str) -> str:
@@ -71,6 +73,11 @@ def _last_name(path: str) -> str:
 
 def _shortened(path: str) -> str:
     return f"…/{_last_name(path)}" if path.strip("/") else path
+
+
+def _shortened_in_text(found: re.Match[str]) -> str:
+    """One name after a slash has nothing to hide, and is seldom a path: `</s>`, `+/-`, `x[0]/255`."""
+    return found[0] if found[0] == f"/{_last_name(found[0])}" else _shortened(found[0])
 
 
 def _printable(text: str) -> str:

@@ -6,7 +6,8 @@ from markdown_it import MarkdownIt
 
 from lineage import Status
 from lineage.exporting import model_card
-from lineage.run import Checkpoint, Code, Dataset, Environment, Evaluation, Failure, Source, Training
+from lineage.run import Checkpoint, Code, Dataset, Environment, Evaluation, Failure, Run, Source, Training
+from lineage.summary.run_file import RunFile
 from tests.exporting.storing import store
 from tests.synthetic.generations import by_case
 
@@ -75,6 +76,16 @@ def test_a_card_states_only_what_was_recorded(tmp_path):
     assert not re.search("None|null|secret", card)
 
 
+def test_an_earlier_training_of_a_folder_goes_by_its_id(tmp_path):
+    code = Code(("train.py",), script="train.py", commit="c0ffee", dirty=False)
+    for number, id in enumerate(("66fa01", "77ab02")):
+        run = Run(id, Status.COMPLETED, 1000.0 + 500 * number, training=Training(), code=code)
+        RunFile(tmp_path / "lr@1").write(run)
+    for given, name in (("lr@1@66", "lr@1@66fa01"), ("lr@1", "lr@1")):
+        card = model_card(tmp_path / given)
+        assert re.findall("(?m)^(?:#|lineage reproduce) (.*)", card) == [name, name]
+
+
 def test_hosts_and_private_paths_are_left_out(tmp_path):
     user = {
         "out": Path("/mnt/private/out"),
@@ -89,6 +100,7 @@ def test_hosts_and_private_paths_are_left_out(tmp_path):
         "remote": "git@private.example.com:private/code.git",
         "several": ["/private/a,/private/b:/private/c", {"/private/key": "file:///private/d"}],
         "sentence": "ran on Node7 (10.1.2.3) with '/private/e', ask private@example.com",
+        "redirected": "sort </private/h>/private/i",
         "master_addr": "private",
         "kept": "configs/a.yaml and 1/2",
     }
@@ -125,6 +137,12 @@ def test_hosts_and_private_paths_are_left_out(tmp_path):
         row for row in sections["Settings"] if row[0] in ("user.kept", "user.out")
     ]
     assert (sections["Data"][0][1], sections["Code"][-1]) == ("cifar", ["CANN", "8.0.0.1"])
+
+
+def test_what_only_resembles_a_path_or_a_host_is_kept(tmp_path):
+    user = {"eos": "</s>", "prompt": "<s>a</s><s>b</s>", "noise": "+/-5", "x": "x[0]/255", "set": "cifar-10"}
+    store(tmp_path / "a", host="10.1.2.3", user=user)
+    assert dict(parts(model_card(tmp_path / "a"))[1]["Settings"]) == {f"user.{k}": user[k] for k in user}
 
 
 def test_users_text_stays_text(tmp_path):

@@ -143,6 +143,7 @@ def test_names_and_values_past_the_limits_are_adapted_and_reported(experiment, c
     }
     training = Training(loss=math.nan, steps=1200)
     points = [(step, {"loss": step}) for step in range(1100)]
+    points += [(1100, {"own": 1.0}), (1101, {"own": math.nan}), (1102, {"own": math.nan})]
     store(experiment.base / "a", points, user=user, training=training, evaluations=(Evaluation(metrics),))
     done = experiment.export()
     run = experiment.runs()["a"]
@@ -164,7 +165,7 @@ def test_names_and_values_past_the_limits_are_adapted_and_reported(experiment, c
         3,
         1,
     )
-    assert [name for name in sorted(scores) if math.isnan(scores[name])] == ["loss", "nan"]
+    assert [name for name in sorted(scores) if math.isnan(scores[name])] == ["loss", "nan", "own"]
     assert (run.data.tags["lineage.metrics.grade"], len(experiment.curve(run, "loss"))) == ("good", 1101)
     for words in (
         "'mAP@0.5', which becomes 'mAP_0.5'",
@@ -185,6 +186,7 @@ def test_names_and_values_past_the_limits_are_adapted_and_reported(experiment, c
     )
     assert experiment.export().updated == ("a",)
     again = experiment.runs()["a"]
+    assert [point[0] for point in experiment.curve(again, "own")] == [1100, 1101, 1102]
     assert (again.info.run_id, len(experiment.curve(run, "loss"))) == (run.info.run_id, 1101)
 
 
@@ -257,6 +259,7 @@ def test_copies_stay_apart_and_a_training_whose_folder_was_used_again_is_finishe
     store(experiment.base / "a", status=Status.RUNNING)
     shutil.copytree(experiment.base / "a", experiment.base / "copy")
     assert experiment.export().created == ("a", "copy")
+    assert experiment.export(where="run = 'copy'").unchanged == ("copy",)
     shutil.rmtree(experiment.base / "copy")
     store(experiment.base / "a", status=Status.INTERRUPTED)
     store(experiment.base / "a", id="later", started=START + 500)
