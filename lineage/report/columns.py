@@ -9,11 +9,9 @@ from collections.abc import Hashable, Sequence
 from typing import Any
 
 from lineage.query.display import moment
-from lineage.query.fields import Field, Shown, field_of, in_field_order, is_setting, only_repeats
-from lineage.query.importance.ranking import with_steps
+from lineage.query.fields import Field, Shown, field_of, is_setting, only_repeats
 from lineage.query.metrics import Columns
-from lineage.query.rows import row_of
-from lineage.run import Run
+from lineage.query.seeds import is_seed
 from lineage.values import as_text, json_safe
 
 _LARGEST_EXACT_INTEGER = 2**53
@@ -66,6 +64,7 @@ def _packed(name: str, label: str, columns: Columns) -> dict[str, Any]:
         "group": field.group.value,
         "shown": field.shown.name.lower(),
         "isSetting": is_setting(name),
+        "isSeed": is_seed(name),
         "leads": field.leads,
         "inOverviews": field.in_overviews and not repeats,
         "repeats": repeats,
@@ -102,8 +101,3 @@ def _readable(field: Field, values: list[Any]) -> list[Any]:
     if field.shown is Shown.DURATION:
         values = [round(each, 3) if isinstance(each, float) else each for each in values]
     return list(map(for_page, values))
-
-
-def columns_of(runs: Sequence[Run]) -> Columns:
-    rows = list(map(row_of, runs))
-    return with_steps({name: [row.get(name) for row in rows] for name in in_field_order(set().union(*rows))})

@@ -46,7 +46,7 @@ def content_of(
     pack_batch = functools.partial(_batch, selection, details, _curve_folders(selection))
 
     def do_all(*jobs: Callable[[], Any]) -> list[Any]:
-        """Workers take them in turns, so jobs of a like cost stand side by side."""
+        """Jobs are dealt to the workers in turn, so list those of a like cost side by side."""
         is_large = len(selection) > _RUNS_IN_BATCH
         return map_on_cores(lambda job: job(), jobs) if is_large else [job() for job in jobs]
 

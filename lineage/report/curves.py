@@ -24,7 +24,7 @@ _logger = logging.getLogger("lineage")
 def pack_curves(run: Run, first: Collection[str | None], points: int) -> list[Any]:
     """Of a local run, as (name, steps, values, seconds). Those named in `first` are never left out."""
     try:
-        curves = read_series(run) if run.folder else {}
+        curves = read_series(run, not_finite=True) if run.folder else {}
     except OSError as error:
         _logger.warning("%s: its curves cannot be read: %s", run.folder, error.strerror)
         return []
@@ -45,7 +45,7 @@ def pack_curves(run: Run, first: Collection[str | None], points: int) -> list[An
 
 
 def _last_values_not_finite(run: Run) -> Iterator[tuple[str, int | None, float]]:
-    """Our curve files leave these out, because MindInsight cannot plot them."""
+    """The final losses and scores that are NaN or infinite, which older curve files do not hold."""
 
     def is_not_finite(value: object) -> bool:
         return isinstance(value, float) and not math.isfinite(value)

@@ -26,7 +26,7 @@ class Details:
 
     runs_in_page: int
     curve: str | None
-    """That of the report's metric."""
+    """The name of the curve that belongs to the report's metric."""
     compared_columns: Set[str]
 
     def pack(self, runs: Sequence[Run], local_runs: Sequence[Run]) -> dict[str, Any]:

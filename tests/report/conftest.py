@@ -3,14 +3,14 @@ import pytest
 from lineage import write_report
 from tests.query.importance.conftest import _report_extra  # noqa: F401
 from tests.report.reader import Reader
-from tests.support.browser import browser, new_tab  # noqa: F401
+from tests.support.browser import launch, new_tab
 
 LAPTOP = {"width": 1280, "height": 720}
 
 
-@pytest.fixture(scope="module")
-def _tab(browser):  # noqa: F811
-    with new_tab(browser, offline=True, viewport=LAPTOP) as tab:
+@pytest.fixture(scope="package")
+def _tab():
+    with launch() as browser, new_tab(browser, offline=True, viewport=LAPTOP) as tab:
         tab.page.set_default_timeout(20_000)
         yield tab
 

@@ -4,6 +4,16 @@ import csv
 import re
 from dataclasses import dataclass
 
+DIFFERENCES = """[...document.querySelectorAll("#differences [data-name]")].map(row => [
+    row.dataset.name,
+    row.dataset.change,
+    [...row.querySelectorAll("td")].map(cell => (cell.firstElementChild ?? cell).lastChild.data),
+])"""
+
+
+def by_name_and_change(rows):
+    return {(name, change): cells for name, change, cells in rows}
+
 
 @dataclass
 class Reader:
@@ -71,14 +81,7 @@ class Reader:
 
     def differences(self):
         """Each row's cells, by its name and its kind of change."""
-        rows = self.page.locator("#differences [data-name]").evaluate_all(
-            """rows => rows.map(row => [
-                row.dataset.name,
-                row.dataset.change,
-                [...row.querySelectorAll("td")].map(cell => (cell.firstElementChild ?? cell).lastChild.data),
-            ])"""
-        )
-        return {(name, change): cells for name, change, cells in rows}
+        return by_name_and_change(self.page.evaluate(DIFFERENCES))
 
     def heights(self, figure, selector):
         """The values that a path goes through, read off the plot's own axis."""

@@ -1,5 +1,6 @@
 """The page works out differences by itself, and must find the very ones that `lineage diff` does."""
 
+import json
 import math
 import random
 import shutil
@@ -15,6 +16,7 @@ from lineage.run import (
     Evaluation,
     Layer,
     Operation,
+    ParameterGroup,
     Run,
     Source,
     Stage,
@@ -23,6 +25,7 @@ from lineage.run import (
 )
 from lineage.summary.run_file import RunFile
 from lineage.synthetic import generate
+from tests.report.reader import DIFFERENCES, by_name_and_change
 from tests.support.programs import ROOT
 
 pytestmark = pytest.mark.system
@@ -46,12 +49,16 @@ ALIKE = [
     2**53,
     2**53 + 1,
 ]
-COMPARE = """async ([names, everything]) => {
-    const { everyRun, nameOf } = await import("page/data.js");
-    const { update } = await import("page/state.js");
-    const picked = names.map((name) => everyRun.find((run) => nameOf(run) === name));
-    update({ picked, incidental: everything });
-}"""
+# All rounds in one call, so that the browser paints none of them. As JSON, which crosses far faster.
+COMPARE = f"""async (rounds) => {{
+    const {{ everyRun, nameOf }} = await import("page/data.js");
+    const {{ update }} = await import("page/state.js");
+    return JSON.stringify(rounds.map(([names, everything]) => {{
+        const picked = names.map((name) => everyRun.find((run) => nameOf(run) === name));
+        update({{ picked, incidental: everything }});
+        return {DIFFERENCES};
+    }}));
+}}"""
 
 
 def random_dataset(dice):
@@ -79,19 +86,24 @@ def random_layers(dice, depth=2):
 
 
 def random_run(dice, folder):
+    rate = dice.choice([None, 0.1, 0.2])
+    scheduled = ParameterGroup(rate, schedule="list", max_learning_rate=dice.choice([0.2, 0.4]))
     training = Training(
-        learning_rate=dice.choice([None, 0.1, 0.2]),
+        learning_rate=rate,
+        parameter_groups=dice.choice([(), (), (scheduled,)]),
         dataset=random_dataset(dice),
         parent=dice.choice([None, Checkpoint("/a.ckpt"), Checkpoint("/b.ckpt")]),
         layers=dice.choice([(), *[(Layer("", "Net", children=random_layers(dice)),)] * 3]),
         initial_weights=dice.choice([(), ("aa",), ("aa",)]),
     )
+    scores, name = {dice.choice(["a", "b", "loss"]): dice.choice([1, 2])}, dice.choice([None, None, "test"])
+    scored = Evaluation(scores, random_dataset(dice), epoch=1, name=name)
     return Run(
         folder.name,
         dice.choice([Status.COMPLETED, Status.COMPLETED, Status.STOPPED, Status.UNKNOWN]),
         started=dice.random() * 1e9,
         training=training,
-        evaluations=dice.choice([(), (Evaluation({dice.choice("ab"): 1}, random_dataset(dice)),)]),
+        evaluations=dice.choice([(), (scored,), (scored,)]),
         user={"value": dice.choice(ALIKE), "out": dice.choice([str(folder), str(folder), "/elsewhere"])},
         code=Code(("train.py", "--out", str(folder), *dice.choice([(), ("--fast",)]))),
     )
@@ -126,11 +138,10 @@ def test_the_page_finds_what_diff_finds(open_report, tmp_path, write, rounds):
     write(tmp_path / "runs")
     reader, runs = open_report(tmp_path / "runs"), read_runs(tmp_path / "runs")
     dice, changes = random.Random(0), set()
-    for _ in range(rounds):
-        picked, everything = dice.sample(runs, dice.choice([2, 2, 3, 5])), dice.random() < 0.3
-        diff = diff_runs(picked, everything=everything)
-        reader.page.evaluate(COMPARE, [diff.runs, everything])
-        shown = reader.differences()
+    choices = [(dice.sample(runs, dice.choice([2, 2, 3, 5])), dice.random() < 0.3) for _ in range(rounds)]
+    by_names = [[[run.name for run in picked], everything] for picked, everything in choices]
+    for (picked, everything), rows in zip(choices, json.loads(reader.page.evaluate(COMPARE, by_names))):
+        diff, shown = diff_runs(picked, everything=everything), by_name_and_change(rows)
         expected = {(each.name, each.change): each for each in (*diff.differences, *diff.unknown)}
         assert shown.keys() == expected.keys(), diff.runs
         for key, each in expected.items():

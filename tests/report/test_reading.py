@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from lineage import Recorder, read_curves
 from lineage.run import Checkpoint, Evaluation, Failure, Run, Status, Training
 from lineage.summary.curves import encode_point
 from lineage.summary.names import curves_name
@@ -152,10 +153,11 @@ def test_a_search_finds_numbers_and_the_words_of_a_failure(reader):
         "0.99991": ["second"],
         "0.0012": ["lost"],  # Still being typed.
         "nan": ["diverged"],
+        "fail": ["top"],
+        "6": ["diverged"],  # Scores that are not in the table count too.
         "Memory exhausted": ["top"],
         "runtimeerror 32": ["top"],
     }
-    reader.show("loss")
     for words, names in found.items():
         reader.search(words)
         assert reader.names() == names, words
@@ -176,6 +178,20 @@ def test_a_curve_that_ends_in_nan_is_marked(reader):
     assert detail.locator(".break text").all_text_contents() == ["NaN"]
     line, cross = (detail.locator(each).bounding_box() for each in (".curve", ".break text"))
     assert cross["x"] > line["x"] + line["width"]
+
+
+def test_a_scalar_of_ones_own_is_marked_at_the_step_where_it_turned_infinite(open_report, tmp_path):
+    with Recorder(tmp_path / "a", snapshot=False, raise_exception=True) as run:
+        for norm in (1.0, 2.0, 4.0, math.inf, math.inf):
+            run.log_step(0.5)
+            run.log_scalars({"norm": norm, "hopeless": math.nan})
+    page = open_report(tmp_path / "a").page
+    figure = page.locator("figure", has_text="norm")
+    assert figure.locator(".curve").get_attribute("d").count("L") == 2
+    word, tick = figure.locator(".break text"), figure.locator("text:not(.up)", has_text="4")
+    assert (word.text_content(), word.get_attribute("x")) == ("Infinity", tick.get_attribute("x"))
+    assert page.locator("figure", has_text="hopeless").locator(".break text").all_text_contents() == ["NaN"]
+    assert read_curves(tmp_path / "a")["norm"] == [(1, 1), (2, 2), (3, 4)]
 
 
 def test_a_collectors_diverged_curve_is_drawn_up_to_where_it_diverged(open_report, tmp_path):

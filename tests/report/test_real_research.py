@@ -31,7 +31,7 @@ RESUMED = """
                 loss, gradients = gradient(x, y)
                 optimizer(gradients)
                 run.log_step(loss)
-                run.log_scalars({"mine": ms.Tensor(100.0 * attempt + step)})
+                run.log_scalars({"mine": ms.Tensor(100.0 * attempt + step), "lost": ms.Tensor(float("nan"))})
             run.log_epoch()
             run.log_metrics({"accuracy": (attempt + epoch) / 8}, tiny.data(7), name="valid")
             if epoch == 2:
@@ -105,6 +105,9 @@ def test_the_report_shows_them_with_the_attempts_and_holds_the_code_only_when_as
     assert "2.ckpt" in reader.rows(".attempts")[1]
     figure = reader.page.locator("figure", has_text="mine")
     assert reader.heights(figure, ".curve") == pytest.approx([value for _, value in MINE], abs=0.2)
+    assert reader.page.locator("figure", has_text="lost").locator(".break text").all_text_contents() == [
+        "NaN"
+    ]
     assert "body" in reader.page.get_by_label("Layers").inner_text()
     assert "unusual_word" not in reader.page.content()
     assert "unusual_word" in open_report(resumed[0], code=True).page.content()

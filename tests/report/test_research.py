@@ -64,6 +64,16 @@ def test_seeds_fold_into_rows_with_mean_deviation_and_their_failures(open_report
     assert reader.texts("#detail-title") == ["lr0.3_s2"]
 
 
+def test_a_seed_of_ones_own_names_the_members_and_is_never_averaged(open_report, tmp_path):
+    for rate, seed in ((1, 11), (1, 15), (2, 11)):
+        write(tmp_path / f"{rate}-{seed}", metrics={"accuracy": seed / rate}, user={"lr": rate, "seed": seed})
+    reader = open_report(tmp_path, "#across=seeds&column=user.seed")
+    assert (reader.texts("#table .seed"), reader.column("seed")) == (["11", "15", "11"], ["differs", "11"])
+    assert [row["user.seed"] for row in reader.download()] == ["11, 15", "11"]
+    reader.press("compare the first rows")
+    assert "not means" in reader.page.inner_text("#differences")
+
+
 def test_a_group_is_drawn_as_its_mean_with_a_band(open_report, seeded):
     reader = open_report(seeded, "#across=seeds&pick=lr0.1_s0")
     figure = reader.page.locator("#curves figure", has_text="loss")

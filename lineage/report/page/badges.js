@@ -1,6 +1,6 @@
 // How a run is named and marked, wherever it appears.
 import { cell, everyRun, labelsOf, nameOf, tagsOf } from "./data.js";
-import { button, html, note } from "./dom.js";
+import { button, html, note, wrappable } from "./dom.js";
 import { update } from "./state.js";
 import { brief } from "./values.js";
 
@@ -41,7 +41,7 @@ const sharedStart = (() => {
 /** Only the start that all runs share may be cut. The rest wraps, so that no two runs look the same. */
 export const runName = (run) => [
   sharedStart && html("span", { class: "shared" }, sharedStart),
-  nameOf(run).slice(sharedStart.length),
+  nameOf(run).length >= LONG_START ? wrappable(nameOf(run).slice(sharedStart.length)) : nameOf(run),
 ];
 
 export const runLink = (run, look = "link", text = runName(run)) =>

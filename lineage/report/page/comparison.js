@@ -42,7 +42,7 @@ export function startComparison() {
       picked.map((run) => ({ runs: membersOf(run), colour: pickedColour(run) })),
     );
   });
-  watch(["picked", "incidental"], drawDifferences);
+  watch(["picked", "incidental", "acrossSeeds"], drawDifferences);
 }
 
 function goToComparison() {
@@ -88,6 +88,8 @@ function drawDifferences() {
   );
   fill(
     byId("differences"),
+    picked.some((run) => membersOf(run).length > 1) &&
+      html("p", { class: "note" }, "These values are of one run from each group. They are not means."),
     !known.length && html("p", { class: "note" }, "These runs differ in nothing that they all recorded."),
     html(
       "table",

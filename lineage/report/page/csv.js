@@ -1,6 +1,6 @@
-import { cell, labelsOf, report, tagsOf } from "./data.js";
+import { cell, columnNamed, labelsOf, report, tagsOf } from "./data.js";
 import { html } from "./dom.js";
-import { isFolded, membersOf, sharedValue, statistics } from "./seeds.js";
+import { isFolded, isShared, membersOf, statistics } from "./seeds.js";
 import { exact } from "./values.js";
 
 const FORMULA = /^(\s*[=+\-@＝＋－＠]|[\t\r\n])/;
@@ -26,10 +26,11 @@ const fieldsOfRuns = (columns) => [
 ];
 
 function fieldsOfGroups(columns) {
-  const listed = (name) => (run) =>
+  const listed = (column) => (run) =>
     membersOf(run)
-      .map((member) => cell(member, name))
+      .map((member) => exact(column.at(member)))
       .join(", ");
+  const sharedOrListed = (column) => (run) => (isShared(run, column) ? column.at(run) : listed(column)(run));
   const marked = (mark) => (run) => membersOf(run).some((member) => labelsOf(member).includes(mark));
   const fieldsOf = (column) =>
     column.isNumeric && !column.isSetting
@@ -37,9 +38,9 @@ function fieldsOfGroups(columns) {
           `${key}.${column.name}`,
           (run) => statistics(run, column)[key],
         ])
-      : [[column.name, (run) => sharedValue(run, column)]];
+      : [[column.name, sharedOrListed(column)]];
   return [
-    ...["run", "status"].map((name) => [name, listed(name)]),
+    ...["run", "status"].map((name) => [name, listed(columnNamed(name))]),
     ["count", (run) => membersOf(run).length],
     ...columns.flatMap(fieldsOf),
     ...["synthetic", "damaged"].map((mark) => [mark, marked(mark)]),

@@ -5,6 +5,7 @@ import { layerDifferences } from "./layer-differences.js";
 
 const allSame = (tokens) => tokens.every((token) => token === tokens[0]);
 const fieldOf = (name) => name.split(".")[0];
+const has = (name) => (facts) => facts.tokenAndValue(name).length > 0;
 
 /** Values that are only compared come as tokens, which are equal where `diff` calls the values the same. */
 function factsOf(run) {
@@ -60,7 +61,6 @@ function* details(all) {
 }
 
 function* fields(facts) {
-  const has = (name) => (each) => each.tokenAndValue(name).length > 0;
   const recorded = [...columns.map(({ name }) => name), ...facts.flatMap(({ extras }) => extras)];
   // Equal paths must not pass for equal data, so a digest that no run has is listed too.
   const digests = Object.entries(report.fields).filter(
@@ -71,14 +71,30 @@ function* fields(facts) {
     ...digests.map(([, { content }]) => content),
   ];
   for (const name of new Set(names)) {
+    if (fieldOf(name) === "evaluations" && isSameWhereEvaluated(name, names, facts)) continue;
     const { group } = report.fields[fieldOf(name)];
     const known = facts.filter(({ complete }) => complete.includes(fieldOf(name)));
-    const changed = !allSame(known.map((each) => each.tokenAndValue(name)[0]));
+    const compared = name === "max_learning_rate" ? peakRate : (each) => each.tokenAndValue(name);
+    const changed = !allSame(known.map((each) => compared(each)[0]));
     if (group !== "pipeline" && (changed || known.length < facts.length)) {
-      const values = facts.map((each) => each.tokenAndValue(name)[1]);
+      const values = facts.map((each) => compared(each)[1]);
       yield { group, name, change: changed ? "changed" : "unknown", values };
     }
   }
+}
+
+/** A constant rate is its own peak. A SummaryCollector's run has no status, and may hide a schedule. */
+function peakRate(facts) {
+  const isConstant = has("status")(facts) && !has("schedule")(facts) && !has("max_learning_rate")(facts);
+  const [, value] = facts.tokenAndValue(isConstant ? "learning_rate" : "max_learning_rate");
+  return [JSON.stringify(value), value];
+}
+
+/** That a run has no evaluation of this name shows in its scores. */
+function isSameWhereEvaluated(name, names, facts) {
+  const siblings = names.filter((other) => other.startsWith(name.replace(/[^.]*$/, "")));
+  const evaluated = facts.filter((each) => siblings.some((other) => has(other)(each)));
+  return allSame(evaluated.map((each) => each.tokenAndValue(name)[0]));
 }
 
 function isIncidental({ name, group }, facts) {
@@ -91,7 +107,7 @@ function isIncidental({ name, group }, facts) {
 function isRepetition({ name }, facts) {
   const { extreme } = columnNamed(name) ?? {};
   const [own, other] = extreme
-    ? [extreme.column, extreme.last]
+    ? [extreme.column, lastOf(extreme, facts)]
     : [name, report.fields[fieldOf(name)].repeats];
   const repeats = (each) => {
     const [value, repeated] = [own, other].map((column) => JSON.stringify(each.tokenAndValue(column)[1]));
@@ -99,6 +115,10 @@ function isRepetition({ name }, facts) {
   };
   return extreme?.isWorst || (other && facts.every(repeats));
 }
+
+/** The curve `eval_loss` may be that of a score called `loss`. */
+const lastOf = ({ last }, facts) =>
+  facts.some(has(last)) ? last : last.replace("metrics.eval_", "metrics.");
 
 function* steps(name, facts) {
   const all = facts.map((each) => each.stepsOf(name));

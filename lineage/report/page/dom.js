@@ -38,7 +38,7 @@ export const toggle = (key, pressed, onclick, ...children) =>
   button({ "data-key": key, "aria-pressed": String(pressed), onclick }, ...children);
 
 /** A name such as `min.train_loss`, which wraps at its separators. */
-export const wrappable = (name) => name.split(/(?<=[._])/).map((part) => [part, html("wbr", {})]);
+export const wrappable = (name) => name.split(/(?<=[_/]|\.(?!\d))/).map((part) => [part, html("wbr", {})]);
 
 export const note = (...children) => html("span", { class: "note" }, ...children);
 

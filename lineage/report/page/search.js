@@ -4,6 +4,7 @@ import { state } from "./state.js";
 import { brief, exact, isNumeric, numberOf, USUAL_DIGITS } from "./values.js";
 
 const TEXTS = ["run", "failure", "note"];
+const SCORES = ["metrics", "loss", "losses"];
 const NUMBER = /^[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?$/;
 
 /** Digests, paths and times hold nearly any digit, so they count only while they are in the table. */
@@ -13,7 +14,10 @@ export function mentions(word) {
     (column) => isShown(column) || column.isSetting || TEXTS.includes(column.name),
   );
   const ofNumbers = columns.filter(
-    (column) => isShown(column) || (column.isSetting && column.inOverviews && column.group !== "pipeline"),
+    (column) =>
+      isShown(column) ||
+      SCORES.includes(column.field) ||
+      (column.isSetting && column.inOverviews && column.group !== "pipeline"),
   );
   const texts = matches(ofTexts, (value) => !isNumeric(value) && exact(value).toLowerCase().includes(word));
   let numbers = matches(ofNumbers, isSpelled(word));
@@ -23,7 +27,7 @@ export function mentions(word) {
   const found = [...texts, ...numbers];
   return (run) =>
     found.some(([column, hits]) => hits[column.codeAt(run)]) ||
-    labelsOf(run).includes(word) ||
+    labelsOf(run).some((label) => label.startsWith(word)) ||
     tagsOf(run).some((tag) => tag.toLowerCase().includes(word));
 }
 

@@ -4,7 +4,7 @@ import { colourOf, MAX_PICKED } from "./colours.js";
 import { downloadCsv } from "./csv.js";
 import { cell, columnNamed, labelsOf, nameOf, varying } from "./data.js";
 import { button, byId, fill, html, note } from "./dom.js";
-import { hasSeedGroups, isFolded, leadersOf, membersOf, sharedValue, spread } from "./seeds.js";
+import { hasSeedGroups, isFolded, leadersOf, membersOf, seedOf, sharedValue, spread } from "./seeds.js";
 import { state, update, watch } from "./state.js";
 import { brief, clipped, digitsFor, exact, grouped, sortedBy, whole } from "./values.js";
 
@@ -113,7 +113,7 @@ function row(run, columns, digits) {
       html(
         "td",
         { class: "members" },
-        (members.length > 1 || cell(run, "seed") !== undefined) && members.map(memberLink),
+        (members.length > 1 || seedOf(run) !== undefined) && members.map(memberLink),
       ),
     html(
       "td",
@@ -133,7 +133,7 @@ function row(run, columns, digits) {
 }
 
 const memberLink = (run, place) =>
-  runLink(run, `seed ${cell(run, "status")}`, brief(cell(run, "seed") ?? `#${place + 1}`));
+  runLink(run, `seed ${cell(run, "status")}`, brief(seedOf(run) ?? `#${place + 1}`));
 
 function countedBadges(members) {
   const counts = grouped(members.flatMap(labelsOf), (label) => label);
