@@ -1,5 +1,6 @@
 """The package as users get it: from a wheel or a git URL, in a new environment, far from the checkout."""
 
+import csv
 import importlib.util
 import json
 import os
@@ -23,7 +24,9 @@ _PACKAGES = ("lineage", "trainer")
 
 
 def variables():
-    return {name: value for name, value in os.environ.items() if not name.startswith(("PYTHONPATH", "GIT_"))}
+    """Nothing is compiled when it is installed, so the first command must be able to keep its bytecode."""
+    dropped = ("PYTHONPATH", "PYTHONDONTWRITEBYTECODE", "GIT_")
+    return {name: value for name, value in os.environ.items() if not name.startswith(dropped)}
 
 
 def run(*command, cwd, status=0):
@@ -51,11 +54,18 @@ def repository(tmp_path_factory):
 @dataclass
 class Installation:
     home: Path
-    source: str
 
-    def install(self, extra=""):
-        requirement = f"mindlineage{extra} @ {self.source}"
-        run(self.home / "env/bin/pip", "install", "--no-compile", requirement, cwd=self.home)
+    def pip(self, *arguments):
+        run(self.home / "env/bin/pip", "--disable-pip-version-check", *arguments, cwd=self.home)
+
+    def install(self, source, extras=""):
+        self.pip("install", "--no-compile", f"mindlineage{extras} @ {source}")
+
+    def files(self):
+        """The digest of each installed file, and of the metadata that names the dependencies and extras."""
+        (record,) = self.home.glob("env/lib/*/site-packages/mindlineage-*.dist-info/RECORD")
+        rows = csv.reader(record.read_text().splitlines())
+        return {name: digest for name, digest, _ in rows if not name.endswith("direct_url.json")}
 
     def lineage(self, *arguments, status=0):
         return run(self.home / "env/bin/lineage", *arguments, cwd=self.home, status=status)
@@ -65,19 +75,18 @@ class Installation:
 
 
 @pytest.fixture(scope="module")
-def wheel(repository, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("wheel")
-    run(sys.executable, "-m", "venv", "env", cwd=folder)  # The tests' own environment may have no pip.
-    run(folder / "env/bin/pip", "wheel", "--no-deps", repository, cwd=folder)
-    (built,) = folder.glob("mindlineage-*.whl")
+def installation(tmp_path_factory):
+    """An empty environment. Its pip also builds the wheel, since the tests' own environment may have none."""
+    home = tmp_path_factory.mktemp("home")
+    run(sys.executable, "-m", "venv", "env", cwd=home)
+    return Installation(home)
+
+
+@pytest.fixture(scope="module")
+def wheel(repository, installation):
+    installation.pip("wheel", "--no-deps", repository)
+    (built,) = installation.home.glob("mindlineage-*.whl")
     return built
-
-
-@pytest.fixture(params=["wheel", "git"])
-def installation(request, repository, wheel, tmp_path):
-    run(sys.executable, "-m", "venv", "env", cwd=tmp_path)
-    git_url = repository.as_uri().replace("file://", "git+file://localhost")  # Older pips insist on a host.
-    return Installation(tmp_path, wheel.as_uri() if request.param == "wheel" else git_url)
 
 
 def test_the_wheel_holds_every_file_that_the_packages_use_and_no_other_package(wheel, repository):
@@ -91,20 +100,27 @@ def test_the_wheel_holds_every_file_that_the_packages_use_and_no_other_package(w
 
 
 @pytest.mark.timeout(1200)
-def test_the_commands_work_bare_and_then_with_each_extra(installation, repository):
+def test_the_commands_work_bare_and_then_with_each_extra(installation, repository, wheel):
     """One story, since each step needs the environment that the one before has left."""
-    installation.install()
+    installation.install(wheel.as_uri())
     works_without_extras(installation)
-    installation.install("[report]")
+    installation.install(wheel.as_uri(), "[report]")
     installation.lineage("report", "fakes", "--output", "report.html")
     assert "train_3" in (installation.home / "report.html").read_text(encoding="utf-8")
     lend_mindspore(installation)
-    runs_the_readmes_commands(installation, repository)
+    runs_the_readmes_commands(installation, repository, wheel.as_uri(), installation.home / "from-wheel")
     installation.lineage("train", "--train_url", "trained", "--batch_size", "256")
     (trained,) = installation.listed("trained")
     assert (trained["status"], trained["network"], trained["epoch"]) == ("completed", "LeNet5", 1)
     shown = installation.lineage("show", f"trained/{trained['run']}", "--format", "json").stdout
     assert "site-packages/trainer/lenet/sample" in shown
+
+    # An install with the same files and requirements does all of the above too.
+    from_wheel = installation.files()
+    installation.pip("uninstall", "--yes", "mindlineage")
+    git_url = repository.as_uri().replace("file://", "git+file://localhost")  # Older pips insist on a host.
+    runs_the_readmes_commands(installation, repository, git_url, installation.home / "from-git")
+    assert installation.files() == from_wheel
 
 
 def works_without_extras(installation):
@@ -120,14 +136,14 @@ def works_without_extras(installation):
         assert f"add the '{extra}' extra" in line
 
 
-def runs_the_readmes_commands(installation, repository):
+def runs_the_readmes_commands(installation, repository, source, start):
     """All but make's, which need the checkout. The last one is a server, so it is asked and then stopped."""
     install, *commands, view = (each for each in commands_of("README.md") if not each.startswith("make "))
-    installation.install(re.fullmatch(r'pip install "\.(.*)"', install)[1])
-    folder, programs = installation.home / "examples", installation.home / "env/bin"
-    folder.mkdir()
+    installation.install(source, re.fullmatch(r'pip install "\.(.*)"', install)[1])
+    folder, programs = start / "examples", installation.home / "env/bin"
+    folder.mkdir(parents=True)
     shutil.copy(repository / "examples/train.py", folder)
-    outputs = follow(commands, installation.home, programs, variables())
+    outputs = follow(commands, start, programs, variables())
 
     scores = [run["metrics"]["accuracy"] for run in installation.listed(folder / "runs")]
     assert scores == printed_accuracies(outputs)
