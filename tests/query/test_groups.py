@@ -322,3 +322,11 @@ def test_the_usual_spellings_of_a_seed_a_name_and_a_device_are_known(tmp_path, w
         user = {flag[2:]: value for flag, value in zip(given[::2], given[1::2]) if flag.startswith("--")}
         trial(tmp_path, f"run{n}", seed, words=given, user=user)
     assert len(folded(tmp_path)) == groups
+
+
+@pytest.mark.parametrize(("text", "needs_more"), [("«x»", True), ("论文", True), ("é ß", False)])
+def test_latex_says_when_pdflatex_will_not_do(tmp_path, text, needs_more):
+    write(tmp_path / "a", user={"title": text})
+    assert (
+        "xelatex" in lineage("ls", tmp_path, "--columns", "title", "--format", "latex").stdout
+    ) == needs_more

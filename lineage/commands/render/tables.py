@@ -32,6 +32,7 @@ _TEX = {
     "±": r"$\pm$",
     "…": r"\dots{}",
 }
+_BEYOND_PDFLATEX = re.compile(r"[«»ÐðÞþ]|[^\x00-\xff]")
 _LIGATURE = re.compile(r"([-',])(?=\1)")
 
 
@@ -57,8 +58,8 @@ def latex_lines(columns: Columns, directions: Mapping[str, bool]) -> Iterator[st
         alignment += "r" if numeric else "l"
     header, *rows = (" & ".join(row) + r" \\" for row in zip(*texts))
     yield r"% Needs \usepackage{booktabs}."
-    if any(ord(character) > 0xFF for row in (header, *rows) for character in row):
-        yield "% Some of its text is not Latin: use xelatex or lualatex, with the package ctex for Chinese."
+    if any(map(_BEYOND_PDFLATEX.search, (header, *rows))):
+        yield "% pdflatex may lack some of its characters: use xelatex or lualatex, with ctex for Chinese."
     yield from (rf"\begin{{tabular}}{{{alignment}}}", r"\toprule", header, r"\midrule")
     # booktabs would take a parenthesis after a rule for an option.
     yield from (f"{{}}{row}" if row.startswith("(") else row for row in rows)
