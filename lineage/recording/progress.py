@@ -156,9 +156,9 @@ class Progress:
         if count:
             self.steps += count
             self.steps_in_epoch += count
-            if rows is None or self.rows_in_epoch is None:
-                self.rows_in_epoch = None
-            else:
+            if rows is None:
+                self.rows_in_epoch = self._batches.size = None
+            elif self.rows_in_epoch is not None:
                 self.rows_in_epoch += rows
                 if rows != self._batches.first and count == 1:
                     self._batches.add_other(rows, self.steps)

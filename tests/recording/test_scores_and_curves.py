@@ -122,6 +122,13 @@ def test_the_rows_of_steps_give_a_batch_size_where_they_have_one(tmp_path, rows,
     assert (training.batch_size, training.samples) == (size, sum(rows))
 
 
+def test_a_step_of_unknown_rows_leaves_the_batch_size_unknown(tmp_path):
+    with Recorder(tmp_path) as run:
+        run.log_step(1.0, rows=4)
+        run.log_step(1.0)
+    assert read_run(tmp_path).training.batch_size is None
+
+
 def test_inputs_and_artifacts_have_their_digests_and_wait_for_their_run(tmp_path):
     (tmp_path / "predictions").mkdir()
     (tmp_path / "predictions/a.csv").write_text("1,2")
