@@ -19,7 +19,7 @@ from mindspore import nn
 from lineage.capture.networks import is_builtin, is_optimizer
 from lineage.hooks.losses import Place, loss_among, loss_at, makers_of_loss, places_of_losses
 from lineage.hooks.patches import Hook, Patch, thread, wrap
-from lineage.hooks.source import Reach, inside_gradient, is_cell
+from lineage.hooks.source import UNKNOWN, Reach, inside_gradient, is_cell
 from lineage.hooks.trainings import FoundRun, Trainings
 from lineage.values import host_array
 
@@ -67,6 +67,7 @@ class Calls:
         self._is_optimizer: dict[type, bool] = {}
         hook = self._hook = Hook("hand-written loops")
         hook.when_off = trainings.give_up
+        trainings.making_room = self._drop_taken
         self._used, self._plan_of = hook.guarded(trainings.used), hook.guarded(self._find_plan)
         self._before, self._after = hook.guarded(self._updating), hook.guarded(self._updated)
         self._loss_hook = Hook("the loss of a hand-written loop")
@@ -230,18 +231,21 @@ class Calls:
         ):
             gradient.loss = self._unscaled(gradient)
         if self._gradients and self._gradients[-1].taken_by:
-            self._gradients = deque((each for each in self._gradients if not each.taken_by), maxlen=4)
+            self._drop_taken()
         self._gradients.append(gradient)
         self._forward_calls += 1
         self._trainings.saw_gradients = True
 
+    def _drop_taken(self) -> None:
+        self._gradients = deque((each for each in self._gradients if not each.taken_by), maxlen=4)
+
     def _unscaled(self, gradient: _Gradient) -> Any:
         key = _code_of(gradient.function)
         if self._scalers.get(key, True):
-            scaler = makers_of_loss(gradient.function, gradient.arguments)[1]
-            self._scalers[key] = scaler is not None
-            if scaler is not None:
-                return gradient.loss / scaler.scale_value
+            scale = makers_of_loss(gradient.function, gradient.arguments)[1]
+            self._scalers[key] = scale is not None
+            if scale is not None:
+                return None if scale is UNKNOWN else gradient.loss / scale
         return gradient.loss
 
     def _update(self, optimizers: list[Any], plan: _Plan | None, run: Callable[[], Any]) -> Any:

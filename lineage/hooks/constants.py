@@ -51,8 +51,10 @@ class Constants:
         elif isinstance(node, ast.ImportFrom) and not in_function:
             self._imports += [(each.asname or each.name, node.module or "", each.name) for each in node.names]
         elif isinstance(node, ast.Call) and getattr(node.func, "attr", "") in _CHANGING_METHODS:
+            # `history["loss"].append(...)` makes a result of it, but a script may add to `config["layers"]`.
+            is_direct = isinstance(getattr(node.func, "value", 0), ast.Name)
             self.changing.update(
-                _root(node.func) if isinstance(getattr(node.func, "value", 0), ast.Name) else ()
+                each for each in _root(node.func) if is_direct or not _SOURCE.fullmatch(each)
             )
         elif isinstance(node, (ast.Assign, ast.AnnAssign, ast.AugAssign)) and node.value:
             for target in getattr(node, "targets", None) or [node.target]:  # type: ignore[union-attr]

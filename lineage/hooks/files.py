@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import inspect
 import os
+import time
 import weakref
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -38,6 +39,8 @@ class Files:
         self._changing_weights = changing_weights
         self._loads: list[_Load] = []
         self._writers: dict[str, FoundRun] = {}
+        self._filled_at: weakref.WeakKeyDictionary[Any, float] = weakref.WeakKeyDictionary()
+        """When each network was last given weights, from a file or from memory."""
         self._hook = Hook("checkpoints and exported files")
         trainings.before_training.append(self._hook.guarded(self._give_parent))
         trainings.after_description.append(self._hook.guarded(self._give_inputs))
@@ -81,11 +84,24 @@ class Files:
             if path.endswith(f".{ending}") or (os.path.isfile(path) and path.endswith(ending))
             else f"{path}.{ending}"
         )
-        training = self._owner_of(given["save_obj"], join=False)
+        saved = given["save_obj"]
+        training = self._owner_of(saved, join=False)
         self._writers.pop(os.path.realpath(path), None)
         if training and training.has_trained:
             self._writers[os.path.realpath(path)] = training
-            training.recording.saved(path)
+            is_here = bool(given.get("async_save")) or self._is_of_last_step(saved, training)
+            training.recording.saved(path, is_here=is_here)
+
+    def _is_of_last_step(self, saved: Any, training: FoundRun) -> bool:
+        """False for a copy, or a network that was set back: the best weights are often saved at the end."""
+        from lineage.hooks.parts import parameter_ids
+
+        if hasattr(saved, "get_parameters"):
+            was_set_back = self._filled_at.get(saved, 0) > training.stepped_at and not training.is_in_model
+            return (is_optimizer(saved) or training.holds(saved)) and not was_set_back
+        tensors = saved.values() if isinstance(saved, dict) else saved
+        ids = {id(each.get("data") if isinstance(each, dict) else each) for each in tensors}
+        return not ids.isdisjoint(parameter_ids(training.optimizers))
 
     def _loaded(self, given: dict[str, Any], tensors: dict[str, Any]) -> None:
         path, ending = os.path.abspath(given["ckpt_file_name"]), given.get("format", "ckpt")
@@ -105,6 +121,7 @@ class Files:
 
     def _filled(self, given: dict[str, Any], result: Any) -> None:
         network, ids = given["net"], set(map(id, given["parameter_dict"].values()))
+        self._filled_at[network] = time.time()
         missed = result[0] if isinstance(result, tuple) else result
         for load in reversed(self._loads):
             if not ids.isdisjoint(load.tensors):
@@ -117,6 +134,7 @@ class Files:
         for each in self._loads:
             each.into.discard(network)
         load.into.add(network)
+        self._filled_at[network] = time.time()
         load.was_tried = True
         self._loads = [*(each for each in self._loads if each is not load), load]
 
@@ -179,7 +197,23 @@ class Files:
             return trainings.current
         if is_optimizer(saved):
             return trainings.training_of([saved])
-        return self.training_behind(saved, join=join)
+        training = self.training_behind(saved, join=join)
+        if training and self._is_foreign(saved, training):
+            call = "log_artifact(path)" if join else "log_checkpoint(path)"
+            trainings.doubt("a file of a network that no run trained was left out", call)
+            return None
+        return training
+
+    def _is_foreign(self, network: Any, training: FoundRun) -> bool:
+        """Whether it was made after the last step and got no weights of this run, as the next fold's is."""
+        if training.is_joined or training.is_in_model or not training.has_trained or training.holds(network):
+            return False
+        from lineage.hooks.parts import parameter_ids
+
+        own = parameter_ids([network])
+        load = next((each for each in reversed(self._loads) if own & parameter_ids(each.into)), None)
+        got_ours = load.writer is training if load else not own.isdisjoint(parameter_ids(self._filled_at))
+        return network.create_time > training.stepped_at * 1e9 and not got_ours
 
     def training_behind(self, network: Any, *, join: bool = True) -> FoundRun | None:
         """The training that made a network's weights. With `join`, it may be another process's."""
@@ -187,7 +221,7 @@ class Files:
 
         trainings = self._trainings
         own = parameter_ids([network]) if network is not None else set()
-        trained = next((each for each in reversed(trainings.all) if own and each.holds(network)), None)
+        trained = trainings.holder_of(network) if own else None
         loads = (each for each in reversed(self._loads) if not own or own & parameter_ids(each.into))
         load = next(loads, None)
         if load and not (load.is_claimed and (trained or not own)) and not (trained and load.writer is None):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 import threading
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from lineage.capture.networks import amp_level_of
@@ -39,10 +39,10 @@ class Loop:
         """The rows and the steps that wait to be reported with the loss."""
         self._goes_on = goes_on
         self._trainee: FoundTrainee | None = None
-        self._set_aside: tuple[dict[str, Any], list[Any]] | None = None
+        self._set_aside: tuple[dict[str, Any], list[Any], Callable[[], Any]] | None = None
         self._names: weakref.WeakKeyDictionary[Any, str] = weakref.WeakKeyDictionary()
         """What each optimizer's loss is called."""
-        self._loss_kinds: dict[Any, Any] = {}
+        self._loss_kinds: set[Any] = set()
         self._amp_level: str | None = None
         self._described_data = False
         self._expects_company = False
@@ -63,9 +63,9 @@ class Loop:
             names = [add_named(self.networks, *each) for each in networks_of(optimizer, cells).items()]
             self._names[optimizer] = names[0] if names else f"optimizer_{len(self._names) + 1}"
             for loss in loss_cells(optimizer, cells) or [function]:
-                self._loss_kinds[getattr(loss, "__name__", type(loss))] = loss
-        # Of several kinds, none is "the" loss function.
-        self.loss_function = next(iter(self._loss_kinds.values())) if len(self._loss_kinds) == 1 else None
+                self._loss_kinds.add(getattr(loss, "__name__", type(loss)))
+                # Of several kinds, none is "the" loss function.
+                self.loss_function = loss if len(self._loss_kinds) == 1 else None
         self._amp_level = next(filter(None, (amp_level_of(cell) for _, cell in cells)), self._amp_level)
         self._describe()
         if self.steps:
@@ -99,18 +99,20 @@ class Loop:
         if self._trainee and not self._set_aside:
             self._trainee.release() if is_over else self._trainee.let_go()
             networks = {name: weakref.ref(each) for name, each in self.networks.items()}
-            self._set_aside = networks, list(map(weakref.ref, self.optimizers))
-            self.networks, self.optimizers, self.given = (
-                {},
-                [],
-                {**self.given, "network": None, "optimizer": None},
-            )
+            loss = type(None) if self.loss_function is None else weakref.ref(self.loss_function)
+            self._set_aside = networks, list(map(weakref.ref, self.optimizers)), loss
+            self.networks, self.optimizers, self.loss_function = {}, [], None
+            self.given = {**self.given, "network": None, "optimizer": None}
+        if is_over:
+            self.feeding.let_go()
 
     def take_up(self) -> None:
         """Undoes `let_go`, before an update."""
         self.thread = threading.get_ident()
         if self._set_aside:
-            (networks, optimizers), self._set_aside = self._set_aside, None
+            (networks, optimizers, loss), self._set_aside = self._set_aside, None
+            self.loss_function = loss()
+            self.feeding.take_up()
             self.networks = {name: each() for name, each in networks.items() if each() is not None}
             self.optimizers = [each() for each in optimizers if each() is not None]
             self._describe()

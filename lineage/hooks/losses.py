@@ -11,7 +11,7 @@ from typing import Any
 
 from mindspore import Tensor
 
-from lineage.hooks.source import Function, inside_gradient, is_cell
+from lineage.hooks.source import UNKNOWN, Function, inside_gradient, is_cell
 
 Place = tuple[int, ...]
 """The indexes that lead to a value in nested tuples."""
@@ -19,6 +19,10 @@ Place = tuple[int, ...]
 _LOSS_NAME = re.compile(r"(?i)^(?!.*scal)(.*(loss|cost|objective).*|err_?[dg].*)$")
 _LOSS_FUNCTION = re.compile(r"(?i)loss|entropy|criterion|kl_div|\bmse\b")
 _KEEPING = ("depend", "Depend", "stop_gradient", "unscale", "mean", "reduce_mean", "astype", "squeeze")
+_SCALE_NAME = re.compile(
+    r"(?i)_?((loss|amp|grad)_?scal(e|ing)(_value|_factor)?|scale_value|scal(e|ing)_sens\w*)"
+)
+_USUAL_SCALES = {2**power for power in range(10, 25)}
 _MAX_DEPTH = 8
 
 
@@ -128,8 +132,11 @@ def _bare(function: Function, node: ast.expr) -> ast.expr:
 
 
 def makers_of_loss(differentiated: Any, arguments: Sequence[Any] = ()) -> tuple[Any, Any]:
-    """The function whose result is the loss, and the `LossScaler` that multiplied it. Either may be None."""
-    function, scaler = Function.of(differentiated, arguments), None
+    """The function whose result is the loss, and the scale that it was multiplied by. Either may be None.
+
+    The scale is UNKNOWN where the source shows one, but not its value.
+    """
+    function, scale = Function.of(differentiated, arguments), None
     node = function and _result_of(function)
     node = node.elts[0] if isinstance(node, ast.Tuple) else node
     while function and node:
@@ -138,11 +145,24 @@ def makers_of_loss(differentiated: Any, arguments: Sequence[Any] = ()) -> tuple[
         if isinstance(node, ast.Name):
             node = _origin(function, node)[0]
         elif isinstance(node, ast.Call) and node.args and _is_scaling(callee):
-            scaler, node = callee.__self__, node.args[0]  # type: ignore[union-attr]
+            scale, node = callee.__self__.scale_value, node.args[0]  # type: ignore[union-attr]
+        elif factors := _scaled_by_hand(node):
+            node, scale = factors[0], function.value_of(factors[1])
+            scale = scale if isinstance(scale, (int, float, Tensor)) else UNKNOWN
         else:
             is_loss = inspect.isfunction(callee) and _LOSS_FUNCTION.search(callee.__name__)
-            return callee if is_loss else None, scaler
-    return None, scaler
+            return callee if is_loss else None, scale
+    return None, scale
+
+
+def _scaled_by_hand(node: ast.expr) -> tuple[ast.expr, ast.expr] | None:
+    """The loss and the factor in `loss * loss_scale` or `1024 * loss`. Other factors are weights."""
+    if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mult):
+        for loss, factor in ((node.left, node.right), (node.right, node.left)):
+            is_usual = isinstance(factor, ast.Constant) and factor.value in _USUAL_SCALES
+            if is_usual or _SCALE_NAME.fullmatch(getattr(factor, "attr", getattr(factor, "id", ""))):
+                return loss, factor
+    return None
 
 
 def _is_scaling(callee: Any) -> bool:

@@ -84,8 +84,17 @@ class Models:
             training.loop.let_go(is_over=True)
         return [
             *(theirs or [TrainLineage(training.recording.folder)]),
-            _Marks(weakref.ref(training), self._hook.guarded(trainings.described) if is_new else None),
+            _Marks(
+                weakref.ref(training),
+                self._hook.guarded(trainings.described) if is_new else None,
+                self._hook.guarded(self._stepping),
+            ),
         ]
+
+    def _stepping(self) -> None:
+        """A score that the user's callback worked out belongs to the step before this one."""
+        if self._trainings.is_waiting:
+            self._trainings.finish_waiting()
 
     def _for_eval(self, model: Any, callbacks: list[Any]) -> list[Any]:
         from lineage.capture.callbacks import EvalLineage, TrainLineage
@@ -102,15 +111,23 @@ class Models:
 class _Marks(Callback):  # type: ignore[misc]
     """Tells the hooks when `Model` trains. It follows `TrainLineage`, so the run exists by then."""
 
-    def __init__(self, training: weakref.ref[FoundRun], began: Callable[[FoundRun], None] | None) -> None:
+    def __init__(
+        self,
+        training: weakref.ref[FoundRun],
+        began: Callable[[FoundRun], None] | None,
+        stepping: Callable[[], None],
+    ) -> None:
         super().__init__()
-        self._training, self._began = training, began
+        self._training, self._began, self._stepping = training, began, stepping
 
     def on_train_begin(self, run_context: Any) -> None:
         if training := self._training():
             training.is_in_model = True
             if self._began:
                 self._began(training)
+
+    def on_train_step_begin(self, run_context: Any) -> None:
+        self._stepping()
 
     def on_train_end(self, run_context: Any) -> None:
         if training := self._training():

@@ -164,6 +164,20 @@ class Feeding:
         self._choose: Callable[..., Pass] = max
         self._first: list[Pass] | None = None
         self._rows: Rows | None = None
+        self._set_aside: list[weakref.ref[Any]] = []
+
+    @property
+    def has_several(self) -> bool:
+        return len(self.datasets or self._set_aside) > 1
+
+    def let_go(self) -> None:
+        """A sweep may make data for each trial, and counts on the last one's memory being freed."""
+        self._set_aside += map(weakref.ref, self.datasets)
+        self.datasets, self.lead, self.last, self._first = [], None, [], None
+
+    def take_up(self) -> None:
+        alive = [dataset for each in self._set_aside if (dataset := each()) is not None]
+        self.datasets, self._set_aside = self.datasets or alive, []
 
     def take(self, fetched: list[Pass], calls: int) -> int | None:
         """Notes a step's batches, given its number of forward calls. Returns its rows, if certain."""
@@ -178,7 +192,7 @@ class Feeding:
         rows = self._rows_in(feeds[0], calls) if len(feeds) == 1 else None
         for each in fetched:
             each.unused_rows, each.unused_batches = 0, 0
-        if self._first is None:
+        if self._first is None and not self.datasets:
             self._first = self.last
         elif feeds and self.lead not in feeds:
             self._follow(feeds)

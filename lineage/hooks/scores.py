@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import sys
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from types import FrameType
 from typing import Any
@@ -20,6 +20,8 @@ from lineage.hooks.trainings import FoundRun, Trainings
 from lineage.run import Dataset
 from lineage.values import plain
 
+_WHOSE_SCORE = "a score was left out, since several networks ran for it", "log_metrics(scores, network=...)"
+
 
 @dataclass
 class _Span:
@@ -30,6 +32,8 @@ class _Span:
     last_batch: int = 0
     first_step: float = 0
     saw_steps: bool = False
+    cells: Sequence[weakref.ref[Any]] = ()
+    """Those that ran for its last update."""
 
 
 @dataclass
@@ -42,6 +46,8 @@ class _Result:
     weights: tuple[str, ...] | None
     training: FoundRun
     is_repeated: bool = False
+    is_unsure: bool = False
+    """It may be another network's."""
 
 
 class Scores:
@@ -50,8 +56,14 @@ class Scores:
         self._spans: weakref.WeakKeyDictionary[Any, _Span] = weakref.WeakKeyDictionary()
         self._waiting: dict[int, _Result] = {}
         self._judged: tuple[tuple[str, ...] | None, FoundRun] | None = None
-        self.dropped: set[str] = set()
-        """The metrics that gave results for single batches."""
+        self._judged_id = id(None)
+        """The id of the network that `_judged` is of."""
+        self._is_mixed_at: float | None = None
+        """The time of the last step, if networks of several runs have run together since, as an ensemble."""
+        self._ran: list[weakref.ref[Any]] = []
+        """The cells that ran for the last update of any metric."""
+        self._ran_at = (0, 0.0)
+        """The count of cell calls, and the time of the last step, at that update."""
         self.printed: set[str] = set()
         self._hook = Hook("the results of Metric objects")
         self._updated, self._cleared = self._hook.guarded(self._note_update), self._hook.guarded(self._forget)
@@ -79,30 +91,46 @@ class Scores:
         self._spans.pop(metric, None)
 
     def _note_update(self, metric: Any, given: tuple[Any, ...], _: Any) -> None:
-        over, current = self._trainings.passes.latest(), self._trainings.current
+        over, step = self._trainings.passes.latest(), self._last_step()
         sizes = set(map(leading_dimension, given)) - {None}
         if over and (over.has_ended or not over.is_held or (over.steps and over.last_rows not in sizes)):
             over = None
-        step = current.stepped_at if current else 0
         span = self._spans.setdefault(metric, _Span(over, first_step=step))
         span.saw_steps = bool(over.steps) if over else step != span.first_step
         span.over = over if over is span.over else None
+        span.cells = self._cells_for_update(step)
         if over and over.batches != span.last_batch:
             span.batches, span.last_batch = span.batches + 1, over.batches
+
+    def _cells_for_update(self, step: float) -> list[weakref.ref[Any]]:
+        """Several metrics may share one forward run."""
+        calls, earlier_step = self._ran_at
+        cells = _with_weights(self._trainings.recent_cells(since=calls))
+        if cells or step != earlier_step:
+            self._ran = list(map(weakref.ref, cells))
+        self._ran_at = self._trainings.cell_calls, step
+        return self._ran
 
     def _note_result(self, metric: Any, _: Any, value: Any) -> None:
         from lineage.hooks.settings import script_frames
 
         self._trainings.settle()
-        judged = self._judging()
+        span = _Span(**vars(self._spans.get(metric, _Span(None))))
+        cells = [] if span.saw_steps else [cell for each in span.cells if (cell := each()) is not None]
+        judged = self._judging(cells)
         if judged is None:
             return
-        frames, span = list(script_frames()), _Span(**vars(self._spans.get(metric, _Span(None))))
+        frames = list(script_frames())
         result = _Result(
             _name_of(metric, frames), plain(value), span, tuple(each.f_lineno for each in frames), *judged
         )
         # A metric that is made anew for each batch is known by its name.
-        key = next((key for key, each in self._waiting.items() if each.name == result.name), id(metric))
+        alike = (
+            key
+            for key, each in self._waiting.items()
+            if (each.name, each.weights, each.training) == (result.name, *judged)
+        )
+        key = next(alike, id(metric))
         if earlier := self._waiting.get(key):
             is_same_pass = span.over is not None and earlier.span.over is span.over
             if earlier.place == result.place and not (span.over or earlier.span.over):
@@ -111,6 +139,8 @@ class Scores:
                 self._record_waiting(forget=False)
             elif key != id(metric) and earlier.span.last_batch == span.last_batch:
                 result.name, key = f"{result.name}_{len(self._waiting) + 1}", id(metric)
+                # As with a network and its averaged twin, each with a metric of its own.
+                earlier.is_unsure = result.is_unsure = _has_twins(cells)
         self._waiting[key] = result
         self._trainings.is_waiting = True
 
@@ -125,13 +155,17 @@ class Scores:
             span, over = each.span, each.span.over
             is_whole = over and span.batches in (over.batches if over.has_ended else -1, over.length)
             is_cut_short = over and span.batches == over.batches and not over.steps
-            if each.is_repeated or (over and not (is_whole or is_cut_short)):
-                self.dropped.add(each.name)
+            if each.is_unsure:
+                self._trainings.doubt(*_WHOSE_SCORE)
+            elif each.is_repeated or (over and not (is_whole or is_cut_short)):
+                what = f"results of {each.name} for single batches were left out"
+                self._trainings.doubt(what, "log_metrics(scores)")
             else:
-                key = each.training, each.weights, over and is_whole and over.dataset, span.saw_steps
+                key = each.training, each.weights, over.dataset if over and is_whole else None, span.saw_steps
                 groups.setdefault(key, {})[each.name] = each.value
         for (training, weights, dataset, is_running), values in groups.items():
-            data = evaluated(training.recording.faults, None, dataset)[0] if dataset else Dataset()
+            # A dataset's truth is its length, which it may have to run through to learn.
+            data = Dataset() if dataset is None else evaluated(training.recording.faults, None, dataset)[0]
             training.recording.evaluated(values, data, weights, name="train" if is_running else None)
 
     def were_logged(self, values: Any) -> None:
@@ -146,35 +180,44 @@ class Scores:
         }
         if found:
             self._trainings.settle()
+            self.printed.update(found)
             if judged := self._judging():
-                self.printed.update(found)
                 judged[1].recording.evaluated(found, Dataset(), judged[0])
 
     def changing_weights(self) -> None:
         self._judged = None
 
-    def _judging(self) -> tuple[tuple[str, ...] | None, FoundRun] | None:
-        """The weights behind a score that comes now, and their run. None stands for the run's own weights."""
+    def _judging(self, given: Sequence[Any] = ()) -> tuple[tuple[str, ...] | None, FoundRun] | None:
+        """The weights behind a score that comes now, and their run. None stands for the run's own weights.
+
+        `given` are the cells that made the score, where those are known.
+        """
         from lineage.capture.training import evaluated
 
         trainings = self._trainings
-        cells = [
-            each
-            for each in trainings.recent_cells(forget=True)
-            if next(each.get_parameters(), None) is not None
-        ]
-        if cells or not self._judged:
-            # A feature extractor or a teacher may have run after the network.
-            trained = [cell for cell in cells if any(each.holds(cell) for each in trainings.all)]
-            network = (trained or cells or [None])[-1]
+        recent = _with_weights(trainings.recent_cells(forget=True))
+        cells = given or recent
+        # A feature extractor or a teacher may have run after the network.
+        trained = _trained_among(cells, trainings)
+        network = (trained or cells or [None])[-1]
+        if cells:
+            is_mixed = len(set(map(trainings.holder_of, trained))) > 1 if trained else _has_twins(cells)
+            self._is_mixed_at = self._last_step() if is_mixed else None
+        if self._is_mixed_at == self._last_step():
+            trainings.doubt(*_WHOSE_SCORE)
+            return None
+        if recent or not self._judged or (given and id(network) != self._judged_id):
             training = self.run_for(network)
             if training is None:
                 return None
             weights = None
             if network is not None and not (training.holds(network) and len(training.networks) > 1):
                 weights = evaluated(training.recording.faults, network, None)[1] or None
-            self._judged, trainings.is_waiting = (weights, training), True
+            self._judged, self._judged_id, trainings.is_waiting = (weights, training), id(network), True
         return self._judged
+
+    def _last_step(self) -> float:
+        return self._trainings.current.stepped_at if self._trainings.current else 0
 
     def run_for(self, network: Any) -> FoundRun | None:
         """Where a score of this network goes. A network of no known run gets one without a training."""
@@ -188,6 +231,25 @@ class Scores:
             training.open()
             trainings.described(training)
         return training
+
+
+def _with_weights(cells: list[Any]) -> list[Any]:
+    return [each for each in cells if next(each.get_parameters(), None) is not None]
+
+
+def _has_twins(cells: Sequence[Any]) -> bool:
+    return len(set(map(type, cells))) < len(cells)
+
+
+def _trained_among(cells: Sequence[Any], trainings: Trainings) -> list[Any]:
+    """Without those that one of the others was trained with, such as a backbone from an earlier run."""
+    from lineage.hooks.parts import parameter_ids
+
+    holders = [(cell, run) for cell in cells if (run := trainings.holder_of(cell))]
+    last = max((run for _, run in holders), key=trainings.all.index, default=None)
+    is_mixed = any(run is not last for _, run in holders)
+    helping = parameter_ids(last.used) if last and is_mixed else set()
+    return [cell for cell, run in holders if run is last or not parameter_ids([cell]) <= helping]
 
 
 def _followed_by(after: Callable[..., None]) -> Callable[..., Any]:

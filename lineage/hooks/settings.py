@@ -58,7 +58,10 @@ def found_values(parsed: Sequence[tuple[str, Any]]) -> dict[str, Any]:
     for name, each in list(values.items()):
         if flat and isinstance(each, dict) and _SETTINGS_VARIABLE.search(name) and flat.keys() <= each.keys():
             flat = values.pop(name)
-    values.update(flat)
+    # `lr = args.lr * devices` is what the training uses, and must not be lost behind the argument.
+    hidden = {name: each for name, each in values.items() if flat.get(name, each) != each}
+    hidden = {name: each for name, each in hidden.items() if not isinstance(each, dict)}
+    values.update(flat, **({"globals": hidden} if hidden else {}))
     for path, content in opened_settings().items():
         held = _read(_parsed(path, content))
         known = [values, *(each for each in values.values() if isinstance(each, dict))]

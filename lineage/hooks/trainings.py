@@ -19,7 +19,9 @@ if TYPE_CHECKING:
     from lineage.hooks.loop import Loop
     from lineage.recording.door import Activity, Recording
 
+CALL = "in a `with lineage.Recorder(folder) as run:` block, `run.{}` would supply it"
 _MAX_RECENT = 64
+_MAX_DOUBTS = 5
 FindParts = Callable[[], tuple[list[tuple[str, Any]], Any]]
 
 
@@ -88,7 +90,13 @@ class Trainings:
         self.before_training: list[Callable[[FoundRun], None]] = []
         self.after_description: list[Callable[[FoundRun], None]] = []
         self.users_training: Callable[..., FoundRun | None] = lambda **_: None
-        self._recent: dict[int, weakref.ref[Any]] = {}
+        self.making_room: Callable[[], None] = lambda: None
+        """Lets go of what else holds the current training's networks."""
+        self.doubts: list[str] = []
+        """What was left out as not certain, each with the call that would supply it."""
+        self.cell_calls = 0
+        self._recent: dict[int, tuple[weakref.ref[Any], int]] = {}
+        """The cells that ran since the last update, each with `cell_calls` as it last ran."""
         self._seen: weakref.WeakSet[Any] = weakref.WeakSet()
 
     def forget(self) -> None:
@@ -96,11 +104,12 @@ class Trainings:
 
     def used(self, *cells: Any) -> None:
         """Notes cells that the script calls from outside any cell."""
+        self.cell_calls += 1
         for cell in cells:
             if len(self._recent) > _MAX_RECENT:
                 del self._recent[next(iter(self._recent))]
             self._recent.pop(id(cell), None)
-            self._recent[id(cell)] = weakref.ref(cell)
+            self._recent[id(cell)] = weakref.ref(cell), self.cell_calls
             if cell not in self._seen:
                 self._seen.add(cell)
                 self._make_room_for(cell)
@@ -111,13 +120,25 @@ class Trainings:
         if is_new and current and current.loop and cell.trainable_params() and not current.holds(cell):
             self.finish_waiting()
             current.loop.let_go()
+            self.making_room()
 
-    def recent_cells(self, *, forget: bool = False) -> list[Any]:
-        """The cells that were called since the last update, the latest last."""
-        cells = [cell for each in self._recent.values() if (cell := each()) is not None]
+    def recent_cells(self, *, forget: bool = False, since: int = 0) -> list[Any]:
+        """The cells that were called since the last update and that many calls, the latest last."""
+        cells = [
+            cell for each, call in self._recent.values() if call > since and (cell := each()) is not None
+        ]
         if forget:
             self._recent = {}
         return cells
+
+    def holder_of(self, cell: Any) -> FoundRun | None:
+        """The last run that trained any of its weights."""
+        return next((each for each in reversed(self.all) if each.holds(cell)), None)
+
+    def doubt(self, what: str, call: str) -> None:
+        hint = f"{what}: {CALL.format(call)}"
+        if hint not in self.doubts and len(self.doubts) < _MAX_DOUBTS:
+            self.doubts.append(hint)
 
     def may_write(self) -> bool:
         if self.writes is None:

@@ -24,7 +24,7 @@ from lineage.hooks.passes import Iterators
 from lineage.hooks.patches import Hook, thread
 from lineage.hooks.request import Request, suggestion_for
 from lineage.hooks.scores import Scores
-from lineage.hooks.trainings import FoundRun, Trainings
+from lineage.hooks.trainings import CALL, FoundRun, Trainings
 from lineage.process.ranks import current_rank
 from lineage.process.signals import SigtermHook
 from lineage.run import Run, Status
@@ -148,7 +148,7 @@ class Watch:
         elif self.trainings.saw_gradients and not self._told:
             self._advise(
                 "gradients were taken, but no MindSpore optimizer was seen to use them: "
-                + _CALL.format("log_step(loss)")
+                + CALL.format("log_step(loss)")
             )
         self._report()
 
@@ -202,20 +202,16 @@ class Watch:
     def _hints(self, run: Run, training: FoundRun) -> Iterator[str]:
         if (found := run.training) and found.steps and training.loop:
             if not found.network:
-                yield "the network is not certain: " + _CALL.format("describe(network)")
+                yield "the network is not certain: " + CALL.format("describe(network)")
             if found.loss is None and not found.losses:
-                yield "the loss is not certain: " + _CALL.format("log_step(loss)")
+                yield "the loss is not certain: " + CALL.format("log_step(loss)")
             if not found.epoch:
-                yield "no whole pass over a dataset was seen, so there are no epochs: " + _CALL.format(
+                yield "no whole pass over a dataset was seen, so there are no epochs: " + CALL.format(
                     "log_epoch()"
                 )
-            if len(training.loop.feeding.datasets) > 1 and not found.dataset.pipeline:
-                yield "several datasets fed the steps: " + _CALL.format("describe(network, dataset=...)")
-        if self._scores.dropped:
-            names = ", ".join(sorted(self._scores.dropped))
-            yield f"results of {names} for single batches were left out: " + _CALL.format(
-                "log_metrics(scores)"
-            )
+            if training.loop.feeding.has_several and not found.dataset.pipeline:
+                yield "several datasets fed the steps: " + CALL.format("describe(network, dataset=...)")
+        yield from self.trainings.doubts
         for name in self.trainings.request.metrics.keys() - self._scores.printed:
             yield f"no printed line matched the pattern for {name}"
         if not run.evaluations and run.status in (Status.COMPLETED, Status.UNKNOWN):
@@ -226,6 +222,3 @@ class Watch:
     def _advise(self, hint: str) -> None:
         if not self._early.note("hint", hint):
             _logger.warning("lineage: %s", hint)
-
-
-_CALL = "in a `with lineage.Recorder(folder) as run:` block, `run.{}` would supply it"

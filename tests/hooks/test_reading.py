@@ -75,10 +75,12 @@ half = size // 2
 step = correct = 0
 best_score = 0
 history = []
+curves = {"loss": []}
 for epoch in range(3):
     step += 1
     patience = 3
     history.append(step)
+    curves["loss"].append(step)
 def test():
     global correct
 """

@@ -75,6 +75,7 @@ def test_settings_are_found_and_counters_and_results_are_not(job):
         "lr": 0.25,
         "EPOCHS": 2,
         "momentum": 0.9,
+        "globals": {"lr": 0.5},
         "schedule": {"warmup": 7},
         "model": {"depth": 2, "activation": "relu"},
     }

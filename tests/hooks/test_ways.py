@@ -19,7 +19,7 @@ PLAIN_WAYS = """
     model_train model_fit own_callback graph_model epoch_by_epoch eager jit jit_forward gradient_inside_jit
     train_cell graph_train_cell own_train_cell own_graph_train_cell one_iterator repeated counted_batches
     peeks_and_scores generated_rows scaled_loss files fine_tuning teacher metrics best_is_tested scheduler
-    dataset_of_a_dataset bytecode bytecode_forward graph_cell_for_each_half
+    dataset_of_a_dataset bytecode bytecode_forward graph_cell_for_each_half scaled_by_hand
 """
 
 
@@ -178,6 +178,41 @@ def test_a_score_of_the_best_checkpoint_is_not_given_to_the_last_weights(way):
     run, _, facts = way("best_is_tested")
     assert scores(run) == [(facts["scores"][0], 10, 6), (facts["scores"][1], 13, 3)]
     assert Path(run.evaluations[1].checkpoint).name == "best.ckpt"
+
+
+def test_a_metric_in_a_callback_of_model_is_of_its_step(way):
+    run, _, facts = way("metric_in_a_callback")
+    assert scores(run) == [(facts["scores"][0], 10, 3), (facts["scores"][1], 10, 6)]
+    assert not any(each.other_weights for each in run.evaluations)
+
+
+def test_a_metric_is_of_the_network_that_ran_for_its_updates(way):
+    run, _, facts = way("twin_is_scored_too")
+    assert run.metrics == {"mae": facts["scores"][0]}
+    assert [each.metrics for each in run.evaluations if each.other_weights] == [{"mae": facts["scores"][1]}]
+
+
+def test_scores_that_may_be_either_networks_are_left_out(way):
+    assert way("twins_run_together")[0].evaluations == ()
+
+
+def test_each_fold_gets_its_own_score_and_none_gets_the_ensembles(recorded):
+    runs = read_runs(recorded.folder / "runs" / "folds_are_scored_last")
+    first, second = recorded.facts["folds_are_scored_last"]["scores"]
+    found = {run.training.learning_rate: [each.metrics for each in run.evaluations] for run in runs}
+    assert found == {0.5: [{"mae": first}], 0.25: [{"mae": second}]}
+
+
+def test_a_saved_copy_is_of_the_last_step_only_if_it_has_those_weights(way):
+    assert saved(way("copies_are_saved")[1]) == [
+        ("copy_of_best.ckpt", None, None),
+        ("listed.ckpt", 2, 6),
+        ("copy_of_last.ckpt", 2, 6),
+    ]
+
+
+def test_an_earlier_trial_is_not_kept_in_memory(recorded):
+    assert recorded.facts["memory_of_a_sweep"] == {"alive": [0, 0], "has_first_data": False}
 
 
 def test_each_training_of_a_sweep_is_a_run(recorded):

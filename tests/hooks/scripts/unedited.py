@@ -25,6 +25,7 @@ class Schedule:
 
 EPOCHS = 2
 momentum = 0.9
+lr = args.lr * 2
 schedule = Schedule(warmup=7)
 seen = 0
 best_accuracy = 0.0

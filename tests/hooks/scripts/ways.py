@@ -3,10 +3,13 @@
 What each function returns is what really happened, and is printed as JSON. Name some ways to run only those.
 """
 
+import copy
+import gc
 import json
 import os
 import sys
 import threading
+import weakref
 
 import mindspore as ms
 import mindspore.dataset as ds
@@ -504,6 +507,105 @@ def left_early():
         loss = step(x, y)
         break
     return outcome(net, loss)
+
+
+@way
+def scaled_by_hand():
+    (net, optimizer, loss_fn), loss_scale = parts(), 128.0
+
+    def forward(x, y):
+        return loss_fn(net(x), y) * loss_scale
+
+    def step(x, y):
+        loss, grads = ms.value_and_grad(forward, None, optimizer.parameters)(x, y)
+        optimizer(tuple(each / loss_scale for each in grads))
+        return loss / loss_scale
+
+    return outcome(net, train(step, data()))
+
+
+@way
+def memory_of_a_sweep():
+    made, alive = [], []
+
+    def trial():
+        (net, optimizer, loss_fn), rows = parts(), data()
+        net(ms.Tensor(arrays()[0]))
+        gc.collect()
+        alive.append(sum(each() is not None for each in made))
+        train(eager_step(net, optimizer, loss_fn), rows, epochs=1)
+        made.extend(map(weakref.ref, (net, optimizer, loss_fn)))
+        return weakref.ref(rows)
+
+    first_data = trial()
+    trial()
+    gc.collect()
+    return {"alive": alive, "has_first_data": first_data() is not None}
+
+
+@way
+def metric_in_a_callback():
+    (net, model), scores = compiled_model(), []
+
+    class Judge(Callback):
+        def on_train_epoch_end(self, run_context):
+            scores.append(score(net, data(10)))
+
+    model.train(2, data(), Judge(), dataset_sink_mode=False)
+    return outcome(net, scores=scores)
+
+
+def trained(rate=0.1):
+    train(eager_step(*(made := parts(rate))), data(), epochs=1)
+    return made[0]
+
+
+def error_of(*outputs):
+    """One metric for each function, all in one pass."""
+    metrics = [ms.train.MAE() for _ in outputs]
+    for x, _ in data(10):
+        for metric, output in zip(metrics, outputs):
+            metric.update(output(x), x[:, :3])
+    return [each.eval() for each in metrics]
+
+
+@way
+def twin_is_scored_too():
+    twin, net = Net(), trained()
+    return outcome(net, scores=error_of(net, twin))
+
+
+@way
+def twins_run_together():
+    twin, net, pair = Net(), trained(), []
+
+    def both(x):
+        pair[:] = net(x), twin(x)
+        return pair[1]
+
+    return outcome(net, scores=error_of(both, lambda _: pair[0]))
+
+
+@way
+def folds_are_scored_last():
+    first, second = trained(0.5), trained(0.25)
+    scores = error_of(first, second)
+    return outcome(first, scores=scores, ensemble=error_of(lambda x: (first(x) + second(x)) / 2))
+
+
+@way
+def copies_are_saved():
+    net, optimizer, loss_fn = parts()
+    step = eager_step(net, optimizer, loss_fn)
+    train(step, data(), epochs=1)
+    best = copy.deepcopy(net)
+    train(step, data(), epochs=1)
+    save_checkpoint(best, "copy_of_best.ckpt")
+    save_checkpoint([{"name": each.name, "data": each} for each in net.get_parameters()], "listed.ckpt")
+    ms.load_param_into_net(shipped := Net(), net.parameters_dict())
+    save_checkpoint(shipped, "copy_of_last.ckpt")
+    save_checkpoint(Net(), "next_fold.ckpt")
+    return outcome(net)
 
 
 if not ms.__version__.startswith("2.0."):
