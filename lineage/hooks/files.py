@@ -96,8 +96,10 @@ class Files:
         """False for a copy, or a network that was set back: the best weights are often saved at the end."""
         from lineage.hooks.parts import parameter_ids
 
+        if training.is_in_model:  # As our callbacks have it, also for `ModelCheckpoint`'s `saved_network`.
+            return True
         if hasattr(saved, "get_parameters"):
-            was_set_back = self._filled_at.get(saved, 0) > training.stepped_at and not training.is_in_model
+            was_set_back = self._filled_at.get(saved, 0) > training.stepped_at
             return (is_optimizer(saved) or training.holds(saved)) and not was_set_back
         tensors = saved.values() if isinstance(saved, dict) else saved
         ids = {id(each.get("data") if isinstance(each, dict) else each) for each in tensors}

@@ -111,6 +111,7 @@ def test_what_the_users_callback_scores_and_saves_is_found(way):
 def test_without_a_dataset_there_are_steps_but_no_epochs(way):
     _, training, facts = way("no_dataset")
     assert (training.steps, training.epoch, training.dataset.size, training.samples) == (5, None, None, None)
+    assert training.batch_size is None, "a peek at other data is not the training's batch"
     assert saved(training) == [("no_epoch.ckpt", None, 5)]
     assert training.loss == pytest.approx(facts["loss"])
 
@@ -208,7 +209,9 @@ def test_a_saved_copy_is_of_the_last_step_only_if_it_has_those_weights(way):
         ("copy_of_best.ckpt", None, None),
         ("listed.ckpt", 2, 6),
         ("copy_of_last.ckpt", 2, 6),
+        ("set_back.ckpt", None, None),
     ]
+    assert saved(way("twin_is_saved")[1]) == [("twin-1_3.ckpt", 1, 3), ("twin-2_3.ckpt", 2, 6)]
 
 
 def test_an_earlier_trial_is_not_kept_in_memory(recorded):

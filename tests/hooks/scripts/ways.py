@@ -163,7 +163,8 @@ def peeks_and_scores():
 @way
 def no_dataset():
     net, optimizer, loss_fn = parts()
-    step = eager_step(net, optimizer, loss_fn)
+    step, other = eager_step(net, optimizer, loss_fn), iter(data(10))
+    next(other)
     losses = [step(*map(ms.Tensor, arrays())) for _ in range(5)]
     save_checkpoint(net, "no_epoch.ckpt")
     return outcome(net, losses[-1])
@@ -594,6 +595,13 @@ def folds_are_scored_last():
 
 
 @way
+def twin_is_saved():
+    (net, model), options = compiled_model(), CheckpointConfig(3, saved_network=Net())
+    model.train(2, data(), ModelCheckpoint("twin", "twins", options), dataset_sink_mode=False)
+    return outcome(net)
+
+
+@way
 def copies_are_saved():
     net, optimizer, loss_fn = parts()
     step = eager_step(net, optimizer, loss_fn)
@@ -605,6 +613,8 @@ def copies_are_saved():
     ms.load_param_into_net(shipped := Net(), net.parameters_dict())
     save_checkpoint(shipped, "copy_of_last.ckpt")
     save_checkpoint(Net(), "next_fold.ckpt")
+    ms.load_checkpoint("copy_of_best.ckpt", net)
+    save_checkpoint(net, "set_back.ckpt")
     return outcome(net)
 
 
