@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import inspect
 import os
-import time
 import weakref
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -39,8 +38,8 @@ class Files:
         self._changing_weights = changing_weights
         self._loads: list[_Load] = []
         self._writers: dict[str, FoundRun] = {}
-        self._filled_at: weakref.WeakKeyDictionary[Any, float] = weakref.WeakKeyDictionary()
-        """When each network was last given weights, from a file or from memory."""
+        self._given_weights: weakref.WeakSet[Any] = weakref.WeakSet()
+        """The networks that `load_param_into_net` has filled, be it from memory."""
         self._hook = Hook("checkpoints and exported files")
         trainings.before_training.append(self._hook.guarded(self._give_parent))
         trainings.after_description.append(self._hook.guarded(self._give_inputs))
@@ -93,14 +92,13 @@ class Files:
             training.recording.saved(path, is_here=is_here)
 
     def _is_of_last_step(self, saved: Any, training: FoundRun) -> bool:
-        """False for a copy, or a network that was set back: the best weights are often saved at the end."""
+        """False for a copy, since the best weights are often saved at the end."""
         from lineage.hooks.parts import parameter_ids
 
         if training.is_in_model:  # As our callbacks have it, also for `ModelCheckpoint`'s `saved_network`.
             return True
         if hasattr(saved, "get_parameters"):
-            was_set_back = self._filled_at.get(saved, 0) > training.stepped_at
-            return (is_optimizer(saved) or training.holds(saved)) and not was_set_back
+            return is_optimizer(saved) or training.holds(saved)
         tensors = saved.values() if isinstance(saved, dict) else saved
         ids = {id(each.get("data") if isinstance(each, dict) else each) for each in tensors}
         return not ids.isdisjoint(parameter_ids(training.optimizers))
@@ -123,7 +121,7 @@ class Files:
 
     def _filled(self, given: dict[str, Any], result: Any) -> None:
         network, ids = given["net"], set(map(id, given["parameter_dict"].values()))
-        self._filled_at[network] = time.time()
+        self._given_weights.add(network)
         missed = result[0] if isinstance(result, tuple) else result
         for load in reversed(self._loads):
             if not ids.isdisjoint(load.tensors):
@@ -136,7 +134,6 @@ class Files:
         for each in self._loads:
             each.into.discard(network)
         load.into.add(network)
-        self._filled_at[network] = time.time()
         load.was_tried = True
         self._loads = [*(each for each in self._loads if each is not load), load]
 
@@ -214,7 +211,7 @@ class Files:
 
         own = parameter_ids([network])
         load = next((each for each in reversed(self._loads) if own & parameter_ids(each.into)), None)
-        got_ours = load.writer is training if load else not own.isdisjoint(parameter_ids(self._filled_at))
+        got_ours = load.writer is training if load else not own.isdisjoint(parameter_ids(self._given_weights))
         return network.create_time > training.stepped_at * 1e9 and not got_ours
 
     def training_behind(self, network: Any, *, join: bool = True) -> FoundRun | None:

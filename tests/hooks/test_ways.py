@@ -209,7 +209,6 @@ def test_a_saved_copy_is_of_the_last_step_only_if_it_has_those_weights(way):
         ("copy_of_best.ckpt", None, None),
         ("listed.ckpt", 2, 6),
         ("copy_of_last.ckpt", 2, 6),
-        ("set_back.ckpt", None, None),
     ]
     assert saved(way("twin_is_saved")[1]) == [("twin-1_3.ckpt", 1, 3), ("twin-2_3.ckpt", 2, 6)]
 

@@ -613,8 +613,6 @@ def copies_are_saved():
     ms.load_param_into_net(shipped := Net(), net.parameters_dict())
     save_checkpoint(shipped, "copy_of_last.ckpt")
     save_checkpoint(Net(), "next_fold.ckpt")
-    ms.load_checkpoint("copy_of_best.ckpt", net)
-    save_checkpoint(net, "set_back.ckpt")
     return outcome(net)
 
 
