@@ -21,7 +21,7 @@ test: tools
 	@$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder $(TESTS); status=$$?; cat .venv-tools/missing.txt; exit $$status
 
 test-quick: .venv/installed
-	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder -m "not mindspore and not system"
+	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder -m "not mindspore and not system and not slow"
 
 lint: .venv/installed
 	$(BIN)/ruff check

@@ -73,6 +73,7 @@ def test_a_changed_file_makes_the_checkout_dirty(project):
 
 
 @pytest.mark.parametrize("name", ["layers", "late"])
+@pytest.mark.slow
 def test_an_untracked_module_that_ran_makes_the_checkout_dirty(project, name):
     git(project, "rm", "--cached", f"src/{name}.py")
     git(project, "commit", "-m", "Second")
@@ -82,6 +83,7 @@ def test_an_untracked_module_that_ran_makes_the_checkout_dirty(project, name):
 
 
 @pytest.mark.parametrize("edited", [False, True])
+@pytest.mark.slow
 def test_another_users_checkout_is_read_without_running_the_programs_that_it_names(project, edited):
     marker = project.parent / "ran"
     git(project, "remote", "add", "origin", "https://example.org/a.git")

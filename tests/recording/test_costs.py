@@ -47,6 +47,7 @@ def open_deleted_files(folder):
 
 
 @pytest.mark.skipif(not os.path.isdir("/proc/self/fd"), reason="open files cannot be counted")
+@pytest.mark.slow
 def test_a_backlog_of_digests_holds_no_checkpoint_that_was_rotated_away(tmp_path, slow_hashing):
     held = []
     with Recorder(tmp_path) as run:

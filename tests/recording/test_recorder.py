@@ -113,6 +113,7 @@ def test_a_later_block_that_only_evaluates_joins_the_training_and_one_that_train
     )
 
 
+@pytest.mark.slow
 def test_100_000_tiny_epochs_keep_the_file_under_a_megabyte(tmp_path):
     with Recorder(tmp_path) as run:
         for epoch in range(100_000):
@@ -135,6 +136,7 @@ def test_100_000_tiny_epochs_keep_the_file_under_a_megabyte(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_a_tiny_epoch_that_was_not_saved_is_saved_while_the_training_hangs(tmp_path):
     with Recorder(tmp_path) as run:
         for _ in range(150):

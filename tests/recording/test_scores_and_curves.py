@@ -81,6 +81,7 @@ def test_scalars_do_not_wait_for_the_device_at_each_call(tmp_path):
     assert read_curves(tmp_path)["norm"] == [(1, 1.0)]
 
 
+@pytest.mark.slow
 def test_a_long_curve_is_thinned_and_keeps_its_last_point(tmp_path):
     with Recorder(tmp_path) as run:
         for step in range(1, 20_002):

@@ -88,6 +88,7 @@ def test_a_file_goes_up_across_and_down(store, size):
     assert read_tree("back") == {"model": content}
 
 
+@pytest.mark.slow
 def test_more_than_a_thousand_keys_all_arrive(store):
     files = {f"{index % 3}/{index} +图.txt": b"%d" % index for index in range(1050)}
     store.put_all(under("many/", files))

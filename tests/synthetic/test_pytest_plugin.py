@@ -34,6 +34,7 @@ print(*set(sys.modules) - known)
 
 
 @pytest.mark.parametrize("listed", [False, True])
+@pytest.mark.slow
 def test_the_example_in_the_docs_passes_in_a_project_that_installed_us(tmp_path, listed):
     """`listed` is a project that also names the plugin, as it must where we are only on the path."""
     setup = configparser.ConfigParser()

@@ -90,6 +90,7 @@ def test_the_sample_is_balanced_small_and_credited():
     assert "Zalando SE" in (SAMPLE / "LICENSE.txt").read_text()
 
 
+@pytest.mark.slow
 def test_the_script_cuts_the_very_sample_that_is_shipped(tmp_path):
     source = Path("/usr/share/datasets/fashion-mnist")
     if not source.is_dir():

@@ -63,6 +63,7 @@ def test_a_run_in_the_base_itself_is_shown(tmp_path):
     assert check_runs(tmp_path).shown == (".",)
 
 
+@pytest.mark.slow
 def test_runs_past_the_limit_are_named_in_a_few_lines(tmp_path):
     for number in range(1, 1021):
         write(tmp_path / f"run_{number}", training(), modified=number)
@@ -88,6 +89,7 @@ def test_a_torn_snapshot_is_damage(tmp_path):
     assert (finding.kind, finding.file) == ("damaged", snapshot_name("a1"))
 
 
+@pytest.mark.slow
 def test_scores_that_a_later_process_would_displace_are_named(tmp_path):
     for name in ("valid", "test"):
         script = f"import lineage; lineage.Recorder('run').log_metrics({{'accuracy': 0.5}}, name='{name}')"

@@ -62,6 +62,7 @@ def test_a_selection_is_listed_in_its_order(lineage_runs, show):
     assert listed(selection) == [run["run"] for run in chosen[:5]]
 
 
+@pytest.mark.slow
 def test_past_the_limit_the_newest_are_shown_and_it_is_said_once(tmp_path, show, caplog):
     for number in range(1, 1003):
         RunFile(tmp_path / str(number)).write(Run(updated=number, training=Training(epoch=number)))

@@ -23,10 +23,12 @@ def hundred_sweeps(recipe):
 @pytest.mark.parametrize(
     ("recipe", "planted"), [("categorical.toml", "optimizer"), ("peaked.toml", "learning_rate")]
 )
+@pytest.mark.slow
 def test_the_planted_factor_is_named_first_in_at_least_95_of_100_sweeps(recipe, planted):
     firsts = [importance.settings[0] for importance in hundred_sweeps(recipe)]
     assert sum(first.name == planted and first.matters for first in firsts) >= 95
 
 
+@pytest.mark.slow
 def test_an_effect_is_claimed_in_at_most_10_of_100_sweeps_that_have_none():
     assert sum(importance.verdict != "no_effect" for importance in hundred_sweeps("no-effect.toml")) <= 10
