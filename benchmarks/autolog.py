@@ -114,7 +114,7 @@ def start(folder: str, repeats: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=300)
+    parser.add_argument("--rounds", type=int, default=100)
     parser.add_argument("--starts", type=int, default=7, help="0 leaves them out")
     arguments = parser.parse_args()
     ms.set_context(mode=ms.PYNATIVE_MODE)

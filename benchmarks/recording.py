@@ -6,6 +6,7 @@ The callbacks are timed inside real trainings, since two epochs differ by more t
 from __future__ import annotations
 
 import argparse
+import gc
 import gzip
 import os
 import sys
@@ -81,6 +82,7 @@ def microseconds_a_step(callback: Callback) -> float:
     class WarmUp(Callback):
         def on_train_step_end(self, run_context):
             if run_context.original_args().cur_step_num == 10:
+                gc.collect()  # One is due after compiling, and takes 0.1 s in whichever code runs then.
                 callback.spent.clear()
 
     rows = [(np.ones(16, np.float32), np.array(0, np.int32))] * ((STEPS + 10) * 2)

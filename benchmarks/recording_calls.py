@@ -38,8 +38,8 @@ def long_run(folder: Path) -> None:
         for step in range(CALLS):
             run.log_step(1.0)
             (folder / f"{step}.ckpt").write_bytes(content)
-            scoring.append(seconds(run.log_metrics, {"accuracy": step / CALLS}))
             saving.append(seconds(run.log_checkpoint, folder / f"{step}.ckpt"))
+            scoring.append(seconds(run.log_metrics, {"accuracy": step / CALLS}))
     report_growth("log_metrics", scoring)
     report_growth("log_checkpoint, all of them kept", saving)
 

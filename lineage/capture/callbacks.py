@@ -144,7 +144,8 @@ class TrainLineage(_Lineage):
 
     def on_train_step_end(self, run_context: Any) -> None:
         if steps := self._steps:
-            steps.outputs = steps.args.get("net_outputs")
+            if steps.is_preceded:
+                steps.outputs = id(steps.args.get("net_outputs"))
             steps.countdown -= 1
             if not steps.countdown:
                 self._end_steps()

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from mindspore.dataset import Dataset
-from mindspore.train import Callback, Model
+from mindspore.train import Callback, LambdaCallback, Model
 
 from lineage.capture.networks import amp_level_of
 from lineage.capture.rows import Rows
@@ -15,7 +15,7 @@ from lineage.capture.savers import Savers
 from lineage.capture.training import ModelTrainee
 from lineage.recording.door import Recording
 
-_CATCH_UP_SECONDS = 0.5
+_CATCH_UP_SECONDS = 1.0
 _MISSED_EVALUATIONS = (
     "a callback holds data or a Model to evaluate, but no score was recorded: give its `eval` an "
     "EvalLineage, call `recorder.log_metrics`, or start the script with `lineage run`"
@@ -33,12 +33,14 @@ class ModelRun:
         self._is_first_step = True
         self._is_first_call = False
         callbacks = list(args.list_callback or ())
-        later = callbacks[callbacks.index(callback) + 1 :] if callback in callbacks else []
+        place = callbacks.index(callback) if callback in callbacks else len(callbacks)
+        earlier, later = callbacks[:place], callbacks[place + 1 :]
         self._rate_may_be_set_later = any(map(_acts_before_a_step, later))
         self._savers = Savers(recording, callbacks)
         self._evaluations_before = recording.evaluations
         self._may_evaluate = any(_holds_a_way_to_evaluate(each, args.train_dataset) for each in callbacks)
         self.steps = Steps(args, trainee.rows, recording)
+        self.steps.is_preceded = any(isinstance(it, LambdaCallback) or not _is_known(it) for it in earlier)
         trainee.facts["steps_per_epoch"] = self.steps.per_epoch or trainee.facts["sink_size"]
         recording.described(trainee, catch_up=self.steps.catch_up)
 
@@ -60,7 +62,7 @@ class ModelRun:
             # A call with `initial_epoch` numbers its epochs itself. Any other goes on from the last one.
             self._epochs_before = max(self._recording.position.epoch, initial_epoch)
             self._is_first_call = not self._recording.position.steps
-        self.steps.outputs = self._args.get("net_outputs")  # A callback after ours may have replaced them.
+        self.steps.outputs = id(self._args.get("net_outputs"))  # A later callback may have replaced them.
         self._savers.collect()
         if self._trainee.rate_is_due and not self._rate_may_be_set_later:
             self._trainee.see_rates()
@@ -153,8 +155,10 @@ class Steps:
         self.countdown = 1
         """The callback lowers it at the end of each step, and calls `catch_up` at 0."""
         self.args = args
-        self.outputs: Any = None
-        """Those of the last step that the callback saw end."""
+        self.is_preceded = False
+        """Whether a callback with the user's code hears of a step before ours."""
+        self.outputs = id(None)
+        """Of the last step that the callback saw end. The next are made while these live, so ids differ."""
         self.per_epoch: int | None = None if args.dataset_sink_mode else args.train_dataset.dataset_size
         self._rows, self._recording = rows, recording
         self._is_sinking = args.dataset_sink_mode
@@ -167,12 +171,13 @@ class Steps:
         args, count = self.args, self._planned - self.countdown
         # A callback that stands before ours may log at the end of a step that we have yet to hear of.
         is_early = (
-            args.mode == "train"
+            self.is_preceded
+            and args.mode == "train"
             and args.cur_step_num > self._number + count
-            and args.get("net_outputs") is not self.outputs
+            and id(args.get("net_outputs")) != self.outputs
         )
         if is_early:
-            count, self.outputs = count + 1, args.net_outputs
+            count, self.outputs = count + 1, id(args.net_outputs)
         if count > 0:
             if self._is_sinking:  # One hook then stands for many steps.
                 count = args.cur_step_num - self._number

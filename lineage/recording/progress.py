@@ -18,7 +18,7 @@ from lineage.recording.writer import SAVE_SECONDS
 from lineage.run import Checkpoint, Evaluation, Extremes, Training
 from lineage.values import flatten, mean_of
 
-_LONGEST_PAUSE_SECONDS = 60.0
+_USUAL_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 5.0, 60.0
 _MAX_EPOCH_WEIGHTS = 300
 
 
@@ -185,6 +185,7 @@ class Progress:
         if loss is not None:
             self._loss = loss
             self.read()
+        self.draft.writer.save_soon()
         self._unplotted |= self._seen_in_epoch
         is_new, self._steps_at_epoch_end = self.steps > self._steps_at_epoch_end, self.steps
         if is_new and self.catch_up and self._is_save_due():
@@ -300,7 +301,9 @@ class Progress:
         """Brings the draft up to the last step."""
         now = time.monotonic()
         # The pause grows with the training's age, so that a week's curve has thousands of points.
-        self._next_reading = now + min(max(SAVE_SECONDS, (now - self._born) / 1000), _LONGEST_PAUSE_SECONDS)
+        age = now - self._born
+        pause = max(SAVE_SECONDS, min(age / 10, _USUAL_PAUSE_SECONDS), age / 1000)
+        self._next_reading = now + min(pause, _LONGEST_PAUSE_SECONDS)
         training, loss, self._loss = self._training, self._loss, None
         if loss is None and (self.epoch or None, self.steps or None) == (training.epoch, training.steps):
             return
@@ -318,7 +321,7 @@ class Progress:
         if loss is not None and self.trainee.knows_loss:
             changes.update(self.draft.faults.attempt("the loss", lambda: self._read_losses(loss)) or {})
         self.draft.update_training(**changes)
-        self.draft.writer.save_soon()
+        self.draft.writer.save_eventually()
 
     def _read_losses(self, loss: Any) -> dict[str, Any]:
         if self.turn:

@@ -24,6 +24,7 @@ from lineage.summary.run_file import RunFile
 SAVE_SECONDS = 1.0
 DIGEST_SECONDS = 5.0
 _HEARTBEAT_SECONDS = 60.0
+_PROGRESS_SECONDS = 20.0
 _SLOW_SECONDS = 0.1
 _POLL_SECONDS = 0.02
 _LATE_SECONDS = 600.0
@@ -61,7 +62,8 @@ class Writer:
         self._writing = threading.RLock()
         self._wake = threading.Event()
         self._thread: threading.Thread | None = None
-        self._is_active = self._is_changed = self.is_erased = False
+        self._is_active = self._is_changed = self._has_progress = self.is_erased = False
+        self._born = time.monotonic()
         self._given_up: set[Digest] = set()
         self._slow_saves = 0
         self._saved_at = self._stopped_at = -float("inf")
@@ -98,13 +100,17 @@ class Writer:
 
     def plot(self, step: int, values: Mapping[str, object], at: float | None = None) -> None:
         self._points.append((at or time.time(), step, values))
-        self._is_changed = True
+        self._has_progress = True
 
     def plot_series(self, tag: str, series: Series, steps_before: int = 0) -> None:
         with self._writing:
             points = (encode_point(at, step + steps_before, {tag: value}) for step, value, at in zip(*series))
             self._unwritten += b"".join(points)
         self._is_changed = True
+
+    def save_eventually(self) -> None:
+        """For steps in the middle of an epoch, which a killed job does again anyway."""
+        self._has_progress = True
 
     def save_soon(self) -> None:
         self._is_changed = True
@@ -146,7 +152,8 @@ class Writer:
         if self.is_forked or self.is_erased:
             return
         with self._writing, self._faults.guard(_FILES, may_raise=may_raise):
-            self._is_changed, self._saved_at, work = False, time.monotonic(), time.thread_time()
+            self._is_changed = self._has_progress = False
+            self._saved_at, work = time.monotonic(), time.thread_time()
             if stored := self._state.to_store():
                 try:
                     self._write_points()  # First, so that no reader finds an epoch without its point.
@@ -256,7 +263,7 @@ class Writer:
                 pause = self._save_if_due(now, is_asked)
                 continue
             # The user may have moved or deleted the folder of a run that is over.
-            if self._is_changed and self._file.exists():
+            if (self._is_changed or self._has_progress) and self._file.exists():
                 self.save(may_raise=False)
             if not (is_awaiting or waiting) or now - self._stopped_at > _LATE_SECONDS:
                 self._thread = None
@@ -267,9 +274,10 @@ class Writer:
 
     def _save_if_due(self, now: float, is_asked: bool) -> float:
         """Returns how long to sleep."""
-        due = self._saved_at + (
-            min(self._pause, _HEARTBEAT_SECONDS) if self._is_changed else _HEARTBEAT_SECONDS
-        )
+        pause = self._pause if self._is_changed or self._has_progress else _HEARTBEAT_SECONDS
+        if not self._is_changed:
+            pause = max(pause, min((self._saved_at - self._born) / 2, _PROGRESS_SECONDS))
+        due = self._saved_at + min(pause, _HEARTBEAT_SECONDS)
         if now < due and not (is_asked and self._is_changed):
             return min(SAVE_SECONDS, due - now)
         self._state.note_rotation()
