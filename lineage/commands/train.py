@@ -16,7 +16,6 @@ import lineage
 from lineage.commands.render.terminal import inert, progress, warn
 from lineage.errors import MissingExtraError
 from lineage.process.signals import handling
-from lineage.staging.contracts import c2net_results, flags_in
 
 _DEFAULTS = {
     "lenet": {"epoch_size": 1, "learning_rate": 0.01},
@@ -106,6 +105,8 @@ def command(unknown: tuple[str, ...], model_url: str | None, **flags: Any) -> No
     Under msrun, mpirun or a rank table it trains data-parallel. Platforms add flags of their own, so
     unknown ones are ignored with a warning.
     """
+    from lineage.staging.contracts import c2net_results, flags_in
+
     words = [*unknown, *([f"--model_url={model_url}"] if model_url else [])]
     if results := c2net_results(flags_in(words)):
         flags["train_url"], words = results, list(unknown)
