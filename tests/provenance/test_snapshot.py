@@ -21,7 +21,7 @@ import json, os, sys
 with open("early.yaml") as file:
     file.read()
 base = open(os.path.join(os.path.dirname(__file__), "base.toml")).read()
-sys.path += [os.path.abspath("../shared"), "vendor"]
+sys.path += [os.path.abspath("../common"), "vendor"]
 import layers, installed, mine, credentials
 from lineage import Recorder
 
@@ -46,7 +46,7 @@ FILES = {
     "train.py": SCRIPT,
     "layers.py": "# coding: gbk\r\n# 层\r\nWIDTH = 3".encode("gbk"),
     "late.py": "LATE = 1",
-    "../shared/borrowed.py": "BORROWED = 1",
+    "../common/borrowed.py": "BORROWED = 1",
     "unused.py": "",
     "credentials.py": "X = 'in-a-credentials-module'",
     "vendor/installed/__init__.py": "",
@@ -78,7 +78,7 @@ def snapshot(project):
 def test_it_holds_the_code_and_settings_that_were_used_and_nothing_else(snapshot):
     assert {file.name: file.kind for file in snapshot.files} == {
         "train.py": "script",
-        **dict.fromkeys(["layers.py", "late.py", "vendor/mine.py", "../shared/borrowed.py"], "module"),
+        **dict.fromkeys(["layers.py", "late.py", "vendor/mine.py", "../common/borrowed.py"], "module"),
         **dict.fromkeys(["early.yaml", "base.toml", "conf/seen.json"], "settings"),
     }
 

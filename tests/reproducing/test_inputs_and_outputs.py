@@ -200,14 +200,14 @@ def test_code_that_was_reached_through_links_comes_from_the_snapshot(tmp_path):
 
 def test_files_and_variables_that_came_from_outside_the_scratch_folder_are_named(tmp_path, monkeypatch):
     source = f"""
-shared = os.sep.join({["", *tmp_path.parts[1:], "shared"]})
-train("runs/a", open(shared + "/a.yaml").read() + open(shared + "/rows.csv").read() + os.getenv("RATE", ""))
+common = os.sep.join({["", *tmp_path.parts[1:], "common"]})
+train("runs/a", open(common + "/a.yaml").read() + open(common + "/rows.csv").read() + os.getenv("RATE", ""))
 """
-    project = record(tmp_path, source, files={"../shared/a.yaml": "a: 1", "../shared/rows.csv": "1"})
-    write(tmp_path, {"shared/a.yaml": "a: 2", "shared/rows.csv": "2", "copy.csv": "1"})
+    project = record(tmp_path, source, files={"../common/a.yaml": "a: 1", "../common/rows.csv": "1"})
+    write(tmp_path, {"common/a.yaml": "a: 2", "common/rows.csv": "2", "copy.csv": "1"})
     monkeypatch.setenv("RATE", "3")
-    result = reproduce(project / "runs/a", "--data", f"../shared/rows.csv={tmp_path}/copy.csv", code=1)
+    result = reproduce(project / "runs/a", "--data", f"../common/rows.csv={tmp_path}/copy.csv", code=1)
     causes = {each["kind"]: each["message"] for each in result["causes"]}
-    assert f"{tmp_path}/shared/rows.csv was read from its old place" in causes["data"]
-    assert f"{tmp_path}/shared/a.yaml was taken from the disk" in causes["code"]
+    assert f"{tmp_path}/common/rows.csv was read from its old place" in causes["data"]
+    assert f"{tmp_path}/common/a.yaml was taken from the disk" in causes["code"]
     assert causes["variable"].endswith("were not then: RATE")
