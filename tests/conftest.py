@@ -1,4 +1,5 @@
 import importlib.util
+import sys
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -40,3 +41,13 @@ def _private_cache_and_no_cloud(tmp_path_factory):
         patch.setenv("LINEAGE_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
         yield
+
+
+@pytest.fixture(autouse=True)
+def _no_files_of_earlier_tests(tmp_path_factory):
+    """A snapshot holds all that its process has read, and one process runs many tests."""
+    if watcher := getattr(sys.modules.get("lineage.provenance.snapshot.watcher"), "_watcher", None):
+        scratch = str(tmp_path_factory.getbasetemp())
+        for path in list(watcher.taken):
+            if path.startswith(scratch):
+                del watcher.taken[path]
