@@ -1,5 +1,6 @@
 import json
 import time
+from types import SimpleNamespace
 
 import pytest
 
@@ -47,7 +48,8 @@ def watch(tmp_path, monkeypatch):
                 path.unlink()
             write(tmp_path / "job", status=state[0], started=start, updated=start + 1200, training=training)
 
-    monkeypatch.setattr(watching.time, "sleep", pause)
+    # Only the watch's own pauses count: other threads of the process sleep too.
+    monkeypatch.setattr(watching, "time", SimpleNamespace(**{**vars(time), "sleep": pause}))
     return lambda *words: lineage("ls", tmp_path, "--watch", *words)
 
 
