@@ -16,10 +16,13 @@ _KILLED = """
 import os, signal, sys
 from lineage import read_runs
 from lineage.commands import main
+from lineage.storage.listing import files_if_any
 from tests.support.platforms import eventually
 from trainer.reporting import EpochReport
 
 def is_stored(url=sys.argv[-1].partition("=")[2]):
+    if not files_if_any(url, lambda name: True):
+        return False  # The first upload is still on its way.
     checkpoints = [each for run in read_runs(url) if run.training for each in run.training.checkpoints]
     return any(each.epoch == 2 and (each.url or "://" not in url) for each in checkpoints)
 
@@ -57,6 +60,11 @@ def test_the_validation_score_and_the_export_are_recorded(unbroken):
     assert artifact.digest
 
 
+def kill_in_epoch_3(folder, flags, **variables):
+    done = run_script(folder / "killed.py", _KILLED, *flags, **variables)
+    assert done.returncode == -signal.SIGKILL, done.stderr
+
+
 def assert_like_unbroken(run, unbroken):
     assert [attempt.status for attempt in run.attempts][1:] == ["completed"]
     assert (run.status, run.training.epoch, run.training.steps, run.earlier) == ("completed", 4, 12, ())
@@ -67,7 +75,7 @@ def assert_like_unbroken(run, unbroken):
 
 def test_the_same_command_goes_on_after_a_kill_and_ends_as_an_unbroken_job(unbroken, tmp_path):
     flags = [*unbroken[0], "--train_url=runs"]
-    assert run_script(tmp_path / "killed.py", _KILLED, *flags).returncode == -signal.SIGKILL
+    kill_in_epoch_3(tmp_path, flags)
     done = run_lineage(*flags, cwd=tmp_path)
     assert done.returncode == 0, done.stderr
     [run] = read_runs(tmp_path / "runs")
@@ -79,7 +87,7 @@ def test_the_same_command_goes_on_after_a_kill_and_ends_as_an_unbroken_job(unbro
 def test_a_job_that_is_started_again_on_another_node_goes_on_from_the_bucket(unbroken, tmp_path, s3):
     flags = [*unbroken[0], f"--train_url={s3.url('out')}"]
     job = {"BATCH_JOB_ID": "job", "LINEAGE_SCRATCH": tmp_path / "scratch"}
-    assert run_script(tmp_path / "killed.py", _KILLED, *flags, **job).returncode == -signal.SIGKILL
+    kill_in_epoch_3(tmp_path, flags, **job)
     (tmp_path / "scratch").rename(tmp_path / "the lost disk")
     done = run_lineage(*flags, cwd=tmp_path, **job)
     assert (done.returncode, "Warning" in done.stderr) == (0, False), done.stderr
