@@ -1,4 +1,5 @@
-import shutil
+import contextlib
+import tempfile
 
 import pytest
 
@@ -98,18 +99,25 @@ def train_with(callback, *others, dataset=None, model=None):
     return len(losses.seen)
 
 
+def take_away(folder):
+    """In one move, since the recorder's threads may be adding files to it."""
+    folder.rename(tempfile.mkdtemp(dir=folder.parent))
+
+
 def blocking(folder):
     """Puts a file where the folder was, so that no write can succeed, even for root."""
 
     def do(run_context):
-        shutil.rmtree(folder)
-        folder.touch()
+        while not folder.is_file():
+            take_away(folder)
+            with contextlib.suppress(FileExistsError):  # The recorder has made it again.
+                folder.touch(exist_ok=False)
 
     return at(step=1, do=do)
 
 
 def test_a_removed_folder_is_made_again(tmp_path, warnings):
-    train_with(TrainLineage(tmp_path / "run"), at(step=4, do=lambda _: shutil.rmtree(tmp_path / "run")))
+    train_with(TrainLineage(tmp_path / "run"), at(step=4, do=lambda _: take_away(tmp_path / "run")))
     assert (read_run(tmp_path / "run").training.epoch, warnings()) == (3, [])
 
 
