@@ -17,6 +17,8 @@ from lineage.recording import draft
 from lineage.run import Failure
 from tests.support.programs import environment
 
+pytestmark = pytest.mark.slow
+
 
 def trained(folder, losses=(0.5,), values=None):
     with Recorder(folder, values) as run:

@@ -8,6 +8,8 @@ import pytest
 from lineage import read_run
 from tests.support.programs import environment
 
+pytestmark = pytest.mark.slow
+
 
 def run_script(folder, inside, before=""):
     script = "\n".join(

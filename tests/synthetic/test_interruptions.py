@@ -13,6 +13,8 @@ from lineage import LineageError, Status, read_curves, read_run
 from lineage.synthetic import generate
 from tests.synthetic.generations import contents, faking, manifest_in, whole_runs
 
+pytestmark = pytest.mark.slow
+
 
 def wait_for(condition):
     deadline = time.monotonic() + 60
