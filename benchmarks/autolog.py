@@ -24,7 +24,7 @@ from mindspore import nn
 
 import lineage
 from benchmarks.measuring import LINEAGE, ROOT, measure, report
-from lineage.hooks.patches import Patch
+from lineage.integrations.patching import Patch
 from trainer.lenet.model import LeNet5
 
 BLOCK = 5
@@ -84,7 +84,7 @@ def waits(steps: int) -> None:
         while frame:
             names.add(frame.f_globals["__name__"])
             frame = frame.f_back
-        readers.append("curve" if "lineage.recording.door" in names else "hooks")
+        readers.append("curve" if "lineage.recording.run_context" in names else "hooks")
         return read(tensor)
 
     ms.Tensor.asnumpy = asnumpy

@@ -20,10 +20,10 @@ from lineage.errors import LineageError
 from lineage.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from lineage.capture.callbacks import EvalLineage as EvalLineage
-    from lineage.capture.callbacks import TrainLineage as TrainLineage
-    from lineage.hooks.autolog import autolog
-    from lineage.query.scanning import read_runs
+    from lineage.integrations.mindspore.callbacks import EvalLineage as EvalLineage
+    from lineage.integrations.mindspore.callbacks import TrainLineage as TrainLineage
+    from lineage.launch.autolog import autolog
+    from lineage.query.table.scanning import read_runs
     from lineage.recorder import Recorder
     from lineage.report.writing import write_report
     from lineage.run import Run, Status
@@ -53,18 +53,18 @@ __all__ = [
 __getattr__, __dir__ = lazy_exports(
     __name__,
     {
-        "EvalLineage": "lineage.capture.callbacks",
+        "EvalLineage": "lineage.integrations.mindspore.callbacks",
         "LineageSummary": "lineage.summary.lineage_summary",
         "LineageWriter": "lineage.synthetic.writer",
         "Metadata": "lineage.summary.lineage_summary",
         "Recorder": "lineage.recorder",
         "Run": "lineage.run",
         "Status": "lineage.run",
-        "TrainLineage": "lineage.capture.callbacks",
-        "autolog": "lineage.hooks.autolog",
+        "TrainLineage": "lineage.integrations.mindspore.callbacks",
+        "autolog": "lineage.launch.autolog",
         "read_curves": "lineage.summary.curves",
         "read_run": "lineage.summary.reader",
-        "read_runs": "lineage.query.scanning",
+        "read_runs": "lineage.query.table.scanning",
         "write_report": "lineage.report.writing",
     },
 )

@@ -9,7 +9,11 @@ from typing import Any
 
 from lineage.errors import MissingExtraError
 
-_NEED_MINDSPORE = ("lineage.capture.callbacks", "lineage.staging.callbacks", "lineage.staging.run_names")
+_NEED_MINDSPORE = (
+    "lineage.integrations.mindspore.callbacks",
+    "lineage.staging.callbacks",
+    "lineage.staging.run_names",
+)
 
 
 def lazy_exports(

@@ -21,7 +21,7 @@ from typing import Any
 from lineage.disk import StrPath
 from lineage.errors import LineageError
 from lineage.provenance.snapshot.watcher import watch_files
-from lineage.recording.door import Activity, Kind, Recording
+from lineage.recording.run_context import Activity, Kind, Recording
 from lineage.run import Dataset
 
 watch_files()  # At import, since a script reads its settings before it makes a recorder.
@@ -59,13 +59,13 @@ class Recorder:
         return self._recording.folder
 
     def __enter__(self) -> Recorder:
-        self._blocks.append(self._recording.began(Kind.BLOCK))
+        self._blocks.append(self._recording.start(Kind.BLOCK))
         return self
 
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
-        self._recording.ended(self._blocks.pop(), error)
+        self._recording.end(self._blocks.pop(), error)
 
     def describe(
         self,
@@ -83,29 +83,29 @@ class Recorder:
         self._require_block("describe")
         if self._recording.has_run:
             with self._recording.faults.guard("the training"):
-                from lineage.capture.training import ModelTrainee
+                from lineage.integrations.mindspore.describe.training import CellInfo
 
-                trainee = ModelTrainee(self._recording.faults, network, optimizer, loss_fn, dataset)
+                model_info = CellInfo(self._recording.faults, network, optimizer, loss_fn, dataset)
                 if epochs is not None:
-                    trainee.facts["planned_epochs"] = self._count("the planned epochs", epochs)
-                self._recording.described(trainee)
+                    model_info.facts["planned_epochs"] = self._count("the planned epochs", epochs)
+                self._recording.describe(model_info)
 
     def log_step(self, loss: Any = None, *, rows: int | None = None) -> None:
         """After each step. `loss` may be a dict. Give the batch's `rows` if no pipeline tells them."""
         self._require_block("log_step")
         if rows is not None and type(rows) is not int:
             rows = self._count("the rows of a step", rows)
-        self._recording.stepped(loss, rows)
+        self._recording.log_step(loss, rows)
 
     def log_scalars(self, values: Mapping[str, Any]) -> None:
         """Numbers or tensors to plot at the current step. It does not wait for the device."""
         self._require_block("log_scalars")
-        self._recording.plotted(values)
+        self._recording.log_scalars(values)
 
     def log_epoch(self, loss: Any = None) -> None:
         """After each epoch that was completed. `loss` takes the place of the last step's."""
         self._require_block("log_epoch")
-        self._recording.epoch_ended(loss)
+        self._recording.log_epoch(loss)
 
     def log_metrics(
         self, metrics: object, dataset: Any = None, *, network: Any = None, name: str | None = None
@@ -119,34 +119,34 @@ class Recorder:
             with self:
                 self.log_metrics(metrics, dataset, network=network, name=name)
         elif dataset is None and network is None:
-            recording.evaluated(metrics, Dataset(), None, name=name)
+            recording.log_metrics(metrics, Dataset(), None, name=name)
         elif recording.has_run:
             with recording.faults.guard("the evaluation"):
-                from lineage.capture.training import evaluated
+                from lineage.integrations.mindspore.describe.training import evaluated
 
                 data, weights = evaluated(recording.faults, network, dataset)
-                recording.evaluated(metrics, data, None if network is None else weights, name=name)
+                recording.log_metrics(metrics, data, None if network is None else weights, name=name)
 
     def log_checkpoint(self, path: StrPath) -> None:
         """After saving a checkpoint by hand."""
-        self._recording.saved(path)
+        self._recording.log_checkpoint(path)
 
     def log_input(self, path: StrPath, role: str | None = None) -> None:
         """A file or folder that the run reads, such as a teacher or a vocabulary."""
-        self._recording.used(path, role, may_amend=not self._is_a_callbacks)
+        self._recording.log_input(path, role, may_amend=not self._is_a_callbacks)
 
     def log_artifact(self, path: StrPath) -> None:
         """A file or folder that the run made, such as an exported model or predictions."""
-        self._recording.produced(path)
+        self._recording.log_artifact(path)
 
     def log_values(self, values: object) -> None:
         """More of the user's own values, merged by key. Before the run begins, they wait for it."""
-        self._recording.noted(values, may_amend=not self._is_a_callbacks)
+        self._recording.log_params(values, may_amend=not self._is_a_callbacks)
 
     def stop(self) -> None:
         """Says that the training ends early on purpose, so that its status is `stopped`."""
         self._require_block("stop")
-        self._recording.stop_requested()
+        self._recording.stop()
 
     def _count(self, part: str, number: Any) -> int | None:
         return self._recording.faults.attempt(part, functools.partial(operator.index, number))

@@ -26,6 +26,7 @@ __all__ = [
     "Layer",
     "Operation",
     "ParameterGroup",
+    "Resources",
     "Run",
     "Source",
     "Stage",
@@ -119,6 +120,11 @@ class Checkpoint:
     """The training itself deleted or overwrote the file."""
     url: Optional[str] = None
     """The bucket URL that a parent was staged from, or that the run's own checkpoint was sent to."""
+    members: Mapping[str, str] = field(default_factory=dict, hash=False)
+    """Where `path` is a folder: the digest of each shard, index and config in it, by its name."""
+    hub_name: Optional[str] = None
+    """Of a parent that came from a model hub, such as `openai-community/gpt2`."""
+    revision: Optional[str] = None
 
 
 @dataclass(frozen=True)
@@ -133,8 +139,13 @@ class Artifact:
     url: Optional[str] = None
     """The bucket URL that it was staged from or sent to."""
     time: Optional[float] = None
+    """When an input was first read, or an output last written."""
     note: Optional[str] = None
     """Why there is no digest."""
+    files: Optional[int] = None
+    """Where one entry stands for a folder: how many files below it the run read or wrote."""
+    weights: tuple[str, ...] = ()
+    """Of an exported model: those of the network that was exported, comparable with `Checkpoint.weights`."""
 
 
 @dataclass(frozen=True)
@@ -248,6 +259,8 @@ class Training:
     """Over the ends of epochs: of `loss`, or of `loss.NAME` for each of several."""
     seeds: Optional[Mapping[str, int]] = None
     """By what set them: `set_seed`, `manual_seed` or `dataset`. Empty if none was set."""
+    model_epochs: Optional[int] = None
+    """What `Model.train` counted as epochs, where `sink_size` makes those no passes over the data."""
 
     def with_checkpoints(self, checkpoints: tuple[Checkpoint, ...]) -> "Training":
         """The model is the last of them that holds weights, since one may hold only an optimizer's state."""
@@ -352,6 +365,24 @@ class Attempt:
 
 
 @dataclass(frozen=True)
+class Resources:
+    """What the job took of its machine. Memory is in bytes."""
+
+    peak_memory: Optional[int] = None
+    last_memory: Optional[int] = None
+    memory_limit: Optional[int] = None
+    """Of the job's control group, or else of the machine."""
+    peak_cpu: Optional[float] = None
+    """In cores."""
+    peak_device_memory: Optional[int] = None
+    """On one Ascend or NVIDIA card."""
+    peak_device_use: Optional[float] = None
+    """In percent."""
+    peak_device_power: Optional[float] = None
+    """In watts."""
+
+
+@dataclass(frozen=True)
 class Process:
     """Enough to tell, on the same host, whether the recording process still lives."""
 
@@ -370,7 +401,7 @@ def _merged(earlier: Values, later: Values) -> Values:
 
 @dataclass(frozen=True)
 class Run:
-    """A training with its evaluations. Either may be missing."""
+    """A command, with its code, hyperparameters, inputs and outputs. Some runs train, and some evaluate."""
 
     id: Optional[str] = None
     """Letters and digits that tell this training from others in its folder. None from other writers."""
@@ -411,6 +442,18 @@ class Run:
     """Oldest first, the latest included. Empty for a training that was never resumed."""
     dropped_extremes: Mapping[str, Extremes] = field(default_factory=dict)
     """Of the evaluations that were dropped."""
+    is_step: bool = False
+    """It is a command or a `Recorder` block that trained nothing, such as a step that prepares data."""
+    unseen: Optional[tuple[str, ...]] = None
+    """Why `inputs` and `artifacts` may lack files. Empty if they are complete, None if nobody watched."""
+    resources: Optional[Resources] = None
+
+    @property
+    def kind(self) -> str:
+        """`training`, `step`, or `evaluation` for metrics of a model that no known run trained."""
+        if self.is_step:
+            return "step"
+        return "evaluation" if self.evaluations and not self.training else "training"
 
     def __repr__(self) -> str:
         training, scores = self.training or Training(), list(flatten(self.metrics).items())[:3]

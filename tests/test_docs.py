@@ -9,7 +9,7 @@ import pytest
 from lineage import read_run
 from tests.support.programs import ROOT, environment
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def run_examples(page, folder):
@@ -34,7 +34,7 @@ def test_both_ways_of_recording_run_and_give_the_same_record(tmp_path):
 
 
 def test_the_event_level_example_runs(tmp_path):
-    run_examples("format.md", tmp_path)
+    run_examples("reference/format.md", tmp_path)
     assert read_run(tmp_path / "runs/imported").metrics == {"accuracy": 0.93}
 
 

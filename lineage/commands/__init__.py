@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import importlib
 import logging
+from importlib.util import find_spec
 from typing import Any
 
 import click
@@ -17,12 +18,12 @@ from lineage.commands.render.terminal import inert, warn
 # Each command is a module of this package that defines `command`.
 _SECTIONS = {
     "Make runs": ("run", "train", "fake"),
-    "Compare": ("ls", "show", "diff", "importance"),
-    "Trace and prove": ("trace", "impact", "verify", "restore", "reproduce"),
-    "Label": ("tag", "note"),
-    "View and share": ("report", "view", "check", "export"),
+    "Compare": ("ls", "show", "logs", "diff", "importance"),
+    "Trace and prove": ("trace", "impact", "verify", "audit", "restore", "reproduce"),
+    "Label and clean up": ("tag", "note", "gc", "rm"),
+    "View and share": ("report", "view", "check", "export", "pack"),
 }
-_COMMANDS = [name for names in _SECTIONS.values() for name in names]
+_COMMANDS = [name for names in _SECTIONS.values() for name in names if find_spec(f"{__name__}.{name}")]
 
 
 class _Commands(click.Group):

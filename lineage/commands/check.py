@@ -35,7 +35,7 @@ def command(base: str, output_format: str) -> None:
     Exits with 1 if it finds anything.
     """
     from lineage.commands.render.output import write_lines
-    from lineage.query.documents import dumps
+    from lineage.query.table.documents import dumps
     from lineage.viewing import check_runs
 
     check = check_runs(base)

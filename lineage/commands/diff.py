@@ -20,7 +20,7 @@ def command(runs: tuple[str, ...], everything: bool, code: bool, output_format: 
     from lineage.commands.render.diff import code_lines, diff_document, diff_lines
     from lineage.commands.render.output import write_json, write_lines
     from lineage.errors import LineageError
-    from lineage.query.diff import diff_runs
+    from lineage.query.compare.diff import diff_runs
 
     if len(runs) < 2:
         raise click.UsageError("there is nothing to compare: give two runs or more")

@@ -10,7 +10,7 @@ import click
 from lineage.commands.options import dir_argument, format_option
 
 if TYPE_CHECKING:
-    from lineage.query.impact import Affected, Impact
+    from lineage.query.graph.impact import Affected, Impact
 
 _CHECKPOINTS_SHOWN = 3
 
@@ -26,7 +26,7 @@ def command(path: str, base: str, output_format: str) -> None:
     its content where that is known, and their descendants follow.
     """
     from lineage.commands.render.output import write_json, write_lines
-    from lineage.query.impact import impact_of
+    from lineage.query.graph.impact import impact_of
 
     impact = impact_of(path, base)
     if output_format == "json":

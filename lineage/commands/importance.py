@@ -11,7 +11,7 @@ from lineage.commands.options import dir_argument, format_option, where_option
 from lineage.commands.render.terminal import inert
 
 if TYPE_CHECKING:
-    from lineage.query.importance.result import Importance
+    from lineage.query.compare.importance.result import Importance
 
 _WIDEST_VALUE = 40
 
@@ -45,8 +45,8 @@ def command(
     folder. A setting is named only if its effect stands out from chance.
     """
     from lineage.commands.render.output import write_lines
-    from lineage.query.documents import dumps
-    from lineage.query.importance.ranking import rank_settings
+    from lineage.query.compare.importance.ranking import rank_settings
+    from lineage.query.table.documents import dumps
 
     importance = rank_settings(base, metric, where=where, lower_is_better=lower_is_better)
     if output_format == "json":
@@ -57,7 +57,7 @@ def command(
 
 def _lines(importance: Importance) -> list[str]:
     from lineage.commands.render.grid import grid_lines, shortened
-    from lineage.query.importance.result import best_text, share_text, verdict_text
+    from lineage.query.compare.importance.result import best_text, share_text, verdict_text
 
     lines = [inert(verdict_text(importance))]
     rows = [

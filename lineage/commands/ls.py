@@ -60,9 +60,9 @@ def command(
     """
     from lineage.commands.render.listing import listing_lines, parquet_of
     from lineage.commands.render.output import write_bytes, write_lines
-    from lineage.query.columns import split_list
-    from lineage.query.scanning import collector_paused
-    from lineage.query.selection import listed_runs, select_runs
+    from lineage.query.table.columns import split_list
+    from lineage.query.table.scanning import collector_paused
+    from lineage.query.table.selection import listed_runs, select_runs
 
     output_format = output_format or _SUFFIXES.get(os.path.splitext(output or "")[1].lower(), "table")
     asked, grouped = split_list(columns), across_seeds or bool(group_by)
@@ -85,7 +85,7 @@ def command(
     with collector_paused():
         found: Selection | Groups
         if grouped:
-            from lineage.query.groups import group_runs
+            from lineage.query.table.groups import group_runs
 
             found = group_runs(base, group_by, where=where, sort=sort, limit=limit, earlier=earlier)
             notes = list(found.notes)

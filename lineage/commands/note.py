@@ -20,8 +20,8 @@ def command(run: str, text: str | None, remove: bool, output_format: str) -> Non
     """
     from lineage.commands.render.output import write_json, write_lines
     from lineage.commands.render.terminal import inert
-    from lineage.query.scanning import load_run
-    from lineage.query.tagging import note_run
+    from lineage.query.table.scanning import load_run
+    from lineage.query.table.tagging import note_run
 
     if remove and text is not None:
         raise click.UsageError("give either a TEXT or --remove")

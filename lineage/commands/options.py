@@ -11,7 +11,7 @@ _Command = TypeVar("_Command", bound=Callable[..., Any])
 
 
 def _base(ctx: click.Context, param: click.Parameter, value: str | None) -> str:
-    from lineage.query.scanning import default_base
+    from lineage.query.table.scanning import default_base
 
     return default_base() if value is None else value
 

@@ -13,7 +13,7 @@ from lineage.commands.render.terminal import inert
 from lineage.errors import LineageError
 
 if TYPE_CHECKING:
-    from lineage.hooks.launcher import Outcome
+    from lineage.launch.launcher import Outcome
 
 
 @click.command("run", context_settings={"allow_interspersed_args": False})
@@ -39,8 +39,8 @@ def command(
 
     Each training gets a new folder under DIR. The command keeps its input, output, signals and exit status.
     """
-    from lineage.hooks.launcher import end_like, launch
-    from lineage.hooks.request import Request, patterns_of
+    from lineage.launch.launcher import end_like, launch
+    from lineage.recording.request import Request, patterns_of
 
     if name is not None and (name.strip(". ") == "" or "/" in name or len(os.fsencode(name)) > 200):
         raise click.BadParameter(

@@ -24,11 +24,11 @@ def command(run: str, everything: bool, base: str | None, output_format: str) ->
     from lineage.commands.render.output import write_json, write_lines
     from lineage.commands.render.record import record_lines
     from lineage.commands.render.show import summary_lines
-    from lineage.query.documents import run_document
-    from lineage.query.relatives import parents_of
-    from lineage.query.scanning import load_run
-    from lineage.query.scores import standing_scores
-    from lineage.query.trace_views import link_document
+    from lineage.query.graph.candidates import parents_of
+    from lineage.query.graph.checkpoint_metrics import standing_scores
+    from lineage.query.graph.trace_views import link_document
+    from lineage.query.table.documents import run_document
+    from lineage.query.table.scanning import load_run
 
     loaded = load_run(run)
     parents = parents_of(loaded, base)

@@ -19,7 +19,7 @@ def command(run: str, names: tuple[str, ...], remove: bool, output_format: str) 
     """
     from lineage.commands.render.output import write_json, write_lines
     from lineage.commands.render.terminal import inert
-    from lineage.query.tagging import tag_run
+    from lineage.query.table.tagging import tag_run
 
     if remove and not names:
         raise click.UsageError("name the tags to remove")

@@ -20,8 +20,8 @@ def command(checkpoint: str, base: str, output_format: str) -> None:
     from lineage.commands.render.output import write_json, write_lines
     from lineage.commands.render.trace import trace_lines
     from lineage.errors import LineageError
-    from lineage.query.trace import trace_checkpoint
-    from lineage.query.trace_views import trace_document
+    from lineage.query.graph.trace import trace_checkpoint
+    from lineage.query.graph.trace_views import trace_document
 
     trace = trace_checkpoint(checkpoint, base)
     if output_format == "json":

@@ -10,7 +10,7 @@ import click
 from lineage.commands.options import dir_argument, format_option
 
 if TYPE_CHECKING:
-    from lineage.query.verify import Verification
+    from lineage.query.graph.verify import Verification
 
 
 @click.command("verify")
@@ -25,7 +25,7 @@ def command(base: str, output_format: str) -> None:
     """
     from lineage.commands.render.output import write_json, write_lines
     from lineage.commands.render.terminal import progress
-    from lineage.query.verify import is_one_run, verify_run, verify_runs
+    from lineage.query.graph.verify import is_one_run, verify_run, verify_runs
 
     single = is_one_run(base)
     with progress("Reading the files"):

@@ -15,12 +15,12 @@ from lineage.errors import LineageError
 from lineage.exporting.contents import settings_in
 from lineage.exporting.publishing import Publisher, code_block, markdown, table, yaml_lines
 from lineage.provenance.snapshot import Snapshot, read_snapshot
-from lineage.query.display import moment
-from lineage.query.fields import Group, field_of, in_field_order, only_repeats
-from lineage.query.parents import Link
-from lineage.query.relatives import parents_of
-from lineage.query.rows import row_of
-from lineage.query.scanning import load_run
+from lineage.query.graph.candidates import parents_of
+from lineage.query.graph.parents import Link
+from lineage.query.table.display import moment
+from lineage.query.table.fields import Group, field_of, in_field_order, only_repeats
+from lineage.query.table.rows import row_of
+from lineage.query.table.scanning import load_run
 from lineage.run import Code, Dataset, Evaluation, Run, Training
 from lineage.summary.annotations import key_of
 from lineage.values import flatten

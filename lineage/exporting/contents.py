@@ -9,10 +9,10 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from lineage.disk import StrPath
-from lineage.query.comparable import same
-from lineage.query.fields import is_setting
-from lineage.query.metrics import curve_of_score, is_number
-from lineage.query.selection import select_runs
+from lineage.query.table.comparable import same
+from lineage.query.table.fields import is_setting
+from lineage.query.table.metrics import curve_of_score, is_number
+from lineage.query.table.selection import select_runs
 from lineage.run import Evaluation, Run, Training
 from lineage.storage.mirror import with_local_files
 from lineage.storage.urls import is_bucket_url

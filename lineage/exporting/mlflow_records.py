@@ -13,8 +13,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
 from lineage.exporting.contents import Tally, curves_of, other_scores, settings_in
-from lineage.query.fields import field_of
-from lineage.query.rows import row_of
+from lineage.query.table.fields import field_of
+from lineage.query.table.rows import row_of
 from lineage.run import Dataset, Run, Status
 from lineage.values import as_text
 

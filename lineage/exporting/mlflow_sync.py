@@ -16,9 +16,9 @@ from lineage.disk import StrPath
 from lineage.errors import LineageError, MissingExtraError
 from lineage.exporting.contents import Exported, Tally, chosen_runs, named
 from lineage.exporting.mlflow_records import BUILT_IN_TAGS, OUR_TAGS, MetricPoint, Record, record_of
-from lineage.query.index.table import Table
-from lineage.query.parents import Family
-from lineage.query.relatives import Relatives
+from lineage.query.graph.candidates import Relatives
+from lineage.query.graph.parents import Family
+from lineage.query.table.index.table import Table
 from lineage.redaction import redact
 from lineage.run import Run
 from lineage.storage.mirror import mirror_of

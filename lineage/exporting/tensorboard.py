@@ -19,7 +19,7 @@ from lineage.exporting.contents import (
     other_scores,
     settings_in,
 )
-from lineage.query.rows import row_of
+from lineage.query.table.rows import row_of
 from lineage.run import Run, Status
 from lineage.storage.urls import is_bucket_url
 from lineage.summary.graph import fits_float32

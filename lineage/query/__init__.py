@@ -12,18 +12,18 @@ from typing import TYPE_CHECKING
 from lineage.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from lineage.query.diff import CodeDiff, Diff, Difference, diff_runs
-    from lineage.query.groups import Groups, group_runs
-    from lineage.query.impact import Affected, Hop, Impact, impact_of
-    from lineage.query.importance.ranking import rank_settings
-    from lineage.query.importance.result import Importance
-    from lineage.query.parents import Family, Link
-    from lineage.query.progress import Progress, progress_of
-    from lineage.query.scanning import load_run
-    from lineage.query.selection import Selection, select_runs
-    from lineage.query.tagging import note_run, tag_run
-    from lineage.query.trace import Match, Trace, trace_checkpoint
-    from lineage.query.verify import Finding, Verification, verify_run, verify_runs
+    from lineage.query.compare.diff import CodeDiff, Diff, Difference, diff_runs
+    from lineage.query.compare.importance.ranking import rank_settings
+    from lineage.query.compare.importance.result import Importance
+    from lineage.query.graph.impact import Affected, Hop, Impact, impact_of
+    from lineage.query.graph.parents import Family, Link
+    from lineage.query.graph.trace import Match, Trace, trace_checkpoint
+    from lineage.query.graph.verify import Finding, Verification, verify_run, verify_runs
+    from lineage.query.table.groups import Groups, group_runs
+    from lineage.query.table.progress import Progress, progress_of
+    from lineage.query.table.scanning import load_run
+    from lineage.query.table.selection import Selection, select_runs
+    from lineage.query.table.tagging import note_run, tag_run
 
 __all__ = [
     "Affected",
@@ -59,33 +59,33 @@ __all__ = [
 __getattr__, __dir__ = lazy_exports(
     __name__,
     {
-        "Affected": "lineage.query.impact",
-        "CodeDiff": "lineage.query.diff",
-        "Diff": "lineage.query.diff",
-        "Difference": "lineage.query.diff",
-        "Family": "lineage.query.parents",
-        "Finding": "lineage.query.verify",
-        "Groups": "lineage.query.groups",
-        "Hop": "lineage.query.impact",
-        "Impact": "lineage.query.impact",
-        "Importance": "lineage.query.importance.result",
-        "Link": "lineage.query.parents",
-        "Match": "lineage.query.trace",
-        "Progress": "lineage.query.progress",
-        "Selection": "lineage.query.selection",
-        "Trace": "lineage.query.trace",
-        "Verification": "lineage.query.verify",
-        "diff_runs": "lineage.query.diff",
-        "group_runs": "lineage.query.groups",
-        "impact_of": "lineage.query.impact",
-        "load_run": "lineage.query.scanning",
-        "note_run": "lineage.query.tagging",
-        "progress_of": "lineage.query.progress",
-        "rank_settings": "lineage.query.importance.ranking",
-        "select_runs": "lineage.query.selection",
-        "tag_run": "lineage.query.tagging",
-        "trace_checkpoint": "lineage.query.trace",
-        "verify_run": "lineage.query.verify",
-        "verify_runs": "lineage.query.verify",
+        "Affected": "lineage.query.graph.impact",
+        "CodeDiff": "lineage.query.compare.diff",
+        "Diff": "lineage.query.compare.diff",
+        "Difference": "lineage.query.compare.diff",
+        "Family": "lineage.query.graph.parents",
+        "Finding": "lineage.query.graph.verify",
+        "Groups": "lineage.query.table.groups",
+        "Hop": "lineage.query.graph.impact",
+        "Impact": "lineage.query.graph.impact",
+        "Importance": "lineage.query.compare.importance.result",
+        "Link": "lineage.query.graph.parents",
+        "Match": "lineage.query.graph.trace",
+        "Progress": "lineage.query.table.progress",
+        "Selection": "lineage.query.table.selection",
+        "Trace": "lineage.query.graph.trace",
+        "Verification": "lineage.query.graph.verify",
+        "diff_runs": "lineage.query.compare.diff",
+        "group_runs": "lineage.query.table.groups",
+        "impact_of": "lineage.query.graph.impact",
+        "load_run": "lineage.query.table.scanning",
+        "note_run": "lineage.query.table.tagging",
+        "progress_of": "lineage.query.table.progress",
+        "rank_settings": "lineage.query.compare.importance.ranking",
+        "select_runs": "lineage.query.table.selection",
+        "tag_run": "lineage.query.table.tagging",
+        "trace_checkpoint": "lineage.query.graph.trace",
+        "verify_run": "lineage.query.graph.verify",
+        "verify_runs": "lineage.query.graph.verify",
     },
 )

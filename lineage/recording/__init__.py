@@ -1,1 +1,1 @@
-"""A run's life, in no framework's terms. Every front end records through `door.Recording`."""
+"""A run's life, and the only writer of its files. Everything records through `run_context.Recording`."""

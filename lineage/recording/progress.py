@@ -10,9 +10,9 @@ from typing import Any
 from lineage.provenance.weights import checkpoint_weights
 from lineage.recording.draft import Draft
 from lineage.recording.evaluations import weights_hash
+from lineage.recording.model_info import ModelInfo
 from lineage.recording.resuming import EPOCHS_ALWAYS_SAVED, Resumption, find_resumption, samples_at
 from lineage.recording.scalars import Scalars, is_kept
-from lineage.recording.trainee import Trainee
 from lineage.recording.turns import Turn, move_losses
 from lineage.recording.writer import SAVE_SECONDS
 from lineage.run import Checkpoint, Evaluation, Extremes, Training
@@ -44,7 +44,7 @@ class Progress:
 
     def __init__(self, draft: Draft) -> None:
         self.draft = draft
-        self.trainee = Trainee()
+        self.model_info = ModelInfo()
         self.scalars = Scalars(draft.faults, draft.writer)
         self.epoch = 0
         self.steps = 0
@@ -68,25 +68,25 @@ class Progress:
         self._born = time.monotonic()
         self._next_reading = self._sampled_at = self._digest_seconds = 0.0
 
-    def describe(self, trainee: Trainee, catch_up: Callable[[], None] | None) -> None:
+    def describe(self, model_info: ModelInfo, catch_up: Callable[[], None] | None) -> None:
         if catch_up:
             self._close_epoch()
-        self.turn = next((each for each in self._turns if trainee.continues(each.trainee)), None)
-        if trainee.continues(self.trainee) and not self.trainee.continues(trainee):
-            trainee.absorb(self.trainee)
-        self.trainee, self.catch_up = trainee, catch_up
-        self.draft.update_training(**trainee.facts, final_weights=(), final_digest=None)
-        self.draft.use_data(trainee.dataset)
-        if not trainee.knows_loss:
+        self.turn = next((each for each in self._turns if model_info.continues(each.model_info)), None)
+        if model_info.continues(self.model_info) and not self.model_info.continues(model_info):
+            model_info.absorb(self.model_info)
+        self.model_info, self.catch_up = model_info, catch_up
+        self.draft.update_training(**model_info.facts, final_weights=(), final_digest=None)
+        self.draft.use_data(model_info.dataset)
+        if not model_info.knows_loss:
             message = "this rank's output is no loss under pipeline parallelism, so no loss is recorded"
             self.draft.faults.warn_once("no loss", message)
 
     def take_turns_with(self, other: Progress) -> None:
         """Makes another Model's training in this folder a part of this one."""
         if not self._turns:
-            self._turns = [Turn.of(self.trainee, self.epoch, [])]
+            self._turns = [Turn.of(self.model_info, self.epoch, [])]
             move_losses(self.draft, self.draft, self._turns[0].name, 0)
-        self._turns += other._turns or [Turn.of(other.trainee, other.epoch, self._turns)]
+        self._turns += other._turns or [Turn.of(other.model_info, other.epoch, self._turns)]
         move_losses(other.draft, self.draft, self._turns[-1].name, self.steps)
         samples = self._samples(), other._samples()
         self._close_epoch()
@@ -94,15 +94,15 @@ class Progress:
         self.draft.absorb(other.draft, self.steps)
         self.steps = self._steps_at_epoch_end = self.steps + other.steps
         self.epoch = max(self.epoch, other.epoch)
-        self.trainee.absorb(other.trainee)
+        self.model_info.absorb(other.model_info)
 
     def before_first_step(self, initial_epoch: int = 0) -> None:
         faults = self.draft.faults
-        faults.attempt("the learning rate", self.trainee.start)
+        faults.attempt("the learning rate", self.model_info.start)
         self._steps_at_start = self.steps
         if self.steps or self.epoch:
             known = self._training.parameter_groups
-            groups = faults.attempt("the learning rate", self.trainee.first_rates) or ()
+            groups = faults.attempt("the learning rate", self.model_info.first_rates) or ()
             self.draft.update_training(parameter_groups=known + groups[len(known) :])
             return
         self.draft.update_training(initial_weights=self.weights())
@@ -133,7 +133,9 @@ class Progress:
         self._has_begun, place = True, self._place
         if place:
             per_epoch = place.run.training and place.run.training.steps_per_epoch
-            self._samples_before = samples_at(place, self.trainee.rows_in(per_epoch) if per_epoch else None)
+            self._samples_before = samples_at(
+                place, self.model_info.rows_in(per_epoch) if per_epoch else None
+            )
             self.epoch, self.steps, self._steps_at_start = place.epoch, place.steps, place.steps
             self._steps_at_epoch_end = place.steps
             self.scalars.make_way_for(place.run.extremes)
@@ -144,7 +146,7 @@ class Progress:
         self.draft.writer.save_at_milestone()
 
     def read_first_rates(self) -> None:
-        groups = self.draft.faults.attempt("the learning rate", self.trainee.first_rates) or ()
+        groups = self.draft.faults.attempt("the learning rate", self.model_info.first_rates) or ()
         rate = groups[0].learning_rate if groups else None
         self.draft.update_training(parameter_groups=groups, learning_rate=rate)
         self.draft.writer.save_soon()
@@ -167,8 +169,8 @@ class Progress:
         self._loss = (
             {**self._loss, **{key: its for key, its in loss.items() if its is not None}} if is_named else loss
         )
-        if self.trainee.rate_is_due and self.catch_up is None:
-            self.draft.faults.attempt("the learning rate", self.trainee.see_rates)
+        if self.model_info.rate_is_due and self.catch_up is None:
+            self.draft.faults.attempt("the learning rate", self.model_info.see_rates)
             if self.steps == count:  # The loop may have assigned a rate since it was described.
                 self.read_first_rates()
         if time.monotonic() >= self._next_reading:
@@ -230,7 +232,7 @@ class Progress:
             return
         self.begin()
         # A device that has raised may never answer again, and waiting for it would hang the job.
-        if not isinstance(error, RuntimeError) or self.trainee.device == "CPU":
+        if not isinstance(error, RuntimeError) or self.model_info.device == "CPU":
             self.read()
             self._plot()
             self.scalars.read(to_the_end=True)
@@ -257,7 +259,7 @@ class Progress:
         began = time.monotonic()
         is_affordable = self._digest_seconds < max(1.0, (began - self._born) / 200)
         if weights and weights == self._training.final_weights and is_affordable:
-            digest = self.draft.faults.attempt("the weights", self.trainee.digest)
+            digest = self.draft.faults.attempt("the weights", self.model_info.digest)
             self.draft.update_training(final_digest=digest)
             self._digest_seconds += time.monotonic() - began
 
@@ -289,13 +291,13 @@ class Progress:
     @property
     def epoch_under_way(self) -> int | None:
         """The one that the last step belongs to."""
-        if not (self.epoch or self.trainee.has_epochs):
+        if not (self.epoch or self.model_info.has_epochs):
             return None
         done = self.turn.epoch if self.turn else self.epoch
         return done + (self.steps > self._steps_at_epoch_end) or None
 
     def weights(self) -> tuple[str, ...]:
-        return self.draft.faults.attempt("the weights", self.trainee.weights) or ()
+        return self.draft.faults.attempt("the weights", self.model_info.weights) or ()
 
     def read(self) -> None:
         """Brings the draft up to the last step."""
@@ -308,17 +310,17 @@ class Progress:
         if loss is None and (self.epoch or None, self.steps or None) == (training.epoch, training.steps):
             return
         changes: dict[str, Any] = {}
-        if self.catch_up is None and self.trainee.sinks():
+        if self.catch_up is None and self.model_info.sinks():
             changes.update(self._count_sunk_steps())
         changes.update(epoch=self.epoch or None, steps=changes.get("steps", self.steps or None))
         if self.steps != training.steps or not self.steps:
             samples = self._samples() if changes["steps"] else None
             changes.update(loss=None, final_weights=(), final_digest=None, samples=samples)
-        if self._batches.first and not self.trainee.facts.get("batch_size"):
+        if self._batches.first and not self.model_info.facts.get("batch_size"):
             changes["batch_size"] = self._batches.size
             if training.device_num == 1:
                 changes["global_batch_size"] = self._batches.size
-        if loss is not None and self.trainee.knows_loss:
+        if loss is not None and self.model_info.knows_loss:
             changes.update(self.draft.faults.attempt("the loss", lambda: self._read_losses(loss)) or {})
         self.draft.update_training(**changes)
         self.draft.writer.save_eventually()
@@ -337,7 +339,7 @@ class Progress:
 
     def _count_sunk_steps(self) -> dict[str, Any]:
         """Under `data_sink`, one call stands for many steps, which only the optimizer has counted."""
-        updates = self.draft.faults.attempt("the steps", self.trainee.updates)
+        updates = self.draft.faults.attempt("the steps", self.model_info.updates)
         self.rows_in_epoch = None
         if updates is None:
             message = "the data is sunk and the optimizer keeps no count, so the steps are not recorded"
@@ -361,7 +363,7 @@ class Progress:
         rate = None
         if self.steps or self.epoch:
             with self.draft.faults.guard("the learning rate"):
-                rate, groups = self.trainee.last_rates(self._training.parameter_groups)
+                rate, groups = self.model_info.last_rates(self._training.parameter_groups)
                 self.draft.update_training(parameter_groups=groups)
             rates = {} if self.turn else {"learning_rate": rate}
             self._add_point({**self._losses(), **rates})
@@ -373,7 +375,9 @@ class Progress:
         self.draft.writer.plot(self.steps or self.epoch, values)
 
     def _samples(self) -> int | None:
-        rows = self.trainee.rows_in(self.steps_in_epoch) if self.rows_in_epoch is None else self.rows_in_epoch
+        rows = (
+            self.model_info.rows_in(self.steps_in_epoch) if self.rows_in_epoch is None else self.rows_in_epoch
+        )
         return None if rows is None or self._samples_before is None else self._samples_before + rows
 
     def _close_epoch(self) -> None:

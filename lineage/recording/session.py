@@ -22,9 +22,9 @@ from lineage.process.ranks import Rank, current_rank, is_connected
 from lineage.process.signals import SigtermHook
 from lineage.recording.draft import Draft
 from lineage.recording.faults import Faults
+from lineage.recording.model_info import ModelInfo
 from lineage.recording.progress import Progress
 from lineage.recording.status import failure_of, status_after, status_after_sigterm
-from lineage.recording.trainee import Trainee
 from lineage.redaction import secrets_in
 from lineage.run import Evaluation, Failure, Run, Status
 from lineage.summary.rank_failures import RankFailure, add_rank_failure
@@ -136,36 +136,36 @@ class Session:
             if self.draft and activity.kind is not Kind.TRAINING:
                 activity.settings.give_to(self.draft)
 
-    def train(self, trainee: Trainee, catch_up: Callable[[], None] | None = None) -> Progress:
+    def train(self, model_info: ModelInfo, catch_up: Callable[[], None] | None = None) -> Progress:
         """Goes on with the training of this network and optimizer, or else starts one."""
         with self._changing:
-            progress = self._progress_of(trainee)
+            progress = self._progress_of(model_info)
             draft = self._turn_to(progress.draft)
             self.progress = progress
-            if type(trainee) is not Trainee:
+            if type(model_info) is not ModelInfo:
                 self._outcome = None
             draft.update(status=Status.RUNNING)
             for activity in self._activities:
                 activity.settings.give_to(draft)
                 activity.settings.waiting.clear()
                 activity.settings.files.clear()
-            draft.add_provenance(trainee.device)
+            draft.add_provenance(model_info.device)
             named = [each.settings.parent for each in reversed(self._activities)]
             if parent := next(filter(None, [*named, not progress.steps and self.loaded]), None):
                 draft.add_parent(str(parent))
             self.loaded = None
-            progress.describe(trainee, catch_up)
+            progress.describe(model_info, catch_up)
             return progress
 
-    def _progress_of(self, trainee: Trainee) -> Progress:
+    def _progress_of(self, model_info: ModelInfo) -> Progress:
         assert self.draft
         last, draft = self.progress, self.draft
-        if last and (trainee.continues(last.trainee) or last.trainee.continues(trainee)):
+        if last and (model_info.continues(last.model_info) or last.model_info.continues(model_info)):
             return last
-        if last and self.is_training and type(last.trainee) is Trainee:
+        if last and self.is_training and type(last.model_info) is ModelInfo:
             return last
         for index, earlier in enumerate(self._earlier):
-            if last and trainee.continues(earlier.trainee):
+            if last and model_info.continues(earlier.model_info):
                 for other in (*self._earlier[index + 1 :], last):
                     earlier.take_turns_with(other)
                 del self._earlier[index:]
@@ -178,7 +178,7 @@ class Session:
         progress = Progress(draft)
         if last:
             # The same network with another optimizer has loaded nothing: it is a new training.
-            progress.may_resume = not trainee.shares_network(last.trainee)
+            progress.may_resume = not model_info.shares_network(last.model_info)
             is_same_run = last.draft.trains and progress.may_resume
             self._earlier = [*self._earlier[1 - _MAX_TAKING_TURNS :], last] if is_same_run else []
         return progress
@@ -292,7 +292,7 @@ class Session:
         if self.draft:
             self.draft.writer.stop()
         if self.progress:
-            self.progress.trainee.release()
+            self.progress.model_info.release()
         self.last_evaluated = None
 
     def _on_sigterm(self) -> None:

@@ -8,9 +8,9 @@ from typing import Any
 
 from lineage.process.ranks import current_rank
 from lineage.recording.draft import Draft
+from lineage.recording.model_info import ModelInfo
 from lineage.recording.progress import Progress
 from lineage.recording.session import Session, Settings, session_for
-from lineage.recording.trainee import Trainee
 from lineage.run import Status
 
 
@@ -77,7 +77,7 @@ class Target:
             return session.progress
         if session.is_active and session.draft:
             with session.faults.guard("the training"):
-                session.train(Trainee()).before_first_step()
+                session.train(ModelInfo()).before_first_step()
         return session.progress if session.is_training else None
 
     @contextlib.contextmanager

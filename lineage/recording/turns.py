@@ -6,21 +6,21 @@ import copy
 from dataclasses import dataclass
 
 from lineage.recording.draft import Draft
-from lineage.recording.trainee import Trainee
+from lineage.recording.model_info import ModelInfo
 from lineage.run import Training
 
 
 @dataclass
 class Turn:
-    trainee: Trainee
+    model_info: ModelInfo
     name: str
     epoch: int
 
     @classmethod
-    def of(cls, trainee: Trainee, epoch: int, others: list[Turn]) -> Turn:
-        name = trainee.facts.get("network") or "network"
+    def of(cls, model_info: ModelInfo, epoch: int, others: list[Turn]) -> Turn:
+        name = model_info.facts.get("network") or "network"
         is_taken = any(each.name == name for each in others)
-        return cls(copy.copy(trainee), f"{name}_{len(others) + 1}" if is_taken else name, epoch)
+        return cls(copy.copy(model_info), f"{name}_{len(others) + 1}" if is_taken else name, epoch)
 
 
 def move_losses(source: Draft, target: Draft, name: str, steps_before: int) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 
 from lineage.errors import LineageError
 from lineage.provenance.snapshot import read_snapshot
-from lineage.query.selection import Selection
+from lineage.query.table.selection import Selection
 from lineage.storage.mirror import with_local_files
 from lineage.summary.names import is_side_file
 

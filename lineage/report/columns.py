@@ -8,10 +8,10 @@ from collections import Counter
 from collections.abc import Hashable, Sequence
 from typing import Any
 
-from lineage.query.display import moment
-from lineage.query.fields import Field, Shown, field_of, is_setting, only_repeats
-from lineage.query.metrics import Columns
-from lineage.query.seeds import is_seed
+from lineage.query.table.display import moment
+from lineage.query.table.fields import Field, Shown, field_of, is_setting, only_repeats
+from lineage.query.table.metrics import Columns
+from lineage.query.table.seeds import is_seed
 from lineage.values import as_text, json_safe
 
 _LARGEST_EXACT_INTEGER = 2**53

@@ -11,11 +11,11 @@ from typing import Any
 from lineage import __version__
 from lineage.errors import LineageError
 from lineage.process.forks import map_on_cores
-from lineage.query.fields import FIELDS, Field, Group
-from lineage.query.importance.ranking import with_steps
-from lineage.query.metrics import Columns, metrics_in, require_numbers
-from lineage.query.seeds import seed_groups
-from lineage.query.selection import Selection, columns_in, rows_of
+from lineage.query.compare.importance.ranking import with_steps
+from lineage.query.table.fields import FIELDS, Field, Group
+from lineage.query.table.metrics import Columns, metrics_in, require_numbers
+from lineage.query.table.seeds import seed_groups
+from lineage.query.table.selection import Selection, columns_in, rows_of
 from lineage.report.columns import pack_columns
 from lineage.report.details import Details
 from lineage.report.families import pack_families

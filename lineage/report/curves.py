@@ -9,7 +9,7 @@ import struct
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
-from lineage.query.metrics import curve_of_score
+from lineage.query.table.metrics import curve_of_score
 from lineage.run import Run
 from lineage.summary.curves import Series, read_series
 from lineage.values import flatten

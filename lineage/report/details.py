@@ -7,8 +7,8 @@ from collections.abc import Sequence, Set
 from dataclasses import dataclass
 from typing import Any
 
-from lineage.query.parents import files_of
-from lineage.query.scores import checkpoint_scored, scores_of
+from lineage.query.graph.checkpoint_metrics import checkpoint_scored, scores_of
+from lineage.query.graph.parents import files_of
 from lineage.report.columns import for_page, time_text
 from lineage.report.curves import POINTS_IN_PAGE, pack_curves
 from lineage.report.parts import Parts

@@ -6,9 +6,9 @@ import itertools
 import posixpath
 from typing import Any
 
-from lineage.query.parents import Family, Link, files_of
-from lineage.query.relatives import Relatives
-from lineage.query.selection import Selection
+from lineage.query.graph.candidates import Relatives
+from lineage.query.graph.parents import Family, Link, files_of
+from lineage.query.table.selection import Selection
 from lineage.run import Run
 
 

@@ -6,10 +6,17 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from lineage.query.importance.ranking import importance_in
-from lineage.query.importance.result import best_text, share_text, verdict_text
-from lineage.query.metrics import Columns, curve_of_score, data_of, epoch_column, is_metric, lower_is_better
-from lineage.query.statistics import spread_of, too_close
+from lineage.query.compare.importance.ranking import importance_in
+from lineage.query.compare.importance.result import best_text, share_text, verdict_text
+from lineage.query.table.metrics import (
+    Columns,
+    curve_of_score,
+    data_of,
+    epoch_column,
+    is_metric,
+    lower_is_better,
+)
+from lineage.query.table.statistics import spread_of, too_close
 
 _MOST_RANKINGS = 16
 _FEWEST_RANKINGS = 2

@@ -7,11 +7,11 @@ import hashlib
 from collections.abc import Callable, Hashable, Mapping, Set
 from typing import Any, TypeVar
 
-from lineage.query.comparable import details_of, facts_of
-from lineage.query.fields import Group
-from lineage.query.layers import layer_text
-from lineage.query.metrics import lower_is_better
-from lineage.query.pipelines import Step
+from lineage.query.compare.layers import layer_text
+from lineage.query.table.comparable import details_of, facts_of
+from lineage.query.table.fields import Group
+from lineage.query.table.metrics import lower_is_better
+from lineage.query.table.pipelines import Step
 from lineage.report.columns import for_page, identity
 from lineage.run import Dataset, Layer, Operation, Run, Stage, Values
 from lineage.values import as_text, flatten

@@ -13,9 +13,9 @@ from pathlib import Path
 
 from lineage.disk import StrPath, replace_file
 from lineage.errors import LineageError
-from lineage.query.importance.ranking import require_numpy, some_runs
-from lineage.query.metrics import metric_column
-from lineage.query.scanning import collector_paused
+from lineage.query.compare.importance.ranking import require_numpy, some_runs
+from lineage.query.table.metrics import metric_column
+from lineage.query.table.scanning import collector_paused
 from lineage.report.code import pack_code
 from lineage.report.content import content_of
 from lineage.storage.urls import is_bucket_url

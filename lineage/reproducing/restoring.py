@@ -14,7 +14,7 @@ from lineage.disk import StrPath
 from lineage.errors import LineageError
 from lineage.provenance.git import committed_files, repository_of
 from lineage.provenance.snapshot import MAX_BYTES, Snapshot, SnapshotFile, read_snapshots
-from lineage.query.scanning import load_run
+from lineage.query.table.scanning import load_run
 from lineage.redaction import HIDDEN
 from lineage.run import Code, Run
 from lineage.storage.urls import confined, is_bucket_url

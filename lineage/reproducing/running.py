@@ -17,7 +17,7 @@ from pathlib import Path
 from lineage.disk import StrPath
 from lineage.errors import LineageError, MissingExtraError
 from lineage.provenance.snapshot import Snapshot, read_snapshot
-from lineage.query.scanning import load_run
+from lineage.query.table.scanning import load_run
 from lineage.redaction import redact, secrets_in
 from lineage.reproducing.planning import Plan, make_plan, moves_of, resumed_checkpoint, search_path
 from lineage.reproducing.restoring import stored_code

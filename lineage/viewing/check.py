@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from lineage.disk import StrPath
 from lineage.errors import LineageError
 from lineage.provenance.snapshot import read_snapshots
-from lineage.query.scanning import collector_paused, natural_key, scan
+from lineage.query.table.scanning import collector_paused, natural_key, scan
 from lineage.run import Run, Status
 from lineage.storage.mirror import Mirror, mirror_of
 from lineage.summary.names import is_curves_name, is_lineage_name, snapshot_name

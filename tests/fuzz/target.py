@@ -8,11 +8,11 @@ import json
 
 from lineage.commands.render import listing, record, show, tables
 from lineage.query import Family, diff_runs
-from lineage.query.columns import ordered
-from lineage.query.documents import dumps, run_document
-from lineage.query.index.blocks import pack
-from lineage.query.link_keys import link_cells
-from lineage.query.rows import cells_of, row_of
+from lineage.query.graph.link_keys import link_cells
+from lineage.query.table.columns import ordered
+from lineage.query.table.documents import dumps, run_document
+from lineage.query.table.index.blocks import pack
+from lineage.query.table.rows import cells_of, row_of
 from lineage.run import Run, Training
 from lineage.summary import reader
 from lineage.summary.records import bodies, frame

@@ -1,6 +1,6 @@
 import pytest
 
-from lineage.query.index import table
+from lineage.query.table.index import table
 
 
 @pytest.fixture(scope="session")

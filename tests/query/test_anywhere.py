@@ -25,7 +25,7 @@ for name in dir(signal):
 
 from lineage.commands import main
 from lineage.process import forks
-from lineage.query import scanning
+from lineage.query.table import scanning
 
 scanning.PART_SIZE, forks.usable_cores = 2, lambda: 2
 for words in json.loads(sys.argv[1]):

@@ -6,7 +6,7 @@ import pytest
 
 from lineage import LineageError
 from lineage.query import load_run, rank_settings, select_runs
-from lineage.query.metrics import lower_is_better
+from lineage.query.table.metrics import lower_is_better
 from lineage.run import (
     Artifact,
     Attempt,

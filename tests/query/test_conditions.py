@@ -131,7 +131,7 @@ def test_a_condition_reaches_no_file(base, tmp_path, where):
 def test_the_engine_itself_refuses_files_and_cannot_be_told_otherwise(tmp_path):
     import duckdb
 
-    from lineage.query.sql.sandbox import Sandbox
+    from lineage.query.table.sql.sandbox import Sandbox
 
     (tmp_path / "note.txt").write_text("text")
     for sql in (f"select * from read_text('{tmp_path}/note.txt')", "set enable_external_access = true"):

@@ -3,7 +3,7 @@ import shlex
 
 import pytest
 
-from lineage.query.fields import FIELDS
+from lineage.query.table.fields import FIELDS
 from tests.query.making import lineage
 from tests.support.programs import ROOT, unavailable
 

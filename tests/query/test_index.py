@@ -13,7 +13,7 @@ import pytest
 
 from lineage.process import liveness
 from lineage.query import select_runs
-from lineage.query.index import blocks, table
+from lineage.query.table.index import blocks, table
 from lineage.run import Process, Run, Status, Training
 from lineage.summary import reader
 from lineage.summary.run_file import RunFile
@@ -178,8 +178,9 @@ def test_two_readers_beside_a_writer_never_see_an_older_epoch_than_was_written(t
 _ON_THREE_CORES = """
 import json, os, sys
 from lineage.process import forks
-from lineage.query import scanning, select_runs
-from lineage.query.index import table
+from lineage.query import select_runs
+from lineage.query.table import scanning
+from lineage.query.table.index import table
 
 scanning.PART_SIZE, table._SETTLED_SECONDS, forks.usable_cores = 2, -1, lambda: 3
 children = []

@@ -4,7 +4,7 @@ import os
 import pytest
 
 from lineage import read_runs
-from lineage.query import relatives
+from lineage.query.graph import candidates as relatives
 from lineage.summary import reader
 from tests.query.making import as_json, file_of, lineage, write
 

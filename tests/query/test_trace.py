@@ -5,8 +5,9 @@ from dataclasses import replace
 import pytest
 
 from lineage import read_runs
-from lineage.query import Family, relatives, select_runs, trace_checkpoint
-from lineage.query.index.table import Table
+from lineage.query import Family, select_runs, trace_checkpoint
+from lineage.query.graph import candidates as relatives
+from lineage.query.table.index.table import Table
 from lineage.run import Artifact, Attempt, Checkpoint, Dataset, Evaluation, Run, Source, Training
 from tests.query.making import as_json, by_case, lineage, write
 from tests.query.weights import digest, hashes, saved

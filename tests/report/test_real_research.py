@@ -6,7 +6,7 @@ import signal
 import pytest
 
 from lineage.viewing import check_runs, view_runs
-from tests.capture import tiny
+from tests.integrations.mindspore import tiny
 from tests.support import mindinsight
 from tests.support.programs import needs_mindspores_messages
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 from lineage.commands.render.grid import wrapped_grid
 from lineage.commands.render.output import bold
 from lineage.commands.render.terminal import inert, warn
-from lineage.query.diff import Diff, texts_of, title_of
+from lineage.query.compare.diff import Diff, texts_of, title_of
 
 
 def diff_lines(diff: Diff) -> Iterator[str]:

@@ -14,15 +14,15 @@ from lineage.commands.render import tables
 from lineage.commands.render.grid import terminal_width
 from lineage.commands.render.tables import Columns
 from lineage.commands.render.terminal import inert
-from lineage.query.display import iso_time
-from lineage.query.documents import dumps
-from lineage.query.fields import LISTED_KEYS, NESTED, field_of
-from lineage.query.overview import telling_columns
-from lineage.query.selection import Selection, columns_in
+from lineage.query.table.display import iso_time
+from lineage.query.table.documents import dumps
+from lineage.query.table.fields import LISTED_KEYS, NESTED, field_of
+from lineage.query.table.overview import telling_columns
+from lineage.query.table.selection import Selection, columns_in
 from lineage.values import as_text
 
 if TYPE_CHECKING:
-    from lineage.query.groups import Groups
+    from lineage.query.table.groups import Groups
 
 WIDTH_OF_A_PIPE = 120
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r\n]")
@@ -50,7 +50,7 @@ def listing_lines(
 
 
 def parquet_of(found: Selection | Groups, asked: list[str]) -> bytes:
-    from lineage.query.sql.parquet import parquet_bytes
+    from lineage.query.table.sql.parquet import parquet_bytes
 
     return parquet_bytes({name: list(values) for name, values in _all_columns(found, asked)})
 
@@ -60,7 +60,7 @@ def _for_people(
 ) -> tuple[Columns, Callable[[str], int]]:
     """The columns by their interest, and where in a row each belongs."""
     if not isinstance(found, Selection):
-        from lineage.query.groups import place_of, table_of
+        from lineage.query.table.groups import place_of, table_of
 
         return table_of(found, asked, named=named), functools.partial(place_of, found)
     columns = _all_columns(found, asked) if asked else telling_columns(columns_in(found), found.criteria)
@@ -69,7 +69,7 @@ def _for_people(
 
 def _all_columns(found: Selection | Groups, asked: list[str]) -> Columns:
     if not isinstance(found, Selection):
-        from lineage.query.groups import flat_columns
+        from lineage.query.table.groups import flat_columns
 
         return flat_columns(found, asked or None).items()
     return [(name, found.column(name)) for name in found.expand(asked or None)]

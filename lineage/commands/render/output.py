@@ -11,7 +11,7 @@ import click
 
 from lineage.disk import replace_file
 from lineage.errors import LineageError
-from lineage.query.documents import dumps
+from lineage.query.table.documents import dumps
 from lineage.storage.urls import is_bucket_url
 
 _LINES_PER_WRITE = 1000

@@ -8,14 +8,14 @@ from lineage.commands.render.grid import section, tree_lines
 from lineage.commands.render.output import bold
 from lineage.commands.render.terminal import inert
 from lineage.commands.render.trace import code_text, data_texts
-from lineage.query.display import cell, in_full, local_time
-from lineage.query.fields import LEADING, Group, field_of, in_field_order
-from lineage.query.layers import layer_text
-from lineage.query.parents import Link
-from lineage.query.rows import _failure_text as failure_text
-from lineage.query.rows import row_of
-from lineage.query.scores import checkpoint_path, scores_of
-from lineage.query.trace_views import scores_text
+from lineage.query.compare.layers import layer_text
+from lineage.query.graph.checkpoint_metrics import checkpoint_path, scores_of
+from lineage.query.graph.parents import Link
+from lineage.query.graph.trace_views import scores_text
+from lineage.query.table.display import cell, in_full, local_time
+from lineage.query.table.fields import LEADING, Group, field_of, in_field_order
+from lineage.query.table.rows import _failure_text as failure_text
+from lineage.query.table.rows import row_of
 from lineage.run import (
     Artifact,
     Attempt,

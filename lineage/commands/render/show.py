@@ -13,13 +13,13 @@ from lineage.commands.render.record import earlier_section, ending_text, parent_
 from lineage.commands.render.terminal import inert
 from lineage.commands.render.trace import code_text, data_texts
 from lineage.errors import LineageError
-from lineage.query.display import cell, in_full, local_time
-from lineage.query.fields import Group, field_of, in_field_order
-from lineage.query.metrics import curve_of_score, lower_is_better
-from lineage.query.parents import Link, files_of
-from lineage.query.rows import _failure_text as failure_text
-from lineage.query.rows import row_of
-from lineage.query.scores import Score, is_score_of, standing_scores
+from lineage.query.graph.checkpoint_metrics import Score, is_score_of, standing_scores
+from lineage.query.graph.parents import Link, files_of
+from lineage.query.table.display import cell, in_full, local_time
+from lineage.query.table.fields import Group, field_of, in_field_order
+from lineage.query.table.metrics import curve_of_score, lower_is_better
+from lineage.query.table.rows import _failure_text as failure_text
+from lineage.query.table.rows import row_of
 from lineage.run import Dataset, Evaluation, Run, Training, Values
 from lineage.storage.mirror import with_local_files
 from lineage.summary.curves import read_series

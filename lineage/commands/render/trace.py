@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterator, Sequence
 from lineage.commands.render.grid import section, tree_lines
 from lineage.commands.render.output import bold
 from lineage.commands.render.terminal import inert
-from lineage.query.display import cell, local_time
-from lineage.query.link_keys import digests_in_memory
-from lineage.query.parents import Link
-from lineage.query.trace import Match, Trace
-from lineage.query.trace_views import files_text, label, match_evidence, scores_text
+from lineage.query.graph.link_keys import digests_in_memory
+from lineage.query.graph.parents import Link
+from lineage.query.graph.trace import Match, Trace
+from lineage.query.graph.trace_views import files_text, label, match_evidence, scores_text
+from lineage.query.table.display import cell, local_time
 from lineage.run import Code, Dataset, Run, Training, Values
 
 

@@ -18,10 +18,10 @@ from lineage.commands.render.listing import WIDTH_OF_A_PIPE
 from lineage.commands.render.output import write_lines
 from lineage.commands.render.tables import fitted_lines
 from lineage.errors import LineageError
-from lineage.query.documents import dumps
-from lineage.query.progress import progress_of
-from lineage.query.quieting import each_warning_once
-from lineage.query.selection import Selection, rows_of
+from lineage.query.table.documents import dumps
+from lineage.query.table.progress import progress_of
+from lineage.query.table.quieting import each_warning_once
+from lineage.query.table.selection import Selection, rows_of
 
 _PAUSE_SECONDS = 2.0
 _BAR = 10

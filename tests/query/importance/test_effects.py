@@ -3,8 +3,8 @@ import random
 
 import pytest
 
-from lineage.query.importance.ranking import importance_in, with_steps
-from lineage.query.metrics import is_cost, metrics_in
+from lineage.query.compare.importance.ranking import importance_in, with_steps
+from lineage.query.table.metrics import is_cost, metrics_in
 
 
 def sweep(score, runs=120, noise=0.1, metric="metrics.accuracy", **settings):

@@ -2,9 +2,9 @@
 
 import pytest
 
-from lineage.query.fields import in_field_order
-from lineage.query.importance.ranking import importance_in, with_steps
-from lineage.query.rows import row_of
+from lineage.query.compare.importance.ranking import importance_in, with_steps
+from lineage.query.table.fields import in_field_order
+from lineage.query.table.rows import row_of
 from lineage.synthetic import fake_runs
 from tests.support.programs import ROOT
 

@@ -1,1 +1,0 @@
-"""The only part of the library that imports MindSpore."""

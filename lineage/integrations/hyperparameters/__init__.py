@@ -1,0 +1,1 @@
+"""Finding the hyperparameters that an unedited script was given."""

@@ -1,0 +1,70 @@
+"""The values that networks hold: how many, hashes of a sample of them, and a digest of all."""
+
+from __future__ import annotations
+
+import hashlib
+import math
+from collections.abc import Iterable
+from typing import Any
+
+from lineage.integrations.mindspore.describe.networks import parameters_of
+from lineage.provenance.weights import HASHED_BYTES, choose_sample, tensor_hashes
+from lineage.values import host_array
+
+MAX_DIGESTED_BYTES = 1 << 30
+
+
+def whole_shape(parameter: Any) -> tuple[int, ...]:
+    """Its shape before MindSpore cut it into slices for several devices."""
+    return tuple(parameter.param_info.parameter_shape if parameter.sliced else parameter.shape)
+
+
+def count_values(parameters: Iterable[Any]) -> int:
+    return sum(math.prod(whole_shape(each)) for each in parameters)
+
+
+def all_parameters(networks: Iterable[Any]) -> list[Any]:
+    """Each once, though networks may share some."""
+    return list({id(each): each for network in networks for each in parameters_of(network)}.values())
+
+
+def sampled_parameters(networks: Iterable[Any]) -> list[Any]:
+    """A full sample of each network, so that a checkpoint of any one of them is recognised.
+
+    A checkpoint's tensors are picked by name, so a name that is sampled in one network is sampled in all.
+    """
+    by_name = [{each.name: each for each in parameters_of(network)} for network in networks]
+    shapes = ({name: whole_shape(each) for name, each in held.items()} for held in by_name)
+    names = dict.fromkeys(name for each in shapes for name in choose_sample(each))
+    return [held[name] for held in by_name for name in names if name in held]
+
+
+def weights_of(networks: Iterable[Any]) -> tuple[str, ...]:
+    readable = (each for each in sampled_parameters(networks) if _is_whole(each) and each.size > 1)
+    return tensor_hashes((tuple(each.shape), bytes(_content(each)[:HASHED_BYTES])) for each in readable)
+
+
+def digest_of(networks: Iterable[Any]) -> str | None:
+    """Over the shapes, types and bytes of all parameters in order. Names change with the cells around."""
+    parameters = all_parameters(networks)
+    if not (parameters and all(map(_is_whole, parameters))):
+        return None
+    if sum(each.size * each.itemsize for each in parameters) > MAX_DIGESTED_BYTES:
+        return None
+    digest = hashlib.sha256()
+    for each in parameters:
+        digest.update(f"{each.dtype}{tuple(each.shape)}".encode())
+        digest.update(_content(each))
+    return f"sha256:{digest.hexdigest()}"
+
+
+def _is_whole(parameter: Any) -> bool:
+    # Reading a parameter that still waits for its initializer would draw from the user's generator.
+    return not (parameter.has_init or parameter.sliced or parameter.layerwise_parallel)
+
+
+def _content(parameter: Any) -> memoryview:
+    if "bfloat" in str(parameter.dtype).lower():  # numpy has no such type.
+        return memoryview(parameter.get_bytes())
+    content: memoryview = host_array(parameter).ravel().view("uint8").data
+    return content

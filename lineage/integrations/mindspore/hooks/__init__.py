@@ -1,0 +1,1 @@
+"""The patches on MindSpore that record a script that nobody edited."""

@@ -1,0 +1,296 @@
+"""Scores outside `Model.eval`: the results of `Metric` objects, and the printed ones that the user named."""
+
+from __future__ import annotations
+
+import re
+import sys
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from types import FrameType
+from typing import Any
+
+from mindspore.train import Metric
+
+from lineage.integrations.mindspore.hooks.checkpoints import Files
+from lineage.integrations.mindspore.hooks.passes import Pass, leading_dimension
+from lineage.integrations.mindspore.hooks.trainings import DetectedRun, Trainings
+from lineage.integrations.patching import Hook, flag, thread, wrap
+from lineage.recording.request import score_in
+from lineage.run import Dataset
+from lineage.values import plain
+
+_WHOSE_SCORE = "a score was left out, since several networks ran for it", "log_metrics(scores, network=...)"
+
+
+@dataclass
+class _Span:
+    """What a metric has been given since it was cleared."""
+
+    over: Pass | None
+    batches: int = 0
+    last_batch: int = 0
+    first_step: float = 0
+    saw_steps: bool = False
+    cells: Sequence[weakref.ref[Any]] = ()
+    """Those that ran for its last update."""
+
+
+@dataclass
+class _Result:
+    name: str
+    value: Any
+    span: _Span
+    place: tuple[int, ...]
+    """The lines of the calls that led to it."""
+    weights: tuple[str, ...] | None
+    training: DetectedRun
+    is_repeated: bool = False
+    is_unsure: bool = False
+    """It may be another network's."""
+
+
+class Scores:
+    def __init__(self, trainings: Trainings, files: Files) -> None:
+        self._trainings, self._files = trainings, files
+        self._spans: weakref.WeakKeyDictionary[Any, _Span] = weakref.WeakKeyDictionary()
+        self._waiting: dict[int, _Result] = {}
+        self._judged: tuple[tuple[str, ...] | None, DetectedRun] | None = None
+        self._judged_id = id(None)
+        """The id of the network that `_judged` is of."""
+        self._is_mixed_at: float | None = None
+        """The time of the last step, if networks of several runs have run together since, as an ensemble."""
+        self._ran: list[weakref.ref[Any]] = []
+        """The cells that ran for the last update of any metric."""
+        self._ran_at = (0, 0.0)
+        """The count of cell calls, and the time of the last step, at that update."""
+        self.printed: set[str] = set()
+        self._hook = Hook("the results of Metric objects")
+        self._updated, self._cleared = self._hook.guarded(self._note_update), self._hook.guarded(self._forget)
+        self._evaluated = self._hook.guarded(self._note_result)
+        self.record_waiting = self._hook.guarded(self._record_waiting)
+        trainings.finishers.append(self.record_waiting)
+
+    def install(self) -> None:
+        with self._hook.installing():
+            for kind in _subclasses(Metric):
+                self._watch(kind)
+
+            def watch_new(kind: Any, /, **kwargs: Any) -> None:
+                super(Metric, kind).__init_subclass__(**kwargs)
+                self._watch(kind)
+
+            Metric.__init_subclass__ = classmethod(watch_new)
+
+    def _watch(self, kind: type) -> None:
+        for name, after in (("update", self._updated), ("clear", self._cleared), ("eval", self._evaluated)):
+            if type(vars(kind).get(name)) is type(wrap):
+                wrap(kind, name, _followed_by(after))
+
+    def _forget(self, metric: Any, *_: Any) -> None:
+        self._spans.pop(metric, None)
+
+    def _note_update(self, metric: Any, given: tuple[Any, ...], _: Any) -> None:
+        over, step = self._trainings.passes.latest(), self._last_step()
+        sizes = set(map(leading_dimension, given)) - {None}
+        if over and (over.has_ended or not over.is_held or (over.steps and over.last_rows not in sizes)):
+            over = None
+        span = self._spans.setdefault(metric, _Span(over, first_step=step))
+        span.saw_steps = bool(over.steps) if over else step != span.first_step
+        span.over = over if over is span.over else None
+        span.cells = self._cells_for_update(step)
+        if over and over.batches != span.last_batch:
+            span.batches, span.last_batch = span.batches + 1, over.batches
+
+    def _cells_for_update(self, step: float) -> list[weakref.ref[Any]]:
+        """Several metrics may share one forward run."""
+        calls, earlier_step = self._ran_at
+        cells = _with_weights(self._trainings.recent_cells(since=calls))
+        if cells or step != earlier_step:
+            self._ran = list(map(weakref.ref, cells))
+        self._ran_at = self._trainings.cell_calls, step
+        return self._ran
+
+    def _note_result(self, metric: Any, _: Any, value: Any) -> None:
+        from lineage.integrations.hyperparameters.discovery import script_frames
+
+        self._trainings.settle()
+        span = _Span(**vars(self._spans.get(metric, _Span(None))))
+        cells = [] if span.saw_steps else [cell for each in span.cells if (cell := each()) is not None]
+        judged = self._judging(cells)
+        if judged is None:
+            return
+        frames = list(script_frames())
+        result = _Result(
+            _name_of(metric, frames), plain(value), span, tuple(each.f_lineno for each in frames), *judged
+        )
+        # A metric that is made anew for each batch is known by its name.
+        alike = (
+            key
+            for key, each in self._waiting.items()
+            if (each.name, each.weights, each.training) == (result.name, *judged)
+        )
+        key = next(alike, id(metric))
+        if earlier := self._waiting.get(key):
+            is_same_pass = span.over is not None and earlier.span.over is span.over
+            if earlier.place == result.place and not (span.over or earlier.span.over):
+                result.is_repeated = True
+            elif not is_same_pass:
+                self._record_waiting(forget=False)
+            elif key != id(metric) and earlier.span.last_batch == span.last_batch:
+                result.name, key = f"{result.name}_{len(self._waiting) + 1}", id(metric)
+                # As with a network and its averaged twin, each with a metric of its own.
+                earlier.is_unsure = result.is_unsure = _has_twins(cells)
+        self._waiting[key] = result
+        self._trainings.is_waiting = True
+
+    def _record_waiting(self, *, forget: bool = True) -> None:
+        """The results of one pass are one evaluation. Only now is it known whether they covered it."""
+        from lineage.integrations.mindspore.describe.training import evaluated
+
+        waiting, self._waiting = self._waiting, {}
+        self._judged = None if forget else self._judged
+        groups: dict[Any, dict[str, Any]] = {}
+        for each in waiting.values():
+            span, over = each.span, each.span.over
+            is_whole = over and span.batches in (over.batches if over.has_ended else -1, over.length)
+            is_cut_short = over and span.batches == over.batches and not over.steps
+            if each.is_unsure:
+                self._trainings.doubt(*_WHOSE_SCORE)
+            elif each.is_repeated or (over and not (is_whole or is_cut_short)):
+                what = f"results of {each.name} for single batches were left out"
+                self._trainings.doubt(what, "log_metrics(scores)")
+            else:
+                key = each.training, each.weights, over.dataset if over and is_whole else None, span.saw_steps
+                groups.setdefault(key, {})[each.name] = each.value
+        for (training, weights, dataset, is_running), values in groups.items():
+            # A dataset's truth is its length, which it may have to run through to learn.
+            data = Dataset() if dataset is None else evaluated(training.recording.faults, None, dataset)[0]
+            training.recording.log_metrics(values, data, weights, name="train" if is_running else None)
+
+    def were_logged(self, values: Any) -> None:
+        """Drops the waiting results that the user has logged, since that call says more than we know."""
+        logged = list(values.values()) if isinstance(values := plain(values), dict) else []
+        self._waiting = {key: each for key, each in self._waiting.items() if each.value not in logged}
+
+    def read_line(self, line: str) -> None:
+        patterns = self._trainings.request.metrics
+        found = {
+            name: value for name, each in patterns.items() if (value := score_in(line, each)) is not None
+        }
+        if found:
+            self._trainings.settle()
+            self.printed.update(found)
+            if judged := self._judging():
+                judged[1].recording.log_metrics(found, Dataset(), judged[0])
+
+    def changing_weights(self) -> None:
+        self._judged = None
+
+    def _judging(self, given: Sequence[Any] = ()) -> tuple[tuple[str, ...] | None, DetectedRun] | None:
+        """The weights behind a score that comes now, and their run. None stands for the run's own weights.
+
+        `given` are the cells that made the score, where those are known.
+        """
+        from lineage.integrations.mindspore.describe.training import evaluated
+
+        trainings = self._trainings
+        recent = _with_weights(trainings.recent_cells(forget=True))
+        cells = given or recent
+        # A feature extractor or a teacher may have run after the network.
+        trained = _trained_among(cells, trainings)
+        network = (trained or cells or [None])[-1]
+        if cells:
+            is_mixed = len(set(map(trainings.holder_of, trained))) > 1 if trained else _has_twins(cells)
+            self._is_mixed_at = self._last_step() if is_mixed else None
+        if self._is_mixed_at == self._last_step():
+            trainings.doubt(*_WHOSE_SCORE)
+            return None
+        if recent or not self._judged or (given and id(network) != self._judged_id):
+            training = self.run_for(network)
+            if training is None:
+                return None
+            weights = None
+            if network is not None and not (training.holds(network) and len(training.networks) > 1):
+                weights = evaluated(training.recording.faults, network, None)[1] or None
+            self._judged, self._judged_id, trainings.is_waiting = (weights, training), id(network), True
+        return self._judged
+
+    def _last_step(self) -> float:
+        return self._trainings.current.stepped_at if self._trainings.current else 0
+
+    def run_for(self, network: Any) -> DetectedRun | None:
+        """Where a score of this network goes. A network of no known run gets one without a training."""
+        trainings = self._trainings
+        training = trainings.users_training(is_new=False) or self._files.training_behind(network)
+        if training is None and (network is not None or self._files.last_loaded) and trainings.may_write():
+            training = trainings.begin()
+            trainings.turn_to(training)
+            trainings.described(training)
+        if training and training.is_joined and not training.activity:
+            training.open()
+            trainings.described(training)
+        return training
+
+
+def _with_weights(cells: list[Any]) -> list[Any]:
+    return [each for each in cells if next(each.get_parameters(), None) is not None]
+
+
+def _has_twins(cells: Sequence[Any]) -> bool:
+    return len(set(map(type, cells))) < len(cells)
+
+
+def _trained_among(cells: Sequence[Any], trainings: Trainings) -> list[Any]:
+    """Without those that one of the others was trained with, such as a backbone from an earlier run."""
+    from lineage.integrations.mindspore.hooks.networks import parameter_ids
+
+    holders = [(cell, run) for cell in cells if (run := trainings.holder_of(cell))]
+    last = max((run for _, run in holders), key=trainings.all.index, default=None)
+    is_mixed = any(run is not last for _, run in holders)
+    helping = parameter_ids(last.used) if last and is_mixed else set()
+    return [cell for cell, run in holders if run is last or not parameter_ids([cell]) <= helping]
+
+
+def _followed_by(after: Callable[..., None]) -> Callable[..., Any]:
+    def around(original: Any, metric: Any, /, *args: Any, **kwargs: Any) -> Any:
+        # Our callbacks see the metrics that `Model` works out.
+        if thread.is_muted or sys._getframe(2).f_globals.get("__name__") == "mindspore.train.model":
+            with flag("is_muted"):
+                return original(metric, *args, **kwargs)
+        with flag("is_muted"):  # One metric may use another.
+            result = original(metric, *args, **kwargs)
+        after(metric, args, result)
+        return result
+
+    return around
+
+
+def _subclasses(kind: type) -> set[type]:
+    children: list[type] = kind.__subclasses__()
+    return {each for child in children for each in (child, *_subclasses(child))}
+
+
+def _name_of(metric: Any, frames: list[FrameType]) -> str:
+    """Its key in a dict of the script's, as `Model` would have it, or else its class's name."""
+    for held in _dicts_in(frames):
+        for key, each in held.items():
+            if each is metric and isinstance(key, str):
+                return key
+    kind = type(metric).__name__
+    if kind == "TopKCategoricalAccuracy":
+        return f"top_{metric.k}_accuracy"
+    kind = kind.replace("Categorical", "").replace("Top", "Top_")
+    return re.sub(r"(?<=[a-z0-9])(?=[A-Z][a-z])", "_", kind).lower()
+
+
+def _dicts_in(frames: list[FrameType]) -> Iterator[dict[Any, Any]]:
+    for frame in frames[:3]:
+        names = frame.f_locals
+        for value in (
+            *names.values(),
+            *getattr(names.get("self"), "__dict__", {}).values(),
+            *frame.f_globals.values(),
+        ):
+            if issubclass(type(value), dict) and len(value) < 100 and "__name__" not in value:
+                yield value

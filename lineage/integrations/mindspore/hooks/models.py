@@ -1,0 +1,137 @@
+"""The hooks on `Model`, which add our callbacks to its calls."""
+
+from __future__ import annotations
+
+import contextlib
+import inspect
+import time
+import weakref
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any
+
+from mindspore.train import Callback, Model
+
+from lineage.integrations.mindspore.describe.networks import cells_in, is_optimizer, unwrap
+from lineage.integrations.mindspore.hooks.metrics import Scores
+from lineage.integrations.mindspore.hooks.trainings import DetectedRun, Trainings
+from lineage.integrations.patching import Hook, flag, thread, wrap
+
+if TYPE_CHECKING:
+    from lineage.integrations.mindspore.hooks.own_calls import OwnCalls
+
+
+class Models:
+    def __init__(self, trainings: Trainings, scores: Scores, own_calls: OwnCalls) -> None:
+        self._trainings, self._scores, self._own_calls = trainings, scores, own_calls
+        self._hook = Hook("what Model does")
+
+    def install(self) -> None:
+        with self._hook.installing():
+            for name, ours in (
+                ("train", self._for_training),
+                ("fit", self._for_training),
+                ("eval", self._for_eval),
+            ):
+                wrap(Model, name, self._adding(self._hook.guarded(ours)))
+
+    def _adding(self, ours: Callable[[Any, list[Any]], list[Any] | None]) -> Callable[..., Any]:
+        """Ours go first, so that the run exists when another callback saves or evaluates."""
+
+        def around(original: Any, /, *args: Any, **kwargs: Any) -> Any:
+            with contextlib.suppress(TypeError):  # MindSpore says what is wrong with the call.
+                call = inspect.signature(original).bind(*args, **kwargs)
+                given = call.arguments.get("callbacks")
+                theirs = list(given) if isinstance(given, Iterable) else [] if given is None else [given]
+                added = (None if thread.is_muted else ours(args[0], theirs)) or []
+                theirs = [each for each in theirs if not any(each is one for one in added)]
+                # MindSpore checks the callbacks of a list, and not those of a tuple.
+                kind = tuple if isinstance(given, Iterable) and not isinstance(given, list) else list
+                call.arguments["callbacks"] = kind([*added, *theirs]) or given
+                args, kwargs = call.args, call.kwargs
+            with flag("is_in_model"):
+                return original(*args, **kwargs)
+
+        return around
+
+    def _for_training(self, model: Any, callbacks: list[Any]) -> list[Any]:
+        from lineage.integrations.mindspore.callbacks import EvalLineage, TrainLineage
+        from lineage.recorder import recording_of
+        from lineage.recording.run_context import Recording
+
+        trainings, cell = self._trainings, model.train_network
+        theirs = [each for each in callbacks if isinstance(each, TrainLineage)]
+        parts = unwrap(cell)
+        if not trainings.may_write():
+            return []
+        trainings.finish_waiting()
+        training = trainings.training_of(parts.optimizers) or trainings.joined_by(
+            parts.optimizers, [parts.network]
+        )
+        if not parts.optimizers and trainings.current and trainings.current.holds(parts.network):
+            training = trainings.current
+        if theirs and not (training and training.recording.folder == theirs[0].recorder.folder):
+            training = trainings.begin(DetectedRun(recording_of(theirs[0].recorder), is_users=True))
+        named = (
+            DetectedRun(Recording(each.recorder.folder))
+            for each in callbacks
+            if isinstance(each, EvalLineage)
+        )
+        training = training or trainings.begin(self._own_calls.training_for() or next(named, None))
+        is_new = not training.has_trained
+        training.used.update(
+            [*trainings.recent_cells(), *(each for each in cells_in(cell) if not is_optimizer(each))]
+        )
+        trainings.turn_to(training, parts.optimizers, [parts.network])
+        if training.loop:
+            training.loop.weaken_refs(is_over=True)
+        return [
+            *(theirs or [TrainLineage(training.recording.folder)]),
+            _Marks(
+                weakref.ref(training),
+                self._hook.guarded(trainings.described) if is_new else None,
+                self._hook.guarded(self._stepping),
+            ),
+        ]
+
+    def _stepping(self) -> None:
+        """A score that the user's callback worked out belongs to the step before this one."""
+        if self._trainings.is_waiting:
+            self._trainings.finish_waiting()
+
+    def _for_eval(self, model: Any, callbacks: list[Any]) -> list[Any]:
+        from lineage.integrations.mindspore.callbacks import EvalLineage, TrainLineage
+
+        self._trainings.finish_waiting()
+        theirs = [each for each in callbacks if isinstance(each, (EvalLineage, TrainLineage))]
+        if theirs:
+            self._own_calls.scoring(theirs[0].recorder, model.eval_network)
+            return []
+        training = self._scores.run_for(model.eval_network)
+        return [EvalLineage(training.recording.folder)] if training else []
+
+
+class _Marks(Callback):  # type: ignore[misc]
+    """Tells the hooks when `Model` trains. It follows `TrainLineage`, so the run exists by then."""
+
+    def __init__(
+        self,
+        training: weakref.ref[DetectedRun],
+        began: Callable[[DetectedRun], None] | None,
+        stepping: Callable[[], None],
+    ) -> None:
+        super().__init__()
+        self._training, self._began, self._stepping = training, began, stepping
+
+    def on_train_begin(self, run_context: Any) -> None:
+        if training := self._training():
+            training.is_in_model = True
+            if self._began:
+                self._began(training)
+
+    def on_train_step_begin(self, run_context: Any) -> None:
+        self._stepping()
+
+    def on_train_end(self, run_context: Any) -> None:
+        if training := self._training():
+            training.stepped_at, training.is_in_model = time.time(), False
+            training.model_calls += 1

@@ -1,0 +1,356 @@
+"""The hooks on cells, gradients and compiled functions, which find the updates of a hand-written loop."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import importlib
+import sys
+import threading
+import weakref
+from collections import deque
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from types import SimpleNamespace
+from typing import Any, Optional
+
+from mindspore import nn
+
+from lineage.integrations.mindspore.describe.networks import is_builtin, is_optimizer
+from lineage.integrations.mindspore.hooks.losses import (
+    Place,
+    loss_among,
+    loss_at,
+    makers_of_loss,
+    places_of_losses,
+)
+from lineage.integrations.mindspore.hooks.source import UNKNOWN, Reach, inside_gradient, is_cell
+from lineage.integrations.mindspore.hooks.trainings import DetectedRun, Trainings
+from lineage.integrations.patching import Hook, Patch, thread, wrap
+from lineage.values import host_array
+
+_MAX_PLANS = 64
+Cells = list[tuple[str, "weakref.ref[Any]"]]
+_Begun = tuple[DetectedRun, list["_Gradient"], Optional[int]]
+"""An update under way: its training, its gradients, and the optimizers' own count before it."""
+
+
+@dataclass
+class _Gradient:
+    """One call that differentiated a function."""
+
+    function: Any
+    arguments: Sequence[Any]
+    weights: Any
+    loss: Any = None
+    cells: Cells = field(default_factory=list)
+    taken_by: set[int] = field(default_factory=set)
+
+
+@dataclass(frozen=True)
+class _Plan:
+    """What the source says of a compiled call."""
+
+    reach: Reach
+    losses: dict[str, Place]
+
+
+class _Thread(threading.local):
+    is_in_cell = False
+    gradient: _Gradient | None = None
+    forward: Any = None
+    """The output of the last forward run that MindSpore recorded for a gradient."""
+
+
+class Calls:
+    def __init__(self, trainings: Trainings) -> None:
+        self._trainings = trainings
+        self._here = _Thread()
+        self._gradients: deque[_Gradient] = deque(maxlen=4)
+        self._forward_calls = 0
+        self._plans: weakref.WeakKeyDictionary[Any, dict[Any, _Plan]] = weakref.WeakKeyDictionary()
+        self._scalers: dict[Any, bool] = {}
+        self._is_optimizer: dict[type, bool] = {}
+        hook = self._hook = Hook("hand-written loops")
+        hook.when_off = trainings.give_up
+        trainings.making_room = self._drop_taken
+        self._used, self._plan_of = hook.guarded(trainings.used), hook.guarded(self._find_plan)
+        self._before, self._after = hook.guarded(self._updating), hook.guarded(self._updated)
+        self._loss_hook = Hook("the loss of a hand-written loop")
+        self._patches: list[Patch] = []
+        self._captures: list[tuple[_Plan | None, list[Any], _Begun | None]] = []
+        self._keep = self._loss_hook.guarded(self._keep_gradient)
+
+    def install(self) -> None:
+        with self._hook.installing():
+            self._wrap(nn.Cell, "__call__", self._cell)
+            self._wrap(nn.Cell, "compile_and_run", self._compiled_cell)
+        # These names are private, and differ between versions.
+        with Hook("steps under mindspore.jit").installing():
+            executor = _private("_JitExecutor", "_MindsporeFunctionExecutor")
+            self._wrap(executor, "__call__", self._compiled_function)
+        with contextlib.suppress(AttributeError):  # Older versions capture no bytecode.
+            capture = _private("PIJitCaptureContext")
+            wrap(capture, "__exit__", self._capture_ended)
+            wrap(capture, "__enter__", self._capturing)
+        with self._loss_hook.installing():
+            operations = importlib.import_module("mindspore.ops.composite.base")
+            self._wrap(_private("_PyNativeExecutor"), "end_graph", self._forward_ended)
+            for kind in (operations._Grad, operations.GradOperation):
+                self._wrap(kind, "__call__", self._differentiating)
+
+    def _wrap(self, owner: Any, name: str, around: Callable[..., Any]) -> None:
+        self._patches.append(wrap(owner, name, around))
+
+    def _cell(self, original: Any, cell: Any, /, *args: Any, **kwargs: Any) -> Any:
+        """Runs for every layer at every step, so it does the least that it can."""
+        if thread.is_muted:
+            return original(cell, *args, **kwargs)
+        is_update = self._is_optimizer.get(type(cell))
+        if is_update is None:
+            is_update = self._is_optimizer[type(cell)] = is_optimizer(cell)
+        if is_update:
+            return self._update([cell], None, functools.partial(original, cell, *args, **kwargs))
+        here = self._here
+        if here.is_in_cell:
+            return original(cell, *args, **kwargs)
+        self._used(cell)
+        if here.gradient:
+            here.gradient.cells.append(("", weakref.ref(cell)))
+        here.is_in_cell = True
+        try:
+            return original(cell, *args, **kwargs)
+        finally:
+            here.is_in_cell = False
+
+    def _compiled_cell(self, original: Any, cell: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return self._compiled(cell, args, functools.partial(original, cell, *args, **kwargs))
+
+    def _compiled_function(self, original: Any, executor: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return self._compiled(executor, args, functools.partial(original, executor, *args, **kwargs))
+
+    def _compiled(self, called: Any, args: Sequence[Any], run: Callable[[], Any]) -> Any:
+        is_seen = thread.is_muted or thread.is_in_model or self._here.gradient
+        plan = None if is_seen else self._plan_of(called, args)
+        if plan and plan.reach.optimizers:
+            return self._update([each() for each in plan.reach.optimizers], plan, run)
+        result = run()
+        if plan and plan.reach.differentiates:
+            self._keep(plan, result)
+        return result
+
+    def _capturing(self, original: Any, capture: Any) -> Any:
+        """Bytecode capture reads the code of all that it calls, so our patches are lifted while it runs."""
+        plan = None
+        if not (self._captures or thread.is_muted or thread.is_in_model or self._here.gradient):
+            args = sys._getframe(2).f_locals.get("args", ())
+            called = SimpleNamespace(fn=getattr(capture, "fn", None), obj=next(iter(args), None))
+            plan = self._plan_of(called, args)
+        optimizers = [each() for each in plan.reach.optimizers] if plan else []
+        self._captures.append((plan, optimizers, self._before(optimizers, plan) if optimizers else None))
+        for each in self._patches:
+            each.lift()
+        return original(capture)
+
+    def _capture_ended(self, original: Any, capture: Any, kind: Any, *details: Any) -> Any:
+        answer = original(capture, kind, *details)
+        plan, optimizers, begun = self._captures.pop() if self._captures else (None, [], None)
+        for each in () if self._captures else self._patches:
+            each.apply()
+        if kind is None and begun:
+            self._after(*begun, optimizers, plan, getattr(capture, "ret", None))
+        elif kind is None and plan and plan.reach.differentiates and not optimizers:
+            self._keep(plan, getattr(capture, "ret", None))
+        return answer
+
+    def _find_plan(self, called: Any, args: Sequence[Any]) -> _Plan | None:
+        if not is_cell(called):
+            owner, function = called.obj, called.fn
+            called, args = (function.__get__(owner), args[1:]) if is_cell(owner) else (function, args)
+        holder = getattr(called, "__self__", called)
+        # The same function may step another optimizer, or none, when it is given other cells or flags.
+        key = (
+            getattr(called, "__name__", "") if holder is not called else "",
+            is_cell(holder) and holder.training,
+            *(each if type(each) is bool else is_cell(each) and each.create_time for each in args),
+        )
+        plans = self._plans.setdefault(holder, {})
+        if key not in plans and len(plans) < _MAX_PLANS:
+            reach = Reach.of(called, args)
+            plans[key] = _Plan(
+                reach, places_of_losses(called, args) if reach.optimizers or reach.differentiates else {}
+            )
+        plan = plans.get(key)
+        if plan and not self._here.is_in_cell:
+            self._trainings.used(*(cell for _, cell in _alive(plan.reach.outer_cells)))
+        return plan
+
+    def _forward_ended(
+        self, original: Any, executor: Any, called: Any, output: Any, /, *args: Any, **kwargs: Any
+    ) -> Any:
+        self._here.forward = None if thread.is_in_model else (called, output)
+        return original(executor, called, output, *args, **kwargs)
+
+    def _differentiating(self, original: Any, operation: Any, /, *args: Any, **kwargs: Any) -> Any:
+        """The function that a script keeps must stay as it is, since the compiler may parse it.
+
+        In PyNative mode that function asks a second operation, at each call, for one that it calls at once.
+        """
+        made = original(operation, *args, **kwargs)
+        is_outermost = not (thread.is_muted or thread.is_in_model or self._here.gradient)
+        if args and is_outermost and getattr(operation, "pynative_", False):
+            return functools.partial(self._differentiate, made, operation, args)
+        return made
+
+    def _differentiate(
+        self, made: Any, operation: Any, given: Sequence[Any], /, *args: Any, **kwargs: Any
+    ) -> Any:
+        here = self._here
+        gradient = here.gradient = _Gradient(given[0], args, given[1] if len(given) > 1 else None)
+        try:
+            result = made(*args, **kwargs)
+        except Exception as error:
+            self._trainings.step_failed(error)
+            raise
+        finally:
+            here.gradient = None
+        self._keep(gradient, result, operation)
+        return result
+
+    def _keep_gradient(self, found: _Gradient | _Plan, result: Any, operation: Any = None) -> None:
+        if isinstance(found, _Plan):
+            reach = found.reach
+            inside = inside_gradient(reach.gradients[0]()) if reach.gradients else {"fn": reach.root()}
+            loss = loss_at(result, *found.losses.values()) if len(found.losses) == 1 else None
+            gradient = _Gradient(inside.get("fn"), (), inside.get("weights"), loss, found.reach.cells)
+        else:
+            gradient, (called, outputs), self._here.forward = found, self._here.forward or (0, 0), None
+            if getattr(operation, "get_value", False):
+                called, outputs = gradient.function, result[0]
+            if called is gradient.function:
+                gradient.loss = loss_among(outputs, has_aux=getattr(operation, "has_aux", False))
+            gradient.function = inside_gradient(gradient.function).get("fn", gradient.function)
+            # Batches would stay on the device for as long as we kept them.
+            gradient.arguments = [each if callable(each) else None for each in gradient.arguments]
+        if gradient.loss is not None and (
+            isinstance(found, _Gradient) or inside_gradient(found.reach.root())
+        ):
+            gradient.loss = self._unscaled(gradient)
+        if self._gradients and self._gradients[-1].taken_by:
+            self._drop_taken()
+        self._gradients.append(gradient)
+        self._forward_calls += 1
+        self._trainings.saw_gradients = True
+
+    def _drop_taken(self) -> None:
+        self._gradients = deque((each for each in self._gradients if not each.taken_by), maxlen=4)
+
+    def _unscaled(self, gradient: _Gradient) -> Any:
+        key = _code_of(gradient.function)
+        if self._scalers.get(key, True):
+            scale = makers_of_loss(gradient.function, gradient.arguments)[1]
+            self._scalers[key] = scale is not None
+            if scale is not None:
+                return None if scale is UNKNOWN else gradient.loss / scale
+        return gradient.loss
+
+    def _update(self, optimizers: list[Any], plan: _Plan | None, run: Callable[[], Any]) -> Any:
+        begun = None if thread.is_in_model else self._before(optimizers, plan)
+        thread.is_muted = True
+        try:
+            result = run()
+        except Exception as error:
+            self._trainings.step_failed(error)
+            raise
+        finally:
+            thread.is_muted = False
+        if begun:
+            self._after(*begun, optimizers, plan, result)
+        return result
+
+    def _updating(self, optimizers: list[Any], plan: _Plan | None) -> _Begun | None:
+        gradients = [] if plan and plan.reach.differentiates else self._gradients_for(optimizers[0])
+        training = self._trainings.updating(optimizers, lambda: self._parts(plan, gradients))
+        if training is None:
+            return None
+        return training, gradients, _updates(optimizers) if plan and plan.reach.may_skip else None
+
+    def _gradients_for(self, optimizer: Any) -> list[_Gradient]:
+        new = [each for each in self._gradients if id(optimizer) not in each.taken_by]
+        first = optimizer.parameters[0]
+        found = [each for each in new if type(each.weights) is not type(None) and _holds(each.weights, first)]
+        found = found or [each for each in new[-1:] if each.weights is None]
+        for each in found:
+            each.taken_by.add(id(optimizer))
+        return found
+
+    def _parts(self, plan: _Plan | None, gradients: list[_Gradient]) -> tuple[list[tuple[str, Any]], Any]:
+        """The cells that the step uses, and the function that made its loss."""
+        cells: Cells = list(plan.reach.cells) if plan else []
+        functions: list[tuple[Any, Sequence[Any]]]
+        functions = [(inside_gradient(each())["fn"], ()) for each in plan.reach.gradients] if plan else []
+        for gradient in gradients:
+            cells += [*Reach.of(gradient.function, gradient.arguments).cells, *gradient.cells]
+            functions.append((gradient.function, gradient.arguments))
+        makers = {makers_of_loss(*each)[0] for each in functions}
+        makers.update(None for each in gradients if each.loss is None)  # It may be a sum of several.
+        named = _alive(cells)
+        if not any(cell.trainable_params() for _, cell in named if not is_optimizer(cell)):
+            named += [("", each) for each in self._trainings.recent_cells()]
+        return named, makers.pop() if len(makers) == 1 else None
+
+    def _updated(
+        self,
+        training: DetectedRun,
+        gradients: list[_Gradient],
+        before: int | None,
+        optimizers: list[Any],
+        plan: _Plan | None,
+        result: Any,
+    ) -> None:
+        count = 1 if before is None else (_updates(optimizers) or 0) - before
+        self._forward_calls += bool(plan and not gradients)
+        losses = {name: loss_at(result, place) for name, place in plan.losses.items()} if plan else {}
+        # Where the gradients of two functions were added up, neither gives the loss.
+        if not losses and len({_code_of(each.function) for each in gradients}) == 1:
+            losses = {"": gradients[-1].loss}
+        if count > 0 and self._trainings.updated(training, optimizers, losses, self._forward_calls, count):
+            self._forward_calls = 0
+
+
+def _private(*names: str) -> Any:
+    modules = [sys.modules.get(name) for name in ("mindspore.graph.api", "mindspore.common.api")]
+    for module in modules:
+        for name in names:
+            if hasattr(module, name):
+                return getattr(module, name)
+    raise AttributeError(f"this MindSpore has no {names[0]}")
+
+
+def _alive(cells: Cells) -> list[tuple[str, Any]]:
+    return [(name, cell) for name, each in cells if (cell := each()) is not None]
+
+
+def _code_of(function: Any) -> Any:
+    """A key for a function, which stays the same if the function is made anew at each step."""
+    return getattr(function, "__code__", None) or id(function)
+
+
+def _holds(weights: Any, parameter: Any) -> bool:
+    return any(each is parameter for each in (weights if isinstance(weights, (list, tuple)) else [weights]))
+
+
+def _updates(optimizers: list[Any]) -> int | None:
+    """The optimizers' own count, where they keep one. Reading it waits for the device."""
+    import mindspore
+
+    # MindSpore 2.0 counts only for a schedule, and the user's own optimizer may not count at all.
+    counts_always = not mindspore.__version__.startswith("2.0.")
+    for each in optimizers:
+        if not (
+            is_builtin(type(each)) and hasattr(each, "global_step") and (counts_always or each.dynamic_lr)
+        ):
+            return None
+    return max(
+        0 if each.global_step.has_init else int(host_array(each.global_step).item()) for each in optimizers
+    )

@@ -1,0 +1,215 @@
+"""Following one call of `Model.train` or `Model.fit` through the arguments that its callbacks share."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import replace
+from typing import Any
+
+from mindspore.dataset import Dataset
+from mindspore.train import Callback, LambdaCallback, Model
+
+from lineage.integrations.mindspore.describe.networks import amp_level_of
+from lineage.integrations.mindspore.describe.rows import Rows
+from lineage.integrations.mindspore.describe.training import CellInfo
+from lineage.integrations.mindspore.savers import Savers
+from lineage.recording.run_context import Recording
+
+_CATCH_UP_SECONDS = 1.0
+_MISSED_EVALUATIONS = (
+    "a callback holds data or a Model to evaluate, but no score was recorded: give its `eval` an "
+    "EvalLineage, call `recorder.log_metrics`, or start the script with `lineage run`"
+)
+
+
+class ModelRun:
+    """Nothing here depends on where our callback stands in the list."""
+
+    def __init__(self, recording: Recording, args: Any, callback: Callback) -> None:
+        self._model_info = model_info = _model_info(recording, args)
+        self._recording, self._args = recording, args
+        self._first_epoch: int | None = None
+        self._epochs_before = self._epochs_done = 0
+        self._is_first_step = True
+        self._is_first_call = False
+        callbacks = list(args.list_callback or ())
+        place = callbacks.index(callback) if callback in callbacks else len(callbacks)
+        earlier, later = callbacks[:place], callbacks[place + 1 :]
+        self._rate_may_be_set_later = any(map(_acts_before_a_step, later))
+        self._savers = Savers(recording, callbacks)
+        self._evaluations_before = recording.evaluations
+        self._may_evaluate = any(_holds_a_way_to_evaluate(each, args.train_dataset) for each in callbacks)
+        self.steps = Steps(args, model_info.rows, recording)
+        self.steps.is_preceded = any(isinstance(it, LambdaCallback) or not _is_known(it) for it in earlier)
+        model_info.facts["steps_per_epoch"] = self.steps.per_epoch or model_info.facts["sink_size"]
+        recording.describe(model_info, catch_up=self.steps.catch_up)
+
+    @property
+    def is_complete(self) -> bool:
+        return bool(self._epochs_done >= self._args.epoch_num)
+
+    def begin_epoch(self) -> None:
+        if self._first_epoch is None:
+            self._first_epoch = self._args.cur_epoch_num
+        else:
+            self._savers.look_around()
+
+    def begin_step(self) -> bool:
+        """Returns whether the next step's beginning matters too."""
+        if self._is_first_step:  # Only now have all callbacks had their chance to load weights.
+            initial_epoch = (self._first_epoch or 1) - 1
+            self._recording.first_step_begins(initial_epoch, self._args.epoch_num)
+            # A call with `initial_epoch` numbers its epochs itself. Any other goes on from the last one.
+            self._epochs_before = max(self._recording.position.epoch, initial_epoch)
+            self._is_first_call = not self._recording.position.steps
+        self.steps.outputs = id(self._args.get("net_outputs"))  # A later callback may have replaced them.
+        self._savers.collect()
+        if self._model_info.rate_is_due and not self._rate_may_be_set_later:
+            self._model_info.see_rates()
+        return bool(self._savers.watched) or self._model_info.rate_is_due
+
+    def end_steps(self) -> bool:
+        """Returns whether the next step's beginning matters."""
+        if self._is_first_step and self._rate_may_be_set_later and self._is_first_call:
+            self._recording.rates_were_set()
+        if self._model_info.rate_is_due and self._rate_may_be_set_later:
+            self._model_info.see_rates()
+        self._is_first_step = False
+        self.steps.catch_up()
+        if self._model_info.rate_is_due and self._rate_may_be_set_later:
+            self.steps.look_at_the_next()
+        if self._recording.position.steps_in_epoch == self.steps.per_epoch:
+            self._complete_epoch()  # A callback before ours may yet fail in its own end of the epoch.
+        return self._model_info.rate_is_due
+
+    def end_epoch(self, *, was_stopped: bool) -> None:
+        self.steps.catch_up()
+        # MindSpore also ends an epoch that was stopped in the middle.
+        is_whole = not (was_stopped and self._recording.position.steps_in_epoch < (self.steps.per_epoch or 0))
+        if is_whole:
+            self._complete_epoch()
+            self._learn_size()
+        self.collect_checkpoints()
+        self._savers.look_around()
+        self._recording.log_epoch(is_whole=is_whole)
+
+    def collect_checkpoints(self) -> None:
+        self.steps.catch_up()
+        self._savers.collect(thoroughly=True)
+
+    def end(self, error: BaseException | None) -> None:
+        self.collect_checkpoints()
+        self._savers.look_around(is_last=True)
+        recording = self._recording
+        if error:
+            self._savers.await_crash_checkpoint()
+        elif (
+            self._may_evaluate
+            and recording.should_scan_checkpoints
+            and recording.evaluations == self._evaluations_before
+        ):
+            recording.faults.warn_once("missed evaluations", _MISSED_EVALUATIONS)
+
+    def _complete_epoch(self) -> None:
+        self._epochs_done = self._args.cur_epoch_num - (self._first_epoch or 1) + 1
+        self._recording.epoch_completed(self._epochs_before + self._epochs_done)
+
+    def _learn_size(self) -> None:
+        """Where the pipeline does not tell its size, a whole pass does, if no row can have been missed."""
+        rows, counted = self._model_info.rows, self._recording.position.rows_in_epoch
+        is_whole = rows.shards == 1 and not (rows.is_repeated or rows.are_batches_full)
+        if self._epochs_done == 1 and rows.size is None and counted and is_whole:
+            self._recording.counted_rows(counted)
+
+
+def _holds_a_way_to_evaluate(callback: Any, train_data: Any) -> bool:
+    """A callback of the user's own that keeps a dataset or a Model is there to evaluate."""
+    held = () if _is_known(callback) else getattr(callback, "__dict__", {}).values()
+    return any(isinstance(each, (Dataset, Model)) and each is not train_data for each in held)
+
+
+def _is_known(callback: Any) -> bool:
+    return bool(type(callback).__module__.startswith(("mindspore.", "lineage.")))
+
+
+def _model_info(recording: Recording, args: Any) -> CellInfo:
+    model_info = CellInfo(recording.faults, args.network, args.optimizer, args.loss_fn, args.train_dataset)
+    model_info.facts["amp_level"] = amp_level_of(args.train_network)
+    is_sinking = bool(args.dataset_sink_mode)
+    model_info.facts.update(sink_mode=is_sinking, sink_size=args.batch_num if is_sinking else None)
+    if is_sinking and args.batch_num != args.train_dataset.dataset_size:
+        model_info.rows = replace(model_info.rows, is_repeated=True)  # An epoch is then not one pass.
+    return model_info
+
+
+def _acts_before_a_step(callback: Any) -> bool:
+    kind = type(callback)
+    hooks = ("step_begin", "on_train_step_begin")
+    return not _is_known(callback) and any(
+        getattr(kind, hook) is not getattr(Callback, hook) for hook in hooks
+    )
+
+
+class Steps:
+    def __init__(self, args: Any, rows: Rows, recording: Recording) -> None:
+        self.countdown = 1
+        """The callback lowers it at the end of each step, and calls `catch_up` at 0."""
+        self.args = args
+        self.is_preceded = False
+        """Whether a callback with the user's code hears of a step before ours."""
+        self.outputs = id(None)
+        """Of the last step that the callback saw end. The next are made while these live, so ids differ."""
+        self.per_epoch: int | None = None if args.dataset_sink_mode else args.train_dataset.dataset_size
+        self._rows, self._recording = rows, recording
+        self._is_sinking = args.dataset_sink_mode
+        self._counts_rows: bool | None = None
+        self._number = args.cur_step_num
+        self._planned = self._stride = 1
+        self._caught_up_at = time.monotonic()
+
+    def catch_up(self) -> None:
+        args, count = self.args, self._planned - self.countdown
+        # A callback that stands before ours may log at the end of a step that we have yet to hear of.
+        is_early = (
+            self.is_preceded
+            and args.mode == "train"
+            and args.cur_step_num > self._number + count
+            and id(args.get("net_outputs")) != self.outputs
+        )
+        if is_early:
+            count, self.outputs = count + 1, id(args.net_outputs)
+        if count > 0:
+            if self._is_sinking:  # One hook then stands for many steps.
+                count = args.cur_step_num - self._number
+            self._number += count
+            self._planned = self.countdown = 1
+            self._recording.log_step(args.net_outputs, self._rows_in(count), count)
+            self._plan(count)
+        if is_early:
+            self._planned, self.countdown = 0, 1
+        elif not self.countdown:
+            self.look_at_the_next()
+
+    def look_at_the_next(self) -> None:
+        self._planned = self.countdown = 1
+
+    def _rows_in(self, count: int) -> int | None:
+        if self._counts_rows is False or self._is_sinking:
+            return None
+        rows, full = self._rows.in_batch(self.args.train_dataset_element), self._rows.batch_size or 0
+        if self._counts_rows is None:
+            self._counts_rows = rows is not None
+        if rows is None:
+            return None
+        has_next_begun = self.args.cur_step_num > self._number
+        return (count - 1) * full + (full if has_next_begun else rows)
+
+    def _plan(self, count: int) -> None:
+        """Where any batch may be short, every step must be looked at."""
+        if self._is_sinking or (self._counts_rows and not self._rows.is_only_last_short):
+            return
+        now = time.monotonic()
+        pace, self._caught_up_at = count / max(now - self._caught_up_at, 1e-6), now
+        self._stride = max(1, min(2 * self._stride, int(pace * _CATCH_UP_SECONDS)))
+        left = (self.per_epoch or 0) - self._recording.position.steps_in_epoch
+        self._planned = self.countdown = max(1, min(self._stride, left))

@@ -1,0 +1,75 @@
+"""`lineage.autolog()`, and its twin that `lineage run` calls when a process has imported MindSpore."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Mapping
+from dataclasses import replace
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+from lineage.disk import StrPath
+from lineage.errors import LineageError
+from lineage.integrations.patching import Hook
+from lineage.launch.startup import _lineage_early
+from lineage.provenance.snapshot.watcher import watch_files
+from lineage.recording.request import Request, patterns_of
+
+if TYPE_CHECKING:
+    from lineage.integrations.mindspore.hooks.watch import Watch
+
+_request: Request | None = None
+_watch: Watch | None = None
+
+
+def autolog(
+    folder: StrPath | None = None, *, metrics: Mapping[str, str] | None = None, snapshot: bool = True
+) -> None:
+    """Records every training of this process from now on. Call it before or after `import mindspore`.
+
+    The first goes to `folder`, if that holds no run yet, and any other to a new folder below it. Without
+    `folder`, each gets a new one under `runs`. `metrics` names scores that the script only prints, as in
+    `{"accuracy": r"Accuracy: ([0-9.]+)"}`. `snapshot=False` keeps the source out of the run.
+    """
+    global _request
+    request = Request.from_variables()
+    if folder is not None:
+        if (
+            not isinstance(folder, (str, os.PathLike))
+            or not os.fspath(folder)
+            or "://" in os.fsdecode(folder)
+        ):
+            raise LineageError(f"folder must be the path of a local folder, not {folder!r}")
+        request = replace(request, base=os.path.abspath(os.path.expanduser(folder)), may_use_base=True)
+    if not isinstance(metrics, (Mapping, type(None))):
+        raise LineageError(f"metrics must be a dict of names and patterns, not {type(metrics).__name__}")
+    words = (f"{name}={getattr(each, 'pattern', each)}" for name, each in (metrics or {}).items())
+    _request = replace(request, metrics={**request.metrics, **patterns_of(words)})
+    _request.check_base()
+    if not snapshot:
+        os.environ["LINEAGE_SNAPSHOT"] = "0"
+    if _watch:
+        _watch.trainings.request = _request
+    elif os.environ.get("MS_ROLE") != "MS_SCHED":
+        watch_files(always=True)
+        _early().watch()
+        _early().after_import("mindspore", start)
+
+
+def start() -> None:
+    """Installs the hooks, once MindSpore has been imported."""
+    global _watch
+    with Hook("anything without edits").installing():
+        if _watch is None:
+            from lineage.integrations.mindspore.hooks.watch import Watch
+
+            watch_files(always=True)
+            _watch = Watch(_request or Request.from_variables(), _early())
+            _watch.install()
+            _early().note("watching")
+
+
+def _early() -> ModuleType:
+    """The start-up module. Under `lineage run`, Python has loaded it under another name already."""
+    return sys.modules.get("_lineage_early", _lineage_early)

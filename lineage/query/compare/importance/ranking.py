@@ -1,0 +1,105 @@
+"""Ranking the settings of the runs in a folder."""
+
+from __future__ import annotations
+
+import importlib.util
+from collections.abc import Sequence
+from typing import Any
+
+from lineage.disk import StrPath
+from lineage.errors import LineageError, MissingExtraError
+from lineage.query.compare.importance.result import Importance
+from lineage.query.table.fields import is_setting, only_repeats
+from lineage.query.table.metrics import (
+    Columns,
+    is_cost,
+    metric_column,
+    metrics_in,
+    require_numbers,
+)
+from lineage.query.table.rows import peak_rates
+from lineage.query.table.selection import Selection, columns_in, select_runs, warn_if_unfair
+
+
+def rank_settings(
+    directory: StrPath,
+    metric: str | None = None,
+    *,
+    where: str | None = None,
+    lower_is_better: bool | None = None,
+) -> Importance:
+    """Which settings matter for a metric among the runs below a folder or bucket URL.
+
+    The metric defaults to the commonest, and its direction to what its name suggests.
+    """
+    require_numpy()
+    selection = some_runs(directory, where)
+    if metric is None:
+        metrics = metrics_in(columns_in(selection))
+        if not metrics:
+            raise LineageError(
+                f"these runs of {directory} have no metric or loss; name a column with --metric"
+            )
+        metric = metrics[0]
+    metric = metric_column(metric, selection.columns)
+    warn_if_unfair(metric, columns_in(selection))
+    names = [name for name in selection.columns if name in (metric, "status") or is_setting(name)]
+    return importance_in(
+        with_steps({name: selection.column(name) for name in names}), metric, lower_is_better
+    )
+
+
+def importance_in(columns: Columns, metric: str, lower_is_better: bool | None = None) -> Importance:
+    from lineage.query.compare.importance.effects import judge
+
+    require_numbers(metric, columns.get(metric, ()))
+    return judge(columns, metric, is_cost(metric) if lower_is_better is None else lower_is_better)
+
+
+def some_runs(directory: StrPath, where: str | None) -> Selection:
+    selection = select_runs(directory, where)
+    if not selection.total:
+        raise LineageError(f"{directory} holds no runs; give a folder that has run folders below it")
+    if not selection:
+        raise LineageError(
+            f"none of the {selection.total:,} runs in {directory} meets {where}; loosen --where"
+        )
+    return selection
+
+
+def require_numpy() -> None:
+    """Without importing it: it starts threads, after which runs could no longer be read on all cores."""
+    if not importlib.util.find_spec("numpy"):
+        raise MissingExtraError.of("numpy", "report")
+
+
+def with_steps(columns: Columns) -> dict[str, Sequence[Any]]:
+    """Adds `pipeline.Resize`, whether a run has that step, for the steps that only some pipelines have."""
+    result: dict[str, Sequence[Any]] = {}
+    for name, values in columns.items():
+        if name == "pipeline":
+            kinds = {outline: set(outline.split(" > ")) for outline in set(values) - {None}}
+            for kind in sorted(set().union(*kinds.values())):
+                if not all(kind in held for held in kinds.values()):
+                    result[f"pipeline.{kind}"] = [each and kind in kinds[each] for each in values]
+        result[name] = values
+    return result
+
+
+def settings_in(columns: Columns) -> dict[str, Sequence[Any]]:
+    settings = {name: values for name, values in columns.items() if is_setting(name)}
+    unknown = [None] * len(next(iter(columns.values())))
+    if "max_learning_rate" in settings:
+        settings["max_learning_rate"] = peak_rates(lambda name: columns.get(name, unknown))
+    planned = settings.pop("planned_epochs", unknown)
+    if "epoch" in settings:
+        # Where a run was cut short, its epoch is a consequence, and would pass for the cause of its result.
+        settings["epoch"] = [
+            plan or (epoch if status in ("completed", "unknown") else None)
+            for plan, epoch, status in zip(planned, settings["epoch"], columns["status"])
+        ]
+    return {
+        name: values
+        for name, values in settings.items()
+        if not only_repeats(name, lambda each: settings.get(each, unknown))
+    }

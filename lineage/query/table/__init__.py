@@ -1,0 +1,1 @@
+"""Which runs are there? Scanning, the index, columns, conditions and groups."""

@@ -1,0 +1,185 @@
+"""What `diff` and the report compare of one run, and which of its values count as the same."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from lineage.query.table.fields import FIELDS, Group
+from lineage.query.table.pipelines import Step, steps_of
+from lineage.query.table.rows import _failure_text as failure_text
+from lineage.query.table.rows import once_each, row_of
+from lineage.run import Run, Stage, Status, Values
+from lineage.values import shortest_float32
+
+_PIPELINES = {field.name for field in FIELDS if field.group is Group.PIPELINE}
+_OPTIONAL = {field.name for field in FIELDS if field.optional}
+_PATHS = [field for field in FIELDS if field.content]
+_OUTPUT = "an output path"
+_PLACES = ("dataset_dir", "dataset_file", "dataset_files", "dataset_path")
+_OUTPUT_KEY = re.compile(r"out|dir|folder|path|save|log|summary|url|run|exp", re.IGNORECASE)
+_FLAG = re.compile(r"(-*[\w.-]+=)?(.*)", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Facts:
+    values: Values
+    """The run's row, without its pipelines."""
+    complete: frozenset[str]
+    """The fields in which a missing value means that there is none. Elsewhere it means unknown."""
+    essences: Values
+    """What is compared in place of a column's value: for a data path, the digest of the data.
+
+    Values that differ are no difference while every run has the same essence for their column. The key for
+    a step's parameter leaves out the step: `pipeline.dataset_dir`.
+    """
+    pipelines: Mapping[str, list[Step]]
+
+
+def facts_of(run: Run, row: Values | None = None) -> Facts:
+    """A caller that has the run's row passes it."""
+    row = row_of(run) if row is None else dict(row)
+    del row["run"]
+    if run.status is Status.UNKNOWN:
+        del row["status"]
+    names = {column: column.partition(".")[0] for column in row}
+    values = {column: row[column] for column, name in names.items() if name not in _PIPELINES}
+    # A SummaryCollector cannot record a schedule, a parent or a failure, so in its runs they are unknown.
+    optional = _OPTIONAL if "status" in row else {"user"}
+    datasets = {
+        "pipeline": run.training and run.training.dataset,
+        "valid_pipeline": run.evaluation and run.evaluation.dataset,
+    }
+    return Facts(
+        values,
+        frozenset(names.values()).union(optional) - _PIPELINES,
+        _essences(run, values),
+        {
+            name: _applied_steps(dataset.pipeline)
+            for name, dataset in datasets.items()
+            if dataset and dataset.pipeline
+        },
+    )
+
+
+def details_of(run: Run, *, everything: bool = False) -> dict[tuple[Group, str], Any]:
+    """What no column holds, by group and name. None is not known. `everything` adds the attempts' hosts."""
+    shipped = {
+        (Group.RESULTS, f"artifacts.{os.path.basename(each.path)}"): each.digest for each in run.artifacts
+    }
+    return {**shipped, **{key: value for key, value in _of_processes(run, everything) if value is not None}}
+
+
+def _of_processes(run: Run, everything: bool) -> Iterator[tuple[tuple[Group, str], Any]]:
+    """Of the earlier attempts, and of the latest evaluation of each name."""
+    codes = {}
+    for number, attempt in enumerate(run.attempts[:-1], 1):
+        yield (Group.RESULTS, f"attempts.{number}.status"), attempt.status.value
+        yield (Group.RESULTS, f"attempts.{number}.epoch"), attempt.epoch
+        yield (Group.RUN, f"attempts.{number}.host"), attempt.host if everything else None
+        if attempt.code and run.code and attempt.code.files != run.code.files:
+            codes[f"attempts.{number}"] = attempt.code
+    for name, evaluation in {each.name: each for each in run.evaluations}.items():
+        prefix = f"evaluations.{name}" if name else "evaluation"
+        yield (Group.RESULTS, f"{prefix}.failure"), evaluation.failure and failure_text(evaluation.failure)
+        yield (
+            (Group.ENVIRONMENT, f"{prefix}.mindspore"),
+            evaluation.environment and evaluation.environment.mindspore,
+        )
+        if evaluation.code:
+            codes[prefix] = evaluation.code
+    for prefix, code in codes.items():
+        yield (Group.CODE, f"{prefix}.git_commit"), code.commit
+        yield from (((Group.CODE, f"{prefix}.files.{name}"), digest) for name, digest in code.files.items())
+
+
+def _essences(run: Run, values: Values) -> Values:
+    essences: dict[str, Any] = {"command": command_without_outputs(run) or None}
+    for field in _PATHS:
+        # A run that names no parent differs from one that does, even with the same weights.
+        if field.content and (field.name in values or not field.optional):
+            essences[field.name] = values.get(field.content)
+    for dataset, pipeline in (("train_dataset", "pipeline"), ("valid_dataset", "valid_pipeline")):
+        essences.update({f"{pipeline}.{key}": values.get(f"{dataset}_digest") for key in _PLACES})
+    for column, value in values.items():
+        if not isinstance(value, (str, list)):
+            continue
+        if column.startswith("user.") and is_output(value, column.rpartition(".")[2], run):
+            essences[column] = _OUTPUT
+        elif column.startswith("evaluations."):
+            evaluation, _, key = column.rpartition(".")
+            if key in ("dataset_path", "dataset_url"):
+                essences[column] = values.get(f"{evaluation}.dataset_digest")
+            elif key == "checkpoint":
+                essences[column] = os.path.basename(str(value))
+    return {column: essence for column, essence in essences.items() if essence is not None}
+
+
+@once_each
+def _applied_steps(pipeline: Stage) -> list[Step]:
+    return list(map(_as_applied, steps_of(pipeline)))
+
+
+def _as_applied(step: Step) -> Step:
+    """MindSpore applies an operation's numbers as float32, and a SummaryCollector keeps no more."""
+
+    def applied(value: Any) -> Any:
+        if isinstance(value, list):
+            return list(map(applied, value))
+        return shortest_float32(value) if isinstance(value, float) else value
+
+    return replace(step, params={key: applied(value) for key, value in step.params.items()})
+
+
+def is_output(value: Any, key: str, run: Run) -> bool:
+    """Whether the value names the run's folder or checkpoint, a folder above them, or a file inside."""
+    if not isinstance(value, str):
+        return False
+    parts = _parts(value)
+    # A bare word needs more proof: a run with `optimizer="adam"` may well be in a folder called adam.
+    if not parts or ("/" not in value and not _OUTPUT_KEY.search(key)):
+        return False
+    homes = [_parts(run.folder if "://" in run.folder else os.path.abspath(run.folder))]
+    if run.training and run.training.model_path:
+        homes.append(_parts(run.training.model_path)[:-1])
+    for home in homes:
+        for start in range(len(home[:1]) if value.startswith("/") else len(home)):
+            shared = min(len(parts), len(home) - start)
+            if home[start : start + shared] == parts[:shared]:
+                return True
+    # The run may have been moved or uploaded since.
+    return parts[-1:] == homes[0][-1:] and bool(re.search("out|save|summary|train_url", key, re.IGNORECASE))
+
+
+def command_without_outputs(run: Run) -> list[str | None]:
+    words = run.code.command if run.code else ()
+    kept: list[str | None] = []
+    for previous, word in zip(("", *words), words):
+        found = _FLAG.fullmatch(word)
+        assert found
+        flag, value = found.groups()
+        key = flag or (previous if previous.startswith("-") else "")
+        kept.append(flag if is_output(value, key, run) else word)
+    return kept
+
+
+def _parts(path: str) -> list[str]:
+    return [part for part in path.split("/") if part not in ("", ".", "..")]
+
+
+def same(one: Any, other: Any) -> bool:
+    """Like ==, except that NaN is NaN, and True is not 1."""
+    if isinstance(one, list) and isinstance(other, list):
+        return len(one) == len(other) and all(map(same, one, other))
+    if isinstance(one, dict) and isinstance(other, dict):
+        return one.keys() == other.keys() and all(same(value, other[key]) for key, value in one.items())
+    return (one == other and isinstance(one, bool) == isinstance(other, bool)) or (
+        one != one and other != other
+    )
+
+
+def all_same(values: Sequence[Any]) -> bool:
+    return all(same(values[0], value) for value in values)

@@ -1,0 +1,371 @@
+"""Runs folded into groups, over their seeds or by some columns, with the mean and spread of their results."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from typing import Any
+
+from lineage.disk import StrPath
+from lineage.errors import LineageError
+from lineage.notebook import MAX_ROWS
+from lineage.query.table.columns import hashable, ordered, split_list
+from lineage.query.table.comparable import all_same
+from lineage.query.table.display import columns_html, table_cell
+from lineage.query.table.fields import (
+    LEADING,
+    LISTED_KEYS,
+    Group,
+    Kind,
+    Shown,
+    field_of,
+    is_setting,
+    only_repeats,
+)
+from lineage.query.table.metrics import Columns, is_finite, is_metric, is_number, lower_is_better, metrics_in
+from lineage.query.table.overview import by_interest
+from lineage.query.table.scanning import collector_paused
+from lineage.query.table.seeds import finished, is_seed, seed_groups, tells_apart
+from lineage.query.table.selection import Selection, columns_in, select_runs, sort_keys, warn_if_unfair
+from lineage.query.table.statistics import spread_of, too_close
+
+FLAGS = ("failed", "diverged", "unfinished")
+_PEERS = 20
+# These may hold the seed, and so differ within a group. The shortest that tells the groups apart is shown.
+_UNWIELDY = {"parent_run": 0, "parent": 1, "command": 2}
+_ENDED_WELL = ("completed", "stopped", "unknown")
+
+
+class Groups:
+    """Groups of runs, in order. `rows()` has what `lineage ls --across-seeds --format json` prints."""
+
+    def __init__(
+        self,
+        selection: Selection,
+        members: list[list[int]],
+        by: Sequence[str],
+        order: Sequence[tuple[str, bool]] = (),
+    ) -> None:
+        self._selection, self._members = selection, members
+        self.by, self.order = tuple(by), tuple(order)
+        """The columns that make the groups, none for seeds. And those that sort them, as in a Selection."""
+        self.total = selection.total
+        self.notes: tuple[str, ...] = ()
+        """What to know before trusting the order, such as that the best two are too close to tell apart."""
+        self._close: list[list[int]] = []
+        self._peers: Groups | None = None
+        self._means: dict[str, list[float | None]] = {}
+        self._columns = columns_in(selection, itertools.chain.from_iterable(members))
+
+    def __len__(self) -> int:
+        return len(self._members)
+
+    def __repr__(self) -> str:
+        how = f"by {', '.join(self.by)}" if self.by else "across seeds"
+        return f"<{len(self)} groups of {sum(map(len, self._members))} runs, {how}>"
+
+    def _repr_html_(self) -> str:
+        first = Groups(self._selection, self._members[:MAX_ROWS], self.by, self.order)
+        caption = repr(self)[1:-1] + (f"; the first {MAX_ROWS} are shown" if len(self) > MAX_ROWS else "")
+        shown = sorted(
+            itertools.islice(table_of(first, named=True), 12), key=lambda column: place_of(first, column[0])
+        )
+        return columns_html(shown if self else (), ". ".join([caption, *self.notes]))
+
+    def rows(self, columns: str | Iterable[str] | None = None) -> list[dict[str, Any]]:
+        """For each group: what its runs share, `count`, `runs`, and `mean`, `std` and `n` by column."""
+        if not self:
+            return []
+        if columns is None:
+            usual = [] if self.by else filter(is_setting, LISTED_KEYS[:-2])
+            names = [*usual, *self._differing(), *filter(self._is_result, self._columns)]
+        else:
+            names = self._selection.expand(columns)
+        values = dict(self._named([*self.by, *(name for name, _ in self.order), *names]))
+        measured = [name for name in values if self._is_measured(name)]
+        rows = []
+        for number, (runs, flags) in enumerate(zip(self._split("run"), self._flags())):
+            spreads = {name: values[name][number] for name in measured}
+            rows.append(
+                {
+                    **{name: each[number] for name, each in values.items() if name not in spreads},
+                    "count": len(runs),
+                    **{flag: sum(flag in each for each in flags.values()) for flag in FLAGS},
+                    **{
+                        key: {name: each and getattr(each, key) for name, each in spreads.items()}
+                        for key in ("mean", "std")
+                    },
+                    "n": {name: each.n if each else 0 for name, each in spreads.items()},
+                    "too_close": any(self._members[number] is each for each in self._close),
+                    "runs": runs,
+                    "flagged": flags,
+                }
+            )
+        return rows
+
+    def to_pandas(self, columns: str | Iterable[str] | None = None) -> Any:
+        """One row for each group, with columns such as `mean.loss`. Needs the `pandas` extra."""
+        from lineage.query.table.frames import data_frame
+
+        return data_frame(flat_columns(self, columns))
+
+    def _split(self, name: str) -> list[list[Any]]:
+        values, ends = self._columns[name], list(itertools.accumulate(map(len, self._members)))
+        return [list(values[start:end]) for start, end in zip([0, *ends], ends)]
+
+    def _is_result(self, name: str) -> bool:
+        return (
+            is_metric(name) or name.startswith(("losses.", "max_epoch.", "min_epoch."))
+        ) and self._is_measured(name)
+
+    def _is_measured(self, name: str) -> bool:
+        """Whether a group has a mean in this column, and not one value."""
+        field = field_of(name)
+        if name in self.by or field.shown is Shown.TIME or (field.kind is Kind.SETTING and not self.by):
+            return False
+        return any(map(is_number, self._columns[name]))
+
+    def _named(self, names: Iterable[str]) -> Iterator[tuple[str, list[Any]]]:
+        for name in dict.fromkeys(names):
+            if name not in ("run", "count"):
+                yield name, self._values(name)
+
+    def _values(self, name: str) -> list[Any]:
+        """For each group a Spread, or what its runs share, or else the list of their distinct values."""
+        if name == "count":
+            return list(map(len, self._members))
+        if self._is_measured(name):
+            return list(map(spread_of, self._split(name)))
+        groups = self._split(name)
+        if not self.by and tells_apart(name):
+            # Unfinished runs lack some facts, and their epochs are not those that they were to have.
+            done = iter(finished(self._columns))
+            groups = [[value for value in group if next(done)] or group for group in groups]
+        return [
+            group[0] if all_same(group) else list(dict(zip(hashable(group), group)).values())
+            for group in groups
+        ]
+
+    def _differing(self, shown: Sequence[str] = ()) -> Iterator[str]:
+        """The settings in which the groups differ, and then whatever else is needed to tell them apart.
+
+        Beside columns that are `shown` on request, only what is needed.
+        """
+        if self._peers:
+            yield from self._peers._differing(shown)
+        if self.by or self._peers:
+            return
+        columns, done, rows = self._columns, finished(self._columns), itertools.count()
+        # Unfinished runs lack some facts, so the others speak for a group.
+        groups = [list(itertools.islice(rows, len(group))) for group in self._members]
+        groups = [[row for row in group if done[row]] or group[:1] for group in groups]
+        firsts = [group[0] for group in groups]
+        pairs = [(group[0], row) for group in groups for row in group[1:]]
+        settings = filter(tells_apart, dict.fromkeys([*shown, *LEADING, *by_interest(columns)]))
+        others = [name for name in columns if _is_input(name) or (tells_apart(name) and not is_setting(name))]
+        labels: list[int] = [0] * len(self)
+        for needed, names in (
+            (bool(shown), settings),
+            (True, [*sorted(others, key=lambda name: _UNWIELDY.get(name, 0)), "pipeline"]),
+        ):
+            for name in filter(columns.__contains__, names):
+                if needed and len(set(labels)) == len(self):
+                    return
+                values, codes = hashable(columns[name]), dict[Hashable, int]()
+                finer = list(map(codes.setdefault, zip(labels, _at(values, firsts)), itertools.count()))
+                shared = name in _UNWIELDY or all(values[a] == values[b] for a, b in pairs)
+                differs = finer != labels if needed else len(set(_at(values, firsts))) > 1
+                if shared and differs and not only_repeats(name, lambda each: _at(columns[each], firsts)):
+                    labels = finer
+                    yield name
+
+    def _flags(self) -> list[dict[str, list[str]]]:
+        """For each group, the runs that did not end well, each with what is wrong."""
+        columns = self._columns
+        results = [
+            columns[name] for name in columns if name == "loss" or name.startswith(("losses.", "metrics."))
+        ]
+        diverged = {
+            row
+            for values in results
+            for row, value in enumerate(values)
+            if type(value) is float and not math.isfinite(value)
+        }
+        rows = enumerate(zip(columns["run"], columns["status"]))
+        flags: list[dict[str, list[str]]] = [{} for _ in self._members]
+        for group, flagged in zip(self._members, flags):
+            for row, (name, status) in itertools.islice(rows, len(group)):
+                holds = (
+                    status == "failed",
+                    row in diverged,
+                    status != "failed" and status not in _ENDED_WELL,
+                )
+                if any(holds):
+                    flagged[name] = list(itertools.compress(FLAGS, holds))
+        return flags
+
+
+def _is_input(column: str) -> bool:
+    field = field_of(column)
+    return (field.group in (Group.DATA, Group.CODE) and not field.incidental) or column in _UNWIELDY
+
+
+def _at(values: Sequence[Any], rows: Iterable[int]) -> list[Any]:
+    return list(map(values.__getitem__, rows))
+
+
+def table_of(
+    groups: Groups, asked: Sequence[str] = (), *, named: bool = False
+) -> Iterator[tuple[str, list[Any]]]:
+    """For people, the most telling first: the count, what went wrong, the main results, and what differs.
+
+    `named` adds each group's first run, by which to look it up.
+    """
+    yield "count", groups._values("count")
+    if named or "run" in asked:
+        yield "first_run", [runs[0] for runs in groups._split("run")]
+    texts = [
+        ", ".join(
+            f"{count} {flag}" for flag in FLAGS if (count := sum(flag in each for each in flags.values()))
+        )
+        for flags in groups._flags()
+    ]
+    if any(texts):
+        yield "flagged", [text or None for text in texts]
+    names: Iterable[str] = [*groups.by, *(name for name, _ in groups.order)]
+    if asked:
+        shown = groups._selection.expand(asked)
+        names = itertools.chain(names, shown, groups._differing(shown))
+    else:
+        results = [name for name in metrics_in(groups._columns) if not field_of(name).minor]
+        names = itertools.chain(names, results[:2], groups._differing(), results[2:])
+    seen = {"run", "count"}
+    for name in names:
+        if name not in seen:
+            seen.add(name)
+            yield name, groups._values(name)
+
+
+def place_of(groups: Groups, name: str) -> int:
+    """What a group is comes first in its row, then its size, then its results."""
+    if name in ("count", "flagged"):
+        return 1
+    return 3 if name == "first_run" else 2 if groups._is_measured(name) else 0
+
+
+def flat_columns(groups: Groups, columns: str | Iterable[str] | None) -> dict[str, list[Any]]:
+    flat: dict[str, list[Any]] = {} if groups else {"count": []}
+    for row in groups.rows(columns):
+        spreads = {f"{key}.{name}": row[key][name] for name in row["mean"] for key in ("mean", "std", "n")}
+        for name, value in {**row, **spreads}.items():
+            if name not in ("mean", "std", "n"):
+                flat.setdefault(name, []).append(value)
+    return flat
+
+
+def group_runs(
+    base: StrPath | None = None,
+    by: str | Iterable[str] | None = None,
+    *,
+    where: str | None = None,
+    sort: str | Iterable[str] | None = None,
+    limit: int | None = None,
+    earlier: bool = False,
+) -> Groups:
+    """Folds the runs that agree in the columns `by`. Without it, those that differ only in their seed.
+
+    `where` chooses runs. `sort` orders the groups by their means or by `count`, and `limit` counts groups.
+    """
+    if limit is not None and limit < 0:
+        raise LineageError(f"the limit is {limit}: give 0 or more")
+    selection = select_runs(base, where, earlier=earlier)
+    if not selection:
+        return Groups(selection, [], split_list(by))
+    with collector_paused():
+        columns = columns_in(selection)
+        names = list(dict.fromkeys(each for name in split_list(by) for each in _expanded(selection, name)))
+        keys = sort_keys(sort, dict.fromkeys([*selection._table.columns, "count"]))
+        if names:
+            by_key: dict[Hashable, list[int]] = {}
+            for row, key in enumerate(zip(*(hashable(columns[name]) for name in names))):
+                by_key.setdefault(key, []).append(row)
+            members = list(by_key.values())
+        else:
+            members = _across_seeds(selection)
+        every = Groups(selection, members, names)
+        places = list(range(len(members)))
+        for name, descending in reversed([*keys, *((name, False) for name in names)]):
+            warn_if_unfair(name, columns)
+            places = ordered(places, _sort_values(every, name), descending=descending)
+        groups = Groups(selection, _at(members, places[:limit]), names, keys)
+        if len(groups) < min(len(every), _PEERS):  # Alone, the best group would differ in nothing.
+            groups._peers = Groups(selection, _at(members, places[:_PEERS]), names)
+        groups._close, groups.notes = _verdict(every, keys)
+        return groups
+
+
+def _across_seeds(selection: Selection) -> list[list[int]]:
+    """Nearly all columns are compared, which is quickest in the order that the index has them in."""
+    table, rows = selection._table, sorted(range(len(selection)), key=selection._positions.__getitem__)
+    stored = Selection(table, range(len(table)) if len(rows) == len(table) else sorted(selection._positions))
+    groups = seed_groups(
+        columns_in(stored), table.mirror.source, lambda some: _starts(columns_in(stored, some))
+    )
+    return sorted(sorted(map(rows.__getitem__, group)) for group in groups)
+
+
+def _starts(columns: Columns) -> list[str | None]:
+    """The checkpoint that each run started from, or else the run whose weights those were."""
+    files = columns["parent"]
+    return [file or run for file, run in zip(files, columns["parent_run"])] if None in files else list(files)
+
+
+def _expanded(selection: Selection, name: str) -> list[str]:
+    found = ["run"] if name == "run" else [each for each in selection.expand([name]) if each != "run"]
+    if not found:
+        raise LineageError(f"no run has a column below {name}; choose another for --group-by")
+    return found
+
+
+def _sort_values(groups: Groups, name: str) -> list[Any]:
+    if name == "count" or not groups._is_measured(name):
+        return [each[0] for each in groups._split(name)] if name == "run" else groups._values(name)
+    if name not in groups._means:
+        groups._means[name] = list(map(_mean, groups._split(name)))
+    return groups._means[name]
+
+
+def _mean(values: list[Any]) -> float | None:
+    if len(values) == 1:
+        return float(values[0]) if is_finite(values[0]) else None
+    finite = list(filter(is_finite, values))
+    return math.fsum([value / len(finite) for value in finite]) if finite else None
+
+
+def _verdict(groups: Groups, keys: list[tuple[str, bool]]) -> tuple[list[list[int]], tuple[str, ...]]:
+    """The best two groups if they cannot be told apart, and what to say of them."""
+    sorted_by = {name: not descending for name, descending in keys[:1] if is_metric(name)}
+    metric = next(iter(sorted_by or metrics_in(groups._columns)), None)
+    if metric is None:
+        return [], ()
+    lower = lower_is_better(metric)
+    lower = sorted_by.get(metric) if lower is None else lower
+    means = _sort_values(groups, metric)
+    ranking = ordered([row for row, mean in enumerate(means) if is_number(mean)], means, descending=not lower)
+    if lower is None or len(ranking) < 2:
+        return [], ()
+    best = Groups(groups._selection, _at(groups._members, ranking[:2]), groups.by)
+    one, other = best._values(metric)
+    keys_shown = zip(*([table_cell(name, each) for each in best._values(name)] for name in groups.by))
+    first, second = map(", ".join, keys_shown) if groups.by else (runs[0] for runs in best._split("run"))
+    subject = f"The best two groups by {metric}, {one} ({first}) and {other} ({second}),"
+    if one.n < 2 or other.n < 2:
+        return best._members, (f"{subject} cannot be told apart: that takes two runs or more in each.",)
+    if too_close(*best._split(metric)):
+        return best._members, (f"{subject} are too close to tell apart.",)
+    seeds = [best._split(name) for name in filter(is_seed, best._columns)]
+    repeated = (list(zip(*map(hashable, group))) for group in zip(*seeds) if any(map(any, group)))
+    if not groups.by and any(len(set(each)) < len(each) for each in repeated):
+        return [], (f"{subject} hold runs with the same seed, so their spread may be too small.",)
+    return [], ()

@@ -1,0 +1,280 @@
+"""All runs below a base as columns, kept current by reading again only the folders that changed."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import itertools
+import logging
+import operator
+import time
+from array import array
+from bisect import bisect_left
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from lineage.process.liveness import status_now
+from lineage.query.graph.link_keys import LINK_COLUMNS, link_cells
+from lineage.query.table.fields import FIELDS, NESTED, in_field_order
+from lineage.query.table.index.blocks import (
+    BLOCK_ROWS,
+    Block,
+    Row,
+    load_index,
+    pack,
+    pack_all,
+    save_index,
+    unpack_column,
+    unpack_rows,
+)
+from lineage.query.table.rows import cells_of, listed_cells, peak_rates, without_paths
+from lineage.query.table.scanning import Listing, named_trainings, natural_key, read_listed, scan_in_parts
+from lineage.run import Process, Run, Status
+from lineage.storage.mirror import Mirror
+from lineage.summary.reader import read_folder, read_stored
+
+ORDER, _LIVENESS, _STAMP, EARLIER, _TRAINING = "#order", "#liveness", "#stamp", "#earlier", "#training"
+_OF_PARENTS = ("parent", "parent_run")
+_NO_PARENT = (None, None)
+# A file that changed this recently could change again within the same tick of its file system's clock.
+_SETTLED_SECONDS = 2.0
+_MAX_SMALL_BLOCKS = 8
+_Cells = Callable[[Run], tuple[list[str], list[Any]]]
+_logger = logging.getLogger("lineage")
+
+
+def current_blocks(mirror: Mirror, *, brief: bool = False) -> list[Block]:
+    """`brief` needs only `LISTED_KEYS`. Until there is a full index, those have a small one."""
+    settled = time.time() - _SETTLED_SECONDS
+    kind, cells, lasting = "runs", _indexed_cells, load_index(mirror.folder)
+    if brief and not lasting:
+        kind, cells, lasting = "brief", listed_cells, load_index(mirror.folder, "brief")
+    # Small, since the workers copy each page of memory in which they so much as look at an object.
+    known = set(itertools.chain.from_iterable(unpack_column(block, _STAMP) for block in lasting))
+    parts = list(
+        scan_in_parts(mirror.folder, functools.partial(_read_changed, mirror, cells, known, settled))
+    )
+    for warning in sorted((each for part in parts for each in part.warnings), key=natural_key):
+        _logger.warning("%s", warning)
+    fresh = [block for part in parts for block in part.lasting]
+    outdated = sum(len(part.unchanged) for part in parts) < len(known)
+    if outdated:
+        unchanged = {key for part in parts for key in part.unchanged}
+        lasting = [kept for block in lasting for kept in _only(unchanged, block)]
+    if fresh or outdated:
+        lasting = [(size, dict(columns)) for size, columns in _compacted(lasting + fresh)]  # Closes the file.
+        save_index(mirror.folder, lasting, kind)
+    return lasting + [block for part in parts for block in part.passing]
+
+
+def _only(keys: Container[int], block: Block) -> Iterable[Block]:
+    valid = [key in keys for key in unpack_column(block, _STAMP)]
+    return [block] if all(valid) else pack_all(itertools.compress(unpack_rows(block), valid))
+
+
+class _Part(NamedTuple):
+    """What was found in one part of the tree."""
+
+    unchanged: array[int]
+    lasting: list[Block]
+    passing: list[Block]
+    """Rows that must not go into the index."""
+    warnings: list[str]
+
+
+def _read_changed(
+    mirror: Mirror, cells: _Cells, known: set[int], settled: float, listings: list[Listing]
+) -> _Part:
+    part, changed = _Part(array("q"), [], [], []), []
+    for listing in listings:
+        if known and (key := listing.key) in known:
+            part.unchanged.append(key)
+        else:
+            changed.append(listing)
+    passing: list[Row] = []
+
+    def lasting_rows() -> Iterator[Row]:
+        for listing in changed:
+            if run := read_listed(listing, mirror, read_stored):
+                part.warnings.extend(run.warnings)
+                # Damage is read anew each time: it may be a passing fault, and its warning must be repeated.
+                if run.warnings or listing.changed > settled:
+                    passing.append(_row(run, cells, None))
+                else:
+                    yield _row(run, cells, listing.key)
+
+    part.lasting.extend(pack_all(lasting_rows()))
+    part.passing.extend(pack_all(passing))
+    return part
+
+
+def _indexed_cells(run: Run) -> tuple[list[str], list[Any]]:
+    names, values = cells_of(run)
+    names += LINK_COLUMNS
+    values += link_cells(run)
+    return names, values
+
+
+def _row(run: Run, cells: _Cells, stamp: int | None, order: str | None = None) -> Row:
+    names, values = cells(run)
+    # What became of a stored `running` changes with time, so only the evidence is kept.
+    running = run.status is Status.RUNNING
+    evidence = (
+        (run.process and dataclasses.astuple(run.process), run.updated, run.synthetic) if running else None
+    )
+    names += (*NESTED, ORDER, _LIVENESS, _STAMP, EARLIER)
+    values += (run.metrics, without_paths(run.user))
+    values += (order or natural_key(run.name), evidence, stamp, len(run.earlier) or None)
+    return names, values
+
+
+def _compacted(blocks: list[Block]) -> list[Block]:
+    small = [block for block in blocks if block[0] < BLOCK_ROWS // 2]
+    if len(small) < _MAX_SMALL_BLOCKS:
+        return blocks
+    rows = itertools.chain.from_iterable(map(unpack_rows, small))
+    return [block for block in blocks if block[0] >= BLOCK_ROWS // 2] + list(pack_all(rows))
+
+
+def _earlier_rows(mirror: Mirror, blocks: list[Block]) -> Iterator[Row]:
+    """The index holds each folder's latest training. Few folders have others, and those are read in full."""
+    for block in blocks:
+        if EARLIER in block[1]:
+            for name in itertools.compress(unpack_column(block, "run"), unpack_column(block, EARLIER)):
+                trainings = named_trainings(run) if (run := _read(mirror, name)) else {}
+                for number, (key, each) in enumerate(list(trainings.items())[:-1]):
+                    order = natural_key(name).replace("\0", f"\0\0{number:09}", 1)  # Just before the latest.
+                    named = dataclasses.replace(each, name=f"{name}@{key}")
+                    names, values = _row(named, _indexed_cells, None, order)
+                    yield [*names, _TRAINING], [*values, (name, key)]
+
+
+def _read(mirror: Mirror, name: str) -> Run | None:
+    """None if it has been deleted since it was listed."""
+    try:
+        run = read_folder(mirror.folder_of(name), name)
+    except OSError:
+        return None
+    return run and mirror.at_source(run)
+
+
+class Table:
+    """One row for each folder, in no order. With `earlier`, one for each training.
+
+    With `brief`, only the columns in `LISTED_KEYS` can be relied on.
+    """
+
+    def __init__(self, mirror: Mirror, *, earlier: bool = False, brief: bool = False) -> None:
+        self.mirror = mirror
+        self._blocks = current_blocks(mirror, brief=brief)
+        if earlier:
+            self._blocks = [*self._blocks, *pack_all(_earlier_rows(mirror, self._blocks))]
+        self._unpacked: dict[str, list[Any]] = {}
+        self._parents: dict[int, tuple[str | None, str | None]] = {}
+        stored = {name for name in set().union(*(columns for _, columns in self._blocks)) if name[0] != "#"}
+        if not stored.isdisjoint(("parent", "initial_weights")):
+            stored.update(_OF_PARENTS)
+        self.known = in_field_order(stored.difference(NESTED))
+        """The columns that some run has."""
+        self.columns = dict.fromkeys([*self.known, *(field.name for field in FIELDS if not field.family)])
+        """Those that may be named."""
+        self.columns.setdefault("pipeline")
+
+    def __len__(self) -> int:
+        return sum(size for size, _ in self._blocks)
+
+    def stretches(self, name: str) -> Iterator[list[Any]]:
+        """A column as it is stored, in consecutive parts that are not kept in memory."""
+        return (unpack_column(block, name) for block in self._blocks)
+
+    def column(self, name: str) -> list[Any]:
+        if name not in self._unpacked:
+            self._unpacked[name] = self.cells(name, range(len(self)))
+        return self._unpacked[name]
+
+    def cells(self, name: str, positions: Sequence[int]) -> list[Any]:
+        """Part of a column, with what the index cannot hold filled in."""
+        if name in self._unpacked:
+            return list(map(self._unpacked[name].__getitem__, positions))
+        if name == "status":
+            return self._statuses(positions)
+        if name == "max_learning_rate":
+            return peak_rates(lambda each: self._stored(each, positions))
+        if name in _OF_PARENTS:
+            return self._parent_cells(name, positions)
+        values = self._stored(name, positions)
+        return [each or [] for each in values] if name == "tags" else values
+
+    def runs(self, positions: Sequence[int]) -> list[Run | None]:
+        """Read in full. None for one that has been deleted since."""
+        runs = []
+        for name, training in zip(self.cells("run", positions), self.cells(_TRAINING, positions)):
+            run = _read(self.mirror, training[0] if training else name)
+            if run and training:
+                run = named_trainings(run).get(training[1])
+                run = run and dataclasses.replace(run, name=name)
+            runs.append(run)
+        return runs
+
+    def run(self, position: int) -> Run | None:
+        self.column("run")
+        self.column(_TRAINING)
+        return self.runs([position])[0]
+
+    def _stored(self, name: str, positions: Sequence[int]) -> list[Any]:
+        """A few rows cost only the blocks that they are in."""
+        if len(positions) * 4 > len(self):
+            values = functools.reduce(operator.iadd, self.stretches(name), list[Any]())
+            if positions == range(len(self)):
+                return values
+            if (values[0] is None or type(values[0]) is str) and values.count(values[0]) == len(values):
+                return values[: len(positions)]
+            return list(map(values.__getitem__, positions))
+        wanted, start = sorted(positions), 0
+        found: dict[int, Any] = {}
+        for block in self._blocks:
+            inside = wanted[bisect_left(wanted, start) : bisect_left(wanted, start + block[0])]
+            if inside and name in block[1]:
+                values = unpack_column(block, name)
+                found.update({position: values[position - start] for position in inside})
+            start += block[0]
+        return list(map(found.get, positions))
+
+    def _statuses(self, positions: Sequence[int]) -> list[Any]:
+        statuses, evidence = self._stored("status", positions), self._stored(_LIVENESS, positions)
+        for place in itertools.compress(itertools.count(), evidence):
+            process, updated, synthetic = evidence[place]
+            status = status_now(process and Process(*process), updated, synthetic)
+            # It may have written its end and left since we listed its folder.
+            if status is Status.KILLED and (run := self.run(positions[place])):
+                status = run.status
+            statuses[place] = status.value
+        return statuses
+
+    def _parent_cells(self, name: str, positions: Sequence[int]) -> list[Any]:
+        """They depend on the other runs. The checkpoint that a run named stands, whatever is found."""
+        from lineage.query.graph.candidates import parent_cells
+
+        named = self._stored(name, positions)
+        asked = [row for row, value in zip(positions, named) if value is None and row not in self._parents]
+        if len(asked) * 4 > len(self):
+            self._parents = dict(enumerate(self._all_parents()))
+        elif asked:
+            self._parents.update({**dict.fromkeys(asked, _NO_PARENT), **parent_cells(self, asked)})
+        place = _OF_PARENTS.index(name)
+        return [value or self._parents[row][place] for row, value in zip(positions, named)]
+
+    def _all_parents(self) -> list[tuple[str | None, str | None]]:
+        """Finding them reads all parents and children, so the answer is kept until any run changes."""
+        from lineage.query.graph.candidates import parent_cells
+
+        stamps = self.column(_STAMP)
+        for block in load_index(self.mirror.folder, "parents"):
+            if unpack_column(block, _STAMP) == stamps:
+                return unpack_column(block, "parents")
+        found = parent_cells(self, range(len(self)))
+        cells = [found.get(row, _NO_PARENT) for row in range(len(self))]
+        if None not in stamps:
+            rows = (((_STAMP, "parents"), each) for each in zip(stamps, cells))
+            save_index(self.mirror.folder, [pack(rows)], "parents")
+        return cells

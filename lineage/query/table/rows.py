@@ -1,0 +1,247 @@
+"""A run as one flat row of plain values."""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+import shlex
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from operator import attrgetter
+from pathlib import PurePath
+from types import SimpleNamespace
+from typing import Any, TypeVar
+
+from lineage.query.table.fields import FIELDS, LISTED_KEYS, field_of
+from lineage.query.table.pipelines import pipeline_columns
+from lineage.run import Artifact, Dataset, Evaluation, Failure, Layer, Run, Stage, Training, Values
+from lineage.values import flatten
+
+_Result = TypeVar("_Result")
+_MAX_REMEMBERED = 2048
+_SCALARS = frozenset({str, int, float, bool, type(None)})
+NO_SEED = "none set"
+_NO_TRAINING = Training()
+_PLACE = attrgetter("path", "url", "digest")
+_LISTED_OF_TRAINING = [name for name in LISTED_KEYS if not field_of(name).source]
+_listed_of_training = attrgetter(*_LISTED_OF_TRAINING)
+_command_line = functools.lru_cache(maxsize=256)(shlex.join)
+
+
+class _Reader:
+    """Takes from one part of a run the columns whose fields name it as their source."""
+
+    def __init__(self, part: str) -> None:
+        sources = [(field, (field.source or f"training.{field.name}").split(".")) for field in FIELDS]
+        own = [(field, attribute) for field, (holder, attribute) in sources if holder == part]
+        singles = {field.name: attribute for field, attribute in own if not field.family}
+        self._families = [(field.name, attribute) for field, attribute in own if field.family]
+        self._names, attributes = list(singles), list(singles.values())
+        self._get: Callable[[Any], Sequence[Any]] = (
+            attrgetter(*attributes)
+            if len(attributes) > 1
+            else lambda holder: [getattr(holder, each) for each in attributes]
+        )
+
+    def add(self, holder: Any, names: list[str], values: list[Any]) -> None:
+        names += self._names
+        values += self._get(holder)
+        for name, attribute in self._families:
+            if members := getattr(holder, attribute):
+                _add_members(members, name, names, values)
+
+
+_READERS = {part: _Reader(part) for part in {each.source.partition(".")[0] or "training" for each in FIELDS}}
+
+
+def row_of(run: Run) -> dict[str, Any]:
+    """Only the values that are known. Paths are text, and times are Unix seconds."""
+    return {name: value for name, value in zip(*cells_of(run)) if value is not None}
+
+
+def cells_of(run: Run) -> tuple[list[str], list[Any]]:
+    """A row's names and values, with None among them. Without a dict for each, 100,000 rows are quicker."""
+    names: list[str] = []
+    values: list[Any] = []
+    for part, holder in _parts_of(run).items():
+        if holder is None:
+            continue
+        if part in ("code", "environment"):
+            shared_names, shared_values = _shared_cells(holder, part)
+            names += shared_names
+            values += shared_values
+        else:
+            _READERS[part].add(holder, names, values)
+    return names, values
+
+
+def listed_cells(run: Run) -> tuple[list[str], list[Any]]:
+    """Only the single values among `LISTED_KEYS`, which are much quicker to come by."""
+    training = run.training or _NO_TRAINING
+    return (
+        ["run", "status", "train_dataset_size", *_LISTED_OF_TRAINING],
+        [run.name, run.status.value, training.dataset.size, *_listed_of_training(training)],
+    )
+
+
+def peak_rates(values_of: Callable[[str], Sequence[Any]]) -> list[Any]:
+    """`max_learning_rate` for all runs: rows have it only under a schedule, but a constant is its peak."""
+    facts = zip(*map(values_of, ("max_learning_rate", "learning_rate", "schedule", "status")))
+    # A SummaryCollector does not record whether there is a schedule.
+    return [
+        first if peak is None and schedule is None and status not in (None, "unknown") else peak
+        for peak, first, schedule, status in facts
+    ]
+
+
+def once_each(work: Callable[..., _Result]) -> Callable[..., _Result]:
+    """Remembers by identity: the reader hands out one object for a part that many runs share."""
+    known: dict[tuple[Any, ...], tuple[object, _Result]] = {}
+
+    def remembering(part: object, *rest: str) -> _Result:
+        entry = known.get((id(part), rest))
+        if entry is None:
+            if len(known) >= _MAX_REMEMBERED:
+                known.clear()
+            # The entry holds `part`, so that no other object can get its id.
+            entry = known[id(part), rest] = part, work(part, *rest)
+        return entry[1]
+
+    return remembering
+
+
+@once_each
+def _shared_cells(holder: Any, part: str) -> tuple[list[str], list[Any]]:
+    cells: tuple[list[str], list[Any]] = [], []
+    _READERS[part].add(holder, *cells)
+    return cells
+
+
+_pipeline_columns = once_each(pipeline_columns)
+
+
+def _add_members(members: Any, name: str, names: list[str], values: list[Any]) -> None:
+    """Of a family: a pipeline, a mapping, or a text that stands for all of it."""
+    if type(members) is str:
+        columns: Values = {name: members}
+    elif type(members) is Stage:
+        columns = _pipeline_columns(members, name)
+    elif "." in "".join(members):  # Such a name may collide with a nested key's, which `flatten` resolves.
+        columns = {f"{name}.{key}": without_paths(value) for key, value in flatten(members).items()}
+    else:
+        for key, value in members.items():
+            if type(value) is dict and value:
+                _add_members(value, f"{name}.{key}", names, values)
+            else:
+                names.append(f"{name}.{key}")
+                values.append(value if type(value) in _SCALARS else without_paths(value))
+        return
+    names += columns
+    values += columns.values()
+
+
+def without_paths(value: Any) -> Any:
+    kind = type(value)
+    if kind is dict:
+        return {key: each if type(each) in _SCALARS else without_paths(each) for key, each in value.items()}
+    if kind is list:
+        return [without_paths(each) for each in value]
+    return str(value) if isinstance(value, PurePath) else value
+
+
+def _parts_of(run: Run) -> dict[str, Any]:
+    """The objects that a field's `source` can name."""
+    training, evaluation = run.training or _NO_TRAINING, run.evaluation
+    return {
+        "run": run,
+        "training": run.training,
+        "first_group": training.parameter_groups[0] if training.parameter_groups else None,
+        "parent": training.parent,
+        "train_dataset": _dataset(training.dataset),
+        "valid_dataset": evaluation and _dataset(evaluation.dataset),
+        "code": run.code,
+        "environment": run.environment,
+        "extremes": _extremes(run),
+        "derived": _derived(run, training, evaluation),
+    }
+
+
+def _derived(run: Run, training: Training, evaluation: Evaluation | None) -> SimpleNamespace:
+    groups, evaluated_epoch = training.parameter_groups, evaluation and evaluation.epoch
+    return SimpleNamespace(
+        status=run.status.value,
+        metrics=run.metrics,
+        duration=None if run.started is None or run.updated is None else run.updated - run.started,
+        # Only where the metrics could be mistaken for those of the last epoch.
+        evaluated_epoch=None if evaluated_epoch == training.epoch else evaluated_epoch,
+        failure="; ".join(map(_failure_text, run.failures)) or None,
+        command=_command_line(run.code.command) if run.code and run.code.command else None,
+        initial_weights=_fingerprint(training.initial_weights),
+        final_weights=_fingerprint(training.final_weights),
+        tags=list(run.tags) or None,
+        evaluations={name: _described(each) for name, each in run.named_evaluations.items()},
+        attempts=len(run.attempts) or None,
+        artifacts=[each.url or each.path for each in run.artifacts] or None,
+        architecture=_architecture(training.layers) if training.layers else None,
+        seeds=NO_SEED if training.seeds == {} else training.seeds,
+        inputs=run.inputs and _by_role(run.inputs, lambda each: each.digest or each.url or each.path),
+        input_paths=run.inputs and _by_role(run.inputs, lambda each: each.path),
+        # A single group says nothing that the other fields do not.
+        parameter_groups=len(groups) > 1 and {str(n): asdict(group) for n, group in enumerate(groups, 1)},
+    )
+
+
+def _extremes(run: Run) -> SimpleNamespace:
+    found = SimpleNamespace(max={}, min={}, max_epoch={}, min_epoch={})
+    for key, each in run.extremes.items():
+        found.max[key], found.min[key] = each.max, each.min
+        found.max_epoch[key], found.min_epoch[key] = each.max_epoch, each.min_epoch
+    return found
+
+
+def _described(evaluation: Evaluation) -> Values:
+    data = vars(_dataset(evaluation.dataset))
+    facts = {f"dataset_{key}": value for key, value in data.items() if key != "pipeline"}
+    return {"checkpoint": evaluation.checkpoint, "epoch": evaluation.epoch, **facts}
+
+
+def _by_role(inputs: tuple[Artifact, ...], value_of: Callable[[Artifact], str]) -> Values:
+    """Several inputs in one role give a list."""
+    roles: dict[str, list[str]] = {}
+    for each in inputs:
+        roles.setdefault(each.role or "input", []).append(value_of(each))
+    return {role: values if len(values) > 1 else values[0] for role, values in roles.items()}
+
+
+@once_each
+def _architecture(layers: tuple[Layer, ...]) -> str:
+    return hashlib.sha256(ascii(layers).encode()).hexdigest()[:16]
+
+
+@once_each
+def _arrays_digest(pipeline: Stage) -> str | list[str] | None:
+    """Of data in memory, which has no files. Each source stage holds the digest of its arrays."""
+    digests: list[Any] = [stage.params.get("digest") for stage in pipeline.walk() if not stage.children]
+    return None if None in digests else digests if len(digests) > 1 else digests[0]
+
+
+def _failure_text(failure: Failure) -> str:
+    rank = "" if failure.rank is None else f"rank {failure.rank}: "
+    return f"{rank}{failure.type}: {failure.message}" if failure.message else f"{rank}{failure.type}"
+
+
+def _fingerprint(weights: tuple[str, ...]) -> str | None:
+    return hashlib.sha256(" ".join(sorted(weights)).encode()).hexdigest()[:16] if weights else None
+
+
+def _dataset(dataset: Dataset) -> SimpleNamespace:
+    """Several sources give lists, and a list with a gap in it is not known."""
+    if len(dataset.sources) == 1:
+        path, url, digest = _PLACE(dataset.sources[0])
+    elif dataset.sources:
+        path, url, digest = (
+            None if None in each else list(each) for each in zip(*map(_PLACE, dataset.sources))
+        )
+    else:
+        path, url, digest = None, None, dataset.pipeline and _arrays_digest(dataset.pipeline)
+    return SimpleNamespace(size=dataset.size, pipeline=dataset.pipeline, path=path, url=url, digest=digest)

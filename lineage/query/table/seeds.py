@@ -1,0 +1,243 @@
+"""Which runs repeat one experiment: they differ only in their seed, and in what follows from it."""
+
+from __future__ import annotations
+
+import itertools
+import re
+from array import array
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from typing import Any
+
+from lineage.query.table.columns import hashable
+from lineage.query.table.comparable import is_output
+from lineage.query.table.fields import Group, Kind, field_of
+from lineage.query.table.metrics import Columns
+from lineage.run import Run, Training
+
+_SEED = (
+    r"(?!(?:.*[_.-])?(?:n|num)[_-]?seeds$)"  # How many there are is a setting.
+    r"(?:[\w.-]*[_.-])?(?:(?:rand|random|manual|global|rng|\w+(?-i:(?=Seed)))?seeds?"
+    r"(?:[_-]?(?:value|val|id|everything))?|random[_-]?state)"
+)
+_OWN_TO_A_RUN = (
+    r"(?:[\w.-]*[_.-])?(?:(?:out|output|save|log|summary|result|work)s?[_-]?(?:dir|folder|root|path|url)"
+    r"|train[_-]url|(?:run|job)[_-]?(?:name|id)|(?:device|gpu)[_-]?id|master[_-]port|timestamp)"
+    r"|(?:[\w.-]*\.)?gpu"
+)
+_SEED_KEY = re.compile(_SEED, re.IGNORECASE)
+_OWN_KEY = re.compile(_OWN_TO_A_RUN, re.IGNORECASE)
+_FLAG = re.compile(rf"[-+]*(?:{_SEED}|{_OWN_TO_A_RUN})", re.IGNORECASE)
+_WORD = re.compile(r" ?(?:(-[\w.-]+ (?!-)|\+*[\w.-]+=)?((?:'[^']*'|[^ '])+))")
+# A flag's number is one piece with it, so that `--layers 2` is never taken for seed 2. `-s 2` may be.
+_NUMBER = re.compile(r"((?<!\S)-(?!s )[\w.-]+[= ][0-9.]+(?!\S)|[0-9]+)")
+_IDENTITIES = ("architecture", "inputs", "script", "command")
+
+
+def is_seed(column: str) -> bool:
+    field = field_of(column)
+    return field.kind is Kind.SETTING and (field.name == "seeds" or bool(_SEED_KEY.fullmatch(column)))
+
+
+def tells_apart(column: str) -> bool:
+    """Whether a difference in this column is one between experiments, unless it follows from the seed."""
+    field = field_of(column)
+    if field.kind is not Kind.SETTING:
+        return field.name in _IDENTITIES
+    if field.group is Group.PIPELINE and column.rpartition(".")[2].startswith("dataset_"):
+        return False  # Where the data was read. What it is counts.
+    return field.group is not Group.CODE and not is_seed(column) and not _OWN_KEY.fullmatch(column)
+
+
+def finished(columns: Columns) -> list[bool]:
+    """For each run, whether it trained as long as it meant to, as far as is known."""
+    facts = zip(*(_get(columns, name) for name in ("status", "epoch", "planned_epochs")))
+    return [
+        status in ("completed", "unknown") and not (planned and (epoch or 0) < planned)
+        for status, epoch, planned in facts
+    ]
+
+
+def seed_groups(
+    columns: Columns, base: str = ".", parents_of: Callable[[list[int]], Sequence[Any]] | None = None
+) -> list[list[int]]:
+    """The positions of the runs of each experiment. The runs' names are relative to `base`.
+
+    `parents_of` gives the column `parent` for some runs, where finding all parents would be slow.
+    """
+    runs = _Runs(columns, base)
+    by_key: dict[Hashable, list[int]] = {}
+    for position, key in itertools.compress(enumerate(zip(*runs.codes.values())), runs.finished):
+        by_key.setdefault(key, []).append(position)
+    groups = list(by_key.values())
+    _add_unfinished(groups, runs)
+    folded = [position for group in groups if len(group) > 1 for position in group]
+    named = parents_of(folded) if parents_of else map(_get(columns, "parent").__getitem__, folded)
+    parents = dict(zip(folded, runs.without_seeds(list(named), folded)))
+    if len(set(parents.values())) > 1:
+        by_key = {}
+        for number, group in enumerate(groups):
+            for position in group:
+                by_key.setdefault((number, parents.get(position)), []).append(position)
+        groups = list(by_key.values())
+    return sorted(map(sorted, groups))
+
+
+class _Runs:
+    """What the runs must agree in, as one number for each field and run. It is 0 where nothing is known."""
+
+    def __init__(self, columns: Columns, base: str) -> None:
+        self._columns, self._base, self._kept = columns, base, dict[str, Sequence[Any]]()
+        self.finished = finished(columns)
+        self.epochs, self.peaks = self._column("epoch"), self._column("max_learning_rate")
+        self.files = [each for name in columns if name.startswith("files.") if _varies(each := columns[name])]
+        self.codes: dict[str, Sequence[int]] = {"run": array("I", [0]) * len(self.finished)}
+        for field, members in itertools.groupby(self._compared(), key=lambda each: each[0]):
+            varied = [hashable(values) for _, values in members if _varies(values)]
+            if varied:
+                self.codes[field] = _coded(varied)
+
+    def _column(self, name: str) -> Sequence[Any]:
+        if name not in self._kept:
+            self._kept[name] = _get(self._columns, name)
+        return self._kept[name]
+
+    def _compared(self) -> Iterator[tuple[str, Sequence[Any]]]:
+        columns = self._columns
+        for name in filter(tells_apart, columns):
+            field = field_of(name)
+            if name in ("epoch", "planned_epochs") or re.search(r"\b(min|max)_learning_rate$", name):
+                continue
+            values = columns[name]
+            if (field.group is Group.USER or name == "command") and _varies(values):
+                values = self._without_own(name, values)
+            yield field.name, values
+        # These grow while a run trains, so only a finished run's are final.
+        facts = zip(self.epochs, _get(columns, "planned_epochs"), self.finished)
+        yield "epochs", [planned or (epoch if done else None) for epoch, planned, done in facts]
+        # A rate that the script assigns may follow the loss, and so the seed.
+        lows = zip(_get(columns, "min_learning_rate"), _get(columns, "schedule"))
+        yield "final", [low if schedule != "assigned" else None for low, schedule in lows]
+        yield from (("final", values) for values in (self.peaks, *self.files))
+        if not any(name.startswith("files.") for name in columns):
+            yield "git_commit", _get(columns, "git_commit")
+        for data in ("train_dataset", "valid_dataset"):
+            digests = hashable(_get(columns, f"{data}_digest"))
+            if None in digests:
+                facts = zip(digests, *(hashable(_get(columns, f"{data}_{key}")) for key in ("url", "path")))
+                places = [(digest, url or path) for digest, url, path in facts]
+                known = {place: digest for digest, place in places if digest and place}
+                digests = [digest or known.get(place, place) for digest, place in places]
+            yield data, digests
+
+    def _without_own(self, column: str, values: Sequence[Any]) -> Sequence[Any]:
+        """Without the run's output paths and its seed."""
+        if str not in map(type, values):
+            return values
+        texts = {value: position for position, value in enumerate(values) if type(value) is str}
+        key, flags = column.rpartition(".")[2], dict[str, bool]()
+
+        def word(flag: str, value: str, position: int) -> str:
+            if flag not in flags:
+                flags[flag] = bool(_FLAG.fullmatch(flag[:-1]))
+            if flags[flag]:
+                return ""
+            return f" {flag}" if self._is_place(value.strip("'"), flag, position) else f" {flag}{value}"
+
+        def cleaned(text: str, position: int) -> str:
+            if column == "command":
+                return "".join([word(flag, value, position) for flag, value in _WORD.findall(text)])
+            return "/" if self._is_place(text, key, position) else text
+
+        clean = {text: cleaned(text, position) for text, position in texts.items()}
+        values = [clean[value] if type(value) is str else value for value in values]
+        return self.without_seeds(values, range(len(values)))
+
+    def _is_place(self, text: str, key: str, position: int) -> bool:
+        """Whether it names the run's own folder, or its data, which is compared by content."""
+        name = self._column("run")[position]
+        if "/" not in text and text not in name:
+            return False
+        if key.strip("-= ") == "name" and text == name.rpartition("/")[2]:
+            return True
+        data = self._column("train_dataset_path")[position]
+        if "/" in text and isinstance(data, str) and f"{data}/".startswith(f"{text.rstrip('/')}/"):
+            return True
+        training = Training(model_path=self._column("model_path")[position])
+        return is_output(text, key, Run(folder=f"{self._base}/{name}", training=training))
+
+    def without_seeds(self, values: Sequence[Any], positions: Sequence[int]) -> Sequence[Any]:
+        """`lr0.1_s1` and `lr0.1_s2` become equal: among texts of one form, a number is always the seed."""
+        texts = {value for value in values if type(value) is str and _NUMBER.search(value)}
+        names = list(filter(is_seed, self._columns))
+        if len(texts) < 2 or not names:
+            return values
+        pieces = {text: _NUMBER.split(text) for text in texts}
+        seeds = zip(*(map(hashable(self._column(name)).__getitem__, positions) for name in names))
+        forms: dict[tuple[str, ...], list[tuple[str, set[str]]]] = {}
+        for text, own in {pair for pair in zip(hashable(values), seeds) if pair[0] in texts}:
+            if known := {str(seed) for seed in own if seed is not None}:
+                forms.setdefault(tuple(pieces[text][::2]), []).append((text, known))
+        clean: dict[str, list[int]] = {}
+        for form, members in forms.items():
+            for place in range(1, 2 * len(form) - 1, 2):
+                if all((pieces[text][place].lstrip("0") or "0") in own for text, own in members):
+                    clean.update({text: [*clean.get(text, ()), place] for text, _ in members})
+        for text, places in clean.items():
+            for place in places:
+                pieces[text][place] = "\0"
+        return [
+            "".join(pieces[value]) if type(value) is str and value in clean else value for value in values
+        ]
+
+
+def _add_unfinished(groups: list[list[int]], runs: _Runs) -> None:
+    """An unfinished run may lack facts. It joins the one group that agrees with all that it has."""
+    fields = [name for name in runs.codes if name != "final"]
+    exact = {name for name in fields if name in ("run", "user", "inputs")}
+    by_known: dict[tuple[str, ...], list[int]] = {}
+    for position in (position for position, done in enumerate(runs.finished) if not done):
+        known = tuple(name for name in fields if name in exact or runs.codes[name][position])
+        by_known.setdefault(known, []).append(position)
+
+    def fits(run: int, other: int) -> bool:
+        reached = [(values[run], values[other]) for values in (runs.epochs, runs.peaks)]
+        return all(values[run] in (None, values[other]) for values in runs.files) and all(
+            mine <= theirs for mine, theirs in reached if mine and theirs and runs.finished[other]
+        )
+
+    for known in sorted(by_known, key=len, reverse=True):
+        codes = [runs.codes[name] for name in known]
+        firsts = [group[0] for group in groups]
+        alike: dict[Hashable, list[list[int]]] = {
+            tuple(each[position] for each in codes): [] for position in by_known[known]
+        }
+        for key, group in zip(zip(*(map(each.__getitem__, firsts) for each in codes)), groups):
+            if key in alike:
+                alike[key].append(group)
+        founded: dict[Hashable, list[int]] = {}
+        for position in by_known[known]:
+            key = tuple(each[position] for each in codes)
+            fitting = [group for group in alike[key] if fits(position, group[0])]
+            if len(fitting) > 1:
+                fitting = [group for group in fitting if runs.peaks[group[0]] == runs.peaks[position]]
+            if len(fitting) == 1:
+                fitting[0].append(position)
+            else:
+                own = (key, runs.peaks[position], *(values[position] for values in runs.files))
+                founded.setdefault(own, []).append(position)
+        groups += founded.values()
+
+
+def _get(columns: Columns, name: str) -> Sequence[Any]:
+    return columns[name] if name in columns else [None] * len(columns["run"])
+
+
+def _varies(values: Sequence[Any]) -> bool:
+    return bool(values) and values.count(values[0]) < len(values)
+
+
+def _coded(columns: Iterable[Sequence[Any]]) -> Sequence[int]:
+    listed = list(columns)
+    codes: dict[Hashable, int] = {(None,) * len(listed) if len(listed) > 1 else None: 0}
+    keys = zip(*listed) if len(listed) > 1 else listed[0]
+    return array("I", map(codes.setdefault, keys, itertools.count(1)))

@@ -1,0 +1,84 @@
+"""Which runs meet an SQL condition."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import math
+from typing import Any
+
+import duckdb
+import msgspec
+
+from lineage.errors import LineageError
+from lineage.query.table.columns import UnknownColumnError, resolve_parts
+from lineage.query.table.fields import field_of
+from lineage.query.table.index.table import Table
+from lineage.query.table.sql.binding import Binder, Facet, natural_facet, projection
+from lineage.query.table.sql.sandbox import Sandbox, literal, well_formed
+
+
+def matching(condition: str, table: Table) -> tuple[list[int], list[str]]:
+    """The positions of the runs for which the condition is true, and the columns that it names."""
+    with contextlib.closing(Sandbox()) as sandbox:
+        try:
+            query = _Query(sandbox, table)
+            return query.positions(well_formed(condition)), query.columns
+        except UnknownColumnError as error:
+            hint = " (text takes 'single quotes')" if "did you mean" not in str(error) else ""
+            raise UnknownColumnError(f"{error}{hint}") from None
+        except (LineageError, duckdb.Error, RecursionError) as error:
+            cause = "it is nested too deeply" if isinstance(error, RecursionError) else str(error)
+            raise LineageError(f"cannot use the condition `{condition}`: {cause.splitlines()[0]}") from None
+
+
+def _are_floats(values: list[Any]) -> bool:
+    """Or unknown, but never infinite."""
+    return {float, type(None)}.issuperset(map(type, values)) and {math.inf, -math.inf}.isdisjoint(values)
+
+
+class _Query:
+    def __init__(self, sandbox: Sandbox, table: Table) -> None:
+        self._sandbox, self._table = sandbox, table
+        self._aliases: dict[tuple[str, Facet], str] = {}
+
+    @property
+    def columns(self) -> list[str]:
+        return [column for column, _ in self._aliases]
+
+    def positions(self, condition: str) -> list[int]:
+        sandbox = self._sandbox
+        # Types are worked out on an empty table, and only the facets that stay in the condition are loaded.
+        sandbox.run("CREATE TABLE shapes (position BIGINT)")
+        bound = Binder(sandbox, self._declare, "shapes").bind(sandbox.parse(condition), Facet.TRUTH)
+        if sandbox.type_of(bound, "shapes") not in ("BOOLEAN", '"NULL"'):
+            raise LineageError("it is neither true nor false; compare it with something")
+        text = sandbox.text(bound)
+        selects, contents = [f"unnest(range({len(self._table)})) AS position"], []
+        for (column, facet), alias in self._aliases.items():
+            if alias in text:
+                values = self._table.column(column)
+                sql_type, keep = projection(values, facet)
+                items = f"unnest(from_json(?, {literal(json.dumps([sql_type]))}))"
+                selects.append(f"{'to_timestamp' if facet is Facet.TIME else ''}({items}) AS {alias}")
+                if facet is Facet.NUMBER and sql_type == "DOUBLE" and _are_floats(values):
+                    contents.append(msgspec.json.encode(values).decode())  # It writes NaN as null.
+                else:
+                    contents.append(well_formed(json.dumps(list(map(keep, values)), ensure_ascii=False)))
+        sql = f"SELECT list(position) FROM (SELECT {', '.join(selects)}) WHERE {text}"
+        return sandbox.run(sql, *contents)[0][0] or []
+
+    def _declare(self, parts: list[str], facet: Facet | None) -> str:
+        column = resolve_parts(parts, self._table.columns)
+        values = self._table.column(column)
+        if field_of(column).time and facet in (None, Facet.SPELLED):
+            facet = Facet.TIME
+        elif facet is None or (facet is Facet.LIST and list not in map(type, values) and any(values)):
+            facet = natural_facet(values)
+        if facet is Facet.TRUTH and bool not in map(type, values) and values.count(None) < len(values):
+            raise LineageError(f"{column} is neither true nor false in any run; compare it with a value")
+        if (column, facet) not in self._aliases:
+            alias = self._aliases[column, facet] = f"column_{len(self._aliases)}_"
+            sql_type = "TIMESTAMPTZ" if facet is Facet.TIME else projection(values, facet)[0]
+            self._sandbox.run(f"ALTER TABLE shapes ADD COLUMN {alias} {sql_type}")
+        return self._aliases[column, facet]

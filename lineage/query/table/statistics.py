@@ -1,0 +1,46 @@
+"""The mean and spread of a group's results, and whether two groups really differ."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from lineage.query.table.display import Spread
+from lineage.query.table.metrics import is_finite
+
+_CHANCE = 0.05
+_ALWAYS_CLEAR = 13  # A t above this is beyond chance even with one degree of freedom.
+_SLICES = 500
+
+
+def spread_of(values: Sequence[Any]) -> Spread | None:
+    """Of the finite numbers among the values. None if there are none."""
+    numbers = list(filter(is_finite, values))
+    if not numbers:
+        return None
+    count = len(numbers)
+    # Measured from the first, so that equal numbers have exactly their own mean.
+    mean = numbers[0] + math.fsum(number / count - numbers[0] / count for number in numbers)
+    std = math.hypot(*(number - mean for number in numbers)) / math.sqrt(count - 1) if count > 1 else None
+    return Spread(mean, std, count, len(values))
+
+
+def too_close(first: Sequence[Any], second: Sequence[Any]) -> bool:
+    """Whether chance may explain the difference of the means: Welch's t-test, two-sided, at 5%."""
+    one, other = spread_of(first), spread_of(second)
+    if not one or not other or one.std is None or other.std is None:
+        return True
+    errors = one.std / math.sqrt(one.n), other.std / math.sqrt(other.n)
+    error, distance = math.hypot(*errors), abs(one.mean - other.mean)
+    if distance >= _ALWAYS_CLEAR * error:
+        return distance == 0
+    freedom = 1 / sum((part / error) ** 4 / (each.n - 1) for part, each in zip(errors, (one, other)))
+    return not _within(distance / error, freedom) >= 1 - _CHANCE
+
+
+def _within(t: float, freedom: float) -> float:
+    """The share of Student's distribution between -t and t. As a function of an angle, it is easy to sum."""
+    width = math.atan(t / math.sqrt(freedom)) / _SLICES
+    area = width * sum(math.cos((each + 0.5) * width) ** (freedom - 1) for each in range(_SLICES))
+    return 2 * area * math.exp(math.lgamma((freedom + 1) / 2) - math.lgamma(freedom / 2)) / math.sqrt(math.pi)

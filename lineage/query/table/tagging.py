@@ -1,0 +1,98 @@
+"""Tagging a run and writing a note on it, in its folder or its bucket."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from collections.abc import Iterable
+
+from lineage.disk import StrPath, replace_file
+from lineage.errors import LineageError
+from lineage.query.table.scanning import load_run
+from lineage.run import Run
+from lineage.storage.copying import copy_file
+from lineage.storage.mirror import mirror_of
+from lineage.storage.urls import is_bucket_url, join
+from lineage.summary.annotations import (
+    Annotation,
+    encode_annotation,
+    key_of,
+    next_annotation_name,
+    with_annotations,
+)
+
+MAX_TAG_LENGTH = 100
+MAX_NOTE_LENGTH = 10_000
+
+
+def tag_run(run: Run | StrPath, add: str | Iterable[str] = (), *, remove: str | Iterable[str] = ()) -> Run:
+    """Adds and removes tags, and returns the run with those that it has now."""
+    added, removed = _tags(add), _tags(remove)
+    if both := set(added).intersection(removed):
+        raise LineageError(f"{min(both)!r} is to be both added and removed; choose one")
+    current = _current(run)
+    if absent := [tag for tag in removed if tag not in current.tags]:
+        known = f"its tags are {', '.join(current.tags)}" if current.tags else "it has none"
+        raise LineageError(f"{current.name} has no tag {absent[0]!r}; {known}")
+    new = tuple(tag for tag in added if tag not in current.tags)
+    return _store(current, Annotation(key_of(current), new, removed)) if new or removed else current
+
+
+def note_run(run: Run | StrPath, text: str | None) -> Run:
+    """Replaces the note, and returns the run with it. None or an empty text removes it."""
+    note = _checked((text or "").strip(), "a note", MAX_NOTE_LENGTH)
+    current = _current(run)
+    return (
+        current if note == (current.note or "") else _store(current, Annotation(key_of(current), note=note))
+    )
+
+
+def _tags(given: str | Iterable[str]) -> tuple[str, ...]:
+    tags = [
+        _checked(tag, "a tag", MAX_TAG_LENGTH).strip()
+        for tag in ([given] if isinstance(given, str) else given)
+    ]
+    for tag in tags:
+        if not tag or not tag.isprintable():
+            raise LineageError(f"{tag!r} is no tag: give a word or a few, on one line")
+    return tuple(dict.fromkeys(tags))
+
+
+def _checked(text: object, what: str, limit: int) -> str:
+    if not isinstance(text, str):
+        raise LineageError(f"{what} must be text, not {type(text).__name__}")
+    if len(text) > limit:
+        raise LineageError(f"{what} may have {limit} characters, and this one has {len(text)}; shorten it")
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        raise LineageError(f"{what} holds bytes that are no text; check the terminal's encoding") from None
+    return text
+
+
+def _current(run: Run | StrPath) -> Run:
+    """A `Run` in hand may be older than the tags in its folder."""
+    if not isinstance(run, Run):
+        return load_run(run)
+    latest = load_run(run.folder)
+    for each in (latest, *latest.earlier):
+        if key_of(each) == key_of(run):
+            return each
+    raise LineageError(f"{run.folder} no longer holds this training; read the run again")
+
+
+def _store(run: Run, annotation: Annotation) -> Run:
+    name = next_annotation_name(os.listdir(mirror_of(run.folder, deep=False).folder))
+    content = encode_annotation(annotation)
+    if is_bucket_url(run.folder):
+        with tempfile.TemporaryDirectory() as scratch:
+            replace_file(local := os.path.join(scratch, name), content)
+            copy_file(local, join(run.folder, name))
+    else:
+        try:
+            replace_file(os.path.join(run.folder, name), content)
+        except OSError as error:
+            raise LineageError(
+                f"cannot write in {run.folder}: {error.strerror}; tags and notes are kept there"
+            ) from error
+    return with_annotations(run, [annotation])

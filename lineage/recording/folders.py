@@ -1,0 +1,92 @@
+"""Where runs go, and which of them wrote a checkpoint."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import os
+import re
+import shutil
+import sys
+import time
+from collections.abc import Iterator
+
+from lineage.recording.request import Request
+from lineage.summary.names import is_lineage_name, is_record_name, seconds_in
+
+_MAX_DEPTH = 2
+
+
+def new_folder(request: Request) -> str:
+    """A folder for a new run. It is made at once, so that two jobs cannot get the same."""
+    base = request.base
+    os.makedirs(base, exist_ok=True)
+    if request.may_use_base and next(_folders_with_runs(base), None) is None:
+        return base
+    name = request.name or f"{_script_name()}-{time.strftime('%Y%m%d-%H%M%S')}"
+    for number in itertools.count(1):
+        folder = os.path.join(base, name if number == 1 else f"{name}-{number}")
+        with contextlib.suppress(FileExistsError):
+            os.mkdir(folder)
+            break
+    return folder
+
+
+def _script_name() -> str:
+    folder, name = os.path.split(getattr(sys.modules.get("__main__"), "__file__", None) or "")
+    name = os.path.splitext(name)[0]
+    if name in ("main", "__main__"):  # The name of its folder tells it from other scripts.
+        name = os.path.basename(os.path.abspath(folder))
+    return re.sub(r"[^\w.-]+", "-", name).strip(".-")[:60] or (
+        "notebook" if "IPython" in sys.modules else "run"
+    )
+
+
+def _folders_with_runs(folder: str, depth: int = _MAX_DEPTH) -> Iterator[str]:
+    with contextlib.suppress(OSError), os.scandir(folder) as listing:
+        entries = list(listing)
+        if any(is_lineage_name(each.name) for each in entries):
+            yield folder
+        for each in entries if depth else ():
+            if each.is_dir():
+                yield from _folders_with_runs(each.path, depth - 1)
+
+
+def has_run(folder: str) -> bool:
+    return next(_folders_with_runs(folder, 0), None) is not None
+
+
+def writer_of(checkpoint: str, base: str) -> str | None:
+    """The folder whose latest training wrote these bytes: one below `base`, or one around the checkpoint."""
+    from lineage.provenance.digests import file_digest
+    from lineage.summary.reader import read_stored
+
+    near = os.path.dirname(checkpoint)
+    folders = dict.fromkeys([*filter(has_run, (near, os.path.dirname(near))), *_folders_with_runs(base)])
+    status, digest, found = os.stat(checkpoint), None, []
+    for folder in folders:
+        run = read_stored(folder, "")
+        for each in run.training.checkpoints if run and run.training else ():
+            if run and each.size == status.st_size:
+                is_at_its_path = os.path.realpath(each.path) == os.path.realpath(checkpoint)
+                is_of_its_time = (run.started or 0) - 1 <= status.st_mtime <= (run.updated or 0) + 1
+                digest = digest or (each.digest and file_digest(checkpoint))
+                # A job that was killed may have had no time for the digest.
+                if (
+                    each.digest == digest
+                    if each.digest
+                    else is_at_its_path and is_of_its_time and not each.rotated
+                ):
+                    # Seeded trainings write the same bytes, so the last that wrote to this path counts.
+                    found.append((is_at_its_path, run.started or 0, folder))
+    return max(found)[2] if found else None
+
+
+def move_record(source: str, target: str) -> None:
+    """Moves a training's files to the folder of its evaluations, under names that sort before theirs."""
+    first = min(seconds_in(name) or 0 for name in os.listdir(target) if is_lineage_name(name))
+    for name in filter(is_record_name, os.listdir(source)):
+        earlier = name.replace(f"summary.{first}.", f"summary.{first - 1}.")
+        shutil.move(os.path.join(source, name), os.path.join(target, earlier))
+    with contextlib.suppress(OSError):
+        os.rmdir(source)

@@ -1,0 +1,77 @@
+"""What recording needs to know of the model that is trained. Each integration has a subclass."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from lineage.run import Dataset, ParameterGroup
+
+
+class ModelInfo:
+    """As it stands, a training that was not described, of which nothing is known."""
+
+    has_epochs = True
+    """False where it is known that the steps are no passes over data."""
+
+    def __init__(self) -> None:
+        self.facts: Mapping[str, Any] = {}
+        """Fields of `Training`."""
+        self.dataset = Dataset()
+        self.device: str | None = None
+        self.knows_loss = True
+        self.rate_is_due = False
+        """Whether `see_rates` wants to be called at this step."""
+
+    def continues(self, earlier: ModelInfo) -> bool:
+        """Whether this is the same network with the same optimizer."""
+        return False
+
+    def shares_network(self, earlier: ModelInfo) -> bool:
+        """Whether it is the very same network object, whatever the optimizer."""
+        return False
+
+    def absorb(self, earlier: ModelInfo) -> None:
+        """Makes it stand for the earlier one's networks and optimizers too."""
+
+    def digest(self) -> str | None:
+        """Of all the weights, which it reads from the device."""
+        return None
+
+    def see_rates(self) -> None:
+        """While the optimizer holds this step's rate, which the user may have assigned."""
+
+    def sinks(self) -> bool:
+        """Whether one step of a hand-written loop stands for many on the device."""
+        return False
+
+    def updates(self) -> int | None:
+        """The optimizer's own count of steps since `start`."""
+        return None
+
+    def weights(self) -> tuple[str, ...]:
+        return ()
+
+    def sampled_tensors(self) -> list[str]:
+        """The names in a checkpoint of the tensors that `weights` hashes."""
+        return []
+
+    def start(self) -> None:
+        """Just before the first step of each call, when all checkpoints have been loaded."""
+
+    def first_rates(self) -> tuple[ParameterGroup, ...]:
+        """The groups as they are before a step."""
+        return ()
+
+    def last_rates(
+        self, groups: tuple[ParameterGroup, ...]
+    ) -> tuple[float | None, tuple[ParameterGroup, ...]]:
+        """The first group's rate at the last step, and the groups with all steps since the last call."""
+        return None, groups
+
+    def rows_in(self, steps: int) -> int | None:
+        """In the first steps of an epoch, where the pipeline tells."""
+        return None
+
+    def release(self) -> None:
+        """Lets go of the user's objects, which may hold a device's memory."""

@@ -1,0 +1,300 @@
+"""The one class through which the callbacks, `Recorder` and the hooks record.
+
+A front end says what happened, and no more. A fault in any call costs only that part of the record.
+"""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Callable, Collection, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from lineage.disk import StrPath
+from lineage.errors import LineageError
+from lineage.process.ranks import current_rank
+from lineage.recording.checkpoints import Awaited, async_savers, placed_in
+from lineage.recording.faults import Faults
+from lineage.recording.model_info import ModelInfo
+from lineage.recording.session import Activity, Kind, Settings
+from lineage.recording.target import Target
+from lineage.redaction import redact
+from lineage.run import Checkpoint, Dataset, Evaluation, Status
+from lineage.summary.run_file import writable_folder
+from lineage.values import plain, plain_mapping
+
+__all__ = ["Activity", "Kind", "Position", "Recording"]
+
+
+class Position(NamedTuple):
+    epoch: int = 0
+    """The last one completed."""
+    steps: int = 0
+    steps_in_epoch: int = 0
+    rows_in_epoch: int | None = None
+
+
+class Recording:
+    """Recordings of one folder in one process write the same run."""
+
+    def __init__(
+        self,
+        folder: StrPath,
+        values: object = None,
+        *,
+        strict: bool = False,
+        parent: StrPath | None = None,
+        snapshot: bool = True,
+    ) -> None:
+        if not isinstance(strict, bool):
+            raise LineageError(f"raise_exception must be True or False, not {strict!r}")
+        if parent is not None and not (isinstance(parent, (str, os.PathLike)) and os.path.isfile(parent)):
+            raise LineageError(f"parent must be the path of a checkpoint file, and {parent!r} is none")
+        given = {} if values is None else plain_mapping(values, "user_defined_info", paths=True)
+        parent = None if parent is None else os.path.abspath(parent)
+        self._target = Target(Settings(writable_folder(folder), strict, parent, given, bool(snapshot)))
+
+    @property
+    def folder(self) -> Path:
+        return self._target.settings.folder
+
+    @property
+    def faults(self) -> Faults:
+        """For a front end's own work on the user's objects."""
+        return self._target.session.faults
+
+    @property
+    def is_active(self) -> bool:
+        """Whether a block, a training or an evaluation is under way in the folder."""
+        return self._target.session.is_active
+
+    @property
+    def has_run(self) -> bool:
+        """False before anything began, and on ranks that do not write."""
+        return self._target.draft is not None
+
+    @property
+    def run_id(self) -> str | None:
+        """Final after the first step, since a resumed run takes its old id."""
+        draft = self._target.draft
+        return draft.run.id if draft else None
+
+    @property
+    def evaluations(self) -> int:
+        """How many this process has recorded in the folder."""
+        return self._target.session.evaluations
+
+    @property
+    def secrets(self) -> Collection[str]:
+        return self._target.session.secrets
+
+    @property
+    def should_scan_checkpoints(self) -> bool:
+        """Whether it is worth searching the disk for checkpoints that nobody reported."""
+        draft = self._target.draft
+        return bool(draft and not (self._target.session.is_hooked or draft.writer.is_disk_slow))
+
+    @property
+    def position(self) -> Position:
+        at = self._target.progress
+        return (
+            Position((at.turn or at).epoch, at.steps, at.steps_in_epoch, at.rows_in_epoch)
+            if at
+            else Position()
+        )
+
+    def start(self, kind: Kind) -> Activity:
+        """Give what it returns to `end`. Activities nest, and the outermost ends the run."""
+        activity, session = Activity(kind, self._target.settings), self._target.join_session()
+        try:
+            with session.faults.guard("the start of the run"):
+                self._target.end_amendment(keep=kind is Kind.EVALUATION)
+                session.begin(activity)
+                if (draft := self._target.draft) and kind is not Kind.TRAINING and not draft.training:
+                    draft.add_provenance(None)
+                    draft.writer.save_at_milestone()
+        except BaseException as error:
+            session.end(activity, error)
+            raise
+        return activity
+
+    def describe(self, model_info: ModelInfo, *, catch_up: Callable[[], None] | None = None) -> None:
+        """A front end that reports its steps late gives `catch_up`, which reports those that are due."""
+        progress = self._target.session.train(model_info, catch_up)
+        self._target.stay_with(progress)
+        if catch_up is None:
+            progress.before_first_step()
+        progress.draft.writer.save_at_milestone()
+
+    def first_step_begins(self, initial_epoch: int, epochs: int) -> None:
+        """After `describe` with `catch_up`, once all weights are loaded. `epochs` are this call's."""
+        if progress := self._target.training():
+            progress.before_first_step(initial_epoch)
+            progress.draft.update_training(planned_epochs=max(self.position.epoch, initial_epoch) + epochs)
+
+    def rates_were_set(self) -> None:
+        """After the first step, if the user's code may have set the rate since it began."""
+        if progress := self._target.training():
+            progress.read_first_rates()
+
+    def log_step(self, loss: Any = None, rows: int | None = None, count: int = 1) -> None:
+        """`rows` are those of all `count` steps. The loss, or a dict of them, is read later, if at all."""
+        if progress := self._target.training():
+            progress.step(loss, rows, count)
+
+    def log_scalars(self, scalars: Mapping[Any, Any]) -> None:
+        """The user's own values at this step."""
+        if progress := self._target.training():
+            try:  # Entering a guard at every step would cost more than the work inside it.
+                progress.add_scalars(scalars)
+            except Exception:
+                with self.faults.guard("the scalars"):
+                    raise
+
+    def epoch_completed(self, number: int) -> None:
+        """As soon as its last step is done, since the user's code may fail before `log_epoch`."""
+        if progress := self._target.training():
+            progress.complete_epoch(number)
+
+    def log_epoch(self, loss: Any = None, *, is_whole: bool = True) -> None:
+        """Without `catch_up`, this also completes the next epoch. `loss` replaces the last step's."""
+        if progress := self._target.training():
+            with self.faults.guard("an epoch"):
+                if progress.catch_up is None:
+                    progress.complete_epoch(None, loss)
+                progress.after_epoch(is_whole=is_whole)
+                self.watch_for_sigterm()
+
+    def counted_rows(self, size: int) -> None:
+        """The size of the training's data, where only a pass over it could tell."""
+        if draft := self._target.draft:
+            draft.set_data_size(size)
+
+    def log_metrics(
+        self,
+        metrics: object,
+        dataset: Dataset,
+        weights: tuple[str, ...] | None,
+        *,
+        name: str | None = None,
+        once: bool = False,
+    ) -> None:
+        """None for `weights` stands for the training's. With `once`, the same `metrics` again are ignored."""
+        session = self._target.session
+        if once and session.last_evaluated is metrics:
+            return
+        session.last_evaluated = metrics if once else None
+        session.evaluations += 1
+        with self._target.amending("the evaluation") as draft:
+            if draft:
+                progress = self._target.progress
+                values = redact(plain_mapping(metrics, "metrics"), draft.secrets)
+                weights = (progress.weights() if progress else ()) if weights is None else weights
+                evaluation = Evaluation(
+                    values, dataset, time.time(), weights=weights, name=checked_name(name)
+                )
+                if progress and not draft.joins:
+                    progress.add_evaluation(evaluation)
+                else:
+                    draft.add_evaluation(evaluation)
+
+    def log_checkpoint(
+        self, path: StrPath, find: Callable[[], str | None] | None = None, *, is_here: bool = True
+    ) -> None:
+        """A checkpoint of this moment, or without `is_here`, of some step since the last epoch ended.
+
+        MindSpore's asynchronous saves are awaited. `find` gives any other late file's path, once it is whole.
+        """
+        with self._target.amending("a checkpoint") as draft:
+            if draft is None:
+                return self._say_nothing_is_recorded("a checkpoint")
+            path, savers = os.path.abspath(path), async_savers()
+            progress = (
+                self._target.progress
+                if draft.stored or not self._target.is_involved
+                else self._target.training()
+            )
+            if progress and not draft.joins:
+                checkpoint = progress.checkpoint_here(path, is_certain=is_here)
+            elif draft.stored and draft.stored.training:
+                checkpoint = (
+                    Checkpoint(path) if savers else placed_in(_with_ending(path), draft.stored.training)
+                )
+            else:
+                raise LineageError("no training has been recorded that could have written it")
+            names = progress.model_info.sampled_tensors() if progress else ()
+            draft.add_checkpoint(Awaited(checkpoint, names, find or (lambda: _with_ending(path)), savers))
+            return None
+
+    def knows_checkpoint(self, path: str) -> bool:
+        """Whether the file, as it is now, was reported."""
+        draft = self._target.draft
+        return bool(draft and draft.knows_checkpoint(path))
+
+    def log_parent(self, path: StrPath) -> None:
+        """The parent of the next training, unless the user names one."""
+        self._target.session.loaded = os.path.abspath(path)
+
+    def log_input(self, path: StrPath, role: str | None, *, may_amend: bool = True) -> None:
+        """Another input. One that is logged before the run begins is kept until then."""
+        with self._target.amending("an input", may_amend=may_amend) as draft:
+            path, role = os.path.abspath(path), None if role is None else str(plain(role))
+            if draft:
+                draft.add_file(path, role, is_input=True)
+            if self._target.is_undecided:
+                self._target.settings.files.append((path, role))
+
+    def log_artifact(self, path: StrPath) -> None:
+        with self._target.amending("an artifact") as draft:
+            if draft:
+                draft.add_file(os.path.abspath(path), None, is_input=False)
+            else:
+                self._say_nothing_is_recorded("an artifact")
+
+    def log_params(self, values: object, *, overwrite: bool = True, may_amend: bool = True) -> None:
+        """More of the user's values. Those that are logged before the run begins are kept until then."""
+        with self._target.amending("the user's values", may_amend=may_amend) as draft:
+            given, settings = plain_mapping(values, "values", paths=True), self._target.settings
+            if draft:
+                draft.add_values(given, overwrite=overwrite)
+            if self._target.is_undecided:
+                taken = () if overwrite else {*settings.values, *settings.waiting}
+                settings.waiting.update((key, value) for key, value in given.items() if key not in taken)
+
+    def stop(self) -> None:
+        self._target.session.request_stop()
+
+    def end(self, activity: Activity, error: BaseException | None, outcome: Status | None = None) -> None:
+        """`outcome` is given by a training that knows whether it did all its epochs."""
+        self._target.stay_with(self._target.progress)
+        self._target.session.end(activity, error, outcome)
+
+    def hooked(self) -> None:
+        """Hooks report every checkpoint and evaluation in this folder, so nobody need look for them."""
+        self._target.session.is_hooked = True
+
+    def watch_for_sigterm(self) -> None:
+        """Worth repeating, since a handler that the user installs takes the place of ours."""
+        self._target.session.watch_for_sigterm()
+
+    def expect_other_writer(self) -> None:
+        """A SummaryCollector has named a file in the folder, which MindInsight must apply before ours."""
+        if draft := self._target.draft:
+            draft.writer.expect_other_writer()
+
+    def _say_nothing_is_recorded(self, part: str) -> None:
+        if current_rank().writes:
+            raise LineageError(f"no training has been recorded that could have written {part}")
+
+
+def checked_name(name: object) -> str | None:
+    """An evaluation's name, as it is stored."""
+    if name is not None and not (isinstance(name, str) and name.strip()):
+        raise LineageError(f"an evaluation's name must be text such as 'test', not {name!r}")
+    return None if name is None else str(plain(name))
+
+
+def _with_ending(path: str) -> str:
+    """MindSpore adds the ending to a name that lacks it."""
+    return next(filter(os.path.isfile, (path, f"{path}.ckpt", f"{path}.safetensors")), path)

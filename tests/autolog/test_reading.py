@@ -1,0 +1,102 @@
+"""What the hooks read from text: printed scores, the console, and a script's constants."""
+
+import shlex
+
+import pytest
+
+from lineage import LineageError, autolog
+from lineage.integrations.hyperparameters.constants import Constants
+from lineage.launch.console import HEAD_CHARACTERS, TAIL_CHARACTERS, Console
+from lineage.launch.startup import _lineage_early
+from lineage.provenance.snapshot.opened_earlier import SETTINGS_SUFFIXES
+from lineage.recording.request import patterns_of, score_in, suggestion_for
+
+
+@pytest.mark.parametrize(
+    ("line", "score"),
+    [("acc 0.5.", 0.5), ("acc 91.5%", 91.5), ("acc 1e-3", 0.001), ("acc 1 acc 2", 2), ("acc high", None)],
+)
+def test_a_score_is_the_number_in_the_last_match(line, score):
+    assert score_in(line, patterns_of([r"a=acc (\S+)"])["a"]) == score
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        " Accuracy: 28.5%, Avg loss: 2.19",
+        "============== {'Accuracy': 28.5} ==============",
+        "Test Accuracy of the model on the 10000 test images: 28.5 %",
+        "epoch 3, loss=0.2, val acc=28.5",
+        "Top_1_Accuracy: 28.5%",
+        "准确率：28.5",
+    ],
+)
+def test_a_suggested_pattern_finds_the_score_of_its_line(line):
+    (pattern,) = patterns_of(shlex.split(suggestion_for(line))[1:]).values()
+    assert score_in(line, pattern) == 28.5
+
+
+def test_no_pattern_is_suggested_for_a_line_without_a_score():
+    assert suggestion_for("epoch: 1 step: 3, loss is 2.3") is None
+
+
+def kept(folder, *writes):
+    console = Console()
+    console.keep_in(lambda: (folder / "console.txt", ["hunter2hunter2"]))
+    for each in writes:
+        console.write("stdout", each)
+    console.finish_lines()
+    console.stop()
+    return (folder / "console.txt").read_text()
+
+
+def test_a_progress_bar_leaves_its_last_state_and_no_terminal_codes(tmp_path):
+    assert kept(tmp_path, "\r 10%", "\r\x1b[32m100%\x1b[0m", "\n", "done") == "100%\ndone\n"
+
+
+def test_a_secret_is_hidden_though_it_was_written_in_pieces(tmp_path):
+    assert "hunter2" not in kept(tmp_path, "using hunter2", "hunter2", "\n")
+
+
+def test_a_long_output_keeps_its_start_and_its_end(tmp_path):
+    text = kept(tmp_path, *(f"line {number} {'.' * 50}\n" for number in range(6000)))
+    assert text.startswith("line 0 ")
+    assert text.splitlines()[-1].startswith("line 5999 ")
+    assert "left out" in text
+    assert len(text) < HEAD_CHARACTERS + TAIL_CHARACTERS + 100
+
+
+SCRIPT = """
+RATE, DECAY = 0.1, 1e-4
+STEPS = int(os.environ.get("STEPS", 100)) * 2
+WARMUP = STEPS // 10
+size = data.get_dataset_size()
+half = size // 2
+step = correct = 0
+best_score = 0
+history = []
+curves = {"loss": []}
+for epoch in range(3):
+    step += 1
+    patience = 3
+    history.append(step)
+    curves["loss"].append(step)
+def test():
+    global correct
+"""
+
+
+def test_constants_are_told_from_counters_and_results():
+    assert Constants(SCRIPT).fixed == {"RATE", "DECAY", "STEPS", "WARMUP"}
+
+
+@pytest.mark.parametrize(
+    "arguments", [{"folder": "s3://bucket/run"}, {"folder": 3}, {"metrics": ["a"]}, {"metrics": {"a": "1"}}]
+)
+def test_autolog_refuses_bad_arguments_before_it_patches(arguments):
+    with pytest.raises(LineageError):
+        autolog(**arguments)
+
+
+def test_each_kind_of_settings_file_starts_the_watcher():
+    assert _lineage_early._SETTINGS_SUFFIXES == SETTINGS_SUFFIXES

@@ -1,0 +1,196 @@
+import pytest
+
+from lineage import Recorder, read_run
+from tests.integrations.mindspore import tiny
+from tests.integrations.mindspore.tiny import VERSION, Model, Tiny, cross_entropy, momentum, ms, nn, np, train
+
+pytestmark = pytest.mark.mindspore
+CROSS_ENTROPY = "SoftmaxCrossEntropyWithLogits"
+
+
+class Objective(nn.Cell):
+    def __init__(self, inner, judge):
+        super().__init__()
+        self.inner, self.judge = inner, judge
+
+    def construct(self, x, y):
+        return self.judge(self.inner(x), y)
+
+
+class Clipping(nn.Cell):
+    def __init__(self, objective, updater):
+        super().__init__(auto_prefix=False)
+        self.objective, self.updater = objective, updater
+        self.gradient = ms.value_and_grad(objective, None, updater.parameters)
+
+    def construct(self, x, y):
+        loss, gradients = self.gradient(x, y)
+        return ms.ops.depend(loss, self.updater(ms.ops.clip_by_global_norm(gradients, 1.0)))
+
+
+class Focal(nn.Cell):
+    def __init__(self):
+        super().__init__()
+        self.base = cross_entropy()
+
+    def construct(self, logits, y):
+        return self.base(logits, y) * 2.0
+
+
+class Distilling(nn.Cell):
+    def __init__(self, student, teacher):
+        super().__init__()
+        self.student, self.teacher, self.criterion = student, teacher, nn.MSELoss()
+
+    def construct(self, x, y):
+        return self.criterion(self.student(x), self.teacher(x))
+
+
+class Linear(nn.Cell):
+    """Not a wrapper: the user's whole model, with its loss built in."""
+
+    def __init__(self):
+        super().__init__()
+        self.layer, self.loss = nn.Dense(4, 3), cross_entropy()
+
+    def construct(self, x, y):
+        return self.loss(self.layer(x), y)
+
+
+class Probe(nn.Cell):
+    def __init__(self, backbone):
+        super().__init__()
+        self.backbone, self.head, self.loss = backbone, nn.Dense(3, 3), cross_entropy()
+
+    def construct(self, x, y):
+        return self.loss(self.head(self.backbone(x)), y)
+
+
+def scaled(net):
+    optimizer = nn.Momentum(net.trainable_params(), 0.1, 0.9, loss_scale=128.0)
+    return Model(nn.TrainOneStepCell(nn.WithLossCell(net, cross_entropy()), optimizer, sens=128.0))
+
+
+def amp_by_hand(net):
+    return Model(
+        ms.amp.build_train_network(net, momentum(net), cross_entropy(), "O2", loss_scale_manager=None)
+    )
+
+
+WRAPPINGS = {
+    "WithLossCell": lambda net: Model(nn.WithLossCell(net, cross_entropy()), optimizer=momentum(net)),
+    "TrainOneStepCell with loss scaling": scaled,
+    "own cells that clip gradients": lambda net: Model(
+        Clipping(Objective(net, cross_entropy()), momentum(net))
+    ),
+    "amp by hand": amp_by_hand,
+    "amp by Model": lambda net: tiny.model(net, amp_level="O2", loss_scale_manager=None),
+}
+
+
+def names(training):
+    return training.network, training.optimizer, training.loss_function
+
+
+@pytest.mark.parametrize("wrapping", WRAPPINGS)
+def test_the_inner_network_optimizer_and_loss_are_found(tmp_path, wrapping):
+    training = train(tmp_path, WRAPPINGS[wrapping](Tiny())).training
+    assert names(training) == ("Tiny", "Momentum", CROSS_ENTROPY)
+    assert training.learning_rate == 0.1
+    assert len(training.final_weights) == 4
+
+
+@pytest.mark.parametrize("level", ["O1", "O3"])
+def test_a_network_that_amp_rewrote_keeps_its_name(tmp_path, level):
+    net = ms.amp.auto_mixed_precision(Tiny(), level)
+    training = train(tmp_path, tiny.model(net)).training
+    assert (training.network, training.amp_level) == ("Tiny", level if VERSION > (2, 0) else None)
+
+
+def test_the_amp_level_of_a_model_is_recorded_where_mindspore_notes_it(tmp_path):
+    training = train(tmp_path, tiny.model(amp_level="O1")).training
+    assert (training.network, training.amp_level) == ("Tiny", "O1" if VERSION > (2, 0) else None)
+    assert training.final_weights != training.initial_weights
+
+
+def test_a_cell_that_scales_the_loss_dynamically_is_neither_network_nor_loss(tmp_path):
+    net = Tiny()
+    scale = nn.DynamicLossScaleUpdateCell(1024, 2, 1000)
+    cell = nn.TrainOneStepWithLossScaleCell(nn.WithLossCell(net, cross_entropy()), momentum(net), scale)
+    # Its overflow check has no CPU kernel in most versions, so it is described and not run.
+    with Recorder(tmp_path, raise_exception=True) as run:
+        run.describe(cell)
+    assert names(read_run(tmp_path).training) == ("Tiny", "Momentum", CROSS_ENTROPY)
+
+
+def test_a_users_own_loss_is_named_and_not_the_one_inside_it(tmp_path):
+    net = Tiny()
+    run = train(tmp_path, Model(nn.WithLossCell(net, Focal()), optimizer=momentum(net)))
+    assert names(run.training) == ("Tiny", "Momentum", "Focal")
+
+
+def test_the_student_is_the_network_of_a_distillation(tmp_path):
+    student = Tiny()
+    run = train(tmp_path, Model(Distilling(student, nn.Dense(4, 3)), optimizer=momentum(student)))
+    assert names(run.training) == ("Tiny", "Momentum", "MSELoss")
+
+
+def test_a_model_that_computes_its_own_loss_is_not_taken_for_its_only_layer(tmp_path):
+    net = Linear()
+    assert names(train(tmp_path, Model(net, optimizer=momentum(net))).training) == (
+        "Linear",
+        "Momentum",
+        CROSS_ENTROPY,
+    )
+
+
+def test_a_model_with_a_frozen_backbone_is_not_taken_for_its_head(tmp_path):
+    net = Probe(Tiny())
+    assert train(tmp_path, Model(net, optimizer=momentum(net.head))).training.network == "Probe"
+
+
+def test_the_loss_of_a_tuple_output_is_the_mean_of_its_first_item(tmp_path):
+    class Step(nn.TrainOneStepCell):
+        def construct(self, x, y):
+            return super().construct(x, y), y
+
+    ms.set_context(mode=ms.PYNATIVE_MODE)
+    net, losses = Tiny(), tiny.Losses()
+    per_row = nn.WithLossCell(net, nn.SoftmaxCrossEntropyWithLogits(sparse=True, reduction="none"))
+    run = train(tmp_path, Model(Step(per_row, momentum(net))), after=[losses])
+    assert np.isclose(run.training.loss, losses.seen[-1], rtol=1e-6)
+
+
+def holding(name, arguments, inputs="x", **children):
+    """A user's cell that was handed these children."""
+    source = f"def __init__(self, {arguments}): pass\ndef construct(self, {inputs}): pass"
+    methods = {}
+    exec(source, methods)
+    cell = nn.Cell.__new__(type(name, (nn.Cell,), {"__module__": __name__, **methods}))
+    nn.Cell.__init__(cell)
+    for attribute, child in children.items():
+        setattr(cell, attribute, child)
+    return cell
+
+
+def described(folder, cell, optimizer):
+    with Recorder(folder, raise_exception=True) as run:
+        run.describe(cell, optimizer)
+    return names(read_run(folder).training)
+
+
+def test_a_name_that_would_be_a_guess_is_left_out(tmp_path):
+    net, head = Tiny(), nn.Dense(3, 3)
+    two_losses = holding("Detector", "net", net=net, class_loss=Focal(), box=nn.SmoothL1Loss())
+    assert described(tmp_path, two_losses, momentum(net))[2] is None
+    two_parts = holding("NetWithLoss", "backbone, head", "x, y", backbone=Tiny(), head=head)
+    assert described(tmp_path, two_parts, momentum(two_parts))[0] is None
+
+
+def test_a_generator_is_found_beside_its_discriminator_and_a_model_is_not_taken_for_its_backbone(tmp_path):
+    net = Tiny()
+    gan = holding("WithLossCellG", "net_d, net_g", net_d=nn.Dense(3, 1), net_g=net)
+    assert described(tmp_path, gan, momentum(net))[0] == "Tiny"
+    optimizers = [momentum(net.body), nn.SGD(net.head.trainable_params())]
+    segmenter = holding("Segmenter", "backbone", backbone=net)
+    assert described(tmp_path, segmenter, optimizers)[:2] == ("Segmenter", "Momentum, SGD")
