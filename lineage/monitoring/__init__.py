@@ -1,0 +1,1 @@
+"""What a job takes of its machine: memory, CPU, step time, and Ascend and NVIDIA cards."""
