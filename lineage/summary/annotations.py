@@ -31,13 +31,13 @@ class Annotation:
 
 
 def next_annotation_name(names: Iterable[str]) -> str:
-    """It sorts after all those among `names`, even if this host's clock is behind."""
+    """Returns a name that sorts after those in `names`, even if this host's clock is behind."""
     latest = max((int(found[1]) for found in map(ANNOTATION.fullmatch, names) if found), default=0)
     return annotation_name_at(max(time.time_ns(), latest + 1), os.urandom(6).hex())
 
 
 def key_of(run: Run) -> str:
-    """Tells a training from the others in its folder. A SummaryCollector's has no id."""
+    """Returns the run's id, or else its first file's name: a SummaryCollector's run has no id."""
     return run.id or next(iter(run.files), "")
 
 

@@ -40,7 +40,7 @@ class Series(NamedTuple):
 
 
 def encode_point(time: float, step: int, values: Mapping[str, object]) -> bytes:
-    """One record to append, or nothing. MindInsight cannot plot NaN or infinity, so those stand apart."""
+    """Returns a record to append, or nothing. NaN and infinity go to a field that MindInsight ignores."""
     event = CurveEvent(wall_time=time, step=step)
     for tag, value in values.items():
         if isinstance(value, (int, float)) and fits_float32(value):
@@ -60,11 +60,11 @@ def curve_files(run: Run, names: Collection[str]) -> list[str]:
     since = int(run.earlier[-1].updated or 0) if run.earlier else 0
     until = run.updated if is_followed and run.updated else math.inf
 
-    def is_its(name: str) -> bool:
+    def belongs_to_run(name: str) -> bool:
         writer = run_id_in(name)
         return writer == run.id if writer else since <= (seconds_in(name) or 0) <= until
 
-    return in_order(name for name in names if is_curves_name(name) and is_its(name))
+    return in_order(name for name in names if is_curves_name(name) and belongs_to_run(name))
 
 
 @overload
@@ -72,20 +72,21 @@ def read_curves(run: Run | StrPath, *, times: Literal[False] = False) -> Curves:
 @overload
 def read_curves(run: Run | StrPath, *, times: Literal[True]) -> TimedCurves: ...
 def read_curves(run: Run | StrPath, *, times: bool = False) -> Curves | TimedCurves:
-    """Of a local run or its folder: (step, value) pairs for `loss`, `learning_rate`, each metric and scalar.
+    """Reads the curves of a local run or its folder: `loss`, `learning_rate`, each metric and each scalar.
 
-    With `times`, each point is (step, value, Unix seconds).
+    Returns (step, value) pairs by the curve's name, or with `times` (step, value, Unix seconds).
     """
     series = read_series(run if isinstance(run, Run) else read_run(run)).items()
     if times:
         return {
-            tag: list(zip(its.steps, map(shortest_float32, its.values), its.times)) for tag, its in series
+            tag: list(zip(curve.steps, map(shortest_float32, curve.values), curve.times))
+            for tag, curve in series
         }
-    return {tag: list(zip(its.steps, map(shortest_float32, its.values))) for tag, its in series}
+    return {tag: list(zip(curve.steps, map(shortest_float32, curve.values))) for tag, curve in series}
 
 
 def read_series(run: Run, *, not_finite: bool = False) -> dict[str, Series]:
-    """Where we and another writer both have a curve of one name, it is ours.
+    """Reads a run's curves by columns. Of two curves of one name, ours wins over another writer's.
 
     Our curves have their NaN and infinite points only with `not_finite`.
     """
@@ -100,11 +101,11 @@ def read_series(run: Run, *, not_finite: bool = False) -> dict[str, Series]:
                 _logger.warning("%s: %s; kept the points before it", path, error)
     if "loss/auto" in others:  # SummaryCollector's name for it.
         others.setdefault("loss", others["loss/auto"])
-    return {tag: its for tag, its in {**others, **ours}.items() if its.steps}
+    return {tag: curve for tag, curve in {**others, **ours}.items() if curve.steps}
 
 
 def read_curve_file(path: str, curves: dict[str, Series], *, not_finite: bool = False) -> None:
-    """In our files, a later value for a step stands, and a restart takes back the points after its step."""
+    """Adds to `curves`. In our files a step's last value counts, and a restart drops later steps."""
     is_ours = run_id_in(os.path.basename(path)) is not None
     by_tag: dict[bytes, Series] = {}
     # Mapped, because another writer's file may hold gigabytes of images between its scalars.
@@ -113,19 +114,19 @@ def read_curve_file(path: str, curves: dict[str, Series], *, not_finite: bool = 
             event = CurveEvent.FromString(body)
             step, wall_time = event.step, event.wall_time
             if is_ours and event.version:
-                for its in curves.values():
-                    its.cut_after(step)
+                for curve in curves.values():
+                    curve.cut_after(step)
             values = event.summary.value
             for value in (*values, *event.not_finite) if not_finite and event.not_finite else values:
                 if value.HasField("scalar_value"):
                     if (tag := value.tag) not in by_tag:
                         by_tag[tag] = curves.setdefault(from_wire(tag), Series([], [], []))
-                    its = by_tag[tag]
-                    if is_ours and its.steps and its.steps[-1] == step:
-                        its.cut_after(step - 1)
-                    its.steps.append(step)
-                    its.values.append(value.scalar_value)
-                    its.times.append(wall_time)
+                    curve = by_tag[tag]
+                    if is_ours and curve.steps and curve.steps[-1] == step:
+                        curve.cut_after(step - 1)
+                    curve.steps.append(step)
+                    curve.values.append(value.scalar_value)
+                    curve.times.append(wall_time)
 
 
 def encode_restart(time: float, step: int) -> bytes:

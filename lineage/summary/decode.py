@@ -120,7 +120,7 @@ def _read_header(text: bytes, parts: dict[str, Any]) -> None:
 
 
 def _read_part(name: bytes, text: bytes, parts: dict[str, Any]) -> None:
-    """A part of an unknown name is a later version's addition."""
+    """Decodes one `<part>:<JSON>` extension into `parts`. Unknown parts are a later version's."""
     if name == b"training":
         training = load(Training, text)
         check_values(training.optimizer_settings)
@@ -148,7 +148,7 @@ def _shared_part(name: bytes, text: bytes) -> Any:
 
 
 def _evaluations(text: bytes) -> list[Evaluation]:
-    """An entry that names no dataset, and so holds the default itself, has that of the one before."""
+    """Decodes the evaluations. One that is stored without a dataset has that of the one before."""
     evaluations: list[Evaluation] = load(_EVALUATIONS, text)
     for index, evaluation in enumerate(evaluations):
         check_values(evaluation.metrics)
@@ -171,7 +171,7 @@ def _user_values(part: Any) -> dict[str, Any]:
 
 
 def _assemble(parts: dict[str, Any], unstored: dict[str, Any]) -> Run:
-    """Nobody holds the new values yet, and their constructors would take as long as decoding them."""
+    """Builds the frozen `Run` in place, since its constructors would take as long as decoding it."""
     training = parts.get("training")
     if "pipeline" in parts:
         training = training or Training()

@@ -6,20 +6,19 @@ Each record holds one of MindInsight's events and, in a field that it ignores, t
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import PurePath
-from typing import Any, TypeVar
+from typing import Any
 
 from lineage.errors import LineageError
-from lineage.run import Checkpoint, Code, Environment, Layer, Run, Stage, Values
+from lineage.run import Checkpoint, Run, Stage, Values
 from lineage.summary import events
+from lineage.summary.identity_cache import cached_by_identity
 from lineage.summary.records import MAX_RECORD_BYTES, frame
 from lineage.summary.schema import LineageEvent
 from lineage.summary.typed_json import MAX_STAGES_DEEP, depth_of, dump, stored_fields
 
 FORMAT = 1
-_T = TypeVar("_T")
 IN_OTHER_RECORDS = ("training", "evaluations", "user", "code", "environment")
 
 
@@ -62,12 +61,8 @@ def _parts(run: Run, checkpoints: tuple[Checkpoint, ...]) -> Iterator[bytes]:
         yield _user_part(run.user)
     if training and training.dataset.pipeline:
         yield _pipeline_part(training.dataset.pipeline)
-    if training and training.layers:
-        yield _layers_part(training.layers)
-    if run.code:
-        yield _code_part(run.code)
-    if run.environment:
-        yield _environment_part(run.environment)
+    shared = {"layers": training and training.layers, "code": run.code, "environment": run.environment}
+    yield from (_extension_part(value, name) for name, value in shared.items() if value)
 
 
 def _part(event: Any, name: bytes, value: Any) -> bytes:
@@ -97,30 +92,14 @@ def _paths_in(value: Any, location: tuple[str | int, ...]) -> Iterator[tuple[str
             yield (*location, key)
 
 
-def _once_per_object(encode: Callable[[_T], bytes]) -> Callable[[_T], bytes]:
-    """Snapshots of one training, and the runs of one sweep, repeat the very same objects."""
-    known: dict[int, tuple[_T, bytes]] = {}
-
-    @functools.wraps(encode)
-    def cached(value: _T) -> bytes:
-        entry = known.get(id(value))
-        if entry is None:
-            if len(known) >= 512:
-                known.clear()
-            entry = known[id(value)] = value, encode(value)  # Holding the value keeps its id from reuse.
-        return entry[1]
-
-    return cached
-
-
-@_once_per_object
+@cached_by_identity
 def _pipeline_part(pipeline: Stage) -> bytes:
     if depth_of(pipeline) > MAX_STAGES_DEEP:
         raise LineageError(f"the pipeline is nested past the limit of {MAX_STAGES_DEEP} stages")
     return _part(events.graph_event(pipeline), b"pipeline", pipeline)
 
 
-@_once_per_object
+@cached_by_identity
 def _user_part(values: Values) -> bytes:
     paths = list(_paths_in(values, ()))
     return _part(
@@ -130,16 +109,7 @@ def _user_part(values: Values) -> bytes:
     )
 
 
-@_once_per_object
-def _layers_part(layers: tuple[Layer, ...]) -> bytes:
-    return _part(LineageEvent(), b"layers", layers)
-
-
-@_once_per_object
-def _code_part(code: Code) -> bytes:
-    return _part(LineageEvent(), b"code", code)
-
-
-@_once_per_object
-def _environment_part(environment: Environment) -> bytes:
-    return _part(LineageEvent(), b"environment", environment)
+@cached_by_identity
+def _extension_part(value: object, name: str) -> bytes:
+    """A part for which MindInsight has no event."""
+    return _part(LineageEvent(), name.encode(), value)

@@ -19,12 +19,12 @@ from lineage.summary.run_file import RunFile, new_run_id, writable_folder
 from lineage.summary.typed_json import MAX_STAGES_DEEP
 from lineage.values import plain, plain_mapping
 
-_PARTNER_SECONDS = 1
+_PAIR_SECONDS = 1
 _MAX_WAITING = 1000
 
 
 class Metadata:
-    """The keys of the `args` that `LineageSummary` and `LineageWriter` take."""
+    """The keys of the dicts that `LineageSummary` and `LineageWriter` take."""
 
     train_dataset_path = "train_dataset_path"
     train_dataset_size = "train_dataset_size"
@@ -178,11 +178,11 @@ def _require_mapping(value: object, what: str) -> None:
 
 
 class LineageSummary:
-    """Writes what it is told, at once, to a file of its own in the folder.
+    """Writes MindInsight's lineage events to a new file in a folder, each at once.
 
     One that records no training joins the folder's latest. With `override` it starts a new run instead.
     Nothing is ever overwritten: earlier trainings stay readable as `Run.earlier`.
-    Each method also takes its argument under the keyword that MindInsight's class has for it.
+    Every method raises `LineageError` for a value of the wrong type, or a folder that cannot be written.
     """
 
     def __init__(self, lineage_log_dir: StrPath, override: bool = False) -> None:
@@ -199,25 +199,24 @@ class LineageSummary:
         """The file, once something has been recorded."""
         return self._file.path
 
-    def record_train_lineage(self, args: Any = None, *, run_context_args: Any = None) -> None:
-        """`args` is keyed by `Metadata`. A later call adds to an earlier one, key by key."""
-        args = run_context_args if args is None else args
-        self._write(replace(self._run, training=training_with(self._run.training or Training(), args)))
+    def record_train_lineage(self, run_context_args: Mapping[str, Any]) -> None:
+        """Records a training from a dict keyed by `Metadata`. A later call adds to an earlier one."""
+        training = training_with(self._run.training or Training(), run_context_args)
+        self._write(replace(self._run, training=training))
 
-    def record_evaluation_lineage(self, args: Any = None, *, run_context_args: Any = None) -> None:
-        """Each call is one more evaluation."""
-        args = run_context_args if args is None else args
-        evaluation = evaluation_with(Evaluation(time=time.time()), args)
+    def record_evaluation_lineage(self, run_context_args: Mapping[str, Any]) -> None:
+        """Records one more evaluation from a dict keyed by `Metadata`."""
+        evaluation = evaluation_with(Evaluation(time=time.time()), run_context_args)
         self._write(replace(self._run, evaluations=(*self._run.evaluations, evaluation)))
 
-    def record_dataset_graph(self, graph: Any = None, *, dataset_graph: Any = None) -> None:
-        """The training's pipeline, or the evaluation's if this writer records only evaluations."""
-        self._pipeline = stage_from(dataset_graph if graph is None else graph)
+    def record_dataset_graph(self, dataset_graph: Mapping[str, Any]) -> None:
+        """Records the training's pipeline, or the evaluation's if this writer records only evaluations."""
+        self._pipeline = stage_from(dataset_graph)
         self._write(self._run)
 
-    def record_user_defined_info(self, info: Any = None, *, user_dict: Any = None) -> None:
-        """A dict, Namespace or dataclass. Values merge by key."""
-        values = redact(plain_mapping(user_dict if info is None else info, "user_defined_info", paths=True))
+    def record_user_defined_info(self, user_dict: object) -> None:
+        """Records hyperparameters from a dict, Namespace or dataclass. They merge by key."""
+        values = redact(plain_mapping(user_dict, "user_defined_info", paths=True))
         self._write(replace(self._run, user={**self._run.user, **values}))
 
     def _write(self, run: Run) -> None:
@@ -227,12 +226,12 @@ class LineageSummary:
             if run.evaluations and not (self._run.evaluations or run.training):
                 self._file.move_last(stored, past_ours=True)  # Its file may be older than the training's.
             self._run = run
-            self._keep_order(stored)
+            self._order_evaluation_after_training(stored)
         except OSError as error:
             raise LineageError(f"{self._file.folder}: cannot write the run ({error.strerror})") from error
 
-    def _keep_order(self, stored: Run) -> None:
-        """An evaluation belongs to the training before it, also if its writer was the quicker of a pair."""
+    def _order_evaluation_after_training(self, stored: Run) -> None:
+        """Renames an evaluation's file if it was written just before its training's, which it must follow."""
         folder = os.path.realpath(self._file.folder)
         if not stored.training:
             if len(_waiting) >= _MAX_WAITING:
@@ -240,7 +239,7 @@ class LineageSummary:
             _waiting[folder] = self._file, stored
         elif folder in _waiting:
             file, partner = _waiting.pop(folder)
-            if file is not self._file and abs((partner.started or 0) - self._opened) <= _PARTNER_SECONDS:
+            if file is not self._file and abs((partner.started or 0) - self._opened) <= _PAIR_SECONDS:
                 file.move_last(partner, past_ours=True)
 
 

@@ -12,11 +12,11 @@ from lineage.summary.rank_failures import RankFailure
 _RANKS_START_WITHIN_SECONDS = 600  # The time that MindSpore gives a cluster to form.
 
 
-def merge_files(files: Iterable[tuple[str, Decoded]]) -> list[Run]:
-    """`files` come in MindInsight's order, and the trainings leave oldest first."""
+def merge_files(files: Iterable[Decoded]) -> list[Run]:
+    """Returns the folder's runs, oldest first, from its files in the order that MindInsight applies them."""
     runs: list[Run] = []
     joining: list[tuple[Decoded, int]] = []
-    for decoded in _without_repeats(decoded for _, decoded in files):
+    for decoded in _without_superseded(files):
         assert decoded.run
         if decoded.run.training:
             runs.append(decoded.run)
@@ -33,18 +33,18 @@ def merge_files(files: Iterable[tuple[str, Decoded]]) -> list[Run]:
     return [untrained, *runs] if untrained else runs
 
 
-def _without_repeats(files: Iterable[Decoded]) -> list[Decoded]:
+def _without_superseded(files: Iterable[Decoded]) -> list[Decoded]:
     kept: list[Decoded] = []
     for decoded in files:
         if decoded.run:
             if decoded.ours and kept:
-                kept = [each for each in kept if not _is_retold(each, decoded.run)]
+                kept = [each for each in kept if not _is_superseded(each, decoded.run)]
             kept.append(decoded)
     return kept
 
 
-def _is_retold(earlier: Decoded, run: Run) -> bool:
-    """Whether a file says nothing that the later file of ours does not say better."""
+def _is_superseded(earlier: Decoded, run: Run) -> bool:
+    """Whether a later file of ours, which holds `run`, records the same training or evaluation."""
     other = earlier.run
     assert other
     if earlier.ours:
@@ -89,7 +89,7 @@ def _latest_of(artifacts: tuple[Artifact, ...]) -> tuple[Artifact, ...]:
 
 
 def with_rank_failure(runs: list[Run], name: str, entry: RankFailure) -> list[Run]:
-    """The failure goes to the attempt that began with that rank, or stands alone if rank 0 left none."""
+    """Adds a rank's failure to the attempt that started with it, or as a run if rank 0 recorded none."""
     distances = {
         (position, number): abs(each.started - entry.started)
         for position, run in enumerate(runs)

@@ -26,9 +26,10 @@ _OPEN_FLAGS = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY
 
 
 def read_run(folder: StrPath) -> Run:
-    """The latest training in a folder, with its evaluations. `earlier` holds the ones before it.
+    """Reads the latest run in a local folder, with its evaluations. `Run.earlier` holds those before it.
 
-    Damage is logged and listed in `warnings`, and everything before it is kept.
+    Damage is logged and listed in `Run.warnings`, and everything before it is kept.
+    Raises `LineageError` if the folder cannot be listed or holds no lineage file.
     """
     path = os.fspath(folder)
     try:
@@ -55,7 +56,7 @@ def read_folder(folder: str, name: str, file_names: Iterable[str] | None = None)
 
 
 def with_status_now(run: Run) -> Run:
-    """A stored `running` as running, killed or silent. This changes with time, so it cannot be cached."""
+    """Resolves a stored `running` to running, killed or silent, which changes with time."""
     if run.earlier:
         run = replace(run, earlier=tuple(map(with_status_now, run.earlier)))
     if run.status is not Status.RUNNING:
@@ -66,7 +67,7 @@ def with_status_now(run: Run) -> Run:
 
 
 def read_stored(folder: str, name: str, file_names: Iterable[str] | None = None) -> Run | None:
-    """The run as a function of its files alone."""
+    """Reads the run with its status as stored, so that the result can be cached."""
 
     def read(file_name: str) -> bytes:
         path = f"{folder}{os.sep}{file_name}"
@@ -95,7 +96,7 @@ def assemble(folder: str, name: str, file_names: Iterable[str], read: Callable[[
     if len(file_names) == len(files) == 1 and (only := files[0][1]).run and not only.damage:
         return only.run
     warnings = [f"{os.path.join(folder, each)}: {file.damage}" for each, file in files if file.damage]
-    runs = merge_files(files)
+    runs = merge_files(file for _, file in files)
     annotations = {}
     for each in sorted(file_names, key=lambda each: (not is_rank_name(each), each)):
         try:

@@ -14,8 +14,7 @@ from lineage.query.graph.parents import Link
 from lineage.query.graph.trace_views import scores_text
 from lineage.query.table.display import cell, in_full, local_time
 from lineage.query.table.fields import LEADING, Group, field_of, in_field_order
-from lineage.query.table.rows import _failure_text as failure_text
-from lineage.query.table.rows import row_of
+from lineage.query.table.rows import failure_text, row_of
 from lineage.run import (
     Artifact,
     Attempt,

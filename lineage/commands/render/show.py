@@ -18,8 +18,7 @@ from lineage.query.graph.parents import Link, files_of
 from lineage.query.table.display import cell, in_full, local_time
 from lineage.query.table.fields import Group, field_of, in_field_order
 from lineage.query.table.metrics import curve_of_score, lower_is_better
-from lineage.query.table.rows import _failure_text as failure_text
-from lineage.query.table.rows import row_of
+from lineage.query.table.rows import failure_text, row_of
 from lineage.run import Dataset, Evaluation, Run, Training, Values
 from lineage.storage.mirror import with_local_files
 from lineage.summary.curves import read_series

@@ -10,9 +10,9 @@ from typing import Any
 
 from lineage.query.table.fields import FIELDS, Group
 from lineage.query.table.pipelines import Step, steps_of
-from lineage.query.table.rows import _failure_text as failure_text
-from lineage.query.table.rows import once_each, row_of
+from lineage.query.table.rows import failure_text, row_of
 from lineage.run import Run, Stage, Status, Values
+from lineage.summary.identity_cache import cached_by_identity
 from lineage.values import shortest_float32
 
 _PIPELINES = {field.name for field in FIELDS if field.group is Group.PIPELINE}
@@ -118,7 +118,7 @@ def _essences(run: Run, values: Values) -> Values:
     return {column: essence for column, essence in essences.items() if essence is not None}
 
 
-@once_each
+@cached_by_identity
 def _applied_steps(pipeline: Stage) -> list[Step]:
     return list(map(_as_applied, steps_of(pipeline)))
 

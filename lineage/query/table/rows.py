@@ -10,15 +10,15 @@ from dataclasses import asdict
 from operator import attrgetter
 from pathlib import PurePath
 from types import SimpleNamespace
-from typing import Any, TypeVar
+from typing import Any
 
 from lineage.query.table.fields import FIELDS, LISTED_KEYS, field_of
 from lineage.query.table.pipelines import pipeline_columns
 from lineage.run import Artifact, Dataset, Evaluation, Failure, Layer, Run, Stage, Training, Values
+from lineage.summary.identity_cache import cached_by_identity
 from lineage.values import flatten
 
-_Result = TypeVar("_Result")
-_MAX_REMEMBERED = 2048
+once_each = cached_by_identity
 _SCALARS = frozenset({str, int, float, bool, type(None)})
 NO_SEED = "none set"
 _NO_TRAINING = Training()
@@ -94,30 +94,14 @@ def peak_rates(values_of: Callable[[str], Sequence[Any]]) -> list[Any]:
     ]
 
 
-def once_each(work: Callable[..., _Result]) -> Callable[..., _Result]:
-    """Remembers by identity: the reader hands out one object for a part that many runs share."""
-    known: dict[tuple[Any, ...], tuple[object, _Result]] = {}
-
-    def remembering(part: object, *rest: str) -> _Result:
-        entry = known.get((id(part), rest))
-        if entry is None:
-            if len(known) >= _MAX_REMEMBERED:
-                known.clear()
-            # The entry holds `part`, so that no other object can get its id.
-            entry = known[id(part), rest] = part, work(part, *rest)
-        return entry[1]
-
-    return remembering
-
-
-@once_each
+@cached_by_identity
 def _shared_cells(holder: Any, part: str) -> tuple[list[str], list[Any]]:
     cells: tuple[list[str], list[Any]] = [], []
     _READERS[part].add(holder, *cells)
     return cells
 
 
-_pipeline_columns = once_each(pipeline_columns)
+_pipeline_columns = cached_by_identity(pipeline_columns)
 
 
 def _add_members(members: Any, name: str, names: list[str], values: list[Any]) -> None:
@@ -174,7 +158,7 @@ def _derived(run: Run, training: Training, evaluation: Evaluation | None) -> Sim
         duration=None if run.started is None or run.updated is None else run.updated - run.started,
         # Only where the metrics could be mistaken for those of the last epoch.
         evaluated_epoch=None if evaluated_epoch == training.epoch else evaluated_epoch,
-        failure="; ".join(map(_failure_text, run.failures)) or None,
+        failure="; ".join(map(failure_text, run.failures)) or None,
         command=_command_line(run.code.command) if run.code and run.code.command else None,
         initial_weights=_fingerprint(training.initial_weights),
         final_weights=_fingerprint(training.final_weights),
@@ -213,19 +197,19 @@ def _by_role(inputs: tuple[Artifact, ...], value_of: Callable[[Artifact], str]) 
     return {role: values if len(values) > 1 else values[0] for role, values in roles.items()}
 
 
-@once_each
+@cached_by_identity
 def _architecture(layers: tuple[Layer, ...]) -> str:
     return hashlib.sha256(ascii(layers).encode()).hexdigest()[:16]
 
 
-@once_each
+@cached_by_identity
 def _arrays_digest(pipeline: Stage) -> str | list[str] | None:
     """Of data in memory, which has no files. Each source stage holds the digest of its arrays."""
     digests: list[Any] = [stage.params.get("digest") for stage in pipeline.walk() if not stage.children]
     return None if None in digests else digests if len(digests) > 1 else digests[0]
 
 
-def _failure_text(failure: Failure) -> str:
+def failure_text(failure: Failure) -> str:
     rank = "" if failure.rank is None else f"rank {failure.rank}: "
     return f"{rank}{failure.type}: {failure.message}" if failure.message else f"{rank}{failure.type}"
 
