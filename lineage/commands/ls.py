@@ -17,6 +17,17 @@ if TYPE_CHECKING:
 _SUFFIXES = {".json": "json", ".csv": "csv", ".md": "markdown", ".tex": "latex", ".parquet": "parquet"}
 
 
+def _titles(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
+    if wrong := [text for text in given if "=" not in text[1:]]:
+        raise click.BadParameter(f"write COLUMN=TITLE, not {wrong[0]!r}")
+    return {name.strip(): title for name, _, title in (text.partition("=") for text in given)}
+
+
+def _decimals(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -> dict[str, int]:
+    pairs = (each.rpartition("=") for text in given for each in text.split(","))
+    return {name.strip(): click.IntRange(0, 17).convert(count, param, ctx) for name, _, count in pairs}
+
+
 @click.command("ls")
 @dir_argument
 @selection_options
@@ -26,12 +37,28 @@ _SUFFIXES = {".json": "json", ".csv": "csv", ".md": "markdown", ".tex": "latex",
     multiple=True,
     help="Show these after `run`. `user` or `pipeline.*` stands for all below it, and `*` for all.",
 )
+@click.option(
+    "--rename",
+    "titles",
+    metavar="COLUMN=TITLE",
+    multiple=True,
+    callback=_titles,
+    help="Give a table's column this title.",
+)
+@click.option(
+    "--round",
+    "decimals",
+    metavar="[COLUMN=]N",
+    multiple=True,
+    callback=_decimals,
+    help="Print N decimals in a table: in this column, or else in all metrics and losses.",
+)
 @click.option("--across-seeds", is_flag=True, help="One row for the runs that differ only in their seed.")
 @click.option(
     "--group-by", metavar="COLUMN,...", multiple=True, help="One row for the runs that agree in these."
 )
-@click.option("--earlier", is_flag=True, help="Also the earlier trainings of a folder, as FOLDER@ID.")
-@click.option("--watch", is_flag=True, help="Follow the live runs, with their progress and the time left.")
+@click.option("--earlier", is_flag=True, help="Also the earlier runs of a folder, as FOLDER@ID.")
+@click.option("--watch", is_flag=True, help="Follow the live runs, with their pace and the time left.")
 @click.option(
     "--format",
     "output_format",
@@ -45,6 +72,8 @@ def command(
     sort: tuple[str, ...],
     limit: int | None,
     columns: tuple[str, ...],
+    titles: dict[str, str],
+    decimals: dict[str, int],
     across_seeds: bool,
     group_by: tuple[str, ...],
     earlier: bool,
@@ -58,7 +87,7 @@ def command(
     folder. The table shows the columns that differ among the selected runs, as far as they fit. A short
     name such as `accuracy` stands for the one column that has it.
     """
-    from lineage.commands.render.listing import listing_lines, parquet_of
+    from lineage.commands.render.listing import export_lines, listing_lines, parquet_of
     from lineage.commands.render.output import write_bytes, write_lines
     from lineage.query.table.columns import split_list
     from lineage.query.table.scanning import collector_paused
@@ -66,10 +95,9 @@ def command(
 
     output_format = output_format or _SUFFIXES.get(os.path.splitext(output or "")[1].lower(), "table")
     asked, grouped = split_list(columns), across_seeds or bool(group_by)
-    if output_format == "parquet" and not output and sys.stdout.isatty():
-        raise click.UsageError("Parquet is not for a terminal: add --output FILE")
     if group_by and (across_seeds or not split_list(group_by)):
         raise click.UsageError("give either --across-seeds, or --group-by with a column")
+    _check_output(output_format, output, watch=watch, is_styled=bool(titles or decimals))
     if watch:
         from lineage.commands.render.watching import follow
 
@@ -95,13 +123,24 @@ def command(
             found, notes = select_runs(base, where, sort, limit, earlier=earlier), []
         if output_format == "parquet":
             write_bytes([parquet_of(found, asked)], output)
+        elif output_format in ("json", "csv"):
+            write_lines(export_lines(found, asked, output_format, ids=earlier), output, for_people=False)
         else:
-            lines, more = listing_lines(found, asked, output_format, to_file=bool(output), ids=earlier)
+            lines, more = listing_lines(
+                found, asked, output_format, to_file=bool(output), titles=titles, decimals=decimals
+            )
             write_lines(lines, output, for_people=output_format == "table")
             if more and sys.stdout.isatty() and not output:
                 notes.append("Not all columns fit: choose with --columns, or see all with --format csv.")
     for note in _why_empty(found, base, limit) or notes:
         click.echo(inert(note), err=True)
+
+
+def _check_output(output_format: str, output: str | None, *, watch: bool, is_styled: bool) -> None:
+    if output_format == "parquet" and not output and sys.stdout.isatty():
+        raise click.UsageError("Parquet is not for a terminal: add --output FILE")
+    if is_styled and (watch or output_format in ("json", "csv", "parquet")):
+        raise click.UsageError("--rename and --round are for the formats table, markdown and latex")
 
 
 def _why_empty(found: Selection | Groups, base: str, limit: int | None) -> list[str]:

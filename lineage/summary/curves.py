@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+import itertools
 import logging
 import math
 import mmap
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Literal, NamedTuple, overload
 
 from google.protobuf.message import DecodeError
 
 from lineage.disk import StrPath
-from lineage.run import Run
+from lineage.run import Run, Status
 from lineage.summary.graph import fits_float32
 from lineage.summary.names import in_order, is_curves_name, is_lineage_name, run_id_in, seconds_in
 from lineage.summary.reader import read_run
@@ -75,6 +76,7 @@ def read_curves(run: Run | StrPath, *, times: bool = False) -> Curves | TimedCur
     """Reads the curves of a local run or its folder: `loss`, `learning_rate`, each metric and each scalar.
 
     Returns (step, value) pairs by the curve's name, or with `times` (step, value, Unix seconds).
+    Curves named `system.*` are the job's resources, and their steps are seconds since the run started.
     """
     series = read_series(run if isinstance(run, Run) else read_run(run)).items()
     if times:
@@ -85,10 +87,18 @@ def read_curves(run: Run | StrPath, *, times: bool = False) -> Curves | TimedCur
     return {tag: list(zip(curve.steps, map(shortest_float32, curve.values))) for tag, curve in series}
 
 
-def read_series(run: Run, *, not_finite: bool = False) -> dict[str, Series]:
+def is_system_curve(tag: str) -> bool:
+    """Whether a curve is of the job's resources. Its steps are then seconds since the run started."""
+    return tag.startswith("system.")
+
+
+def read_series(
+    run: Run, *, not_finite: bool = False, on_damage: Callable[[str], None] | None = None
+) -> dict[str, Series]:
     """Reads a run's curves by columns. Of two curves of one name, ours wins over another writer's.
 
-    Our curves have their NaN and infinite points only with `not_finite`.
+    Our curves have their NaN and infinite points only with `not_finite`. Damage is logged, or else passed to
+    `on_damage`, which also hears of an empty file that a run has left behind.
     """
     ours: dict[str, Series] = {}
     others: dict[str, Series] = {}
@@ -98,7 +108,12 @@ def read_series(run: Run, *, not_finite: bool = False) -> dict[str, Series]:
             try:
                 read_curve_file(path, ours if run_id_in(name) else others, not_finite=not_finite)
             except (OSError, DamageError, DecodeError) as error:
-                _logger.warning("%s: %s; kept the points before it", path, error)
+                if on_damage:
+                    on_damage(f"{name}: {error}; kept the points before it")
+                else:
+                    _logger.warning("%s: %s; kept the points before it", path, error)
+        elif on_damage and run_id_in(name) and run.status is not Status.RUNNING:
+            on_damage(f"{name}: the file is empty")
     if "loss/auto" in others:  # SummaryCollector's name for it.
         others.setdefault("loss", others["loss/auto"])
     return {tag: curve for tag, curve in {**others, **ours}.items() if curve.steps}
@@ -114,8 +129,8 @@ def read_curve_file(path: str, curves: dict[str, Series], *, not_finite: bool = 
             event = CurveEvent.FromString(body)
             step, wall_time = event.step, event.wall_time
             if is_ours and event.version:
-                for curve in curves.values():
-                    curve.cut_after(step)
+                for name in itertools.filterfalse(is_system_curve, curves):
+                    curves[name].cut_after(step)
             values = event.summary.value
             for value in (*values, *event.not_finite) if not_finite and event.not_finite else values:
                 if value.HasField("scalar_value"):

@@ -81,7 +81,8 @@ def _evaluations_part(run: Run) -> bytes:
         ):
             entries[-1]["dataset"] = evaluation.dataset
         previous = evaluation.dataset
-    return _part(events.evaluation_event(run), b"evaluations", entries)
+    # MindInsight would list a step's metrics as a model's, or put them in place of a training's.
+    return _part(LineageEvent() if run.is_step else events.evaluation_event(run), b"evaluations", entries)
 
 
 def _paths_in(value: Any, location: tuple[str | int, ...]) -> Iterator[tuple[str | int, ...]]:

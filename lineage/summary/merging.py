@@ -1,4 +1,4 @@
-"""The files of one folder as a list of trainings, each with what later processes and other ranks added."""
+"""The files of one folder as a list of runs, each with what later processes and other ranks added."""
 
 from __future__ import annotations
 
@@ -18,10 +18,11 @@ def merge_files(files: Iterable[Decoded]) -> list[Run]:
     joining: list[tuple[Decoded, int]] = []
     for decoded in _without_superseded(files):
         assert decoded.run
-        if decoded.run.training:
+        if decoded.run.training or (decoded.run.is_step and not decoded.joins):
             runs.append(decoded.run)
         else:
-            joining.append((decoded, len(runs) - 1))
+            trainings = (position for position, run in enumerate(runs) if run.training)
+            joining.append((decoded, max(trainings, default=len(runs) - 1)))
     positions = {run.id: position for position, run in enumerate(runs) if run.id}
     untrained: Run | None = None
     for decoded, position in joining:
@@ -53,7 +54,7 @@ def _is_superseded(earlier: Decoded, run: Run) -> bool:
     # A SummaryCollector that wrote while we did saw the same training or evaluation.
     if other.updated is None or run.started is None or other.updated < run.started or run.synthetic:
         return False
-    return bool(run.training) if other.training else bool(run.evaluations)
+    return bool(run.training) if other.training else bool(run.evaluations) and not run.is_step
 
 
 def _joined(run: Run, file: Decoded) -> Run:
@@ -78,14 +79,26 @@ def _joined(run: Run, file: Decoded) -> Run:
         evaluations=evaluations,
         evaluations_dropped=run.evaluations_dropped + later.evaluations_dropped,
         user={**run.user, **later.user},
-        inputs=_latest_of(run.inputs + later.inputs),
-        artifacts=_latest_of(run.artifacts + later.artifacts),
+        inputs=_first_reads(run.inputs + later.inputs),
+        artifacts=tuple({each.path: each for each in run.artifacts + later.artifacts}.values()),
+        unseen=_joined_unseen(run, later),
         files=run.files + later.files,
     )
 
 
-def _latest_of(artifacts: tuple[Artifact, ...]) -> tuple[Artifact, ...]:
-    return tuple({(each.path, each.role): each for each in artifacts}.values())
+def _first_reads(inputs: tuple[Artifact, ...]) -> tuple[Artifact, ...]:
+    """A later process that read another version of a file must not hide the one that the training read."""
+    found: dict[tuple[str | None, ...], Artifact] = {}
+    for each in inputs:
+        found.setdefault((each.path, each.role, each.digest), each)
+    return tuple(found.values())
+
+
+def _joined_unseen(run: Run, later: Run) -> tuple[str, ...] | None:
+    if run.unseen is None:
+        return None
+    unwatched = ("the files of a later evaluation were not recorded",) if later.evaluations else ()
+    return tuple(dict.fromkeys(run.unseen + (unwatched if later.unseen is None else later.unseen)))
 
 
 def with_rank_failure(runs: list[Run], name: str, entry: RankFailure) -> list[Run]:

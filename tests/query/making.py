@@ -21,6 +21,13 @@ def write(folder, *, metrics=None, training=None, **fields):
     return folder
 
 
+def write_step(folder, **fields):
+    """Adds a completed step to the folder."""
+    defaults = {"id": "a1", "status": Status.COMPLETED, "started": 1.7e9, "updated": 1.7e9 + 60}
+    RunFile(folder).write(Run(**{**defaults, "is_step": True, "unseen": (), **fields}))
+    return folder
+
+
 def file_of(folder):
     (path,) = folder.glob("*_lineage")
     return path

@@ -330,3 +330,30 @@ def test_latex_says_when_pdflatex_will_not_do(tmp_path, text, needs_more):
     assert (
         "xelatex" in lineage("ls", tmp_path, "--columns", "title", "--format", "latex").stdout
     ) == needs_more
+
+
+def test_a_tables_columns_are_renamed_and_rounded(paper):
+    words = ("ls", paper, "--across-seeds", "--columns", "accuracy,loss", "--round", "2,loss=0")
+    words += ("--rename", "accuracy=Top-1, k=5 (%)", "--rename", "count=seeds")
+    assert lineage(*words, "--format", "markdown").stdout.splitlines()[::2] == [
+        "| learning_rate | seeds | Top-1, k=5 (%) | loss |",
+        "| 0.01 | 3 | 0.91 ± 0.01 | 1 ± 0 |",
+    ]
+    latex = lineage(*words, "--format", "latex").stdout
+    assert r"seeds & Top-1, k=5 (\%) & loss" in latex
+    assert r"\textbf{0.91 $\pm$ 0.01}" in latex
+    single = lineage("ls", paper, "--limit", 1, "--columns", "learning_rate,accuracy", "--round", 1).stdout
+    assert single.split()[-2:] == ["0.01", "0.9"]
+
+
+@pytest.mark.parametrize(
+    ("words", "code", "cause"),
+    [
+        (["--rename", "accuracy"], 2, "COLUMN=TITLE"),
+        (["--round", "loss=two"], 2, "not a valid integer"),
+        (["--round", "2", "--format", "csv"], 2, "markdown and latex"),
+        (["--rename", "seed=Seed"], 1, "the table has no column seed; it has run, loss"),
+    ],
+)
+def test_a_wrong_title_or_rounding_is_refused(paper, words, code, cause):
+    assert cause in lineage("ls", paper, "--columns", "loss", *words, code=code).stderr

@@ -161,3 +161,17 @@ def test_the_table_says_when_a_score_is_not_of_the_last_epoch(tmp_path):
         )
     header, early, final = (line.split() for line in lineage("ls", tmp_path).stdout.splitlines())
     assert (header[-1], early[-1], "6" in final) == ("evaluated_epoch", "1", False)
+
+
+@pytest.mark.parametrize(
+    "words",
+    [["--columns", "metrics,user.*"], ["--columns", "*"], [], ["--group-by", "seed", "--columns", "metrics"]],
+)
+@pytest.mark.parametrize("output_format", ["markdown", "latex", "csv", "table"])
+@pytest.mark.parametrize("choice", [["--where", "seed = 1"], ["--sort", "seed", "--limit", 1]])
+def test_runs_that_were_filtered_out_add_no_columns(tmp_path, words, output_format, choice):
+    write(tmp_path / "a", training={"seed": 1}, metrics={"accuracy": 0.5})
+    write(tmp_path / "b", training={"seed": 2}, metrics={"bleu": 30}, user={"beam": 4})
+    text = lineage("ls", tmp_path, *choice, *words, "--format", output_format).stdout
+    assert [name in text for name in ("accuracy", "bleu", "beam")] == [True, False, False]
+    assert header(tmp_path, *choice, "--columns", "bleu") == ["run", "metrics.bleu"]

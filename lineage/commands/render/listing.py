@@ -7,18 +7,21 @@ import functools
 import io
 import math
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from lineage.commands.render import tables
 from lineage.commands.render.grid import terminal_width
 from lineage.commands.render.tables import Columns
 from lineage.commands.render.terminal import inert
+from lineage.errors import LineageError
+from lineage.query.table.columns import UnknownColumnError, resolve
 from lineage.query.table.display import iso_time
 from lineage.query.table.documents import dumps
 from lineage.query.table.fields import LISTED_KEYS, NESTED, field_of
-from lineage.query.table.overview import telling_columns
-from lineage.query.table.selection import Selection, columns_in
+from lineage.query.table.metrics import is_metric
+from lineage.query.table.overview import default_columns
+from lineage.query.table.selection import Selection, columns_in, filled_columns
 from lineage.values import as_text
 
 if TYPE_CHECKING:
@@ -29,24 +32,59 @@ _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r\n]")
 _CONTROL = re.compile("[^\t\n]+")
 
 
-def listing_lines(
-    found: Selection | Groups, asked: list[str], output_format: str, *, to_file: bool, ids: bool = False
-) -> tuple[Iterable[str], bool]:
-    """Also whether columns were left out for lack of room. `ids` adds them to the usual keys of the JSON."""
+def export_lines(
+    found: Selection | Groups, asked: list[str], output_format: str, *, ids: bool
+) -> Iterable[str]:
+    """Returns JSON or CSV. `ids` adds them to the usual keys of the JSON."""
     if output_format == "json":
-        return _json_lines(_documents(found, asked, ids), len(found)), False
-    if output_format == "csv":
-        return csv_lines(_all_columns(found, asked)), False
+        return _json_lines(_documents(found, asked, ids), len(found))
+    return csv_lines(_all_columns(found, asked))
+
+
+def listing_lines(
+    found: Selection | Groups,
+    asked: list[str],
+    output_format: str,
+    *,
+    to_file: bool,
+    titles: Mapping[str, str],
+    decimals: Mapping[str, int],
+) -> tuple[Iterable[str], bool]:
+    """Returns a table for people, and whether columns were left out for lack of room."""
     if not len(found):
         return (), False
-    columns, place = _for_people(found, asked, named=output_format == "table" and not asked)
-    if output_format == "table" and not asked:
+    is_fitted, style = output_format == "table" and not asked, tables.Style()
+    columns, place = _for_people(found, asked, named=is_fitted)
+    if titles or decimals:
+        columns = list(columns)
+        style = _style([name for name, _ in columns], titles, decimals)
+    if is_fitted:
         width = None if to_file else terminal_width()
-        return tables.fitted_lines(columns, width or WIDTH_OF_A_PIPE, cut_names=bool(width), place=place)
+        room = width or WIDTH_OF_A_PIPE
+        return tables.fitted_lines(columns, room, cut_names=bool(width), style=style, place=place)
     columns = sorted(columns, key=lambda column: place(column[0]))
     if output_format == "latex":
-        return tables.latex_lines(columns, {name: not descending for name, descending in found.order}), False
-    return (tables.markdown_lines if output_format == "markdown" else tables.table_lines)(columns), False
+        kinds = found.column("kind") if isinstance(found, Selection) else []
+        steps = {row for row, kind in enumerate(kinds) if kind == "step"}
+        directions = {name: not descending for name, descending in found.order}
+        return tables.latex_lines(columns, directions, style, steps if len(steps) < len(kinds) else ()), False
+    lines_of = tables.markdown_lines if output_format == "markdown" else tables.table_lines
+    return lines_of(columns, style), False
+
+
+def _style(shown: list[str], titles: Mapping[str, str], decimals: Mapping[str, int]) -> tables.Style:
+    """The decimals under an empty name are those of the results: 0.001 as a learning rate must stay."""
+
+    def column(name: str) -> str:
+        try:
+            return resolve(name, shown)
+        except UnknownColumnError:
+            raise LineageError(f"the table has no column {name}; it has {', '.join(shown)}") from None
+
+    results = [name for name in shown if is_metric(name) or field_of(name).name in ("losses", "device_hours")]
+    usual = dict.fromkeys(results, decimals[""]) if "" in decimals else {}
+    own = {column(name): count for name, count in decimals.items() if name}
+    return tables.Style({column(name): title for name, title in titles.items()}, {**usual, **own})
 
 
 def parquet_of(found: Selection | Groups, asked: list[str]) -> bytes:
@@ -63,7 +101,7 @@ def _for_people(
         from lineage.query.table.groups import place_of, table_of
 
         return table_of(found, asked, named=named), functools.partial(place_of, found)
-    columns = _all_columns(found, asked) if asked else telling_columns(columns_in(found), found.criteria)
+    columns = _all_columns(found, asked) if asked else default_columns(columns_in(found), found.criteria)
     return columns, lambda name: 0
 
 
@@ -72,15 +110,19 @@ def _all_columns(found: Selection | Groups, asked: list[str]) -> Columns:
         from lineage.query.table.groups import flat_columns
 
         return flat_columns(found, asked or None).items()
-    return [(name, found.column(name)) for name in found.expand(asked or None)]
+    return [(name, found.column(name)) for name in filled_columns(found, asked or None)]
 
 
 def _documents(found: Selection | Groups, asked: list[str], ids: bool) -> Iterable[dict[str, Any]]:
     if not isinstance(found, Selection):
         return found.rows(asked or None)
     names = [*LISTED_KEYS, "id"] if ids else [*LISTED_KEYS]
+    if found and "step" in found.column("kind"):
+        names.append("kind")
     if asked:
-        every = [each for name in asked for each in ([name] if name in NESTED else found.expand([name]))]
+        every = [
+            each for name in asked for each in ([name] if name in NESTED else filled_columns(found, [name]))
+        ]
         names = list(dict.fromkeys(["run", *every]))
     return (dict(zip(names, values)) for values in zip(*map(found.column, names)))
 

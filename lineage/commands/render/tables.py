@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from lineage.commands.render.grid import GAP, grid_lines, shortened, width_of
@@ -36,22 +37,44 @@ _BEYOND_PDFLATEX = re.compile(r"[«»ÐðÞþ]|[^\x00-\xff]")
 _LIGATURE = re.compile(r"([-',])(?=\1)")
 
 
-def markdown_lines(columns: Columns) -> Iterator[str]:
+@dataclass(frozen=True)
+class Style:
+    """What the user chose for some columns, by their names."""
+
+    titles: Mapping[str, str] = field(default_factory=dict)
+    decimals: Mapping[str, int] = field(default_factory=dict)
+
+    def cells(self, name: str, values: Sequence[Any]) -> list[str]:
+        """Returns a column's header and cells, as inert text."""
+        texts = (table_cell(name, value, self.decimals.get(name)) for value in values)
+        return list(map(inert, [self.titles.get(name, name), *texts]))
+
+
+_PLAIN = Style()
+
+
+def markdown_lines(columns: Columns, style: Style = _PLAIN) -> Iterator[str]:
     texts = []
     for name, values in columns:
-        header, *cells = [_MARKUP.sub(r"\\\g<0>", text) for text in _cells(name, values)]
+        header, *cells = [_MARKUP.sub(r"\\\g<0>", text) for text in style.cells(name, values)]
         texts.append([header, "---:" if _is_numeric(name, values) else "---", *cells])
     return (f"| {' | '.join(row)} |" for row in zip(*texts))
 
 
-def latex_lines(columns: Columns, directions: Mapping[str, bool]) -> Iterator[str]:
-    """A booktabs table. `directions` tells of sorted columns whether the lowest comes first."""
+def latex_lines(
+    columns: Columns, directions: Mapping[str, bool], style: Style = _PLAIN, unranked: Collection[int] = ()
+) -> Iterator[str]:
+    """Yields a booktabs table with each metric's best value in bold, unless its row is among `unranked`.
+
+    `directions` tells of sorted columns whether the lowest comes first.
+    """
     texts, alignment = [], ""
     for name, values in columns:
         numeric = _is_numeric(name, values)
-        header, *cells = [_tex(text) for text in _cells(name, values)]
+        header, *cells = [_tex(text) for text in style.cells(name, values)]
         if numeric:
-            best = _best(name, values, directions.get(name))
+            ranked = [None if row in unranked else value for row, value in enumerate(values)]
+            best = _best(name, ranked, directions.get(name))
             cells = [re.sub("^-(?=.)", "$-$", text) for text in cells]
             cells = [rf"\textbf{{{text}}}" if row in best else text for row, text in enumerate(cells)]
         texts.append([header, *cells])
@@ -71,7 +94,7 @@ def _tex(text: str) -> str:
 
 
 def _best(name: str, values: Sequence[Any], ascending: bool | None) -> set[int]:
-    """The rows with a score's best value. None, if neither its name nor the order tells which that is."""
+    """The rows with a metric's best value. None, if neither its name nor the order tells which that is."""
     lower = lower_is_better(name)
     lower = ascending if lower is None else lower
     numbers = {row: each.mean if type(each) is Spread else each for row, each in enumerate(values)}
@@ -82,14 +105,19 @@ def _best(name: str, values: Sequence[Any], ascending: bool | None) -> set[int]:
     return {row for row, number in numbers.items() if number == best}
 
 
-def table_lines(columns: Columns) -> Iterator[str]:
-    """Whole, however wide."""
+def table_lines(columns: Columns, style: Style = _PLAIN) -> Iterator[str]:
+    """Yields all the columns, however wide they are."""
     listed = list(columns)
-    return _laid_out([_cells(name, values) for name, values in listed], listed)
+    return _laid_out([style.cells(name, values) for name, values in listed], listed)
 
 
 def fitted_lines(
-    columns: Columns, width: int, *, cut_names: bool, place: Callable[[str], int] = lambda name: 0
+    columns: Columns,
+    width: int,
+    *,
+    cut_names: bool,
+    style: Style = _PLAIN,
+    place: Callable[[str], int] = lambda name: 0,
 ) -> tuple[Iterator[str], bool]:
     """The first columns, as far as they fit, and whether any was left out. `place` can reorder them."""
     shown, texts, left_out = [], [], 0
@@ -97,7 +125,7 @@ def fitted_lines(
     for name, values in columns:
         if left_out > _FURTHER_TRIES:
             break
-        header, *cells = _cells(name, values)
+        header, *cells = style.cells(name, values)
         if name != "run" or cut_names:
             widest = max(width * 2 // 5, 3) if name == "run" else max(_WIDEST_CELL, width_of(header))
             cells = [shortened(text, widest) for text in cells]
@@ -118,10 +146,6 @@ def _laid_out(texts: list[list[str]], columns: list[tuple[str, Sequence[Any]]]) 
     return grid_lines(
         list(zip(*texts)), {number for number, each in enumerate(columns) if _is_numeric(*each)}
     )
-
-
-def _cells(name: str, values: Sequence[Any]) -> list[str]:
-    return [inert(name), *(inert(table_cell(name, value)) for value in values)]
 
 
 def _is_numeric(name: str, values: Sequence[Any]) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import datetime
 import itertools
 import math
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -13,13 +14,13 @@ from lineage.query.table.fields import Shown, field_of
 from lineage.values import as_text
 
 _LAST_SECOND = 9e9  # pandas counts no further than the year 2262.
-
-
+_DIGEST = re.compile(r"(sha256:[0-9a-f]{12})[0-9a-f]+")
+_UNITS = ("B", "KiB", "MiB", "GiB", "TiB")
 _WIDEST_IN_A_NOTEBOOK = 12
 
 
 class Spread(NamedTuple):
-    """Of the finite numbers that a group of runs has in a column."""
+    """The mean and deviation of the `n` finite numbers that a group of `runs` has in a column."""
 
     mean: float
     std: float | None
@@ -27,8 +28,10 @@ class Spread(NamedTuple):
     n: int
     runs: int
 
-    def __str__(self) -> str:
-        if self.std is None:
+    def text(self, decimals: int | None = None) -> str:
+        if decimals is not None:
+            text = " ± ".join(f"{each:.{decimals}f}" for each in (self.mean, self.std) if each is not None)
+        elif self.std is None:
             text = cell("", self.mean)
         elif 1e-3 <= abs(self.mean) < 1e9:
             decimals = max(0, 3 - math.floor(math.log10(abs(self.mean))))
@@ -38,6 +41,8 @@ class Spread(NamedTuple):
         else:
             text = f"{self.mean:.4g} ± {self.std:.2g}"
         return text if self.n == self.runs else f"{text} (n={self.n})"
+
+    __str__ = text
 
 
 def is_time(seconds: Any) -> bool:
@@ -59,30 +64,38 @@ def local_time(seconds: Any) -> str:
 
 
 def in_full(column: str, value: Any) -> str:
-    """Empty if unknown."""
+    """Formats a value without rounding it. Returns an empty text if it is unknown."""
     shown = field_of(column).shown
     if shown is Shown.TIME:
         return local_time(value)
     if shown is Shown.DURATION and is_time(value):
         return str(datetime.timedelta(seconds=round(value))) if value >= 60 else f"{value:.1f} s"
-    if column == "tags" and value:
+    if column in ("tags", "unseen") and value:
         return ", ".join(value)
     return "" if value is None else as_text(value)
 
 
 def cell(column: str, value: Any) -> str:
-    """Short enough for a table: numbers are rounded, and digests cut."""
+    """Formats a value for a table: numbers are rounded, and digests cut."""
     if type(value) is float and math.isfinite(value) and field_of(column).shown is Shown.PLAIN:
         return f"{value:.0f}" if 1e4 <= abs(value) < 1e9 else f"{value:.4g}"
-    text = in_full(column, value)
-    return text[: len("sha256:") + 12] if text.startswith("sha256:") else text
+    if type(value) is int and field_of(column).shown is Shown.BYTES:
+        return size_text(value)
+    return _DIGEST.sub(r"\1", in_full(column, value))
 
 
-def table_cell(column: str, value: Any) -> str:
+def size_text(size: int) -> str:
+    power = min(max(size.bit_length() - 1, 0) // 10, len(_UNITS) - 1)
+    return f"{size / 1024**power:.1f} {_UNITS[power]}" if power and size < 2**70 else f"{size} B"
+
+
+def table_cell(column: str, value: Any, decimals: int | None = None) -> str:
     if value is None or (column == "tags" and not value):
         return "-"
     if type(value) is Spread:
-        return str(value)
+        return value.text(decimals)
+    if decimals is not None and type(value) in (int, float) and abs(value) < 1e15:
+        return f"{value:.{decimals}f}"
     return cell(column, value)
 
 

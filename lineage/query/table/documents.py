@@ -24,7 +24,7 @@ def run_document(run: Run) -> Document:
     record = {
         each.name: getattr(run, each.name) for each in fields(run) if each.name not in ("name", "process")
     }
-    listed = {key: row.get(key) for key in LISTED_KEYS}
+    listed = {key: row.get(key) for key in (*LISTED_KEYS, "kind", "device_hours", "peak_memory")}
     return {**listed, **dict(sorted(record.items())), "earlier": list(map(run_document, run.earlier))}
 
 

@@ -77,6 +77,8 @@ class Field:
     """Tables show it while a run goes on."""
     remark: bool = False
     """Somebody added it to a run later. Tables show it, and comparisons do not."""
+    summed: bool = False
+    """A group of runs has its total, and not its mean."""
 
     @property
     def in_overviews(self) -> bool:
@@ -105,9 +107,12 @@ def _dataset(name: str) -> Iterable[Field]:
 FIELDS = (
     Field("run", _RUN, _NOISE, "run.name"),
     Field("id", _RUN, _NOISE, "run.id"),
+    Field("kind", _RUN, _IDENTITY, "run.kind"),
     Field("started", _RUN, _NOISE, "run.started", Shown.TIME),
     Field("updated", _RUN, _NOISE, "run.updated", Shown.TIME, live=True),
     Field("duration", _RUN, _NOISE, "derived.duration", Shown.DURATION),
+    Field("device_hours", _RUN, _NOISE, "derived.device_hours", summed=True),
+    Field("peak_memory", _RUN, _NOISE, "resources.peak_memory", Shown.BYTES),
     Field("host", _RUN, _NOISE, "run.host"),
     Field("job_id", _RUN, _NOISE, "run.job_id"),
     Field("synthetic", _RUN, _RESULT, "run.synthetic"),
@@ -126,6 +131,7 @@ FIELDS = (
     Field("failure", _RESULTS, _RESULT, "derived.failure", optional=True, minor=True),
     Field("attempts", _RESULTS, _RESULT, "derived.attempts", optional=True),
     Field("steps", _RESULTS, _RESULT, minor=True, live=True),
+    Field("model_epochs", _RESULTS, _RESULT, minor=True),
     Field("samples", _RESULTS, _RESULT, minor=True),
     Field("model_size", _RESULTS, _RESULT, shown=Shown.BYTES, minor=True),
     Field("model_path", _RESULTS, _NOISE),
@@ -165,6 +171,8 @@ FIELDS = (
     Field("sink_mode", _HYPER, _SETTING),
     Field("sink_size", _HYPER, _SETTING),
     Field("parent", _HYPER, _PATH, "parent.path", optional=True, content="initial_weights"),
+    Field("parent_hub_name", _HYPER, _SETTING, "parent.hub_name", optional=True),
+    Field("parent_revision", _HYPER, _SETTING, "parent.revision", optional=True, minor=True),
     Field("parent_run", _HYPER, _PATH, "other_runs.parent_run", optional=True),
     Field("initial_weights", _HYPER, _IDENTITY, "derived.initial_weights", Shown.DIGEST),
     Field("user", _USER, _SETTING, "run.user", family=True, bare=True, nested=True, optional=True),
@@ -174,6 +182,7 @@ FIELDS = (
     *_dataset("valid_dataset"),
     Field("inputs", _DATA, _IDENTITY, "derived.inputs", Shown.DIGEST, family=True, optional=True),
     Field("input_paths", _DATA, _NOISE, "derived.input_paths", family=True, optional=True),
+    Field("unseen", _DATA, _NOISE, "derived.unseen"),
     Field("script", _CODE, _PATH, "code.script"),
     Field("command", _CODE, _IDENTITY, "derived.command"),
     Field("code_folder", _CODE, _NOISE, "code.folder"),

@@ -27,8 +27,17 @@ from lineage.query.table.metrics import Columns, is_finite, is_metric, is_number
 from lineage.query.table.overview import by_interest
 from lineage.query.table.scanning import collector_paused
 from lineage.query.table.seeds import finished, is_seed, seed_groups, tells_apart
-from lineage.query.table.selection import Selection, columns_in, select_runs, sort_keys, warn_if_unfair
-from lineage.query.table.statistics import spread_of, too_close
+from lineage.query.table.selection import (
+    Selection,
+    columns_in,
+    filled_columns,
+    rows_of,
+    select_runs,
+    sort_keys,
+    warn_if_unfair,
+    without_steps,
+)
+from lineage.query.table.statistics import spread_of, too_close, total_of
 
 FLAGS = ("failed", "diverged", "unfinished")
 _PEERS = 20
@@ -74,26 +83,28 @@ class Groups:
         return columns_html(shown if self else (), ". ".join([caption, *self.notes]))
 
     def rows(self, columns: str | Iterable[str] | None = None) -> list[dict[str, Any]]:
-        """For each group: what its runs share, `count`, `runs`, and `mean`, `std` and `n` by column."""
+        """Returns what each group's runs share, its `count`, `runs`, and `mean`, `std` and `n` by column."""
         if not self:
             return []
         if columns is None:
             usual = [] if self.by else filter(is_setting, LISTED_KEYS[:-2])
-            names = [*usual, *self._differing(), *filter(self._is_result, self._columns)]
+            names = [*usual, *self._differing(), *filter(self._is_result, self._columns), *self._summed()]
         else:
-            names = self._selection.expand(columns)
+            names = self._expand(split_list(columns) if isinstance(columns, str) else list(columns))
         values = dict(self._named([*self.by, *(name for name, _ in self.order), *names]))
         measured = [name for name in values if self._is_measured(name)]
         rows = []
         for number, (runs, flags) in enumerate(zip(self._split("run"), self._flags())):
             spreads = {name: values[name][number] for name in measured}
+            means = {name: each for name, each in spreads.items() if not field_of(name).summed}
             rows.append(
                 {
                     **{name: each[number] for name, each in values.items() if name not in spreads},
                     "count": len(runs),
+                    **{name: each and each.mean for name, each in spreads.items() if name not in means},
                     **{flag: sum(flag in each for each in flags.values()) for flag in FLAGS},
                     **{
-                        key: {name: each and getattr(each, key) for name, each in spreads.items()}
+                        key: {name: each and getattr(each, key) for name, each in means.items()}
                         for key in ("mean", "std")
                     },
                     "n": {name: each.n if each else 0 for name, each in spreads.items()},
@@ -105,10 +116,16 @@ class Groups:
         return rows
 
     def to_pandas(self, columns: str | Iterable[str] | None = None) -> Any:
-        """One row for each group, with columns such as `mean.loss`. Needs the `pandas` extra."""
+        """Returns a row for each group, with columns such as `mean.loss`. Needs the `pandas` extra."""
         from lineage.query.table.frames import data_frame
 
         return data_frame(flat_columns(self, columns))
+
+    def _expand(self, asked: Sequence[str]) -> list[str]:
+        return filled_columns(rows_of(self._selection, itertools.chain.from_iterable(self._members)), asked)
+
+    def _summed(self) -> list[str]:
+        return [name for name in self._columns if field_of(name).summed and self._is_measured(name)]
 
     def _split(self, name: str) -> list[list[Any]]:
         values, ends = self._columns[name], list(itertools.accumulate(map(len, self._members)))
@@ -136,7 +153,7 @@ class Groups:
         if name == "count":
             return list(map(len, self._members))
         if self._is_measured(name):
-            return list(map(spread_of, self._split(name)))
+            return list(map(total_of if field_of(name).summed else spread_of, self._split(name)))
         groups = self._split(name)
         if not self.by and tells_apart(name):
             # Unfinished runs lack some facts, and their epochs are not those that they were to have.
@@ -235,11 +252,11 @@ def table_of(
         yield "flagged", [text or None for text in texts]
     names: Iterable[str] = [*groups.by, *(name for name, _ in groups.order)]
     if asked:
-        shown = groups._selection.expand(asked)
+        shown = groups._expand(asked)
         names = itertools.chain(names, shown, groups._differing(shown))
     else:
         results = [name for name in metrics_in(groups._columns) if not field_of(name).minor]
-        names = itertools.chain(names, results[:2], groups._differing(), results[2:])
+        names = itertools.chain(names, results[:2], groups._differing(), results[2:], groups._summed())
     seen = {"run", "count"}
     for name in names:
         if name not in seen:
@@ -273,18 +290,21 @@ def group_runs(
     limit: int | None = None,
     earlier: bool = False,
 ) -> Groups:
-    """Folds the runs that agree in the columns `by`. Without it, those that differ only in their seed.
+    """Groups the runs that agree in the columns `by`, or without it those that differ only in their seed.
 
     `where` chooses runs. `sort` orders the groups by their means or by `count`, and `limit` counts groups.
+    Steps are left out, unless there is nothing else, or `where` or `by` names `kind`.
+    Raises `LineageError` as `select_runs` does.
     """
     if limit is not None and limit < 0:
         raise LineageError(f"the limit is {limit}: give 0 or more")
-    selection = select_runs(base, where, earlier=earlier)
-    if not selection:
-        return Groups(selection, [], split_list(by))
+    chosen = select_runs(base, where, earlier=earlier)
+    if not chosen:
+        return Groups(chosen, [], split_list(by))
     with collector_paused():
+        names = list(dict.fromkeys(each for name in split_list(by) for each in _expanded(chosen, name)))
+        selection = without_steps(chosen, names)
         columns = columns_in(selection)
-        names = list(dict.fromkeys(each for name in split_list(by) for each in _expanded(selection, name)))
         keys = sort_keys(sort, dict.fromkeys([*selection._table.columns, "count"]))
         if names:
             by_key: dict[Hashable, list[int]] = {}
@@ -302,6 +322,9 @@ def group_runs(
         if len(groups) < min(len(every), _PEERS):  # Alone, the best group would differ in nothing.
             groups._peers = Groups(selection, _at(members, places[:_PEERS]), names)
         groups._close, groups.notes = _verdict(every, keys)
+        if steps := len(chosen) - len(selection):
+            left_out = "1 step is" if steps == 1 else f"{steps:,} steps are"
+            groups.notes += (f"{left_out} left out; name `kind` in --where or --group-by to count steps.",)
         return groups
 
 
@@ -331,6 +354,8 @@ def _expanded(selection: Selection, name: str) -> list[str]:
 def _sort_values(groups: Groups, name: str) -> list[Any]:
     if name == "count" or not groups._is_measured(name):
         return [each[0] for each in groups._split(name)] if name == "run" else groups._values(name)
+    if field_of(name).summed:
+        return [each and each.mean for each in groups._values(name)]
     if name not in groups._means:
         groups._means[name] = list(map(_mean, groups._split(name)))
     return groups._means[name]

@@ -1,8 +1,9 @@
-"""Which columns say most about some runs."""
+"""The columns that a table shows when none are named."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from lineage.query.table.comparable import all_same
@@ -15,14 +16,23 @@ _LONG = 24
 _LIVE = sorted((field.name for field in FIELDS if field.live), key=lambda name: not field_of(name).leads)
 
 
-def telling_columns(columns: Columns, criteria: Sequence[str]) -> Iterator[tuple[str, Sequence[Any]]]:
-    """With their values, the most telling first: those asked about, the main results, and what differs."""
-    asked = dict.fromkeys(["run", *criteria])
+def default_columns(columns: Columns, criteria: Sequence[str]) -> Iterator[tuple[str, Sequence[Any]]]:
+    """Yields names with their values: the `criteria`, the main results, and then the columns that differ.
+
+    Where there are both trainings and steps, the trainings choose all but `kind` and `status`.
+    """
+    kinds = columns["kind"]
+    is_judged = [kind != "step" for kind in kinds] if set(kinds) != {"step"} else [True] * len(kinds)
+
+    def judged(values: Sequence[Any]) -> list[Any]:
+        return list(itertools.compress(values, is_judged))
+
+    asked = dict.fromkeys(["run", *["kind"] * ("step" in kinds), *criteria])
     for name in asked:
         yield name, columns[name]
-    metrics = _metrics(columns, criteria)
+    metrics = _metric_columns(columns, criteria, judged)
     # How well the runs did is worth seeing even where they all did equally well.
-    always = leading_metrics(metrics)
+    always = _leading_metrics({name: judged(values) for name, values in metrics.items()})
     if not {"running", "silent"}.isdisjoint(columns["status"]):
         always = ["status", *always[:1], *_LIVE, *always[1:]]
     long = []
@@ -32,8 +42,9 @@ def telling_columns(columns: Columns, criteria: Sequence[str]) -> Iterator[tuple
         values = metrics.get(name) or columns[name]
         if name not in always and only_repeats(name, columns.__getitem__):
             continue
-        steady = len(values) == 1 or name in always or name == "planned_epochs" or field_of(name).remark
-        if not all_same(values) or (steady and values[0] not in (None, [])):
+        own = values if name == "status" or field_of(name).remark else judged(values)
+        steady = len(own) == 1 or name in always or name == "planned_epochs" or field_of(name).remark
+        if not all_same(own) or (steady and own[0] not in (None, [])):
             if name not in LEADING and any(map(_is_long, values)):
                 long.append((name, values))
             else:
@@ -41,14 +52,14 @@ def telling_columns(columns: Columns, criteria: Sequence[str]) -> Iterator[tuple
     yield from long
 
 
-def leading_metrics(metrics: Columns) -> list[str]:
-    """The first few that most runs have, or else the first."""
+def _leading_metrics(metrics: Columns) -> list[str]:
+    """Returns the first few that most runs have, or else the first."""
     common = [name for name, values in metrics.items() if _numbers(values) * 2 > len(values)]
     return common[:_LEADING_METRICS] or list(metrics)[:1]
 
 
 def by_interest(names: Iterable[str]) -> list[str]:
-    """Those that an overview may show besides the metrics: remarks, the user's values, and the rest."""
+    """Sorts the columns that a table may show beside the metrics: tags and notes, user values, the rest."""
     fields = {name: field_of(name) for name in names}
     shown = [
         name
@@ -60,12 +71,14 @@ def by_interest(names: Iterable[str]) -> list[str]:
     return sorted(shown, key=lambda name: 0 if fields[name].remark else ranks.get(fields[name].group, 2))
 
 
-def _metrics(columns: Columns, criteria: Sequence[str]) -> dict[str, Sequence[Any]]:
-    """The fullest first. One script's `accuracy` and another's `Accuracy` may share a column."""
+def _metric_columns(
+    columns: Columns, criteria: Sequence[str], judged: Callable[[Sequence[Any]], list[Any]]
+) -> dict[str, Sequence[Any]]:
+    """Returns the fullest first. One script's `accuracy` and another's `Accuracy` may share a column."""
     found = {name: columns[name] for name in columns if name.startswith("metrics.")}
     metrics: dict[str, Sequence[Any]] = {}
     spellings: dict[str, str] = {}
-    for name in sorted(found, key=lambda name: -_numbers(found[name])):
+    for name in sorted(found, key=lambda name: -_numbers(judged(found[name]))):
         values, usual = found[name], spellings.setdefault(name.casefold(), name)
         pairs = list(zip(metrics.get(usual, ()), values))
         if pairs and {name, usual}.isdisjoint(criteria) and all(None in pair for pair in pairs):

@@ -76,11 +76,11 @@ def cells_of(run: Run) -> tuple[list[str], list[Any]]:
 
 
 def listed_cells(run: Run) -> tuple[list[str], list[Any]]:
-    """Only the single values among `LISTED_KEYS`, which are much quicker to come by."""
+    """Returns only `kind` and the single values among `LISTED_KEYS`, which are much quicker to come by."""
     training = run.training or _NO_TRAINING
     return (
-        ["run", "status", "train_dataset_size", *_LISTED_OF_TRAINING],
-        [run.name, run.status.value, training.dataset.size, *_listed_of_training(training)],
+        ["run", "kind", "status", "train_dataset_size", *_LISTED_OF_TRAINING],
+        [run.name, run.kind, run.status.value, training.dataset.size, *_listed_of_training(training)],
     )
 
 
@@ -145,6 +145,7 @@ def _parts_of(run: Run) -> dict[str, Any]:
         "valid_dataset": evaluation and _dataset(evaluation.dataset),
         "code": run.code,
         "environment": run.environment,
+        "resources": run.resources,
         "extremes": _extremes(run),
         "derived": _derived(run, training, evaluation),
     }
@@ -156,6 +157,7 @@ def _derived(run: Run, training: Training, evaluation: Evaluation | None) -> Sim
         status=run.status.value,
         metrics=run.metrics,
         duration=None if run.started is None or run.updated is None else run.updated - run.started,
+        device_hours=_device_hours(run, training),
         # Only where the metrics could be mistaken for those of the last epoch.
         evaluated_epoch=None if evaluated_epoch == training.epoch else evaluated_epoch,
         failure="; ".join(map(failure_text, run.failures)) or None,
@@ -170,9 +172,20 @@ def _derived(run: Run, training: Training, evaluation: Evaluation | None) -> Sim
         seeds=NO_SEED if training.seeds == {} else training.seeds,
         inputs=run.inputs and _by_role(run.inputs, lambda each: each.digest or each.url or each.path),
         input_paths=run.inputs and _by_role(run.inputs, lambda each: each.path),
+        unseen=None if run.unseen is None else list(run.unseen),
         # A single group says nothing that the other fields do not.
         parameter_groups=len(groups) > 1 and {str(n): asdict(group) for n, group in enumerate(groups, 1)},
     )
+
+
+def _device_hours(run: Run, training: Training) -> float | None:
+    """The time between two attempts does not count."""
+    seconds = 0.0
+    for attempt in run.attempts or (run,):
+        if attempt.started is None or attempt.updated is None:
+            return None
+        seconds += attempt.updated - attempt.started
+    return seconds / 3600 * training.device_num if training.device_num else None
 
 
 def _extremes(run: Run) -> SimpleNamespace:

@@ -30,7 +30,7 @@ _FLAG = re.compile(rf"[-+]*(?:{_SEED}|{_OWN_TO_A_RUN})", re.IGNORECASE)
 _WORD = re.compile(r" ?(?:(-[\w.-]+ (?!-)|\+*[\w.-]+=)?((?:'[^']*'|[^ '])+))")
 # A flag's number is one piece with it, so that `--layers 2` is never taken for seed 2. `-s 2` may be.
 _NUMBER = re.compile(r"((?<!\S)-(?!s )[\w.-]+[= ][0-9.]+(?!\S)|[0-9]+)")
-_IDENTITIES = ("architecture", "inputs", "script", "command")
+_IDENTITIES = ("kind", "architecture", "inputs", "script", "command")
 
 
 def is_seed(column: str) -> bool:

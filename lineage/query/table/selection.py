@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import logging
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
@@ -14,7 +15,7 @@ from lineage.query.table.display import columns_html
 from lineage.query.table.fields import FIELDS, NESTED, Group, field_of
 from lineage.query.table.index.table import ORDER, Table
 from lineage.query.table.metrics import Columns, is_metric, unfair_text
-from lineage.query.table.overview import telling_columns
+from lineage.query.table.overview import default_columns
 from lineage.query.table.scanning import collector_paused, default_base
 from lineage.run import Run
 from lineage.storage.mirror import mirror_of
@@ -71,7 +72,7 @@ class Selection:
     def _repr_html_(self) -> str:
         first = columns_in(self, range(min(len(self), MAX_ROWS)))
         caption = repr(self)[1:-1] + (f"; the first {MAX_ROWS} are shown" if len(self) > MAX_ROWS else "")
-        return columns_html(telling_columns(first, self.criteria) if self else (), caption)
+        return columns_html(default_columns(first, self.criteria) if self else (), caption)
 
     @property
     def total(self) -> int:
@@ -80,20 +81,21 @@ class Selection:
 
     @property
     def names(self) -> list[str]:
+        """The runs' names: their folders' paths below the base."""
         return self.column("run")
 
     @property
     def columns(self) -> list[str]:
-        """The union over all runs, chosen or not."""
+        """The names of the columns of all runs, chosen or not."""
         return list(self._table.known) or ["run"]
 
     def column(self, name: str) -> list[Any]:
-        """One value for each run. `metrics` and `user` give whole dicts, nested as they were recorded."""
+        """Returns one value for each run. `metrics` and `user` give whole dicts, nested as recorded."""
         name = name if name in NESTED else resolve(name, self._table.columns)
         return self._table.cells(name, self._positions)
 
     def expand(self, columns: str | Iterable[str] | None = None) -> list[str]:
-        """The columns that these names stand for, with `run` first unless it is among them."""
+        """Returns the columns that these names stand for, with `run` first unless it is among them."""
         if columns is None:
             return self.columns
         found: list[str] = []
@@ -106,6 +108,7 @@ class Selection:
         return list(dict.fromkeys(found if "run" in found else ["run", *found]))
 
     def rows(self, columns: str | Iterable[str] | None = None) -> list[dict[str, Any]]:
+        """Returns a dict for each run, of the named columns or else of all."""
         names = self.expand(columns)
         return [dict(zip(names, values)) for values in zip(*map(self.column, names))]
 
@@ -115,7 +118,7 @@ class Selection:
             return [run for run in self._table.runs(self._positions) if run]
 
     def to_pandas(self, columns: str | Iterable[str] | None = None) -> Any:
-        """A DataFrame with one row for each run. Needs the `pandas` extra."""
+        """Returns a DataFrame with one row for each run. Needs the `pandas` extra."""
         from lineage.query.table.frames import data_frame
 
         return data_frame({name: self.column(name) for name in self.expand(columns)})
@@ -126,8 +129,33 @@ def rows_of(selection: Selection, rows: Iterable[int]) -> Selection:
 
 
 def columns_in(selection: Selection, rows: Iterable[int] | None = None) -> Columns:
-    """Of all its runs, or of those in some rows."""
+    """Returns the columns of all its runs, or of those in some rows, each read on demand."""
     return _Columns(selection._table, (selection if rows is None else rows_of(selection, rows))._positions)
+
+
+def without_steps(selection: Selection, named: Collection[str] = ()) -> Selection:
+    """Drops the steps, unless there is nothing else, or `kind` is in the condition or among `named`."""
+    if not selection or "kind" in (*selection.criteria, *named):
+        return selection
+    kinds = selection.column("kind")
+    kept = [position for position, kind in zip(selection._positions, kinds) if kind != "step"]
+    return Selection(selection._table, kept, selection.criteria, selection.order) if kept else selection
+
+
+def filled_columns(selection: Selection, asked: Sequence[str] | None) -> list[str]:
+    """Like `Selection.expand`, but a prefix or `*` stands only for columns that a chosen run has."""
+    names = selection.expand(asked)
+    if len(selection) in (0, selection.total):
+        return names
+    named = set()
+    for name in asked or ():
+        with contextlib.suppress(LineageError):
+            named.add(resolve(name, selection._table.columns))
+    return [
+        name
+        for name in names
+        if name in named or any(value not in (None, []) for value in selection.column(name))
+    ]
 
 
 def sort_keys(sort: str | Iterable[str] | None, columns: Collection[str]) -> list[tuple[str, bool]]:
@@ -149,11 +177,13 @@ def select_runs(
     *,
     earlier: bool = False,
 ) -> Selection:
-    """The runs at any depth below a folder or bucket URL that meet `where`, an SQL condition.
+    """Selects the runs at any depth below a folder or bucket URL that meet `where`, an SQL condition.
 
-    `sort` names columns, each with `-` in front for descending. Ties are in the order of the runs' names.
-    `earlier` adds the earlier trainings of folders that were used again, each named `FOLDER@ID`.
-    The base defaults to `runs`, or else the current folder.
+    `sort` names columns, each with `-` in front for descending. Ties are in the order of the runs' names,
+    and in the order of a metric, steps come last. `earlier` adds the earlier runs of folders that were used
+    again, each named `FOLDER@ID`. The base defaults to `runs`, or else the current folder.
+
+    Raises `LineageError` for a base that cannot be listed, an unknown column or a bad condition.
     """
     if limit is not None and limit < 0:
         raise LineageError(f"the limit is {limit}: give 0 or more")
@@ -170,11 +200,20 @@ def select_runs(
             positions, tested = matching(where, table)
         positions.sort(key=table.column(ORDER).__getitem__)
         for name, descending in reversed(keys):
-            warn_if_unfair(name, _Columns(table, positions))
-            positions = ordered(
-                positions, table.column(ORDER if name == "run" else name), descending=descending
-            )
+            values = table.column(ORDER if name == "run" else name)
+            positions = ordered(positions, values, descending=descending)
+            if is_metric(name) or name.startswith("losses."):
+                positions = _with_steps_last(table, positions, name)
         return Selection(table, positions[:limit], [*(name for name, _ in keys), *tested], keys)
+
+
+def _with_steps_last(table: Table, positions: list[int], metric: str) -> list[int]:
+    """A step may log a metric, but it is no model to rank among the trainings."""
+    kinds = table.column("kind")
+    steps = [position for position in positions if kinds[position] == "step"]
+    models = [position for position in positions if kinds[position] != "step"]
+    warn_if_unfair(metric, _Columns(table, models or steps))
+    return models + steps
 
 
 def listed_runs(base: StrPath) -> Selection:

@@ -15,7 +15,7 @@ _SLICES = 500
 
 
 def spread_of(values: Sequence[Any]) -> Spread | None:
-    """Of the finite numbers among the values. None if there are none."""
+    """Returns the mean and deviation of the finite numbers among the values, or None if there are none."""
     numbers = list(filter(is_finite, values))
     if not numbers:
         return None
@@ -24,6 +24,12 @@ def spread_of(values: Sequence[Any]) -> Spread | None:
     mean = numbers[0] + math.fsum(number / count - numbers[0] / count for number in numbers)
     std = math.hypot(*(number - mean for number in numbers)) / math.sqrt(count - 1) if count > 1 else None
     return Spread(mean, std, count, len(values))
+
+
+def total_of(values: Sequence[Any]) -> Spread | None:
+    """Like `spread_of`, with the sum in place of the mean."""
+    numbers = list(filter(is_finite, values))
+    return Spread(math.fsum(numbers), None, len(numbers), len(values)) if numbers else None
 
 
 def too_close(first: Sequence[Any], second: Sequence[Any]) -> bool:
@@ -36,11 +42,11 @@ def too_close(first: Sequence[Any], second: Sequence[Any]) -> bool:
     if distance >= _ALWAYS_CLEAR * error:
         return distance == 0
     freedom = 1 / sum((part / error) ** 4 / (each.n - 1) for part, each in zip(errors, (one, other)))
-    return not _within(distance / error, freedom) >= 1 - _CHANCE
+    return not _t_probability(distance / error, freedom) >= 1 - _CHANCE
 
 
-def _within(t: float, freedom: float) -> float:
-    """The share of Student's distribution between -t and t. As a function of an angle, it is easy to sum."""
+def _t_probability(t: float, freedom: float) -> float:
+    """Integrates Student's distribution from -t to t, over the angle atan(t / sqrt(freedom))."""
     width = math.atan(t / math.sqrt(freedom)) / _SLICES
     area = width * sum(math.cos((each + 0.5) * width) ** (freedom - 1) for each in range(_SLICES))
     return 2 * area * math.exp(math.lgamma((freedom + 1) / 2) - math.lgamma(freedom / 2)) / math.sqrt(math.pi)

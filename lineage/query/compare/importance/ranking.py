@@ -18,7 +18,7 @@ from lineage.query.table.metrics import (
     require_numbers,
 )
 from lineage.query.table.rows import peak_rates
-from lineage.query.table.selection import Selection, columns_in, select_runs, warn_if_unfair
+from lineage.query.table.selection import Selection, columns_in, select_runs, warn_if_unfair, without_steps
 
 
 def rank_settings(
@@ -28,12 +28,13 @@ def rank_settings(
     where: str | None = None,
     lower_is_better: bool | None = None,
 ) -> Importance:
-    """Which settings matter for a metric among the runs below a folder or bucket URL.
+    """Ranks the hyperparameters by their effect on a metric, among the runs below a folder or bucket URL.
 
-    The metric defaults to the commonest, and its direction to what its name suggests.
+    The metric defaults to the commonest, and its direction to what its name suggests. Steps are left out.
+    Raises `LineageError` if no run has a number for the metric. Needs the `report` extra.
     """
     require_numpy()
-    selection = some_runs(directory, where)
+    selection = without_steps(some_runs(directory, where))
     if metric is None:
         metrics = metrics_in(columns_in(selection))
         if not metrics:
