@@ -9,7 +9,7 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from lineage.disk import put_in_place, replacing, temporary_name
+from lineage.disk import make_folders, put_in_place, replacing, temporary_name
 
 
 @contextlib.contextmanager
@@ -37,7 +37,7 @@ def temporary_in(folder: Path) -> Path:
 
 def make_folder(folder: Path) -> None:
     try:
-        folder.mkdir(parents=True, exist_ok=True)
+        make_folders(folder)
     except FileExistsError as error:
         raise NotADirectoryError(errno.ENOTDIR, "a file is in the way", error.filename) from None
 

@@ -6,7 +6,7 @@ import contextlib
 import os
 from pathlib import Path
 
-from lineage.disk import put_in_place, replace_file
+from lineage.disk import StrPath, make_folders, put_in_place, replace_file
 from lineage.errors import LineageError
 from lineage.run import Checkpoint, Run
 from lineage.summary.encode import encode_run
@@ -28,13 +28,19 @@ def writable_folder(folder: object) -> Path:
         raise LineageError("the run's folder must be local, not a URL; lineage.staging uploads it")
     path = Path(os.path.abspath(os.path.expanduser(os.fsdecode(folder))))
     try:
-        path.mkdir(parents=True, exist_ok=True)
+        make_folders(path)
     except (OSError, ValueError) as error:
         cause = "it is a file" if isinstance(error, FileExistsError) else getattr(error, "strerror", error)
         raise LineageError(f"{path} cannot hold a run ({cause}); choose another folder") from error
     if not os.access(path, os.W_OK | os.X_OK):
         raise LineageError(f"{path} cannot hold a run (it is not writable); choose another folder")
     return path
+
+
+def replace_lineage_file(path: StrPath, content: bytes) -> None:
+    """Leaves a whole record whenever the process is killed, also on a mount that cannot rename."""
+    # Readers, MindInsight among them, take the spare for the same run's file, and apply it just before.
+    replace_file(path, content, spare=f"{os.fspath(path).removesuffix('_lineage')}_spare_lineage")
 
 
 class RunFile:
@@ -52,9 +58,9 @@ class RunFile:
         # MindInsight notices a change only by the size, and may skip snapshots: so never repeat a recent one.
         if 0 <= self._size - len(content) < _MAX_PADDING:
             content = encode_run(run, joins=joins, checkpoints=checkpoints, min_size=self._size + 1)
-        self.folder.mkdir(parents=True, exist_ok=True)
+        make_folders(self.folder)
         name = self._name or self._last_name(run)
-        replace_file(self.folder / name, content)
+        replace_lineage_file(self.folder / name, content)
         self._name, self._size = name, len(content)
 
     @property
