@@ -17,13 +17,14 @@ _SETTINGS_NAME = re.compile(
     r"(?i:config|cfg|settings|hparams|hyper_?param)|(?:Conf|Args|Arguments|Opts?|Options|Params)(?![a-z])"
     r"|^(?:conf|args|opts?|options|params)$"
 )
+_DATA_LIBRARIES = ("numpy", "h5py", "zarr", "xarray", "shelve", "datasets", "pandas")
 _STORE_NAME = re.compile(r"_(d|dict|data|store|values|items|cfg|conf|config|settings|args|options|params)_*$")
 
 
 def is_record(value: Any) -> bool:
     """Whether its class says that it is named values: a mapping, dataclass, Namespace and the like."""
     kind = type(value)
-    return (
+    return not _is_data_file(kind) and (
         isinstance(value, (Mapping, argparse.Namespace, types.SimpleNamespace))
         or _declared_fields(kind) is not None
         or _is_of(kind, "pydantic", "BaseModel")
@@ -54,6 +55,8 @@ def is_nested_settings(value: Any, parents: tuple[Any, ...]) -> bool:
 def members_of(value: Any) -> Mapping[Any, Any] | None:
     """Its named values, or None for what has none, such as text, a list, a function or a network."""
     kind = type(value)
+    if _is_data_file(kind):
+        return None
     if isinstance(value, Mapping):
         if _is_of(kind, "configparser", "SectionProxy"):
             return _interpolated(value)
@@ -164,6 +167,11 @@ def _is_definition(member: Any) -> bool:
 def _is_named_as_settings(value: Any) -> bool:
     kind = value if isinstance(value, type) else type(value)
     return any(_SETTINGS_NAME.search(base.__name__) for base in kind.__mro__)
+
+
+def _is_data_file(kind: type) -> bool:
+    """These are mappings too, which load an array or a sample for each key."""
+    return any(str(base.__module__).partition(".")[0] in _DATA_LIBRARIES for base in kind.__mro__)
 
 
 def _is_of(kind: type, package: str, name: str) -> bool:

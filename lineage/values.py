@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import collections
 import dataclasses
 import datetime
 import enum
+import hashlib
 import json
 import logging
 import math
@@ -22,6 +24,7 @@ from lineage.settings_objects import is_list, is_nested_settings, is_record, ite
 
 MAX_DEPTH = 32
 MAX_ITEMS = 1000
+_MAX_NUMBERS = 8  # Such as an image's mean, or a few classes' weights.
 _MAX_TEXT = 100_000
 _MAX_INTEGER_BITS = 1000  # Still fits a double, and Python refuses to print much longer integers.
 _FLOAT32 = struct.Struct("f")
@@ -29,7 +32,7 @@ _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 
 
 def plain_mapping(values: object, what: str, *, paths: bool = False) -> dict[str, Any]:
-    """A deep copy of a dict or a settings object in plain types. `paths` keeps paths as paths."""
+    """Copy a dict or a config object into plain types, as `plain` does. Raise `LineageError` for all else."""
     members = members_of(values)
     if members is None:
         raise LineageError(
@@ -42,7 +45,10 @@ def plain_mapping(values: object, what: str, *, paths: bool = False) -> dict[str
 
 
 def plain(value: Any, *, paths: bool = False) -> Any:
-    """A deep copy in plain types. What is too deep, too long or of no known kind becomes a description."""
+    """Copy a value into plain types. What is too deep, too long or of no known kind becomes a description.
+
+    `paths` is for hyperparameters: paths stay paths, and an array is described unless it is a few numbers.
+    """
     return _Copier(paths).value(value, ())
 
 
@@ -71,11 +77,21 @@ class _Copier:
             items = [self.value(item, parents) for item in items_of(value)]
             return sorted(items, key=repr) if isinstance(value, Set) else items
         if hasattr(type(value), "shape") and hasattr(value, "dtype"):
-            return self.value(_from_array(value), parents)
+            return (
+                _described_array(value) if self._is_data(value) else self.value(_from_array(value), parents)
+            )
         return _described(value)
 
     def mapping(self, members: Mapping[Any, Any], parents: tuple[Any, ...]) -> dict[str, Any]:
         return {key: self.value(member, parents) for key, member in _with_text_keys(members).items()}
+
+    def _is_data(self, array: Any) -> bool:
+        # Reading a tensor that still waits for its initializer would draw from the user's random generator.
+        if math.prod(array.shape) > MAX_ITEMS or getattr(array, "has_init", False):
+            return True
+        is_numeric = getattr(array.dtype, "kind", "f") in "biuf" and not hasattr(array, "index")
+        are_few_numbers = is_numeric and math.prod(array.shape) <= _MAX_NUMBERS
+        return self._paths and tuple(array.shape) != () and not are_few_numbers
 
     def _members(self, value: Any, parents: tuple[Any, ...]) -> Mapping[Any, Any] | None:
         if is_record(value):
@@ -110,10 +126,7 @@ def _with_text_keys(members: Mapping[Any, Any]) -> dict[str, Any]:
 
 
 def _from_array(array: Any) -> Any:
-    """numpy values and tensors, recognised by their attributes so that neither library is imported."""
-    # Reading a tensor that still waits for its initializer would draw from the user's random generator.
-    if math.prod(array.shape) > MAX_ITEMS or getattr(array, "has_init", False):
-        return f"<{array.dtype} array of shape {tuple(array.shape)}>"
+    """Convert numpy values and tensors, which are recognised by their attributes so as to import nothing."""
     array = host_array(array)
     if not hasattr(array, "tolist"):
         return _described(array)
@@ -122,6 +135,13 @@ def _from_array(array: Any) -> Any:
     if getattr(array.dtype, "kind", "") == "f" and array.dtype.itemsize != 8:
         array = array.astype(str).astype(float)  # numpy prints the shortest decimal: 0.1, not 0.10000000149.
     return array.tolist()
+
+
+def _described_array(array: Any) -> str:
+    """Give a digest only of a small array that is on the host: reading a tensor makes the device wait."""
+    has_digest = type(array).__module__ == "numpy" and not array.dtype.hasobject and array.size <= MAX_ITEMS
+    digest = f", sha256:{hashlib.sha256(array.tobytes()).hexdigest()[:12]}" if has_digest else ""
+    return f"<{array.dtype} array of shape {tuple(array.shape)}{digest}>"
 
 
 def _described(value: Any) -> Any:
@@ -136,13 +156,18 @@ def _described(value: Any) -> Any:
     if isinstance(value, (type, types.FunctionType, types.BuiltinFunctionType)):
         return value.__qualname__
     try:
+        # The text of a data frame, a dataset or a user's own container shows its rows.
+        if hasattr(type(value), "shape"):
+            return f"<{type(value).__name__} of shape {tuple(value.shape)}>"
+        if hasattr(type(value), "__len__") and not isinstance(value, collections.UserString):
+            return f"<{type(value).__name__}>"
         return _scalar(_ADDRESS.sub("", str(value))[:1000])
     except Exception:  # noqa: BLE001 - a user's __str__, inside their training
         return f"<{type(value).__name__}>"
 
 
 def mean_of(loss: Any) -> float:
-    """Of a number, an array or a tensor. Of a tuple, it is the mean of the first item."""
+    """Return the mean of a number, an array or a tensor, or of a tuple's first item."""
     while isinstance(loss, (tuple, list)):
         loss = loss[0]
     if not hasattr(loss, "dtype"):
@@ -153,7 +178,7 @@ def mean_of(loss: Any) -> float:
 
 
 def host_array(tensor: Any) -> Any:
-    """A tensor of the user's as a numpy array. Anything else stays as it is."""
+    """Return a user's tensor as a numpy array. Anything else stays as it is."""
     if not hasattr(tensor, "asnumpy"):
         return tensor
     try:
@@ -165,7 +190,7 @@ def host_array(tensor: Any) -> Any:
 
 
 def shortest_float32(value: float) -> float:
-    """The shortest decimal that is the same float32, so that a stored 0.01 is 0.01 again."""
+    """Return the shortest decimal that is the same float32, so that a stored 0.01 is 0.01 again."""
     if math.isfinite(value) and abs(value) < 3.4e38:
         stored = _FLOAT32.pack(value)
         for digits in range(6, 10):
@@ -176,7 +201,7 @@ def shortest_float32(value: float) -> float:
 
 
 def flatten(values: Mapping[str, Any]) -> dict[str, Any]:
-    """Nested dicts as `a.b` keys. An empty dict stays a value.
+    """Turn nested dicts into `a.b` keys. An empty dict stays a value.
 
     Where `{"a.b": 1, "a": {"b": 2}}` gives one name twice, the key that holds the dot is quoted.
     """
@@ -203,7 +228,7 @@ def _leaves(values: Mapping[str, Any], path: tuple[str, ...]) -> Any:
 
 
 def json_safe(value: Any, non_finite: Callable[[float], Any] = json.dumps) -> Any:
-    """A run's value, also a path, an enumeration or a dataclass, as every JSON parser accepts it.
+    """Return a run's value, also a path, an enumeration or a dataclass, as every JSON parser accepts it.
 
     JSON has no NaN or infinity. `non_finite` gives what stands for one: by default "NaN" or "Infinity".
     """
@@ -225,7 +250,7 @@ def json_safe(value: Any, non_finite: Callable[[float], Any] = json.dumps) -> An
 
 
 def as_text(value: Any) -> str:
-    """A plain value as one piece of text: itself if it is text or a path, and JSON otherwise."""
+    """Return a plain value as one piece of text: itself if it is text or a path, and JSON otherwise."""
     if isinstance(value, (str, PurePath)):
         return str(value)
     return json.dumps(value, ensure_ascii=False, default=str)

@@ -17,11 +17,19 @@ _NOT_ABOUT_IT = r"(?!.*(file|path|dir|len|length|env|var|name)$)"
 _PASSWORD_FOR = re.compile(rf"(password|passwd|passphrase|密码|密碼|口令) {_NOT_ABOUT_IT}")
 _SERVICE = r"(db|user|admin|root|mail|smtp|ftp|ssh|sql|mysql|redis|proxy)"
 _CREDENTIAL = re.compile(
-    r"(api|access|secret|private|auth|enc|dec|cryption|signing|license|account|app|ssh|wandb) ?keys?( ?id)?$"
+    r"(api|access|secret|private|auth|cryption|signing|license|ssh|wandb|swanlab|send) ?keys?( ?id)?$"
+    r"|(auth|authori[sz]ation|mail|smtp) ?code$"
     rf"|(^| )(ak|sk|psk|aksk)$|{_SERVICE} ?(pass|pw)$|{_SERVICE} pwd? {_NOT_ABOUT_IT}"
     r"|(^| )((api|secret) key|(access|auth) token) (prod|dev|test|value|base|openai|wandb|hf)$"
     # Only beside a service, since `pw_conv` is a pointwise convolution.
     rf"|(^| )(pass|pwd?|secret) {_SERVICE}$"
+)
+# These also name a part of a network, or a column.
+_DOUBTFUL_KEY = re.compile(r"(enc|dec|account|app) ?keys?$")
+_IDENTIFIER = re.compile(r"[A-Za-z]{1,12}|[A-Za-z]+[0-9]{0,3}([._/]+([A-Za-z]+[0-9]{0,3}|[0-9]{1,3}))+[._/]?")
+_TOKENIZERS_TOKEN = re.compile(
+    r"(^| )(pad|padding|unk|unknown|bos|eos|eod|eot|sos|sep|cls|mask|oov|start|end|stop|blank|special|image"
+    r"|placeholder|initializer|next|last|first|per) ?tokens?$"
 )
 _TOKEN = re.compile(
     r"(^|api|access|auth|bearer|bot|git|hub|hf|refresh|secret|security|session|wandb) ?tokens?$"
@@ -30,14 +38,18 @@ _ANOTHER_PASS = re.compile(
     r"(^| )(low|high|band|all|by|com|per|each|one|two|single|multi|first|second|last|forward|backward|num|max"
     r"|min|n) ?pass$"
 )
-_KEY_FOR = re.compile(r"(^| )(keys?|tokens?|secret)( |$)")
-_NO_TOKEN = re.compile(r"(?i)true|false|none|null|yes|no|[-+]?[0-9.]{1,9}|<.*>|\[.*\]|\W{1,3}")
+_KEY_FOR = re.compile(r"(^| )(keys?|tokens?|secret)( |$)|(wandb|swanlab|comet|openai|dingtalk)$")
+# Switches, quantities such as `12.3ms`, and what a tokenizer has: `<s>`, `@@PADDING@@`, `##ing`, `中`.
+_NO_TOKEN = re.compile(
+    r"(?i)true|false|none|null|yes|no|[-+]?[0-9.]{1,9}(e-?[0-9]+)?([mnuµ]?s|[kmg]b?|%|/s)?|<.*>|\[.*\]|\W{1,3}"
+    r"|[\W_]+[a-z_]+[\W_]+|##[a-z]+|[^\0-\x7f].{0,15}"
+)
 _RANDOM = re.compile(
     r"(?=.*(?=[a-z]*[0-9])(?=[0-9]*[a-z])[a-z0-9]{12})[\w+=-][\w+/=-]{15,200}", re.IGNORECASE
 )
 _HINT = re.compile(
     r"pass|pw|pswd|secret|cred|mima|auth|cookie|key|token|signature|[as]k(?![a-z])|[^\0-\x7f]"
-    r"|kennwort|senha|miyao|kouling"
+    r"|kennwort|senha|miyao|kouling|wandb|swanlab|comet|openai|dingtalk|mail|smtp"
 )
 _ADDRESS = re.compile(
     r"(^| )(user(name)?|name|login|email|host|port|region|bucket|endpoint|server|ur[il]|type|method|provider"
@@ -46,12 +58,12 @@ _ADDRESS = re.compile(
 
 
 def may_name_a_secret(text: str) -> bool:
-    """A quick test that nearly all names, and lines, fail."""
+    """Rule out nearly all names and lines quickly."""
     return _HINT.search(text.lower()) is not None
 
 
 def names_a_key(name: str) -> bool:
-    """Whether it is a password's or an access key's name. A bare `token` may as well be a word of a text."""
+    """Tell whether it is a password's or an access key's name. A bare `token` may be a word of a text."""
     words = _words(name)
     return names_a_password(name) or bool(
         _CREDENTIAL.search(words) or (" " in words and _TOKEN.search(words))
@@ -59,39 +71,51 @@ def names_a_key(name: str) -> bool:
 
 
 def names_a_password(name: str) -> bool:
-    """Whether anything under this name is secret, whatever it looks like, also a whole dict."""
+    """Tell whether anything under this name is secret, whatever it looks like, also a whole dict."""
     words = _words(name)
     is_password = _PASSWORD.search(words.rpartition(" ")[2]) or _PASSWORD_FOR.search(words)
     return bool(is_password) and name not in ("PWD", "OLDPWD")
 
 
 def names_an_address(name: str) -> bool:
-    """Whether it is a part of some credentials that says who or where, such as `user` or `bucket`."""
+    """Tell whether it is a part of some credentials that says who or where, such as `user` or `bucket`."""
     return _ADDRESS.search(_words(name)) is not None
 
 
 def is_secret(name: str, value: Any) -> bool:
+    """Tell whether a value is a secret, given the name of its variable, key or flag."""
     if value is None or isinstance(value, (bool, float, PurePath)) or not may_name_a_secret(name):
         return False
-    if names_a_password(name):
-        return not (isinstance(value, str) and value.lower() in ("", "true", "false", "none"))
     words = _words(name)
-    last = words.rpartition(" ")[2]
-    if _ANOTHER_PASS.search(words):
+    if names_a_password(name):
+        return isinstance(value, (list, dict)) or _may_be_a_password(words, str(value))
+    if _ANOTHER_PASS.search(words) or _TOKENIZERS_TOKEN.search(words):
         return False
     if isinstance(value, (list, dict)):
-        is_login = last == "auth" and isinstance(value, list) and len(value) == 2
+        is_login = words.rpartition(" ")[2] == "auth" and isinstance(value, list) and len(value) == 2
         members = value.values() if isinstance(value, dict) else value
         return is_login or any(is_secret(name, each) for each in members if not isinstance(each, dict))
     if words.endswith(("pw", "pass")) and re.fullmatch(r"[0-9]{4,}", str(value)):
         return True  # But a detector's `cls_pw=1` is the weight of its positive class.
-    if not isinstance(value, str) or not value or _NO_TOKEN.fullmatch(value):
-        return False
+    return isinstance(value, str) and bool(value) and not _NO_TOKEN.fullmatch(value) and _is_key(words, value)
+
+
+def _may_be_a_password(words: str, text: str) -> bool:
+    """A label map has `cookie: 3`, `password: 12` and `cookie: biscuit`."""
+    if words.endswith(("cookie", "cookies")):
+        return len(text) >= 8 and not re.fullmatch(r"[^\W0-9]{1,15}|[0-9]+", text)
+    return not re.fullmatch(r"(?i)|true|false|none|null|[0-9]{1,2}", text)
+
+
+def _is_key(words: str, text: str) -> bool:
+    last = words.rpartition(" ")[2]
     if _CREDENTIAL.search(words) or last == "pw" or (_TOKEN.search(words) and words != "tokens"):
         return True
+    if _DOUBTFUL_KEY.search(words):
+        return not _IDENTIFIER.fullmatch(text)
     if last in ("auth", "signature", "pass") or last.endswith("token"):
-        return re.fullmatch(r"[^\W0-9]{1,20}", value) is None  # `oov_token="unknown"` is a setting.
-    return bool(_KEY_FOR.search(words) and _RANDOM.fullmatch(value))
+        return re.fullmatch(r"[^\W0-9]{1,20}", text) is None  # `signature="serving_default"` is no secret.
+    return bool(_KEY_FOR.search(words) and _RANDOM.fullmatch(text))
 
 
 @functools.lru_cache(maxsize=4096)

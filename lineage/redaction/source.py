@@ -1,0 +1,121 @@
+"""Finding secrets in Python source: only in strings and comments, so that the code still compiles.
+
+It uses patterns and no syntax tree, since a notebook's cells need not parse, and parsing prints warnings.
+"""
+
+from __future__ import annotations
+
+import bisect
+import re
+from collections.abc import Iterable, Iterator
+
+from lineage.redaction.names import is_secret, may_name_a_secret, names_a_key
+from lineage.redaction.shapes import Span, unnamed_spans
+from lineage.redaction.text import QUOTED, is_placeholder, named_spans
+
+_MAX_ARGUMENTS_LENGTH = 2000
+_STRING_OR_COMMENT = re.compile(
+    rf"""#[^\n]*|'''(?:[^\\]|\\.)*?'''|\"\"\"(?:[^\\]|\\.)*?\"\"\"|{QUOTED}""", re.DOTALL
+)
+_MIXED = re.compile(r"(?=.*[0-9])(?=.*[A-Za-z])[^(\[\s]{6,}")
+_LITERAL = r"""(?:"[^"\n]*"|'[^'\n]*')"""
+_ITEM = re.compile(rf"""(?:\s|#[^\n]*)*((?:{_LITERAL}|\([^()\n]*\)|[^,()"'#\n])+)\s*(,?)""")
+_OPTION = re.compile(r"""\(\s*((?:["']--?\w[\w.-]*["'],?\s*)+)""")
+_DEFAULT = re.compile(rf"""(?:{_LITERAL}|\([^()]*\)|[^()"']){{0,300}}?\bdefault *= *""")
+_UNPACKED = re.compile(r"[ \t]*\(?([\w.]+(?:, *[\w.]+)+)\)? *= *[(\[]?")
+_ASSIGNED = re.compile(r"""(?<![\w.])([\w.]+)["'\]]*(?: *: *str)? *=(?!=) *(?:\\\r?\n)?""")
+_FALLBACK = re.compile(
+    rf"""[\w.]*get(?:env)?\( *{_LITERAL}, *(?:default *= *)?(?={_LITERAL})"""
+    rf"""|[^\n#,]{{1,200}}? (?:or|else) +(?={_LITERAL})|\(?\s*(?={_LITERAL})|"""
+)
+_JOINED_LITERALS = re.compile(rf"{_LITERAL}(?:(?: *\+ *| *|\s*\\\s*|\r?\n {{4,}}){_LITERAL}(?! *[:\"']))*")
+_VARIABLE = re.compile(r"([A-Za-z_]\w*) *(?:[,)#\r\n]|$)")
+_DEFINITION = re.compile(r"def (\w+)\(([^()]*)\)")
+# The parameters of well-known calls, up to the last secret one.
+_SIGNATURES = {
+    r"(?:sql\w*|SQL\w*|connector|mariadb)\.[cC]onnect(?:ion)?|FTP(?:_TLS)?": "host user password",
+    r"(?:[oO]racle|oracledb)\.connect|\.login|Auth|BasicCredentials|yagmail\.SMTP": "user password",
+    r"(?:ssh\w*|client)\.connect|Redis": "host port user password",
+    r"ObsClient|set_auth|AcsClient|Credential": "access_key secret_key",
+    r"Minio": "endpoint access_key secret_key",
+    r"AipOcr|AipNlp|AipSpeech": "app api_key secret_key",
+}
+_ONLY_A_TOKEN = re.compile(r"""login\(\s*["']([\w-]{16,})["']\s*\)""")
+
+
+def spans_in_python(text: str) -> Iterator[Span]:
+    """Find the secrets in Python source. The spans may overlap."""
+    # Without a telling name it may be prose or data, as in "password: the user's" or `token == "if"`.
+    named = (
+        span
+        for span, is_certain in named_spans(text, is_code=True)
+        if is_certain or _MIXED.fullmatch(text, *span)
+    )
+    bound = (
+        span for name, start in _bindings(text) if names_a_key(name) for span in _values(text, name, start)
+    )
+    tokens = (found.span(1) for found in _ONLY_A_TOKEN.finditer(text))
+    spans = in_literals(text, [*unnamed_spans(text), *named, *bound, *tokens])
+    return (span for span in spans if not is_placeholder(text, span))
+
+
+def in_literals(text: str, spans: Iterable[Span]) -> Iterator[Span]:
+    """Keep the spans that lie within one string or comment."""
+    spans = list(spans)
+    literals = [each.span() for each in _STRING_OR_COMMENT.finditer(text)] if spans else []
+    for start, end in spans if literals else ():
+        first, last = literals[bisect.bisect(literals, (start, len(text))) - 1]
+        if first < start and end <= last - (text[first] != "#"):
+            yield start, end
+
+
+def options_in(text: str) -> Iterator[tuple[list[str], int]]:
+    """Find the spellings of each option of argparse or click, as `-p` and `--password`, and their end."""
+    return ((re.findall(r"-[\w.-]+", found[1]), found.end()) for found in _OPTION.finditer(text))
+
+
+def _bindings(text: str) -> Iterator[tuple[str, int]]:
+    """Find names with the start of their value, where more than a sign stands between the two."""
+    for flags, end in options_in(text):
+        if may_name_a_secret(" ".join(flags)) and (default := _DEFAULT.match(text, end)):
+            yield from ((flag, default.end()) for flag in flags)
+    start = 0
+    for line in text.split("\n"):
+        if "=" in line and may_name_a_secret(line):
+            if unpacked := _UNPACKED.match(text, start):
+                yield from zip(unpacked[1].split(","), _item_starts(text, unpacked.end()))
+            for found in _ASSIGNED.finditer(text, start, start + len(line) + 1):
+                if names_a_key(found[1]) and (fallback := _FALLBACK.match(text, found.end())):
+                    yield found[1], fallback.end()
+        start += len(line) + 1
+    for callee, parameters in _signatures(text):
+        for call in re.finditer(rf"(?:{callee})\(", text):
+            yield from zip(parameters, _item_starts(text, call.end()))
+
+
+def _signatures(text: str) -> Iterator[tuple[str, list[str]]]:
+    """Yield the functions that take a secret by position: well-known ones, and the file's own."""
+    yield from ((callee, parameters.split()) for callee, parameters in _SIGNATURES.items())
+    for found in _DEFINITION.finditer(text):
+        parameters = re.findall(r"(?:^|,)\s*(?!self\b|cls\b)(\w+)", found[2])
+        if may_name_a_secret(found[2]) and any(map(names_a_key, parameters)):
+            yield rf"(?<!def )\b{found[1]}", parameters
+
+
+def _item_starts(text: str, position: int) -> Iterator[int]:
+    """Find where each item of a tuple, or each argument of a call, starts."""
+    end = position + _MAX_ARGUMENTS_LENGTH
+    while item := _ITEM.match(text, position, end):
+        yield item.start(1)
+        position = item.end() if item[2] else end
+
+
+def _values(text: str, name: str, start: int) -> Iterator[Span]:
+    """Find the literals that a secret name is given at `start`, directly or through one variable."""
+    starts = [start]
+    if variable := _VARIABLE.match(text, start):
+        starts = [found.end() for found in re.finditer(rf"(?m)^[ \t]*{variable[1]} *= *", text)]
+    for literals in filter(None, (_JOINED_LITERALS.match(text, each) for each in starts)):
+        for literal in re.compile(_LITERAL).finditer(text, *literals.span()):
+            if is_secret(name, literal[0][1:-1]):
+                yield literal.start() + 1, literal.end() - 1
