@@ -13,6 +13,7 @@ from __future__ import annotations
 
 import functools
 import operator
+import threading
 from collections.abc import Mapping
 from pathlib import Path
 from types import TracebackType
@@ -21,6 +22,8 @@ from typing import Any
 from lineage.disk import StrPath
 from lineage.errors import LineageError
 from lineage.provenance.snapshot.watcher import watch_files
+from lineage.recording.active import active
+from lineage.recording.events import Event, emit, flag, listeners, thread
 from lineage.recording.run_context import Activity, Kind, Recording
 from lineage.run import Dataset
 
@@ -60,12 +63,21 @@ class Recorder:
 
     def __enter__(self) -> Recorder:
         self._blocks.append(self._recording.start(Kind.BLOCK))
+        self._emit(Event.BLOCK_ENTERED)
+        active.blocks.append((threading.get_ident(), self._recording))
         return self
 
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
-        self._recording.end(self._blocks.pop(), error)
+        emit(Event.FLUSH)
+        try:
+            self._recording.end(self._blocks.pop(), error)
+        finally:
+            own = [each for each in active.blocks if each[1] is self._recording]
+            for each in own[-1:]:
+                active.blocks.remove(each)
+            self._emit(Event.BLOCK_EXITED)
 
     def describe(
         self,
@@ -81,8 +93,9 @@ class Recorder:
         `network` may be a dict of networks, and `optimizer` a list. `epochs` are those planned in all.
         """
         self._require_block("describe")
+        self._emit(Event.DESCRIBE, network=network, optimizer=optimizer, loss_fn=loss_fn, dataset=dataset)
         if self._recording.has_run:
-            with self._recording.faults.guard("the training"):
+            with self._recording.faults.guard("the training"), flag("is_muted"):
                 from lineage.integrations.mindspore.describe.training import CellInfo
 
                 model_info = CellInfo(self._recording.faults, network, optimizer, loss_fn, dataset)
@@ -95,17 +108,21 @@ class Recorder:
         self._require_block("log_step")
         if rows is not None and type(rows) is not int:
             rows = self._count("the rows of a step", rows)
-        self._recording.log_step(loss, rows)
+        if not (listeners and self._emit(Event.LOG_STEP, loss, rows)):
+            self._recording.log_step(loss, rows)
 
     def log_scalars(self, values: Mapping[str, Any]) -> None:
         """Numbers or tensors to plot at the current step. It does not wait for the device."""
         self._require_block("log_scalars")
+        if listeners:
+            self._emit(Event.LOG_SCALARS)
         self._recording.log_scalars(values)
 
     def log_epoch(self, loss: Any = None) -> None:
         """After each epoch that was completed. `loss` takes the place of the last step's."""
         self._require_block("log_epoch")
-        self._recording.log_epoch(loss)
+        if not self._emit(Event.LOG_EPOCH, loss):
+            self._recording.log_epoch(loss)
 
     def log_metrics(
         self, metrics: object, dataset: Any = None, *, network: Any = None, name: str | None = None
@@ -115,13 +132,14 @@ class Recorder:
         With a `name` such as "test", its scores stand beside the others, as `metrics["test"]`.
         """
         recording = self._recording
+        self._emit(Event.LOG_METRICS, metrics, network)
         if not recording.has_run and not recording.is_active:
-            with self:
+            with flag("is_muted"), self:
                 self.log_metrics(metrics, dataset, network=network, name=name)
         elif dataset is None and network is None:
             recording.log_metrics(metrics, Dataset(), None, name=name)
         elif recording.has_run:
-            with recording.faults.guard("the evaluation"):
+            with recording.faults.guard("the evaluation"), flag("is_muted"):
                 from lineage.integrations.mindspore.describe.training import evaluated
 
                 data, weights = evaluated(recording.faults, network, dataset)
@@ -129,6 +147,7 @@ class Recorder:
 
     def log_checkpoint(self, path: StrPath) -> None:
         """After saving a checkpoint by hand."""
+        emit(Event.FLUSH)
         self._recording.log_checkpoint(path)
 
     def log_input(self, path: StrPath, role: str | None = None) -> None:
@@ -147,6 +166,10 @@ class Recorder:
         """Says that the training ends early on purpose, so that its status is `stopped`."""
         self._require_block("stop")
         self._recording.stop()
+
+    def _emit(self, event: Event, /, *args: Any, **kwargs: Any) -> bool:
+        """Tells the hooks, which may follow the same training. Returns whether they have recorded it."""
+        return not thread.is_muted and emit(event, self._recording, *args, **kwargs)
 
     def _count(self, part: str, number: Any) -> int | None:
         return self._recording.faults.attempt(part, functools.partial(operator.index, number))

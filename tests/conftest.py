@@ -39,6 +39,7 @@ def pytest_runtest_setup(item):
 def _private_cache_and_no_cloud(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("LINEAGE_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("LINEAGE_STRICT_HOOKS", "1")
         patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
         yield
 

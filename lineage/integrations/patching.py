@@ -1,38 +1,101 @@
-"""Putting hooks into MindSpore, and switching one off when it fails."""
+"""The one way in which an integration patches a library, survives its own faults, and is undone."""
 
 from __future__ import annotations
 
 import contextlib
 import functools
+import importlib
 import logging
+import os
 import sys
-import threading
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple, TypeVar, cast
 
 from lineage.errors import is_users
+from lineage.recording.events import Event, flag, listeners, thread
 
 _F = TypeVar("_F", bound=Callable[..., Any])
+_MISSING = object()
 _logger = logging.getLogger("lineage")
+installed: dict[str, Hook] = {}
+"""By their keys in `INTEGRATIONS`."""
 
 
-class _Thread(threading.local):
-    is_muted = False
-    """This thread is inside an optimizer, an export or our own code, where no call is the script's."""
-    is_in_model = False
-    """`Model` is running, and our callbacks see its steps and scores."""
+def install(name: str) -> None:
+    """Installs one of `INTEGRATIONS`, unless that is done."""
+    if name not in installed:
+        hook = installed[name] = Hook(f"what {name} sees")
+        with hook.installing(), flag("is_muted"):
+            importlib.import_module(f"lineage.integrations.{name}").install(hook)
 
 
-thread = _Thread()
+class Patch(NamedTuple):
+    owner: Any
+    name: str
+    original: Any
+    replacement: Any
+
+    def apply(self) -> None:
+        setattr(self.owner, self.name, self.replacement)
+
+    def lift(self) -> None:
+        if self.original is _MISSING:
+            delattr(self.owner, self.name)
+        else:
+            setattr(self.owner, self.name, self.original)
 
 
 class Hook:
-    """The patches that record one kind of thing. After a fault they only pass calls on."""
+    """The patches that record one kind of thing, named by `what`. After a fault they only pass calls on.
+
+    With LINEAGE_STRICT_HOOKS set, as it is in the tests, a fault raises instead.
+    """
 
     def __init__(self, what: str) -> None:
         self.what = what
         self.is_off = False
         self.when_off: Callable[[], None] | None = None
+        self._undoing: list[Callable[[], None]] = []
+
+    def part(self, what: str) -> Hook:
+        """Returns a hook that fails on its own, and is undone with this one."""
+        part = Hook(what)
+        self._undoing.append(part.undo)
+        return part
+
+    def undo(self) -> None:
+        self.is_off = True
+        while self._undoing:
+            self._undoing.pop()()
+
+    def set(self, owner: Any, name: str, value: Any) -> Patch:
+        """Sets an attribute of a class or module."""
+        patch = Patch(owner, name, vars(owner).get(name, _MISSING), value)
+        patch.apply()
+        self._undoing.append(patch.lift)
+        return patch
+
+    def wrap(self, owner: Any, name: str, around: Callable[..., Any]) -> Patch:
+        """Replaces a method. `around` is given the original before the call's own arguments."""
+        return self.set(owner, name, _wrapped(getattr(owner, name), around))
+
+    def wrap_functions(self, module: Any, arounds: Mapping[str, Callable[..., Any]]) -> None:
+        """Replaces functions, also under every name that a module has imported them by."""
+        originals = {name: getattr(module, name) for name in arounds}
+        new = {id(each): _wrapped(each, arounds[name]) for name, each in originals.items()}
+        for each in list(sys.modules.values()):
+            with contextlib.suppress(AttributeError):
+                names = object.__getattribute__(each, "__dict__")  # `vars` would load a lazy module.
+                # Going through all names of the thousands of installed modules would delay the start.
+                for name in arounds if "-packages" in str(names.get("__file__")) else list(names):
+                    if id(names.get(name)) in new:
+                        self._undoing.append(functools.partial(names.__setitem__, name, names[name]))
+                        names[name] = new[id(names[name])]
+
+    def on(self, event: Event, listener: Callable[..., Any]) -> None:
+        """Listens to an event, inside `guarded`."""
+        listeners.setdefault(event, []).append(guarded := self.guarded(listener))
+        self._undoing.append(functools.partial(listeners[event].remove, guarded))
 
     def guarded(self, function: _F) -> _F:
         """Wraps our part of a patch, which then returns None after a fault, and is hidden from hooks."""
@@ -55,15 +118,18 @@ class Hook:
         return cast(_F, call)
 
     @contextlib.contextmanager
-    def installing(self) -> Iterator[None]:
+    def installing(self) -> Iterator[Hook]:
+        """A fault in the block switches this hook off, and does not reach the user's `import`."""
         try:
-            yield
-        except Exception as error:  # noqa: BLE001 - inside the user's `import mindspore`
+            yield self
+        except Exception as error:  # noqa: BLE001 - the border around recording
             self.switch_off(error)
 
     def switch_off(self, error: Exception) -> None:
         from lineage.redaction import redact
 
+        if os.environ.get("LINEAGE_STRICT_HOOKS"):
+            raise error
         if not self.is_off:
             self.is_off = True
             cause = f"{type(error).__name__}: {redact(str(error))}"
@@ -73,52 +139,9 @@ class Hook:
                     self.when_off()
 
 
-class Patch(NamedTuple):
-    owner: Any
-    name: str
-    original: Any
-    replacement: Any
-
-    def apply(self) -> Patch:
-        setattr(self.owner, self.name, self.replacement)
-        return self
-
-    def lift(self) -> None:
-        setattr(self.owner, self.name, self.original)
-
-
-def wrap(owner: Any, name: str, around: Callable[..., Any]) -> Patch:
-    """Replaces a method. `around` is given the original before the call's own arguments."""
-    original = getattr(owner, name)
-    return Patch(owner, name, original, _wrapped(original, around)).apply()
-
-
-def wrap_functions(module: Any, arounds: Mapping[str, Callable[..., Any]]) -> None:
-    """Replaces functions, also under every name that a module has imported them by."""
-    new = {id(getattr(module, name)): _wrapped(getattr(module, name), each) for name, each in arounds.items()}
-    for each in list(sys.modules.values()):
-        with contextlib.suppress(AttributeError):
-            names = object.__getattribute__(each, "__dict__")  # `vars` would make a lazy module load itself.
-            # Going through all names of the thousands of installed modules would delay the start.
-            for name in arounds if "-packages" in str(names.get("__file__")) else list(names):
-                if id(names.get(name)) in new:
-                    names[name] = new[id(names[name])]
-
-
 def _wrapped(original: Callable[..., Any], around: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(original)
     def call(*args: Any, **kwargs: Any) -> Any:
         return around(original, *args, **kwargs)
 
     return call
-
-
-@contextlib.contextmanager
-def flag(name: str) -> Iterator[None]:
-    """Sets one of `thread`'s flags for a while."""
-    before = getattr(thread, name)
-    setattr(thread, name, True)
-    try:
-        yield
-    finally:
-        setattr(thread, name, before)

@@ -1,4 +1,4 @@
-"""`lineage.autolog()`, and its twin that `lineage run` calls when a process has imported MindSpore."""
+"""`lineage.autolog()`, and its twin that `lineage run` calls when a process has imported a library."""
 
 from __future__ import annotations
 
@@ -7,20 +7,15 @@ import sys
 from collections.abc import Mapping
 from dataclasses import replace
 from types import ModuleType
-from typing import TYPE_CHECKING
 
 from lineage.disk import StrPath
 from lineage.errors import LineageError
-from lineage.integrations.patching import Hook
+from lineage.integrations import INTEGRATIONS
+from lineage.integrations.patching import Hook, install
 from lineage.launch.startup import _lineage_early
-from lineage.provenance.snapshot.watcher import watch_files
 from lineage.recording.request import Request, patterns_of
 
-if TYPE_CHECKING:
-    from lineage.integrations.mindspore.hooks.watch import Watch
-
-_request: Request | None = None
-_watch: Watch | None = None
+_script: object = None
 
 
 def autolog(
@@ -32,7 +27,8 @@ def autolog(
     `folder`, each gets a new one under `runs`. `metrics` names scores that the script only prints, as in
     `{"accuracy": r"Accuracy: ([0-9.]+)"}`. `snapshot=False` keeps the source out of the run.
     """
-    global _request
+    from lineage.recording.active import active
+
     request = Request.from_variables()
     if folder is not None:
         if (
@@ -45,29 +41,36 @@ def autolog(
     if not isinstance(metrics, (Mapping, type(None))):
         raise LineageError(f"metrics must be a dict of names and patterns, not {type(metrics).__name__}")
     words = (f"{name}={getattr(each, 'pattern', each)}" for name, each in (metrics or {}).items())
-    _request = replace(request, metrics={**request.metrics, **patterns_of(words)})
-    _request.check_base()
+    request = replace(request, metrics={**request.metrics, **patterns_of(words)})
+    request.check_base()
     if not snapshot:
         os.environ["LINEAGE_SNAPSHOT"] = "0"
-    if _watch:
-        _watch.trainings.request = _request
-    elif os.environ.get("MS_ROLE") != "MS_SCHED":
+    if os.environ.get("MS_ROLE") != "MS_SCHED":
+        _follow_script()
+        _early().watch(INTEGRATIONS)
+    active.request = request
+
+
+def install_integration(name: str) -> None:
+    """Installs one of `INTEGRATIONS`. The first that can start a run has the script followed to its end."""
+    install(name)
+    if "lineage.recording.active" in sys.modules:
+        with Hook("anything without edits").installing():
+            _follow_script()
+
+
+def _follow_script() -> None:
+    global _script
+    if _script is None:
+        from lineage.launch.script import Script
+        from lineage.provenance.snapshot.watcher import watch_files
+        from lineage.recording.active import active
+
         watch_files(always=True)
-        _early().watch()
-        _early().after_import("mindspore", start)
-
-
-def start() -> None:
-    """Installs the hooks, once MindSpore has been imported."""
-    global _watch
-    with Hook("anything without edits").installing():
-        if _watch is None:
-            from lineage.integrations.mindspore.hooks.watch import Watch
-
-            watch_files(always=True)
-            _watch = Watch(_request or Request.from_variables(), _early())
-            _watch.install()
-            _early().note("watching")
+        active.request = Request.from_variables()
+        _script = script = Script(_early())
+        script.install()
+        _early().note("watching")
 
 
 def _early() -> ModuleType:

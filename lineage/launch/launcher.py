@@ -7,16 +7,19 @@ control work as they would without us.
 from __future__ import annotations
 
 import contextlib
+import errno
 import json
 import os
+import shutil
 import signal
 import subprocess
 import tempfile
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
-from lineage.launch.endings import settle_status
+from lineage.integrations import INTEGRATIONS
 from lineage.recording.request import Request
 
 _PASSED_ON = ("SIGHUP", "SIGINT", "SIGQUIT", "SIGTERM", "SIGUSR1", "SIGUSR2", "SIGALRM", "SIGWINCH")
@@ -38,22 +41,31 @@ class Outcome:
 def launch(command: Sequence[str], request: Request) -> Outcome:
     """Raises OSError if the command cannot be started."""
     request.check_base()
-    with tempfile.NamedTemporaryFile(prefix="lineage-run-") as notes:
-        variables = {
-            **os.environ,
-            **request.variables(),
-            "LINEAGE_RUN_COMMAND": json.dumps(list(command)),
-            "LINEAGE_RUN_FOLDER": os.getcwd(),
-            "LINEAGE_RUN_NOTES": notes.name,
-            "PYTHONPATH": os.pathsep.join(filter(None, [_STARTUP, os.environ.get("PYTHONPATH")])),
-        }
-        if hasattr(os, "fork"):
-            pid, status = _run_passing_signals(command, variables)
-        else:
-            pid, status = 0, subprocess.call(command, env=variables)
-        outcome = Outcome(status, pid, notes_in(notes.read()))
+    # NamedTemporaryFile would raise if the job empties TMPDIR, and on Windows cannot be opened twice.
+    handle, path = tempfile.mkstemp(prefix="lineage-run-")
+    try:
+        with open(handle, "rb") as notes:
+            variables = {
+                **os.environ,
+                **request.variables(),
+                "LINEAGE_RUN_COMMAND": json.dumps(list(command)),
+                "LINEAGE_RUN_FOLDER": os.getcwd(),
+                "LINEAGE_RUN_INTEGRATIONS": " ".join(map("=".join, INTEGRATIONS.items())),
+                "LINEAGE_RUN_NOTES": path,
+                "PYTHONPATH": os.pathsep.join(filter(None, [_STARTUP, os.environ.get("PYTHONPATH")])),
+            }
+            if hasattr(os, "fork"):
+                pid, status = _run_passing_signals(command, variables)
+            else:
+                pid, status = 0, subprocess.call(command, env=variables)
+            outcome = Outcome(status, pid, notes_in(notes.read()))
+    finally:
+        with contextlib.suppress(OSError):
+            os.unlink(path)
     for kind, sender, folder in outcome.notes:
         if kind.startswith("unsure") and sender == pid and status >= 0:
+            from lineage.recording.status import settle_status
+
             settle_status(folder, status, is_in_epoch=kind == "unsure-in-epoch")
     return outcome
 
@@ -68,8 +80,7 @@ def _run_passing_signals(command: Sequence[str], variables: dict[str, str]) -> t
     # They stay blocked to our end, so that a second Ctrl-C cannot change the exit status.
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, {*numbers, signal.SIGCHLD})
     signal.signal(signal.SIGCHLD, lambda *_: None)  # Some systems drop a blocked signal that has no handler.
-    ignored_by_python = (signal.SIGPIPE, signal.SIGXFSZ)
-    pid = os.posix_spawnp(command[0], list(command), variables, setsigmask=mask, setsigdef=ignored_by_python)
+    pid = _spawn(command, variables, mask)
     with contextlib.closing(_Witness(pid)) as witness:
         while True:
             number = signal.sigwait({*numbers, signal.SIGCHLD})
@@ -78,6 +89,20 @@ def _run_passing_signals(command: Sequence[str], variables: dict[str, str]) -> t
             ended, status = os.waitpid(pid, os.WNOHANG)
             if ended:
                 return pid, os.waitstatus_to_exitcode(status)
+
+
+def _spawn(command: Sequence[str], variables: dict[str, str], mask: set[Any]) -> int:
+    """Starts it as a shell would, which runs a script that has no shebang line itself."""
+    ignored_by_python = (signal.SIGPIPE, signal.SIGXFSZ)
+    try:
+        return os.posix_spawnp(
+            command[0], [*command], variables, setsigmask=mask, setsigdef=ignored_by_python
+        )
+    except OSError as error:
+        if error.errno != errno.ENOEXEC:
+            raise
+    shell = shutil.which("bash") or "/bin/sh"
+    return _spawn([shell, shutil.which(command[0]) or command[0], *command[1:]], variables, mask)
 
 
 class _Witness:

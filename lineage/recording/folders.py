@@ -11,19 +11,30 @@ import sys
 import time
 from collections.abc import Iterator
 
+from lineage.process.liveness import is_alive
+from lineage.provenance.code import current_code
+from lineage.provenance.digests import file_digest
 from lineage.recording.request import Request
+from lineage.redaction import redact
+from lineage.run import Status
 from lineage.summary.names import is_lineage_name, is_record_name, seconds_in
+from lineage.summary.reader import read_stored, with_status_now
 
 _MAX_DEPTH = 2
 
 
-def new_folder(request: Request) -> str:
-    """A folder for a new run. It is made at once, so that two jobs cannot get the same."""
+def folder_for(request: Request, parent: str | None = None) -> str:
+    """Returns the folder for a run that starts from the checkpoint `parent`, or from none.
+
+    That is a new one, made at once so that two jobs cannot get the same, unless the run resumes a job.
+    """
     base = request.base
     os.makedirs(base, exist_ok=True)
     if request.may_use_base and next(_folders_with_runs(base), None) is None:
         return base
-    name = request.name or f"{_script_name()}-{time.strftime('%Y%m%d-%H%M%S')}"
+    if resumed := _folder_to_resume(request, parent):
+        return resumed
+    name = request.name or f"{script_name()}-{time.strftime('%Y%m%d-%H%M%S')}"
     for number in itertools.count(1):
         folder = os.path.join(base, name if number == 1 else f"{name}-{number}")
         with contextlib.suppress(FileExistsError):
@@ -32,7 +43,29 @@ def new_folder(request: Request) -> str:
     return folder
 
 
-def _script_name() -> str:
+def _folder_to_resume(request: Request, parent: str | None) -> str | None:
+    """Returns the folder of the same job, if that was cut off. `resuming` then finds the place in it."""
+    named = (
+        request.base if request.may_use_base else request.name and os.path.join(request.base, request.name)
+    )
+    folder = (parent and writer_of(parent, request.base)) or named
+    stored = read_stored(folder, "") if folder and has_run(folder) else None
+    if not (folder and stored and stored.training and stored.code):
+        return None
+    run = with_status_now(stored)
+    if run.status in (Status.COMPLETED, Status.STOPPED) or (run.process and is_alive(run.process)):
+        return None
+    is_same_command = list(stored.code.command[1:]) == redact(list(current_code().command[1:]))
+    if parent and writer_of(parent, request.base):
+        is_inside = os.path.join(folder, "").startswith(os.path.join(request.base, ""))
+        is_named = bool(named and re.fullmatch(rf"{re.escape(named)}(-\d+)?", folder))
+        return folder if is_named or (is_same_command and is_inside and not request.name) else None
+    # It was cut off before it recorded a checkpoint, or the one that it has now loaded.
+    is_cut_off = run.status in (Status.KILLED, Status.INTERRUPTED, Status.SILENT)
+    return folder if is_same_command and is_cut_off and (parent or not stored.training.checkpoints) else None
+
+
+def script_name() -> str:
     folder, name = os.path.split(getattr(sys.modules.get("__main__"), "__file__", None) or "")
     name = os.path.splitext(name)[0]
     if name in ("main", "__main__"):  # The name of its folder tells it from other scripts.
@@ -58,9 +91,6 @@ def has_run(folder: str) -> bool:
 
 def writer_of(checkpoint: str, base: str) -> str | None:
     """The folder whose latest training wrote these bytes: one below `base`, or one around the checkpoint."""
-    from lineage.provenance.digests import file_digest
-    from lineage.summary.reader import read_stored
-
     near = os.path.dirname(checkpoint)
     folders = dict.fromkeys([*filter(has_run, (near, os.path.dirname(near))), *_folders_with_runs(base)])
     status, digest, found = os.stat(checkpoint), None, []

@@ -42,8 +42,11 @@ class BatchSizes:
 class Progress:
     """Outlives one call of `train`: the next with the same network and optimizer goes on counting here."""
 
-    def __init__(self, draft: Draft) -> None:
+    def __init__(self, draft: Draft, watch_for_sigterm: Callable[[], None]) -> None:
         self.draft = draft
+        self.watch_for_sigterm = watch_for_sigterm
+        """Worth repeating, since a handler that the user installs takes the place of ours."""
+        self.evaluations = 0
         self.model_info = ModelInfo()
         self.scalars = Scalars(draft.faults, draft.writer)
         self.epoch = 0
@@ -264,6 +267,7 @@ class Progress:
             self._digest_seconds += time.monotonic() - began
 
     def add_evaluation(self, evaluation: Evaluation) -> None:
+        self.evaluations += 1
         if self.catch_up:
             self.catch_up()
         self.read()
@@ -289,12 +293,16 @@ class Progress:
         return Checkpoint(path, epoch=self.epoch_under_way, step=self.steps or None)
 
     @property
+    def own_epoch(self) -> int:
+        """The last one completed. Of Models that take turns, the one whose turn it is."""
+        return (self.turn or self).epoch
+
+    @property
     def epoch_under_way(self) -> int | None:
         """The one that the last step belongs to."""
         if not (self.epoch or self.model_info.has_epochs):
             return None
-        done = self.turn.epoch if self.turn else self.epoch
-        return done + (self.steps > self._steps_at_epoch_end) or None
+        return self.own_epoch + (self.steps > self._steps_at_epoch_end) or None
 
     def weights(self) -> tuple[str, ...]:
         return self.draft.faults.attempt("the weights", self.model_info.weights) or ()

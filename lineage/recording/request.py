@@ -10,8 +10,6 @@ from dataclasses import dataclass, field
 
 from lineage.errors import LineageError
 
-_NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
-
 
 @dataclass(frozen=True)
 class Request:
@@ -56,7 +54,7 @@ def patterns_of(words: Iterable[str]) -> dict[str, re.Pattern[str]]:
     patterns = {}
     for word in words:
         name, _, text = word.partition("=")
-        if not text or not re.fullmatch(r"[\w@/ -]+(\.[\w@/ -]+)*", name):
+        if not (text and name.strip() and name.isprintable()):
             raise LineageError(f"{word!r} is not NAME=REGEX, as in 'accuracy=Accuracy: ([0-9.]+)'")
         if name in patterns:
             raise LineageError(f"the metric {name} is given twice: join its patterns with |")
@@ -69,26 +67,3 @@ def patterns_of(words: Iterable[str]) -> dict[str, re.Pattern[str]]:
                 f"the pattern for {name} needs ( ) around the number, as in 'Accuracy: ([0-9.]+)'"
             )
     return patterns
-
-
-def score_in(line: str, pattern: re.Pattern[str]) -> float | None:
-    """The number in the first group of the line's last match. A full stop or % after it is left out."""
-    for found in reversed(list(pattern.finditer(line))):
-        text = next(filter(None, found.groups()), "")
-        if number := re.fullmatch(rf"\s*({_NUMBER}|nan|[-+]?inf)[\s%.,;]*", text, re.IGNORECASE):
-            return float(number[1])
-    return None
-
-
-def suggestion_for(line: str) -> str | None:
-    """A `--metric` option for a line that looks as if it held a score."""
-    found = re.search(
-        r"(?i)((?:\b(?:test|val|valid|validation|eval)[ _])?"
-        r"(?<![a-z])(accuracy|acc|top[-_]?[15]|f1|auc|m?iou|map|dice|psnr|bleu|mae|r?mse|perplexity|ppl|reward"
-        r"|score|precision|recall|准确率)(?![a-z]))([^:=：,']{0,40}'?\s*[:=：]| is| )\s*-?\d",
-        line[:500],
-    )
-    if not found:
-        return None
-    label = re.sub(r"[\\^$.|?*+()\[\]{}]", r"\\\g<0>", found[1] + found[3]).replace("'", ".")
-    return rf"--metric '{found[2].lower()}={label}\s*(-?[0-9.]+(?:e-?[0-9]+)?)'"

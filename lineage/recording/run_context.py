@@ -9,7 +9,7 @@ import os
 import time
 from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from lineage.disk import StrPath
 from lineage.errors import LineageError
@@ -17,6 +17,7 @@ from lineage.process.ranks import current_rank
 from lineage.recording.checkpoints import Awaited, async_savers, placed_in
 from lineage.recording.faults import Faults
 from lineage.recording.model_info import ModelInfo
+from lineage.recording.progress import Progress
 from lineage.recording.session import Activity, Kind, Settings
 from lineage.recording.target import Target
 from lineage.redaction import redact
@@ -24,15 +25,7 @@ from lineage.run import Checkpoint, Dataset, Evaluation, Status
 from lineage.summary.run_file import writable_folder
 from lineage.values import plain, plain_mapping
 
-__all__ = ["Activity", "Kind", "Position", "Recording"]
-
-
-class Position(NamedTuple):
-    epoch: int = 0
-    """The last one completed."""
-    steps: int = 0
-    steps_in_epoch: int = 0
-    rows_in_epoch: int | None = None
+__all__ = ["Activity", "Kind", "Progress", "Recording"]
 
 
 class Recording:
@@ -54,6 +47,7 @@ class Recording:
         given = {} if values is None else plain_mapping(values, "user_defined_info", paths=True)
         parent = None if parent is None else os.path.abspath(parent)
         self._target = Target(Settings(writable_folder(folder), strict, parent, given, bool(snapshot)))
+        self._has_other_writer = False
 
     @property
     def folder(self) -> Path:
@@ -81,36 +75,22 @@ class Recording:
         return draft.run.id if draft else None
 
     @property
-    def evaluations(self) -> int:
-        """How many this process has recorded in the folder."""
-        return self._target.session.evaluations
-
-    @property
     def secrets(self) -> Collection[str]:
         return self._target.session.secrets
 
-    @property
-    def should_scan_checkpoints(self) -> bool:
-        """Whether it is worth searching the disk for checkpoints that nobody reported."""
-        draft = self._target.draft
-        return bool(draft and not (self._target.session.is_hooked or draft.writer.is_disk_slow))
+    def start(self, kind: Kind, *, has_other_writer: bool = False) -> Activity:
+        """Starts a block, a training or an evaluation. They nest, and the outermost ends the run.
 
-    @property
-    def position(self) -> Position:
-        at = self._target.progress
-        return (
-            Position((at.turn or at).epoch, at.steps, at.steps_in_epoch, at.rows_in_epoch)
-            if at
-            else Position()
-        )
-
-    def start(self, kind: Kind) -> Activity:
-        """Give what it returns to `end`. Activities nest, and the outermost ends the run."""
+        Give what it returns to `end`. `has_other_writer` says that a SummaryCollector has named a file in the
+        folder, which MindInsight must apply before ours.
+        """
+        self._has_other_writer = has_other_writer
         activity, session = Activity(kind, self._target.settings), self._target.join_session()
         try:
             with session.faults.guard("the start of the run"):
                 self._target.end_amendment(keep=kind is Kind.EVALUATION)
                 session.begin(activity)
+                self._make_way_for_other_writer()
                 if (draft := self._target.draft) and kind is not Kind.TRAINING and not draft.training:
                     draft.add_provenance(None)
                     draft.writer.save_at_milestone()
@@ -119,24 +99,19 @@ class Recording:
             raise
         return activity
 
-    def describe(self, model_info: ModelInfo, *, catch_up: Callable[[], None] | None = None) -> None:
-        """A front end that reports its steps late gives `catch_up`, which reports those that are due."""
+    def describe(self, model_info: ModelInfo, *, catch_up: Callable[[], None] | None = None) -> Progress:
+        """Starts or continues the training of a model, and returns its counters.
+
+        A caller that reports its steps late gives `catch_up`, which reports those that are due. It must then
+        call `before_first_step` and `complete_epoch` on the result itself.
+        """
         progress = self._target.session.train(model_info, catch_up)
         self._target.stay_with(progress)
         if catch_up is None:
             progress.before_first_step()
         progress.draft.writer.save_at_milestone()
-
-    def first_step_begins(self, initial_epoch: int, epochs: int) -> None:
-        """After `describe` with `catch_up`, once all weights are loaded. `epochs` are this call's."""
-        if progress := self._target.training():
-            progress.before_first_step(initial_epoch)
-            progress.draft.update_training(planned_epochs=max(self.position.epoch, initial_epoch) + epochs)
-
-    def rates_were_set(self) -> None:
-        """After the first step, if the user's code may have set the rate since it began."""
-        if progress := self._target.training():
-            progress.read_first_rates()
+        self._make_way_for_other_writer()
+        return progress
 
     def log_step(self, loss: Any = None, rows: int | None = None, count: int = 1) -> None:
         """`rows` are those of all `count` steps. The loss, or a dict of them, is read later, if at all."""
@@ -152,11 +127,6 @@ class Recording:
                 with self.faults.guard("the scalars"):
                     raise
 
-    def epoch_completed(self, number: int) -> None:
-        """As soon as its last step is done, since the user's code may fail before `log_epoch`."""
-        if progress := self._target.training():
-            progress.complete_epoch(number)
-
     def log_epoch(self, loss: Any = None, *, is_whole: bool = True) -> None:
         """Without `catch_up`, this also completes the next epoch. `loss` replaces the last step's."""
         if progress := self._target.training():
@@ -164,12 +134,7 @@ class Recording:
                 if progress.catch_up is None:
                     progress.complete_epoch(None, loss)
                 progress.after_epoch(is_whole=is_whole)
-                self.watch_for_sigterm()
-
-    def counted_rows(self, size: int) -> None:
-        """The size of the training's data, where only a pass over it could tell."""
-        if draft := self._target.draft:
-            draft.set_data_size(size)
+                progress.watch_for_sigterm()
 
     def log_metrics(
         self,
@@ -185,7 +150,6 @@ class Recording:
         if once and session.last_evaluated is metrics:
             return
         session.last_evaluated = metrics if once else None
-        session.evaluations += 1
         with self._target.amending("the evaluation") as draft:
             if draft:
                 progress = self._target.progress
@@ -227,11 +191,6 @@ class Recording:
             draft.add_checkpoint(Awaited(checkpoint, names, find or (lambda: _with_ending(path)), savers))
             return None
 
-    def knows_checkpoint(self, path: str) -> bool:
-        """Whether the file, as it is now, was reported."""
-        draft = self._target.draft
-        return bool(draft and draft.knows_checkpoint(path))
-
     def log_parent(self, path: StrPath) -> None:
         """The parent of the next training, unless the user names one."""
         self._target.session.loaded = os.path.abspath(path)
@@ -270,17 +229,8 @@ class Recording:
         self._target.stay_with(self._target.progress)
         self._target.session.end(activity, error, outcome)
 
-    def hooked(self) -> None:
-        """Hooks report every checkpoint and evaluation in this folder, so nobody need look for them."""
-        self._target.session.is_hooked = True
-
-    def watch_for_sigterm(self) -> None:
-        """Worth repeating, since a handler that the user installs takes the place of ours."""
-        self._target.session.watch_for_sigterm()
-
-    def expect_other_writer(self) -> None:
-        """A SummaryCollector has named a file in the folder, which MindInsight must apply before ours."""
-        if draft := self._target.draft:
+    def _make_way_for_other_writer(self) -> None:
+        if self._has_other_writer and (draft := self._target.draft):
             draft.writer.expect_other_writer()
 
     def _say_nothing_is_recorded(self, part: str) -> None:

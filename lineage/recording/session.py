@@ -86,10 +86,8 @@ class Session:
         self.progress: Progress | None = None
         """Of the last training, which need not be the draft's."""
         self.last_evaluated: object = None
-        self.evaluations = 0
         self.loaded: str | None = None
         """The checkpoint that a front end saw loaded since the last training began."""
-        self.is_hooked = False
         self.secrets: set[str] = set()
         self._pid = os.getpid()
         self._changing = threading.RLock()
@@ -175,7 +173,7 @@ class Session:
             draft.writer.save()
             draft = self._turn_to(None)
         draft.set_evaluations_aside()
-        progress = Progress(draft)
+        progress = Progress(draft, self.watch_for_sigterm)
         if last:
             # The same network with another optimizer has loaded nothing: it is a new training.
             progress.may_resume = not model_info.shares_network(last.model_info)

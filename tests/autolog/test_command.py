@@ -119,3 +119,16 @@ def test_a_log_file_that_stood_in_for_stdout_is_flushed_when_the_script_drops_it
     assert (
         run_lineage("run", sys.executable, "-c", code, cwd=tmp_path).stdout == "kept\n ('stdout', 'kept')\n"
     )
+
+
+def test_a_job_that_empties_its_temporary_folder_keeps_its_exit_status(tmp_path):
+    (tmp_path / "tmp").mkdir()
+    done = run_lineage("run", "sh", "-c", 'rm -r "$TMPDIR"/*; exit 0', cwd=tmp_path, TMPDIR=tmp_path / "tmp")
+    assert done.returncode == 0, done.stderr
+
+
+def test_a_script_without_a_shebang_runs_as_in_a_shell(tmp_path):
+    (tmp_path / "job").write_text('echo "$1"; exit 4')
+    (tmp_path / "job").chmod(0o755)
+    done = run_lineage("run", "./job", "a b", cwd=tmp_path)
+    assert (done.returncode, done.stdout) == (4, "a b\n")

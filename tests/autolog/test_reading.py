@@ -1,7 +1,5 @@
 """What the hooks read from text: printed scores, the console, and a script's constants."""
 
-import shlex
-
 import pytest
 
 from lineage import LineageError, autolog
@@ -9,35 +7,6 @@ from lineage.integrations.hyperparameters.constants import Constants
 from lineage.launch.console import HEAD_CHARACTERS, TAIL_CHARACTERS, Console
 from lineage.launch.startup import _lineage_early
 from lineage.provenance.snapshot.opened_earlier import SETTINGS_SUFFIXES
-from lineage.recording.request import patterns_of, score_in, suggestion_for
-
-
-@pytest.mark.parametrize(
-    ("line", "score"),
-    [("acc 0.5.", 0.5), ("acc 91.5%", 91.5), ("acc 1e-3", 0.001), ("acc 1 acc 2", 2), ("acc high", None)],
-)
-def test_a_score_is_the_number_in_the_last_match(line, score):
-    assert score_in(line, patterns_of([r"a=acc (\S+)"])["a"]) == score
-
-
-@pytest.mark.parametrize(
-    "line",
-    [
-        " Accuracy: 28.5%, Avg loss: 2.19",
-        "============== {'Accuracy': 28.5} ==============",
-        "Test Accuracy of the model on the 10000 test images: 28.5 %",
-        "epoch 3, loss=0.2, val acc=28.5",
-        "Top_1_Accuracy: 28.5%",
-        "准确率：28.5",
-    ],
-)
-def test_a_suggested_pattern_finds_the_score_of_its_line(line):
-    (pattern,) = patterns_of(shlex.split(suggestion_for(line))[1:]).values()
-    assert score_in(line, pattern) == 28.5
-
-
-def test_no_pattern_is_suggested_for_a_line_without_a_score():
-    assert suggestion_for("epoch: 1 step: 3, loss is 2.3") is None
 
 
 def kept(folder, *writes):

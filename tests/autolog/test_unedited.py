@@ -30,7 +30,9 @@ def project_in(folder):
 
 
 def python(folder, *words):
-    return subprocess.run(words, cwd=folder, env=environment(), capture_output=True, text=True)
+    return subprocess.run(
+        words, cwd=folder, env=environment(LINEAGE_STRICT_HOOKS=""), capture_output=True, text=True
+    )
 
 
 @pytest.fixture(scope="module")

@@ -145,8 +145,8 @@ def test_a_tiny_epoch_that_was_not_saved_is_saved_while_the_training_hangs(tmp_p
 
 
 @pytest.mark.skipif(not os.path.exists("/dev/full"), reason="there is no /dev/full")
-def test_a_full_disk_warns_once_and_keeps_the_last_whole_snapshot(tmp_path, monkeypatch, caplog):
-    with Recorder(tmp_path) as run:
+def test_a_full_disk_warns_once_and_keeps_the_last_whole_record(tmp_path, monkeypatch, caplog):
+    with Recorder(tmp_path, snapshot=False) as run:
         run.log_epoch()
         with monkeypatch.context() as full:
             full.setattr("lineage.disk.open", lambda *_: open("/dev/full", "wb"), raising=False)  # noqa: SIM115

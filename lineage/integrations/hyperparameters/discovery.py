@@ -11,10 +11,11 @@ import linecache
 import os
 import re
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from types import FrameType, ModuleType
 from typing import Any
 
+from lineage.integrations.hyperparameters.argparse import parsed
 from lineage.integrations.hyperparameters.constants import Constants
 from lineage.provenance.code import is_local
 from lineage.provenance.snapshot.watcher import opened_settings
@@ -41,7 +42,7 @@ def _is_users(path: str) -> bool:
     return not path.startswith("<") and is_local(path)
 
 
-def found_values(parsed: Sequence[tuple[str, Any]]) -> dict[str, Any]:
+def found_values() -> dict[str, Any]:
     """Arguments and constants stand under their own names, and the rest under that of its object or file."""
     main = vars(sys.modules["__main__"])
     variables = dict(_variables(main))

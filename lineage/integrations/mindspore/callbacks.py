@@ -48,8 +48,7 @@ class _Lineage(Callback):  # type: ignore[misc]
             self._end(self._open.pop()[1], error)
 
     def on_eval_begin(self, run_context: Any) -> None:
-        self._begin(Kind.EVALUATION)
-        self._note_collectors(run_context)
+        self._begin(Kind.EVALUATION, run_context)
 
     def on_eval_end(self, run_context: Any) -> None:
         args, recording = run_context.original_args(), self._recording
@@ -63,13 +62,10 @@ class _Lineage(Callback):  # type: ignore[misc]
                 recording.log_metrics(args.metrics, data, weights, name=name, once=True)
         self._end_unless_entered()
 
-    def _begin(self, kind: Kind) -> None:
-        self._open.append((self._depth, self._recording.start(kind)))
-
-    def _note_collectors(self, run_context: Any) -> None:
+    def _begin(self, kind: Kind, run_context: Any) -> None:
         callbacks = run_context.original_args().get("list_callback") or ()
-        if any(isinstance(each, SummaryCollector) for each in callbacks):
-            self._recording.expect_other_writer()
+        has_collector = any(isinstance(each, SummaryCollector) for each in callbacks)
+        self._open.append((self._depth, self._recording.start(kind, has_other_writer=has_collector)))
 
     def _end_unless_entered(self) -> None:
         """A framework's own loop may call the hooks and nothing else."""
@@ -124,19 +120,17 @@ class TrainLineage(_Lineage):
         self._is_watching = False
 
     def on_train_begin(self, run_context: Any) -> None:
-        self._begin(Kind.TRAINING)
+        self._begin(Kind.TRAINING, run_context)
         if self._recording.has_run:
             with self._recording.faults.guard("the training"):
                 self._run = ModelRun(self._recording, run_context.original_args(), self)
                 self._steps, self._is_watching = self._run.steps, True
-                self._note_collectors(run_context)
 
     def on_train_epoch_begin(self, run_context: Any) -> None:
         if self._run:
             with self._recording.faults.guard("an epoch"):
                 self._run.begin_epoch()
                 self._is_watching = True
-                self._recording.watch_for_sigterm()
 
     def on_train_step_begin(self, run_context: Any) -> None:
         if self._is_watching:

@@ -13,7 +13,7 @@ from lineage.integrations.mindspore.describe.networks import amp_level_of
 from lineage.integrations.mindspore.describe.rows import Rows
 from lineage.integrations.mindspore.describe.training import CellInfo
 from lineage.integrations.mindspore.savers import Savers
-from lineage.recording.run_context import Recording
+from lineage.recording.run_context import Progress, Recording
 
 _CATCH_UP_SECONDS = 1.0
 _MISSED_EVALUATIONS = (
@@ -36,19 +36,20 @@ class ModelRun:
         place = callbacks.index(callback) if callback in callbacks else len(callbacks)
         earlier, later = callbacks[:place], callbacks[place + 1 :]
         self._rate_may_be_set_later = any(map(_acts_before_a_step, later))
-        self._savers = Savers(recording, callbacks)
-        self._evaluations_before = recording.evaluations
         self._may_evaluate = any(_holds_a_way_to_evaluate(each, args.train_dataset) for each in callbacks)
         self.steps = Steps(args, model_info.rows, recording)
         self.steps.is_preceded = any(isinstance(it, LambdaCallback) or not _is_known(it) for it in earlier)
         model_info.facts["steps_per_epoch"] = self.steps.per_epoch or model_info.facts["sink_size"]
-        recording.describe(model_info, catch_up=self.steps.catch_up)
+        self._progress = self.steps.progress = recording.describe(model_info, catch_up=self.steps.catch_up)
+        self._savers = Savers(recording, self._progress, callbacks)
+        self._evaluations_before = self._progress.evaluations
 
     @property
     def is_complete(self) -> bool:
         return bool(self._epochs_done >= self._args.epoch_num)
 
     def begin_epoch(self) -> None:
+        self._progress.watch_for_sigterm()
         if self._first_epoch is None:
             self._first_epoch = self._args.cur_epoch_num
         else:
@@ -58,10 +59,11 @@ class ModelRun:
         """Returns whether the next step's beginning matters too."""
         if self._is_first_step:  # Only now have all callbacks had their chance to load weights.
             initial_epoch = (self._first_epoch or 1) - 1
-            self._recording.first_step_begins(initial_epoch, self._args.epoch_num)
+            self._progress.before_first_step(initial_epoch)
             # A call with `initial_epoch` numbers its epochs itself. Any other goes on from the last one.
-            self._epochs_before = max(self._recording.position.epoch, initial_epoch)
-            self._is_first_call = not self._recording.position.steps
+            self._epochs_before = max(self._progress.own_epoch, initial_epoch)
+            self._progress.draft.update_training(planned_epochs=self._epochs_before + self._args.epoch_num)
+            self._is_first_call = not self._progress.steps
         self.steps.outputs = id(self._args.get("net_outputs"))  # A later callback may have replaced them.
         self._savers.collect()
         if self._model_info.rate_is_due and not self._rate_may_be_set_later:
@@ -71,21 +73,21 @@ class ModelRun:
     def end_steps(self) -> bool:
         """Returns whether the next step's beginning matters."""
         if self._is_first_step and self._rate_may_be_set_later and self._is_first_call:
-            self._recording.rates_were_set()
+            self._progress.read_first_rates()
         if self._model_info.rate_is_due and self._rate_may_be_set_later:
             self._model_info.see_rates()
         self._is_first_step = False
         self.steps.catch_up()
         if self._model_info.rate_is_due and self._rate_may_be_set_later:
             self.steps.look_at_the_next()
-        if self._recording.position.steps_in_epoch == self.steps.per_epoch:
+        if self._progress.steps_in_epoch == self.steps.per_epoch:
             self._complete_epoch()  # A callback before ours may yet fail in its own end of the epoch.
         return self._model_info.rate_is_due
 
     def end_epoch(self, *, was_stopped: bool) -> None:
         self.steps.catch_up()
         # MindSpore also ends an epoch that was stopped in the middle.
-        is_whole = not (was_stopped and self._recording.position.steps_in_epoch < (self.steps.per_epoch or 0))
+        is_whole = not (was_stopped and self._progress.steps_in_epoch < (self.steps.per_epoch or 0))
         if is_whole:
             self._complete_epoch()
             self._learn_size()
@@ -105,21 +107,21 @@ class ModelRun:
             self._savers.await_crash_checkpoint()
         elif (
             self._may_evaluate
-            and recording.should_scan_checkpoints
-            and recording.evaluations == self._evaluations_before
+            and self._savers.should_scan
+            and self._progress.evaluations == self._evaluations_before
         ):
             recording.faults.warn_once("missed evaluations", _MISSED_EVALUATIONS)
 
     def _complete_epoch(self) -> None:
         self._epochs_done = self._args.cur_epoch_num - (self._first_epoch or 1) + 1
-        self._recording.epoch_completed(self._epochs_before + self._epochs_done)
+        self._progress.complete_epoch(self._epochs_before + self._epochs_done)
 
     def _learn_size(self) -> None:
         """Where the pipeline does not tell its size, a whole pass does, if no row can have been missed."""
-        rows, counted = self._model_info.rows, self._recording.position.rows_in_epoch
+        rows, counted = self._model_info.rows, self._progress.rows_in_epoch
         is_whole = rows.shards == 1 and not (rows.is_repeated or rows.are_batches_full)
         if self._epochs_done == 1 and rows.size is None and counted and is_whole:
-            self._recording.counted_rows(counted)
+            self._progress.draft.set_data_size(counted)
 
 
 def _holds_a_way_to_evaluate(callback: Any, train_data: Any) -> bool:
@@ -151,6 +153,8 @@ def _acts_before_a_step(callback: Any) -> bool:
 
 
 class Steps:
+    progress: Progress
+
     def __init__(self, args: Any, rows: Rows, recording: Recording) -> None:
         self.countdown = 1
         """The callback lowers it at the end of each step, and calls `catch_up` at 0."""
@@ -211,5 +215,5 @@ class Steps:
         now = time.monotonic()
         pace, self._caught_up_at = count / max(now - self._caught_up_at, 1e-6), now
         self._stride = max(1, min(2 * self._stride, int(pace * _CATCH_UP_SECONDS)))
-        left = (self.per_epoch or 0) - self._recording.position.steps_in_epoch
+        left = (self.per_epoch or 0) - self.progress.steps_in_epoch
         self._planned = self.countdown = max(1, min(self._stride, left))

@@ -11,7 +11,8 @@ import time
 from typing import Any
 
 from lineage.recording.checkpoints import async_savers, checkpoint_files, version_of
-from lineage.recording.run_context import Recording
+from lineage.recording.events import thread
+from lineage.recording.run_context import Progress, Recording
 
 _NAMES_A_FOLDER = re.compile("ckpt|checkpoint|save", re.IGNORECASE)
 _ALWAYS_LOOKED = 200
@@ -22,20 +23,21 @@ _MISSED = (
 
 
 class Savers:
-    def __init__(self, recording: Recording, callbacks: list[Any]) -> None:
-        self._recording = recording
+    def __init__(self, recording: Recording, progress: Progress, callbacks: list[Any]) -> None:
+        self._recording, self._draft = recording, progress.draft
         self.watched = [each for each in callbacks if hasattr(each, "latest_ckpt_file_name")]
         self._names = [each.latest_ckpt_file_name for each in self.watched]
         self._from_before = {(os.path.abspath(name), version_of(name)) for name in self._names if name}
         known = ("mindspore.", "lineage.")
-        own = [
-            each
-            for each in callbacks
-            if not type(each).__module__.startswith(known) and recording.should_scan_checkpoints
-        ]
+        own = [each for each in callbacks if not type(each).__module__.startswith(known) and self.should_scan]
         self._seen = self._files_in(str(recording.folder)) if own else None
         self._elsewhere = {folder: self._files_in(folder) for each in own for folder in _folders_of(each)}
         self._looks, self._looked_at = 0, 0.0
+
+    @property
+    def should_scan(self) -> bool:
+        """Whether to search the disk for checkpoints. The hooks, where they are installed, see each save."""
+        return not (thread.is_in_trainer or self._draft.writer.is_disk_slow)
 
     def collect(self, *, thoroughly: bool = False) -> None:
         """From callbacks that name their last file. Only `thoroughly` finds one written again."""
@@ -45,14 +47,14 @@ class Savers:
                 is_new, path = name != self._names[index], os.path.abspath(name)
                 self._names[index] = name
                 is_old = (path, version_of(path)) in self._from_before or not (is_new or os.path.exists(path))
-                if not is_old and not self._recording.knows_checkpoint(path):
+                if not is_old and not self._draft.knows_checkpoint(path):
                     self._recording.log_checkpoint(path, functools.partial(_if_there, path))
 
     def look_around(self, *, is_last: bool = False) -> None:
         """For those that a callback of the user's own has saved in the run's folder."""
         self._looks += 1
         is_due = is_last or self._looks <= _ALWAYS_LOOKED or time.monotonic() - self._looked_at >= 1
-        if self._seen is None or not (is_due and (is_last or self._recording.should_scan_checkpoints)):
+        if self._seen is None or not (is_due and (is_last or self.should_scan)):
             return
         self.collect(thoroughly=True)
         self._looked_at = time.monotonic()
@@ -78,7 +80,7 @@ class Savers:
     def _new_among(self, now: dict[str, Any], before: dict[str, Any]) -> list[str]:
         """Oldest first."""
         changed = sorted((version[2], path) for path, version in now.items() if before.get(path) != version)
-        return [path for _, path in changed if not self._recording.knows_checkpoint(path)]
+        return [path for _, path in changed if not self._draft.knows_checkpoint(path)]
 
 
 def _folders_of(callback: Any) -> list[str]:

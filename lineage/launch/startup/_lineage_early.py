@@ -1,4 +1,4 @@
-"""What must be watched before a script imports MindSpore: its arguments, its settings files and its output.
+"""What must be watched before a script imports a framework: its imports, its config files and its output.
 
 Every Python process under `lineage run` loads this, so it imports nothing that Python has not loaded already.
 """
@@ -16,8 +16,6 @@ if TYPE_CHECKING:
 _SETTINGS_SUFFIXES = (".yaml", ".yml", ".json", ".toml", ".ini", ".cfg", ".conf", ".gin")
 _MAX_KEPT = 1000
 
-parsed: list[tuple[str, Any]] = []
-"""Each result of argparse, with the file of the code that asked for it."""
 printed: list[tuple[str, str]] = []
 """The first writes, each with the name of its stream."""
 listeners: list[Callable[[str, str], None]] = []
@@ -25,17 +23,20 @@ listeners: list[Callable[[str, str], None]] = []
 _done: set[str] = set()
 
 
-def wait_for_mindspore() -> None:
-    watch()
+def start() -> None:
+    """Under `lineage run`, which names the integrations in a variable."""
     sys.addaudithook(_on_event)
-    after_import("mindspore", _start)
+    words = os.environ.get("LINEAGE_RUN_INTEGRATIONS", "").split()
+    watch({name: library for name, _, library in (word.partition("=") for word in words)})
 
 
-def watch() -> None:
+def watch(integrations: dict[str, str]) -> None:
+    """Taps the streams, and installs each integration once its library has been imported."""
     tap_streams()
-    if "argparse" not in _done:
-        _done.add("argparse")
-        after_import("argparse", _watch_argparse)
+    for name, library in integrations.items():
+        if name not in _done:
+            _done.add(name)
+            after_import(library, lambda name=name: _install(name))  # type: ignore[misc]
 
 
 def note(kind: str, text: str = "") -> bool:
@@ -94,17 +95,19 @@ class _Loader:
         self._finder.finish()
 
 
-def _start() -> None:
+def _install(name: str) -> None:
     import gc
 
-    # Our imports would set off a full collection of MindSpore's objects, which takes longer than they do.
+    # Our imports would set off a full collection of the library's objects, which takes longer than they do.
     was_collecting = gc.isenabled()
     gc.disable()
     try:
-        from lineage.launch.autolog import start
+        from lineage.launch.autolog import install_integration
 
-        start()
-    except Exception as error:  # noqa: BLE001 - inside the user's `import mindspore`
+        install_integration(name)
+    except Exception as error:  # We are inside the user's `import`.
+        if os.environ.get("LINEAGE_STRICT_HOOKS") and not isinstance(error, ImportError):
+            raise
         is_missing = isinstance(error, ImportError) and (error.name or "").startswith("lineage")
         cause = "lacks mindlineage" if is_missing else f"cannot load mindlineage ({error})"
         note("lacking", f"{sys.executable} {cause}")
@@ -124,25 +127,6 @@ def _on_event(event: str, arguments: tuple[Any, ...], done: set[str] = _done) ->
                 watch_files(always=True)
         except Exception:  # noqa: BLE001 - it would be raised by the user's `open`
             return
-
-
-def _watch_argparse() -> None:
-    import functools
-
-    parser = sys.modules["argparse"].ArgumentParser
-    original = parser.parse_known_args
-
-    @functools.wraps(original)
-    def parse_known_args(*args: Any, **kwargs: Any) -> Any:
-        result = original(*args, **kwargs)
-        frame = sys._getframe(1)
-        while frame.f_globals.get("__name__") == "argparse" and frame.f_back:
-            frame = frame.f_back
-        if frame.f_globals is not globals():  # A subcommand's parser gives its results to the outer one.
-            parsed[:] = [*parsed[-20:], (frame.f_code.co_filename, result[0])]
-        return result
-
-    parser.parse_known_args = parse_known_args
 
 
 def tap_streams() -> None:

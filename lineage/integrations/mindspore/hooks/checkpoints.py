@@ -6,16 +6,20 @@ import contextlib
 import inspect
 import os
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from mindspore.train import serialization
 
 from lineage.integrations.mindspore.describe.networks import is_optimizer
+from lineage.integrations.mindspore.hooks.networks import parameter_ids
 from lineage.integrations.mindspore.hooks.trainings import DetectedRun, Trainings
-from lineage.integrations.patching import Hook, flag, thread, wrap_functions
+from lineage.integrations.patching import Hook
+from lineage.recording.active import ActiveRun, active
+from lineage.recording.events import Event, flag, thread
 from lineage.recording.folders import writer_of
+from lineage.recording.run_context import Recording
 
 _MAX_LOADS = 32
 
@@ -33,26 +37,23 @@ class _Load:
 
 
 class Files:
-    def __init__(self, trainings: Trainings, changing_weights: Callable[[], None]) -> None:
+    def __init__(self, hook: Hook, trainings: Trainings) -> None:
         self._trainings = trainings
-        self._changing_weights = changing_weights
         self._loads: list[_Load] = []
         self._writers: dict[str, DetectedRun] = {}
         self._given_weights: weakref.WeakSet[Any] = weakref.WeakSet()
         """The networks that `load_param_into_net` has filled, be it from memory."""
-        self._hook = Hook("checkpoints and exported files")
-        trainings.before_training.append(self._hook.guarded(self._give_parent))
-        trainings.after_description.append(self._hook.guarded(self._give_inputs))
-
-    def install(self) -> None:
-        with self._hook.installing():
+        self._hook = hook
+        trainings.find_parent = hook.guarded(self._parent_path)
+        hook.on(Event.RUN_STARTED, self._give_inputs)
+        with hook.installing():
             pairs = {
-                "save_checkpoint": (self._finish_waiting, self._saved),
-                "load_checkpoint": (self._finish_waiting, self._loaded),
+                "save_checkpoint": (self._flush, self._saved),
+                "load_checkpoint": (self._flush, self._loaded),
                 "load_param_into_net": (self._filling, self._filled),
-                "export": (self._finish_waiting, self._exported),
+                "export": (self._flush, self._exported),
             }
-            wrap_functions(serialization, {name: self._around(*pair) for name, pair in pairs.items()})
+            hook.wrap_functions(serialization, {name: self._around(*pair) for name, pair in pairs.items()})
 
     def _around(self, before: Callable[..., Any], after: Callable[..., None]) -> Callable[..., Any]:
         before, after = self._hook.guarded(before), self._hook.guarded(after)
@@ -73,8 +74,8 @@ class Files:
 
         return around
 
-    def _finish_waiting(self, given: dict[str, Any]) -> None:
-        self._trainings.finish_waiting()
+    def _flush(self, given: dict[str, Any]) -> None:
+        self._trainings.flush()
 
     def _saved(self, given: dict[str, Any], _: Any) -> None:
         path, ending = os.path.abspath(given["ckpt_file_name"]), given.get("format", "ckpt")
@@ -93,7 +94,6 @@ class Files:
 
     def _is_of_last_step(self, saved: Any, training: DetectedRun) -> bool:
         """False for a copy, since the best weights are often saved at the end."""
-        from lineage.integrations.mindspore.hooks.networks import parameter_ids
 
         if training.is_in_model:  # As our callbacks have it, also for `ModelCheckpoint`'s `saved_network`.
             return True
@@ -116,8 +116,8 @@ class Files:
                 self._note_filled(load, given["net"])
 
     def _filling(self, given: dict[str, Any]) -> None:
-        self._trainings.finish_waiting()
-        self._changing_weights()
+        self._trainings.flush()
+        self._trainings.weight_loads += 1
 
     def _filled(self, given: dict[str, Any], result: Any) -> None:
         network, ids = given["net"], set(map(id, given["parameter_dict"].values()))
@@ -137,25 +137,29 @@ class Files:
         load.was_tried = True
         self._loads = [*(each for each in self._loads if each is not load), load]
 
-    def _parent_of(self, training: DetectedRun) -> _Load | None:
+    def _parent_of(self, trained: Sequence[Any], training: DetectedRun | None = None) -> _Load | None:
+        """Returns the checkpoint that was last loaded into the weights of these networks and optimizers."""
         loads = (each for each in reversed(self._loads) if _version(each.path) == each.version)
+        weights = parameter_ids(trained)
         for load in loads:
-            networks = [each for each in load.into if not is_optimizer(each) and training.holds(each)]
+            networks = [
+                each for each in load.into if not is_optimizer(each) and parameter_ids([each]) & weights
+            ]
             # Weights that an earlier training has changed since are no longer the file's.
             earlier = (each for each in self._trainings.all if each is not training and each.has_trained)
             if networks and not (load.is_claimed and any(each.holds(networks[0]) for each in earlier)):
                 return load
         return None
 
-    def _give_parent(self, training: DetectedRun) -> None:
-        if parent := self._parent_of(training):
-            training.recording.log_parent(parent.path)
+    def _parent_path(self, trained: Sequence[Any]) -> str | None:
+        parent = self._parent_of(trained)
+        return parent.path if parent else None
 
-    def _give_inputs(self, training: DetectedRun) -> None:
-        if training.is_joined:
+    def _give_inputs(self, training: ActiveRun) -> None:
+        if training.is_joined or not isinstance(training, DetectedRun):
             return
-        parent, used = self._parent_of(training), self._trainings.recent_cells()
-        from lineage.integrations.mindspore.hooks.networks import parameter_ids
+        parent = self._parent_of([*training.networks, *training.optimizers], training)
+        used = self._trainings.recent_cells()
 
         running = parameter_ids([*used, *training.used])
         for load in self._loads:
@@ -188,7 +192,7 @@ class Files:
             for each in filter(os.path.exists, parts):
                 training.recording.log_artifact(each)
             if training.is_joined and not training.activity:
-                self._trainings.described(training)
+                active.announce(training)
 
     def _owner_of(self, saved: Any, *, join: bool) -> DetectedRun | None:
         trainings = self._trainings
@@ -199,7 +203,7 @@ class Files:
         training = self.training_behind(saved, join=join)
         if training and self._is_foreign(saved, training):
             call = "log_artifact(path)" if join else "log_checkpoint(path)"
-            trainings.doubt("a file of a network that no run trained was left out", call)
+            active.hint("a file of a network that no run trained was left out", call)
             return None
         return training
 
@@ -207,7 +211,6 @@ class Files:
         """Whether it was made after the last step and got no weights of this run, as the next fold's is."""
         if training.is_joined or training.is_in_model or not training.has_trained or training.holds(network):
             return False
-        from lineage.integrations.mindspore.hooks.networks import parameter_ids
 
         own = parameter_ids([network])
         load = next((each for each in reversed(self._loads) if own & parameter_ids(each.into)), None)
@@ -216,7 +219,6 @@ class Files:
 
     def training_behind(self, network: Any, *, join: bool = True) -> DetectedRun | None:
         """The training that made a network's weights. With `join`, it may be another process's."""
-        from lineage.integrations.mindspore.hooks.networks import parameter_ids
 
         trainings = self._trainings
         own = parameter_ids([network]) if network is not None else set()
@@ -232,15 +234,14 @@ class Files:
         return trained or (current if current and not current.is_joined else None)
 
     def _joined(self, path: str) -> DetectedRun | None:
-        from lineage.recording.run_context import Recording
 
         trainings = self._trainings
-        folder = writer_of(path, trainings.request.base) if trainings.may_write() else None
+        folder = writer_of(path, active.request.base) if active.may_write() else None
         if folder is None:
             return None
         known = next((each for each in trainings.all if str(each.recording.folder) == folder), None)
         if known is None:
-            trainings.all.append(known := DetectedRun(Recording(folder), is_joined=True))
+            active.runs.append(known := DetectedRun(Recording(folder), is_joined=True))
         return known
 
     @property

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import operator
-import threading
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -34,8 +33,6 @@ class Loop:
         self.optimizers: list[Any] = []
         self.loss_function: Any = None
         self.steps = 0
-        self.thread = threading.get_ident()
-        """The thread that made the last update."""
         self._user_may_log = is_users
         self._user_counts_epochs = False
         self._unlogged_step = self._unlogged_epoch = False
@@ -75,7 +72,7 @@ class Loop:
         self._amp_level = next(filter(None, (amp_level_of(cell) for _, cell in cells)), self._amp_level)
         self._describe()
         if self.steps:
-            self.recording.rates_were_set()
+            self._progress.read_first_rates()
 
     def _describe(self) -> None:
         recording, datasets = self.recording, self.feeding.datasets
@@ -94,7 +91,7 @@ class Loop:
         model_info.first_groups = self._model_info.first_groups if self._model_info else ()
         model_info.facts["amp_level"] = model_info.facts["amp_level"] or self._amp_level
         self._model_info, self._described_data = model_info, bool(datasets)
-        recording.describe(model_info)
+        self._progress = recording.describe(model_info)
 
     @property
     def holds_refs(self) -> bool:
@@ -114,7 +111,6 @@ class Loop:
 
     def restore_refs(self) -> None:
         """Undoes `weaken_refs`, before an update."""
-        self.thread = threading.get_ident()
         if self._weak_refs:
             (networks, optimizers, loss), self._weak_refs = self._weak_refs, None
             self.loss_function = loss()
@@ -232,7 +228,7 @@ class Loop:
             return
         may_miss_rows = rows.is_repeated or rows.are_batches_full or rows.may_be_reshaped
         if rows.is_batched and rows.shards == 1 and not may_miss_rows:
-            self.recording.counted_rows(lead.rows)
+            self._progress.draft.set_data_size(lead.rows)
 
     def _end_epochs(self) -> None:
         while self._epochs_due:

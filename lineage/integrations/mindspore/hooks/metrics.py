@@ -1,4 +1,4 @@
-"""Scores outside `Model.eval`: the results of `Metric` objects, and the printed ones that the user named."""
+"""Metrics outside `Model.eval`: the results of `Metric` objects, and the printed ones that the user named."""
 
 from __future__ import annotations
 
@@ -7,16 +7,20 @@ import sys
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from types import FrameType
+from types import FrameType, FunctionType
 from typing import Any
 
 from mindspore.train import Metric
 
+from lineage.integrations.hyperparameters.discovery import script_frames
+from lineage.integrations.mindspore.describe.training import evaluated
 from lineage.integrations.mindspore.hooks.checkpoints import Files
+from lineage.integrations.mindspore.hooks.networks import parameter_ids
 from lineage.integrations.mindspore.hooks.passes import Pass, leading_dimension
 from lineage.integrations.mindspore.hooks.trainings import DetectedRun, Trainings
-from lineage.integrations.patching import Hook, flag, thread, wrap
-from lineage.recording.request import score_in
+from lineage.integrations.patching import Hook
+from lineage.recording.active import active
+from lineage.recording.events import Event, flag, thread
 from lineage.run import Dataset
 from lineage.values import plain
 
@@ -50,8 +54,8 @@ class _Result:
     """It may be another network's."""
 
 
-class Scores:
-    def __init__(self, trainings: Trainings, files: Files) -> None:
+class Metrics:
+    def __init__(self, hook: Hook, trainings: Trainings, files: Files) -> None:
         self._trainings, self._files = trainings, files
         self._spans: weakref.WeakKeyDictionary[Any, _Span] = weakref.WeakKeyDictionary()
         self._waiting: dict[int, _Result] = {}
@@ -64,15 +68,12 @@ class Scores:
         """The cells that ran for the last update of any metric."""
         self._ran_at = (0, 0.0)
         """The count of cell calls, and the time of the last step, at that update."""
-        self.printed: set[str] = set()
-        self._hook = Hook("the results of Metric objects")
-        self._updated, self._cleared = self._hook.guarded(self._note_update), self._hook.guarded(self._forget)
-        self._evaluated = self._hook.guarded(self._note_result)
-        self.record_waiting = self._hook.guarded(self._record_waiting)
-        trainings.finishers.append(self.record_waiting)
-
-    def install(self) -> None:
-        with self._hook.installing():
+        self._hook, self._judged_loads = hook, 0
+        self._updated, self._cleared = hook.guarded(self._note_update), hook.guarded(self._forget)
+        self._evaluated = hook.guarded(self._note_result)
+        hook.on(Event.FLUSH, self._record_waiting)
+        hook.on(Event.METRICS_PRINTED, self._log_printed)
+        with hook.installing():
             for kind in _subclasses(Metric):
                 self._watch(kind)
 
@@ -80,12 +81,12 @@ class Scores:
                 super(Metric, kind).__init_subclass__(**kwargs)
                 self._watch(kind)
 
-            Metric.__init_subclass__ = classmethod(watch_new)
+            hook.set(Metric, "__init_subclass__", classmethod(watch_new))
 
     def _watch(self, kind: type) -> None:
         for name, after in (("update", self._updated), ("clear", self._cleared), ("eval", self._evaluated)):
-            if type(vars(kind).get(name)) is type(wrap):
-                wrap(kind, name, _followed_by(after))
+            if isinstance(vars(kind).get(name), FunctionType):
+                self._hook.wrap(kind, name, _followed_by(after))
 
     def _forget(self, metric: Any, *_: Any) -> None:
         self._spans.pop(metric, None)
@@ -108,11 +109,10 @@ class Scores:
         cells = _with_weights(self._trainings.recent_cells(since=calls))
         if cells or step != earlier_step:
             self._ran = list(map(weakref.ref, cells))
-        self._ran_at = self._trainings.cell_calls, step
+        self._ran_at = self._trainings.here.cell_calls, step
         return self._ran
 
     def _note_result(self, metric: Any, _: Any, value: Any) -> None:
-        from lineage.integrations.hyperparameters.discovery import script_frames
 
         self._trainings.settle()
         span = _Span(**vars(self._spans.get(metric, _Span(None))))
@@ -142,11 +142,10 @@ class Scores:
                 # As with a network and its averaged twin, each with a metric of its own.
                 earlier.is_unsure = result.is_unsure = _has_twins(cells)
         self._waiting[key] = result
-        self._trainings.is_waiting = True
+        self._trainings.has_pending_metrics = True
 
     def _record_waiting(self, *, forget: bool = True) -> None:
         """The results of one pass are one evaluation. Only now is it known whether they covered it."""
-        from lineage.integrations.mindspore.describe.training import evaluated
 
         waiting, self._waiting = self._waiting, {}
         self._judged = None if forget else self._judged
@@ -156,10 +155,10 @@ class Scores:
             is_whole = over and span.batches in (over.batches if over.has_ended else -1, over.length)
             is_cut_short = over and span.batches == over.batches and not over.steps
             if each.is_unsure:
-                self._trainings.doubt(*_WHOSE_SCORE)
+                active.hint(*_WHOSE_SCORE)
             elif each.is_repeated or (over and not (is_whole or is_cut_short)):
                 what = f"results of {each.name} for single batches were left out"
-                self._trainings.doubt(what, "log_metrics(scores)")
+                active.hint(what, "log_metrics(scores)")
             else:
                 key = each.training, each.weights, over.dataset if over and is_whole else None, span.saw_steps
                 groups.setdefault(key, {})[each.name] = each.value
@@ -173,28 +172,24 @@ class Scores:
         logged = list(values.values()) if isinstance(values := plain(values), dict) else []
         self._waiting = {key: each for key, each in self._waiting.items() if each.value not in logged}
 
-    def read_line(self, line: str) -> None:
-        patterns = self._trainings.request.metrics
-        found = {
-            name: value for name, each in patterns.items() if (value := score_in(line, each)) is not None
-        }
-        if found:
-            self._trainings.settle()
-            self.printed.update(found)
-            if judged := self._judging():
-                judged[1].recording.log_metrics(found, Dataset(), judged[0])
-
-    def changing_weights(self) -> None:
-        self._judged = None
+    def _log_printed(self, values: dict[str, float]) -> bool:
+        """Returns False where the latest run is another integration's."""
+        if active.runs and not isinstance(active.runs[-1], DetectedRun):
+            return False
+        self._trainings.settle()
+        if judged := self._judging():
+            judged[1].recording.log_metrics(values, Dataset(), judged[0])
+        return True
 
     def _judging(self, given: Sequence[Any] = ()) -> tuple[tuple[str, ...] | None, DetectedRun] | None:
         """The weights behind a score that comes now, and their run. None stands for the run's own weights.
 
         `given` are the cells that made the score, where those are known.
         """
-        from lineage.integrations.mindspore.describe.training import evaluated
 
         trainings = self._trainings
+        if self._judged_loads != trainings.weight_loads:
+            self._judged, self._judged_loads = None, trainings.weight_loads
         recent = _with_weights(trainings.recent_cells(forget=True))
         cells = given or recent
         # A feature extractor or a teacher may have run after the network.
@@ -204,7 +199,7 @@ class Scores:
             is_mixed = len(set(map(trainings.holder_of, trained))) > 1 if trained else _has_twins(cells)
             self._is_mixed_at = self._last_step() if is_mixed else None
         if self._is_mixed_at == self._last_step():
-            trainings.doubt(*_WHOSE_SCORE)
+            active.hint(*_WHOSE_SCORE)
             return None
         if recent or not self._judged or (given and id(network) != self._judged_id):
             training = self.run_for(network)
@@ -213,7 +208,11 @@ class Scores:
             weights = None
             if network is not None and not (training.holds(network) and len(training.networks) > 1):
                 weights = evaluated(training.recording.faults, network, None)[1] or None
-            self._judged, self._judged_id, trainings.is_waiting = (weights, training), id(network), True
+            self._judged, self._judged_id, trainings.has_pending_metrics = (
+                (weights, training),
+                id(network),
+                True,
+            )
         return self._judged
 
     def _last_step(self) -> float:
@@ -222,14 +221,14 @@ class Scores:
     def run_for(self, network: Any) -> DetectedRun | None:
         """Where a score of this network goes. A network of no known run gets one without a training."""
         trainings = self._trainings
-        training = trainings.users_training(is_new=False) or self._files.training_behind(network)
-        if training is None and (network is not None or self._files.last_loaded) and trainings.may_write():
-            training = trainings.begin()
+        training = trainings.run_of_block(is_new=False) or self._files.training_behind(network)
+        if training is None and (network is not None or self._files.last_loaded) and active.may_write():
+            training = trainings.start()
             trainings.turn_to(training)
-            trainings.described(training)
+            active.announce(training)
         if training and training.is_joined and not training.activity:
             training.open()
-            trainings.described(training)
+            active.announce(training)
         return training
 
 
@@ -243,7 +242,6 @@ def _has_twins(cells: Sequence[Any]) -> bool:
 
 def _trained_among(cells: Sequence[Any], trainings: Trainings) -> list[Any]:
     """Without those that one of the others was trained with, such as a backbone from an earlier run."""
-    from lineage.integrations.mindspore.hooks.networks import parameter_ids
 
     holders = [(cell, run) for cell in cells if (run := trainings.holder_of(cell))]
     last = max((run for _, run in holders), key=trainings.all.index, default=None)

@@ -7,32 +7,32 @@ import inspect
 import time
 import weakref
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from mindspore.train import Callback, Model
 
+from lineage.integrations.mindspore.callbacks import EvalLineage, TrainLineage
 from lineage.integrations.mindspore.describe.networks import cells_in, is_optimizer, unwrap
-from lineage.integrations.mindspore.hooks.metrics import Scores
+from lineage.integrations.mindspore.hooks.metrics import Metrics
 from lineage.integrations.mindspore.hooks.trainings import DetectedRun, Trainings
-from lineage.integrations.patching import Hook, flag, thread, wrap
-
-if TYPE_CHECKING:
-    from lineage.integrations.mindspore.hooks.own_calls import OwnCalls
+from lineage.integrations.mindspore.hooks.user_calls import UserCalls
+from lineage.integrations.patching import Hook
+from lineage.recorder import recording_of
+from lineage.recording.active import active
+from lineage.recording.events import flag, thread
+from lineage.recording.run_context import Recording
 
 
 class Models:
-    def __init__(self, trainings: Trainings, scores: Scores, own_calls: OwnCalls) -> None:
-        self._trainings, self._scores, self._own_calls = trainings, scores, own_calls
-        self._hook = Hook("what Model does")
-
-    def install(self) -> None:
-        with self._hook.installing():
+    def __init__(self, hook: Hook, trainings: Trainings, metrics: Metrics, user_calls: UserCalls) -> None:
+        self._hook, self._trainings, self._metrics, self._user_calls = hook, trainings, metrics, user_calls
+        with hook.installing():
             for name, ours in (
                 ("train", self._for_training),
                 ("fit", self._for_training),
                 ("eval", self._for_eval),
             ):
-                wrap(Model, name, self._adding(self._hook.guarded(ours)))
+                hook.wrap(Model, name, self._adding(self._hook.guarded(ours)))
 
     def _adding(self, ours: Callable[[Any, list[Any]], list[Any] | None]) -> Callable[..., Any]:
         """Ours go first, so that the run exists when another callback saves or evaluates."""
@@ -48,35 +48,34 @@ class Models:
                 kind = tuple if isinstance(given, Iterable) and not isinstance(given, list) else list
                 call.arguments["callbacks"] = kind([*added, *theirs]) or given
                 args, kwargs = call.args, call.kwargs
-            with flag("is_in_model"):
+            with flag("is_in_trainer"):
                 return original(*args, **kwargs)
 
         return around
 
     def _for_training(self, model: Any, callbacks: list[Any]) -> list[Any]:
-        from lineage.integrations.mindspore.callbacks import EvalLineage, TrainLineage
-        from lineage.recorder import recording_of
-        from lineage.recording.run_context import Recording
 
         trainings, cell = self._trainings, model.train_network
         theirs = [each for each in callbacks if isinstance(each, TrainLineage)]
         parts = unwrap(cell)
-        if not trainings.may_write():
+        if not active.may_write():
             return []
-        trainings.finish_waiting()
+        trainings.flush()
         training = trainings.training_of(parts.optimizers) or trainings.joined_by(
             parts.optimizers, [parts.network]
         )
         if not parts.optimizers and trainings.current and trainings.current.holds(parts.network):
             training = trainings.current
         if theirs and not (training and training.recording.folder == theirs[0].recorder.folder):
-            training = trainings.begin(DetectedRun(recording_of(theirs[0].recorder), is_users=True))
+            training = trainings.start(DetectedRun(recording_of(theirs[0].recorder), is_users=True))
         named = (
             DetectedRun(Recording(each.recorder.folder))
             for each in callbacks
             if isinstance(each, EvalLineage)
         )
-        training = training or trainings.begin(self._own_calls.training_for() or next(named, None))
+        training = training or trainings.start(
+            trainings.run_of_block() or next(named, None), [parts.network, *parts.optimizers]
+        )
         is_new = not training.has_trained
         training.used.update(
             [*trainings.recent_cells(), *(each for each in cells_in(cell) if not is_optimizer(each))]
@@ -88,25 +87,24 @@ class Models:
             *(theirs or [TrainLineage(training.recording.folder)]),
             _Marks(
                 weakref.ref(training),
-                self._hook.guarded(trainings.described) if is_new else None,
+                self._hook.guarded(active.announce) if is_new else None,
                 self._hook.guarded(self._stepping),
             ),
         ]
 
     def _stepping(self) -> None:
         """A score that the user's callback worked out belongs to the step before this one."""
-        if self._trainings.is_waiting:
-            self._trainings.finish_waiting()
+        if self._trainings.has_pending_metrics:
+            self._trainings.flush()
 
     def _for_eval(self, model: Any, callbacks: list[Any]) -> list[Any]:
-        from lineage.integrations.mindspore.callbacks import EvalLineage, TrainLineage
 
-        self._trainings.finish_waiting()
+        self._trainings.flush()
         theirs = [each for each in callbacks if isinstance(each, (EvalLineage, TrainLineage))]
         if theirs:
-            self._own_calls.scoring(theirs[0].recorder, model.eval_network)
+            self._user_calls.evaluating_in(recording_of(theirs[0].recorder), model.eval_network)
             return []
-        training = self._scores.run_for(model.eval_network)
+        training = self._metrics.run_for(model.eval_network)
         return [EvalLineage(training.recording.folder)] if training else []
 
 

@@ -11,7 +11,8 @@ from typing import Any
 
 from lineage.integrations.mindspore.describe.pipeline import kind_of
 from lineage.integrations.mindspore.describe.rows import Rows, rows_of
-from lineage.integrations.patching import Hook, thread, wrap
+from lineage.integrations.patching import Hook
+from lineage.recording.events import thread
 
 _MAX_OPEN = 16
 
@@ -89,20 +90,17 @@ class Iterators:
     """The hooks on the iterators of datasets."""
 
     def __init__(
-        self, passes: Passes, *, fetching: Callable[[Pass], None], ended: Callable[[Pass], None]
+        self, hook: Hook, passes: Passes, fetching: Callable[[Pass], None], ended: Callable[[Pass], None]
     ) -> None:
         self._passes, self._fetching, self._ended = passes, fetching, ended
         self._current: weakref.WeakKeyDictionary[Any, Pass] = weakref.WeakKeyDictionary()
-        hook = self._hook = Hook("epochs and data")
         self._made, self._before = hook.guarded(self._begin_pass), hook.guarded(self._pass_of)
         self._gave, self._ran_out = hook.guarded(self._count), hook.guarded(self._end_pass)
-
-    def install(self) -> None:
-        with self._hook.installing():
+        with hook.installing():
             from mindspore.dataset.engine.iterators import Iterator
 
-            wrap(Iterator, "__init__", self._make)
-            wrap(Iterator, "__next__", self._fetch)
+            hook.wrap(Iterator, "__init__", self._make)
+            hook.wrap(Iterator, "__next__", self._fetch)
 
     def _make(self, original: Any, iterator: Any, /, *args: Any, **kwargs: Any) -> None:
         original(iterator, *args, **kwargs)
@@ -136,7 +134,7 @@ class Iterators:
         found.unused_batches += 1
         found.unused_rows += found.last_rows or 0
         passes.latest = weakref.ref(found)
-        if not thread.is_in_model and found not in passes.fetched[-1:]:
+        if not thread.is_in_trainer and found not in passes.fetched[-1:]:
             passes.fetched = [*(each for each in passes.fetched[-_MAX_OPEN:] if each is not found), found]
 
     def _end_pass(self, iterator: Any, found: Pass) -> None:

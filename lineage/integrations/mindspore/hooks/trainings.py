@@ -1,40 +1,32 @@
-"""The trainings of this process: which one an optimizer belongs to, and when each begins and ends."""
+"""The MindSpore trainings of this process: which one an optimizer belongs to, and when each starts."""
 
 from __future__ import annotations
 
+import os
 import threading
 import time
 import weakref
-from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
 
+from lineage.integrations.mindspore.hooks.loop import Loop
+from lineage.integrations.mindspore.hooks.networks import networks_of, parameter_ids
 from lineage.integrations.mindspore.hooks.passes import Pass, Passes
-from lineage.process.ranks import current_rank
-from lineage.recording.folders import new_folder
-from lineage.recording.request import Request
-from lineage.run import Status
+from lineage.integrations.patching import Hook
+from lineage.recording.active import ActiveRun, active, supplied_by
+from lineage.recording.events import Event, emit
+from lineage.recording.run_context import Recording
+from lineage.run import Run, Status
 
-if TYPE_CHECKING:
-    from lineage.integrations.mindspore.hooks.loop import Loop
-    from lineage.recording.run_context import Activity, Recording
-
-CALL = "in a `with lineage.Recorder(folder) as run:` block, `run.{}` would supply it"
 _MAX_RECENT = 64
-_MAX_DOUBTS = 5
 FindParts = Callable[[], tuple[list[tuple[str, Any]], Any]]
 
 
-class DetectedRun:
-    """One run that this process writes to. Until it has optimizers, it only holds evaluations."""
+class DetectedRun(ActiveRun):
+    """A run that the hooks found. Until it has optimizers, it only holds evaluations."""
 
     def __init__(self, recording: Recording, *, is_users: bool = False, is_joined: bool = False) -> None:
-        self.recording = recording
-        self.is_users = is_users
-        """The user's own `Recorder` block or callback begins and ends it."""
-        self.is_joined = is_joined
-        """Another process trained it."""
-        self.activity: Activity | None = None
+        super().__init__(recording, is_users=is_users, is_joined=is_joined)
         self.loop: Loop | None = None
         self.given: dict[str, Any] = {}
         """What the user told `Recorder.describe`."""
@@ -49,109 +41,137 @@ class DetectedRun:
         self.stepped_at = 0.0
         self.error: BaseException | None = None
         """What its last step raised."""
-        self.wanted_folder: str | None = None
-        """Where the user logged its scores, after it had begun in a folder of ours."""
-        self.moved_to: Path | None = None
 
     def holds(self, cell: Any) -> bool:
-        from lineage.integrations.mindspore.hooks.networks import parameter_ids
-
+        """Returns whether the run trains any of the cell's weights, or has them in its networks."""
         return not parameter_ids([cell]).isdisjoint(parameter_ids([*self.networks, *self.optimizers]))
 
-    def open(self) -> None:
-        from lineage.recording.run_context import Kind
+    @property
+    def is_in_epoch(self) -> bool:
+        lead = self.loop and self.loop.feeding.lead
+        return bool(lead and not (lead.has_ended or lead.epochs))
 
-        if not (self.activity or self.is_users):
-            self.activity = self.recording.start(Kind.EVALUATION if self.is_joined else Kind.BLOCK)
+    def hints(self, run: Run) -> Iterator[str]:
+        if (found := run.training) and found.steps and self.loop:
+            if not found.network:
+                yield supplied_by("the network is not certain", "describe(network)")
+            if found.loss is None and not found.losses:
+                yield supplied_by("the loss is not certain", "log_step(loss)")
+            if not found.epoch:
+                yield supplied_by(
+                    "no whole pass over a dataset was seen, so there are no epochs", "log_epoch()"
+                )
+            if self.loop.feeding.has_several and not found.dataset.pipeline:
+                yield supplied_by("several datasets fed the steps", "describe(network, dataset=...)")
 
     def close(self, error: BaseException | None = None, outcome: Status | None = None) -> None:
-        activity, self.activity, error, self.error = self.activity, None, error or self.error, None
+        error, self.error = error or self.error, None
         if self.model_calls == 1 and not (self.loop or self.is_in_model):
             error = outcome = None  # It is over, and keeps its status whatever the script did next.
-        if activity:
-            self.recording.end(activity, error, outcome)
+        super().close(error, outcome)
         if self.loop:
             self.loop.weaken_refs(is_over=True)
 
 
-class Trainings:
-    def __init__(self, request: Request) -> None:
-        self.request = request
-        self.passes = Passes()
-        self.all: list[DetectedRun] = []
-        self.current: DetectedRun | None = None
-        self.saw_gradients = False
-        self.writes: bool | None = None
-        """Not known until there is something to record, since the rank is certain only after `init()`."""
-        self.is_waiting = False
-        """Whether any of `finishers` has something to do."""
-        self.finishers: list[Callable[[], None]] = []
-        """They record what has waited, before the training goes on or ends."""
-        self.before_training: list[Callable[[DetectedRun], None]] = []
-        self.after_description: list[Callable[[DetectedRun], None]] = []
-        self.users_training: Callable[..., DetectedRun | None] = lambda **_: None
-        self.making_room: Callable[[], None] = lambda: None
-        """Lets go of what else holds the current training's networks."""
-        self.doubts: list[str] = []
-        """What was left out as not certain, each with the call that would supply it."""
-        self.cell_calls = 0
-        self._recent: dict[int, tuple[weakref.ref[Any], int]] = {}
-        """The cells that ran since the last update, each with `cell_calls` as it last ran."""
-        self._seen: weakref.WeakSet[Any] = weakref.WeakSet()
+class _Thread(threading.local):
+    """Threads that train side by side have a training each."""
 
-    def forget(self) -> None:
-        self.all, self.current, self.writes, self.saw_gradients, self._recent = [], None, None, False, {}
+    def __init__(self) -> None:
+        self.current: DetectedRun | None = None
+        self.cell_calls = 0
+        self.recent: dict[int, tuple[weakref.ref[Any], int]] = {}
+        """The cells that ran since the last update, each with `cell_calls` as it last ran."""
+        self.gradients: list[Any] = []
+        """The last few that were taken, which hold the networks that they were taken of."""
+
+
+class Trainings:
+    def __init__(self, hook: Hook) -> None:
+        self.passes, self.here = Passes(), _Thread()
+        self.saw_gradients = False
+        self.has_pending_metrics = False
+        self.weight_loads = 0
+        """How often weights have been loaded into a network."""
+        self.find_parent: Callable[[Sequence[Any]], str | None] = lambda _: None
+        """Returns the checkpoint that was loaded into some networks or optimizers' weights."""
+        self._latest: DetectedRun | None = None
+        self._blocks: dict[Recording, DetectedRun] = {}
+        self._seen: weakref.WeakSet[Any] = weakref.WeakSet()
+        hook.on(Event.FLUSH, self.settle)
+        hook.on(Event.SCRIPT_ENDED, self._hint_at_unseen_optimizer)
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._forget)
+
+    def _forget(self) -> None:
+        self.here, self._latest, self._blocks, self.saw_gradients = _Thread(), None, {}, False
+
+    def _hint_at_unseen_optimizer(self) -> None:
+        if self.saw_gradients and not active.runs and active.writes is not False:
+            active.hint("gradients were taken, but no optimizer was seen to use them", "log_step(loss)")
+
+    @property
+    def all(self) -> list[DetectedRun]:
+        return [each for each in active.runs if isinstance(each, DetectedRun)]
+
+    @property
+    def current(self) -> DetectedRun | None:
+        """This thread's run, or for a thread that has not trained, the latest of any."""
+        return self.here.current or self._latest
+
+    def run_of_block(self, *, is_new: bool = True) -> DetectedRun | None:
+        """Returns the run of the innermost `Recorder` block, which may hold one training after another."""
+        if (block := active.block) is None:
+            return None
+        if block not in self._blocks or (is_new and self._blocks[block].has_trained):
+            self._blocks[block] = DetectedRun(block, is_users=True)
+        return self._blocks[block]
+
+    def leave_block(self, block: Recording) -> None:
+        if run := self._blocks.pop(block, None):
+            run.close()
+            run.is_users = False  # Steps after the block are ours to start and end.
 
     def used(self, *cells: Any) -> None:
         """Notes cells that the script calls from outside any cell."""
-        self.cell_calls += 1
+        here = self.here
+        here.cell_calls += 1
         for cell in cells:
-            if len(self._recent) > _MAX_RECENT:
-                del self._recent[next(iter(self._recent))]
-            self._recent.pop(id(cell), None)
-            self._recent[id(cell)] = weakref.ref(cell), self.cell_calls
+            if len(here.recent) > _MAX_RECENT:
+                del here.recent[next(iter(here.recent))]
+            here.recent.pop(id(cell), None)
+            here.recent[id(cell)] = weakref.ref(cell), here.cell_calls
             if cell not in self._seen:
                 self._seen.add(cell)
                 self._make_room_for(cell)
 
     def _make_room_for(self, cell: Any) -> None:
-        current = self.current
+        """Lets the script free the current training's networks when it builds another."""
+        current = self.here.current
         is_new = current and current.loop and cell.create_time > current.stepped_at * 1e9
         if is_new and current and current.loop and cell.trainable_params() and not current.holds(cell):
-            self.finish_waiting()
+            self.flush()
             current.loop.weaken_refs()
-            self.making_room()
+            self.here.gradients = [each for each in self.here.gradients if not each.taken_by]
 
     def recent_cells(self, *, forget: bool = False, since: int = 0) -> list[Any]:
-        """The cells that were called since the last update and that many calls, the latest last."""
-        cells = [
-            cell for each, call in self._recent.values() if call > since and (cell := each()) is not None
-        ]
+        """Returns the cells that were called since the last update and that many calls, the latest last."""
+        recent = self.here.recent.values()
+        cells = [cell for each, call in recent if call > since and (cell := each()) is not None]
         if forget:
-            self._recent = {}
+            self.here.recent = {}
         return cells
 
     def holder_of(self, cell: Any) -> DetectedRun | None:
-        """The last run that trained any of its weights."""
+        """Returns the last run that trained any of its weights."""
         return next((each for each in reversed(self.all) if each.holds(cell)), None)
 
-    def doubt(self, what: str, call: str) -> None:
-        hint = f"{what}: {CALL.format(call)}"
-        if hint not in self.doubts and len(self.doubts) < _MAX_DOUBTS:
-            self.doubts.append(hint)
-
-    def may_write(self) -> bool:
-        if self.writes is None:
-            self.writes = current_rank().writes
-        return self.writes
-
     def updating(self, optimizers: Sequence[Any], find_parts: FindParts) -> DetectedRun | None:
-        """The run that a hand-written loop's coming update belongs to. None on ranks that do not write."""
-        if self.is_waiting:
-            self.finish_waiting()
-        training = self.current
+        """Returns the run of a hand-written loop's coming update. None on ranks that do not write."""
+        if self.has_pending_metrics:
+            self.flush()
+        training = self.here.current
         if not (training and training.loop and all(map(training.loop.knows, optimizers))):
-            if not self.may_write():
+            if not active.may_write():
                 return None
             training = self._with_loop(optimizers, find_parts)
         if training and training.loop:
@@ -160,16 +180,14 @@ class Trainings:
         return training
 
     def _with_loop(self, optimizers: Sequence[Any], find_parts: FindParts) -> DetectedRun:
-        from lineage.integrations.mindspore.hooks.loop import Loop
-        from lineage.integrations.mindspore.hooks.networks import networks_of
-
         training = self.training_of(optimizers)
         if training and training.loop and all(map(training.loop.knows, optimizers)):
             self.turn_to(training)
             return training
         cells, function = find_parts()
         networks = [each for optimizer in optimizers for each in networks_of(optimizer, cells).values()]
-        training = training or self.joined_by(optimizers, networks) or self.begin(self.users_training())
+        training = training or self.joined_by(optimizers, networks)
+        training = training or self.start(self.run_of_block(), [*networks, *optimizers])
         is_new = not training.has_trained
         self.turn_to(training, optimizers, networks)
         given, training.given = training.given, {}
@@ -179,35 +197,25 @@ class Trainings:
         others = [
             each for each in (*self.recent_cells(), *(cell for _, cell in cells)) if each.trainable_params()
         ]
-        has_other_models = not all(map(training.holds, others))
-        loop.add(
-            [each for each in optimizers if not loop.knows(each)],
-            cells,
-            function,
-            has_other_models=has_other_models,
-        )
+        new = [each for each in optimizers if not loop.knows(each)]
+        loop.add(new, cells, function, has_other_models=not all(map(training.holds, others)))
         if is_new:
-            self.described(training)
+            active.announce(training)
         return training
 
     def updated(
-        self,
-        training: DetectedRun,
-        optimizers: Sequence[Any],
-        losses: Mapping[str, Any],
-        calls: int,
-        count: int,
+        self, run: DetectedRun, optimizers: Sequence[Any], losses: Mapping[str, Any], calls: int, count: int
     ) -> bool:
-        """Returns whether it began a step."""
-        assert training.loop
-        if training.loop.steps:
-            training.used.update(self.recent_cells())
-        self._recent, training.stepped_at, training.error = {}, time.time(), None
-        return training.loop.updated(optimizers, losses, self.passes, calls, count)
+        """Returns whether the update began a step."""
+        assert run.loop
+        if run.loop.steps:
+            run.used.update(self.recent_cells())
+        self.here.recent, run.stepped_at, run.error = {}, time.time(), None
+        return run.loop.updated(optimizers, losses, self.passes, calls, count)
 
     def step_failed(self, error: Exception) -> None:
         """Keeps a step's error for the run's end, since a sweep may catch it and start its next trial."""
-        current = self.current
+        current = self.here.current
         if current and current.loop and current.loop.holds_refs:
             # Without the traceback, whose frames hold the step's tensors.
             current.error = type(type(error).__name__, (RuntimeError,), {})(*map(str, error.args))
@@ -217,16 +225,13 @@ class Trainings:
         return next(known, None)
 
     def joined_by(self, optimizers: Sequence[Any], networks: Sequence[Any]) -> DetectedRun | None:
-        """The current training, if these new optimizers take turns with its own, as in a GAN."""
-        from lineage.integrations.mindspore.hooks.networks import parameter_ids
-
-        current = self.current
+        """Returns the current training if these new optimizers take turns with its own, as in a GAN."""
+        current = self.here.current
         if not current or any(each.create_time > current.stepped_at * 1e9 for each in optimizers):
             return None
         if loop := current.loop:
-            if isinstance(
-                loop.given.get("optimizer"), (list, tuple, dict)
-            ) and current is self.users_training(is_new=False):
+            has_several = isinstance(loop.given.get("optimizer"), (list, tuple, dict))
+            if has_several and current is self.run_of_block(is_new=False):
                 return current
             is_fed = any(
                 each.is_held and not each.has_ended and each.steps for each in loop.feeding.last[-1:]
@@ -238,43 +243,34 @@ class Trainings:
         is_apart = updated.isdisjoint(parameter_ids(current.optimizers))
         return current if is_apart and not updated.isdisjoint(parameter_ids(current.used)) else None
 
-    def begin(self, training: DetectedRun | None = None) -> DetectedRun:
-        """Ends those that are under way. Without the user's own, the new one gets a folder of ours."""
-        from lineage.recording.run_context import Recording
+    def start(self, training: DetectedRun | None = None, trained: Sequence[Any] = ()) -> DetectedRun:
+        """Ends this thread's runs. Without the user's own, the new one gets a folder of ours.
 
-        self.finish_waiting()
-        last = self.current
+        `trained` are the networks and optimizers of the new one.
+        """
+        self.flush()
+        last = self.here.current
         if not training and last and not (last.has_trained or last.is_joined or last.is_users):
-            return last  # It holds the scores of a baseline.
-        for each in self.all:
-            if each.activity and each is not training:
-                each.close()
+            return last  # It holds the metrics of a baseline.
         if last and last.loop and last is not training:
             last.loop.weaken_refs(is_over=True)
-        training = training or DetectedRun(Recording(new_folder(self.request)))
-        if training not in self.all:
-            self.all.append(training)
-        return training
+        return active.add(training or DetectedRun(active.new_recording(self.find_parent(trained))))
 
     def turn_to(
         self, training: DetectedRun, optimizers: Sequence[Any] = (), networks: Sequence[Any] = ()
     ) -> None:
-        if training is not self.current:
-            self.finish_waiting()
-            self.current = training
+        """Makes it this thread's current run, and adds what it trains."""
+        if training is not self.here.current:
+            self.flush()
+        self.here.current = self._latest = training
+        training.thread = threading.get_ident()
+        if (optimizers or networks) and not training.has_trained:
+            if parent := self.find_parent([*networks, *optimizers]):
+                training.recording.log_parent(parent)
+            training.has_trained = True
         training.optimizers.update(optimizers)
         training.networks.update(networks)
-        if (optimizers or networks) and not training.has_trained:
-            training.has_trained = True
-            for listener in self.before_training:
-                listener(training)
         training.open()
-
-    def described(self, training: DetectedRun) -> None:
-        """Tells the listeners that the run exists now."""
-        training.recording.hooked()
-        for listener in self.after_description:
-            listener(training)
 
     def fetching(self, found: Pass) -> None:
         if loop := self._loop_of_this_thread():
@@ -286,19 +282,20 @@ class Trainings:
 
     def _loop_of_this_thread(self) -> Loop | None:
         """A pipeline's own threads iterate datasets too, while a step is under way."""
-        loop = self.current.loop if self.current else None
-        return loop if loop and loop.thread == threading.get_ident() else None
+        return self.here.current.loop if self.here.current else None
 
     def settle(self) -> None:
-        """Brings the current training's steps and epochs up to this moment."""
-        if self.current and self.current.loop:
-            self.current.loop.settle()
+        """Brings steps and epochs up to this moment, in this thread's run and those of threads that ended."""
+        alive = {each.ident for each in threading.enumerate() if each is not threading.current_thread()}
+        for run in (*active.runs, self.here.current):
+            is_open = isinstance(run, DetectedRun) and (run.activity or run.is_users)
+            if is_open and isinstance(run, DetectedRun) and run.loop and run.thread not in alive:
+                run.loop.settle()
 
-    def finish_waiting(self) -> None:
-        self.settle()
-        self.is_waiting = False
-        for finish in self.finishers:
-            finish()
+    def flush(self) -> None:
+        """Records all that is pending, before the training goes on or ends."""
+        self.has_pending_metrics = False
+        emit(Event.FLUSH)
 
     def give_up(self) -> None:
         """We can no longer follow the steps, so the record must not say that it is complete."""

@@ -8,7 +8,6 @@ import importlib
 import sys
 import threading
 import weakref
-from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from types import SimpleNamespace
@@ -26,7 +25,8 @@ from lineage.integrations.mindspore.hooks.losses import (
 )
 from lineage.integrations.mindspore.hooks.source import UNKNOWN, Reach, inside_gradient, is_cell
 from lineage.integrations.mindspore.hooks.trainings import DetectedRun, Trainings
-from lineage.integrations.patching import Hook, Patch, thread, wrap
+from lineage.integrations.patching import Hook, Patch
+from lineage.recording.events import thread
 from lineage.values import host_array
 
 _MAX_PLANS = 64
@@ -57,50 +57,46 @@ class _Plan:
 
 class _Thread(threading.local):
     is_in_cell = False
+    forward_calls = 0
     gradient: _Gradient | None = None
     forward: Any = None
     """The output of the last forward run that MindSpore recorded for a gradient."""
 
 
-class Calls:
-    def __init__(self, trainings: Trainings) -> None:
+class Updates:
+    def __init__(self, hook: Hook, trainings: Trainings) -> None:
         self._trainings = trainings
         self._here = _Thread()
-        self._gradients: deque[_Gradient] = deque(maxlen=4)
-        self._forward_calls = 0
         self._plans: weakref.WeakKeyDictionary[Any, dict[Any, _Plan]] = weakref.WeakKeyDictionary()
         self._scalers: dict[Any, bool] = {}
         self._is_optimizer: dict[type, bool] = {}
-        hook = self._hook = Hook("hand-written loops")
         hook.when_off = trainings.give_up
-        trainings.making_room = self._drop_taken
         self._used, self._plan_of = hook.guarded(trainings.used), hook.guarded(self._find_plan)
         self._before, self._after = hook.guarded(self._updating), hook.guarded(self._updated)
-        self._loss_hook = Hook("the loss of a hand-written loop")
+        loss_hook = hook.part("the loss of a hand-written loop")
         self._patches: list[Patch] = []
         self._captures: list[tuple[_Plan | None, list[Any], _Begun | None]] = []
-        self._keep = self._loss_hook.guarded(self._keep_gradient)
-
-    def install(self) -> None:
-        with self._hook.installing():
+        self._keep = loss_hook.guarded(self._keep_gradient)
+        self._hook = hook
+        with hook.installing():
             self._wrap(nn.Cell, "__call__", self._cell)
             self._wrap(nn.Cell, "compile_and_run", self._compiled_cell)
         # These names are private, and differ between versions.
-        with Hook("steps under mindspore.jit").installing():
+        with hook.part("steps under mindspore.jit").installing():
             executor = _private("_JitExecutor", "_MindsporeFunctionExecutor")
             self._wrap(executor, "__call__", self._compiled_function)
         with contextlib.suppress(AttributeError):  # Older versions capture no bytecode.
             capture = _private("PIJitCaptureContext")
-            wrap(capture, "__exit__", self._capture_ended)
-            wrap(capture, "__enter__", self._capturing)
-        with self._loss_hook.installing():
+            hook.wrap(capture, "__exit__", self._capture_ended)
+            hook.wrap(capture, "__enter__", self._capturing)
+        with loss_hook.installing():
             operations = importlib.import_module("mindspore.ops.composite.base")
             self._wrap(_private("_PyNativeExecutor"), "end_graph", self._forward_ended)
             for kind in (operations._Grad, operations.GradOperation):
                 self._wrap(kind, "__call__", self._differentiating)
 
     def _wrap(self, owner: Any, name: str, around: Callable[..., Any]) -> None:
-        self._patches.append(wrap(owner, name, around))
+        self._patches.append(self._hook.wrap(owner, name, around))
 
     def _cell(self, original: Any, cell: Any, /, *args: Any, **kwargs: Any) -> Any:
         """Runs for every layer at every step, so it does the least that it can."""
@@ -130,7 +126,7 @@ class Calls:
         return self._compiled(executor, args, functools.partial(original, executor, *args, **kwargs))
 
     def _compiled(self, called: Any, args: Sequence[Any], run: Callable[[], Any]) -> Any:
-        is_seen = thread.is_muted or thread.is_in_model or self._here.gradient
+        is_seen = thread.is_muted or thread.is_in_trainer or self._here.gradient
         plan = None if is_seen else self._plan_of(called, args)
         if plan and plan.reach.optimizers:
             return self._update([each() for each in plan.reach.optimizers], plan, run)
@@ -142,7 +138,7 @@ class Calls:
     def _capturing(self, original: Any, capture: Any) -> Any:
         """Bytecode capture reads the code of all that it calls, so our patches are lifted while it runs."""
         plan = None
-        if not (self._captures or thread.is_muted or thread.is_in_model or self._here.gradient):
+        if not (self._captures or thread.is_muted or thread.is_in_trainer or self._here.gradient):
             args = sys._getframe(2).f_locals.get("args", ())
             called = SimpleNamespace(fn=getattr(capture, "fn", None), obj=next(iter(args), None))
             plan = self._plan_of(called, args)
@@ -188,7 +184,7 @@ class Calls:
     def _forward_ended(
         self, original: Any, executor: Any, called: Any, output: Any, /, *args: Any, **kwargs: Any
     ) -> Any:
-        self._here.forward = None if thread.is_in_model else (called, output)
+        self._here.forward = None if thread.is_in_trainer else (called, output)
         return original(executor, called, output, *args, **kwargs)
 
     def _differentiating(self, original: Any, operation: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -197,7 +193,7 @@ class Calls:
         In PyNative mode that function asks a second operation, at each call, for one that it calls at once.
         """
         made = original(operation, *args, **kwargs)
-        is_outermost = not (thread.is_muted or thread.is_in_model or self._here.gradient)
+        is_outermost = not (thread.is_muted or thread.is_in_trainer or self._here.gradient)
         if args and is_outermost and getattr(operation, "pynative_", False):
             return functools.partial(self._differentiate, made, operation, args)
         return made
@@ -236,14 +232,12 @@ class Calls:
             isinstance(found, _Gradient) or inside_gradient(found.reach.root())
         ):
             gradient.loss = self._unscaled(gradient)
-        if self._gradients and self._gradients[-1].taken_by:
-            self._drop_taken()
-        self._gradients.append(gradient)
-        self._forward_calls += 1
+        kept = self._trainings.here.gradients
+        if kept and kept[-1].taken_by:
+            kept = [each for each in kept if not each.taken_by]
+        self._trainings.here.gradients = [*kept[-3:], gradient]
+        self._here.forward_calls += 1
         self._trainings.saw_gradients = True
-
-    def _drop_taken(self) -> None:
-        self._gradients = deque((each for each in self._gradients if not each.taken_by), maxlen=4)
 
     def _unscaled(self, gradient: _Gradient) -> Any:
         key = _code_of(gradient.function)
@@ -255,7 +249,7 @@ class Calls:
         return gradient.loss
 
     def _update(self, optimizers: list[Any], plan: _Plan | None, run: Callable[[], Any]) -> Any:
-        begun = None if thread.is_in_model else self._before(optimizers, plan)
+        begun = None if thread.is_in_trainer else self._before(optimizers, plan)
         thread.is_muted = True
         try:
             result = run()
@@ -276,7 +270,7 @@ class Calls:
         return training, gradients, _updates(optimizers) if plan and plan.reach.may_skip else None
 
     def _gradients_for(self, optimizer: Any) -> list[_Gradient]:
-        new = [each for each in self._gradients if id(optimizer) not in each.taken_by]
+        new = [each for each in self._trainings.here.gradients if id(optimizer) not in each.taken_by]
         first = optimizer.parameters[0]
         found = [each for each in new if type(each.weights) is not type(None) and _holds(each.weights, first)]
         found = found or [each for each in new[-1:] if each.weights is None]
@@ -309,13 +303,15 @@ class Calls:
         result: Any,
     ) -> None:
         count = 1 if before is None else (_updates(optimizers) or 0) - before
-        self._forward_calls += bool(plan and not gradients)
+        self._here.forward_calls += bool(plan and not gradients)
         losses = {name: loss_at(result, place) for name, place in plan.losses.items()} if plan else {}
         # Where the gradients of two functions were added up, neither gives the loss.
         if not losses and len({_code_of(each.function) for each in gradients}) == 1:
             losses = {"": gradients[-1].loss}
-        if count > 0 and self._trainings.updated(training, optimizers, losses, self._forward_calls, count):
-            self._forward_calls = 0
+        if count > 0 and self._trainings.updated(
+            training, optimizers, losses, self._here.forward_calls, count
+        ):
+            self._here.forward_calls = 0
 
 
 def _private(*names: str) -> Any:

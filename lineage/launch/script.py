@@ -1,0 +1,192 @@
+"""Follows the script in this process: gives its runs their hyperparameters and console, and ends them."""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import logging
+import multiprocessing.util
+import os
+import sys
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from lineage.integrations.patching import Hook
+from lineage.launch.console import Console
+from lineage.launch.endings import Ending
+from lineage.launch.launcher import notes_in
+from lineage.launch.printed_metrics import metric_in, suggestion_for
+from lineage.process.ranks import current_rank
+from lineage.process.signals import SigtermHook
+from lineage.recording.active import ActiveRun, active
+from lineage.recording.events import Event, emit, thread
+from lineage.recording.folders import has_run, move_record
+from lineage.recording.run_context import Kind, Recording
+from lineage.run import Dataset, Run, Status
+from lineage.summary.names import console_name
+from lineage.summary.reader import read_stored
+
+_logger = logging.getLogger("lineage")
+
+
+class Script:
+    """`early` is the start-up module, which taps the streams and sends notes to `lineage run`."""
+
+    def __init__(self, early: ModuleType) -> None:
+        self._early = early
+        self._console, self._ending = Console(), Ending()
+        self._console_hook, self._exit_hook = Hook("the script's output"), Hook("the end of the run")
+        self._read_line = self._console_hook.guarded(self._log_printed_metrics)
+        self._at_exit = self._exit_hook.guarded(self._finish)
+        self._announced: list[ActiveRun] = []
+        self._reported: set[str] = set()
+        self._printed: set[str] = set()
+        self._pid = os.getpid()
+        self._sigterm = SigtermHook(self._console_hook.guarded(self._console.save))
+
+    def install(self) -> None:
+        self._exit_hook.on(Event.RUN_STARTED, self._announce)
+        Hook("the script's hyperparameters").on(Event.RUN_STARTED, self._log_hyperparameters)
+        self._console_hook.on(Event.RUN_STARTED, self._keep_console)
+        with self._console_hook.installing():
+            self._listen()
+        with self._exit_hook.installing() as hook:
+            self._ending.install(hook)
+            atexit.register(self._at_exit)
+            if shell := getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)():
+                shell.events.register("pre_run_cell", lambda *_: self._early.tap_streams())
+                shell.events.register("post_run_cell", hook.guarded(self._cell_ended))
+            if hasattr(os, "register_at_fork"):
+                os.register_at_fork(after_in_child=self._forget)
+
+    def _listen(self) -> None:
+        def write(stream: str, text: str) -> None:
+            if not self._console_hook.is_off:
+                has_patterns = active.request.metrics and not thread.is_muted
+                self._console.read_line = self._read_line if has_patterns else None
+                try:
+                    self._console.write(stream, text)
+                except (TypeError, MemoryError) as error:
+                    self._console_hook.switch_off(error)
+
+        for stream, text in self._early.printed:
+            self._console.write(stream, text)
+        self._early.listeners[:] = [write]
+        self._early.tap_streams()
+
+    def _log_printed_metrics(self, line: str) -> None:
+        """The integration that knows which weights were evaluated records them. Else the latest run does."""
+        found = {name: metric_in(line, pattern) for name, pattern in active.request.metrics.items()}
+        if values := {name: value for name, value in found.items() if value is not None}:
+            self._printed.update(values)
+            if not emit(Event.METRICS_PRINTED, values) and self._announced:
+                self._announced[-1].recording.log_metrics(values, Dataset(), None)
+
+    def _forget(self) -> None:
+        self._console, self._announced = Console(), []
+        self._sigterm = SigtermHook(self._console_hook.guarded(self._console.save))
+
+    def _announce(self, run: ActiveRun) -> None:
+        if not self._announced:
+            # Exit handlers run last to first, and this one must run before those that stop our threads.
+            atexit.unregister(self._at_exit)
+            atexit.register(self._at_exit)
+            if multiprocessing.parent_process():  # It runs no exit handlers.
+                child_ended = self._exit_hook.guarded(self._child_ended)
+                multiprocessing.util.Finalize(None, child_ended, exitpriority=100)
+        if run not in self._announced:
+            self._announced.append(run)
+            self._early.note("run", str(run.recording.folder))
+
+    def _log_hyperparameters(self, run: ActiveRun) -> None:
+        from lineage.integrations.hyperparameters.discovery import found_values
+
+        # An evaluation script's batch size must not take the place of the training's.
+        if not run.is_joined and (values := found_values()):
+            run.recording.log_params(values, overwrite=False)
+
+    def _keep_console(self, run: ActiveRun) -> None:
+        def target() -> tuple[Path, Collection[str]]:
+            recording = run.recording
+            return recording.folder / console_name(recording.run_id or "0"), list(recording.secrets)
+
+        if not run.is_joined:
+            self._early.tap_streams()
+            self._console.keep_in(target)
+            self._sigterm.install()
+
+    def _cell_ended(self, result: Any) -> None:
+        self._end_all(result.error_in_exec, is_known=True)
+        self._console.save()
+        self._report()
+
+    def _child_ended(self) -> None:
+        self._finish((sys.exc_info()[1], True))
+
+    def _finish(self, ending: tuple[BaseException | None, bool] | None = None) -> None:
+        if ending is None and os.getpid() != self._pid and not self._announced:
+            return
+        error, is_known = ending or self._ending.find()
+        self._console.read_line = self._log_printed_metrics
+        self._console.finish_lines()
+        self._end_all(error, is_known=is_known)
+        self._console.stop()
+        self._sigterm.remove()
+        for each in self._announced:
+            self._move(each)
+        if active.writes is False:
+            self._tell_rank_zero(error)
+        emit(Event.SCRIPT_ENDED)
+        self._report()
+
+    def _end_all(self, error: BaseException | None, *, is_known: bool) -> None:
+        emit(Event.FLUSH)
+        for each in active.runs:
+            # `sys.exit(main())` stops nothing early.
+            is_plain_exit = isinstance(error, SystemExit) and error.code in (None, 0) and not each.is_in_epoch
+            if each.activity and not is_known:
+                kind = "unsure-in-epoch" if each.is_in_epoch else "unsure"
+                self._early.note(kind, str(each.recording.folder))
+            if not each.is_users:
+                each.close(None if is_plain_exit else error, None if is_known else Status.UNKNOWN)
+
+    def _move(self, run: ActiveRun) -> None:
+        target, run.wanted_folder = run.wanted_folder, None
+        if target and has_run(target) and (stored := read_stored(target, "")) and not stored.training:
+            move_record(str(run.recording.folder), target)
+            run.recording = Recording(target)
+            self._early.note("run", target)
+
+    def _tell_rank_zero(self, error: BaseException | None) -> None:
+        """Leaves this rank's failure in rank 0's folder, which is the last that was announced."""
+        request = active.request
+        folders = [request.base] if request.may_use_base and has_run(request.base) else []
+        with contextlib.suppress(KeyError, OSError):
+            notes = notes_in(Path(os.environ["LINEAGE_RUN_NOTES"]).read_bytes())
+            folders += [text for kind, _, text in notes if kind == "run"]
+        if error and folders and not current_rank().is_scheduler:
+            recording = Recording(folders[-1])
+            recording.end(recording.start(Kind.BLOCK), error)
+
+    def _report(self) -> None:
+        folders = [str(each.recording.folder) for each in self._announced]
+        hints, active.hints = active.hints, []
+        if folders and folders[-1] not in self._reported and (stored := read_stored(folders[-1], "")):
+            hints = [*self._announced[-1].hints(stored), *hints, *self._metric_hints(stored)]
+        for hint in hints:
+            if not self._early.note("hint", hint):
+                _logger.warning("lineage: %s", hint)
+        for folder in folders:
+            if folder not in self._reported and not self._early.note("ended"):
+                print(f"lineage: recorded in {folder}", file=sys.stderr)
+            self._reported.add(folder)
+
+    def _metric_hints(self, run: Run) -> Iterator[str]:
+        for name in active.request.metrics.keys() - self._printed:
+            yield f"no printed line matched the pattern for {name}"
+        if not run.evaluations and run.status in (Status.COMPLETED, Status.UNKNOWN):
+            lines = reversed(self._console.text.splitlines()[-2000:])
+            option = next(filter(None, map(suggestion_for, lines)), "--metric 'NAME=REGEX'")
+            yield f"no metric was found. If the script prints one, name it: lineage run {option}"
