@@ -7,7 +7,7 @@ import pytest
 from lineage import Recorder, read_run
 from lineage.integrations.mindspore.describe import parameters
 from lineage.integrations.mindspore.describe.layers import MAX_LAYERS
-from lineage.integrations.mindspore.describe.training import ModelTrainee
+from lineage.integrations.mindspore.describe.training import CellInfo
 from lineage.provenance.weights import checkpoint_weights
 from lineage.recording.faults import Faults
 from lineage.run import Layer
@@ -26,7 +26,7 @@ def described(folder, network, optimizer=None):
 def trainee(network, optimizer=None):
     faults = Faults("run")
     faults.strict = True
-    return ModelTrainee(faults, network, optimizer, None, None)
+    return CellInfo(faults, network, optimizer, None, None)
 
 
 def test_a_training_has_its_layers_with_what_the_optimizer_leaves_alone(tmp_path):

@@ -10,7 +10,7 @@ import pytest
 from mindspore.train.dataset_helper import _DataWrapper
 
 from lineage import Recorder, read_curves, read_run
-from lineage.integrations.mindspore.describe.training import ModelTrainee, evaluated
+from lineage.integrations.mindspore.describe.training import CellInfo, evaluated
 from lineage.recording.faults import Faults
 from tests.integrations.mindspore import tiny
 from tests.integrations.mindspore.tiny import VERSION, Tiny, cross_entropy, momentum, ms, nn
@@ -32,7 +32,7 @@ def faults(tmp_path):
 def test_a_split_model_gives_no_weights_and_a_pipeline_no_loss(faults, warnings, stages, knows_loss):
     net = Tiny()
     ms.set_auto_parallel_context(parallel_mode="semi_auto_parallel", device_num=4, pipeline_stages=stages)
-    trainee = ModelTrainee(faults, net, None, None, None)
+    trainee = CellInfo(faults, net, None, None, None)
     assert (trainee.weights(), trainee.digest(), evaluated(faults, net, None)[1]) == ((), None, ())
     assert (trainee.knows_loss, len(trainee.sampled_tensors())) == (knows_loss, 4)
     assert ["only a part of the weights" in each for each in warnings()] == [True]
@@ -49,7 +49,7 @@ def test_a_sliced_parameter_counts_whole_and_is_not_hashed(faults):
     net = nn.Dense(4, 6, has_bias=False)
     net.weight.sliced = True
     net.weight.set_data(ms.Tensor(net.weight.asnumpy()[:3]), slice_shape=True)
-    trainee = ModelTrainee(faults, net, None, None, None)
+    trainee = CellInfo(faults, net, None, None, None)
     assert (net.weight.shape, trainee.facts["parameters"], trainee.weights()) == ((3, 4), 24, ())
 
 
@@ -64,7 +64,7 @@ def test_the_network_is_found_inside_the_cells_of_mindspore_parallel(faults, mon
     inner = GradAccumulation(MicroBatchInterleaved(nn.WithLossCell(net, cross_entropy()), 2), 2)
     wrapped = auto_parallel.AutoParallel(Pipeline(inner, 2))
     wrapped.pipeline(stages=2)
-    trainee = ModelTrainee(faults, wrapped, momentum(net), None, None)
+    trainee = CellInfo(faults, wrapped, momentum(net), None, None)
     found = [trainee.facts[name] for name in ("network", "loss_function", "parallel_mode", "device_num")]
     assert found == ["Tiny", "SoftmaxCrossEntropyWithLogits", "semi_auto_parallel", 8]
     assert (trainee.knows_loss, trainee.weights()) == (False, ())
@@ -74,7 +74,7 @@ def test_the_network_is_found_inside_the_cell_that_feeds_it_on_a_device(faults):
     net = Tiny()
     step = nn.TrainOneStepCell(nn.WithLossCell(net, cross_entropy()), momentum(net))
     fed = _DataWrapper(step, [ms.float32, ms.int32], [(4, 4), (4,)], "queue")
-    facts = ModelTrainee(faults, fed, None, None, None).facts
+    facts = CellInfo(faults, fed, None, None, None).facts
     assert (facts["network"], facts["optimizer"]) == ("Tiny", "Momentum")
 
 
