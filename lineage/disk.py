@@ -14,7 +14,8 @@ from typing import NamedTuple, Union
 StrPath = Union[str, "os.PathLike[str]"]
 _CANNOT_RENAME = {errno.ENOSYS, errno.EOPNOTSUPP, errno.ENOTSUP, errno.EPERM, errno.EXDEV, errno.EINVAL}
 MARKER_PREFIX = ".lineage-staged-"
-_C2NET_MARKERS = frozenset({".code_cache_file", ".dataset_cache_file", ".pretrainmodel_cache_file"})
+TRASH_NAME = ".lineage-trash"
+_MARKERS = frozenset({TRASH_NAME, ".code_cache_file", ".dataset_cache_file", ".pretrainmodel_cache_file"})
 
 # MindSpore sets the process's umask to 077 for good when it first makes a folder.
 _FIRST_UMASK = os.umask(0o077)
@@ -81,7 +82,7 @@ def is_temporary(name: str) -> bool:
 
 def is_marker(name: str) -> bool:
     """Whether a file or folder name is bookkeeping, ours or c2net's, and so no part of the data."""
-    return name in _C2NET_MARKERS or name.startswith(MARKER_PREFIX) or is_temporary(name)
+    return name in _MARKERS or name.startswith(MARKER_PREFIX) or is_temporary(name)
 
 
 @contextlib.contextmanager
