@@ -65,7 +65,7 @@ TUNING = [
     Place(PASSWORD, variables={"https_proxy": "http://me:§@proxy:8080"}, console="407 for §"),
 ]
 
-# These were written once the rules stood. A place that a rule is changed for moves to the list above.
+# These were written once the rules stood. docs/reference/secrets.md gives their first tally.
 HELD_OUT = [
     _source(
         PASSWORD, 'DB = dict(host="db", user="root", passwd="§", db="runs")', params={"DB": {"passwd": "§"}}

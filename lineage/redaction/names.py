@@ -15,7 +15,7 @@ _PASSWORD = re.compile(
 )
 _NOT_ABOUT_IT = r"(?!.*(file|path|dir|len|length|env|var|name)$)"
 _PASSWORD_FOR = re.compile(rf"(password|passwd|passphrase|密码|密碼|口令) {_NOT_ABOUT_IT}")
-_SERVICE = r"(db|user|admin|root|mail|smtp|ftp|ssh|sql|mysql|redis|proxy)"
+_SERVICE = r"(my|db|user|admin|root|mail|smtp|ftp|ssh|sql|mysql|redis|proxy)"
 _CREDENTIAL = re.compile(
     r"(api|access|secret|private|auth|cryption|signing|license|ssh|wandb|swanlab|send) ?keys?( ?id)?$"
     r"|(auth|authori[sz]ation|mail|smtp) ?code$"
@@ -41,25 +41,39 @@ _ANOTHER_PASS = re.compile(
 _KEY_FOR = re.compile(r"(^| )(keys?|tokens?|secret)( |$)|(wandb|swanlab|comet|openai|dingtalk)$")
 # Switches, quantities such as `12.3ms`, and what a tokenizer has: `<s>`, `@@PADDING@@`, `##ing`, `中`.
 _NO_TOKEN = re.compile(
-    r"(?i)true|false|none|null|yes|no|[-+]?[0-9.]{1,9}(e-?[0-9]+)?([mnuµ]?s|[kmg]b?|%|/s)?|<.*>|\[.*\]|\W{1,3}"
+    r"(?i)true|false|none|null|empty|yes|no|[-+]?[0-9.]{1,9}(e-?[0-9]+)?([mnuµ]?s|[kmg]b?|%|/s)?|<.*>|\[.*\]|\W{1,3}"
     r"|[\W_]+[a-z_]+[\W_]+|##[a-z]+|[^\0-\x7f].{0,15}"
 )
 _RANDOM = re.compile(
     r"(?=.*(?=[a-z]*[0-9])(?=[0-9]*[a-z])[a-z0-9]{12})[\w+=-][\w+/=-]{15,200}", re.IGNORECASE
 )
-_HINT = re.compile(
-    r"pass|pw|pswd|secret|cred|mima|auth|cookie|key|token|signature|[as]k(?![a-z])|[^\0-\x7f]"
-    r"|kennwort|senha|miyao|kouling|wandb|swanlab|comet|openai|dingtalk|mail|smtp"
-)
+_HINTS = (
+    r"pass pw pswd secret cred mima auth cookie key token signature ak(?![a-z]) sk(?![a-z]) kennwort senha miyao"
+    r" kouling wandb swanlab comet openai dingtalk mail smtp [^\x00-\x7f]+"
+).split()
+_ANY_HINT = re.compile("|".join(_HINTS))
 _ADDRESS = re.compile(
     r"(^| )(user(name)?|name|login|email|host|port|region|bucket|endpoint|server|ur[il]|type|method|provider"
     r"|project( id)?|profile|database|path|file|dir)$"
 )
 
 
-def may_name_a_secret(text: str) -> bool:
-    """Rule out nearly all names and lines quickly."""
-    return _HINT.search(text.lower()) is not None
+def may_name_a_secret(name: str) -> bool:
+    """Rule out nearly all names quickly."""
+    return _ANY_HINT.search(name.lower()) is not None
+
+
+def hinted_lines(text: str) -> list[tuple[int, int]]:
+    """Return the start and end of each line that may name a secret."""
+    lowered = text.replace("İ", "i").lower()  # That letter alone would become two.
+    # Patterns that each start with a literal are found several times quicker than their union.
+    hints = _HINTS[:-1] if text.isascii() else _HINTS
+    lines = [(0, -1)]
+    for position in sorted(found.start() for hint in hints for found in re.finditer(hint, lowered)):
+        if position > lines[-1][1]:
+            end = text.find("\n", position)
+            lines.append((text.rfind("\n", 0, position) + 1, len(text) if end < 0 else end))
+    return lines[1:]
 
 
 def names_a_key(name: str) -> bool:

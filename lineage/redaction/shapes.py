@@ -45,6 +45,8 @@ _PLACES = [
         # Whoever has the address of a chat's webhook can post there.
         ("hook", r"(?:hooks\.slack\.com/services|/bot/v2/hook|discord\.com/api/webhooks)/([\w/-]{8,})"),
         ("/bot", r"api\.telegram\.org/bot([0-9]+:[\w-]+)"),
+        ("day.app", r"api\.day\.app/(\w{16,})"),
+        ("sudo -s", r"""\becho +["']?([^\s'"|]+)["']? *\| *sudo -S"""),
         ("ftqq", r"\.ftqq\.com/(\w+)\.send"),
         # Scripts hand an access key and a secret key to OBS's client by position, and to obsutil by letter.
         (",", r"""["']([A-Z0-9]{20})["']\s*,\s*["']([A-Za-z0-9/+]{40})["']"""),
@@ -52,7 +54,7 @@ _PLACES = [
         # Secret keys hold slashes, and people paste them unescaped. After a colon, digits alone are a port.
         (":/", r"""://?([^\s/:@"]{0,128}:(?![0-9]*[/?#])[^\s@"]{1,256})@"""),
         # A database's URL has no @ after its host, so its password may hold anything.
-        ("@", rf"""(?i)\b{_DATABASE}[\w+]{{0,20}}://([^\s/:@"']{{0,128}}:[^\s"']{{1,256}})@"""),
+        (":/", rf"""(?i)\b{_DATABASE}[\w+]{{0,20}}://([^\s/:@"']{{0,128}}:[^\s"']{{1,256}})@"""),
         ("@tcp(", r"\w:(\S{1,256})@tcp\("),
         ("jdbc:oracle", r"jdbc:oracle:\w+:\w+/(\S{1,256})@"),
         ("redis-cli", r"""\bredis-cli\b[^\n|;&]{0,200}? -a +["']?([^\s'"]+)"""),

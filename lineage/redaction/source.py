@@ -9,7 +9,7 @@ import bisect
 import re
 from collections.abc import Iterable, Iterator
 
-from lineage.redaction.names import is_secret, may_name_a_secret, names_a_key
+from lineage.redaction.names import hinted_lines, is_secret, may_name_a_secret, names_a_key
 from lineage.redaction.shapes import Span, unnamed_spans
 from lineage.redaction.text import QUOTED, is_placeholder, named_spans
 
@@ -31,14 +31,14 @@ _FALLBACK = re.compile(
 _JOINED_LITERALS = re.compile(rf"{_LITERAL}(?:(?: *\+ *| *|\s*\\\s*|\r?\n {{4,}}){_LITERAL}(?! *[:\"']))*")
 _VARIABLE = re.compile(r"([A-Za-z_]\w*) *(?:[,)#\r\n]|$)")
 _DEFINITION = re.compile(r"def (\w+)\(([^()]*)\)")
-# The parameters of well-known calls, up to the last secret one.
+# The parameters of well-known calls, up to the last secret one, and how the names of those calls end.
 _SIGNATURES = {
-    r"(?:sql\w*|SQL\w*|connector|mariadb)\.[cC]onnect(?:ion)?|FTP(?:_TLS)?": "host user password",
-    r"(?:[oO]racle|oracledb)\.connect|\.login|Auth|BasicCredentials|yagmail\.SMTP": "user password",
-    r"(?:ssh\w*|client)\.connect|Redis": "host port user password",
-    r"ObsClient|set_auth|AcsClient|Credential": "access_key secret_key",
-    r"Minio": "endpoint access_key secret_key",
-    r"AipOcr|AipNlp|AipSpeech": "app api_key secret_key",
+    "host user password": "sql.connect sql.Connect sql.Connection SQLdb.connect FTP FTP_TLS",
+    "user password": "racle.connect oracledb.connect .login Auth BasicCredentials yagmail.SMTP zmail.server",
+    "host port user password": "ssh.connect client.connect Redis",
+    "access_key secret_key": "ObsClient set_auth AcsClient Credential",
+    "endpoint access_key secret_key": "Minio AipOcr AipNlp AipSpeech",
+    "api_key": "comet_ml.Experiment",
 }
 _ONLY_A_TOKEN = re.compile(r"""login\(\s*["']([\w-]{16,})["']\s*\)""")
 
@@ -79,27 +79,25 @@ def _bindings(text: str) -> Iterator[tuple[str, int]]:
     for flags, end in options_in(text):
         if may_name_a_secret(" ".join(flags)) and (default := _DEFAULT.match(text, end)):
             yield from ((flag, default.end()) for flag in flags)
-    start = 0
-    for line in text.split("\n"):
-        if "=" in line and may_name_a_secret(line):
-            if unpacked := _UNPACKED.match(text, start):
-                yield from zip(unpacked[1].split(","), _item_starts(text, unpacked.end()))
-            for found in _ASSIGNED.finditer(text, start, start + len(line) + 1):
-                if names_a_key(found[1]) and (fallback := _FALLBACK.match(text, found.end())):
-                    yield found[1], fallback.end()
-        start += len(line) + 1
+    for start, end in hinted_lines(text):
+        if unpacked := _UNPACKED.match(text, start):
+            yield from zip(unpacked[1].split(","), _item_starts(text, unpacked.end()))
+        for found in _ASSIGNED.finditer(text, start, end + 1):
+            if names_a_key(found[1]) and (fallback := _FALLBACK.match(text, found.end())):
+                yield found[1], fallback.end()
     for callee, parameters in _signatures(text):
-        for call in re.finditer(rf"(?:{callee})\(", text):
+        for call in re.finditer(re.escape(f"{callee}("), text) if f"{callee}(" in text else ():
             yield from zip(parameters, _item_starts(text, call.end()))
 
 
 def _signatures(text: str) -> Iterator[tuple[str, list[str]]]:
     """Yield the functions that take a secret by position: well-known ones, and the file's own."""
-    yield from ((callee, parameters.split()) for callee, parameters in _SIGNATURES.items())
+    for parameters, callees in _SIGNATURES.items():
+        yield from ((callee, parameters.split()) for callee in callees.split())
     for found in _DEFINITION.finditer(text):
         parameters = re.findall(r"(?:^|,)\s*(?!self\b|cls\b)(\w+)", found[2])
-        if may_name_a_secret(found[2]) and any(map(names_a_key, parameters)):
-            yield rf"(?<!def )\b{found[1]}", parameters
+        if any(may_name_a_secret(each) and names_a_key(each) for each in parameters):
+            yield found[1], parameters
 
 
 def _item_starts(text: str, position: int) -> Iterator[int]:

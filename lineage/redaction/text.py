@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 
 from lineage.redaction.names import (
+    hinted_lines,
     is_secret,
     may_name_a_secret,
     names_a_key,
@@ -59,14 +60,12 @@ def is_placeholder(text: str, span: Span) -> bool:
 
 def _names(text: str) -> Iterator[re.Match[str]]:
     """Find the names that may be a secret's, each with the sign that comes before its value."""
-    start = 0
-    for line in text.split("\n"):
-        for found in _NAME.finditer(text, start, start + len(line)) if may_name_a_secret(line) else ():
+    for start, end in hinted_lines(text):
+        for found in _NAME.finditer(text, start, end):
             # As in the search path `/opt/token:/bin`, and in the unit `ms/token: 12`.
             is_folder = found[0].rstrip().endswith(":") and text.endswith("/", 0, found.start())
             if may_name_a_secret(found[found.lastindex or 0]) and not is_folder:
                 yield found
-        start += len(line) + 1
 
 
 def named_spans(text: str, *, is_code: bool = False) -> Iterator[tuple[Span, bool]]:
