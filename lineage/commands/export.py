@@ -23,6 +23,9 @@ _MLFLOW_DEFAULTS = {
 _earlier_option = click.option(
     "--earlier", is_flag=True, help="Also the earlier trainings of folders that were used again."
 )
+_include_option = click.option(
+    "--include", metavar="NAME", multiple=True, help="Also publish this value, which would be left out."
+)
 
 
 @click.group("export", short_help="Send runs to TensorBoard or MLflow, or write a model card.")
@@ -78,12 +81,17 @@ def mlflow(base: str, tracking_uri: str, **options: Any) -> None:
 @command.command("card")
 @click.argument("run", metavar="RUN")
 @click.option("--dir", "base", metavar="DIR", help="Where its ancestors are.  [default: beside RUN]")
-def card(run: str, base: str | None) -> None:
-    """Print a model card in Markdown, without hosts and private paths."""
+@_include_option
+def card(run: str, base: str | None, include: tuple[str, ...]) -> None:
+    """Print a model card in Markdown.
+
+    It states the training's fields, and of your own values and the command only numbers, booleans and short
+    choices. stderr names what was left out.
+    """
     from lineage.commands.render.output import write_lines
     from lineage.exporting import model_card
 
-    write_lines(model_card(run, base=base).splitlines(), for_people=False)
+    write_lines(model_card(run, base=base, include=include).splitlines(), for_people=False)
 
 
 def _with_bar(runs: Sequence[Run]) -> Iterator[Run]:

@@ -7,51 +7,55 @@ import math
 import os
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 from lineage.disk import StrPath
 from lineage.errors import LineageError
-from lineage.exporting.contents import settings_in
-from lineage.exporting.publishing import Publisher, code_block, markdown, table, yaml_lines
+from lineage.exporting.markdown import code_block, markdown, table, yaml_lines
+from lineage.exporting.publishing import LEFT_OUT, Publisher
 from lineage.provenance.snapshot import Snapshot, read_snapshot
 from lineage.query.graph.candidates import parents_of
 from lineage.query.graph.parents import Link
 from lineage.query.table.display import moment
-from lineage.query.table.fields import Group, field_of, in_field_order, only_repeats
 from lineage.query.table.rows import row_of
 from lineage.query.table.scanning import load_run
-from lineage.run import Code, Dataset, Evaluation, Run, Training
+from lineage.redaction import is_credential_file, redact, redact_run, secrets_of
+from lineage.run import Artifact, Code, Dataset, Evaluation, Run, Training
 from lineage.summary.annotations import key_of
-from lineage.values import flatten
 
 _logger = logging.getLogger("lineage")
+_MAX_FILES = 20
 _ENDINGS = {
     "completed": "",
     "unknown": "",
-    "stopped": "The training was stopped early, on request.",
-    "running": "The training had not ended when this card was written.",
-    "silent": "The training has no recorded end.",
+    "stopped": "The {} was stopped early, on request.",
+    "running": "The {} had not ended when this card was written.",
+    "silent": "The {} has no recorded end.",
 }
 
 
-class _Score(NamedTuple):
+class _Metric(NamedTuple):
     name: str
     value: Any
     evaluation: Evaluation
 
 
-def model_card(run: Run | StrPath, *, base: StrPath | None = None) -> str:
-    """The card of a run, or of a RUN as `load_run` takes it. Hosts and private paths are left out.
+def model_card(run: Run | StrPath, *, base: StrPath | None = None, include: Collection[str] = ()) -> str:
+    """Return the model card of a run, or of a RUN as `load_run` takes it, as Markdown.
 
-    Its ancestors are looked for below `base`, by default among the runs beside it.
+    Of the user's values and the command it states only numbers, booleans and short choices, and those that
+    `include` names. The names of the others are logged as a warning. Ancestors are looked for below `base`,
+    by default among the runs beside it.
+
+    Raises `LineageError` if the run cannot be read, or has no value of a name in `include`.
     """
     run = run if isinstance(run, Run) else load_run(run)
-    card = _Card(run, _ancestors(run, base))
+    card = _Card(run, _ancestors(run, base), include)
     sections = {
-        "Scores": card.scores(),
+        "Scores": card.metrics(),
         "Data": card.data(),
-        "Settings": card.settings(),
+        "Settings": card.params(),
         "Ancestry": card.ancestry(),
         "Files": card.files(),
         "Code": card.code(),
@@ -68,11 +72,12 @@ def model_card(run: Run | StrPath, *, base: StrPath | None = None) -> str:
     ]
     for title, body in sections.items():
         lines += ["", f"## {title}", "", *body] if body else []
+    card.public.finish()
     return "\n".join([*lines, ""])
 
 
 def _ancestors(run: Run, base: StrPath | None) -> list[Link]:
-    """Nearest first. The search goes on only from a parent that is certain."""
+    """Return the links to a run's ancestors, nearest first. The search stops at an uncertain parent."""
     links, queue, seen = [], [run], {key_of(run)}
     for child in queue:
         for link in parents_of(child, None if base is None else os.fspath(base)):
@@ -84,44 +89,43 @@ def _ancestors(run: Run, base: StrPath | None) -> list[Link]:
 
 
 class _Card:
-    def __init__(self, run: Run, links: Sequence[Link]) -> None:
+    def __init__(self, run: Run, links: Sequence[Link], include: Collection[str]) -> None:
+        self._secrets, run = secrets_of(run), redact_run(run)
         self._run, self._links, self._row = run, links, row_of(run)
         self._training, self._code = run.training or Training(), run.code or Code()
-        runs = [run, *(link.parent for link in links if link.parent)]
-        hosts = [one.host for one in runs] + [each.host for one in runs for each in one.attempts]
-        self._public = Publisher(hosts)
+        self.public = Publisher([run, *(link.parent for link in links if link.parent)], include)
         self.name = self._name_of(run)
-        self._scores = [
-            _Score(name, value, run.evaluation_of(name) or Evaluation())
-            for name, value in flatten(run.metrics).items()
+        self._metrics = [
+            _Metric(name, value, run.evaluation_of(name) or Evaluation())
+            for name, value in self.public.metrics(run).items()
         ]
 
     def _name_of(self, run: Run) -> str:
-        """Its folder's name, with the `@ID` that tells it from the folder's other trainings if it has one."""
+        """Return its folder's name, with the `@ID` that tells it from the folder's other trainings."""
         place = run.folder if "://" in run.folder else os.path.abspath(run.folder or run.name)
         _, at, key = run.name.rpartition("@")
         is_keyed = at and not place.rstrip("/").endswith(at + key) and re.fullmatch(r"#?\w+", key)
-        return self._public.file_name(place) + (f"@{run.id or key}" if is_keyed else "")
+        return self.public.file_name(place) + (f"@{run.id or key}" if is_keyed else "")
 
     def _table(self, header: Sequence[str], rows: Sequence[Sequence[Any]]) -> list[str]:
-        return table(header, [[self._public.value(cell) for cell in row] for row in rows])
+        return table(header, [[self.public.text(first), *others] for first, *others in rows])
 
     def _data_name(self, dataset: Dataset) -> str | None:
-        return ", ".join(self._public.file_name(each.url or each.path) for each in dataset.sources) or None
+        return ", ".join(self.public.file_name(each.url or each.path) for each in dataset.sources) or None
 
     def front_matter(self) -> dict[str, Any]:
         """Hubs require each result's task and type of dataset. Neither is recorded, so both are `other`."""
         results: dict[tuple[Any, ...], dict[str, Any]] = {}
-        for name, value, evaluation in self._scores:
+        for name, value, evaluation in self._metrics:
             if type(value) in (int, float) and math.isfinite(value):
                 names = _readers(evaluation.dataset), self._data_name(evaluation.dataset)
                 data = {"type": "other", "name": ": ".join(filter(None, names)) or "unknown"}
                 if evaluation.name:
-                    name, data["split"] = name[len(evaluation.name) + 1 :], self._public.text(evaluation.name)
+                    name, data["split"] = name[len(evaluation.name) + 1 :], self.public.text(evaluation.name)
                 result = {"task": {"type": "other"}, "dataset": data, "metrics": []}
                 metric = {
-                    "type": self._public.text(name).lower(),
-                    "name": self._public.text(name),
+                    "type": self.public.text(name).lower(),
+                    "name": self.public.text(name),
                     "value": value,
                 }
                 results.setdefault(tuple(data.values()), result)["metrics"].append(metric)
@@ -129,6 +133,7 @@ class _Card:
         matter = {
             "library_name": "mindspore",
             "tags": ["mindspore", *(["synthetic"] if self._run.synthetic else [])],
+            "base_model": self._training.parent and self._training.parent.hub_name,
             "metrics": list(dict.fromkeys(metrics)),
             "model-index": [{"name": self.name, "results": list(results.values())}] if results else None,
         }
@@ -142,19 +147,19 @@ class _Card:
             f"in {len(run.attempts)} attempts" if run.attempts else None,
             f"begun on {started:%Y-%m-%d}" if started else None,
         ]
-        network = self._public.text(training.network) if training.network else "model"
+        network = self.public.text(training.network) if training.network else "model"
+        subject = "A step that trained no model" if run.is_step else f"A MindSpore {network}"
         cause = f" ({run.failures[0].type})" if run.failures else ""
+        ending = _ENDINGS.get(run.status.value, f"The {{}} did not finish: its status is {run.status}")
         sentences = [
             "This run is synthetic: its values were generated, and no model was trained." * run.synthetic,
-            ", ".join(filter(None, [f"A MindSpore {network}", *facts])) + ".",
-            _ENDINGS.get(
-                run.status.value, f"The training did not finish: its status is {run.status}{cause}."
-            ),
+            ", ".join(filter(None, [subject, *facts])) + ".",
+            ending.format(run.kind) + f"{cause}." * (run.status.value not in _ENDINGS),
             "Its record is damaged, so facts may be missing." * bool(run.warnings),
         ]
         return markdown(" ".join(filter(None, sentences)))
 
-    def scores(self) -> list[str]:
+    def metrics(self) -> list[str]:
         rows: list[Sequence[Any]] = [
             (
                 name,
@@ -164,7 +169,7 @@ class _Card:
                 each.epoch,
                 self._file(each.checkpoint),
             )
-            for name, value, each in self._scores
+            for name, value, each in self._metrics
         ]
         losses = {
             "": self._training.loss,
@@ -178,7 +183,7 @@ class _Card:
         return self._table(("Score", "Value", "Data", "Rows", "Epoch", "Checkpoint"), rows)
 
     def _file(self, path: str | None) -> str | None:
-        return self._public.file_name(path) if path else None
+        return self.public.file_name(path) if path else None
 
     def data(self) -> list[str]:
         run = self._run
@@ -186,26 +191,29 @@ class _Card:
         uses += [("evaluation", run.evaluation.dataset, "valid_")] if run.evaluation else []
         uses += [(name, each.dataset, f"evaluations.{name}.") for name, each in run.named_evaluations.items()]
         rows: list[Sequence[Any]] = [
-            (use, self._data_name(data), _readers(data), data.size, self._row.get(f"{prefix}dataset_digest"))
+            (
+                use,
+                self._data_name(data),
+                _readers(data),
+                data.size,
+                self._row.get(f"{prefix}dataset_digest"),
+                None,
+            )
             for use, data, prefix in uses
         ]
+        inputs = [each for each in run.inputs if not is_credential_file(each.path)]
         rows += [
-            (each.role or "input", self._file(each.path), None, None, each.digest) for each in run.inputs
+            (each.role or "input", self._file(each.path), None, None, each.digest, each.files)
+            for each in inputs[:_MAX_FILES]
         ]
-        return self._table(
-            ("Use", "Name", "Read by", "Rows", "Digest"), [row for row in rows if any(row[1:])]
+        lines = self._table(
+            ("Use", "Name", "Read by", "Rows", "Digest", "Files"), [row for row in rows if any(row[1:])]
         )
+        unseen = ["", "It may have read files that were not seen."] if run.unseen else []
+        return [*lines, *_count_of_others(inputs, "read"), *unseen][0 if lines else 1 :]
 
-    def settings(self) -> list[str]:
-        row = self._row
-        shown = [
-            (name, self._public.value(row[name], name))
-            for name in in_field_order(settings_in(row))
-            if field_of(name).group in (Group.HYPERPARAMETERS, Group.USER, Group.PIPELINE)
-            and not field_of(name).minor
-            and not only_repeats(name, lambda column: [row.get(column)])
-        ]
-        return table(("Setting", "Value"), [(self._public.text(name), value) for name, value in shown])
+    def params(self) -> list[str]:
+        return table(("Setting", "Value"), self.public.params(self._run).items())
 
     def ancestry(self) -> list[str]:
         rows = [
@@ -214,33 +222,46 @@ class _Card:
                 link.role or "starting weights",
                 self._name_of(link.parent) if link.parent else None,
                 self._file(link.checkpoints[-1].path) if link.checkpoints else None,
-                link.evidence if link.certain else f"uncertain: {link.evidence}",
+                self.public.text(link.evidence if link.certain else f"uncertain: {link.evidence}"),
             )
             for link in self._links
         ]
-        return self._table(("Run", "Took", "From run", "File", "Evidence"), rows)
+        lines = self._table(("Run", "Took", "From run", "File", "Evidence"), rows)
+        if (parent := self._training.parent) and parent.hub_name:
+            revision = f", at revision {parent.revision}" if parent.revision else ""
+            return [markdown(f"The base model is {parent.hub_name}{revision}."), *[""] * bool(lines), *lines]
+        return lines
 
     def files(self) -> list[str]:
-        """The last checkpoint, those that a score is of, and what was shipped."""
+        """List the last checkpoint, those that a metric is of, and the other outputs, models first."""
         training = self._training
-        wanted = {training.model_path, *(score.evaluation.checkpoint for score in self._scores)}
+        wanted = {training.model_path, *(each.evaluation.checkpoint for each in self._metrics)}
         latest = {each.path: each for each in training.checkpoints if each.path in wanted}
         rows: list[Sequence[Any]] = [
-            (self._file(each.path), each.epoch, each.size, each.digest) for each in latest.values()
+            (self._file(each.path), each.epoch, each.size, each.digest, len(each.members) or None)
+            for each in latest.values()
         ]
         if training.model_path and not latest:
-            rows.append((self._file(training.model_path), None, training.model_size, None))
-        rows += [(self._file(each.path), None, each.size, each.digest) for each in self._run.artifacts]
-        return self._table(("File", "Epoch", "Bytes", "Digest"), rows)
+            rows.append((self._file(training.model_path), None, training.model_size, None, None))
+        outputs = sorted(self._run.artifacts, key=lambda each: not each.weights)
+        rows += [
+            (self._file(each.path), None, each.size, each.digest, each.files) for each in outputs[:_MAX_FILES]
+        ]
+        lines = self._table(("File", "Epoch", "Bytes", "Digest", "Files"), rows)
+        return [*lines, *_count_of_others(outputs, "wrote")]
 
     def code(self) -> list[str]:
         code, row = self._code, self._row
         changes = {None: None, True: "yes", False: "no"}[code.dirty]
-        facts = {"Script": code.script, "Commit": code.commit, "Uncommitted changes": changes}
+        facts = {
+            "Script": code.script and self.public.text(code.script),
+            "Commit": code.commit,
+            "Uncommitted changes": changes,
+        }
         labels = {"mindspore": "MindSpore", "python": "Python", "device": "Device", "cann": "CANN"}
         # Versions may look like addresses, and hold nothing private.
         rows = [
-            *self._public.value(facts).items(),
+            *facts.items(),
             *((label, row.get(name)) for name, label in labels.items()),
         ]
         return table(("Part", "Recorded"), [each for each in rows if each[1] is not None])
@@ -249,9 +270,9 @@ class _Card:
         code, seeds, snapshot = self._code, self._training.seeds, _snapshot_of(self._run)
         lines = []
         if command := _command(code, snapshot):
-            shown = self._public.value(list(command))
-            remark = " A shortened path begins with `…`." * any("…" in word for word in shown)
-            lines += ["", f"The training was started with this command.{remark}", ""]
+            shown = self.public.command(redact(list(command), self._secrets), self._run)
+            remark = f" `{LEFT_OUT}` stands for a value that is left out." * (LEFT_OUT in "".join(shown))
+            lines += ["", f"The {self._run.kind} was started with this command.{remark}", ""]
             lines += code_block(shlex.join(shown))
         if seeds is not None and not seeds:
             lines += ["", "No seed was set, so another training may end with other weights."]
@@ -259,9 +280,14 @@ class _Card:
             lines += ["", "The code had uncommitted changes, so the commit alone does not restore it."]
         if snapshot or (command and code.commit and code.dirty is False and not self._run.synthetic):
             needed = "the run's folder" if snapshot else "the run's folder and that commit"
-            lines += ["", f"With {needed} at hand, mindlineage runs it again and compares the weights:", ""]
+            lines += ["", f"With {needed} at hand, mindlineage runs it again and compares the result:", ""]
             lines += code_block(shlex.join(["lineage", "reproduce", self.name]))
         return lines[1:]
+
+
+def _count_of_others(files: Sequence[Artifact], verb: str) -> list[str]:
+    count = sum(each.files or 1 for each in files[_MAX_FILES:])
+    return ["", f"It {verb} {count:,} more file{'s' * (count != 1)}."] if count else []
 
 
 def _snapshot_of(run: Run) -> Snapshot | None:
@@ -273,7 +299,7 @@ def _snapshot_of(run: Run) -> Snapshot | None:
 
 
 def _command(code: Code, snapshot: Snapshot | None) -> tuple[str, ...]:
-    """As one would type it. A notebook has none: its process was started by Jupyter."""
+    """Return the command as one would type it. A notebook has none: its process was started by Jupyter."""
     if code.launcher:
         return code.launcher
     if snapshot:

@@ -1,4 +1,4 @@
-"""What a dashboard gets of a run: its settings, and curves that end at the scores that `lineage ls` shows."""
+"""What a dashboard gets of a run: its hyperparameters, and curves that end at the metrics of `lineage ls`."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from lineage.query.table.comparable import same
 from lineage.query.table.fields import is_setting
 from lineage.query.table.metrics import curve_of_score, is_number
 from lineage.query.table.selection import select_runs
+from lineage.redaction import redact_run
 from lineage.run import Evaluation, Run, Training
 from lineage.storage.mirror import with_local_files
 from lineage.storage.urls import is_bucket_url
@@ -60,9 +61,9 @@ class Point(NamedTuple):
 
 
 def chosen_runs(base: StrPath, where: str | None, earlier: bool) -> list[Run]:
-    """Oldest first, and with their curves on this machine."""
+    """Return the runs to export, oldest first, without secrets and with their curves on this machine."""
     runs = with_local_files(select_runs(base, where, earlier=earlier).runs())
-    return sorted((named(run, base) for run in runs), key=lambda run: run.started or 0)
+    return sorted((redact_run(named(run, base)) for run in runs), key=lambda run: run.started or 0)
 
 
 def named(run: Run, base: StrPath) -> Run:
@@ -74,14 +75,14 @@ def named(run: Run, base: StrPath) -> Run:
     return replace(run, name=(folder or "root") + run.name[1:])
 
 
-def settings_in(row: Mapping[str, Any]) -> dict[str, Any]:
+def params_in(row: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in row.items() if is_setting(name)}
 
 
-def other_scores(run: Run) -> dict[str, Any]:
-    """The scores that are text or lists, and so cannot be plotted."""
-    scores = flatten(run.metrics).items()
-    return {f"metrics.{name}": value for name, value in scores if value is not None and not is_number(value)}
+def text_metrics(run: Run) -> dict[str, Any]:
+    """Return the metrics that are text or lists, and so cannot be plotted."""
+    metrics = flatten(run.metrics).items()
+    return {f"metrics.{name}": value for name, value in metrics if value is not None and not is_number(value)}
 
 
 def curves_of(run: Run, tally: Tally) -> dict[str, list[Point]]:

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
-from lineage.exporting.contents import Tally, curves_of, other_scores, settings_in
+from lineage.exporting.contents import Tally, curves_of, params_in, text_metrics
 from lineage.query.table.fields import field_of
 from lineage.query.table.rows import row_of
 from lineage.run import Dataset, Run, Status
@@ -87,11 +87,11 @@ def record_of(run: Run, relatives: Mapping[str, str], tally: Tally) -> Record:
     row, status = row_of(run), _STATUSES.get(run.status, "FINISHED")
     params = {
         name: value
-        for name, value in settings_in(row).items()
+        for name, value in params_in(row).items()
         if status != "RUNNING" or field_of(name).name not in _STILL_CHANGING
     }
     facts = {name: value for name, value in row.items() if name not in params and _is_tag(name)}
-    facts |= {**other_scores(run), **relatives, **{f"tag.{tag}": "true" for tag in run.tags}}
+    facts |= {**text_metrics(run), **relatives, **{f"tag.{tag}": "true" for tag in run.tags}}
     tags = _texts({OUR_TAGS + name: value for name, value in facts.items()}, _MAX_TAG, report)
     tags |= {theirs: tags[ours] for theirs, ours in BUILT_IN_TAGS.items() if ours in tags}
     metrics = {

@@ -1,22 +1,25 @@
-"""Making recorded values fit to publish: without hosts and private paths, and inert in Markdown and YAML."""
+"""What may be published of a run: the allow-list of the model card, OpenLineage events and the ML-BOM."""
 
 from __future__ import annotations
 
-import json
+import logging
 import re
-from collections.abc import Iterable, Iterator, Mapping
-from pathlib import PurePath
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
-from lineage.values import as_text
+from lineage.errors import LineageError
+from lineage.exporting.contents import params_in
+from lineage.query.table.fields import Group, field_of, in_field_order, only_repeats
+from lineage.query.table.rows import row_of
+from lineage.run import Run
+from lineage.values import as_text, flatten
 
+LEFT_OUT = "…"
 _HOST = "<host>"
-_PATH_START = (
-    r"(?:[A-Za-z][\w+]{0,15}://?|[\w.-]{1,64}@[\w.-]{1,255}:|~\w{0,32}/|[A-Za-z]:\\|\\\\|(?:\.\.[/\\])+|/)"
-)
-_WHOLE_PATH = re.compile(rf"(-{{0,2}}[\w.-]{{1,64}}=)?({_PATH_START}[^,;=:]*)", re.DOTALL)
-_PATH_IN_TEXT = re.compile(
-    rf"""(?:(?<![\w.~/\\…*)-])|(?<=(?<![\w-])-\w)){_PATH_START}(?:[^\s"',;:<>)\]}}]|:(?![/~])){{1,4096}}"""
+_MAX_NAMED = 30
+_PATH = re.compile(
+    r"(?<![\w.~/\\…*)-])(?:[A-Za-z][\w+]{0,15}://?|[\w.-]{1,64}@[\w.-]{1,255}:|~\w{0,32}/|[A-Za-z]:\\|\\\\"
+    r"""|(?:\.\.[/\\])+|/(?=[^\s/<>]+/))[^\s"',;<>)\]}]{1,4096}"""
 )
 # What stands before the first name that is worth showing: a URL's host, a drive, a share or a home folder.
 _PRIVATE_START = re.compile(
@@ -25,100 +28,133 @@ _PRIVATE_START = re.compile(
 _ADDRESS = re.compile(
     r"(?<![\w.])(?:[0-9]{1,3}(?:\.[0-9]{1,3}){3}(?![\w.])|[\w.-]{1,64}@[\w-]{1,63}(?:\.[A-Za-z][\w-]{0,62})+)"
 )
-_NAMES_A_HOST = re.compile(r"(?i)(?:^|[-_.])(?:host|hostname|addr|address|endpoint|server|ip)s?$")
-_MARKDOWN = re.compile(r"[\\`*\[\]<>|&~$#{}!]|(?<![^\W_])_|_(?![^\W_])")
+_NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
+_CHOICE = re.compile(r"([A-Za-z0-9_+-]|(?<=[0-9])\.(?=[0-9])){1,32}")
+# A word that is too long, or too chopped up, to be one of a program's choices.
+_RANDOM = re.compile(r"[a-z]{16}|[0-9]{7}|[A-Za-z][0-9]+[A-Za-z]+[0-9]+[A-Za-z]|[0-9][a-z]+[A-Z][a-z]*[0-9]")
+_WHO_OR_WHERE = re.compile(
+    r"(?i)((^|[\W_])(user|author|owner|operator|login|account|e?mail|sender|receiver|phone|mobile|patient|person"
+    r"|subject|student|employee|customer|client|entity|team|org|company|project|workspace|bucket|database|db"
+    r"|host|addr|address|endpoint|server|ip|dir|folder|path|root|url)_?(name|id|number)?|^(user\.)?(name|who))$"
+)
+_FLAG = re.compile(r"--[A-Za-z][\w.-]{0,63}|-[A-Za-z]{1,3}|--")
+_ASSIGNMENT = re.compile(r"([-+~]{0,2}[A-Za-z][\w./-]{0,63})=(.*)", re.DOTALL)
+_PROGRAM = re.compile(r"(.*[/\\])?(python[0-9.]*|[\w.-]+\.(py|sh))")
+_RELATIVE_PATH = re.compile(r"(\w[\w-]*/)*\w[\w.-]*")
 
 
 class Publisher:
-    """Hides the given host names, and whatever looks like a host, an address, a URL or an absolute path."""
+    """Lets through the training's fields, and of the user's values only numbers, booleans and short choices.
 
-    def __init__(self, hosts: Iterable[str | None]) -> None:
+    The runs that it is given must have been through `redact_run`. `include` names further values.
+    """
+
+    def __init__(self, runs: Iterable[Run], include: Collection[str] = ()) -> None:
+        hosts = {each.host for run in runs for each in (run, *run.attempts) if each.host}
         # The first part of a host that is called by its address, such as 10, is only a number.
-        parts = {name for host in hosts if host for name in (host, host.partition(".")[0])}
-        names = sorted((name for name in parts if name and not name.isdigit()), key=len, reverse=True)
-        choices = "|".join(map(re.escape, names)) or "(?!)"
+        parts = {name for host in hosts for name in (host, host.partition(".")[0]) if not name.isdigit()}
+        choices = "|".join(map(re.escape, sorted(filter(None, parts), key=len, reverse=True))) or "(?!)"
         self._hosts = re.compile(rf"(?<![A-Za-z0-9])(?:{choices})(?![A-Za-z0-9])", re.IGNORECASE)
-
-    def value(self, value: Any, name: str = "") -> Any:
-        """`name` is the setting or flag that the value goes under."""
-        if isinstance(value, Mapping):
-            return {self.text(key): self.value(each, key) for key, each in value.items()}
-        if isinstance(value, (list, tuple)):
-            flags = [each if str(each).startswith("-") and "=" not in str(each) else name for each in value]
-            return [self.value(each, str(flag)) for flag, each in zip([name, *flags], value)]
-        if not isinstance(value, (str, PurePath)):
-            return value
-        is_host = _NAMES_A_HOST.search(name) and str(value) and not str(value).startswith("-")
-        return _HOST if is_host else self.text(str(value))
+        self._include, self._used = {_bare(name): name for name in include}, set[str]()
+        self.left_out: dict[str, None] = {}
 
     def text(self, text: str) -> str:
-        name, equals, _ = text.partition("=")
-        if equals and _NAMES_A_HOST.search(name):
-            text = f"{name}={_HOST}"
-        elif whole := _WHOLE_PATH.fullmatch(text):  # It may hold spaces.
-            text = (whole[1] or "") + _shortened(whole[2])
-        else:
-            text = _PATH_IN_TEXT.sub(_shortened_in_text, text)
+        """Return a name, such as a metric's or a network's, without hosts, addresses and folders."""
+        text = _PATH.sub(lambda found: f"{LEFT_OUT}/{_last_name(found[0])}", text)
         return self._hosts.sub(_HOST, _ADDRESS.sub(_HOST, text))
 
     def file_name(self, path: str) -> str:
-        return self.text(_last_name(path) or "…")
+        """Return the last name of a path or URL."""
+        return self.text(_last_name(path) or LEFT_OUT)
+
+    def params(self, run: Run) -> dict[str, Any]:
+        """Return the hyperparameters that may be published, by their column names."""
+        row, params = row_of(run), {}
+        for name in in_field_order(params_in(row)):
+            field, value = field_of(name), row[name]
+            if field.minor or only_repeats(name, lambda column: [row.get(column)]):
+                continue
+            if field.group in (Group.HYPERPARAMETERS, Group.PIPELINE) and name == field.name:
+                params[name] = self.text(value) if isinstance(value, str) else value
+            elif field.group in (Group.HYPERPARAMETERS, Group.PIPELINE, Group.USER):
+                # The library's own lists, such as `betas` or an image's mean, are the training's fields.
+                items = value if isinstance(value, list) and field.group is not Group.USER else [value]
+                params |= {self.text(name): value} if self._allows(name, items) else {}
+        return params
+
+    def metrics(self, run: Run) -> dict[str, Any]:
+        """Return the metrics that may be published, by their own names. Text may hold a model's outputs."""
+        return {
+            name: value
+            for name, value in flatten(run.metrics).items()
+            if type(value) in (int, float) or self._allows(f"metrics.{name}", [value])
+        }
+
+    def command(self, words: Sequence[str], run: Run) -> list[str]:
+        """Return a command with its programs and flags, and with `…` for each value that is left out."""
+        shown = {as_text(value) for name, value in self.params(run).items() if name.startswith("user.")}
+        private = {as_text(value) for value in flatten(run.user).values() if isinstance(value, str)} - shown
+        return list(self._words(words, shown, private))
+
+    def _words(self, words: Sequence[str], shown: set[str], private: set[str]) -> Iterator[str]:
+        def value(name: str, text: str) -> str:
+            # Behind one letter, or by position, a password looks like any choice.
+            is_named = len(name.lstrip("-")) > 1 or name == "-m"
+            is_plain = (is_named and text not in private) or (
+                _NUMBER.fullmatch(text) and not text[5:].isdigit()
+            )
+            is_public = text in shown or self._allows(
+                name or f"argument{place}", [text if is_plain else None]
+            )
+            return text if is_public else LEFT_OUT
+
+        flag = ""
+        for place, word in enumerate(words):
+            if assigned := _ASSIGNMENT.fullmatch(word):
+                yield f"{assigned[1]}={value(assigned[1], assigned[2])}"
+            elif _FLAG.fullmatch(word):
+                yield word
+            elif not place or _PROGRAM.fullmatch(word):
+                yield self.text(word) if _RELATIVE_PATH.fullmatch(word) else self.file_name(word)
+            elif re.match("-[A-Za-z]", word):
+                yield word[:2] + value(word[:2], word[2:])
+            else:
+                yield value(flag, word)
+            flag = word if _FLAG.fullmatch(word) else ""
+
+    def _allows(self, name: str, items: list[Any]) -> bool:
+        bare = _bare(name)
+        included = [each for each in self._include if bare == each or bare.startswith(f"{each}.")]
+        self._used.update(included)
+        if included or (not _WHO_OR_WHERE.search(name) and all(map(self._is_plain, items))):
+            return True
+        self.left_out[name] = None
+        return False
+
+    def _is_plain(self, value: Any) -> bool:
+        if not isinstance(value, str):
+            return isinstance(value, (int, float))
+        is_choice = _CHOICE.fullmatch(value) and not _RANDOM.search(value) and self.text(value) == value
+        return bool(is_choice or _NUMBER.fullmatch(value))
+
+    def finish(self) -> None:
+        """Log what was left out. Raise `LineageError` if a name to include was never met."""
+        if unknown := [name for bare, name in self._include.items() if bare not in self._used]:
+            choices = ", ".join(self.left_out) or "nothing"
+            raise LineageError(f"there is no value called {unknown[0]} to include; left out are: {choices}")
+        names = list({_bare(name): name for name in reversed(self.left_out)}.values())[::-1]
+        if names:
+            more = f" and {len(names) - _MAX_NAMED} more" * (len(names) > _MAX_NAMED)
+            message = "left out, since they may be private: %s%s; add one with --include NAME"
+            logging.getLogger("lineage").warning(message, ", ".join(names[:_MAX_NAMED]), more)
+
+
+def _bare(name: str) -> str:
+    """`user.data_dir`, `data_dir` and `--data-dir` are one name."""
+    return name.removeprefix("user.").lstrip("-+~").replace("-", "_")
 
 
 def _last_name(path: str) -> str:
     plain = path.replace("\\", "/")
     plain = plain.partition("?")[0] if "://" in plain else plain
     return _PRIVATE_START.sub("", plain).rstrip("/").rpartition("/")[2]
-
-
-def _shortened(path: str) -> str:
-    return f"…/{_last_name(path)}" if path.strip("/") else path
-
-
-def _shortened_in_text(found: re.Match[str]) -> str:
-    """One name after a slash has nothing to hide, and is seldom a path: `</s>`, `+/-`, `x[0]/255`."""
-    return found[0] if found[0] == f"/{_last_name(found[0])}" else _shortened(found[0])
-
-
-def _printable(text: str) -> str:
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
-
-
-def markdown(value: Any) -> str:
-    """As text on one line, whatever markup it holds."""
-    return _MARKDOWN.sub(r"\\\g<0>", _printable(as_text(value)))
-
-
-def table(header: Iterable[str], rows: Iterable[Iterable[Any]]) -> list[str]:
-    """Without the columns that no row has a value in, and nothing if there are no rows."""
-    columns = [column for column in zip(header, *rows) if any(cell is not None for cell in column[1:])]
-    lines = [[markdown("" if cell is None else cell) for cell in row] for row in zip(*columns)]
-    return (
-        [f"| {' | '.join(line)} |" for line in (lines[0], ["---"] * len(columns), *lines[1:])]
-        if lines
-        else []
-    )
-
-
-def code_block(line: str) -> list[str]:
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", line))])
-    return [f"{fence}sh", _printable(line), fence]
-
-
-def yaml_lines(value: Any) -> Iterator[str]:
-    """Of dicts and lists that hold text and finite numbers, and are not empty."""
-    if isinstance(value, dict):
-        for key, member in value.items():
-            first, *rest = yaml_lines(member)
-            nested = isinstance(member, (dict, list))
-            yield from (
-                [f"{key}:", *(f"  {line}" for line in (first, *rest))] if nested else [f"{key}: {first}"]
-            )
-    elif isinstance(value, list):
-        for member in value:
-            yield from (("  " if number else "- ") + line for number, line in enumerate(yaml_lines(member)))
-    elif isinstance(value, str):
-        # Hubs find the front matter's end by searching for three dashes.
-        yield json.dumps(_printable(value), ensure_ascii=False).replace("---", r"\x2d\x2d\x2d")
-    else:
-        yield re.sub(r"^(-?[0-9]+)e", r"\1.0e", repr(value))  # To YAML 1.1, 1e-05 is text.

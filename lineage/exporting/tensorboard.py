@@ -16,8 +16,8 @@ from lineage.exporting.contents import (
     Tally,
     chosen_runs,
     curves_of,
-    other_scores,
-    settings_in,
+    params_in,
+    text_metrics,
 )
 from lineage.query.table.rows import row_of
 from lineage.run import Run, Status
@@ -94,8 +94,8 @@ def _hparams(run: Run) -> dict[str, Any]:
     row = row_of(run)
     remarks: dict[str, Any] = {name: row[name] for name in ("status", "tags", "note") if name in row}
     return {
-        **settings_in(row),
-        **other_scores(run),
+        **params_in(row),
+        **text_metrics(run),
         **remarks,
         **({"synthetic": True} if run.synthetic else {}),
     }

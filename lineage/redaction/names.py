@@ -47,10 +47,11 @@ _NO_TOKEN = re.compile(
 _RANDOM = re.compile(
     r"(?=.*(?=[a-z]*[0-9])(?=[0-9]*[a-z])[a-z0-9]{12})[\w+=-][\w+/=-]{15,200}", re.IGNORECASE
 )
-_HINTS = (
-    r"pass pw pswd secret cred mima auth cookie key token signature ak(?![a-z]) sk(?![a-z]) kennwort senha miyao"
-    r" kouling wandb swanlab comet openai dingtalk mail smtp [^\x00-\x7f]+"
-).split()
+_HINT_WORDS = (
+    r"pass pw pswd secret cred mima auth cookie key token signature ak(?![a-z]) sk(?![a-z]) kennwort senha"
+    r" miyao kouling wandb swanlab comet openai dingtalk mail smtp [^\x00-\x7f]+"
+)
+_HINTS = _HINT_WORDS.split()
 _ANY_HINT = re.compile("|".join(_HINTS))
 _ADDRESS = re.compile(
     r"(^| )(user(name)?|name|login|email|host|port|region|bucket|endpoint|server|ur[il]|type|method|provider"

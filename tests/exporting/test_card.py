@@ -1,4 +1,5 @@
 import re
+import shlex
 from pathlib import Path
 
 import pytest
@@ -6,7 +7,18 @@ from markdown_it import MarkdownIt
 
 from lineage import Status
 from lineage.exporting import model_card
-from lineage.run import Checkpoint, Code, Dataset, Environment, Evaluation, Failure, Run, Source, Training
+from lineage.run import (
+    Artifact,
+    Checkpoint,
+    Code,
+    Dataset,
+    Environment,
+    Evaluation,
+    Failure,
+    Run,
+    Source,
+    Training,
+)
 from lineage.summary.run_file import RunFile
 from tests.exporting.storing import store
 from tests.synthetic.generations import by_case
@@ -34,7 +46,7 @@ def test_a_card_has_the_scores_with_their_data_the_settings_and_the_ancestry(lin
     folder, manifest = lineage_runs(11, scenario="research")
     entry = by_case(manifest)["shipped"]
     result = export("card", folder / entry["run"])
-    matter, sections = parts(result.output)
+    matter, sections = parts(result.stdout)
     (model,) = matter["model-index"]
     assert (matter["library_name"], matter["metrics"], model["name"]) == (
         "mindspore",
@@ -63,8 +75,8 @@ def test_a_card_has_the_scores_with_their_data_the_settings_and_the_ancestry(lin
         ["train_10", "teacher", "train_1"],
     ]
     assert sections["Files"][-2][::3] == ["model.om", entry["artifacts"][0]["digest"]]
-    assert all(words in result.output for words in ("synthetic", "python train.py", "No seed was set"))
-    assert not re.search(r"/data|/output|/home|ascend-0|gpu-0", result.output)
+    assert all(words in result.stdout for words in ("synthetic", "python train.py", "No seed was set"))
+    assert not re.search(r"/data|/output|/home|ascend-0|gpu-0", result.stdout)
 
 
 def test_a_card_states_only_what_was_recorded(tmp_path):
@@ -102,7 +114,7 @@ def test_hosts_and_private_paths_are_left_out(tmp_path):
         "sentence": "ran on Node7 (10.1.2.3) with '/private/e', ask private@example.com",
         "redirected": "sort </private/h>/private/i",
         "master_addr": "private",
-        "kept": "configs/a.yaml and 1/2",
+        "/private/in/a": "a key.",
     }
     command = (
         "/opt/private/python",
@@ -133,16 +145,90 @@ def test_hosts_and_private_paths_are_left_out(tmp_path):
         == []
     )
     sections = parts(card)[1]
-    assert [["user.kept", user["kept"]], ["user.out", "…/out"]] == [
-        row for row in sections["Settings"] if row[0] in ("user.kept", "user.out")
-    ]
+    assert "Settings" not in sections
     assert (sections["Data"][0][1], sections["Code"][-1]) == ("cifar", ["CANN", "8.0.0.1"])
 
 
-def test_what_only_resembles_a_path_or_a_host_is_kept(tmp_path):
-    user = {"eos": "</s>", "prompt": "<s>a</s><s>b</s>", "noise": "+/-5", "x": "x[0]/255", "set": "cifar-10"}
-    store(tmp_path / "a", host="10.1.2.3", user=user)
-    assert dict(parts(model_card(tmp_path / "a"))[1]["Settings"]) == {f"user.{k}": user[k] for k in user}
+PUBLIC = {"rate": 1e-05, "depth": 50, "amp": True, "model": "qwen2.5-7b", "level": "O2", "set": "cifar-10"}
+PRIVATE = {
+    "prompt": "Dear Ada",
+    "ages": [34, 51],
+    "config": "configs/ada.yaml",
+    "author": "ada",
+    "patient_id": 3451,
+    "login_for_ada": "Kd83hQm2",
+    "signer": "kdhqmzxlpvbnwrad",
+    "who": "艾达",
+}
+
+
+def test_of_the_users_values_only_numbers_booleans_and_short_choices_are_stated(tmp_path, export):
+    store(tmp_path / "a", user=PUBLIC | PRIVATE, evaluations=(Evaluation({"top1": 0.5, "worst": "Ada L."}),))
+    result = export("card", tmp_path / "a")
+    sections = parts(result.stdout)[1]
+    assert sorted(row[0] for row in sections["Settings"]) == sorted(f"user.{name}" for name in PUBLIC)
+    assert sections["Scores"] == [["top1", "0.5"]]
+    (line,) = result.stderr.splitlines()
+    assert set(re.findall(r"(?:user|metrics)\.(\w+)", line)) == {*PRIVATE, "worst"}
+
+
+def test_a_value_is_added_by_name_but_a_secret_never(tmp_path, export):
+    user = {"data_dir": "/sets/a", "prompt": "Dear Ada", "password": "made-up-1", "text": {"eos": "</s>"}}
+    store(tmp_path / "a", user=user, code=Code(("go", "--data-dir", "/sets/a", "--password=made-up-1")))
+    result = export(
+        "card", tmp_path / "a", *(f"--include={name}" for name in ("data_dir", "password", "text"))
+    )
+    rows = {"user.data_dir": "/sets/a", "user.password": "***", "user.text.eos": "</s>"}
+    assert dict(parts(result.stdout)[1]["Settings"]) == rows
+    assert "go --data-dir /sets/a '--password=***'" in result.stdout
+    refused = export("card", tmp_path / "a", "--include", "promt")
+    assert (refused.exit_code, refused.stdout) == (1, "")
+    assert "no value called promt" in refused.stderr
+
+
+@pytest.mark.parametrize(
+    ("given", "shown"),
+    [
+        ("train.py --lr 1e-3 -e 90 --opt=adam --amp", None),
+        ("tools/train.py model.depth=50 +net=vit_b_16 -a resnet50 0.5", None),
+        ("msrun --worker_num=2 train.py -m nets", None),
+        ("/home/ada/bin/python /home/ada/train.py", "python train.py"),
+        ("train.py -p madeup1 -pmadeup1 madeup1 -w 12345678", "train.py -p … -p… … -w …"),
+        (
+            "train.py --data /sets/a --out=runs/ada --note 艾达 out=a.txt",
+            "train.py --data … --out=… --note … out=…",
+        ),
+        ("train.py --user ada --master_addr=node9 --by lovelace", "train.py --user … --master_addr=… --by …"),
+    ],
+)
+def test_the_command_goes_by_the_same_list(tmp_path, given, shown):
+    user = {"arch": "resnet50", "author": "lovelace"}
+    store(tmp_path / "a", user=user, code=Code(launcher=tuple(given.split())))
+    (line,) = re.findall("```sh\n(.*)", model_card(tmp_path / "a"))
+    assert shlex.split(line) == (shown or given).split()
+
+
+def test_a_folder_is_one_checkpoint_and_an_adapter_names_its_base_model(tmp_path):
+    members = {"adapter_model.safetensors": "sha256:1", "adapter_config.json": "sha256:2"}
+    base = Checkpoint("/cache/snapshots/607a30d", hub_name="openai-community/gpt2", revision="607a30d")
+    training = Training(parent=base).with_checkpoints(
+        (Checkpoint("/out/lora", 9, "sha256:3", members=members),)
+    )
+    store(tmp_path / "a", training=training)
+    card = model_card(tmp_path / "a")
+    matter, sections = parts(card)
+    assert (matter["base_model"], sections["Files"]) == (base.hub_name, [["lora", "9", "sha256:3", "2"]])
+    assert "The base model is openai-community/gpt2, at revision 607a30d." in card
+
+
+def test_a_runs_files_are_listed_and_past_twenty_counted(tmp_path):
+    parts_read = (Artifact(f"/sets/{number}.npy", digest="sha256:2") for number in range(22))
+    inputs = (Artifact("/sets/images", digest="sha256:1", files=5000), Artifact("/p/.env"), *parts_read)
+    store(tmp_path / "a", inputs=inputs, unseen=("tar ran",))
+    card = model_card(tmp_path / "a")
+    rows = parts(card)[1]["Data"]
+    assert (rows[0], len(rows)) == (["input", "images", "sha256:1", "5000"], 20)
+    assert "It read 3 more files.\n\nIt may have read files that were not seen." in card
 
 
 def test_users_text_stays_text(tmp_path):
@@ -155,7 +241,7 @@ def test_users_text_stays_text(tmp_path):
         training=Training(network="<b>"),
         code=Code(("```", "\n```\n<b>")),
     )
-    matter, sections = parts(model_card(tmp_path / "a"))
+    matter, sections = parts(model_card(tmp_path / "a", include=[text, "lines"]))
     assert matter["model-index"][0]["results"][0]["metrics"] == [{"type": text, "name": text, "value": 1e-05}]
     assert [f"user.{text}", text] in sections["Settings"]
     assert ["user.lines", "a\\n# b\\x1b"] in sections["Settings"]
