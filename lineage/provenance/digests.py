@@ -4,31 +4,56 @@ from __future__ import annotations
 
 import contextlib
 import errno
+import functools
 import hashlib
+import heapq
+import itertools
 import os
 import re
 import stat
 import time
-from collections.abc import Callable, Iterator
-from typing import BinaryIO
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future
+from typing import BinaryIO, NamedTuple
 
-from lineage.disk import StrPath, cache_folder, is_marker, is_temporary, replace_file
+from lineage.disk import StrPath, cache_folder, is_marker, make_folders, replace_file
+from lineage.process.threads import Lane, done_now
 from lineage.summary.names import is_record_name
 
 _CHUNK_BYTES = 1 << 20
 _CLOCK_GRAIN_SECONDS = 2
+_NAMES_AT_ONCE = 50_000
+_FILES_AHEAD = 256
+_MAX_THREADS = 8
 _TOOLS_FILE = re.compile(
     r"\.git(ignore|attributes|keep|modules)?|\.(hg|svn|bzr|dvc|cache)"  # Version control and downloaders.
     r"|__pycache__|\.ipynb_checkpoints|\.idea|\.vscode|\..+\.sw[op]"  # Python and editors.
     r"|\.DS_Store|\._.+|__MACOSX|Thumbs\.db|desktop\.ini|\.Trash(-[0-9]+|es)?|\.nfs[0-9a-f]+|lost\+found"
 )
+_lanes = [Lane("lineage-hashing") for _ in range(_MAX_THREADS)]
+hashed_bytes = [0]
+"""What this process has hashed so far, roughly, to show progress by."""
+
+
+class Survey(NamedTuple):
+    """What the files of a folder, or one file, look like from outside."""
+
+    files: int
+    size: int
+    first_change: float
+    last_change: float
+    """Of the files and of the folders, whose time tells of a deleted file."""
+    stamp: str
+    """A hash of the files' names, sizes, inodes and times."""
 
 
 def stream_digest(file: BinaryIO) -> str:
-    """What `sha256sum` prints, after `sha256:`."""
+    """Returns what `sha256sum` prints, after `sha256:`."""
     digest = hashlib.sha256()
     while chunk := file.read(_CHUNK_BYTES):
         digest.update(chunk)
+        hashed_bytes[0] += len(chunk)
     return f"sha256:{digest.hexdigest()}"
 
 
@@ -37,84 +62,116 @@ def file_digest(path: StrPath) -> str:
         return stream_digest(file)
 
 
-def data_digest(path: StrPath, *, cached: bool = False) -> str:
-    """A file's digest, or a folder's over all its bytes and relative names. Raises OSError.
+def folder_digest(files: Iterable[tuple[str, str]]) -> str:
+    """Returns a folder's digest from each file's relative name and digest, in the order of `folder_files`."""
+    digest = hashlib.sha256()
+    for name, content in files:
+        digest.update(b"%b\0%b\n" % (os.fsencode(name), content.encode()))
+    return f"sha256:{digest.hexdigest()}"
+
+
+def data_digest(path: StrPath, *, cached: bool = False, parallel: bool = True) -> str:
+    """Returns a file's digest, or a folder's over all its bytes and relative names. Raises OSError.
 
     `cached` trusts an earlier result while every file's name, size, inode and times are unchanged.
+    `parallel` hashes a folder's large files on all cores, and is turned off beside a training.
     """
     root = os.path.abspath(path)
-    if not cached:
-        return _digest(root)
-    stamp, settled = _stamp(root)
+    return surveyed_digest(root, survey(root), parallel=parallel) if cached else _digest(root, parallel)
+
+
+def surveyed_digest(root: str, before: Survey, *, parallel: bool = True) -> str:
+    """Returns the digest of what `before` describes, from the cache if it can. Raises OSError."""
     entry = cache_folder() / "digests" / hashlib.sha256(os.fsencode(root)).hexdigest()
     with contextlib.suppress(OSError, ValueError):
         known_stamp, known_digest = entry.read_text().split()
-        if known_stamp == stamp and len(known_digest) == len("sha256:") + 64:
+        if known_stamp == before.stamp and len(known_digest) == len("sha256:") + 64:
             return known_digest
-    digest = _digest(root)
-    if _stamp(root)[0] != stamp:
+    # A further change within the same tick of the file system's clock would leave the stamp as it is.
+    is_settled = time.time() - before.last_change > _CLOCK_GRAIN_SECONDS
+    digest = _digest(root, parallel)
+    if survey(root).stamp != before.stamp:
         raise OSError(errno.EBUSY, "the data changed while it was read", root)
-    if settled:
+    if is_settled:
         with contextlib.suppress(OSError):
-            entry.parent.mkdir(parents=True, exist_ok=True)
-            replace_file(entry, f"{stamp} {digest}".encode())
+            make_folders(entry.parent)
+            replace_file(entry, f"{before.stamp} {digest}".encode())
     return digest
 
 
 def size_and_digest(path: StrPath, *, cached: bool = False) -> tuple[int, str]:
-    """Of a file, or of the files in a folder that `data_digest` counts. Raises OSError."""
-    digest = data_digest(path, cached=cached)
-    return sum(status.st_size for _, _, status in _files(os.path.abspath(path))), digest
+    digest = data_digest(path, cached=cached, parallel=False)
+    return survey(os.path.abspath(path)).size, digest
 
 
 def has_digest(path: StrPath, digest: str) -> bool:
-    """Whether a file or folder, read again in full, is what was recorded. Raises OSError."""
+    """Returns whether a file or folder, read again in full, is what was recorded. Raises OSError."""
     if data_digest(path) == digest:
         return True
     # The folder digests of older runs also count what tools keep among the data.
     root = os.path.abspath(path)
     with contextlib.suppress(OSError):
-        holds_such = any(
-            not _is_data(part) for name, _, _ in _files(root, _is_users) for part in name.split("/")
-        )
-        return holds_such and _digest(root, _is_users) == digest
+        names = (part for name, _, _ in folder_files(root, _is_users) for part in name.split("/"))
+        return not all(map(is_data, names)) and _digest(root, True, _is_users) == digest
     return False
 
 
+def survey(root: str) -> Survey:
+    """Looks at each file that the digest counts, and reads none. Raises OSError."""
+    stamp, files, size, first, last = hashlib.sha256(), 0, 0, float("inf"), 0.0
+    for name, _, status in _walk(root, is_data):
+        last = max(last, status.st_ctime if stat.S_ISREG(status.st_mode) else status.st_mtime)
+        if stat.S_ISREG(status.st_mode):
+            facts = name, status.st_size, status.st_ino, status.st_mtime_ns, status.st_ctime_ns
+            stamp.update(ascii(facts).encode())
+            files, size, first = files + 1, size + status.st_size, min(first, status.st_ctime)
+    return Survey(files, size, first, last, stamp.hexdigest())
+
+
 def _is_users(name: str) -> bool:
-    return not (is_marker(name) or is_temporary(name) or is_record_name(name))
+    return not (is_marker(name) or is_record_name(name))
 
 
-def _is_data(name: str) -> bool:
+def is_data(name: str) -> bool:
+    """Returns whether a folder's digest counts a file or folder of this name."""
     return _is_users(name) and not _TOOLS_FILE.fullmatch(name)
 
 
-def _digest(root: str, counts: Callable[[str], bool] = _is_data) -> str:
-    digest = hashlib.sha256()
-    for name, path, _ in _files(root, counts):
-        if not name:
-            return file_digest(path)
-        digest.update(b"%b\0%b\n" % (os.fsencode(name), file_digest(path).encode()))
-    return f"sha256:{digest.hexdigest()}"
-
-
-def _stamp(root: str) -> tuple[str, bool]:
-    """A hash of the files' names, sizes and times, and whether a further change would alter it."""
-    digest, newest = hashlib.sha256(), 0.0
-    for name, _, status in _files(root):
-        facts = name, status.st_size, status.st_ino, status.st_mtime_ns, status.st_ctime_ns
-        digest.update(ascii(facts).encode())
-        newest = max(newest, status.st_ctime)
-    return digest.hexdigest(), time.time() - newest > _CLOCK_GRAIN_SECONDS
-
-
-def _files(
-    path: str,
-    counts: Callable[[str], bool] = _is_data,
-    name: str = "",
-    parents: tuple[tuple[int, int], ...] = (),
+def folder_files(
+    root: str, counts: Callable[[str], bool] = is_data
 ) -> Iterator[tuple[str, str, os.stat_result]]:
-    """Regular files in a fixed order. Links are followed, as loaders follow them, but not in a circle."""
+    """Yields each file's relative name, path and status, in a fixed order. A lone file has no name."""
+    return (each for each in _walk(root, counts) if stat.S_ISREG(each[2].st_mode))
+
+
+def _digest(root: str, parallel: bool, counts: Callable[[str], bool] = is_data) -> str:
+    if os.path.isfile(root):
+        return file_digest(root)
+    return folder_digest(_hashed(folder_files(root, counts), (os.cpu_count() or 1) if parallel else 1))
+
+
+def _hashed(files: Iterable[tuple[str, str, os.stat_result]], threads: int) -> Iterator[tuple[str, str]]:
+    """Large files go to the thread with the fewest bytes so far. Small ones would only fight for the GIL."""
+    loads = [0] * min(threads, _MAX_THREADS)
+    waiting: deque[tuple[str, Future[str]]] = deque()
+    for name, path, status in files:
+        if threads > 1 and status.st_size >= _CHUNK_BYTES:
+            lane = loads.index(min(loads))
+            loads[lane] += status.st_size
+            waiting.append((name, _lanes[lane].submit(functools.partial(file_digest, path))))
+        elif waiting:
+            waiting.append((name, done_now(functools.partial(file_digest, path))))
+        else:
+            yield name, file_digest(path)
+        while waiting and (len(waiting) > _FILES_AHEAD or waiting[0][1].done()):
+            yield waiting[0][0], waiting.popleft()[1].result()
+    yield from ((name, digest.result()) for name, digest in waiting)
+
+
+def _walk(
+    path: str, counts: Callable[[str], bool], name: str = "", parents: tuple[tuple[int, int], ...] = ()
+) -> Iterator[tuple[str, str, os.stat_result]]:
+    """Yields files and folders. Links are followed, as loaders follow them, but not in a circle."""
     try:
         status = os.stat(path)
     except OSError:
@@ -125,8 +182,18 @@ def _files(
     if stat.S_ISREG(status.st_mode):
         yield name, path, status
     elif stat.S_ISDIR(status.st_mode) and identity not in parents:
-        for child in sorted(filter(counts, os.listdir(path))):
-            below = f"{name}/{child}".lstrip("/")
-            yield from _files(os.path.join(path, child), counts, below, (*parents, identity))
+        yield name, path, status
+        inside, below = os.path.join(path, ""), f"{name}/".lstrip("/")
+        for child in filter(counts, _sorted_names(path)):
+            yield from _walk(inside + child, counts, below + child, (*parents, identity))
     elif not name:
         raise OSError(errno.EINVAL, "neither a file nor a folder", path)
+
+
+def _sorted_names(folder: str) -> Iterator[str]:
+    """Merges sorted batches, each kept as one string, since a list of a million names takes 80 MB."""
+    batches = []
+    with os.scandir(folder) as entries:
+        while names := sorted(each.name for each in itertools.islice(entries, _NAMES_AT_ONCE)):
+            batches.append("/".join(names))
+    return heapq.merge(*((found[0] for found in re.finditer("[^/]+", batch)) for batch in batches))
