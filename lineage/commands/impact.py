@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from lineage.query.graph.impact import Affected, Impact
 
 _CHECKPOINTS_SHOWN = 3
+_UNKNOWN_SHOWN = 20
 
 
 @click.command("impact")
@@ -23,7 +24,8 @@ def command(path: str, base: str, output_format: str) -> None:
     """List the runs and models that some data, checkpoint or code has touched.
 
     PATH is a dataset, a file of one, a checkpoint, a source file or a digest. Runs that used it are found by
-    its content where that is known, and their descendants follow.
+    its content, and all that was made from their results follows, down to exports and predictions. Runs
+    whose reads are not fully known are named too, since they may have used it.
     """
     from lineage.commands.render.output import write_json, write_lines
     from lineage.query.graph.impact import impact_of
@@ -42,21 +44,23 @@ def _lines(impact: Impact, base: str) -> Iterator[str]:
 
     content = impact.digest or "is not here, so it goes by its path"
     yield bold(inert(impact.path)) + f"  {content}" * (content != impact.path)
-    users, later = (
-        [each for each in impact.runs if each.uses],
-        [each for each in impact.runs if not each.uses],
-    )
-    if not users:
-        yield f"\nNo run in {inert(base)} used it."
-    for title, runs in (("Used by", users), ("Their descendants", later)):
-        yield from section(f"{title} ({len(runs)})", [[line] for each in runs for line in _entry(each)])
+    if not impact.runs:
+        yield f"\nNo run in {inert(base)} {'is known to have used' if impact.unknown else 'used'} it."
+    for title, is_user in (("Used by", True), ("Their descendants", False)):
+        if runs := [each for each in impact.runs if bool(each.uses) == is_user]:
+            yield f"\n{bold(f'{title} ({len(runs)})')}"
+            yield from (line if line.isprintable() else inert(line) for each in runs for line in _entry(each))
     title = "Not counted: these read the same path while it held something else"
     yield from section(title, [[each.label, each.way_text] for each in impact.other_versions])
+    rows = [[each.label, "; ".join(each.reasons)] for each in impact.unknown[:_UNKNOWN_SHOWN]]
+    if (more := len(impact.unknown) - len(rows)) > 0:
+        rows.append(["...", f"{more} more, which the JSON lists"])
+    yield from section(f"May have used it: their reads are not fully known ({len(impact.unknown)})", rows)
 
 
-def _entry(run: Affected) -> Iterator[str]:
-    yield f"{'' if run.certain else 'possibly '}{run.label}  ({run.status})  {run.way_text}"
+def _entry(run: Affected) -> list[str]:
+    lines = [f"  {'' if run.certain else 'possibly '}{run.label}  ({run.status})  {run.way_text}"]
     if (more := len(run.checkpoints) - _CHECKPOINTS_SHOWN) > 0:
-        yield f"  checkpoint  ... {more} earlier, which the JSON lists"
-    yield from (f"  checkpoint  {each}" for each in run.checkpoints[-_CHECKPOINTS_SHOWN:])
-    yield from (f"  artifact    {each}" for each in run.artifacts)
+        lines.append(f"    checkpoint  ... {more} earlier, which the JSON lists")
+    lines += [f"    checkpoint  {each}" for each in run.checkpoints[-_CHECKPOINTS_SHOWN:]]
+    return lines + [f"    artifact    {each}" for each in run.artifacts]

@@ -4,29 +4,37 @@ from __future__ import annotations
 
 import click
 
-from lineage.commands.options import dir_argument, format_option
+from lineage.commands.options import dir_argument
 
 
 @click.command("trace")
-@click.argument("checkpoint", metavar="FILE")
+@click.argument("path", metavar="FILE")
 @dir_argument
-@format_option
-def command(checkpoint: str, base: str, output_format: str) -> None:
-    """Find the run that wrote a file, and its family.
+@click.option(
+    "--format",
+    "output_format",
+    type=click.Choice(["text", "json", "dot", "mermaid"]),
+    default="text",
+    show_default=True,
+    help="dot and mermaid give the graph, for Graphviz or a Markdown page.",
+)
+def command(path: str, base: str, output_format: str) -> None:
+    """Follow a file back through every run to its sources.
 
-    FILE is a checkpoint, a MindIR or ONNX export, or an artifact. It is found by its content, whatever it is
-    called now. Exits with 1 if no run in DIR wrote it.
+    FILE is any file or folder: a checkpoint, an exported model, a dataset or predictions. It is found by its
+    content, whatever it is called now. Exits with 1 if no run in DIR wrote it.
     """
+    from lineage.commands.render.diagram import dot_lines, mermaid_lines
     from lineage.commands.render.output import write_json, write_lines
-    from lineage.commands.render.trace import trace_lines
+    from lineage.commands.render.trace import trace_document, trace_lines
     from lineage.errors import LineageError
     from lineage.query.graph.trace import trace_checkpoint
-    from lineage.query.graph.trace_views import trace_document
 
-    trace = trace_checkpoint(checkpoint, base)
+    trace = trace_checkpoint(path, base)
     if output_format == "json":
         write_json(trace_document(trace))
     else:
-        write_lines(trace_lines(trace))
+        draw = {"text": trace_lines, "dot": dot_lines, "mermaid": mermaid_lines}[output_format]
+        write_lines(draw(trace), for_people=output_format == "text")
     if not trace.writers:
-        raise LineageError(f"no run in {base} recorded writing {checkpoint}; try a folder further up")
+        raise LineageError(f"no run in {base} recorded writing {path}; try a folder further up")

@@ -15,9 +15,11 @@ if TYPE_CHECKING:
     from lineage.query.compare.diff import CodeDiff, Diff, Difference, diff_runs
     from lineage.query.compare.importance.ranking import rank_settings
     from lineage.query.compare.importance.result import Importance
-    from lineage.query.graph.impact import Affected, Hop, Impact, impact_of
+    from lineage.query.graph.audit import Audit, Check, audit_file
+    from lineage.query.graph.impact import Affected, Hop, Impact, Undecided, impact_of
+    from lineage.query.graph.matches import Match
     from lineage.query.graph.parents import Family, Link
-    from lineage.query.graph.trace import Match, Trace, trace_checkpoint
+    from lineage.query.graph.trace import SourceFile, Trace, trace_checkpoint
     from lineage.query.graph.verify import Finding, Verification, verify_run, verify_runs
     from lineage.query.table.groups import Groups, group_runs
     from lineage.query.table.progress import Progress, progress_of
@@ -27,6 +29,8 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Affected",
+    "Audit",
+    "Check",
     "CodeDiff",
     "Diff",
     "Difference",
@@ -40,8 +44,11 @@ __all__ = [
     "Match",
     "Progress",
     "Selection",
+    "SourceFile",
     "Trace",
+    "Undecided",
     "Verification",
+    "audit_file",
     "diff_runs",
     "group_runs",
     "impact_of",
@@ -60,6 +67,9 @@ __getattr__, __dir__ = lazy_exports(
     __name__,
     {
         "Affected": "lineage.query.graph.impact",
+        "Audit": "lineage.query.graph.audit",
+        "Check": "lineage.query.graph.audit",
+        "audit_file": "lineage.query.graph.audit",
         "CodeDiff": "lineage.query.compare.diff",
         "Diff": "lineage.query.compare.diff",
         "Difference": "lineage.query.compare.diff",
@@ -70,10 +80,12 @@ __getattr__, __dir__ = lazy_exports(
         "Impact": "lineage.query.graph.impact",
         "Importance": "lineage.query.compare.importance.result",
         "Link": "lineage.query.graph.parents",
-        "Match": "lineage.query.graph.trace",
+        "Match": "lineage.query.graph.matches",
         "Progress": "lineage.query.table.progress",
         "Selection": "lineage.query.table.selection",
+        "SourceFile": "lineage.query.graph.trace",
         "Trace": "lineage.query.graph.trace",
+        "Undecided": "lineage.query.graph.impact",
         "Verification": "lineage.query.graph.verify",
         "diff_runs": "lineage.query.compare.diff",
         "group_runs": "lineage.query.table.groups",

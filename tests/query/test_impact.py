@@ -132,7 +132,7 @@ def test_the_text_gives_the_way_and_the_files(project):
     assert "twice (completed) started from tuned: base > tuned > twice" in lines
     assert {"checkpoint /tuned.ckpt", "artifact /model.om"} <= set(lines)
     impact = impact_of(project / "data/train", project / "runs")
-    assert repr(impact).endswith("train: used by 2, with descendants 4>")
+    assert repr(impact).endswith("train: used by 2, with descendants 4; not known for 3>")
     assert "base &gt; tuned &gt; twice" in impact._repr_html_()
 
 

@@ -72,7 +72,7 @@ def test_trace_finds_the_writer_and_its_family_with_their_data_and_code(family, 
     text, facts = lineage("trace", path, folder).stdout, cases["new-head"]["inheritance"]
     assert f"{facts['matching_tensors']} of {facts['tensors']} match" in text
     assert f"└─ {cases['fourth-generation']['run']}" in text
-    assert text.count(trace["writers"][0]["code"]["script"]) == text.count(" data  ") == 4
+    assert text.count(f"code     {trace['writers'][0]['code']['script']}") == text.count(" data  ") == 4
 
 
 def test_trace_lists_a_tie_as_possible(family, tmp_path):

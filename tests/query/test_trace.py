@@ -6,7 +6,7 @@ import pytest
 
 from lineage import read_runs
 from lineage.query import Family, select_runs, trace_checkpoint
-from lineage.query.graph import candidates as relatives
+from lineage.query.graph import run_graph
 from lineage.query.table.index.table import Table
 from lineage.run import Artifact, Attempt, Checkpoint, Dataset, Evaluation, Run, Source, Training
 from tests.query.making import as_json, by_case, lineage, write
@@ -135,7 +135,7 @@ def test_an_earlier_training_is_named_with_its_id(tmp_path):
 
 @pytest.mark.parametrize("keys_at_once", [1, 1000])
 def test_the_index_leads_to_the_same_family_as_reading_every_run(tmp_path, monkeypatch, keys_at_once):
-    monkeypatch.setattr(relatives, "_KEYS_AT_ONCE", keys_at_once)
+    monkeypatch.setattr(run_graph, "_KEYS_AT_ONCE", keys_at_once)
     rng, states = random.Random(1), {}
     for number in range(40):
         start = list(rng.choice([*states.values(), ("x", "y", "z")] if number % 6 else [("x", "y", "z")]))

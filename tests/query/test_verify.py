@@ -51,8 +51,9 @@ def test_a_changed_or_missing_file_fails(tmp_path, name, shown):
 
 
 def test_the_cache_of_digests_is_not_believed(tmp_path, monkeypatch):
-    monkeypatch.setattr(digests, "_stamp", lambda root: ("unchanged", True))
     run = record(tmp_path)
+    long_unchanged = digests.survey(str(tmp_path / "data"))._replace(last_change=0)
+    monkeypatch.setattr(digests, "survey", lambda *_: long_unchanged)
     before = digests.data_digest(tmp_path / "data", cached=True)
     (tmp_path / "data/cat/1.png").write_text("rot")
     assert digests.data_digest(tmp_path / "data", cached=True) == before

@@ -1,44 +1,100 @@
-"""A file's writer and its family, as text."""
+"""A trace as text and as JSON."""
 
 from __future__ import annotations
 
+import os
+import shlex
 from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 from lineage.commands.render.grid import section, tree_lines
 from lineage.commands.render.output import bold
 from lineage.commands.render.terminal import inert
-from lineage.query.graph.link_keys import digests_in_memory
+from lineage.query.graph.files import NO_TRAINING, digests_in_memory
+from lineage.query.graph.matches import Match
 from lineage.query.graph.parents import Link
-from lineage.query.graph.trace import Match, Trace
-from lineage.query.graph.trace_views import files_text, label, match_evidence, scores_text
+from lineage.query.graph.trace import SourceFile, Trace
+from lineage.query.graph.trace_views import files_text, link_document, link_facts, run_entry, scores_text
 from lineage.query.table.display import cell, local_time
-from lineage.run import Code, Dataset, Run, Training, Values
+from lineage.run import Checkpoint, Code, Dataset, Run, Values
+
+_FILES_SHOWN = 3
+_RUN_IS_MISSING = "its run is missing from this folder, or it was downloaded"
+
+
+def trace_document(trace: Trace) -> dict[str, Any]:
+    def match_entry(match: Match) -> dict[str, Any]:
+        evidence = {key: getattr(match, key) for key in ("by", "matched", "total", "epoch")}
+        return {**run_entry(match.run, match.metrics, match.checkpoints), **evidence}
+
+    def child_entry(link: Link) -> dict[str, Any]:
+        child = run_entry(link.child, link.child.metrics, link.checkpoints)
+        return {**child, "parent": link.parent and link.parent.name, **link_facts(link)}
+
+    return {
+        "checkpoint": trace.checkpoint,
+        "digest": trace.digest,
+        "writers": list(map(match_entry, trace.writers)),
+        "relatives": list(map(match_entry, trace.relatives)),
+        "ancestors": list(map(link_document, trace.ancestors)),
+        "sources": trace.sources,
+        "unknown": [{"run": run, "reasons": reasons} for run, reasons in trace.unknown.items()],
+        "descendants": list(map(child_entry, trace.descendants)),
+        "scored_by": [run_entry(match.run, match.metrics, ()) for match in trace.scored_by],
+        "packed": None if trace.packed is None else sorted(trace.packed),
+    }
 
 
 def trace_lines(trace: Trace) -> Iterator[str]:
     def matches(found: Sequence[Match]) -> list[list[str]]:
-        return [[line] for match in found for line in _match(match, trace)]
+        return [[line] for match in found for line in _match_lines(match, trace)]
 
     yield f"{bold(inert(trace.checkpoint))}  {trace.digest}"
-    title = "Written by" if len(trace.writers) < 2 else f"Written by any of these {len(trace.writers)}"
+    is_tie = len(trace.writers) > 1 and trace.writers[0].by != "part"
+    title = f"Written by any of these {len(trace.writers)}" if is_tie else "Written by"
     yield from section(title, matches(trace.writers))
-    yield from section(
-        "Written by none of these runs, but it shares trained tensors with", matches(trace.relatives)
-    )
-    yield from section(
-        "Scored by", [[label(each.run, trace), scores_text(each.metrics)] for each in trace.scored_by]
-    )
+    title = "Written by none of these runs, but it shares trained tensors with"
+    yield from section(title, matches(trace.relatives))
+    yield from section("Scored by", [[trace.label(e.run), scores_text(e.metrics)] for e in trace.scored_by])
     yield from _tree("Ancestors", trace.ancestors, trace, lambda link: link.child, lambda link: link.parent)
+    yield from section("Sources", [_source_cells(each, trace) for each in trace.sources])
+    title = "There may be more: the reads of these runs are not fully known"
+    yield from section(title, [[run, "; ".join(reasons)] for run, reasons in trace.unknown.items()])
     yield from _tree(
         "Descendants", trace.descendants, trace, lambda link: link.parent, lambda link: link.child
     )
 
 
-def _match(match: Match, trace: Trace) -> list[str]:
-    files = f"{files_text(match.run, match.checkpoints, match.epoch)} ({match_evidence(match)})"
+def _source_cells(source: SourceFile, trace: Trace) -> list[str]:
+    notes = [f"read by {', '.join(source.read_by)}"]
+    if source.hub_name:
+        notes.append(f"from the hub: {source.hub_name}{f'@{source.revision}' if source.revision else ''}")
+    notes += [_RUN_IS_MISSING] * source.missing_run
+    place = (source.url or source.path) + _pack_note([source.digest], trace)
+    return [place, cell("files", source.digest) or "no digest", "; ".join(notes)]
+
+
+def _pack_note(digests: Sequence[str | None], trace: Trace) -> str:
+    return (
+        " (only referred to)"
+        if trace.packed is not None and digests and trace.packed.isdisjoint(digests)
+        else ""
+    )
+
+
+def _match_lines(match: Match, trace: Trace) -> list[str]:
+    files = _several(match.run, match.checkpoints) if match.by == "part" else None
+    text = f"{files or files_text(match.run, match.checkpoints, match.epoch)} ({match.evidence})"
     is_artifact = {each.path for each in match.run.artifacts} & {each.path for each in match.checkpoints}
-    return _member(
-        match.run, label(match.run, trace), match.metrics, "artifact" if is_artifact else "weights", files
+    return _run_lines(
+        match.run, trace.label(match.run), match.metrics, "artifact" if is_artifact else "weights", text
+    )
+
+
+def _several(writer: Run | None, files: Sequence[Checkpoint]) -> str:
+    more = len(files) - _FILES_SHOWN
+    return ", ".join(files_text(writer, [each]) for each in files[:_FILES_SHOWN]) + f" and {more} more" * (
+        more > 0
     )
 
 
@@ -56,26 +112,38 @@ def _tree(
     roots = [link for start in starts for link in onward.pop(start, ())]
 
     def lines(link: Link) -> list[str]:
-        run, files = far(link), f"{files_text(link.parent, link.checkpoints)} ({link.evidence})"
-        if run is None:
-            return ["a checkpoint from elsewhere", f"weights  {files}"]
-        name = label(run, trace) if link.certain else f"possibly {label(run, trace)}"
+        files = (_several if link.role else files_text)(link.parent, link.checkpoints)
+        files += f"{_pack_note([each.digest for each in link.checkpoints], trace)} ({link.evidence})"
+        if (run := far(link)) is None:
+            origin = f"a checkpoint from elsewhere: {_RUN_IS_MISSING}"
+            return [
+                origin if link.missing else f"{link.checkpoints[0].hub_name}, from the hub",
+                f"weights  {files}",
+            ]
+        name = trace.label(run) if link.certain else f"possibly {trace.label(run)}"
         metrics = link.metrics if run is link.parent else run.metrics
-        return _member(run, name, metrics, "input" if link.role else "weights", files)
+        kind = "weights" if not link.role else "wrote" if run is link.parent else "input"
+        return _run_lines(run, name, metrics, kind, files)
 
-    # Ties can lead to a run by several ways. `pop` draws its relatives only the first time.
+    # Several ways can lead to one run. `pop` draws its relatives only the first time.
     tree = tree_lines(roots, lines, lambda link: onward.pop(id(far(link)), []))
     return section(title, [[line] for line in tree])
 
 
-def _member(run: Run, name: str, metrics: Values, kind: str, files: str) -> list[str]:
+def _run_lines(run: Run, name: str, metrics: Values, kind: str, files: str) -> list[str]:
     facts = [run.status.value, local_time(run.started or run.updated), scores_text(metrics)]
-    return [
-        f"{name}  ({', '.join(filter(None, facts))})",
-        f"{kind:8} {files}",
-        *(f"data     {text}" for text in data_texts((run.training or Training()).dataset) or ["unknown"]),
-        f"code     {code_text(run.code) or 'unknown'}",
-    ]
+    data = data_texts((run.training or NO_TRAINING).dataset)
+    lines = [f"{name}  ({', '.join(filter(None, facts))})", f"{kind:8} {files}"]
+    lines += [f"command  {text}" for text in [command_text(run)] if text]
+    lines += [f"data     {text}" for text in data or ["unknown"] * (not run.is_step and run.unseen is None)]
+    code = code_text(run.code)
+    return [*lines, f"code     {code or 'unknown'}"] if code or not run.is_step else lines
+
+
+def command_text(run: Run) -> str:
+    """Returns the run's command with its arguments, and of the program only its name."""
+    program, *arguments = (run.code and run.code.command) or [""]
+    return shlex.join([os.path.basename(program), *arguments]) if program else ""
 
 
 def data_texts(dataset: Dataset) -> list[str]:

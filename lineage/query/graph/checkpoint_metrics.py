@@ -1,4 +1,4 @@
-"""The scores of one checkpoint, which are those of its weights, whichever was recorded first."""
+"""Matching a run's checkpoints with its evaluations and exports, by the weights that they share."""
 
 from __future__ import annotations
 
@@ -6,15 +6,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from lineage.run import Checkpoint, Evaluation, Run, Source, Training, Values
+from lineage.query.graph.files import NO_TRAINING
+from lineage.run import Artifact, Checkpoint, Evaluation, Run, Source, Training, Values
 from lineage.values import flatten
-
-_NO_TRAINING = Training()
 
 
 def scores_of(run: Run, checkpoint: Checkpoint) -> Values:
-    """Shaped as `Run.metrics`. Empty if the run is not known to have scored these weights."""
-    saved, training = set(checkpoint.weights), run.training or _NO_TRAINING
+    """Returns the run's metrics of these weights, shaped as `Run.metrics`. Empty if it has none."""
+    saved, training = set(checkpoint.weights), run.training or NO_TRAINING
     near = [
         each
         for each in run.evaluations
@@ -30,19 +29,31 @@ def scores_of(run: Run, checkpoint: Checkpoint) -> Values:
 
 
 def common_scores(run: Run, checkpoints: Sequence[Checkpoint]) -> Values:
-    """Of whichever of the checkpoints is meant, or of the final weights if there are none."""
-    training = run.training or _NO_TRAINING
+    """Returns the metrics of checkpoints that hold the same weights, or without any of the final ones."""
+    training = run.training or NO_TRAINING
     first, *others = checkpoints or [Checkpoint("", step=training.steps, weights=training.final_weights)]
     return scores_of(run, first) if all(each.weights == first.weights for each in others) else {}
 
 
 def checkpoint_scored(evaluation: Evaluation, training: Training) -> Checkpoint | None:
-    """The latest checkpoint that holds the evaluated weights, even if it was saved after the evaluation."""
+    """Returns the latest checkpoint that holds the evaluated weights, even if it was saved afterwards."""
     fitting = [each for each in training.checkpoints if is_score_of(evaluation, each, training)]
     return max(reversed(fitting), key=lambda each: not each.rotated, default=None)
 
 
+def exported_from(export: Artifact, training: Training) -> list[Checkpoint]:
+    """Returns the checkpoints that hold an export's weights. It may lack some, such as an auxiliary head."""
+    exported = set(export.weights)
+    return [
+        each
+        for each in training.checkpoints
+        if (exported <= set(each.weights) or exported >= set(each.weights))
+        and not exported.intersection(each.weights).issubset(training.initial_weights)
+    ]
+
+
 def is_score_of(evaluation: Evaluation, checkpoint: Checkpoint, training: Training) -> bool:
+    """Whether the evaluation was of the weights in the checkpoint."""
     if evaluation.failure:
         return False
     if not (evaluation.weights and checkpoint.weights):
@@ -64,7 +75,7 @@ class Score:
     """Such as `accuracy` or `test.accuracy`."""
     value: Any
     evaluation: str | None
-    """Its name."""
+    """The evaluation's name."""
     epoch: int | None
     checkpoint: str | None
     data: tuple[Source, ...]
@@ -72,6 +83,7 @@ class Score:
 
 
 def standing_scores(run: Run) -> list[Score]:
+    """Returns each of `run.metrics` with its checkpoint and data."""
     scores = []
     for name, value in flatten(run.metrics).items():
         evaluation = run.evaluation_of(name) or Evaluation()
@@ -84,5 +96,6 @@ def standing_scores(run: Run) -> list[Score]:
 
 
 def checkpoint_path(evaluation: Evaluation, run: Run) -> str | None:
-    found = checkpoint_scored(evaluation, run.training or _NO_TRAINING)
+    """Returns the path of the checkpoint that was evaluated, if any is known."""
+    found = checkpoint_scored(evaluation, run.training or NO_TRAINING)
     return found.path if found else evaluation.checkpoint

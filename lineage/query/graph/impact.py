@@ -3,27 +3,27 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from lineage.disk import StrPath
 from lineage.errors import LineageError
 from lineage.notebook import table_html
-from lineage.process.forks import map_on_cores
-from lineage.query.graph.candidates import Relatives
-from lineage.query.graph.link_keys import DATA, places_in
-from lineage.query.graph.parents import Family, Link, trainings_of, written_by
-from lineage.query.graph.path_usage import Subject, Use, subject_of
+from lineage.query.graph.files import NO_TRAINING, Read, written_by
+from lineage.query.graph.link_keys import NODES, Node, keys_of, labelled
+from lineage.query.graph.matches import writers_among
 from lineage.query.graph.relocation import BucketFiles
-from lineage.query.graph.trace import writers_among
-from lineage.query.table.index.table import Table
-from lineage.query.table.scanning import collector_paused, default_base, natural_key
-from lineage.run import Run, Training
+from lineage.query.graph.run_graph import Edge, RunGraph
+from lineage.query.graph.subject import OTHER_CONTENT, Use, subject_of
+from lineage.query.table.index.table import ORDER, Table
+from lineage.query.table.scanning import collector_paused, default_base
+from lineage.run import Run, Status
 from lineage.storage.mirror import mirror_of
 from lineage.storage.urls import is_bucket_url, location
 
-_ROWS_PER_TASK = 250
-_Key = tuple[str, "str | None", "float | None"]
+_Label = tuple[str, str]
+"""A folder's name, and a `Node.suffix`."""
 
 
 @dataclass(frozen=True)
@@ -39,11 +39,22 @@ class Hop:
 
 
 @dataclass(frozen=True)
-class Affected:
+class _Listed:
     run: str
     id: str | None
     earlier: bool
-    """It is not the latest training in its folder."""
+    """It is not the latest run in its folder."""
+
+    @property
+    def label(self) -> str:
+        """Its name as a RUN on the command line."""
+        return f"{self.run}@{self.id}" if self.earlier and self.id else self.run
+
+
+@dataclass(frozen=True)
+class Affected(_Listed):
+    """A run that used the path, or descends from one that did."""
+
     status: str
     by: str
     """How the first run on the way was found: by `digest`, `weights` or `path`."""
@@ -56,176 +67,210 @@ class Affected:
     artifacts: tuple[str, ...]
 
     @property
-    def label(self) -> str:
-        """As a RUN on the command line."""
-        return f"{self.run}@{self.id}" if self.earlier and self.id else self.run
-
-    @property
     def way_text(self) -> str:
+        """The way, in words."""
         first, *rest = self.way
         if rest:
             return f"{rest[-1].how} {self.way[-2].run}: {' > '.join(each.run for each in self.way)}"
-        more = "".join(f"; also {how} it" for how in self.uses if how != first.how)
+        more = "".join([f"; also {how} it" for how in self.uses if how != first.how])
         return f"{first.how} {first.path}{' (by its path)' * (self.by == 'path')}{more}"
 
 
 @dataclass(frozen=True)
+class Undecided(_Listed):
+    """A run that is not known to have used the path, but whose reads are not fully known."""
+
+    reasons: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class Impact:
+    """All that one dataset, checkpoint or other file has touched."""
+
     path: str
     digest: str | None
     runs: tuple[Affected, ...]
     """Those that used it, in the order of their names, and then their descendants, nearest first."""
     other_versions: tuple[Affected, ...]
     """Runs that read the same path while it held something else."""
+    unknown: tuple[Undecided, ...] = ()
+    """Other runs that may have used it."""
 
     def __repr__(self) -> str:
         direct = sum(bool(each.uses) for each in self.runs)
-        return f"<Impact of {self.path}: used by {direct}, with descendants {len(self.runs)}>"
+        unknown = f"; not known for {len(self.unknown)}" * bool(self.unknown)
+        return f"<Impact of {self.path}: used by {direct}, with descendants {len(self.runs)}{unknown}>"
 
     def _repr_html_(self) -> str:
         rows = [
             [
-                each.label,
-                each.way_text,
-                "yes" if each.certain else "no",
-                "".join(each.checkpoints[-1:]),
-                ", ".join(each.artifacts),
+                e.label,
+                e.way_text,
+                "yes" if e.certain else "no",
+                "".join(e.checkpoints[-1:]),
+                ", ".join(e.artifacts),
             ]
-            for each in self.runs
+            for e in self.runs
         ]
-        return table_html(
-            ["run", "way", "certain", "last checkpoint", "artifacts"], rows, f"Impact of {self.path}"
-        )
+        rows += [[each.label, f"not known: {'; '.join(each.reasons)}", "no", "", ""] for each in self.unknown]
+        header = ["run", "way", "certain", "last checkpoint", "artifacts"]
+        return table_html(header, rows, f"Impact of {self.path}")
 
 
 def impact_of(path: StrPath, base: StrPath | None = None) -> Impact:
-    """`path` is a dataset, a file of one, a checkpoint, a source file or a digest. It need not exist now."""
+    """Finds the runs below a folder or bucket URL that used a path, and all that descends from them.
+
+    `path` is a dataset, a file of one, a checkpoint, a source file or a digest, and need not exist now.
+    Raises LineageError for a path that neither exists nor was recorded, and if the base holds no run.
+    """
     given, source = location(path), location(default_base() if base is None else base)
     with collector_paused():
-        table = Table(mirror_of(source))
-        index, bucket = Relatives(table), BucketFiles(source) if is_bucket_url(source) else None
-        cells = {cell for stretch in table.stretches(DATA) for cell in stretch}
-        subject = subject_of(given, {each for cell in cells for each in places_in(cell)}, source)
-        table.column("run")  # Unpacked once, before the workers are forked.
-        rows = sorted(_candidates(subject, cells, table, index))
-        tasks = [rows[start : start + _ROWS_PER_TASK] for start in range(0, len(rows), _ROWS_PER_TASK)]
-        # A popular dataset leads to most runs, so they are not kept. Those with relatives are read again.
-        parts = map_on_cores(functools.partial(_direct_users, subject, table, bucket), tasks)
-        found = sorted((each for part in parts for each in part), key=lambda each: natural_key(each[1][0]))
-        others = tuple(each for _, _, each in found if each.by == "other content")
-        runs = _with_descendants(
-            [each for each in found if each[2].by != "other content"], subject, index, bucket
+        search = _Search(given, source)
+        others = search.add_users()
+        search.drop_backbone_sharers()
+        search.add_descendants()
+        impact = Impact(
+            given, search.subject.file.digest, tuple(search.found.values()), others, search.unknown()
         )
-    if not (subject.file.digest or runs):
+    if not (impact.digest or impact.runs):
         raise LineageError(f"{given}: there is no such file, and no run in {source} read that path")
-    return Impact(given, subject.file.digest, runs, others)
+    return impact
 
 
-def _candidates(subject: Subject, cells: set[str], table: Table, index: Relatives) -> set[int]:
-    file = subject.file
-    if file.weights:
-        writers, similar = writers_among(file, index.runs(index.making([file.digest or "", *file.weights])))
+class _Search:
+    def __init__(self, path: str, base: str) -> None:
+        table = Table(mirror_of(base))
+        if not table:
+            raise LineageError(f"{base} holds no lineage file; give a folder of runs")
+        self._graph, self._bucket = RunGraph(table), BucketFiles(base) if is_bucket_url(base) else None
+        names, cells = table.column("run"), table.column(NODES)
+        self._nodes = {
+            (names[row], each[0]): Node._make(each)
+            for row in sorted(range(len(table)), key=table.column(ORDER).__getitem__)
+            for each in cells[row]
+        }
+        # Runs that read the same share one tuple, so each is looked at once.
+        self._reads = {id(node.reads): node.reads for node in self._nodes.values()}
+        self.subject = subject_of(path, [Read(*each) for each in set().union(*self._reads.values())], base)
+        self.found: dict[_Label, Affected] = {}
+        self._only_exports: set[_Label] = set()
+
+    def add_users(self) -> tuple[Affected, ...]:
+        """Finds the runs that used the subject itself. Returns those that read other content at its path."""
+        subject, others = self.subject, []
+        uses_of = functools.cache(lambda read: list(subject.uses_among([Read(*read)])))
+        indexed = {
+            key: [use for read in reads for use in uses_of(read)] for key, reads in self._reads.items()
+        }
+        unread = {name for (name, _), node in self._nodes.items() if indexed[id(node.reads)]}
+        runs = self._runs_to_ask(unread)
+        for label, node in self._nodes.items():
+            run = runs.get(label)
+            if uses := subject.uses_by(run) if run else indexed[id(node.reads)]:
+                entry = self._user(label, uses)
+                if run and (made := subject.made_from_it(run)) and set(entry.uses) <= {"exported", "scored"}:
+                    # It wrote the checkpoint, and its other results owe nothing to that.
+                    paths = {place for each in made for place in (each.path, each.url)}
+                    artifacts = tuple(each for each in entry.artifacts if each in paths)
+                    entry = replace(entry, checkpoints=(), artifacts=artifacts or entry.artifacts)
+                    self._only_exports.add(label)
+                if entry.by == OTHER_CONTENT:
+                    others.append(entry)
+                else:
+                    self.found[label] = entry
+        return tuple(others)
+
+    def drop_backbone_sharers(self) -> None:
+        """Drops the runs whose start has tensors of the checkpoint, but more of another."""
+        weak = {key for key, e in self.found.items() if e.by == "weights" and e.uses == ("started from",)}
+        for edge in self._graph.edges if weak else ():
+            if (label := edge[:2]) in weak and label in self.found and not edge.role:
+                start = (self._run(label).training or NO_TRAINING).initial_weights
+                if edge.matched > len(set(start).intersection(self.subject.file.weights)):
+                    del self.found[label]
+                elif len(edge.paths) > 1 or not edge.certain:
+                    self.found[label] = replace(self.found[label], certain=False)
+
+    def add_descendants(self) -> None:
+        """Adds them nearest first, and each by a certain way if there is one."""
+        children: defaultdict[_Label, list[Edge]] = defaultdict(list)
+        for edge in self._graph.edges if self.found else ():
+            parent = edge[2:4]
+            if parent not in self._only_exports or set(edge.paths) & set(self.found[parent].artifacts):
+                children[parent].append(edge)
+        for is_followed in (lambda e: e.certain and self.found[e[2:4]].certain, lambda e: e.leads_on):
+            queue = [label for label in self.found if label in children]
+            for label in queue:
+                queue += self._add_children(filter(is_followed, children.get(label, ())))
+        self._add_children([edge for label in self.found for edge in children.get(label, ())])
+
+    def unknown(self) -> tuple[Undecided, ...]:
+        return tuple(
+            Undecided(name, node.id, bool(suffix), node.unknown_reads)
+            for (name, suffix), node in self._nodes.items()
+            if node.unknown_reads and (name, suffix) not in self.found
+        )
+
+    def _add_children(self, edges: Iterable[Edge]) -> list[_Label]:
+        added = []
+        for edge in sorted(edges):
+            if (label := edge[:2]) not in self.found:
+                parent = self.found[edge[2:4]]
+                how = f"read as {edge.role} a file of" if edge.role else "started from"
+                hop = Hop(edge.child, self._nodes[label].id, how, edge.paths[-1] if edge.paths else None)
+                certain = parent.certain and edge.certain
+                self.found[label] = self._entry(label, parent.by, certain, (), (*parent.way, hop))
+                added.append(label)
+        return added
+
+    def _runs_to_ask(self, known_users: set[str]) -> dict[_Label, Run]:
+        """Reads the runs that may have used the subject as weights or code, which their nodes do not tell."""
+        subject, graph, file = self.subject, self._graph, self.subject.file
+        own = graph.making(keys_of([*subject.digests, *file.weights]))
+        writers, similar = writers_among(file, graph.runs(own)) if file.weights else ([], [])
         for match in writers or similar:
-            subject.untrained.update((match.run.training or Training()).initial_weights)
+            subject.untrained.update((match.run.training or NO_TRAINING).initial_weights)
         if file.size is None:  # In a folder, one checkpoint may be what another's writer began with.
-            for match in writers:
-                training = match.run.training or Training()
+            for training in (match.run.training or NO_TRAINING for match in writers):
                 saved = {tensor for each in training.checkpoints for tensor in each.weights}
                 subject.untrained -= saved.intersection(file.weights).difference(training.initial_weights)
-    rows = index.reading([*subject.digests, *subject.places, *set(file.weights) - subject.untrained])
-    wanted = {
-        cell for cell in cells if any(not subject.places.keys().isdisjoint(each) for each in places_in(cell))
-    }
-    every = (cell for stretch in table.stretches(DATA) for cell in stretch) if wanted else ()
-    # A resumed run read its own checkpoint.
-    return rows | index.making(subject.digests) | {row for row, cell in enumerate(every) if cell in wanted}
-
-
-def _direct_users(
-    subject: Subject, table: Table, bucket: BucketFiles | None, rows: list[int]
-) -> list[tuple[int, _Key, Affected]]:
-    found = []
-    for row in rows:
-        if folder := table.run(row):
-            for run in (*folder.earlier, folder):
-                if uses := subject.uses_by(run):
-                    found.append((row, _key(run), _user(run, run is not folder, uses, bucket)))
-    return found
-
-
-def _user(run: Run, earlier: bool, uses: list[Use], bucket: BucketFiles | None) -> Affected:
-    uses = [each for each in uses if each.by != "other content"] or uses
-    first = max(uses, key=lambda each: each.certain)
-    hows = tuple(dict.fromkeys(each.how for each in uses))
-    way = (Hop(run.name, run.id, first.how, first.path),)
-    return Affected(
-        run.name,
-        run.id,
-        earlier,
-        run.status.value,
-        first.by,
-        first.certain,
-        hows,
-        way,
-        *_outputs(run, bucket),
-    )
-
-
-def _outputs(run: Run, bucket: BucketFiles | None) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    files = bucket.with_urls(run, written_by(run)) if bucket else written_by(run)
-    places = [(bucket and each.url) or each.path for each in files]
-    count = len(places) - len(run.artifacts)
-    return tuple(dict.fromkeys(places[:count])), tuple(dict.fromkeys(places[count:]))
-
-
-def _key(run: Run) -> _Key:
-    return run.name, run.id, run.started or run.updated
-
-
-def _with_descendants(
-    users: list[tuple[int, _Key, Affected]], subject: Subject, index: Relatives, bucket: BucketFiles | None
-) -> tuple[Affected, ...]:
-    by_weights = {row for row, _, each in users if each.by == "weights"}
-    rows = {row for row, _, _ in users}
-    # A run that used the path itself needs no way through its parents.
-    folders = index.runs(
-        index.with_parents(by_weights | index.descendants(rows) - index.with_one_training(rows))
-    )
-    family, runs = Family(folders), {_key(run): run for run, _ in trainings_of(folders)}
-    earlier = {id(each) for folder in folders for each in folder.earlier}
-    found = {key: each for _, key, each in users}
-    for key, run in runs.items():
-        if key in found and found[key].uses == ("started from",) and found[key].by == "weights":
-            shared = len(set(subject.file.weights).intersection((run.training or Training()).initial_weights))
-            starts = [link for link in family.parents(run) if link.parent and not link.role]
-            if any(link.matched > shared for link in starts):
-                # Another checkpoint holds more of its start, so these two only have a backbone in common.
-                del found[key]
-            elif any(len(link.checkpoints) > 1 or link.tied for link in starts):
-                found[key] = replace(found[key], certain=False)
-    links = family.descendants(*(run for key, run in runs.items() if key in found))
-    for link, parent in _ways(links, found):
-        child = link.child
-        how = f"read as {link.role} a file of" if link.role else "started from"
-        hop = Hop(child.name, child.id, how, link.checkpoints[-1].path if link.checkpoints else None)
-        found[_key(child)] = Affected(
-            *(child.name, child.id, id(child) in earlier, child.status.value, parent.by),
-            *(parent.certain and link.certain, (), (*parent.way, hop), *_outputs(child, bucket)),
+        rows = graph.reading(
+            keys_of([*subject.digests, *subject.places, *set(file.weights) - subject.untrained])
         )
-    return tuple(found.values())
+        if not file.weights:
+            rows.difference_update(map(graph.rows.__getitem__, known_users))
+        return {(each.name, suffix): run for each in graph.runs(rows | own) for suffix, run in labelled(each)}
+
+    def _user(self, label: _Label, uses: list[Use]) -> Affected:
+        first, hows = _summary(tuple(uses))
+        hop = Hop(label[0], self._nodes[label].id, first.how, first.path)
+        return self._entry(label, first.by, first.certain, hows, (hop,))
+
+    def _entry(
+        self, label: _Label, by: str, certain: bool, uses: tuple[str, ...], way: tuple[Hop, ...]
+    ) -> Affected:
+        node = self._nodes[label]
+        status, checkpoints, artifacts = node.status, node.checkpoints, node.artifacts
+        if status == Status.RUNNING:
+            status = self._run(label).status.value
+        if self._bucket:
+            run = self._run(label)
+            urls = {each.path: each.url or each.path for each in self._bucket.with_urls(run, written_by(run))}
+            checkpoints, artifacts = (
+                tuple(urls.get(p, p) for p in each) for each in (checkpoints, artifacts)
+            )
+        return Affected(
+            label[0], node.id, bool(label[1]), status, by, certain, uses, way, checkpoints, artifacts
+        )
+
+    def _run(self, label: _Label) -> Run:
+        """Reads one in full. It is empty if it has been deleted since it was listed."""
+        folders = self._graph.runs([self._graph.rows[label[0]]])
+        return next((run for each in folders for suffix, run in labelled(each) if suffix == label[1]), Run())
 
 
-def _ways(links: list[Link], found: dict[_Key, Affected]) -> Iterator[tuple[Link, Affected]]:
-    """Each link to a run that the caller has not added yet, with its parent's entry. Certain ones first."""
-    for only_certain in (True, False):
-        count = -1
-        while count < len(found):
-            count = len(found)
-            for link in links:
-                parent = link.parent and found.get(_key(link.parent))
-                if (
-                    parent
-                    and _key(link.child) not in found
-                    and (not only_certain or (parent.certain and link.certain))
-                ):
-                    yield link, parent
+@functools.lru_cache(maxsize=256)
+def _summary(uses: tuple[Use, ...]) -> tuple[Use, tuple[str, ...]]:
+    """Returns the first use that is certain, and what all of them did."""
+    real = [each for each in uses if each.by != OTHER_CONTENT] or uses
+    return max(real, key=lambda each: each.certain), tuple(dict.fromkeys(each.how for each in real))

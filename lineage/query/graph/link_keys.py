@@ -1,82 +1,142 @@
-"""What the index keeps of each run so that `trace` and `impact` need to read only the runs that matter.
+"""What the index keeps of each run, so that the graph is searched without reading the runs.
 
 A key is 32 bits: the start of a tensor's hash, or the CRC of a digest or a path. Two things that share a key
-cost only the reading of one run more, since all that is reported comes from the runs themselves.
+cost only the reading of one run more, since each link is then decided from the runs themselves.
 """
 
 from __future__ import annotations
 
+import functools
 import os
 import re
 from array import array
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable
+from typing import Any, NamedTuple
 from zlib import crc32
 
-from lineage.query.graph.parents import written_by
+from lineage.query.graph.files import (
+    NO_TRAINING,
+    Read,
+    codes_of,
+    datasets_of,
+    digests_in_memory,
+    files_of,
+    folders_above,
+    reads_of,
+    shard_digests,
+    source_path,
+    unknown_reads,
+)
 from lineage.query.table.rows import once_each
-from lineage.run import Artifact, Code, Dataset, Run, Source, Training
+from lineage.query.table.scanning import named_trainings
+from lineage.run import Code, Run, Training
 
 MADE = "#made"
 """The keys of the files that a run wrote, and of the tensors that it trained."""
 KEPT = "#kept"
-"""Of the tensors that it held unchanged from its start."""
+"""The keys of the tensors that it held unchanged from its start."""
 READ = "#read"
-"""Of the weights, files, data and code that it started from, read or scored."""
-DATA = "#data"
-"""The path, URL and digest of each of its datasets and inputs, as text."""
-LINK_COLUMNS = (MADE, KEPT, READ, DATA)
-_NO_TRAINING = Training()
+"""The keys of the weights, files, data and code that it started from, read or evaluated."""
+NODES = "#nodes"
+"""A `Node` for each run in the folder, as a plain tuple."""
+LINK_COLUMNS = (MADE, KEPT, READ, NODES)
+_STORED_FIELDS = Read._fields.index("members") + 1
 _TENSOR = re.compile("[0-9a-fA-F]{16}")
 
 
-def link_cells(folder: Run) -> tuple[bytes, bytes, bytes, str]:
-    """One value for each of `LINK_COLUMNS`, over all the trainings in the run's folder."""
-    made, kept, read = array("I"), array("I"), array("I")
-    places: dict[str, None] = {}
-    for run in (*folder.earlier, folder):
-        training = run.training or _NO_TRAINING
+class Node(NamedTuple):
+    """All that `impact` tells of a run."""
+
+    suffix: str
+    """What follows the folder's name in the run's label: nothing for the latest run, and else `@ID`."""
+    id: str | None
+    status: str
+    reads: tuple[tuple[Any, ...], ...]
+    """The first fields of each `Read`. Most runs of a sweep share one such tuple."""
+    checkpoints: tuple[str, ...]
+    artifacts: tuple[str, ...]
+    unknown_reads: tuple[str, ...]
+
+
+def labelled(folder: Run) -> list[tuple[str, Run]]:
+    """Returns the runs in a folder, oldest first, each with its `Node.suffix`."""
+    if not folder.earlier:
+        return [("", folder)]
+    return [(f"@{key}" * (run is not folder), run) for key, run in named_trainings(folder).items()]
+
+
+def link_cells(folder: Run) -> tuple[bytes, bytes, bytes, tuple[tuple[Any, ...], ...]]:
+    """Returns one value for each of `LINK_COLUMNS`, over all the runs in the folder."""
+    made, kept, read, nodes = array("I"), array("I"), array("I"), []
+    for suffix, run in labelled(folder):
+        training = run.training or NO_TRAINING
         held, others = _tensors_of(run, training)
         if frozen := set(training.initial_weights).intersection(held):
             kept += _tensor_keys(frozen)
             held = [each for each in held if each not in frozen]
         made += _tensor_keys(held)
         read += _tensor_keys((*training.initial_weights, *others))
-        for file in written_by(run):
-            made.extend([_key(file.digest)] if file.digest else keys_of((file.path, name_key(file.path))))
-        if parent := training.parent:
-            read += keys_of((parent.digest or "", parent.path, parent.url or "", *parent.weights))
-        inputs: list[Source | Artifact] = [*run.inputs]
-        for dataset in _datasets_of(run, training):
-            inputs += dataset.sources
+        checkpoints = files_of(training)
+        for file in checkpoints:
+            made += _write_keys(file.path, file.digest, is_folder=bool(file.members))
+            if file.members:
+                made += keys_of(shard_digests(file.members.items()))
+        for each in run.artifacts:
+            # One that was logged by hand does not say whether it is a folder.
+            made += _write_keys(
+                each.path, each.digest, is_folder=each.files is not None or run.unseen is None
+            )
+        reads = reads_of(run)
+        stored_reads, keys = _read_cells(tuple([each[:_STORED_FIELDS] for each in reads]))
+        read += keys
+        for _, dataset in datasets_of(run):
             if not dataset.sources:
                 read += keys_of(digests_in_memory(dataset))
-        for each in inputs:
-            places[f"{each.path}\0{each.url or ''}\0{each.digest or ''}"] = None
-            read.append(_key(each.digest or each.path))
         for code in codes_of(run):
             read += _code_keys(code)
-    return made.tobytes(), kept.tobytes(), read.tobytes(), "\0".join(places)
+        paths = (tuple({each.path: None for each in files}) for files in (checkpoints, run.artifacts))
+        nodes.append((suffix, run.id, run.status.value, stored_reads, *paths, unknown_reads(run, reads)))
+    return made.tobytes(), kept.tobytes(), read.tobytes(), tuple(nodes)
 
 
-def _tensors_of(run: Run, training: Training) -> tuple[list[str], Collection[str]]:
-    """Those that the run held at some time, and the others that it scored."""
-    held: list[str] = []
-    saved: dict[str | None, tuple[str, ...]] = {}
-    for checkpoint in training.checkpoints:
-        held += checkpoint.weights
-        saved[checkpoint.path] = checkpoint.weights
-    if training.final_weights != saved.get(training.model_path):
-        held += training.final_weights
-    scored = [each.weights for each in run.evaluations if each.weights != saved.get(each.checkpoint)]
-    return held, set().union(*scored).difference(held) if scored else ()
+def read_keys(read: Read) -> array[int]:
+    """Returns keys that the run which wrote this file or folder, or a part of it, has among its `MADE`."""
+    places = [read.path, read.url, *folders_above(read.path), f"below {read.path}"]
+    return keys_of([read.digest or f"at {read.path}", *shard_digests(read.members), *places])
 
 
-def _datasets_of(run: Run, training: Training) -> list[Dataset]:
-    datasets = [training.dataset]
-    for evaluation in run.evaluations:
-        if evaluation.dataset is not datasets[-1]:
-            datasets.append(evaluation.dataset)
-    return datasets
+def name_key(path: str) -> str:
+    """Returns the key text of a file without a digest, whose path may have been spelled in another way."""
+    return f"name {os.path.basename(path)}"
+
+
+def keys_of(texts: Iterable[str | None]) -> array[int]:
+    """Returns the keys of digests, paths and tensors."""
+    return array("I", map(_key, filter(None, texts)))
+
+
+@functools.lru_cache(maxsize=2048)
+def _read_cells(reads: tuple[tuple[Any, ...], ...]) -> tuple[tuple[tuple[Any, ...], ...], array[int]]:
+    """Returns the first equal tuple that it was given, which the index then stores once, and the keys."""
+    return reads, array("I", {key for each in reads for key in read_keys(Read(*each))})
+
+
+def _write_keys(path: str, digest: str | None, *, is_folder: bool) -> array[int]:
+    """The bare path is left out where it can be, since every run of a sweep may write to the same one."""
+    texts = [
+        digest,
+        f"at {path}",
+        path if is_folder or not digest else None,
+        None if digest else name_key(path),
+    ]
+    return keys_of(texts) + _folder_keys(path[: max(path.rfind("/"), path.rfind("\\"), 0)])
+
+
+@functools.lru_cache(maxsize=2048)
+def _folder_keys(folder: str) -> array[int]:
+    if not folder:
+        return array("I")
+    return keys_of([f"below {folder}"]) + _folder_keys(next(iter(folders_above(folder)), ""))
 
 
 @once_each
@@ -84,13 +144,19 @@ def _code_keys(code: Code) -> array[int]:
     return keys_of([*code.files.values(), *[source_path(code, name) for name in code.files]])
 
 
-def name_key(path: str) -> str:
-    """For a file without a digest, whose path may have been spelled in another way."""
-    return f"name {os.path.basename(path)}"
-
-
-def keys_of(texts: Iterable[str]) -> array[int]:
-    return array("I", map(_key, filter(None, texts)))
+def _tensors_of(run: Run, training: Training) -> tuple[list[str], Collection[str]]:
+    """Returns the tensors that the run ever held, and the others that it loaded, evaluated or exported."""
+    held: list[str] = []
+    saved: dict[str | None, tuple[str, ...]] = {}
+    for checkpoint in training.checkpoints:
+        held += checkpoint.weights
+        saved[checkpoint.path] = checkpoint.weights
+    if training.final_weights != saved.get(training.model_path):
+        held += training.final_weights
+    used = [each.weights for each in run.evaluations if each.weights != saved.get(each.checkpoint)]
+    used += [each.weights for each in run.artifacts]
+    others = set().union(*used).difference(held) if used else set()
+    return held, others.union(training.parent.weights) if training.parent else others
 
 
 def _key(text: str) -> int:
@@ -106,27 +172,3 @@ def _tensor_keys(hashes: Collection[str]) -> array[int]:
     except ValueError:
         return keys_of(hashes)
     return array("I", joined)[::2] if len(joined) == 8 * len(hashes) else keys_of(hashes)
-
-
-def places_in(cell: str) -> Iterator[tuple[str, str, str]]:
-    """The paths, URLs and digests in a value of `DATA`. What is unknown is empty."""
-    parts = iter(cell.split("\0"))
-    return zip(parts, parts, parts)
-
-
-def digests_in_memory(dataset: Dataset) -> list[str]:
-    """Of arrays that a pipeline read. They have no path."""
-    stages = dataset.pipeline.walk() if dataset.pipeline else ()
-    digests = [stage.params.get("digest") for stage in stages if not stage.children]
-    return [each for each in digests if isinstance(each, str)]
-
-
-def codes_of(run: Run) -> list[Code]:
-    """The training's, each attempt's, and that of each evaluation that ran in a process of its own."""
-    codes = [run.code, *[each.code for each in run.attempts], *[each.code for each in run.evaluations]]
-    return [code for code in codes if code]
-
-
-def source_path(code: Code, name: str) -> str:
-    path = f"{code.folder}/{name}" if code.folder else name
-    return os.path.normpath(path) if name.startswith("..") else path

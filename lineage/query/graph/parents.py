@@ -1,18 +1,34 @@
-"""Choosing a run's parents: the run that wrote the weights it began with, and those that wrote its inputs."""
+"""The graph of runs. A run's parents wrote the weights that it began with, or the files that it read."""
 
 from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from itertools import chain
 
-from lineage.query.graph.checkpoint_metrics import common_scores
-from lineage.run import Artifact, Checkpoint, Run, Training, Values
+from lineage.query.graph.checkpoint_metrics import common_scores, exported_from
+from lineage.query.graph.files import (
+    NO_TRAINING,
+    POSSIBLE_INPUT,
+    Read,
+    as_read,
+    codes_of,
+    files_of,
+    named_parent,
+    reads_of,
+    source_path,
+    written_by,
+)
+from lineage.query.graph.writers import Write, Writers
+from lineage.run import Checkpoint, Run, Training, Values
+
+__all__ = ["Family", "Link", "best_fit", "files_of", "held_unchanged", "trainings_of"]
 
 _MAX_TIED = 20
-_NO_TRAINING = Training()
+_SCRIPTS = (".py", ".sh")
+_WEAK_EVIDENCE = {"path": "by its path and time alone", "folder": "by the folder that it lies in"}
 
 
 @dataclass(frozen=True)
@@ -23,39 +39,60 @@ class Link:
     """None for a checkpoint that none of the runs wrote."""
     child: Run
     checkpoints: tuple[Checkpoint, ...]
-    """All that fit equally well. Empty if the parent's final weights fit, but no file that it recorded."""
-    matched: int
-    total: int
+    """The parent's files: all that fit equally well, or all that the child read in this role.
+
+    Empty if the parent's final weights fit, but no file that it recorded."""
+    matched: int = 0
+    total: int = 0
     """`matched` of the child's `total` sampled tensors are the parent's."""
-    trained: int
+    trained: int = 0
     """How many of the matched ones the parent made itself, rather than started with."""
     named: bool = False
+    """The child recorded the file, as its parent or as an input."""
     tied: bool = False
     """Another run fits as well."""
     role: str | None = None
-    """What the file served as, such as `teacher` or `data`. None for the child's first weights."""
+    """What the file served as: `data`, `evaluation`, `input`, or such as `teacher`. None for a start."""
+    by: str = "weights"
+    """The evidence: `digest`, `weights`, or without proof of the content `path` or `folder`."""
+    reads: tuple[Read, ...] = ()
+    """The files as the child recorded them. Empty for a link by weights alone."""
 
     def __repr__(self) -> str:
         return f"<Link from {self.parent and self.parent.name} to {self.child.name}: {self.evidence}>"
 
     @property
     def metrics(self) -> Values:
-        """The parent's scores of these very weights."""
+        """The parent's metrics of these very weights."""
         return common_scores(self.parent, self.checkpoints) if self.parent else {}
 
     @property
     def certain(self) -> bool:
-        if self.tied or self.named:
-            return not self.tied
+        """Whether the evidence leaves no other explanation."""
+        if self.tied or self.role == POSSIBLE_INPUT or (self.role and self.by in _WEAK_EVIDENCE):
+            return False
         whole = self.matched == self.total
-        if not (self.parent and self.parent.training):
-            return whole
+        if self.named or not (self.parent and self.parent.training):
+            return self.named or whole
         # Without the parent's initial weights, a few matches may be layers that it never trained.
         return self.trained > 0 and (whole or bool(self.parent.training.initial_weights))
 
     @property
+    def leads_on(self) -> bool:
+        """Whether it rests on more than tensors which the parent did not train."""
+        return bool(self.trained or self.named)
+
+    @property
+    def missing(self) -> bool:
+        """Whether the checkpoint's run is not among these runs, and it came from no model hub either."""
+        return self.parent is None and not any(each.hub_name for each in self.checkpoints)
+
+    @property
     def evidence(self) -> str:
+        """The reasons for the link, in words."""
         facts = [f"read as {self.role}" if self.role else "named as the parent"] if self.named else []
+        if self.role and self.by in _WEAK_EVIDENCE:
+            facts.append(_WEAK_EVIDENCE[self.by])
         if self.matched or (self.total and self.parent):
             facts.append(f"{self.matched} of {self.total} match")
         if self.parent and self.matched and not self.trained and not self.named:
@@ -64,12 +101,12 @@ class Link:
 
 
 def trainings_of(runs: Iterable[Run]) -> list[tuple[Run, Training]]:
-    """Every training, the earlier ones in each folder included. A run that only scored has an empty one."""
-    return [(each, each.training or _NO_TRAINING) for run in runs for each in (*run.earlier, run)]
+    """Returns every run, the earlier ones in each folder included. A step gets an empty `Training`."""
+    return [(each, each.training or NO_TRAINING) for run in runs for each in (*run.earlier, run)]
 
 
 def best_fit(weights: Iterable[str], training: Training) -> tuple[tuple[Checkpoint, ...], int, int]:
-    """The checkpoints that share most with `weights`, how many they share, and how many of those are new."""
+    """Returns the checkpoints that share most tensors with `weights`, how many, and how many were trained."""
     wanted = set(weights)
     shared = [wanted.intersection(checkpoint.weights) for checkpoint in training.checkpoints]
     final = wanted.intersection(training.final_weights)
@@ -77,34 +114,12 @@ def best_fit(weights: Iterable[str], training: Training) -> tuple[tuple[Checkpoi
     trained = max(
         len(each.difference(training.initial_weights)) for each in [final, *shared] if len(each) == most
     )
-    return (
-        tuple(each for each, held in zip(training.checkpoints, shared) if most and len(held) == most),
-        most,
-        trained,
-    )
+    fitting = tuple(each for each, held in zip(training.checkpoints, shared) if most and len(held) == most)
+    return fitting, most, trained
 
 
-def files_of(training: Training) -> tuple[Checkpoint, ...]:
-    """Its checkpoints. A SummaryCollector records only the last one, and only its path and size."""
-    if training.checkpoints or not training.model_path:
-        return training.checkpoints
-    return (Checkpoint(training.model_path, training.model_size),)
-
-
-def written_by(run: Run) -> tuple[Checkpoint, ...]:
-    """Its checkpoints, and then its artifacts."""
-    return (*files_of(run.training or _NO_TRAINING), *map(_as_file, run.artifacts))
-
-
-def named_parent(run: Run) -> Checkpoint | None:
-    """The checkpoint that the user named as the start, unless the run only resumed itself from that."""
-    named = run.training and run.training.parent
-    own = named and run.attempts and any(_is_same_file(each, named) for each in written_by(run))
-    return None if own else named or None
-
-
-def only_held(tensors: Iterable[str], training: Training) -> set[str]:
-    """Those of an input's tensors that the run kept unchanged beside the ones it trained, as a teacher's."""
+def held_unchanged(tensors: Iterable[str], training: Training) -> set[str]:
+    """Returns those of an input's tensors that the run kept beside the ones it trained, as a teacher's."""
     start = set(training.initial_weights)
     last = training.final_weights or chain.from_iterable(each.weights for each in training.checkpoints)
     held = start.intersection(tensors, last)
@@ -112,113 +127,116 @@ def only_held(tensors: Iterable[str], training: Training) -> set[str]:
     return set() if held == start else held
 
 
-def _as_file(artifact: Artifact) -> Checkpoint:
-    return Checkpoint(artifact.path, artifact.size, artifact.digest, url=artifact.url)
-
-
-def _is_same_file(one: Checkpoint, other: Checkpoint) -> bool:
-    if one.digest and other.digest:
-        return one.digest == other.digest
-    return one.path == other.path and (one.size is None or other.size is None or one.size == other.size)
-
-
 class Family:
     """The links among some runs. Its methods take those very runs, or their `earlier` ones."""
 
     def __init__(self, runs: Iterable[Run]) -> None:
         self._trainings = sorted(trainings_of(runs), key=lambda each: each[0].started or 0)
+        self._start_times = [run.started or 0 for run, _ in self._trainings]
+        self._writers = Writers(run for run, _ in self._trainings)
         self._trained_by: defaultdict[str, list[int]] = defaultdict(list)
         self._frozen_in: defaultdict[str, list[int]] = defaultdict(list)
-        self._writers: defaultdict[str, set[int]] = defaultdict(set)
-        starts = {
-            tensor
-            for _, training in self._trainings
-            for tensor in (*training.initial_weights, *(training.parent.weights if training.parent else ()))
-        }
-        for number, (run, _) in enumerate(self._trainings):
-            for checkpoint in written_by(run):
-                self._writers[checkpoint.digest or checkpoint.path].add(number)
-        inputs = [list(self._inputs_of(run, training)) for run, training in self._trainings]
-        borrowed = []
+        wanted = {tensor for run, _ in self._trainings for tensor in _weights_taken(run)}
+        inputs = [self._input_links(run) for run, _ in self._trainings]
+        teachers = [_teacher_tensors(links) for links in inputs]
         for number, (_, training) in enumerate(self._trainings):
-            read = [tensor for link in inputs[number] for file in link.checkpoints for tensor in file.weights]
-            borrowed.append(only_held(read, training) if read else set())
             held = chain(training.final_weights, *(each.weights for each in training.checkpoints))
-            for tensor in starts.intersection(held) - borrowed[number]:
+            for tensor in wanted.intersection(held) - teachers[number]:
                 holders = self._frozen_in if tensor in training.initial_weights else self._trained_by
                 holders[tensor].append(number)
-        self._starts = [run.started or 0 for run, _ in self._trainings]
         self._parents: dict[int, list[Link]] = {}
         self._children: defaultdict[int, list[Link]] = defaultdict(list)
-        for number, (run, training) in enumerate(self._trainings):
-            self._parents[id(run)] = [*self._starts_of(run, training, borrowed[number]), *inputs[number]]
+        for (run, _), links, teacher in zip(self._trainings, inputs, teachers):
+            self._parents[id(run)] = _joined(self._start_links(run, teacher), links)
             for link in self._parents[id(run)]:
                 self._children[id(link.parent)].append(link)
 
     def parents(self, run: Run) -> list[Link]:
-        """More than one in a role is a tie."""
+        """Returns the links to the runs whose weights it started from, and then to those of its inputs."""
         return list(self._parents.get(id(run), ()))
 
     def children(self, run: Run) -> list[Link]:
+        """Returns the links to the runs that started from its weights or read its files."""
         return list(self._children.get(id(run), ()))
 
     def ancestors(self, *runs: Run) -> list[Link]:
-        """Nearest first."""
+        """Returns the links to the runs' ancestors, nearest first."""
         return _reach(runs, self.parents, lambda link: link.parent)
 
     def descendants(self, *runs: Run) -> list[Link]:
+        """Returns the links to the runs' descendants, nearest first."""
         return _reach(runs, self.children, lambda link: link.child)
 
-    def _starts_of(self, child: Run, training: Training, borrowed: set[str]) -> list[Link]:
-        """`borrowed` are tensors that an input accounts for."""
-        named, start = named_parent(child), tuple(set(training.initial_weights) - borrowed)
-        if named is None:
-            links = self._by_weights(child, start)
-        else:
-            links = self._by_file(child, training, named) or [
-                replace(link, named=link.matched == link.total and bool(named.weights))
-                for link in self._by_weights(child, named.weights or start)
-            ]
-        links = _with_ties(links)
-        if named and not any(link.named for link in links):
-            links.insert(0, Link(None, child, (named,), 0, len(set(training.initial_weights)), 0, named=True))
-        return links
+    def sources(self, run: Run) -> list[Read]:
+        """Returns what the run read, other than code, that these runs did not write, or only in part."""
+        code = {source_path(each, name) for each in codes_of(run) for name in each.files}
+        written = {
+            read
+            for link in self.parents(run)
+            for read in link.reads
+            if link.parent and (link.by != "folder" or _holds(link.checkpoints, read.path))
+        }
+        unwritten = (each for each in reads_of(run) if each not in written)
+        return [each for each in unwritten if each.path not in code and not each.path.endswith(_SCRIPTS)]
 
-    def _inputs_of(self, child: Run, training: Training) -> Iterator[Link]:
-        """Data counts too: one run's predictions may be the next one's labels."""
-        data = [Artifact(each.path, "data", digest=each.digest) for each in training.dataset.sources]
-        for read in (*child.inputs, *data):
-            writers = self._writers_of(_as_file(read), child, read.time or child.updated)[-_MAX_TIED:]
-            role = read.role or "input"
-            yield from _with_ties(
-                [Link(run, child, files, 0, 0, 0, True, role=role) for run, files in writers]
-            )
-
-    def _by_file(self, child: Run, training: Training, named: Checkpoint) -> list[Link]:
-        links, start = [], set(training.initial_weights)
-        for parent, files in self._writers_of(named, child, child.started):
-            shared = start.intersection(files[0].weights or named.weights)
-            trained = len(shared.difference((parent.training or _NO_TRAINING).initial_weights))
-            links.append(Link(parent, child, files, len(shared), len(start), trained, named=True))
-        return links
-
-    def _writers_of(
-        self, file: Checkpoint, child: Run, time: float | None
-    ) -> list[tuple[Run, tuple[Checkpoint, ...]]]:
-        numbers = self._writers.get(file.digest or "") or self._writers.get(file.path) or ()
+    def used_files(self, run: Run) -> list[Checkpoint]:
+        """Returns those of `written_by(run)` that a run, an attempt or an export was or may be made from."""
+        used = [file for link in self.children(run) for file in link.checkpoints]
+        used += [file for each in run.artifacts for file in exported_from(each, run.training or NO_TRAINING)]
+        digests = {each.digest for each in used if each.digest}
+        paths = {each.resumed_from for each in run.attempts}
         return [
-            (run, files)
-            for run, _ in self._begun_by(time, child, numbers)
-            if (files := tuple(each for each in written_by(run) if _is_same_file(each, file)))
+            each for each in written_by(run) if each in used or each.digest in digests or each.path in paths
         ]
 
-    def _by_weights(self, child: Run, weights: tuple[str, ...]) -> list[Link]:
+    def _input_links(self, child: Run) -> list[Link]:
+        """Returns one link for each parent, role and kind of evidence."""
+        links: dict[object, Link] = {}
+        for read in (each for each in reads_of(child) if each.kind != "parent"):
+            for writes, by in self._writers.of(read, child):
+                for new in _file_links(writes, child, read, by, read.role or "input"):
+                    old = links.setdefault(key := (id(new.parent), new.role, by, new.tied), new)
+                    files = tuple(dict.fromkeys(old.checkpoints + new.checkpoints))
+                    links[key] = replace(
+                        old, checkpoints=files, reads=tuple(dict.fromkeys(old.reads + new.reads))
+                    )
+        return list(links.values())
+
+    def _start_links(self, child: Run, teacher: set[str]) -> list[Link]:
+        """Returns the links to the runs whose weights it began with. `teacher` are tensors to leave out."""
+        named, training = named_parent(child), child.training or NO_TRAINING
+        if named is None:
+            return self._by_weights(child, set(_weights_taken(child)) - teacher)
+        start, read = set(training.initial_weights), as_read(named)
+        links = []
+        for writes, by in self._writers.of(read, child):
+            for link in _file_links(writes, child, read, by, None):
+                shared = start.intersection(link.checkpoints[0].weights or named.weights)
+                theirs = ((link.parent and link.parent.training) or NO_TRAINING).initial_weights
+                trained = len(shared.difference(theirs))
+                links.append(replace(link, matched=len(shared), total=len(start), trained=trained))
+        links = links or [
+            replace(link, named=True, reads=(read,)) if named.weights and link.matched == link.total else link
+            for link in self._by_weights(child, set(named.weights) or start - teacher)
+        ]
+        if not any(link.named for link in links):
+            links.insert(0, Link(None, child, (named,), total=len(start), named=True, reads=(read,)))
+        return links
+
+    def _by_weights(self, child: Run, weights: set[str]) -> list[Link]:
+        end = (
+            len(self._trainings) if child.started is None else bisect_right(self._start_times, child.started)
+        )
+
         def links_to(numbers: set[int]) -> list[Link]:
-            earlier = self._begun_by(child.started, child, numbers)
-            fits = [(parent, *best_fit(weights, theirs)) for parent, theirs in earlier]
-            return [
-                Link(parent, child, files, most, len(set(weights)), new) for parent, files, most, new in fits
+            earlier = (self._trainings[number] for number in sorted(numbers) if number < end)
+            fits = [
+                (parent, *best_fit(weights, theirs))
+                for parent, theirs in earlier
+                # A copy of a resumed run's folder holds the checkpoint that it resumed from.
+                if parent is not child and not (child.attempts and child.id and parent.id == child.id)
             ]
+            return [Link(parent, child, files, most, len(weights), new) for parent, files, most, new in fits]
 
         # Tensors that nobody trained prove nothing: one seed, or one download, gives them to strangers.
         made = [tensor for tensor in weights if tensor in self._trained_by]
@@ -229,27 +247,56 @@ class Family:
             return []
         # A run that kept trained tensors frozen holds them too, and cannot be ruled out. In a sweep on one
         # frozen backbone that is every run, so only the latest are listed.
-        end = len(self._starts) if child.started is None else bisect_right(self._starts, child.started)
         holders: set[int] = set()
         for numbers in (self._frozen_in.get(tensor, []) for tensor in made):
             stop = bisect_left(numbers, end)
             holders.update(numbers[max(0, stop - _MAX_TIED - 1) : stop])
         links += links_to(holders - trainers)[-_MAX_TIED:]
-        return [link for link in links if link.matched >= most]
-
-    def _begun_by(self, time: float | None, child: Run, numbers: Iterable[int]) -> list[tuple[Run, Training]]:
-        return [
-            (run, training)
-            for run, training in map(self._trainings.__getitem__, sorted(numbers))
-            if run is not child
-            # A copy of a resumed run's folder holds the checkpoint that it resumed from.
-            and not (child.attempts and child.id and run.id == child.id)
-            and (run.started is None or time is None or run.started <= time)
-        ]
+        best = [link for link in links if link.matched >= most]
+        return [replace(link, tied=len(best) > 1) for link in best]
 
 
-def _with_ties(links: list[Link]) -> list[Link]:
-    return [replace(link, tied=True) for link in links] if len(links) > 1 else links
+def _weights_taken(run: Run) -> Iterable[str]:
+    """Returns the tensors that a training began with, or that a step exported."""
+    if run.training:
+        return (*run.training.initial_weights, *(parent.weights if (parent := named_parent(run)) else ()))
+    return [tensor for each in run.artifacts for tensor in each.weights]
+
+
+def _teacher_tensors(links: list[Link]) -> set[str]:
+    """Returns the tensors of inputs with a role that the child only held. Others may be a frozen backbone."""
+    read = [t for link in links if link.role != "input" for file in link.checkpoints for t in file.weights]
+    return held_unchanged(read, links[0].child.training or NO_TRAINING) if read else set()
+
+
+def _file_links(writes: list[Write], child: Run, read: Read, by: str, role: str | None) -> list[Link]:
+    by_run: dict[int, list[Write]] = {}
+    for write in writes:
+        by_run.setdefault(id(write.run), []).append(write)
+    link = Link(None, child, (), named=True, tied=len(by_run) > 1, role=role, by=by, reads=(read,))
+    return [
+        replace(link, parent=own[0].run, checkpoints=tuple(each.file for each in own))
+        for own in list(by_run.values())[-_MAX_TIED:]
+    ]
+
+
+def _joined(starts: list[Link], inputs: list[Link]) -> list[Link]:
+    """Makes one link of a start and the input that it was loaded from, which also settles a tie."""
+    for start in starts:
+        for read in inputs:
+            files = tuple(each for each in read.checkpoints if each in start.checkpoints)
+            if files and read.role == "input" and read.certain and not start.named:
+                if not read.child.training:
+                    return inputs
+                if len(read.checkpoints) == len(files):
+                    inputs = [each for each in inputs if each is not read]
+                loaded = replace(start, checkpoints=files, tied=False, by=read.by, reads=read.reads)
+                return [loaded if start.trained else replace(loaded, named=True), *inputs]
+    return [*starts, *inputs]
+
+
+def _holds(files: Iterable[Checkpoint], path: str) -> bool:
+    return any(f"{path}/".startswith(f"{each.path}/") for each in files)
 
 
 def _reach(
@@ -262,7 +309,7 @@ def _reach(
         for link in links_of(run):
             found.append(link)
             other = far_end(link)
-            if other and id(other) not in seen and (link.trained or link.named):
+            if other and id(other) not in seen and link.leads_on:
                 seen.add(id(other))
                 queue.append(other)
-    return [link for link in found if link.trained or link.named or id(far_end(link)) not in seen]
+    return [link for link in found if link.leads_on or id(far_end(link)) not in seen]

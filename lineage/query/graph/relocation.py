@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import json
 import os
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
-from lineage.query.graph.parents import written_by
+from lineage.errors import LineageError
+from lineage.query.graph.files import written_by
 from lineage.run import Checkpoint, Run
 from lineage.storage.listing import list_files, stat_file
 from lineage.storage.urls import identity, is_bucket_url, split
@@ -16,6 +18,20 @@ from lineage.storage.waiting import as_query
 
 _PATHS_TRIED = 50
 _LEVELS_ABOVE = 2
+PACK_MANIFEST = "lineage-pack.json"
+
+
+def packed_files(folder: str) -> dict[str, str] | None:
+    """Returns the path of each file, by its digest, of the unpacked pack that a folder lies in, if any."""
+    here = Path(os.path.abspath(folder))
+    top = next((each for each in (here, *here.parents) if os.path.isfile(each / PACK_MANIFEST)), None)
+    if top is None:
+        return None
+    try:
+        files = json.loads((top / PACK_MANIFEST).read_bytes())["files"]
+        return {digest: str(top / name) for digest, name in files.items()}
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
+        raise LineageError(f"{top / PACK_MANIFEST} is damaged; unpack the pack again") from error
 
 
 def local_places(run: Run, inputs: Collection[str], is_same: Callable[[str, str], bool]) -> dict[str, str]:

@@ -11,14 +11,21 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path, PurePath
-from typing import NamedTuple
 
 from lineage.disk import StrPath
 from lineage.errors import LineageError
 from lineage.provenance.digests import has_digest
-from lineage.query.graph.link_keys import source_path
-from lineage.query.graph.parents import files_of, named_parent
-from lineage.query.graph.relocation import BucketFiles, local_places
+from lineage.query.graph.files import (
+    NO_TRAINING,
+    POSSIBLE_INPUT,
+    Read,
+    as_read,
+    files_of,
+    reads_of,
+    source_path,
+    unwatched_reasons,
+)
+from lineage.query.graph.relocation import BucketFiles, local_places, packed_files
 from lineage.query.table.scanning import default_base, load_run, read_runs
 from lineage.run import Checkpoint, Run, Status
 from lineage.storage.backend import StorageError
@@ -28,21 +35,26 @@ from lineage.storage.mirror import mirror_of
 from lineage.storage.urls import is_bucket_url
 from lineage.storage.waiting import as_query
 from lineage.summary.names import is_lineage_name
+from lineage.summary.removals import removed_files
 
 _FAILURES = ("changed", "missing", "unreadable")
 _UNFINISHED = (Status.RUNNING, Status.KILLED, Status.SILENT)
 _OUTPUTS = ("checkpoint", "artifact")
+_Members = tuple[tuple[str, str], ...]
 _ARCHIVE = re.compile(r"\.(zip|tgz|tar(\.\w+)?)$", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
 class Finding:
+    """The state of one file or folder that a run recorded."""
+
     kind: str
     """`record`, `code`, `data`, `parent`, `input`, `checkpoint` or `artifact`."""
     path: str
     """The path or URL that was checked."""
     state: str
-    """`same`; `changed`, `missing` or `unreadable`, which fail; `rotated` or `unknown`, which do not."""
+    """`same`; `changed`, `missing` or `unreadable`, which fail; or `rotated`, `removed`, `referred` or
+    `unknown`, which do not."""
     note: str | None = None
 
     @property
@@ -52,11 +64,16 @@ class Finding:
 
 @dataclass(frozen=True)
 class Verification:
+    """The state of all the files that one run recorded."""
+
     run: str
     findings: tuple[Finding, ...]
+    unchecked: tuple[str, ...] = ()
+    """What the findings leave out, such as the files of a program that was not watched."""
 
     @property
     def ok(self) -> bool:
+        """Whether no file has changed, is missing or cannot be read."""
         return not any(finding.failed for finding in self.findings)
 
     @property
@@ -70,14 +87,21 @@ class Verification:
 
 
 def verify_run(run: Run | StrPath) -> Verification:
-    """Reads every byte again: the cache of digests trusts file times, which is just what is in doubt here."""
+    """Compares the code, inputs and outputs of a run, or of the one in a folder, with their recorded digests.
+
+    Every byte is read again, since the cache of digests trusts file times. Raises LineageError if the folder
+    holds no run.
+    """
     loaded = run if isinstance(run, Run) else load_run(run)
     with as_query():
         return _Verifier(loaded.folder).verify(loaded)
 
 
 def verify_runs(base: StrPath | None = None) -> list[Verification]:
-    """Of each run below a folder or bucket URL. What several of them used is read once."""
+    """Verifies the latest run of each folder below a folder or bucket URL, reading shared files once.
+
+    Raises LineageError if there is no run.
+    """
     base = default_base() if base is None else base
     runs = read_runs(base)
     if not runs:
@@ -97,36 +121,28 @@ def is_one_run(place: str) -> bool:
     return any(is_lineage_name(name) for name in names)
 
 
-class _Recorded(NamedTuple):
-    kind: str
-    file: Checkpoint
-    note: str | None = None
-    """Why it has no digest."""
-
-
-def _recorded(run: Run) -> list[_Recorded]:
-    """Of a resumed run, the code is the latest attempt's."""
-    found = [
-        _Recorded("code", Checkpoint(source_path(code, name), digest=digest))
-        for code in filter(None, (run.code, *(each.code for each in run.evaluations)))
-        for name, digest in code.files.items()
+def _recorded(run: Run) -> dict[Read, bool]:
+    """Returns each file with whether the run itself replaced it. The code is the latest attempt's."""
+    codes = filter(None, (run.code, *(each.code for each in run.evaluations)))
+    read = [
+        Read("code", source_path(code, name), digest) for code in codes for name, digest in code.files.items()
     ]
-    for source in (
-        source for each in (run.training, *run.evaluations) if each for source in each.dataset.sources
-    ):
-        found.append(
-            _Recorded("data", Checkpoint(source.path, digest=source.digest, url=source.url), source.note)
-        )
-    if parent := named_parent(run):
-        found.append(_Recorded("parent", parent))
-    found += [_Recorded("checkpoint", each) for each in (files_of(run.training) if run.training else ())]
-    latest = {each.path: each for each in run.artifacts}
-    for kind, artifacts in (("input", run.inputs), ("artifact", run.artifacts)):
-        for each in artifacts:
-            rewritten = kind == "artifact" and latest[each.path].digest != each.digest
-            file = Checkpoint(each.path, each.size, each.digest, rotated=rewritten, url=each.url)
-            found.append(_Recorded(kind, file, each.note))
-    return list(dict.fromkeys(found))
+    code_files = {each[1:3] for each in read}
+    read += sorted(
+        (each for each in reads_of(run) if each[1:3] not in code_files), key=lambda e: e.kind != "data"
+    )
+    checkpoints = files_of(run.training or NO_TRAINING)
+    written = {as_read(each)._replace(kind="checkpoint"): each.rotated for each in checkpoints}
+    last: dict[str, str | None] = {each.path: each.digest for each in checkpoints if not each.rotated}
+    last.update({each.path: each.digest for each in run.artifacts})
+    for each in run.artifacts:
+        file = Read("artifact", each.path, each.digest, each.url, size=each.size, note=each.note)
+        written[file] = last[each.path] != each.digest
+    # The role and the time would only make two findings of one file.
+    inputs = (
+        each._replace(role=each.role if each.role == POSSIBLE_INPUT else None, time=None) for each in read
+    )
+    return {**{each: last.get(each.path, each.digest) != each.digest for each in inputs}, **written}
 
 
 class _Verifier:
@@ -137,56 +153,81 @@ class _Verifier:
 
     def verify(self, run: Run) -> Verification:
         recorded = _recorded(run)
-        findings = (
-            self._bucket_findings(run, recorded, self._bucket) if self._bucket else self._local(run, recorded)
-        )
+        if self._bucket:
+            findings = self._bucket_findings(run, recorded, self._bucket)
+        elif (packed := packed_files(run.folder)) is not None:
+            findings = (self._packed_finding(file, packed) for file in recorded)
+        else:
+            findings = self._local_findings(run, recorded)
         damage = Finding("record", run.folder, "unreadable", "it is damaged, so this list may have gaps")
-        return Verification(run.name, (*[damage] * bool(run.warnings), *findings))
-
-    def _local(self, run: Run, recorded: list[_Recorded]) -> Iterator[Finding]:
-        digests = {each.file.path: each.file.digest for each in recorded}
-        places = local_places(
-            run, digests, lambda path, place: self._on_disk(place, digests[path], None)[0] == "same"
+        unchecked = [f"any other files, since {reason}" for reason in unwatched_reasons(run)]
+        unchecked += [f"the folder's earlier runs ({len(run.earlier)}); give one as RUN@ID"] * bool(
+            run.earlier
         )
-        for kind, file, why_unknown in recorded:
-            place = places.get(file.path, file.path)
-            if file.rotated and kind in _OUTPUTS:
-                yield Finding(kind, place, "rotated")
-                continue
-            state, note = self._on_disk(place, file.digest, file.size)
-            if state == "unknown":
-                note = why_unknown or note
+        return Verification(run.name, (*[damage] * bool(run.warnings), *findings), tuple(unchecked))
+
+    def _compare(self, file: Read, place: str) -> tuple[str, str | None]:
+        return self._on_disk(place, file.digest, file.size, file.members)
+
+    def _packed_finding(self, file: Read, packed: dict[str, str]) -> Finding:
+        if place := packed.get(file.digest or ""):
+            return Finding(file.kind, place, *self._compare(file, place))
+        return Finding(file.kind, file.path, "referred", "only referred to: not in this pack")
+
+    def _local_findings(self, run: Run, recorded: dict[Read, bool]) -> Iterator[Finding]:
+        files, removed = {each.path: each for each in recorded}, removed_files(run)
+        places = local_places(run, files, lambda path, place: self._compare(files[path], place)[0] == "same")
+        for file, is_replaced in recorded.items():
+            kind, place = file.kind, places.get(file.path, file.path)
+            state, note = ("rotated", None) if is_replaced else self._compare(file, place)
+            if state in _FAILURES and kind in _OUTPUTS and (file.path, file.digest) in removed:
+                state, note = "removed", "by lineage gc"
+            elif state in _FAILURES and file.role == POSSIBLE_INPUT:
+                state, note = "unknown", f"it is {state}, but the run may not have read it"
+            elif state == "unknown":
+                note = file.note or note
             elif state == "missing" and kind == "checkpoint" and _has_successor(place, run):
                 state, note = "unknown", "the training may have rotated it after its last record"
             elif state == "missing" and file.url:
                 note = f"it was {'sent to' if kind in _OUTPUTS else 'staged from'} {file.url}"
-            elif place != file.path:
+            elif place != file.path and not is_replaced:
                 note = note or f"it was {'written' if kind in _OUTPUTS else 'read'} as {file.path}"
             yield Finding(kind, place, state, note)
 
-    def _bucket_findings(self, run: Run, recorded: list[_Recorded], bucket: BucketFiles) -> Iterator[Finding]:
+    def _bucket_findings(
+        self, run: Run, recorded: dict[Read, bool], bucket: BucketFiles
+    ) -> Iterator[Finding]:
         """This machine's files say nothing of a bucket, so none of them is read."""
-        for kind, file, _ in recorded:
-            url = bucket.url_of(run, file) if kind in _OUTPUTS else file.url
+        for file, is_replaced in recorded.items():
+            kind, output = file.kind, Checkpoint(file.path, file.size, rotated=is_replaced, url=file.url)
+            url = bucket.url_of(run, output) if kind in _OUTPUTS else file.url
             if url and kind not in _OUTPUTS and _is_archive_of(url, file.path) and stat_file(url):
                 finding = Finding(kind, url, "unknown", "it exists, but the digest is of what it unpacks to")
             elif url:
-                finding = Finding(kind, url, *self._in_bucket(url, file.digest, file.size))
+                finding = Finding(kind, url, *self._in_bucket(url, file.digest, file.size, file.members))
             elif kind not in _OUTPUTS:
                 finding = Finding(kind, file.path, "unknown", "it is not in the bucket")
             elif run.status is Status.RUNNING and not file.url:
                 finding = Finding(kind, file.path, "unknown", "it has not reached the bucket yet")
             else:
                 finding = Finding(kind, file.url or file.path, "missing", "it is not in the bucket")
-            if file.rotated and kind in _OUTPUTS and finding.state != "same":
+            if is_replaced and kind in _OUTPUTS and finding.state != "same":
                 finding = Finding(kind, file.path, "rotated")
             yield finding
 
 
-def _compare_on_disk(path: str, digest: str | None, size: int | None) -> tuple[str, str | None]:
-    """A state and a note."""
+def _compare_on_disk(
+    path: str, digest: str | None, size: int | None, members: _Members = ()
+) -> tuple[str, str | None]:
+    """Returns a state and a note. Beside the files of a model, its folder may hold any others."""
     try:
         actual_size = os.stat(path).st_size
+        if members:
+            states = {
+                name: _compare_on_disk(os.path.join(path, name), each, None)[0] for name, each in members
+            }
+            faults = [f"{name}: {state}" for name, state in states.items() if state != "same"]
+            return ("changed", ", ".join(faults)) if faults else ("same", None)
         if digest:
             return "same" if has_digest(path, digest) else "changed", None
     except (FileNotFoundError, NotADirectoryError, ValueError):
@@ -198,7 +239,9 @@ def _compare_on_disk(path: str, digest: str | None, size: int | None) -> tuple[s
     return "unknown", "it exists, but no digest was recorded"
 
 
-def _compare_in_bucket(url: str, digest: str | None, size: int | None) -> tuple[str, str | None]:
+def _compare_in_bucket(
+    url: str, digest: str | None, size: int | None, members: _Members
+) -> tuple[str, str | None]:
     """A bucket tells no hash that can be trusted, so the bytes are downloaded."""
     try:
         entries = survey(url, Expected.EITHER)
@@ -214,7 +257,7 @@ def _compare_in_bucket(url: str, digest: str | None, size: int | None) -> tuple[
         return "unknown", "it exists, but no digest was recorded"
     with tempfile.TemporaryDirectory(prefix="mindlineage-") as scratch:
         download(url, entries, copy := Path(scratch, "copy"))
-        return _compare_on_disk(str(copy), digest, None)
+        return _compare_on_disk(str(copy), digest, None, members)
 
 
 def _is_archive_of(url: str, path: str) -> bool:

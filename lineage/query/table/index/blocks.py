@@ -33,6 +33,8 @@ Block = tuple[int, Mapping[str, bytes]]
 """The number of rows, and each column packed as stretches: their rows, and their values or the only one."""
 
 BLOCK_ROWS = 1024
+STAMP = "#stamp"
+"""The column that changes with a run's files. It is None in a row that must not be cached."""
 _HEAD = struct.Struct("<32sIQ")  # The code's version, the checksum of what follows, the size of the contents.
 _KEPT_SECONDS = 30 * 86400
 _ABANDONED_SECONDS = 3600

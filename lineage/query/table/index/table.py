@@ -15,13 +15,14 @@ from typing import Any, NamedTuple
 
 from lineage.process.liveness import status_now
 from lineage.query.graph.link_keys import LINK_COLUMNS, link_cells
+from lineage.query.graph.run_graph import RunGraph
 from lineage.query.table.fields import FIELDS, NESTED, in_field_order
 from lineage.query.table.index.blocks import (
     BLOCK_ROWS,
+    STAMP,
     Block,
     Row,
     load_index,
-    pack,
     pack_all,
     save_index,
     unpack_column,
@@ -33,7 +34,7 @@ from lineage.run import Process, Run, Status
 from lineage.storage.mirror import Mirror
 from lineage.summary.reader import read_folder, read_stored
 
-ORDER, _LIVENESS, _STAMP, EARLIER, _TRAINING = "#order", "#liveness", "#stamp", "#earlier", "#training"
+ORDER, _LIVENESS, _EARLIER, _TRAINING = "#order", "#liveness", "#earlier", "#training"
 _OF_PARENTS = ("parent", "parent_run")
 _NO_PARENT = (None, None)
 # A file that changed this recently could change again within the same tick of its file system's clock.
@@ -50,7 +51,7 @@ def current_blocks(mirror: Mirror, *, brief: bool = False) -> list[Block]:
     if brief and not lasting:
         kind, cells, lasting = "brief", listed_cells, load_index(mirror.folder, "brief")
     # Small, since the workers copy each page of memory in which they so much as look at an object.
-    known = set(itertools.chain.from_iterable(unpack_column(block, _STAMP) for block in lasting))
+    known = set(itertools.chain.from_iterable(unpack_column(block, STAMP) for block in lasting))
     parts = list(
         scan_in_parts(mirror.folder, functools.partial(_read_changed, mirror, cells, known, settled))
     )
@@ -68,7 +69,7 @@ def current_blocks(mirror: Mirror, *, brief: bool = False) -> list[Block]:
 
 
 def _only(keys: Container[int], block: Block) -> Iterable[Block]:
-    valid = [key in keys for key in unpack_column(block, _STAMP)]
+    valid = [key in keys for key in unpack_column(block, STAMP)]
     return [block] if all(valid) else pack_all(itertools.compress(unpack_rows(block), valid))
 
 
@@ -122,7 +123,7 @@ def _row(run: Run, cells: _Cells, stamp: int | None, order: str | None = None) -
     evidence = (
         (run.process and dataclasses.astuple(run.process), run.updated, run.synthetic) if running else None
     )
-    names += (*NESTED, ORDER, _LIVENESS, _STAMP, EARLIER)
+    names += (*NESTED, ORDER, _LIVENESS, STAMP, _EARLIER)
     values += (run.metrics, without_paths(run.user))
     values += (order or natural_key(run.name), evidence, stamp, len(run.earlier) or None)
     return names, values
@@ -139,13 +140,13 @@ def _compacted(blocks: list[Block]) -> list[Block]:
 def _earlier_rows(mirror: Mirror, blocks: list[Block]) -> Iterator[Row]:
     """The index holds each folder's latest training. Few folders have others, and those are read in full."""
     for block in blocks:
-        if EARLIER in block[1]:
-            for name in itertools.compress(unpack_column(block, "run"), unpack_column(block, EARLIER)):
+        if _EARLIER in block[1]:
+            for name in itertools.compress(unpack_column(block, "run"), unpack_column(block, _EARLIER)):
                 trainings = named_trainings(run) if (run := _read(mirror, name)) else {}
                 for number, (key, each) in enumerate(list(trainings.items())[:-1]):
                     order = natural_key(name).replace("\0", f"\0\0{number:09}", 1)  # Just before the latest.
                     named = dataclasses.replace(each, name=f"{name}@{key}")
-                    names, values = _row(named, _indexed_cells, None, order)
+                    names, values = _row(named, cells_of, None, order)
                     yield [*names, _TRAINING], [*values, (name, key)]
 
 
@@ -164,13 +165,18 @@ class Table:
     With `brief`, only the columns in `LISTED_KEYS` can be relied on.
     """
 
-    def __init__(self, mirror: Mirror, *, earlier: bool = False, brief: bool = False) -> None:
+    def __init__(
+        self, mirror: Mirror, *, earlier: bool = False, brief: bool = False, blocks: list[Block] | None = None
+    ) -> None:
         self.mirror = mirror
-        self._blocks = current_blocks(mirror, brief=brief)
+        self._blocks = current_blocks(mirror, brief=brief) if blocks is None else blocks
+        self.folders = len(self)
+        """How many rows are those of folders. The rows of earlier runs follow them."""
         if earlier:
             self._blocks = [*self._blocks, *pack_all(_earlier_rows(mirror, self._blocks))]
         self._unpacked: dict[str, list[Any]] = {}
-        self._parents: dict[int, tuple[str | None, str | None]] = {}
+        self._parents: dict[str, tuple[str | None, str | None]] = {}
+        self._linked: set[int] = set()
         stored = {name for name in set().union(*(columns for _, columns in self._blocks)) if name[0] != "#"}
         if not stored.isdisjoint(("parent", "initial_weights")):
             stored.update(_OF_PARENTS)
@@ -179,6 +185,14 @@ class Table:
         self.columns = dict.fromkeys([*self.known, *(field.name for field in FIELDS if not field.family)])
         """Those that may be named."""
         self.columns.setdefault("pipeline")
+
+    @classmethod
+    def of_runs(cls, runs: Iterable[Run]) -> Table:
+        """Returns a table of runs that are in memory, for a condition to test. It has no links."""
+        rows = (_row(dataclasses.replace(each, process=None), cells_of, None) for each in runs)
+        table = cls(Mirror("", ""), blocks=list(pack_all(rows)))
+        table._linked.update(range(len(table)))
+        return table
 
     def __len__(self) -> int:
         return sum(size for size, _ in self._blocks)
@@ -252,29 +266,21 @@ class Table:
         return statuses
 
     def _parent_cells(self, name: str, positions: Sequence[int]) -> list[Any]:
-        """They depend on the other runs. The checkpoint that a run named stands, whatever is found."""
-        from lineage.query.graph.candidates import parent_cells
-
-        named = self._stored(name, positions)
-        asked = [row for row, value in zip(positions, named) if value is None and row not in self._parents]
-        if len(asked) * 4 > len(self):
-            self._parents = dict(enumerate(self._all_parents()))
-        elif asked:
-            self._parents.update({**dict.fromkeys(asked, _NO_PARENT), **parent_cells(self, asked)})
+        """Fills in the start that is certain. The checkpoint that a run named stands, whatever is found."""
+        named, labels = self._stored(name, positions), self.column("run")
+        asked = [row for row, value in zip(positions, named) if value is None and row not in self._linked]
+        if asked:
+            graph, trainings = RunGraph(self), self.column(_TRAINING)
+            if len(asked) * 4 > len(self):
+                edges, asked = graph.edges, list(range(len(self)))
+            else:
+                edges = graph.edges_to({graph.rows[trainings[r][0]] if trainings[r] else r for r in asked})
+            self._linked.update(asked)
+            for edge in (each for each in edges if each.certain and not each.role):
+                # Of checkpoints that fit equally well, none is named.
+                path = edge.paths[0] if len(edge.paths) == 1 else None
+                self._parents[edge.child + edge.child_suffix] = path, edge.parent + edge.parent_suffix
         place = _OF_PARENTS.index(name)
-        return [value or self._parents[row][place] for row, value in zip(positions, named)]
-
-    def _all_parents(self) -> list[tuple[str | None, str | None]]:
-        """Finding them reads all parents and children, so the answer is kept until any run changes."""
-        from lineage.query.graph.candidates import parent_cells
-
-        stamps = self.column(_STAMP)
-        for block in load_index(self.mirror.folder, "parents"):
-            if unpack_column(block, _STAMP) == stamps:
-                return unpack_column(block, "parents")
-        found = parent_cells(self, range(len(self)))
-        cells = [found.get(row, _NO_PARENT) for row in range(len(self))]
-        if None not in stamps:
-            rows = (((_STAMP, "parents"), each) for each in zip(stamps, cells))
-            save_index(self.mirror.folder, [pack(rows)], "parents")
-        return cells
+        return [
+            value or self._parents.get(labels[row], _NO_PARENT)[place] for row, value in zip(positions, named)
+        ]

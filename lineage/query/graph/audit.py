@@ -1,0 +1,226 @@
+"""A gate for a file that is about to ship: each check passes only on proof."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from lineage.disk import StrPath
+from lineage.errors import LineageError
+from lineage.provenance.digests import file_digest, folder_digest, folder_files
+from lineage.query.graph.files import EVALUATION, MODEL_SUFFIXES, Read, reads_of, unknown_reads
+from lineage.query.graph.parents import Link
+from lineage.query.graph.subject import OTHER_CONTENT, subject_of
+from lineage.query.graph.trace import Trace, trace_checkpoint
+from lineage.query.graph.writers import EMPTY_DIGEST
+from lineage.query.table.columns import UnknownColumnError
+from lineage.query.table.index.table import Table
+from lineage.query.table.scanning import default_base
+from lineage.query.table.sql.condition import matching
+from lineage.run import Evaluation, Run, Values
+
+PASSED, FAILED, UNKNOWN = "passed", "failed", "unknown"
+_TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".json", ".jsonl")
+_Objection = tuple[str, str]
+"""`failed` or `unknown`, and the reason."""
+
+
+@dataclass(frozen=True)
+class Check:
+    """One requirement, and what became of it."""
+
+    kind: str
+    """`origin`, `require`, `require-all` or `never-trained-on`."""
+    argument: str
+    """The file, the condition or the path."""
+    state: str
+    """`passed`, `failed`, or `unknown` where the records prove neither."""
+    reasons: tuple[str, ...]
+    """Why it did not pass."""
+
+
+@dataclass(frozen=True)
+class Audit:
+    """The checks of one file."""
+
+    path: str
+    digest: str
+    runs: tuple[str, ...]
+    """The runs that it came from, each after its own parents."""
+    checks: tuple[Check, ...]
+
+    @property
+    def ok(self) -> bool:
+        """Whether every check passed."""
+        return all(each.state == PASSED for each in self.checks)
+
+
+def audit_file(
+    path: StrPath,
+    base: StrPath | None = None,
+    *,
+    require: str | Iterable[str] = (),
+    require_all: str | Iterable[str] = (),
+    never_trained_on: StrPath | Iterable[StrPath] = (),
+) -> Audit:
+    """Checks a local file or folder against the runs below a folder or bucket URL.
+
+    `require` are SQL conditions on the run that wrote it, with the metrics of this very file, and
+    `require_all` on every ancestor too. `never_trained_on` are local files or folders that its weights must
+    not come from. Returns an `Audit`. Raises LineageError for a path or a condition that cannot be used.
+    """
+    base = default_base() if base is None else os.fspath(base)
+    trace = trace_checkpoint(path, base)
+    origin = list(_origin_objections(trace, base))
+    own = [(match.run, match.metrics) for match in trace.writers]
+    every = own + [(link.parent, link.metrics) for link in trace.ancestors if link.parent]
+
+    def check(kind: str, argument: str, objections: Iterable[_Objection]) -> Check:
+        found = dict.fromkeys(objections) or dict.fromkeys(
+            [(UNKNOWN, "its origin is not proven")] * len(origin)
+        )
+        states = {state for state, _ in found}
+        state = FAILED if FAILED in states else UNKNOWN if states else PASSED
+        return Check(kind, argument, state, tuple(reason for each, reason in found if each == state))
+
+    checks = [check("origin", trace.checkpoint, origin)]
+    checks += [check("require", each, _unmet(each, own, trace)) for each in _as_list(require)]
+    for each in _as_list(require_all):
+        gaps = (gap for run in trace.runs for gap in _gaps(run, reads_of(run), trace))
+        checks.append(check("require-all", each, [*_unmet(each, every, trace), *gaps]))
+    for each in _as_list(never_trained_on):
+        checks.append(check("never-trained-on", each, _HeldOut(each, trace, base).objections()))
+    return Audit(trace.checkpoint, trace.digest, tuple(map(trace.label, trace.runs)), tuple(checks))
+
+
+def _as_list(given: StrPath | Iterable[StrPath]) -> list[str]:
+    return (
+        [os.fspath(given)] if isinstance(given, (str, os.PathLike)) else [os.fspath(each) for each in given]
+    )
+
+
+def _origin_objections(trace: Trace, base: str) -> Iterator[_Objection]:
+    if not trace.writers:
+        yield UNKNOWN, f"no run in {base} recorded writing it"
+    for match in trace.writers:
+        if match.by == "path":
+            yield UNKNOWN, f"{trace.label(match.run)} wrote this path, but recorded no digest"
+    if parts := [file.digest for match in trace.writers if match.by == "part" for file in match.checkpoints]:
+        members = [
+            digest
+            for match in trace.writers
+            for file in match.checkpoints
+            for digest in file.members.values()
+        ]
+        folders = tuple(f"{file.path}/" for match in trace.writers for file in match.checkpoints)
+        for name, file, _ in folder_files(os.path.realpath(trace.checkpoint)):
+            if not file.startswith(folders) and file_digest(file) not in (*parts, *members):
+                yield UNKNOWN, f"no run in {base} recorded writing {name}"
+
+
+def _unmet(condition: str, runs: Sequence[tuple[Run, Values]], trace: Trace) -> Iterator[_Objection]:
+    """Yields an objection for each run that does not meet the condition with the metrics of its file."""
+    if not runs:
+        return
+    judged = [
+        replace(run, name=trace.label(run), evaluations=(Evaluation(metrics),), dropped_extremes={})
+        for run, metrics in runs
+    ]
+    table = Table.of_runs(judged)
+    try:
+        met, columns = matching(condition, table)
+        unmet, _ = matching(f"NOT ({condition}\n)", table)
+    except UnknownColumnError as error:
+        yield UNKNOWN, f"for these very files, {error}"
+        return
+    for row in sorted(set(range(len(table))).difference(met)):
+        values = [(name, table.column(name)[row]) for name in dict.fromkeys(columns)]
+        facts = ", ".join(f"no {name}" if value is None else f"{name} = {value!r}" for name, value in values)
+        yield (
+            FAILED if row in unmet else UNKNOWN,
+            f"{table.column('run')[row]} has {facts or 'no such values'}",
+        )
+
+
+def _gaps(run: Run, reads: Sequence[Read], trace: Trace) -> Iterator[_Objection]:
+    """Yields why the run may have parents or sources that the trace lacks."""
+    label, paths = trace.label(run), {each.path for each in reads}
+    for reason in unknown_reads(run, reads):
+        yield UNKNOWN, f"the reads of {label} are not fully known: {reason}"
+    for source in trace.sources:
+        if label in source.read_by and source.path in paths and (source.missing_run or source.hub_name):
+            yield UNKNOWN, f"{label} loaded {source.hub_name or source.path}, which no recorded run trained"
+
+
+class _HeldOut:
+    """Data that must not have gone into the weights of a traced file."""
+
+    def __init__(self, path: str, trace: Trace, base: str) -> None:
+        if not os.path.exists(path):
+            raise LineageError(f"{path}: there is no such file or folder; give the data, on this machine")
+        self._trace = trace
+        self._subject = subject_of(path, [read for run in trace.runs for read in reads_of(run)], base)
+        self._files = {file_digest(file): file for _, file, _ in folder_files(path)}
+        self._files.pop(EMPTY_DIGEST, None)
+        self._subject.digests.update(self._files)
+
+    def objections(self) -> Iterator[_Objection]:
+        """Walks up from the writers, through all but what was only evaluated on."""
+        trace, parents = self._trace, dict[int, list[Link]]()
+        for link in (each for each in trace.ancestors if each.role != EVALUATION):
+            parents.setdefault(id(link.child), []).append(link)
+        # Predictions hold no weights, so what was read to make them counts only from the training upwards.
+        counts = not trace.checkpoint.lower().endswith(_TEXT_SUFFIXES) or all(e.is_step for e in trace.runs)
+        queue: list[tuple[Run, bool, tuple[str, ...]]]
+        queue = [(match.run, counts, (trace.label(match.run),)) for match in trace.writers]
+        seen = set()
+        for run, counts, way in queue:
+            if (key := (id(run), counts := counts or not run.is_step)) not in seen:
+                seen.add(key)
+                links = parents.get(id(run), [])
+                yield from self._of_run(run, links, way) if counts else _gaps(run, _models_read(run), trace)
+                queue += [(e.parent, counts, (trace.label(e.parent), *way)) for e in links if e.parent]
+
+    def _of_run(self, run: Run, links: list[Link], way: tuple[str, ...]) -> Iterator[_Objection]:
+        reads = [each for each in reads_of(run) if each.role != EVALUATION]
+        proven = {read for link in links if link.by == "digest" for read in link.reads}
+        onward = f", and that went on: {' > '.join(way)}" * (len(way) > 1)
+        yield from _gaps(run, reads, self._trace)
+        for read in reads:
+            use = next(self._subject.uses_among([read]), None)
+            if use is None:
+                yield from () if read in proven else self._copies_in(read, way[0], onward)
+            elif use.by == OTHER_CONTENT or not use.certain:
+                yield UNKNOWN, f"{way[0]} {use.how} {use.path}, which may have held it{onward}"
+            elif read.kind == "input" and not run.is_step and run.evaluations:
+                yield (
+                    UNKNOWN,
+                    f"{way[0]} read {use.path}, and did not record it as only evaluation data{onward}",
+                )
+            else:
+                yield FAILED, f"{way[0]} {use.how} {use.path}{onward}"
+
+    def _copies_in(self, read: Read, reader: str, onward: str) -> Iterator[_Objection]:
+        """Looks into a folder that was read. Its one digest does not tell whether a file was copied there."""
+        if os.path.isdir(read.path) and read.digest:
+            files = [(name, file_digest(file)) for name, file, _ in folder_files(read.path)]
+            copy = next((each for each in files if each[1] in self._files), None)
+            if folder_digest(files) != read.digest:
+                yield (
+                    UNKNOWN,
+                    f"{reader} {read.how} {read.path}, which has changed since and may have held a copy",
+                )
+            elif copy:
+                yield (
+                    FAILED,
+                    f"{reader} {read.how} {read.path}, whose {copy[0]} is {self._files[copy[1]]}{onward}",
+                )
+        elif read.files is not None or (
+            read.kind == "data" and not (os.path.isfile(read.path) or os.path.splitext(read.path)[1])
+        ):
+            yield UNKNOWN, f"{reader} {read.how} the folder {read.path}, which cannot be searched for a copy"
+
+
+def _models_read(run: Run) -> list[Read]:
+    return [each for each in reads_of(run) if each.path.endswith(MODEL_SUFFIXES)]

@@ -1,0 +1,194 @@
+"""What a path that the user asks about stands for in the records, and the ways in which a run used it."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import os
+import re
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import PurePath
+from typing import NamedTuple
+
+from lineage.provenance.digests import has_digest
+from lineage.query.graph.checkpoint_metrics import exported_from
+from lineage.query.graph.files import (
+    EVALUATION,
+    NO_TRAINING,
+    POSSIBLE_INPUT,
+    Read,
+    codes_of,
+    datasets_of,
+    digests_in_memory,
+    files_of,
+    named_parent,
+    reads_of,
+    shard_digests,
+    source_path,
+)
+from lineage.query.graph.identify import digest_now, digests_above, identify
+from lineage.query.graph.parents import held_unchanged
+from lineage.query.graph.writers import EMPTY_DIGEST
+from lineage.run import Artifact, Checkpoint, Run, Training
+from lineage.storage.urls import identity, is_bucket_url
+
+OTHER_CONTENT = "other content"
+_DIGEST = re.compile(r"sha256:[0-9a-f]{64}|[0-9a-f]{16}")
+
+
+class Use(NamedTuple):
+    how: str
+    """`trained on`, `scored on`, `started from`, `resumed from`, `scored`, `exported`, `ran`, or `read as`
+    and a role."""
+    path: str
+    """As the run recorded it."""
+    by: str
+    """`digest`, `weights` or `path`; or `other content`, where only the path is the same."""
+    certain: bool = True
+
+
+@dataclass
+class Subject:
+    file: Checkpoint
+    """The path that was given. It has no digest if nothing can be read there, and a folder has the weights
+    of all its checkpoints."""
+    digests: set[str] = field(default_factory=set)
+    """Its own, those of the datasets and inputs that hold it, and those of what lies inside it."""
+    places: dict[str, str | None] = field(default_factory=dict)
+    """Their recorded paths and URLs, each with the digest of what is there now."""
+    holders: set[str] = field(default_factory=set)
+    """Those of `places` that it is a part of."""
+    untrained: set[str] = field(default_factory=set)
+    """Tensors that its writer began with. A run that has only these need not have them from this file."""
+
+    def uses_among(self, reads: Iterable[Read]) -> Iterator[Use]:
+        """Yields a use for each of the reads that is the subject, holds it or lies in it."""
+        for read in reads:
+            is_seen = read.role != POSSIBLE_INPUT
+            place = read.path if read.path in self.places else read.url if read.url in self.places else None
+            if not self.digests.isdisjoint([read.digest, *shard_digests(read.members)]):
+                yield Use(read.how, read.url or read.path, "digest", is_seen)
+            elif place and read.digest and self.places[place] not in (None, read.digest):
+                # A dataset that has changed may or may not have held the one file that is asked about.
+                yield Use(read.how, place, "path" if place in self.holders else OTHER_CONTENT, certain=False)
+            elif place:
+                yield Use(read.how, place, "path", is_seen)
+
+    def uses_by(self, run: Run) -> list[Use]:
+        """Returns all that the run did with it: as a file, as code, as arrays in memory and as weights."""
+        training = run.training or NO_TRAINING
+        reads = reads_of(run)
+        for role, dataset in datasets_of(run):
+            digests = () if dataset.sources else digests_in_memory(dataset)
+            reads += [Read("data", "data in memory", digest, role=role) for digest in digests]
+        for code in codes_of(run):
+            reads += [Read("code", source_path(code, name), digest) for name, digest in code.files.items()]
+        found = list(self.uses_among(reads))
+        if not any(each.how == "started from" and each.by == "digest" for each in found):
+            found[:0] = self._start_by_weights(run, training)
+        found += self._other_uses_of_weights(run, training)
+        # Loading a checkpoint or a module also reads its file, which says nothing more.
+        loaded = any(each.how in ("started from", "ran") and each.by != OTHER_CONTENT for each in found)
+        return [each for each in dict.fromkeys(found) if not (loaded and each.how == "read as input")]
+
+    def made_from_it(self, run: Run) -> list[Artifact]:
+        """Returns what scripts that joined the writer of a checkpoint made of it: exports and predictions."""
+        training, held = run.training or NO_TRAINING, set(self.file.weights)
+        own = self._own_checkpoints(training)
+        judged = [each for each in run.evaluations if each.code and each.weights]
+        # Where scripts evaluated several checkpoints, nothing tells which of them wrote a file.
+        was_loaded = own and (not judged or any(held.issuperset(each.weights) for each in judged))
+        return [
+            each
+            for each in run.artifacts
+            if each.digest not in self.digests
+            and (
+                any(file in own for file in exported_from(each, training))
+                if each.weights
+                else was_loaded and each.role == EVALUATION
+            )
+        ]
+
+    def _own_checkpoints(self, training: Training) -> list[Checkpoint]:
+        return [
+            each
+            for each in files_of(training)
+            if not self.digests.isdisjoint([each.digest, *shard_digests(each.members.items())])
+        ]
+
+    def _start_by_weights(self, run: Run, training: Training) -> Iterator[Use]:
+        held, start, named = set(self.file.weights), set(training.initial_weights), named_parent(run)
+        is_teacher = any(each.role and each.digest in self.digests for each in run.inputs)
+        if start & held - self.untrained - held_unchanged(held if is_teacher else (), training):
+            yield Use("started from", (named or self.file).path, "weights", start <= held or not named)
+
+    def _other_uses_of_weights(self, run: Run, training: Training) -> Iterator[Use]:
+        held, own = set(self.file.weights), {each.path for each in self._own_checkpoints(training)}
+        for attempt in run.attempts:
+            if attempt.resumed_from and attempt.resumed_from in own:
+                yield Use("resumed from", attempt.resumed_from, "digest")
+        is_only_choice = (
+            len(files_of(training)) == 1 or len({e.weights for e in run.evaluations if e.code}) == 1
+        )
+        for each in self.made_from_it(run):
+            yield Use(
+                "exported" if each.weights else "scored",
+                min(own),
+                "digest",
+                bool(each.weights) or is_only_choice,
+            )
+        saved = {t for each in training.checkpoints for t in each.weights}.union(training.final_weights)
+        if not own and held & saved <= set(training.initial_weights):
+            used: list[tuple[str, tuple[str, ...]]] = [("scored", each.weights) for each in run.evaluations]
+            used += [("exported", each.weights) for each in run.artifacts if each.digest not in self.digests]
+            for how, weights in used:
+                if held.issuperset(weights) and not self.untrained.issuperset(weights):
+                    yield Use(how, self.file.path, "weights")
+
+
+def subject_of(path: str, reads: Collection[Read], base: str) -> Subject:
+    """Describes a path or digest, given all that the runs below `base` read."""
+    if _DIGEST.fullmatch(path) and not os.path.exists(path):
+        return Subject(Checkpoint("", digest=path), {path})
+    here = not is_bucket_url(path) and os.path.exists(path)
+    file = identify(path, cached=True) if here else Checkpoint(identity(path))
+    inside = {os.path.join(file.path, name): digest for name, digest in file.members.items()}
+    subject = Subject(file, places={**inside, file.path: file.digest, path: file.digest})
+    given = PurePath(file.path)
+    for place in {each for read in reads for each in (read.path, read.url) if each}:
+        real = PurePath(identity(place))
+        if real.is_relative_to(given) or given.is_relative_to(real):
+            known = subject.places.get(str(real))
+            subject.places[place] = known or (digest_now(place) if here else None)
+            if real != given and given.is_relative_to(real):
+                subject.holders.add(place)
+    subject.digests.update(filter(None, subject.places.values()))
+    for read in (each for each in reads if each.digest and each.digest not in subject.digests):
+        # What cannot be read here is known by the digests that were recorded for it, and so are its copies.
+        is_gone = any(subject.places.get(each or "", "") is None for each in (read.path, read.url))
+        if read.digest and (
+            is_gone or (subject.places.get(read.path) and _is_older_digest(read.path, read.digest))
+        ):
+            subject.digests.add(read.digest)
+    recorded = {read.digest for read in reads}
+    if here and file.digest not in recorded and not (subject.holders or path.endswith(".py")):
+        subject.digests.update(_digests_of_moved(file, recorded, base))
+    subject.digests.discard(EMPTY_DIGEST)
+    return subject
+
+
+def _is_older_digest(place: str, digest: str) -> bool:
+    """Whether a folder has the digest by the rule of older runs, which counted `.git` and the like."""
+    with contextlib.suppress(OSError):
+        return any(name[0] in "._" for name in os.listdir(place)) and has_digest(place, digest)
+    return False
+
+
+def _digests_of_moved(file: Checkpoint, recorded: Collection[str | None], base: str) -> Iterator[str]:
+    """Yields the digest of a copied or moved dataset that holds the file, or of those in the folder."""
+    if not file.weights:
+        yield from itertools.islice((e for e in digests_above(file.path, base) if e in recorded), 1)
+    if file.size is None:
+        children = (digest_now(os.path.join(file.path, name)) for name in os.listdir(file.path))
+        yield from (digest for digest in children if digest and digest in recorded)
