@@ -25,7 +25,7 @@ def _titles(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) 
 
 def _decimals(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -> dict[str, int]:
     pairs = (each.rpartition("=") for text in given for each in text.split(","))
-    return {name.strip(): click.IntRange(0, 17).convert(count, param, ctx) for name, _, count in pairs}
+    return {name.strip(): click.IntRange(0, 17)(count, param, ctx) or 0 for name, _, count in pairs}
 
 
 @click.command("ls")

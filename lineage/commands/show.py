@@ -17,9 +17,10 @@ from lineage.commands.options import format_option
 )
 @format_option
 def command(run: str, everything: bool, base: str | None, output_format: str) -> None:
-    """Sum up one run: what was trained, on what, and how well.
+    """Sum up one run: what it read, trained and wrote, and how it ended.
 
-    RUN is its folder, its bucket URL, or FOLDER@ID for an earlier training. The JSON always holds everything.
+    RUN is its folder, its bucket URL, a tag that only it holds, or FOLDER@ID for an earlier run in a folder.
+    The JSON always holds everything.
     """
     from lineage.commands.render.output import write_json, write_lines
     from lineage.commands.render.record import record_lines
@@ -28,12 +29,21 @@ def command(run: str, everything: bool, base: str | None, output_format: str) ->
     from lineage.query.graph.checkpoint_metrics import standing_scores
     from lineage.query.graph.trace_views import link_document
     from lineage.query.table.documents import run_document
+    from lineage.query.table.health import health_of
     from lineage.query.table.scanning import load_run
 
     loaded = load_run(run)
     parents = parents_of(loaded, base)
     if output_format == "json":
-        more = {"scores": standing_scores(loaded), "extremes": loaded.extremes}
+        health = health_of(loaded)
+        more = {
+            "scores": standing_scores(loaded),
+            "extremes": loaded.extremes,
+            "not_finite": health.not_finite,
+            "last_lines": health.last_lines,
+        }
         write_json({**run_document(loaded), **more, "parents": list(map(link_document, parents))})
+    elif everything:
+        write_lines(record_lines(loaded, parents))
     else:
-        write_lines(record_lines(loaded, parents) if everything else summary_lines(loaded, parents))
+        write_lines(summary_lines(loaded, parents, health_of(loaded)))

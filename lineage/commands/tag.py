@@ -2,29 +2,49 @@
 
 from __future__ import annotations
 
+import itertools
+
 import click
 
 from lineage.commands.options import format_option
 
 
 @click.command("tag")
-@click.argument("run", metavar="RUN")
-@click.argument("names", metavar="[NAME]...", nargs=-1)
+@click.argument("run", metavar="RUN...")
+@click.argument("words", metavar="[NAME]...", nargs=-1)
+@click.option("--tag", "tags", metavar="NAME", multiple=True, help="A tag, even if a run has this name.")
 @click.option("--remove", is_flag=True, help="Take these tags away.")
 @format_option
-def command(run: str, names: tuple[str, ...], remove: bool, output_format: str) -> None:
-    """Tag a run, and print its tags.
+def command(
+    run: str, words: tuple[str, ...], tags: tuple[str, ...], remove: bool, output_format: str
+) -> None:
+    """Tag runs, and print their tags.
 
-    They are kept in the run's folder or bucket, and are the column `tags` of `lineage ls`.
+    The first words that name runs are the runs, and the others are tags. Tags are kept in the run's folder or
+    bucket, and are the column `tags` of `lineage ls`. A tag that one run holds can stand for that run.
+    For several runs, the JSON is a list.
     """
     from lineage.commands.render.output import write_json, write_lines
     from lineage.commands.render.terminal import inert
-    from lineage.query.table.tagging import tag_run
+    from lineage.query.table.scanning import load_run, names_a_run
+    from lineage.query.table.tagging import tag_runs
 
-    if remove and not names:
+    first = load_run(run)
+
+    def is_run(word: str) -> bool:
+        return not (remove and word in first.tags) and names_a_run(word)
+
+    others = list(itertools.takewhile(is_run, words))
+    names = words[len(others) :]
+    if doubtful := next(filter(is_run, names if names or tags else others[-1:]), None):
+        raise click.UsageError(f"{doubtful} is a run: put a tag after the runs, or write --tag {doubtful}")
+    if remove and not (names or tags):
         raise click.UsageError("name the tags to remove")
-    tagged = tag_run(run, remove=names) if remove else tag_run(run, names)
+    given = [*names, *tags]
+    tagged = tag_runs([first, *others], add=() if remove else given, remove=given if remove else ())
     if output_format == "json":
-        write_json({"run": tagged.name, "id": tagged.id, "tags": tagged.tags})
+        documents = [{"run": each.name, "id": each.id, "tags": each.tags} for each in tagged]
+        write_json(documents if others else documents[0])
     else:
-        write_lines(map(inert, tagged.tags))
+        lines = [f"{each.name}: {', '.join(each.tags)}" for each in tagged] if others else tagged[0].tags
+        write_lines(map(inert, lines))

@@ -13,7 +13,7 @@ from typing import Literal, NamedTuple, overload
 
 from google.protobuf.message import DecodeError
 
-from lineage.disk import StrPath
+from lineage.disk import StrPath, follow_first_umask, make_folders
 from lineage.run import Run, Status
 from lineage.summary.graph import fits_float32
 from lineage.summary.names import in_order, is_curves_name, is_lineage_name, run_id_in, seconds_in
@@ -150,9 +150,11 @@ def encode_restart(time: float, step: int) -> bytes:
 
 
 def append_records(path: Path, records: bytes) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
+    make_folders(path.parent)
     with open(path, "ab", buffering=0) as file:
         start = file.tell()
+        if not start:
+            follow_first_umask(path)
         if file.write(records) != len(records):
             file.truncate(start)  # Half a record would hide all later ones, once the disk has room again.
             raise OSError("the disk is full")

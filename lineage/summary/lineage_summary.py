@@ -12,7 +12,7 @@ from typing import Any
 
 from lineage.disk import StrPath
 from lineage.errors import LineageError
-from lineage.redaction import redact
+from lineage.redaction import redact, redact_params
 from lineage.run import Dataset, Evaluation, Operation, Run, Source, Stage, Training
 from lineage.summary.events import unwrap_model_path
 from lineage.summary.run_file import RunFile, new_run_id, writable_folder
@@ -216,7 +216,7 @@ class LineageSummary:
 
     def record_user_defined_info(self, user_dict: object) -> None:
         """Records hyperparameters from a dict, Namespace or dataclass. They merge by key."""
-        values = redact(plain_mapping(user_dict, "user_defined_info", paths=True))
+        values = redact_params(plain_mapping(user_dict, "user_defined_info", paths=True))
         self._write(replace(self._run, user={**self._run.user, **values}))
 
     def _write(self, run: Run) -> None:

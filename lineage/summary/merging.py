@@ -37,11 +37,16 @@ def merge_files(files: Iterable[Decoded]) -> list[Run]:
 def _without_superseded(files: Iterable[Decoded]) -> list[Decoded]:
     kept: list[Decoded] = []
     for decoded in files:
-        if decoded.run:
+        if decoded.run and not (decoded.damage and any(_is_spare_of(each, decoded.run) for each in kept)):
             if decoded.ours and kept:
                 kept = [each for each in kept if not _is_superseded(each, decoded.run)]
             kept.append(decoded)
     return kept
+
+
+def _is_spare_of(earlier: Decoded, run: Run) -> bool:
+    """On a mount that cannot rename, a whole spare file stands by while the run's file is overwritten."""
+    return bool(run.id and earlier.run and earlier.run.id == run.id and not earlier.damage)
 
 
 def _is_superseded(earlier: Decoded, run: Run) -> bool:

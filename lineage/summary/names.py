@@ -8,7 +8,7 @@ from collections.abc import Iterable
 _SECONDS = re.compile(r"summary\.([0-9]+)")
 _RANK = re.compile(r"rank_[0-9]+\.json")
 _OURS = re.compile(r"summary\.[0-9]+\.0\.-(\w+)\.")
-_SIDE = re.compile(r"lineage-(code-\w+\.zip|console-\w+\.txt)")
+_SIDE = re.compile(r"lineage-(code-\w+\.zip|console-\w+\.txt|removed-\w+\.json)")
 _UPLOADS = re.compile(r"lineage-uploads-\w+\.json")
 ANNOTATION = re.compile(r"annotation-([0-9]{19})-[0-9a-f]{12}\.json")
 _NOT_IN_A_NAME = re.compile(r"[^A-Za-z0-9-]")
@@ -74,7 +74,7 @@ def is_run_file(name: str) -> bool:
 
 
 def is_side_file(name: str) -> bool:
-    """A run's code or its console's text, which are read only when they are asked for."""
+    """Whether it is a run's code, console text or list of removed files, read only on demand."""
     return _SIDE.fullmatch(name) is not None
 
 

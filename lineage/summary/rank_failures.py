@@ -6,7 +6,7 @@ import contextlib
 from dataclasses import dataclass
 from pathlib import Path
 
-from lineage.disk import replace_file
+from lineage.disk import make_folders, replace_file
 from lineage.run import Failure
 from lineage.summary.names import rank_name
 from lineage.summary.records import DamageError
@@ -30,7 +30,7 @@ def add_rank_failure(folder: Path, entry: RankFailure) -> None:
     earlier: list[RankFailure] = []
     with contextlib.suppress(FileNotFoundError, DamageError):
         earlier = decode_rank_failures(path.read_bytes())
-    folder.mkdir(parents=True, exist_ok=True)
+    make_folders(folder)
     replace_file(path, encode_rank_failures([*(each for each in earlier if each != entry), entry]))
 
 

@@ -11,6 +11,7 @@ from lineage.query import Family, diff_runs
 from lineage.query.graph.link_keys import link_cells
 from lineage.query.table.columns import ordered
 from lineage.query.table.documents import dumps, run_document
+from lineage.query.table.health import Health
 from lineage.query.table.index.blocks import pack
 from lineage.query.table.rows import cells_of, row_of
 from lineage.run import Run, Training
@@ -50,7 +51,7 @@ def exercise(data):
     json.loads(dumps(run_document(run), indent=2).encode(), parse_constant=_refuse)
     columns = [(name, [value]) for name, value in row.items()]
     for lines in (
-        show.summary_lines(run, ()),
+        show.summary_lines(run, (), Health({})),
         record.record_lines(run, ()),
         tables.table_lines(columns),
         tables.latex_lines(columns, {}),

@@ -1,9 +1,12 @@
+import calendar
 import math
+import time
 
 import pytest
 
 from lineage import LineageError
-from lineage.query import select_runs
+from lineage.query import select_runs, tag_run
+from lineage.run import Artifact
 from tests.query.making import write
 
 VALUES = {
@@ -44,6 +47,7 @@ def base(tmp_path_factory):
         ("user.x = 1 or user.x = 128", ""),
         ("user.x - user.x >= 0", "eight half sixteen"),
         ("ln(user.x - 8) > 0", "inf sixteen"),
+        ("sqrt(user.x - 9) > 2 or log(user.x - 8) is null and epoch = 0", "eight inf sixteen"),
         ("user.x > epoch * 2", "eight inf sixteen"),
         ("run > 0", ""),
         ("user.x", "true"),
@@ -137,3 +141,89 @@ def test_the_engine_itself_refuses_files_and_cannot_be_told_otherwise(tmp_path):
     for sql in (f"select * from read_text('{tmp_path}/note.txt')", "set enable_external_access = true"):
         with pytest.raises(duckdb.Error, match=r"disabled|locked"):
             Sandbox().run(sql)
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    def set_zone(zone):
+        monkeypatch.setenv("TZ", zone)
+        time.tzset()
+
+    yield set_zone
+    monkeypatch.undo()
+    time.tzset()
+
+
+@pytest.mark.parametrize(
+    ("zone", "month", "hours"),
+    [
+        ("CST-8", 6, 8),
+        ("Asia/Shanghai", 6, 8),
+        ("IST-5:30", 6, 5.5),
+        ("<-11>11", 6, -11),
+        ("CET-1CEST,M3.5.0,M10.5.0/3", 6, 2),
+        ("CET-1CEST,M3.5.0,M10.5.0/3", 1, 1),
+    ],
+)
+def test_times_are_those_of_the_users_clock_in_every_form(tmp_path, clock, zone, month, hours):
+    midnight = calendar.timegm((2025, month, 2, 0, 0, 0)) - hours * 3600
+    for name, start in (("before", midnight - 60), ("after", midnight + 60), ("now", time.time())):
+        write(tmp_path / name, started=start, updated=start)
+    clock(zone)
+    day, in_utc = f"2025-{month:02}-02", time.strftime("%Y-%m-%d %H:%M:%SZ", time.gmtime(midnight))
+    forms = (
+        f"started between '{day}' and '{day} 00:02'",
+        f"updated::date = '{day}' and date_trunc('day', started) = date '{day}'",
+        f"started > timestamp '{day} 00:00:00' and hour(started) = 0 and day(started) = 2",
+        f"strftime(started, '%Y-%m-%d %H:%M') = '{day} 00:01' and started like '{day} 00:01%'",
+        f"started > '{in_utc}' and epoch(started) = {midnight + 60}",
+    )
+    assert select_runs(tmp_path, " and ".join(forms)).names == ["after"]
+    today = "started > now() - interval 20 minute"
+    today += " and started >= current_date - 1 and current_timestamp::date = current_date"
+    assert select_runs(tmp_path, today).names == ["now"]
+
+
+def test_a_clock_that_no_zone_has_is_refused_only_for_times(base, clock):
+    clock("ODD-1:23")
+    assert select_runs(base, "epoch = 0").names == ["eight"]
+    with pytest.raises(LineageError, match="set TZ"):
+        select_runs(base, "started > '2020-01-01'")
+
+
+@pytest.fixture(scope="module")
+def tagged(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tagged")
+    tag_run(write(folder / "a", artifacts=(Artifact("/net.onnx"),), user={"layers": [8]}), ["best", "paper"])
+    tag_run(write(folder / "b", user={"layers": [8, 4]}), "bad")
+    write(folder / "c")
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("where", "expected"),
+    [
+        ("tags = 'paper'", "a"),
+        ("'bad' = TAGS", "b"),
+        ("tags != 'bad'", "ac"),
+        ("not tags = 'paper'", "bc"),
+        ("tags in ('bad', 'best')", "ab"),
+        ("tags not in ('bad', 'best')", "c"),
+        ("tags like 'b%'", "ab"),
+        ("tags not ilike 'PA%'", "bc"),
+        ("'bad' in tags", "b"),
+        ("tags = ['bad']", "b"),
+        ("artifacts like '%.onnx'", "a"),
+        ("artifacts != '/net.onnx'", "bc"),
+    ],
+)
+def test_tags_and_artifacts_are_compared_item_by_item(tagged, where, expected):
+    assert "".join(select_runs(tagged, where).names) == expected
+
+
+@pytest.mark.parametrize(
+    "where", ["layers = 8", "layers > 4", "layers = '8'", "layers in (8, 4)", "tags > 'a'"]
+)
+def test_any_other_list_beside_a_single_value_is_refused_with_the_cure(tagged, where):
+    with pytest.raises(LineageError, match=r"is a list; .*list_contains"):
+        select_runs(tagged, where)

@@ -1,8 +1,12 @@
+import math
 import os
 import shutil
 
+import pytest
+
 from lineage.commands.render.curve import curve_lines
 from lineage.run import (
+    Artifact,
     Checkpoint,
     Code,
     Dataset,
@@ -10,11 +14,14 @@ from lineage.run import (
     Extremes,
     Failure,
     Operation,
+    Resources,
     Source,
     Stage,
     Status,
 )
-from tests.query.making import COLLECTOR, as_json, by_case, file_of, lineage, write
+from lineage.summary.curves import encode_point
+from lineage.summary.names import console_name, curves_name
+from tests.query.making import COLLECTOR, as_json, by_case, file_of, lineage, write, write_step
 
 
 def words(folder):
@@ -155,3 +162,72 @@ def test_a_score_names_each_file_of_its_weights_and_counts_those_of_its_data(tmp
         "show", write(tmp_path / "gan", training={"checkpoints": files}, evaluations=(scored,))
     ).stdout
     assert "generator.ckpt and critic.ckpt  16 rows of /val/0.csv and 1 more" in text
+
+
+def write_curve(folder, name, values):
+    points = (encode_point(1.7e9, step, {name: value}) for step, value in enumerate(values, 1))
+    (folder / curves_name(1.7e9, "a1", None)).write_bytes(b"".join(points))
+
+
+def test_a_step_shows_its_command_its_files_and_what_was_not_seen(tmp_path):
+    files = {
+        "inputs": (Artifact("/raw.csv"), Artifact("/images", files=1200)),
+        "artifacts": (Artifact("/train.npy"),),
+    }
+    write_step(tmp_path, code=Code(("sh", "-c", "tar x")), unseen=("tar ran",), **files)
+    text = summary(tmp_path)
+    assert "\nkind step\n" in text
+    assert (
+        "\ncommand sh -c 'tar x'\ninput /raw.csv\n"
+        "/images, a folder of 1,200 files\n"
+        "artifact /train.npy\nnot seen tar ran\n" in text
+    )
+    lines = words(tmp_path)
+    assert lines[lines.index("Not seen") + 1] == "tar ran"
+    assert as_json("show", tmp_path)["unseen"] == ["tar ran"]
+
+
+def test_a_folder_is_one_checkpoint_and_a_parent_has_its_hub_name(tmp_path):
+    saved = Checkpoint(
+        "/out/checkpoint-9", members={"config.json": "sha256:c", "model.safetensors": "sha256:m"}
+    )
+    base = Checkpoint("/cache/snapshots/607a", hub_name="openai-community/gpt2", revision="607a30d783dfa663")
+    run = write(tmp_path / "runs/lora", training={"checkpoints": (saved,), "parent": base})
+    assert "checkpoint /out/checkpoint-9, a folder of 2 files" in summary(run)
+    assert "parent openai-community/gpt2 at revision 607a30d783df, in /cache/snapshots/607a" in summary(run)
+    assert "model.safetensors sha256:m" in words(run)
+
+
+def test_a_killed_run_shows_its_last_memory_beside_the_limit_its_peaks_and_its_last_lines(tmp_path):
+    used = Resources(15 << 29, 7 << 30, 8 << 30, 1.94, 30 << 30, 97.0, 310.0)
+    write_curve(write(tmp_path, status=Status.KILLED, resources=used), "system.memory_gib", [1.0, 7.5])
+    (tmp_path / console_name("a1")).write_text("".join(f"line {n}\n\n" for n in range(20)) + "\x1b[2J\n")
+    text = summary(tmp_path)
+    assert "memory last 7.0 GiB, of a limit of 8.0 GiB" in text
+    assert "peaks memory 7.5 GiB, CPU 1.9 cores, device memory 30.0 GiB, device use 97%, power 310 W" in text
+    assert "Memory in GiB\n7.5 │" in text
+    assert ("Loss" in text, "line 12" in text, "line 19\n\\x1b[2J" in text) == (False, False, True)
+    assert as_json("show", tmp_path)["last_lines"][0] == "line 13"
+
+
+def test_a_completed_run_shows_only_its_peaks(tmp_path):
+    write(tmp_path, resources=Resources(3 << 20, 2 << 20, 8 << 30))
+    (tmp_path / console_name("a1")).write_text("all done\n")
+    text = summary(tmp_path)
+    assert ("peaks memory 3.0 MiB" in text, "limit" in text, "all done" in text) == (True, False, False)
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "said", "drawn"),
+    [
+        ("loss", [2.0, 1.0, math.inf, math.nan, math.nan], "the loss turned NaN by step 4", "▁xxx"),
+        ("loss", [math.nan, math.nan], "the loss turned NaN by step 1", "│xxxxxxxx"),
+        ("loss.critic", [2.0, math.inf], "the loss.critic turned infinite by step 2", "▁x"),
+        ("loss", [2.0, math.nan, 1.0], "the loss was NaN at step 2, and recovered", "x▁"),
+    ],
+)
+def test_a_loss_that_is_not_finite_is_told_and_drawn(tmp_path, name, values, said, drawn):
+    write_curve(write(tmp_path), name, values)
+    assert f"warning {said}" in summary(tmp_path)
+    assert drawn in summary(tmp_path)
+    assert as_json("show", tmp_path)["not_finite"]["curve"] == name

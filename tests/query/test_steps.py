@@ -110,4 +110,4 @@ def test_mindinsight_shows_every_training_with_its_own_values_and_no_step(projec
         name: (row["model_lineage"]["metric"], row["model_lineage"]["user_defined"])
         for name, row in rows.items()
     }
-    assert shown == {"s1": ({"accuracy": 0.5}, {}), "s2": ({"accuracy": 0.75}, {})}
+    assert shown == {"./s1": ({"accuracy": 0.5}, {}), "./s2": ({"accuracy": 0.75}, {})}

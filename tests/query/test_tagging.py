@@ -83,3 +83,43 @@ def test_a_bad_tag_is_refused_and_nothing_is_written(tmp_path, arguments, cause)
     with pytest.raises(LineageError, match=cause):
         tag_run(write(tmp_path), **arguments)
     assert not list(tmp_path.glob("annotation-*"))
+
+
+@pytest.fixture
+def seeds(tmp_path, monkeypatch):
+    for name in ("s1", "s2", "s3"):
+        write(tmp_path / "runs" / name, id=name)
+    monkeypatch.chdir(tmp_path)
+    return lambda: select_runs().column("tags")
+
+
+def test_several_runs_are_tagged_at_once(seeds):
+    assert lineage("tag", "s1", "runs/s2", "bad", "old").stdout == "s1: bad, old\nruns/s2: bad, old\n"
+    assert seeds() == [["bad", "old"], ["bad", "old"], []]
+    assert [each["tags"] for each in as_json("tag", "s2", "s3", "bad", "--remove")] == [["old"], []]
+    lineage("tag", "s3", "old")
+    assert seeds() == [["bad", "old"], ["old"], ["old"]]
+
+
+@pytest.mark.parametrize("words", [["s1", "s2"], ["s1", "bad", "s2"], ["runs/s1", "runs/s2", "runs/s3"]])
+def test_a_runs_name_is_never_taken_for_a_tag(seeds, words):
+    assert "is a run" in lineage("tag", *words, code=2).stderr
+    assert seeds() == [[], [], []]
+
+
+def test_a_runs_name_can_be_a_tag_on_request_and_be_removed(seeds):
+    lineage("tag", "s1", "s3", "--tag", "s2")
+    assert seeds() == [["s2"], [], ["s2"]]
+    assert as_json("show", "s2")["id"] == "s2"
+    lineage("tag", "s1", "s2", "--remove")
+    assert seeds() == [[], [], ["s2"]]
+
+
+def test_a_tag_that_one_run_holds_names_that_run(seeds, tmp_path):
+    lineage("tag", "s1", "paper")
+    assert as_json("diff", "paper", "s2")["runs"] == ["s1", "s2"]
+    write(tmp_path / "runs/s1", id="later", started=1.8e9)
+    assert as_json("note", "paper", "Table 2") == {"run": "s1@s1", "id": "s1", "note": "Table 2"}
+    lineage("tag", "s2", "paper")
+    assert "2 runs have the tag paper: choose from s1@s1, s2" in lineage("show", "paper", code=1).stderr
+    assert "No such file" in lineage("show", "typo", code=1).stderr

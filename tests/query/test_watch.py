@@ -30,6 +30,23 @@ def test_the_time_left_follows_the_pace_of_the_current_attempt(monkeypatch):
     assert progress_of(live(now, epoch=5, planned_epochs=None)) == Progress(None, None)
 
 
+def test_the_pace_needs_no_planned_epochs_and_is_that_of_the_current_attempt(tmp_path, monkeypatch):
+    now = time.time()
+    attempts = (Attempt(steps=500), Attempt(started=now - 100))
+    assert progress_of(live(now, steps=700, planned_epochs=None, attempts=attempts)).steps_per_second == 2
+    for name, steps in (("fast", 1500), ("slow", 15)):
+        write(
+            tmp_path / name, status=Status.RUNNING, started=now - 600, updated=now, training={"steps": steps}
+        )
+
+    def interrupt(seconds):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(watching, "time", SimpleNamespace(**{**vars(time), "sleep": interrupt}))
+    _, header, fast, slow, _ = lineage("ls", tmp_path, "--watch").stdout.splitlines()
+    assert ("left" in header, "2.5 steps/s" in fast, "40.0 s/step" in slow) == (False, True, True)
+
+
 @pytest.fixture
 def watch(tmp_path, monkeypatch):
     """Watches a run that goes on by one state in each pause, until Ctrl-C."""

@@ -29,11 +29,15 @@ from lineage.run import (
 )
 from lineage.values import as_text, flatten
 
+_WATCHED = ("inputs.input", "input_paths.input")
+
 
 def record_lines(run: Run, parents: Sequence[Link]) -> Iterator[str]:
     row = row_of(run)
     # A user's None is no value to filter by, but it was recorded.
     row.update({f"user.{key}": "null" for key, value in flatten(run.user).items() if value is None})
+    # These have sections of their own, which name the files.
+    row = {name: value for name, value in row.items() if name not in ("unseen", *_WATCHED)}
     row["status"] = status_text(run)
     yield bold(inert(row.pop("run")))
     yield from section("Damage", [[warning] for warning in run.warnings])
@@ -51,11 +55,16 @@ def record_lines(run: Run, parents: Sequence[Link]) -> Iterator[str]:
     yield from section("Layers", [[line] for line in layers])
     yield from section("Parents", [[parent_text(link)] for link in parents])
     yield from section("Inputs", list(map(_artifact, run.inputs)))
+    yield from section("Not seen", [[reason] for reason in run.unseen or ()])
+    used = vars(run.resources) if run.resources else {}
+    yield from section(
+        "Resources", [[name, as_text(value)] for name, value in used.items() if value is not None]
+    )
     yield from section("Attempts", list(map(_attempt, run.attempts)))
     yield from _history(
         "Evaluations", [_evaluation(each, run) for each in run.evaluations], run.evaluations_dropped
     )
-    checkpoints = [_checkpoint(each, run) for each in training.checkpoints]
+    checkpoints = [row for each in training.checkpoints for row in _checkpoint(each, run)]
     yield from _history("Checkpoints", checkpoints, training.checkpoints_dropped)
     yield from section("Artifacts", list(map(_artifact, run.artifacts)))
     yield from earlier_section(run, len(run.earlier))
@@ -71,13 +80,24 @@ def ending_text(attempt: Attempt) -> str:
     return attempt.status.value if attempt.epoch is None else f"{attempt.status} after epoch {attempt.epoch}"
 
 
+def checkpoint_text(checkpoint: Checkpoint) -> str:
+    place = f"{checkpoint.url or checkpoint.path}{count_text(len(checkpoint.members))}"
+    if not checkpoint.hub_name:
+        return place
+    revision = f" at revision {checkpoint.revision[:12]}" if checkpoint.revision else ""
+    return f"{checkpoint.hub_name}{revision}, in {place}"
+
+
+def count_text(files: int) -> str:
+    """Returns what follows a folder's path, or nothing for a file."""
+    return f", a folder of {files:,} file{'s' * (files > 1)}" if files else ""
+
+
 def parent_text(link: Link) -> str:
     name = f"{link.parent.name}: " if link.parent else ""
     if link.parent and link.parent.folder == link.child.folder:
         name = f"the earlier training {link.parent.id or 'here'}: "
-    files = (
-        " or ".join(dict.fromkeys(each.url or each.path for each in link.checkpoints)) or "its final weights"
-    )
+    files = " or ".join(dict.fromkeys(map(checkpoint_text, link.checkpoints))) or "its final weights"
     return f"{'' if link.certain else 'possibly '}{name}{files} ({link.evidence})"
 
 
@@ -143,15 +163,18 @@ def _evaluation(evaluation: Evaluation, run: Run) -> list[str]:
     ]
 
 
-def _checkpoint(checkpoint: Checkpoint, run: Run) -> list[str]:
+def _checkpoint(checkpoint: Checkpoint, run: Run) -> Iterator[list[str]]:
     digest, scores = cell("files", checkpoint.digest), scores_text(scores_of(run, checkpoint))
     fate = "rotated away" if checkpoint.rotated else ""
-    return [checkpoint.path, _progress(checkpoint), digest, scores, fate, checkpoint.url or ""]
+    yield [checkpoint.path, _progress(checkpoint), digest, scores, fate, checkpoint.url or ""]
+    for name, member in checkpoint.members.items():
+        yield [f"  {name}", "", cell("files", member), "", "", ""]
 
 
 def _artifact(artifact: Artifact) -> list[str]:
     digest = cell("files", artifact.digest) or artifact.note or "no digest"
-    return [artifact.role or "", artifact.path, cell("model_size", artifact.size), digest, artifact.url or ""]
+    path = artifact.path + count_text(artifact.files or 0)
+    return [artifact.role or "", path, cell("model_size", artifact.size), digest, artifact.url or ""]
 
 
 def _attempt(attempt: Attempt) -> list[str]:

@@ -2,63 +2,65 @@
 
 from __future__ import annotations
 
-import logging
+import math
 import os
+import shlex
 from collections.abc import Iterator, Sequence
 
 from lineage.commands.render.curve import curve_lines
 from lineage.commands.render.grid import grid_lines, section, shortened, terminal_width, width_of
 from lineage.commands.render.output import bold
-from lineage.commands.render.record import earlier_section, ending_text, parent_text, status_text
+from lineage.commands.render.record import (
+    checkpoint_text,
+    count_text,
+    earlier_section,
+    ending_text,
+    parent_text,
+    status_text,
+)
 from lineage.commands.render.terminal import inert
 from lineage.commands.render.trace import code_text, data_texts
-from lineage.errors import LineageError
 from lineage.query.graph.checkpoint_metrics import Score, is_score_of, standing_scores
 from lineage.query.graph.parents import Link, files_of
-from lineage.query.table.display import cell, in_full, local_time
+from lineage.query.table.display import cell, in_full, local_time, size_text
 from lineage.query.table.fields import Group, field_of, in_field_order
+from lineage.query.table.health import Health
 from lineage.query.table.metrics import curve_of_score, lower_is_better
 from lineage.query.table.rows import failure_text, row_of
-from lineage.run import Dataset, Evaluation, Run, Training, Values
-from lineage.storage.mirror import with_local_files
-from lineage.summary.curves import read_series
+from lineage.run import Artifact, Dataset, Evaluation, Resources, Run, Status, Training, Values
+from lineage.summary.curves import Series
 
 _PIPE_WIDTH = 120
 _LABEL_WIDTH = 16
 _LINES_PER_LIST = 3
-_MOST_SCORES = 8
-# These are told in sentences of their own. Any other field that tables show is listed under its group.
-_TOLD = {
+_MOST_METRICS = 8
+# Any other field that tables show is listed under its group.
+_HAVE_OWN_LINES = {
     *("status", "metrics", "max", "min", "max_epoch", "min_epoch", "evaluated_epoch", "loss", "attempts"),
-    *(
-        "network",
-        "parameters",
-        "trained_parameters",
-        "epoch",
-        "planned_epochs",
-        "seed",
-        "seeds",
-        "tags",
-        "note",
-    ),
+    *("network", "parameters", "trained_parameters", "epoch", "planned_epochs", "seed", "seeds"),
+    *("tags", "note", "parent_hub_name"),
     *("losses", "train_dataset_size", "valid_dataset_size", "pipeline", "git_branch", "git_dirty"),
 }
-_logger = logging.getLogger("lineage")
 
 
-def summary_lines(run: Run, parents: Sequence[Link]) -> Iterator[str]:
+def summary_lines(run: Run, parents: Sequence[Link], health: Health) -> Iterator[str]:
     row, training = row_of(run), run.training or Training()
     room = max((terminal_width() or _PIPE_WIDTH) - _LABEL_WIDTH, 20)
     entries = [
-        *_ending(run, row),
+        ("kind", "step" * run.is_step),
+        *_status(run, row),
+        ("warning", _divergence(health)),
+        *_resources(run),
+        ("command", shlex.join(run.code.launcher or run.code.command) if run.code and run.is_step else ""),
         ("network", _network(training)),
         ("seeds", _seeds(training)),
-        *((label, line) for label, items in _lists(row) for line in _filled(items, room)),
+        *((label, line) for label, items in _grouped_values(row) for line in _wrapped(items, room)),
         *_first("data", _data(training.dataset)),
         ("pipeline", row.get("pipeline", "")),
         *_origins(run, parents),
         ("code", code_text(run.code)),
         *_outputs(run, training),
+        *_first("not seen", run.unseen or ()),
         ("tags", ", ".join(run.tags)),
         *_first("note", (run.note or "").splitlines()),
     ]
@@ -70,20 +72,25 @@ def summary_lines(run: Run, parents: Sequence[Link]) -> Iterator[str]:
     yield bold(inert(run.name))
     rows = [[label, shortened(inert(text), room)] for label, (_, text) in zip(labels, entries)]
     yield from (f"  {line}" for line in grid_lines(rows))
-    yield from _scores(run)
-    yield from _loss(run, training)
+    yield from _metrics(run)
+    yield from _loss(training, health)
+    if run.status in (Status.KILLED, Status.SILENT):
+        yield from section("Memory in GiB", _curve(health.curves.get("system.memory_gib"), "seconds"))
+    last_lines = [
+        [shortened(inert(line.expandtabs()), room + _LABEL_WIDTH - 2)] for line in health.last_lines
+    ]
+    yield from section("Last lines (`lineage logs` prints more)", last_lines)
     yield from section("Damage", [[warning] for warning in run.warnings])
     yield from earlier_section(run, _LINES_PER_LIST)
     yield "\n--all prints the rest."
 
 
-def _first(label: str, texts: Sequence[str]) -> list[tuple[str, str]]:
-    more = len(texts) - _LINES_PER_LIST
-    shown = [*texts[: _LINES_PER_LIST - 1], f"and {more + 1} more"] if more > 0 else texts
+def _first(label: str, texts: Sequence[str], lines: int = _LINES_PER_LIST) -> list[tuple[str, str]]:
+    shown = [*texts[: lines - 1], f"and {len(texts) - lines + 1} more"] if len(texts) > lines else texts
     return [(label, text) for text in shown]
 
 
-def _ending(run: Run, row: Values) -> Iterator[tuple[str, str]]:
+def _status(run: Run, row: Values) -> Iterator[tuple[str, str]]:
     training = run.training or Training()
     planned = f" of {training.planned_epochs}" if training.planned_epochs else ""
     progress = [
@@ -93,7 +100,7 @@ def _ending(run: Run, row: Values) -> Iterator[tuple[str, str]]:
     ]
     yield "status", status_text(run)
     yield from _first("failure", list(map(failure_text, run.failures)))
-    yield "progress", ", ".join(filter(None, progress))
+    yield "duration" if run.is_step else "progress", ", ".join(filter(None, progress))
     yield "started", " on ".join(filter(None, [local_time(run.started), run.host]))
     if run.attempts:
         yield "attempts", f"{len(run.attempts)}: {', '.join(map(ending_text, run.attempts))}"
@@ -118,11 +125,11 @@ def _network(training: Training) -> str:
     return ", ".join(each for each in facts if each)
 
 
-def _lists(row: Values) -> Iterator[tuple[str, list[str]]]:
+def _grouped_values(row: Values) -> Iterator[tuple[str, list[str]]]:
     columns = [
         each
         for each in in_field_order(row)
-        if field_of(each).in_overviews and field_of(each).name not in _TOLD
+        if field_of(each).in_overviews and field_of(each).name not in _HAVE_OWN_LINES
     ]
     for group in Group:
         own = [
@@ -130,12 +137,12 @@ def _lists(row: Values) -> Iterator[tuple[str, list[str]]]:
         ]
         own.sort(key=lambda each: not field_of(each).leads)
         names = [each.partition(".")[2] if field_of(each).bare else each for each in own]
-        label = "settings" if group is Group.HYPERPARAMETERS else group.value
+        label = "params" if group is Group.HYPERPARAMETERS else group.value
         yield label, [f"{name} {cell(column, row[column])}" for name, column in zip(names, own)]
 
 
-def _filled(items: list[str], room: int) -> list[str]:
-    """As many as fit in a few lines."""
+def _wrapped(items: list[str], room: int) -> list[str]:
+    """Joins as many items as fit in a few lines, and counts the rest."""
     lines: list[str] = []
     for number, item in enumerate(shortened(inert(each), room // 2) for each in items):
         is_last_line = len(lines) >= _LINES_PER_LIST
@@ -163,17 +170,26 @@ def _data(dataset: Dataset) -> list[str]:
 
 def _origins(run: Run, parents: Sequence[Link]) -> Iterator[tuple[str, str]]:
     yield from _first("parent", list(map(parent_text, parents)))
-    yield from _first("input", [f"{each.role or 'input'}: {each.url or each.path}" for each in run.inputs])
+    yield from _files("input", run.inputs, run)
+
+
+def _files(label: str, files: Sequence[Artifact], run: Run) -> list[tuple[str, str]]:
+    """A step has little else to show, so it gets more lines."""
+    texts = [
+        f"{each.role + ': ' if each.role else ''}{each.url or each.path}{count_text(each.files or 0)}"
+        for each in files
+    ]
+    return _first(label, list(dict.fromkeys(texts)), _LINES_PER_LIST * (3 if run.is_step else 1))
 
 
 def _outputs(run: Run, training: Training) -> Iterator[tuple[str, str]]:
     if files := files_of(training):
         count = len(files) + training.checkpoints_dropped
-        yield "checkpoint", f"{files[-1].url or files[-1].path}{f' (the last of {count})' * (count > 1)}"
-    yield from _first("artifact", list(dict.fromkeys(each.url or each.path for each in run.artifacts)))
+        yield "checkpoint", f"{checkpoint_text(files[-1])}{f' (the last of {count})' * (count > 1)}"
+    yield from _files("artifact", run.artifacts, run)
 
 
-def _scores(run: Run) -> Iterator[str]:
+def _metrics(run: Run) -> Iterator[str]:
     scores, extremes = standing_scores(run), run.extremes
 
     def best(score: Score) -> str:
@@ -192,21 +208,21 @@ def _scores(run: Run) -> Iterator[str]:
         sum(other.evaluation == score.evaluation for other in scores[:number])
         for number, score in enumerate(scores)
     ]
-    shown = sorted(sorted(range(len(scores)), key=turns.__getitem__)[:_MOST_SCORES])
+    shown = sorted(sorted(range(len(scores)), key=turns.__getitem__)[:_MOST_METRICS])
     rows = [
         [
             f"metrics.{each.name}",
             shortened(cell("metrics", each.value), 30),
-            _weights(each, run),
-            _scored_data(each),
+            _evaluated_weights(each, run),
+            _evaluation_data(each),
             best(each),
         ]
         for each in map(scores.__getitem__, shown)
     ]
-    return section(f"Scores ({len(rows)} of {len(scores)})" if len(rows) < len(scores) else "Scores", rows)
+    return section(f"Metrics ({len(rows)} of {len(scores)})" if len(rows) < len(scores) else "Metrics", rows)
 
 
-def _weights(score: Score, run: Run) -> str:
+def _evaluated_weights(score: Score, run: Run) -> str:
     """Networks that were scored together may be saved apart, as a generator and its critic are."""
     training, evaluation = run.training or Training(), run.evaluation_of(score.name) or Evaluation()
     parts = {
@@ -217,26 +233,47 @@ def _weights(score: Score, run: Run) -> str:
     return ", ".join(filter(None, [f"epoch {score.epoch}" if score.epoch is not None else "", file]))
 
 
-def _scored_data(score: Score) -> str:
+def _evaluation_data(score: Score) -> str:
     first, *rest = [each.url or each.path for each in score.data] or [""]
     rows = "" if score.data_size is None else f"{score.data_size:,} rows"
     return " of ".join(filter(None, [rows, shortened(first, 40) + f" and {len(rest)} more" * bool(rest)]))
 
 
-def _loss(run: Run, training: Training) -> Iterator[str]:
-    try:
-        series = read_series(with_local_files([run])[0])
-    except (OSError, LineageError) as error:
-        _logger.warning("%s: its curves cannot be read: %s", run.name, error)
-        series = {}
-    tag = min((each for each in series if each.partition(".")[0] == "loss"), default="loss")
+def _loss(training: Training, health: Health) -> Iterator[str]:
     facts = [] if training.loss is None else [f"{cell('loss', training.loss)} at the last step"]
     facts += [f"{name} {cell('loss', value)}" for name, value in training.losses.items()]
     if (found := training.loss_extremes.get("loss")) and found.min < found.max:
         facts.append(f"lowest {cell('loss', found.min)} at epoch {found.min_epoch}")
     rows = [[", ".join(facts)]] if facts else []
-    if tag in series and len(set(series[tag].steps)) > 1:
-        rows += [[line] for line in curve_lines(series[tag].steps, series[tag].values)]
-    return section(
-        "Loss" if tag == "loss" or tag not in series else f"Loss, with the curve of {inert(tag)}", rows
-    )
+    title = "Loss" if health.loss_name == "loss" else f"Loss, with the curve of {inert(health.loss_name)}"
+    return section(title, rows + _curve(health.curves.get(health.loss_name), "steps"))
+
+
+def _curve(series: Series | None, unit: str) -> list[list[str]]:
+    if not series or len(set(series.steps)) < 2:
+        return []
+    return [[line] for line in curve_lines(series.steps, series.values, unit)]
+
+
+def _resources(run: Run) -> Iterator[tuple[str, str]]:
+    used = run.resources or Resources()
+    if used.last_memory is not None and run.status not in (Status.COMPLETED, Status.STOPPED):
+        limit = f", of a limit of {size_text(used.memory_limit)}" if used.memory_limit else ""
+        yield "memory", f"last {size_text(used.last_memory)}{limit}"
+    peaks = [
+        used.peak_memory and f"memory {size_text(used.peak_memory)}",
+        used.peak_cpu is not None and f"CPU {used.peak_cpu:.1f} cores",
+        used.peak_device_memory and f"device memory {size_text(used.peak_device_memory)}",
+        used.peak_device_use is not None and f"device use {used.peak_device_use:.0f}%",
+        used.peak_device_power and f"power {used.peak_device_power:.0f} W",
+    ]
+    yield "peaks", ", ".join(each for each in peaks if each)
+
+
+def _divergence(health: Health) -> str:
+    if (found := health.not_finite) is None:
+        return ""
+    word = "NaN" if math.isnan(found.value) else "infinite"
+    if found.recovered:
+        return f"the {found.curve} was {word} at step {found.step}, and recovered"
+    return f"the {found.curve} turned {word} by step {found.step}"

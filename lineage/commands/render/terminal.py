@@ -30,8 +30,10 @@ def progress(label: str, total: int | None = None) -> Iterator[Callable[[int], N
         return
     from rich.console import Console
     from rich.markup import escape
-    from rich.progress import Progress
+    from rich.progress import BarColumn, Progress
 
-    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
-        task = bar.add_task(escape(inert(label)), total=total)
+    columns = ("{task.description}", BarColumn(), "{task.completed:,}") if total is None else ()
+    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        # A task that is not started pulses, and rich 10 takes no other sign of an unknown total.
+        task = bar.add_task(escape(inert(label)), total=total or 0, start=total is not None)
         yield lambda count: bar.advance(task, count)

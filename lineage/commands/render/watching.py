@@ -31,7 +31,7 @@ _Row = dict[str, Any]
 
 
 def follow(select: Callable[[], Selection], asked: list[str], limit: int | None, *, as_json: bool) -> None:
-    """Until Ctrl-C. A terminal is redrawn. Anything else gets a table, or a line of JSON, for each change."""
+    """Prints until Ctrl-C. A terminal is redrawn, and a pipe gets a table or a JSON line for each change."""
     seen: set[str] = set()
     redrawn, last = sys.stdout.isatty() and not as_json, None
     with contextlib.suppress(KeyboardInterrupt), each_warning_once(set()):
@@ -65,7 +65,12 @@ def _rows(selection: Selection, seen: set[str], asked: list[str]) -> list[_Row]:
     progress = {run.name: progress_of(run) for run in chosen.runs()}
     further = chosen.expand([*selection.criteria, *(asked or ["metrics"])])
     return [
-        {**row, "progress": each.share, "seconds_left": each.seconds_left}
+        {
+            **row,
+            "progress": each.share,
+            "seconds_left": each.seconds_left,
+            "steps_per_second": each.steps_per_second,
+        }
         for row in chosen.rows([*_COLUMNS, *further])
         if (each := progress.get(row["run"]))
     ]
@@ -86,8 +91,12 @@ def _columns(rows: list[_Row]) -> Iterator[tuple[str, Sequence[Any]]]:
     yield from ((name, columns.pop(name)) for name in ("run", "status"))
     epochs = zip(columns.pop("epoch"), columns.pop("planned_epochs"))
     yield "epoch", [f"{epoch or 0}/{planned}" if planned else epoch for epoch, planned in epochs]
-    yield "progress", [None if share is None else _bar(share) for share in columns.pop("progress")]
-    yield "left", [None if each is None else _span(each) for each in columns.pop("seconds_left")]
+    shares, seconds_left, paces = map(columns.pop, ("progress", "seconds_left", "steps_per_second"))
+    if shares.count(None) < len(shares):
+        yield "progress", [None if share is None else _bar(share) for share in shares]
+        yield "left", [None if each is None else _span(each) for each in seconds_left]
+    if any(paces):
+        yield "pace", [each and _pace(each) for each in paces]
     yield from ((name, columns.pop(name)) for name in ("loss", "steps"))
     yield "seen", [each and f"{_span(max(0, time.time() - each))} ago" for each in columns.pop("updated")]
     yield from ((name, values) for name, values in columns.items() if values.count(None) < len(values))
@@ -95,6 +104,12 @@ def _columns(rows: list[_Row]) -> Iterator[tuple[str, Sequence[Any]]]:
 
 def _bar(share: float) -> str:
     return f"{'#' * int(share * _BAR):.<{_BAR}} {int(share * 100):3}%"
+
+
+def _pace(steps_per_second: float) -> str:
+    if steps_per_second >= 1:
+        return f"{steps_per_second:.1f} steps/s"
+    return f"{1 / steps_per_second:.1f} s/step"
 
 
 def _span(seconds: float) -> str:

@@ -42,7 +42,8 @@ class Spread(NamedTuple):
             text = f"{self.mean:.4g} ± {self.std:.2g}"
         return text if self.n == self.runs else f"{text} (n={self.n})"
 
-    __str__ = text
+    def __str__(self) -> str:
+        return self.text()
 
 
 def is_time(seconds: Any) -> bool:
@@ -70,7 +71,7 @@ def in_full(column: str, value: Any) -> str:
         return local_time(value)
     if shown is Shown.DURATION and is_time(value):
         return str(datetime.timedelta(seconds=round(value))) if value >= 60 else f"{value:.1f} s"
-    if column in ("tags", "unseen") and value:
+    if column == "tags" and value:
         return ", ".join(value)
     return "" if value is None else as_text(value)
 

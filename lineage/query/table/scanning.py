@@ -9,18 +9,19 @@ import logging
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from operator import itemgetter
 from typing import Any, NamedTuple, TypeVar
 from zlib import crc32
 
-from lineage.disk import StrPath, is_temporary
+from lineage.disk import TRASH_NAME, StrPath, is_temporary
 from lineage.errors import LineageError
 from lineage.process.forks import map_on_cores
 from lineage.run import Run
 from lineage.storage.mirror import Mirror, mirror_of
 from lineage.storage.urls import is_bucket_url
-from lineage.summary.names import is_run_file
+from lineage.summary.annotations import key_of
+from lineage.summary.names import is_annotation_name, is_run_file
 from lineage.summary.reader import read_folder
 
 Stamp = tuple[Any, ...]
@@ -68,7 +69,7 @@ def scan(base: str) -> Iterator[Listing]:
 def scan_in_parts(
     base: str, visit: Callable[[list[Listing]], _Result], spread: Callable[..., Iterable[Any]] = map_on_cores
 ) -> Iterator[_Result]:
-    """What `visit` makes of each part of the tree. In a large tree it is called in forked processes.
+    """Yields what `visit` returns for each part of the tree. In a large tree it runs in forked processes.
 
     Links are followed last, so a folder comes once and by its real name.
     """
@@ -116,7 +117,11 @@ class _Walk:
                         child = entry.name
                         if child.endswith(_ENDINGS) and is_run_file(child):
                             stamp += _stamp(entry)
-                        elif _is_folder(entry) and child != ".git" and not is_temporary(child):
+                        elif (
+                            _is_folder(entry)
+                            and child not in (".git", TRASH_NAME)
+                            and not is_temporary(child)
+                        ):
                             place = child if name == "." else f"{name}/{child}", entry.path
                             (self.links if entry.is_symlink() else deeper).append(place)
             except FileNotFoundError:
@@ -128,7 +133,7 @@ class _Walk:
         return found
 
     def linked_listings(self, base: str) -> list[Listing]:
-        """Below the links that lead neither above the base nor into a tree that was walked."""
+        """Walks the linked folders that lead neither above the base nor into a tree that was walked."""
         found, real_base = [], _real(base)
         self.walked.add(real_base)
         while self.links:
@@ -175,9 +180,10 @@ def _with_length(number: re.Match[str]) -> str:
 
 
 def read_runs(base: StrPath) -> list[Run]:
-    """The latest training of each run folder at any depth below `base`, a folder or a bucket URL.
+    """Reads the latest run of each run folder at any depth below `base`, a folder or a bucket URL.
 
     They come in the order of their names. Damage is logged and listed in a run's `warnings`.
+    Raises `LineageError` if `base` cannot be listed.
     """
     mirror = mirror_of(base)
     with collector_paused():
@@ -186,14 +192,56 @@ def read_runs(base: StrPath) -> list[Run]:
 
 
 def load_run(folder: StrPath) -> Run:
-    """The run in a folder or at a bucket URL, named as the caller spelled it.
+    """Reads the run in a folder or at a bucket URL, and names it as the caller spelled it.
 
-    That is the folder's latest training. `FOLDER@ID` is the one whose id is, or starts with, ID. A folder
-    that is not found is looked for in `runs`, so that the names which a bare `lineage ls` prints will do.
+    That is the folder's latest run. `FOLDER@ID` is the one whose id is, or starts with, ID. A folder that is
+    not found is looked for in `runs`, so that the names which a bare `lineage ls` prints will do. Failing
+    that, a tag names the one run there that holds it. Raises `LineageError` if no single run is meant.
     """
     given = os.fspath(folder).rstrip("/") or "/"
     try:
-        return _reported(_latest(given, given))
+        return _reported(_run_at(given))
+    except LineageError as error:
+        is_a_word = not (is_bucket_url(given) or os.path.isabs(given) or os.path.lexists(given))
+        holders = _tagged(given) if is_a_word else []
+        if len(holders) > 1:
+            names = ", ".join(run.name for run in holders[:5]) + ", ..." * (len(holders) > 5)
+            raise LineageError(f"{len(holders)} runs have the tag {given}: choose from {names}") from error
+        if not holders:
+            raise
+    return _reported(holders[0])
+
+
+def names_a_run(word: str) -> bool:
+    """Whether the word is a run's folder, URL or `FOLDER@ID`. Tags do not count."""
+    try:
+        return bool(word and _run_at(word))
+    except LineageError:
+        return False
+
+
+def reload_run(run: Run) -> Run:
+    """Reads the same run again, also if a later one has taken its folder."""
+    latest = _latest(run.folder, run.name)
+    for each in (latest, *latest.earlier):
+        if key_of(each) == key_of(run):
+            return each
+    raise LineageError(f"{run.folder} no longer holds this run; read the folder again")
+
+
+def _tagged(tag: str) -> list[Run]:
+    base, found = default_base(), []
+    for listing in scan(base):
+        if any(map(is_annotation_name, listing.files)) and (run := read_listed(listing, Mirror(base, base))):
+            for key, each in named_trainings(run).items():
+                if tag in each.tags:
+                    found.append(each if each is run else replace(each, name=f"{run.name}@{key}"))
+    return sorted(found, key=lambda run: natural_key(run.name))
+
+
+def _run_at(given: str) -> Run:
+    try:
+        return _latest(given, given)
     except LineageError:
         found = _WITH_ID.fullmatch(given)
         if not found:
@@ -205,7 +253,7 @@ def load_run(folder: StrPath) -> Run:
         count = "several trainings" if matches else "no training"
         choices = ", ".join(matches or trainings)
         raise LineageError(f"{place} holds {count} whose id starts with {wanted}; choose from {choices}")
-    return _reported(trainings[matches[0]])
+    return trainings[matches[0]]
 
 
 def _latest(place: str, name: str) -> Run:
@@ -222,7 +270,7 @@ def _latest(place: str, name: str) -> Run:
 
 
 def named_trainings(run: Run) -> dict[str, Run]:
-    """A folder's trainings, oldest first, by what follows the @. One without an id goes by `#1`, `#2`..."""
+    """Returns a folder's runs, oldest first, by what follows the @: the id, or else `#1`, `#2`..."""
     return {each.id or f"#{number}": each for number, each in enumerate((*run.earlier, run), 1)}
 
 
@@ -233,7 +281,7 @@ def default_base() -> str:
 def read_listed(
     listing: Listing, mirror: Mirror, read: Callable[[str, str, list[str]], Run | None] = read_folder
 ) -> Run | None:
-    """Quietly. None if the folder has been deleted since it was listed."""
+    """Reads a run without logging its damage. Returns None if it was deleted after it was listed."""
     try:
         run = read(listing.folder, listing.name, listing.files)
     except FileNotFoundError:

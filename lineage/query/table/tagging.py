@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 from lineage.disk import StrPath, replace_file
 from lineage.errors import LineageError
-from lineage.query.table.scanning import load_run
+from lineage.query.table.scanning import load_run, reload_run
 from lineage.run import Run
 from lineage.storage.copying import copy_file
 from lineage.storage.mirror import mirror_of
@@ -26,20 +26,39 @@ MAX_NOTE_LENGTH = 10_000
 
 
 def tag_run(run: Run | StrPath, add: str | Iterable[str] = (), *, remove: str | Iterable[str] = ()) -> Run:
-    """Adds and removes tags, and returns the run with those that it has now."""
+    """Adds and removes tags, and returns the run with those that it has now.
+
+    Raises `LineageError` for a tag that is not one line of up to 100 characters, or that cannot be removed.
+    """
+    return tag_runs([run], add=add, remove=remove)[0]
+
+
+def tag_runs(
+    runs: Iterable[Run | StrPath], *, add: str | Iterable[str], remove: str | Iterable[str]
+) -> list[Run]:
+    """Like `tag_run`. Nothing is written unless all the runs exist, and one holds each removed tag."""
     added, removed = _tags(add), _tags(remove)
     if both := set(added).intersection(removed):
         raise LineageError(f"{min(both)!r} is to be both added and removed; choose one")
-    current = _current(run)
-    if absent := [tag for tag in removed if tag not in current.tags]:
-        known = f"its tags are {', '.join(current.tags)}" if current.tags else "it has none"
-        raise LineageError(f"{current.name} has no tag {absent[0]!r}; {known}")
-    new = tuple(tag for tag in added if tag not in current.tags)
-    return _store(current, Annotation(key_of(current), new, removed)) if new or removed else current
+    current = list(map(_current, runs))
+    held = sorted({tag for run in current for tag in run.tags})
+    if absent := [tag for tag in removed if tag not in held]:
+        known = f"its tags are {', '.join(held)}" if held else "it has none"
+        raise LineageError(f"{current[0].name} has no tag {absent[0]!r}; {known}")
+
+    def changed(run: Run) -> Run:
+        new = tuple(tag for tag in added if tag not in run.tags)
+        gone = tuple(tag for tag in removed if tag in run.tags)
+        return _store(run, Annotation(key_of(run), new, gone)) if new or gone else run
+
+    return list(map(changed, current))
 
 
 def note_run(run: Run | StrPath, text: str | None) -> Run:
-    """Replaces the note, and returns the run with it. None or an empty text removes it."""
+    """Replaces the note, and returns the run with it. None or an empty text removes it.
+
+    Raises `LineageError` for a note of over 10,000 characters.
+    """
     note = _checked((text or "").strip(), "a note", MAX_NOTE_LENGTH)
     current = _current(run)
     return (
@@ -72,13 +91,7 @@ def _checked(text: object, what: str, limit: int) -> str:
 
 def _current(run: Run | StrPath) -> Run:
     """A `Run` in hand may be older than the tags in its folder."""
-    if not isinstance(run, Run):
-        return load_run(run)
-    latest = load_run(run.folder)
-    for each in (latest, *latest.earlier):
-        if key_of(each) == key_of(run):
-            return each
-    raise LineageError(f"{run.folder} no longer holds this training; read the run again")
+    return reload_run(run) if isinstance(run, Run) else load_run(run)
 
 
 def _store(run: Run, annotation: Annotation) -> Run:

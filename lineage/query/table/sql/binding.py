@@ -1,4 +1,4 @@
-"""A column holds values of any type, and SQL wants one: so a condition sees the facet that it asks about."""
+"""Casts each column in a condition to the type that its place needs, since a column may mix types."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from lineage.query.table.sql.sandbox import Node, Sandbox
 from lineage.values import as_text
 
 
-class Facet(Enum):
+class Cast(Enum):
     NUMBER = auto()
     """Without NaN, which DuckDB takes for the largest number."""
     FLOAT = auto()
@@ -21,6 +21,8 @@ class Facet(Enum):
     TEXT = auto()
     ANY = auto()
     """Text, NaN and the infinities as JSON has them, and the rest as text that nobody can type."""
+    KNOWN = auto()
+    """Only whether there is a value, for `is null`."""
     SPELLED = auto()
     """Every value as `ls` would print it."""
     TRUTH = auto()
@@ -28,36 +30,36 @@ class Facet(Enum):
     TIME = auto()
 
 
-_NATURAL = {int: Facet.NUMBER, float: Facet.NUMBER, bool: Facet.TRUTH, list: Facet.LIST, str: Facet.TEXT}
+_DEFAULTS = {int: Cast.NUMBER, float: Cast.NUMBER, bool: Cast.TRUTH, list: Cast.LIST, str: Cast.TEXT}
 
 
-def natural_facet(values: list[Any]) -> Facet:
+def default_cast(values: list[Any]) -> Cast:
     """Numbers if there are any, since `auto` among learning rates does not make them text."""
     kinds = set(map(type, values))
-    return next((facet for kind, facet in _NATURAL.items() if kind in kinds), Facet.NUMBER)
+    return next((cast for kind, cast in _DEFAULTS.items() if kind in kinds), Cast.NUMBER)
 
 
-def facet_of_type(sql_type: str) -> Facet | None:
+def cast_of_type(sql_type: str) -> Cast | None:
     if sql_type.endswith("]"):
-        return Facet.LIST
+        return Cast.LIST
     if sql_type.startswith(("TIMESTAMP", "DATE")):
-        return Facet.TIME
+        return Cast.TIME
     if sql_type.startswith(("DECIMAL", "DOUBLE", "FLOAT")) or sql_type.endswith(("INT", "INTEGER", "BIGNUM")):
-        return Facet.NUMBER
-    return {"VARCHAR": Facet.TEXT, "BOOLEAN": Facet.TRUTH}.get(sql_type)
+        return Cast.NUMBER
+    return {"VARCHAR": Cast.TEXT, "BOOLEAN": Cast.TRUTH}.get(sql_type)
 
 
-def projection(values: list[Any], facet: Facet) -> tuple[str, Callable[[Any], Any]]:
-    """The facet's SQL type, and what a value is in it: None if it does not belong."""
-    if facet is Facet.LIST:
+def projection(values: list[Any], cast: Cast) -> tuple[str, Callable[[Any], Any]]:
+    """Returns the SQL type of a cast, and a function that converts a value, or gives None for other types."""
+    if cast is Cast.LIST:
         items = [item for value in values if type(value) is list for item in value]
-        inner = natural_facet(items) if items else Facet.TEXT
-        sql_type, keep = projection(items, Facet.SPELLED if inner is Facet.LIST else inner)
+        inner = default_cast(items) if items else Cast.TEXT
+        sql_type, keep = projection(items, Cast.SPELLED if inner is Cast.LIST else inner)
         return f"{sql_type}[]", lambda value: list(map(keep, value)) if type(value) is list else None
-    if facet is Facet.NUMBER and _are_integers(values):
+    if cast is Cast.NUMBER and _are_integers(values):
         # A double would take two 64-bit seeds for one.
         return "HUGEINT", lambda value: str(value) if type(value) is int else None
-    return _PROJECTIONS[facet]
+    return _PROJECTIONS[cast]
 
 
 def _are_integers(values: list[Any]) -> bool:
@@ -88,42 +90,70 @@ def _any(value: Any) -> Any:
 
 
 _LARGEST = 10**308
-_PROJECTIONS: dict[Facet, tuple[str, Callable[[Any], Any]]] = {
-    Facet.NUMBER: ("DOUBLE", _number),
-    Facet.FLOAT: ("DOUBLE", _float),
-    Facet.TIME: ("DOUBLE", lambda value: value if is_time(value) else None),
-    Facet.TEXT: ("VARCHAR", lambda value: value if type(value) is str else None),
-    Facet.ANY: ("VARCHAR", _any),
-    Facet.SPELLED: ("VARCHAR", lambda value: None if value is None else as_text(value)),
-    Facet.TRUTH: ("BOOLEAN", lambda value: value if type(value) is bool else None),
+_PROJECTIONS: dict[Cast, tuple[str, Callable[[Any], Any]]] = {
+    Cast.NUMBER: ("DOUBLE", _number),
+    Cast.FLOAT: ("DOUBLE", _float),
+    Cast.TIME: ("DOUBLE", lambda value: value if is_time(value) else None),
+    Cast.TEXT: ("VARCHAR", lambda value: value if type(value) is str else None),
+    Cast.ANY: ("VARCHAR", _any),
+    Cast.KNOWN: ("BOOLEAN", lambda value: None if value is None else True),
+    Cast.SPELLED: ("VARCHAR", lambda value: None if value is None else as_text(value)),
+    Cast.TRUTH: ("BOOLEAN", lambda value: value if type(value) is bool else None),
 }
 
 
 _EQUALITIES = ("COMPARE_EQUAL", "COMPARE_NOTEQUAL", "COMPARE_DISTINCT_FROM", "COMPARE_NOT_DISTINCT_FROM")
 _ARGUMENTS = {
-    **dict.fromkeys(("isnan", "isinf", "isfinite"), Facet.FLOAT),
-    **dict.fromkeys(("~~", "!~~", "~~*", "!~~*", "~~~", "||", "concat", "lower", "upper"), Facet.SPELLED),
-    **dict.fromkeys(("starts_with", "ends_with", "regexp_matches", "regexp_full_match"), Facet.SPELLED),
+    **dict.fromkeys(("isnan", "isinf", "isfinite"), Cast.FLOAT),
+    **dict.fromkeys(("~~", "!~~", "~~*", "!~~*", "~~~", "||", "concat", "lower", "upper"), Cast.SPELLED),
+    **dict.fromkeys(("starts_with", "ends_with", "regexp_matches", "regexp_full_match"), Cast.SPELLED),
 }
 _OF_LISTS = ("list_", "array_", "len", "contains")
 _CHOICES = ("OPERATOR_COALESCE", "COALESCE")
+# Each with whether it is a negation. The tildes are LIKE and ILIKE.
+_TESTS_OF_TEXTS = {
+    **dict.fromkeys(("COMPARE_EQUAL", "COMPARE_IN", "starts_with", "ends_with", "~~", "~~*"), False),
+    **dict.fromkeys(("COMPARE_NOTEQUAL", "COMPARE_NOT_IN", "!~~", "!~~*"), True),
+}
+# The parser takes these for columns.
+_CLOCK = {
+    "current_date": "CAST(now() AS DATE)",
+    "current_timestamp": "now()",
+    "localtimestamp": "CAST(now() AS TIMESTAMP)",
+}
+# Outside these, one run's value would fail the whole query.
+_DOMAINS = {
+    **dict.fromkeys(("ln", "log", "log2", "log10"), "> 0"),
+    **dict.fromkeys(("asin", "acos", "atanh"), "BETWEEN -1 AND 1"),
+    "sqrt": ">= 0",
+}
 
 
 class Binder:
-    def __init__(self, sandbox: Sandbox, load: Callable[[list[str], Facet | None], str], table: str) -> None:
-        """`load` puts a facet of a named column into `table`, and gives its name there."""
+    def __init__(self, sandbox: Sandbox, load: Callable[[list[str], Cast | None], str], table: str) -> None:
+        """`load` adds a column to `table`, cast as asked, and returns its name there."""
         self._sandbox, self._load, self._table = sandbox, load, table
 
-    def bind(self, node: Node, facet: Facet | None = None) -> Node:
+    def bind(self, node: Node, cast: Cast | None = None) -> Node:
         kind = node["type"]
         if node["class"] in ("SUBQUERY", "STAR", "PARAMETER", "POSITIONAL_REFERENCE", "WINDOW", "LAMBDA"):
             raise LineageError("it may hold only a run's columns, values, operators and functions of them")
+        if self._is_test_of_texts(node):
+            return self._any_text(node)
+        if kind == "COLUMN_REF" and _name(node) in _CLOCK:
+            return self._sandbox.parse(_CLOCK[_name(node)])
         if kind == "COLUMN_REF":
-            return {**node, "column_names": [self._load(node["column_names"], facet)]}
+            column = {**node, "column_names": [self._load(node["column_names"], cast)]}
+            is_spelled_time = cast is Cast.SPELLED and cast_of_type(self._type(column)) is Cast.TIME
+            return self._wrapped("CAST(", column, " AS VARCHAR)") if is_spelled_time else column
         if kind == "VALUE_CONSTANT":
             # From DECIMAL, a long literal would not become the double that `ls` printed it from.
             exact = self._type(node).startswith("DECIMAL")
-            return self._wrapped("CAST(CAST({} AS VARCHAR) AS DOUBLE)", node) if exact else node
+            return self._wrapped("CAST(CAST(", node, " AS VARCHAR) AS DOUBLE)") if exact else node
+        return self._bind_operator(node, cast)
+
+    def _bind_operator(self, node: Node, cast: Cast | None) -> Node:
+        kind = node["type"]
         if node["class"] == "COMPARISON":
             left, right = self._compared([node["left"], node["right"]], kind in _EQUALITIES)
             return {**node, "left": left, "right": right}
@@ -132,56 +162,75 @@ class Binder:
             return {**node, **dict(zip(keys, self._compared([node[key] for key in keys], False)))}
         if kind in ("COMPARE_IN", "COMPARE_NOT_IN"):
             return self._membership(node)
-        if node["class"] == "CAST" and node["child"]["type"] == "COLUMN_REF":
-            return {**node, "child": self.bind(node["child"], Facet.SPELLED), "try_cast": True}
+        if (
+            node["class"] == "CAST"
+            and node["child"]["type"] == "COLUMN_REF"
+            and _name(node["child"]) not in _CLOCK
+        ):
+            child = self._load(node["child"]["column_names"], Cast.SPELLED)
+            return {**node, "child": {**node["child"], "column_names": [child]}, "try_cast": True}
         if kind in _CHOICES:
-            shared = facet or self._common_facet(node["children"])
+            shared = cast or self._common_cast(node["children"])
             return {**node, "children": [self.bind(child, shared) for child in node["children"]]}
-        return {key: self._bind_below(value, _facet_below(node)) for key, value in node.items()}
+        bound = _with_operands(node, lambda operand: self.bind(operand, _cast_below(node)))
+        if domain := _DOMAINS.get(str(node.get("function_name")).lower()):
+            tests = [f"({self._sandbox.text(operand)}) {domain}" for operand in _operands(bound)]
+            return self._wrapped(f"CASE WHEN {' AND '.join(tests) or 'true'} THEN ", bound, " END")
+        return bound
 
-    def _bind_below(self, value: Any, facet: Facet | None) -> Any:
-        if isinstance(value, list):
-            return [self._bind_below(each, facet) for each in value]
-        if not isinstance(value, dict):
-            return value
-        if "class" in value:
-            return value if value["class"] == "TYPE" else self.bind(value, facet)
-        return {key: self._bind_below(each, facet) for key, each in value.items()}
+    def _is_test_of_texts(self, node: Node) -> bool:
+        """Whether it compares a list such as `tags` with text, as in `tags = 'paper'`."""
+        if node.get("function_name", node["type"]) not in _TESTS_OF_TEXTS:
+            return False
+        others = [each for each in _operands(node) if not _is_list_of_texts(each)]
+        has_one_list = len(others) == len(_operands(node)) - 1
+        return has_one_list and all(self._type(self.bind(each)) == "VARCHAR" for each in others)
+
+    def _any_text(self, node: Node) -> Node:
+        """The test holds if it does for any item, and its negation if it does for all."""
+        sandbox = self._sandbox
+        items = self.bind(next(filter(_is_list_of_texts, _operands(node))), Cast.LIST)
+        item = sandbox.parse("item")
+        test = _with_operands(node, lambda each: item if _is_list_of_texts(each) else self.bind(each))
+        results = f"[{sandbox.text(test)} FOR item IN coalesce({sandbox.text(items)}, [])]"
+        if _TESTS_OF_TEXTS[node.get("function_name") or node["type"]]:
+            return sandbox.parse(f"NOT list_contains({results}, false)")
+        return sandbox.parse(f"list_contains({results}, true)")
 
     def _compared(self, operands: list[Node], equality: bool) -> list[Node]:
-        facet = self._common_facet(operands)
-        facet = Facet.ANY if equality and facet is Facet.TEXT else facet
-        bound = [self.bind(operand, facet) for operand in operands]
-        if facet is not Facet.NUMBER:
+        cast = self._common_cast(operands)
+        cast = Cast.ANY if equality and cast is Cast.TEXT else cast
+        bound = [self.bind(operand, cast) for operand in operands]
+        if cast is not Cast.NUMBER:
             return bound
-        # Arithmetic can make a NaN of its own, or fail for one run, as the logarithm of 0 does.
+        # Arithmetic can make a NaN of its own.
         return [
             each
             if operand["type"] in ("COLUMN_REF", "VALUE_CONSTANT") or self._type(each) != "DOUBLE"
-            else self._wrapped("nullif(TRY({}), CAST('NaN' AS DOUBLE))", each)
+            else self._wrapped("nullif(", each, ", CAST('NaN' AS DOUBLE))")
             for operand, each in zip(operands, bound)
         ]
 
-    def _common_facet(self, operands: list[Node]) -> Facet | None:
-        """What the values among the operands are, or else what the columns mostly hold."""
+    def _common_cast(self, operands: list[Node]) -> Cast | None:
+        """Returns the type of the literals among the operands, or else the type that the columns hold."""
         in_turn = sorted(operands, key=lambda operand: operand["type"] == "COLUMN_REF")
-        facets = [facet_of_type(self._type(self.bind(operand))) for operand in in_turn]
-        facet = next(filter(None, facets), None)
-        return Facet.TIME if facet is Facet.TEXT and Facet.TIME in facets else facet
+        casts = [cast_of_type(self._type(self.bind(operand))) for operand in in_turn]
+        cast = next(filter(None, casts), None)
+        return Cast.TIME if cast is Cast.TEXT and Cast.TIME in casts else cast
 
     def _membership(self, node: Node) -> Node:
         """Each choice is compared by itself, so that `in (8, 'auto')` works."""
         subject, *choices = node["children"]
-        groups: dict[Facet | None, list[Node]] = {}
+        groups: dict[Cast | None, list[Node]] = {}
         for choice in choices:
-            groups.setdefault(facet_of_type(self._type(self.bind(choice))), []).append(choice)
+            groups.setdefault(cast_of_type(self._type(self.bind(choice))), []).append(choice)
         tests = [{**node, "children": self._compared([subject, *group], True)} for group in groups.values()]
         if len(tests) == 1:
             return tests[0]
         found = " OR ".join(
             f"({self._sandbox.text({**test, 'type': 'COMPARE_IN'})}) IS TRUE" for test in tests
         )
-        known = f"({self._sandbox.text(self.bind(subject, Facet.ANY))}) IS NOT NULL"
+        known = f"({self._sandbox.text(self.bind(subject, Cast.KNOWN))}) IS NOT NULL"
         return self._sandbox.parse(
             f"CASE WHEN {known} THEN {'' if node['type'] == 'COMPARE_IN' else 'NOT'} ({found}) END"
         )
@@ -189,14 +238,46 @@ class Binder:
     def _type(self, bound: Node) -> str:
         return self._sandbox.type_of(bound, self._table)
 
-    def _wrapped(self, template: str, bound: Node) -> Node:
-        return self._sandbox.parse(template.format(self._sandbox.text(bound)))
+    def _wrapped(self, before: str, bound: Node, after: str) -> Node:
+        return self._sandbox.parse(before + self._sandbox.text(bound) + after)
 
 
-def _facet_below(node: Node) -> Facet | None:
+def _with_operands(node: Node, change: Callable[[Node], Node]) -> Node:
+    """Replaces the expressions just below a node, under whatever keys this version of DuckDB has them."""
+
+    def changed(value: Any) -> Any:
+        if isinstance(value, list):
+            return list(map(changed, value))
+        if not isinstance(value, dict) or value.get("class") == "TYPE":
+            return value
+        return change(value) if "class" in value else _with_operands(value, change)
+
+    return {key: changed(value) for key, value in node.items()}
+
+
+def _operands(node: Node) -> list[Node]:
+    found: list[Node] = []
+
+    def note(operand: Node) -> Node:
+        found.append(operand)
+        return operand
+
+    _with_operands(node, note)
+    return found
+
+
+def _is_list_of_texts(node: Node) -> bool:
+    return _name(node) in ("tags", "artifacts", "unseen")
+
+
+def _name(node: Node) -> str:
+    return ".".join(node.get("column_names", ())).lower()
+
+
+def _cast_below(node: Node) -> Cast | None:
     if node["class"] == "CONJUNCTION" or node["type"] == "OPERATOR_NOT":
-        return Facet.TRUTH
+        return Cast.TRUTH
     if node["type"] in ("OPERATOR_IS_NULL", "OPERATOR_IS_NOT_NULL"):
-        return Facet.ANY
+        return Cast.KNOWN
     function = str(node.get("function_name", node["type"])).lower()
-    return Facet.LIST if function.startswith(_OF_LISTS) else _ARGUMENTS.get(function)
+    return Cast.LIST if function.startswith(_OF_LISTS) else _ARGUMENTS.get(function)

@@ -8,6 +8,7 @@ from typing import Any
 import duckdb
 
 from lineage.errors import LineageError
+from lineage.query.table.sql.time_zone import set_local_zone
 
 Node = dict[str, Any]
 """Part of a syntax tree. Its shape varies between versions, so we look at little of it and build none."""
@@ -21,6 +22,7 @@ class Sandbox:
             config={**OFFLINE, "threads": 1, "memory_limit": "512MB", "temp_directory": ""}
         )
         self.run("SET enable_progress_bar = false; SET enable_external_access = false")
+        self.has_local_time = set_local_zone(self._connection)
         self.run("SET python_enable_replacements = false; SET lock_configuration = true")
         self._types: dict[str, str] = {}
         self._frame = self._statements("SELECT 1 WHERE true")
