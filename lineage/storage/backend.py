@@ -6,6 +6,7 @@ import contextlib
 import errno
 import logging
 import random
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,6 +24,15 @@ _LONGEST_DELAY_SECONDS = 30
 # Sockets raise OSError too, so the disk's errors are told apart by their kind.
 _DISK_ERRORS = (FileExistsError, FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError)
 _DISK_ERRNOS = (errno.EDQUOT, errno.EFBIG, errno.EIO, errno.ENAMETOOLONG, errno.ENOSPC, errno.EROFS)
+_KNOWN_REFUSALS = (
+    ("TimeTooSkewed|RequestExpired", "this machine's clock is wrong", "set it, for example with NTP"),
+    (
+        r"(?i)ExpiredToken|TokenRefreshRequired|token\W*(has |is )?expired",
+        "the security token has expired",
+        "get new temporary keys, with their AWS_SESSION_TOKEN",
+    ),
+    ("Invalid(Security)?Token", "the security token is not valid", "renew AWS_SESSION_TOKEN, or unset it"),
+)
 
 Advance = Callable[[int], None]
 """Is told of bytes as they move, and raises to stop the transfer."""
@@ -139,6 +149,10 @@ def client_fault(error: Exception, *, status: int | None, detail: str) -> Storag
     """What an HTTP status, or the lack of one, means for any bucket client."""
     if isinstance(error, OSError) and (isinstance(error, _DISK_ERRORS) or error.errno in _DISK_ERRNOS):
         return disk_fault(error)
+    if status in (400, 401, 403):
+        for pattern, cause, cure in _KNOWN_REFUSALS:
+            if re.search(pattern, detail):
+                return StorageError(f"{cause} ({detail}); {cure}")
     if status in (401, 403):
         return StorageError(f"the credentials were refused ({detail}); check the keys and their rights")
     if status == 404:

@@ -28,7 +28,9 @@ _T = TypeVar("_T")
 _LISTING_TIMEOUTS = 180
 _SLOWEST_BYTES_A_SECOND, _USUAL_BYTES_A_SECOND = 100_000, 5_000_000
 _STATUS = re.compile(r"status\W{0,3}([1-5][0-9]{2})\b", re.IGNORECASE)
-_REFUSED = re.compile("AccessDenied|Forbidden|InvalidAccessKeyId|SignatureDoesNotMatch")
+_REFUSED = re.compile(
+    "AccessDenied|Forbidden|InvalidAccessKeyId|SignatureDoesNotMatch|TooSkewed|ExpiredToken"
+)
 
 
 def platform_moxing() -> Any:

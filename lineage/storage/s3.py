@@ -8,6 +8,7 @@ import os
 import threading
 import time
 from collections.abc import Callable, Iterator
+from email.utils import parsedate_to_datetime
 from pathlib import Path
 from typing import IO, Any
 
@@ -26,6 +27,7 @@ from lineage.variables import TIMEOUT
 
 _PART_BYTES = 8 << 20
 _MOST_PARTS = 10_000
+_MAX_SKEW_SECONDS = 15 * 60  # S3 and OBS refuse a request that was signed further from their time.
 _ABANDONED_AFTER_SECONDS = 24 * 3600
 # Timeouts, in multiples of the setting. The answer to a write comes only once a slow link has drained.
 _READING, _WRITING, _CLEARING = 1, 3, 0.25
@@ -65,11 +67,11 @@ class S3Storage:
         return _shared(endpoint, frozenset(settings), os.getpid())
 
     def stat(self, url: str) -> Entry | None:
-        bucket, key = split(url)
+        key = split(url)[1]
         if not key or key.endswith("/"):
             return None
         try:
-            head = self._client().head_object(Bucket=bucket, Key=key)
+            head = self._head(url)
         except exceptions.ClientError as error:
             if _status(error) == 404:
                 return None
@@ -90,7 +92,7 @@ class S3Storage:
             if entry.size <= _PART_BYTES:
                 advance(_receive(self._client().get_object(**_named(url)), file))
                 return
-        head = self._client().head_object(**_named(url))
+        head = self._head(url)
 
         def get(start: int) -> None:
             span = f"bytes={start}-{min(start + _PART_BYTES, head['ContentLength']) - 1}"
@@ -133,11 +135,23 @@ class S3Storage:
             code = _code(error)
             if code == "RequestTimeout":
                 return client_fault(error, status=None, detail=code)
+            if _status(error) in (400, 401, 403) and abs(ahead := _seconds_ahead(error)) > _MAX_SKEW_SECONDS:
+                side = "ahead of" if ahead > 0 else "behind"
+                code = f"RequestTimeTooSkewed: {abs(ahead) / 60:,.0f} minutes {side} the server's"
             return client_fault(error, status=_status(error), detail=code)
         if isinstance(error, _NETWORK_ERRORS):
             server = f" at {self._endpoint.url}" if self._endpoint.url else ""
             return client_fault(error, status=None, detail=type(error).__name__ + server)
         return StorageError(" ".join(str(error).split())[:300] or type(error).__name__)
+
+    def _head(self, url: str) -> Any:
+        try:
+            return self._client().head_object(**_named(url))
+        except exceptions.ClientError as error:
+            if _status(error) in (400, 401, 403):
+                # The answer to HEAD has no body, and so no reason. That to GET has.
+                self._client().get_object(**_named(url), Range="bytes=0-0")["Body"].close()
+            raise
 
     def _upload_in_parts(self, reading: Reading, url: str, advance: Advance) -> None:
         """Not boto3's own: it cannot run at exit, and completes a file that changed on its way."""
@@ -270,6 +284,14 @@ def _code(error: Any) -> str:
 def _status(error: Any) -> int | None:
     status: int | None = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode")
     return status
+
+
+def _seconds_ahead(error: Any) -> float:
+    """Returns how far this machine's clock is ahead of the server's, or 0 if the answer has no date."""
+    with contextlib.suppress(KeyError, TypeError, ValueError):
+        date = parsedate_to_datetime(error.response["ResponseMetadata"]["HTTPHeaders"]["date"])
+        return time.time() - date.timestamp()
+    return 0
 
 
 def _entry(name: str, size: int, facts: dict[str, Any]) -> Entry:

@@ -1,6 +1,7 @@
 import http.server
 import os
 import threading
+import time
 from pathlib import Path
 
 import pytest
@@ -36,15 +37,16 @@ def canned(endpoint, monkeypatch):
         def do_GET(self):
             server.requests.append((self.path, self.headers))
             self.rfile.read(int(self.headers.get("Content-Length", 0)))
-            self.send_response(200)
+            self.send_response_only(server.status)
+            self.send_header("Date", self.date_time_string(time.time() - server.seconds_behind))
             self.send_header("Content-Length", str(len(server.answer)))
             self.end_headers()
-            self.wfile.write(server.answer)
+            self.wfile.write(b"" if self.command == "HEAD" else server.answer)
 
-        do_PUT = do_GET
+        do_HEAD = do_PUT = do_GET
 
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.requests, server.answer = [], b""
+        server.requests, server.answer, server.status, server.seconds_behind = [], b"", 200, 0
         point_at(monkeypatch, server.server_port)
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         yield server
@@ -52,8 +54,8 @@ def canned(endpoint, monkeypatch):
 
 
 def listing(sizes, truncated="false"):
-    time = "<LastModified>2024-01-01T00:00:00Z</LastModified>"
-    items = "".join(f"<Contents><Key>{key}</Key><Size>{sizes[key]}</Size>{time}</Contents>" for key in sizes)
+    date = "<LastModified>2024-01-01T00:00:00Z</LastModified>"
+    items = "".join(f"<Contents><Key>{key}</Key><Size>{sizes[key]}</Size>{date}</Contents>" for key in sizes)
     return f"<ListBucketResult><IsTruncated>{truncated}</IsTruncated>{items}</ListBucketResult>".encode()
 
 
@@ -95,6 +97,25 @@ def test_a_server_that_repeats_a_page_is_an_error_and_not_a_loop(canned):
     paths = [path for path, _ in canned.requests]
     assert len(paths) == 2
     assert all("prefix=data%2F" in path and "list-type" not in path for path in paths)
+
+
+@pytest.mark.parametrize("copy", [copy_file, copy_folder])
+@pytest.mark.parametrize(
+    ("status", "code", "seconds_behind", "cause"),
+    [
+        (403, "RequestTimeTooSkewed", 0, "this machine's clock is wrong"),
+        (403, "SignatureDoesNotMatch", 7200, "clock is wrong .* 120 minutes ahead of the server's"),
+        (403, "AccessDenied", -3600, "clock is wrong .* 60 minutes behind"),
+        (400, "ExpiredToken", 0, "the security token has expired"),
+        (400, "InvalidToken", 0, "the security token is not valid"),
+        (403, "SignatureDoesNotMatch", 60, r"the credentials were refused \(SignatureDoesNotMatch"),
+    ],
+)
+def test_a_refusal_is_reported_with_its_cause(canned, copy, status, code, seconds_behind, cause):
+    canned.status, canned.seconds_behind = status, seconds_behind
+    canned.answer = f"<Error><Code>{code}</Code></Error>".encode()
+    with pytest.raises(LineageError, match=cause):
+        copy("s3://bucket/data", "local")
 
 
 def test_a_listing_has_each_files_size_and_time(canned):
