@@ -13,20 +13,21 @@ from lineage.storage.listing import files_if_any, stat_file
 from lineage.storage.urls import confined, join
 
 
-def download_results(url: str, folder: Path, name: str) -> list[str]:
-    """The names of the files that came."""
+def download_results(url: str, folder: Path, name: str) -> tuple[list[str], list[str]]:
+    """Returns the names of all files at `name`, and of those that were downloaded."""
     name = confined(name, url)
     try:
-        if is_model_name(name) and (file := stat_file(join(url, name))):
+        if file := stat_file(join(url, name)) if is_model_name(name) else None:
             entries = [replace(file, name=name)]
         else:
-            below = files_if_any(join(url, name), lambda each: not is_model_name(each)) or []
+            below = files_if_any(join(url, name), lambda each: True) or []
             entries = [replace(entry, name=f"{name}/{entry.name}".lstrip("/")) for entry in below]
     except StorageError as error:
         if error.transient:
             raise
-        return []  # A job may have the right to write and not to read.
-    entries = [entry for entry in entries if not os.path.lexists(folder / entry.name)]
-    if entries:
-        copy_entries(url, entries, folder)
-    return [entry.name for entry in entries]
+        return [], []  # A job may have the right to write and not to read.
+    wanted = entries if file else [entry for entry in entries if not is_model_name(entry.name)]
+    wanted = [entry for entry in wanted if not os.path.lexists(folder / entry.name)]
+    if wanted:
+        copy_entries(url, wanted, folder)
+    return [entry.name for entry in entries], [entry.name for entry in wanted]

@@ -26,6 +26,11 @@ class Sent(NamedTuple):
     stored: str = ""
     """Of a model: the version that the destination gave it."""
     sent_at: float = 0
+    aside: str = ""
+    """The folder below the destination that it went to, if another job's file had its name."""
+
+    def name_there(self, name: str) -> str:
+        return f"{self.aside}/{name}" if self.aside else name
 
 
 def stamp_of(entry: Entry) -> str:

@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
+import filecmp
 import logging
 import os
+import platform
+import tempfile
 import time
 from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
@@ -11,17 +15,18 @@ from pathlib import Path
 from lineage.errors import LineageError
 from lineage.process.ranks import job_id
 from lineage.process.threads import in_parallel
+from lineage.provenance.origins import tag
 from lineage.staging.ledger import Ledger, Sent, stamp_of
 from lineage.staging.leftovers import leftovers
 from lineage.staging.run_names import job_key
 from lineage.staging.unfinished import is_model_name, unfinished
 from lineage.storage.backend import Entry, GivenUpError, on_disk, one_line
-from lineage.storage.copying import upload
+from lineage.storage.copying import copy_file, upload
 from lineage.storage.listing import stat_file, storage_for
 from lineage.storage.local import walk
 from lineage.storage.progress import Progress
 from lineage.storage.urls import is_bucket_url, join
-from lineage.summary.names import is_record_name, is_run_file
+from lineage.summary.names import is_rank_name, is_record_name, is_run_file
 
 _log = logging.getLogger("lineage")
 _SMALL_BYTES = 4 << 20
@@ -45,6 +50,7 @@ class Sender:
         self.unfinished: list[str] = []
         self.withheld: list[str] = []
         """Earlier jobs' files that the destination lacks. Both lists are as of the last pass."""
+        self._set_aside: list[str] = []
 
     def look_for_models(self) -> None:
         """Notes the checkpoints, which may be saved and rotated away while a pass is stuck on a slow link."""
@@ -72,10 +78,15 @@ class Sender:
                 return self._send_all(self._due(stored, everything), last)
             finally:
                 self._report_lost()
+                self._report_set_aside()
 
-    def note_as_sent(self, names: Collection[str]) -> None:
+    def take_over(self, names: Collection[str], downloaded: Collection[str]) -> None:
+        """Makes files at the destination this job's own, as those of a run that it resumes are."""
         with self.ledger.opened():
-            for entry in walk(str(self._folder), set(names).__contains__):
+            for name in names:
+                sent = self.ledger.sent.get(name, Sent(""))
+                self.ledger.sent[name] = sent._replace(job=job_key(), stored="", sent_at=0)
+            for entry in walk(str(self._folder), set(downloaded).__contains__):
                 if _is_small_record(entry) == self._records:
                     self.ledger.sent[entry.name] = Sent(stamp_of(entry), entry.modified, job_key())
 
@@ -83,7 +94,8 @@ class Sender:
         """Warns of those that we sent, and that another job has overwritten since."""
         ours = [name for name, sent in self.ledger.read().items() if sent.stored and _is_this_jobs(sent)]
         kept = [name for name in ours if os.path.lexists(self._folder / name)]
-        stored, sent = dict(zip(kept, in_parallel(self._stored_version, kept))), self.ledger.read()
+        there = [self.ledger.sent.get(name, Sent("")).name_there(name) for name in kept]
+        stored, sent = dict(zip(kept, in_parallel(self._stored_version, there))), self.ledger.read()
         if names := [name for name in kept if name in sent and stored[name] not in ("", sent[name].stored)]:
             message = "another job has overwritten %s at %s; this job's own are still in %s"
             _log.warning(message, listed(names), self._url, self._folder)
@@ -93,7 +105,7 @@ class Sender:
         for entry in walk(str(self._folder), lambda name: not self._records or is_record_name(_last(name))):
             sent = self.ledger.sent.get(entry.name)
             is_sent = sent is not None and sent.stamp == stamp_of(entry)
-            is_missing = stored is not None and entry.name not in stored
+            is_missing = stored is not None and (sent or Sent("")).name_there(entry.name) not in stored
             if _is_small_record(entry) != self._records or (is_sent and not is_missing):
                 continue
             was_sent_before = is_sent and sent == self._sent_before.get(entry.name)
@@ -123,15 +135,9 @@ class Sender:
             return [error for errors in in_parallel(send, queues, stop=progress.stop) for error in errors]
 
     def _send(self, entry: Entry, progress: Progress) -> LineageError | None:
-        path, url, is_model = (
-            self._folder / entry.name,
-            join(self._url, entry.name),
-            is_model_name(entry.name),
-        )
+        path = self._folder / entry.name
         if not os.path.lexists(path):
             return None
-        if is_model:
-            self._warn_of_overwriting(entry.name)
 
         def check() -> None:
             # Its turn, or another try, may come long after the folder was looked at.
@@ -139,6 +145,12 @@ class Sender:
                 raise _UnfinishedError
 
         try:
+            # The stamp is from before the upload, so a file that changed on its way goes again.
+            if (aside := self._aside_for(entry)) is None:
+                self.ledger.sent[entry.name] = Sent(stamp_of(entry), entry.modified)  # It stays that job's.
+                return None
+            sent = Sent(stamp_of(entry), entry.modified, job_key(), aside=aside)
+            url = join(self._url, sent.name_there(entry.name))
             upload(storage_for(url), path, url, progress, check=check)
         except _UnfinishedError:
             self.unfinished.append(entry.name)
@@ -148,37 +160,56 @@ class Sender:
                 raise
             # Old checkpoints are removed while we work.
             return error if os.path.lexists(path) else None
-        # The stamp is from before the upload, so a file that changed on its way goes again.
-        sent = self.ledger.sent[entry.name] = Sent(stamp_of(entry), entry.modified, job_key())
-        if is_model:
-            self.ledger.sent[entry.name] = sent._replace(
-                stored=self._stored_version(entry.name), sent_at=time.time()
-            )
+        sent = self.ledger.sent[entry.name] = sent._replace(sent_at=time.time())
+        if is_model_name(entry.name):
+            stored = self._stored_version(sent.name_there(entry.name))
+            self.ledger.sent[entry.name] = sent._replace(stored=stored)
         if entry.size > _SMALL_BYTES:
             self.ledger.save()
         return None
 
-    def _warn_of_overwriting(self, name: str) -> None:
-        there, sent = self._stored_version(name), self.ledger.sent.get(name)
-        if there and not (sent and _is_this_jobs(sent) and sent.stored in ("", there)):
-            _log.warning(
-                "overwriting %s, which another job or node put there; to keep both, save under "
-                "job.output / run_name(), in a folder for each rank",
-                one_line(join(self._url, name)),
-            )
+    def _aside_for(self, entry: Entry) -> str | None:
+        """Returns '', or a folder of this job's own if another's file has the name. None if the two agree."""
+        sent, last = self.ledger.sent.get(entry.name), _last(entry.name)
+        if is_record_name(last) and not is_rank_name(last):  # Its name holds the run's id.
+            return ""
+        is_ours = sent is not None and _is_this_jobs(sent)
+        if sent and is_ours and (sent.aside or not sent.stored):
+            return sent.aside
+        there = self._stored_entry(entry.name)
+        if not there or (sent and is_ours and sent.stored == self._version(there)):
+            return ""
+        if there.size == entry.size and _has_content(join(self._url, entry.name), self._folder / entry.name):
+            return None
+        self._set_aside.append(entry.name)
+        return _own_folder()
 
-    def _stored_version(self, name: str) -> str:
-        """Empty if there is no such file, or the job may write and not read."""
+    def _report_set_aside(self) -> None:
+        if names := sorted(set(self._set_aside)):
+            _log.warning(
+                "another job or node has already put %s at %s, so this job's go to %s; to keep them "
+                "together, save under job.output / run_name(), in a folder for each rank",
+                listed(names, 5),
+                self._url,
+                join(self._url, f"{_own_folder()}/"),
+            )
+        self._set_aside = []
+
+    def _stored_entry(self, name: str) -> Entry | None:
+        """Returns None if there is no such file, or the job may write and not read."""
         try:
-            entry = stat_file(join(self._url, name))
+            return stat_file(join(self._url, name))
         except GivenUpError as error:
             if error.is_the_servers:
                 raise
-            return ""
-        if entry is None:
-            return ""
+            return None
+
+    def _stored_version(self, name: str) -> str:
+        return self._version(entry) if (entry := self._stored_entry(name)) else ""
+
+    def _version(self, stored: Entry) -> str:
         # A mount's inode numbers do not last.
-        return stamp_of(entry) if is_bucket_url(self._url) else f"{entry.size}-{entry.modified}"
+        return stamp_of(stored) if is_bucket_url(self._url) else f"{stored.size}-{stored.modified}"
 
     def _report_lost(self) -> None:
         lost = []
@@ -202,6 +233,18 @@ def listed(names: Iterable[str], most: int = _NAMES_SHOWN) -> str:
     names = list(names)
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
     return one_line(", ".join(names[:most]) + more)
+
+
+def _own_folder() -> str:
+    """Returns a name that no other job or node has, and that the ranks of a platform's node agree on."""
+    return f"job-{tag(job_key(), platform.node(), '' if job_id() else str(_IMPORTED_AT))}"
+
+
+def _has_content(url: str, path: Path) -> bool:
+    with contextlib.suppress(OSError, LineageError), tempfile.TemporaryDirectory() as folder:
+        copy_file(url, copy := Path(folder, "copy"))
+        return filecmp.cmp(copy, path, shallow=False)
+    return False
 
 
 def _is_this_jobs(sent: Sent) -> bool:

@@ -67,14 +67,11 @@ class SentOutputs:
         with contextlib.suppress(FileNotFoundError, DamageError):
             before = decode_uploads(path.read_bytes())
         # What was listed stays true until another version is sent.
-        uploads = {
-            each.url: each
-            for each in before
-            if sent.get(each.url.removeprefix(join(self._url, "")), Sent("")).stamp in ("", each.stamp)
-        }
+        stamps = {join(self._url, each.name_there(name)): each.stamp for name, each in sent.items()}
+        uploads = {each.url: each for each in before if stamps.get(each.url, "") in ("", each.stamp)}
         for name, (run_id, output) in self._runs[run][1].items():
             if name in sent and self._is_what_went(name, output, sent[name], seen):
-                url = join(self._url, name)
+                url = join(self._url, sent[name].name_there(name))
                 uploads[url] = Upload(output.path, url, version_of(output), run_id, sent[name].stamp)
         if list(uploads.values()) != before:
             replace_file(path, encode_uploads(list(uploads.values())))

@@ -42,8 +42,8 @@ class ResultUploader:
     """Keeps a copy of `folder` at `url`. Use it on every rank, as a context manager around the whole job.
 
     Inside the block, the runs' records go up by themselves. Leaving it uploads what is left, also after an
-    exception or SIGTERM. Nothing at the URL is ever deleted. Without a URL, and in msrun's scheduler, it
-    does nothing.
+    exception or SIGTERM. Nothing at the URL is ever deleted, and no other job's file is replaced. Without a
+    URL, and in msrun's scheduler, it does nothing.
     """
 
     def __init__(self, folder: StrPath, url: StrPath | None) -> None:
@@ -110,11 +110,14 @@ class ResultUploader:
         """Bring back a folder below the URL, such as a run's, without its checkpoints; or one checkpoint.
 
         It is for a job that resumes on another node. Files that are here stay, and no file is no error.
+        From then on this job may replace what the URL has in that folder.
         """
         if self._url:
-            names = download_results(self._url, self._folder, name)
-            for sender in (self._records, self._results) if names else ():
-                in_parallel(sender.note_as_sent, [names])
+            there, downloaded = download_results(self._url, self._folder, name)
+            if there:
+                in_parallel(
+                    lambda sender: sender.take_over(there, downloaded), [self._records, self._results]
+                )
 
     def _begin(self, *, may_refuse: bool) -> None:
         if not self._url:

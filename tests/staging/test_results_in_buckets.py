@@ -130,24 +130,53 @@ def test_runs_that_were_deleted_from_the_bucket_do_not_come_back(bucket, monkeyp
         assert "out/a/unsent.ckpt" in bucket.keys("out/")
 
 
+@pytest.mark.parametrize("name", ["ckpt_0/net.ckpt", "scores.csv", "run/rank_1.json"])
 @pytest.mark.parametrize("second_disk", ["node-1", "node-2"])
-def test_jobs_that_save_to_one_name_are_told(bucket, monkeypatch, caplog, second_disk):
+def test_jobs_that_save_to_one_name_both_keep_their_file(bucket, monkeypatch, caplog, second_disk, name):
     def save(job, disk, content):
         monkeypatch.setenv("BATCH_JOB_ID", job)
-        ResultUploader(write_tree(disk, {"ckpt_0/net.ckpt": content}), bucket.url("out/")).upload()
+        ResultUploader(write_tree(disk, {name: content}), bucket.url("out/")).upload()
 
     save("first", "node-1", b"1")
     save("first", "node-1", b"11")
+    save("second", second_disk, b"11")
     assert not caplog.text
     save("second", second_disk, b"22")
-    assert f"overwriting {bucket.url('out/ckpt_0/net.ckpt')}, which another job" in caplog.text
-    if second_disk == "node-2":
-        monkeypatch.setenv("BATCH_JOB_ID", "first")
-        ResultUploader("node-1", bucket.url("out/")).upload()
-        assert "another job has overwritten ckpt_0/net.ckpt" in caplog.text
+    save("second", second_disk, b"222")
+    (aside,) = set(bucket.keys()) - {f"out/{name}"}
+    assert (bucket.get(f"out/{name}"), bucket.get(aside)) == (b"11", b"222")
+    assert caplog.text.count(f"so this job's go to {bucket.url(aside.removesuffix(name))};") == 1
 
 
-def test_a_job_that_the_same_launcher_starts_next_is_told_too(monkeypatch, caplog):
+def test_a_checkpoint_that_went_aside_is_recorded_with_the_url_that_it_has(obs):
+    obs.put("out/run/best.ckpt", b"another job's")
+    with Recorder("out/run") as run:
+        train_an_epoch(run, "best.ckpt", b"ours")
+    ResultUploader("out", obs.url("out")).upload()
+    (checkpoint,) = read_runs(obs.url("out"))[0].training.checkpoints
+    assert obs.get(checkpoint.url.removeprefix(obs.url(""))) == b"ours"
+    assert obs.get("out/run/best.ckpt") == b"another job's"
+
+
+def test_a_job_that_resumes_a_run_may_replace_its_files(obs, caplog):
+    obs.put("out/run/best.ckpt", b"epoch 1")
+    obs.put("out/run/log.txt", b"1")
+    uploader = ResultUploader("out", obs.url("out"))
+    uploader.download("run")
+    write_tree("out", {"run/best.ckpt": b"epoch 2", "run/log.txt": b"1 2"})
+    uploader.upload()
+    assert list(map(obs.get, obs.keys())) == [b"epoch 2", b"1 2"]
+    assert not caplog.text
+
+
+def test_a_job_whose_checkpoint_another_program_replaced_is_told(obs, caplog):
+    ResultUploader(write_tree("out", {"net.ckpt": b"1"}), obs.url("out")).upload()
+    obs.put("out/net.ckpt", b"22")
+    ResultUploader("out", obs.url("out")).upload()
+    assert "another job has overwritten net.ckpt" in caplog.text
+
+
+def test_a_job_that_the_same_launcher_starts_next_is_another_job(monkeypatch, caplog):
     def save(content):
         ResultUploader(write_tree("out", {"ckpt_0/net.ckpt": content}), "far").upload()
 
@@ -158,7 +187,7 @@ def test_a_job_that_the_same_launcher_starts_next_is_told_too(monkeypatch, caplo
     assert not caplog.text
     monkeypatch.setattr("lineage.staging.sending._IMPORTED_AT", time.time())
     save(b"222")
-    assert "ckpt_0/net.ckpt, which another job" in caplog.text
+    assert sorted(path.read_bytes() for path in Path("far").rglob("net.ckpt")) == [b"11", b"222"]
 
 
 @pytest.mark.system
