@@ -33,13 +33,16 @@ def _moves(context: click.Context, option: click.Parameter, pairs: tuple[str, ..
 @click.option("--epochs", metavar="N", type=click.IntRange(1), help="Stop after N epochs, and compare those.")
 @click.option("--other-data", is_flag=True, help="Run even if an input has changed or is missing.")
 @click.option("--folder", metavar="DIR", help="Where to run, and keep the result. [default: a temporary one]")
+@click.option(
+    "--no-sandbox", is_flag=True, help="Run where there is no sandbox. It may overwrite your files."
+)
 @checkout_option
 @click.option("--yes", "-y", is_flag=True, help="Do not ask before the stored code is executed.")
 @format_option
-def command(run: str, yes: bool, output_format: str, **options: Any) -> None:
+def command(run: str, yes: bool, no_sandbox: bool, output_format: str, **options: Any) -> None:
     """Run a run's stored code again, and say whether the weights come out the same.
 
-    Exits with 0 only if they are identical. The original's outputs are never written to.
+    Exits with 0 only if they are identical. It runs in a sandbox, where all writes go to a scratch folder.
     """
     from lineage.commands.render.output import write_json, write_lines
     from lineage.process.signals import handling
@@ -48,6 +51,8 @@ def command(run: str, yes: bool, output_format: str, **options: Any) -> None:
     def show_and_ask(plan: Plan) -> None:
         for warning in plan.warnings:
             warn(warning)
+        if no_sandbox:
+            warn("without the sandbox, a write to an absolute path or to an input changes your own file")
         lines = shell_lines(plan.working_folder, plan.variables, plan.command)
         inputs = [f"{each.kind} {each.found_at or each.path}: {each.state}" for each in plan.inputs]
         for line in (*inputs, f"This executes the code that is stored with {run}:", *lines):
@@ -58,7 +63,7 @@ def command(run: str, yes: bool, output_format: str, **options: Any) -> None:
 
     # An exit, unlike a signal's own action, also ends the second run.
     with handling([signal.SIGTERM], lambda number, frame: sys.exit(128 + number)):
-        result = reproduce_run(run, before_running=show_and_ask, **options)
+        result = reproduce_run(run, sandbox=not no_sandbox, before_running=show_and_ask, **options)
     if output_format == "json":
         write_json(result)
     else:

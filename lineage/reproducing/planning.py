@@ -7,23 +7,21 @@ import re
 import shutil
 import socket
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from lineage.disk import StrPath
 from lineage.errors import LineageError
 from lineage.provenance.digests import has_digest
 from lineage.provenance.snapshot import Snapshot
+from lineage.reproducing.buckets import check_buckets
 from lineage.reproducing.restoring import gaps_in, python_arguments
-from lineage.reproducing.scratch import Scratch, is_within
+from lineage.reproducing.sandbox import is_within
+from lineage.reproducing.scratch import Scratch
 from lineage.run import Checkpoint, Run
-from lineage.storage.urls import identity, is_bucket_url
+from lineage.storage.urls import is_bucket_url
 
-_URL = re.compile(r"""(?:s3|obs)://[a-z0-9{$%][^\s"',\\]*""")
-_INPUT_NAME = re.compile(r"(?i)(data(set)?|pretrain(ed)?|ckpt|model|input|src)[_-]?(url|path|dir|root)\W*$")
-_PROSE = re.compile(
-    r"""(?i)(^|\s)#|^\s*r?(\"\"\"|''')|\bhelp *=|\b(e\.g\.|example:?|such as|like) +\S{0,20}$"""
-)
+_MAX_NAMED = 5
 _RESULTS_FLAG = re.compile(r"--train[_-]url")
 _AFFECT_RESULTS = ("HCCL_DETERMINISTIC", "OMP_NUM_THREADS", "PYTHONHASHSEED")
 _NOT_THE_RUNS = re.compile(
@@ -51,6 +49,8 @@ class Plan:
     """Those that are taken over from the first run."""
     inputs: tuple[InputCheck, ...]
     warnings: tuple[str, ...]
+    reads_buckets: bool = False
+    """Whether the command gets the keys to your buckets."""
 
 
 def make_plan(run: Run, snapshot: Snapshot, scratch: Scratch) -> Plan:
@@ -65,17 +65,15 @@ def make_plan(run: Run, snapshot: Snapshot, scratch: Scratch) -> Plan:
     texts.update(
         (file.name, scratch.redirected(file.text)) for file in snapshot.files if file.kind != "launcher"
     )
-    _refuse_buckets(run, texts)
-    rewritten = (
-        f"{name}: its absolute paths now lead to the scratch folder" for name in scratch.rewritten_files()
-    )
+    reads_buckets = check_buckets(run, texts)
     return Plan(
         folder=scratch.folder,
-        working_folder=scratch.place_of(snapshot.working_folder),
+        working_folder=scratch.seen_at(snapshot.working_folder),
         command=tuple(_launched(run, snapshot, scratch, arguments)),
         variables=variables,
         inputs=tuple(_checked_inputs(run, snapshot, scratch)),
-        warnings=(*gaps_in(snapshot), *rewritten),
+        warnings=tuple(gaps_in(snapshot)),
+        reads_buckets=reads_buckets,
     )
 
 
@@ -149,7 +147,7 @@ def _redirected_arguments(snapshot: Snapshot, scratch: Scratch) -> Iterator[str]
     if not words or words[0] == "-":
         raise LineageError("the run's code was typed in or piped to Python, so it was not kept")
     while re.fullmatch(r"-[uBEIOSisq]+", words[0]) and len(words) > 1:
-        # -E, -I and -S would keep our guard from loading, and -i would wait for input.
+        # -E, -I and -S would keep the recorder from loading, and -i would wait for input.
         yield from (f"-{letter}" for letter in words.pop(0) if letter in "uO")
     if words[0].startswith("/") and not any(file.kind == "script" for file in snapshot.files):
         installed = words.pop(0)
@@ -160,34 +158,6 @@ def _redirected_arguments(snapshot: Snapshot, scratch: Scratch) -> Iterator[str]
             yield (flag + equals if equals else "") + os.path.join(scratch.folder, "results")
         else:
             yield scratch.redirected(word)
-
-
-def _refuse_buckets(run: Run, texts: Mapping[str, str]) -> None:
-    """A bucket URL may stay only where it is known to be an input's."""
-    assert run.training
-    datasets = (run.training.dataset, *(each.dataset for each in run.evaluations))
-    fetched = [source.url for dataset in datasets for source in dataset.sources]
-    fetched += [*(each.url for each in run.inputs), run.training.parent.url if run.training.parent else None]
-    sent = [
-        run.folder,
-        *(each.url for each in run.training.checkpoints),
-        *(each.url for each in run.artifacts),
-    ]
-    read = [identity(url) for url in fetched if url]
-    written = [identity(url) for url in sent if url and is_bucket_url(url)]
-    for name, text in texts.items():
-        for found in _URL.finditer(text):
-            url, before = identity(found[0]), text[text.rfind("\n", 0, found.start()) + 1 : found.start()]
-            if _PROSE.search(before) or (name.endswith(".py") and not re.search("[\"']", before)):
-                continue
-            is_output = any(is_within(each, url) for each in written)
-            is_input = any(is_within(each, url) or is_within(url, each) for each in read)
-            if is_output or not (is_input or _INPUT_NAME.search(before)):
-                role = "where its outputs are" if is_output else "which it may write to"
-                raise LineageError(
-                    f"{run.name} cannot be run again safely: {name} names {found[0]}, {role}, and that "
-                    f"cannot be redirected. Replace it with --data {found[0]}=FOLDER"
-                )
 
 
 def _launched(run: Run, snapshot: Snapshot, scratch: Scratch, arguments: list[str]) -> list[str]:
@@ -219,6 +189,11 @@ def _msrun(workers: int, logs: str) -> list[str]:
     counts = [f"--worker_num={workers}", f"--local_worker_num={workers}"]
     # msrun accepts the word `python`, but not the path of an interpreter.
     return [program, *counts, *address, "--join=True", f"--log_dir={logs}", "python"]
+
+
+def listed(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _MAX_NAMED} more" if len(names) > _MAX_NAMED else ""
+    return ", ".join(names[:_MAX_NAMED]) + more
 
 
 def search_path() -> str:

@@ -1,218 +1,216 @@
-"""The scratch folder of a second run: the first one's paths, laid out again below one folder.
+"""The scratch folder of a second run. `files/` in it has what the run is to find in place of today's files.
 
-Relative paths thus work as they did, also those that climb out of the project. Code is restored there, inputs
-are links, and outputs do not exist yet.
+That is the stored code, links to inputs that moved, and marks that hide the first run's outputs.
 """
 
 from __future__ import annotations
 
 import contextlib
-import itertools
-import json
 import os
 import re
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
-from pathlib import Path, PurePosixPath
+from collections.abc import Collection, Iterator, Mapping
+from pathlib import Path
 
 from lineage.disk import cache_folder
+from lineage.errors import LineageError
 from lineage.provenance.snapshot import Snapshot
-from lineage.reproducing import guard
 from lineage.reproducing.restoring import original_path
+from lineage.reproducing.sandbox import hide, is_hidden, is_within
 from lineage.run import Run
 from lineage.storage.urls import is_bucket_url
+from lineage.summary.names import is_record_name
 
-_QUOTED_PATH = re.compile(r"""["']([^"'\n{}%*?$]{1,300})""")
-_BARE_PATH = re.compile(r"""[^\s"'=:,\[\]{}%*?$#]{1,300}""")
-_HOME = re.compile(r"^~(?=/)")
-_MAX_LOOKS = 1000
-
-
-def is_within(path: str, folder: str) -> bool:
-    return os.path.join(path, "").startswith(os.path.join(folder, ""))
+_MAX_LINKS = 40
+_OF_THE_KERNEL = re.compile(r"/(dev(?!/shm/)|proc|sys)(/|$)")
 
 
 class Scratch:
+    """For a run in the sandbox, which uses the first run's own paths."""
+
     def __init__(self, folder: str, run: Run, snapshot: Snapshot, moves: Mapping[str, str]) -> None:
         """`moves` has the new place of inputs, by their old path or URL."""
         self.folder = folder
-        self.guard_folder = os.path.join(folder, "guard")
-        self._snapshot, self._moves = snapshot, moves
-        self._started = run.started or 0
-        self._while_running = snapshot.began or self._started, run.updated or 0
-        self._home = os.path.normpath(snapshot.home or Path.home())
-        self.home = None if self._home == "/" else self.place_of(self._home)
-        """For `~` to lead here too, in a shell as in Python."""
+        self._run, self._snapshot, self._moves = run, snapshot, moves
         self._files = {original_path(snapshot, file.name): file for file in snapshot.files}
-        self._results = _results_of(run, snapshot)
+        self._checkpoints = [each.path for each in run.training.checkpoints] if run.training else []
+        results = [snapshot.run_folder, run.folder, *self._checkpoints, *(e.path for e in run.artifacts)]
+        self._results = {os.path.abspath(path) for path in results if path and not is_bucket_url(path)}
         self._outputs = {*self._results, *snapshot.outputs}
-        used = (*self._outputs, *self._files, snapshot.working_folder, *snapshot.links, *moves)
-        starts = {str(PurePosixPath(*PurePosixPath(path).parts[:3])) for path in used if path[:1] == "/"}
-        starts.update(map(os.path.dirname, self._results))
-        choices = "|".join(map(re.escape, sorted(starts - {"/"}, key=len, reverse=True))) or "(?!)"
-        self._absolute = re.compile(rf"(?:(?<![\w./~}})\]:*-])|(?<=file://))(?:{choices})(?![\w.-])")
 
     def place_of(self, path: str) -> str:
-        return os.path.join(self.folder, "files", os.path.normpath(f"/{path}").lstrip("/"))
+        """Returns where the second run's version of a path is stored."""
+        return self._place(self._resolved(path))
+
+    def seen_at(self, path: str) -> str:
+        """Returns what the second run calls a path of the first."""
+        return path
 
     def moved(self, path: str) -> str:
-        """Where an input is now."""
+        """Returns where an input is now."""
         old = max((each for each in self._moves if is_within(path, each)), key=len, default=None)
-        return (
-            path if old is None else os.path.normpath(os.path.join(self._moves[old], f"./{path[len(old) :]}"))
-        )
+        if old is None:
+            return path
+        return os.path.normpath(os.path.join(self._moves[old], f"./{path[len(old) :]}"))
 
     def redirected(self, text: str) -> str:
-        """With the absolute paths that lead near the first run's files changed to lead into this folder."""
-
-        def place(found: re.Match[str]) -> str:
-            is_installed = text.startswith(os.path.join(sys.prefix, ""), found.start())
-            return found[0] if is_installed and sys.prefix != "/usr" else self.place_of(found[0])
-
-        result = self._absolute.sub(place, text)
+        """Returns the text with the folders that the user gave in place of bucket URLs."""
         for url in sorted(filter(is_bucket_url, self._moves), key=len, reverse=True):
-            result = re.sub(rf"{re.escape(url)}(?![\w.-])", self._moves[url].replace("\\", r"\\"), result)
-        return result
+            text = re.sub(rf"{re.escape(url)}(?![\w.-])", self._moves[url].replace("\\", r"\\"), text)
+        return text
 
-    def rewritten_files(self) -> list[str]:
-        return [file.name for file in self._files.values() if self._content_of(file.content) != file.content]
+    def variables(self) -> dict[str, str]:
+        return {}
 
-    def lay_out(self, inputs: Iterable[str]) -> None:
-        """`inputs` are the paths that the first run is known to have read."""
-        os.makedirs(self.guard_folder)
-        self._restore_code()
-        inputs = sorted(inputs)
-        named = sorted(set(self._named_paths()))
+    def lay_out(self, inputs: Collection[str], withheld: Collection[str]) -> None:
+        """`inputs` are the paths that the first run is known to have read. `withheld` ones are hidden."""
+        self._link_moved()
+        for link, target in self._snapshot.links.items():
+            self._link(link, self.seen_at(target))
+        for path, file in self._files.items():
+            place = Path(self._cleared(path))
+            text = self.redirected(file.content.decode(errors="surrogateescape"))
+            place.write_bytes(text.encode(errors="surrogateescape"))
+            if file.content.startswith(b"#!") or os.access(self.moved(path), os.X_OK):
+                place.chmod(0o755)
+        self._make_folder(self._resolved(self._snapshot.working_folder))
         # A script may count on a folder for its outputs that was there before it ran.
         for folder in {os.path.dirname(path) for path in self._outputs}:
-            if not any(is_within(folder, made) for made in (*self._snapshot.outputs, *inputs, *named)):
-                os.makedirs(self.place_of(folder), exist_ok=True)
-        for path in inputs:
-            self._link(path, is_known=True)
-        if self.home:
-            self._link_tools_files(self.home)
-        for path in named:
-            self._link(path, is_known=False)
-        shutil.copyfile(guard.__file__, os.path.join(self.guard_folder, "sitecustomize.py"))
-        Path(self.guard_folder, guard.RULES_NAME).write_text(json.dumps(self._rules(inputs)))
+            if not any(is_within(folder, made) for made in self._snapshot.outputs):
+                self._make_folder(self._resolved(folder))
+        self._separate(inputs, withheld)
 
-    def refused_write(self) -> str | None:
-        """What the guard has kept the second run from writing to."""
-        with contextlib.suppress(OSError):
-            return os.fsdecode(Path(self.guard_folder, guard.REFUSAL_NAME).read_bytes())
-        return None
-
-    def _restore_code(self) -> None:
-        for link, target in self._snapshot.links.items():
-            if target not in self._files:
-                os.makedirs(self.place_of(target), exist_ok=True)
-            _symlink(self.place_of(target), self.place_of(link))
-        for path, file in self._files.items():
-            os.makedirs(os.path.dirname(self.place_of(path)), exist_ok=True)
-            Path(self.place_of(path)).write_bytes(self._content_of(file.content))
-        os.makedirs(self.place_of(self._snapshot.working_folder), exist_ok=True)
-
-    def _link_tools_files(self, home: str) -> None:
-        """Credentials, caches and settings such as `~/.aws` are this user's, as they are now."""
-        if is_within(os.path.realpath(home), self.folder):
-            os.makedirs(home, exist_ok=True)
-            for each in Path.home().glob(".*"):
-                _symlink(str(each), os.path.join(home, each.name))
-
-    def _content_of(self, content: bytes) -> bytes:
-        return self.redirected(content.decode(errors="surrogateescape")).encode(errors="surrogateescape")
-
-    def _named_paths(self) -> Iterator[str]:
-        """What the code names and the disk has. Native code, as in OpenCV, reads files unseen."""
-        snapshot, working = self._snapshot, self._snapshot.working_folder
-        homes = [self._home] if self.home else []
-        words = [*snapshot.command[1:], *filter(None, snapshot.variables.values())]
-        names = {(working, word.rpartition("=")[2]) for word in words}
-        for path, file in self._files.items():
-            found = _QUOTED_PATH.findall(file.text)
-            found += _BARE_PATH.findall(file.text) if file.kind == "settings" else []
-            names.update(itertools.product((working, os.path.dirname(path), *homes), found))
-        too_wide = [working, *homes, *map(os.path.realpath, self._results)]
-        for folder, name in names:
-            path = os.path.normpath(os.path.join(folder, _HOME.sub(lambda _: self._home, name)))
-            is_ours = not name.startswith("/") or self.redirected(name) != name
-            if is_ours and "\0" not in path and os.path.exists(now := self.moved(path)):
-                real = os.path.realpath(now)
-                if not any(is_within(each, real) or is_within(each, path) for each in too_wide):
-                    yield path
-
-    def _link(self, path: str, *, is_known: bool) -> None:
-        source, place = os.path.realpath(self.moved(path)), self.place_of(path)
-        if not os.path.exists(source) or not is_within(os.path.realpath(place), self.folder):
-            return  # It is gone, or it came with a folder that is linked already.
-        if not is_known and (path in self._outputs or self._is_code_or_new(source)):
-            return
-        is_mixed = os.path.isdir(place) or any(is_within(each, path) for each in self._outputs)
-        if os.path.isdir(source) and (is_mixed or not self._is_untouched(source, is_known=is_known)):
-            os.makedirs(place, exist_ok=True)
-            for child in (os.path.join(path, name) for name in os.listdir(source)):
-                if child in self._outputs:
-                    continue
-                if not os.path.islink(now := self.moved(child)):
-                    self._link(child, is_known=is_known)
-                elif is_known:  # It is not entered, since it may lead in a circle.
-                    _symlink(os.path.realpath(now), self.place_of(child))
-        elif os.path.isfile(source) and (
-            path in self._snapshot.fresh_data or self._is_of_the_run(os.stat(source).st_mtime)
-        ):
-            # Native code may have written it, and would do so again through a link.
-            _copy(source, place)
-        else:
-            _symlink(source, place)
-
-    def _is_code_or_new(self, path: str) -> bool:
-        """Code must come from the snapshot, and a file that is newer than the run was not its input."""
-        if os.path.isdir(path):
-            return os.path.exists(os.path.join(path, "__init__.py")) or path.endswith("__pycache__")
-        return path.endswith(".py") or os.stat(path).st_mtime >= self._started
-
-    def _is_of_the_run(self, changed: float) -> bool:
-        return self._while_running[0] <= changed <= self._while_running[1]
-
-    def _is_untouched(self, folder: str, *, is_known: bool) -> bool:
-        """By the first run. What came later matters only where it would be mistaken for an input."""
-        with contextlib.suppress(OSError), os.scandir(folder) as entries:
-            first = itertools.islice(entries, _MAX_LOOKS)
-            times = [os.stat(folder).st_mtime, *(each.stat(follow_symlinks=False).st_mtime for each in first)]
-            return not any(map(self._is_of_the_run, times)) and (is_known or max(times) < self._started)
-        return is_known
-
-    def _rules(self, inputs: list[str]) -> dict[str, bool]:
-        snapshot, temporary = self._snapshot, tempfile.gettempdir()
-        kept = [
-            *self._results,
-            *map(os.path.dirname, self._results),
-            *(path for path in snapshot.outputs if os.path.dirname(path) != temporary),
-            *(snapshot.folder, snapshot.working_folder, *snapshot.import_folders, *inputs),
+    def foreign(self, changed: list[str], inputs: Collection[str]) -> list[str]:
+        """Returns the changed paths that lie neither with the run's project, data or outputs, nor at home."""
+        snapshot = self._snapshot
+        folders = [snapshot.folder, snapshot.working_folder, *snapshot.import_folders, *inputs]
+        folders += [*self._outputs, *map(os.path.dirname, self._results), str(Path.home())]
+        folders += [str(cache_folder()), sys.prefix, sys.base_prefix, "/dev/shm"]
+        own = tuple(f"{each}/" for each in map(self._resolved, folders) if each != "/")
+        temporary = ("/tmp", os.path.realpath(tempfile.gettempdir()))
+        return [
+            path
+            for path in changed
+            if not (f"{path}/".startswith(own) or "__pycache__" in path or os.path.dirname(path) in temporary)
         ]
-        rules = {os.path.join(os.path.realpath(each), ""): False for each in (*kept, *map(self.moved, kept))}
-        free = ("/", "/dev", temporary, cache_folder(), sys.prefix)
-        rules.update({os.path.join(os.path.realpath(each), ""): True for each in free})
-        return {**rules, os.path.join(os.path.realpath(Path.home()), "."): True}
+
+    def _link_moved(self) -> None:
+        for old in sorted(self._moves):
+            if not is_bucket_url(old) and self._resolved(old) != self._resolved(self._moves[old]):
+                self._link(old, self._moves[old])
+
+    def _separate(self, inputs: Collection[str], withheld: Collection[str]) -> None:
+        """Hides what the first run wrote, so that the second neither resumes from it nor skips its work."""
+        needed = (*inputs, *self._files, self.folder, sys.prefix, os.path.dirname(os.path.dirname(__file__)))
+        kept = set(map(self._resolved, needed))
+        above_kept = {str(parent) for each in kept for parent in Path(each).parents}
+        for path in sorted({*self._outputs, *self._later_checkpoints(), *withheld}):
+            if os.path.islink(path) and os.path.isdir(path):
+                self._make_folder(self._resolved(path))
+            if not _OF_THE_KERNEL.match(real := self._resolved(path)):
+                self._hide(real, kept, above_kept)
+
+    def _hide(self, real: str, kept: set[str], above_kept: set[str]) -> None:
+        place, project = self._place(real), (self._snapshot.folder, self._snapshot.working_folder)
+        if real in kept or not os.path.lexists(real) or os.path.islink(place):
+            return
+        # Of what lies in the project's own folder, only a record is known to be an output.
+        holds_project = any(is_within(self._resolved(each), real) for each in project)
+        if holds_project or real in above_kept or os.path.isdir(place):
+            for name in os.listdir(real) if os.path.isdir(real) else ():
+                if is_record_name(name) or not holds_project:
+                    self._hide(os.path.join(real, name), kept, above_kept)
+        elif not os.path.lexists(place) and not any(is_hidden(str(each)) for each in Path(place).parents):
+            self._make_folder(os.path.dirname(real))
+            hide(place)
+
+    def _later_checkpoints(self) -> Iterator[str]:
+        """Yields those beside the run's own that it cannot have read, such as other ranks' and runs'."""
+        started = self._run.started or 0
+        for folder, suffix in {(os.path.dirname(e), os.path.splitext(e)[1]) for e in self._checkpoints}:
+            with contextlib.suppress(OSError), os.scandir(self.moved(folder)) as entries:
+                for each in entries:
+                    if suffix and each.name.endswith(suffix) and os.lstat(each).st_mtime >= started:
+                        yield each.path
+
+    def _place(self, real: str) -> str:
+        return os.path.join(self.folder, "files", real.lstrip("/"))
+
+    def _link_at(self, real: str) -> str | None:
+        """Returns the target, if the second run finds a link there."""
+        path = self._place(real) if os.path.lexists(self._place(real)) else real
+        return os.readlink(path) if os.path.islink(path) else None
+
+    def _resolved(self, path: str, depth: int = 0) -> str:
+        """Returns the second run's `realpath`, whose place has no link on its way."""
+        if depth > _MAX_LINKS:
+            raise LineageError(f"{path} is a link that leads in a circle")
+        real = "/"
+        for part in path.split("/"):
+            folder, real = real, os.path.normpath(os.path.join(real, part))
+            if target := self._link_at(real):
+                real = self._resolved(os.path.join(folder, target), depth + 1)
+        return real
+
+    def _make_folder(self, real: str) -> None:
+        os.makedirs(self._place(real), exist_ok=True)
+
+    def _cleared(self, path: str) -> str:
+        """Returns the place for a new file or link, which is free and has its folder."""
+        folder = self._resolved(os.path.dirname(path))
+        self._make_folder(folder)
+        place = os.path.join(self._place(folder), os.path.basename(path))
+        if os.path.isdir(place) and not os.path.islink(place):
+            shutil.rmtree(place)
+        Path(place).unlink(missing_ok=True)
+        return place
+
+    def _link(self, path: str, target: str) -> None:
+        os.symlink(target, self._cleared(path))
 
 
-def _copy(source: str, place: str) -> None:
-    os.makedirs(os.path.dirname(place), exist_ok=True)
-    for suffix in ("", ".db"):  # MindRecord keeps its index beside the file.
-        if os.path.isfile(source + suffix) and not os.path.lexists(place + suffix):
-            shutil.copy(source + suffix, place + suffix)
+class UnprotectedScratch(Scratch):
+    """For a run without the sandbox, which works inside `files/` and reads its inputs through links."""
 
+    def seen_at(self, path: str) -> str:
+        return self._place(os.path.normpath(path))
 
-def _symlink(target: str, place: str) -> None:
-    if not os.path.lexists(place):
-        os.makedirs(os.path.dirname(place), exist_ok=True)
-        os.symlink(target, place)
+    def redirected(self, text: str) -> str:
+        """Also leads the recorded folders of the project and of the outputs into the scratch folder."""
+        folders = {self._snapshot.folder, *self._snapshot.import_folders, *self._snapshot.outputs}
+        folders.update(map(os.path.dirname, self._results), (e for e in self._moves if not is_bucket_url(e)))
+        choices = "|".join(map(re.escape, sorted(folders - {"/"}, key=len, reverse=True))) or "(?!)"
+        pattern = rf"(?<![.~}})\]])(?<!\w\w)(?!{re.escape(sys.prefix)}/)(?:{choices})(?![\w.-])"
+        return super().redirected(re.sub(pattern, lambda found: self.seen_at(found[0]), text))
 
+    def variables(self) -> dict[str, str]:
+        import site
 
-def _results_of(run: Run, snapshot: Snapshot) -> set[str]:
-    """The run's folder, as it was and as it is, its checkpoints and its artifacts."""
-    paths = [snapshot.run_folder, run.folder, *(each.path for each in run.artifacts)]
-    paths += [each.path for each in run.training.checkpoints] if run.training else []
-    return {os.path.abspath(path) for path in paths if path and not is_bucket_url(path)}
+        return {"HOME": self.seen_at(self._snapshot.home or "/home"), "PYTHONUSERBASE": site.getuserbase()}
+
+    def _link_moved(self) -> None:
+        """Each input is linked to its new place."""
+
+    def _separate(self, inputs: Collection[str], withheld: Collection[str]) -> None:
+        home = self._snapshot.home or "/home"
+        settings = {os.path.join(home, each.name): str(each) for each in Path.home().glob(".*")}
+        for path, source in {**{each: self.moved(each) for each in sorted(inputs)}, **settings}.items():
+            self._link_unless_there(self.seen_at(path), source)
+
+    def _link_unless_there(self, place: str, source: str) -> None:
+        if not is_within(os.path.realpath(place), self.folder) or not os.path.exists(source):
+            return
+        if not os.path.lexists(place):
+            os.makedirs(os.path.dirname(place), exist_ok=True)
+            os.symlink(source, place)
+        elif os.path.isdir(place) and os.path.isdir(source):
+            for name in os.listdir(source):
+                if os.path.join(source, name) not in self._outputs:
+                    self._link_unless_there(os.path.join(place, name), os.path.join(source, name))
+
+    def _link_at(self, real: str) -> str | None:
+        if not os.path.islink(self._place(real)):
+            return None
+        return os.readlink(self._place(real)).removeprefix(self._place("/").rstrip("/"))

@@ -9,13 +9,11 @@ from dataclasses import dataclass, field, replace
 from lineage.errors import LineageError
 from lineage.provenance.snapshot import Snapshot
 from lineage.redaction import HIDDEN
-from lineage.reproducing.planning import InputCheck, Plan, is_the_runs
-from lineage.reproducing.restoring import original_path
+from lineage.reproducing.planning import InputCheck, Plan, is_the_runs, listed
 from lineage.run import Checkpoint, Environment, Layer, Run, Status, Training, Values
 
 _ENDED_WELL = (Status.COMPLETED, Status.STOPPED)
 _UNSEEDED = re.compile(r"\b(?:default_rng|RandomState|Random|SystemRandom)\(\)|\burandom\(")
-_MAX_NAMED = 5
 
 
 @dataclass(frozen=True)
@@ -173,14 +171,14 @@ class Comparison:
         hidden += [name for name, reason in snapshot.left_out.items() if "credentials" in reason]
         hidden += ["the command"] if any(HIDDEN in word for word in snapshot.command) else []
         if hidden:
-            yield Cause("secret", f"a hidden secret, in {_listed(hidden)}")
+            yield Cause("secret", f"a hidden secret, in {listed(hidden)}")
         yield from _chance(first.training, snapshot)
         if second and first.environment and second.environment:
             yield from _other_environment(first.environment, second.environment)
         if doubtful := self._doubtful_code(second):
-            yield Cause("code", f"other code: {_listed(doubtful)} may not be what ran the first time")
+            yield Cause("code", f"other code: {listed(doubtful)} may not be what ran the first time")
         if unknown := [name for name, value in snapshot.variables.items() if value is None]:
-            yield Cause("variable", f"variables whose values were not kept: {_listed(unknown)}")
+            yield Cause("variable", f"variables whose values were not kept: {listed(unknown)}")
         if len(first.attempts) > 1:
             yield Cause(
                 "resumed", "the first run was resumed, which may have changed its order of data or its state"
@@ -189,9 +187,11 @@ class Comparison:
     def _doubtful_code(self, second: Run | None) -> list[str]:
         names = [file.name for file in self.snapshot.files if "edited" in (file.note or "")]
         names += [name for name, reason in self.snapshot.left_out.items() if name.endswith(".py") and reason]
-        if self.first.code and second and second.code and self.plan.folder not in (second.code.folder or ""):
+        if self.first.code and second and second.code:
             # An installed program takes its modules from where it is installed.
-            then, now = self.first.code.files, second.code.files
+            stored = {file.name for file in self.snapshot.files}
+            then = {name: each for name, each in self.first.code.files.items() if name not in stored}
+            now = second.code.files
             names += [name for name in then if now.get(name, then[name]) != then[name]]
         return names
 
@@ -221,27 +221,26 @@ def _other_data(first: Training, second: Training) -> Iterator[Cause]:
 
 
 def _from_outside(first: Snapshot, second: Snapshot) -> Iterator[Cause]:
-    """A path that the code computes may lead past the scratch folder, to a file as it is today."""
-    digests = {each.path: each.digest for each in first.inputs if each.digest}
-    if read := [e.path for e in second.inputs if e.digest and digests.get(e.path, e.digest) != e.digest]:
-        yield Cause("data", f"other data: {_listed(read)} was read from its old place, and has changed")
-    then, now = ({original_path(each, f.name): f.content for f in each.files} for each in (first, second))
-    if paths := [path for path, content in now.items() if then.get(path, content) != content]:
-        yield Cause("code", f"other code: {_listed(paths)} was taken from the disk, and has changed")
+    """Yields what the second run took from today's machine, and the first did not."""
+    known = {*(file.name for file in first.files), *first.left_out}
+    if files := [file.name for file in second.files if file.name not in known and file.kind != "cells"]:
+        yield Cause(
+            "code", f"other code: {listed(files)} is not in the snapshot, and was taken from the disk"
+        )
     if names := [name for name in second.variables if name not in first.variables and is_the_runs(name)]:
-        yield Cause("variable", f"variables that are set now, and were not then: {_listed(names)}")
+        yield Cause("variable", f"variables that are set now, and were not then: {listed(names)}")
 
 
 def _chance(training: Training, snapshot: Snapshot) -> Iterator[Cause]:
     if training.seed is None and not set(training.seeds or ()) - {"dataset"}:
         yield Cause("seed", "no seed: the run did not call mindspore.set_seed")
     elif names := [file.name for file in snapshot.files if _UNSEEDED.search(file.text)]:
-        yield Cause("seed", f"no seed for a random generator in {_listed(names)}")
+        yield Cause("seed", f"no seed for a random generator in {listed(names)}")
     places = [*_dropouts(training.layers)] or [
         file.name for file in snapshot.files if re.search(r"\.dropout(\dd)?\(", file.text)
     ]
     if places:
-        yield Cause("dropout", f"Dropout, which can differ whatever seeds are set, in {_listed(places)}")
+        yield Cause("dropout", f"Dropout, which can differ whatever seeds are set, in {listed(places)}")
 
 
 def _dropouts(layers: Iterable[Layer]) -> Iterator[str]:
@@ -258,12 +257,7 @@ def _other_environment(first: Environment, second: Environment) -> Iterator[Caus
         f"{name} {then[name]} -> {now.get(name) or 'none'}" for name in names if then[name] != now.get(name)
     ]
     if changes:
-        yield Cause("packages", f"other package versions: {_listed(changes)}")
+        yield Cause("packages", f"other package versions: {listed(changes)}")
     was, is_now = (f"{each.device} on {(each.platform or '').rpartition('-')[2]}" for each in (first, second))
     if first.device and second.device and was != is_now:
         yield Cause("device", f"another device: {was} then, and {is_now} now")
-
-
-def _listed(names: list[str]) -> str:
-    more = f" and {len(names) - _MAX_NAMED} more" if len(names) > _MAX_NAMED else ""
-    return ", ".join(names[:_MAX_NAMED]) + more

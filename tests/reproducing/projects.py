@@ -21,6 +21,7 @@ def train(folder, result):
         run.log_checkpoint(f"{folder}/last.ckpt")
         run.log_metrics({"length": len(result)})
 """
+START = "import os, sys\nfrom lineage import Recorder\nfrom saving import train\n"
 
 
 def write(folder, files):
@@ -35,6 +36,20 @@ def python(folder, *arguments, **variables):
     done = subprocess.run(command, cwd=folder, env=environment(**variables), capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return done
+
+
+def record(folder, source, *arguments, files=(), launcher=(), **variables):
+    project = write(
+        folder / "project", {"train.py": START + source, "saving.py": SAVES_RESULT, **dict(files)}
+    )
+    python(project, *launcher, "train.py", *arguments, **variables)
+    return project
+
+
+def state(folder):
+    """Every byte, mode and time of change below a folder."""
+    found = {path: path.lstat() for path in (folder, *folder.rglob("*"))}
+    return contents(folder), {path: (e.st_mode, e.st_mtime_ns, e.st_ctime_ns) for path, e in found.items()}
 
 
 def contents(folder):

@@ -9,20 +9,20 @@ import time
 
 import pytest
 
-from tests.reproducing.projects import SAVES_RESULT, contents, lineage, python, reproduce, write
+from tests.reproducing.projects import (
+    SAVES_RESULT,
+    START,
+    contents,
+    lineage,
+    python,
+    record,
+    reproduce,
+    state,
+    write,
+)
 from tests.support.programs import environment
 
 pytestmark = pytest.mark.mindspore
-
-START = "import os, sys\nfrom lineage import Recorder\nfrom saving import train\n"
-
-
-def record(folder, source, *arguments, files=(), launcher=(), **variables):
-    project = write(
-        folder / "project", {"train.py": START + source, "saving.py": SAVES_RESULT, **dict(files)}
-    )
-    python(project, *launcher, "train.py", *arguments, **variables)
-    return project
 
 
 def test_it_shows_the_command_and_runs_nothing_without_consent(tmp_path):
@@ -54,14 +54,12 @@ train(sys.argv[1].partition("=")[2], os.environ["WORD"])
 
 
 @pytest.mark.parametrize("launcher", [(), ("-m", "lineage", "run", sys.executable)], ids=["alone", "run"])
-def test_an_output_path_that_is_computed_stops_the_run_before_it_writes(tmp_path, launcher):
+def test_an_output_path_that_is_computed_lands_in_the_scratch_folder(tmp_path, launcher):
     parts = ["", *tmp_path.parts[1:], "out", "a"]
     record(tmp_path, f"train(os.sep.join({parts}), 'x')", launcher=launcher)
-    before = contents(tmp_path)
-    result = reproduce(tmp_path / "out/a", code=1)
-    assert result["verdict"] == "failed"
-    assert f"stopped before it wrote to {tmp_path}/out/a" in result["summary"]
-    assert contents(tmp_path) == before
+    before = state(tmp_path)
+    assert reproduce(tmp_path / "out/a")["verdict"] == "identical"
+    assert state(tmp_path) == before
 
 
 def test_a_bucket_that_may_be_an_output_is_refused_unless_it_can_be_redirected(tmp_path):
@@ -83,6 +81,19 @@ copy_file("runs/a/last.ckpt", "/".join({s3.url("out/last.ckpt").split("/")}))
     project = record(tmp_path, source)
     assert "out/last.ckpt" in reproduce(project / "runs/a", code=1)["summary"]
     assert s3.get("out/last.ckpt") == (project / "runs/a/last.ckpt").read_bytes()
+
+
+@pytest.mark.system
+def test_a_program_that_we_cannot_watch_gets_no_keys_to_the_bucket(tmp_path, s3):
+    upload = "import os, sys, boto3; boto3.client('s3', endpoint_url=os.environ['S3_ENDPOINT']).put_object"
+    upload += f"(Bucket='{s3.name}', Key='model', Body=str(os.getpid()))"
+    record(
+        tmp_path,
+        f"import subprocess\nsubprocess.run([sys.executable, '-I', '-c', {upload!r}])\ntrain('a', '')",
+    )
+    before = s3.get("model")
+    reproduce(tmp_path / "project/a")
+    assert s3.get("model") == before
 
 
 def test_inputs_are_checked_first_are_found_where_they_moved_and_are_never_written_to(tmp_path):
@@ -198,16 +209,27 @@ def test_code_that_was_reached_through_links_comes_from_the_snapshot(tmp_path):
     assert "python train.py" in lineage("restore", project / "runs/a", tmp_path / "back")
 
 
-def test_files_and_variables_that_came_from_outside_the_scratch_folder_are_named(tmp_path, monkeypatch):
+def test_a_computed_path_leads_to_the_stored_settings_and_the_moved_input(tmp_path, monkeypatch):
     source = f"""
 common = os.sep.join({["", *tmp_path.parts[1:], "common"]})
 train("runs/a", open(common + "/a.yaml").read() + open(common + "/rows.csv").read() + os.getenv("RATE", ""))
 """
     project = record(tmp_path, source, files={"../common/a.yaml": "a: 1", "../common/rows.csv": "1"})
-    write(tmp_path, {"common/a.yaml": "a: 2", "common/rows.csv": "2", "copy.csv": "1"})
+    write(tmp_path, {"common/a.yaml": "a: 22", "common/rows.csv": "22", "copy.csv": "1"})
+    moved = "--data", f"../common/rows.csv={tmp_path}/copy.csv"
+    assert reproduce(project / "runs/a", *moved)["verdict"] == "identical"
     monkeypatch.setenv("RATE", "3")
-    result = reproduce(project / "runs/a", "--data", f"../common/rows.csv={tmp_path}/copy.csv", code=1)
-    causes = {each["kind"]: each["message"] for each in result["causes"]}
-    assert f"{tmp_path}/common/rows.csv was read from its old place" in causes["data"]
-    assert f"{tmp_path}/common/a.yaml was taken from the disk" in causes["code"]
+    causes = {
+        each["kind"]: each["message"] for each in reproduce(project / "runs/a", *moved, code=1)["causes"]
+    }
     assert causes["variable"].endswith("were not then: RATE")
+
+
+def test_the_first_runs_outputs_are_not_there_for_the_second_to_resume_from(tmp_path):
+    source = """
+os.makedirs("made")
+found = [name for name in ("done", "runs/a/last.ckpt") if os.path.exists(name)]
+open("done", "w").close()
+train("runs/a", str(found))
+"""
+    assert reproduce(record(tmp_path, source) / "runs/a")["verdict"] == "identical"

@@ -6,7 +6,7 @@ import pytest
 
 from lineage import read_run
 from lineage.provenance.snapshot import read_snapshot
-from tests.reproducing.projects import contents, python, reproduce, write
+from tests.reproducing.projects import contents, python, reproduce, state, write
 from tests.support.programs import free_port, run_lineage, unavailable
 from tests.trainer.inputs import write_mnist
 
@@ -165,8 +165,8 @@ def test_two_workers_under_msrun_are_started_again(tmp_path):
     project = project_with(tmp_path, PARALLEL)
     options = f"--worker_num=2 --local_worker_num=2 --master_port={free_port()} --join=True".split()
     python(project, f"{programs}/msrun", *options, "train.py", PATH=f"{programs}:{os.environ['PATH']}")
-    before = contents(project)
+    before = state(project)
     result = reproduce(project / "runs/a")
     assert (result["verdict"], result["whole_weights"]) == ("identical", True)
     assert "--worker_num=2" in result["command"]
-    assert contents(project) == before
+    assert state(project) == before

@@ -1,0 +1,101 @@
+"""`python entering.py MOUNTS.json COMMAND...` makes the sandbox's mounts, and becomes the command.
+
+It runs as a script, on the standard library alone: only a process without threads may enter a user namespace.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import json
+import os
+import signal
+import struct
+import sys
+
+_NEW_MOUNTS, _NEW_USER = 0x20000, 0x10000000
+_BIND, _RECURSIVE, _PRIVATE = 0x1000, 0x4000, 0x40000
+_MOUNT_SETATTR, _AT_CWD, _AT_RECURSIVE, _READ_ONLY = 442, -100, 0x8000, 1
+
+
+def _call(name: str, what: str, *arguments: object) -> None:
+    if getattr(ctypes.CDLL(None, use_errno=True), name)(*arguments) < 0:
+        raise OSError(ctypes.get_errno(), f"{what}: {os.strerror(ctypes.get_errno())}")
+
+
+def _mount(source: str, target: str, flags: int, options: str = "") -> None:
+    kind = b"overlay" if options else None
+    words = os.fsencode(source), os.fsencode(target), kind, ctypes.c_ulong(flags), options.encode()
+    _call("mount", f"cannot mount {source}", *words)
+
+
+def _enter_namespace() -> None:
+    user, group = os.geteuid(), os.getegid()
+    try:
+        # Root needs no user namespace, and would lose its right to read other users' files in one.
+        _call("unshare", "no mount namespace", _NEW_MOUNTS)
+    except PermissionError:
+        _call("unshare", "user namespaces are not allowed", _NEW_USER | _NEW_MOUNTS)
+        maps = {"setgroups": "deny", "uid_map": f"{user} {user} 1", "gid_map": f"{group} {group} 1"}
+        for name, text in maps.items():
+            with open(f"/proc/self/{name}", "w") as file:
+                file.write(text)
+    _mount("/", "/", _RECURSIVE | _PRIVATE)
+
+
+def _mount_overlay(path: str, target: str, changes: str, work: str) -> None:
+    # By descriptor, since a comma or a colon in a path would end the option.
+    folders = [os.open(each, os.O_PATH) for each in (path, changes, work)]
+    try:
+        layers = "lowerdir=/proc/self/fd/{},upperdir=/proc/self/fd/{},workdir=/proc/self/fd/{}"
+        _mount(path, target, 0, f"{layers.format(*folders)},userxattr")
+    finally:
+        for each in folders:
+            os.close(each)
+
+
+def _mount_read_only(path: str, target: str) -> None:
+    try:
+        _mount(path, target, _BIND | _RECURSIVE)
+    except OSError:
+        return  # It is gone, or not this user's to see, and so stays out of the sandbox.
+    attributes = struct.pack("4Q", _READ_ONLY, 0, 0, 0)
+    words = _AT_CWD, os.fsencode(target), _AT_RECURSIVE, attributes, ctypes.c_size_t(len(attributes))
+    _call("syscall", f"cannot make {path} read-only", _MOUNT_SETATTR, *words)
+
+
+def _enter(root: str, files: str, working_folder: str, mounts: list[tuple[str, str, str]]) -> None:
+    _enter_namespace()
+    _mount(files, root, _BIND)
+    for kind, path, work in mounts:
+        if kind == "writable":
+            _mount(path, root + path, _BIND | _RECURSIVE)
+            continue
+        if kind == "overlay":
+            try:
+                _mount_overlay(path, root + path, files + path, work)
+                continue
+            except OSError:
+                if os.listdir(files + path):  # The run's code or outputs are there.
+                    raise
+        _mount_read_only(path, root + path)
+    os.chroot(root)
+    os.chdir(working_folder)
+
+
+if __name__ == "__main__":
+    with open(sys.argv[1], "rb") as _file:
+        _settings = json.load(_file)
+    with open(_settings.pop("refusal"), "w", errors="replace") as _refusal:
+        try:
+            _enter(**_settings)
+        except OSError as _error:
+            _refusal.write(
+                f"{_error.filename}: {_error.strerror}" if _error.filename else str(_error.strerror)
+            )
+            sys.exit(1)
+    for _number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores them, and the command would too.
+        signal.signal(_number, signal.SIG_DFL)
+    with contextlib.suppress(OSError):
+        os.execvp(sys.argv[2], sys.argv[2:])
+    sys.exit(f"Error: {sys.argv[2]} cannot be started")
