@@ -1,4 +1,4 @@
-"""Reading the objects that projects keep their settings in, without importing the libraries behind them."""
+"""Reading the objects that projects keep their configs in, without importing the libraries behind them."""
 
 from __future__ import annotations
 
@@ -13,16 +13,17 @@ import types
 from collections.abc import Iterable, Mapping, Set, ValuesView
 from typing import Any
 
-_SETTINGS_NAME = re.compile(
+_CONFIG_NAME = re.compile(
     r"(?i:config|cfg|settings|hparams|hyper_?param)|(?:Conf|Args|Arguments|Opts?|Options|Params)(?![a-z])"
     r"|^(?:conf|args|opts?|options|params)$"
 )
 _DATA_LIBRARIES = ("numpy", "h5py", "zarr", "xarray", "shelve", "datasets", "pandas")
+_RESOLVER = re.compile(r"\$\{\s*(?!oc\.|hydra:|now:)[\w.]+:")
 _STORE_NAME = re.compile(r"_(d|dict|data|store|values|items|cfg|conf|config|settings|args|options|params)_*$")
 
 
 def is_record(value: Any) -> bool:
-    """Whether its class says that it is named values: a mapping, dataclass, Namespace and the like."""
+    """Tell whether its class says that it is named values: a mapping, dataclass, Namespace and the like."""
     kind = type(value)
     return not _is_data_file(kind) and (
         isinstance(value, (Mapping, argparse.Namespace, types.SimpleNamespace))
@@ -33,19 +34,19 @@ def is_record(value: Any) -> bool:
 
 
 def is_settings(value: Any) -> bool:
-    """Whether it is a record, or a class or object that is named like settings."""
-    return is_record(value) or (_is_named_as_settings(value) and members_of(value) is not None)
+    """Tell whether it is a record, or a class or object that is named like a config."""
+    return is_record(value) or (_is_named_as_config(value) and members_of(value) is not None)
 
 
 def is_nested_settings(value: Any, parents: tuple[Any, ...]) -> bool:
-    """Whether an object among settings is more settings, and not a network, a logger or a tokenizer."""
+    """Tell whether an object in a config is a config too, and not a network, a logger or a tokenizer."""
     kind = type(value)
     if isinstance(value, type):
         holder = parents[-1] if parents else None
         owners = (holder if isinstance(holder, type) else type(holder)).__mro__
         is_inner = any(value.__qualname__.startswith(f"{each.__qualname__}.") for each in owners)
-        return is_inner or _is_named_as_settings(value)
-    if _is_named_as_settings(value) or any(kind is type(each) for each in parents):
+        return is_inner or _is_named_as_config(value)
+    if _is_named_as_config(value) or any(kind is type(each) for each in parents):
         return True
     # Of the others, only a bare holder of attributes: it does nothing, and has no text of its own.
     methods = (each for base in kind.__mro__[:-1] for each in vars(base).items())
@@ -53,7 +54,7 @@ def is_nested_settings(value: Any, parents: tuple[Any, ...]) -> bool:
 
 
 def members_of(value: Any) -> Mapping[Any, Any] | None:
-    """Its named values, or None for what has none, such as text, a list, a function or a network."""
+    """Return its named values, or None for what has none, such as text, a list, a function or a network."""
     kind = type(value)
     if _is_data_file(kind):
         return None
@@ -75,7 +76,7 @@ def members_of(value: Any) -> Mapping[Any, Any] | None:
 
 
 def is_list(value: Any) -> bool:
-    """Not any sequence: a user's own may load a sample for each item."""
+    """Tell whether it is a list or the like. A user's own sequence may load a sample for each item."""
     lists = list, tuple, range, Set, collections.deque, collections.UserList, ValuesView
     return isinstance(value, lists) or _is_of(type(value), "omegaconf", "ListConfig")
 
@@ -86,19 +87,20 @@ def items_of(value: Any) -> Iterable[Any]:
 
 
 def _resolved(config: Any, keys: Iterable[Any]) -> dict[Any, Any]:
-    """OmegaConf's values. One that is missing or cannot be resolved stays as written, such as `???`."""
+    """Return OmegaConf's values. One that cannot be resolved, such as `???`, stays as written."""
     omegaconf = sys.modules["omegaconf"]
-    values = {}
-    for key in keys:
-        try:
-            values[key] = config[key]
-        except omegaconf.errors.OmegaConfBaseException:
-            values[key] = omegaconf.OmegaConf.to_container(config, resolve=False)[key]
+    written = omegaconf.OmegaConf.to_container(config, resolve=False)
+    values = {key: written[key] for key in keys}
+    for key, value in values.items():
+        # A resolver such as `${random:}` would give us another value than the script, and change its next.
+        if not (isinstance(value, str) and _RESOLVER.search(value)):
+            with contextlib.suppress(omegaconf.errors.OmegaConfBaseException):
+                values[key] = config[key]
     return values
 
 
 def _interpolated(section: Any) -> dict[str, Any]:
-    """An INI section's values. One that cannot be interpolated, such as a log's format, stays as written."""
+    """Return an INI section's values. What cannot be interpolated, as a log's format, stays as written."""
     values = {}
     for key in section:
         try:
@@ -109,7 +111,7 @@ def _interpolated(section: Any) -> dict[str, Any]:
 
 
 def _declared_fields(kind: type) -> Iterable[str] | None:
-    """Of a dataclass, a named tuple, or a class made with attrs or msgspec."""
+    """Return the fields of a dataclass, a named tuple, or a class made with attrs or msgspec."""
     if dataclasses.is_dataclass(kind):
         return [field.name for field in dataclasses.fields(kind)]
     if hasattr(kind, "__attrs_attrs__"):
@@ -118,11 +120,11 @@ def _declared_fields(kind: type) -> Iterable[str] | None:
 
 
 def _attributes(value: Any) -> dict[str, Any] | None:
-    """The public values of a module, a class, or an object and its class. No property is run."""
+    """Return the public values of a module, a class, or an object and its class. No property is run."""
     if isinstance(value, types.ModuleType):
         return {name: each for name, each in _public(vars(value)).items() if not _is_definition(each)}
     kind = value if isinstance(value, type) else type(value)
-    if not _may_hold_settings(value, kind):
+    if not _may_be_config(value, kind):
         return None
     shared = {name: each for base in reversed(kind.__mro__[:-1]) for name, each in vars(base).items()}
     own = {} if value is kind else dict(getattr(value, "__dict__", {}))
@@ -142,9 +144,9 @@ def _attributes(value: Any) -> dict[str, Any] | None:
     return _public({**found, **own})
 
 
-def _may_hold_settings(value: Any, kind: type) -> bool:
+def _may_be_config(value: Any, kind: type) -> bool:
     if any(base.__module__.startswith("mindspore.") for base in kind.__mro__):
-        return _is_named_as_settings(value)
+        return _is_named_as_config(value)
     if value is kind:
         return str(kind.__module__) != "builtins"
     is_other = isinstance(value, (str, bytes, int, float, BaseException)) or is_list(value)
@@ -157,16 +159,16 @@ def _public(members: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _is_definition(member: Any) -> bool:
-    """What a module of settings has imported or defined, rather than set."""
+    """Tell whether a config module has imported or defined a member, rather than set it."""
     if isinstance(member, type):
-        return not _is_named_as_settings(member) or not _attributes(member)
+        return not _is_named_as_config(member) or not _attributes(member)
     is_import = inspect.ismodule(member) or type(member).__module__ in ("__future__", "typing", "logging")
     return is_import or inspect.isroutine(member) or type(member).__name__ in ("ArgumentParser", "_Environ")
 
 
-def _is_named_as_settings(value: Any) -> bool:
+def _is_named_as_config(value: Any) -> bool:
     kind = value if isinstance(value, type) else type(value)
-    return any(_SETTINGS_NAME.search(base.__name__) for base in kind.__mro__)
+    return any(_CONFIG_NAME.search(base.__name__) for base in kind.__mro__)
 
 
 def _is_data_file(kind: type) -> bool:

@@ -7,6 +7,7 @@ import dataclasses
 import datetime
 import enum
 import hashlib
+import io
 import json
 import logging
 import math
@@ -157,6 +158,8 @@ def _described(value: Any) -> Any:
         return value.__qualname__
     try:
         # The text of a data frame, a dataset or a user's own container shows its rows.
+        if isinstance(value, io.IOBase) and hasattr(value, "name"):  # As `argparse.FileType` gives.
+            return _scalar(str(value.name))
         if hasattr(type(value), "shape"):
             return f"<{type(value).__name__} of shape {tuple(value.shape)}>"
         if hasattr(type(value), "__len__") and not isinstance(value, collections.UserString):

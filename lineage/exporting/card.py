@@ -15,14 +15,14 @@ from lineage.errors import LineageError
 from lineage.exporting.markdown import code_block, markdown, table, yaml_lines
 from lineage.exporting.publishing import LEFT_OUT, Publisher
 from lineage.provenance.snapshot import Snapshot, read_snapshot
-from lineage.query.graph.candidates import parents_of
+from lineage.query.graph.candidates import family_of
+from lineage.query.graph.files import input_files
 from lineage.query.graph.parents import Link
 from lineage.query.table.display import moment
 from lineage.query.table.rows import row_of
 from lineage.query.table.scanning import load_run
 from lineage.redaction import is_credential_file, redact, redact_run, secrets_of
 from lineage.run import Artifact, Code, Dataset, Evaluation, Run, Training
-from lineage.summary.annotations import key_of
 
 _logger = logging.getLogger("lineage")
 _MAX_FILES = 20
@@ -51,7 +51,8 @@ def model_card(run: Run | StrPath, *, base: StrPath | None = None, include: Coll
     Raises `LineageError` if the run cannot be read, or has no value of a name in `include`.
     """
     run = run if isinstance(run, Run) else load_run(run)
-    card = _Card(run, _ancestors(run, base), include)
+    family, own = family_of(run, None if base is None else os.fspath(base))
+    card = _Card(run, family.ancestors(own), include)
     sections = {
         "Scores": card.metrics(),
         "Data": card.data(),
@@ -74,18 +75,6 @@ def model_card(run: Run | StrPath, *, base: StrPath | None = None, include: Coll
         lines += ["", f"## {title}", "", *body] if body else []
     card.public.finish()
     return "\n".join([*lines, ""])
-
-
-def _ancestors(run: Run, base: StrPath | None) -> list[Link]:
-    """Return the links to a run's ancestors, nearest first. The search stops at an uncertain parent."""
-    links, queue, seen = [], [run], {key_of(run)}
-    for child in queue:
-        for link in parents_of(child, None if base is None else os.fspath(base)):
-            links.append(link)
-            if link.parent and link.certain and key_of(link.parent) not in seen:
-                seen.add(key_of(link.parent))
-                queue.append(link.parent)
-    return links
 
 
 class _Card:
@@ -201,7 +190,7 @@ class _Card:
             )
             for use, data, prefix in uses
         ]
-        inputs = [each for each in run.inputs if not is_credential_file(each.path)]
+        inputs = [each for each in input_files(run) if not is_credential_file(each.path)]
         rows += [
             (each.role or "input", self._file(each.path), None, None, each.digest, each.files)
             for each in inputs[:_MAX_FILES]

@@ -17,7 +17,7 @@ from lineage.redaction import redact_run
 from lineage.run import Evaluation, Run, Training
 from lineage.storage.mirror import with_local_files
 from lineage.storage.urls import is_bucket_url
-from lineage.summary.curves import read_series
+from lineage.summary.curves import is_system_curve, read_series
 from lineage.values import flatten, shortest_float32
 
 _logger = logging.getLogger("lineage")
@@ -86,7 +86,7 @@ def text_metrics(run: Run) -> dict[str, Any]:
 
 
 def curves_of(run: Run, tally: Tally) -> dict[str, list[Point]]:
-    """Dashboards take a curve's last point for the run's result.
+    """Return a run's curves, each ending at its result, which is what dashboards take the last point for.
 
     Curve files hold float32, and a run may have none. So the recorded values are laid over them.
     """
@@ -118,13 +118,22 @@ def curves_of(run: Run, tally: Tally) -> dict[str, list[Point]]:
             at_step = (point.time for point in curve if point.step == step)
             curves[tag] = _overlaid(curve, {step: Point(step, value, time or next(at_step, ended))})
     return {
-        tag: [Point(min(step, _LAST_STEP), float(value), time) for step, value, time in points]
+        _dashboard_name(tag, run): [
+            Point(min(step, _LAST_STEP), float(value), time) for step, value, time in points
+        ]
         for tag, points in curves.items()
     }
 
 
+def _dashboard_name(tag: str, run: Run) -> str:
+    """Both dashboards show `system/` apart. A step's metrics must not be ranked among the trainings'."""
+    if is_system_curve(tag):
+        return tag.replace(".", "/", 1)
+    return f"step/{tag}" if run.is_step else tag
+
+
 def _results(run: Run, training: Training) -> Iterator[tuple[str, float, int | None, float | None]]:
-    """Each final number, with its curve's name, its step and its time."""
+    """Yield each final number, with its curve's name, its step and its time."""
     if training.loss is not None:
         yield "loss", training.loss, training.steps, None
     for name, loss in training.losses.items():

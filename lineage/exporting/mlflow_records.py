@@ -31,7 +31,7 @@ _MAX_NAME = 250
 _MAX_PARAM = 6000
 _MAX_TAG = 5000  # The limit of older servers. Newer ones take 8,000.
 _MAX_DATASET_NAME = 500
-_MAX_DIGEST = 32
+_MAX_DIGEST = 16  # MLflow takes 36 characters, and the rows follow.
 _CONTINUES = " [continued]"
 _STATUSES = {
     **dict.fromkeys((Status.RUNNING, Status.SILENT), "RUNNING"),
@@ -174,14 +174,14 @@ def _dataset_uses(run: Run, row: Mapping[str, Any], *, unfinished: bool) -> list
     for context, dataset, digest in _datasets(run, row):
         places = [(each.url or each.path, each.digest) for each in dataset.sources]
         for place, known in places or ([("in memory", as_text(digest))] if digest else []):
-            if unfinished and not known:
+            if unfinished and not (known and dataset.size):
                 continue  # Its digest may still come, and a dataset that was logged cannot change.
-            name, short = (
-                _storable(place)[-_MAX_DATASET_NAME:],
-                (known or "unknown").rpartition(":")[2][:_MAX_DIGEST],
-            )
+            size = dataset.size if len(places) <= 1 else None
+            name = _storable(place)[-_MAX_DATASET_NAME:]
+            # An experiment keeps one dataset of a name and digest, with the rows of its first run.
+            short = (known or "unknown").rpartition(":")[2][:_MAX_DIGEST] + (f"-{size}" if size else "")
             kind = place.partition("://")[0] if "://" in place else "local"
-            rows = json.dumps({"num_rows": dataset.size}) if dataset.size and len(places) <= 1 else None
+            rows = json.dumps({"num_rows": size}) if size else None
             both = f"{uses[name, short].context}, {context}" if (name, short) in uses else context
             source = json.dumps({"uri": place, "digest": known})
             uses[name, short] = DatasetUse(

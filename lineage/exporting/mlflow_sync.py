@@ -7,6 +7,7 @@ sends what it lacks.
 
 from __future__ import annotations
 
+import itertools
 import json
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -16,8 +17,8 @@ from lineage.disk import StrPath
 from lineage.errors import LineageError, MissingExtraError
 from lineage.exporting.contents import Exported, Tally, chosen_runs, named
 from lineage.exporting.mlflow_records import BUILT_IN_TAGS, OUR_TAGS, MetricPoint, Record, record_of
-from lineage.query.graph.candidates import Relatives
-from lineage.query.graph.parents import Family
+from lineage.query.graph.parents import Family, Link
+from lineage.query.graph.run_graph import RunGraph
 from lineage.query.table.index.table import Table
 from lineage.redaction import redact
 from lineage.run import Run
@@ -41,6 +42,8 @@ def export_mlflow(
 
     `base`, `where` and `earlier` are as in `select_runs`. The URI defaults to MLflow's own setting.
     `progress` wraps the loop over the runs, as `tqdm` does.
+
+    Returns the names of the runs that were sent. Raises `LineageError` if MLflow fails.
     """
     try:
         from mlflow import MlflowClient
@@ -81,23 +84,22 @@ def _was_exported(run: Run, folders: set[str], exported: Mapping[str, Any]) -> b
 
 
 def _parents(base: StrPath, children: Iterable[Run]) -> dict[str, dict[str | None, Run]]:
-    """By each training's key, its certain parents by their roles. They need not be among the exported."""
-    table = Table(mirror_of(base))
+    """Return each run's certain parents by their roles. They need not be among the exported."""
+    graph = RunGraph(Table(mirror_of(base)))
     names = {".", *(name for run in children for name in (run.name, run.name.rpartition("@")[0]))}
-    relatives = Relatives(table)
-    runs = relatives.runs(
-        relatives.with_parents({row for row, name in enumerate(table.column("run")) if name in names})
-    )
+    runs = graph.runs(graph.with_parents({row for name, row in graph.rows.items() if name in names}))
     family = Family(runs)
-    return {
-        _key(each): {
-            link.role: named(link.parent, base)
-            for link in family.parents(each)
-            if link.parent and link.certain
-        }
-        for run in runs
-        for each in (*run.earlier, run)
-    }
+    return {_key(each): _by_role(family.parents(each), base) for run in runs for each in (*run.earlier, run)}
+
+
+def _by_role(links: Iterable[Link], base: StrPath) -> dict[str | None, Run]:
+    """Number the parents that share a role, as two steps do that each made some of the data."""
+    parents: dict[str | None, Run] = {}
+    for link in links:
+        if link.parent and link.certain:
+            roles = itertools.chain([link.role], (f"{link.role or 'weights'}{n}" for n in itertools.count(2)))
+            parents[next(each for each in roles if each not in parents)] = named(link.parent, base)
+    return parents
 
 
 class _Experiment:

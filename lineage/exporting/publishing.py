@@ -50,7 +50,7 @@ class Publisher:
     """
 
     def __init__(self, runs: Iterable[Run], include: Collection[str] = ()) -> None:
-        hosts = {each.host for run in runs for each in (run, *run.attempts) if each.host}
+        hosts = {host for run in runs for host in (run.host, *(each.host for each in run.attempts)) if host}
         # The first part of a host that is called by its address, such as 10, is only a number.
         parts = {name for host in hosts for name in (host, host.partition(".")[0]) if not name.isdigit()}
         choices = "|".join(map(re.escape, sorted(filter(None, parts), key=len, reverse=True))) or "(?!)"

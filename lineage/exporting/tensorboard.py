@@ -69,19 +69,21 @@ def export_tensorboard(
     """Write a folder below `output` for each run, with its curves and what the HParams tab shows.
 
     `base`, `where` and `earlier` are as in `select_runs`. Exporting again replaces our file in each folder.
-    `progress` wraps the loop over the runs, as `tqdm` does.
+    `progress` wraps the loop over the runs, as `tqdm` does. Steps get no row in the HParams tab.
+
+    Returns the names of the runs that were written. Raises `LineageError` if `output` cannot be written.
     """
     if is_bucket_url(os.fspath(output)):
         raise LineageError(f"{output}: event files cannot be written to a bucket; give a local folder")
     runs, tally = chosen_runs(base, where, earlier), Tally()
     kinds: dict[str, set[str]] = {}
     for run in runs:
-        for name, value in _hparams(run).items():
+        for name, value in () if run.is_step else _hparams(run).items():
             kinds.setdefault(name, set()).add(_kind(value))
     for run in progress(runs):
         events = [
             _Event(wall_time=run.started or run.updated or 0, file_version=b"brain.Event:2"),
-            *_session(run, kinds, tally),
+            *(() if run.is_step else _session(run, kinds, tally)),
             *_scalars(run, curves_of(run, tally), tally),
         ]
         _write(

@@ -21,6 +21,12 @@ def remember_arguments(options: Collection[Sequence[str]], words: Sequence[str])
                     remember(spellings(value, MIN_ARGUMENT_LENGTH))
 
 
+def remember_option(names: Sequence[str], value: object) -> None:
+    """Remember an option's value if any of its names is a secret's."""
+    if isinstance(value, (str, int)) and any(is_secret(name, value) for name in names):
+        remember(spellings(str(value), MIN_ARGUMENT_LENGTH))
+
+
 def values_of_flag(flag: str, words: Sequence[str]) -> Iterator[str]:
     """Yield a flag's values, given as `-p VALUE`, `-p=VALUE` or `-pVALUE`."""
     for word, following in zip(words, [*words[1:], ""]):

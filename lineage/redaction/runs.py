@@ -49,8 +49,8 @@ def redact_run(run: Run) -> Run:
 
 def secrets_of(run: Run) -> frozenset[str]:
     """Return the secrets that a run's record holds, to be hidden in its console or its source files too."""
-    codes = [each.code for each in (run, *run.attempts, *run.evaluations) if each.code]
-    commands = [list(words) for code in codes for words in (code.command, code.launcher)]
+    codes = [run.code, *(each.code for each in run.attempts), *(each.code for each in run.evaluations)]
+    commands = [list(words) for code in codes if code for words in (code.command, code.launcher)]
     variables = dict(run.environment.variables) if run.environment else {}
     found = set(secrets_in([dict(run.user), variables, *commands, *(each.message for each in run.failures)]))
     arguments = _hidden_arguments(commands, run.user)

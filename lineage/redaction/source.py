@@ -92,8 +92,8 @@ def _bindings(text: str) -> Iterator[tuple[str, int]]:
 
 def _signatures(text: str) -> Iterator[tuple[str, list[str]]]:
     """Yield the functions that take a secret by position: well-known ones, and the file's own."""
-    for parameters, callees in _SIGNATURES.items():
-        yield from ((callee, parameters.split()) for callee in callees.split())
+    for signature, callees in _SIGNATURES.items():
+        yield from ((callee, signature.split()) for callee in callees.split())
     for found in _DEFINITION.finditer(text):
         parameters = re.findall(r"(?:^|,)\s*(?!self\b|cls\b)(\w+)", found[2])
         if any(may_name_a_secret(each) and names_a_key(each) for each in parameters):

@@ -27,7 +27,14 @@ def without_data(params: Mapping[str, Any]) -> dict[str, Any]:
     return {name: _without_data(name, value) for name, value in params.items()}
 
 
-def has_hyperparameter_names(names: Collection[str]) -> bool:
+def is_literal_table(value: Collection[Any]) -> bool:
+    """Judge a dict or list that was only found among a script's globals, and that nothing calls a config."""
+    if isinstance(value, dict):
+        return bool(value) and not _has_hyperparameter_names(value)
+    return isinstance(value, list) and len(value) > _MAX_UNIFORM_ENTRIES and isinstance(value[0], str)
+
+
+def _has_hyperparameter_names(names: Collection[str]) -> bool:
     """Tell the keys of a config from those of a look-up table, of which a few may be such words by chance."""
     count = sum(_HYPERPARAMETER_WORD.search(name) is not None for name in names)
     return count > 0.1 * len(names)
@@ -50,7 +57,7 @@ def _without_data(name: str, value: Any) -> Any:
 
 def _is_table(name: str, entries: dict[str, Any]) -> bool:
     values = list(entries.values())
-    if not values or has_hyperparameter_names(entries):
+    if not values or _has_hyperparameter_names(entries):
         return False
     is_uniform = len(values) > _MAX_UNIFORM_ENTRIES and len({_form(each) for each in values}) == 1
     are_columns = len(values) > 1 and all(isinstance(each, list) for each in values)
@@ -64,7 +71,7 @@ def _are_rows(items: list[Any]) -> bool:
     if len(items) <= _MAX_UNIFORM_ENTRIES or len({_form(each) for each in items}) > 1:
         return False
     first = items[0]
-    return isinstance(first, list) or (isinstance(first, dict) and not has_hyperparameter_names(first))
+    return isinstance(first, list) or (isinstance(first, dict) and not _has_hyperparameter_names(first))
 
 
 def _form(value: Any) -> object:

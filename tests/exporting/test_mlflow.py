@@ -317,3 +317,23 @@ def test_failures_are_one_line_without_the_password(experiment, export, monkeypa
     monkeypatch.setitem(sys.modules, "mlflow", None)
     with pytest.raises(LineageError, match="the 'mlflow' extra"):
         experiment.export()
+
+
+def test_runs_on_parts_of_one_folder_each_show_their_own_rows(experiment):
+    for rows in (5000, 50_000):
+        data = Dataset(rows, (Source("/data", digest=f"sha256:{'ab' * 32}"),))
+        store(experiment.base / str(rows), id=f"id{rows}", training=Training(dataset=data))
+    experiment.export()
+    profiles = {name: run.inputs.dataset_inputs[0].dataset.profile for name, run in experiment.runs().items()}
+    assert profiles == {"5000": '{"num_rows": 5000}', "50000": '{"num_rows": 50000}'}
+
+
+def test_resources_are_system_metrics_and_a_steps_metrics_stand_apart(experiment):
+    points = [(1, {"accuracy": 0.5, "system.memory": 1024})]
+    store(experiment.base / "trained", points)
+    store(experiment.base / "prepared", points, id="def456", is_step=True)
+    experiment.export()
+    assert {name: run.data.metrics for name, run in experiment.runs().items()} == {
+        "trained": {"accuracy": 0.5, "system/memory": 1024},
+        "prepared": {"step/accuracy": 0.5, "system/memory": 1024},
+    }

@@ -157,3 +157,15 @@ def test_runs_that_are_exported_one_by_one_stay_apart_under_their_names(tmp_path
     monkeypatch.chdir(tmp_path / "b")
     export_tensorboard(".", tmp_path / "logs", earlier=True)
     assert sorted(path.name for path in (tmp_path / "logs").iterdir()) == ["a", "b", "b@first"]
+
+
+def test_resources_have_a_group_of_their_own_and_a_step_spoils_no_column(tmp_path):
+    store(tmp_path / "runs/trained", [(1, {"system.memory": 1024})], user={"size": 32})
+    store(tmp_path / "runs/prepared", [(1, {"loss": 0.5})], id="def456", is_step=True, user={"size": "large"})
+    done = export_tensorboard(tmp_path / "runs", tmp_path / "logs")
+    trained, prepared = (
+        next(tmp_path.glob(f"logs/{name}/*")).read_bytes() for name in ("trained", "prepared")
+    )
+    assert done.adapted == ()
+    assert (b"system/memory" in trained, b"_hparams_" in trained) == (True, True)
+    assert (b"step/loss" in prepared, b"_hparams_" in prepared) == (True, False)

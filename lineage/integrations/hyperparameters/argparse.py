@@ -4,23 +4,26 @@ from __future__ import annotations
 
 import argparse
 import sys
+from types import FrameType
 from typing import Any
 
+from lineage.integrations.hyperparameters.arguments import add_option, add_result
 from lineage.integrations.patching import Hook
-
-parsed: list[tuple[str, Any]] = []
-"""Each result, with the file of the code that asked for it."""
 
 
 def install(hook: Hook) -> None:
-    hook.wrap(argparse.ArgumentParser, "parse_known_args", _parse)
+    def parse(original: Any, parser: Any, /, *args: Any, **kwargs: Any) -> Any:
+        result = original(parser, *args, **kwargs)
+        hook.guarded(_keep)(parser, result[0], sys._getframe(2))
+        return result
+
+    hook.wrap(argparse.ArgumentParser, "parse_known_args", parse)
 
 
-def _parse(original: Any, /, *args: Any, **kwargs: Any) -> Any:
-    result = original(*args, **kwargs)
-    frame = sys._getframe(2)
-    while frame.f_globals.get("__name__") == "argparse" and frame.f_back:
-        frame = frame.f_back
-    if frame.f_globals is not globals():  # A subcommand's parser gives its results to the outer one.
-        parsed[:] = [*parsed[-20:], (frame.f_code.co_filename, result[0])]
-    return result
+def _keep(parser: argparse.ArgumentParser, namespace: Any, caller: FrameType) -> None:
+    for action in parser._actions:
+        add_option([*action.option_strings, action.dest], getattr(namespace, action.dest, None))
+    while caller.f_globals.get("__name__") == "argparse" and caller.f_back:
+        caller = caller.f_back
+    if caller.f_globals is not globals():  # A subcommand's parser gives its results to the outer one.
+        add_result((caller.f_code.co_filename, caller.f_lineno), namespace, caller.f_code.co_filename)

@@ -1,4 +1,4 @@
-"""Which globals of a script are settings by how they are written, and which are counters and results."""
+"""Telling a script's constants from its counters and results, by how its source assigns them."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ class Constants:
             self.fixed -= unsure
 
     def imported(self, name: str) -> Iterator[tuple[str, str]]:
-        """The modules that it may have come from, each with its name there."""
+        """Yield the modules that a name may have come from, each with its name there."""
         for alias, module, original in self._imports:
             if alias in (name, "*") and name not in self._assigned:
                 yield module, name if alias == "*" else original
@@ -97,7 +97,7 @@ def _root(node: ast.expr) -> set[str]:
 
 
 def _is_constant(node: ast.AST, used: set[str]) -> bool:
-    """Whether an expression is constant if its variables are. It adds their names to `used`."""
+    """Tell whether an expression is constant if its variables are. Add their names to `used`."""
     if isinstance(node, ast.Name):
         used.add(node.id)
     if isinstance(node, ast.Call):

@@ -1,0 +1,29 @@
+"""What the parsers of the command line have given to the script."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from typing import Any, NamedTuple
+
+_MAX_RESULTS = 1000
+
+
+class Parsed(NamedTuple):
+    values: Any
+    """A dict, or the object that the script got and may change."""
+    asked_by: str | None
+    """The file that called the parser, where that may be a library which has options of its own."""
+
+
+results: dict[Hashable, list[Parsed]] = {}
+"""By the place where they were parsed. A sweep has several results of one place."""
+options: list[tuple[Sequence[str], Any]] = []
+"""All names of each option, with its value. One of them may show that the value is a secret."""
+
+
+def add_result(place: Hashable, values: Any, asked_by: str | None = None) -> None:
+    results[place] = [*results.pop(place, [])[-_MAX_RESULTS:], Parsed(values, asked_by)]
+
+
+def add_option(names: Sequence[str], value: Any) -> None:
+    options[:] = [*options[-_MAX_RESULTS:], (names, value)]

@@ -1,0 +1,54 @@
+"""The values of the config files that the script has read for the job that now begins."""
+
+from __future__ import annotations
+
+import configparser
+import contextlib
+import json
+import os
+import sys
+from typing import Any
+
+from lineage.provenance.snapshot.watcher import opened_settings
+
+_seen: dict[str, bytes] = {}
+_current: dict[str, bytes] = {}
+
+
+def read_config_files() -> dict[str, dict[Any, Any]]:
+    """Return each file's values by its path.
+
+    Where the script has read further files since its last job began, the earlier ones were that job's.
+    """
+    if new := {path: content for path, content in opened_settings().items() if _seen.get(path) != content}:
+        _seen.update(new)
+        _current.clear()
+        _current.update(new)
+    parsed = {path: _parse(path, content) for path, content in _current.items()}
+    return {path: values for path, values in parsed.items() if isinstance(values, dict) and values}
+
+
+def ignore_files_read_so_far() -> None:
+    _seen.update(opened_settings())
+    _current.clear()
+
+
+def _parse(path: str, content: bytes) -> Any:
+    """Parse a file with the library that the script has loaded. Return None if that fails."""
+    with contextlib.suppress(Exception):
+        ending, text = os.path.splitext(path)[1].lower(), content.decode("utf-8-sig")
+        if ending == ".json":
+            return json.loads(text)
+        if ending in (".yaml", ".yml"):
+            # To OmegaConf `1e-3` is a number, and to PyYAML it is text.
+            if omegaconf := sys.modules.get("omegaconf"):
+                return omegaconf.OmegaConf.to_container(omegaconf.OmegaConf.create(text.split("\n---")[0]))
+            # The model zoo's files go on with help texts, as further documents.
+            return next(sys.modules["yaml"].safe_load_all(text))
+        if ending == ".toml":
+            library = next(name for name in ("tomllib", "tomli", "toml") if name in sys.modules)
+            return sys.modules[library].loads(text)
+        parser = configparser.ConfigParser(interpolation=None)
+        parser.read_string(text)
+        return {name: dict(section) for name, section in parser.items() if section}
+    return None
