@@ -174,7 +174,7 @@ def test_times_are_those_of_the_users_clock_in_every_form(tmp_path, clock, zone,
     forms = (
         f"started between '{day}' and '{day} 00:02'",
         f"updated::date = '{day}' and date_trunc('day', started) = date '{day}'",
-        f"started > timestamp '{day} 00:00:00' and hour(started) = 0 and day(started) = 2",
+        f"started > timestamp '{day} 00:00:00' and hour(started) = 0 and started::time < '00:30'",
         f"strftime(started, '%Y-%m-%d %H:%M') = '{day} 00:01' and started like '{day} 00:01%'",
         f"started > '{in_utc}' and epoch(started) = {midnight + 60}",
     )

@@ -41,8 +41,17 @@ stages = st.recursive(
 sources = st.builds(types.Source, texts, maybe(texts), maybe(texts), maybe(texts))
 datasets = st.builds(types.Dataset, maybe(counts), few(sources), maybe(stages))
 checkpoints = st.builds(
-    types.Checkpoint, texts, maybe(counts), maybe(texts), weights=few(texts), rotated=st.booleans()
+    types.Checkpoint,
+    texts,
+    maybe(counts),
+    maybe(texts),
+    weights=few(texts),
+    rotated=st.booleans(),
+    members=st.dictionaries(texts, texts, max_size=2),
+    hub_name=maybe(texts),
+    revision=maybe(texts),
 )
+artifacts = st.builds(types.Artifact, texts, maybe(texts), files=maybe(counts), weights=few(texts))
 trainings = st.builds(
     types.Training,
     network=maybe(texts),
@@ -60,6 +69,7 @@ trainings = st.builds(
     checkpoints=few(checkpoints),
     parent=maybe(checkpoints),
     initial_weights=few(texts),
+    model_epochs=maybe(counts),
 )
 evaluations = st.builds(
     types.Evaluation, values, datasets, maybe(times), maybe(counts), other_weights=st.booleans()
@@ -84,5 +94,21 @@ runs = st.builds(
         )
     ),
     environment=maybe(st.builds(types.Environment, maybe(texts))),
+    inputs=few(artifacts),
+    artifacts=few(artifacts),
+    is_step=st.booleans(),
+    unseen=maybe(few(texts)),
+    resources=maybe(
+        st.builds(
+            types.Resources,
+            maybe(counts),
+            maybe(counts),
+            maybe(counts),
+            maybe(st.floats()),
+            maybe(counts),
+            maybe(st.floats()),
+            maybe(st.floats()),
+        )
+    ),
     failures=few(st.builds(types.Failure, texts, texts, maybe(counts))),
 )

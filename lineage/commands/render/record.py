@@ -14,6 +14,7 @@ from lineage.query.graph.parents import Link
 from lineage.query.graph.trace_views import scores_text
 from lineage.query.table.display import cell, in_full, local_time
 from lineage.query.table.fields import LEADING, Group, field_of, in_field_order
+from lineage.query.table.inputs import INPUT_COLUMNS
 from lineage.query.table.rows import failure_text, row_of
 from lineage.run import (
     Artifact,
@@ -29,7 +30,11 @@ from lineage.run import (
 )
 from lineage.values import as_text, flatten
 
-_WATCHED = ("inputs.input", "input_paths.input")
+_LISTS_OF_FILES = {
+    "unseen",
+    *INPUT_COLUMNS,
+    *(name.replace("inputs", "input_paths", 1) for name in INPUT_COLUMNS),
+}
 
 
 def record_lines(run: Run, parents: Sequence[Link]) -> Iterator[str]:
@@ -37,7 +42,7 @@ def record_lines(run: Run, parents: Sequence[Link]) -> Iterator[str]:
     # A user's None is no value to filter by, but it was recorded.
     row.update({f"user.{key}": "null" for key, value in flatten(run.user).items() if value is None})
     # These have sections of their own, which name the files.
-    row = {name: value for name, value in row.items() if name not in ("unseen", *_WATCHED)}
+    row = {name: value for name, value in row.items() if name not in _LISTS_OF_FILES}
     row["status"] = status_text(run)
     yield bold(inert(row.pop("run")))
     yield from section("Damage", [[warning] for warning in run.warnings])

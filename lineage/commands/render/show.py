@@ -21,7 +21,8 @@ from lineage.commands.render.record import (
 from lineage.commands.render.terminal import inert
 from lineage.commands.render.trace import code_text, data_texts
 from lineage.query.graph.checkpoint_metrics import Score, is_score_of, standing_scores
-from lineage.query.graph.parents import Link, files_of
+from lineage.query.graph.files import files_of
+from lineage.query.graph.parents import Link
 from lineage.query.table.display import cell, in_full, local_time, size_text
 from lineage.query.table.fields import Group, field_of, in_field_order
 from lineage.query.table.health import Health

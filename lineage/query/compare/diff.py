@@ -6,7 +6,7 @@ import functools
 import json
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from lineage.disk import StrPath
@@ -15,9 +15,11 @@ from lineage.notebook import table_html
 from lineage.provenance.snapshot import read_snapshot
 from lineage.provenance.snapshot.diff import FileDiff, diff_snapshots
 from lineage.query.compare.layers import layer_differences
+from lineage.query.graph.files import EVALUATION, input_files
 from lineage.query.table.comparable import Facts, all_same, details_of, facts_of
 from lineage.query.table.display import cell, in_full
 from lineage.query.table.fields import FIELDS, Group, Kind, field_of, in_field_order, only_repeats
+from lineage.query.table.inputs import compared_inputs
 from lineage.query.table.metrics import lower_is_better
 from lineage.query.table.pipelines import match_steps, outline
 from lineage.query.table.rows import peak_rates
@@ -77,7 +79,10 @@ class Diff:
 
 
 def diff_runs(runs: Iterable[Run | StrPath], *, everything: bool = False) -> Diff:
-    """Compares runs, their folders or their bucket URLs. `everything` adds times, output paths and hosts."""
+    """Compares two or more runs, each a `Run` or what `load_run` takes, and returns what differs.
+
+    `everything` adds times, output paths and hosts. Raises `LineageError` if a run cannot be found.
+    """
     given = [runs] if isinstance(runs, (str, os.PathLike)) else list(runs)
     if len(given) < 2:
         raise LineageError("there is nothing to compare: give two runs or more")
@@ -86,9 +91,11 @@ def diff_runs(runs: Iterable[Run | StrPath], *, everything: bool = False) -> Dif
     found = [*_fields(facts), *_pipeline("pipeline", facts), *_pipeline("valid_pipeline", facts)]
     if not everything:
         found = [
-            each for each in found if not _is_noise(each, facts) and not _is_repetition(each.name, facts)
+            each
+            for each in found
+            if not _is_noise(each, facts) and not _repeats_another_column(each.name, facts)
         ]
-    found += [*_layers(loaded), *_details(loaded, everything)]
+    found += [*_layers(loaded), *_inputs(loaded), *_details(loaded, everything)]
     found.sort(key=lambda each: list(Group).index(each.group))
     return Diff(
         tuple(run.name for run in loaded),
@@ -103,7 +110,7 @@ def title_of(difference: Difference) -> str:
 
 
 def texts_of(difference: Difference) -> list[str]:
-    """The shortest form in which different values look different: 0.1 and 0.10001, or 8 and "8"."""
+    """Returns the shortest form in which different values look different: 0.1 and 0.10001, or 8 and "8"."""
     values = difference.values
     if difference.group is Group.PIPELINE and difference.change != "changed":
         return ["-" if place is None else f"step {place}" for place in values]
@@ -119,7 +126,7 @@ def _values(facts: list[Facts], column: str) -> list[Any]:
     return [each.values.get(column) for each in facts]
 
 
-def _of_those_evaluated(column: str, facts: list[Facts]) -> list[Any]:
+def _values_of_evaluated_runs(column: str, facts: list[Facts]) -> list[Any]:
     prefix = f"{column.rpartition('.')[0]}."
     return _values([each for each in facts if any(name.startswith(prefix) for name in each.values)], column)
 
@@ -135,8 +142,8 @@ def _fields(facts: list[Facts]) -> Iterator[Difference]:
     for column in in_field_order(digests.union(*(each.values for each in facts))):
         field = field_of(column)
         values = tuple(peak_rates(values_of) if column == "max_learning_rate" else values_of(column))
-        if field.name == "evaluations" and all_same(_of_those_evaluated(column, facts)):
-            continue  # That a run has no evaluation of this name shows in its scores.
+        if field.name == "evaluations" and all_same(_values_of_evaluated_runs(column, facts)):
+            continue  # That a run has no evaluation of this name shows in its metrics.
         known = [value for value, each in zip(values, facts) if field.name in each.complete]
         if not all_same(known):
             yield Difference(field.group, column, "changed", values)
@@ -180,15 +187,15 @@ def _is_noise(difference: Difference, facts: list[Facts]) -> bool:
     return is_noise or (essences[0] is not None and all_same(essences))
 
 
-def _is_repetition(column: str, facts: list[Facts]) -> bool:
-    """Of a score's extremes only the best is told, and only where that is not also its last value."""
+def _repeats_another_column(column: str, facts: list[Facts]) -> bool:
+    """Of a metric's extremes only the best is listed, and only where that is not also its last value."""
     values_of = functools.partial(_values, facts)
     family, _, curve = column.partition(".")
     if family not in ("max", "min", "max_epoch", "min_epoch"):
         return only_repeats(column, values_of)
     last = curve.replace("loss.", "losses.", 1) if curve.partition(".")[0] == "loss" else f"metrics.{curve}"
     if not any(last in each.values for each in facts):
-        last = last.replace("metrics.eval_", "metrics.", 1)  # A score that is called `loss`.
+        last = last.replace("metrics.eval_", "metrics.", 1)  # A metric that is called `loss`.
     end = family.removesuffix("_epoch")
     if lower_is_better(curve) not in (None, end == "min"):
         return True
@@ -212,8 +219,31 @@ def _layers(runs: Sequence[Run]) -> Iterator[Difference]:
         )
 
 
+def _inputs(runs: Sequence[Run]) -> Iterator[Difference]:
+    """Compares the files that the runs read, by name. One that has only moved is no difference."""
+    runs = [replace(run, inputs=input_files(run)) for run in runs]
+    files = list(map(compared_inputs, runs))
+    everywhere = set.intersection(*({each.digest for each in own.values()} for own in files)) - {None}
+    for name in sorted(set().union(*files)):
+        found = [own.get(name) for own in files]
+        values = tuple(each and each.digest for each in found)
+        if None in found and all(each.digest in everywhere for each in found if each):
+            continue
+        is_evaluations = any(each and each.role == EVALUATION for each in found)
+        # A run that lacks the file did not read it, if its reads were recorded at all.
+        known = [
+            value
+            for value, file, run in zip(values, found, runs)
+            if value or not (file or is_evaluations or (run.unseen is None and not run.inputs))
+        ]
+        if not all_same(known):
+            yield Difference(Group.DATA, f"inputs.{name}", "changed", values)
+        elif len(known) < len(values) and not (is_evaluations and None in found):
+            yield Difference(Group.DATA, f"inputs.{name}", "unknown", values)
+
+
 def _details(runs: Sequence[Run], everything: bool) -> Iterator[Difference]:
-    details = [details_of(run, everything=everything) for run in runs]
+    details = [details_of(replace(run, inputs=()), everything=everything) for run in runs]
     for key in dict.fromkeys(key for each in details for key in each):
         values = tuple(each.get(key) for each in details)
         # A key without a value was not recorded, while a run without the key has no such thing.

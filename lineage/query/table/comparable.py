@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from lineage.query.table.fields import FIELDS, Group
+from lineage.query.table.inputs import INPUT_COLUMNS, compared_inputs
 from lineage.query.table.pipelines import Step, steps_of
 from lineage.query.table.rows import failure_text, row_of
 from lineage.run import Run, Stage, Status, Values
@@ -40,13 +41,17 @@ class Facts:
 
 
 def facts_of(run: Run, row: Values | None = None) -> Facts:
-    """A caller that has the run's row passes it."""
+    """Returns what is compared of a run. A caller that already has the run's row may pass it."""
     row = row_of(run) if row is None else dict(row)
     del row["run"]
     if run.status is Status.UNKNOWN:
         del row["status"]
     names = {column: column.partition(".")[0] for column in row}
-    values = {column: row[column] for column, name in names.items() if name not in _PIPELINES}
+    values = {
+        column: row[column]
+        for column, name in names.items()
+        if name not in _PIPELINES and column not in INPUT_COLUMNS
+    }
     # A SummaryCollector cannot record a schedule, a parent or a failure, so in its runs they are unknown.
     optional = _OPTIONAL if "status" in row else {"user"}
     datasets = {
@@ -66,15 +71,20 @@ def facts_of(run: Run, row: Values | None = None) -> Facts:
 
 
 def details_of(run: Run, *, everything: bool = False) -> dict[tuple[Group, str], Any]:
-    """What no column holds, by group and name. None is not known. `everything` adds the attempts' hosts."""
-    shipped = {
+    """Returns what no column holds, by group and name. None is unknown. `everything` adds hosts."""
+    written = {
         (Group.RESULTS, f"artifacts.{os.path.basename(each.path)}"): each.digest for each in run.artifacts
     }
-    return {**shipped, **{key: value for key, value in _of_processes(run, everything) if value is not None}}
+    read = {(Group.DATA, f"inputs.{name}"): each.digest for name, each in compared_inputs(run).items()}
+    return {
+        **read,
+        **written,
+        **{key: value for key, value in _process_details(run, everything) if value is not None},
+    }
 
 
-def _of_processes(run: Run, everything: bool) -> Iterator[tuple[tuple[Group, str], Any]]:
-    """Of the earlier attempts, and of the latest evaluation of each name."""
+def _process_details(run: Run, everything: bool) -> Iterator[tuple[tuple[Group, str], Any]]:
+    """Yields the details of the earlier attempts, and of the latest evaluation of each name."""
     codes = {}
     for number, attempt in enumerate(run.attempts[:-1], 1):
         yield (Group.RESULTS, f"attempts.{number}.status"), attempt.status.value

@@ -1,4 +1,4 @@
-"""Runs folded into groups, over their seeds or by some columns, with the mean and spread of their results."""
+"""Runs in groups, over their seeds or by some columns, with the mean and spread of their results."""
 
 from __future__ import annotations
 
@@ -26,6 +26,7 @@ from lineage.query.table.fields import (
 from lineage.query.table.metrics import Columns, is_finite, is_metric, is_number, lower_is_better, metrics_in
 from lineage.query.table.overview import by_interest
 from lineage.query.table.scanning import collector_paused
+from lineage.query.table.seed_inputs import split_by_inputs
 from lineage.query.table.seeds import finished, is_seed, seed_groups, tells_apart
 from lineage.query.table.selection import (
     Selection,
@@ -40,9 +41,9 @@ from lineage.query.table.selection import (
 from lineage.query.table.statistics import spread_of, too_close, total_of
 
 FLAGS = ("failed", "diverged", "unfinished")
-_PEERS = 20
+_MOST_COMPARED = 20
 # These may hold the seed, and so differ within a group. The shortest that tells the groups apart is shown.
-_UNWIELDY = {"parent_run": 0, "parent": 1, "command": 2}
+_LONG_COLUMNS = {"parent_run": 0, "parent": 1, "command": 2}
 _ENDED_WELL = ("completed", "stopped", "unknown")
 
 
@@ -63,7 +64,7 @@ class Groups:
         self.notes: tuple[str, ...] = ()
         """What to know before trusting the order, such as that the best two are too close to tell apart."""
         self._close: list[list[int]] = []
-        self._peers: Groups | None = None
+        self._compared_with: Groups | None = None
         self._means: dict[str, list[float | None]] = {}
         self._columns = columns_in(selection, itertools.chain.from_iterable(members))
 
@@ -88,10 +89,15 @@ class Groups:
             return []
         if columns is None:
             usual = [] if self.by else filter(is_setting, LISTED_KEYS[:-2])
-            names = [*usual, *self._differing(), *filter(self._is_result, self._columns), *self._summed()]
+            names = [
+                *usual,
+                *self._differing_columns(),
+                *filter(self._is_result, self._columns),
+                *self._summed(),
+            ]
         else:
             names = self._expand(split_list(columns) if isinstance(columns, str) else list(columns))
-        values = dict(self._named([*self.by, *(name for name, _ in self.order), *names]))
+        values = dict(self._values_by_name([*self.by, *(name for name, _ in self.order), *names]))
         measured = [name for name in values if self._is_measured(name)]
         rows = []
         for number, (runs, flags) in enumerate(zip(self._split("run"), self._flags())):
@@ -143,7 +149,7 @@ class Groups:
             return False
         return any(map(is_number, self._columns[name]))
 
-    def _named(self, names: Iterable[str]) -> Iterator[tuple[str, list[Any]]]:
+    def _values_by_name(self, names: Iterable[str]) -> Iterator[tuple[str, list[Any]]]:
         for name in dict.fromkeys(names):
             if name not in ("run", "count"):
                 yield name, self._values(name)
@@ -164,14 +170,14 @@ class Groups:
             for group in groups
         ]
 
-    def _differing(self, shown: Sequence[str] = ()) -> Iterator[str]:
+    def _differing_columns(self, shown: Sequence[str] = ()) -> Iterator[str]:
         """The settings in which the groups differ, and then whatever else is needed to tell them apart.
 
         Beside columns that are `shown` on request, only what is needed.
         """
-        if self._peers:
-            yield from self._peers._differing(shown)
-        if self.by or self._peers:
+        if self._compared_with:
+            yield from self._compared_with._differing_columns(shown)
+        if self.by or self._compared_with:
             return
         columns, done, rows = self._columns, finished(self._columns), itertools.count()
         # Unfinished runs lack some facts, so the others speak for a group.
@@ -184,14 +190,14 @@ class Groups:
         labels: list[int] = [0] * len(self)
         for needed, names in (
             (bool(shown), settings),
-            (True, [*sorted(others, key=lambda name: _UNWIELDY.get(name, 0)), "pipeline"]),
+            (True, [*sorted(others, key=lambda name: _LONG_COLUMNS.get(name, 0)), "pipeline"]),
         ):
             for name in filter(columns.__contains__, names):
                 if needed and len(set(labels)) == len(self):
                     return
                 values, codes = hashable(columns[name]), dict[Hashable, int]()
                 finer = list(map(codes.setdefault, zip(labels, _at(values, firsts)), itertools.count()))
-                shared = name in _UNWIELDY or all(values[a] == values[b] for a, b in pairs)
+                shared = name in _LONG_COLUMNS or all(values[a] == values[b] for a, b in pairs)
                 differs = finer != labels if needed else len(set(_at(values, firsts))) > 1
                 if shared and differs and not only_repeats(name, lambda each: _at(columns[each], firsts)):
                     labels = finer
@@ -225,7 +231,7 @@ class Groups:
 
 def _is_input(column: str) -> bool:
     field = field_of(column)
-    return (field.group in (Group.DATA, Group.CODE) and not field.incidental) or column in _UNWIELDY
+    return (field.group in (Group.DATA, Group.CODE) and not field.incidental) or column in _LONG_COLUMNS
 
 
 def _at(values: Sequence[Any], rows: Iterable[int]) -> list[Any]:
@@ -235,7 +241,7 @@ def _at(values: Sequence[Any], rows: Iterable[int]) -> list[Any]:
 def table_of(
     groups: Groups, asked: Sequence[str] = (), *, named: bool = False
 ) -> Iterator[tuple[str, list[Any]]]:
-    """For people, the most telling first: the count, what went wrong, the main results, and what differs.
+    """Yields a table's columns by importance: the count, the failures, the main results, and what differs.
 
     `named` adds each group's first run, by which to look it up.
     """
@@ -253,10 +259,12 @@ def table_of(
     names: Iterable[str] = [*groups.by, *(name for name, _ in groups.order)]
     if asked:
         shown = groups._expand(asked)
-        names = itertools.chain(names, shown, groups._differing(shown))
+        names = itertools.chain(names, shown, groups._differing_columns(shown))
     else:
         results = [name for name in metrics_in(groups._columns) if not field_of(name).minor]
-        names = itertools.chain(names, results[:2], groups._differing(), results[2:], groups._summed())
+        names = itertools.chain(
+            names, results[:2], groups._differing_columns(), results[2:], groups._summed()
+        )
     seen = {"run", "count"}
     for name in names:
         if name not in seen:
@@ -265,7 +273,7 @@ def table_of(
 
 
 def place_of(groups: Groups, name: str) -> int:
-    """What a group is comes first in its row, then its size, then its results."""
+    """Returns a sort key that puts hyperparameters first in a row, then the count, then the results."""
     if name in ("count", "flagged"):
         return 1
     return 3 if name == "first_run" else 2 if groups._is_measured(name) else 0
@@ -310,35 +318,41 @@ def group_runs(
             by_key: dict[Hashable, list[int]] = {}
             for row, key in enumerate(zip(*(hashable(columns[name]) for name in names))):
                 by_key.setdefault(key, []).append(row)
-            members = list(by_key.values())
+            members, files = list(by_key.values()), list[str]()
         else:
-            members = _across_seeds(selection)
+            members, files = across_seeds(selection)
         every = Groups(selection, members, names)
         places = list(range(len(members)))
         for name, descending in reversed([*keys, *((name, False) for name in names)]):
             warn_if_unfair(name, columns)
             places = ordered(places, _sort_values(every, name), descending=descending)
         groups = Groups(selection, _at(members, places[:limit]), names, keys)
-        if len(groups) < min(len(every), _PEERS):  # Alone, the best group would differ in nothing.
-            groups._peers = Groups(selection, _at(members, places[:_PEERS]), names)
-        groups._close, groups.notes = _verdict(every, keys)
+        if len(groups) < min(len(every), _MOST_COMPARED):  # Alone, the best group would differ in nothing.
+            groups._compared_with = Groups(selection, _at(members, places[:_MOST_COMPARED]), names)
+        groups._close, groups.notes = _compare_best_two(every, keys)
+        if files:
+            named = ", ".join(files[:3]) + f" and {len(files) - 3:,} more" * (len(files) > 3)
+            groups.notes += (
+                f"Some runs are no repeats of each other, since they read different files: {named}.",
+            )
         if steps := len(chosen) - len(selection):
             left_out = "1 step is" if steps == 1 else f"{steps:,} steps are"
             groups.notes += (f"{left_out} left out; name `kind` in --where or --group-by to count steps.",)
         return groups
 
 
-def _across_seeds(selection: Selection) -> list[list[int]]:
-    """Nearly all columns are compared, which is quickest in the order that the index has them in."""
+def across_seeds(selection: Selection) -> tuple[list[list[int]], list[str]]:
+    """Returns the rows of each experiment's runs, and the names of the input files that tell any apart."""
+    # Nearly all columns are compared, which is quickest in the order that the index has them in.
     table, rows = selection._table, sorted(range(len(selection)), key=selection._positions.__getitem__)
     stored = Selection(table, range(len(table)) if len(rows) == len(table) else sorted(selection._positions))
     groups = seed_groups(
-        columns_in(stored), table.mirror.source, lambda some: _starts(columns_in(stored, some))
+        columns_in(stored), table.mirror.source, lambda some: _parents(columns_in(stored, some))
     )
-    return sorted(sorted(map(rows.__getitem__, group)) for group in groups)
+    return split_by_inputs(selection, [sorted(map(rows.__getitem__, group)) for group in groups])
 
 
-def _starts(columns: Columns) -> list[str | None]:
+def _parents(columns: Columns) -> list[str | None]:
     """The checkpoint that each run started from, or else the run whose weights those were."""
     files = columns["parent"]
     return [file or run for file, run in zip(files, columns["parent_run"])] if None in files else list(files)
@@ -368,8 +382,10 @@ def _mean(values: list[Any]) -> float | None:
     return math.fsum([value / len(finite) for value in finite]) if finite else None
 
 
-def _verdict(groups: Groups, keys: list[tuple[str, bool]]) -> tuple[list[list[int]], tuple[str, ...]]:
-    """The best two groups if they cannot be told apart, and what to say of them."""
+def _compare_best_two(
+    groups: Groups, keys: list[tuple[str, bool]]
+) -> tuple[list[list[int]], tuple[str, ...]]:
+    """Returns the best two groups if a t-test cannot tell them apart, and a note on them."""
     sorted_by = {name: not descending for name, descending in keys[:1] if is_metric(name)}
     metric = next(iter(sorted_by or metrics_in(groups._columns)), None)
     if metric is None:

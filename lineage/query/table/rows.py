@@ -203,7 +203,7 @@ def _described(evaluation: Evaluation) -> Values:
 
 
 def _by_role(inputs: tuple[Artifact, ...], value_of: Callable[[Artifact], str]) -> Values:
-    """Several inputs in one role give a list."""
+    """Returns a value for each role, or a list where several inputs have it."""
     roles: dict[str, list[str]] = {}
     for each in inputs:
         roles.setdefault(each.role or "input", []).append(value_of(each))

@@ -11,6 +11,7 @@ from typing import Any
 from lineage.query.table.columns import hashable
 from lineage.query.table.comparable import is_output
 from lineage.query.table.fields import Group, Kind, field_of
+from lineage.query.table.inputs import INPUT_COLUMNS
 from lineage.query.table.metrics import Columns
 from lineage.run import Run, Training
 
@@ -19,14 +20,15 @@ _SEED = (
     r"(?:[\w.-]*[_.-])?(?:(?:rand|random|manual|global|rng|\w+(?-i:(?=Seed)))?seeds?"
     r"(?:[_-]?(?:value|val|id|everything))?|random[_-]?state)"
 )
-_OWN_TO_A_RUN = (
+_OUTPUT_OR_DEVICE = (
     r"(?:[\w.-]*[_.-])?(?:(?:out|output|save|log|summary|result|work)s?[_-]?(?:dir|folder|root|path|url)"
     r"|train[_-]url|(?:run|job)[_-]?(?:name|id)|(?:device|gpu)[_-]?id|master[_-]port|timestamp)"
     r"|(?:[\w.-]*\.)?gpu"
 )
 _SEED_KEY = re.compile(_SEED, re.IGNORECASE)
-_OWN_KEY = re.compile(_OWN_TO_A_RUN, re.IGNORECASE)
-_FLAG = re.compile(rf"[-+]*(?:{_SEED}|{_OWN_TO_A_RUN})", re.IGNORECASE)
+_OUTPUT_OR_DEVICE_KEY = re.compile(_OUTPUT_OR_DEVICE, re.IGNORECASE)
+PER_RUN_KEY = re.compile(rf"[-+]*(?:{_SEED}|{_OUTPUT_OR_DEVICE})", re.IGNORECASE)
+"""Matches a flag or a key whose value may differ between the repeats of one experiment."""
 _WORD = re.compile(r" ?(?:(-[\w.-]+ (?!-)|\+*[\w.-]+=)?((?:'[^']*'|[^ '])+))")
 # A flag's number is one piece with it, so that `--layers 2` is never taken for seed 2. `-s 2` may be.
 _NUMBER = re.compile(r"((?<!\S)-(?!s )[\w.-]+[= ][0-9.]+(?!\S)|[0-9]+)")
@@ -45,7 +47,9 @@ def tells_apart(column: str) -> bool:
         return field.name in _IDENTITIES
     if field.group is Group.PIPELINE and column.rpartition(".")[2].startswith("dataset_"):
         return False  # Where the data was read. What it is counts.
-    return field.group is not Group.CODE and not is_seed(column) and not _OWN_KEY.fullmatch(column)
+    return (
+        field.group is not Group.CODE and not is_seed(column) and not _OUTPUT_OR_DEVICE_KEY.fullmatch(column)
+    )
 
 
 def finished(columns: Columns) -> list[bool]:
@@ -60,11 +64,12 @@ def finished(columns: Columns) -> list[bool]:
 def seed_groups(
     columns: Columns, base: str = ".", parents_of: Callable[[list[int]], Sequence[Any]] | None = None
 ) -> list[list[int]]:
-    """The positions of the runs of each experiment. The runs' names are relative to `base`.
+    """Returns the positions of the runs of each experiment, as far as their columns tell.
 
+    `split_by_inputs` adds the files that they read. The runs' names are relative to `base`.
     `parents_of` gives the column `parent` for some runs, where finding all parents would be slow.
     """
-    runs = _Runs(columns, base)
+    runs = _CodedRuns(columns, base)
     by_key: dict[Hashable, list[int]] = {}
     for position, key in itertools.compress(enumerate(zip(*runs.codes.values())), runs.finished):
         by_key.setdefault(key, []).append(position)
@@ -82,8 +87,8 @@ def seed_groups(
     return sorted(map(sorted, groups))
 
 
-class _Runs:
-    """What the runs must agree in, as one number for each field and run. It is 0 where nothing is known."""
+class _CodedRuns:
+    """Numbers the distinct values of each field that repeats must agree in. 0 stands for unknown."""
 
     def __init__(self, columns: Columns, base: str) -> None:
         self._columns, self._base, self._kept = columns, base, dict[str, Sequence[Any]]()
@@ -105,11 +110,13 @@ class _Runs:
         columns = self._columns
         for name in filter(tells_apart, columns):
             field = field_of(name)
-            if name in ("epoch", "planned_epochs") or re.search(r"\b(min|max)_learning_rate$", name):
+            if name in ("epoch", "planned_epochs", *INPUT_COLUMNS) or re.search(
+                r"\b(min|max)_learning_rate$", name
+            ):
                 continue
             values = columns[name]
             if (field.group is Group.USER or name == "command") and _varies(values):
-                values = self._without_own(name, values)
+                values = self._without_outputs_and_seeds(name, values)
             yield field.name, values
         # These grow while a run trains, so only a finished run's are final.
         facts = zip(self.epochs, _get(columns, "planned_epochs"), self.finished)
@@ -129,8 +136,7 @@ class _Runs:
                 digests = [digest or known.get(place, place) for digest, place in places]
             yield data, digests
 
-    def _without_own(self, column: str, values: Sequence[Any]) -> Sequence[Any]:
-        """Without the run's output paths and its seed."""
+    def _without_outputs_and_seeds(self, column: str, values: Sequence[Any]) -> Sequence[Any]:
         if str not in map(type, values):
             return values
         texts = {value: position for position, value in enumerate(values) if type(value) is str}
@@ -138,21 +144,25 @@ class _Runs:
 
         def word(flag: str, value: str, position: int) -> str:
             if flag not in flags:
-                flags[flag] = bool(_FLAG.fullmatch(flag[:-1]))
+                flags[flag] = bool(PER_RUN_KEY.fullmatch(flag[:-1]))
             if flags[flag]:
                 return ""
-            return f" {flag}" if self._is_place(value.strip("'"), flag, position) else f" {flag}{value}"
+            return (
+                f" {flag}"
+                if self._is_output_or_data_path(value.strip("'"), flag, position)
+                else f" {flag}{value}"
+            )
 
         def cleaned(text: str, position: int) -> str:
             if column == "command":
                 return "".join([word(flag, value, position) for flag, value in _WORD.findall(text)])
-            return "/" if self._is_place(text, key, position) else text
+            return "/" if self._is_output_or_data_path(text, key, position) else text
 
         clean = {text: cleaned(text, position) for text, position in texts.items()}
         values = [clean[value] if type(value) is str else value for value in values]
         return self.without_seeds(values, range(len(values)))
 
-    def _is_place(self, text: str, key: str, position: int) -> bool:
+    def _is_output_or_data_path(self, text: str, key: str, position: int) -> bool:
         """Whether it names the run's own folder, or its data, which is compared by content."""
         name = self._column("run")[position]
         if "/" not in text and text not in name:
@@ -166,7 +176,7 @@ class _Runs:
         return is_output(text, key, Run(folder=f"{self._base}/{name}", training=training))
 
     def without_seeds(self, values: Sequence[Any], positions: Sequence[int]) -> Sequence[Any]:
-        """`lr0.1_s1` and `lr0.1_s2` become equal: among texts of one form, a number is always the seed."""
+        """Masks a number that is the run's seed in all texts of one form, as in `lr0.1_s1` and `lr0.1_s2`."""
         texts = {value for value in values if type(value) is str and _NUMBER.search(value)}
         names = list(filter(is_seed, self._columns))
         if len(texts) < 2 or not names:
@@ -190,7 +200,7 @@ class _Runs:
         ]
 
 
-def _add_unfinished(groups: list[list[int]], runs: _Runs) -> None:
+def _add_unfinished(groups: list[list[int]], runs: _CodedRuns) -> None:
     """An unfinished run may lack facts. It joins the one group that agrees with all that it has."""
     fields = [name for name in runs.codes if name != "final"]
     exact = {name for name in fields if name in ("run", "user", "inputs")}

@@ -167,8 +167,7 @@ class Binder:
             and node["child"]["type"] == "COLUMN_REF"
             and _name(node["child"]) not in _CLOCK
         ):
-            child = self._load(node["child"]["column_names"], Cast.SPELLED)
-            return {**node, "child": {**node["child"], "column_names": [child]}, "try_cast": True}
+            return self._bind_cast(node)
         if kind in _CHOICES:
             shared = cast or self._common_cast(node["children"])
             return {**node, "children": [self.bind(child, shared) for child in node["children"]]}
@@ -177,6 +176,13 @@ class Binder:
             tests = [f"({self._sandbox.text(operand)}) {domain}" for operand in _operands(bound)]
             return self._wrapped(f"CASE WHEN {' AND '.join(tests) or 'true'} THEN ", bound, " END")
         return bound
+
+    def _bind_cast(self, node: Node) -> Node:
+        """A value that cannot be cast is unknown. A time is cast as the user's clock shows it."""
+        column = {**node["child"], "column_names": [self._load(node["child"]["column_names"], Cast.SPELLED)]}
+        if cast_of_type(self._type(column)) is Cast.TIME:
+            return {**node, "child": self._wrapped("CAST(", column, " AS TIMESTAMP)")}
+        return {**node, "child": column, "try_cast": True}
 
     def _is_test_of_texts(self, node: Node) -> bool:
         """Whether it compares a list such as `tags` with text, as in `tags = 'paper'`."""
@@ -201,6 +207,11 @@ class Binder:
         cast = self._common_cast(operands)
         cast = Cast.ANY if equality and cast is Cast.TEXT else cast
         bound = [self.bind(operand, cast) for operand in operands]
+        if cast is Cast.TIME:  # DuckDB 1.2 would take a date for midnight in UTC.
+            return [
+                self._wrapped("CAST(", each, " AS TIMESTAMP)") if self._type(each) == "DATE" else each
+                for each in bound
+            ]
         if cast is not Cast.NUMBER:
             return bound
         # Arithmetic can make a NaN of its own.

@@ -43,7 +43,9 @@ class Sandbox:
         return found
 
     def text(self, expression: Node) -> str:
-        [(sql,)] = self.run("SELECT json_deserialize_sql(?)", json.dumps(self._with_condition(expression)))
+        [(sql,)] = self.run(
+            "SELECT json_deserialize_sql(?::JSON)", json.dumps(self._with_condition(expression))
+        )
         return str(sql).partition(" WHERE ")[2]
 
     def type_of(self, expression: Node, table: str) -> str:
@@ -53,7 +55,7 @@ class Sandbox:
         return self._types[sql]
 
     def _statements(self, sql: str) -> Node:
-        tree: Node = json.loads(self.run("SELECT json_serialize_sql(?)", sql)[0][0])
+        tree: Node = json.loads(self.run("SELECT json_serialize_sql(?::VARCHAR)", sql)[0][0])
         return tree
 
     def _with_condition(self, expression: Node) -> Node:

@@ -1,0 +1,49 @@
+"""The files that a run read, as `diff` and `--across-seeds` compare them."""
+
+from __future__ import annotations
+
+import os
+
+from lineage.query.graph.files import EVALUATION, POSSIBLE_INPUT
+from lineage.run import Artifact, Code, Run, Training
+
+CONFIG = "config"
+_WATCHED_ROLES = (None, CONFIG, EVALUATION, POSSIBLE_INPUT)
+INPUT_COLUMNS = tuple(f"inputs.{role or 'input'}" for role in _WATCHED_ROLES)
+"""They list digests without names, so the files are compared one by one instead."""
+
+
+def compared_inputs(run: Run) -> dict[str, Artifact]:
+    """Returns the inputs that the user gave no role, by their paths in the project.
+
+    The run's own outputs are left out, and so is what lies in a folder that is the run's alone.
+    """
+    training, code = run.training or Training(), run.code or Code()
+    checkpoints = {each.path for each in training.checkpoints} | {each.resumed_from for each in run.attempts}
+    written = {(each.path, each.digest) for each in run.artifacts}
+    own_folders = _own_folders(run, training, code) if run.inputs else []
+    project = os.path.join(code.folder or code.working_folder or "", "")
+    found: dict[str, Artifact] = {}
+    for each in run.inputs:
+        is_own = each.path in checkpoints or (each.path, each.digest) in written
+        if (
+            each.role in _WATCHED_ROLES
+            and not is_own
+            and not any(own in f"{each.path}/" for own in own_folders)
+        ):
+            name = each.path.removeprefix(project)
+            found.setdefault(f"{name} (evaluation)" if each.role == EVALUATION else name, each)
+    return found
+
+
+def _own_folders(run: Run, training: Training, code: Code) -> list[str]:
+    """Returns parts of paths: the end of the run's folder, and a checkpoint folder that has its name."""
+    above, name = os.path.split(run.folder if "://" in run.folder else os.path.abspath(run.folder))
+    parts = [f"/{os.path.basename(above)}/{name}/"] if run.folder else []
+    before, found, _ = (training.model_path or "").rpartition(f"/{name}/")
+    if found and run.folder:
+        parts.append(before + found)
+    # A run may be recorded in, or be named after, the whole project.
+    return [
+        part for part in parts if not any(part in f"{each}/" for each in (code.folder, code.working_folder))
+    ]

@@ -1,0 +1,181 @@
+"""Splitting the runs that agree in their hyperparameters by the files that they read."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import os
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+
+from lineage.errors import LineageError
+from lineage.provenance.snapshot import read_snapshot
+from lineage.query.graph.files import EVALUATION, input_files
+from lineage.query.table.comparable import all_same, is_output
+from lineage.query.table.inputs import CONFIG, INPUT_COLUMNS, compared_inputs
+from lineage.query.table.seeds import PER_RUN_KEY, finished, is_seed
+from lineage.query.table.selection import Selection, columns_in, rows_of
+from lineage.run import Artifact, Run
+
+_NUMBER = re.compile(
+    r"((?:seed|split|fold|perm|shuffle|init|trial|(?<![a-z])(?:s|rs|rng|run|rep))[_=-]?)?([0-9]+)",
+    re.IGNORECASE,
+)
+_SETTING = re.compile(r"""["']?([\w.-]{1,100})["']?[ \t]*[:=][ \t]*["']?([^\s"',{}\[\]]+)""")
+
+
+@dataclass
+class _Member:
+    row: int
+    run: Run
+    seeds: set[str]
+    is_complete: bool
+    """It finished, and its reads were recorded. Otherwise it may lack files that its repeats have."""
+    files: dict[str, Artifact]
+
+
+def split_by_inputs(selection: Selection, groups: list[list[int]]) -> tuple[list[list[int]], list[str]]:
+    """Returns the groups of rows whose runs read the same files, and the names of files that split any."""
+    repeated = [row for group in groups if len(group) > 1 for row in group]
+    columns, places = columns_in(selection, repeated), dict(zip(repeated, itertools.count()))
+    listed = [columns[name] for name in INPUT_COLUMNS if name in columns]
+    # Runs from before files were recorded have theirs in their snapshots.
+    facts = zip(columns["unseen"], columns["synthetic"], columns["code_folder"])
+    is_older = [unseen is None and not synthetic and bool(code) for unseen, synthetic, code in facts]
+
+    def may_differ(group: list[int]) -> bool:
+        own = [places[row] for row in group]
+        return any(is_older[place] for place in own) or not all(
+            all_same([values[place] for place in own]) for values in listed
+        )
+
+    doubtful = [group for group in groups if len(group) > 1 and may_differ(group)]
+    members = _members(selection, [row for group in doubtful for row in group])
+    result, names = [group for group in groups if group[0] not in members], set[str]()
+    for group in doubtful:
+        parts, differing = _split([members[row] for row in group])
+        result += parts
+        names.update(differing)
+    return sorted(result), sorted(names)
+
+
+def _members(selection: Selection, rows: list[int]) -> dict[int, _Member]:
+    chosen = rows_of(selection, rows)
+    columns, runs = columns_in(chosen), {run.name: run for run in chosen.runs()}
+    seeds = [columns[name] for name in filter(is_seed, columns)]
+    members = {}
+    for place, (row, name, is_finished) in enumerate(zip(rows, chosen.names, finished(columns))):
+        run = runs.get(name) or Run()
+        run = replace(run, inputs=input_files(run))
+        own = {str(values[place]) for values in seeds if values[place] is not None}
+        is_watched = run.unseen is not None or bool(run.inputs)
+        members[row] = _Member(row, run, own, is_finished and is_watched, compared_inputs(run))
+    return members
+
+
+def _split(members: list[_Member]) -> tuple[list[list[int]], set[str]]:
+    """A run joins the one part that agrees with all that it is known to have read."""
+    _look_through_caches(members)
+    contents = _contents(members)
+    optional = {name for each in contents for name in each if name.endswith(f"({EVALUATION})")}
+    alike: dict[object, tuple[dict[str, str | None], bool, list[int]]] = {}
+    for member, own in zip(members, contents):
+        key = frozenset(own.items()), member.is_complete
+        alike.setdefault(key, (own, member.is_complete, []))[2].append(member.row)
+
+    def fits(own: Mapping[str, str | None], is_complete: bool, part: Mapping[str, str | None]) -> bool:
+        lacking = own.keys() ^ part.keys() if is_complete else own.keys() - part.keys()
+        shared = ((own[name], part[name]) for name in own.keys() & part.keys())
+        return lacking <= optional and all(
+            mine == theirs or None in (mine, theirs) for mine, theirs in shared
+        )
+
+    parts: list[tuple[dict[str, str | None], list[int]]] = []
+    for own, is_complete, rows in sorted(
+        alike.values(), key=lambda each: (not each[1], -sum(map(bool, each[0].values())))
+    ):
+        is_exact = is_complete and all(own.values()) and not optional
+        fitting = [] if is_exact else [part for part in parts if fits(own, is_complete, part[0])]
+        if len(fitting) == 1:
+            fitting[0][0].update({name: content for name, content in own.items() if content})
+            fitting[0][1].extend(rows)
+        else:
+            parts.append((dict(own), rows))
+    names = {name for own, _ in parts for name in own}
+    versions = {
+        name: {own.get(name, None if name in optional else "") for own, _ in parts} - {None} for name in names
+    }
+    return [sorted(rows) for _, rows in parts], {name for name in names if len(versions[name]) > 1}
+
+
+def _look_through_caches(members: list[_Member]) -> None:
+    """The first seed may write a cache or a download, which later ones read in place of its sources."""
+    writers = {each.digest: member for member in members for each in member.run.artifacts if each.digest}
+    for member in members:
+        for name, file in list(member.files.items()):
+            writer = writers.get(file.digest or "")
+            if writer and writer is not member:
+                del member.files[name]
+                member.files = {**writer.files, **member.files}
+
+
+def _contents(members: list[_Member]) -> list[dict[str, str | None]]:
+    """Returns each run's digests by file name, with what follows from its seed masked. None is unknown."""
+    readers: dict[str, list[_Member]] = {}
+    for member in members:
+        for name in member.files:
+            readers.setdefault(name, []).append(member)
+    versions = {name: {each.files[name].digest for each in its} - {None} for name, its in readers.items()}
+    is_per_seed = {
+        name: len(versions[name]) < 2 and all(each.seeds == its[0].seeds for each in its)
+        for name, its in readers.items()
+    }
+    first_names: dict[str, str] = {}
+    found: list[dict[str, str | None]] = []
+    for member in members:
+        found.append({})
+        parent = member.run.training and member.run.training.parent
+        for name, file in member.files.items():
+            is_common, content = len(readers[name]) == len(members), file.digest
+            is_parent = bool(parent and parent.path == file.path)
+            general = (
+                _without_seed(name, member.seeds, anywhere=is_parent)
+                if is_per_seed[name] and not is_common
+                else name
+            )
+            if general != name:
+                content = general
+            if file.role == CONFIG and (len(versions[name]) > 1 or not is_common):
+                content = _config_text(member, file) or content
+            if content and not is_common and file.role != EVALUATION:
+                general = first_names.setdefault(content, general)  # The same file may lie elsewhere.
+            found[-1][general] = content
+    return found
+
+
+def _without_seed(text: str, seeds: Collection[str], *, anywhere: bool = False) -> str:
+    """`split_s1` is taken to hold seed 1, and `data_42` seed 42. But `data_1` may well be other data."""
+
+    def masked(found: re.Match[str]) -> str:
+        marker, number = found[1] or "", found[2].lstrip("0") or "0"
+        return f"{marker}<seed>" if number in seeds and (marker or anywhere or len(number) > 1) else found[0]
+
+    return _NUMBER.sub(masked, text)
+
+
+def _config_text(member: _Member, file: Artifact) -> str | None:
+    """Returns a settings file's text from the snapshot, without the seed, the run's name and its outputs."""
+
+    def masked(found: re.Match[str]) -> str:
+        key, value = found.groups()
+        if PER_RUN_KEY.fullmatch(key) or is_output(value, key, member.run):
+            return key
+        return found[0] if value.replace(".", "").isdigit() else f"{key}={_without_seed(value, member.seeds)}"
+
+    with contextlib.suppress(LineageError, OSError):
+        if snapshot := read_snapshot(member.run):
+            for each in snapshot.files:
+                if os.path.normpath(os.path.join(snapshot.folder, each.name)) == file.path:
+                    return _SETTING.sub(masked, each.text)
+    return None
