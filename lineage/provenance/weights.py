@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import math
-from collections.abc import Collection, Iterable, Mapping
+import zipfile
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import BinaryIO
 
 from lineage.disk import StrPath
-from lineage.provenance.tensor_files import Shape, first_bytes, tensors_in
+from lineage.provenance.model_folders import weight_files
+from lineage.provenance.tensor_files import Shape, StoredTensor, first_bytes, tensors_in
 
 HASHED_BYTES = 1 << 18
 _MAX_TENSORS = 32
@@ -16,7 +19,7 @@ _MAX_ELEMENTS = 1 << 25  # A tensor leaves the device whole, although only its s
 
 
 def choose_sample(shapes: Mapping[str, Shape]) -> list[str]:
-    """The names to hash: the last tensor of each shape, then the first, and so on inwards.
+    """Returns the names to hash: the last tensor of each shape, then the first, and so on inwards.
 
     Two networks that share a backbone thus choose the same tensors of it, whatever heads they have.
     """
@@ -38,7 +41,7 @@ def choose_sample(shapes: Mapping[str, Shape]) -> list[str]:
 
 
 def tensor_hashes(tensors: Iterable[tuple[Shape, bytes]]) -> tuple[str, ...]:
-    """From shapes and leading bytes. Constant tensors are left out: unrelated networks share them."""
+    """Hashes shapes with leading bytes. Constant tensors are left out: unrelated networks share them."""
     hashes = {
         hashlib.sha256(ascii(shape).encode() + data[:HASHED_BYTES]).hexdigest()[:16]
         for shape, data in tensors
@@ -47,26 +50,34 @@ def tensor_hashes(tensors: Iterable[tuple[Shape, bytes]]) -> tuple[str, ...]:
     return tuple(sorted(hashes))
 
 
-def checkpoint_weights(path: StrPath) -> tuple[str, ...]:
-    """The hashes of all tensors in a checkpoint or an export, so a superset of what a run records for it.
+def checkpoint_weights(path: StrPath, names: Collection[str] | None = None) -> tuple[str, ...]:
+    """Returns the hashes of the named tensors in a checkpoint, a model's folder or an export, or of all.
 
     It reads `.ckpt`, safetensors, MindIR and ONNX. Empty for another or an encrypted file. Raises OSError.
     """
-    with open(path, "rb") as file:
-        return stored_weights(file)
+    wanted = ((file, each) for file, each in _tensors_at(path) if names is None or each.name in names)
+    read = ((each.shape, first_bytes(file, each, HASHED_BYTES)) for file, each in wanted)
+    return tensor_hashes((shape, data) for shape, data in read if data)
 
 
 def sampled_weights(path: StrPath) -> tuple[str, ...]:
-    """What a run would record for a checkpoint, where the network is not at hand. Raises OSError."""
-    with open(path, "rb") as file:
-        shapes = {each.name: each.shape for each in tensors_in(file)}
-        # An optimizer names its state after the parameter, as in `moment1.head.weight`.
-        own = {name: shape for name, shape in shapes.items() if shapes.get(name.partition(".")[2]) != shape}
-        return stored_weights(file, choose_sample(own))
+    """Returns what a run would record for a checkpoint, where the network is not at hand. Raises OSError."""
+    shapes = {each.name: each.shape for _, each in _tensors_at(path)}
+    # An optimizer names its state after the parameter, as in `moment1.head.weight`.
+    own = {name: shape for name, shape in shapes.items() if shapes.get(name.partition(".")[2]) != shape}
+    return checkpoint_weights(path, choose_sample(own))
 
 
-def stored_weights(file: BinaryIO, names: Collection[str] | None = None) -> tuple[str, ...]:
-    """The hashes of the named tensors in an open file, or of all."""
-    wanted = (each for each in tensors_in(file) if names is None or each.name in names)
-    read = ((each.shape, first_bytes(file, each, HASHED_BYTES)) for each in wanted)
-    return tensor_hashes((shape, data) for shape, data in read if data)
+def leading_bytes(path: StrPath, count: int) -> set[bytes]:
+    """Returns the first bytes of each tensor, also of a file that `torch.save` wrote. Raises OSError."""
+    found = {first_bytes(file, each, count) or b"" for file, each in _tensors_at(path)}
+    for name in weight_files(path):
+        with contextlib.suppress(zipfile.BadZipFile), zipfile.ZipFile(name) as archive:
+            found.update(archive.open(each).read(count) for each in archive.namelist() if "/data/" in each)
+    return found
+
+
+def _tensors_at(path: StrPath) -> Iterator[tuple[BinaryIO, StoredTensor]]:
+    for name in weight_files(path):
+        with open(name, "rb") as file:
+            yield from ((file, each) for each in tensors_in(file))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import os
-import stat
 import sys
 import threading
 from collections.abc import Callable, Collection, Iterator
@@ -12,10 +11,12 @@ from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from typing import Any, BinaryIO, NamedTuple, cast
 
+from lineage.disk import Stamp, StrPath, stamp_of
 from lineage.errors import LineageError
 from lineage.process.threads import Lane, done_now
 from lineage.provenance.digests import stream_digest
-from lineage.provenance.weights import checkpoint_weights, sampled_weights, stored_weights
+from lineage.provenance.model_folders import folder_stamp, hub_origin, member_digests, members_digest
+from lineage.provenance.weights import checkpoint_weights, sampled_weights
 from lineage.run import Checkpoint, Training
 
 MAX_CHECKPOINTS = 400
@@ -24,26 +25,21 @@ _RECENT = 8
 _MAX_LISTED = 5000
 _ASYNC_SAVER = "asyn_save_ckpt"  # MindSpore's name for the thread or process.
 _lane = Lane("lineage-checkpoint-digests")  # Apart from the data's, which may be busy for hours.
-Version = tuple[int, int, int]
 
 
-def version_of(file: str | int) -> Version | None:
-    """Changes when a file is written again. None if it is gone."""
-    try:
-        status = os.stat(file)
-    except OSError:
-        return None
-    return status.st_ino, status.st_size, status.st_mtime_ns
+def version_of(path: StrPath) -> Stamp | None:
+    """Returns what changes when a checkpoint is written again, or None if it is gone."""
+    return stamp_of(path) or folder_stamp(path)
 
 
 def async_savers() -> list[Any]:
-    """The threads and processes in which MindSpore is writing a checkpoint now."""
+    """Returns the threads and processes in which MindSpore is writing a checkpoint now."""
     children = sys.modules["multiprocessing"].active_children() if "multiprocessing" in sys.modules else []
     return [each for each in (*threading.enumerate(), *children) if each.name == _ASYNC_SAVER]
 
 
 def checkpoint_files(folder: str, depth: int = 2) -> Iterator[str]:
-    """Those in a folder and in the folders close below it, but for another run's."""
+    """Yields those in a folder and in the folders close below it, but for another run's."""
     try:
         with os.scandir(folder) as listing:
             entries = [entry for entry, _ in zip(listing, range(_MAX_LISTED))]
@@ -59,7 +55,7 @@ def checkpoint_files(folder: str, depth: int = 2) -> Iterator[str]:
 
 
 def placed_in(path: str, training: Training) -> Checkpoint:
-    """A file that another process wrote after the training, at the place where it had those weights."""
+    """Returns a file that was written after the training, at the step where that had its weights."""
     held = set(checkpoint_weights(path))
     final = Checkpoint(path, epoch=training.epoch, step=training.steps, weights=training.final_weights)
     for known in (final, *reversed(training.checkpoints)):
@@ -81,30 +77,34 @@ class Awaited(NamedTuple):
 @dataclass(eq=False)
 class HashedCheckpoint:
     checkpoint: Checkpoint
-    version: Version | None
-    digest: Future[str] | None
+    version: Stamp | None
+    digest: Future[tuple[str, dict[str, str]]] | None
+    """With a folder's members."""
 
     @classmethod
     def of(cls, checkpoint: Checkpoint, names: Collection[str] = ()) -> HashedCheckpoint:
-        """`names` are the tensors that stand for the weights."""
-        if not stat.S_ISREG(os.stat(checkpoint.path).st_mode):  # Opening a pipe would wait for ever.
-            raise LineageError(f"{checkpoint.path} is no plain file; a folder goes to log_artifact")
-        with open(checkpoint.path, "rb") as file:
-            version, size = version_of(file.fileno()), os.fstat(file.fileno()).st_size
-            weights = checkpoint.weights or (stored_weights(file, names) if names else ())
-        job = functools.partial(_digest, checkpoint.path, version)
-        digest = done_now(job) if size <= HASHED_AT_ONCE_BYTES else _lane.submit(job)
-        return cls(replace(checkpoint, size=size, weights=weights), version, digest)
+        """Starts to hash a file or a model's folder. `names` are the tensors that stand for the weights."""
+        path = checkpoint.path
+        if (version := version_of(path)) is None:
+            os.stat(path)
+            raise LineageError(f"{path} is no plain file and no model's folder: use log_artifact")
+        weights = checkpoint.weights or (checkpoint_weights(path, names) if names else ())
+        name, revision = hub_origin(path)
+        checkpoint = replace(checkpoint, size=version.size, weights=weights, hub_name=name, revision=revision)
+        job = functools.partial(_digests, path, version)
+        return cls(
+            checkpoint, version, (done_now if version.size <= HASHED_AT_ONCE_BYTES else _lane.submit)(job)
+        )
 
     @classmethod
     def from_before(cls, checkpoint: Checkpoint, written_by: float | None) -> HashedCheckpoint:
-        """One that an earlier attempt recorded. Its digest is taken now if that attempt died first."""
+        """Takes over one of an earlier attempt. Its digest is taken now if that attempt died first."""
         version = None if checkpoint.rotated else version_of(checkpoint.path)
-        if version is None or version[1] != checkpoint.size:
+        if version is None or version.size != checkpoint.size:
             return cls(replace(checkpoint, rotated=True), None, None)
-        if checkpoint.digest or version[2] / 1e9 > (written_by or 0):
+        if checkpoint.digest or version.mtime_ns / 1e9 > (written_by or 0):
             return cls(checkpoint, version, None)
-        return cls(checkpoint, version, _lane.submit(functools.partial(_digest, checkpoint.path, version)))
+        return cls(checkpoint, version, _lane.submit(functools.partial(_digests, checkpoint.path, version)))
 
     @property
     def is_gone(self) -> bool:
@@ -113,7 +113,8 @@ class HashedCheckpoint:
     def current(self) -> Checkpoint:
         if self.digest and self.digest.done():
             if not self.digest.exception():
-                self.checkpoint = replace(self.checkpoint, digest=self.digest.result())
+                digest, members = self.digest.result()
+                self.checkpoint = replace(self.checkpoint, digest=digest, members=members)
             self.digest = None
         return self.checkpoint
 
@@ -121,18 +122,25 @@ class HashedCheckpoint:
 class _WhileThere:
     """A deleted file keeps its room on the disk for as long as it is open, so reading ends with it."""
 
-    def __init__(self, file: BinaryIO, version: Version | None) -> None:
-        self._file, self._version = file, version
+    def __init__(self, file: BinaryIO) -> None:
+        self._file, self._stamp = file, stamp_of(file.fileno())
 
     def read(self, size: int) -> bytes:
-        if not os.fstat(self._file.fileno()).st_nlink or version_of(self._file.fileno()) != self._version:
-            raise OSError(f"{self._file.name} was deleted or written again before it was hashed")
+        if not os.fstat(self._file.fileno()).st_nlink or stamp_of(self._file.fileno()) != self._stamp:
+            raise OSError(f"{self._file.name} was deleted or written again while it was hashed")
         return self._file.read(size)
 
 
-def _digest(path: str, version: Version | None) -> str:
-    with open(path, "rb") as file:
-        return stream_digest(cast(BinaryIO, _WhileThere(file, version)))
+def _digests(path: str, version: Stamp) -> tuple[str, dict[str, str]]:
+    def digest_of(name: str) -> str:
+        with open(name, "rb") as file:
+            if version_of(path) != version:
+                raise OSError(f"{path} was deleted or written again before it was hashed")
+            return stream_digest(cast(BinaryIO, _WhileThere(file)))
+
+    if members := member_digests(path, digest_of):
+        return members_digest(members), members
+    return digest_of(path), {}
 
 
 class CheckpointHistory:
@@ -150,7 +158,7 @@ class CheckpointHistory:
     def __bool__(self) -> bool:
         return bool(self._entries)
 
-    def version_at(self, path: str) -> Version | None:
+    def version_at(self, path: str) -> Stamp | None:
         return self._by_path[path].version if path in self._by_path else None
 
     def current(self) -> tuple[Checkpoint, ...]:
@@ -158,7 +166,7 @@ class CheckpointHistory:
         return tuple([entry.current() for entry in self._entries])
 
     def candidates(self, weights: tuple[str, ...]) -> tuple[Checkpoint, ...]:
-        """The one with exactly these weights, and then the last few."""
+        """Returns the one with exactly these weights, and then the last few."""
         exact = [self._by_weights[weights]] if weights in self._by_weights else []
         return tuple(entry.checkpoint for entry in (*exact, *self._entries[-_RECENT:]))
 
