@@ -41,6 +41,7 @@ NODES = "#nodes"
 """A `Node` for each run in the folder, as a plain tuple."""
 LINK_COLUMNS = (MADE, KEPT, READ, NODES)
 _STORED_FIELDS = Read._fields.index("members") + 1
+_AT, _BELOW = crc32(b"at "), crc32(b"below ")
 _TENSOR = re.compile("[0-9a-fA-F]{16}")
 
 
@@ -123,20 +124,14 @@ def _read_cells(reads: tuple[tuple[Any, ...], ...]) -> tuple[tuple[tuple[Any, ..
 
 def _write_keys(path: str, digest: str | None, *, is_folder: bool) -> array[int]:
     """The bare path is left out where it can be, since every run of a sweep may write to the same one."""
-    texts = [
-        digest,
-        f"at {path}",
-        path if is_folder or not digest else None,
-        None if digest else name_key(path),
-    ]
-    return keys_of(texts) + _folder_keys(path[: max(path.rfind("/"), path.rfind("\\"), 0)])
-
-
-@functools.lru_cache(maxsize=2048)
-def _folder_keys(folder: str) -> array[int]:
-    if not folder:
-        return array("I")
-    return keys_of([f"below {folder}"]) + _folder_keys(next(iter(folders_above(folder)), ""))
+    encoded = path.encode("utf-8", "surrogatepass")
+    # A CRC that goes on from that of a prefix is the key of both together.
+    keys = array("I", (_key(digest or name_key(path)), crc32(encoded, _AT)))
+    if is_folder or not digest:
+        keys.append(_key(path))
+    while encoded := encoded[: max(encoded.rfind(b"/"), encoded.rfind(b"\\"), 0)]:
+        keys.append(crc32(encoded, _BELOW))
+    return keys
 
 
 @once_each
