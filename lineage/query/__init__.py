@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from lineage.query.graph.parents import Family, Link
     from lineage.query.graph.trace import SourceFile, Trace, trace_checkpoint
     from lineage.query.graph.verify import Finding, Verification, verify_run, verify_runs
+    from lineage.query.table.console import follow_console, read_console
     from lineage.query.table.groups import Groups, group_runs
     from lineage.query.table.progress import Progress, progress_of
     from lineage.query.table.scanning import load_run
@@ -50,12 +51,14 @@ __all__ = [
     "Verification",
     "audit_file",
     "diff_runs",
+    "follow_console",
     "group_runs",
     "impact_of",
     "load_run",
     "note_run",
     "progress_of",
     "rank_settings",
+    "read_console",
     "select_runs",
     "tag_run",
     "trace_checkpoint",
@@ -88,6 +91,8 @@ __getattr__, __dir__ = lazy_exports(
         "Undecided": "lineage.query.graph.impact",
         "Verification": "lineage.query.graph.verify",
         "diff_runs": "lineage.query.compare.diff",
+        "follow_console": "lineage.query.table.console",
+        "read_console": "lineage.query.table.console",
         "group_runs": "lineage.query.table.groups",
         "impact_of": "lineage.query.graph.impact",
         "load_run": "lineage.query.table.scanning",

@@ -89,7 +89,7 @@ def test_evaluating_and_predicting_on_it_is_fine_but_learning_from_those_predict
     step("quantize", ["tuned.ckpt", "test.csv"], ["small.om"])
     train("student", "xy", checkpoint("student.ckpt", "XY"), dataset=["labels.csv"])
     names = ("2.ckpt", "tuned.ckpt", "labels.csv", "small.om", "student.ckpt")
-    assert [held_out(each)[0] for each in names] == ["passed", "passed", "passed", "failed", "failed"]
+    assert [held_out(each)[0] for each in names] == ["passed", "passed", "passed", "unknown", "failed"]
 
 
 def test_a_file_of_it_that_was_copied_into_the_training_folder_is_caught():

@@ -5,6 +5,7 @@ import os
 import random
 import re
 import shutil
+import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -300,3 +301,27 @@ def test_impact_reads_no_run_once_the_links_are_cached(chain, monkeypatch):
     expected = affected("raw.csv")
     monkeypatch.setattr(Table, "runs", None)
     assert affected("raw.csv") == expected
+
+
+def test_what_a_training_made_for_itself_is_no_source_and_no_link_to_its_repeat():
+    for name, letters in (("first", "AB"), ("again", "CD")):
+        put("cache.mindrecord")
+        own = checkpoint(f"{name}.ckpt", letters)
+        files = {"reads": ["raw.csv", own.path], "listed": ["cache.mindrecord"]}
+        train(name, "ab", own, dataset=["cache.mindrecord"], **files)
+    assert traced("again.ckpt") == ("again", "", "raw.csv")
+
+
+def test_a_later_script_was_evaluated_on_data_that_was_made_after_the_training():
+    put("test.npy", "test.npy by split")
+    later = Evaluation({"f1": 1}, data("test.npy"), time=time.time() + 60)
+    train("train", "ab", checkpoint("net.ckpt", "AB"), evaluations=(later,))
+    step("split", ["raw.csv"], ["test.npy"])
+    assert affected("raw.csv") == "split train"
+
+
+def test_an_export_is_linked_by_its_weights_where_its_input_was_saved_by_no_run():
+    train("train", "ab", checkpoint("net.ckpt", "AB"))
+    for name in ("net.ckpt", saved(Path("resaved.ckpt"), "BA")):
+        step("export", [name], listed=[replace(entry(saved(Path("net.onnx"), "ABc")), weights=hashes("AB"))])
+        assert traced("net.onnx")[:2] == ("export", "train")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from lineage.disk import StrPath
 from lineage.errors import LineageError
@@ -153,6 +154,14 @@ def _gaps(run: Run, reads: Sequence[Read], trace: Trace) -> Iterator[_Objection]
             yield UNKNOWN, f"{label} loaded {source.hub_name or source.path}, which no recorded run trained"
 
 
+class _Visit(NamedTuple):
+    run: Run
+    way: tuple[str, ...]
+    """From this run to the file's writer."""
+    fed_training: bool
+    is_certain: bool
+
+
 class _HeldOut:
     """Data that must not have gone into the weights of a traced file."""
 
@@ -170,17 +179,27 @@ class _HeldOut:
         trace, parents = self._trace, dict[int, list[Link]]()
         for link in (each for each in trace.ancestors if each.role != EVALUATION):
             parents.setdefault(id(link.child), []).append(link)
-        # Predictions hold no weights, so what was read to make them counts only from the training upwards.
-        counts = not trace.checkpoint.lower().endswith(_TEXT_SUFFIXES) or all(e.is_step for e in trace.runs)
-        queue: list[tuple[Run, bool, tuple[str, ...]]]
-        queue = [(match.run, counts, (trace.label(match.run),)) for match in trace.writers]
+        has_no_training = all(each.is_step for each in trace.runs)
+        queue = [
+            _Visit(match.run, (trace.label(match.run),), has_no_training, True) for match in trace.writers
+        ]
         seen = set()
-        for run, counts, way in queue:
-            if (key := (id(run), counts := counts or not run.is_step)) not in seen:
-                seen.add(key)
-                links = parents.get(id(run), [])
-                yield from self._of_run(run, links, way) if counts else _gaps(run, _models_read(run), trace)
-                queue += [(e.parent, counts, (trace.label(e.parent), *way)) for e in links if e.parent]
+        for run, way, fed_training, is_certain in queue:
+            fed_training = fed_training or not run.is_step
+            if (id(run), fed_training, is_certain) in seen:
+                continue
+            seen.add((id(run), fed_training, is_certain))
+            links = parents.get(id(run), [])
+            if fed_training or not trace.checkpoint.lower().endswith(_TEXT_SUFFIXES):
+                # A step after the training may have calibrated the weights on the data, or only tested them.
+                for state, reason in self._of_run(run, links, way):
+                    yield state if fed_training and is_certain else UNKNOWN, reason
+            else:  # Predictions hold no weights, so only the models that made them count.
+                yield from _gaps(run, [e for e in reads_of(run) if e.path.endswith(MODEL_SUFFIXES)], trace)
+            for link in links:
+                if link.parent:
+                    onward = (trace.label(link.parent), *way)
+                    queue.append(_Visit(link.parent, onward, fed_training, is_certain and link.certain))
 
     def _of_run(self, run: Run, links: list[Link], way: tuple[str, ...]) -> Iterator[_Objection]:
         reads = [each for each in reads_of(run) if each.role != EVALUATION]
@@ -220,7 +239,3 @@ class _HeldOut:
             read.kind == "data" and not (os.path.isfile(read.path) or os.path.splitext(read.path)[1])
         ):
             yield UNKNOWN, f"{reader} {read.how} the folder {read.path}, which cannot be searched for a copy"
-
-
-def _models_read(run: Run) -> list[Read]:
-    return [each for each in reads_of(run) if each.path.endswith(MODEL_SUFFIXES)]

@@ -19,7 +19,7 @@ POSSIBLE_INPUT = "possible input"
 PART = "part"
 """The role of an output folder that also holds files which the run did not write."""
 WEIGHTS_SUFFIXES = (".ckpt", ".safetensors")
-MODEL_SUFFIXES = (*WEIGHTS_SUFFIXES, ".mindir", ".onnx", ".om", ".ms", ".air", ".pt", ".pth")
+MODEL_SUFFIXES = (*WEIGHTS_SUFFIXES, ".mindir", ".onnx", ".om", ".ms", ".air", ".pt", ".pth", "model.bin")
 _VERBS = {"data": "trained on", EVALUATION: "scored on", "parent": "started from", "code": "ran"}
 
 
@@ -58,6 +58,18 @@ def reads_of(run: Run) -> list[Read]:
     for a in input_files(run):
         found.append(Read("input", a.path, a.digest, a.url, a.role, (), a.size, a.time, a.note, a.files))
     return list(dict.fromkeys(found)) if len(found) > 1 else found
+
+
+def reads_from_outside(run: Run) -> list[Read]:
+    """Returns `reads_of(run)` without its own checkpoints, and without the data that it made itself."""
+    saved = {each.digest for each in files_of(run.training or NO_TRAINING) if each.digest}
+    made = {each.path for each in run.artifacts}.difference(each.path for each in run.inputs)
+    return [
+        each
+        for each in reads_of(run)
+        if not (each.kind == "input" and each.digest in saved)
+        and not (each.kind == "data" and each.path in made)
+    ]
 
 
 def as_read(parent: Checkpoint) -> Read:

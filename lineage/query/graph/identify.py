@@ -52,8 +52,8 @@ def digest_now(path: str) -> str | None:
         return None
 
 
-def digests_above(path: str, base: str) -> Iterator[str]:
-    """Yields the digests of the nearest folders that hold a file, since one may be a moved dataset or output.
+def enclosing_folders(path: str, base: str) -> Iterator[str]:
+    """Yields the nearest folders that hold a file, since one may be a moved dataset or output.
 
     It stops below the working folder, the home folder and the folder of runs, which are none.
     """
@@ -61,5 +61,4 @@ def digests_above(path: str, base: str) -> Iterator[str]:
     for folder in list(Path(path).parents)[:_FOLDERS_ABOVE]:
         if os.path.ismount(folder) or any(each.is_relative_to(folder) for each in ours):
             return
-        if digest := digest_now(str(folder)):
-            yield digest
+        yield str(folder)

@@ -162,8 +162,10 @@ class _Search:
         indexed = {
             key: [use for read in reads for use in uses_of(read)] for key, reads in self._reads.items()
         }
-        unread = {name for (name, _), node in self._nodes.items() if indexed[id(node.reads)]}
-        runs = self._runs_to_ask(unread)
+        told = {key for key, uses in indexed.items() if any(map(self._tells_all, uses))}
+        known_users = {name for (name, _), node in self._nodes.items() if id(node.reads) in told}
+        reused = {name for name, suffix in self._nodes if suffix}
+        runs = self._runs_to_ask(known_users - reused)
         for label, node in self._nodes.items():
             run = runs.get(label)
             if uses := subject.uses_by(run) if run else indexed[id(node.reads)]:
@@ -223,6 +225,10 @@ class _Search:
                 added.append(label)
         return added
 
+    def _tells_all(self, use: Use) -> bool:
+        """Whether reading the run could add nothing that matters to a use which its node shows."""
+        return (use.how, use.by) == ("started from", "digest") or not self.subject.file.weights
+
     def _runs_to_ask(self, known_users: set[str]) -> dict[_Label, Run]:
         """Reads the runs that may have used the subject as weights or code, which their nodes do not tell."""
         subject, graph, file = self.subject, self._graph, self.subject.file
@@ -237,8 +243,7 @@ class _Search:
         rows = graph.reading(
             keys_of([*subject.digests, *subject.places, *set(file.weights) - subject.untrained])
         )
-        if not file.weights:
-            rows.difference_update(map(graph.rows.__getitem__, known_users))
+        rows.difference_update(map(graph.rows.__getitem__, known_users))
         return {(each.name, suffix): run for each in graph.runs(rows | own) for suffix, run in labelled(each)}
 
     def _user(self, label: _Label, uses: list[Use]) -> Affected:

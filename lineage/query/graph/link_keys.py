@@ -27,9 +27,9 @@ from lineage.query.graph.files import (
     source_path,
     unknown_reads,
 )
-from lineage.query.table.rows import once_each
 from lineage.query.table.scanning import named_trainings
-from lineage.run import Code, Run, Training
+from lineage.run import Artifact, Checkpoint, Code, Run, Training
+from lineage.summary.identity_cache import cached_by_identity
 
 MADE = "#made"
 """The keys of the files that a run wrote, and of the tensors that it trained."""
@@ -77,16 +77,7 @@ def link_cells(folder: Run) -> tuple[bytes, bytes, bytes, tuple[tuple[Any, ...],
             held = [each for each in held if each not in frozen]
         made += _tensor_keys(held)
         read += _tensor_keys((*training.initial_weights, *others))
-        checkpoints = files_of(training)
-        for file in checkpoints:
-            made += _write_keys(file.path, file.digest, is_folder=bool(file.members))
-            if file.members:
-                made += keys_of(shard_digests(file.members.items()))
-        for each in run.artifacts:
-            # One that was logged by hand does not say whether it is a folder.
-            made += _write_keys(
-                each.path, each.digest, is_folder=each.files is not None or run.unseen is None
-            )
+        made += _output_keys(run, checkpoints := files_of(training))
         reads = reads_of(run)
         stored_reads, keys = _read_cells(tuple([each[:_STORED_FIELDS] for each in reads]))
         read += keys
@@ -95,8 +86,11 @@ def link_cells(folder: Run) -> tuple[bytes, bytes, bytes, tuple[tuple[Any, ...],
                 read += keys_of(digests_in_memory(dataset))
         for code in codes_of(run):
             read += _code_keys(code)
-        paths = (tuple({each.path: None for each in files}) for files in (checkpoints, run.artifacts))
-        nodes.append((suffix, run.id, run.status.value, stored_reads, *paths, unknown_reads(run, reads)))
+        unknown = unknown_reads(run, reads)
+        if run.evaluations_dropped:
+            unknown += ("its oldest evaluations were dropped from the record",)
+        paths = _paths(checkpoints), _paths(run.artifacts)
+        nodes.append((suffix, run.id, run.status.value, stored_reads, *paths, unknown))
     return made.tobytes(), kept.tobytes(), read.tobytes(), tuple(nodes)
 
 
@@ -111,6 +105,11 @@ def name_key(path: str) -> str:
     return f"name {os.path.basename(path)}"
 
 
+def count_key(files: int) -> str:
+    """Returns the key text of an output folder with so many files. Counting costs less than hashing."""
+    return f"{files} files"
+
+
 def keys_of(texts: Iterable[str | None]) -> array[int]:
     """Returns the keys of digests, paths and tensors."""
     return array("I", map(_key, filter(None, texts)))
@@ -120,6 +119,24 @@ def keys_of(texts: Iterable[str | None]) -> array[int]:
 def _read_cells(reads: tuple[tuple[Any, ...], ...]) -> tuple[tuple[tuple[Any, ...], ...], array[int]]:
     """Returns the first equal tuple that it was given, which the index then stores once, and the keys."""
     return reads, array("I", {key for each in reads for key in read_keys(Read(*each))})
+
+
+def _paths(files: Collection[Checkpoint | Artifact]) -> tuple[str, ...]:
+    return tuple({each.path: None for each in files}) if files else ()
+
+
+def _output_keys(run: Run, checkpoints: Iterable[Checkpoint]) -> array[int]:
+    keys = array("I")
+    for file in checkpoints:
+        keys += _write_keys(file.path, file.digest, is_folder=bool(file.members))
+        if file.members:
+            keys += keys_of(shard_digests(file.members.items()))
+    for each in run.artifacts:
+        # An older run does not say whether an artifact is a folder.
+        keys += _write_keys(each.path, each.digest, is_folder=each.files is not None or run.unseen is None)
+        if each.files:
+            keys += keys_of([count_key(each.files)])
+    return keys
 
 
 def _write_keys(path: str, digest: str | None, *, is_folder: bool) -> array[int]:
@@ -134,7 +151,7 @@ def _write_keys(path: str, digest: str | None, *, is_folder: bool) -> array[int]
     return keys
 
 
-@once_each
+@cached_by_identity
 def _code_keys(code: Code) -> array[int]:
     return keys_of([*code.files.values(), *[source_path(code, name) for name in code.files]])
 

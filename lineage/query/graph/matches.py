@@ -3,21 +3,23 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from lineage.provenance.digests import folder_files
 from lineage.query.graph.checkpoint_metrics import common_scores, scores_of
-from lineage.query.graph.files import PART, Read, as_read, written_by
-from lineage.query.graph.identify import digest_now, digests_above
-from lineage.query.graph.link_keys import keys_of, name_key, read_keys
+from lineage.query.graph.files import Read, as_read, written_by
+from lineage.query.graph.identify import digest_now, enclosing_folders
+from lineage.query.graph.link_keys import count_key, keys_of, name_key, read_keys
 from lineage.query.graph.parents import best_fit, trainings_of
 from lineage.query.graph.run_graph import RunGraph
 from lineage.query.graph.writers import Write, Writers, likeliest
 from lineage.run import Checkpoint, Run, Training, Values
 
 _CLOCK_GRAIN_SECONDS = 0.05
+_MOST_FILES_COUNTED = 200_000
 _EVIDENCE = {
     "digest": "the same bytes",
     "weights": "other bytes, but {0.matched} of {0.total} match",
@@ -63,8 +65,8 @@ def find_writers(file: Checkpoint, graph: RunGraph, base: str) -> tuple[list[Mat
         writers = [match for run, training in trainings for match in _by_evaluation(file, run, training)]
     if not writers or writers[0].by == "part":
         found = {id(each.run) for each in writers}
-        writers += [each for each in _by_place(file, graph, base) if id(each.run) not in found]
-    return writers, similar
+        writers += [each for each in _by_place(file, graph) if id(each.run) not in found]
+    return writers or _by_moved_folder(file, graph, base), similar
 
 
 def writers_among(file: Checkpoint, runs: Sequence[Run]) -> tuple[list[Match], list[Match]]:
@@ -131,7 +133,7 @@ def _by_evaluation(file: Checkpoint, run: Run, training: Training) -> Iterator[M
             yield Match(run, (), "weights", count, count, scores_of(run, file), last.epoch)
 
 
-def _by_place(file: Checkpoint, graph: RunGraph, base: str) -> list[Match]:
+def _by_place(file: Checkpoint, graph: RunGraph) -> list[Match]:
     """Finds the writers of folders above or below the file, and those that recorded no digest for it."""
     read = Read("input", file.path, file.digest, size=file.size)
     rows = graph.making([*read_keys(read), *keys_of([name_key(file.path)])])
@@ -139,14 +141,22 @@ def _by_place(file: Checkpoint, graph: RunGraph, base: str) -> list[Match]:
     near = [w for w in Writers(runs).in_place(read, Run()) if _is_still_there(w, file)]
     inside = [each for each in near if len(each.file.path) > len(file.path)]
     found = _matches(inside, "part") + _matches([each for each in near if each not in inside], "folder")
-    found = found or [match for run in runs for match in _by_path(file, run)]
-    for digest in () if found else digests_above(file.path, base):
-        runs = [run for run, _ in trainings_of(graph.runs(graph.making(keys_of([digest]))))]
-        if writes := Writers(runs).with_content(Read("input", "", digest)):
-            return _matches(
-                [each for each in writes if not (each.artifact and each.artifact.role == PART)], "folder"
-            )
-    return found
+    return found or [match for run in runs for match in _by_path(file, run)]
+
+
+def _by_moved_folder(file: Checkpoint, graph: RunGraph, base: str) -> list[Match]:
+    """Finds the writers of a folder above the file that has been copied or moved as a whole."""
+    with contextlib.suppress(OSError):
+        for folder in enclosing_folders(file.path, base):
+            count = sum(1 for _ in itertools.islice(folder_files(folder), _MOST_FILES_COUNTED))
+            if count == _MOST_FILES_COUNTED:
+                break
+            if graph.making(keys_of([count_key(count)])) and (digest := digest_now(folder)):
+                runs = [run for run, _ in trainings_of(graph.runs(graph.making(keys_of([digest]))))]
+                writes = likeliest(Writers(runs).with_content(Read("input", folder, digest)), folder)
+                if whole := [each for each in writes if not each.is_partial]:
+                    return _matches(whole, "folder")
+    return []
 
 
 def _is_still_there(write: Write, file: Checkpoint) -> bool:
@@ -159,8 +169,7 @@ def _is_still_there(write: Write, file: Checkpoint) -> bool:
             times = (status.st_ctime for _, _, status in folder_files(file.path))
             if any(run.started - _CLOCK_GRAIN_SECONDS <= each <= run.updated for each in times):
                 return True
-    is_whole = not (write.artifact and write.artifact.role == PART)
-    return is_whole and bool(write.file.digest) and digest_now(path) == write.file.digest
+    return not write.is_partial and bool(write.file.digest) and digest_now(path) == write.file.digest
 
 
 def _by_path(file: Checkpoint, run: Run) -> Iterator[Match]:

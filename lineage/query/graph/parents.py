@@ -6,10 +6,11 @@ from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from itertools import chain
+from itertools import chain, product
 
 from lineage.query.graph.checkpoint_metrics import common_scores, exported_from
 from lineage.query.graph.files import (
+    MODEL_SUFFIXES,
     NO_TRAINING,
     POSSIBLE_INPUT,
     Read,
@@ -17,7 +18,7 @@ from lineage.query.graph.files import (
     codes_of,
     files_of,
     named_parent,
-    reads_of,
+    reads_from_outside,
     source_path,
     written_by,
 )
@@ -147,7 +148,12 @@ class Family:
         self._parents: dict[int, list[Link]] = {}
         self._children: defaultdict[int, list[Link]] = defaultdict(list)
         for (run, _), links, teacher in zip(self._trainings, inputs, teachers):
-            self._parents[id(run)] = _joined(self._start_links(run, teacher), links)
+            # A step is linked by the weights that it exported only where its inputs lead to no model.
+            has_model = any(
+                f.weights or f.path.endswith(MODEL_SUFFIXES) for e in links for f in e.checkpoints
+            )
+            starts = [] if has_model and not run.training else self._start_links(run, teacher)
+            self._parents[id(run)] = _joined(starts, links)
             for link in self._parents[id(run)]:
                 self._children[id(link.parent)].append(link)
 
@@ -176,7 +182,7 @@ class Family:
             for read in link.reads
             if link.parent and (link.by != "folder" or _holds(link.checkpoints, read.path))
         }
-        unwritten = (each for each in reads_of(run) if each not in written)
+        unwritten = (each for each in reads_from_outside(run) if each not in written)
         return [each for each in unwritten if each.path not in code and not each.path.endswith(_SCRIPTS)]
 
     def used_files(self, run: Run) -> list[Checkpoint]:
@@ -192,7 +198,7 @@ class Family:
     def _input_links(self, child: Run) -> list[Link]:
         """Returns one link for each parent, role and kind of evidence."""
         links: dict[object, Link] = {}
-        for read in (each for each in reads_of(child) if each.kind != "parent"):
+        for read in (each for each in reads_from_outside(child) if each.kind != "parent"):
             for writes, by in self._writers.of(read, child):
                 for new in _file_links(writes, child, read, by, read.role or "input"):
                     old = links.setdefault(key := (id(new.parent), new.role, by, new.tied), new)
@@ -282,16 +288,14 @@ def _file_links(writes: list[Write], child: Run, read: Read, by: str, role: str 
 
 def _joined(starts: list[Link], inputs: list[Link]) -> list[Link]:
     """Makes one link of a start and the input that it was loaded from, which also settles a tie."""
-    for start in starts:
-        for read in inputs:
-            files = tuple(each for each in read.checkpoints if each in start.checkpoints)
-            if files and read.role == "input" and read.certain and not start.named:
-                if not read.child.training:
-                    return inputs
-                if len(read.checkpoints) == len(files):
-                    inputs = [each for each in inputs if each is not read]
-                loaded = replace(start, checkpoints=files, tied=False, by=read.by, reads=read.reads)
-                return [loaded if start.trained else replace(loaded, named=True), *inputs]
+    for start, read in product(starts, inputs):
+        files = tuple(each for each in read.checkpoints if each in start.checkpoints)
+        if files and read.role == "input" and read.certain and not start.named:
+            loaded = replace(
+                start, checkpoints=files, named=not start.trained, tied=False, by=read.by, reads=read.reads
+            )
+            others = [each for each in inputs if each is not read or each.checkpoints != files]
+            return [*(each for each in starts if not each.parent), loaded, *others]
     return [*starts, *inputs]
 
 

@@ -27,13 +27,14 @@ from lineage.query.graph.files import (
     shard_digests,
     source_path,
 )
-from lineage.query.graph.identify import digest_now, digests_above, identify
+from lineage.query.graph.identify import digest_now, enclosing_folders, identify
 from lineage.query.graph.parents import held_unchanged
 from lineage.query.graph.writers import EMPTY_DIGEST
 from lineage.run import Artifact, Checkpoint, Run, Training
 from lineage.storage.urls import identity, is_bucket_url
 
 OTHER_CONTENT = "other content"
+_MOST_CHILDREN = 10_000
 _DIGEST = re.compile(r"sha256:[0-9a-f]{64}|[0-9a-f]{16}")
 
 
@@ -171,9 +172,16 @@ def subject_of(path: str, reads: Collection[Read], base: str) -> Subject:
             is_gone or (subject.places.get(read.path) and _is_older_digest(read.path, read.digest))
         ):
             subject.digests.add(read.digest)
-    recorded = {read.digest for read in reads}
-    if here and file.digest not in recorded and not (subject.holders or path.endswith(".py")):
-        subject.digests.update(_digests_of_moved(file, recorded, base))
+    recorded = {read.digest for read in reads if read.digest}
+    if here and recorded.isdisjoint(subject.digests) and not (file.weights or path.endswith(".py")):
+        # It may lie in a dataset that was copied or moved.
+        above = (digest for each in enclosing_folders(file.path, base) if (digest := digest_now(each)))
+        subject.digests.update(itertools.islice(filter(recorded.__contains__, above), 1))
+    if here and file.size is None and file.digest not in recorded:
+        names = itertools.islice(
+            (name for name in os.listdir(path) if name not in file.members), _MOST_CHILDREN
+        )
+        subject.digests.update(recorded.intersection(digest_now(os.path.join(path, name)) for name in names))
     subject.digests.discard(EMPTY_DIGEST)
     return subject
 
@@ -183,12 +191,3 @@ def _is_older_digest(place: str, digest: str) -> bool:
     with contextlib.suppress(OSError):
         return any(name[0] in "._" for name in os.listdir(place)) and has_digest(place, digest)
     return False
-
-
-def _digests_of_moved(file: Checkpoint, recorded: Collection[str | None], base: str) -> Iterator[str]:
-    """Yields the digest of a copied or moved dataset that holds the file, or of those in the folder."""
-    if not file.weights:
-        yield from itertools.islice((e for e in digests_above(file.path, base) if e in recorded), 1)
-    if file.size is None:
-        children = (digest_now(os.path.join(file.path, name)) for name in os.listdir(file.path))
-        yield from (digest for digest in children if digest and digest in recorded)

@@ -39,7 +39,7 @@ class SourceFile:
     read_by: tuple[str, ...]
     """The runs that read it, each as a RUN on the command line."""
     missing_run: bool = False
-    """It holds weights that came from no model hub, so the run that trained them is missing."""
+    """It holds weights that came from no model hub, so the run that wrote it is missing."""
     hub_name: str | None = None
     revision: str | None = None
 
@@ -186,13 +186,12 @@ def _sources(trace: Trace, family: Family) -> tuple[SourceFile, ...]:
     found: dict[tuple[str, str | None], SourceFile] = {}
     for run in trace.runs:
         parent = (run.training and run.training.parent) or Checkpoint("")
-        has_start = any(link.parent and not link.role for link in family.parents(run))
         for read in family.sources(run):
             source = SourceFile(read.path, read.digest, read.url, ())
             if read.kind == "parent" and parent.hub_name:
                 source = replace(source, hub_name=parent.hub_name, revision=parent.revision)
             elif read.kind == "parent" or read.path.endswith(MODEL_SUFFIXES):
-                source = replace(source, missing_run=bool(read.role) or not has_start)
+                source = replace(source, missing_run=True)
             source = found.setdefault(key := (read.path, read.digest), source)
             found[key] = replace(source, read_by=tuple(dict.fromkeys([*source.read_by, trace.label(run)])))
     return tuple(found.values())

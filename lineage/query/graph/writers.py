@@ -8,7 +8,15 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from lineage.provenance.digests import folder_digest
-from lineage.query.graph.files import PART, Read, folders_above, reads_of, shard_digests, written_by
+from lineage.query.graph.files import (
+    EVALUATION,
+    PART,
+    Read,
+    folders_above,
+    reads_of,
+    shard_digests,
+    written_by,
+)
 from lineage.run import Artifact, Checkpoint, Run
 
 EMPTY_DIGEST = "sha256:e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855"
@@ -27,6 +35,11 @@ class Write(NamedTuple):
     def time(self) -> float:
         """When it was written, or else when the run began."""
         return (self.artifact and self.artifact.time) or self.run.started or 0
+
+    @property
+    def is_partial(self) -> bool:
+        """Whether it is a folder that also holds files which the run did not write."""
+        return self.artifact is not None and self.artifact.role == PART
 
 
 def writes_of(run: Run) -> list[Write]:
@@ -68,7 +81,11 @@ class Writers:
 
         Writes of several runs in one list are a tie. Each further list is another part of a folder.
         """
-        same = likeliest(_before(self.with_content(read), read, reader), read.path)
+        written = self.with_content(read)
+        earlier = _before(written, read, reader)
+        if not earlier and read.kind == "data":  # It may have been made after the run began.
+            earlier = _before(written, read._replace(time=reader.updated), reader)
+        same = likeliest(earlier, read.path)
         if same:
             yield same, "digest"
         in_place = self.in_place(read, reader)
@@ -115,14 +132,14 @@ class Writers:
                 if write.file.members and path in places[1:] and not _has_member(write.file, read):
                     continue
                 found.append(write)
-                if not (write.artifact and write.artifact.role == PART):
+                if not write.is_partial:
                     replaced.add(path)
         return found
 
 
 def _before(writes: Iterable[Write], read: Read, reader: Run) -> list[Write]:
     """Keeps the writes of other runs that can have come before the read."""
-    time = read.time or (reader.started if read.kind == "parent" else reader.updated)
+    time = read.time or _latest(read, reader)
     return [
         write
         for write in writes
@@ -133,8 +150,20 @@ def _before(writes: Iterable[Write], read: Read, reader: Run) -> list[Write]:
     ]
 
 
+def _latest(read: Read, reader: Run) -> float | None:
+    """Returns the time by which the run must have read a file that has no time of its own."""
+    if read.kind == "parent":
+        return reader.started
+    if read.kind == "data" and read.role != EVALUATION:
+        return reader.attempts[-1].started if reader.attempts else reader.started
+    return max(filter(None, [reader.updated, *(each.time for each in reader.evaluations)]), default=None)
+
+
 def _earliest(write: Write, reader: Run) -> float:
-    """The clocks of two hosts may differ, and older runs have the time of logging and not that of writing."""
+    """Returns the time before which the write cannot have been.
+
+    The clocks of two hosts may differ, and older runs have the time of logging and not that of writing.
+    """
     is_exact = write.run.host == reader.host and write.run.unseen is not None
     return write.time if is_exact else write.run.started or 0
 
