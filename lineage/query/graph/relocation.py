@@ -35,7 +35,7 @@ def packed_files(folder: str) -> dict[str, str] | None:
 
 
 def local_places(run: Run, inputs: Collection[str], is_same: Callable[[str, str], bool]) -> dict[str, str]:
-    """For the run's own files and its `inputs`: where each one belongs now, if that is not where it was.
+    """Returns the new path of each of the run's files and `inputs` that has moved with the run.
 
     A file that belongs to a copy is looked for only there, even if the original still exists.
     `is_same` tells whether a recorded path's content is at another path.
@@ -46,15 +46,15 @@ def local_places(run: Run, inputs: Collection[str], is_same: Callable[[str, str]
     places: dict[Path, Path] = {}
     old = _original_folder(run, here, paths)
     if old:
-        places.update(_moved(paths, old, here))
+        places.update(_rebase_paths(paths, old, here))
     elif old := _folder_of_outputs(here, outputs):
-        moved = _moved(paths, old, here)
+        moved = _rebase_paths(paths, old, here)
         places.update({path: new for path, new in moved.items() if path in outputs or os.path.exists(new)})
     # The folders above may have come along, as far up as the names agree.
     new = here
     while old and old.name and old.name == new.name:
         old, new = old.parent, new.parent
-        moved = _moved(paths.keys() - places.keys(), old, new)
+        moved = _rebase_paths(paths.keys() - places.keys(), old, new)
         kept_folders = [
             place.parent for path, place in moved.items() if path in outputs and place.parent != new
         ]
@@ -62,16 +62,16 @@ def local_places(run: Run, inputs: Collection[str], is_same: Callable[[str, str]
             places.update(moved)
     lost = [path for path in paths if path not in places and not os.path.exists(path)]
     for old, new in _likely_moves(lost, here, lambda path, place: is_same(paths[path], str(place))):
-        places = {**_moved(lost, old, new), **places}
+        places = {**_rebase_paths(lost, old, new), **places}
     return {paths[path]: str(place) for path, place in places.items() if place != path}
 
 
-def _moved(paths: Collection[Path], old: Path, new: Path) -> dict[Path, Path]:
+def _rebase_paths(paths: Collection[Path], old: Path, new: Path) -> dict[Path, Path]:
     return {path: new / path.relative_to(old) for path in paths if path.is_relative_to(old)}
 
 
 def _original_folder(run: Run, here: Path, paths: Collection[Path]) -> Path | None:
-    """Another folder with the run's lineage file, nearer than `here` to the paths that it recorded."""
+    """Returns the folder that `here` is a copy of: it has the same record, nearer to the recorded paths."""
     folders = {folder for path in paths for folder in path.parents}
     for folder in sorted(folders, key=lambda each: (-len(each.parts), each)):
         if here.is_relative_to(folder) and not _holds_record(folder, run, here):
@@ -87,27 +87,29 @@ def _holds_record(folder: Path, run: Run, here: Path) -> bool:
 
 
 def _folder_of_outputs(here: Path, outputs: dict[Path, Checkpoint]) -> Path | None:
-    """The folder in which the run wrote files that are now inside `here`."""
+    """Returns the folder in which the run wrote files that are now inside `here`."""
     if any(path.is_relative_to(here) for path in outputs):
         return None
     for folder in sorted({each for path in outputs for each in path.parents}, key=lambda each: each.parts):
-        moved = _moved(outputs, folder, here)
+        moved = _rebase_paths(outputs, folder, here)
         # A file that is still in its place may be a later run's, or the one here may be a stray copy.
         staying = [path for path in moved if os.path.exists(path)]
-        came_along = folder.name == here.name or all(_fits(outputs[path], moved[path]) for path in staying)
+        came_along = folder.name == here.name or all(
+            _has_recorded_size(outputs[path], moved[path]) for path in staying
+        )
         if came_along and any(map(os.path.exists, moved.values())):
             return folder
     return None
 
 
-def _fits(file: Checkpoint, place: Path) -> bool:
+def _has_recorded_size(file: Checkpoint, place: Path) -> bool:
     return os.path.isdir(place) or (os.path.isfile(place) and file.size in (None, os.path.getsize(place)))
 
 
 def _likely_moves(
     lost: list[Path], here: Path, is_same: Callable[[Path, Path], bool]
 ) -> Iterator[tuple[Path, Path]]:
-    """An old folder, and one above the run that holds its files now. Those that find most come first."""
+    """Yields an old folder with the one above the run that now holds its files, the best supported first."""
     found: defaultdict[tuple[Path, Path], list[tuple[Path, Path]]] = defaultdict(list)
     for path in lost[:: len(lost) // _PATHS_TRIED + 1]:
         for old in (each for each in path.parents if not here.is_relative_to(each)):
@@ -132,7 +134,7 @@ class BucketFiles:
         self._folders = {url[:end] for url in self._sizes for end, char in enumerate(url) if char == "/"}
 
     def with_urls(self, run: Run, files: Iterable[Checkpoint]) -> tuple[Checkpoint, ...]:
-        """The run's files, each with a URL only if the bucket has that version of it now."""
+        """Returns the run's files, each with a URL only if the bucket has that version of it now."""
         latest = {each.path: each.digest for each in written_by(run)}
         return tuple(
             replace(each, url=self.url_of(run, each) if latest.get(each.path) == each.digest else None)
@@ -140,7 +142,7 @@ class BucketFiles:
         )
 
     def url_of(self, run: Run, file: Checkpoint) -> str | None:
-        """Where the bucket has a checkpoint or an artifact of the run. None if it has not."""
+        """Returns the URL of a checkpoint or an artifact of the run, or None if the bucket lacks it."""
         parts, home = PurePosixPath(file.path).parts, run.folder.rstrip("/")
         tails = ["/".join(parts[start:]) for start in range(parts[:1] == ("/",), len(parts))]
         for url in (f"{home}/{tail}" for tail in tails):

@@ -41,7 +41,7 @@ _ABANDONED_SECONDS = 3600
 
 
 def pack(rows: Iterable[Row]) -> Block:
-    """Rows keep their order only among those with the same names."""
+    """Returns the rows as one block. They keep their order only among those with the same column names."""
     # The rows are freed first, since `marshal` keeps track of each value that something else holds too.
     size, columns = _as_columns(rows)
     return size, {name: _packed(name, stretches) for name, stretches in columns.items()}
@@ -70,13 +70,13 @@ def _as_columns(rows: Iterable[Row]) -> tuple[int, Mapping[str, Any]]:
 
 
 def _packed(name: str, stretches: Any) -> bytes:
-    """The index's own columns, whose names start with #, are read often or would not shrink."""
+    """Returns a column as bytes. Those whose names start with # are read often, and are not compressed."""
     content = marshal.dumps(stretches)
     return content if name.startswith("#") else zlib.compress(content, 1)
 
 
 def _unpacked(name: str, packed: bytes) -> Iterator[tuple[int, Sequence[Any]]]:
-    """The row at which each stretch starts, and its values."""
+    """Yields the row at which each stretch of a column starts, and its values."""
     for start, size, values in marshal.loads(packed if name.startswith("#") else zlib.decompress(packed)):
         yield start, values if len(values) == size else values * size
 
@@ -107,7 +107,7 @@ def unpack_rows(block: Block) -> list[Row]:
 
 
 class _IndexFile:
-    """It stays open while its blocks are in use, so that they outlast the file's replacement."""
+    """An index on disk. It stays open while its blocks are in use, so that they outlast its replacement."""
 
     def __init__(self, path: Path) -> None:
         self._file, self._lock = open(path, "rb"), threading.Lock()  # noqa: SIM115
@@ -146,7 +146,7 @@ class _StoredColumns(Mapping[str, bytes]):
 
 
 def load_index(base: str, kind: str = "runs") -> list[Block]:
-    """Empty if there is none, or none that can be trusted."""
+    """Returns the cached blocks of a base, or none if the file is missing, damaged or from other code."""
     try:
         return _IndexFile(_path(base, kind)).blocks()
     except (OSError, EOFError, ValueError, struct.error):
@@ -154,7 +154,10 @@ def load_index(base: str, kind: str = "runs") -> list[Block]:
 
 
 def save_index(base: str, blocks: list[Block], kind: str = "runs") -> None:
-    """A cache that cannot be written only costs time. On Windows, nobody may have the old one open."""
+    """Replaces the cached blocks, and deletes old caches. A failure is ignored, since it only costs time.
+
+    On Windows, nobody may have the old file open.
+    """
     chunks, contents, offset = [], [], 0
     for rows, columns in blocks:
         places = {}
@@ -185,7 +188,7 @@ def _checksum(chunks: Iterable[bytes]) -> int:
 
 @functools.cache
 def _code_version() -> bytes:
-    """Rows depend on the code that made them, and an install from git changes it under one version number."""
+    """Returns a hash of the package's source, which an install from git changes under one version number."""
     package = Path(__file__).parents[3]
     sources = sorted(map(str, package.rglob("*.py")))
     return hashlib.sha256(b"".join(Path(path).read_bytes() for path in sources)).digest()

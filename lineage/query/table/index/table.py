@@ -45,30 +45,37 @@ _logger = logging.getLogger("lineage")
 
 
 def current_blocks(mirror: Mirror, *, brief: bool = False) -> list[Block]:
-    """`brief` needs only `LISTED_KEYS`. Until there is a full index, those have a small one."""
+    """Returns a row for each run folder, after reading those that changed and saving the index.
+
+    With `brief` only `LISTED_KEYS` are needed. Until there is a full index those have a small one, which is
+    built in half the time.
+    """
     settled = time.time() - _SETTLED_SECONDS
-    kind, cells, lasting = "runs", _indexed_cells, load_index(mirror.folder)
-    if brief and not lasting:
-        kind, cells, lasting = "brief", listed_cells, load_index(mirror.folder, "brief")
+    kind, cells, cached = "runs", _indexed_cells, load_index(mirror.folder)
+    if brief and not cached:
+        kind, cells, cached = "brief", listed_cells, load_index(mirror.folder, "brief")
     # Small, since the workers copy each page of memory in which they so much as look at an object.
-    known = set(itertools.chain.from_iterable(unpack_column(block, STAMP) for block in lasting))
+    known = set(itertools.chain.from_iterable(unpack_column(block, STAMP) for block in cached))
     parts = list(
         scan_in_parts(mirror.folder, functools.partial(_read_changed, mirror, cells, known, settled))
     )
     for warning in sorted((each for part in parts for each in part.warnings), key=natural_key):
         _logger.warning("%s", warning)
-    fresh = [block for part in parts for block in part.lasting]
+    fresh = [block for part in parts for block in part.cached]
     outdated = sum(len(part.unchanged) for part in parts) < len(known)
     if outdated:
         unchanged = {key for part in parts for key in part.unchanged}
-        lasting = [kept for block in lasting for kept in _only(unchanged, block)]
+        cached = [kept for block in cached for kept in _drop_outdated(unchanged, block)]
     if fresh or outdated:
-        lasting = [(size, dict(columns)) for size, columns in _compacted(lasting + fresh)]  # Closes the file.
-        save_index(mirror.folder, lasting, kind)
-    return lasting + [block for part in parts for block in part.passing]
+        cached = [
+            (size, dict(columns)) for size, columns in _merge_small_blocks(cached + fresh)
+        ]  # Closes the file.
+        save_index(mirror.folder, cached, kind)
+    return cached + [block for part in parts for block in part.uncached]
 
 
-def _only(keys: Container[int], block: Block) -> Iterable[Block]:
+def _drop_outdated(keys: Container[int], block: Block) -> Iterable[Block]:
+    """Returns the block without the rows whose stamp is not among `keys`."""
     valid = [key in keys for key in unpack_column(block, STAMP)]
     return [block] if all(valid) else pack_all(itertools.compress(unpack_rows(block), valid))
 
@@ -77,35 +84,38 @@ class _Part(NamedTuple):
     """What was found in one part of the tree."""
 
     unchanged: array[int]
-    lasting: list[Block]
-    passing: list[Block]
-    """Rows that must not go into the index."""
+    """The stamps of the folders whose rows in the index still hold."""
+    cached: list[Block]
+    """New rows for the index."""
+    uncached: list[Block]
+    """Rows of runs that are damaged or may still be changing, which must not go into the index."""
     warnings: list[str]
 
 
 def _read_changed(
     mirror: Mirror, cells: _Cells, known: set[int], settled: float, listings: list[Listing]
 ) -> _Part:
+    """Reads the folders whose stamps are not `known`. Files that changed after `settled` are not cached."""
     part, changed = _Part(array("q"), [], [], []), []
     for listing in listings:
         if known and (key := listing.key) in known:
             part.unchanged.append(key)
         else:
             changed.append(listing)
-    passing: list[Row] = []
+    uncached: list[Row] = []
 
-    def lasting_rows() -> Iterator[Row]:
+    def cacheable_rows() -> Iterator[Row]:
         for listing in changed:
             if run := read_listed(listing, mirror, read_stored):
                 part.warnings.extend(run.warnings)
                 # Damage is read anew each time: it may be a passing fault, and its warning must be repeated.
                 if run.warnings or listing.changed > settled:
-                    passing.append(_row(run, cells, None))
+                    uncached.append(_row(run, cells, None))
                 else:
                     yield _row(run, cells, listing.key)
 
-    part.lasting.extend(pack_all(lasting_rows()))
-    part.passing.extend(pack_all(passing))
+    part.cached.extend(pack_all(cacheable_rows()))
+    part.uncached.extend(pack_all(uncached))
     return part
 
 
@@ -118,18 +128,18 @@ def _indexed_cells(run: Run) -> tuple[list[str], list[Any]]:
 
 def _row(run: Run, cells: _Cells, stamp: int | None, order: str | None = None) -> Row:
     names, values = cells(run)
-    # What became of a stored `running` changes with time, so only the evidence is kept.
+    # What became of a stored `running` changes with time, so the index keeps what it is judged by.
     running = run.status is Status.RUNNING
-    evidence = (
+    liveness = (
         (run.process and dataclasses.astuple(run.process), run.updated, run.synthetic) if running else None
     )
     names += (*NESTED, ORDER, _LIVENESS, STAMP, _EARLIER)
     values += (run.metrics, without_paths(run.user))
-    values += (order or natural_key(run.name), evidence, stamp, len(run.earlier) or None)
+    values += (order or natural_key(run.name), liveness, stamp, len(run.earlier) or None)
     return names, values
 
 
-def _compacted(blocks: list[Block]) -> list[Block]:
+def _merge_small_blocks(blocks: list[Block]) -> list[Block]:
     small = [block for block in blocks if block[0] < BLOCK_ROWS // 2]
     if len(small) < _MAX_SMALL_BLOCKS:
         return blocks
@@ -138,11 +148,11 @@ def _compacted(blocks: list[Block]) -> list[Block]:
 
 
 def _earlier_rows(mirror: Mirror, blocks: list[Block]) -> Iterator[Row]:
-    """The index holds each folder's latest training. Few folders have others, and those are read in full."""
+    """Yields a row for each run that is not its folder's latest. They are few, and not in the index."""
     for block in blocks:
         if _EARLIER in block[1]:
             for name in itertools.compress(unpack_column(block, "run"), unpack_column(block, _EARLIER)):
-                trainings = named_trainings(run) if (run := _read(mirror, name)) else {}
+                trainings = named_trainings(run) if (run := _read_run(mirror, name)) else {}
                 for number, (key, each) in enumerate(list(trainings.items())[:-1]):
                     order = natural_key(name).replace("\0", f"\0\0{number:09}", 1)  # Just before the latest.
                     named = dataclasses.replace(each, name=f"{name}@{key}")
@@ -150,8 +160,8 @@ def _earlier_rows(mirror: Mirror, blocks: list[Block]) -> Iterator[Row]:
                     yield [*names, _TRAINING], [*values, (name, key)]
 
 
-def _read(mirror: Mirror, name: str) -> Run | None:
-    """None if it has been deleted since it was listed."""
+def _read_run(mirror: Mirror, name: str) -> Run | None:
+    """Returns a folder's run, or None if it has been deleted since it was listed."""
     try:
         run = read_folder(mirror.folder_of(name), name)
     except OSError:
@@ -160,7 +170,7 @@ def _read(mirror: Mirror, name: str) -> Run | None:
 
 
 class Table:
-    """One row for each folder, in no order. With `earlier`, one for each training.
+    """The runs below a base: a row for each folder, in no order, or with `earlier` for each run in it.
 
     With `brief`, only the columns in `LISTED_KEYS` can be relied on.
     """
@@ -198,7 +208,7 @@ class Table:
         return sum(size for size, _ in self._blocks)
 
     def stretches(self, name: str) -> Iterator[list[Any]]:
-        """A column as it is stored, in consecutive parts that are not kept in memory."""
+        """Yields a column as it is stored, in consecutive parts that are not kept in memory."""
         return (unpack_column(block, name) for block in self._blocks)
 
     def column(self, name: str) -> list[Any]:
@@ -207,7 +217,7 @@ class Table:
         return self._unpacked[name]
 
     def cells(self, name: str, positions: Sequence[int]) -> list[Any]:
-        """Part of a column, with what the index cannot hold filled in."""
+        """Returns some rows of a column, with current statuses and with the parents that other runs tell."""
         if name in self._unpacked:
             return list(map(self._unpacked[name].__getitem__, positions))
         if name == "status":
@@ -220,10 +230,10 @@ class Table:
         return [each or [] for each in values] if name == "tags" else values
 
     def runs(self, positions: Sequence[int]) -> list[Run | None]:
-        """Read in full. None for one that has been deleted since."""
+        """Reads the rows' runs in full. One that has been deleted since is None."""
         runs = []
         for name, training in zip(self.cells("run", positions), self.cells(_TRAINING, positions)):
-            run = _read(self.mirror, training[0] if training else name)
+            run = _read_run(self.mirror, training[0] if training else name)
             if run and training:
                 run = named_trainings(run).get(training[1])
                 run = run and dataclasses.replace(run, name=name)
@@ -236,7 +246,7 @@ class Table:
         return self.runs([position])[0]
 
     def _stored(self, name: str, positions: Sequence[int]) -> list[Any]:
-        """A few rows cost only the blocks that they are in."""
+        """Returns some rows of a column as it is stored, unpacking only the blocks that they are in."""
         if len(positions) * 4 > len(self):
             values = functools.reduce(operator.iadd, self.stretches(name), list[Any]())
             if positions == range(len(self)):
@@ -255,9 +265,10 @@ class Table:
         return list(map(found.get, positions))
 
     def _statuses(self, positions: Sequence[int]) -> list[Any]:
-        statuses, evidence = self._stored("status", positions), self._stored(_LIVENESS, positions)
-        for place in itertools.compress(itertools.count(), evidence):
-            process, updated, synthetic = evidence[place]
+        """Returns the statuses, with a stored `running` judged as running, killed or silent."""
+        statuses, liveness = self._stored("status", positions), self._stored(_LIVENESS, positions)
+        for place in itertools.compress(itertools.count(), liveness):
+            process, updated, synthetic = liveness[place]
             status = status_now(process and Process(*process), updated, synthetic)
             # It may have written its end and left since we listed its folder.
             if status is Status.KILLED and (run := self.run(positions[place])):
