@@ -22,6 +22,7 @@ once_each = cached_by_identity
 _SCALARS = frozenset({str, int, float, bool, type(None)})
 NO_SEED = "none set"
 _NO_TRAINING = Training()
+_NAME = attrgetter("name")
 _PLACE = attrgetter("path", "url", "digest")
 _LISTED_OF_TRAINING = [name for name in LISTED_KEYS if not field_of(name).source]
 _listed_of_training = attrgetter(*_LISTED_OF_TRAINING)
@@ -55,12 +56,12 @@ _READERS = {part: _Reader(part) for part in {each.source.partition(".")[0] or "t
 
 
 def row_of(run: Run) -> dict[str, Any]:
-    """Only the values that are known. Paths are text, and times are Unix seconds."""
+    """Returns a run's known values by column. Paths are text, and times are Unix seconds."""
     return {name: value for name, value in zip(*cells_of(run)) if value is not None}
 
 
 def cells_of(run: Run) -> tuple[list[str], list[Any]]:
-    """A row's names and values, with None among them. Without a dict for each, 100,000 rows are quicker."""
+    """Returns a row's names and values, with None among them. Two lists are quicker to make than a dict."""
     names: list[str] = []
     values: list[Any] = []
     for part, holder in _parts_of(run).items():
@@ -105,7 +106,7 @@ _pipeline_columns = cached_by_identity(pipeline_columns)
 
 
 def _add_members(members: Any, name: str, names: list[str], values: list[Any]) -> None:
-    """Of a family: a pipeline, a mapping, or a text that stands for all of it."""
+    """Adds the columns of a family, from a pipeline, a mapping, or a text that stands for all of it."""
     if type(members) is str:
         columns: Values = {name: members}
     elif type(members) is Stage:
@@ -165,7 +166,8 @@ def _derived(run: Run, training: Training, evaluation: Evaluation | None) -> Sim
         initial_weights=_fingerprint(training.initial_weights),
         final_weights=_fingerprint(training.final_weights),
         tags=list(run.tags) or None,
-        evaluations={name: _described(each) for name, each in run.named_evaluations.items()},
+        evaluations=any(map(_NAME, run.evaluations))
+        and {name: _evaluation_columns(each) for name, each in run.named_evaluations.items()},
         attempts=len(run.attempts) or None,
         artifacts=[each.url or each.path for each in run.artifacts] or None,
         architecture=_architecture(training.layers) if training.layers else None,
@@ -179,7 +181,7 @@ def _derived(run: Run, training: Training, evaluation: Evaluation | None) -> Sim
 
 
 def _device_hours(run: Run, training: Training) -> float | None:
-    """The time between two attempts does not count."""
+    """Returns the time of all attempts, without the waits between them, times the number of devices."""
     seconds = 0.0
     for attempt in run.attempts or (run,):
         if attempt.started is None or attempt.updated is None:
@@ -196,7 +198,7 @@ def _extremes(run: Run) -> SimpleNamespace:
     return found
 
 
-def _described(evaluation: Evaluation) -> Values:
+def _evaluation_columns(evaluation: Evaluation) -> Values:
     data = vars(_dataset(evaluation.dataset))
     facts = {f"dataset_{key}": value for key, value in data.items() if key != "pipeline"}
     return {"checkpoint": evaluation.checkpoint, "epoch": evaluation.epoch, **facts}
