@@ -1,4 +1,10 @@
+import errno
+import os
+import shutil
 from dataclasses import replace
+from pathlib import Path
+
+import pytest
 
 from lineage import read_run
 from lineage.run import Run, Training
@@ -42,3 +48,29 @@ def test_the_file_moves_past_another_writers_that_is_there_or_expected(tmp_path)
     file.not_before = 200
     file.move_last(RUN)
     assert sorted(name.split(".")[4] for name in names(tmp_path)) == ["105", "200"]
+
+
+@pytest.mark.parametrize("torn_copy", [1, 2])
+@pytest.mark.parametrize("share", [0, 0.5, 0.9])
+def test_a_kill_leaves_a_whole_record_on_a_mount_that_cannot_rename(tmp_path, monkeypatch, torn_copy, share):
+    def refuse(*_):
+        raise OSError(errno.ENOSYS, "Function not implemented")
+
+    def copy(source, target):
+        content = Path(source).read_bytes()
+        copies.append(target)
+        Path(target).write_bytes(
+            content[: int(len(content) * share)] if len(copies) == torn_copy else content
+        )
+        if len(copies) == torn_copy:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(os, "replace", refuse)
+    file, copies, run = RunFile(tmp_path), [], replace(RUN, user={"note": "x" * 500})
+    file.write(run)
+    file.write(run)
+    assert len(names(tmp_path)) == 1
+    monkeypatch.setattr(shutil, "copyfile", copy)
+    with pytest.raises(KeyboardInterrupt):
+        file.write(run)
+    assert (read_run(tmp_path), read_run(tmp_path).earlier) == (run, ())
