@@ -34,10 +34,10 @@ class Input:
     """Applies if the URL turns out to be a file."""
 
 
-def fetch(source: Input, target: Path, *, merge: bool = False, held: bool = True) -> None:
+def fetch(source: Input, target: Path, *, merge: bool = False) -> None:
     """Files that an earlier fetch brought are removed. With `merge`, those from another URL stay.
 
-    A copy that is `held` stays as it is until this process ends: another job that would change it gets
+    The copy stays as it is until this process ends: another job that would change it gets
     InUseError.
     """
     target = Path(os.path.realpath(target))
@@ -53,7 +53,7 @@ def fetch(source: Input, target: Path, *, merge: bool = False, held: bool = True
 
     with on_disk(task):
         make_folder(target.parent)
-        once_per_node(target, task, refresh, lambda: hold(target) if held else None)
+        once_per_node(target, task, refresh, lambda: hold(target))
 
 
 def remove_unused(target: Path) -> None:
@@ -79,7 +79,8 @@ def _refresh(source: Input, target: Path, merge: bool, lease: Lease) -> None:
         logging.getLogger("lineage").info("%s is a current copy of %s", target, source.url)
         return
     outdated = earlier and identity(earlier.url) == identity(source.url)
-    if earlier and (outdated or not merge) and is_held(target, by_others=True):
+    replaces = outdated or not merge or any(os.path.lexists(target / each.name) for each in entries)
+    if earlier and replaces and is_held(target, by_others=True):
         raise InUseError(
             f"cannot put {source.url} in {target}: a running job uses the other files that are there; "
             "choose another folder, or wait for it to end"

@@ -68,7 +68,7 @@ def env_to_openi(train_dir: StrPath, train_url: str) -> None:
 def obs_copy_file(src: StrPath, dst: StrPath) -> None:
     """Copy one file in any direction. `dst` is its full new name."""
     if _is_download(src, dst) and not os.fspath(dst).endswith("/"):
-        _fetch(contracts.single(os.fspath(src), Expected.FILE), dst, held=False)
+        _fetch(contracts.single(os.fspath(src), Expected.FILE), dst)
     elif not current_rank().is_scheduler:
         copy_file(src, dst)
 
@@ -77,7 +77,7 @@ def obs_copy_folder(src: StrPath, dst: StrPath) -> None:
     """Copy what a folder holds into another, in any direction."""
     if _is_download(src, dst):
         url = location(src)
-        _fetch(Input(url, last_name(url), Expected.FOLDER), dst, merge=True, held=False)
+        _fetch(Input(url, last_name(url), Expected.FOLDER), dst, merge=True)
     elif not current_rank().is_scheduler:
         copy_folder(src, dst)
 
@@ -95,9 +95,9 @@ def _fetch_all(inputs: list[Input], folder: StrPath) -> None:
         _fetch(source, _local(folder) / source.name)
 
 
-def _fetch(source: Input, target: StrPath, *, merge: bool = False, held: bool = True) -> None:
+def _fetch(source: Input, target: StrPath, *, merge: bool = False) -> None:
     if not current_rank().is_scheduler:
-        fetch(source, _local(target), merge=merge, held=held)
+        fetch(source, _local(target), merge=merge)
 
 
 def _local(path: StrPath) -> Path:

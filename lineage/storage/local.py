@@ -28,11 +28,11 @@ class LocalStorage:
         return list(walk(url, wanted))
 
     def download(self, url: str, entry: Entry, path: Path, advance: Advance) -> None:
-        _copy(Path(url), path, advance)
+        copy_whole(Path(url), path, advance)
 
     def upload(self, path: Path, url: str, advance: Advance) -> None:
         with new_file(Path(url)) as partial:
-            _copy(path, partial, advance)
+            copy_whole(path, partial, advance)
 
     def probe(self, url: str) -> None:
         make_folder(Path(url))
@@ -46,7 +46,8 @@ class LocalStorage:
         return disk_fault(error) if isinstance(error, OSError) else StorageError(str(error))
 
 
-def _copy(source: Path, target: Path, advance: Advance) -> None:
+def copy_whole(source: Path, target: Path, advance: Advance) -> None:
+    """Raises ChangedError if the copy may be a mix of two versions."""
     with Reading(source) as reading, open(target, "wb") as file:
         for start in range(0, reading.size, _PART_BYTES):
             advance(file.write(reading.part(start, _PART_BYTES)))

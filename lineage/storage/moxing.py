@@ -10,7 +10,10 @@ import functools
 import importlib
 import logging
 import re
+import shutil
+import stat
 import sys
+import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -20,12 +23,14 @@ from typing import Any, TypeVar
 from lineage.disk import temporary_name
 from lineage.process.threads import in_background, in_parallel
 from lineage.storage.backend import Advance, ChangedError, Entry, StorageError, Wanted, attempt, client_fault
+from lineage.storage.local import copy_whole
 from lineage.storage.urls import is_bucket_url, join
 from lineage.storage.waiting import heard
 from lineage.variables import TIMEOUT
 
 _T = TypeVar("_T")
 _LISTING_TIMEOUTS = 180
+_SETTLED_SECONDS = 24 * 3600
 _SLOWEST_BYTES_A_SECOND, _USUAL_BYTES_A_SECOND = 100_000, 5_000_000
 _STATUS = re.compile(r"status\W{0,3}([1-5][0-9]{2})\b", re.IGNORECASE)
 _REFUSED = re.compile(
@@ -102,13 +107,24 @@ class MoxingStorage:
         advance(size)
 
     def upload(self, path: Path, url: str, advance: Advance) -> None:
+        """moxing reads the file itself, so one that its writer may change is given to it as a copy."""
+        status = path.stat()
+        is_active = status.st_mode & stat.S_IWUSR and time.time() - status.st_mtime < _SETTLED_SECONDS
+        if not (is_active and shutil.disk_usage(tempfile.gettempdir()).free > 2 * status.st_size):
+            self._upload(path, url, advance)
+            return
+        with tempfile.TemporaryDirectory(".tmp", ".lineage-") as folder:
+            copy_whole(path, copy := Path(folder, path.name), lambda _: None)
+            self._upload(copy, url, advance)
+
+    def _upload(self, path: Path, url: str, advance: Advance) -> None:
         before = path.stat()
         self._copy(str(path), url, before.st_size)
         stored, after = self.stat(url), before
         # A file that was removed or replaced meanwhile has been read whole.
         with contextlib.suppress(FileNotFoundError):
             after = path.stat()
-        # moxing reads the file itself, so a mix of two versions can only be mended. A log may grow.
+        # Here a mix of two versions can only be mended. A log may grow.
         if after.st_mtime_ns != before.st_mtime_ns and after.st_size <= before.st_size:
             raise ChangedError
         sizes = sorted((before.st_size, after.st_size))

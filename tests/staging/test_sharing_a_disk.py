@@ -49,6 +49,17 @@ def test_a_running_job_keeps_its_copy_when_another_stages_a_changed_source(reque
     assert list(read_tree("scratch").values()) == [b"newer"]
 
 
+def test_a_copy_of_another_url_replaces_no_file_that_a_running_job_has_copied(obs, monkeypatch):
+    obs.put_all({"1/a": b"first", "2/a": b"second", "3/b": b"third"})
+    openi.obs_copy_folder(obs.url("1"), "data")
+    monkeypatch.setattr(claims, "_held", set())  # From here on we are another job.
+    monkeypatch.setenv("BATCH_JOB_ID", "another")
+    with pytest.raises(LineageError, match="a running job uses"):
+        openi.obs_copy_folder(obs.url("2"), "data")
+    openi.obs_copy_folder(obs.url("3"), "data")
+    assert read_tree("data") == {"a": b"first", "b": b"third"}
+
+
 def test_the_old_files_stay_until_the_new_ones_are_all_there(obs):
     obs.put_all({"data/a": b"old", "data/b": b"old"})
     openi.obs_copy_folder(obs.url("data"), "data")

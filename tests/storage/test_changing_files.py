@@ -57,6 +57,13 @@ def test_a_file_that_is_written_during_its_upload_arrives_as_one_version(
     assert (len(arrived), set(arrived[::4096])) == (len(arrives), {arrives[0]})
 
 
+def test_moxing_never_reads_a_fresh_file_while_it_is_rewritten(obs):
+    write_model(b"old", "wb")
+    obs.file.before_copy = lambda source, url: write_model(b"n", "r+b")
+    copy_file("model", obs.url("model"))
+    assert obs.get("model") == b"old"
+
+
 def test_moxing_sends_a_rewritten_file_again(obs):
     write_model(b"old", "wb")
     os.utime("model", (1, 1))
