@@ -101,7 +101,9 @@ def test_a_file_that_changes_on_its_way_goes_again(obs):
 
 def test_a_checkpoint_that_is_rotated_away_is_no_failure(obs):
     obs.file.before_copy = lambda source, url: source.endswith("old.ckpt") and os.remove("out/old.ckpt")
-    ResultUploader(write_tree("out", {"old.ckpt": b"1", "new.ckpt": b"2"}), URL).upload()
+    write_tree("out", {"old.ckpt": b"1", "new.ckpt": b"2"})
+    os.chmod("out/old.ckpt", 0o400)  # As MindSpore leaves it.
+    ResultUploader("out", URL).upload()
     assert obs.keys() == ["out/new.ckpt"]
 
 
