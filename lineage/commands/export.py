@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
@@ -23,12 +24,12 @@ _MLFLOW_DEFAULTS = {
 _earlier_option = click.option(
     "--earlier", is_flag=True, help="Also the earlier trainings of folders that were used again."
 )
-_include_option = click.option(
+include_option = click.option(
     "--include", metavar="NAME", multiple=True, help="Also publish this value, which would be left out."
 )
 
 
-@click.group("export", short_help="Send runs to TensorBoard or MLflow, or write a model card.")
+@click.group("export", short_help="Hand runs to other tools, or write a model card.")
 def command() -> None:
     """Hand runs to other tools. DIR and RUN may be bucket URLs."""
 
@@ -81,7 +82,7 @@ def mlflow(base: str, tracking_uri: str, **options: Any) -> None:
 @command.command("card")
 @click.argument("run", metavar="RUN")
 @click.option("--dir", "base", metavar="DIR", help="Where its ancestors are.  [default: beside RUN]")
-@_include_option
+@include_option
 def card(run: str, base: str | None, include: tuple[str, ...]) -> None:
     """Print a model card in Markdown.
 
@@ -92,6 +93,40 @@ def card(run: str, base: str | None, include: tuple[str, ...]) -> None:
     from lineage.exporting import model_card
 
     write_lines(model_card(run, base=base, include=include).splitlines(), for_people=False)
+
+
+@command.command("openlineage")
+@dir_argument
+@click.option(
+    "--namespace", metavar="NAME", default="mindlineage", show_default=True, help="Of jobs and datasets."
+)
+@where_option
+@_earlier_option
+@include_option
+def openlineage(base: str, **options: Any) -> None:
+    """Print OpenLineage's run events as JSON, one to a line.
+
+    Files go by their last name and their digest. Values are left out as in the model card.
+    """
+    from lineage.commands.render.output import write_lines
+    from lineage.exporting import openlineage_events
+
+    write_lines(map(json.dumps, openlineage_events(base, **options)), for_people=False)
+
+
+@command.command("cyclonedx")
+@click.argument("file", metavar="FILE")
+@dir_argument
+@include_option
+def cyclonedx(file: str, base: str, include: tuple[str, ...]) -> None:
+    """Print a CycloneDX ML-BOM of FILE as JSON.
+
+    It has the models, data and packages that FILE was made from. Values are left out as in the model card.
+    """
+    from lineage.commands.render.output import write_json
+    from lineage.exporting import cyclonedx_bom
+
+    write_json(cyclonedx_bom(file, base, include=include))
 
 
 def _with_bar(runs: Sequence[Run]) -> Iterator[Run]:

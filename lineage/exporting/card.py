@@ -15,13 +15,14 @@ from lineage.errors import LineageError
 from lineage.exporting.markdown import code_block, markdown, table, yaml_lines
 from lineage.exporting.publishing import LEFT_OUT, Publisher
 from lineage.provenance.snapshot import Snapshot, read_snapshot
+from lineage.provenance.snapshot.redacting import secrets_of_files
 from lineage.query.graph.candidates import family_of
 from lineage.query.graph.files import input_files
 from lineage.query.graph.parents import Link
 from lineage.query.table.display import moment
 from lineage.query.table.rows import row_of
 from lineage.query.table.scanning import load_run
-from lineage.redaction import is_credential_file, redact, redact_run, secrets_of
+from lineage.redaction import is_credential_file
 from lineage.run import Artifact, Code, Dataset, Evaluation, Run, Training
 
 _logger = logging.getLogger("lineage")
@@ -79,10 +80,11 @@ def model_card(run: Run | StrPath, *, base: StrPath | None = None, include: Coll
 
 class _Card:
     def __init__(self, run: Run, links: Sequence[Link], include: Collection[str]) -> None:
-        self._secrets, run = secrets_of(run), redact_run(run)
+        self._snapshot = _snapshot_of(run)
+        secrets = secrets_of_files(self._snapshot.files if self._snapshot else ())
         self._run, self._links, self._row = run, links, row_of(run)
         self._training, self._code = run.training or Training(), run.code or Code()
-        self.public = Publisher([run, *(link.parent for link in links if link.parent)], include)
+        self.public = Publisher([run, *(link.parent for link in links if link.parent)], include, secrets)
         self.name = self._name_of(run)
         self._metrics = [
             _Metric(name, value, run.evaluation_of(name) or Evaluation())
@@ -256,10 +258,10 @@ class _Card:
         return table(("Part", "Recorded"), [each for each in rows if each[1] is not None])
 
     def reproduction(self) -> list[str]:
-        code, seeds, snapshot = self._code, self._training.seeds, _snapshot_of(self._run)
+        code, seeds, snapshot = self._code, self._training.seeds, self._snapshot
         lines = []
         if command := _command(code, snapshot):
-            shown = self.public.command(redact(list(command), self._secrets), self._run)
+            shown = self.public.command(self._run, command)
             remark = f" `{LEFT_OUT}` stands for a value that is left out." * (LEFT_OUT in "".join(shown))
             lines += ["", f"The {self._run.kind} was started with this command.{remark}", ""]
             lines += code_block(shlex.join(shown))

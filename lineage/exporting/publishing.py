@@ -11,6 +11,7 @@ from lineage.errors import LineageError
 from lineage.exporting.contents import params_in
 from lineage.query.table.fields import Group, field_of, in_field_order, only_repeats
 from lineage.query.table.rows import row_of
+from lineage.redaction import redact, redact_run, secrets_of
 from lineage.run import Run
 from lineage.values import as_text, flatten
 
@@ -46,10 +47,13 @@ _RELATIVE_PATH = re.compile(r"(\w[\w-]*/)*\w[\w.-]*")
 class Publisher:
     """Lets through the training's fields, and of the user's values only numbers, booleans and short choices.
 
-    The runs that it is given must have been through `redact_run`. `include` names further values.
+    `include` names further values. The `secrets`, and those of any of the runs, are hidden in all.
     """
 
-    def __init__(self, runs: Iterable[Run], include: Collection[str] = ()) -> None:
+    def __init__(
+        self, runs: Collection[Run], include: Collection[str] = (), secrets: Iterable[str] = ()
+    ) -> None:
+        self._secrets = frozenset(secrets).union(*map(secrets_of, runs))
         hosts = {host for run in runs for host in (run.host, *(each.host for each in run.attempts)) if host}
         # The first part of a host that is called by its address, such as 10, is only a number.
         parts = {name for host in hosts for name in (host, host.partition(".")[0]) if not name.isdigit()}
@@ -59,8 +63,8 @@ class Publisher:
         self.left_out: dict[str, None] = {}
 
     def text(self, text: str) -> str:
-        """Return a name, such as a metric's or a network's, without hosts, addresses and folders."""
-        text = _PATH.sub(lambda found: f"{LEFT_OUT}/{_last_name(found[0])}", text)
+        """Return a name, such as a metric's or a network's, without secrets, hosts and folders."""
+        text = _PATH.sub(lambda found: f"{LEFT_OUT}/{_last_name(found[0])}", redact(text, self._secrets))
         return self._hosts.sub(_HOST, _ADDRESS.sub(_HOST, text))
 
     def file_name(self, path: str) -> str:
@@ -69,7 +73,7 @@ class Publisher:
 
     def params(self, run: Run) -> dict[str, Any]:
         """Return the hyperparameters that may be published, by their column names."""
-        row, params = row_of(run), {}
+        row, params = row_of(redact_run(run, self._secrets)), {}
         for name in in_field_order(params_in(row)):
             field, value = field_of(name), row[name]
             if field.minor or only_repeats(name, lambda column: [row.get(column)]):
@@ -86,15 +90,17 @@ class Publisher:
         """Return the metrics that may be published, by their own names. Text may hold a model's outputs."""
         return {
             name: value
-            for name, value in flatten(run.metrics).items()
+            for name, value in flatten(redact(dict(run.metrics), self._secrets)).items()
             if type(value) in (int, float) or self._allows(f"metrics.{name}", [value])
         }
 
-    def command(self, words: Sequence[str], run: Run) -> list[str]:
-        """Return a command with its programs and flags, and with `…` for each value that is left out."""
+    def command(self, run: Run, words: Sequence[str] | None = None) -> list[str]:
+        """Return the run's command, or `words`, with `…` for each value that is left out."""
+        if words is None:
+            words = run.code.launcher or run.code.command if run.code else ()
         shown = {as_text(value) for name, value in self.params(run).items() if name.startswith("user.")}
         private = {as_text(value) for value in flatten(run.user).values() if isinstance(value, str)} - shown
-        return list(self._words(words, shown, private))
+        return list(self._words(redact(list(words), self._secrets), shown, private))
 
     def _words(self, words: Sequence[str], shown: set[str], private: set[str]) -> Iterator[str]:
         def value(name: str, text: str) -> str:

@@ -36,14 +36,15 @@ def redact_params(params: Mapping[str, Any]) -> dict[str, Any]:
     return dict(redact(params))
 
 
-def redact_run(run: Run) -> Run:
+def redact_run(run: Run, known: Collection[str] = ()) -> Run:
     """Return a run without secrets, and without data among its hyperparameters.
 
-    What is a secret in one part of the run, or is remembered by this process, is hidden in all parts. Its
-    name, folder, id and digests stay as they are. The same is done to its earlier trainings.
+    A secret of one part of the run, one that this process remembers, and a `known` one are hidden in all
+    parts. Its name, folder, id and digests stay as they are. The same is done to its earlier trainings.
     """
-    run = dataclasses.replace(run, user=without_data(run.user), earlier=tuple(map(redact_run, run.earlier)))
-    redacted: Run = _redact_part(run, secrets_of(run))
+    earlier = tuple(redact_run(each, known) for each in run.earlier)
+    run = dataclasses.replace(run, user=without_data(run.user), earlier=earlier)
+    redacted: Run = _redact_part(run, secrets_of(run).union(known))
     return redacted
 
 

@@ -8,7 +8,7 @@ import marshal
 import os
 import sys
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -21,7 +21,7 @@ from lineage.redaction.source import options_in
 if TYPE_CHECKING:
     from lineage.provenance.snapshot import SnapshotFile
 
-__all__ = ["is_credential_file", "without_secrets"]
+__all__ = ["is_credential_file", "secrets_of_files", "without_secrets"]
 
 _BYTES_WORTH_A_PROCESS = 128 << 10
 _SIFT_SECONDS = 3  # The end of a run waits 5 s for the snapshot.
@@ -46,6 +46,11 @@ def without_secrets(
         content = _hidden(file.name, file.content, present) if present or found is not None else None
         hidden.append(replace(file, content=content, redacted=True) if content else file)
     return hidden, secrets
+
+
+def secrets_of_files(files: Iterable[SnapshotFile]) -> frozenset[str]:
+    """Return the secrets that a stored snapshot still holds, as one of an earlier release may."""
+    return frozenset(each for file in files for each in _search(file.name, file.content) or ())
 
 
 def _scan_in_subprocess(texts: list[Text]) -> None:

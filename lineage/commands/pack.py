@@ -1,0 +1,53 @@
+"""`lineage pack`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+import click
+
+from lineage.commands.export import include_option
+from lineage.commands.options import dir_argument, format_option
+
+if TYPE_CHECKING:
+    from lineage.packing import Packed
+
+_MAX_SHOWN = 8
+
+
+@click.command("pack", short_help="Zip a model with the records of all that led to it.")
+@click.argument("file", metavar="FILE")
+@dir_argument
+@click.option("--output", metavar="ZIP", required=True, help="The zip to write. Only a pack is replaced.")
+@include_option
+@format_option
+def command(file: str, base: str, output: str, include: tuple[str, ...], output_format: str) -> None:
+    """Zip FILE with the records and code of all its ancestors in DIR, a model card and a report.
+
+    Data stays out. Wherever the zip is unpacked, `sha256sum -c SHA256SUMS`, trace, show, restore and verify
+    work on it. The records hold private things, such as paths and hosts, which are listed.
+    """
+    from lineage.commands.render.output import write_json, write_lines
+    from lineage.commands.render.terminal import inert
+    from lineage.packing import pack
+    from lineage.values import json_safe
+
+    packed = pack(file, output, base, include=include)
+    if output_format == "json":
+        write_json(json_safe(packed))
+    else:
+        write_lines(map(inert, _lines(packed)))
+
+
+def _lines(packed: Packed) -> Iterator[str]:
+    yield f"Wrote {packed.output}, with {packed.file} and the runs {_some(packed.runs)}."
+    if packed.referred:
+        yield f"Only referred to: {_some(packed.referred)}"
+    if packed.private:
+        yield "It holds these private things:"
+        yield from (f"  {kind}: {_some(items)}" for kind, items in packed.private.items())
+
+
+def _some(items: Sequence[str]) -> str:
+    return ", ".join(items[:_MAX_SHOWN]) + f" and {len(items) - _MAX_SHOWN} more" * (len(items) > _MAX_SHOWN)

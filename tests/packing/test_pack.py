@@ -1,0 +1,123 @@
+import json
+import shutil
+import subprocess
+import zipfile
+
+import pytest
+from click.testing import CliRunner
+
+from lineage import LineageError, read_run
+from lineage.commands import main
+from lineage.packing import archive, pack
+from lineage.provenance.snapshot import Snapshot, SnapshotArchive, SnapshotFile
+from lineage.run import Run, Training
+from lineage.summary.names import console_name, snapshot_name
+from lineage.summary.run_file import RunFile
+from tests.exporting.chains import SECRET, chain_in
+from tests.exporting.storing import START
+
+
+def lineage(*words, exits=0):
+    result = CliRunner().invoke(main, list(map(str, words)))
+    assert result.exit_code == exits, result.output
+    return result.stdout
+
+
+def answer(*words, **options):
+    return json.loads(lineage(*words, "--format", "json", **options))
+
+
+def unpacked(path, folder):
+    with zipfile.ZipFile(path) as file:
+        file.extractall(folder)
+    top = folder / path.stem
+    subprocess.run(["sha256sum", "--strict", "-c", "SHA256SUMS"], cwd=top, check=True, capture_output=True)
+    return top
+
+
+@pytest.fixture
+def chain(tmp_path):
+    """Its training was stored by a release that missed two secrets."""
+    chain = chain_in(tmp_path)
+    script = SnapshotFile("train.py", "script", b'pymysql.connect("db", "me", "made-up-2")\n')
+    snapshot = Snapshot(str(chain.project), str(chain.project), ("python", "train.py", SECRET), (script,))
+    (chain.runs / "train" / snapshot_name("id1")).write_bytes(SnapshotArchive().holding(snapshot))
+    (chain.runs / "train" / console_name("id1")).write_text(f"sent {SECRET} and made-up-2\n")
+    return chain
+
+
+def test_a_pack_is_checked_and_traced_elsewhere_with_the_project_gone(chain, tmp_path, monkeypatch):
+    lineage("note", chain.runs / "train", "Shipped")
+    packed = answer("pack", chain.project / "net.om", chain.runs, "--output", tmp_path / "v1.zip")
+    assert (packed["file"], packed["runs"]) == ("v1/net.om", ["split", "train", "convert"])
+    shutil.rmtree(chain.project)
+    monkeypatch.chdir(top := unpacked(tmp_path / "v1.zip", tmp_path / "empty"))
+
+    assert [each["path"] for each in answer("trace", "net.om")["sources"]] == packed["referred"]
+    assert str(chain.project / "raw.csv") in packed["referred"]
+    assert "train: 4 referred" in lineage("verify", "runs")
+    assert (read_run("runs/train").note, "0.75" in lineage("trace", "net.om")) == ("Shipped", True)
+    assert "Net" in lineage("show", "train")
+    lineage("restore", "train", tmp_path / "code")
+    assert (tmp_path / "code/train.py").read_text() == 'pymysql.connect("db", "me", "***")\n'
+    assert "# train\n" in (top / "README.md").read_text("utf-8")
+    (top / "net.om").write_text("another model")
+    assert "changed" in lineage("verify", "runs", exits=1)
+
+
+def test_data_secrets_and_other_runs_stay_out_and_what_is_private_is_listed(chain, tmp_path):
+    RunFile(chain.runs / "train").write(Run("later", started=START + 900, training=Training("NextNet")))
+    packed = pack(chain.project / "net.om", tmp_path / "v1.zip", chain.runs)
+    top = unpacked(tmp_path / "v1.zip", tmp_path)
+    with zipfile.ZipFile(next(top.rglob("lineage-code-*"))) as code:
+        stored = b"".join(map(code.read, code.namelist()))
+    stored += b"".join(each.read_bytes() for each in top.rglob("*") if each.is_file())
+    assert [
+        each for each in (b"made-up-", b"bytes of raw", b"bytes of out", b"NextNet") if each in stored
+    ] == []
+    assert packed.runs == ("split", "train@id1", "convert")
+    assert {kind: packed.private[kind] for kind in ("hosts", "paths below", "URLs", "console output of")} == {
+        "hosts": ("lovelace-1",),
+        "paths below": (str(chain.project),),
+        "URLs": ("https://lovelace/a.git",),
+        "console output of": ("train@id1",),
+    }
+
+
+@pytest.mark.parametrize(
+    ("name", "place"), [("README.md", "model/README.md"), ("模 型\\\n.om", "模 型\\\n.om")]
+)
+def test_a_renamed_copy_keeps_its_name(chain, tmp_path, name, place):
+    shutil.copy(chain.project / "net.om", tmp_path / name)
+    pack(tmp_path / name, tmp_path / "v1.zip", chain.runs)
+    assert (unpacked(tmp_path / "v1.zip", tmp_path) / place).read_text() == "bytes of net.om"
+
+
+def test_a_folder_is_packed_whole(chain, tmp_path):
+    pack(chain.project / "out", tmp_path / "v1.zip", chain.runs)
+    top = unpacked(tmp_path / "v1.zip", tmp_path)
+    assert sorted(each.name for each in (top / "out").iterdir()) == ["best.ckpt", "last.ckpt"]
+    (top / "out/best.ckpt").unlink()
+    assert "missing" in lineage("verify", top / "runs", exits=1)
+
+
+def test_only_a_pack_is_replaced(chain, tmp_path):
+    model, other = chain.project / "net.om", chain.project / "raw.csv"
+    for source, output in (
+        (model, model),
+        (model, other),
+        (chain.project / "out", chain.project / "out/a.zip"),
+    ):
+        with pytest.raises(LineageError, match="choose another output"):
+            pack(source, output, chain.runs)
+    assert (model.read_text(), other.read_text()) == ("bytes of net.om", "bytes of raw.csv")
+    pack(model, tmp_path / "v1.zip", chain.runs)
+    assert pack(chain.project / "out/best.ckpt", tmp_path / "v1.zip", chain.runs).runs == ("split", "train")
+
+
+def test_a_file_that_changes_meanwhile_leaves_no_pack(chain, tmp_path, monkeypatch):
+    model = chain.project / "net.om"
+    monkeypatch.setattr(archive, "write_report", lambda *_: model.write_text("another model"))
+    with pytest.raises(LineageError, match="changed while it was packed"):
+        pack(model, tmp_path / "v1.zip", chain.runs)
+    assert [each.name for each in tmp_path.iterdir()] == ["lovelace"]
