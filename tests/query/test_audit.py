@@ -135,6 +135,16 @@ def test_a_folder_with_a_file_that_no_run_wrote_has_no_proven_origin():
     assert verdict("out") == ("unknown", "no run in runs recorded writing 2.csv")
 
 
+def test_a_models_folder_may_gain_a_readme_but_no_weights():
+    put("model/config.json")
+    saved(Path("model/model.safetensors"), "AB")
+    train("a", "ab", checkpoint("model"))
+    put("model/README.md")
+    assert audit_file("model").ok
+    saved(Path("model/adapter_model.safetensors"), "CD")
+    assert verdict("model") == ("unknown", "no run in runs recorded writing adapter_model.safetensors")
+
+
 def test_the_command_passes_only_if_all_holds_and_names_a_mistake(scored):
     rules = ["--require", "accuracy > 0.9", "--never-trained-on", "test.csv"]
     assert lineage("audit", "2.ckpt", *rules).stdout.endswith("2.ckpt passes\n")

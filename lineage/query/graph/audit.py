@@ -10,6 +10,7 @@ from typing import NamedTuple
 from lineage.disk import StrPath
 from lineage.errors import LineageError
 from lineage.provenance.digests import file_digest, folder_digest, folder_files
+from lineage.provenance.model_folders import is_weights
 from lineage.query.graph.files import EVALUATION, MODEL_SUFFIXES, Read, reads_of, unknown_reads
 from lineage.query.graph.parents import Link
 from lineage.query.graph.subject import OTHER_CONTENT, subject_of
@@ -107,16 +108,15 @@ def _origin_objections(trace: Trace, base: str) -> Iterator[_Objection]:
     for match in trace.writers:
         if match.by == "path":
             yield UNKNOWN, f"{trace.label(match.run)} wrote this path, but recorded no digest"
-    if parts := [file.digest for match in trace.writers if match.by == "part" for file in match.checkpoints]:
-        members = [
-            digest
-            for match in trace.writers
-            for file in match.checkpoints
-            for digest in file.members.values()
-        ]
-        folders = tuple(f"{file.path}/" for match in trace.writers for file in match.checkpoints)
+    files = [file for match in trace.writers if match.by != "weights" for file in match.checkpoints]
+    is_assembled = any(match.by == "part" for match in trace.writers)
+    if os.path.isdir(trace.checkpoint) and (is_assembled or any(file.members for file in files)):
+        digests = {digest for file in files for digest in (file.digest, *file.members.values())}
+        folders = tuple(f"{file.path}/" for file in files if not file.members)
         for name, file, _ in folder_files(os.path.realpath(trace.checkpoint)):
-            if not file.startswith(folders) and file_digest(file) not in (*parts, *members):
+            # A model's folder may also hold a tokenizer or a README, but no other weights.
+            matters = is_assembled or is_weights(name)
+            if matters and not file.startswith(folders) and file_digest(file) not in digests:
                 yield UNKNOWN, f"no run in {base} recorded writing {name}"
 
 
