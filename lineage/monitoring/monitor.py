@@ -20,7 +20,7 @@ from lineage.variables import Setting
 ENABLED = Setting("LINEAGE_RESOURCES", 1, least=0)
 CARD_SECONDS = 5.0
 _SAMPLE_SHARE = _SURVEY_SHARE = 0.001
-_CARDS_SHARE = 0.002
+_CARDS_SHARE = 0.0015
 _FIRST_SURVEYS_SECONDS = 0.1
 _logger = logging.getLogger("lineage")
 

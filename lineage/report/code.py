@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import logging
 from typing import Any
 
 from lineage.errors import LineageError
 from lineage.provenance.snapshot import read_snapshot
 from lineage.query.table.selection import Selection
+from lineage.redaction import redact_file, secrets_of
 from lineage.storage.mirror import with_local_files
 from lineage.summary.names import is_side_file
 
@@ -20,6 +22,7 @@ def pack_code(selection: Selection) -> dict[str, Any]:
     numbers: dict[str, int] = {}
     listings: dict[str, Any] = {}
     characters = 0
+    redacted = functools.cache(redact_file)  # Most runs of a sweep have the same files.
     for run in with_local_files(selection.runs(), is_side_file):
         try:
             snapshot = read_snapshot(run)
@@ -28,10 +31,12 @@ def pack_code(selection: Selection) -> dict[str, Any]:
             listings[run.name] = [("The snapshot", None, "cannot be read")]
             continue
         files: list[tuple[str, int | None, str | None]] = []
+        secrets = secrets_of(run)
         for file in snapshot.files if snapshot else ():
-            text = file.text
+            text = redacted(file.name, file.text, secrets)
             characters += 0 if text in numbers else len(text)
-            remark = "; ".join(filter(None, ["secrets are hidden" if file.redacted else None, file.note]))
+            is_redacted = file.redacted or text != file.text
+            remark = "; ".join(filter(None, ["secrets are hidden" if is_redacted else None, file.note]))
             files.append((file.name, numbers.setdefault(text, len(numbers)), remark or None))
         if characters > MAX_CHARACTERS:
             raise LineageError(

@@ -4,17 +4,23 @@ from __future__ import annotations
 
 import itertools
 import json
+import re
 from collections import Counter
 from collections.abc import Hashable, Sequence
 from typing import Any
 
+from lineage.query.table.comparable import is_output
 from lineage.query.table.display import moment
-from lineage.query.table.fields import Field, Shown, field_of, is_setting, only_repeats
+from lineage.query.table.fields import Field, Group, Shown, field_of, is_setting, only_repeats
 from lineage.query.table.metrics import Columns
-from lineage.query.table.seeds import is_seed
+from lineage.query.table.seeds import is_seed, tells_apart
+from lineage.run import Run
 from lineage.values import as_text, json_safe
 
 _LARGEST_EXACT_INTEGER = 2**53
+_OUTPUT_WORD = re.compile(
+    "out|save|log|summary|result|export|(ckpt|checkpoint)s?_?(dir|folder)", re.IGNORECASE
+)
 
 
 def identity(value: Any) -> Hashable:
@@ -48,9 +54,13 @@ def time_text(seconds: Any) -> Any:
     return f"{when.isoformat(' ', 'seconds')[:19]} UTC" if when else json_safe(seconds, _spelled)
 
 
-def pack_columns(columns: Columns) -> list[dict[str, Any]]:
+def pack_columns(columns: Columns, base: str) -> list[dict[str, Any]]:
+    """The runs' names are relative to `base`."""
     labels = _labels(list(columns))
-    return [_packed(name, labels[name], columns) for name in columns]
+    return [
+        {**_packed(name, labels[name], columns), "isOutput": _is_output(name, columns, base)}
+        for name in columns
+    ]
 
 
 def _packed(name: str, label: str, columns: Columns) -> dict[str, Any]:
@@ -71,6 +81,21 @@ def _packed(name: str, label: str, columns: Columns) -> dict[str, Any]:
         "values": _readable(field, distinct),
         "codes": codes if codes.count(codes[0]) < len(codes) else codes[0],
     }
+
+
+def _is_output(name: str, columns: Columns, base: str) -> bool:
+    """Whether a user's value only tells where a run wrote or what it is called. The first runs decide."""
+    if field_of(name).group is not Group.USER or is_seed(name):
+        return False
+    known = ((value, run) for value, run in zip(columns[name], columns["run"]) if value is not None)
+    sample = list(itertools.islice(known, 20))
+    paths = {value for value, _ in sample if isinstance(value, str) and "/" in value}
+    key = name.rpartition(".")[2]
+    return (
+        not tells_apart(name)
+        or (len(paths) == len(sample) and bool(_OUTPUT_WORD.search(key)))
+        or all(is_output(value, key, Run(folder=f"{base}/{run}")) for value, run in sample)
+    )
 
 
 def _coded(values: Sequence[Any]) -> tuple[list[Any], list[int]]:

@@ -2,25 +2,26 @@
 
 from __future__ import annotations
 
-import dataclasses
 import functools
 import json
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from lineage import __version__
 from lineage.errors import LineageError
 from lineage.process.forks import map_on_cores
 from lineage.query.compare.importance.ranking import with_steps
-from lineage.query.table.fields import FIELDS, Field, Group
+from lineage.query.table.fields import FIELDS, Field, Group, in_field_order
 from lineage.query.table.metrics import Columns, metrics_in, require_numbers
+from lineage.query.table.rows import row_of
 from lineage.query.table.seeds import seed_groups
 from lineage.query.table.selection import Selection, columns_in, rows_of
+from lineage.redaction import redact_run
 from lineage.report.columns import pack_columns
 from lineage.report.details import Details
 from lineage.report.families import pack_families
 from lineage.report.metrics import curve_of, directions_of, pack_metric, pack_ranking, rankings_to_make
-from lineage.report.parts import diff_traits
+from lineage.report.parts import WORKED_OUT, diff_traits
 from lineage.run import Run
 from lineage.storage.mirror import with_local_files
 from lineage.storage.urls import is_bucket_url, join
@@ -30,19 +31,31 @@ _RUNS_IN_BATCH = 500
 _OF_PARENTS = ("parent", "parent_run")  # Slow, since they depend on the other runs.
 
 
+class _Batch(NamedTuple):
+    """Its dicts go by the runs' rows in the report."""
+
+    text: str
+    warnings: dict[int, list[str]]
+    redacted_rows: dict[int, dict[str, Any]]
+
+
 def content_of(
     selection: Selection, metric: str | None, lower_is_better: bool | None, **further: Any
 ) -> dict[str, str]:
-    """JSON texts by their ids: `data`, and the batches of details, which the page parses when it needs one.
+    """Returns JSON texts by their ids: `data`, and batches of details, which the page parses on demand.
 
     No process holds all the runs: columns come from the index, and workers read the rest.
     """
     own = _columns(selection, [name for name in selection.columns if name not in _OF_PARENTS])
+    steps = [row for row, kind in enumerate(own["kind"]) if kind == "step"]
+    ranked = sorted(set(range(len(selection))).difference(steps)) or steps
     if metric:
-        require_numbers(metric, own.get(metric, ()))
-    directions = directions_of([*dict.fromkeys(filter(None, [metric, *metrics_in(own)]))], lower_is_better)
+        require_numbers(metric, _some_rows(own, ranked).get(metric, ()))
+    metrics_found = metrics_in(_some_rows(own, ranked))
     compared = {name for name in selection.columns if diff_traits(name)["isCompared"]}
-    details = Details(len(selection), next(map(curve_of, directions), None), compared)
+    details = Details(
+        len(selection), next(map(curve_of, filter(None, [metric, *metrics_found])), None), compared
+    )
     pack_batch = functools.partial(_batch, selection, details, _curve_folders(selection))
 
     def do_all(*jobs: Callable[[], Any]) -> list[Any]:
@@ -55,22 +68,26 @@ def content_of(
         lambda: pack_families(selection),
         *(functools.partial(pack_batch, start) for start in range(0, len(selection), _RUNS_IN_BATCH)),
     )
-    every = {**own, **of_parents}
-    columns = {name: every[name] for name in selection.columns if name in every}
+    rows = {row: cells for batch in batches for row, cells in batch.redacted_rows.items()}
+    columns = _with_rows({**own, **of_parents}, rows)
     shown = with_steps({name: values for name, values in columns.items() if name != "tags"})
+    judged = _some_rows(shown, ranked)
+    names = dict.fromkeys(name for name in (metric, *metrics_found) if name and name in judged)
+    directions = directions_of(list(names), lower_is_better)
+    source = selection._table.mirror.source
 
     def seeds_and_metrics() -> tuple[list[list[int]], list[dict[str, Any]]]:
-        groups = seed_groups(columns, selection._table.mirror.source)
-        repeated = [members for members in groups if len(members) > 1]
+        groups = seed_groups(_some_rows(columns, ranked), source)
+        repeated = [[ranked[each] for each in members] for members in groups if len(members) > 1]
         return repeated, [
-            pack_metric(shown, *each, groups if repeated else ()) for each in directions.items()
+            pack_metric(judged, *each, groups if repeated else ()) for each in directions.items()
         ]
 
-    wanted = rankings_to_make(directions, len(selection))
+    wanted = rankings_to_make(directions, len(ranked))
     packed_columns, (groups, metrics), *rankings = do_all(
-        lambda: [{**each, **diff_traits(each["name"])} for each in pack_columns(shown)],
+        lambda: [{**each, **diff_traits(each["name"])} for each in pack_columns(shown, source)],
         seeds_and_metrics,
-        *(functools.partial(pack_ranking, shown, *each) for each in wanted),
+        *(functools.partial(pack_ranking, judged, *each) for each in wanted),
     )
     by_name = {each["name"]: each for each in metrics}
     for (name, lower), ranking in zip(wanted, rankings):
@@ -85,13 +102,17 @@ def content_of(
         "fields": {field.name: _traits(field) for field in FIELDS},
         "columns": packed_columns,
         "metrics": metrics,
+        "steps": steps,
         "seedGroups": groups,
-        "warnings": {row: texts for _, warnings in batches for row, texts in warnings.items()},
+        "warnings": {row: texts for batch in batches for row, texts in batch.warnings.items()},
         "tags": {row: tags for row, tags in enumerate(columns.get("tags", ())) if tags},
         "families": families,
         "runsInBatch": _RUNS_IN_BATCH,
     }
-    return {"data": _dumps(content), **{f"batch-{number}": text for number, (text, _) in enumerate(batches)}}
+    return {
+        "data": _dumps(content),
+        **{f"batch-{number}": batch.text for number, batch in enumerate(batches)},
+    }
 
 
 def _traits(field: Field) -> dict[str, Any]:
@@ -119,6 +140,27 @@ def _columns(selection: Selection, names: list[str]) -> Columns:
     return columns
 
 
+def _some_rows(columns: Columns, rows: list[int]) -> Columns:
+    if len(rows) == len(columns["run"]):
+        return columns
+    some = {name: [values[row] for row in rows] for name, values in columns.items()}
+    return {name: values for name, values in some.items() if values.count(None) < len(values)}
+
+
+def _with_rows(columns: Columns, rows: dict[int, dict[str, Any]]) -> Columns:
+    """The index holds what was stored, which may be private. These rows take the place of its own."""
+    blank = [None] * len(columns["run"])
+    changed = {}
+    for name in in_field_order({*columns}.union(*rows.values())):
+        values = list(columns.get(name, blank))
+        for row, cells in rows.items():
+            if name in cells or name not in WORKED_OUT:
+                values[row] = cells.get(name)
+        if values != blank:
+            changed[name] = values
+    return changed
+
+
 def _curve_folders(selection: Selection) -> list[str] | None:
     """For runs in a bucket, the local folders that their curves have now been fetched to."""
     source = selection._table.mirror.source
@@ -128,20 +170,20 @@ def _curve_folders(selection: Selection) -> list[str] | None:
     return [run.folder for run in with_local_files(places)]
 
 
-def _batch(
-    selection: Selection, details: Details, folders: list[str] | None, start: int
-) -> tuple[str, dict[int, tuple[str, ...]]]:
-    """As JSON, and the warnings by row. A run that has been deleted since keeps only its columns."""
+def _batch(selection: Selection, details: Details, folders: list[str] | None, start: int) -> _Batch:
+    """A run that has been deleted since it was listed keeps only its name."""
     some = rows_of(selection, range(len(selection))[start : start + _RUNS_IN_BATCH])
     found = {run.name: run for run in some.runs()}
-    runs = [found.get(name) or Run(name=name) for name in some.names]
-    local = (
-        [dataclasses.replace(run, folder=folder) for run, folder in zip(runs, folders[start:])]
-        if folders
-        else runs
-    )
-    warnings = {row: run.warnings for row, run in enumerate(runs, start) if run.warnings}
-    return _dumps(details.pack(runs, local)), warnings
+    runs, redacted_rows = [], {}
+    for row, name in enumerate(some.names, start):
+        stored = found.get(name)
+        run = redact_run(stored) if stored else Run(name=name)
+        if not stored or (run, run.tags, run.note) != (stored, stored.tags, stored.note):
+            redacted_rows[row] = row_of(run)
+        runs.append(run)
+    packed, damage = details.pack(runs, folders[start:] if folders else [run.folder for run in runs])
+    warnings = {row: [*run.warnings, *more] for row, (run, more) in enumerate(zip(runs, damage), start)}
+    return _Batch(_dumps(packed), {row: texts for row, texts in warnings.items() if texts}, redacted_rows)
 
 
 def _dumps(value: Any) -> str:

@@ -3,44 +3,76 @@
 from __future__ import annotations
 
 import base64
-import logging
 import math
 import struct
-from collections.abc import Collection, Iterator, Sequence
-from typing import Any
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
 
+from lineage.monitoring.sampling import MEMORY
 from lineage.query.table.metrics import curve_of_score
-from lineage.run import Run
-from lineage.summary.curves import Series, read_series
+from lineage.run import Run, Status
+from lineage.summary.curves import Series, is_system_curve, read_series
+from lineage.summary.graph import fits_float32
 from lineage.values import flatten
 
 POINTS_IN_PAGE = 500_000
 _POINTS_IN_CURVE = 600
 _MIN_POINTS_IN_CURVE = 12
 _CURVES_IN_RUN = 24
-_logger = logging.getLogger("lineage")
+_RESOURCE_CURVES_IN_RUN = 52  # The host's four, and three for each of 16 cards.
 
 
-def pack_curves(run: Run, first: Collection[str | None], points: int) -> list[Any]:
-    """Of a local run, as (name, steps, values, seconds). Those named in `first` are never left out."""
+class PackedCurves(NamedTuple):
+    """Each curve is (name, steps, values, seconds)."""
+
+    metrics: list[Any]
+    resources: list[Any]
+    damage: list[str]
+
+
+def pack_curves(run: Run, folder: str, first: Collection[str | None], points: int) -> PackedCurves:
+    """Reads a run's curves from a local folder. Those named in `first` are the last to be left out."""
+    damage: list[str] = []
+    local = run if folder == run.folder else replace(run, folder=folder)
     try:
-        curves = read_series(run, not_finite=True) if run.folder else {}
+        curves = read_series(local, not_finite=True, on_damage=damage.append) if folder else {}
     except OSError as error:
-        _logger.warning("%s: its curves cannot be read: %s", run.folder, error.strerror)
-        return []
+        return PackedCurves([], [], [f"its curves cannot be read: {error.strerror}"])
     if curves.get("loss/auto") is curves.get("loss"):
         curves.pop("loss/auto", None)
-    if not curves:
-        return []
+    start = min([run.started or math.inf, *(each.times[0] for each in curves.values())])
+    resources = {name: curves.pop(name) for name in list(filter(is_system_curve, curves))}
+    damage = damage or _early_end(run, curves)
     for name, step, value in _last_values_not_finite(run):
         if name in curves and math.isfinite(curves[name].values[-1]):
             steps, values, times = curves[name]
             time = max(run.updated or 0, times[-1])
             curves[name] = Series([*steps, max(step or 0, steps[-1])], [*values, value], [*times, time])
+    return PackedCurves(
+        _packed_within(curves, first, _CURVES_IN_RUN, points, start),
+        _packed_within(resources, (MEMORY,), _RESOURCE_CURVES_IN_RUN, points // 2, start),
+        damage,
+    )
+
+
+def _early_end(run: Run, curves: Mapping[str, Series]) -> list[str]:
+    """A file that was cut between two records passes every checksum, but lacks the last step's loss."""
+    training = run.training
+    if run.status is not Status.COMPLETED or not (training and training.steps and "loss" in curves):
+        return []
+    last = max(each.steps[-1] for each in curves.values())
+    is_plotted = training.loss is not None and fits_float32(training.loss)
+    text = f"its curves end at step {last} of {training.steps}, so their file is cut off"
+    return [text] if is_plotted and last < training.steps else []
+
+
+def _packed_within(
+    curves: Mapping[str, Series], first: Collection[str | None], most: int, points: int, start: float
+) -> list[Any]:
     names = sorted(curves, key=lambda name: (name not in first, len(curves[name].steps) == 1))
-    names = names[: min(_CURVES_IN_RUN, points // _MIN_POINTS_IN_CURVE)]
+    names = names[: min(most, points // _MIN_POINTS_IN_CURVE)]
     limit = min(_POINTS_IN_CURVE, points // max(1, sum(len(curves[name].steps) > 1 for name in names)))
-    start = min([run.started or math.inf, *(each.times[0] for each in curves.values())])
     return [_packed(name, curves[name], limit, start) for name in names]
 
 

@@ -9,11 +9,12 @@ from typing import Any
 
 from lineage.query.graph.checkpoint_metrics import checkpoint_scored, scores_of
 from lineage.query.graph.parents import files_of
+from lineage.query.table.rows import failure_text
 from lineage.report.columns import for_page, time_text
 from lineage.report.curves import POINTS_IN_PAGE, pack_curves
 from lineage.report.parts import Parts
 from lineage.run import Artifact, Attempt, Checkpoint, Evaluation, Run, Training
-from lineage.values import flatten
+from lineage.values import flatten, json_safe
 
 _CHECKPOINTS_IN_PAGE = 40_000
 _CHECKPOINTS_IN_RUN = 50
@@ -29,15 +30,24 @@ class Details:
     """The name of the curve that belongs to the report's metric."""
     compared_columns: Set[str]
 
-    def pack(self, runs: Sequence[Run], local_runs: Sequence[Run]) -> dict[str, Any]:
-        """A batch of runs: under each key a list with an entry for each, and the parts that they share."""
+    def pack(self, runs: Sequence[Run], folders: Sequence[str]) -> tuple[dict[str, Any], list[list[str]]]:
+        """Returns a batch of runs for the page, and the damage in each run's curve files.
+
+        The batch has a list under each key, with an entry for each run, and the parts that they share.
+        `folders` are the local folders that hold the curves.
+        """
         parts, points = Parts(), POINTS_IN_PAGE // self.runs_in_page
         entries = [self._entry(run, parts) for run in runs]
-        return {
-            "curves": [pack_curves(run, ("loss", self.curve), points) for run in local_runs],
+        curves = [
+            pack_curves(run, folder, ("loss", self.curve), points) for run, folder in zip(runs, folders)
+        ]
+        batch = {
+            "curves": [each.metrics for each in curves],
+            "resourceCurves": [each.resources for each in curves],
             **{key: [entry[key] for entry in entries] for key in entries[0]},
             "parts": parts.stored,
         }
+        return batch, [each.damage for each in curves]
 
     def _entry(self, run: Run, parts: Parts) -> dict[str, Any]:
         training, unnamed = run.training or _NO_TRAINING, run.evaluation
@@ -61,6 +71,7 @@ class Details:
             "inputs": [_artifact(each, ()) for each in run.inputs],
             "artifacts": artifacts,
             "attempts": list(map(_attempt, run.attempts)),
+            "resources": _known(**json_safe(vars(run.resources), lambda _: None)) if run.resources else {},
             "earlier": len(run.earlier),
         }
 
@@ -111,5 +122,5 @@ def _attempt(attempt: Attempt) -> dict[str, Any]:
         epoch=attempt.epoch,
         steps=attempt.steps,
         code=code and code.commit and code.commit[:10] + (", with changes" if code.dirty else ""),
-        failure="; ".join(f"{each.type}: {each.message}" for each in attempt.failures) or None,
+        failure="; ".join(map(failure_text, attempt.failures)) or None,
     )

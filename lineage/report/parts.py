@@ -18,7 +18,7 @@ from lineage.values import as_text, flatten
 
 _Part = TypeVar("_Part")
 # The index works these out from other fields or other runs. `diff` goes by what a run itself recorded.
-_WORKED_OUT = ("max_learning_rate", "parent", "parent_run", "tags")
+WORKED_OUT = ("max_learning_rate", "parent", "parent_run", "tags")
 
 
 class Parts:
@@ -102,7 +102,7 @@ class Parts:
 def diff_traits(column: str) -> dict[str, Any]:
     """What page/differences.js needs to know of a column, to leave out what `diff` leaves out."""
     family, _, curve = column.partition(".")
-    traits: dict[str, Any] = {"isCompared": column not in _WORKED_OUT}
+    traits: dict[str, Any] = {"isCompared": column not in WORKED_OUT}
     if family in ("max", "min", "max_epoch", "min_epoch"):
         end, is_loss = family.removesuffix("_epoch"), curve.partition(".")[0] == "loss"
         traits["extreme"] = {

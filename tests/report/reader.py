@@ -7,7 +7,7 @@ from dataclasses import dataclass
 DIFFERENCES = """[...document.querySelectorAll("#differences [data-name]")].map(row => [
     row.dataset.name,
     row.dataset.change,
-    [...row.querySelectorAll("td")].map(cell => (cell.firstElementChild ?? cell).lastChild.data),
+    [...row.querySelectorAll("td")].map(td => td.title || (td.firstElementChild ?? td).lastChild.data),
 ])"""
 
 

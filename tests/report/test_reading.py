@@ -146,12 +146,13 @@ def test_a_search_follows_the_columns(reader):
 
 def test_a_search_finds_numbers_and_the_words_of_a_failure(reader):
     found = {
-        "0.001": ["top"],
+        "0.001": ["top", "lost"],
+        "0.0010": ["top"],
         "1e-2": ["second"],
         "64": ["second", "lost"],
         "0.001235": ["lost"],  # As a table rounds it.
         "0.99991": ["second"],
-        "0.0012": ["lost"],  # Still being typed.
+        "0.0012": ["lost"],
         "nan": ["diverged"],
         "fail": ["top"],
         "6": ["diverged"],  # Scores that are not in the table count too.

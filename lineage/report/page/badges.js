@@ -5,15 +5,16 @@ import { update } from "./state.js";
 import { brief } from "./values.js";
 
 export const MEANINGS = {
-  completed: "The training ran to its end.",
-  running: "It was training when this report was written. Its values are not final.",
+  completed: "It ran to its end.",
+  running: "It was running when this report was written. Its values are not final.",
   stopped: "It ended early, because the script or a callback asked it to.",
-  failed: "It ended with an error. Its scores are from before that.",
+  failed: "It ended with an error. Its metrics are from before that.",
   interrupted: "It was ended by Ctrl-C or SIGTERM, as when a platform takes a job off.",
   killed: "It recorded no end, and its process is gone: SIGKILL, no memory left, or a reboot.",
   silent:
     "It recorded no end, and has given no sign of life for a long time. It may be dead, hung or cut off.",
-  unknown: "The program that wrote its files does not record how a training ends.",
+  unknown: "Its files do not say how it ended.",
+  step: "A command that trained nothing, such as one that prepares data. It is in no ranking or average.",
   damaged: "One of its files could not be read whole, so values may be missing or old.",
   synthetic: "Made up by lineage fake. Nothing was trained.",
 };
@@ -30,12 +31,16 @@ export const tagMarks = (run) => tagsOf(run).map(tagMark);
 
 export const swatch = (background) => html("i", { class: "swatch", style: { background } });
 
-/** The start that all names share, up to a separator, if it is long. */
+/** The start that all names share, if it is long. It ends before a word, so `lr0.1` and `lr_1e-3` stay whole. */
 const sharedStart = (() => {
-  let start = nameOf(0);
-  for (const run of everyRun) while (!nameOf(run).startsWith(start)) start = start.slice(0, -1);
-  start = /^.*[-_/. ](?=.)/s.exec(`${start}?`)?.[0] ?? "";
-  return everyRun.length > 1 && start.length >= LONG_START ? start : "";
+  const names = everyRun.map(nameOf);
+  let start = names[0];
+  for (const name of names) while (!name.startsWith(start)) start = start.slice(0, -1);
+  const isCut = (end) =>
+    /[-_/. ]/.test(start[end - 1]) && names.every((name) => /\p{L}/u.test(name[end] ?? ""));
+  let end = start.length;
+  while (end >= LONG_START && !isCut(end)) end--;
+  return names.length > 1 && end >= LONG_START ? start.slice(0, end) : "";
 })();
 
 /** Only the start that all runs share may be cut. The rest wraps, so that no two runs look the same. */

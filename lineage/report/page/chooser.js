@@ -1,4 +1,4 @@
-// A drop-down list of columns to tick, for the table and for the axes.
+// Drop-down lists of columns that can be searched: to tick for the table or the axes, or to choose a metric.
 import { button, fill, html } from "./dom.js";
 import { firstView, state, toggled, update, watch } from "./state.js";
 import { whole } from "./values.js";
@@ -6,7 +6,55 @@ import { whole } from "./values.js";
 const MAX_LISTED = 200;
 
 /** Edits the list of columns in `state[key]`. `follow` gives what else changes with the list. */
-export function chooser(details, key, choices, limit, follow = () => ({})) {
+export function chooser(details, key, choices, limit, follow) {
+  function choose(columns) {
+    const chosen = columns.slice(0, limit);
+    update({ [key]: chosen, ...follow(chosen) });
+  }
+  const box = (column) =>
+    html("input", {
+      type: "checkbox",
+      "data-key": column.name,
+      checked: state[key].includes(column) || column === state.metric?.column,
+      disabled:
+        column === state.metric?.column || (state[key].length >= limit && !state[key].includes(column)),
+      onchange: () => choose(toggled(state[key], column)),
+    });
+  dropDown(
+    details,
+    key,
+    choices,
+    (column) => html("label", { title: column.name }, box(column), column.name),
+    [
+      button({ onclick: () => choose([...new Set([...state[key], ...matching(details, choices)])]) }, "All"),
+      button({ onclick: () => choose(firstView[key]) }, "Reset"),
+    ],
+  );
+}
+
+/** Chooses one of the columns, and closes. */
+export function picker(details, key, choices, choose) {
+  const entry = (column) => {
+    const onclick = () => {
+      close(details);
+      choose(column);
+    };
+    return button({ title: column.name, onclick }, column.label);
+  };
+  dropDown(details, key, choices, entry, []);
+}
+
+function matching(details, choices) {
+  const words = details.querySelector("[type=search]").value.toLowerCase().split(/\s+/);
+  return choices.filter(({ name }) => words.every((word) => name.toLowerCase().includes(word)));
+}
+
+function close(details) {
+  details.open = false;
+  details.firstElementChild.focus();
+}
+
+function dropDown(details, key, choices, entry, actions) {
   const search = html("input", {
     type: "search",
     placeholder: "Find",
@@ -14,44 +62,19 @@ export function chooser(details, key, choices, limit, follow = () => ({})) {
     oninput: draw,
   });
   const list = html("div", { class: "choices" });
-  const matching = () =>
-    choices.filter(({ name }) => name.toLowerCase().includes(search.value.toLowerCase()));
-
-  function choose(columns) {
-    const chosen = columns.slice(0, limit);
-    update({ [key]: chosen, ...follow(chosen) });
-  }
 
   function draw() {
     if (!details.open) return;
-    const found = matching();
-    const box = (column) =>
-      html("input", {
-        type: "checkbox",
-        "data-key": column.name,
-        checked: state[key].includes(column) || column === state.metric?.column,
-        disabled:
-          column === state.metric?.column || (state[key].length >= limit && !state[key].includes(column)),
-        onchange: () => choose(toggled(state[key], column)),
-      });
+    const found = matching(details, choices);
     fill(
       list,
-      found
-        .slice(0, MAX_LISTED)
-        .map((column) => html("label", { title: column.name }, box(column), column.name)),
+      found.slice(0, MAX_LISTED).map(entry),
       found.length > MAX_LISTED &&
         html("p", { class: "note" }, `Type to find ${whole(found.length - MAX_LISTED)} more.`),
     );
   }
 
-  const actions = html(
-    "div",
-    { class: "bar" },
-    search,
-    button({ onclick: () => choose([...new Set([...state[key], ...matching()])]) }, "All"),
-    button({ onclick: () => choose(firstView[key]) }, "Reset"),
-  );
-  details.append(html("div", { class: "menu" }, actions, list));
+  details.append(html("div", { class: "menu" }, html("div", { class: "bar" }, search, actions), list));
   watch([key, "metric"], draw);
   // At once, and not on the `toggle` event, so that the next key already goes to the search field.
   details.firstElementChild.addEventListener("click", (event) => {
@@ -63,11 +86,7 @@ export function chooser(details, key, choices, limit, follow = () => ({})) {
   details.addEventListener("focusout", ({ relatedTarget }) => {
     if (relatedTarget && !details.contains(relatedTarget)) details.open = false;
   });
-  details.addEventListener("keydown", (event) => {
-    if (event.key !== "Escape") return;
-    details.open = false;
-    details.firstElementChild.focus();
-  });
+  details.addEventListener("keydown", (event) => event.key === "Escape" && close(details));
   document.addEventListener("pointerdown", (event) => {
     if (!details.contains(event.target)) details.open = false;
   });

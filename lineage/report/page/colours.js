@@ -1,4 +1,4 @@
-import { state } from "./state.js";
+import { state, update } from "./state.js";
 
 // From the worst run to the best, which stands out most against the page. Lightness alone tells the order.
 const LIGHT = ["#f3b94d", "#7cc47f", "#22a2a8", "#2b66b8", "#3a1d87"];
@@ -30,4 +30,15 @@ export const gradient = () => `linear-gradient(to right, ${(state.dark ? DARK : 
 
 export const MAX_PICKED = 8;
 
-export const pickedColour = (run) => `var(--pick-${state.picked.indexOf(run)})`;
+const colourNumber = (place) => (state.colours.length === state.picked.length ? state.colours[place] : place);
+
+export const pickedColour = (run) => `var(--pick-${colourNumber(state.picked.indexOf(run))})`;
+
+/** Runs that stay picked keep their colours, and new ones take those that are free. */
+export function pick(picked) {
+  const kept = picked.map((run) =>
+    state.picked.includes(run) ? colourNumber(state.picked.indexOf(run)) : undefined,
+  );
+  const free = [...Array(MAX_PICKED).keys()].filter((number) => !kept.includes(number));
+  update({ picked, colours: kept.map((number) => number ?? free.shift()) });
+}

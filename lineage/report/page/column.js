@@ -8,11 +8,13 @@ export class Column {
   #scale;
   #positions;
   #usedCodes;
+  #runs;
 
-  constructor({ values, codes, ...traits }) {
+  /** Its scale is that of `runs`. */
+  constructor({ values, codes, ...traits }, runs) {
+    this.#runs = runs;
     Object.assign(this, traits, { codes, values: [undefined, ...values] });
     this.varies = Array.isArray(codes);
-    this.hasSeveralValues = values.length > 1;
     this.isNumeric = values.filter(isNumeric).length > values.length / 2;
   }
 
@@ -36,8 +38,12 @@ export class Column {
   }
 
   get usedCodes() {
-    this.#usedCodes ??= this.varies ? [...new Set(this.codes)] : [this.codes];
+    this.#usedCodes ??= this.varies ? [...new Set(this.#runs.map((run) => this.codes[run]))] : [this.codes];
     return this.#usedCodes;
+  }
+
+  get hasSeveralValues() {
+    return this.usedCodes.filter(Boolean).length > 1;
   }
 
   get scale() {

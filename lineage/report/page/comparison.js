@@ -1,29 +1,31 @@
 import { runLink, runName, swatch } from "./badges.js";
-import { MAX_PICKED, pickedColour } from "./colours.js";
+import { codeDifferences } from "./code-differences.js";
+import { MAX_PICKED, pick, pickedColour } from "./colours.js";
 import { drawCurves } from "./curves.js";
-import { nameOf } from "./data.js";
+import { nameOf, report } from "./data.js";
 import { differencesOf } from "./differences.js";
 import { button, byId, fill, html, note, wrappable } from "./dom.js";
 import { valueText } from "./fields.js";
 import { chip } from "./filter.js";
+import { drawResources } from "./resources.js";
 import { membersOf } from "./seeds.js";
 import { state, toggled, update, watch } from "./state.js";
 import { firstRows } from "./table.js";
-import { counted } from "./values.js";
+import { brief, counted, digitsFor, exact } from "./values.js";
 
 const FIRST_ROWS = 5;
 
 export function startComparison() {
-  byId("unpick").addEventListener("click", () => update({ picked: [] }));
+  byId("unpick").addEventListener("click", () => pick([]));
   byId("incidental").addEventListener("change", ({ target }) => update({ incidental: target.checked }));
   watch(["incidental"], () => {
     byId("incidental").checked = state.incidental;
   });
-  watch(["picked", "acrossSeeds", "width"], () => {
+  watch(["picked", "colours", "acrossSeeds", "width"], () => {
     const { picked } = state;
     fill(byId("picking"), picked.length > 1 ? hintWithPicks() : hintWithoutPicks());
     byId("comparison").hidden = !picked.length;
-    const unpick = (run) => () => update({ picked: toggled(picked, run) });
+    const unpick = (run) => () => pick(toggled(picked, run));
     const others = (run) => membersOf(run).length > 1 && note(` +${membersOf(run).length - 1}`);
     fill(
       byId("picked"),
@@ -41,8 +43,13 @@ export function startComparison() {
       byId("curves"),
       picked.map((run) => ({ runs: membersOf(run), colour: pickedColour(run) })),
     );
+    drawResources(
+      byId("resources"),
+      picked.map((run) => ({ run, colour: pickedColour(run) })),
+    );
   });
-  watch(["picked", "incidental", "acrossSeeds"], drawDifferences);
+  watch(["picked", "colours", "incidental", "acrossSeeds"], drawDifferences);
+  watch(["picked"], () => fill(byId("code"), report.code && codeDifferences(state.picked)));
 }
 
 function goToComparison() {
@@ -57,7 +64,7 @@ const hintWithPicks = () => [
 
 function hintWithoutPicks() {
   const onclick = () => {
-    update({ picked: firstRows(FIRST_ROWS) });
+    pick(firstRows(FIRST_ROWS));
     goToComparison();
   };
   return [
@@ -97,14 +104,20 @@ function drawDifferences() {
       html("thead", {}, html("tr", {}, html("td", {}), names)),
       sections,
     ),
+    !report.code &&
+      known.some(({ name }) => name.startsWith("files.")) &&
+      html("p", { class: "note" }, "To see the lines that differ, write the report with --code."),
   );
 }
 
 function row({ group, name, change, values }) {
   const isMarked = change !== "changed" && change !== "unknown";
   const isStep = isMarked && group === "pipeline";
+  const rounded = (value) => brief(value, digitsFor(values));
+  const isRounded = group === "results" && new Set(values.map(rounded)).size === new Set(values).size;
   const cell = (value) => {
     if (value === undefined) return html("td", { class: "note" }, change === "unknown" ? "unknown" : "–");
+    if (isRounded && Number.isFinite(value)) return html("td", { title: exact(value) }, rounded(value));
     return html("td", {}, isStep ? `step ${value}` : valueText(value));
   };
   return html(

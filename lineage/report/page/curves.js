@@ -87,39 +87,42 @@ function drawPlots(host, lines) {
       frame,
       tag,
       traces.filter(({ raw }) => raw.length),
+      state.byTime,
     );
   }
 }
 
-function drawPlot(frame, tag, traces) {
+export function drawPlot(frame, tag, traces, byTime) {
   const all = traces.flatMap(({ raw, points }) => [...raw.flat(), ...points]);
   const last = all.reduce((far, { x }) => Math.max(far, x), 0);
-  const [unit, size] = state.byTime
+  const [unit, size] = byTime
     ? (TIME_UNITS.find(([, seconds]) => last >= 3 * seconds) ?? TIME_UNITS.at(-1))
     : ["step", 1];
   const across = scaleOf(
     all.map(({ x }) => x / size),
-    { linear: true },
+    { linear: true, continuous: true, integers: !byTime },
   );
-  const up = scaleOf(all.flatMap(({ value, low, high }) => [value, low, high]).filter(Number.isFinite));
+  const up = scaleOf(all.flatMap(({ value, low, high }) => [value, low, high]).filter(Number.isFinite), {
+    continuous: true,
+  });
   if (up.log) frame.previousSibling.append(html("small", {}, " log"));
-  const where = (x) => (state.byTime ? `after ${brief(x / size)} ${unit}` : `step ${x}`);
+  const where = (x) => (byTime ? `after ${brief(x / size)} ${unit}` : `step ${x}`);
   plot(frame, {
     across,
     up,
-    caption: state.byTime ? `${unit} since the start` : unit,
-    description: `${tag} by ${state.byTime ? "time" : "step"}`,
+    caption: byTime ? `${unit} since the start` : unit,
+    description: `${tag} by ${byTime ? "time" : "step"}`,
     draw(x, y) {
       const pixel = (at, value) => ({ x: x(across.position(at / size)), y: y(up.position(value) ?? 0.5) });
-      const points = traces.flatMap(({ runs, points }) =>
+      const points = traces.flatMap(({ runs, points, tag }) =>
         points
           .filter(({ value }) => Number.isFinite(value))
-          .map((point) => ({ ...pixel(point.x, point.value), runs, point })),
+          .map((point) => ({ ...pixel(point.x, point.value), runs, point, tag })),
       );
       return { marks: traces.map((trace) => marksOf(trace, pixel)), points };
     },
-    describe: ({ runs, point: { x, value, std, count } }) => [
-      nameOf(runs[0]),
+    describe: ({ runs, tag, point: { x, value, std, count } }) => [
+      nameOf(runs[0]) + (tag ? `, ${tag}` : ""),
       `${where(x)}: ${brief(value, 6)}${count > 1 ? ` ± ${brief(std, 2)}` : ""}${count ? `, over ${count} of ${runs.length} seeds` : ""}`,
     ],
   });
@@ -143,7 +146,7 @@ function marksOf({ runs, colour, raw, points }, pixel) {
         d: `${pathThrough([...edge("low"), ...edge("high").reverse()])}z`,
         style: { fill: colour },
       }),
-    runs.length === 1 && state.smoothing > 0 && line("unsmoothed", raw[0]),
+    runs.length === 1 && state.smoothing > 0 && raw[0] !== points && line("unsmoothed", raw[0]),
     line("curve", points),
     raw.map((each) => breaksOf(each, colour, pixel)),
   ];

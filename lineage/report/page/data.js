@@ -5,13 +5,22 @@ import { Metric } from "./metric.js";
 
 export const report = JSON.parse(byId("data").textContent);
 export const everyRun = [...Array(report.count).keys()];
-export const columns = report.columns.map((packed) => new Column(packed));
+
+const steps = new Set(report.steps);
+
+/** A step trained nothing. It is listed and can be opened, but is in no ranking and no average. */
+export const isStep = (run) => steps.has(run);
+export const isPlotted = (run) => !isStep(run) || steps.size === report.count;
+export const plottedRuns = everyRun.filter(isPlotted);
+export const columns = report.columns.map((packed) => new Column(packed, plottedRuns));
 
 const byName = new Map(columns.map((column) => [column.name, column]));
 
 export const columnNamed = (name) => byName.get(name);
 export const cell = (run, name) => columnNamed(name)?.at(run);
-export const metrics = report.metrics.map((packed) => new Metric(packed, columnNamed(packed.name), everyRun));
+export const metrics = report.metrics.map(
+  (packed) => new Metric(packed, columnNamed(packed.name), plottedRuns),
+);
 export const metricOf = (column) => metrics.find((metric) => metric.column === column);
 
 /** The columns on offer for the table and the axes, settings first. */
@@ -27,9 +36,12 @@ export function nameOf(run) {
 
 /** Its status, and then its marks. */
 export const labelsOf = (run) =>
-  [cell(run, "status"), run in report.warnings && "damaged", cell(run, "synthetic") && "synthetic"].filter(
-    Boolean,
-  );
+  [
+    cell(run, "status"),
+    isStep(run) && "step",
+    run in report.warnings && "damaged",
+    cell(run, "synthetic") && "synthetic",
+  ].filter(Boolean);
 
 export const tagsOf = (run) => report.tags[run] ?? [];
 

@@ -1,5 +1,5 @@
 // What the table and the axes show at first: the settings that matter, then others that most runs have.
-import { columnNamed, everyRun, metrics, varying } from "./data.js";
+import { columnNamed, metrics, plottedRuns, varying } from "./data.js";
 import { grouped } from "./values.js";
 
 const AXES = 7;
@@ -10,17 +10,20 @@ const RUNS_TO_TRUST_TWINS = 30;
 
 const effects = metrics[0]?.effects ?? [];
 const twins = new Set(
-  everyRun.length < RUNS_TO_TRUST_TWINS ? [] : effects.flatMap((effect) => effect.sameAs),
+  plottedRuns.length < RUNS_TO_TRUST_TWINS ? [] : effects.flatMap((effect) => effect.sameAs),
 );
-const isCommon = (column) => column.codes.filter(Boolean).length * 2 >= everyRun.length;
+const isCommon = (column) => plottedRuns.filter((run) => column.codeAt(run)).length * 2 >= plottedRuns.length;
 /** Whether more than a few odd runs differ in it. */
-const isSpread = ({ codes }) =>
-  [...grouped(codes, (code) => code).values()].every(({ length }) => length < 0.8 * codes.length);
-const isCopy = (one, other) => everyRun.every((run) => one.at(run) === other.at(run));
+const isSpread = (column) =>
+  [...grouped(plottedRuns, (run) => column.codeAt(run)).values()].every(
+    ({ length }) => length < 0.8 * plottedRuns.length,
+  );
+const isCopy = (one, other) => plottedRuns.every((run) => one.at(run) === other.at(run));
 
 // A pipeline's outline is too long for an axis, and its steps have columns of their own.
 const isTelling = (column) =>
   column.isSetting &&
+  !column.isOutput &&
   !column.repeats &&
   column.hasSeveralValues &&
   isCommon(column) &&
@@ -33,7 +36,7 @@ function firstSettings() {
   const usual = telling.filter(({ leads, group }) => leads || group === "user");
   const others = usual.length < ENOUGH_COLUMNS ? telling : telling.filter(isSpread);
   const chosen = [];
-  for (const column of new Set([...mattering, ...usual, ...others])) {
+  for (const column of new Set([...mattering.filter(({ isOutput }) => !isOutput), ...usual, ...others])) {
     if (chosen.length < COLUMNS && !chosen.some((each) => isCopy(each, column))) chosen.push(column);
   }
   return chosen;

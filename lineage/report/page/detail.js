@@ -4,7 +4,7 @@ import { drawCurves } from "./curves.js";
 import { cell, columns, detailsOf, nameOf, report } from "./data.js";
 import { byId, fill, html, notice } from "./dom.js";
 import { drawFamily } from "./family.js";
-import { fieldGroups, valueText } from "./fields.js";
+import { fieldGroups } from "./fields.js";
 import { bookmark, keepTabInside } from "./focus.js";
 import { drawGraph } from "./graph.js";
 import { drawLayers } from "./layers.js";
@@ -17,6 +17,7 @@ import {
   scoresTable,
   sourceFiles,
 } from "./records.js";
+import { drawResources, lastMemoryText } from "./resources.js";
 import { state, update, watch } from "./state.js";
 import { brief, counted } from "./values.js";
 
@@ -81,13 +82,14 @@ function drawRun(host, run) {
     );
   const pipeline = (root) =>
     root !== null && html("div", { class: "scroll graph", tabindex: 0 }, drawPipeline(root, details.parts));
-  const curves = html("div", {});
+  const [curves, resources] = [html("div", {}), html("div", {})];
   fill(
     host,
     notices(run, details),
     part("Lineage", drawGraph(run, details)),
-    part("Scores", scoresTable(run, details)),
+    part("Metrics", scoresTable(run, details)),
     curves,
+    resources,
     fields(false),
     part("Attempts", attemptsTable(details)),
     part("Layers", drawLayers(details)),
@@ -95,24 +97,27 @@ function drawRun(host, run) {
     part("Evaluation pipeline", pipeline(details.pipelines[1])),
     part("Family", drawFamily(run)),
     part("Checkpoints", checkpointsTable(details)),
-    part("Inputs and shipped files", filesTable(details)),
+    part("Inputs and outputs", filesTable(details)),
     part("Provenance", fields(true)),
     part("Source code", sourceFiles(run)),
   );
   drawCurves(curves, [{ runs: [run], colour: "var(--accent)" }]);
+  drawResources(resources, [{ run, colour: "var(--accent)" }]);
 }
 
 const part = (title, content) =>
   content && html("section", { class: "part", "aria-label": title }, html("h2", {}, title), content);
 
-function notices(run, { earlier }) {
+function notices(run, { earlier, resources }) {
   const [status, failure, remark] = ["status", "failure", "note"].map((name) => cell(run, name));
   const steps = cell(run, "steps");
   const reached = [progress(run), steps !== undefined && `step ${brief(steps)}`].filter(Boolean).join(", ");
   const sign = ["running", "silent", "killed"].includes(status) && cell(run, "updated");
   return [
-    failure !== undefined && notice("failure", "Failure", valueText(failure)),
+    report.warnings[run]?.map((warning) => notice("damage", "Damage", warning)),
+    failure !== undefined && notice("failure", "Failure", failure),
     status !== "completed" &&
+      !(status === "unknown" && run in report.warnings) &&
       failure === undefined &&
       notice(
         "ending",
@@ -120,8 +125,8 @@ function notices(run, { earlier }) {
         MEANINGS[status],
         reached && ` It had done ${reached}.`,
         sign && ` Last sign of life: ${sign}.`,
+        (status === "killed" || status === "silent") && lastMemoryText(resources),
       ),
-    report.warnings[run]?.map((warning) => notice("damage", "Damage", valueText(warning))),
     remark !== undefined && notice("remarked", "Note", remark),
     earlier > 0 &&
       notice(

@@ -34,20 +34,32 @@ export function more(items, draw, wrap) {
   return holder;
 }
 
-export function drawFamily(run) {
-  const line = [run];
+/** The members from the oldest ancestor down to the link's child. */
+function lineTo(last) {
+  const line = [last.child];
   // The line of descent goes by whose weights a run started from, and else by a teacher or the like.
   const parentOf = (member) => {
     const candidates = parentLinks(member).filter((link) => !line.includes(link.parent));
     return candidates.find((link) => !link.role) ?? candidates[0];
   };
-  for (let link = parentOf(run); link && line.length < MAX_DEPTH; link = parentOf(link.parent))
+  for (let link = last; link && line.length < MAX_DEPTH; link = parentOf(link.parent))
     line.unshift(link.parent);
-  if (line.length === 1 && !childLinks(run).length) return undefined;
-  const drawn = new Set();
+  return line;
+}
 
+/** One tree for its parent's family, and one for that of each teacher or the like who is not in it. */
+export function drawFamily(run) {
+  const parents = parentLinks(run).toSorted((a, b) => Boolean(a.role) - Boolean(b.role));
+  const drawn = new Set();
+  if (!parents.length) return childLinks(run).length > 0 && tree(run, [run], drawn);
+  return parents.map((link) => !drawn.has(link.parent) && tree(run, lineTo(link), drawn));
+}
+
+function tree(run, line, drawn) {
   function branch(member, link, depth) {
-    const children = drawn.has(member) ? [] : childLinks(member);
+    // Of a member that was drawn before, only the way down to the run is drawn again.
+    const leadsDown = (each) => line[depth] === member && line[depth + 1] === each.child;
+    const children = childLinks(member).filter((each) => !drawn.has(member) || leadsDown(each));
     drawn.add(member);
     const room =
       member === run || (depth < 2 * MAX_DEPTH && drawn.size < 10 * MAX_CHILDREN) ? MAX_CHILDREN : 0;

@@ -1,18 +1,21 @@
 // Fields as lists of names and values: those of one run, and those that all runs share.
-import { columns, everyRun, report } from "./data.js";
+import { columns, everyRun, plottedRuns, report } from "./data.js";
 import { byId, html, wrappable } from "./dom.js";
 import { clipped, exact } from "./values.js";
 
 const LONG_TEXT = 200;
 const DIGEST = /^((?:sha256:)?[0-9a-f]{12})(?:[0-9a-f]{28}|[0-9a-f]{52})$/;
 const LONG_FAMILY = 12;
-const SHOWN_ELSEWHERE = ["run", "status", "synthetic"];
+const SHOWN_ELSEWHERE = ["run", "status", "kind", "synthetic"];
 const WITH_UNITS = ["bytes", "duration"];
 
 export function startConstants() {
-  const constants = columns.filter(({ name, varies }) => !varies && !SHOWN_ELSEWHERE.includes(name));
-  byId("constants").hidden = everyRun.length < 2 || !constants.length;
-  byId("constants").append(fieldGroups(constants, 0));
+  const constants = columns.filter(
+    ({ name, usedCodes }) => usedCodes.length === 1 && usedCodes[0] && !SHOWN_ELSEWHERE.includes(name),
+  );
+  byId("constants").hidden = plottedRuns.length < 2 || !constants.length;
+  if (plottedRuns.length < everyRun.length) byId("constants-title").append(" but the steps");
+  byId("constants").append(fieldGroups(constants, plottedRuns[0]));
 }
 
 export function valueText(value) {

@@ -1,12 +1,11 @@
-import { everyRun, labelsOf, tagsOf } from "./data.js";
+import { everyRun, isPlotted, labelsOf, tagsOf } from "./data.js";
 import { button, byId, fill, html } from "./dom.js";
 import { mentions } from "./search.js";
+import { isFolded, leadersOf, membersOf } from "./seeds.js";
 import { state, update, watch } from "./state.js";
-import { brief, counted, digitsFor, whole } from "./values.js";
+import { counted, whole } from "./values.js";
 
-/** Of a brush's ends, which the address keeps. */
-const DECIMALS = 4;
-const ROUNDING = 0.5 / 10 ** DECIMALS;
+export const isFiltered = () => state.kept.length < everyRun.length;
 
 /** Changes a filter, and turns back to the table's first page. */
 export const filterBy = (changes) => update({ ...changes, page: 0 });
@@ -17,11 +16,7 @@ export function startFilter() {
     if (byId("search").value !== state.search) byId("search").value = state.search;
     const words = state.search.toLowerCase().split(/\s+/).filter(Boolean);
     const tests = [
-      ...[...state.brushes].map(
-        ([column, ends]) =>
-          (run) =>
-            isWithin(column.positionAt(run), ends),
-      ),
+      ...[...state.brushes].map(passing),
       ...words.map(mentions),
       (run) => !state.label || labelsOf(run).includes(state.label),
       (run) => !state.tag || tagsOf(run).includes(state.tag),
@@ -31,22 +26,19 @@ export function startFilter() {
       update({ kept });
     showFilters();
   });
+  watch(["kept", "acrossSeeds"], () => fill(byId("count"), countText()));
 }
 
-export function setBrush(column, ends) {
-  const brushes = new Map(state.brushes).set(
-    column,
-    ends?.map((end) => Number(end.toFixed(DECIMALS))),
-  );
-  if (!ends || (isWithin(0, ends) && isWithin(1, ends))) brushes.delete(column);
+function passing([column, brush]) {
+  const hits = column.values.map((value) => brush.has(value));
+  return (run) => hits[column.codeAt(run)] && isPlotted(run);
+}
+
+/** A brush that lets every value pass is no filter. */
+export function setBrush(column, brush) {
+  const brushes = new Map(state.brushes).set(column, brush);
+  if (!brush || brush.codesIn(column).length === column.usedCodes.length) brushes.delete(column);
   filterBy({ brushes });
-}
-
-/** The column's distinct values inside a brush, from the bottom of the axis up. */
-export function valuesWithin(column, ends) {
-  const { values, positions } = column;
-  const codes = column.usedCodes.filter((code) => isWithin(positions[code], ends));
-  return codes.sort((a, b) => positions[a] - positions[b]).map((code) => values[code]);
 }
 
 export const chip = (key, text, remove, ...content) =>
@@ -56,28 +48,24 @@ export const chip = (key, text, remove, ...content) =>
     " ×",
   );
 
-const isWithin = (position, [low, high]) => position >= low - ROUNDING && position <= high + ROUNDING;
+/** A group is shown whole if one of its runs passes, so the rows may hold more runs than the filter. */
+function countText() {
+  const share = (part, all, noun) => (part < all ? `${whole(part)} of ` : "") + counted(all, noun);
+  if (!isFolded()) return share(state.kept.length, everyRun.length, "run");
+  const leaders = leadersOf(state.kept);
+  const members = leaders.flatMap(membersOf).length;
+  const passed =
+    members > state.kept.length ? `, of which ${whole(state.kept.length)} passed the filter` : "";
+  return `${share(leaders.length, leadersOf(everyRun).length, "group")} (${counted(members, "run")}${passed})`;
+}
 
 function showFilters() {
-  const total = counted(everyRun.length, "run");
-  fill(
-    byId("count"),
-    state.kept.length < everyRun.length ? `${whole(state.kept.length)} of ${total}` : total,
-  );
   fill(
     byId("filters"),
     state.label && chip("label", state.label, () => filterBy({ label: undefined })),
     state.tag && chip("tag", `tag: ${state.tag}`, () => filterBy({ tag: undefined })),
-    [...state.brushes].map(([column, ends]) =>
-      chip(column.name, `${column.label}: ${span(valuesWithin(column, ends))}`, () =>
-        setBrush(column, undefined),
-      ),
+    [...state.brushes].map(([column, brush]) =>
+      chip(column.name, `${column.label}: ${brush.text}`, () => setBrush(column, undefined)),
     ),
   );
-}
-
-function span(values) {
-  const named = values.length > 3 ? [values[0], values.at(-1)] : values;
-  const texts = named.map((value) => (value === undefined ? "unknown" : brief(value, digitsFor(named))));
-  return texts.join(values.length > 3 ? " to " : ", ") || "nothing";
 }

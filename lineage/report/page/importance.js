@@ -1,11 +1,12 @@
 import { columnNamed, varying } from "./data.js";
 import { button, byId, fill, html } from "./dom.js";
+import { isFiltered } from "./filter.js";
 import { state, update, watch } from "./state.js";
 
 const MAX_LISTED = 100;
 
 export function startImportance() {
-  watch(["metric", "setting"], () => {
+  watch(["metric", "setting", "kept"], () => {
     const { metric } = state;
     const plotted = plottedSetting();
     byId("importance").classList.toggle("bare", !plotted);
@@ -15,6 +16,7 @@ export function startImportance() {
     fill(
       byId("verdict"),
       metric.verdict ?? `To rank the settings for this metric, write the report with ${options}.`,
+      metric.verdict && isFiltered() && " This does not follow the filter.",
     );
     fill(
       byId("settings"),
@@ -36,6 +38,7 @@ function entries() {
       (column) =>
         column.isSetting &&
         column.hasSeveralValues &&
+        !column.isOutput &&
         !column.repeats &&
         column !== metric &&
         !twins.has(column.name),

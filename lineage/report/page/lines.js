@@ -1,6 +1,6 @@
 // The runs' lines, on a 2D canvas: it needs no WebGL, which remote desktops lack or emulate slowly.
 import { colourOf } from "./colours.js";
-import { everyRun } from "./data.js";
+import { plottedRuns } from "./data.js";
 import { state } from "./state.js";
 
 /** More would only paint over each other. */
@@ -10,7 +10,7 @@ const frames = new Map();
 
 // Runs that share a value fan out by rank. Otherwise the best would hide all the others.
 export function pointsOf(run, { axes, height }) {
-  const fan = ((state.metric?.standings[run] ?? 0) - 0.5) * Math.min(12, everyRun.length / 4);
+  const fan = ((state.metric?.standings[run] ?? 0) - 0.5) * Math.min(12, plottedRuns.length / 4);
   return axes.map(({ column, x }) => ({
     x,
     y: (1 - column.positionAt(run)) * height - (column.scale.discrete ? fan : 0),
@@ -45,7 +45,7 @@ export function drawLines(canvas, runs, layout) {
 /** Evenly from the best to the worst, both included. */
 function sampleByRank(runs) {
   const wanted = new Set(runs);
-  const ranked = (state.metric?.worstFirst ?? everyRun).filter((run) => wanted.has(run)).reverse();
+  const ranked = (state.metric?.worstFirst ?? plottedRuns).filter((run) => wanted.has(run)).reverse();
   if (ranked.length <= MAX_LINES) return ranked;
   const stride = (ranked.length - 1) / (MAX_LINES - 1);
   return Array.from({ length: MAX_LINES }, (_, index) => ranked[Math.round(index * stride)]);

@@ -43,7 +43,8 @@ export class Metric {
 
   #ranked() {
     if (this.#ranking) return this.#ranking;
-    const numbers = this.#runs.map((run) => numberOf(this.column.at(run)));
+    const numbers = [];
+    for (const run of this.#runs) numbers[run] = numberOf(this.column.at(run));
     const bestFirst = this.#runs.filter((run) => Number.isFinite(numbers[run]));
     bestFirst.sort((a, b) => (numbers[a] - numbers[b]) * (this.lowerIsBetter ? 1 : -1));
     const standings = Array(numbers.length);

@@ -1,13 +1,25 @@
 // The top of the page: the metric and its direction, the best run, the statuses, and reasons for doubt.
 import { badge, epochNote, MEANINGS, runLink, tagMark } from "./badges.js";
-import { cell, columnNamed, everyRun, labelsOf, metricOf, metrics, report, tagsOf } from "./data.js";
+import { picker } from "./chooser.js";
+import {
+  cell,
+  columnNamed,
+  everyRun,
+  isPlotted,
+  labelsOf,
+  metricOf,
+  metrics,
+  report,
+  tagsOf,
+} from "./data.js";
 import { button, byId, fill, html, note, notice, toggle } from "./dom.js";
-import { filterBy } from "./filter.js";
+import { filterBy, isFiltered } from "./filter.js";
 import { isFolded, leadersOf, membersOf, spread, statistics } from "./seeds.js";
 import { state, update, watch } from "./state.js";
 import { sort } from "./table.js";
 import { brief, counted, digitsFor, exact, grouped, median, numberOf, sortedBy, whole } from "./values.js";
 
+const MAX_METRICS_IN_MENU = 30;
 const MAX_TAGS = 30;
 const MAX_DATASETS = 6;
 
@@ -16,13 +28,7 @@ export function startOverview() {
     ? [` of ${whole(report.total)}, where `, html("code", {}, report.where)]
     : [];
   fill(byId("subtitle"), counted(everyRun.length, "run"), selection, ` · mindlineage ${report.version}`);
-  byId("metric-choice").hidden = !metrics.length;
-  fill(
-    byId("metric"),
-    metrics.map(({ column }) => html("option", {}, column.label)),
-  );
-  byId("metric").addEventListener("change", (event) => judgeBy(metrics[event.target.selectedIndex]));
-  watch(["metric"], drawMetricChoice);
+  startMetricChoice();
 
   const counts = (items) => [...grouped(items, (item) => item)].sort((a, b) => b[1].length - a[1].length);
   const [labels, tags] = [
@@ -36,14 +42,37 @@ export function startOverview() {
   watch(["label", "tag"], () =>
     fill(byId("labels"), labels.map(filterButton("label", badge)), tags.map(filterButton("tag", tagMark))),
   );
-  watch(["metric", "acrossSeeds"], () => fill(byId("scores"), state.metric && metricTiles(state.metric)));
-  watch(["metric", "acrossSeeds", "sort"], () => fill(byId("doubts"), state.metric && doubts(state.metric)));
+  watch(["metric", "acrossSeeds", "kept"], () =>
+    fill(byId("scores"), state.metric && metricTiles(state.metric)),
+  );
+  watch(["metric", "acrossSeeds", "sort", "kept", "lacking"], () =>
+    fill(byId("doubts"), state.lacking.length > 0 && lackingNotice(), state.metric && doubts(state.metric)),
+  );
 }
+
+function startMetricChoice() {
+  const isLong = metrics.length > MAX_METRICS_IN_MENU;
+  const choices = metrics.map(({ column }) => column);
+  byId("metric-choice").hidden = isLong || !metrics.length;
+  byId("metric-search").hidden = !isLong;
+  if (isLong) picker(byId("metric-search"), "metric", choices, (column) => judgeBy(metricOf(column)));
+  else
+    fill(
+      byId("metric"),
+      choices.map(({ label }) => html("option", {}, label)),
+    );
+  byId("metric").addEventListener("change", (event) => judgeBy(metrics[event.target.selectedIndex]));
+  watch(["metric"], drawMetricChoice);
+}
+
+const lackingNotice = () =>
+  notice("doubt", "Not the view that was shared", `This report lacks ${state.lacking.join(", ")}.`);
 
 /** A metric that was brushed stays as an axis, so that its brush can still be seen and moved. */
 function judgeBy(metric) {
   const { column } = state.metric;
-  const stays = column !== metric.column && state.brushes.has(column) && !state.axes.includes(column);
+  if (column === metric.column) return;
+  const stays = state.brushes.has(column) && !state.axes.includes(column);
   update({
     metric,
     axes: stays ? [...state.axes, column] : state.axes,
@@ -57,8 +86,10 @@ function drawMetricChoice() {
   const { metric } = state;
   if (!metric) return;
   byId("metric").selectedIndex = metrics.indexOf(metricOf(metric.column));
-  const choice = (better, text) =>
-    toggle(better, metric.better === better, () => judgeBy(metric.turned(better)), text);
+  fill(byId("metric-search").firstElementChild, `Metric: ${metric.column.label}`);
+  const turn = (better) =>
+    better !== metric.better && update({ metric: metric.turned(better), sort: undefined, page: 0 });
+  const choice = (better, text) => toggle(better, metric.better === better, () => turn(better), text);
   fill(byId("direction"), choice("higher", "Higher is better"), choice("lower", "Lower is better"));
 }
 
@@ -71,13 +102,19 @@ const figure = (value, digits, ...beside) =>
 function metricTiles(metric) {
   const { column, lowerIsBetter, better } = metric;
   const score = (run) => (isFolded() ? statistics(run, column).mean : numberOf(column.at(run)));
-  const ranked = isFolded() ? sortedBy(leadersOf(metric.bestFirst), score, lowerIsBetter) : metric.bestFirst;
-  if (!ranked.length) return tile(column.label, figure(undefined, undefined, "no run has a finite value"));
+  const shown = new Set(leadersOf(state.kept));
+  const all = isFolded() ? sortedBy(leadersOf(metric.bestFirst), score, lowerIsBetter) : metric.bestFirst;
+  const ranked = all.filter((run) => shown.has(run));
+  const among = isFiltered() ? " in the filter" : "";
+  if (!ranked.length)
+    return tile(column.label, figure(undefined, undefined, `no run${among} has a finite value`));
   const [best, middle] = [ranked[0], median(ranked.map(score))];
   const digits = digitsFor(ranked.slice(0, 3).map(score));
   const members = membersOf(best);
   const unfinished = new Set(
-    members.flatMap(labelsOf).filter((label) => !["completed", "unknown", "synthetic"].includes(label)),
+    members
+      .flatMap(labelsOf)
+      .filter((label) => !["completed", "unknown", "step", "synthetic"].includes(label)),
   );
   const first = figure(
     score(best),
@@ -89,12 +126,12 @@ function metricTiles(metric) {
     [...unfinished].map(badge),
   );
   const peak = !isFolded() && peakNote(metric, score(best));
-  if (ranked.length === 1) return tile(column.label, first, peak);
-  const name = `${isFolded() ? "mean " : ""}${column.label}`;
+  const name = `${members.length > 1 || (isFolded() && ranked.length > 1) ? "mean " : ""}${column.label}${among}`;
+  if (ranked.length === 1) return tile(name, first, peak);
   return [
     tile(better ? `Best ${name} (${lowerIsBetter ? "lowest" : "highest"})` : `Highest ${name}`, first, peak),
     tile(
-      "Median",
+      `Median${among}`,
       figure(middle, digits, note(`of ${counted(ranked.length, isFolded() ? "group" : "run")}`)),
     ),
   ];
@@ -106,10 +143,12 @@ function peakNote({ column, curve, lowerIsBetter }, best) {
   const peaks = columnNamed(`${side}.${curve}`);
   if (!peaks || (column.field !== "metrics" && column.name !== "loss")) return undefined;
   const sign = lowerIsBetter ? -1 : 1;
-  const run = everyRun.reduce(
-    (top, each) => (sign * numberOf(peaks.at(each)) > sign * (peaks.at(top) ?? best) ? each : top),
-    -1,
-  );
+  const run = state.kept
+    .filter(isPlotted)
+    .reduce(
+      (top, each) => (sign * numberOf(peaks.at(each)) > sign * (peaks.at(top) ?? best) ? each : top),
+      -1,
+    );
   const [value, epoch] = [peaks.at(run), cell(run, `${side}_epoch.${curve}`)];
   if (run < 0 || !(sign * value > sign * best)) return undefined;
   const when = epoch === undefined ? "Earlier" : `At epoch ${epoch}`;
@@ -139,7 +178,7 @@ function doubts(metric) {
       notice(
         "doubt",
         "Too close to tell",
-        `The first two groups differ in ${label} by no more than seeds can explain.`,
+        `${isFiltered() ? "Without the filter, the" : "The"} first two groups differ in ${label} by no more than seeds can explain.`,
       ),
   ];
 }
@@ -153,6 +192,7 @@ function unfair({ column, data }) {
     "doubt",
     "Not a fair ranking",
     `${column.label} was measured on different data: ${named.join(", ")}${rest}.`,
+    isFiltered() && " This counts all runs, and not only those in the filter.",
   );
 }
 

@@ -2,8 +2,9 @@
 import { axis, showBrushes } from "./axis.js";
 import { chooser } from "./chooser.js";
 import { gradient, pickedColour } from "./colours.js";
-import { everyRun, varying } from "./data.js";
+import { isPlotted, plottedRuns, varying } from "./data.js";
 import { byId, fill, html, svg } from "./dom.js";
+import { isFiltered } from "./filter.js";
 import { drawLines, MAX_LINES, pointsOf } from "./lines.js";
 import { pathThrough } from "./plot.js";
 import { state, watch } from "./state.js";
@@ -26,13 +27,13 @@ export function startParallel() {
   byId("lines").parentElement.scrollLeft = byId("lines").scrollWidth;
   watch([...LAYOUT, "brushes"], showBrushes);
   watch([...LAYOUT, "kept"], drawKept);
-  watch([...LAYOUT, "picked", "pointed"], drawMarked);
+  watch([...LAYOUT, "picked", "colours", "pointed"], drawMarked);
 }
 
 function layOut() {
   const metric = state.metric?.column;
   const columns = [...state.axes.filter((column) => column !== metric), ...(metric ? [metric] : [])];
-  byId("parallel").hidden = !varying.length || everyRun.length < 2;
+  byId("parallel").hidden = !varying.length || plottedRuns.length < 2;
   byId("lines").style.minWidth = `${columns.length * MIN_SPACING + RIGHT_MARGIN}px`;
   const spacing = (byId("lines").clientWidth - RIGHT_MARGIN) / columns.length;
   const axes = columns.map((column, index) => ({ column, x: Math.round((index + 0.5) * spacing) }));
@@ -45,19 +46,20 @@ function layOut() {
     byId("legend"),
     metric && [state.metric.ends[1], html("i", { style: { background: gradient() } }), state.metric.ends[0]],
   );
-  drawLines(byId("all-lines"), everyRun, layout);
+  drawLines(byId("all-lines"), plottedRuns, layout);
 }
 
 function drawKept() {
-  const filtered = state.kept.length < everyRun.length;
-  byId("all-lines").classList.toggle("faded", filtered);
-  drawLines(byId("kept-lines"), filtered ? state.kept : [], layout);
-  const sample = `Showing ${whole(MAX_LINES)} of ${whole(state.kept.length)} lines, evenly by rank.`;
-  fill(byId("sample"), state.kept.length > MAX_LINES && sample);
+  const kept = state.kept.filter(isPlotted);
+  byId("all-lines").classList.toggle("faded", isFiltered());
+  drawLines(byId("kept-lines"), isFiltered() ? kept : [], layout);
+  const sample = `Showing ${whole(MAX_LINES)} of ${whole(kept.length)} lines, evenly by rank.`;
+  fill(byId("sample"), kept.length > MAX_LINES && sample);
 }
 
 function drawMarked() {
   const line = (run, stroke) => {
+    if (!isPlotted(run)) return undefined;
     const d = pathThrough(pointsOf(run, layout));
     return [svg("path", { class: "halo", d }), svg("path", { class: "marked", d, style: { stroke } })];
   };

@@ -1,7 +1,8 @@
 // The tables in a run's panel: scores, attempts, checkpoints, other files, and its source code.
 import { badge } from "./badges.js";
+import { linesOf } from "./code-differences.js";
 import { cell, columns, metricOf, report } from "./data.js";
-import { fill, grid, html, note } from "./dom.js";
+import { fill, grid, html, note, notice } from "./dom.js";
 import { valueText } from "./fields.js";
 import { brief, counted, exact, isNumeric, sizeText } from "./values.js";
 
@@ -58,7 +59,6 @@ export function attemptsTable({ attempts }) {
     each.epoch,
     each.steps,
     each.code,
-    each.failure && valueText(each.failure),
   ];
   const headers = [
     "",
@@ -71,9 +71,11 @@ export function attemptsTable({ attempts }) {
     "up to epoch",
     "step",
     "code",
-    "failure",
   ];
-  return attempts.length > 0 && grid("attempts", headers, attempts.map(row));
+  const reasons = attempts.map(
+    ({ failure }, index) => failure && notice("failure", `Attempt ${index + 1}`, failure),
+  );
+  return attempts.length > 0 && [grid("attempts", headers, attempts.map(row)), reasons];
 }
 
 export const scoresText = (scores) => scores.map(([name, value]) => `${name} ${brief(value)}`).join(", ");
@@ -109,7 +111,7 @@ export function filesTable({ inputs, artifacts }) {
       size !== undefined && sizeText(size),
       digest ? valueText(digest) : why,
     ];
-  const rows = [...inputs.map(row("input")), ...artifacts.map(row("shipped"))];
+  const rows = [...inputs.map(row("input")), ...artifacts.map(row("output"))];
   return rows.length > 0 && grid("files", ["", "path", "size", "digest"], rows);
 }
 
@@ -120,7 +122,7 @@ export function sourceFiles(run) {
   if (!files) return html("p", { class: "note" }, "This run has no snapshot of its code.");
   return files.map(([name, text, remark]) => {
     if (text === null) return html("p", { class: "left-out" }, name, note(` ${remark}`));
-    const lines = report.code.texts[text].replace(/\r?\n$/, "").split(/\r?\n/);
+    const lines = linesOf(text);
     const listing = html("pre", { class: "scroll", tabindex: 0 });
     const ontoggle = () =>
       fill(

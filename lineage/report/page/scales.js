@@ -9,7 +9,8 @@ const MIN_LOG_RATIO = 50;
 /** How far an axis grows, as a share of its length, to end on a round number. */
 const STRETCH = 0.04;
 
-export function scaleOf(values, { linear = false } = {}) {
+/** Few values are their own ticks, unless they are `continuous`, as those of a curve are. */
+export function scaleOf(values, { linear = false, continuous = false, integers = false } = {}) {
   const finite = [...new Set(values.map(numberOf).filter(Number.isFinite))].sort((a, b) => a - b);
   const words = values.filter((value) => typeof value === "string" || typeof value === "boolean");
   const numbers = finite.length > words.length ? finite : [];
@@ -27,8 +28,9 @@ export function scaleOf(values, { linear = false } = {}) {
   const step = ranged.length ? Math.min(LANE, 0.5 / lanes.length) : 1 / lanes.length;
   const places = new Map(lanes.map((lane, index) => [lane, (ranged.length ? index : index + 0.5) * step]));
   if (above) places.set("Infinity", 1);
-  const discrete = ranged.length <= FEW;
-  const marks = discrete ? ranged : (log ? logTicks : linearTicks)(ranged[0], ranged.at(-1));
+  const discrete = ranged.length <= (continuous ? 1 : FEW);
+  const ticks = discrete ? ranged : (log ? logTicks : linearTicks)(ranged[0], ranged.at(-1));
+  const marks = integers ? ticks.filter(Number.isInteger) : ticks;
   const digits = digitsFor(marks.map(inTickUnits));
   const ends = [...marks, ranged[0], ranged.at(-1)];
   const place = range(ends, log, (lanes.length - above) * step, above ? 1 - step : 1);

@@ -1,7 +1,7 @@
 // Which runs a word of the search finds.
 import { columns, labelsOf, tagsOf } from "./data.js";
 import { state } from "./state.js";
-import { brief, exact, isNumeric, numberOf, USUAL_DIGITS } from "./values.js";
+import { brief, exact, isNumeric, numberOf } from "./values.js";
 
 const TEXTS = ["run", "failure", "note"];
 const SCORES = ["metrics", "loss", "losses"];
@@ -20,10 +20,7 @@ export function mentions(word) {
       (column.isSetting && column.inOverviews && column.group !== "pipeline"),
   );
   const texts = matches(ofTexts, (value) => !isNumeric(value) && exact(value).toLowerCase().includes(word));
-  let numbers = matches(ofNumbers, isSpelled(word));
-  // While a number is still being typed, its start is enough.
-  if (!numbers.length && NUMBER.test(word))
-    numbers = matches(ofNumbers, (value) => isNumeric(value) && exact(value).startsWith(word));
+  const numbers = matches(ofNumbers, isSpelled(word));
   const found = [...texts, ...numbers];
   return (run) =>
     found.some(([column, hits]) => hits[column.codeAt(run)]) ||
@@ -34,14 +31,14 @@ export function mentions(word) {
 const matches = (searched, test) =>
   searched.map((column) => [column, column.values.map(test)]).filter(([, hits]) => hits.includes(true));
 
-/** 1e-3 finds 0.001, and a rounded number that was copied from the table finds the whole one. */
+/** A fraction finds the numbers that round to it, and a whole number those that a table shows as it. */
 function isSpelled(word) {
   if (!NUMBER.test(word)) return (value) => Array.isArray(value) && exact(value).toLowerCase() === word;
-  const digits = word.replace(/e.*|\D/g, "").replace(/^0+/, "").length + word.includes("e");
-  const wanted = Number(word);
-  const isNear = (number) => Math.abs(number - wanted) <= Math.abs(wanted) / 100;
-  return (value) =>
-    numberOf(value) === wanted ||
-    (isNear(numberOf(value)) &&
-      Number(brief(value, Math.min(17, Math.max(USUAL_DIGITS, digits)))) === wanted);
+  const [wanted, digits] = [Number(word), word.replace(/e.*|\D/g, "").replace(/^0+/, "").length];
+  if (!/[.e]/.test(word))
+    return (value) =>
+      numberOf(value) === wanted || (Number.isFinite(value) && Number(brief(value)) === wanted);
+  // "0.00" is the start of a number that is still being typed.
+  if (!digits) return (value) => numberOf(value) === 0 || (isNumeric(value) && exact(value).startsWith(word));
+  return (value) => Number(numberOf(value).toPrecision(Math.min(17, digits))) === wanted;
 }

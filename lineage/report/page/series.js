@@ -11,8 +11,12 @@ function floats(base64) {
 }
 
 /** By tag, points `{x, value}`. `x` is the step, or the seconds since the run began. */
-export function seriesOf(run, byTime) {
-  const series = detailsOf(run).curves.map(([tag, steps, values, seconds]) => {
+export const seriesOf = (run, byTime) => unpacked(detailsOf(run).curves, byTime);
+
+export const resourceSeriesOf = (run) => unpacked(detailsOf(run).resourceCurves, true);
+
+function unpacked(curves, byTime) {
+  const series = curves.map(([tag, steps, values, seconds]) => {
     const across = byTime ? floats(seconds) : steps;
     return [
       tag,

@@ -13,7 +13,7 @@ export const firstView = {
   /** A status or a mark, such as "damaged". */
   label: undefined,
   tag: undefined,
-  /** For each brushed column, the positions on its scale that are kept. */
+  /** For each brushed column, its `Brush`. */
   brushes: new Map(),
   /** Whether runs that differ only in their seed are one row and one curve. */
   acrossSeeds: false,
@@ -21,6 +21,8 @@ export const firstView = {
   sort: undefined,
   page: 0,
   picked: [],
+  /** For each picked run, the number of its colour. */
+  colours: [],
   incidental: false,
   smoothing: 0,
   byTime: false,
@@ -33,6 +35,8 @@ export const state = {
   ...firstView,
   /** The runs that pass the search, the label, the tag and the brushes. */
   kept: everyRun,
+  /** The runs and columns that the address names and this report lacks. */
+  lacking: [],
   pointed: undefined,
   dark: false,
   width: 0,

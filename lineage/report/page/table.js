@@ -1,8 +1,8 @@
 import { badge, badges, epochNote, progress, runLink, swatch, tagMarks } from "./badges.js";
 import { chooser } from "./chooser.js";
-import { colourOf, MAX_PICKED } from "./colours.js";
+import { colourOf, MAX_PICKED, pick } from "./colours.js";
 import { downloadCsv } from "./csv.js";
-import { cell, columnNamed, labelsOf, nameOf, varying } from "./data.js";
+import { cell, columnNamed, isPlotted, labelsOf, nameOf, varying } from "./data.js";
 import { button, byId, fill, html, note } from "./dom.js";
 import { hasSeedGroups, isFolded, leadersOf, membersOf, seedOf, sharedValue, spread } from "./seeds.js";
 import { state, update, watch } from "./state.js";
@@ -15,7 +15,11 @@ const [name, status] = [columnNamed("run"), columnNamed("status")];
 let rows = [];
 
 export function startTable() {
-  chooser(byId("column-choice"), "columns", varying, MAX_COLUMNS);
+  chooser(byId("column-choice"), "columns", varying, MAX_COLUMNS, (columns) =>
+    [name, status, state.metric?.column, ...columns].includes(sort().column)
+      ? {}
+      : { sort: undefined, page: 0 },
+  );
   byId("table").addEventListener("pointerleave", () => update({ pointed: undefined }));
   byId("previous").addEventListener("click", () => update({ page: page() - 1 }));
   byId("next").addEventListener("click", () => update({ page: page() + 1 }));
@@ -24,7 +28,12 @@ export function startTable() {
   byId("seeds").addEventListener("click", () => update({ acrossSeeds: !state.acrossSeeds, page: 0 }));
   watch(ORDER, () => {
     const { column, rising } = sort();
-    rows = sortedBy(leadersOf(state.kept), (run) => sharedValue(run, column), rising);
+    const isRanked = (run) => isPlotted(run) || column.group !== "results" || column === status;
+    rows = sortedBy(
+      leadersOf(state.kept),
+      (run) => (isRanked(run) ? sharedValue(run, column) : undefined),
+      rising,
+    );
     byId("seeds").setAttribute("aria-pressed", state.acrossSeeds);
   });
   watch([...ORDER, "page", "columns", "picked", "dark"], drawTable);
@@ -37,7 +46,11 @@ export const sort = () =>
 
 const page = () => Math.max(0, Math.min(state.page, Math.ceil(rows.length / PAGE_SIZE) - 1));
 
-const valueColumns = () => [...new Set([state.metric?.column, ...state.columns])].filter(Boolean);
+/** The column that orders the rows is always among them. */
+const valueColumns = () =>
+  [...new Set([state.metric?.column, ...state.columns, sort().column])].filter(
+    (column) => column && column !== name && column !== status,
+  );
 
 function drawTable() {
   const columns = valueColumns();
@@ -92,7 +105,7 @@ function row(run, columns, digits) {
     "aria-label": `Compare ${nameOf(run)}`,
     checked: picked,
     disabled: !picked && state.picked.length >= MAX_PICKED,
-    onchange: () => update({ picked: picked ? others : [...others, run] }),
+    onchange: () => pick(picked ? others : [...others, run]),
   });
   const remark = cell(run, "note");
   return html(
@@ -156,6 +169,6 @@ function valueCell(run, column, digits) {
     },
     isMetric && epochNote(state.metric, members),
     differs ? note("differs") : [clipped(column.text(value, digits), 44), spread(run, column)],
-    isMetric && !isFolded() && swatch(colourOf(run)),
+    isMetric && !isFolded() && isPlotted(run) && swatch(colourOf(run)),
   );
 }

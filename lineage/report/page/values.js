@@ -1,7 +1,7 @@
 // A value is undefined (unknown), a boolean, a text or a number. A number that JSON would spoil (NaN,
 // an infinity, a huge integer) comes as a list that holds its spelling.
 
-export const USUAL_DIGITS = 4;
+const USUAL_DIGITS = 4;
 /** Numbers that agree this far differ only by the noise of arithmetic. */
 const MAX_DIGITS = 12;
 const SIZE_UNITS = ["B", "KiB", "MiB", "GiB", "TiB"];
