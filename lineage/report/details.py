@@ -7,8 +7,8 @@ from collections.abc import Sequence, Set
 from dataclasses import dataclass
 from typing import Any
 
-from lineage.query.graph.checkpoint_metrics import checkpoint_scored, scores_of
-from lineage.query.graph.parents import files_of
+from lineage.query.graph.checkpoint_metrics import checkpoint_scored, exported_from, scores_of
+from lineage.query.graph.files import NO_TRAINING, files_of
 from lineage.query.table.rows import failure_text
 from lineage.report.columns import for_page, time_text
 from lineage.report.curves import POINTS_IN_PAGE, pack_curves
@@ -18,7 +18,6 @@ from lineage.values import flatten, json_safe
 
 _CHECKPOINTS_IN_PAGE = 40_000
 _CHECKPOINTS_IN_RUN = 50
-_NO_TRAINING = Training()
 
 
 @dataclass(frozen=True)
@@ -50,12 +49,12 @@ class Details:
         return batch, [each.damage for each in curves]
 
     def _entry(self, run: Run, parts: Parts) -> dict[str, Any]:
-        training, unnamed = run.training or _NO_TRAINING, run.evaluation
+        training, unnamed = run.training or NO_TRAINING, run.evaluation
         files = files_of(training)
         evaluations = [
             _evaluation(each, training) for each in (unnamed, *run.named_evaluations.values()) if each
         ]
-        artifacts = [_artifact(each, files) for each in run.artifacts]
+        artifacts = [{**_artifact(each), **_source_of(each, training)} for each in run.artifacts]
         limit = min(_CHECKPOINTS_IN_RUN, _CHECKPOINTS_IN_PAGE // self.runs_in_page)
         listed = {each["file"] for each in (*evaluations, *artifacts) if "file" in each}
         listed.update(range(len(files))[-limit:])
@@ -68,10 +67,11 @@ class Details:
             "evaluations": evaluations,
             "checkpoints": [_checkpoint(run, number, files[number]) for number in sorted(listed)],
             "checkpointCount": len(files) + training.checkpoints_dropped,
-            "inputs": [_artifact(each, ()) for each in run.inputs],
+            "inputs": [_artifact(each) for each in run.inputs],
             "artifacts": artifacts,
             "attempts": list(map(_attempt, run.attempts)),
             "resources": _known(**json_safe(vars(run.resources), lambda _: None)) if run.resources else {},
+            "unseen": run.unseen,
             "earlier": len(run.earlier),
         }
 
@@ -98,15 +98,24 @@ def _checkpoint(run: Run, number: int, file: Checkpoint) -> tuple[Any, ...]:
     return number, posixpath.basename(file.path), file.epoch, file.step, file.size, file.rotated, scores
 
 
-def _artifact(artifact: Artifact, files: Sequence[Checkpoint]) -> dict[str, Any]:
-    copied = (number for number, each in enumerate(files) if each.digest and each.digest == artifact.digest)
+def _source_of(output: Artifact, training: Training) -> dict[str, Any]:
+    """The checkpoint that it is a copy or an export of, if that is known."""
+    files = files_of(training)
+    fitting = [each for each in files if each.digest and each.digest == output.digest]
+    fitting = fitting or exported_from(output, training)
+    if len({each.weights for each in fitting}) == 1:
+        return {"file": files.index(max(reversed(fitting), key=lambda each: not each.rotated))}
+    return {}
+
+
+def _artifact(artifact: Artifact) -> dict[str, Any]:
     return _known(
         path=artifact.url or artifact.path,
         role=artifact.role,
         size=artifact.size,
         digest=artifact.digest,
         note=artifact.note,
-        file=next(copied, None),
+        files=artifact.files,
     )
 
 

@@ -1,4 +1,4 @@
-"""The links between parents and children. page/family.js reads them."""
+"""The links between runs, through weights and through files. page/family.js reads them."""
 
 from __future__ import annotations
 
@@ -6,15 +6,17 @@ import itertools
 import posixpath
 from typing import Any
 
-from lineage.query.graph.candidates import Relatives
-from lineage.query.graph.parents import Family, Link, files_of
+from lineage.query.graph.files import NO_TRAINING, files_of
+from lineage.query.graph.parents import Family, Link
+from lineage.query.graph.run_graph import RunGraph
 from lineage.query.table.selection import Selection
+from lineage.redaction import redact_run
 from lineage.run import Run
 
 
 def pack_families(selection: Selection) -> dict[str, Any]:
     """Links join numbers: first the rows of the selection, then relatives that are not in it."""
-    relatives = _relatives_of(selection)
+    relatives = list(map(redact_run, _relatives_of(selection)))
     family = Family(relatives)
     rows = {name: row for row, name in enumerate(selection.names)}
     runs = [run for run in relatives if run.name in rows]
@@ -29,40 +31,63 @@ def pack_families(selection: Selection) -> dict[str, Any]:
         return numbers[key]
 
     def member(run: Run) -> int:
-        why = "an earlier training" if id(run) in earlier else "not selected"
+        why = "an earlier run" if id(run) in earlier else "not selected"
         return number_of(id(run), f"{run.name} ({why})")
 
-    def packed(link: Link) -> dict[str, Any]:
-        paths = [checkpoint.path for checkpoint in link.checkpoints]
-        files = files_of(link.parent.training) if link.parent and link.parent.training else ()
-        is_one_of_them = len(paths) == 1 and link.checkpoints[0] in files
-        return {
-            "parent": member(link.parent) if link.parent else number_of(paths[0], paths[0]),
-            "child": member(link.child),
-            "role": link.role,
-            "file": files.index(link.checkpoints[0]) if is_one_of_them else None,
-            "checkpoint": _checkpoint_text(paths),
-            "evidence": link.evidence,
-            "certain": link.certain,
-        }
+    def parent_of(link: Link) -> int:
+        if link.parent:
+            return member(link.parent)
+        file = link.checkpoints[0]
+        return number_of(file.path, file.hub_name or f"{file.path} (its run is missing)")
 
     # From many runs at once, `ancestors` leaves out the weaker side of a tie among them.
     own = [link for run in runs for link in family.parents(run)]
     links = {id(link): link for link in (*own, *family.ancestors(*runs), *family.descendants(*runs))}
-    return {"links": list(map(packed, links.values())), "others": others}
+    packed = [
+        {"parent": parent_of(each), "child": member(each.child), **_facts(each)} for each in links.values()
+    ]
+    return {"links": packed, "others": others}
+
+
+def _facts(link: Link) -> dict[str, Any]:
+    saved = files_of((link.parent and link.parent.training) or NO_TRAINING)
+    own = [each for each in link.checkpoints if each in saved]
+    paths = [each.url or each.path for each in link.checkpoints]
+    has_weights = not link.role or own or any(each.weights for each in link.checkpoints)
+    return {
+        "role": link.role,
+        "isDescent": bool(link.child.training and has_weights),
+        "paths": paths,
+        "reads": [each.url or each.path for each in link.reads],
+        # As details.py packs a checkpoint, since it may be older than those that are listed there.
+        "rows": [
+            (
+                saved.index(each),
+                posixpath.basename(each.path),
+                each.epoch,
+                each.step,
+                each.size,
+                each.rotated,
+                (),
+            )
+            for each in own
+        ],
+        "checkpoint": _checkpoint_text(paths, is_choice=not link.role),
+        "evidence": link.evidence,
+        "certain": link.certain,
+    }
 
 
 def _relatives_of(selection: Selection) -> list[Run]:
-    """The runs that the index says may have a link. In most sweeps they are few, and only they are read."""
+    """Reads only the runs that have a link, which in most sweeps are few."""
     table, positions = selection._table, selection._positions
-    relatives, rows = Relatives(table), set(positions)
-    parents = relatives.ancestors(rows)
+    graph = RunGraph(table)
+    linked = {graph.rows[name] for edge in graph.edges for name in (edge.child, edge.parent)}
     naming = itertools.compress(positions, table._stored("parent", positions))
-    children = {*naming, *relatives.descendants(rows), *rows.intersection(relatives.children(parents))}
-    return relatives.runs(parents | relatives.with_parents(children))
+    return graph.relatives(linked.intersection(positions).union(naming))
 
 
-def _checkpoint_text(paths: list[str]) -> str:
+def _checkpoint_text(paths: list[str], *, is_choice: bool) -> str:
     if len(paths) > 1:
-        return f"one of {len(paths)} checkpoints"
+        return f"one of {len(paths)} checkpoints" if is_choice else f"{len(paths)} files"
     return posixpath.basename(paths[0]) if paths else "its final weights"

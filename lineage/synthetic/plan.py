@@ -71,8 +71,8 @@ class Plan:
         first = numbers.start - (numbers.start - 1) % size
         slots = [Slot(self.seed, self.name(number), number) for number in range(first, first + size)]
         fakes = self.scenario.make_round(self.recipe, slots) if self.random else map(self.fixed, slots)
-        for fake in itertools.islice(fakes, numbers.start - first, numbers.stop - first):
-            yield self.finished(fake)
+        made = list(itertools.islice(fakes, numbers.start - first, numbers.stop - first))
+        return map(self.finished, self.scenario.with_answers(made))
 
     def finished(self, fake: Fake) -> Fake:
         """Cut down to the modes asked for, and with the user's overrides."""
@@ -152,6 +152,8 @@ def _refuse_contradictions(scenario: str, mode: str, random: bool, recipe: bool,
         raise MisuseError(f"{scenario} decides what each run holds; leave out --mode and --no-random")
     if SCENARIOS[scenario].breaks_mindinsight and (recipe or params):
         raise MisuseError(f"{scenario} needs its own values to spoil; leave out --recipe and --params")
+    if scenario == "pipeline" and (recipe or params):
+        raise MisuseError("pipeline decides which files its runs read; leave out --recipe and --params")
     if recipe and not random:
         raise MisuseError("a recipe describes random runs; leave out either --recipe or --no-random")
 

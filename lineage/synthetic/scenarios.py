@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from lineage.run import Failure, Run, Status, Training
+from lineage.synthetic import chains
 from lineage.synthetic.details import described, draw_traits, with_details
 from lineage.synthetic.edge_cases import AWKWARD, AWKWARD_SUFFIXES, DAMAGED
 from lineage.synthetic.fine_tuning import Inheritance
@@ -26,6 +27,8 @@ class Scenario:
     breaks_mindinsight: bool = False
     recipe: str = "sweep"
     """The built-in recipe that it draws from."""
+    with_answers: Callable[[Sequence[Fake]], Iterator[Fake]] = iter
+    """Adds the answers that depend on which of a round's runs are made."""
 
 
 def _sweep(recipe: Recipe, slots: Sequence[Slot]) -> Iterator[Fake]:
@@ -161,5 +164,11 @@ SCENARIOS = {
         21,
         _research,
         recipe="research",
+    ),
+    "pipeline": Scenario(
+        "Steps and trainings joined by files, from raw data to predictions",
+        chains.ROUND_SIZE,
+        chains.make_chain,
+        with_answers=chains.with_links,
     ),
 }

@@ -30,7 +30,12 @@ class Reader:
         self.page.get_by_label("Search runs").fill(text)
 
     def judge_by(self, label):
-        self.page.get_by_role("combobox").select_option(label)
+        if self.page.is_visible("#metric"):
+            self.page.get_by_role("combobox").select_option(label)
+        else:
+            self.page.click("#metric-search summary")
+            self.page.get_by_label("Find metric").fill(label)
+            self.press(label)
 
     def press(self, name):
         self.page.get_by_role("button", name=name, exact=True).click()

@@ -40,7 +40,7 @@ def test_recorded_text_stays_text_wherever_it_shows(open_report, awkward):
     reader = open_report(folder)
     for chooser in ("#column-choice", "#axis-choice"):
         reader.show("user.note", chooser)
-    reader.page.get_by_role("combobox").select_option("<i>score</i>")
+    reader.judge_by("<i>score</i>")
     reader.pick(cases["markup"]["run"], cases["odd-text"]["run"])
     note = cases["markup"]["user"]["note"]
     assert reader.differences()["user.note", "changed"][0] == note

@@ -155,12 +155,12 @@ def test_the_graph_leads_from_data_and_code_through_checkpoints_to_shipped_files
         ("data", "cifar-10/train"),
         ("training", "ResNet18"),
         ("checkpoints", ".ckpt"),
-        ("shipped", "model.om"),
     ]
     places = [
         graph.locator(f"[data-kind={kind}]", has_text=text).bounding_box()["x"] for kind, text in stages
     ]
     assert places == sorted(set(places))
+    assert graph.locator("[data-kind=shipped]", has_text="model.om").bounding_box()["x"] == places[-1]
     assert "train.py" in graph.locator("[data-kind=code]").inner_text()
     graph.locator(".edge").first.wait_for(state="attached")
     assert graph.locator(".edge").count() == graph.locator(".node").count() - 1

@@ -1,5 +1,6 @@
 // Everything about one run, in a panel over the page.
 import { badges, MEANINGS, progress, tagMarks } from "./badges.js";
+import { drawChain } from "./chain.js";
 import { drawCurves } from "./curves.js";
 import { cell, columns, detailsOf, nameOf, report } from "./data.js";
 import { byId, fill, html, notice } from "./dom.js";
@@ -22,7 +23,7 @@ import { state, update, watch } from "./state.js";
 import { brief, counted } from "./values.js";
 
 const PROVENANCE = ["run", "data", "code", "environment"];
-const SHOWN_ABOVE = ["failure", "note", "tags"];
+const SHOWN_ABOVE = ["failure", "note", "tags", "unseen"];
 
 export function startDetail() {
   const dialog = byId("detail");
@@ -87,6 +88,7 @@ function drawRun(host, run) {
     host,
     notices(run, details),
     part("Lineage", drawGraph(run, details)),
+    part("Chain", drawChain(run)),
     part("Metrics", scoresTable(run, details)),
     curves,
     resources,
@@ -108,7 +110,7 @@ function drawRun(host, run) {
 const part = (title, content) =>
   content && html("section", { class: "part", "aria-label": title }, html("h2", {}, title), content);
 
-function notices(run, { earlier, resources }) {
+function notices(run, { earlier, resources, unseen }) {
   const [status, failure, remark] = ["status", "failure", "note"].map((name) => cell(run, name));
   const steps = cell(run, "steps");
   const reached = [progress(run), steps !== undefined && `step ${brief(steps)}`].filter(Boolean).join(", ");
@@ -127,12 +129,9 @@ function notices(run, { earlier, resources }) {
         sign && ` Last sign of life: ${sign}.`,
         (status === "killed" || status === "silent") && lastMemoryText(resources),
       ),
+    unseen?.length > 0 && notice("doubt", "Its files are not all known", unseen.join("; ")),
     remark !== undefined && notice("remarked", "Note", remark),
     earlier > 0 &&
-      notice(
-        "",
-        "Folder",
-        `It also holds ${counted(earlier, "earlier training")}: see lineage ls --earlier.`,
-      ),
+      notice("", "Folder", `It also holds ${counted(earlier, "earlier run")}: see lineage ls --earlier.`),
   ];
 }

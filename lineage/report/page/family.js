@@ -1,4 +1,4 @@
-// A run's family as a tree, from its oldest known ancestor down.
+// The links between runs, and a run's family as a tree: whose weights it descends from, and who from its own.
 import { runLink } from "./badges.js";
 import { report } from "./data.js";
 import { button, html, note } from "./dom.js";
@@ -34,12 +34,15 @@ export function more(items, draw, wrap) {
   return holder;
 }
 
+const parentsOf = (member) => parentLinks(member).filter(({ isDescent }) => isDescent);
+const childrenOf = (member) => childLinks(member).filter(({ isDescent }) => isDescent);
+
 /** The members from the oldest ancestor down to the link's child. */
 function lineTo(last) {
   const line = [last.child];
   // The line of descent goes by whose weights a run started from, and else by a teacher or the like.
   const parentOf = (member) => {
-    const candidates = parentLinks(member).filter((link) => !line.includes(link.parent));
+    const candidates = parentsOf(member).filter((link) => !line.includes(link.parent));
     return candidates.find((link) => !link.role) ?? candidates[0];
   };
   for (let link = last; link && line.length < MAX_DEPTH; link = parentOf(link.parent))
@@ -49,9 +52,9 @@ function lineTo(last) {
 
 /** One tree for its parent's family, and one for that of each teacher or the like who is not in it. */
 export function drawFamily(run) {
-  const parents = parentLinks(run).toSorted((a, b) => Boolean(a.role) - Boolean(b.role));
+  const parents = parentsOf(run).toSorted((a, b) => Boolean(a.role) - Boolean(b.role));
   const drawn = new Set();
-  if (!parents.length) return childLinks(run).length > 0 && tree(run, [run], drawn);
+  if (!parents.length) return childrenOf(run).length > 0 && tree(run, [run], drawn);
   return parents.map((link) => !drawn.has(link.parent) && tree(run, lineTo(link), drawn));
 }
 
@@ -59,7 +62,7 @@ function tree(run, line, drawn) {
   function branch(member, link, depth) {
     // Of a member that was drawn before, only the way down to the run is drawn again.
     const leadsDown = (each) => line[depth] === member && line[depth + 1] === each.child;
-    const children = childLinks(member).filter((each) => !drawn.has(member) || leadsDown(each));
+    const children = childrenOf(member).filter((each) => !drawn.has(member) || leadsDown(each));
     drawn.add(member);
     const room =
       member === run || (depth < 2 * MAX_DEPTH && drawn.size < 10 * MAX_CHILDREN) ? MAX_CHILDREN : 0;
@@ -92,7 +95,7 @@ function score(member) {
 }
 
 function origin(link) {
-  const rivals = parentLinks(link.child).filter((each) => each !== link && !each.role && !link.role);
+  const rivals = parentsOf(link.child).filter((each) => each !== link && !each.role && !link.role);
   const how = link.role ? `with ${link.checkpoint} as ${link.role}` : `from ${link.checkpoint}`;
   return note(
     link.certain ? how : `perhaps ${how}`,

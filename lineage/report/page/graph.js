@@ -1,6 +1,7 @@
-// A run's lineage as one graph: what went in, the training, its checkpoints, and what came of them.
+// A run's lineage as one graph: what went in, the run, its checkpoints, and what came of them.
+// What came of a known checkpoint stands to its right. All else stands below the checkpoints, joined to the run.
 import { badges, runName } from "./badges.js";
-import { cell } from "./data.js";
+import { cell, isStep } from "./data.js";
 import { fill, html, note, svg } from "./dom.js";
 import { childLinks, memberName, more, parentLinks } from "./family.js";
 import { scoreColumns, scoresText } from "./records.js";
@@ -8,44 +9,52 @@ import { baseName, brief, clipped, counted, exact, sizeText, whole } from "./val
 
 const LAST_CHECKPOINTS = 3;
 const MAX_NODES = 8;
+const MAX_NAMED = 3;
 const MAX_SCORES = 3;
 
 export function drawGraph(run, details) {
   const edges = [];
-  const training = trainingNode(run, details);
-  const [checkpoints, box] = checkpointNodes(run, details);
-  if (box) edges.push([training, box]);
+  const centre = isStep(run) ? stepNode(run) : trainingNode(run, details);
+  const outputs = outputNodes(run, details);
+  const [checkpoints, box] = checkpointNodes(run, details, outputs);
+  if (box) edges.push([centre, box]);
 
-  const into = ([drawn, certain = true]) => {
-    edges.push([drawn, training, !certain]);
+  const into = ({ drawn, certain = true }) => {
+    edges.push([drawn, centre, !certain]);
     return drawn;
   };
-  const outOf = ([drawn, file, certain = true]) => {
-    edges.push([
-      checkpoints.get(file) ?? box ?? training,
-      drawn,
-      !certain || (box && !checkpoints.has(file)),
-    ]);
+  const outOf = ({ drawn, files, certain = true }) => {
+    const starts = files.length ? files.map((file) => checkpoints.get(file)) : [centre];
+    for (const start of starts) edges.push([start, drawn, !certain]);
     return drawn;
   };
   // In the order of their checkpoints, so that the edges do not cross.
-  const byCheckpoint = (a, b) => (a[1] ?? Number.MAX_SAFE_INTEGER) - (b[1] ?? Number.MAX_SAFE_INTEGER);
-  const stack = (items, link, order = () => 0) =>
+  const byCheckpoint = (a, b) => (a.files?.[0] ?? 0) - (b.files?.[0] ?? 0);
+  const stack = (items, link, first) =>
+    (first || items.length > 0) &&
     html(
       "div",
       { class: "stack" },
-      items.slice(0, MAX_NODES).sort(order).map(link),
+      first,
+      items.slice(0, MAX_NODES).sort(byCheckpoint).map(link),
       more(items.slice(MAX_NODES), link, "div"),
     );
-  const [inputs, outputs] = [inputNodes(run, details), outputNodes(run, details)];
+  const inputs = inputNodes(run, details);
   if (!inputs.length && !outputs.length && !box) return undefined;
 
   const picture = svg("svg", { "aria-hidden": "true" });
   const stacks = [
-    inputs.length > 0 && stack(inputs, into),
-    html("div", { class: "stack" }, training),
-    box,
-    outputs.length > 0 && stack(outputs, outOf, byCheckpoint),
+    stack(inputs, into),
+    stack([], into, centre),
+    stack(
+      outputs.filter(({ files }) => !files.length),
+      outOf,
+      box,
+    ),
+    stack(
+      outputs.filter(({ files }) => files.length),
+      outOf,
+    ),
   ];
   const graph = html("div", { class: "lineage" }, picture, stacks);
   const observer = new ResizeObserver(() =>
@@ -61,7 +70,7 @@ export function drawGraph(run, details) {
       html(
         "p",
         { class: "note small" },
-        "A dashed line: the record does not say for certain which checkpoint it was.",
+        "A dashed line: the record does not say for certain which file it was.",
       ),
   ];
 }
@@ -81,7 +90,8 @@ const dataName = (path) =>
   html("span", { title: path }, clipped(path.split("/").filter(Boolean).slice(-2).join("/"), 60));
 const joined = (...facts) => facts.filter(Boolean).join(" · ");
 const shortDigest = (digest) => digest?.replace(/^(\w+:)?(\w{12})\w+$/, "$2");
-const fileFacts = ({ size, digest }) => joined(size !== undefined && sizeText(size), shortDigest(digest));
+const fileFacts = ({ size, digest, files }) =>
+  joined(files && counted(files, "file"), size !== undefined && sizeText(size), shortDigest(digest));
 
 function trainingNode(run, { attempts }) {
   const [epochs, parameters] = [cell(run, "epoch"), cell(run, "parameters")];
@@ -99,10 +109,27 @@ function trainingNode(run, { attempts }) {
   );
 }
 
-/** Each with whether it is certain. */
+const stepNode = (run) =>
+  node("step", "Step", runName(run), clipped(exact(cell(run, "command")), 160), badges(run));
+
+/** A line such as "written by clean", for the runs at one end of some links. */
+function runsLine(verb, links, end) {
+  const members = [...new Set(links.map((link) => link[end]))];
+  return (
+    members.length > 0 && [
+      `${links.every(({ certain }) => certain) ? "" : "perhaps "}${verb} by `,
+      members.slice(0, MAX_NAMED).map((member, index) => [index > 0 && ", ", memberName(member, "aside")]),
+      members.length > MAX_NAMED && ` and ${whole(members.length - MAX_NAMED)} more`,
+    ]
+  );
+}
+
+/** Each is `drawn`, and may not be `certain`. */
 function inputNodes(run, details) {
   const [sources, inputs] = [details.parts[details.sources], details.inputs];
-  const links = parentLinks(run);
+  const linksTo = (path) => parentLinks(run).filter(({ reads }) => reads.includes(path));
+  const writers = (path) => runsLine("written", linksTo(path), "parent");
+  const parents = parentLinks(run).filter(({ isDescent, reads }) => isDescent || !reads.length);
   const rows = cell(run, "train_dataset_size");
   const digest = cell(run, "train_dataset_digest");
   const inMemory = (digest || rows) && { digest };
@@ -116,35 +143,42 @@ function inputNodes(run, details) {
       "Data",
       source.path ? dataName(source.path) : source.digest ? "In memory" : "Place not recorded",
       joined(size, shortDigest(source.digest)),
+      writers(source.path),
     );
   };
-  const isLinked = ({ role, path }) =>
-    links.some(
-      (link) =>
-        link.role === role &&
-        (link.checkpoint === baseName(path) || inputs.filter((each) => each.role === role).length === 1),
-    );
+  const code =
+    (script || commit) && node("code", "Code", script ? fileName(script) : cell(run, "git_branch"), version);
   return [
-    ...(sources.length || !inMemory ? sources : [inMemory]).map((source) => [data(source)]),
-    ...(script || commit
-      ? [[node("code", "Code", script ? fileName(script) : cell(run, "git_branch"), version)]]
-      : []),
-    ...links.map((link) => [
-      node("parent", link.role ?? "Started from", memberName(link.parent, "aside"), link.checkpoint),
-      link.certain,
-    ]),
+    ...(sources.length || !inMemory ? sources : [inMemory]).map((source) => ({ drawn: data(source) })),
+    ...(code ? [{ drawn: code }] : []),
+    ...parents.map(({ role, parent, checkpoint, certain }) => ({
+      drawn: node("parent", role ?? "Started from", memberName(parent, "aside"), checkpoint),
+      certain,
+    })),
     ...inputs
-      .filter((input) => !isLinked(input))
-      .map((input) => [node("input", input.role ?? "Input", fileName(input.path), fileFacts(input))]),
+      .filter(({ path }) => !linksTo(path).some((link) => parents.includes(link)))
+      .map((input) => ({
+        drawn: node(
+          "input",
+          input.role ?? "Input",
+          fileName(input.path),
+          fileFacts(input),
+          writers(input.path),
+        ),
+      })),
   ];
 }
 
 /** The last ones, and those that something came of, by their numbers. */
-function checkpointNodes(run, { checkpoints, checkpointCount, evaluations, artifacts }) {
-  const used = new Set([...evaluations, ...artifacts, ...childLinks(run)].map(({ file }) => file));
-  const shown = checkpoints.filter(
+function checkpointNodes(run, { checkpoints, checkpointCount }, outputs) {
+  const used = new Set(outputs.flatMap(({ files }) => files));
+  const wanted = checkpoints.filter(
     ([file], place) => used.has(file) || place >= checkpoints.length - LAST_CHECKPOINTS,
   );
+  const byNumber = new Map(
+    [...childLinks(run).flatMap(({ rows }) => rows), ...wanted].map((row) => [row[0], row]),
+  );
+  const shown = [...byNumber.values()].sort((a, b) => a[0] - b[0]);
   const nodes = new Map(
     shown.map(([file, name, epoch, , size, rotated, scores]) => [
       file,
@@ -170,7 +204,7 @@ function checkpointNodes(run, { checkpoints, checkpointCount, evaluations, artif
   return [nodes, shown.length ? box : undefined];
 }
 
-/** Each with the number of the checkpoint that it came of, and whether that is certain. */
+/** Each is `drawn`, has the numbers of the checkpoint `files` that it came of, and may not be `certain`. */
 function outputNodes(run, details) {
   const scored = (evaluation) => {
     const columns = scoreColumns(run, evaluation, details);
@@ -183,23 +217,40 @@ function outputNodes(run, details) {
       );
     return node(
       "score",
-      evaluation.name ? `Scored: ${evaluation.name}` : "Scored",
+      evaluation.name ? `Evaluated: ${evaluation.name}` : "Evaluated",
       scores,
       columns.length > MAX_SCORES && `and ${whole(columns.length - MAX_SCORES)} more`,
       evaluation.data && ["on ", dataName(evaluation.data)],
     );
   };
+  const readersOf = (path) => childLinks(run).filter(({ paths }) => paths.includes(path));
+  const output = (artifact) =>
+    node(
+      "shipped",
+      "Output",
+      fileName(artifact.path),
+      fileFacts(artifact),
+      runsLine("read", readersOf(artifact.path), "child"),
+    );
+  const heading = ({ role, isDescent }) => (!isDescent ? "Read by" : role ? `As ${role} of` : "Continued by");
+  const isOfOutput = ({ rows, paths }) =>
+    !rows.length && details.artifacts.some(({ path }) => paths.includes(path));
+  const from = ({ file }) => (file === undefined ? [] : [file]);
   return [
-    ...details.evaluations.map((evaluation) => [scored(evaluation), evaluation.file]),
-    ...details.artifacts.map((artifact) => [
-      node("shipped", "Shipped", fileName(artifact.path), fileFacts(artifact)),
-      artifact.file,
-    ]),
-    ...childLinks(run).map((link) => [
-      node("child", link.role ? `As ${link.role} of` : "Continued by", memberName(link.child, "aside")),
-      link.file,
-      link.certain,
-    ]),
+    ...details.evaluations.map((evaluation) => ({ drawn: scored(evaluation), files: from(evaluation) })),
+    ...details.artifacts.map((artifact) => ({ drawn: output(artifact), files: from(artifact) })),
+    ...childLinks(run)
+      .filter((link) => !isOfOutput(link))
+      .map((link) => ({
+        drawn: node(
+          "child",
+          heading(link),
+          memberName(link.child, "aside"),
+          !link.rows.length && `from ${link.checkpoint}`,
+        ),
+        files: link.rows.map(([file]) => file),
+        certain: link.certain && (link.rows.length < 2 || link.role !== null),
+      })),
   ];
 }
 
