@@ -59,6 +59,8 @@ def _lines(check: Check) -> Iterator[str]:
                 yield f"    {finding.cause}"
         yield ""
     runs = "1 run" if check.total == 1 else f"{check.total} runs"
+    if check.steps:
+        yield f"Steps train nothing, so MindInsight has no row for them: {check.steps} here."
     if check.findings:
         yield f"MindInsight would show {len(check.shown)} of {runs} as they are."
         yield "`lineage view` gives it repaired copies, with all that can be read."

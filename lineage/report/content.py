@@ -12,9 +12,9 @@ from lineage.errors import LineageError
 from lineage.process.forks import map_on_cores
 from lineage.query.compare.importance.ranking import with_steps
 from lineage.query.table.fields import FIELDS, Field, Group, in_field_order
+from lineage.query.table.groups import across_seeds
 from lineage.query.table.metrics import Columns, metrics_in, require_numbers
 from lineage.query.table.rows import row_of
-from lineage.query.table.seeds import seed_groups
 from lineage.query.table.selection import Selection, columns_in, rows_of
 from lineage.redaction import redact_run
 from lineage.report.columns import pack_columns
@@ -77,7 +77,7 @@ def content_of(
     source = selection._table.mirror.source
 
     def seeds_and_metrics() -> tuple[list[list[int]], list[dict[str, Any]]]:
-        groups = seed_groups(_some_rows(columns, ranked), source)
+        groups, _ = across_seeds(rows_of(selection, ranked))
         repeated = [[ranked[each] for each in members] for members in groups if len(members) > 1]
         return repeated, [
             pack_metric(judged, *each, groups if repeated else ()) for each in directions.items()

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from lineage.query.compare.layers import layer_text
 from lineage.query.table.comparable import details_of, facts_of
 from lineage.query.table.fields import Group
+from lineage.query.table.inputs import INPUT_COLUMNS
 from lineage.query.table.metrics import lower_is_better
 from lineage.query.table.pipelines import Step
 from lineage.report.columns import for_page, identity
@@ -102,7 +103,7 @@ class Parts:
 def diff_traits(column: str) -> dict[str, Any]:
     """What page/differences.js needs to know of a column, to leave out what `diff` leaves out."""
     family, _, curve = column.partition(".")
-    traits: dict[str, Any] = {"isCompared": column not in WORKED_OUT}
+    traits: dict[str, Any] = {"isCompared": column not in (*WORKED_OUT, *INPUT_COLUMNS)}
     if family in ("max", "min", "max_epoch", "min_epoch"):
         end, is_loss = family.removesuffix("_epoch"), curve.partition(".")[0] == "loss"
         traits["extreme"] = {

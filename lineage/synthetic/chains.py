@@ -98,11 +98,8 @@ def with_links(fakes: Sequence[Fake]) -> Iterator[Fake]:
     Each content is written once, so equal digests tell all. No code that answers queries is used.
     """
     reads = {fake.run.name: _files_read(fake) for fake in fakes}
-    writers = {
-        file.digest: fake.run.name
-        for fake in fakes
-        for file in (*fake.training.checkpoints, *fake.run.artifacts)
-    }
+    writers = {file.digest: fake.run.name for fake in fakes for file in fake.run.artifacts}
+    writers.update((file.digest, fake.run.name) for fake in fakes for file in fake.training.checkpoints)
     upstream: dict[str, list[Artifact]] = {}
     for name, files in reads.items():
         inherited = [each for file in files for each in upstream.get(writers.get(file.digest, ""), ())]

@@ -19,6 +19,7 @@ from lineage.summary.names import is_curves_name, is_lineage_name, snapshot_name
 from lineage.summary.reader import read_folder
 from lineage.summary.records import DamageError, bodies
 from lineage.values import flatten
+from lineage.viewing.copies import shown_run
 from lineage.viewing.discovery import MAX_FOLDERS, Discovery, Kind, Problem, discover, seconds_in_name
 from lineage.viewing.loading import Row, load_row
 
@@ -33,11 +34,13 @@ _NOTHING_TO_SHOW = "its files hold no training, evaluation or pipeline"
 @dataclass(frozen=True)
 class Check:
     total: int
-    """How many runs there are, at any depth."""
+    """How many runs there are at any depth, without the steps."""
     shown: tuple[str, ...]
     """Those that get a row, if MindInsight is started on the folder as it is."""
     findings: tuple[Problem, ...]
     """The worst kind first."""
+    steps: int = 0
+    """How many folders hold only steps. They have no model to show, so only their faults are findings."""
 
 
 def check_runs(base: StrPath) -> Check:
@@ -46,12 +49,15 @@ def check_runs(base: StrPath) -> Check:
     found = discover(mirror.folder)
     rows = {name: load_row(mirror.folder_of(name)) for name in found.in_loading_order()}
     findings, blocked = _chokes(found, rows)
-    total, shown = 0, []
+    total, steps, shown = 0, 0, []
     with collector_paused():
-        for run, damage in _runs(mirror):
-            total += 1
-            row = rows.get(run.name)
+        for stored, damage in _runs(mirror):
             findings += damage
+            row, run = rows.get(stored.name), shown_run(stored)
+            if run is None:
+                steps += 1
+                continue
+            total += 1
             if row and not row.choke:
                 findings += _row_problems(run, row, {finding.file for finding in damage})
             if cause := blocked.get(run.name) if row else _why_absent(run, found):
@@ -59,7 +65,7 @@ def check_runs(base: StrPath) -> Check:
             elif row and row.used:
                 shown.append(run.name)
     findings.sort(key=lambda finding: (_KINDS.index(finding.kind), natural_key(finding.run)))
-    return Check(total, tuple(sorted(shown, key=natural_key)), tuple(findings))
+    return Check(total, tuple(sorted(shown, key=natural_key)), tuple(findings), steps)
 
 
 def _runs(mirror: Mirror) -> Iterator[tuple[Run, list[Problem]]]:

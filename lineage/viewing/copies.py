@@ -8,6 +8,7 @@ import os
 import shutil
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from lineage.errors import LineageError
@@ -20,6 +21,13 @@ from lineage.summary.run_file import RunFile
 _CURVES_MARK = "events.out.events.summary.0.0.links_MS"
 _MAX_NAME_BYTES = 240
 _logger = logging.getLogger("lineage")
+
+
+def shown_run(run: Run) -> Run | None:
+    """Returns the run that stands for a folder in MindInsight: its latest one that is no step."""
+    runs = (*run.earlier, run)
+    place = next((place for place in reversed(range(len(runs))) if not runs[place].is_step), None)
+    return None if place is None else replace(runs[place], earlier=runs[:place])
 
 
 class RunCopies:

@@ -11,6 +11,7 @@ from typing import Any
 
 from google.protobuf.message import DecodeError, Message
 
+from lineage.summary.decode import decode_run
 from lineage.summary.names import in_order
 from lineage.summary.reader import read_file
 from lineage.summary.records import DamageError
@@ -33,6 +34,7 @@ class Parsed:
     graph: Any = None
     user: list[Any] = field(default_factory=list)
     is_ours: bool = False
+    is_step: bool = False
 
 
 def _parse_file(content: bytes) -> Parsed:
@@ -56,6 +58,8 @@ def _parse_file(content: bytes) -> Parsed:
             parsed.graph = event.dataset_graph
         elif event.HasField("user_defined_info"):
             parsed.user.append(event.user_defined_info)
+    run = decode_run(content).run if parsed.is_ours and parsed.user and parsed.training is None else None
+    parsed.is_step = bool(run and run.is_step)
     return parsed
 
 
@@ -155,8 +159,8 @@ def _apply(name: str, file: Parsed, row: Row) -> None:
             )
         row.trained = file.training is not None
     elif file.evaluation is None:
-        if file.is_ours and not file.user:
-            return  # Such as a file that a later process shipped. MindInsight has no place for that anyway.
+        if file.is_ours and (file.is_step or not file.user):
+            return  # A step, or a file that a later process exported. MindInsight has no place for those.
         raise DropError("it holds no training, evaluation or pipeline")
     row.used.append(name)
     if crowded:

@@ -15,10 +15,10 @@ from lineage.disk import StrPath
 from lineage.errors import LineageError
 from lineage.query.table.columns import split_list
 from lineage.query.table.quieting import each_warning_once
-from lineage.query.table.selection import select_runs
+from lineage.query.table.selection import Selection, rows_of, select_runs
 from lineage.storage.mirror import with_local_files
 from lineage.storage.urls import is_bucket_url, last_name
-from lineage.viewing.copies import RunCopies, new_folder
+from lineage.viewing.copies import RunCopies, new_folder, shown_run
 from lineage.viewing.discovery import MAX_FOLDERS
 from lineage.viewing.installation import Progress, mindinsight_python
 from lineage.viewing.server import Server, listen, serving
@@ -43,13 +43,21 @@ class CopiedSelection:
 
     def refresh(self) -> None:
         with each_warning_once(self._said):
-            chosen = select_runs(self.base, self._where, self._sort, self._limit)
+            chosen = self._chosen()
             if len(chosen) > MAX_FOLDERS:
                 self._keep_to_the_limit(len(chosen))
-                chosen = select_runs(self.base, self._where, self._sort, self._limit)
-            runs = with_local_files(chosen.runs())
+                chosen = self._chosen()
+            runs = with_local_files(list(filter(None, map(shown_run, chosen.runs()))))
             runs = [dataclasses.replace(run, name=self._name) if run.name == "." else run for run in runs]
             self.copies.show(runs, in_order=self._in_order)
+
+    def _chosen(self) -> Selection:
+        """Steps have no place in MindInsight, but one may have followed a training into its folder."""
+        every = select_runs(self.base, self._where, self._sort)
+        steps = [row for row, kind in enumerate(every.column("kind") if every else ()) if kind == "step"]
+        left_out = {run.name for run in rows_of(every, steps).runs() if not shown_run(run)}
+        rows = [row for row, name in enumerate(every.names) if name not in left_out]
+        return rows_of(every, rows[: self._limit])
 
     def refresh_or_warn(self) -> None:
         try:
@@ -109,12 +117,18 @@ def view_runs(
 
     Port 0 takes a free one. `mindinsight` is an environment that has it; otherwise one is made on first use.
     """
+    if limit is not None and limit < 0:
+        raise LineageError(f"the limit is {limit}: give 0 or more")
     # Scans pass over a name like this, so a view of /tmp does not find its own copies.
     with listen(port) as listener, tempfile.TemporaryDirectory(".tmp", ".lineage-view-") as scratch:
         selection = CopiedSelection(Path(scratch), base, where, split_list(sort), limit)
         selection.refresh()
         if not selection.copies:
-            cause = "has no run that fits the selection" if where or limit == 0 else "holds no runs"
+            cause = (
+                "has no run that fits the selection"
+                if where or limit == 0
+                else "holds no runs that trained or evaluated"
+            )
             raise LineageError(f"{os.fspath(base)} {cause}; `lineage ls` lists what a folder holds")
         python = mindinsight_python(mindinsight, progress)
         with serving(selection.copies.folder, python, listener) as server:

@@ -128,6 +128,7 @@ def test_scenarios_are_listed_without_a_folder():
         "family",
         "damaged",
         "research",
+        "pipeline",
     ]
 
 
