@@ -15,10 +15,10 @@ from lineage.query.graph.link_keys import NODES, Node, keys_of, labelled
 from lineage.query.graph.matches import writers_among
 from lineage.query.graph.relocation import BucketFiles
 from lineage.query.graph.run_graph import Edge, RunGraph
-from lineage.query.graph.subject import OTHER_CONTENT, Use, subject_of
+from lineage.query.graph.subject import OTHER_CONTENT, Subject, Use, subject_of
 from lineage.query.table.index.table import ORDER, Table
 from lineage.query.table.scanning import collector_paused, default_base
-from lineage.run import Run, Status
+from lineage.run import Run
 from lineage.storage.mirror import mirror_of
 from lineage.storage.urls import is_bucket_url, location
 
@@ -153,33 +153,31 @@ class _Search:
         self._reads = {id(node.reads): node.reads for node in self._nodes.values()}
         self.subject = subject_of(path, [Read(*each) for each in set().union(*self._reads.values())], base)
         self.found: dict[_Label, Affected] = {}
-        self._only_exports: set[_Label] = set()
+        self._followed: dict[_Label, set[str]] = {}
+        """Of a run that is affected only in part: the paths of those results."""
 
     def add_users(self) -> tuple[Affected, ...]:
         """Finds the runs that used the subject itself. Returns those that read other content at its path."""
         subject, others = self.subject, []
         uses_of = functools.cache(lambda read: list(subject.uses_among([Read(*read)])))
-        indexed = {
-            key: [use for read in reads for use in uses_of(read)] for key, reads in self._reads.items()
-        }
-        told = {key for key, uses in indexed.items() if any(map(self._tells_all, uses))}
+        every = (
+            (key, [use for read in reads for use in uses_of(read)]) for key, reads in self._reads.items()
+        )
+        indexed = {key: _summary(uses) for key, uses in every if uses}
+        told = {key for key, (use, _) in indexed.items() if _tells_all(use, subject)}
         known_users = {name for (name, _), node in self._nodes.items() if id(node.reads) in told}
-        reused = {name for name, suffix in self._nodes if suffix}
-        runs = self._runs_to_ask(known_users - reused)
+        runs = self._runs_to_ask(known_users.difference(name for name, suffix in self._nodes if suffix))
         for label, node in self._nodes.items():
             run = runs.get(label)
-            if uses := subject.uses_by(run) if run else indexed[id(node.reads)]:
-                entry = self._user(label, uses)
-                if run and (made := subject.made_from_it(run)) and set(entry.uses) <= {"exported", "scored"}:
-                    # It wrote the checkpoint, and its other results owe nothing to that.
-                    paths = {place for each in made for place in (each.path, each.url)}
-                    artifacts = tuple(each for each in entry.artifacts if each in paths)
-                    entry = replace(entry, checkpoints=(), artifacts=artifacts or entry.artifacts)
-                    self._only_exports.add(label)
-                if entry.by == OTHER_CONTENT:
+            uses = subject.uses_by(run) if run else None
+            if summary := _summary(uses) if uses else indexed.get(id(node.reads)):
+                first, hows = summary
+                way = (Hop(label[0], node.id, first.how, first.path),)
+                entry = self._entry(label, first.by, first.certain, hows, way)
+                if first.by == OTHER_CONTENT:
                     others.append(entry)
                 else:
-                    self.found[label] = entry
+                    self.found[label] = self._narrow_to_exports(label, entry, run) if run else entry
         return tuple(others)
 
     def drop_backbone_sharers(self) -> None:
@@ -198,7 +196,7 @@ class _Search:
         children: defaultdict[_Label, list[Edge]] = defaultdict(list)
         for edge in self._graph.edges if self.found else ():
             parent = edge[2:4]
-            if parent not in self._only_exports or set(edge.paths) & set(self.found[parent].artifacts):
+            if parent not in self._followed or self._followed[parent].intersection(edge.paths):
                 children[parent].append(edge)
         for is_followed in (lambda e: e.certain and self.found[e[2:4]].certain, lambda e: e.leads_on):
             queue = [label for label in self.found if label in children]
@@ -225,9 +223,16 @@ class _Search:
                 added.append(label)
         return added
 
-    def _tells_all(self, use: Use) -> bool:
-        """Whether reading the run could add nothing that matters to a use which its node shows."""
-        return (use.how, use.by) == ("started from", "digest") or not self.subject.file.weights
+    def _narrow_to_exports(self, label: _Label, entry: Affected, run: Run) -> Affected:
+        """Leaves to the writer of a checkpoint only the results that it made from that."""
+        made = self.subject.made_from_it(run)
+        if not (made and set(entry.uses) <= {"exported", "scored"}):
+            return entry
+        paths = self._followed[label] = {each.path for each in made}
+        listed = zip(self._nodes[label].artifacts, entry.artifacts)
+        return replace(
+            entry, checkpoints=(), artifacts=tuple(place for path, place in listed if path in paths)
+        )
 
     def _runs_to_ask(self, known_users: set[str]) -> dict[_Label, Run]:
         """Reads the runs that may have used the subject as weights or code, which their nodes do not tell."""
@@ -246,17 +251,12 @@ class _Search:
         rows.difference_update(map(graph.rows.__getitem__, known_users))
         return {(each.name, suffix): run for each in graph.runs(rows | own) for suffix, run in labelled(each)}
 
-    def _user(self, label: _Label, uses: list[Use]) -> Affected:
-        first, hows = _summary(tuple(uses))
-        hop = Hop(label[0], self._nodes[label].id, first.how, first.path)
-        return self._entry(label, first.by, first.certain, hows, (hop,))
-
     def _entry(
         self, label: _Label, by: str, certain: bool, uses: tuple[str, ...], way: tuple[Hop, ...]
     ) -> Affected:
         node = self._nodes[label]
         status, checkpoints, artifacts = node.status, node.checkpoints, node.artifacts
-        if status == Status.RUNNING:
+        if status == "running":
             status = self._run(label).status.value
         if self._bucket:
             run = self._run(label)
@@ -274,8 +274,12 @@ class _Search:
         return next((run for each in folders for suffix, run in labelled(each) if suffix == label[1]), Run())
 
 
-@functools.lru_cache(maxsize=256)
-def _summary(uses: tuple[Use, ...]) -> tuple[Use, tuple[str, ...]]:
+def _tells_all(use: Use, subject: Subject) -> bool:
+    """Whether the run need not be read. Only its record tells what else it did with some weights."""
+    return (use.how, use.by) == ("started from", "digest") or not subject.file.weights
+
+
+def _summary(uses: list[Use]) -> tuple[Use, tuple[str, ...]]:
     """Returns the first use that is certain, and what all of them did."""
     real = [each for each in uses if each.by != OTHER_CONTENT] or uses
     return max(real, key=lambda each: each.certain), tuple(dict.fromkeys(each.how for each in real))

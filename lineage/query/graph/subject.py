@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import itertools
 import os
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
-from pathlib import PurePath
 from typing import NamedTuple
 
 from lineage.provenance.digests import has_digest
@@ -156,13 +156,13 @@ def subject_of(path: str, reads: Collection[Read], base: str) -> Subject:
     file = identify(path, cached=True) if here else Checkpoint(identity(path))
     inside = {os.path.join(file.path, name): digest for name, digest in file.members.items()}
     subject = Subject(file, places={**inside, file.path: file.digest, path: file.digest})
-    given = PurePath(file.path)
+    given, resolve = os.path.join(file.path, ""), _resolver()
     for place in {each for read in reads for each in (read.path, read.url) if each}:
-        real = PurePath(identity(place))
-        if real.is_relative_to(given) or given.is_relative_to(real):
-            known = subject.places.get(str(real))
-            subject.places[place] = known or (digest_now(place) if here else None)
-            if real != given and given.is_relative_to(real):
+        real = identity(place) if is_bucket_url(place) else resolve(place)
+        as_folder = os.path.join(real, "")
+        if as_folder.startswith(given) or given.startswith(as_folder):
+            subject.places[place] = subject.places.get(real) or (digest_now(place) if here else None)
+            if not as_folder.startswith(given):
                 subject.holders.add(place)
     subject.digests.update(filter(None, subject.places.values()))
     for read in (each for each in reads if each.digest and each.digest not in subject.digests):
@@ -184,6 +184,19 @@ def subject_of(path: str, reads: Collection[Read], base: str) -> Subject:
         subject.digests.update(recorded.intersection(digest_now(os.path.join(path, name)) for name in names))
     subject.digests.discard(EMPTY_DIGEST)
     return subject
+
+
+def _resolver() -> Callable[[str], str]:
+    """Returns `os.path.realpath` for many paths, which looks at each folder only once."""
+
+    @functools.cache
+    def resolve(path: str) -> str:
+        folder, name = os.path.split(path)
+        if name in ("", ".", "..") or os.path.islink(path):
+            return identity(path or ".")
+        return os.path.join(resolve(folder), name)
+
+    return resolve
 
 
 def _is_older_digest(place: str, digest: str) -> bool:
