@@ -1,4 +1,4 @@
-"""The relatives of one run, among the runs that lie beside it."""
+"""Where to look for the parents of a run that is given by itself: among the runs that lie beside it."""
 
 from __future__ import annotations
 
@@ -24,19 +24,6 @@ from lineage.summary.names import is_lineage_name
 _NEIGHBOURS_TRIED = 20
 _FOLDERS_UNASKED = 1000
 _logger = logging.getLogger("lineage")
-
-
-class Relatives(RunGraph):
-    """Until the report and the MLflow export use `RunGraph`."""
-
-    def ancestors(self, rows: set[int]) -> set[int]:
-        return self._reachable(rows, 0, 2)
-
-    def descendants(self, rows: set[int]) -> set[int]:
-        return self._reachable(rows, 2, 0)
-
-    def children(self, rows: set[int]) -> set[int]:
-        return self._possible_children(rows)
 
 
 def parents_of(run: Run, base: str | None = None) -> list[Link]:

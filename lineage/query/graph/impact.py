@@ -184,7 +184,7 @@ class _Search:
         """Drops the runs whose start has tensors of the checkpoint, but more of another."""
         weak = {key for key, e in self.found.items() if e.by == "weights" and e.uses == ("started from",)}
         for edge in self._graph.edges if weak else ():
-            if (label := edge[:2]) in weak and label in self.found and not edge.role:
+            if (label := edge.child_label) in weak and label in self.found and not edge.role:
                 start = (self._run(label).training or NO_TRAINING).initial_weights
                 if edge.matched > len(set(start).intersection(self.subject.file.weights)):
                     del self.found[label]
@@ -195,10 +195,10 @@ class _Search:
         """Adds them nearest first, and each by a certain way if there is one."""
         children: defaultdict[_Label, list[Edge]] = defaultdict(list)
         for edge in self._graph.edges if self.found else ():
-            parent = edge[2:4]
+            parent = edge.parent_label
             if parent not in self._followed or self._followed[parent].intersection(edge.paths):
                 children[parent].append(edge)
-        for is_followed in (lambda e: e.certain and self.found[e[2:4]].certain, lambda e: e.leads_on):
+        for is_followed in (lambda e: e.certain and self.found[e.parent_label].certain, lambda e: e.leads_on):
             queue = [label for label in self.found if label in children]
             for label in queue:
                 queue += self._add_children(filter(is_followed, children.get(label, ())))
@@ -214,8 +214,8 @@ class _Search:
     def _add_children(self, edges: Iterable[Edge]) -> list[_Label]:
         added = []
         for edge in sorted(edges):
-            if (label := edge[:2]) not in self.found:
-                parent = self.found[edge[2:4]]
+            if (label := edge.child_label) not in self.found:
+                parent = self.found[edge.parent_label]
                 how = f"read as {edge.role} a file of" if edge.role else "started from"
                 hop = Hop(edge.child, self._nodes[label].id, how, edge.paths[-1] if edge.paths else None)
                 certain = parent.certain and edge.certain

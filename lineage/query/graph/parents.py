@@ -16,7 +16,6 @@ from lineage.query.graph.files import (
     Read,
     as_read,
     codes_of,
-    files_of,
     named_parent,
     reads_from_outside,
     source_path,
@@ -24,8 +23,6 @@ from lineage.query.graph.files import (
 )
 from lineage.query.graph.writers import Write, Writers
 from lineage.run import Checkpoint, Run, Training, Values
-
-__all__ = ["Family", "Link", "best_fit", "files_of", "held_unchanged", "trainings_of"]
 
 _MAX_TIED = 20
 _SCRIPTS = (".py", ".sh")

@@ -48,6 +48,14 @@ class Edge(NamedTuple):
     certain: bool
     leads_on: bool
 
+    @property
+    def child_label(self) -> tuple[str, str]:
+        return self.child, self.child_suffix
+
+    @property
+    def parent_label(self) -> tuple[str, str]:
+        return self.parent, self.parent_suffix
+
 
 class RunGraph:
     """The links among all the runs in an index."""
@@ -71,10 +79,10 @@ class RunGraph:
         self, rows: Iterable[int], *, ancestors: bool = True, descendants: bool = True
     ) -> list[Run]:
         """Reads these runs and their relatives, and all else that a `Family` needs to link them."""
-        found = set(rows := list(rows))
-        for near, far, is_wanted in ((0, 2, ancestors), (2, 0, descendants)):
-            if is_wanted:
-                found |= self._reachable(rows, near, far)
+        names = list(map(self._index.column("run").__getitem__, rows))
+        up = _reachable(names, ((each.child, each.parent) for each in self.edges)) if ancestors else []
+        down = _reachable(names, ((each.parent, each.child) for each in self.edges)) if descendants else []
+        found = {self.rows[name] for name in (*names, *up, *down)}
         return self.runs(self.with_parents(found))
 
     def with_parents(self, rows: set[int]) -> set[int]:
@@ -137,16 +145,6 @@ class RunGraph:
             if link.parent
         ]
 
-    def _reachable(self, rows: Iterable[int], near: int, far: int) -> set[int]:
-        """Follows edges from the folder in their field number `near` to that in `far`."""
-        onward: defaultdict[object, list[Any]] = defaultdict(list)
-        for edge in self.edges:
-            onward[edge[near]].append(edge[far])
-        queue = list(map(self._index.column("run").__getitem__, rows))
-        for name in queue:
-            queue += onward.pop(name, ())
-        return set(map(self.rows.__getitem__, queue))
-
     def _possible_children(self, rows: Collection[int]) -> set[int]:
         # Frozen tensors that no run trained are shared with every run of the same seed or download.
         _, keys = self._makers({key for kept in self._keys(KEPT, rows) for key in kept})
@@ -182,3 +180,13 @@ class RunGraph:
                     found.update(row for row, cell in rows if not hits.isdisjoint(array("I", cell)))
             first += len(cells)
         return found
+
+
+def _reachable(start: list[str], arrows: Iterable[tuple[str, str]]) -> list[str]:
+    onward: defaultdict[str, list[str]] = defaultdict(list)
+    for near, far in arrows:
+        onward[near].append(far)
+    queue = list(start)
+    for name in queue:
+        queue += onward.pop(name, ())
+    return queue
