@@ -39,6 +39,24 @@ for run in os.scandir(sys.argv[1]):
         for file in os.scandir(run.path):
             file.stat()
 """
+# The least that rows "straight from the stored JSON" could cost: it checks no type, and makes no row.
+_ONLY_PARSING = """
+import gc, sys, msgspec
+from lineage.query.table.scanning import scan_in_parts
+from lineage.summary.reader import read_file
+from lineage.summary.records import bodies
+from lineage.summary.schema import ExtensionOnly
+
+def parse(listings):
+    for listing in listings:
+        for body in bodies(read_file(f"{listing.folder}/{listing.files[0]}")):
+            name, _, text = ExtensionOnly.FromString(body).extension.partition(b":")
+            if name in (b"run", b"training", b"evaluations", b"user"):
+                msgspec.json.decode(text)
+
+gc.disable()
+list(scan_in_parts(sys.argv[1], parse))
+"""
 _PANDAS = "import sys, lineage.query as q; assert len(q.select_runs(sys.argv[1]).to_pandas()) == 10_000"
 _READ_RUNS = "import sys, lineage; assert len(lineage.read_runs(sys.argv[1])) == 10_000"
 
@@ -126,8 +144,10 @@ class Bench:
             f"a filtered top 20 of {what}, indexed, beside a bare scandir and stat", ours, bare, targets[0]
         )
         slower("the same on one core", alone, bare)
-        bare, first = in_turns(walk, self.ours(top, indexed=False), rounds=2)
+        parsing = self.ours([sys.executable, "-c", _ONLY_PARSING, runs], indexed=False)
+        bare, first, parsed = in_turns(walk, self.ours(top, indexed=False), parsing, rounds=2)
         slower(f"the first ls of {what}, which builds the index, beside that walk", first, bare, targets[1])
+        slower("only checking and parsing their records, beside that walk", parsed, bare)
         report(
             "their memory",
             f"{ours.megabytes:.0f} MB, and {first.megabytes:.0f} MB while it builds the index",

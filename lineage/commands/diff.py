@@ -10,12 +10,12 @@ from lineage.commands.options import format_option
 @click.command("diff")
 @click.argument("runs", metavar="RUN RUN...", nargs=-1, required=True)
 @click.option("--all", "everything", is_flag=True, help="Also compare times, output paths and hosts.")
-@click.option("--code", is_flag=True, help="Print a unified diff of the source and settings files instead.")
+@click.option("--code", is_flag=True, help="Print a unified diff of the source and config files instead.")
 @format_option
 def command(runs: tuple[str, ...], everything: bool, code: bool, output_format: str) -> None:
     """Show what differs between runs.
 
-    Each RUN is a folder, a bucket URL or FOLDER@ID. What is added, removed or moved is so since the first.
+    Each RUN is a folder, a bucket URL, a tag that one run holds, or FOLDER@ID. The first is the baseline.
     """
     from lineage.commands.render.diff import code_lines, diff_document, diff_lines
     from lineage.commands.render.output import write_json, write_lines

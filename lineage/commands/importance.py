@@ -39,10 +39,10 @@ def metric_options(command: Callable[..., None]) -> Callable[..., None]:
 def command(
     base: str, where: str | None, metric: str | None, lower_is_better: bool | None, output_format: str
 ) -> None:
-    """Tell which settings matter for a metric.
+    """Tell which hyperparameters matter for a metric.
 
     DIR is a folder or a bucket URL, with runs at any depth. By default it is `runs`, or else the current
-    folder. A setting is named only if its effect stands out from chance.
+    folder. A hyperparameter is named only if its effect stands out from chance. Steps are left out.
     """
     from lineage.commands.render.output import write_lines
     from lineage.query.compare.importance.ranking import rank_settings

@@ -53,10 +53,8 @@ def _decimals(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]
     callback=_decimals,
     help="Print N decimals in a table: in this column, or else in all metrics and losses.",
 )
-@click.option("--across-seeds", is_flag=True, help="One row for the runs that differ only in their seed.")
-@click.option(
-    "--group-by", metavar="COLUMN,...", multiple=True, help="One row for the runs that agree in these."
-)
+@click.option("--across-seeds", is_flag=True, help="Average the runs that differ only in their seed.")
+@click.option("--group-by", metavar="COLUMN,...", multiple=True, help="Average the runs that agree in these.")
 @click.option("--earlier", is_flag=True, help="Also the earlier runs of a folder, as FOLDER@ID.")
 @click.option("--watch", is_flag=True, help="Follow the live runs, with their pace and the time left.")
 @click.option(

@@ -39,7 +39,7 @@ def diff_lines(diff: Diff) -> Iterator[str]:
 
 
 def code_lines(diff: Diff) -> Iterator[str]:
-    """As `patch` takes them. Only for a terminal are control characters spelled out."""
+    """Yields a unified diff. Control characters are escaped only for a terminal, so `patch` can read it."""
     files = [file for each in diff.code for file in each.files]
     for file in files:
         if file.note:
@@ -49,7 +49,7 @@ def code_lines(diff: Diff) -> Iterator[str]:
 
 
 def diff_document(diff: Diff, *, code: bool) -> Diff:
-    """The text of the source is in it only on request."""
+    """Returns the diff for JSON, with the lines of source only if `code` is set."""
     if code:
         return diff
     counts = [

@@ -17,7 +17,7 @@ _Node = TypeVar("_Node")
 
 
 def terminal_width() -> int | None:
-    """None in a pipe or a file, where nothing needs to be cut, unless COLUMNS says otherwise."""
+    """Returns None in a pipe or a file, where nothing needs to be cut, unless COLUMNS says otherwise."""
     given = os.environ.get("COLUMNS", "")
     if given.isdecimal() and int(given):
         return int(given)
@@ -36,7 +36,7 @@ def width_of(text: str) -> int:
 
 
 def shortened(text: str, width: int) -> str:
-    """Cut in the middle, for names mostly differ at their ends."""
+    """Cuts a text in the middle, since names mostly differ at their ends."""
     if width_of(text) <= width:
         return text
     keep = min(width - 1, len(text))
@@ -46,7 +46,7 @@ def shortened(text: str, width: int) -> str:
 
 
 def grid_lines(rows: Sequence[Sequence[str]], right: Collection[int] = ()) -> Iterator[str]:
-    """Of text that is inert already. `right` holds the numbers of the columns that are aligned right."""
+    """Aligns rows of inert text. `right` holds the numbers of the columns that are aligned right."""
     widths = [max(map(width_of, column)) for column in zip(*rows)]
     for row in rows:
         cells = [
@@ -58,7 +58,7 @@ def grid_lines(rows: Sequence[Sequence[str]], right: Collection[int] = ()) -> It
 
 
 def wrapped_grid(rows: Sequence[Sequence[str]]) -> Iterator[str]:
-    """A header, and rows whose long cells go on in further lines. A row of one cell is a heading."""
+    """Aligns a header and rows, and wraps long cells. A row of one cell is a heading."""
     cells = [[inert(text) for text in row] for row in rows]
     widths = [max(map(width_of, column)) for column in zip(*(row for row in cells if len(row) > 1))]
     room = (terminal_width() or sys.maxsize) - GAP * (len(widths) - 1)
@@ -83,7 +83,7 @@ def _chopped(text: str, width: int) -> list[str]:
 
 
 def section(title: str, rows: Sequence[Sequence[str]]) -> Iterator[str]:
-    """Nothing, if there are no rows."""
+    """Yields a title and its indented rows, or nothing if there are no rows."""
     if rows:
         yield f"\n{bold(title)}"
         filled = [[inert(text) for text in column] for column in zip(*rows) if any(column)]

@@ -54,7 +54,7 @@ def listing_lines(
     if not len(found):
         return (), False
     is_fitted, style = output_format == "table" and not asked, tables.Style()
-    columns, place = _for_people(found, asked, named=is_fitted)
+    columns, place = _table_columns(found, asked, named=is_fitted)
     if titles or decimals:
         columns = list(columns)
         style = _style([name for name, _ in columns], titles, decimals)
@@ -93,10 +93,10 @@ def parquet_of(found: Selection | Groups, asked: list[str]) -> bytes:
     return parquet_bytes({name: list(values) for name, values in _all_columns(found, asked)})
 
 
-def _for_people(
+def _table_columns(
     found: Selection | Groups, asked: list[str], *, named: bool
 ) -> tuple[Columns, Callable[[str], int]]:
-    """The columns by their interest, and where in a row each belongs."""
+    """Returns the columns, the most important first, and a sort key for their places in a row."""
     if not isinstance(found, Selection):
         from lineage.query.table.groups import place_of, table_of
 

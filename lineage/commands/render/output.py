@@ -18,7 +18,7 @@ _LINES_PER_WRITE = 1000
 
 
 def write_lines(lines: Iterable[str], path: str | None = None, *, for_people: bool = True) -> None:
-    """What is for people comes in the terminal's encoding, and what is for programs always in UTF-8."""
+    """Writes in the terminal's encoding if the lines are for people, and else in UTF-8."""
     encoding = (for_people and not path and sys.stdout.encoding) or "utf-8"
     rest = iter(lines)
     batches = iter(lambda: list(itertools.islice(rest, _LINES_PER_WRITE)), [])

@@ -15,7 +15,7 @@ _MAX_UNFOLDED = 10_000
 
 
 def layer_text(layer: Layer) -> str:
-    """Without its name and children: `Dense(weight 8x784 frozen, bias 8, activation=tanh)`."""
+    """Describes one layer, without its name: `Dense(weight 8x784 frozen, bias 8, activation=tanh)`."""
     shapes = [
         f"{name} {'x'.join(map(str, shape)) or 'scalar'}{' frozen' * (name in layer.frozen)}"
         for name, shape in layer.shapes.items()
@@ -27,7 +27,7 @@ def layer_text(layer: Layer) -> str:
 def layer_differences(
     networks: Sequence[Sequence[Layer]], path: str = "layers"
 ) -> Iterator[tuple[str, list[str | None]]]:
-    """The path of each layer that differs, and its text in each network, or None where that lacks it.
+    """Yields the path of each layer that differs, and its text in each network, or None where it lacks it.
 
     A layer that only one network has stands for all inside it. Neighbours that differ alike are one entry.
     """
@@ -48,7 +48,7 @@ def layer_differences(
 
 
 def _unfolded(layers: Sequence[Layer], networks: Sequence[Sequence[Layer]]) -> dict[str, Layer]:
-    """By name. Folding keeps only the first, so the others are counted on, or taken from another network."""
+    """Expands repeated layers by name. Only the first name is stored, so the others are inferred."""
     found: dict[str, Layer] = {}
     own = {layer.name for layer in layers}
     for layer in layers:

@@ -24,13 +24,13 @@ class UnknownColumnError(LineageError):
 
 
 def split_list(names: str | Iterable[str] | None) -> list[str]:
-    """Names come one by one, or with commas between them."""
+    """Splits column names at commas that are not in double quotes."""
     texts = [names] if isinstance(names, str) else names or ()
     return [name.strip() for text in texts for name in _LIST_ITEM.findall(text) if name.strip()]
 
 
 def resolve(name: str, columns: Collection[str]) -> str:
-    """The only column with that name, or else with that short name. The exact case is tried first."""
+    """Returns the only column with that name, or else with that short name. The exact case is tried first."""
     return name if name in columns else resolve_parts(_parts(name), columns)
 
 
@@ -41,7 +41,7 @@ def resolve_parts(parts: Sequence[str], columns: Collection[str]) -> str:
     for spelling in (quoted, name):
         if spelling in columns:
             return spelling
-    for form in (str, _short, _last_parts(len(name))):
+    for form in (str, _short_name, _last_parts(len(name))):
         for case in (str, str.casefold):
             alike = [column for column in columns if case(form(column)) == case(name)]
             if len(alike) > 1:
@@ -52,18 +52,18 @@ def resolve_parts(parts: Sequence[str], columns: Collection[str]) -> str:
     raise UnknownColumnError(f"no run has a column {name}; {_suggestion(name, columns)}")
 
 
-def _short(column: str) -> str:
-    """`accuracy` for `metrics.accuracy`. Empty if the column has no short name."""
+def _short_name(column: str) -> str:
+    """Returns `accuracy` for `metrics.accuracy`, or nothing if the column has no short name."""
     return column.partition(".")[2] if field_of(column).bare else ""
 
 
 def _last_parts(length: int) -> Callable[[str], str]:
-    """Gives `flip` for `user.aug.flip`, if that is the length."""
-    return lambda column: column[-length:] if _short(column)[-length - 1 :].startswith(".") else ""
+    """Returns a function that gives a column's last parts of this length: `flip` for `user.aug.flip`."""
+    return lambda column: column[-length:] if _short_name(column)[-length - 1 :].startswith(".") else ""
 
 
 def expand(name: str, columns: Collection[str]) -> list[str]:
-    """One column, or all that lie below a name such as `user.aug`, `aug` or `pipeline.*`."""
+    """Returns one column, or all that lie below a name such as `user.aug`, `aug` or `pipeline.*`."""
     if name == "*":
         return list(columns)
     prefix = ".".join(_parts(name.removesuffix(".*"))) + "."
@@ -73,13 +73,13 @@ def expand(name: str, columns: Collection[str]) -> list[str]:
     try:
         return [resolve(name, columns)]
     except UnknownColumnError:
-        if below := [column for column in columns if _short(column).startswith(prefix)]:
+        if below := [column for column in columns if _short_name(column).startswith(prefix)]:
             return below
         raise
 
 
 def spelled(column: str) -> str:
-    """As it must be written in a condition."""
+    """Returns a column's name with the quotes that it needs in a condition."""
     parts = _parts(column)
     if not any("." in part for part in parts):
         parts = column.split(".")
@@ -126,7 +126,7 @@ def common_type(values: list[Any]) -> Literal["integer", "float", "truth", "othe
 
 
 def hashable(values: Sequence[Any]) -> Sequence[Any]:
-    """Stand-ins that are equal where the values are the same: NaN is NaN, and True is not 1."""
+    """Returns hashable keys that are equal where the values are the same: NaN is NaN, and True is not 1."""
     kinds = set(map(type, values))
     if float in kinds and any(map(operator.ne, values, values)):
         values = [value if value == value else math.nan for value in values]
@@ -140,7 +140,7 @@ def hashable(values: Sequence[Any]) -> Sequence[Any]:
 
 
 def ordered(positions: list[int], values: Sequence[Any], *, descending: bool) -> list[int]:
-    """Stable. In both directions: numbers, truth values, text, lists, NaN, and last the unknown."""
+    """Sorts stably, in both directions by type first: numbers, booleans, text, lists, NaN, and None."""
     numbers: list[int] = []
     rest: dict[type, list[int]] = {bool: [], str: [], list: [], float: [], type(None): []}
     for position in positions:

@@ -30,7 +30,7 @@ class Facts:
     values: Values
     """The run's row, without its pipelines."""
     complete: frozenset[str]
-    """The fields in which a missing value means that there is none. Elsewhere it means unknown."""
+    """The fields that were recorded whole, so that a missing value means "none" and not "unknown"."""
     essences: Values
     """What is compared in place of a column's value: for a data path, the digest of the data.
 
@@ -63,7 +63,7 @@ def facts_of(run: Run, row: Values | None = None) -> Facts:
         frozenset(names.values()).union(optional) - _PIPELINES,
         _essences(run, values),
         {
-            name: _applied_steps(dataset.pipeline)
+            name: _float32_steps(dataset.pipeline)
             for name, dataset in datasets.items()
             if dataset and dataset.pipeline
         },
@@ -129,11 +129,11 @@ def _essences(run: Run, values: Values) -> Values:
 
 
 @cached_by_identity
-def _applied_steps(pipeline: Stage) -> list[Step]:
-    return list(map(_as_applied, steps_of(pipeline)))
+def _float32_steps(pipeline: Stage) -> list[Step]:
+    return list(map(_as_float32, steps_of(pipeline)))
 
 
-def _as_applied(step: Step) -> Step:
+def _as_float32(step: Step) -> Step:
     """MindSpore applies an operation's numbers as float32, and a SummaryCollector keeps no more."""
 
     def applied(value: Any) -> Any:
@@ -148,13 +148,13 @@ def is_output(value: Any, key: str, run: Run) -> bool:
     """Whether the value names the run's folder or checkpoint, a folder above them, or a file inside."""
     if not isinstance(value, str):
         return False
-    parts = _parts(value)
+    parts = _path_parts(value)
     # A bare word needs more proof: a run with `optimizer="adam"` may well be in a folder called adam.
     if not parts or ("/" not in value and not _OUTPUT_KEY.search(key)):
         return False
-    homes = [_parts(run.folder if "://" in run.folder else os.path.abspath(run.folder))]
+    homes = [_path_parts(run.folder if "://" in run.folder else os.path.abspath(run.folder))]
     if run.training and run.training.model_path:
-        homes.append(_parts(run.training.model_path)[:-1])
+        homes.append(_path_parts(run.training.model_path)[:-1])
     for home in homes:
         for start in range(len(home[:1]) if value.startswith("/") else len(home)):
             shared = min(len(parts), len(home) - start)
@@ -176,7 +176,7 @@ def command_without_outputs(run: Run) -> list[str | None]:
     return kept
 
 
-def _parts(path: str) -> list[str]:
+def _path_parts(path: str) -> list[str]:
     return [part for part in path.split("/") if part not in ("", ".", "..")]
 
 

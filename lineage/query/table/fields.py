@@ -70,13 +70,13 @@ class Field:
     nested: bool = False
     """This family can also be had whole, as the dict that was recorded."""
     content: str | None = None
-    """The field that tells what is at this path. Where that is equal, another path is no difference."""
+    """The field with the digest of what is at this path. If that is equal, another path is no difference."""
     repeats: str | None = None
     """The field that usually has the same value. Where it has, overviews leave this one out."""
     live: bool = False
     """Tables show it while a run goes on."""
     remark: bool = False
-    """Somebody added it to a run later. Tables show it, and comparisons do not."""
+    """It is a tag or a note. Tables show it, and comparisons do not."""
     summed: bool = False
     """A group of runs has its total, and not its mean."""
 
@@ -214,7 +214,7 @@ _COMPUTED = Field("", _RESULTS, _RESULT)
 
 
 def field_of(column: str) -> Field:
-    """A column that a query has worked out, such as a group's `count`, is a plain result."""
+    """Returns a column's field. One that a query computes, such as a group's `count`, is a plain result."""
     return _BY_NAME.get(column.partition(".")[0], _COMPUTED)
 
 
@@ -223,7 +223,7 @@ def is_setting(column: str) -> bool:
 
 
 def only_repeats(column: str, values_of: Callable[[str], Sequence[Any]]) -> bool:
-    """Whether a column says nothing of some runs that another does not. `values_of` gives their values."""
+    """Whether a column equals the one that its field `repeats`, in all runs that have it."""
     other = field_of(column).repeats
     return bool(
         other and all(mine in (None, theirs) for mine, theirs in zip(values_of(column), values_of(other)))
@@ -231,5 +231,5 @@ def only_repeats(column: str, values_of: Callable[[str], Sequence[Any]]) -> bool
 
 
 def in_field_order(columns: Iterable[str]) -> list[str]:
-    """A family's columns are in the order of their names, which no file system or cache can change."""
+    """Sorts columns as `FIELDS` has them, and those of one family by name."""
     return sorted(columns, key=lambda column: (_POSITIONS[column.partition(".")[0]], column))

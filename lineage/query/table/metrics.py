@@ -1,4 +1,4 @@
-"""Which columns can judge runs, in which direction, and whether the runs were measured alike."""
+"""Which columns are metrics, whether lower is better, and which data each run measured them on."""
 
 from __future__ import annotations
 
@@ -27,12 +27,12 @@ _HIGHER = re.compile(
     r"jaccard|kappa|map|mcc|meteor|miou|mrr|ndcg|pearson|precision|psnr|r2|recall|reward|rouge|rougel|"
     r"sensitivity|snr|spearman|specificity|ssim|throughput|top[0-9]+|tpr|准确率|精度|精确率|召回率)"
 )
-# With one of these, the name is of something other than the score: `loss_scale`, `accuracy_drop`, `neg_mse`.
-_OTHER = re.compile(
+# With one of these, the name is of something other than the metric: `loss_scale`, `accuracy_drop`, `neg_mse`.
+_DERIVED = re.compile(
     "change|decrease|delta|diff|drop|epoch|gain|gap|inv|minus|neg|reduction|scale|std|step|var|weight"
 )
 _PART = re.compile("[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
-_SCORES = ("metrics", "max", "min")
+_METRIC_FAMILIES = ("metrics", "max", "min")
 _MOST_NAMED = 4
 
 
@@ -45,7 +45,7 @@ def is_finite(value: Any) -> bool:
 
 
 def lower_is_better(metric: str) -> bool | None:
-    """What the name of a metric or a column says. None if it says nothing, or both."""
+    """Tells from a metric's name whether lower is better. Returns None if the name does not say."""
     family, _, key = metric.partition(".")
     if family in ("max_epoch", "min_epoch"):
         return None
@@ -54,10 +54,10 @@ def lower_is_better(metric: str) -> bool | None:
     words = list(_words(metric))
     if "likelihood" in words:
         return not {"neg", "negative"}.isdisjoint(words)
-    votes = [bool(_LOWER.fullmatch(word)) for word in words if _is_score(word)]
+    votes = [bool(_LOWER.fullmatch(word)) for word in words if _is_metric_word(word)]
     # `epoch_loss` is a loss, but `loss_epoch` may be the epoch at which it was lowest.
     other = (word for word in words if word not in ("epoch", "step") or word == words[-1])
-    if not votes or any(map(_OTHER.fullmatch, other)):
+    if not votes or any(map(_DERIVED.fullmatch, other)):
         return None
     if len(set(votes)) == 1:
         return votes[0]
@@ -68,36 +68,36 @@ def lower_is_better(metric: str) -> bool | None:
 
 
 def is_cost(metric: str) -> bool:
-    """The direction to go by when the user gives none. Who asks for a minimum wants it low."""
+    """Like `lower_is_better`, with a default: higher is better, except in the `min.*` columns."""
     known = lower_is_better(metric)
     return metric.startswith("min.") if known is None else known
 
 
-def _is_score(word: str) -> bool:
+def _is_metric_word(word: str) -> bool:
     return bool(_LOWER.fullmatch(word) or _HIGHER.fullmatch(word))
 
 
 def _words(name: str) -> Iterator[str]:
-    """`mIoU`, `L1` and `AP50` are one word each, and `top1Error` is two."""
+    """Splits a name into words. `mIoU`, `L1` and `AP50` are one word each, and `top1Error` is two."""
     for word in re.findall(r"[^\W_]+", name):
-        whole = next(filter(_is_score, (word.lower(), word.lower().rstrip("0123456789"))), None)
+        whole = next(filter(_is_metric_word, (word.lower(), word.lower().rstrip("0123456789"))), None)
         parts = [part.lower() for part in _PART.findall(word)]
-        yield from [whole] if whole and not any(map(_OTHER.fullmatch, parts)) else parts
+        yield from [whole] if whole and not any(map(_DERIVED.fullmatch, parts)) else parts
 
 
 def curve_of_score(name: str) -> str:
-    """Its name among the curves and extremes, where `loss` is the training's."""
+    """Returns a metric's name among the curves and extremes, where `loss` is the training's."""
     return next(iter(Evaluation({name: 0}).numbers()))
 
 
 def is_metric(column: str) -> bool:
-    return column == "loss" or column.partition(".")[0] in _SCORES
+    return column == "loss" or column.partition(".")[0] in _METRIC_FAMILIES
 
 
 def metrics_in(columns: Columns) -> list[str]:
-    """The likeliest to be meant comes first: a metric that many runs have, and an accuracy before others.
+    """Returns the metric columns, the likeliest first: one that many runs have, and an accuracy.
 
-    Best epochs come last: the highest of a score, and the lowest of a loss.
+    Best epochs come last: the highest of a metric, and the lowest of a loss.
     """
     worst = {"max": True, "min": False}
     names = [
@@ -128,41 +128,41 @@ def require_numbers(metric: str, values: Iterable[Any]) -> None:
         raise LineageError(f"none of these runs has a number for {metric}; choose another with --metric")
 
 
-def _named(metric: str, columns: Collection[str]) -> str | None:
-    """For a named score, the start of the columns that describe its evaluation: `evaluations.test.`."""
+def _evaluation_prefix(metric: str, columns: Collection[str]) -> str | None:
+    """Returns the start of the columns that describe a named metric's evaluation: `evaluations.test.`."""
     key = metric.partition(".")[2]
     starts = {name.rpartition(".")[0] + "." for name in columns if name.startswith("evaluations.")}
     return max((start for start in starts if f"evaluations.{key}".startswith(start)), key=len, default=None)
 
 
 def epoch_column(metric: str, columns: Collection[str]) -> str | None:
-    """The column that tells which epoch a score is of."""
+    """Returns the column that tells which epoch a metric is of."""
     family, _, key = metric.partition(".")
     if family in ("max", "min"):
         return f"{family}_epoch.{key}"
-    named = _named(metric, columns)
+    named = _evaluation_prefix(metric, columns)
     return None if family != "metrics" else f"{named}epoch" if named else "evaluated_epoch"
 
 
 def data_of(metric: str, columns: Columns) -> list[str | None]:
-    """For each run, the data that it measured the metric on, or None. Equal data gets one name.
+    """Names the data that each run measured the metric on. Equal data gets one name, and unknown None.
 
     Data is the same if its digest is, or else its place, and if it has as many rows.
     """
     family, _, key = metric.partition(".")
     values = columns[metric]
-    if family not in _SCORES or (family != "metrics" and key.partition(".")[0] == "loss"):
+    if family not in _METRIC_FAMILIES or (family != "metrics" and key.partition(".")[0] == "loss"):
         return [None] * len(values)
-    start = f"{_named(metric, columns) or 'valid_'}dataset_"
+    start = f"{_evaluation_prefix(metric, columns) or 'valid_'}dataset_"
     names = [start + each for each in ("digest", "url", "path", "size")]
     parts = [columns[name] if name in columns else [None] * len(values) for name in names]
     texts = [[each and as_text(each) for each in part] if list in map(type, part) else part for part in parts]
     facts = list(zip(*texts))
-    labels = _labels(dict.fromkeys(facts))
+    labels = _dataset_labels(dict.fromkeys(facts))
     return [labels[each] if is_number(value) else None for each, value in zip(facts, values)]
 
 
-def _labels(facts: Collection[tuple[Any, ...]]) -> dict[tuple[Any, ...], str | None]:
+def _dataset_labels(facts: Collection[tuple[Any, ...]]) -> dict[tuple[Any, ...], str | None]:
     # A run that lacks a digest or a size gets those of another run that read the same place.
     digests = {url or path: digest for digest, url, path, _ in facts if digest and (url or path)}
     contents = {each: each[0] or digests.get(each[1] or each[2]) or each[1] or each[2] for each in facts}
@@ -182,7 +182,7 @@ def _labels(facts: Collection[tuple[Any, ...]]) -> dict[tuple[Any, ...], str | N
 
 
 def unfair_text(metric: str, columns: Columns) -> str | None:
-    """A warning that names the datasets, if the runs did not all measure the metric on the same one."""
+    """Returns a warning that names the datasets, if the runs measured the metric on different ones."""
     counts = Counter(filter(None, data_of(metric, columns)))
     if len(counts) < 2:
         return None

@@ -21,7 +21,7 @@ class Step:
 
 
 def steps_of(pipeline: Stage) -> list[Step]:
-    """In the order that the data passes them. A map stage is its operations, however they were grouped."""
+    """Returns the steps in the order that data passes them. Each operation of a map stage is one."""
     steps, uses = [], Counter[str]()
     for kind, params in _kinds_and_params(pipeline):
         uses[kind] += 1
@@ -49,7 +49,7 @@ def outline(steps: list[Step]) -> str:
 
 
 def pipeline_columns(pipeline: Stage, name: str) -> Values:
-    """The outline under `name`, and each parameter under `name.Step.parameter`."""
+    """Returns the outline under `name`, and each parameter under `name.Step.parameter`."""
     steps = steps_of(pipeline)
     columns: dict[str, Any] = {name: outline(steps)}
     for step in steps:
@@ -70,7 +70,7 @@ class MatchedStep:
 
 
 def match_steps(pipelines: Sequence[list[Step]]) -> list[MatchedStep]:
-    """The first pipeline's steps, and then those that the others add."""
+    """Returns the first pipeline's steps, and then those that the others add."""
     first = pipelines[0]
     matches = [
         MatchedStep(step.label, [place] + [None] * (len(pipelines) - 1)) for place, step in enumerate(first)
@@ -94,7 +94,7 @@ def match_steps(pipelines: Sequence[list[Step]]) -> list[MatchedStep]:
 
 
 def _pairs(first: list[Step], other: list[Step]) -> dict[int, int]:
-    """From places in `other` to places in `first`. Equal steps pair first, then those of one kind."""
+    """Maps places in `other` to places in `first`. Equal steps pair first, then those of one kind."""
     pairs: dict[int, int] = {}
     keys: list[Callable[[Step], str]] = [
         lambda step: as_text([step.kind, sorted(step.params.items())]),
@@ -119,7 +119,7 @@ def _pairs(first: list[Step], other: list[Step]) -> dict[int, int]:
 
 
 def _longest_rising(places: list[int]) -> set[int]:
-    """The most steps that kept their order. The others are the ones that moved."""
+    """Returns the longest increasing subsequence: the steps that did not move."""
     chains: list[tuple[int, ...]] = [()]
     for place in places:
         below = [chain for chain in chains if not chain or chain[-1] < place]

@@ -18,7 +18,6 @@ from lineage.run import Artifact, Dataset, Evaluation, Failure, Layer, Run, Stag
 from lineage.summary.identity_cache import cached_by_identity
 from lineage.values import flatten
 
-once_each = cached_by_identity
 _SCALARS = frozenset({str, int, float, bool, type(None)})
 NO_SEED = "none set"
 _NO_TRAINING = Training()
@@ -86,7 +85,7 @@ def listed_cells(run: Run) -> tuple[list[str], list[Any]]:
 
 
 def peak_rates(values_of: Callable[[str], Sequence[Any]]) -> list[Any]:
-    """`max_learning_rate` for all runs: rows have it only under a schedule, but a constant is its peak."""
+    """Returns `max_learning_rate` for all runs. Rows lack it for a constant rate, which is its own peak."""
     facts = zip(*map(values_of, ("max_learning_rate", "learning_rate", "schedule", "status")))
     # A SummaryCollector does not record whether there is a schedule.
     return [
@@ -135,15 +134,15 @@ def without_paths(value: Any) -> Any:
 
 
 def _parts_of(run: Run) -> dict[str, Any]:
-    """The objects that a field's `source` can name."""
+    """Returns the objects that a field's `source` can name."""
     training, evaluation = run.training or _NO_TRAINING, run.evaluation
     return {
         "run": run,
         "training": run.training,
         "first_group": training.parameter_groups[0] if training.parameter_groups else None,
         "parent": training.parent,
-        "train_dataset": _dataset(training.dataset),
-        "valid_dataset": evaluation and _dataset(evaluation.dataset),
+        "train_dataset": _dataset_columns(training.dataset),
+        "valid_dataset": evaluation and _dataset_columns(evaluation.dataset),
         "code": run.code,
         "environment": run.environment,
         "resources": run.resources,
@@ -199,7 +198,7 @@ def _extremes(run: Run) -> SimpleNamespace:
 
 
 def _evaluation_columns(evaluation: Evaluation) -> Values:
-    data = vars(_dataset(evaluation.dataset))
+    data = vars(_dataset_columns(evaluation.dataset))
     facts = {f"dataset_{key}": value for key, value in data.items() if key != "pipeline"}
     return {"checkpoint": evaluation.checkpoint, "epoch": evaluation.epoch, **facts}
 
@@ -219,7 +218,7 @@ def _architecture(layers: tuple[Layer, ...]) -> str:
 
 @cached_by_identity
 def _arrays_digest(pipeline: Stage) -> str | list[str] | None:
-    """Of data in memory, which has no files. Each source stage holds the digest of its arrays."""
+    """Returns the digest of data in memory, which each source stage holds as a parameter."""
     digests: list[Any] = [stage.params.get("digest") for stage in pipeline.walk() if not stage.children]
     return None if None in digests else digests if len(digests) > 1 else digests[0]
 
@@ -233,8 +232,8 @@ def _fingerprint(weights: tuple[str, ...]) -> str | None:
     return hashlib.sha256(" ".join(sorted(weights)).encode()).hexdigest()[:16] if weights else None
 
 
-def _dataset(dataset: Dataset) -> SimpleNamespace:
-    """Several sources give lists, and a list with a gap in it is not known."""
+def _dataset_columns(dataset: Dataset) -> SimpleNamespace:
+    """Returns a dataset's columns. Several sources give lists, or None if any source lacks the value."""
     if len(dataset.sources) == 1:
         path, url, digest = _PLACE(dataset.sources[0])
     elif dataset.sources:

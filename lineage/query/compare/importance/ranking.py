@@ -69,7 +69,7 @@ def some_runs(directory: StrPath, where: str | None) -> Selection:
 
 
 def require_numpy() -> None:
-    """Without importing it: it starts threads, after which runs could no longer be read on all cores."""
+    """Checks for numpy without importing it: its threads would rule out forking to read on all cores."""
     if not importlib.util.find_spec("numpy"):
         raise MissingExtraError.of("numpy", "report")
 
