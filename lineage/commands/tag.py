@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import os
 
 import click
 
@@ -32,7 +33,8 @@ def command(
     first = load_run(run)
 
     def is_run(word: str) -> bool:
-        return not (remove and word in first.tags) and names_a_run(word)
+        is_tag = word == os.path.basename(first.folder) or (remove and word in first.tags)
+        return not is_tag and names_a_run(word)
 
     others = list(itertools.takewhile(is_run, words))
     names = words[len(others) :]

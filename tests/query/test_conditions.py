@@ -180,7 +180,7 @@ def test_times_are_those_of_the_users_clock_in_every_form(tmp_path, clock, zone,
     )
     assert select_runs(tmp_path, " and ".join(forms)).names == ["after"]
     today = "started > now() - interval 20 minute"
-    today += " and started >= current_date - 1 and current_timestamp::date = current_date"
+    today += " and started >= current_date - 1 and current_timestamp::date = today()"
     assert select_runs(tmp_path, today).names == ["now"]
 
 

@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+from lineage import Recorder
 from lineage.commands.render.curve import curve_lines
 from lineage.run import (
     Artifact,
@@ -231,3 +232,12 @@ def test_a_loss_that_is_not_finite_is_told_and_drawn(tmp_path, name, values, sai
     assert f"warning {said}" in summary(tmp_path)
     assert drawn in summary(tmp_path)
     assert as_json("show", tmp_path)["not_finite"]["curve"] == name
+
+
+def test_a_recorded_loss_that_turned_nan_is_told(tmp_path):
+    with Recorder(tmp_path) as recorder:
+        for loss in (2.0, 1.0, math.nan, math.nan):
+            recorder.log_step(loss)
+            recorder.log_epoch()
+    assert "warning the loss turned NaN by step 3" in summary(tmp_path)
+    assert "steps 1 to 4" in summary(tmp_path)

@@ -38,6 +38,7 @@ def test_steps_come_last_in_the_order_of_a_metric(project, order, first):
 
 def test_steps_alone_are_sorted_and_averaged_as_any_runs(project):
     assert select_runs(project, "kind = 'step'", "-rows").names == ["prepare2", "prepare1", "prepare0"]
+    assert select_runs(project, sort="-rows", limit=1).names == ["prepare2"]
     assert group_runs(project, "host", where="clip >= 0").rows()[0]["mean"]["metrics.rows"] == 1
     assert [row["count"] for row in group_runs(project, "kind").rows()] == [3, 2]
 

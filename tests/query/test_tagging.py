@@ -115,6 +115,10 @@ def test_a_runs_name_can_be_a_tag_on_request_and_be_removed(seeds):
     assert seeds() == [[], [], ["s2"]]
 
 
+def test_a_run_can_be_tagged_with_its_own_name(seeds):
+    assert lineage("tag", "runs/s1", "s1").stdout == "s1\n"
+
+
 def test_a_tag_that_one_run_holds_names_that_run(seeds, tmp_path):
     lineage("tag", "s1", "paper")
     assert as_json("diff", "paper", "s2")["runs"] == ["s1", "s2"]

@@ -212,7 +212,10 @@ def _with_steps_last(table: Table, positions: list[int], metric: str) -> list[in
     kinds = table.column("kind")
     steps = [position for position in positions if kinds[position] == "step"]
     models = [position for position in positions if kinds[position] != "step"]
-    warn_if_unfair(metric, _Columns(table, models or steps))
+    values = table.column(metric)
+    if all(values[position] is None for position in models):
+        steps, models = [], positions  # Only steps have this metric.
+    warn_if_unfair(metric, _Columns(table, models))
     return models + steps
 
 

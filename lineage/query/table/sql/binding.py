@@ -115,9 +115,10 @@ _TESTS_OF_TEXTS = {
     **dict.fromkeys(("COMPARE_EQUAL", "COMPARE_IN", "starts_with", "ends_with", "~~", "~~*"), False),
     **dict.fromkeys(("COMPARE_NOTEQUAL", "COMPARE_NOT_IN", "!~~", "!~~*"), True),
 }
-# The parser takes these for columns.
+# The parser takes the keywords for columns, and DuckDB 1.1 gives today's date in UTC.
 _CLOCK = {
     "current_date": "CAST(now() AS DATE)",
+    "today()": "CAST(now() AS DATE)",
     "current_timestamp": "now()",
     "localtimestamp": "CAST(now() AS TIMESTAMP)",
 }
@@ -140,8 +141,8 @@ class Binder:
             raise LineageError("it may hold only a run's columns, values, operators and functions of them")
         if self._is_test_of_texts(node):
             return self._any_text(node)
-        if kind == "COLUMN_REF" and _name(node) in _CLOCK:
-            return self._sandbox.parse(_CLOCK[_name(node)])
+        if clock := _CLOCK.get(_name(node) or f"{node.get('function_name')}()"):
+            return self._sandbox.parse(clock)
         if kind == "COLUMN_REF":
             column = {**node, "column_names": [self._load(node["column_names"], cast)]}
             is_spelled_time = cast is Cast.SPELLED and cast_of_type(self._type(column)) is Cast.TIME
