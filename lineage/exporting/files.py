@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from lineage.exporting.publishing import Publisher
-from lineage.query.graph.files import POSSIBLE_INPUT, Read, reads_of
+from lineage.query.graph.files import POSSIBLE_INPUT, Read, datasets_of, digests_in_memory, reads_of
 from lineage.query.graph.parents import Link
 from lineage.redaction import is_credential_file
 from lineage.run import Checkpoint, Run
@@ -57,4 +57,7 @@ def inputs_of(run: Run, links: Iterable[Link], public: Publisher) -> list[Input]
             if read.kind == "parent" and hub_name:
                 file = PublicFile(hub_name, file.key.replace(file.name, hub_name, 1), file.digest)
             inputs.append(Input(file, public.text(read.role or read.kind), None))
+    for role, dataset in datasets_of(run):
+        for digest in digests_in_memory(dataset):
+            inputs.append(Input(PublicFile("in memory", f"in-memory@{digest[:12]}", digest), role, None))
     return inputs

@@ -18,6 +18,7 @@ from lineage.values import as_text, flatten
 LEFT_OUT = "…"
 _HOST = "<host>"
 _MAX_NAMED = 30
+_MAX_LIST_ITEMS = 4
 _PATH = re.compile(
     r"(?<![\w.~/\\…*)-])(?:[A-Za-z][\w+]{0,15}://?|[\w.-]{1,64}@[\w.-]{1,255}:|~\w{0,32}/|[A-Za-z]:\\|\\\\"
     r"""|(?:\.\.[/\\])+|/(?=[^\s/<>]+/))[^\s"',;<>)\]}]{1,4096}"""
@@ -76,13 +77,13 @@ class Publisher:
         row, params = row_of(redact_run(run, self._secrets)), {}
         for name in in_field_order(params_in(row)):
             field, value = field_of(name), row[name]
-            if field.minor or only_repeats(name, lambda column: [row.get(column)]):
+            is_digest = field.group is Group.PIPELINE and name.endswith(".digest")  # It stands with the data.
+            if field.minor or is_digest or only_repeats(name, lambda column: [row.get(column)]):
                 continue
             if field.group in (Group.HYPERPARAMETERS, Group.PIPELINE) and name == field.name:
                 params[name] = self.text(value) if isinstance(value, str) else value
             elif field.group in (Group.HYPERPARAMETERS, Group.PIPELINE, Group.USER):
-                # The library's own lists, such as `betas` or an image's mean, are the training's fields.
-                items = value if isinstance(value, list) and field.group is not Group.USER else [value]
+                items = value if field.group is not Group.USER and _is_librarys_list(name, value) else [value]
                 params |= {self.text(name): value} if self._allows(name, items) else {}
         return params
 
@@ -153,6 +154,13 @@ class Publisher:
             more = f" and {len(names) - _MAX_NAMED} more" * (len(names) > _MAX_NAMED)
             message = "left out, since they may be private: %s%s; add one with --include NAME"
             logging.getLogger("lineage").warning(message, ", ".join(names[:_MAX_NAMED]), more)
+
+
+def _is_librarys_list(name: str, value: Any) -> bool:
+    """Tell an optimizer's `betas`, an image's mean or a stage's columns from what a transform may hold."""
+    if not isinstance(value, list) or len(value) > _MAX_LIST_ITEMS:
+        return False
+    return "column" in name or not any(isinstance(each, str) for each in value)
 
 
 def _bare(name: str) -> str:

@@ -43,7 +43,7 @@ def redact_run(run: Run, known: Collection[str] = ()) -> Run:
     parts. Its name, folder, id and digests stay as they are. The same is done to its earlier trainings.
     """
     earlier = tuple(redact_run(each, known) for each in run.earlier)
-    run = dataclasses.replace(run, user=without_data(run.user), earlier=earlier)
+    run = dataclasses.replace(run, earlier=earlier)
     redacted: Run = _redact_part(run, secrets_of(run).union(known))
     return redacted
 
@@ -89,6 +89,8 @@ def _redact_part(part: Any, known: Collection[str]) -> Any:
 def _redact_field(name: str, value: Any, known: Collection[str]) -> Any:
     if name in _PATHS and "://" not in value:  # A folder's random name is no key, and files are found by it.
         return hide(value, known_spans(value, known))
+    if name in ("user", "params"):  # A transform in the pipeline may hold a look-up table too.
+        return redact(without_data(value), known)
     if isinstance(value, tuple):
         return tuple(redact(list(value), known))
     return redact(dict(value) if isinstance(value, Mapping) else value, known)

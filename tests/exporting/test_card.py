@@ -15,8 +15,10 @@ from lineage.run import (
     Environment,
     Evaluation,
     Failure,
+    Operation,
     Run,
     Source,
+    Stage,
     Training,
 )
 from lineage.summary.run_file import RunFile
@@ -170,6 +172,14 @@ def test_of_the_users_values_only_numbers_booleans_and_short_choices_are_stated(
     assert sections["Scores"] == [["top1", "0.5"]]
     (line,) = result.stderr.splitlines()
     assert set(re.findall(r"(?:user|metrics)\.(\w+)", line)) == {*PRIVATE, "worst"}
+
+
+def test_what_a_transform_holds_goes_by_the_same_list(tmp_path):
+    held = {"mean": [0.5, 0.25], "who": ["ada", "alan"], "ages": list(range(30, 40)), "input_columns": ["x"]}
+    stage = Stage("Map", operations=(Operation("Lookup", held),))
+    store(tmp_path / "a", training=Training(dataset=Dataset(pipeline=stage)))
+    names = [row[0].rpartition(".")[2] for row in parts(model_card(tmp_path / "a"))[1]["Settings"]]
+    assert names == ["pipeline", "input_columns", "mean"]
 
 
 def test_a_value_is_added_by_name_but_a_secret_never(tmp_path, export):

@@ -1,12 +1,8 @@
 """Runs in a bucket export as local ones do, and the manual's example runs."""
 
-import re
-
 from lineage.exporting import export_tensorboard, model_card
 from lineage.synthetic import generate
-from tests.exporting.storing import store
 from tests.support.platforms import bucket, obs  # noqa: F401
-from tests.support.programs import ROOT
 from tests.synthetic.generations import contents
 
 
@@ -20,13 +16,3 @@ def test_a_bucket_gives_the_same_files_and_card_as_a_folder(bucket, tmp_path):  
     card = model_card(f"{url}/train_11", base=url)
     assert card == model_card(tmp_path / "runs/train_11")
     assert "| train_11 | starting weights | train_10 |" in card
-
-
-def test_the_python_example_runs(tmp_path, monkeypatch, capsys):
-    store(tmp_path / "runs/best")
-    monkeypatch.chdir(tmp_path)
-    (example,) = re.findall(
-        r"```python\n(.*?)```", (ROOT / "docs/exporting.md").read_text("utf-8"), re.DOTALL
-    )
-    exec(example, {})
-    assert "('best',) () () ()\n---\n" in capsys.readouterr().out

@@ -37,6 +37,12 @@ def test_a_secret_that_the_process_learnt_later_is_hidden():
     assert redact_run(run) == Run(**parts_with("***"))
 
 
+def test_a_look_up_table_in_the_pipeline_is_only_described():
+    stage = Stage("Map", {"ages": {f"person{number}": 34 for number in range(64)}})
+    found = redact_run(Run(training=Training(dataset=Dataset(pipeline=stage)))).training.dataset.pipeline
+    assert found.params["ages"].startswith("<table of 64 items")
+
+
 def test_the_short_flag_of_a_hyperparameter_that_was_hidden_is_hidden_too():
     words = ("go.sh", "-p", SECRET, "-d", "cifar10", "-e", "1000")
     run = Run(user={"db_password": "***", "data": "cifar10"}, code=Code(launcher=words))
