@@ -21,13 +21,13 @@ from typing import Any
 
 from lineage.disk import StrPath
 from lineage.errors import LineageError
-from lineage.provenance.snapshot.watcher import watch_files
+from lineage.provenance.file_access.watching import watch_files
 from lineage.recording.active import active
 from lineage.recording.events import Event, emit, flag, listeners, thread
 from lineage.recording.run_context import Activity, Kind, Recording
 from lineage.run import Dataset
 
-watch_files()  # At import, since a script reads its settings before it makes a recorder.
+watch_files()  # At import, since a script reads its config and data before it makes a recorder.
 
 
 class Recorder:
@@ -49,7 +49,7 @@ class Recorder:
         snapshot: bool = True,
     ) -> None:
         self._recording = Recording(
-            folder, user_defined_info, strict=raise_exception, parent=parent, snapshot=snapshot
+            folder, user_defined_info, strict=raise_exception, parent=parent, snapshot=snapshot, is_users=True
         )
         self._blocks: list[Activity] = []
         self._is_a_callbacks = False
@@ -146,7 +146,7 @@ class Recorder:
                 recording.log_metrics(metrics, data, None if network is None else weights, name=name)
 
     def log_checkpoint(self, path: StrPath) -> None:
-        """After saving a checkpoint by hand."""
+        """Records a checkpoint that was saved by hand: a file, or the folder of `save_pretrained`."""
         emit(Event.FLUSH)
         self._recording.log_checkpoint(path)
 

@@ -4,6 +4,7 @@ import sys
 import pytest
 from hypothesis import HealthCheck, settings
 
+from lineage.redaction import forget_secrets
 from tests.support.programs import unavailable
 from tests.support.s3 import s3, s3_server  # noqa: F401
 
@@ -40,15 +41,20 @@ def _private_cache_and_no_cloud(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("LINEAGE_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("LINEAGE_STRICT_HOOKS", "1")
+        patch.setenv("LINEAGE_RESOURCES", "0")  # Its first point would make files depend on timing.
         patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
         yield
 
 
 @pytest.fixture(autouse=True)
-def _no_files_of_earlier_tests(tmp_path_factory):
-    """A snapshot holds all that its process has read, and one process runs many tests."""
-    if watcher := getattr(sys.modules.get("lineage.provenance.snapshot.watcher"), "_watcher", None):
-        scratch = str(tmp_path_factory.getbasetemp())
-        for path in list(watcher.taken):
-            if path.startswith(scratch):
-                del watcher.taken[path]
+def _nothing_of_earlier_tests():
+    """One process runs many tests, and a run gets all that its process has read and written."""
+    forget_secrets()
+    if log := getattr(sys.modules.get("lineage.provenance.file_access.watching"), "_log", None):
+        with log.lock:
+            log.hook.channel.clear()
+            log.hook.forget()
+            vars(log).update(vars(type(log)(log.hook)), lock=log.lock)
+            # What a test writes before its first run is not that run's output.
+            log.begin("earlier tests", is_block=True)
+            log.end("earlier tests")

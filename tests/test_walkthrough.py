@@ -34,7 +34,7 @@ def test_the_walkthrough_leads_from_a_sweep_to_a_table_to_a_shipped_model(tmp_pa
     card = (tmp_path / "release/README.md").read_text("utf-8")
     assert f"| accuracy | {final} | 500 |" in card
     assert "| final | starting weights | lr0.03_s2 |" in card
-    assert "\npython train.py --lr 0.003 --init models/lr0.03_s2/model.ckpt " in card
+    assert "\npython train.py --lr 0.003 --init '…' " in card
     assert "\nlineage reproduce final\n" in card
     assert str(tmp_path) not in card
     assert re.search(r"(?s)Written by\s+final.*Ancestors\s+lr0.03_s2", output_of(outputs, "lineage trace"))

@@ -4,16 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import click
 
 from lineage.commands.render.terminal import inert
 from lineage.errors import LineageError
-
-if TYPE_CHECKING:
-    from lineage.launch.launcher import Outcome
 
 
 @click.command("run", context_settings={"allow_interspersed_args": False})
@@ -24,22 +19,47 @@ if TYPE_CHECKING:
     "metrics",
     multiple=True,
     metavar="NAME=REGEX",
-    help="A score that the script prints, with ( ) around the number. May be given several times.",
+    help="A metric that the script prints, with ( ) around the number. May be given several times.",
 )
+@click.option(
+    "--input",
+    "inputs",
+    multiple=True,
+    type=click.Path(exists=True),
+    help="A file or folder that a program other than Python reads. May be given several times.",
+)
+@click.option(
+    "--output",
+    "outputs",
+    multiple=True,
+    type=click.Path(),
+    help="A file or folder that such a program writes. May be given several times.",
+)
+@click.option("--strace", is_flag=True, help="See the files of every program, through the installed strace.")
 @click.option("--no-snapshot", is_flag=True, help="Do not keep the script's source with the run.")
 @click.argument("words", metavar="-- COMMAND...", nargs=-1, required=True, type=click.UNPROCESSED)
 def command(
-    base: str, name: str | None, metrics: tuple[str, ...], no_snapshot: bool, words: tuple[str, ...]
+    base: str,
+    name: str | None,
+    metrics: tuple[str, ...],
+    inputs: tuple[str, ...],
+    outputs: tuple[str, ...],
+    strace: bool,
+    no_snapshot: bool,
+    words: tuple[str, ...],
 ) -> None:
-    """Record the trainings of any command, with no edit to its code.
+    """Record any command, with the files that it reads and writes and no edit to its code.
 
     \b
       lineage run -- python train.py --lr 0.01
-      lineage run --metric 'accuracy=Accuracy: ([0-9.]+)' -- bash train.sh
+      lineage run --name clean -- sh clean.sh raw.csv clean.csv
+      lineage run --metric 'accuracy=Accuracy: (\\S+)' -- bash train.sh
 
-    Each training gets a new folder under DIR. The command keeps its input, output, signals and exit status.
+    Each training gets a new folder under DIR, and a command that trains nothing gets one as a step. The
+    command keeps its input, output, signals and exit status. Afterwards, outstanding digests get up to
+    LINEAGE_DIGEST_SECONDS (600), which Ctrl-C cuts short.
     """
-    from lineage.launch.launcher import end_like, launch
+    from lineage.launch.launcher import Launch, end_like
     from lineage.recording.request import Request, patterns_of
 
     if name is not None and (name.strip(". ") == "" or "/" in name or len(os.fsencode(name)) > 200):
@@ -49,38 +69,22 @@ def command(
     if "://" in base:
         raise click.BadParameter("runs are written to a local folder, not to a URL", param_hint="--dir")
     try:
-        request = Request(os.path.abspath(os.path.expanduser(base)), name, patterns_of(metrics))
+        patterns = patterns_of(metrics)
     except LineageError as error:
         raise click.BadParameter(inert(str(error)), param_hint="--metric") from None
     if no_snapshot:
         os.environ["LINEAGE_SNAPSHOT"] = "0"
+    inputs, outputs = (tuple(map(os.path.abspath, paths)) for paths in (inputs, outputs))
+    base = os.path.abspath(os.path.expanduser(base))
     try:
-        outcome = launch(words, request)
+        launch = Launch(words, Request(base, name, patterns, inputs=inputs, outputs=outputs, strace=strace))
     except OSError as error:
         click.echo(inert(f"Error: cannot run {words[0]}: {error.strerror}"), err=True)
         # A shell gives these.
         raise click.exceptions.Exit(127 if isinstance(error, FileNotFoundError) else 126) from None
+    end_like(launch.wait(_say))
+
+
+def _say(line: str) -> None:
     with contextlib.suppress(OSError):  # The terminal may be gone.
-        for line in _last_lines(outcome, request.base):
-            click.echo(inert(f"lineage: {line}"), err=True)
-    end_like(outcome.status)
-
-
-def _last_lines(outcome: Outcome, base: str) -> Iterator[str]:
-    folders, lacking = list(filter(os.path.isdir, outcome.texts("run"))), outcome.texts("lacking")
-    yield from outcome.texts("hint")
-    for text in lacking:
-        yield f"{text}, so nothing was recorded there: install the package in that Python"
-    if not (folders or lacking):
-        if not outcome.texts("watching"):
-            yield (
-                "no Python process that we could watch imported MindSpore. Where a script resets PYTHONPATH, "
-                "or Python runs with -I, -E or -S, call lineage.autolog() instead"
-            )
-        yield f"no training was recorded. One that still runs in the background will be, under {_short(base)}"
-    for folder in folders:
-        yield f"recorded in {_short(folder)}"
-
-
-def _short(path: str) -> str:
-    return path.removeprefix(os.path.join(os.getcwd(), ""))
+        click.echo(inert(f"lineage: {line}"), err=True)

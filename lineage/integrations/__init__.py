@@ -7,5 +7,20 @@ library, and patches it through the hook, which can undo it. It reports to `line
 INTEGRATIONS = {
     # Our module, and the module that it waits for.
     "hyperparameters.argparse": "argparse",
+    "hyperparameters.click": "click",
+    "hyperparameters.fire": "fire",
+    "hyperparameters.hydra": "hydra",
     "mindspore.hooks.install": "mindspore",
+    "native_files.h5py": "h5py",
+    "native_files.lmdb": "lmdb",
+    "native_files.mindspore": "mindspore",
+    "native_files.opencv": "cv2",
+    "native_files.pyarrow": "pyarrow",
+    "native_files.pyarrow.csv": "pyarrow.csv",
+    "native_files.pyarrow.dataset": "pyarrow.dataset",
+    "native_files.pyarrow.feather": "pyarrow.feather",
+    "native_files.pyarrow.json": "pyarrow.json",
+    "native_files.pyarrow.orc": "pyarrow.orc",
+    "native_files.pyarrow.parquet": "pyarrow.parquet",
+    "native_files.safetensors": "safetensors",
 }

@@ -24,7 +24,7 @@ def autolog(
     """Records every training of this process from now on. Call it before or after `import mindspore`.
 
     The first goes to `folder`, if that holds no run yet, and any other to a new folder below it. Without
-    `folder`, each gets a new one under `runs`. `metrics` names scores that the script only prints, as in
+    `folder`, each gets a new one under `runs`. `metrics` names metrics that the script only prints, as in
     `{"accuracy": r"Accuracy: ([0-9.]+)"}`. `snapshot=False` keeps the source out of the run.
     """
     from lineage.recording.active import active
@@ -63,14 +63,13 @@ def _follow_script() -> None:
     global _script
     if _script is None:
         from lineage.launch.script import Script
-        from lineage.provenance.snapshot.watcher import watch_files
+        from lineage.provenance.file_access.watching import watch_files
         from lineage.recording.active import active
 
-        watch_files(always=True)
+        watch_files()
         active.request = Request.from_variables()
         _script = script = Script(_early())
         script.install()
-        _early().note("watching")
 
 
 def _early() -> ModuleType:

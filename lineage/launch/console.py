@@ -1,4 +1,4 @@
-"""What the script prints: line by line for the scores in it, and kept with the run."""
+"""What the script prints: line by line for the metrics in it, and kept with the run."""
 
 from __future__ import annotations
 
@@ -8,19 +8,27 @@ import re
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from pathlib import Path
 
 from lineage.disk import replace_file
+from lineage.provenance.file_access.watching import current_log
+from lineage.redaction import known_secrets, redact, remember_secrets
 
 HEAD_CHARACTERS = 32_000
 TAIL_CHARACTERS = 96_000
 _MAX_LINE = 2000
 _MAX_UNSAVED = 2000
+_MAX_BARS = 8
 _SAVE_SECONDS = 5
 _TERMINAL_CODE = re.compile(
     r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b]*(?:\x07|\x1b\\)|[\x00-\x08\x0b-\x1f\x7f-\x9f]"
 )
+# A bar is drawn again after a carriage return, or after the cursor has gone up to it.
+_REDRAWN = re.compile(r"\r|\x1b\[[0-9]*[AFG]")
+_CURSOR_UP = re.compile(r"\x1b\[[0-9]*[AF]")
+_BAR = re.compile(r"\d+%\||\| *\d+/\d+ \[|\d(it/s|s/it)|[━█]{3}|\[=*>\.*\]")
+_NUMBERS = re.compile(r"[^A-Za-z]+")
 _GAP = "[... lines were left out here ...]\n"
 
 
@@ -33,7 +41,10 @@ class Console:
         self._first: list[str] = []
         self._latest: deque[str] = deque(maxlen=_MAX_UNSAVED)
         self._head = self._tail = ""
-        self._target: Callable[[], tuple[Path, Collection[str]]] | None = None
+        self._target: Callable[[], Path] | None = None
+        self._secrets = 0
+        self._bars: dict[str, str] = {}
+        """The latest state of each progress bar since the last real line, by its words."""
         self._path: Path | None = None
         self._lock = threading.RLock()
         self._thread: threading.Thread | None = None
@@ -45,23 +56,38 @@ class Console:
 
     def write(self, stream: str, text: str) -> None:
         *lines, rest = (self._unfinished.get(stream, "") + text).split("\n")
-        # Of a progress bar that draws itself again, only its last state counts.
-        self._unfinished[stream] = rest[rest.rstrip("\r").rfind("\r") + 1 :][: 2 * _MAX_LINE]
+        self._unfinished[stream] = rest[max(0, rest.rstrip("\r").rfind("\r")) :][: 2 * _MAX_LINE]
         for line in lines:
-            line = line.rstrip("\r").rpartition("\r")[2]
-            (self._latest if self._latest or len(self._first) >= _MAX_UNSAVED else self._first).append(
-                line[: 2 * _MAX_LINE]
-            )
+            line = line.rstrip("\r")
+            # Nested bars end their lines, and then go up again.
+            is_redrawn, goes_up = _REDRAWN.search(line), _CURSOR_UP.search(line)
+            line = _TERMINAL_CODE.sub("", line.rpartition("\r")[2])
+            if bar := _BAR.search(line) if is_redrawn else None:
+                self._hold_bar(line, _NUMBERS.sub("", line[: bar.start()]))
+            elif line.strip() or not (self._bars or goes_up):
+                self._keep(line)
             if self.read_line:
-                self.read_line(_TERMINAL_CODE.sub("", line))
+                self.read_line(line)
+
+    def _hold_bar(self, line: str, name: str) -> None:
+        if len(self._bars) >= _MAX_BARS and name not in self._bars:
+            self._keep()
+        self._bars[name] = line
+
+    def _keep(self, *lines: str) -> None:
+        bars, self._bars = self._bars, {}
+        for line in (*bars.values(), *lines):
+            is_late = self._latest or len(self._first) >= _MAX_UNSAVED
+            (self._latest if is_late else self._first).append(line[: 2 * _MAX_LINE])
 
     def finish_lines(self) -> None:
         for stream, rest in list(self._unfinished.items()):
             if rest:
                 self.write(stream, "\n")
+        self._keep()
 
-    def keep_in(self, target: Callable[[], tuple[Path, Collection[str]]]) -> None:
-        """`target` gives the file and the known secrets. Earlier output stays with the earlier run."""
+    def keep_in(self, target: Callable[[], Path]) -> None:
+        """Saves to the file that `target` gives from now on. Earlier output stays with the earlier run."""
         with self._lock:
             if self._target:
                 self.save()
@@ -82,13 +108,21 @@ class Console:
             self._target = None
 
     def save(self) -> None:
-        from lineage.redaction import redact
+        if target := self._target:
+            self.save_to(target())
 
+    def save_to(self, path: Path) -> None:
         # The run's own writer warns of a full disk.
         with self._lock, contextlib.suppress(OSError):
-            if not (self._target and self._first + list(self._latest)[:1]):
+            current_log()  # It learns the secrets of credential files.
+            remember_secrets(dict(os.environ))
+            secrets, self._secrets = self._secrets, len(known_secrets())
+            if not (
+                self._first or self._latest or (self.text and (secrets, self._path) != (self._secrets, path))
+            ):
                 return
-            path, secrets = self._target()
+            if secrets != self._secrets:
+                self._head, self._tail = redact(self._head), redact(self._tail)
             if path != self._path and path.exists():  # From before the run was resumed.
                 self._head, self._tail, text = "", "", self.text if self._path else ""
                 self._add(path.read_text("utf-8", "replace") + text)
@@ -97,12 +131,12 @@ class Console:
             latest = [self._latest.popleft() for _ in range(len(self._latest))]
             for lines, gap in ((first, False), (latest, has_gap)):
                 # A line is cut after its secrets are hidden, since half of one could not be recognised.
-                text = redact(_TERMINAL_CODE.sub("", "".join(f"{each}\n" for each in lines)), secrets)
+                text = redact("".join(f"{each}\n" for each in lines))
                 self._add(_GAP * gap + "".join(f"{each[:_MAX_LINE]}\n" for each in text.split("\n")[:-1]))
             replace_file(path, self.text.encode("utf-8", "replace"))
-            if self._path and self._path != path:
-                os.unlink(self._path)
-            self._path = path
+            earlier, self._path = self._path, path
+            if earlier and earlier != path:
+                os.unlink(earlier)
 
     def _add(self, text: str) -> None:
         if not self._tail:

@@ -1,11 +1,13 @@
-"""How the script ended, worked out while Python exits, or else from its exit status."""
+"""How the script, or a task of a process pool, ended."""
 
 from __future__ import annotations
 
 import _sitebuiltins
 import dis
+import os
 import sys
 import threading
+from collections.abc import Callable
 from types import FrameType
 from typing import Any
 
@@ -16,31 +18,73 @@ class Ending:
     """Python tells exit handlers of an uncaught exception, but not of the code in a `SystemExit`."""
 
     def __init__(self) -> None:
-        self._requested: list[object] = []
+        self._requested: list[SystemExit] = []
         self._earlier_error = getattr(sys, "last_value", None)
         self._outermost: FrameType | None = None
         frame: FrameType | None = sys._current_frames().get(threading.main_thread().ident or 0)
         while frame:
             self._outermost, frame = frame, frame.f_back
 
-    def install(self, hook: Hook) -> None:
+    def install(self, hook: Hook, leaving: Callable[[int | None], None]) -> None:
+        """`leaving` is given the code of `os._exit`, or None before `exec`. Neither runs exit handlers."""
+
+        def exit_at_once(original: Any, /, status: Any) -> None:
+            if isinstance(status, int):
+                leaving(status)
+            original(status)
+
+        def replace_program(original: Any, /, path: Any, *args: Any, **kwargs: Any) -> None:
+            if isinstance(path, int) or os.access(path, os.X_OK):  # `execvp` tries each folder of PATH.
+                leaving(None)
+            original(path, *args, **kwargs)
+
         hook.wrap(sys, "exit", self._exiting)
         hook.wrap(_sitebuiltins.Quitter, "__call__", self._exiting)
+        hook.wrap_functions(os, {"_exit": exit_at_once, "execv": replace_program, "execve": replace_program})
 
     def _exiting(self, original: Any, /, *args: Any, **kwargs: Any) -> None:
         try:
             original(*args, **kwargs)
         except SystemExit as request:
             if threading.current_thread() is threading.main_thread():
-                self._requested = [request.code]
+                self._requested = [request]
             raise
 
     def find(self) -> tuple[BaseException | None, bool]:
-        """What ended the script, if anything did, and whether that is known."""
-        frame = self._outermost
+        """Returns what ended the script, if anything did, and whether that is known."""
+        frame, requested, self._requested = self._outermost, self._requested, []
         if frame is None or dis.opname[frame.f_code.co_code[frame.f_lasti]].startswith("RETURN"):
             return None, True
         error = getattr(sys, "last_value", None)
         if error is not self._earlier_error:
             return error, True
-        return (SystemExit(self._requested[0]), True) if self._requested else (None, False)
+        if requested and not _was_swallowed(requested[0]):
+            return SystemExit(requested[0].code), True
+        return None, False
+
+
+def _was_swallowed(request: SystemExit) -> bool:
+    """Returns whether the frame that last caught it went on to anything but raising it again."""
+    if (caught := request.__traceback__) is None:
+        return False
+    code, last = caught.tb_frame.f_code.co_code, caught.tb_frame.f_lasti
+    operation = dis.opname[code[last]]
+    is_raised_again = operation == "RERAISE" or (operation == "RAISE_VARARGS" and not code[last + 1])
+    return not (last == caught.tb_lasti or is_raised_again)
+
+
+def after_each_task(hook: Hook, ended: Callable[[BaseException | None], None]) -> None:
+    """In a pool's worker, calls `ended` with a task's exception just before its result is sent back."""
+    from multiprocessing.reduction import ForkingPickler
+
+    def dumps(original: Any, /, result: Any, *args: Any, **kwargs: Any) -> Any:
+        sender = sys._getframe(2).f_back or sys._getframe()  # Above our wrapper and the queue's `put`.
+        name = sender.f_code.co_name
+        if name == "worker" and sender.f_globals.get("__name__") == "multiprocessing.pool":
+            succeeded, value = result[2]
+            ended(None if succeeded else getattr(value, "exc", value))
+        elif name == "_sendback_result":  # Of `concurrent.futures`.
+            ended(getattr(result.exception, "exc", result.exception))
+        return original(result, *args, **kwargs)
+
+    hook.wrap(ForkingPickler, "dumps", dumps)

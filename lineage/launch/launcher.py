@@ -1,7 +1,7 @@
 """`lineage run`: starts a command so that its Python processes load the hooks, and stands aside.
 
-The command gets our own stdin, stdout and stderr, and stays in our process group. So terminals, pipes and job
-control work as they would without us.
+The command stays in our process group and gets our own stdin. If it is Python, it gets our stdout and stderr
+too. So terminals, pipes and job control work as they would without us.
 """
 
 from __future__ import annotations
@@ -13,96 +13,146 @@ import os
 import shutil
 import signal
 import subprocess
-import tempfile
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from lineage.integrations import INTEGRATIONS
+from lineage.launch.named_paths import NamedPaths, redirection_of
+from lineage.launch.strace import Strace
+from lineage.provenance.file_access.channel import Channel
+from lineage.provenance.file_access.hook import VARIABLE, FileHook
+from lineage.provenance.file_access.log import FileLog
 from lineage.recording.request import Request
+from lineage.variables import Setting
 
+DIGEST_SECONDS = Setting("LINEAGE_DIGEST_SECONDS", 600, least=0)
+_DIGEST_SECONDS_AFTER_SIGNAL = 5
 _PASSED_ON = ("SIGHUP", "SIGINT", "SIGQUIT", "SIGTERM", "SIGUSR1", "SIGUSR2", "SIGALRM", "SIGWINCH")
 _STARTUP = os.path.join(os.path.dirname(os.path.abspath(__file__)), "startup")
+_CAN_FORK = hasattr(os, "fork")
 
 
-@dataclass(frozen=True)
-class Outcome:
-    status: int
-    """The exit status, or minus the signal that ended the command."""
-    pid: int
-    notes: tuple[tuple[str, int, str], ...]
-    """What the processes under the command told us: a kind, the process and a text."""
+class Launch:
+    """Starts a command. Raises OSError if that fails, and LineageError for a request that cannot be met."""
 
-    def texts(self, kind: str) -> list[str]:
-        return list(dict.fromkeys(text for each, _, text in self.notes if each == kind))
+    def __init__(self, command: Sequence[str], request: Request) -> None:
+        request.check_base()
+        request = replace(request, stdin=redirection_of(0), stdout=redirection_of(1))
+        self._command, self._request, self._seconds = list(command), request, DIGEST_SECONDS.read()
+        self._log, self._output = FileLog(FileHook(Channel(), is_of_command=True)), Channel()
+        self._strace = Strace(self._log) if request.strace else None
+        variables = {
+            **os.environ,
+            **request.variables(),
+            VARIABLE: self._log.hook.channel.address,
+            "LINEAGE_RUN_COMMAND": json.dumps(self._command),
+            "LINEAGE_RUN_CONSOLE": self._output.address,
+            "LINEAGE_RUN_FOLDER": os.getcwd(),
+            "LINEAGE_RUN_INTEGRATIONS": " ".join(map("=".join, INTEGRATIONS.items())),
+            "PYTHONPATH": os.pathsep.join(filter(None, [_STARTUP, os.environ.get("PYTHONPATH")])),
+        }
+        self._named = NamedPaths(self._log, command, request, variables)
+        self._log.hook.send("programs", *self._named.programs)
+        self._started, self._endings = time.time(), list[Callable[[], None]]()
+        if _CAN_FORK:
+            self._pid = self._spawn(variables)
+        else:
+            self._process = subprocess.Popen(command, env=variables)
+            self._pid = self._process.pid
+
+    def wait(self, say: Callable[[str], None]) -> int:
+        """Returns the exit status, or minus the signal. Nothing that fails in our own work changes it."""
+        record = None
+        with _saying_faults(say):
+            # Only now, so that the command does not wait for these imports.
+            from lineage.launch.command_record import CommandRecord
+
+            record = CommandRecord(
+                self._log, self._output, self._request, self._command, self._started, self._pid
+            )
+        status = self._pass_signals_on() if _CAN_FORK else self._process.wait()
+        with _saying_faults(say):
+            for end in self._endings:
+                end()
+            seconds = min(self._seconds, _DIGEST_SECONDS_AFTER_SIGNAL) if status < 0 else self._seconds
+            for line in record.finish(status, self._named, seconds, _is_interrupted) if record else ():
+                say(line)
+        return status
+
+    def _spawn(self, variables: dict[str, str]) -> int:
+        from lineage.launch.relay import Relay
+
+        words, strace = self._command, self._strace
+        in_child = strace.close_in_child if strace else lambda: None
+        if strace:
+            if not shutil.which(words[0]):
+                raise OSError(errno.ENOENT, os.strerror(errno.ENOENT))
+            words = strace.around(
+                ["/bin/sh", "-c", 'exec "$@"', "sh", *words] if os.sep in words[0] else words
+            )
+        self._signals = {signal.SIGCHLD, *(signal.Signals[name] for name in _PASSED_ON)}
+        # They stay blocked to our end, so that a second Ctrl-C cannot change the exit status.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, self._signals)
+        signal.signal(signal.SIGCHLD, lambda *_: None)  # Some systems drop a blocked one without a handler.
+        is_prompt = len(self._command) == 1 and os.path.basename(self._command[0]) in ("sh", "bash", "zsh")
+        relay = None if self._named.is_python or is_prompt else Relay(self._output, in_child)
+        if relay:
+            del variables["LINEAGE_RUN_CONSOLE"]
+        try:
+            pid = _spawn(words, variables, mask, relay.file_actions if relay else [])
+        finally:
+            if relay:
+                relay.started()
+        self._witness = _Witness(pid, in_child)
+        if strace:
+            strace.start()
+        self._endings = [each.finish for each in (strace, relay) if each]
+        return pid
+
+    def _pass_signals_on(self) -> int:
+        with contextlib.closing(self._witness):
+            while True:
+                number = signal.sigwait(self._signals)
+                if number != signal.SIGCHLD and not self._witness.got(number):
+                    os.kill(self._pid, number)
+                ended, status = os.waitpid(self._pid, os.WNOHANG)
+                if ended:
+                    return os.waitstatus_to_exitcode(status)
 
 
-def launch(command: Sequence[str], request: Request) -> Outcome:
-    """Raises OSError if the command cannot be started."""
-    request.check_base()
-    # NamedTemporaryFile would raise if the job empties TMPDIR, and on Windows cannot be opened twice.
-    handle, path = tempfile.mkstemp(prefix="lineage-run-")
+@contextlib.contextmanager
+def _saying_faults(say: Callable[[str], None]) -> Iterator[None]:
     try:
-        with open(handle, "rb") as notes:
-            variables = {
-                **os.environ,
-                **request.variables(),
-                "LINEAGE_RUN_COMMAND": json.dumps(list(command)),
-                "LINEAGE_RUN_FOLDER": os.getcwd(),
-                "LINEAGE_RUN_INTEGRATIONS": " ".join(map("=".join, INTEGRATIONS.items())),
-                "LINEAGE_RUN_NOTES": path,
-                "PYTHONPATH": os.pathsep.join(filter(None, [_STARTUP, os.environ.get("PYTHONPATH")])),
-            }
-            if hasattr(os, "fork"):
-                pid, status = _run_passing_signals(command, variables)
-            else:
-                pid, status = 0, subprocess.call(command, env=variables)
-            outcome = Outcome(status, pid, notes_in(notes.read()))
-    finally:
-        with contextlib.suppress(OSError):
-            os.unlink(path)
-    for kind, sender, folder in outcome.notes:
-        if kind.startswith("unsure") and sender == pid and status >= 0:
-            from lineage.recording.status import settle_status
-
-            settle_status(folder, status, is_in_epoch=kind == "unsure-in-epoch")
-    return outcome
+        yield
+    except Exception as error:
+        if os.environ.get("LINEAGE_STRICT_HOOKS") and not isinstance(error, OSError):
+            raise
+        say(f"cannot record the command ({type(error).__name__}: {error})")
 
 
-def notes_in(content: bytes) -> tuple[tuple[str, int, str], ...]:
-    told = (each.split(" ", 2) for each in os.fsdecode(content).split("\0")[:-1])
-    return tuple((kind, int(sender), text) for kind, sender, text in told)
+def _is_interrupted() -> bool:
+    return _CAN_FORK and not signal.sigpending().isdisjoint({signal.SIGINT, signal.SIGTERM, signal.SIGHUP})
 
 
-def _run_passing_signals(command: Sequence[str], variables: dict[str, str]) -> tuple[int, int]:
-    numbers = {signal.Signals[name] for name in _PASSED_ON}
-    # They stay blocked to our end, so that a second Ctrl-C cannot change the exit status.
-    mask = signal.pthread_sigmask(signal.SIG_BLOCK, {*numbers, signal.SIGCHLD})
-    signal.signal(signal.SIGCHLD, lambda *_: None)  # Some systems drop a blocked signal that has no handler.
-    pid = _spawn(command, variables, mask)
-    with contextlib.closing(_Witness(pid)) as witness:
-        while True:
-            number = signal.sigwait({*numbers, signal.SIGCHLD})
-            if number != signal.SIGCHLD and not witness.got(number):
-                os.kill(pid, number)
-            ended, status = os.waitpid(pid, os.WNOHANG)
-            if ended:
-                return pid, os.waitstatus_to_exitcode(status)
-
-
-def _spawn(command: Sequence[str], variables: dict[str, str], mask: set[Any]) -> int:
+def _spawn(command: Sequence[str], variables: dict[str, str], mask: set[Any], actions: list[Any]) -> int:
     """Starts it as a shell would, which runs a script that has no shebang line itself."""
     ignored_by_python = (signal.SIGPIPE, signal.SIGXFSZ)
     try:
         return os.posix_spawnp(
-            command[0], [*command], variables, setsigmask=mask, setsigdef=ignored_by_python
+            command[0],
+            [*command],
+            variables,
+            file_actions=actions,
+            setsigmask=mask,
+            setsigdef=ignored_by_python,
         )
     except OSError as error:
         if error.errno != errno.ENOEXEC:
             raise
     shell = shutil.which("bash") or "/bin/sh"
-    return _spawn([shell, shutil.which(command[0]) or command[0], *command[1:]], variables, mask)
+    return _spawn([shell, shutil.which(command[0]) or command[0], *command[1:]], variables, mask, actions)
 
 
 class _Witness:
@@ -112,12 +162,13 @@ class _Witness:
     the one signal that we cannot: when we are killed, it kills the command.
     """
 
-    def __init__(self, command: int) -> None:
+    def __init__(self, command: int, in_child: Callable[[], None]) -> None:
         questions, self._ask = os.pipe()
         self._hear, answers = os.pipe()
         self._pid = os.fork()
         if not self._pid:
             try:
+                in_child()
                 os.close(self._ask)
                 os.closerange(0, 3)
                 self._serve(questions, answers)

@@ -3,23 +3,21 @@
 from __future__ import annotations
 
 import atexit
-import contextlib
 import logging
 import multiprocessing.util
 import os
 import sys
-from collections.abc import Collection, Iterator
-from pathlib import Path
+from collections.abc import Iterator
 from types import ModuleType
 from typing import Any
 
 from lineage.integrations.patching import Hook
 from lineage.launch.console import Console
-from lineage.launch.endings import Ending
-from lineage.launch.launcher import notes_in
+from lineage.launch.endings import Ending, after_each_task
 from lineage.launch.printed_metrics import metric_in, suggestion_for
 from lineage.process.ranks import current_rank
 from lineage.process.signals import SigtermHook
+from lineage.provenance.file_access.watching import current_log
 from lineage.recording.active import ActiveRun, active
 from lineage.recording.events import Event, emit, thread
 from lineage.recording.folders import has_run, move_record
@@ -53,7 +51,7 @@ class Script:
         with self._console_hook.installing():
             self._listen()
         with self._exit_hook.installing() as hook:
-            self._ending.install(hook)
+            self._ending.install(hook, hook.guarded(self._leaving))
             atexit.register(self._at_exit)
             if shell := getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)():
                 shell.events.register("pre_run_cell", lambda *_: self._early.tap_streams())
@@ -96,6 +94,7 @@ class Script:
             if multiprocessing.parent_process():  # It runs no exit handlers.
                 child_ended = self._exit_hook.guarded(self._child_ended)
                 multiprocessing.util.Finalize(None, child_ended, exitpriority=100)
+                after_each_task(self._exit_hook, self._exit_hook.guarded(self._task_ended))
         if run not in self._announced:
             self._announced.append(run)
             self._early.note("run", str(run.recording.folder))
@@ -108,19 +107,28 @@ class Script:
             run.recording.log_params(values, overwrite=False)
 
     def _keep_console(self, run: ActiveRun) -> None:
-        def target() -> tuple[Path, Collection[str]]:
-            recording = run.recording
-            return recording.folder / console_name(recording.run_id or "0"), list(recording.secrets)
-
         if not run.is_joined:
             self._early.tap_streams()
-            self._console.keep_in(target)
+            self._early.step_console.clear()
+            self._console.keep_in(lambda: run.recording.folder / console_name(run.recording.run_id or "0"))
             self._sigterm.install()
 
     def _cell_ended(self, result: Any) -> None:
         self._end_all(result.error_in_exec, is_known=True)
         self._console.save()
         self._report()
+
+    def _task_ended(self, error: BaseException | None) -> None:
+        """A pool kills its workers when it is done, and hides from them that a task has failed."""
+        if self._announced:
+            self._console.finish_lines()
+            self._end_all(error, is_known=True)
+            self._console.save()
+
+    def _leaving(self, code: int | None) -> None:
+        """The process is about to end without exit handlers, or with None, to become another program."""
+        if any(each.activity for each in active.runs):
+            self._finish((SystemExit(code), True))
 
     def _child_ended(self) -> None:
         self._finish((sys.exc_info()[1], True))
@@ -147,8 +155,7 @@ class Script:
             # `sys.exit(main())` stops nothing early.
             is_plain_exit = isinstance(error, SystemExit) and error.code in (None, 0) and not each.is_in_epoch
             if each.activity and not is_known:
-                kind = "unsure-in-epoch" if each.is_in_epoch else "unsure"
-                self._early.note(kind, str(each.recording.folder))
+                self._early.note("unsure", each.recording.key, each.is_in_epoch)
             if not each.is_users:
                 each.close(None if is_plain_exit else error, None if is_known else Status.UNKNOWN)
 
@@ -163,9 +170,8 @@ class Script:
         """Leaves this rank's failure in rank 0's folder, which is the last that was announced."""
         request = active.request
         folders = [request.base] if request.may_use_base and has_run(request.base) else []
-        with contextlib.suppress(KeyError, OSError):
-            notes = notes_in(Path(os.environ["LINEAGE_RUN_NOTES"]).read_bytes())
-            folders += [text for kind, _, text in notes if kind == "run"]
+        if log := current_log():
+            folders += [each.details[0] for each in log.notes_of("run")]
         if error and folders and not current_rank().is_scheduler:
             recording = Recording(folders[-1])
             recording.end(recording.start(Kind.BLOCK), error)

@@ -9,6 +9,7 @@ import json
 import os
 import sys
 import sysconfig
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -22,7 +23,7 @@ _LAUNCHERS = ("msrun", "mpirun", "mpiexec")
 _ARGUMENTS_AT_IMPORT = tuple(sys.argv)
 
 loaded_sources: dict[str, bytes] = {}
-"""By path, the text that a source file had when it was loaded. The snapshot's watcher fills it."""
+"""By path, the text that a source file had when it was loaded. The log of file access fills it."""
 
 
 def current_code() -> Code:
@@ -41,6 +42,22 @@ def current_code() -> Code:
     return with_git_state(code) if repository else code
 
 
+def command_code(command: tuple[str, ...], script: str | None, sources: Mapping[str, bytes | None]) -> Code:
+    """Returns the code of a command that is given in this process's folder, from the texts that it ran."""
+    start = os.path.dirname(script) if script else working_folder() or os.sep
+    folder = (repository := repository_of(start)) or start
+    kept = [(path, text) for path, text in sources.items() if text is not None][:_MAX_FILES]
+    files = {relative_name(path, folder): _digest_of(text) for path, text in sorted(kept)}
+    code = Code(
+        command, folder, script and relative_name(script, folder), files, working_folder=working_folder()
+    )
+    return with_git_state(code) if repository else code
+
+
+def _digest_of(text: bytes) -> str:
+    return f"sha256:{hashlib.sha256(text).hexdigest()}"
+
+
 def with_new_modules(code: Code) -> Code:
     """Adds what has been imported since. A file that is already listed keeps the digest that it had."""
     if code.folder is None:
@@ -51,7 +68,7 @@ def with_new_modules(code: Code) -> Code:
         if name not in files and (len(files) < _MAX_FILES or name == code.script):
             with contextlib.suppress(OSError):
                 text = loaded_sources[path] if path in loaded_sources else Path(path).read_bytes()
-                files[name] = f"sha256:{hashlib.sha256(text).hexdigest()}"
+                files[name] = _digest_of(text)
     if len(files) == len(code.files):
         return code
     code = replace(code, files=dict(sorted(files.items())))

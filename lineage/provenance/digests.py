@@ -11,6 +11,7 @@ import itertools
 import os
 import re
 import stat
+import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -70,13 +71,13 @@ def folder_digest(files: Iterable[tuple[str, str]]) -> str:
     return f"sha256:{digest.hexdigest()}"
 
 
-def data_digest(path: StrPath, *, cached: bool = False, parallel: bool = True) -> str:
+def data_digest(path: StrPath, *, cached: bool = False) -> str:
     """Returns a file's digest, or a folder's over all its bytes and relative names. Raises OSError.
 
     `cached` trusts an earlier result while every file's name, size, inode and times are unchanged.
-    `parallel` hashes a folder's large files on all cores, and is turned off beside a training.
+    The main thread has a folder's large files hashed on all cores. Any other may run beside a training.
     """
-    root = os.path.abspath(path)
+    root, parallel = os.path.abspath(path), threading.current_thread() is threading.main_thread()
     return surveyed_digest(root, survey(root), parallel=parallel) if cached else _digest(root, parallel)
 
 
@@ -100,7 +101,8 @@ def surveyed_digest(root: str, before: Survey, *, parallel: bool = True) -> str:
 
 
 def size_and_digest(path: StrPath, *, cached: bool = False) -> tuple[int, str]:
-    digest = data_digest(path, cached=cached, parallel=False)
+    """Returns those of a file, or of the files in a folder that `data_digest` counts. Raises OSError."""
+    digest = data_digest(path, cached=cached)
     return survey(os.path.abspath(path)).size, digest
 
 

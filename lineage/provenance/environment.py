@@ -7,7 +7,10 @@ import os
 import platform
 import re
 import sys
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from lineage.run import Environment
 
@@ -29,22 +32,27 @@ _CANN_VERSION = re.compile(r"^version=(\S+)", re.MULTILINE)
 
 
 def current_environment() -> Environment:
-    """Without the device, which only MindSpore can name."""
+    """Returns this process's, without the device, which only the framework can name."""
+    found = command_environment({"version": platform.python_version(), "path": sys.path})
+    return replace(found, mindspore=getattr(sys.modules.get("mindspore"), "__version__", None))
+
+
+def command_environment(python: Mapping[str, Any] | None) -> Environment:
+    """Returns that of a command. `python` has the `version` and `path` of its first Python, if it ran one."""
     system = platform.uname()
     return Environment(
-        python=platform.python_version(),
-        mindspore=getattr(sys.modules.get("mindspore"), "__version__", None),
+        python=python["version"] if python else None,
         platform=f"{system.system}-{system.release}-{system.machine}",
         cann=_cann_version(),
-        packages=_packages(),
+        packages=_packages(python["path"]) if python else {},
         variables={name: os.environ[name] for name in VARIABLES if name in os.environ},
     )
 
 
-def _packages() -> dict[str, str]:
-    """Versions by package, read from folder names. importlib.metadata would parse a file for each."""
+def _packages(folders: Iterable[str]) -> dict[str, str]:
+    """Returns versions by package, from folder names. importlib.metadata would parse a file for each."""
     versions: dict[str, str] = {}
-    for folder in sys.path:
+    for folder in folders:
         with contextlib.suppress(OSError):
             for found in filter(None, map(_DISTRIBUTION.fullmatch, sorted(os.listdir(folder or ".")))):
                 versions.setdefault(re.sub(r"[_.]+", "-", found[1]).lower(), found[2])

@@ -1,59 +1,69 @@
-"""The other files that a run read or wrote, with the digests that the background has found."""
+"""A run's inputs and artifacts, with the digests that the background has found."""
 
 from __future__ import annotations
 
 import functools
+import itertools
 import os
-import stat
 import time
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future
 from dataclasses import dataclass, replace
 
+from lineage.disk import stamp_of
 from lineage.process.threads import Lane, done_now
-from lineage.provenance.digests import size_and_digest
+from lineage.provenance.digests import file_digest, survey, surveyed_digest
+from lineage.provenance.file_access.log import Access
 from lineage.provenance.origins import origin_of
-from lineage.recording.checkpoints import HASHED_AT_ONCE_BYTES
-from lineage.recording.datasets import NOT_READY, why_not_hashed
 from lineage.run import Artifact
 
 MAX_ARTIFACTS = 400
-_lane = Lane("lineage-file-digests")
+NOT_READY = "the digest was not ready when the run was last recorded"
+CHANGED = "it changed or was removed before it could be hashed"
+_HASHED_AT_ONCE_BYTES = 1 << 20
+_CLOCK_GRAIN_SECONDS = 0.02
+_lanes = [Lane("lineage-file-digests") for _ in range(min(os.cpu_count() or 1, 8))]
+_turns = itertools.cycle(_lanes)
 
 
 @dataclass
 class HashedArtifact:
     artifact: Artifact
-    digest: Future[tuple[int, str]] | None = None
+    digest: Future[Artifact] | None = None
 
     @classmethod
-    def of(cls, path: str, role: str | None) -> HashedArtifact:
-        """Raises OSError if there is no such file or folder."""
-        status = os.stat(path)
-        size = status.st_size if stat.S_ISREG(status.st_mode) else None
-        is_small = size is not None and size <= HASHED_AT_ONCE_BYTES
-        job = functools.partial(size_and_digest, path, cached=not is_small)
-        artifact = Artifact(path, role, size, url=origin_of(path), time=time.time(), note=NOT_READY)
-        return cls(artifact, done_now(job) if is_small else _lane.submit(job))
+    def of(cls, artifact: Artifact) -> HashedArtifact:
+        """Starts to hash a file or folder that the user names. Raises OSError if there is none."""
+        os.stat(artifact.path)
+        stamp = stamp_of(artifact.path)
+        access = Access(artifact.path, time.time(), stamp, is_folder=not stamp)
+        known = replace(artifact, size=stamp and stamp.size, url=origin_of(artifact.path), time=access.time)
+        return cls(replace(known, note=NOT_READY)).started(access)
+
+    def started(
+        self, access: Access, *, written_since: float | None = None, alone: bool = False
+    ) -> HashedArtifact:
+        """Starts to hash what `access` saw. With `alone`, no job runs beside us, and all cores are used."""
+        job = functools.partial(_hashed, self.artifact, access, written_since, alone)
+        self.digest = done_now(job) if is_small(access) else submit(job, alone=alone)
+        return self
 
     def current(self) -> Artifact:
-        if self.digest and self.digest.done():
-            if error := self.digest.exception():
-                self.artifact = replace(self.artifact, note=why_not_hashed(error))
-            else:
-                size, digest = self.digest.result()
-                self.artifact = replace(self.artifact, size=size, digest=digest, note=None)
+        if (digest := self.digest) and digest.done():
+            error = digest.exception()
+            self.artifact = replace(self.artifact, note=why_not_hashed(error)) if error else digest.result()
             self.digest = None
         return self.artifact
 
 
 class Artifacts:
-    """A path that is logged again in the same role replaces its entry."""
+    """Those that the user or an integration names. A path that is logged again in one role is replaced."""
 
     def __init__(self) -> None:
         self.entries: dict[tuple[str, str | None], HashedArtifact] = {}
 
     def add(self, entry: HashedArtifact) -> bool:
-        """False if the oldest had to make room."""
+        """Returns False if the oldest had to make room."""
         key = entry.artifact.path, entry.artifact.role
         self.entries.pop(key, None)
         self.entries[key] = entry
@@ -62,8 +72,40 @@ class Artifacts:
         del self.entries[next(iter(self.entries))]
         return False
 
-    def put_after(self, earlier: tuple[Artifact, ...]) -> None:
+    def put_after(self, earlier: Iterable[Artifact]) -> None:
         self.entries = {**{(each.path, each.role): HashedArtifact(each) for each in earlier}, **self.entries}
 
     def current(self) -> tuple[Artifact, ...]:
         return tuple([entry.current() for entry in self.entries.values()])
+
+
+def is_small(access: Access) -> bool:
+    return access.stamp is not None and access.stamp.size <= _HASHED_AT_ONCE_BYTES
+
+
+def submit(job: Callable[[], Artifact], *, alone: bool) -> Future[Artifact]:
+    return (next(_turns) if alone else _lanes[0]).submit(job)
+
+
+def why_not_hashed(error: BaseException) -> str:
+    if isinstance(error, FileNotFoundError):
+        return CHANGED
+    return f"it could not be hashed: {getattr(error, 'strerror', None) or error}"
+
+
+def _hashed(artifact: Artifact, access: Access, written_since: float | None, parallel: bool) -> Artifact:
+    """Gives a digest only to the very file of `access.stamp`, or else to what is older than `access.time`."""
+    path, changed = access.path, replace(artifact, note=CHANGED)
+    if access.stamp:
+        if stamp_of(path) != access.stamp:
+            return changed
+        digest = file_digest(path) if is_small(access) else surveyed_digest(path, survey(path))
+        return replace(artifact, digest=digest, note=None) if stamp_of(path) == access.stamp else changed
+    found = survey(path)
+    if found.last_change > access.time:
+        return changed
+    artifact = replace(artifact, size=found.size, files=None if artifact.files is None else found.files)
+    if written_since is not None:
+        holds_others = found.first_change < written_since - _CLOCK_GRAIN_SECONDS
+        artifact = replace(artifact, time=found.last_change, role="part" if holds_others else artifact.role)
+    return replace(artifact, digest=surveyed_digest(path, found, parallel=parallel), note=None)

@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Collection
 from concurrent.futures import Future
 from dataclasses import replace
 
 from lineage.process.threads import Lane
 from lineage.provenance.digests import data_digest
 from lineage.provenance.origins import origin_of
+from lineage.recording.artifacts import NOT_READY, why_not_hashed
 from lineage.redaction import redact
 from lineage.run import Dataset, Operation, Source, Stage
 
 MAX_SOURCES = 64
 _MAX_KNOWN = 1024
-NOT_READY = "the digest was not ready when the run was last recorded"
 _lane = Lane("lineage-data-digests")
 _under_way: dict[str, Future[str]] = {}
 
@@ -25,14 +24,14 @@ Digests = dict[int, tuple[Source, "str | None", Future[str]]]
 
 
 class HashedDataset:
-    def __init__(self, dataset: Dataset, secrets: Collection[str], known: Digests) -> None:
+    def __init__(self, dataset: Dataset, known: Digests) -> None:
         if len(known) > _MAX_KNOWN:
             known.clear()
         for each in dataset.sources:
             known[id(each)] = known.get(id(each)) or (each, origin_of(each.path), _digest_soon(each.path))
         self._digests = {each.path: known[id(each)][2] for each in dataset.sources}
         sources = tuple(replace(each, url=known[id(each)][1], note=NOT_READY) for each in dataset.sources)
-        pipeline = dataset.pipeline and _redacted(dataset.pipeline, secrets)
+        pipeline = dataset.pipeline and _redacted(dataset.pipeline)
         self._dataset = replace(dataset, sources=sources, pipeline=pipeline)
 
     def current(self) -> Dataset:
@@ -53,16 +52,16 @@ class HashedDataset:
         self._digests = {**earlier._digests, **self._digests}
 
 
-def _redacted(stage: Stage, secrets: Collection[str]) -> Stage:
+def _redacted(stage: Stage) -> Stage:
     def clean(operation: Operation) -> Operation:
-        return Operation(operation.name, redact(operation.params, secrets))
+        return Operation(operation.name, redact(operation.params))
 
     return Stage(
         stage.name,
-        redact(stage.params, secrets),
+        redact(stage.params),
         tuple(map(clean, stage.operations)),
         stage.sampler and clean(stage.sampler),
-        tuple(_redacted(child, secrets) for child in stage.children),
+        tuple(_redacted(child) for child in stage.children),
     )
 
 
@@ -83,7 +82,3 @@ def _settled(source: Source, digest: Future[str] | None) -> Source:
     if error := digest.exception():
         return replace(source, note=why_not_hashed(error))
     return replace(source, digest=digest.result(), note=None)
-
-
-def why_not_hashed(error: BaseException) -> str:
-    return f"it could not be hashed: {getattr(error, 'strerror', None) or error}"

@@ -18,6 +18,7 @@ from lineage.process.liveness import this_process
 from lineage.process.ranks import job_id
 from lineage.provenance.code import current_code, with_new_modules
 from lineage.provenance.environment import current_environment
+from lineage.provenance.file_access.watching import current_log
 from lineage.provenance.origins import origin_of
 from lineage.recording.artifacts import MAX_ARTIFACTS, Artifacts, HashedArtifact
 from lineage.recording.checkpoints import Awaited, CheckpointHistory, HashedCheckpoint, version_of
@@ -25,9 +26,10 @@ from lineage.recording.datasets import Digests, HashedDataset
 from lineage.recording.evaluations import EvaluationHistory, adds_to, attributed, standing_in
 from lineage.recording.faults import Faults
 from lineage.recording.resuming import Resumption, attempt_of, continued
+from lineage.recording.watched_files import WatchedFiles
 from lineage.recording.writer import Digest, Stored, Writer
-from lineage.redaction import redact, secrets_in
-from lineage.run import Checkpoint, Dataset, Evaluation, Run, Status, Training
+from lineage.redaction import redact_params, redact_run
+from lineage.run import Artifact, Checkpoint, Dataset, Evaluation, Run, Status, Training
 from lineage.summary.run_file import new_run_id
 from lineage.values import plain
 
@@ -36,10 +38,8 @@ _OTHER_WEIGHTS = "the evaluated weights are not the training's latest, so the sc
 
 
 class Draft:
-    def __init__(self, faults: Faults, secrets: set[str], stored: Run | None) -> None:
+    def __init__(self, faults: Faults, stored: Run | None) -> None:
         self.faults = faults
-        self.secrets = secrets
-        """What the process, its command line and the user's values have named as secret."""
         self.stored = stored
         """The folder's latest training, which this run joins unless it trains."""
         self.run = Run(
@@ -55,6 +55,10 @@ class Draft:
         self.trains = False
         """Whether it is certain that this is a training, and no evaluation or export of the stored one."""
         self.parent_path: str | None = None
+        self.key = self.run.id or ""
+        """Names it in the log of file access. A resumed run takes its old id, but keeps this."""
+        self._watched: WatchedFiles | None = None
+        self._is_block = False
         self.writer = Writer(faults, self, self.run)
         self._lock = threading.RLock()
         self._digests: Digests = {}
@@ -88,24 +92,23 @@ class Draft:
     def update_training(self, **changes: Any) -> None:
         with self._lock:
             self.training = replace(self.training or Training(), **changes)
+            if "steps" in changes:
+                self.writer.monitor.count(self.training.steps, self.training.samples)
 
     def add_values(self, values: dict[str, Any], *, overwrite: bool = True) -> None:
         if values:
-            self.secrets.update(secrets_in(values))
-            new, old = redact(values, self.secrets), self.run.user
+            new, old = redact_params(values), self.run.user
             self.update(user={**old, **new} if overwrite else {**new, **old})
 
     def add_provenance(self, device: str | None) -> None:
         """Each part is taken once, when it is first known."""
         if self.run.code is None:
             with self.faults.guard("the code"):
+                current_log()  # It has the texts that were loaded.
                 code = current_code()
-                command, launcher = (
-                    tuple(redact([plain(word) for word in words], self.secrets))
-                    for words in (code.command, code.launcher)
-                )
-                remote = redact(code.remote, self.secrets)
-                self.update(code=replace(code, command=command, launcher=launcher, remote=remote))
+                command, launcher = (tuple(map(plain, words)) for words in (code.command, code.launcher))
+                code = replace(code, command=command, launcher=launcher)
+                self.update(code=redact_run(Run(code=code)).code)
         environment = self.run.environment
         if environment is None or (device and not environment.device):
             with self.faults.guard("the environment"):
@@ -121,6 +124,7 @@ class Draft:
         self.update(status=status)
         if self.run.code:
             with self.faults.guard("the code"):
+                current_log()
                 self.update(code=with_new_modules(self.run.code))
 
     def begin_training(self, place: Resumption | None) -> None:
@@ -137,13 +141,16 @@ class Draft:
                 loaded = self.training.initial_weights if self.training else ()
                 for each in self._evaluations.mark_as_current(loaded, place.epoch, place.steps):
                     self.writer.plot(place.steps or place.epoch, each.numbers(), each.time)
-                self._take_over(run, before)
+                self._take_over(run, before, place.run.unseen)
             elif self.stored:
                 self._evaluations.mark_as_before_training()
 
-    def _take_over(self, run: Run, checkpoints: list[HashedCheckpoint]) -> None:
+    def _take_over(
+        self, run: Run, checkpoints: list[HashedCheckpoint], unseen: tuple[str, ...] | None
+    ) -> None:
         assert run.training
-        self.run, self.training = replace(run, training=None, evaluations=()), run.training
+        unseen = ("the files of an earlier attempt were not recorded",) if unseen is None else unseen
+        self.run, self.training = replace(run, training=None, evaluations=(), unseen=unseen), run.training
         self._parent = HashedCheckpoint(run.training.parent, None, None) if run.training.parent else None
         later = self._checkpoints
         self._checkpoints = CheckpointHistory(run.training.checkpoints_dropped)
@@ -164,6 +171,7 @@ class Draft:
             return replace(item, step=item.step and item.step + steps_before)
 
         other.writer.erase()
+        other.leave_files(for_good=True)
         self.add_values(dict(other.run.user), overwrite=False)
         with self._lock:
             for entry in other._checkpoints:
@@ -197,8 +205,35 @@ class Draft:
         with self._lock:
             self._data.set_size(size)
 
-    def add_file(self, path: str, role: str | None, *, is_input: bool) -> None:
-        entry = HashedArtifact.of(path, role)
+    def watch_files(self, *, is_block: bool, is_users: bool) -> None:
+        """Gives the run what this process and its workers open, until `leave_files`."""
+        self._is_block |= is_block
+        if log := current_log():
+            self._watched = self._watched or WatchedFiles(log, self.key)
+            log.begin(self.key, is_block=is_users)
+
+    def leave_files(self, *, for_good: bool = False) -> None:
+        if self._watched:
+            self._watched.log.end(self.key, for_good=for_good)
+
+    def list_files(self, *, is_last: bool = False) -> bool:
+        """Returns whether the inputs or artifacts have changed, or have digests to come."""
+        if not (watched := self._watched):
+            return False
+        with self._taking, self.faults.guard("the inputs and outputs", may_raise=False):
+            with self._lock:
+                evaluations = self._evaluations.current()
+                training = self.current_training() or Training(checkpoints=self._checkpoints.current())
+            run = replace(self.run, training=training, evaluations=evaluations)
+            before = watched.added_to(self.run)
+            watched.update(run, self.joins, is_last=is_last)
+            return watched.added_to(self.run) != before
+        return False
+
+    def add_file(self, artifact: Artifact, *, is_input: bool) -> None:
+        entry = HashedArtifact.of(artifact)
+        if log := current_log():
+            log.hook.send("logged", self.key, artifact.path)
         with self._lock:
             has_room = (self._inputs if is_input else self._artifacts).add(entry)
         if not has_room:
@@ -297,13 +332,15 @@ class Draft:
                 dropped_extremes=self._evaluations.dropped_extremes,
                 inputs=self._inputs.current(),
                 artifacts=self._artifacts.current(),
+                resources=self.writer.monitor.resources,
             )
+            run = self._watched.added_to(run) if self._watched else run
             if joined:
                 return Stored(run, joined.id, self._checkpoints.current())
         if run.attempts:
             *before, this = run.attempts
             run = replace(run, attempts=(*before, attempt_of(run, this.started, this.resumed_from)))
-        return Stored(run)
+        return Stored(replace(run, is_step=True) if self._is_block and _is_step(run) else run)
 
     def unfinished_digests(self) -> list[list[Digest]]:
         """One list for each background thread that hashes."""
@@ -312,12 +349,21 @@ class Draft:
             queues: list[list[Any]] = [
                 [each.digest for each in (*self._checkpoints, self._parent) if each],
                 [digest for _, _, digest in list(self._digests.values())],
-                [each.digest for each in files],
+                [
+                    *(each.digest for each in files),
+                    *(self._watched.unfinished_digests() if self._watched else ()),
+                ],
             ]
         return [[each for each in queue if each and not each.done()] for queue in queues]
 
     def _hashed(self, dataset: Dataset) -> HashedDataset:
-        return HashedDataset(dataset, self.secrets, self._digests)
+        return HashedDataset(dataset, self._digests)
+
+
+def _is_step(run: Run) -> bool:
+    """A block that only logs metrics is an evaluation, unless they are just figures of the files it made."""
+    is_of_model = any(each.weights or each.dataset != Dataset() for each in run.evaluations)
+    return not (run.training or is_of_model) and bool(run.artifacts or not run.evaluations)
 
 
 _drafts: weakref.WeakSet[Draft] = weakref.WeakSet()

@@ -11,9 +11,12 @@ import sys
 import time
 from collections.abc import Iterator
 
+from lineage.disk import make_folders
 from lineage.process.liveness import is_alive
 from lineage.provenance.code import current_code
-from lineage.provenance.digests import file_digest
+from lineage.provenance.file_access.watching import current_log
+from lineage.provenance.model_folders import checkpoint_digest
+from lineage.recording.checkpoints import version_of
 from lineage.recording.request import Request
 from lineage.redaction import redact
 from lineage.run import Status
@@ -28,19 +31,34 @@ def folder_for(request: Request, parent: str | None = None) -> str:
 
     That is a new one, made at once so that two jobs cannot get the same, unless the run resumes a job.
     """
-    base = request.base
-    os.makedirs(base, exist_ok=True)
-    if request.may_use_base and next(_folders_with_runs(base), None) is None:
-        return base
-    if resumed := _folder_to_resume(request, parent):
-        return resumed
-    name = request.name or f"{script_name()}-{time.strftime('%Y%m%d-%H%M%S')}"
+    if log := current_log():
+        log.hook.send("claim")
+        for note in log.notes_of("step"):
+            remove_step(*note.details)
+    if request.may_use_base and next(_folders_with_runs(request.base), None) is None:
+        return request.base
+    return _folder_to_resume(request, parent) or new_folder(request, script_name())
+
+
+def new_folder(request: Request, stem: str) -> str:
+    """Makes a folder with the requested name, or else with `stem` and the time, and a number if need be."""
+    name = request.name or f"{stem}-{time.strftime('%Y%m%d-%H%M%S')}"
+    make_folders(request.base)
     for number in itertools.count(1):
-        folder = os.path.join(base, name if number == 1 else f"{name}-{number}")
+        folder = os.path.join(request.base, name if number == 1 else f"{name}-{number}")
         with contextlib.suppress(FileExistsError):
-            os.mkdir(folder)
+            make_folders(folder, exist_ok=False)
             break
     return folder
+
+
+def remove_step(folder: str, run_id: str) -> None:
+    """Removes the record of a command that has turned out to train, and its folder if that is all."""
+    with contextlib.suppress(OSError):
+        for name in os.listdir(folder):
+            if is_record_name(name) and run_id in name:
+                os.unlink(os.path.join(folder, name))
+        os.rmdir(folder)
 
 
 def _folder_to_resume(request: Request, parent: str | None) -> str | None:
@@ -66,7 +84,11 @@ def _folder_to_resume(request: Request, parent: str | None) -> str | None:
 
 
 def script_name() -> str:
-    folder, name = os.path.split(getattr(sys.modules.get("__main__"), "__file__", None) or "")
+    return folder_name(getattr(sys.modules.get("__main__"), "__file__", None) or "")
+
+
+def folder_name(script: str) -> str:
+    folder, name = os.path.split(script)
     name = os.path.splitext(name)[0]
     if name in ("main", "__main__"):  # The name of its folder tells it from other scripts.
         name = os.path.basename(os.path.abspath(folder))
@@ -93,14 +115,14 @@ def writer_of(checkpoint: str, base: str) -> str | None:
     """The folder whose latest training wrote these bytes: one below `base`, or one around the checkpoint."""
     near = os.path.dirname(checkpoint)
     folders = dict.fromkeys([*filter(has_run, (near, os.path.dirname(near))), *_folders_with_runs(base)])
-    status, digest, found = os.stat(checkpoint), None, []
-    for folder in folders:
+    version, digest, found = version_of(checkpoint), None, []
+    for folder in folders if version else ():
         run = read_stored(folder, "")
         for each in run.training.checkpoints if run and run.training else ():
-            if run and each.size == status.st_size:
+            if run and version and each.size == version.size:
                 is_at_its_path = os.path.realpath(each.path) == os.path.realpath(checkpoint)
-                is_of_its_time = (run.started or 0) - 1 <= status.st_mtime <= (run.updated or 0) + 1
-                digest = digest or (each.digest and file_digest(checkpoint))
+                is_of_its_time = (run.started or 0) - 1 <= version.mtime_ns / 1e9 <= (run.updated or 0) + 1
+                digest = digest or (each.digest and checkpoint_digest(checkpoint))
                 # A job that was killed may have had no time for the digest.
                 if (
                     each.digest == digest

@@ -19,6 +19,22 @@ class Request:
     metrics: Mapping[str, re.Pattern[str]] = field(default_factory=dict)
     may_use_base: bool = False
     """Whether `base` may itself be the first run's folder."""
+    inputs: tuple[str, ...] = ()
+    """Absolute paths that the user declares, as are the outputs."""
+    outputs: tuple[str, ...] = ()
+    strace: bool = False
+    stdin: str | None = None
+    """The file that the command's input is redirected from."""
+    stdout: str | None = None
+
+    @property
+    def options(self) -> tuple[str, ...]:
+        """The words with which `lineage run` watches files in the same way again."""
+        declared = (
+            *(f"--input={each}" for each in self.inputs),
+            *(f"--output={each}" for each in self.outputs),
+        )
+        return (*declared, "--strace") if self.strace else declared
 
     def check_base(self) -> None:
         """Fails before the training does. The folder is made only when there is a run to put in it."""

@@ -7,21 +7,22 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 from lineage.disk import StrPath
 from lineage.errors import LineageError
 from lineage.process.ranks import current_rank
-from lineage.recording.checkpoints import Awaited, async_savers, placed_in
+from lineage.recording.checkpoints import Awaited, async_savers, placed_in, version_of
 from lineage.recording.faults import Faults
 from lineage.recording.model_info import ModelInfo
 from lineage.recording.progress import Progress
 from lineage.recording.session import Activity, Kind, Settings
+from lineage.recording.status import failure_of, status_after
 from lineage.recording.target import Target
 from lineage.redaction import redact
-from lineage.run import Checkpoint, Dataset, Evaluation, Status
+from lineage.run import Artifact, Checkpoint, Dataset, Evaluation, Status
 from lineage.summary.run_file import writable_folder
 from lineage.values import plain, plain_mapping
 
@@ -39,14 +40,19 @@ class Recording:
         strict: bool = False,
         parent: StrPath | None = None,
         snapshot: bool = True,
+        is_users: bool = False,
     ) -> None:
         if not isinstance(strict, bool):
             raise LineageError(f"raise_exception must be True or False, not {strict!r}")
-        if parent is not None and not (isinstance(parent, (str, os.PathLike)) and os.path.isfile(parent)):
-            raise LineageError(f"parent must be the path of a checkpoint file, and {parent!r} is none")
+        if parent is not None and not (isinstance(parent, (str, os.PathLike)) and version_of(parent)):
+            raise LineageError(
+                f"parent must be the path of a checkpoint file or a model's folder, and {parent!r} is none"
+            )
         given = {} if values is None else plain_mapping(values, "user_defined_info", paths=True)
         parent = None if parent is None else os.path.abspath(parent)
-        self._target = Target(Settings(writable_folder(folder), strict, parent, given, bool(snapshot)))
+        self._target = Target(
+            Settings(writable_folder(folder), strict, parent, given, bool(snapshot), is_users)
+        )
         self._has_other_writer = False
 
     @property
@@ -75,8 +81,10 @@ class Recording:
         return draft.run.id if draft else None
 
     @property
-    def secrets(self) -> Collection[str]:
-        return self._target.session.secrets
+    def key(self) -> str | None:
+        """Names the run in the log of file access."""
+        draft = self._target.draft
+        return draft.key if draft else None
 
     def start(self, kind: Kind, *, has_other_writer: bool = False) -> Activity:
         """Starts a block, a training or an evaluation. They nest, and the outermost ends the run.
@@ -153,7 +161,7 @@ class Recording:
         with self._target.amending("the evaluation") as draft:
             if draft:
                 progress = self._target.progress
-                values = redact(plain_mapping(metrics, "metrics"), draft.secrets)
+                values = redact(plain_mapping(metrics, "metrics"))
                 weights = (progress.weights() if progress else ()) if weights is None else weights
                 evaluation = Evaluation(
                     values, dataset, time.time(), weights=weights, name=checked_name(name)
@@ -200,14 +208,15 @@ class Recording:
         with self._target.amending("an input", may_amend=may_amend) as draft:
             path, role = os.path.abspath(path), None if role is None else str(plain(role))
             if draft:
-                draft.add_file(path, role, is_input=True)
+                draft.add_file(Artifact(path, role), is_input=True)
             if self._target.is_undecided:
                 self._target.settings.files.append((path, role))
 
-    def log_artifact(self, path: StrPath) -> None:
+    def log_artifact(self, path: StrPath, *, weights: tuple[str, ...] = ()) -> None:
+        """Records an output. `weights` are those of the network that an exported model holds."""
         with self._target.amending("an artifact") as draft:
             if draft:
-                draft.add_file(os.path.abspath(path), None, is_input=False)
+                draft.add_file(Artifact(os.path.abspath(path), weights=weights), is_input=False)
             else:
                 self._say_nothing_is_recorded("an artifact")
 
@@ -228,6 +237,14 @@ class Recording:
         """`outcome` is given by a training that knows whether it did all its epochs."""
         self._target.stay_with(self._target.progress)
         self._target.session.end(activity, error, outcome)
+
+    def amend_status(self, error: BaseException | None, outcome: Status | None = None) -> None:
+        """Changes the status of a run that is over, since what it was part of has ended otherwise."""
+        with self._target.amending("the status", may_amend=False) as draft:
+            if draft and not self.is_active and draft.run.status in (Status.COMPLETED, Status.STOPPED):
+                draft.conclude(status := status_after(error, outcome))
+                if error and status is Status.FAILED:
+                    draft.update(failures=(*draft.run.failures, failure_of(error, None)))
 
     def _make_way_for_other_writer(self) -> None:
         if self._has_other_writer and (draft := self._target.draft):

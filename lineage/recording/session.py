@@ -25,8 +25,8 @@ from lineage.recording.faults import Faults
 from lineage.recording.model_info import ModelInfo
 from lineage.recording.progress import Progress
 from lineage.recording.status import failure_of, status_after, status_after_sigterm
-from lineage.redaction import secrets_in
-from lineage.run import Evaluation, Failure, Run, Status
+from lineage.redaction import remember_secrets
+from lineage.run import Artifact, Evaluation, Failure, Run, Status
 from lineage.summary.rank_failures import RankFailure, add_rank_failure
 from lineage.summary.reader import read_stored
 
@@ -50,6 +50,8 @@ class Settings:
     parent: str | None
     values: dict[str, Any]
     snapshot: bool
+    is_users: bool = False
+    """It is a `Recorder`'s or a callback's, and not an integration's."""
     waiting: dict[str, Any] = field(default_factory=dict)
     """Values that were logged before their run began."""
     files: list[tuple[str, str | None]] = field(default_factory=list)
@@ -59,7 +61,15 @@ class Settings:
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy has been given to no run yet."""
         waiting = dict(self.waiting), list(self.files)
-        return Settings, (self.folder, self.strict, self.parent, self.values, self.snapshot, *waiting)
+        return Settings, (
+            self.folder,
+            self.strict,
+            self.parent,
+            self.values,
+            self.snapshot,
+            self.is_users,
+            *waiting,
+        )
 
     def give_to(self, draft: Draft) -> None:
         """The first values are given once, so that they do not undo later ones."""
@@ -68,7 +78,7 @@ class Settings:
             draft.add_values(self.values)
             for path, role in self.files:
                 with draft.faults.guard("an input"):
-                    draft.add_file(path, role, is_input=True)
+                    draft.add_file(Artifact(path, role), is_input=True)
         draft.add_values(self.waiting)
 
 
@@ -88,7 +98,6 @@ class Session:
         self.last_evaluated: object = None
         self.loaded: str | None = None
         """The checkpoint that a front end saw loaded since the last training began."""
-        self.secrets: set[str] = set()
         self._pid = os.getpid()
         self._changing = threading.RLock()
         self._activities: list[Activity] = []
@@ -120,7 +129,7 @@ class Session:
         with self._changing:
             self._activities.append(activity)
             self.faults.strict = any(each.settings.strict for each in self._activities)
-            self.secrets.update(secrets_in(activity.settings.values))
+            remember_secrets(activity.settings.values)
             if len(self._activities) == 1:
                 self._rank, self._began = current_rank(), time.time()
                 self._outcome, self._was_signalled = None, False
@@ -170,6 +179,7 @@ class Session:
                 return earlier
         if draft.training or (draft.stored and draft.has_evaluations):
             draft.conclude(self._outcome or Status.COMPLETED)
+            draft.list_files(is_last=True)
             draft.writer.save()
             draft = self._turn_to(None)
         draft.set_evaluations_aside()
@@ -221,7 +231,7 @@ class Session:
             self.faults.warn_once("rank", message)
 
     def _read_secrets(self) -> None:
-        self.secrets.update(secrets_in([dict(os.environ), sys.argv]))
+        remember_secrets([dict(os.environ), sys.argv])
 
     def _goes_on_with_draft(self, kind: Kind) -> bool:
         """An evaluation goes with the training before it, and a training with a baseline before it."""
@@ -232,16 +242,19 @@ class Session:
 
     def _turn_to(self, draft: Draft | None) -> Draft:
         """None stands for a new one."""
-        draft = draft or Draft(self.faults, self.secrets, self.stored_training())
+        draft = draft or Draft(self.faults, self.stored_training())
         if self.draft and self.draft is not draft:
+            self.draft.leave_files()
             self.draft.writer.stop()
-        self.draft = draft
+        self.draft, outermost = draft, self._activities[0]
+        is_block = outermost.kind is Kind.BLOCK
+        draft.watch_files(is_block=is_block, is_users=is_block and outermost.settings.is_users)
         draft.writer.start(snapshot=all(each.settings.snapshot for each in self._activities))
         return draft
 
     def _failure_of(self, error: BaseException, rank: int | None) -> Failure:
         self._read_secrets()  # Again, since a script may set a variable late.
-        return failure_of(error, rank, self.secrets)
+        return failure_of(error, rank)
 
     def _record_end(self, activity: Activity, error: BaseException | None, outcome: Status | None) -> None:
         draft, is_last = self.draft, len(self._activities) == 1
@@ -288,6 +301,7 @@ class Session:
     def _rest(self) -> None:
         self._hook.remove()
         if self.draft:
+            self.draft.leave_files()
             self.draft.writer.stop()
         if self.progress:
             self.progress.model_info.release()

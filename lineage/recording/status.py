@@ -2,18 +2,12 @@
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Collection
+import signal
+from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
-from lineage.disk import replace_file
 from lineage.redaction import redact
-from lineage.run import Failure, Status
-from lineage.summary.decode import decode_run
-from lineage.summary.encode import encode_run
-from lineage.summary.names import run_id_in
-from lineage.summary.reader import read_stored
+from lineage.run import Failure, Run, Status
 from lineage.values import plain
 
 _MAX_MESSAGE = 4000
@@ -46,28 +40,42 @@ def status_after_sigterm(
     return status_after(error, otherwise)
 
 
-def failure_of(error: BaseException, rank: int | None, secrets: Collection[str]) -> Failure:
+def failure_of(error: BaseException, rank: int | None) -> Failure:
     try:
         message = str(error)
     except Exception:  # noqa: BLE001 - a user's __str__, while their exception is on its way
         message = ""
-    message = redact(plain(message), secrets).strip()
+    return Failure(type(error).__name__, _shortened(message), rank)
+
+
+def ending_of_command(
+    exit_status: int, errors: Sequence[tuple[str, ...]]
+) -> tuple[Status, tuple[Failure, ...]]:
+    """Returns a step's status and failures. `errors` are the type and message of each uncaught exception."""
+    # A shell, and Python after Ctrl-C, report a signal as 128 and its number.
+    number = -exit_status if exit_status < 0 else exit_status - 128
+    if exit_status == 0:
+        return Status.COMPLETED, ()
+    if number in (signal.SIGINT, signal.SIGTERM, getattr(signal, "SIGHUP", None)):
+        return Status.INTERRUPTED, ()
+    if number == getattr(signal, "SIGKILL", None):
+        return Status.KILLED, ()
+    if exit_status < 0:
+        return Status.FAILED, (Failure("Signal", signal.strsignal(number) or str(number)),)
+    kind, message = errors[-1] if errors else ("SystemExit", str(exit_status))
+    return Status.FAILED, (Failure(kind, _shortened(message)),)
+
+
+def with_exit_status(run: Run, exit_status: int, *, is_in_epoch: bool) -> Run:
+    """Returns a run whose process could not tell how it ended, with the status that its exit status gives."""
+    status = Status.FAILED if exit_status else Status.STOPPED if is_in_epoch else Status.COMPLETED
+    failures = (*run.failures, Failure("SystemExit", str(exit_status))) if exit_status else run.failures
+    last = (replace(each, status=status, failures=failures) for each in run.attempts[-1:])
+    return replace(run, status=status, failures=failures, attempts=(*run.attempts[:-1], *last))
+
+
+def _shortened(message: str) -> str:
+    message = redact(plain(message)).strip()
     if len(message) > _MAX_MESSAGE:  # MindSpore names the cause at either end of a long stack.
         message = f"{message[: _MAX_MESSAGE // 2]} ... {message[-_MAX_MESSAGE // 2 :]}"
-    return Failure(type(error).__name__, message, rank)
-
-
-def settle_status(folder: str, exit_status: int, *, is_in_epoch: bool) -> None:
-    """Stores a run's status after `raise SystemExit`, whose code only the parent process learns."""
-
-    status = Status.FAILED if exit_status else Status.STOPPED if is_in_epoch else Status.COMPLETED
-    failures = (Failure("SystemExit", str(exit_status)),) if exit_status else ()
-    with contextlib.suppress(OSError):
-        stored = read_stored(folder, "")
-        for name in stored.files if stored and stored.status is Status.UNKNOWN else ():
-            path = Path(folder, name)
-            run = decode_run(path.read_bytes()).run if stored and run_id_in(name) == stored.id else None
-            if run:
-                attempts = (*run.attempts[:-1], *(replace(each, status=status) for each in run.attempts[-1:]))
-                ended = replace(run, status=status, failures=run.failures + failures, attempts=attempts)
-                replace_file(path, encode_run(ended))
+    return message

@@ -102,7 +102,7 @@ class Target:
         session = self.session
         is_possible = not self._amendment and not session.is_active and current_rank().writes
         if is_possible and (stored := session.stored_training()):
-            self._amendment = Draft(session.faults, session.secrets, stored)
+            self._amendment = Draft(session.faults, stored)
             self._amendment.conclude(Status.COMPLETED)
             self.settings.give_to(self._amendment)
         return self._amendment

@@ -14,8 +14,11 @@ from collections import deque
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Protocol
 
+from lineage.monitoring.monitor import Monitor
+from lineage.provenance.file_access.watching import current_log
 from lineage.provenance.snapshot.writer import SnapshotWriter
 from lineage.recording.faults import Faults
+from lineage.redaction import known_secrets, redact_run
 from lineage.run import Checkpoint, Run
 from lineage.summary.curves import Series, append_records, encode_point, encode_restart, read_curve_file
 from lineage.summary.names import curves_name, is_curves_name, seconds_in, snapshot_name
@@ -40,8 +43,9 @@ class Stored(NamedTuple):
 
 
 class State(Protocol):
-    secrets: set[str]
+    key: str
 
+    def list_files(self, *, is_last: bool = False) -> bool: ...
     def to_store(self) -> Stored | None: ...
     def unfinished_digests(self) -> list[list[Digest]]: ...
     def take_written_checkpoints(self) -> bool: ...
@@ -71,6 +75,8 @@ class Writer:
         self._keeps_code = False
         self._snapshot: SnapshotWriter | None = None
         self._last_saved: Run | None = None
+        self._listed_at, self._listed_offset, self._secrets = time.monotonic(), 0, 0
+        self.monitor = Monitor(self.save_eventually, self.save_soon)
 
     @property
     def is_forked(self) -> bool:
@@ -83,17 +89,22 @@ class Writer:
     def start(self, *, snapshot: bool) -> None:
         """Until `stop`, a thread saves what is left unsaved, and shows that the run lives."""
         self._is_active, self._keeps_code = True, snapshot
+        with self._faults.guard("the resources"):
+            self.monitor.start()
         self._run_thread()
 
     def stop(self) -> None:
         """The thread stays for as long as a checkpoint or a digest is still to come."""
         self._is_active, self._stopped_at = False, time.monotonic()
+        self.monitor.stop()
         self._wake.set()
-        if not self.is_forked and self._has_late_work():
-            _late.add(self)
+        if not self.is_forked:
+            _last_stopped[:] = [self]
             atexit.unregister(_finish_late_work)
             atexit.register(_finish_late_work)  # Anew, so that it runs before an upload at exit.
-            self._run_thread()
+            if self._has_late_work():
+                _late.add(self)
+                self._run_thread()
 
     def expect_other_writer(self) -> None:
         self._file.not_before = int(time.time())
@@ -144,6 +155,7 @@ class Writer:
         """Waits for no digest. The thread that the signal has stopped may be in the middle of a save."""
         if self._writing.acquire(timeout=2):
             try:
+                self._list_files_if_due(0)
                 self.save(may_raise=False)
             finally:
                 self._writing.release()
@@ -154,7 +166,11 @@ class Writer:
         with self._writing, self._faults.guard(_FILES, may_raise=may_raise):
             self._is_changed = self._has_progress = False
             self._saved_at, work = time.monotonic(), time.thread_time()
+            if self._last_saved is None:
+                self._state.list_files()
             if stored := self._state.to_store():
+                if not stored.joins:
+                    self._unwritten += self.monitor.take_records(stored.run)
                 try:
                     self._write_points()  # First, so that no reader finds an epoch without its point.
                 finally:
@@ -170,12 +186,13 @@ class Writer:
             return
         self._state.take_written_checkpoints()
         self._state.note_rotation()
+        self._state.list_files(is_last=True)
         is_due = self._state.is_saving_checkpoints or self._awaited_digests()
         self.save()
         deadline = time.monotonic() + DIGEST_SECONDS
         if self._is_active:
             self._finish_snapshot(DIGEST_SECONDS)
-        if is_due:
+        if is_due or self._secrets != len(known_secrets()):  # The snapshot may have found some.
             while self._state.is_saving_checkpoints and time.monotonic() < deadline and not self._given_up:
                 time.sleep(_POLL_SECONDS)
             self._state.take_written_checkpoints()
@@ -191,6 +208,7 @@ class Writer:
             seconds = max([int(time.time()), *((seconds_in(name) or 0) + 1 for name in curve_names)])
             self._curves = self._faults.folder / curves_name(seconds, run.id or "0", run.host)
             self._unwritten = self._restart = encode_restart(time.time(), step)
+            self.monitor.continue_run(run)
 
     def take_curves(self) -> dict[str, Series]:
         """Those of this process so far. They leave the disk."""
@@ -206,6 +224,7 @@ class Writer:
         """For a training that has become part of another."""
         with self._writing:
             self.is_erased, self._is_active = True, False
+            self.monitor.stop()
             self._finish_snapshot(DIGEST_SECONDS)
             code = snapshot_name(self._last_saved.id or "") if self._snapshot and self._last_saved else None
             for name in filter(None, (self._file.forget(), code)):
@@ -220,14 +239,25 @@ class Writer:
             self._unwritten = b""
 
     def _write_run(self, stored: Stored) -> None:
-        self._file.write(stored.run, joins=stored.joins, checkpoints=stored.checkpoints)
-        self._file.move_last(stored.run)
+        run, self._secrets = stored.run, len(known_secrets())
+        self._file.write(redact_run(run), joins=stored.joins, checkpoints=stored.checkpoints)
+        self._file.move_last(run)
         while self._superseded:
             (self._faults.folder / self._superseded.pop()).unlink(missing_ok=True)
-        run = self._last_saved = stored.run
-        if run.training and run.id and self._keeps_code:
+        is_new = not self._last_saved or self._last_saved.id != run.id
+        self._last_saved = run
+        if is_new and (log := current_log()):
+            log.hook.send("stored", self._state.key, str(self._faults.folder), run.id)
+        if (run.training or run.is_step or stored.joins) and run.id and self._keeps_code:
             self._snapshot = self._snapshot or SnapshotWriter(self._faults.folder, run.id, self._warn_of_code)
-            self._snapshot.update(run, self._state.secrets)
+            self._snapshot.update(run)
+
+    def _list_files_if_due(self, seconds: float) -> None:
+        """Lists them `seconds` after the log has grown, and at each heartbeat for the digests."""
+        log, waited = current_log(), time.monotonic() - self._listed_at
+        if log and waited >= (_HEARTBEAT_SECONDS if log.offset == self._listed_offset else seconds):
+            self._listed_at, self._listed_offset = time.monotonic(), log.offset
+            self._is_changed |= self._state.list_files()
 
     def _warn_of_code(self, message: str) -> None:
         if self._file.exists():  # Otherwise the folder is at fault, of which the next save warns.
@@ -235,7 +265,7 @@ class Writer:
 
     def _finish_snapshot(self, seconds: float) -> None:
         if self._snapshot and self._last_saved:
-            self._snapshot.finish(self._last_saved, self._state.secrets, timeout=seconds)
+            self._snapshot.finish(self._last_saved, seconds)
 
     def _awaited_digests(self) -> list[Digest]:
         queues = self._state.unfinished_digests()
@@ -274,6 +304,8 @@ class Writer:
 
     def _save_if_due(self, now: float, is_asked: bool) -> float:
         """Returns how long to sleep."""
+        self._list_files_if_due(min((now - self._born) / 10, _PROGRESS_SECONDS))
+        self._is_changed |= bool(self._last_saved) and self._secrets != len(known_secrets())
         pause = self._pause if self._is_changed or self._has_progress else _HEARTBEAT_SECONDS
         if not self._is_changed:
             pause = max(pause, min((self._saved_at - self._born) / 2, _PROGRESS_SECONDS))
@@ -285,14 +317,18 @@ class Writer:
         return SAVE_SECONDS
 
     def finish_at_exit(self) -> None:
-        if self._file.exists():
+        """Awaits the last digests, and adds the files that the script has written since the run ended."""
+        if self._file.exists() and not self.is_forked:
             with self._faults.guard(_FILES, may_raise=False):
-                self.save_when_hashed()
+                if self in _late or self._state.list_files(is_last=True):
+                    self.save_when_hashed()
 
 
 _late: set[Writer] = set()
+_last_stopped: list[Writer] = []
 
 
 def _finish_late_work() -> None:
-    while _late:
-        _late.pop().finish_at_exit()
+    for writer in {*_late, *_last_stopped}:
+        writer.finish_at_exit()
+    _late.clear()

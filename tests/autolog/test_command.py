@@ -9,6 +9,7 @@ import sys
 import pytest
 from click.testing import CliRunner
 
+from lineage import read_runs
 from lineage.commands import main
 from tests.support.programs import ROOT, environment, run_lineage
 
@@ -28,8 +29,8 @@ def test_bytes_and_the_exit_status_pass_through(tmp_path):
     done = subprocess.run(command, input=b"\xff\0in", capture_output=True, cwd=tmp_path, env=environment())
     assert (done.returncode, done.stdout) == (5, b"\xff\0in")
     assert done.stderr.startswith(b"bar\r")
-    assert b"no training was recorded" in done.stderr
-    assert not os.listdir(tmp_path)
+    (run,) = read_runs(tmp_path / "runs")
+    assert (run.kind, run.status, run.failures[0].message) == ("step", "failed", "5")
 
 
 def test_a_terminal_stays_a_terminal(tmp_path):

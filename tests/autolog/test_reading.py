@@ -5,13 +5,13 @@ import pytest
 from lineage import LineageError, autolog
 from lineage.integrations.hyperparameters.constants import Constants
 from lineage.launch.console import HEAD_CHARACTERS, TAIL_CHARACTERS, Console
-from lineage.launch.startup import _lineage_early
-from lineage.provenance.snapshot.opened_earlier import SETTINGS_SUFFIXES
+from lineage.redaction import remember_secrets
 
 
 def kept(folder, *writes):
     console = Console()
-    console.keep_in(lambda: (folder / "console.txt", ["hunter2hunter2"]))
+    console.keep_in(lambda: folder / "console.txt")
+    remember_secrets({"password": "hunter2hunter2"})
     for each in writes:
         console.write("stdout", each)
     console.finish_lines()
@@ -65,7 +65,3 @@ def test_constants_are_told_from_counters_and_results():
 def test_autolog_refuses_bad_arguments_before_it_patches(arguments):
     with pytest.raises(LineageError):
         autolog(**arguments)
-
-
-def test_each_kind_of_settings_file_starts_the_watcher():
-    assert _lineage_early._SETTINGS_SUFFIXES == SETTINGS_SUFFIXES

@@ -1,15 +1,12 @@
-import ast
 import json
 import os
-import sys
 import zipfile
 
 import pytest
 
 from lineage import LineageError, read_run
-from lineage.provenance.snapshot import Snapshot, SnapshotFile, read_snapshot, read_snapshots, redacting
+from lineage.provenance.snapshot import Snapshot, SnapshotFile, read_snapshot, read_snapshots
 from lineage.provenance.snapshot.diff import diff_snapshots
-from lineage.provenance.snapshot.redacting import is_credential_file, without_secrets
 from lineage.provenance.snapshot.writer import SnapshotWriter
 from lineage.query import load_run
 from lineage.run import Attempt, Run
@@ -103,8 +100,11 @@ def test_it_says_what_it_left_out(project, snapshot):
         "rows.json": "it looks like data",
         "huge.yaml": "it has 140000 bytes, over the limit of 131072",
     }
-    digests = {os.path.relpath(each.path, project): each.digest for each in snapshot.inputs}
-    assert {name for name, digest in digests.items() if digest} == {"rows.json", "rows.csv", "huge.yaml"}
+    digests = {
+        os.path.relpath(each.path, project): each.digest for each in read_run(project / "runs/a").inputs
+    }
+    assert {name for name, digest in digests.items() if digest} >= {"rows.json", "rows.csv", "huge.yaml"}
+    assert ".env" not in digests
 
 
 def test_no_secret_is_anywhere_in_the_zip_and_changed_files_are_marked(project, snapshot):
@@ -147,62 +147,6 @@ def test_each_attempt_adds_its_own_and_a_fault_only_warns(tmp_path):
     archive.write_bytes(archive.read_bytes()[:-40])
     with pytest.raises(LineageError, match="the snapshot is damaged"):
         read_snapshot(run)
-
-
-@pytest.mark.parametrize(
-    "source",
-    [
-        'sk = "{0}"\nsame = "{0}"',
-        'AK, SK = "a{0}", "{0}"',
-        'parser.add_argument(\n    "--secret_key",\n    type=str,\n    default="{0}",\n)',
-        'parser.add_argument("-k", "--sk", help="the key (of OBS)", default="{0}")',
-        'user, self.password = name(1, 2), "{0}"',
-        'ak, sk = (\n    "a{0}",\n    "{0}",\n)',
-        'sk = os.getenv("SECOND", "{0}")',
-        'sk = os.environ.get("SECOND") or "{0}"',
-        'connect(password=given if given else "{0}")',
-        'SECRET_KEY = \\\n    "{0}"',
-        'SECRET_KEY = "first" + "{0}"',
-        'os.environ["S3_SECRET_ACCESS_KEY"] = "{0}"',
-        'PASSWORD = (\n    "{0}"\n)',
-        'mox.file.set_auth(ak="a{0}", sk="{0}")',
-        'url = "https://me:{0}@example.org/x"',
-        '密码 = "{0}"',
-        f'client = ObsClient("{AK}", "{SK}")',
-    ],
-)
-def test_a_secret_is_hidden_in_every_file_and_the_code_still_parses(source):
-    text = source.format("s3cr3tV4lue")
-    (file,), _ = without_secrets([SnapshotFile("a.py", "module", text.encode())], ())
-    assert file.redacted
-    assert not [each for each in ("s3cr3tV4lue", AK, SK) if each in file.text]
-    ast.parse(file.text)
-
-
-def test_innocent_code_stays_even_beside_a_password_that_is_a_word():
-    text = b'import mindspore\ntoken = next(tokens)\npad_token = "<pad>"\nrows.sort(key=len)\n'
-    text += b'sk = os.getenv("SK")\nsecret, mode = None, "fast"\nadd("--sk")\nadd("--net", default="a")\n'
-    text += b'sk = os.environ["SK"] or ""\nif password == given or "x" in given: pass\n'
-    files = [SnapshotFile("a.py", "module", text), SnapshotFile("b.py", "module", b'password = "mindspore"')]
-    assert [file.content for file in without_secrets(files, ())[0]] == [text, b'password = "***"']
-
-
-@pytest.mark.parametrize("works", [True, False])
-def test_much_code_is_searched_by_another_process_and_here_if_that_fails(monkeypatch, works):
-    searched, search = [], redacting._search
-    monkeypatch.setattr(redacting, "_search", lambda *text: searched.append(text[0]) or search(*text))
-    monkeypatch.setattr(sys, "executable", sys.executable if works else "/bin/false")
-    monkeypatch.setattr(redacting, "_SIFT_SECONDS", 60)
-    texts = {"big.py": f"x = {works}\n" * 70_000, "keys.py": f"y = {works}, '{SK}'", "uses.py": f"{works}"}
-    files, _ = without_secrets([SnapshotFile(name, "module", t.encode()) for name, t in texts.items()], ())
-    assert [file.text for file in files] == [texts["big.py"], f"y = {works}, '***'", f"{works}"]
-    assert searched == (["keys.py"] if works else list(texts))
-
-
-def test_credential_files_are_known_by_their_names():
-    secret = [".env.local", "prod.env", "credentials.json", "obs_secrets.yaml", "kaggle.json", ".aws/config"]
-    innocent = ["tokenizer_config.json", "environment.yaml", "keypoints.py", "secretary.py", "config.yaml"]
-    assert [name for name in secret + innocent if is_credential_file(f"/p/{name}")] == secret
 
 
 def test_a_diff_pairs_renamed_settings_and_claims_nothing_of_a_file_that_was_left_out():

@@ -1,10 +1,11 @@
-"""What must be watched before a script imports a framework: its imports, its config files and its output.
+"""What must be watched before a script imports a framework: its imports, its files and its output.
 
 Every Python process under `lineage run` loads this, so it imports nothing that Python has not loaded already.
 """
 
 from __future__ import annotations
 
+import atexit
 import os
 import sys
 
@@ -13,21 +14,40 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
-_SETTINGS_SUFFIXES = (".yaml", ".yml", ".json", ".toml", ".ini", ".cfg", ".conf", ".gin")
+_FILE_ACCESS = os.path.join(os.path.abspath(__file__).rsplit(os.sep, 3)[0], "provenance", "file_access")
+_MAX_CONSOLE_BYTES = 64 << 20
 _MAX_KEPT = 1000
 
 printed: list[tuple[str, str]] = []
 """The first writes, each with the name of its stream."""
 listeners: list[Callable[[str, str], None]] = []
 """Once there is one, it gets the writes."""
+step_console: list[Any] = []
+"""The channel that takes the writes to `lineage run`, until this process records a run of its own."""
+_hooks: list[Any] = []
 _done: set[str] = set()
 
 
 def start() -> None:
-    """Under `lineage run`, which names the integrations in a variable."""
-    sys.addaudithook(_on_event)
-    words = os.environ.get("LINEAGE_RUN_INTEGRATIONS", "").split()
-    watch({name: library for name, _, library in (word.partition("=") for word in words)})
+    """Under `lineage run`, which names the log and the integrations in variables."""
+    # Importing `lineage` would load other modules, and settle which copy of it the script gets.
+    package = sys.modules["_lineage_file_access"] = type(sys)("_lineage_file_access")
+    package.__path__ = [_FILE_ACCESS]
+    module = __import__("_lineage_file_access.hook").hook
+    try:
+        hook = module.install_hook(os.environ.get(module.VARIABLE), is_of_command=True)
+        if hook.channel.is_joined:
+            _hooks.append(hook)
+            atexit.register(_send_values, os.getpid())
+            if address := os.environ.get("LINEAGE_RUN_CONSOLE"):
+                step_console.append(module.Channel(address, _MAX_CONSOLE_BYTES))
+        else:
+            hook.send("unseen", "other processes of the command were not watched")
+    except OSError:  # There is no temporary folder.
+        pass
+    if os.environ.get("MS_ROLE") != "MS_SCHED":
+        words = os.environ.get("LINEAGE_RUN_INTEGRATIONS", "").split()
+        watch({name: library for name, _, library in (word.partition("=") for word in words)})
 
 
 def watch(integrations: dict[str, str]) -> None:
@@ -39,17 +59,11 @@ def watch(integrations: dict[str, str]) -> None:
             after_import(library, lambda name=name: _install(name))  # type: ignore[misc]
 
 
-def note(kind: str, text: str = "") -> bool:
-    """Tells `lineage run` something for its last lines. Returns False if none is listening."""
-    try:
-        file = os.open(os.environ["LINEAGE_RUN_NOTES"], os.O_WRONLY | os.O_APPEND)
-        try:
-            os.write(file, os.fsencode(f"{kind} {os.getpid()} {text}\0"))
-        finally:
-            os.close(file)
-    except (KeyError, OSError, UnicodeError):
-        return False
-    return True
+def note(kind: str, *details: object) -> bool:
+    """Tells `lineage run` something. Returns False if none is listening."""
+    for hook in _hooks:
+        hook.send(kind, *details)
+    return bool(_hooks)
 
 
 def after_import(name: str, action: Callable[[], None]) -> None:
@@ -96,15 +110,32 @@ class _Loader:
 
 
 def _install(name: str) -> None:
+    _call("lineage.launch.autolog", "install_integration", name)
+
+
+def _send_values(pid: int) -> None:
+    """Only a script of the user's own that has recorded no run has hyperparameters to send."""
+    hook, main = _hooks[0], sys.modules.get("__main__")
+    is_worker = pid != os.getpid() or "multiprocessing.spawn" in " ".join(getattr(sys, "orig_argv", ()))
+    if hook.has_run_user_code and not (is_worker or hook.has_recorded) and hasattr(main, "__file__"):
+        _call("lineage.launch.step_values", "send_values", hook)
+
+
+def _call(module: str, function: str, argument: object) -> None:
+    """Calls into the package from the middle of the script, whose own modules must not hide Python's."""
     import gc
 
     # Our imports would set off a full collection of the library's objects, which takes longer than they do.
     was_collecting = gc.isenabled()
     gc.disable()
+    folder, names = _shadowing_modules()
+    own = {name: sys.modules.pop(name) for name in names if _is_from(folder, sys.modules.get(name))}
+    loaded = names & sys.modules.keys()
     try:
-        from lineage.launch.autolog import install_integration
-
-        install_integration(name)
+        if names:
+            sys.path.append(sys.path.pop(sys.path.index(folder)))
+        __import__(module)
+        getattr(sys.modules[module], function)(argument)
     except Exception as error:  # We are inside the user's `import`.
         if os.environ.get("LINEAGE_STRICT_HOOKS") and not isinstance(error, ImportError):
             raise
@@ -112,21 +143,30 @@ def _install(name: str) -> None:
         cause = "lacks mindlineage" if is_missing else f"cannot load mindlineage ({error})"
         note("lacking", f"{sys.executable} {cause}")
     finally:
+        if names:
+            sys.path.remove(folder)
+            sys.path.insert(0, folder)
+            for name in [each for each in sys.modules if each.partition(".")[0] in names - loaded]:
+                del sys.modules[name]
+            sys.modules.update(own)
         if was_collecting:
             gc.enable()
 
 
-def _on_event(event: str, arguments: tuple[Any, ...], done: set[str] = _done) -> None:
-    """Starts the watcher of settings files at the first such file. It then gets this very event too."""
-    if event == "open" and "files" not in done:
-        try:
-            if os.fsdecode(arguments[0]).lower().endswith(_SETTINGS_SUFFIXES):
-                done.add("files")
-                from lineage.provenance.snapshot.watcher import watch_files
+def _shadowing_modules() -> tuple[str, set[str]]:
+    """Returns the script's folder, and the modules in it that have the name of one of Python's."""
+    folder, standard = sys.path[0] if sys.path else "", os.path.dirname(os.__file__)
+    try:
+        names = {name[:-3] for name in os.listdir(folder or os.curdir) if name.endswith(".py")}
+        names &= {name.partition(".")[0] for name in os.listdir(standard)} - {"test", "this"}
+    except (OSError, TypeError):
+        names = set()
+    return folder, set() if folder == standard else names
 
-                watch_files(always=True)
-        except Exception:  # noqa: BLE001 - it would be raised by the user's `open`
-            return
+
+def _is_from(folder: str, module: object) -> bool:
+    path = getattr(module, "__file__", None)
+    return isinstance(path, str) and os.path.dirname(os.path.abspath(path)) == os.path.abspath(folder)
 
 
 def tap_streams() -> None:
@@ -154,6 +194,11 @@ def _tapped(name: str, stream: Any, earlier: Callable[[str], int] | None) -> Cal
         count: int = earlier(text) if earlier else original(stream, text)
         # Of several taps on a stream only the outermost tells, and none while Python clears our globals.
         if not is_ending() and getattr(stream, "_lineage_tap", None) == id(write):
+            for channel in step_console:
+                try:
+                    channel.send((name, str(text)))
+                except (OSError, ValueError):
+                    step_console.clear()
             if listeners:
                 listeners[0](name, text)
             elif len(printed) < _MAX_KEPT:

@@ -5,7 +5,7 @@ import sys
 
 _folder = os.path.dirname(os.path.abspath(__file__))
 try:
-    if hasattr(sys, "addaudithook") and os.environ.get("MS_ROLE") != "MS_SCHED":
+    if hasattr(sys, "addaudithook"):
         __import__("_lineage_early").start()
 finally:
     sys.path[:] = [_entry for _entry in sys.path if os.path.abspath(_entry) != _folder]

@@ -44,7 +44,7 @@ class SnapshotFile:
 
 @dataclass(frozen=True)
 class InputFile:
-    """A file that the process read, and that is neither in the snapshot nor one of its datasets."""
+    """A file that the process needs, and that `Run.inputs` lacks. Older runs have all their reads here."""
 
     path: str
     digest: Optional[str] = None
@@ -59,7 +59,7 @@ class Snapshot:
     folder: str
     working_folder: str
     command: tuple[str, ...]
-    """With the interpreter first."""
+    """With the interpreter first. Of a command that is a step, its words as they were given."""
     files: tuple[SnapshotFile, ...] = ()
     left_out: Mapping[str, str] = field(default_factory=dict)
     """The reason, by the file's name."""
@@ -78,12 +78,13 @@ class Snapshot:
     metric_patterns: Optional[tuple[str, ...]] = None
     """None unless it ran under `lineage run`."""
     home: Optional[str] = None
-    began: Optional[float] = None
-    """When the process did, in Unix seconds."""
-    fresh_data: tuple[str, ...] = ()
-    """Datasets' files that changed after that. Native code, which is not watched, may have written them."""
     links: Mapping[str, str] = field(default_factory=dict)
     """The real path behind each symbolic link through which code was loaded."""
+    options: tuple[str, ...] = ()
+    """Of a step: the words that had `lineage run` watch further files, such as `--strace`."""
+    stdin: Optional[str] = None
+    """Of a step: the file of `< FILE`."""
+    stdout: Optional[str] = None
 
 
 def read_snapshot(run: Run) -> Optional[Snapshot]:
@@ -97,18 +98,29 @@ def read_snapshots(run: Run, which: slice = slice(None)) -> list[Snapshot]:
 
     if not run.id:
         return []
-    name = snapshot_name(run.id)
-    folder = with_local_files([run], name.__eq__)[0].folder
-    try:
-        with zipfile.ZipFile(os.path.join(folder, name)) as archive:
-            return [
-                _with_contents(archive, json.loads(_member(archive, each)))
-                for each in _descriptions(archive)[which]
-            ]
-    except FileNotFoundError:
-        return []
-    except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, RuntimeError, TypeError, ValueError) as error:
-        raise LineageError(f"{run.folder}/{name}: the snapshot is damaged ({error})") from error
+    names = snapshot_name(run.id), snapshot_name(f"{run.id}_spare")
+    folder = with_local_files([run], names.__contains__)[0].folder
+    errors = []
+    for name in names:
+        try:
+            with zipfile.ZipFile(os.path.join(folder, name)) as archive:
+                members = _descriptions(archive)[which]
+                return [_with_contents(archive, json.loads(_member(archive, each))) for each in members]
+        except FileNotFoundError:
+            continue
+        except (
+            zipfile.BadZipFile,
+            zlib.error,
+            EOFError,
+            KeyError,
+            RuntimeError,
+            TypeError,
+            ValueError,
+        ) as error:
+            errors.append(error)
+    if errors:
+        raise LineageError(f"{run.folder}/{names[0]}: the snapshot is damaged ({errors[0]})") from errors[0]
+    return []
 
 
 def _descriptions(archive: zipfile.ZipFile) -> list[str]:

@@ -8,14 +8,17 @@ import json
 import os
 import re
 import threading
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from lineage.disk import StrPath, replace_file
+from lineage.disk import StrPath, replace_file, stamp_of
 from lineage.provenance import code
-from lineage.provenance.digests import data_digest
+from lineage.provenance.file_access.attribution import family_of
+from lineage.provenance.file_access.log import FileLog, Text
+from lineage.provenance.file_access.opened_earlier import notebook_cells
+from lineage.provenance.file_access.watching import watch_files
 from lineage.provenance.snapshot import (
     CELL_MARK,
     CELLS_NAME,
@@ -25,61 +28,72 @@ from lineage.provenance.snapshot import (
     SnapshotArchive,
     SnapshotFile,
 )
-from lineage.provenance.snapshot.opened_earlier import notebook_cells, process_began
-from lineage.provenance.snapshot.redacting import is_credential_file, without_secrets
-from lineage.provenance.snapshot.watcher import Stamp, Taken, Watcher, snapshots_are_on, stamp_of, watch_files
-from lineage.redaction import redact
-from lineage.run import Run
+from lineage.provenance.snapshot.redacting import without_secrets
+from lineage.provenance.snapshot.texts import PART_OF_DATA, screened, snapshots_are_on
+from lineage.redaction import known_secrets, redact, redact_run
+from lineage.run import Code, Run
 from lineage.summary.names import snapshot_name
 
+_MAX_FILES = 2000
 _MAX_OUTPUTS = 200
-_MAX_HASHED_BYTES = 256 << 20
 _VARIABLE = re.compile(rb"""env(?:iron(?:\.get)?)?[\[(]\s*["'](\w+)["'](?!\]\s*=[^=])""")
+_SHELL_VARIABLE = re.compile(rb"\$\{?([A-Za-z_]\w*)")
 _PLAIN_VALUE = re.compile(r"[\w.,+-]{0,15}|(?:\.{0,2}/|s3://|obs://).*")
 _positions = itertools.count(1)
+_VARIABLES = dict(os.environ)
 
 
 class SnapshotWriter:
-    """One process's part in one run's snapshot. No call raises, and a fault goes to `warn`."""
+    """One process's part in one run's snapshot. No call raises, and a fault goes to `warn`.
 
-    def __init__(self, folder: StrPath, run_id: str, warn: Callable[[str], None]) -> None:
+    With `command`, the log of a step, it holds the code of all that command's processes, and `fields`.
+    """
+
+    def __init__(
+        self,
+        folder: StrPath,
+        run_id: str,
+        warn: Callable[[str], None],
+        command: FileLog | None = None,
+        **fields: Any,
+    ) -> None:
         self._path = Path(os.path.abspath(folder), snapshot_name(run_id))
-        self._warn = warn
-        self._watcher = watch_files() if snapshots_are_on() else None
+        self._spare = self._path.with_name(snapshot_name(f"{run_id}_spare"))
+        self._warn, self._is_of_command, self._fields = warn, command is not None, fields
+        self._log = (command or watch_files()) if snapshots_are_on() else None
         self._position = next(_positions)
         self._lock = threading.Lock()
         self._thread: threading.Thread | None = None
-        self._waiting: tuple[Run, frozenset[str], dict[str, Taken], list[str]] | None = None
+        self._waiting: tuple[Run, dict[str, Text], list[str]] | None = None
         self._state: object = None
         # The rest belongs to the thread.
-        self._taken: dict[str, Taken] = {}
-        self._digests: dict[str, str | None] = {}
+        self._texts: dict[str, Text] = {}
         self._archive: SnapshotArchive | None = None
         self._written: Snapshot | None = None
         self._warned: set[str] = set()
 
-    def update(self, run: Run, secrets: Collection[str] = (), *, is_last: bool = False) -> None:
+    def update(self, run: Run, *, is_last: bool = False) -> None:
         """Returns at once. The file is written only if the process has used more files since."""
-        if self._watcher is None:
+        if (log := self._log) is None:
             return
         with self._faults(), self._lock:
+            texts = dict(log.refresh().first_texts if self._is_of_command else log.refresh().texts)
             cells = notebook_cells()
-            outputs = min(len(self._watcher.outputs), _MAX_OUTPUTS)
-            if not is_last:  # A job may be killed, but not every checkpoint is worth a new zip.
-                outputs = 1 << outputs.bit_length()
-            state = self._watcher.changes, len(secrets), len(cells), len(run.attempts), outputs
+            # A job may be killed, but not every checkpoint is worth a new zip.
+            growth = log.offset if is_last else len(run.artifacts).bit_length()
+            state = texts, len(known_secrets()), len(cells), len(run.attempts), bool(run.training), growth
             if state == self._state:
                 return
-            self._state = state
-            self._waiting = run, frozenset(secrets), dict(self._watcher.taken), cells
+            self._state, self._waiting = state, (run, texts, cells)
             if self._thread is None:
                 thread = threading.Thread(target=self._work, name="lineage-snapshot", daemon=True)
                 thread.start()
                 self._thread = thread
 
-    def finish(self, run: Run, secrets: Collection[str] = (), timeout: float = 5.0) -> None:
+    def finish(self, run: Run | None, timeout: float = 5.0) -> None:
         """Waits for the file, but no longer than `timeout` seconds."""
-        self.update(run, secrets, is_last=True)
+        if run:
+            self.update(run, is_last=True)
         if thread := self._thread:
             thread.join(timeout)
 
@@ -91,13 +105,9 @@ class SnapshotWriter:
                     self._thread = None
                     return
             with self._faults():
-                assert self._watcher
-                run, secrets, taken, cells = waiting
-                self._keep_first_texts(taken)
-                # The code goes to the disk first, since hashing the inputs may take seconds.
-                snapshot = self._snapshot(self._watcher, run, secrets, cells)
-                self._write(snapshot)
-                self._write(replace(snapshot, inputs=tuple(self._hashed(self._watcher, snapshot.inputs))))
+                run, texts, cells = waiting
+                self._keep_first_texts(screened(texts))
+                self._write(self._snapshot(run, cells))
 
     @contextlib.contextmanager
     def _faults(self) -> Iterator[None]:
@@ -112,13 +122,13 @@ class SnapshotWriter:
             self._warned.add(topic)
             self._warn(message)
 
-    def _keep_first_texts(self, taken: dict[str, Taken]) -> None:
-        for path, now in taken.items():
-            first = self._taken.setdefault(path, now)
-            if first.note and first.content == now.content:
-                self._taken[path] = now
+    def _keep_first_texts(self, texts: dict[str, Text]) -> None:
+        for path, now in texts.items():
+            first = self._texts.setdefault(path, now)
+            if (first.note and first.content == now.content) or now.note == PART_OF_DATA:
+                self._texts[path] = now
             elif first.content not in (now.content, None):
-                self._taken[path] = first._replace(note="it was edited and used again during the run")
+                self._texts[path] = first._replace(note="it was edited and used again during the run")
 
     def _write(self, snapshot: Snapshot) -> None:
         if snapshot == self._written:
@@ -127,81 +137,93 @@ class SnapshotWriter:
             self._archive = SnapshotArchive()
             with self._faults(), contextlib.suppress(FileNotFoundError):
                 self._archive = SnapshotArchive(self._path.read_bytes())
-        replace_file(self._path, self._archive.holding(snapshot))
+        replace_file(self._path, self._archive.holding(snapshot), spare=self._spare)
         self._written = snapshot
 
-    def _snapshot(self, watcher: Watcher, run: Run, secrets: frozenset[str], cells: list[str]) -> Snapshot:
-        working = code.working_folder() or os.sep
-        folder = (run.code and run.code.folder) or working
-        data = _data_folders(run, folder)
-        files, left_out = self._files(watcher, folder, data, cells)
-        files, secrets = without_secrets(files, secrets)
+    def _snapshot(self, run: Run, cells: list[str]) -> Snapshot:
+        assert self._log
+        working, own = code.working_folder() or os.sep, run.code or Code()
+        folder = own.folder or working
+        script = own.script and os.path.normpath(os.path.join(folder, own.script))
+        files, left_out = self._files(folder, script, _data_folders(run, folder), cells)
+        files, _ = without_secrets(files)
         if lost := [name for name, reason in left_out.items() if "limit" in reason or "at most" in reason]:
             self._warn_once("limit", f"the snapshot leaves out {lost[0]}: {left_out[lost[0]]}")
-        patterns = os.environ.get("LINEAGE_RUN_METRICS", "[]") if "LINEAGE_RUN_DIR" in os.environ else None
-        modules = code.local_modules()
-        return Snapshot(
+        command = own.command if self._is_of_command else code.python_command()
+        hidden = redact_run(Run(code=Code(command), user=run.user)).code or own
+        inputs, outputs = _further_files(self._log, is_of_command=self._is_of_command)
+        snapshot = Snapshot(
             folder=folder,
             working_folder=working,
-            command=tuple(redact(list(code.python_command()), secrets)),
+            command=hidden.command,
             files=tuple(files),
             left_out=left_out,
             attempt=len(run.attempts) or 1,
             position=self._position,
             run_folder=str(self._path.parent),
+            variables=_variables(files),
+            inputs=inputs,
+            outputs=outputs,
+            home=_VARIABLES.get("HOME"),
+        )
+        if self._is_of_command:
+            folders = (
+                os.path.abspath(each) for each in _VARIABLES.get("PYTHONPATH", "").split(os.pathsep) if each
+            )
+            used = (each for each in folders if any(path.startswith(each + os.sep) for path in self._texts))
+            return replace(snapshot, import_folders=tuple(used), metric_patterns=(), **self._fields)
+        patterns = os.environ.get("LINEAGE_RUN_METRICS", "[]") if "LINEAGE_RUN_DIR" in os.environ else None
+        modules = code.local_modules()
+        return replace(
+            snapshot,
             import_folders=_import_folders(modules),
-            variables=_variables(files, watcher.variables, secrets),
-            inputs=tuple(
-                InputFile(path, self._digests.get(path), seen)
-                for path, (_, seen) in dict(watcher.inputs).items()
-                if path not in watcher.outputs and not f"{path}{os.sep}".startswith(data)
-            ),
-            outputs=tuple(watcher.outputs)[:_MAX_OUTPUTS],
-            workers=_local_workers(watcher.variables),
+            workers=_local_workers(),
             metric_patterns=None if patterns is None else tuple(json.loads(patterns)),
-            home=watcher.variables.get("HOME"),
-            began=process_began(),
-            fresh_data=tuple(path for path in sorted(each[:-1] for each in data) if _is_fresh(path)),
             links=_links(modules),
         )
 
     def _files(
-        self, watcher: Watcher, folder: str, data: tuple[str, ...], cells: list[str]
+        self, folder: str, script: str | None, data: tuple[str, ...], cells: list[str]
     ) -> tuple[list[SnapshotFile], dict[str, str]]:
-        files, left_out, room, script = [], {}, MAX_BYTES, code.script_path()
-        texts = sorted(self._taken.items(), key=lambda item: (item[0] != script, item[1].kind == "module"))
+        files: list[SnapshotFile] = []
+        left_out, room = {}, MAX_BYTES
+        texts = sorted(self._texts.items(), key=lambda item: (item[0] != script, item[1].kind == "module"))
         if cells:
             text = "".join(f"{CELL_MARK}[{place}]\n{cell}\n\n" for place, cell in enumerate(cells, 1))
             name = next(
-                each for each in (CELLS_NAME, f"_{CELLS_NAME}") if f"{folder}/{each}" not in self._taken
+                each for each in (CELLS_NAME, f"_{CELLS_NAME}") if f"{folder}/{each}" not in self._texts
             )
-            texts.insert(0, (f"{folder}/{name}", Taken("cells", (0, 0), text.encode(errors="replace"), None)))
+            texts.insert(0, (f"{folder}/{name}", Text("cells", 0, text.encode(errors="replace"))))
         for path, (kind, _, content, note) in texts:
             name = code.relative_name(path, folder)
-            is_annotation = path.endswith(".json") and os.path.dirname(path) in watcher.data_folders
-            if kind == "settings" and (is_annotation or f"{path}{os.sep}".startswith(data)):
-                left_out[name] = "it is part of the data"
+            if kind == "settings" and f"{path}{os.sep}".startswith(data):
+                left_out[name] = PART_OF_DATA
             elif content is None:
                 left_out[name] = note or ""
-            elif len(content) > room:
-                left_out[name] = f"a snapshot holds {MAX_BYTES} bytes at most"
+            elif len(content) > room or len(files) >= _MAX_FILES:
+                left_out[name] = f"a snapshot holds {_MAX_FILES} files and {MAX_BYTES} bytes at most"
             else:
                 room -= len(content)
-                files.append(SnapshotFile(name, "script" if path == script else kind, content, note=note))
+                kind = "script" if path == script else "launcher" if kind == "script" else kind
+                files.append(SnapshotFile(name, kind, content, note=note))
         return sorted(files, key=lambda file: file.name), left_out
 
-    def _hashed(self, watcher: Watcher, inputs: Collection[InputFile]) -> Iterator[InputFile]:
-        """A digest is given only if the file still is what was read, and none of a credential file."""
-        room = _MAX_HASHED_BYTES
-        for each in inputs:
-            stamp: Stamp | None = watcher.inputs[each.path][0]
-            if stamp and stamp[0] <= room and not is_credential_file(each.path):
-                room -= stamp[0]
-                if each.path not in self._digests:
-                    with contextlib.suppress(OSError):
-                        digest = data_digest(each.path, cached=True)
-                        self._digests[each.path] = digest if stamp_of(each.path) == stamp else None
-            yield replace(each, digest=self._digests.get(each.path))
+
+def _further_files(log: FileLog, *, is_of_command: bool) -> tuple[tuple[InputFile, ...], tuple[str, ...]]:
+    """Returns what the process needs beside the run's inputs, and the first paths that it made.
+
+    It needs what another process of the same command wrote for it, and perhaps what its code names.
+    """
+    with log.refresh().lock:
+        pids = list(log.processes) if is_of_command else family_of(log, os.getpid())
+        own = [log.processes[pid] for pid in pids]
+        opened = [each for process in own for each in process.writes.values()]
+        written = {each.path: None for each in opened if not each.stamp or each.stamp != stamp_of(each.path)}
+        made = [*(path for process in own for path in process.made), *written]
+        others = {each.path for process in log.processes.values() for each in process.writes.values()}
+        handed = {each.path for process in own for each in process.reads.values()} & (others - written.keys())
+    named = (InputFile(each.details[0], seen=False) for each in log.notes_of("named"))
+    return (*map(InputFile, sorted(handed)), *named)[:_MAX_OUTPUTS], tuple(dict.fromkeys(made))[:_MAX_OUTPUTS]
 
 
 def _data_folders(run: Run, project: str) -> tuple[str, ...]:
@@ -209,11 +231,6 @@ def _data_folders(run: Run, project: str) -> tuple[str, ...]:
     datasets = (each.dataset for each in (run.training, *run.evaluations) if each)
     paths = {os.path.join(source.path, "") for dataset in datasets for source in dataset.sources}
     return tuple(path for path in paths if not os.path.join(project, "").startswith(path))
-
-
-def _is_fresh(path: str) -> bool:
-    stamp = stamp_of(path)
-    return stamp is not None and stamp[1] / 1e9 >= process_began()
 
 
 def _import_folders(modules: Mapping[str, Mapping[str, Any]]) -> tuple[str, ...]:
@@ -232,13 +249,13 @@ def _links(modules: Mapping[str, Mapping[str, Any]]) -> dict[str, str]:
     }
 
 
-def _variables(
-    files: list[SnapshotFile], given: dict[str, str], secrets: frozenset[str]
-) -> dict[str, str | None]:
-    """Only a number, a short word or a path is kept, since anything else might be a secret."""
+def _variables(files: list[SnapshotFile]) -> dict[str, str | None]:
+    """Keeps only a number, a short word or a path, since anything else might be a secret."""
     names = {found.decode() for file in files for found in _VARIABLE.findall(file.content)}
-    values = {name: given[name] for name in sorted(names & given.keys())}
-    hidden = redact(values, secrets)
+    scripts = (file.content for file in files if file.kind != "settings" and not file.name.endswith(".py"))
+    names.update(found.decode() for text in scripts for found in _SHELL_VARIABLE.findall(text))
+    values = {name: _VARIABLES[name] for name in sorted(names & _VARIABLES.keys())}
+    hidden = redact(values)
     return {
         name: value if hidden.get(name) == value and _is_plain(value) else None
         for name, value in values.items()
@@ -249,9 +266,9 @@ def _is_plain(value: str) -> bool:
     return bool(_PLAIN_VALUE.fullmatch(value)) or os.path.exists(value)
 
 
-def _local_workers(variables: dict[str, str]) -> int | None:
-    count = variables.get("MS_WORKER_NUM", "")
-    if variables.get("MS_ROLE") != "MS_WORKER" or not count.isdecimal():
+def _local_workers() -> int | None:
+    count = _VARIABLES.get("MS_WORKER_NUM", "")
+    if _VARIABLES.get("MS_ROLE") != "MS_WORKER" or not count.isdecimal():
         return None
     all_local = re.search(rf"--local_worker_num[= ]{count}\b", " ".join(code.launcher()))
-    return int(count) if all_local or variables.get("MS_SCHED_HOST") in ("127.0.0.1", "localhost") else None
+    return int(count) if all_local or _VARIABLES.get("MS_SCHED_HOST") in ("127.0.0.1", "localhost") else None

@@ -1,10 +1,11 @@
-"""Finding the files that a script may have opened before they were watched, and whether they changed since.
+"""Finding the files that a script may have opened before it imported us, and whether they changed since.
 
 Nothing tells for sure. A file is found if the command, the loaded code or one of its global values names it.
 """
 
 from __future__ import annotations
 
+import ast
 import contextlib
 import functools
 import io
@@ -18,21 +19,64 @@ from typing import Any
 
 from lineage.process.liveness import this_process
 from lineage.provenance import code
+from lineage.provenance.file_access.exclusions import is_excluded_folder
+from lineage.provenance.file_access.hook import CONFIG_SUFFIXES, NATIVE_LIBRARIES
+from lineage.provenance.file_access.log import FileLog
 
-SETTINGS_SUFFIXES = (".yaml", ".yml", ".json", ".toml", ".ini", ".cfg", ".conf", ".gin")
-_SUFFIXES = (*SETTINGS_SUFFIXES, ".npy", ".npz", ".csv", ".tsv", ".txt", ".jsonl", ".pkl", ".h5", ".ckpt")
+_SUFFIXES = (*CONFIG_SUFFIXES, ".npy", ".npz", ".csv", ".tsv", ".txt", ".jsonl", ".pkl", ".h5", ".ckpt")
 _SUFFIX = re.compile(rb"\.(?:%b)(?![\w.])" % "|".join(suffix[1:] for suffix in _SUFFIXES).encode())
 _PATH_START = re.compile(rb"""["'][^"'\n]*$""")
 _BARE_PATH_START = re.compile(rb"""[\s"'\[,=][^\s"'\[,=]*$""")
 # A script also names what it writes, and an earlier run may have left that behind.
 _RESULT = re.compile(r"result|metric|score|histor|output|predict|report|summary|stats|\blogs?\b")
-_SETTINGS_FOLDERS = ("", "config", "configs", "conf")
+_CONFIG_FOLDERS = ("", "config", "configs", "conf")
 _MAX_NAMES = 300
 _CLOCK_GRAIN_SECONDS = 0.05
+_NOT_SEEN = "the code names it, but may have opened it, if at all, before files were watched"
+_EDITED = "it was edited after the process began, perhaps after it was used"
 
 
-def named_files(modules: Mapping[str, Mapping[str, Any]]) -> dict[str, bool]:
-    """Each existing file, and whether it is certain that it was opened."""
+def catch_up(log: FileLog) -> None:
+    """Logs the modules that are loaded already, and the files that they may have opened."""
+    hook, modules = log.hook, code.local_modules()
+    hook.send("library", *NATIVE_LIBRARIES.intersection(sys.modules))
+    for path, names in modules.items():
+        hook.take_text(path, "module", _EDITED if edited_since_loaded(path, names) else None)
+    log.refresh()
+    if not _has_only_imported(modules):
+        hook.send("unseen", "the script ran before it imported lineage")
+    for path, was_opened in _named_files(modules).items():
+        if not is_excluded_folder(os.path.dirname(path)):
+            note = _EDITED if edited_since_loaded(path, {}) else None if was_opened else _NOT_SEEN
+            if note is None:
+                hook.report(path, os.O_RDONLY)
+            elif path.endswith(CONFIG_SUFFIXES):
+                hook.take_text(path, "settings", note)
+            else:
+                hook.send("named", path)
+
+
+def _has_only_imported(modules: Mapping[str, Mapping[str, Any]]) -> bool:
+    """Returns whether the user's code so far is nothing but `import` lines that are still running."""
+    lines, frame = {}, sys._getframe().f_back
+    while frame:
+        lines[code.resolved(os.path.abspath(frame.f_code.co_filename))] = frame.f_lineno
+        frame = frame.f_back
+    for path in modules:
+        try:
+            statements = ast.parse(code.loaded_sources[path]).body
+        except (KeyError, SyntaxError, ValueError):
+            return False
+        for each in statements:
+            is_docstring = isinstance(each, ast.Expr) and isinstance(each.value, ast.Constant)
+            is_harmless = is_docstring or isinstance(each, (ast.Import, ast.ImportFrom, ast.FunctionDef))
+            if each.lineno <= lines.get(path, each.lineno) and not is_harmless:
+                return False
+    return bool(modules)
+
+
+def _named_files(modules: Mapping[str, Mapping[str, Any]]) -> dict[str, bool]:
+    """Returns each existing file, and whether it is certain that it was opened."""
     if not hasattr(sys.modules.get("__main__"), "__file__") and not (modules or notebook_cells()):
         return {}  # The script has not begun.
     here = [os.getcwd(), code.working_folder() or ""]
@@ -52,11 +96,11 @@ def named_files(modules: Mapping[str, Mapping[str, Any]]) -> dict[str, bool]:
     waiting = [each for each in dict.fromkeys(names) if each[0].endswith(_SUFFIXES)]
     for name, folder, is_open in waiting:  # It grows by what settings files name in turn.
         starts = dict.fromkeys(filter(None, [*here, folder]))
-        places = (os.path.join(start, sub, name) for sub in _SETTINGS_FOLDERS for start in starts)
+        places = (os.path.join(start, sub, name) for sub in _CONFIG_FOLDERS for start in starts)
         place = next(map(os.path.normpath, filter(os.path.isfile, places)), None)
         if place is None or not (is_open or not _RESULT.search(os.path.basename(place))):
             continue
-        if place not in found and place.endswith(SETTINGS_SUFFIXES) and len(waiting) < _MAX_NAMES:
+        if place not in found and place.endswith(CONFIG_SUFFIXES) and len(waiting) < _MAX_NAMES:
             with contextlib.suppress(OSError), open(place, "rb") as file:
                 inner = _named_in(file.read(1 << 17), _BARE_PATH_START)
                 waiting += [(each, os.path.dirname(place), False) for each in inner][:_MAX_NAMES]
@@ -65,7 +109,7 @@ def named_files(modules: Mapping[str, Mapping[str, Any]]) -> dict[str, bool]:
 
 
 def notebook_cells() -> list[str]:
-    """The cells that IPython has run or is running, in order. Empty where it runs a script."""
+    """Returns the cells that IPython has run or is running, in order, and none where it runs a script."""
     get_shell = getattr(sys.modules.get("IPython"), "get_ipython", None)
     history = getattr(get_shell and get_shell(), "history_manager", None)
     return (
@@ -76,7 +120,7 @@ def notebook_cells() -> list[str]:
 
 
 def edited_since_loaded(path: str, module: Mapping[str, Any]) -> bool:
-    """Whether a file is newer than the process, unless the module's bytecode shows that this text ran."""
+    """Returns whether a file is newer than the process, unless bytecode shows that this text ran."""
     try:
         status = os.stat(path)
     except OSError:
@@ -91,7 +135,7 @@ def edited_since_loaded(path: str, module: Mapping[str, Any]) -> bool:
 
 @functools.cache
 def process_began() -> float:
-    """A moment late, so that a file which was written just before is certain to be older."""
+    """Returns the process's start, a moment late, so that a file written just before is surely older."""
     process, now = this_process(), time.time() + _CLOCK_GRAIN_SECONDS
     if process is None:
         return now - time.process_time()

@@ -1,0 +1,102 @@
+"""MindRecord, MindSpore's own dataset readers, and the few other files that it opens in C++."""
+
+from __future__ import annotations
+
+import os
+import sys
+from typing import Any
+
+from lineage.integrations.mindspore.describe.datasets import _other_shards, sources_of
+from lineage.integrations.native_files import reporting
+from lineage.integrations.native_files.reporting import READ, UPDATE, WRITE, Argument
+from lineage.integrations.patching import Hook
+
+_FUNCTIONS = {
+    "mindspore.dataset.vision.utils": {
+        **dict.fromkeys(("read_file", "read_image", "read_video"), Argument(0, "filename")),
+        **dict.fromkeys(("write_file", "write_jpeg", "write_png"), Argument(0, "filename", WRITE)),
+    },
+    "mindspore.train.serialization": dict.fromkeys(("load_mindir", "_decrypt"), Argument(0, "file_name")),
+}
+
+
+def install(hook: Hook) -> None:
+    from mindspore import dataset, mindrecord
+    from mindspore.dataset import text
+    from mindspore.train import serialization
+
+    reporting.before_method(hook, dataset.Dataset, "parse_tree", _running)
+    reporting.before_method(hook, dataset.Dataset, "save", _saving)
+    for name in ("write_raw_data", "commit"):
+        reporting.before_method(hook, mindrecord.FileWriter, name, _writing)
+    reporting.before_method(hook, mindrecord.FileWriter, "init_append", _appending)
+    for kind in (mindrecord.FileReader, mindrecord.MindPage):
+        reporting.before_method(hook, kind, "__init__", _reading)
+    for name in ("Vocab", "Vectors", "GloVe", "FastText", "CharNGram", "SentencePieceVocab"):
+        _watch_from_file(hook, getattr(text, name))
+    for name in ("JiebaTokenizer", "SentencePieceTokenizer"):
+        reporting.before_method(hook, getattr(text, name), "__init__", _all_are_read)
+    for module, reporters in _FUNCTIONS.items():
+        reporting.before_functions(hook, sys.modules[module], reporters)
+    reporting.before_functions(hook, serialization, {"_save_air": _exporting})
+    reporting.mark_as_covered(hook, "mindspore")
+
+
+def _running(node: Any, *_: Any, **__: Any) -> None:
+    """MindSpore parses each stage of a pipeline when it is about to run."""
+    if node.children or hasattr(node, "source"):  # A generator opens its files in Python.
+        return
+    for source in sources_of(node):
+        if os.path.isdir(source.path):
+            reporting.report_folder(source.path)
+        elif type(node).__name__ == "MindDataset":
+            _report_shards([source.path], READ)
+        else:
+            reporting.report(source.path, READ)
+    reporting.report(getattr(node, "schema", None), READ)
+
+
+def _saving(node: Any, file_name: Any = None, num_files: Any = 1, *_: Any, **__: Any) -> None:
+    if isinstance(file_name, str) and isinstance(num_files, int) and num_files <= 1000:
+        numbered = [f"{file_name}{number}" for number in range(num_files)]
+        _report_shards([file_name] if num_files == 1 else numbered, WRITE)
+
+
+def _writing(writer: Any, *_: Any, **__: Any) -> None:
+    _report_shards(writer._paths, WRITE)
+
+
+def _appending(writer: Any, file_name: str, *_: Any, **__: Any) -> None:
+    _report_shards(_other_shards(file_name) or [file_name], UPDATE)
+
+
+def _reading(reader: Any, file_name: Any = None, *_: Any, **__: Any) -> None:
+    if isinstance(file_name, (str, list)):
+        _report_shards(_other_shards(file_name) if isinstance(file_name, str) else file_name, READ)
+
+
+def _report_shards(paths: list[str], flags: int) -> None:
+    """Each has its index beside it."""
+    for path in paths:
+        reporting.report(path, flags)
+        reporting.report(f"{path}.db", flags)
+
+
+def _watch_from_file(hook: Hook, kind: Any) -> None:
+    load, report = kind.from_file.__func__, hook.guarded(_all_are_read)
+
+    def from_file(cls: type, /, *args: Any, **kwargs: Any) -> Any:
+        report(*args[:1], kwargs.get("file_path"))
+        return load(cls, *args, **kwargs)
+
+    hook.set(kind, "from_file", classmethod(from_file))
+
+
+def _all_are_read(*args: Any, **kwargs: Any) -> None:
+    for given in (*args, *kwargs.values()):
+        for path in given if isinstance(given, list) else [given]:
+            reporting.report(path, READ)
+
+
+def _exporting(network: Any, file_name: str, *_: Any, **__: Any) -> None:
+    reporting.report(f"{file_name.removesuffix('.air')}.air", WRITE)

@@ -1,0 +1,161 @@
+"""What `lineage run` itself records: the step while its command runs, and the rest once that has ended."""
+
+from __future__ import annotations
+
+import codecs
+import concurrent.futures
+import contextlib
+import os
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from lineage.launch.console import Console
+from lineage.launch.named_paths import NamedPaths
+from lineage.provenance.digests import hashed_bytes
+from lineage.provenance.file_access.channel import Channel
+from lineage.provenance.file_access.hook import VARIABLE
+from lineage.provenance.file_access.log import FileLog
+from lineage.recording.finishing import StoredRun, stored_runs
+from lineage.recording.request import Request
+from lineage.recording.step import Step
+from lineage.redaction import remember_secrets
+from lineage.summary.names import console_name
+
+_POLL_SECONDS = 1.0
+_HEARTBEAT_SECONDS = 60
+_MAX_CONSOLE_BYTES = 1 << 20
+
+
+class CommandRecord:
+    def __init__(
+        self, log: FileLog, output: Channel, request: Request, command: list[str], started: float, pid: int
+    ) -> None:
+        self._log, self._output, self._request, self._started, self._pid = log, output, request, started, pid
+        remember_secrets([dict(os.environ), command])
+        self._step = Step(log, request, command, started, pid)
+        self._console, self._offset = Console(), 0
+        self._decoders = {stream: codecs.getincrementaldecoder("utf-8")("replace") for stream in (1, 2)}
+        self._has_ended = threading.Event()
+        self._thread = threading.Thread(target=self._follow, name="lineage-step", daemon=True)
+        self._thread.start()
+
+    def finish(
+        self, exit_status: int, named: NamedPaths, seconds: float, is_cancelled: Callable[[], bool]
+    ) -> Iterator[str]:
+        """Completes the command's runs, waits `seconds` for digests, and yields lines for the user."""
+        self._has_ended.set()
+        self._thread.join()
+        log, is_step = self._log, not self._log.notes_of("stored")
+        for path in named.report(is_step=is_step):
+            yield f"the command did not write {_short(path)}, which --output names"
+        if _has_processes_left(log):
+            log.hook.send("unseen", "processes went on in the background")
+            yield f"processes go on in the background: their trainings go to {_short(self._request.base)}"
+        self._read_output()
+        self._console.finish_lines()
+        if is_step:
+            self._save_step(exit_status)
+        else:
+            self._step.withdraw()
+        announced = [each.details[0] for each in log.notes_of("run")]
+        stored = [each.details[1] for each in log.notes_of("stored")]
+        folders = list(dict.fromkeys(filter(None, [*announced, *stored, self._step.folder])))
+        runs = list(stored_runs(log, folders, self._started))
+        in_epoch = {each.details[0]: each.details[1] for each in log.notes_of("unsure")}
+        for run in runs:
+            run.list_files()
+            run.settle_status(self._pid, exit_status, in_epoch)
+            run.save()
+        if len(runs) == 1 and (only := runs[0].run).is_step and not is_step:  # A `Recorder` block.
+            self._console.save_to(runs[0].path.with_name(console_name(only.id or "")))
+        if left := _await_digests(runs, seconds, is_cancelled):
+            yield f"{left} files or folders got no digest in time. LINEAGE_DIGEST_SECONDS sets the limit"
+        for run in runs:
+            run.save()
+        yield from self._hints(runs)
+        yield from (f"recorded in {_short(folder)}" for folder in folders if os.path.isdir(folder))
+
+    def _follow(self) -> None:
+        saved_at, offset = 0.0, -1
+        while not self._has_ended.wait(_POLL_SECONDS):
+            with contextlib.suppress(OSError):  # The last save says what is wrong.
+                self._read_output()
+                now = time.time()
+                pause = min((now - self._started) / 10, _HEARTBEAT_SECONDS)
+                if self._has_other_runs():
+                    self._step.withdraw()
+                elif now - saved_at > (
+                    pause if self._log.offset != offset else min(2 * pause, _HEARTBEAT_SECONDS)
+                ):
+                    self._save_step(None)
+                    saved_at, offset = now, self._log.offset
+                else:
+                    self._save_console()
+
+    def _has_other_runs(self) -> bool:
+        return any(each.kind in ("claim", "stored") for each in self._log.refresh().notes)
+
+    def _save_step(self, exit_status: int | None) -> None:
+        self._step.save(exit_status)
+        self._save_console()
+
+    def _save_console(self) -> None:
+        if self._step.folder:
+            self._console.save_to(Path(self._step.folder, console_name(self._step.run.id or "")))
+
+    def _read_output(self) -> None:
+        with contextlib.suppress(EOFError, OSError, ValueError):
+            for offset, (stream, text) in self._output.records(self._offset):
+                self._offset = offset
+                self._console.write(
+                    str(stream), text if isinstance(text, str) else self._decoders[stream].decode(text)
+                )
+            if self._offset > _MAX_CONSOLE_BYTES and self._offset == self._output.size():
+                self._output.clear()
+                self._offset = 0
+
+    def _hints(self, runs: list[StoredRun]) -> Iterator[str]:
+        yield from dict.fromkeys(each.details[0] for each in self._log.notes_of("hint"))
+        for cause in dict.fromkeys(each.details[0] for each in self._log.notes_of("lacking")):
+            yield f"{cause}, so no training or hyperparameter was recorded there: install it in that Python"
+        reasons = dict.fromkeys(reason for run in runs for reason in run.run.unseen or ())
+        blind = [reason for reason in reasons if reason.startswith(("programs", "libraries"))]
+        if blind and not self._request.options:
+            yield f"{'; '.join(blind)}. --strace sees their files, and --input and --output name some"
+
+
+def _await_digests(runs: list[StoredRun], seconds: float, is_cancelled: Callable[[], bool]) -> int:
+    """Returns how many are still outstanding."""
+    began, is_shown = time.monotonic(), False
+    waiting = {each for run in runs for each in run.unfinished_digests()}
+    while waiting and (waited := time.monotonic() - began) < seconds and not is_cancelled():
+        if waited > 0.5 and os.isatty(2):
+            is_shown = True
+            progress = f"{len(waiting)} left, {hashed_bytes[0] / 1e9:.1f} GB read"
+            limit = f"at most {seconds - waited:.0f} s more, Ctrl-C skips"
+            print(f"\rlineage: hashing: {progress} ({limit})\x1b[K", end="", file=sys.stderr, flush=True)
+        waiting = concurrent.futures.wait(waiting, 0.2).not_done
+    if is_shown:
+        print("\r\x1b[K", end="", file=sys.stderr, flush=True)
+    return len(waiting)
+
+
+def _has_processes_left(log: FileLog) -> bool:
+    """Returns whether a process of the command still lives, other than a helper that is about to end."""
+    marker = os.fsencode(f"{VARIABLE}={log.hook.channel.address}")
+    for pid in filter(str.isdecimal, os.listdir("/proc") if os.path.isdir("/proc/self") else ()):
+        with contextlib.suppress(OSError):
+            if marker in Path("/proc", pid, "environ").read_bytes():
+                words = Path("/proc", pid, "cmdline").read_bytes()
+                if words and not any(each in words for each in (b"multiprocessing.", b"strace\0")):
+                    return True
+    return False
+
+
+def _short(path: str) -> str:
+    with contextlib.suppress(OSError):
+        return path.removeprefix(os.path.join(os.getcwd(), ""))
+    return path

@@ -1,0 +1,143 @@
+"""The files of programs that we cannot see into: those that the command names or the user declares."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import stat
+import time
+from collections.abc import Iterator, Sequence
+
+from lineage.disk import Stamp, stamp_of
+from lineage.provenance.digests import file_digest, folder_files
+from lineage.provenance.file_access.exclusions import is_excluded_folder
+from lineage.provenance.file_access.folding import outermost, shared_folders
+from lineage.provenance.file_access.hook import FileHook
+from lineage.provenance.file_access.log import FileLog
+from lineage.provenance.file_access.programs import is_python, named_paths, unwatched_programs
+from lineage.recording.request import Request
+
+_SCRIPTS = (".sh", ".bash", ".zsh", ".py", ".pl", ".rb", ".awk", ".sed", ".r", ".jl", ".js", ".lua")
+_HASHED_BYTES = 64 << 20
+_WALK_SECONDS = 10
+_CLOCK_GRAIN_SECONDS = 0.02
+
+
+class NamedPaths:
+    """Make it just before the command starts, and call `report` once that has ended."""
+
+    def __init__(
+        self, log: FileLog, command: Sequence[str], request: Request, variables: dict[str, str]
+    ) -> None:
+        self._log, self._request = log, request
+        self.programs = unwatched_programs(command, variables)
+        self.is_python = is_python(command[0], variables)
+        self._edits_in_place = (
+            any(word.startswith(("-i", "--in-place")) for word in command) and "sed" in self.programs
+        )
+        words = [*command[:1], *named_paths(command)] if os.sep in command[0] else named_paths(command)
+        paths = (os.path.abspath(word) for word in words if word and word[0] != "-" and "\0" not in word)
+        named = [path for path in dict.fromkeys(paths) if not is_excluded_folder(os.path.dirname(path))]
+        scripts = [path for path in named if _is_script(path, command)]
+        for path in scripts if self.programs else ():
+            log.hook.take_text(path, "script")
+        shared = shared_folders([os.curdir, request.base])
+        self._named = [path for path in named if path not in scripts and path not in shared]
+        self._stdin, self._stdout = ([each] if each else [] for each in (request.stdin, request.stdout))
+        watched = (*request.inputs, *request.outputs, *self._stdin, *self._stdout, *self._named)
+        self._before = {path: stamp_of(path) for path in watched}
+        if self.programs or request.inputs:
+            self._hash_small_files()
+        self._began = time.time() - _CLOCK_GRAIN_SECONDS
+        self._hook = FileHook(log.hook.channel, late=lambda: self._began)
+
+    def report(self, *, is_step: bool) -> list[str]:
+        """Logs each path as read or as written. Returns the declared outputs that were not written."""
+        log, request = self._log, self._request
+        with log.refresh().lock:
+            reads = {each.path for process in log.processes.values() for each in process.reads.values()}
+            writes = {each.path for process in log.processes.values() for each in process.writes.values()}
+        for path in (*request.inputs, *self._stdin):
+            self._read(path)
+        missing = []
+        for path in (*request.outputs, *(self._stdout if is_step else ())):
+            if not (self._log_changes(path, writes) or path in self._stdout):
+                missing.append(path)
+        for path in self._named if self.programs else ():
+            is_changed = self._log_changes(path, writes)
+            if path in request.outputs or (request.strace and path not in reads):
+                continue
+            # What Python was seen to read in a folder is more exact than the folder.
+            is_covered = any(each.startswith(path + os.sep) for each in reads)
+            if not (is_changed or is_covered) or (
+                self._before[path] and (self._edits_in_place or request.strace)
+            ):
+                self._read(path)
+        return missing
+
+    def _hash_small_files(self) -> None:
+        """The command may edit or remove them."""
+        room = _HASHED_BYTES
+        for path, stamp in self._before.items():
+            if stamp and stamp.size <= room and path not in self._stdout:
+                room -= stamp.size
+                with contextlib.suppress(OSError):
+                    self._log.hook.send("digest", path, tuple(stamp), file_digest(path))
+
+    def _read(self, path: str) -> None:
+        if stamp := self._before[path]:
+            self._hook.send("read", path, tuple(stamp), None)
+        elif os.path.isdir(path):
+            self._hook.send("read folder", path, self._began, None)
+
+    def _log_changes(self, path: str, logged: set[str]) -> bool:
+        """Returns whether the command wrote the file, a file in the folder, or one with this stem."""
+        found = False
+        for each in self._changed_files(path, self._before[path]):
+            found = True
+            if not outermost(each, logged):
+                self._hook.opened(each, os.O_WRONLY | os.O_CREAT)
+        return found
+
+    def _changed_files(self, path: str, before: Stamp | None) -> Iterator[str]:
+        folder, name = os.path.split(path)
+        with contextlib.suppress(OSError):
+            if stamp := stamp_of(path):
+                yield from [path] if stamp != before else []
+            elif os.path.isdir(path):
+                deadline = time.monotonic() + _WALK_SECONDS
+                for _, each, status in folder_files(path):
+                    if status.st_ctime >= self._began:
+                        deadline = time.monotonic() + _WALK_SECONDS
+                        yield each
+                    elif time.monotonic() > deadline:
+                        return
+            elif not before:
+                for entry in os.scandir(folder):
+                    if (
+                        entry.name.startswith(f"{name}.")
+                        and entry.is_file()
+                        and entry.stat().st_ctime >= self._began
+                    ):
+                        yield entry.path
+
+
+def _is_script(path: str, command: Sequence[str]) -> bool:
+    if not os.path.isfile(path):
+        return False
+    if path.lower().endswith(_SCRIPTS):
+        return True
+    if path == os.path.abspath(command[0]):
+        with contextlib.suppress(OSError), open(path, "rb") as file:
+            return b"\0" not in file.read(1000)
+    return command[0].endswith("sh") and path in map(os.path.abspath, command[1:2])
+
+
+def redirection_of(stream: int) -> str | None:
+    """Returns the file of `< FILE` for 0, or of `> FILE` for 1. A log that takes stderr too is none."""
+    with contextlib.suppress(OSError):
+        status, path = os.fstat(stream), os.readlink(f"/proc/self/fd/{stream}")
+        is_log = stream and (status.st_size or os.path.sameopenfile(1, 2))
+        if stat.S_ISREG(status.st_mode) and status.st_nlink and not is_log:
+            return path
+    return None

@@ -1,0 +1,145 @@
+"""Which reads and writes in the log belong to a run, where several runs share a command or a process."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from lineage.disk import stamp_of
+from lineage.provenance.file_access.folding import outermost
+from lineage.provenance.file_access.log import Access, FileLog, Span
+
+_CLOCK_GRAIN_SECONDS = 0.02
+
+
+@dataclass
+class Attribution:
+    reads: dict[str, Access] = field(default_factory=dict)
+    """The first of each path, without the files that the run itself had written."""
+    writes: dict[str, Access] = field(default_factory=dict)
+    overwritten: set[str] = field(default_factory=set)
+    """Those of the writes that a later run wrote again."""
+    unseen: list[str] = field(default_factory=list)
+
+
+def attributed(log: FileLog, key: str | None) -> Attribution:
+    """Returns the part of the run whose spans have `key`, or with None that of the whole command."""
+    found = Attribution()
+    with log.refresh().lock:
+        owners = {pid: _Owners(log, pid, key) for pid in log.processes}
+        writes = sorted(
+            (
+                (each, owners[pid].at(each.time))
+                for pid in owners
+                for each in log.processes[pid].writes.values()
+            ),
+            key=lambda pair: pair[0].time,
+        )
+        reads = [
+            (each, owners[pid].at(each.time))
+            for pid in owners
+            for each in log.processes[pid].reads.values()
+            if owners[pid].passes_on_read(each.time)
+        ]
+        found.unseen = list(
+            dict.fromkeys(_blind_spots(log, [pid for pid in owners if owners[pid].is_related]))
+        )
+        # Of a file that another program was given and that has changed, nothing shows that it was read.
+        named = {
+            path
+            for each in log.processes.values()
+            for kind, path in each.unseen
+            if kind == "named to program"
+        }
+    reads = [
+        pair for pair in reads if pair[0].path not in named or stamp_of(pair[0].path) in (None, pair[0].stamp)
+    ]
+    by_path: dict[str, list[tuple[Access, set[str | None]]]] = {}
+    for write, writers in writes:
+        by_path.setdefault(write.path, []).append((write, writers))
+        if key in writers:
+            found.writes.setdefault(write.path, write)
+            found.overwritten.discard(write.path)
+        elif write.path in found.writes:
+            found.overwritten.add(write.path)
+    folders = {write.path for write, _ in writes if write.is_folder}
+    for read, readers in sorted(reads, key=lambda pair: pair[0].time):
+        near = by_path.get(outermost(read.path, folders) or read.path, [])
+        if read.is_folder:
+            near = near + [pair for pair in writes if pair[0].path.startswith(read.path + os.sep)]
+        if not any(writers & {key, *readers} and _was_made_by(read, write) for write, writers in near):
+            found.reads.setdefault(read.path, read)
+    return found
+
+
+def family_of(log: FileLog, pid: int) -> list[int]:
+    """Returns a process, those that it was forked from, and its descendants, as far as they used files."""
+    with log.refresh().lock:
+        return [
+            each
+            for each in log.processes
+            if each == pid or each in log.hook.forked_from or pid in log.ancestors.get(each, ())
+        ]
+
+
+class _Owners:
+    """The runs that one process works for: those of the nearest process above it that records, or all."""
+
+    def __init__(self, log: FileLog, pid: int, key: str | None) -> None:
+        self._key, self._pid, self._is_of_command = key, pid, log.hook.is_of_command
+        recording = {span.pid for span in log.spans}
+        line = (pid, *reversed(log.ancestors.get(pid, ())))
+        self._recorder = next((each for each in line if each in recording), None)
+        self._spans = [span for span in log.spans if self._recorder in (None, span.pid)]
+        self._own = [span for span in log.spans if span.key == key]
+        self._is_ancestor = any(pid in log.ancestors.get(span.pid, ()) for span in self._own)
+        self.is_related = key is None or self._is_ancestor or any(span.key == key for span in self._spans)
+
+    def at(self, time: float) -> set[str | None]:
+        """Returns the runs under way, or else the last one. What precedes all runs belongs to them all."""
+        if self._key is None:
+            return {None}
+        begun = [span for span in self._spans if span.began <= time]
+        under_way = [span for span in begun if time <= span.ended]
+        last = [span for span in begun[-1:] if self._gets_the_rest(span)]
+        return {span.key for span in ((under_way or last) if begun else self._spans)}
+
+    def passes_on_read(self, time: float) -> bool:
+        """Data that was read earlier may still be in memory, unless another `Recorder` block read it."""
+        if not (self._key and self.is_related):
+            return self.is_related
+        if any(span.began <= time <= span.ended for span in self._own):
+            return True
+        last = self._own[-1]
+        if time > last.ended:
+            is_followed = any(span.began > last.ended for span in self._spans)
+            return self._key in self.at(time) and not (is_followed and self._recorder)
+        blocks = (span for span in self._spans if span.is_block and span.pid == self._pid == last.pid)
+        return not any(span.began <= time <= span.ended for span in blocks)
+
+    def _gets_the_rest(self, span: Span) -> bool:
+        return self._is_of_command or not span.is_block
+
+
+def _was_made_by(read: Access, write: Access) -> bool:
+    if write.time >= read.time:
+        return False
+    if read.is_folder or write.is_folder:
+        return (read.changed or 0) >= write.time - _CLOCK_GRAIN_SECONDS
+    return not write.stamp or read.stamp != write.stamp
+
+
+def _blind_spots(log: FileLog, pids: Iterable[int]) -> Iterator[str]:
+    if log.is_damaged or log.hook.has_failed:
+        yield "the log of file access could not be written"
+    if any(note.kind == "traced" for note in log.notes):
+        return
+    unseen = [each for pid in pids for each in log.processes[pid].unseen]
+    yield from (text for kind, text in unseen if kind == "unseen")
+    if programs := sorted({name for kind, name in unseen if kind == "programs"}):
+        yield f"programs ran that were not watched: {', '.join(programs[:10])}"
+    if libraries := sorted(
+        {name for kind, name in unseen if kind == "library" and ("covered", name) not in unseen}
+    ):
+        yield f"libraries were loaded that open files in native code: {', '.join(libraries)}"

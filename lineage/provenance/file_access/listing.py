@@ -1,0 +1,85 @@
+"""A run's inputs and outputs as they are now, from its part of the log: what is left, and in few entries."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections import Counter
+from collections.abc import Collection, Container
+from typing import NamedTuple
+
+from lineage.disk import is_marker, stamp_of
+from lineage.provenance.code import is_local
+from lineage.provenance.digests import is_data
+from lineage.provenance.file_access.attribution import Attribution
+from lineage.provenance.file_access.folding import folded, outermost
+from lineage.provenance.file_access.log import Access
+from lineage.redaction import is_credential_file
+from lineage.summary.names import is_record_name
+
+_MANY_FILES = 100
+_ENTRIES = 150
+_MAX_ENTRIES = 400
+
+
+class Listing(NamedTuple):
+    inputs: list[Access]
+    outputs: list[Access]
+    """A file's `stamp` is the one that it has now."""
+    unseen: list[str]
+
+
+def listed(
+    found: Attribution, *, read_elsewhere: Container[str], written_elsewhere: Container[str], shared: set[str]
+) -> Listing:
+    """Leaves out what the record holds elsewhere, such as its datasets, its parent and its checkpoints."""
+    inputs = [each for each in found.reads.values() if _counts(each.path, read_elsewhere)]
+    outputs = []
+    for each in found.writes.values():
+        if _counts(each.path, written_elsewhere):
+            stamp = stamp_of(each.path)
+            if os.path.isdir(each.path) if each.is_folder else stamp and stamp != each.stamp:
+                outputs.append(each._replace(stamp=stamp))
+    # A file that was written under one name may have been read under another, through a link.
+    written = {each.stamp: each.time for each in outputs if each.stamp and each.path not in found.reads}
+    inputs = [
+        each for each in inputs if not (each.stamp and _is_link_to_output(each, written.get(each.stamp)))
+    ]
+    inputs, outputs, unseen = _compacted(inputs, shared), _compacted(outputs, shared), list(found.unseen)
+    for verb, entries in (("read", inputs), ("wrote", outputs)):
+        if len(entries) > _MAX_ENTRIES:
+            unseen.append(f"it {verb} more files than can be listed in {os.path.dirname(entries[-1].path)}")
+    return Listing(inputs[:_MAX_ENTRIES], outputs[:_MAX_ENTRIES], unseen)
+
+
+def _counts(path: str, elsewhere: Container[str]) -> bool:
+    name = os.path.basename(path)
+    is_ours = is_marker(name) or (is_record_name(name) and not name.startswith("rank_"))
+    return not (is_ours or is_credential_file(path) or outermost(path, elsewhere)) and is_local(path)
+
+
+def _is_link_to_output(read: Access, written: float | None) -> bool:
+    return written is not None and written < read.time
+
+
+def _compacted(entries: Collection[Access], shared: set[str]) -> list[Access]:
+    folders = {each.path for each in entries if each.is_folder}
+    holders = {each.path: outermost(each.path, folders) or each.path for each in entries}
+    higher = folded(set(holders.values()), _MANY_FILES, _ENTRIES, shared)
+    paths = {higher.get(each, each) for each in holders.values()}
+    folders = _joined(paths, (folders & paths) | set(higher.values()), shared)
+    kept: dict[str, Access] = {}
+    for each in sorted(entries, key=lambda each: each.time):
+        folder = outermost(each.path, folders)
+        kept.setdefault(folder or each.path, Access(folder, each.time, is_folder=True) if folder else each)
+    return list(kept.values())
+
+
+def _joined(paths: set[str], folders: set[str], shared: set[str]) -> set[str]:
+    """Adds each parent that holds several of the folders and nothing but entries, as one of classes does."""
+    for parent, count in Counter(map(os.path.dirname, folders)).items():
+        if count > 1 and parent not in shared and parent not in folders:
+            with contextlib.suppress(OSError), os.scandir(parent) as children:
+                if all(child.path in paths for child in children if is_data(child.name)):
+                    return _joined(paths | {parent}, folders | {parent}, shared)
+    return folders

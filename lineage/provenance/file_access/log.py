@@ -1,0 +1,201 @@
+"""Reads the log of file access back, as far as it has been written."""
+
+from __future__ import annotations
+
+import os
+import threading
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from lineage.disk import Stamp
+from lineage.provenance import code
+from lineage.provenance.file_access.channel import MAX_BYTES
+from lineage.provenance.file_access.folding import outermost
+from lineage.provenance.file_access.hook import FileHook
+from lineage.redaction import remember_credentials
+from lineage.redaction.known import remember
+
+_MAX_PROCESSES = 512
+_MAX_WRITES = 10_000
+_MAX_TEXTS = 4000
+_MAX_NOTES = 10_000
+
+
+class Access(NamedTuple):
+    """The first time that a process opened a file, or any file of a folder, to read or to write."""
+
+    path: str
+    time: float
+    stamp: Stamp | None = None
+    """Of a file, just before it was opened."""
+    changed: float | None = None
+    """When the file had last changed by then. Of a folder, the earliest such time."""
+    is_folder: bool = False
+
+
+class Text(NamedTuple):
+    """A source or config file as it was when it was used, with its secrets."""
+
+    kind: str
+    size: int
+    content: bytes | None
+    note: str | None = None
+    """Why there is no content, or why it is in doubt."""
+
+
+class Note(NamedTuple):
+    kind: str
+    pid: int
+    time: float
+    details: tuple[Any, ...]
+
+
+@dataclass
+class ProcessFiles:
+    reads: dict[tuple[Any, ...], Access] = field(default_factory=dict)
+    writes: dict[tuple[Any, ...], Access] = field(default_factory=dict)
+    made: list[str] = field(default_factory=list)
+    """The first folders that it made."""
+    unseen: dict[tuple[str, str], None] = field(default_factory=dict)
+    """What is known of its blind spots: each a kind of record, and a reason, a name or a path."""
+
+
+@dataclass
+class Span:
+    """A time in which a process recorded a run."""
+
+    key: str
+    pid: int
+    began: float
+    is_block: bool
+    """The user marked it with a `Recorder` block."""
+    ended: float = float("inf")
+
+
+class FileLog:
+    """Call `refresh`, and read the attributes while you hold `lock`."""
+
+    def __init__(self, hook: FileHook) -> None:
+        self.hook = hook
+        self.lock = threading.RLock()
+        self.processes: dict[int, ProcessFiles] = {}
+        self.ancestors: dict[int, tuple[int, ...]] = {}
+        self.spans: list[Span] = []
+        self.digests: dict[tuple[str, Stamp], str] = {}
+        """Of inputs that were hashed just before they were changed."""
+        self.texts: dict[str, Text] = {}
+        """The latest that this process used."""
+        self.first_texts: dict[str, Text] = {}
+        """The first that any process used."""
+        self.notes: list[Note] = []
+        """What the processes have told `lineage run` and each other."""
+        self.is_damaged = False
+        self.offset = 0
+        """Grows with every record."""
+        self._last_key: str | None = None
+
+    def refresh(self) -> FileLog:
+        with self.lock:
+            try:
+                if self.hook.channel.size() > self.offset and not self.is_damaged:
+                    for offset, (kind, pid, time, *details) in self.hook.channel.records(self.offset):
+                        self._add(kind, pid, time, details)
+                        self.offset = offset
+            except (EOFError, OSError, TypeError, ValueError):  # A full disk tears a record.
+                self.is_damaged = True
+            self.is_damaged |= self.offset >= MAX_BYTES
+        return self
+
+    def begin(self, key: str, *, is_block: bool) -> None:
+        """Says that this process records the run `key` from now on."""
+        if self._last_key not in (None, key):
+            self.hook.forget()
+        self._last_key, self.hook.has_recorded = key, True
+        self.hook.send("begin", key, is_block)
+
+    def end(self, key: str, *, for_good: bool = False) -> None:
+        """Says that it has stopped. `for_good` is for a run that has become part of another."""
+        self.hook.send("erase" if for_good else "end", key)
+        if any(span.is_block for span in self.refresh().spans if span.key == key):
+            self.hook.forget()
+
+    def notes_of(self, kind: str) -> list[Note]:
+        return [each for each in self.refresh().notes if each.kind == kind]
+
+    def _add(self, kind: str, pid: int, time: float, details: list[Any]) -> None:
+        direction, _, is_folder = kind.partition(" ")
+        if direction in ("read", "write"):
+            path, middle, changed = details
+            stamp = Stamp(*middle) if middle and not is_folder else None
+            access = Access(path, middle if is_folder else time, stamp, changed, bool(is_folder))
+            self._add_access(self._process(pid), direction, access)
+        elif kind == "private":
+            remember_credentials(details[0])
+        elif kind == "text":
+            self._add_text(pid, details[0], Text(*details[1:]))
+        elif kind == "digest":
+            self.digests[details[0], Stamp(*details[1])] = details[2]
+        elif kind == "process":
+            self.ancestors[pid] = details[0]
+        elif kind == "mkdir":
+            self._process(pid).made.append(details[0])
+        elif kind in ("unseen", "programs", "library", "covered", "named to program"):
+            self._process(pid).unseen.update(((kind, each), None) for each in details)
+        elif kind in ("begin", "end", "erase"):
+            self._change_spans(kind, pid, time, *details)
+        elif len(self.notes) < _MAX_NOTES or kind not in ("python", "error", "values"):
+            self.notes.append(Note(kind, pid, time, tuple(details)))
+            remember(details[1:] if kind == "values" else ())
+
+    def _add_access(self, process: ProcessFiles, direction: str, access: Access) -> None:
+        table = process.reads if direction == "read" else process.writes
+        if direction == "read":
+            remember_credentials(access.path)
+        # The hook logs a file anew for each run, and each of those entries counts.
+        era = len(self.spans), bool(self.spans) and access.time > self.spans[-1].ended
+        if access.is_folder:
+            for key in [key for key in table if key[1] == era and outermost(key[0], {access.path})]:
+                access = access._replace(time=min(access.time, table.pop(key).time))
+        table.setdefault((access.path, era, direction == "read" and access.stamp), access)
+        if direction == "write" and len(table) % _MAX_WRITES == 0:
+            for key in list(table)[:-100]:
+                if not os.path.exists(key[0]):
+                    del table[key]
+
+    def _add_text(self, pid: int, path: str, text: Text) -> None:
+        if path in self.first_texts or len(self.first_texts) < _MAX_TEXTS:
+            first = self.first_texts.setdefault(path, text)
+            if first is text:
+                remember_credentials(path)
+            if pid == os.getpid() or pid in self.hook.forked_from:
+                self.texts[path] = first if first == text else text
+                if text.kind == "module" and text.content is not None:
+                    code.loaded_sources[code.resolved(path)] = text.content
+
+    def _change_spans(self, kind: str, pid: int, time: float, key: str, is_block: bool = False) -> None:
+        own = [span for span in self.spans if span.pid == pid]
+        if kind == "erase":
+            self.spans = [span for span in self.spans if span.key != key]
+        elif kind == "end":
+            for span in own:
+                span.ended = min(span.ended, time) if span.key == key else span.ended
+        elif own and own[-1].key == key:
+            own[-1].ended = float("inf")
+        else:
+            self.spans.append(Span(key, pid, time, is_block))
+
+    def _process(self, pid: int) -> ProcessFiles:
+        if pid not in self.processes and len(self.processes) >= _MAX_PROCESSES:
+            self._merge_workers()
+        return self.processes.setdefault(pid, ProcessFiles())
+
+    def _merge_workers(self) -> None:
+        """A loader may start new workers in each epoch. The files of the older ones go to their parents."""
+        recording = {span.pid for span in self.spans}
+        workers = [pid for pid in self.processes if pid not in recording and self.ancestors.get(pid)]
+        for pid in reversed(workers[: _MAX_PROCESSES // 2]):
+            worker = self.processes.pop(pid)
+            parent = self.processes.setdefault(self.ancestors[pid][-1], ProcessFiles())
+            parent.reads = {**worker.reads, **parent.reads}
+            parent.writes = {**worker.writes, **parent.writes}
+            parent.unseen.update(worker.unseen)

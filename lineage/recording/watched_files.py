@@ -1,0 +1,182 @@
+"""Gives a run the inputs and artifacts that the log of file access has for it."""
+
+from __future__ import annotations
+
+import os
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future
+from dataclasses import replace
+from typing import Any
+
+from lineage.provenance.file_access.attribution import attributed
+from lineage.provenance.file_access.folding import outermost, shared_folders
+from lineage.provenance.file_access.listing import listed
+from lineage.provenance.file_access.log import Access, FileLog
+from lineage.provenance.model_folders import members_of
+from lineage.provenance.origins import origin_of
+from lineage.provenance.snapshot.texts import configs_among, snapshots_are_on
+from lineage.recording.artifacts import CHANGED, NOT_READY, HashedArtifact, is_small
+from lineage.run import Artifact, Checkpoint, Run, Training
+
+_SETTLED_SECONDS = 30
+Entries = dict[tuple[Any, ...], HashedArtifact]
+
+
+class WatchedFiles:
+    """`key` names the run in the log. None stands for the whole command.
+
+    `alone` says that the command has ended, so all cores may hash. Without `large`, only small files are.
+    """
+
+    def __init__(self, log: FileLog, key: str | None, *, alone: bool = False, large: bool = True) -> None:
+        self.log, self._key, self._alone, self._large = log, key, alone, large
+        self.offset = -1
+        """How far the log had come at the last update."""
+        self._inputs: Entries = {}
+        self._outputs: Entries = {}
+        self._unseen: tuple[str, ...] = ()
+        self._joined: Run | None = None
+
+    def update(self, run: Run, joined: Run | None, *, is_last: bool, known: Run | None = None) -> None:
+        """Lists the files anew, without those that `run`, or the run that it joins, holds elsewhere.
+
+        An output that is still changing is hashed only with `is_last`. `known` has digests to take over.
+        """
+        self.offset, self._joined = self.log.refresh().offset, joined
+        found = attributed(self.log, self._key)
+        shared = shared_folders(filter(None, [run.code.working_folder, run.code.folder] if run.code else []))
+        checkpoints = {
+            path
+            for its in (run, joined)
+            if its
+            for each in _training_of(its).checkpoints
+            for path in _files_of(each)
+        }
+        # A dataset that is the whole project tells nothing of the files in it.
+        read = {*_sources_of(run), *checkpoints.difference(found.overwritten)} - shared
+        listing = listed(found, read_elsewhere=read, written_elsewhere=checkpoints, shared=shared)
+        configs = configs_among(dict(self.log.first_texts)) if snapshots_are_on() else {}
+        role = "evaluation" if joined else None
+        self._inputs = {
+            (each.path, each.time): self._inputs.get((each.path, each.time))
+            or self._input(each, role or ("config" if each.path in configs else None), known)
+            for each in listing.inputs
+        }
+        self._outputs = dict(
+            self._output(each, role, known, is_last=is_last, is_gone=each.path in found.overwritten)
+            for each in listing.outputs
+        )
+        self._unseen = (*listing.unseen, *_unseen_workers(self.log, run))
+
+    def added_to(self, run: Run) -> Run:
+        """Returns the run with the watched files after those that were logged by name. Reads no file."""
+        if self.offset < 0:
+            return run
+        joined = self._joined or Run()
+        reads, writes = (
+            [each for entry in entries.values() if not _is_among(each := entry.current(), before)]
+            for entries, before in ((self._inputs, joined.inputs), (self._outputs, joined.artifacts))
+        )
+        since = run.attempts[-1].started if run.attempts else None
+        named = {each.path for each in run.inputs if (each.time or 0) >= (since or 0)}
+        # A file that the user calls an input is one, although the script made it.
+        writes = [each for each in writes if not _is_among(each, run.inputs) or not each.digest]
+        reads = [each for each in reads if not (outermost(each.path, named) or _is_among(each, run.inputs))]
+        newer = {each.path for each in writes if _is_newer(each, run.artifacts)}
+        kept = [each for each in run.artifacts if each.path not in newer]
+        named = {each.path for each in kept}
+        return replace(
+            run,
+            inputs=(*run.inputs, *reads),
+            artifacts=(*kept, *(each for each in writes if not outermost(each.path, named))),
+            unseen=tuple(dict.fromkeys((*(run.unseen or ()), *self._unseen))),
+        )
+
+    def unfinished_digests(self) -> list[Future[Any]]:
+        digests = (each.digest for each in (*self._inputs.values(), *self._outputs.values()))
+        return [each for each in digests if each and not each.done()]
+
+    def _input(self, access: Access, role: str | None, known: Run | None) -> HashedArtifact:
+        artifact = _described(access, role, access.time)
+        if digest := access.stamp and self.log.digests.get((access.path, access.stamp)):
+            return HashedArtifact(replace(artifact, digest=digest, note=None))
+        if earlier := known and _same_version(artifact, known.inputs):
+            return HashedArtifact(earlier)
+        entry = HashedArtifact(replace(artifact, url=origin_of(access.path)))
+        return entry.started(access, alone=self._alone) if self._large or is_small(access) else entry
+
+    def _output(
+        self, access: Access, role: str | None, known: Run | None, *, is_last: bool, is_gone: bool
+    ) -> tuple[tuple[Any, ...], HashedArtifact]:
+        now = time.time()
+        written = access.stamp.mtime_ns / 1e9 if access.stamp else access.time
+        artifact = _described(access, role, written if access.time < written <= now else access.time)
+        if is_gone:
+            before = [each for key, each in self._outputs.items() if key[0] == access.path]
+            before += (
+                [HashedArtifact(each) for each in known.artifacts if each.path == access.path]
+                if known
+                else []
+            )
+            lost = HashedArtifact(Artifact(access.path, role, time=access.time, note=CHANGED))
+            return (access.path, None, False), next((each for each in before if each.current().digest), lost)
+        is_ripe = is_last or bool(access.stamp and now - written > _SETTLED_SECONDS)
+        is_due = is_ripe and (self._large or is_small(access))
+        key = access.path, access.stamp or (is_last and now), is_due
+        if earlier := known and _same_version(artifact, known.artifacts):
+            return key, HashedArtifact(earlier)
+        entry = self._outputs.get(key) or HashedArtifact(artifact)
+        if is_due and key not in self._outputs:
+            entry.started(access._replace(time=now), written_since=access.time, alone=self._alone)
+        return key, entry
+
+
+def _described(access: Access, role: str | None, at: float) -> Artifact:
+    size = access.stamp.size if access.stamp else None
+    return Artifact(access.path, role, size, time=at, note=NOT_READY, files=0 if access.is_folder else None)
+
+
+def _training_of(run: Run) -> Training:
+    return run.training or Training()
+
+
+def _sources_of(run: Run) -> Iterator[str]:
+    training = _training_of(run)
+    for dataset in (training.dataset, *(each.dataset for each in run.evaluations)):
+        yield from (source.path for source in dataset.sources)
+    if training.parent:
+        yield from _files_of(training.parent)
+
+
+def _files_of(checkpoint: Checkpoint) -> list[str]:
+    """A model's folder may hold other files too, such as an optimizer's state or a log."""
+    members = checkpoint.members or members_of(checkpoint.path)
+    return [os.path.join(checkpoint.path, name) for name in members] or [checkpoint.path]
+
+
+def _same_version(artifact: Artifact, known: Sequence[Artifact]) -> Artifact | None:
+    same = (
+        each for each in known if (each.path, each.time) == (artifact.path, artifact.time) and each.digest
+    )
+    return next((each for each in same if artifact.size in (None, each.size)), None)
+
+
+def _is_among(artifact: Artifact, others: Sequence[Artifact]) -> bool:
+    return any(each.path == artifact.path and artifact.digest in (None, each.digest) for each in others)
+
+
+def _is_newer(output: Artifact, logged: Sequence[Artifact]) -> bool:
+    same = (each for each in logged if each.path == output.path)
+    return any((each.time or 0) < (output.time or 0) and each.digest != output.digest for each in same)
+
+
+def _unseen_workers(log: FileLog, run: Run) -> Iterator[str]:
+    ranks = {each.details[0]["rank"] for each in log.notes_of("python")} - {None}
+    if max(len(ranks), 1) < (_training_of(run).device_num or 1):
+        yield "the files of other ranks were not watched"
+    if not log.hook.is_of_command:
+        spawns = {"multiprocessing.popen_spawn_posix", "multiprocessing.popen_forkserver"} & set(sys.modules)
+        if spawns and not any(os.getpid() in each for each in list(log.ancestors.values())):
+            yield "spawned workers did not import lineage"
