@@ -83,13 +83,15 @@ class Parts:
         facts = facts_of(run)
         values, essences = facts.values, facts.essences
         extras = [(name, *_token_and_value(values[name])) for name in sorted(values.keys() - in_columns)]
-        details = [_packed_details(details_of(run, everything=everything)) for everything in (False, True)]
+        usual = self._add(_packed_details(details_of(run)))
+        # `everything` adds only the attempts' hosts.
+        every = self._add(_packed_details(details_of(run, everything=True))) if run.attempts else usual
         return self._add(
             {
                 "complete": self._add(sorted(facts.complete)),
                 "essences": self._add(list(zip(essences, map(_token, essences.values())))),
                 "extras": self._add(extras),
-                "details": list(map(self._add, details)),
+                "details": [usual, every],
                 "pipelines": {
                     name: self._once(steps, self._steps) for name, steps in facts.pipelines.items()
                 },

@@ -102,3 +102,9 @@ def test_a_folder_of_steps_alone_gets_its_report(open_report, lineage_runs):
     reader = open_report(lineage_runs(3, scenario="pipeline")[0])
     assert reader.names() == ["train_1", "train_2", "train_3"]
     assert reader.open("train_3").locator(".chain .link").count() == 3
+
+
+def test_a_steps_row_shows_its_command_which_a_search_finds(open_report, pipeline):
+    reader = open_report(pipeline[0])
+    reader.search("deduplicate")
+    assert [row[2:] for row in reader.rows("#table")] == [["python deduplicate.py data/clean.csv"]]

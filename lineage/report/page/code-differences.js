@@ -11,13 +11,12 @@ const KINDS = { "+": "ins", "-": "del", " ": "span" };
 
 export const linesOf = (text) => report.code.texts[text]?.replace(/\r?\n$/, "").split(/\r?\n/) ?? [];
 
-/** Of each run against the first. */
-export function codeDifferences([base, ...others]) {
+/** Of each run against the first that has a snapshot. */
+export function codeDifferences(runs) {
+  const [base, ...others] = runs.filter((run) => report.code.runs[run]);
+  const lacking = runs.length > 1 ? runs.filter((run) => !report.code.runs[run]) : [];
   const textsOf = (run) => new Map(report.code.runs[run].map(([name, text]) => [name, text]));
-  return others.map((other) => {
-    const lacking = [base, other].find((run) => !report.code.runs[run]);
-    if (lacking !== undefined)
-      return html("p", { class: "note" }, runName(lacking), " has no snapshot of its code to compare.");
+  const listings = others.map((other) => {
     const [before, after] = [textsOf(base), textsOf(other)];
     // A file that was left out of a snapshot has null for its text, and nothing is known of it.
     const names = [...new Set([...before.keys(), ...after.keys()])].filter(
@@ -33,6 +32,12 @@ export function codeDifferences([base, ...others]) {
       );
     });
   });
+  return [
+    listings,
+    lacking.map((run) =>
+      html("p", { class: "note" }, runName(run), " has no snapshot of its code to compare."),
+    ),
+  ];
 }
 
 function nearChanges(edits) {

@@ -23,7 +23,7 @@ import { state, update, watch } from "./state.js";
 import { brief, counted } from "./values.js";
 
 const PROVENANCE = ["run", "data", "code", "environment"];
-const SHOWN_ABOVE = ["failure", "note", "tags", "unseen"];
+const SHOWN_APART = ["failure", "note", "tags", "artifacts", "inputs", "input_paths"];
 
 export function startDetail() {
   const dialog = byId("detail");
@@ -72,7 +72,7 @@ function drawRun(host, run) {
   const listed = columns.filter(
     (column) =>
       column.group !== "pipeline" &&
-      !SHOWN_ABOVE.includes(column.name) &&
+      !SHOWN_APART.includes(column.field) &&
       !column.repeats &&
       !isInScores(column),
   );

@@ -6,7 +6,7 @@ import { clipped, exact } from "./values.js";
 const LONG_TEXT = 200;
 const DIGEST = /^((?:sha256:)?[0-9a-f]{12})(?:[0-9a-f]{28}|[0-9a-f]{52})$/;
 const LONG_FAMILY = 12;
-const SHOWN_ELSEWHERE = ["run", "status", "kind", "synthetic"];
+const SHOWN_ELSEWHERE = ["run", "status", "kind", "synthetic", "unseen"];
 const WITH_UNITS = ["bytes", "duration"];
 
 export function startConstants() {

@@ -1,5 +1,5 @@
 // Which runs a word of the search finds.
-import { columns, labelsOf, tagsOf } from "./data.js";
+import { cell, columns, isStep, labelsOf, tagsOf } from "./data.js";
 import { state } from "./state.js";
 import { brief, exact, isNumeric, numberOf } from "./values.js";
 
@@ -23,6 +23,7 @@ export function mentions(word) {
   const numbers = matches(ofNumbers, isSpelled(word));
   const found = [...texts, ...numbers];
   return (run) =>
+    (isStep(run) && exact(cell(run, "command")).toLowerCase().includes(word)) ||
     found.some(([column, hits]) => hits[column.codeAt(run)]) ||
     labelsOf(run).some((label) => label.startsWith(word)) ||
     tagsOf(run).some((tag) => tag.toLowerCase().includes(word));

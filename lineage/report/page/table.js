@@ -141,7 +141,13 @@ function row(run, columns, digits) {
               html("span", { class: "remark note", title: exact(remark) }, exact(remark)),
           ],
     ),
-    columns.map((column, index) => valueCell(run, column, digits[index])),
+    isPlotted(run) || !columns.length || columns.some((column) => column.codeAt(run))
+      ? columns.map((column, index) => valueCell(run, column, digits[index]))
+      : html(
+          "td",
+          { class: "note", colspan: columns.length },
+          html("code", {}, clipped(exact(cell(run, "command")), 100)),
+        ),
   );
 }
 
