@@ -15,7 +15,6 @@ from typing import Any
 
 import numpy as np
 
-from lineage.query.compare.importance.ranking import settings_in
 from lineage.query.compare.importance.result import ENOUGH_RUNS, Effect, Importance
 from lineage.query.compare.importance.shapes import Floats, Setting, quantiles, setting_of
 from lineage.query.table.fields import field_of
@@ -38,7 +37,7 @@ class _Fit:
 
 
 def find_effects(settings: Mapping[str, Setting], scores: Floats) -> tuple[dict[str, _Fit], Floats]:
-    """What each setting explains of the scores beyond those found before it, and what none explains."""
+    """Returns what each setting explains beyond those found before it, and what none explains."""
     fits = dict.fromkeys(settings, _Fit(0.0, 1.0))
     rest = scores - scores.mean()
     total, freedom = float(rest @ rest), len(scores) - 1
@@ -75,7 +74,7 @@ def find_effects(settings: Mapping[str, Setting], scores: Floats) -> tuple[dict[
 
 
 def _strength(explained: Floats, freedom: int, ordered: bool) -> Floats:
-    """The evidence as a normal deviate, which makes few shapes and many comparable.
+    """Returns the evidence as a normal deviate, which makes few shapes and many comparable.
 
     It is the signed root of the likelihood ratio, less its mean under chance. Row k of `explained` is the
     share of the first k + 1 shapes. A number is judged at its best k.
@@ -99,17 +98,20 @@ def _orthonormal(rows: Floats) -> Floats:
     return basis[:count]
 
 
-def judge(columns: Columns, metric: str, lower_is_better: bool) -> Importance:
+def rank_effects(
+    candidates: Columns, results: Sequence[Any], metric: str, lower_is_better: bool
+) -> Importance:
+    """Ranks the `candidates` by their effect on `results`, which holds each run's value of the metric."""
     varied = {
         name: values
-        for name, values in settings_in(columns).items()
+        for name, values in candidates.items()
         if name != metric and any(value != values[0] for value in values)
     }
-    runs = [run for run, value in enumerate(columns[metric]) if is_number(value)]
+    runs = [run for run, value in enumerate(results) if is_number(value)]
     affordable = min(_MAX_RUNS, _MAX_CELLS // max(1, len(varied)))
     if len(runs) > affordable:
         runs = sorted(random.Random(0).sample(runs, affordable))
-    scores = _scores([columns[metric][run] for run in runs], lower_is_better)
+    scores = _scores([results[run] for run in runs], lower_is_better)
 
     settings: dict[str, Setting] = {}
     twins: dict[bytes, list[str]] = {}
@@ -127,7 +129,7 @@ def judge(columns: Columns, metric: str, lower_is_better: bool) -> Importance:
 
 
 def _scores(values: Sequence[Any], lower_is_better: bool) -> Floats:
-    """Ranks, so that one exploded loss cannot outweigh all other runs. A run that diverged is the worst."""
+    """Returns ranks, so that one exploded loss cannot outweigh the rest. A diverged run is the worst."""
     numbers = np.array(values, dtype=float) * (-1 if lower_is_better else 1)
     return quantiles(np.where(np.isfinite(numbers), numbers, -math.inf))
 

@@ -51,10 +51,11 @@ def rank_settings(
 
 
 def importance_in(columns: Columns, metric: str, lower_is_better: bool | None = None) -> Importance:
-    from lineage.query.compare.importance.effects import judge
+    from lineage.query.compare.importance.effects import rank_effects
 
     require_numbers(metric, columns.get(metric, ()))
-    return judge(columns, metric, is_cost(metric) if lower_is_better is None else lower_is_better)
+    lower = is_cost(metric) if lower_is_better is None else lower_is_better
+    return rank_effects(_hyperparameters(columns), columns[metric], metric, lower)
 
 
 def some_runs(directory: StrPath, where: str | None) -> Selection:
@@ -87,7 +88,7 @@ def with_steps(columns: Columns) -> dict[str, Sequence[Any]]:
     return result
 
 
-def settings_in(columns: Columns) -> dict[str, Sequence[Any]]:
+def _hyperparameters(columns: Columns) -> dict[str, Sequence[Any]]:
     settings = {name: values for name, values in columns.items() if is_setting(name)}
     unknown = [None] * len(next(iter(columns.values())))
     if "max_learning_rate" in settings:
