@@ -6,6 +6,7 @@ It uses patterns and no syntax tree, since a notebook's cells need not parse, an
 from __future__ import annotations
 
 import bisect
+import itertools
 import re
 from collections.abc import Iterable, Iterator
 
@@ -14,12 +15,13 @@ from lineage.redaction.shapes import Span, unnamed_spans
 from lineage.redaction.text import QUOTED, is_placeholder, named_spans
 
 _MAX_ARGUMENTS_LENGTH = 2000
+_MAX_ASSIGNMENTS = 8
 _STRING_OR_COMMENT = re.compile(
     rf"""#[^\n]*|'''(?:[^\\]|\\.)*?'''|\"\"\"(?:[^\\]|\\.)*?\"\"\"|{QUOTED}""", re.DOTALL
 )
 _MIXED = re.compile(r"(?=.*[0-9])(?=.*[A-Za-z])[^(\[\s]{6,}")
 _LITERAL = r"""(?:"[^"\n]*"|'[^'\n]*')"""
-_ITEM = re.compile(rf"""(?:\s|#[^\n]*)*((?:{_LITERAL}|\([^()\n]*\)|[^,()"'#\n])+)\s*(,?)""")
+_ITEM = re.compile(rf"""(?:\s|#[^\n]*\n)*((?:{_LITERAL}|\([^()\n]*\)|[^,()"'#\n])+)\s*(,?)""")
 _OPTION = re.compile(r"""\(\s*((?:["']--?\w[\w.-]*["'],?\s*)+)""")
 _DEFAULT = re.compile(rf"""(?:{_LITERAL}|\([^()]*\)|[^()"']){{0,300}}?\bdefault *= *""")
 _UNPACKED = re.compile(r"[ \t]*\(?([\w.]+(?:, *[\w.]+)+)\)? *= *[(\[]?")
@@ -112,7 +114,8 @@ def _values(text: str, name: str, start: int) -> Iterator[Span]:
     """Find the literals that a secret name is given at `start`, directly or through one variable."""
     starts = [start]
     if variable := _VARIABLE.match(text, start):
-        starts = [found.end() for found in re.finditer(rf"(?m)^[ \t]*{variable[1]} *= *", text)]
+        assignments = re.finditer(rf"(?m)^[ \t]*{variable[1]} *= *", text)
+        starts = [found.end() for found in itertools.islice(assignments, _MAX_ASSIGNMENTS)]
     for literals in filter(None, (_JOINED_LITERALS.match(text, each) for each in starts)):
         for literal in re.compile(_LITERAL).finditer(text, *literals.span()):
             if is_secret(name, literal[0][1:-1]):

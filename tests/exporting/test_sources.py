@@ -1,4 +1,4 @@
-"""Runs in a bucket export as local ones do, and the manual's example runs."""
+"""Runs in a bucket export as local ones do."""
 
 from lineage.exporting import export_tensorboard, model_card
 from lineage.synthetic import generate

@@ -32,6 +32,7 @@ AK, SK = "MADEUP3XK0QZ7M2ND5RT", "m4DeUp2LmX0vTn5YbK7cHs1WdJ4fGp9AeU3iRo6N"
         'db = pymysql.connect("db", "root", "{0}", "runs")',
         'ftp = FTP(\n    host(),  # Ours\n    "me",\n    "{0}",\n)',
         'CODE = "{0}"\nsmtp.login(SENDER, CODE)',
+        'smtp.login(  ########################################\n    "me", "{0}")\nf.login(  ' + "# " * 40 + "\n)",
         'P = "{0}"\nconnect(password=P)',
         'def notify(self, user, password): ...\nmail.notify("me", "{0}")',
         f'client = ObsClient("{AK}", "{SK}")',
