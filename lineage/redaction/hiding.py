@@ -29,7 +29,8 @@ _BARE_IN_YAML = re.compile(rf"(?m)([:-] +|[\[,] *)({re.escape(HIDDEN)}[^\r\n,\]}
 def redact(value: Any, known: Collection[str] = ()) -> Any:
     """Return a plain value with `***` for its own secrets, the remembered ones and the `known` ones."""
     if isinstance(value, str):
-        return hide(value, [*_cached_spans(value), *known_spans(value, known)])
+        spans = [*_cached_spans(value), *known_spans(value, known)]
+        return hide(value, spans) if spans else value
     if isinstance(value, PurePath):
         return type(value)(redact(str(value), known))
     if isinstance(value, list):

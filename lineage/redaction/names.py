@@ -59,6 +59,7 @@ _ADDRESS = re.compile(
 )
 
 
+@functools.lru_cache(maxsize=4096)
 def may_name_a_secret(name: str) -> bool:
     """Rule out nearly all names quickly."""
     return _ANY_HINT.search(name.lower()) is not None

@@ -10,9 +10,9 @@ from typing import Any
 
 from lineage.redaction.arguments import MIN_ARGUMENT_LENGTH, values_of_flag
 from lineage.redaction.hiding import HIDDEN, hide, redact, remember_secrets, secrets_in
-from lineage.redaction.known import known_spans, spellings
+from lineage.redaction.known import known_secrets, known_spans, spellings
 from lineage.redaction.tables import without_data
-from lineage.run import Run
+from lineage.run import Code, Environment, Run, Stage
 from lineage.values import flatten
 
 _INTERPRETERS_FLAGS = "cmu"
@@ -27,6 +27,9 @@ _TEXTS = (
     *("message", "note", "tags", "warnings", "unseen"),
 )
 _PATHS = ("path", "model_path", "checkpoint", "resumed_from")
+_MAX_CLEAN_PARTS = 4096
+_clean_parts: dict[int, object] = {}
+"""Those that hold no secret of their own, by their ids. Holding each keeps its id from being used again."""
 
 
 def redact_params(params: Mapping[str, Any]) -> dict[str, Any]:
@@ -42,9 +45,9 @@ def redact_run(run: Run, known: Collection[str] = ()) -> Run:
     A secret of one part of the run, one that this process remembers, and a `known` one are hidden in all
     parts. Its name, folder, id and digests stay as they are. The same is done to its earlier trainings.
     """
-    earlier = tuple(redact_run(each, known) for each in run.earlier)
-    run = dataclasses.replace(run, earlier=earlier)
-    redacted: Run = _redact_part(run, secrets_of(run).union(known))
+    if run.earlier:
+        run = dataclasses.replace(run, earlier=tuple(redact_run(each, known) for each in run.earlier))
+    redacted: Run = _redact_part(run, secrets_of(run).union(known, known_secrets()))
     return redacted
 
 
@@ -77,18 +80,25 @@ def _redact_part(part: Any, known: Collection[str]) -> Any:
     if isinstance(part, tuple):
         items = tuple(_redact_part(each, known) for each in part)
         return part if all(new is old for new, old in zip(items, part)) else items
+    is_shared = isinstance(part, (Code, Environment, Stage)) and not known
+    if is_shared and id(part) in _clean_parts:
+        return part
     changes = {}
     for name in _searched_fields(type(part)):  # type: ignore[arg-type]
         if old := getattr(part, name):
             new = _redact_part(old, known) if name in _PARTS else _redact_field(name, old, known)
             if new is not old and (name in _PARTS or new != old):
                 changes[name] = new
+    if is_shared and not changes:
+        if len(_clean_parts) >= _MAX_CLEAN_PARTS:
+            _clean_parts.clear()
+        _clean_parts[id(part)] = part
     return dataclasses.replace(part, **changes) if changes else part
 
 
 def _redact_field(name: str, value: Any, known: Collection[str]) -> Any:
     if name in _PATHS and "://" not in value:  # A folder's random name is no key, and files are found by it.
-        return hide(value, known_spans(value, known))
+        return hide(value, known_spans(value, known)) if known else value
     if name in ("user", "params"):  # A transform in the pipeline may hold a look-up table too.
         return redact(without_data(value), known)
     if isinstance(value, tuple):

@@ -14,7 +14,7 @@ PROBE = """
 import atexit, json, sys
 from lineage.integrations.hyperparameters.discovery import found_values
 from lineage.integrations.patching import install
-from lineage.provenance.snapshot.watcher import watch_files
+from XXX
 from lineage.redaction import redact, redact_params
 
 def train():

@@ -32,7 +32,7 @@ AK, SK = "MADEUP3XK0QZ7M2ND5RT", "m4DeUp2LmX0vTn5YbK7cHs1WdJ4fGp9AeU3iRo6N"
         'db = pymysql.connect("db", "root", "{0}", "runs")',
         'ftp = FTP(\n    host(),  # Ours\n    "me",\n    "{0}",\n)',
         'CODE = "{0}"\nsmtp.login(SENDER, CODE)',
-        'smtp.login(  ########################################\n    "me", "{0}")\nf.login(  ' + "# " * 40 + "\n)",
+        'smtp.login(  ############\n    "me", "{0}")\nf.login(  ' + "# " * 40 + "\n)",
         'P = "{0}"\nconnect(password=P)',
         'def notify(self, user, password): ...\nmail.notify("me", "{0}")',
         f'client = ObsClient("{AK}", "{SK}")',
@@ -59,7 +59,7 @@ def test_much_code_is_searched_by_another_process_and_here_if_that_fails(monkeyp
     searched, search = [], redacting._search
     monkeypatch.setattr(redacting, "_search", lambda *text: searched.append(text[0]) or search(*text))
     monkeypatch.setattr(sys, "executable", sys.executable if works else "/bin/false")
-    monkeypatch.setattr(redacting, "_SIFT_SECONDS", 60)
+    monkeypatch.setattr(redacting, "_SCAN_SECONDS", 60)
     texts = {"big.py": f"x = {works}\n" * 70_000, "keys.py": f"y = {works}, '{SK}'", "uses.py": f"{works}"}
     files, _ = without_secrets([SnapshotFile(name, "module", t.encode()) for name, t in texts.items()], ())
     assert [file.text for file in files] == [texts["big.py"], f"y = {works}, '***'", f"{works}"]

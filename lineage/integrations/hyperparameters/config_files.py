@@ -9,7 +9,7 @@ import os
 import sys
 from typing import Any
 
-from lineage.provenance.snapshot.watcher import opened_settings
+from lineage.provenance.snapshot.texts import opened_settings
 
 _seen: dict[str, bytes] = {}
 _current: dict[str, bytes] = {}

@@ -12,7 +12,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from lineage.redaction import is_credential_file, known_secrets, redact_file
+from lineage.redaction import known_secrets, redact_file
 from lineage.redaction.arguments import remember_arguments
 from lineage.redaction.hiding import secrets_in_file
 from lineage.redaction.known import remember
@@ -21,10 +21,8 @@ from lineage.redaction.source import options_in
 if TYPE_CHECKING:
     from lineage.provenance.snapshot import SnapshotFile
 
-__all__ = ["is_credential_file", "secrets_of_files", "without_secrets"]
-
 _BYTES_WORTH_A_PROCESS = 128 << 10
-_SIFT_SECONDS = 3  # The end of a run waits 5 s for the snapshot.
+_SCAN_SECONDS = 3  # The end of a run waits 5 s for the snapshot.
 
 Text = tuple[str, bytes]
 _scanned: set[Text] = set()
@@ -74,7 +72,7 @@ def _scan_in_subprocess(texts: list[Text]) -> None:
         command = [sys.executable, "-BIS", "-c", program, root]
         # With `close_fds` Python 3.9 forks, which can hang a training that is inside OpenBLAS just then.
         done = subprocess.run(
-            command, stdin=file, capture_output=True, close_fds=False, timeout=_SIFT_SECONDS
+            command, stdin=file, capture_output=True, close_fds=False, timeout=_SCAN_SECONDS
         )
         if len(done.stdout) == len(new):
             _clean_files.update(each for each, answer in zip(new, done.stdout) if answer == ord("y"))
