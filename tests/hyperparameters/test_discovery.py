@@ -14,7 +14,7 @@ PROBE = """
 import atexit, json, sys
 from lineage.integrations.hyperparameters.discovery import found_values
 from lineage.integrations.patching import install
-from XXX
+from lineage.provenance.file_access.watching import watch_files
 from lineage.redaction import redact, redact_params
 
 def train():
@@ -27,7 +27,7 @@ def watch(library):
     __import__(library)
     install(f"hyperparameters.{library}")
 
-watch_files(always=True)
+watch_files()
 """
 
 
