@@ -194,6 +194,13 @@ def test_a_checkpoint_touches_its_own_exports_and_predictions_and_not_those_of_a
     ]
 
 
+def test_a_checkpoint_that_a_later_script_evaluated_was_used():
+    scored = Evaluation({"f1": 0.5}, weights=hashes("AB"), code=Code(("eval.py",)))
+    train("train", "ab", checkpoint("1.ckpt", "AB"), checkpoint("2.ckpt", "CD"), evaluations=(scored,))
+    step("predict", ["2.ckpt"], ["answers.csv"])
+    assert (affected("1.ckpt"), affected("2.ckpt")) == ("train", "predict")
+
+
 def test_a_run_that_was_evaluated_on_a_steps_result_descends_from_it(chain):
     train(
         "scored", "cd", checkpoint("other.ckpt", "CD"), evaluations=(Evaluation({"f1": 1}, data("test.npy")),)

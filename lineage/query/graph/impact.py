@@ -225,10 +225,10 @@ class _Search:
 
     def _narrow_to_exports(self, label: _Label, entry: Affected, run: Run) -> Affected:
         """Leaves to the writer of a checkpoint only the results that it made from that."""
-        made = self.subject.made_from_it(run)
-        if not (made and set(entry.uses) <= {"exported", "scored"}):
+        is_writer = self.subject.own_checkpoints(run.training or NO_TRAINING)
+        if not (is_writer and set(entry.uses) <= {"exported", "scored"}):
             return entry
-        paths = self._followed[label] = {each.path for each in made}
+        paths = self._followed[label] = {each.path for each in self.subject.made_from_it(run)}
         listed = zip(self._nodes[label].artifacts, entry.artifacts)
         return replace(
             entry, checkpoints=(), artifacts=tuple(place for path, place in listed if path in paths)

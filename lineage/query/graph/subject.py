@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from lineage.provenance.digests import has_digest
-from lineage.query.graph.checkpoint_metrics import exported_from
+from lineage.query.graph.checkpoint_metrics import exported_from, is_score_of
 from lineage.query.graph.files import (
     EVALUATION,
     NO_TRAINING,
@@ -96,7 +96,7 @@ class Subject:
     def made_from_it(self, run: Run) -> list[Artifact]:
         """Returns what scripts that joined the writer of a checkpoint made of it: exports and predictions."""
         training, held = run.training or NO_TRAINING, set(self.file.weights)
-        own = self._own_checkpoints(training)
+        own = self.own_checkpoints(training)
         judged = [each for each in run.evaluations if each.code and each.weights]
         # Where scripts evaluated several checkpoints, nothing tells which of them wrote a file.
         was_loaded = own and (not judged or any(held.issuperset(each.weights) for each in judged))
@@ -111,7 +111,8 @@ class Subject:
             )
         ]
 
-    def _own_checkpoints(self, training: Training) -> list[Checkpoint]:
+    def own_checkpoints(self, training: Training) -> list[Checkpoint]:
+        """Returns those of a training's checkpoints that are the subject, or lie in it."""
         return [
             each
             for each in files_of(training)
@@ -125,7 +126,7 @@ class Subject:
             yield Use("started from", (named or self.file).path, "weights", start <= held or not named)
 
     def _other_uses_of_weights(self, run: Run, training: Training) -> Iterator[Use]:
-        held, own = set(self.file.weights), {each.path for each in self._own_checkpoints(training)}
+        held, own = set(self.file.weights), {each.path for each in self.own_checkpoints(training)}
         for attempt in run.attempts:
             if attempt.resumed_from and attempt.resumed_from in own:
                 yield Use("resumed from", attempt.resumed_from, "digest")
@@ -139,6 +140,9 @@ class Subject:
                 "digest",
                 bool(each.weights) or is_only_choice,
             )
+        for file in self.own_checkpoints(training):
+            if any(each.code and is_score_of(each, file, training) for each in run.evaluations):
+                yield Use("scored", file.path, "digest")
         saved = {t for each in training.checkpoints for t in each.weights}.union(training.final_weights)
         if not own and held & saved <= set(training.initial_weights):
             used: list[tuple[str, tuple[str, ...]]] = [("scored", each.weights) for each in run.evaluations]
