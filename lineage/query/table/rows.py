@@ -23,6 +23,10 @@ NO_SEED = "none set"
 _NO_TRAINING = Training()
 _NAME = attrgetter("name")
 _PLACE = attrgetter("path", "url", "digest")
+_EXTREMES = {
+    field.name: field.source.partition(".")[2] for field in FIELDS if field.source.startswith("extremes.")
+}
+_extreme_values = attrgetter(*_EXTREMES.values())
 _LISTED_OF_TRAINING = [name for name in LISTED_KEYS if not field_of(name).source]
 _listed_of_training = attrgetter(*_LISTED_OF_TRAINING)
 _command_line = functools.lru_cache(maxsize=256)(shlex.join)
@@ -72,6 +76,9 @@ def cells_of(run: Run) -> tuple[list[str], list[Any]]:
             values += shared_values
         else:
             _READERS[part].add(holder, names, values)
+    for curve, extremes in run.extremes.items():
+        names += _extreme_names(curve)
+        values += _extreme_values(extremes)
     return names, values
 
 
@@ -146,7 +153,6 @@ def _parts_of(run: Run) -> dict[str, Any]:
         "code": run.code,
         "environment": run.environment,
         "resources": run.resources,
-        "extremes": _extremes(run),
         "derived": _derived(run, training, evaluation),
     }
 
@@ -189,12 +195,9 @@ def _device_hours(run: Run, training: Training) -> float | None:
     return seconds / 3600 * training.device_num if training.device_num else None
 
 
-def _extremes(run: Run) -> SimpleNamespace:
-    found = SimpleNamespace(max={}, min={}, max_epoch={}, min_epoch={})
-    for key, each in run.extremes.items():
-        found.max[key], found.min[key] = each.max, each.min
-        found.max_epoch[key], found.min_epoch[key] = each.max_epoch, each.min_epoch
-    return found
+@functools.lru_cache(maxsize=1024)
+def _extreme_names(curve: str) -> list[str]:
+    return [f"{family}.{curve}" for family in _EXTREMES]
 
 
 def _evaluation_columns(evaluation: Evaluation) -> Values:
