@@ -13,7 +13,7 @@ from lineage.redaction import redact, secrets_of
 from lineage.run import Run, Status
 from lineage.storage.mirror import with_local_files
 from lineage.summary.names import console_name
-from lineage.summary.reader import read_file
+from lineage.summary.reader import read_file, with_status_now
 
 _PAUSE_SECONDS = 2.0
 _GAP = "[... lines were left out here ...]\n"
@@ -53,7 +53,20 @@ def follow_console(run: Run | StrPath) -> Iterator[str]:
         # One more look after the end, since a traceback is printed after the run's last record.
         seen, has_ended = text, run.status is not Status.RUNNING
         time.sleep(_PAUSE_SECONDS)
-        run = reload_run(run)
+        run = _reloaded(run)
+
+
+def _reloaded(run: Run) -> Run:
+    """A command is a step until it begins to train. Then that record goes, and the training's follows."""
+    try:
+        return reload_run(run)
+    except LineageError:
+        if not run.is_step:
+            raise
+    try:
+        return load_run(run.folder)
+    except LineageError:
+        return with_status_now(run)
 
 
 def _added_lines(before: list[str], now: list[str]) -> list[str]:
