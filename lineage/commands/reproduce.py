@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import os
 import signal
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -14,7 +16,7 @@ from lineage.commands.render.terminal import inert, warn
 from lineage.commands.restore import checkout_option, shell_lines
 
 if TYPE_CHECKING:
-    from lineage.reproducing import Plan, Reproduction
+    from lineage.reproducing import ChainReproduction, Plan, Reproduction
 
 
 def _moves(context: click.Context, option: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
@@ -28,7 +30,8 @@ def _moves(context: click.Context, option: click.Parameter, pairs: tuple[str, ..
 
 
 @click.command("reproduce")
-@click.argument("run", metavar="RUN")
+@click.argument("target", metavar="RUN|FILE")
+@click.argument("base", metavar="[DIR]", required=False)
 @click.option("--data", metavar="OLD=NEW", multiple=True, callback=_moves, help="Where an input is now.")
 @click.option("--epochs", metavar="N", type=click.IntRange(1), help="Stop after N epochs, and compare those.")
 @click.option("--other-data", is_flag=True, help="Run even if an input has changed or is missing.")
@@ -39,45 +42,88 @@ def _moves(context: click.Context, option: click.Parameter, pairs: tuple[str, ..
 @checkout_option
 @click.option("--yes", "-y", is_flag=True, help="Do not ask before the stored code is executed.")
 @format_option
-def command(run: str, yes: bool, no_sandbox: bool, output_format: str, **options: Any) -> None:
-    """Run a run's stored code again, and say whether the weights come out the same.
+def command(
+    target: str, base: str | None, yes: bool, no_sandbox: bool, output_format: str, **options: Any
+) -> None:
+    """Run stored code again in a sandbox, and say whether the result is the same.
 
-    Exits with 0 only if they are identical. It runs in a sandbox, where all writes go to a scratch folder.
+    For a RUN it compares a training's weights or a step's outputs. For a FILE it runs every step that led to
+    it, by the runs in DIR, and names the first whose result differs. All writes go to a scratch folder.
+    Exits with 0 only if the result is identical.
     """
     from lineage.commands.render.output import write_json, write_lines
     from lineage.process.signals import handling
-    from lineage.reproducing import reproduce_run
+    from lineage.reproducing import reproduce_file, reproduce_run
 
-    def show_and_ask(plan: Plan) -> None:
-        for warning in plan.warnings:
-            warn(warning)
+    def confirm(*plans: Plan) -> None:
+        _show(target, plans)
         if no_sandbox:
             warn("without the sandbox, a write to an absolute path or to an input changes your own file")
-        lines = shell_lines(plan.working_folder, plan.variables, plan.command)
-        inputs = [f"{each.kind} {each.found_at or each.path}: {each.state}" for each in plan.inputs]
-        for line in (*inputs, f"This executes the code that is stored with {run}:", *lines):
-            click.echo(inert(line), err=True)
         if not yes:
             click.confirm("Run it?", abort=True, err=True)
-        click.echo(inert(f"Its output goes to {plan.folder}/console.txt"), err=True)
+        click.echo(inert(f"Its output goes to {plans[0].folder}/console.txt"), err=True)
 
+    is_file = _is_file(target)
+    if is_file and options.pop("epochs"):
+        raise click.UsageError("--epochs is for a RUN: the next step of a chain needs the whole training")
+    if base and not is_file:
+        raise click.UsageError(f"DIR goes with a FILE, and {target} is a run or does not exist")
+    options["sandbox"] = not no_sandbox
+    result: Reproduction | ChainReproduction
     # An exit, unlike a signal's own action, also ends the second run.
     with handling([signal.SIGTERM], lambda number, frame: sys.exit(128 + number)):
-        result = reproduce_run(run, sandbox=not no_sandbox, before_running=show_and_ask, **options)
+        if is_file:
+            result = reproduce_file(target, base, before_running=lambda plans: confirm(*plans), **options)
+            lines = _chain_lines(result)
+        else:
+            result = reproduce_run(target, before_running=confirm, **options)
+            lines = _run_lines(result)
     if output_format == "json":
         write_json(result)
     else:
-        write_lines(map(inert, _lines(result)))
+        write_lines(map(inert, lines))
     if result.verdict != "identical":
         raise click.exceptions.Exit(1)
 
 
-def _lines(result: Reproduction) -> Iterator[str]:
+def _is_file(target: str) -> bool:
+    """Whether it names a file, or a folder that holds no run's record."""
+    from lineage.summary.names import is_lineage_name
+
+    return os.path.isfile(target) or (
+        os.path.isdir(target) and not any(map(is_lineage_name, os.listdir(target)))
+    )
+
+
+def _show(target: str, plans: Sequence[Plan]) -> None:
+    for warning in dict.fromkeys(each for plan in plans for each in plan.warnings):
+        warn(warning)
+    inputs = [each for plan in plans for each in plan.inputs if each.state != "made"]
+    lines = list(dict.fromkeys(f"{each.kind} {each.found_at or each.path}: {each.state}" for each in inputs))
+    lines.append(f"This executes the code that is stored with {target}:")
+    for plan in plans:
+        lines += shell_lines(plan.working_folder, plan.variables, plan.command)
+    for line in lines:
+        click.echo(inert(line), err=True)
+
+
+def _chain_lines(result: ChainReproduction) -> Iterator[str]:
+    for step in result.steps:
+        yield from _run_lines(replace(step, second_run=None))
+    yield f"{result.file}: {result.verdict}: {result.summary}"
+    if result.folder:
+        yield f"What the steps wrote is in {result.folder}/files"
+
+
+def _run_lines(result: Reproduction) -> Iterator[str]:
     from lineage.values import flatten
 
     yield f"{result.run}: {result.verdict}: {result.summary}"
     then, now = flatten(result.original_scores), flatten(result.reproduced_scores)
     yield from (f"  {name}: {then[name]} then, {now[name]} now" for name in then if name in now)
+    yield from (
+        f"  compare {e.path} with {e.found_at}" for e in result.outputs if e.state == "changed" and e.found_at
+    )
     if result.causes:
         yield "Likely causes:"
         yield from (f"  {cause.message}" for cause in result.causes)

@@ -6,7 +6,7 @@ import contextlib
 import os
 import re
 import subprocess
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -32,9 +32,14 @@ class Outcome:
     """What it was kept from writing to."""
 
 
-def execute(plan: Plan, scratch: Scratch, snapshot: Snapshot, has_enough: Callable[[], bool]) -> Outcome:
-    """Runs the command until it ends or `has_enough`. Raises NoSandboxError before anything is run."""
-    inputs = [each.path for each in plan.inputs]
+def execute(
+    plan: Plan, scratch: Scratch, snapshot: Snapshot, sources: Collection[str], has_enough: Callable[[], bool]
+) -> Outcome:
+    """Runs the command until it ends or `has_enough`. `sources` are what later steps of a chain will read.
+
+    Raises NoSandboxError before anything is run.
+    """
+    inputs = {*sources, *(each.path for each in plan.inputs)}
     os.makedirs(plan.folder, mode=0o700, exist_ok=True)
     scratch.lay_out(inputs, () if plan.reads_buckets else list(map(os.path.expanduser, KEY_FILES)))
     sandbox = None if isinstance(scratch, UnprotectedScratch) else Sandbox(plan.folder)

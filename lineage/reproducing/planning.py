@@ -4,24 +4,27 @@ from __future__ import annotations
 
 import os
 import re
+import shlex
 import shutil
 import socket
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from lineage.disk import StrPath
 from lineage.errors import LineageError
 from lineage.provenance.digests import has_digest
 from lineage.provenance.snapshot import Snapshot
+from lineage.query.graph.files import EVALUATION, Read, as_read
 from lineage.reproducing.buckets import check_buckets
-from lineage.reproducing.restoring import gaps_in, python_arguments
+from lineage.reproducing.restoring import gaps_in, is_command_step, original_path, python_arguments
 from lineage.reproducing.sandbox import is_within
 from lineage.reproducing.scratch import Scratch
-from lineage.run import Checkpoint, Run
+from lineage.run import Checkpoint, Run, Training
 from lineage.storage.urls import is_bucket_url
 
 _MAX_NAMED = 5
+_PYTHON = re.compile(r"python[0-9.]*")
 _RESULTS_FLAG = re.compile(r"--train[_-]url")
 _AFFECT_RESULTS = ("HCCL_DETERMINISTIC", "OMP_NUM_THREADS", "PYTHONHASHSEED")
 _NOT_THE_RUNS = re.compile(
@@ -31,18 +34,23 @@ _NOT_THE_RUNS = re.compile(
 
 @dataclass(frozen=True)
 class InputCheck:
+    """Whether an input still is what the first run read."""
+
     kind: str
     """`data`, `parent` or `input`."""
     path: str
     """As it was recorded."""
     state: str
-    """`same`, `changed`, `missing`, or `unknown` where there is no digest to go by."""
+    """`same`, `changed`, `missing`, `unknown` without a digest, or `made` by an earlier step of a chain."""
     found_at: str | None = None
 
 
 @dataclass(frozen=True)
 class Plan:
+    """What is about to be executed for one run."""
+
     folder: str
+    """The scratch folder."""
     working_folder: str
     command: tuple[str, ...]
     variables: Mapping[str, str]
@@ -53,9 +61,16 @@ class Plan:
     """Whether the command gets the keys to your buckets."""
 
 
-def make_plan(run: Run, snapshot: Snapshot, scratch: Scratch) -> Plan:
-    """Raises LineageError if the run cannot be repeated here, or not without harm to its outputs."""
-    arguments = list(_redirected_arguments(snapshot, scratch))
+def make_plan(run: Run, snapshot: Snapshot, scratch: Scratch, made: Collection[str] = ()) -> Plan:
+    """Returns the plan. `made` are the inputs that earlier steps of a chain will write.
+
+    Raises LineageError if the run cannot be repeated here, or not without harm to a bucket.
+    """
+    if is_command_step(run, snapshot):
+        command = arguments = _step_arguments(snapshot, scratch)
+    else:
+        arguments = list(_redirected_arguments(snapshot, scratch))
+        command = _python_command(run, snapshot, scratch, arguments)
     recorded = run.environment.variables if run.environment else {}
     variables = {name: recorded[name] for name in _AFFECT_RESULTS if name in recorded}
     for name, value in snapshot.variables.items():
@@ -69,77 +84,101 @@ def make_plan(run: Run, snapshot: Snapshot, scratch: Scratch) -> Plan:
     return Plan(
         folder=scratch.folder,
         working_folder=scratch.seen_at(snapshot.working_folder),
-        command=tuple(_launched(run, snapshot, scratch, arguments)),
+        command=tuple(_recorded(command, snapshot, scratch)),
         variables=variables,
-        inputs=tuple(_checked_inputs(run, snapshot, scratch)),
+        inputs=tuple(_checked_inputs(run, snapshot, scratch, made)),
         warnings=tuple(gaps_in(snapshot)),
         reads_buckets=reads_buckets,
     )
 
 
 def is_the_runs(variable: str) -> bool:
-    """False for a variable that belongs to the machine or to the launcher."""
+    """Whether a variable is the run's own, and belongs neither to the machine nor to the launcher."""
     return not _NOT_THE_RUNS.fullmatch(variable)
 
 
-def moves_of(run: Run, snapshot: Snapshot, given: Mapping[str, StrPath]) -> dict[str, str]:
-    """The new places of inputs: those that the user names, and the project's if it moved with the run."""
+def moves_of(runs: Sequence[tuple[Run, Snapshot]], given: Mapping[str, StrPath]) -> dict[str, str]:
+    """Returns the new places of inputs: those that the user names, and a project's that moved with its run."""
     moves = {}
-    if snapshot.run_folder and not is_bucket_url(run.folder) and not os.path.exists(snapshot.folder):
-        inside = os.path.relpath(snapshot.run_folder, snapshot.folder)
-        if (here := os.path.abspath(run.folder)).endswith(os.sep + inside):
-            moves[snapshot.folder] = here[: -len(inside) - 1]
-    paths = [path for _, path, _, _ in _inputs_of(run, snapshot)]
-    texts = [*snapshot.command, *(file.text for file in snapshot.files)]
+    for run, snapshot in runs:
+        if snapshot.run_folder and not is_bucket_url(run.folder) and not os.path.exists(snapshot.folder):
+            inside = os.path.relpath(snapshot.run_folder, snapshot.folder)
+            if (here := os.path.abspath(run.folder)).endswith(os.sep + inside):
+                moves[snapshot.folder] = here[: -len(inside) - 1]
+    paths = [read.path for run, snapshot in runs for read, _ in _inputs_of(run, snapshot)]
+    texts = [text for _, its in runs for text in (*its.command, *(file.text for file in its.files))]
     for old, new in given.items():
         if not os.path.exists(new):
             raise LineageError(f"{os.fspath(new)} does not exist, so it cannot stand in for {old}")
-        spellings = [os.path.normpath(os.path.join(snapshot.working_folder, old)), os.path.abspath(old)]
+        folders = [*(snapshot.working_folder for _, snapshot in runs), os.getcwd()]
+        spellings = [os.path.normpath(os.path.join(folder, old)) for folder in folders]
         known = [each for each in spellings if any(is_within(path, each) for path in paths)]
         if not known and not any(old.rstrip("/") in text for text in texts):
-            raise LineageError(
-                f"{run.name} read nothing from {old}; it read {', '.join(paths[:5]) or 'no file'}"
-            )
+            reader = runs[0][0].name if len(runs) == 1 else "the chain"
+            raise LineageError(f"{reader} read nothing from {old}; it read {listed(paths) or 'no file'}")
         moves[old.rstrip("/") if is_bucket_url(old) else (*known, *spellings)[0]] = os.path.abspath(new)
     return moves
 
 
 def resumed_checkpoint(run: Run) -> Checkpoint | None:
-    """The run's own checkpoint that its last attempt began with, unless the training deleted it."""
+    """Returns the run's own checkpoint that its last attempt began with, unless it was rotated away."""
     path = run.attempts[-1].resumed_from if run.attempts else None
     checkpoints = run.training.checkpoints if run.training else ()
     return next((each for each in checkpoints if each.path == path and not each.rotated), None)
 
 
-def _inputs_of(run: Run, snapshot: Snapshot) -> Iterator[tuple[str, str, str | None, bool]]:
-    """Each one's kind, path and digest, and whether the run cannot do without it."""
-    assert run.training
+def _inputs_of(run: Run, snapshot: Snapshot) -> Iterator[tuple[Read, bool]]:
+    """Yields each input, and whether the run cannot do without it. What it staged, it will stage again."""
+    training = run.training or Training()
     # An evaluation with code of its own ran in another process.
-    for dataset in (run.training.dataset, *(each.dataset for each in run.evaluations if not each.code)):
-        yield from (("data", each.path, each.digest, True) for each in dataset.sources if not each.url)
-    for parent in (run.training.parent, resumed_checkpoint(run)):
-        if parent and (parent is not run.training.parent or not parent.url):
-            yield "parent", parent.path, parent.digest, parent is run.training.parent
-    yield from (("input", each.path, each.digest, True) for each in run.inputs if not each.url)
-    own = {each.path for each in run.training.checkpoints}
+    for dataset in (training.dataset, *(each.dataset for each in run.evaluations if not each.code)):
+        yield from ((Read("data", each.path, each.digest), True) for each in dataset.sources if not each.url)
+    if training.parent and not training.parent.url:
+        yield as_read(training.parent), True
+    if start := resumed_checkpoint(run):
+        yield as_read(start), False
+    restored = {original_path(snapshot, file.name) for file in snapshot.files}
+    for each in run.inputs:
+        if not (each.url or each.path in restored or (run.training and each.role == EVALUATION)):
+            yield Read("input", each.path, each.digest), True
+    own = {each.path for each in training.checkpoints}
     for read in snapshot.inputs:
         if read.path not in own:
-            yield "input", read.path, read.digest, read.seen and bool(read.digest)
+            yield Read("input", read.path, read.digest), read.seen and bool(read.digest)
 
 
-def _checked_inputs(run: Run, snapshot: Snapshot, scratch: Scratch) -> Iterator[InputCheck]:
-    done = set()
-    for kind, path, digest, is_needed in _inputs_of(run, snapshot):
+def _checked_inputs(
+    run: Run, snapshot: Snapshot, scratch: Scratch, made: Collection[str]
+) -> Iterator[InputCheck]:
+    done, edited = set(), {each.path for each in run.inputs} & {each.path for each in run.artifacts}
+    for read, is_needed in _inputs_of(run, snapshot):
         # What the script downloaded or made for itself, it will make again.
-        if path in done or (kind != "parent" and any(is_within(path, made) for made in snapshot.outputs)):
+        is_own = any(is_within(read.path, each) for each in snapshot.outputs if each not in edited)
+        if read.path in done or (is_own and read.kind != "parent"):
             continue
-        done.add(path)
-        now = scratch.moved(path)
-        if os.path.exists(now):
-            state = "unknown" if digest is None else "same" if has_digest(now, digest) else "changed"
-            yield InputCheck(kind, path, state, now)
+        done.add(read.path)
+        now = scratch.moved(read.path)
+        if read.path in made:
+            yield InputCheck(read.kind, read.path, "made")
+        elif os.path.exists(now):
+            yield InputCheck(read.kind, read.path, state_of(now, read.digest, dict(read.members)), now)
         elif is_needed:
-            yield InputCheck(kind, path, "missing")
+            yield InputCheck(read.kind, read.path, "missing")
+
+
+def state_of(place: str, digest: str | None, members: Mapping[str, str]) -> str:
+    """Returns `same`, `changed` or `unknown`. Beside a model's members, its folder may hold other files."""
+    digests = {os.path.join(place, name): each for name, each in members.items()}
+    if not (digests := digests or ({place: digest} if digest else {})):
+        return "unknown"
+    return "same" if all(os.path.exists(p) and has_digest(p, e) for p, e in digests.items()) else "changed"
+
+
+def _step_arguments(snapshot: Snapshot, scratch: Scratch) -> list[str]:
+    program, *arguments = snapshot.command
+    if _PYTHON.fullmatch(os.path.basename(program)):
+        return [sys.executable, *map(scratch.redirected, arguments)]
+    return list(map(scratch.redirected, snapshot.command))
 
 
 def _redirected_arguments(snapshot: Snapshot, scratch: Scratch) -> Iterator[str]:
@@ -160,7 +199,7 @@ def _redirected_arguments(snapshot: Snapshot, scratch: Scratch) -> Iterator[str]
             yield scratch.redirected(word)
 
 
-def _launched(run: Run, snapshot: Snapshot, scratch: Scratch, arguments: list[str]) -> list[str]:
+def _python_command(run: Run, snapshot: Snapshot, scratch: Scratch, arguments: list[str]) -> list[str]:
     command = [sys.executable, *arguments]
     devices = (run.training and run.training.device_num) or 1
     if snapshot.workers:
@@ -170,11 +209,20 @@ def _launched(run: Run, snapshot: Snapshot, scratch: Scratch, arguments: list[st
             f"{run.name} trained on {devices} devices, and only msrun on one node can be started again: "
             "use `lineage restore`, and launch it yourself"
         )
+    return command
+
+
+def _recorded(command: list[str], snapshot: Snapshot, scratch: Scratch) -> list[str]:
+    """Returns the command under `lineage run` and with its redirections, if the first run was."""
     if snapshot.metric_patterns is None:
         return command
     metrics = (f"--metric={pattern}" for pattern in snapshot.metric_patterns)
     runs = os.path.join(scratch.folder, "runs")
-    return [sys.executable, "-m", "lineage", "run", "--dir", runs, *metrics, "--", *command]
+    options = [*metrics, *map(scratch.redirected, snapshot.options)]
+    command = [sys.executable, "-m", "lineage", "run", "--dir", runs, *options, "--", *command]
+    streams = {"<": snapshot.stdin, ">": snapshot.stdout}
+    redirections = [f"{sign}{shlex.quote(scratch.seen_at(path))}" for sign, path in streams.items() if path]
+    return ["sh", "-c", " ".join(['exec "$@"', *redirections]), "sh", *command] if redirections else command
 
 
 def _msrun(workers: int, logs: str) -> list[str]:
@@ -197,5 +245,5 @@ def listed(names: Sequence[str]) -> str:
 
 
 def search_path() -> str:
-    """PATH, with this interpreter's programs first."""
+    """Returns PATH, with this interpreter's programs first."""
     return os.pathsep.join(filter(None, [os.path.dirname(sys.executable), os.environ.get("PATH")]))

@@ -24,6 +24,8 @@ _PIN = re.compile(r"[A-Za-z0-9][\w.-]*==[0-9][\w.+!]*", re.ASCII)
 
 @dataclass(frozen=True)
 class Restoration:
+    """What `restore_run` wrote, and how to run it."""
+
     folder: str
     files: tuple[str, ...]
     """Relative to `folder`, as are the other names."""
@@ -42,10 +44,10 @@ class Restoration:
 def restore_run(
     run: Run | StrPath, folder: StrPath, *, attempt: int | None = None, checkout: StrPath | None = None
 ) -> Restoration:
-    """Writes nothing at all if one of the files is already there.
+    """Writes a run's code and config files into a folder, and returns the command that runs them.
 
     `attempt` chooses among those of a resumed run. `checkout` is where to find the commit of a run that has
-    no snapshot.
+    no snapshot. Raises LineageError, and writes nothing at all, if one of the files is already there.
     """
     if is_bucket_url(folder):
         raise LineageError(f"{folder}: code cannot be restored into a bucket; give a local folder")
@@ -78,14 +80,19 @@ def restore_run(
     variables = {name: value for name, value in snapshot.variables.items() if value is not None}
     if search := [from_working(each) for each in snapshot.import_folders if each != own]:
         variables["PYTHONPATH"] = os.pathsep.join(search)
-    words = (word.rpartition("=") for word in python_arguments(snapshot))
+    command = (
+        snapshot.command if is_command_step(loaded, snapshot) else ("python", *python_arguments(snapshot))
+    )
+    words = (word.rpartition("=") for word in command[1:])
+    program = from_working(command[0])
+    program = f"./{program}" if "/" in command[0] and "/" not in program else program
     links = (f"{link} was a link to {target}, and is not restored" for link, target in snapshot.links.items())
     return Restoration(
         folder=os.fspath(folder),
         files=files,
         requirements=requirements,
         working_folder=name_of(snapshot.working_folder),
-        command=("python", *(flag + equals + from_working(value) for flag, equals, value in words)),
+        command=(program, *(flag + equals + from_working(value) for flag, equals, value in words)),
         variables=variables,
         launcher=loaded.code.launcher if loaded.code else (),
         commit=commit,
@@ -94,7 +101,7 @@ def restore_run(
 
 
 def stored_code(run: Run, attempt: int | None, checkout: StrPath | None) -> tuple[Snapshot, str | None]:
-    """The run's snapshot, or one that is made of its commit, which is then named too."""
+    """Returns the run's snapshot and None, or else a snapshot that is made of its commit, and the commit."""
     snapshots, count = read_snapshots(run), len(run.attempts) or 1
     if attempt is not None and not 1 <= attempt <= count:
         raise LineageError(f"{run.name} has no attempt {attempt}: it has {count}")
@@ -125,15 +132,20 @@ def stored_code(run: Run, attempt: int | None, checkout: StrPath | None) -> tupl
 
 
 def original_path(snapshot: Snapshot, name: str) -> str:
-    """Absolute and without `..`, so that it can be put below any folder."""
+    """Returns a stored file's absolute path without `..`, so that it can be put below any folder."""
     path = posixpath.normpath(posixpath.join(snapshot.folder, name))
     if "\0" in name or posixpath.relpath(path, snapshot.folder) != name or name == ".":
         raise LineageError(f"the snapshot is damaged: {name!r} is no name of a file in or beside the project")
     return path
 
 
+def is_command_step(run: Run, snapshot: Snapshot) -> bool:
+    """Whether the snapshot's command is any program's, as given to `lineage run`, and not Python's."""
+    return run.is_step and run.code is not None and run.code.command == snapshot.command
+
+
 def python_arguments(snapshot: Snapshot) -> tuple[str, ...]:
-    """What follows `python` in the command that runs the code again."""
+    """Returns what follows `python` in the command that runs the code again."""
     for file in snapshot.files:
         if file.kind == "cells":
             cells = posixpath.relpath(original_path(snapshot, file.name), snapshot.working_folder)
@@ -206,4 +218,6 @@ def _write_new(folder: Path, contents: Mapping[str, bytes], working: str) -> Non
         (inside / name).parent.mkdir(parents=True, exist_ok=True)
         with open(inside / name, "xb") as file:
             file.write(content)
+        if content.startswith(b"#!"):
+            (inside / name).chmod((mode := (inside / name).stat().st_mode) | (mode & 0o444) >> 2)
     (inside / working).mkdir(parents=True, exist_ok=True)

@@ -42,7 +42,7 @@ class Scratch:
 
     def place_of(self, path: str) -> str:
         """Returns where the second run's version of a path is stored."""
-        return self._place(self._resolved(path))
+        return path if is_within(path, self.folder) else self._place(self._resolved(path))
 
     def seen_at(self, path: str) -> str:
         """Returns what the second run calls a path of the first."""
@@ -81,6 +81,11 @@ class Scratch:
             if not any(is_within(folder, made) for made in self._snapshot.outputs):
                 self._make_folder(self._resolved(folder))
         self._separate(inputs, withheld)
+
+    def put_copy(self, place: str, path: str) -> None:
+        """Gives the second run a copy at `path` of what is stored at `place`."""
+        if self.place_of(path) != place:
+            (shutil.copytree if os.path.isdir(place) else shutil.copy)(place, self._cleared(path))
 
     def foreign(self, changed: list[str], inputs: Collection[str]) -> list[str]:
         """Returns the changed paths that lie neither with the run's project, data or outputs, nor at home."""
@@ -155,6 +160,9 @@ class Scratch:
         return real
 
     def _make_folder(self, real: str) -> None:
+        for each in Path(self._place(real), "_").parents:
+            if is_within(str(each), self.folder) and is_hidden(str(each)):  # By an earlier step of a chain.
+                each.unlink()
         os.makedirs(self._place(real), exist_ok=True)
 
     def _cleared(self, path: str) -> str:
@@ -204,7 +212,8 @@ class UnprotectedScratch(Scratch):
             return
         if not os.path.lexists(place):
             os.makedirs(os.path.dirname(place), exist_ok=True)
-            os.symlink(source, place)
+            is_edited = source in self._outputs and os.path.isfile(source)
+            (shutil.copy if is_edited else os.symlink)(source, place)
         elif os.path.isdir(place) and os.path.isdir(source):
             for name in os.listdir(source):
                 if os.path.join(source, name) not in self._outputs:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from lineage.errors import LineageError
@@ -18,13 +18,28 @@ _UNSEEDED = re.compile(r"\b(?:default_rng|RandomState|Random|SystemRandom)\(\)|\
 
 @dataclass(frozen=True)
 class Cause:
+    """A likely reason why a second run came out otherwise."""
+
     kind: str
     """`data`, `secret`, `seed`, `dropout`, `packages`, `device`, `code`, `variable` or `resumed`."""
     message: str
 
 
 @dataclass(frozen=True)
+class OutputCheck:
+    """Whether the second run wrote the same file or folder as the first."""
+
+    path: str
+    state: str
+    """`same`, `changed`, `missing`, or `unknown` where there is no digest to go by."""
+    found_at: str | None = None
+    """Where the second run's lies, in the scratch folder."""
+
+
+@dataclass(frozen=True)
 class Reproduction:
+    """How a second run compares with the first."""
+
     run: str
     verdict: str
     """`identical`, `diverged` or `failed`."""
@@ -44,15 +59,24 @@ class Reproduction:
     folder: str | None = None
     """The scratch folder, if it was kept."""
     second_run: str | None = None
+    outputs: tuple[OutputCheck, ...] = ()
+    """Of a step, and in a chain those that the next steps read."""
+
+
+def has_weights(run: Run) -> bool:
+    training = run.training or Training()
+    return bool(training.epoch_weights or training.final_weights or training.checkpoints)
 
 
 def epochs_to_compare(run: Run, asked: int | None) -> int | None:
-    """None for the whole training. One that did not end well is compared as far as it came."""
+    """Returns None for the whole run. A training that did not end well is compared as far as it came."""
     training = run.training
-    if not training or not (training.epoch_weights or training.final_weights or training.checkpoints):
-        raise LineageError(
-            f"{run.name} recorded no weights, so there is nothing to compare a second run with"
-        )
+    if not (training and has_weights(run)):
+        if not run.artifacts:
+            raise LineageError(f"{run.name} recorded no weights and no output to compare a second run with")
+        if asked is not None:
+            raise LineageError(f"{run.name} recorded no weights by epoch; leave out --epochs")
+        return None
     done = max(map(int, training.epoch_weights), default=0)
     if run.status in _ENDED_WELL and (asked is None or 0 < (training.epoch or 0) <= asked):
         return None
@@ -119,6 +143,26 @@ class Comparison:
             causes=() if verdict == "identical" else tuple(self._causes(second)),
         )
 
+    def of_outputs(
+        self, second: Run | None, problem: str | None, outputs: Sequence[OutputCheck]
+    ) -> Reproduction:
+        """Returns the verdict by files alone."""
+        result = replace(self.failed("", second), outputs=tuple(outputs))
+        changed, missing, unknown = (
+            listed([each.path for each in outputs if each.state == state])
+            for state in ("changed", "missing", "unknown")
+        )
+        if problem and (changed or missing or unknown or self.first.status in _ENDED_WELL):
+            return replace(result, summary=problem)
+        if changed:
+            summary = f"it wrote other bytes to {changed}"
+            return replace(result, verdict="diverged", summary=summary, causes=tuple(self._causes(second)))
+        if missing or unknown:
+            summary = f"no difference was found, but there is no digest to compare for {unknown}"
+            return replace(result, summary=f"it did not write {missing}" if missing else summary)
+        summary = f"it wrote the same bytes to {listed([each.path for each in outputs])}"
+        return replace(result, verdict="identical", summary=summary, causes=())
+
     def _judged(self, result: Reproduction, whole: bool | None, second: Run) -> tuple[str, str]:
         assert self.first.training
         assert second.training
@@ -159,11 +203,10 @@ class Comparison:
 
     def _causes(self, second: Run | None) -> Iterator[Cause]:
         first, snapshot = self.first, self.snapshot
-        assert first.training
         for each in self.plan.inputs:
             if each.state in ("changed", "missing"):
                 yield Cause("data", f"other data: {each.path} is {each.state}")
-        if second and all(each.state != "changed" for each in self.plan.inputs):
+        if second and first.training and all(each.state != "changed" for each in self.plan.inputs):
             yield from _other_data(first.training, second.training or Training())
         if self.second_snapshot and snapshot.run_folder:  # A commit tells nothing of these.
             yield from _from_outside(snapshot, self.second_snapshot)
@@ -231,12 +274,12 @@ def _from_outside(first: Snapshot, second: Snapshot) -> Iterator[Cause]:
         yield Cause("variable", f"variables that are set now, and were not then: {listed(names)}")
 
 
-def _chance(training: Training, snapshot: Snapshot) -> Iterator[Cause]:
-    if training.seed is None and not set(training.seeds or ()) - {"dataset"}:
+def _chance(training: Training | None, snapshot: Snapshot) -> Iterator[Cause]:
+    if training and training.seed is None and not set(training.seeds or ()) - {"dataset"}:
         yield Cause("seed", "no seed: the run did not call mindspore.set_seed")
     elif names := [file.name for file in snapshot.files if _UNSEEDED.search(file.text)]:
         yield Cause("seed", f"no seed for a random generator in {listed(names)}")
-    places = [*_dropouts(training.layers)] or [
+    places = [*_dropouts(training.layers if training else ())] or [
         file.name for file in snapshot.files if re.search(r"\.dropout(\dd)?\(", file.text)
     ]
     if places:

@@ -65,4 +65,4 @@ def lineage(*arguments, code=0, answer=None):
 
 def reproduce(run, *options, code=0):
     output = lineage("reproduce", run, "--yes", "--format", "json", *options, code=code)
-    return json.loads(output[output.index('{\n  "run"') :])
+    return json.loads(output[output.index('{\n  "') :])

@@ -1,0 +1,35 @@
+"""Finding the second run's version of each file that the first one wrote, and comparing the two."""
+
+from __future__ import annotations
+
+import os
+
+from lineage.query.graph.files import written_by
+from lineage.reproducing.planning import state_of
+from lineage.reproducing.scratch import Scratch
+from lineage.reproducing.verdict import OutputCheck
+from lineage.run import Checkpoint, Run
+
+
+def checked_output(file: Checkpoint, second: Run | None, scratch: Scratch) -> OutputCheck:
+    """Compares one output. Only what lies in the scratch folder counts, so the original cannot pass for it."""
+    place = scratch.place_of(file.path)
+    theirs = {scratch.place_of(each.path): each for each in (written_by(second) if second else ())}
+    theirs = {path: each for path, each in theirs.items() if _is_written(path) and not each.rotated}
+    if not _is_written(place):
+        # Its name may hold the time, or it may lie in the run's own folder.
+        fitting = [path for path, each in theirs.items() if file.digest and each.digest == file.digest]
+        fitting += [path for path, each in theirs.items() if file.weights and each.weights == file.weights]
+        if not fitting:
+            return OutputCheck(file.path, "missing")
+        place = fitting[0]
+    if os.path.isdir(place) and not file.members and file.digest and place in theirs and theirs[place].digest:
+        # The scratch folder lacks the files that were there before, which the second run's digest includes.
+        return OutputCheck(file.path, "same" if theirs[place].digest == file.digest else "changed", place)
+    return OutputCheck(file.path, state_of(place, file.digest, file.members), place)
+
+
+def _is_written(place: str) -> bool:
+    return os.path.isfile(place) or any(
+        os.path.isfile(os.path.join(folder, name)) for folder, _, names in os.walk(place) for name in names
+    )
