@@ -12,7 +12,7 @@ from lineage.run import Checkpoint, Run
 
 
 def checked_output(file: Checkpoint, second: Run | None, scratch: Scratch) -> OutputCheck:
-    """Compares one output. Only what lies in the scratch folder counts, so the original cannot pass for it."""
+    """Compares one output. Only what lies in the scratch folder counts, and never the original."""
     place = scratch.place_of(file.path)
     theirs = {scratch.place_of(each.path): each for each in (written_by(second) if second else ())}
     theirs = {path: each for path, each in theirs.items() if _is_written(path) and not each.rotated}

@@ -98,7 +98,7 @@ def is_the_runs(variable: str) -> bool:
 
 
 def moves_of(runs: Sequence[tuple[Run, Snapshot]], given: Mapping[str, StrPath]) -> dict[str, str]:
-    """Returns the new places of inputs: those that the user names, and a project's that moved with its run."""
+    """Returns the new places of inputs: those that the user names, and a project's that moved."""
     moves = {}
     for run, snapshot in runs:
         if snapshot.run_folder and not is_bucket_url(run.folder) and not os.path.exists(snapshot.folder):
