@@ -63,7 +63,7 @@ def make_folders(path: StrPath, *, exist_ok: bool = True) -> None:
 
 
 def cache_folder() -> Path:
-    """The user's cache, which may be deleted at any time. It need not exist, or be writable."""
+    """Returns the user's cache, which may be deleted at any time. It need not exist, or be writable."""
     chosen = os.environ.get("LINEAGE_CACHE_DIR")
     if chosen:
         return Path(chosen).absolute()

@@ -189,13 +189,13 @@ class Comparison:
         return "failed", "no difference was found, but the runs hold no digests of their whole final weights"
 
     def _epoch_weights(self, second: Run) -> dict[int, str]:
-        """By the first run's numbers: a script that resumes may count from 1 again."""
+        """Returns them by the first run's epoch numbers: a script that resumes may count from 1 again."""
         weights = {int(epoch): each for epoch, each in (second.training or Training()).epoch_weights.items()}
         shift = self._resumed_at(second) if 1 in weights else 0
         return {epoch + shift: each for epoch, each in weights.items()}
 
     def _resumed_at(self, second: Run) -> int:
-        """The epoch of the offered checkpoint if the second run began with its weights, and else 0."""
+        """Returns the offered checkpoint's epoch if the second run began with its weights, and else 0."""
         began = set(second.training.initial_weights if second.training else ())
         if self.offered and began and began <= set(self.offered.weights):
             return self.offered.epoch or 0
@@ -254,7 +254,7 @@ def _final_checkpoint(training: Training) -> Checkpoint | None:
 
 
 def _other_data(first: Training, second: Training) -> Iterator[Cause]:
-    """Data that the script fetched or made for itself can be compared only afterwards."""
+    """Yields differences in data that the script fetched or made, which can be compared only afterwards."""
     for one, other in zip(first.dataset.sources, second.dataset.sources):
         if one.digest and other.digest and one.digest != other.digest:
             yield Cause("data", f"other data: {one.url or one.path} has another digest")

@@ -145,7 +145,7 @@ def _tar_kind(info: tarfile.TarInfo) -> Kind:
 
 
 def _encoding_of(names: list[bytes], *, from_windows: bool) -> str:
-    """One for the whole archive, so that a folder has the same name in each of its members."""
+    """Returns one encoding for the whole archive, so that a folder has one name in all its members."""
     joined = b"\n".join(names)
     as_utf8 = joined.decode("utf-8", "ignore")
     # Many GBK words are valid UTF-8 too, for letters of two bytes: 图片 reads as Greek and Latin.

@@ -45,14 +45,14 @@ class EnvToOpenIEpochEnd(UploadEachEpoch):
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         # Callbacks that are listed before this one close after it, and the script may go on to save more.
-        atexit.unregister(self._sweep)
-        atexit.register(self._sweep, os.getpid())
+        atexit.unregister(self._upload_at_exit)
+        atexit.register(self._upload_at_exit, os.getpid())
         try:
             self._uploader.__exit__(kind, error, traceback)
         except LineageError as failure:
             _log.error("%s (this is tried again when the script ends)", failure)
 
-    def _sweep(self, pid: int) -> None:
+    def _upload_at_exit(self, pid: int) -> None:
         try:
             if os.getpid() == pid:
                 self._uploader.__exit__(None, None, None)

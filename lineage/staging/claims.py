@@ -47,7 +47,7 @@ class Lease:
     """Whether a living process had it first."""
 
     def is_ours(self) -> bool:
-        """False if we were paused for so long that another node took us for dead."""
+        """Whether we still have it. After a long pause, another node may have taken us for dead."""
         with contextlib.suppress(OSError):
             return self.path.read_bytes() == self.content
         return False
@@ -55,7 +55,7 @@ class Lease:
 
 @contextlib.contextmanager
 def leased(path: Path, on_wait: Callable[[], None]) -> Iterator[Lease]:
-    """One process of all that share the folder is in the block at a time."""
+    """Lets one process at a time into the block, of all that share the folder."""
     content, last, since, waited = _content(), None, time.monotonic(), False
     while not _create(path, content):
         if claim := _read(path):
@@ -89,7 +89,7 @@ def hold(target: Path) -> None:
 
 
 def is_held(target: Path, *, by_others: bool = False) -> bool:
-    """With `by_others`, the processes of this job do not count."""
+    """Whether a running process uses the copy. With `by_others`, those of this job do not count."""
     for path in markers(target, "user"):
         claim = _read(path)
         if claim and claim.has_ended:
@@ -101,7 +101,7 @@ def is_held(target: Path, *, by_others: bool = False) -> bool:
 
 
 def markers(target: Path, kind: str) -> list[Path]:
-    """The target's marker files of one kind, such as `user`, which each process writes under its own name."""
+    """Returns the target's marker files of one kind, such as `user`, of which each process has its own."""
     stem = marker_path(target, "")
     return list(stem.parent.glob(f"{glob.escape(stem.name)}*.{kind}"))
 

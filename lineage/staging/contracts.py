@@ -27,7 +27,7 @@ _YES_OR_NO = {"true": True, "false": False}
 
 
 def flags_in(arguments: Sequence[str]) -> dict[str, str]:
-    """The platform's flags among a script's own. They are never matched by prefix."""
+    """Returns the platform's flags among a script's own. They are never matched by prefix."""
     found = {}
     for argument, following in zip(arguments, [*arguments[1:], ""]):
         if argument == "--":
@@ -40,12 +40,12 @@ def flags_in(arguments: Sequence[str]) -> dict[str, str]:
 
 
 def c2net_results(flags: Mapping[str, str]) -> str | None:
-    """Where a C2Net job's results must go. Elsewhere, scripts use `--model_url` for their own ends."""
+    """Returns a C2Net job's results URL. Elsewhere, scripts use `--model_url` for their own ends."""
     return flags.get("model_url") if any(name in flags for name in _SIGNS_OF_C2NET) else None
 
 
 def given(value: object) -> str | None:
-    """None for each way of saying nothing. A list that was already parsed becomes JSON again."""
+    """Returns a value as text, or None for each way of saying nothing. A parsed list becomes JSON again."""
     if isinstance(value, (list, tuple, dict)):
         value = json.dumps(value, default=os.fspath)
     text = "" if value is None else os.fspath(value) if isinstance(value, os.PathLike) else str(value)
@@ -53,7 +53,7 @@ def given(value: object) -> str | None:
 
 
 def single(url: str, expected: Expected) -> Input:
-    """The input of a flag that holds one URL."""
+    """Returns the input of a flag that holds one URL."""
     url = location(url)
     name = last_name(url)
     return _input(
@@ -171,7 +171,7 @@ def models_of(flags: Mapping[str, str], downloads: bool | None) -> list[Input]:
 
 
 def _first(url: str | None, expected: Expected, listed: list[Input]) -> list[Input]:
-    """OpenI repeats the first item of a list in the flag for a single URL."""
+    """Puts the single URL's input first, and once: OpenI repeats it in the list."""
     if url is None:
         return listed
     first = single(url, expected)

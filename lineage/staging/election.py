@@ -24,7 +24,7 @@ from lineage.storage.backend import one_line
 
 
 @dataclass(frozen=True)
-class _Turn:
+class _Attempt:
     task: str
     leader: str
     token: str
@@ -63,7 +63,7 @@ def once_per_node(target: Path, task: str, work: Callable[[Lease], None], then: 
 
 
 def _lead(path: Path, task: str, work: Callable[[], None]) -> None:
-    turn = _Turn(task, f"rank {current_rank().rank}, process {os.getpid()}", os.urandom(8).hex())
+    turn = _Attempt(task, f"rank {current_rank().rank}, process {os.getpid()}", os.urandom(8).hex())
     _write(path, turn)
     try:
         work()
@@ -78,12 +78,12 @@ def _lead(path: Path, task: str, work: Callable[[], None]) -> None:
     _write(path, replace(turn, ended=True))
 
 
-def _read(path: Path) -> _Turn | None:
+def _read(path: Path) -> _Attempt | None:
     try:
-        return _Turn(**json.loads(path.read_bytes()))
+        return _Attempt(**json.loads(path.read_bytes()))
     except (OSError, TypeError, ValueError):
         return None
 
 
-def _write(path: Path, turn: _Turn) -> None:
+def _write(path: Path, turn: _Attempt) -> None:
     replace_file(path, json.dumps(asdict(turn)).encode())

@@ -20,7 +20,7 @@ from lineage.staging.unpacking import unpack
 from lineage.storage.backend import Entry, on_disk
 from lineage.storage.copying import download, is_one_file
 from lineage.storage.listing import Expected, empty, survey
-from lineage.storage.placing import hidden, make_folder, move_into, remove
+from lineage.storage.placing import make_folder, move_into, remove, temporary_place
 from lineage.storage.urls import identity, is_bucket_url
 
 
@@ -89,7 +89,7 @@ def _refresh(source: Input, target: Path, merge: bool, lease: Lease) -> None:
         remove(path)
     if outdated and not _has_room_for_both(target, entries):
         _discard(target)
-    with hidden(marker_path(target, f"{os.urandom(4).hex()}.partial")) as partial:
+    with temporary_place(marker_path(target, f"{os.urandom(4).hex()}.partial")) as partial:
         try:
             files = _download(source.url, entries, partial, unpacked)
         except LineageError:
@@ -134,7 +134,7 @@ def _download(url: str, entries: list[Entry], partial: Path, unpacked: bool) -> 
     elif not is_bucket_url(url):
         unpack(Path(url), partial, url)
     else:
-        with hidden(partial.with_suffix(".archive")) as archive:
+        with temporary_place(partial.with_suffix(".archive")) as archive:
             download(url, entries, archive)
             unpack(archive, partial, url)
     files = list(_files_in(partial))
@@ -162,7 +162,7 @@ def _is_intact(target: Path) -> bool:
 
 
 def _discard(target: Path, keep: Collection[str] = ()) -> None:
-    """Remove the files that we brought and nobody changed since, and their receipt."""
+    """Removes the files that we brought and nobody changed since, and their receipt."""
     for file in staged_files(target):
         if file.name not in keep and file.is_intact(target):
             path = target / file.name

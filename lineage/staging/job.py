@@ -57,11 +57,11 @@ def stage_job(
     scratch: StrPath | None = None,
     default_output: StrPath = "output",
 ) -> Job:
-    """Bring the job's inputs to this node. Call it on every rank, after MindSpore's `init()`.
+    """Brings the job's inputs to this node, and returns their paths. Call it on every rank, after `init()`.
 
     `flags` holds any of data_url, multi_data_url, pretrain_url, ckpt_url and train_url. Without it, they
     are taken from the command line. OpenI's variables fill in what the flags leave out. In a C2Net job,
-    results go to model_url.
+    results go to model_url. Raises LineageError, with the URL and the cause, for an input that cannot be had.
     """
     given_flags: Mapping[str, object] = contracts.flags_in(sys.argv[1:])
     if flags is not None:
@@ -100,10 +100,10 @@ def _staged(inputs: list[Input], root: Path, kind: str, named: str | None) -> di
     """Jobs with other inputs get other folders, so that they can share a scratch disk."""
     first = Path(named or root / f"{kind}-{tag(*sorted(identity(each.url) for each in inputs))}").absolute()
     if current_rank().is_scheduler:
-        return _placed(inputs, first)
+        return _local_paths(inputs, first)
     # A numbered folder is taken while a running job still uses an older copy of the same source.
     for folder in itertools.chain([first], (Path(f"{first}-{number}") for number in itertools.count(2))):
-        placed = _placed(inputs, folder)
+        placed = _local_paths(inputs, folder)
         try:
             for source in inputs:
                 _stage(source, placed[source.name])
@@ -117,16 +117,19 @@ def _staged(inputs: list[Input], root: Path, kind: str, named: str | None) -> di
     return placed
 
 
-def _placed(inputs: list[Input], folder: Path) -> dict[str, Path]:
-    return {each.name: Path(each.url).absolute() if _stays(each) else folder / each.name for each in inputs}
+def _local_paths(inputs: list[Input], folder: Path) -> dict[str, Path]:
+    return {
+        each.name: Path(each.url).absolute() if _is_used_in_place(each) else folder / each.name
+        for each in inputs
+    }
 
 
-def _stays(source: Input) -> bool:
+def _is_used_in_place(source: Input) -> bool:
     return not is_bucket_url(source.url) and not (source.unpack and os.path.isfile(source.url))
 
 
 def _stage(source: Input, target: Path) -> None:
-    if not _stays(source):
+    if not _is_used_in_place(source):
         fetch(source, target)
         return
     with on_disk(f"read {source.url}"):

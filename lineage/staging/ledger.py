@@ -51,12 +51,10 @@ class Ledger:
         return self._path(".lock").exists()
 
     def read(self) -> dict[str, Sent]:
-        """As it was last saved. Needs no lock."""
+        """Returns the ledger as it was last saved. Needs no lock."""
         with contextlib.suppress(AttributeError, OSError, TypeError, ValueError):
             stored = json.loads(self._path().read_bytes())
-            return {
-                name: Sent(*each) if isinstance(each, list) else Sent(each) for name, each in stored.items()
-            }
+            return {name: Sent(*each) for name, each in stored.items() if isinstance(each, list)}
         return dict(self._saved)
 
     @contextlib.contextmanager

@@ -26,7 +26,7 @@ def note_leftovers(folder: Path, url: str) -> None:
 
 
 def leftovers(folder: Path) -> _Stamps:
-    """Their files, as they were. A run that has been written to since, as by a resumed job, is this job's."""
+    """Returns the stamps of earlier jobs' files. A run that was resumed since is this job's."""
     runs = _found.get(folder, {})
     for entry in walk(str(folder), is_lineage_name) if runs else ():
         run = entry.name.partition("/")[0]

@@ -38,27 +38,27 @@ __getattr__, __dir__ = lazy_exports(__name__, {"EnvToOpenIEpochEnd": "lineage.st
 
 
 def openi_dataset_to_Env(data_url: str, data_dir: StrPath) -> None:
-    """Make `data_dir` a copy of the folder at `data_url`."""
+    """Makes `data_dir` a copy of the folder at `data_url`."""
     _fetch(contracts.single(data_url, Expected.FOLDER), data_dir)
 
 
 def openi_multidataset_to_env(multi_data_url: str, data_dir: StrPath) -> None:
-    """Put each dataset of the JSON list in `data_dir/<name>/`."""
+    """Puts each dataset of the JSON list in `data_dir/<name>/`."""
     _fetch_all(contracts.datasets_in(_list(multi_data_url), "multi_data_url"), data_dir)
 
 
 def c2net_multidataset_to_env(multi_data_url: str, data_dir: StrPath) -> None:
-    """Unpack each archive of the JSON list: `x.zip` or `x.tar.gz` goes to `data_dir/x/`."""
+    """Unpacks each archive of the JSON list: `x.zip` or `x.tar.gz` goes to `data_dir/x/`."""
     _fetch_all(contracts.datasets_in(_list(multi_data_url), "multi_data_url", unpack=True), data_dir)
 
 
 def pretrain_to_env(pretrain_url: str, pretrain_dir: StrPath) -> None:
-    """Put each model of the JSON list at `pretrain_dir/<name>`."""
+    """Puts each model of the JSON list at `pretrain_dir/<name>`."""
     _fetch_all(contracts.models_in(_list(pretrain_url), "pretrain_url"), pretrain_dir)
 
 
 def env_to_openi(train_dir: StrPath, train_url: str) -> None:
-    """Upload the files of `train_dir` that this node has not sent yet, lineage files first."""
+    """Uploads the files of `train_dir` that this node has not sent yet, lineage files first."""
     if not current_rank().is_scheduler:
         uploader = ResultUploader(train_dir, location(train_url))
         survey(location(train_dir), Expected.FOLDER)
@@ -66,7 +66,7 @@ def env_to_openi(train_dir: StrPath, train_url: str) -> None:
 
 
 def obs_copy_file(src: StrPath, dst: StrPath) -> None:
-    """Copy one file in any direction. `dst` is its full new name."""
+    """Copies one file in any direction. `dst` is its full new name."""
     if _is_download(src, dst) and not os.fspath(dst).endswith("/"):
         _fetch(contracts.single(os.fspath(src), Expected.FILE), dst)
     elif not current_rank().is_scheduler:
@@ -74,7 +74,7 @@ def obs_copy_file(src: StrPath, dst: StrPath) -> None:
 
 
 def obs_copy_folder(src: StrPath, dst: StrPath) -> None:
-    """Copy what a folder holds into another, in any direction."""
+    """Copies what a folder holds into another, in any direction."""
     if _is_download(src, dst):
         url = location(src)
         _fetch(Input(url, last_name(url), Expected.FOLDER), dst, merge=True)

@@ -25,7 +25,7 @@ class Repeater:
         self._warned = float("-inf")
 
     def request(self) -> threading.Event:
-        """The event is set once the work has been done."""
+        """Asks for the work, and returns an event that is set once it has been done."""
         with self._lock:
             request = self._request = self._request or threading.Event()
             start, self._is_working = not self._is_working, True

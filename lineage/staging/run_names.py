@@ -16,7 +16,7 @@ _LONGEST = 100
 
 
 def run_name() -> str:
-    """The platform's job id, or else a name that rank 0 makes from the time. It is safe as a folder's name.
+    """Returns a folder name that all ranks agree on: the platform's job id, or else one from the time.
 
     Without a job id, the first call is a collective: every worker must make it, after `init()`.
     """
@@ -35,7 +35,7 @@ def run_name() -> str:
 
 
 def job_key() -> str:
-    """The same for the ranks of one job on a node, and for no other that runs. It needs no communication."""
+    """Returns a text that the ranks of this job on a node share, and no other running job."""
     if current_rank().world_size == 1:
         return job_id() or tag(platform.node(), str(os.getpid()))
     # What msrun, OpenMPI and a rank table give each of their ranks.
@@ -55,7 +55,7 @@ def _name_of_rank_zero() -> str:
 
 
 def from_rank_zero(content: bytes) -> bytes:
-    """What rank 0 passed, on every rank. A collective: every worker must call it, after `init()`."""
+    """Returns what rank 0 passed, on every rank. Every worker must call it, after `init()`."""
     if current_rank().world_size == 1 or current_rank().is_scheduler:
         return content
     if not is_connected():

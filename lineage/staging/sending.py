@@ -52,7 +52,7 @@ class Sender:
         """Earlier jobs' files that the destination lacks. Both lists are as of the last pass."""
         self._set_aside: list[str] = []
 
-    def look_for_models(self) -> None:
+    def scan_checkpoints(self) -> None:
         """Notes the checkpoints, which may be saved and rotated away while a pass is stuck on a slow link."""
         earlier = leftovers(self._folder)
         for entry in walk(str(self._folder), is_model_name):
@@ -248,7 +248,7 @@ def _has_content(url: str, path: Path) -> bool:
 
 
 def _is_this_jobs(sent: Sent) -> bool:
-    """A launcher gives jobs that follow each other the same variables, so only the time tells them apart."""
+    """Whether this job sent it. Under a launcher, only the time tells successive jobs apart."""
     return sent.job == job_key() and (bool(job_id()) or not 0 < sent.sent_at < _IMPORTED_AT)
 
 

@@ -70,13 +70,13 @@ class SentOutputs:
         stamps = {join(self._url, each.name_there(name)): each.stamp for name, each in sent.items()}
         uploads = {each.url: each for each in before if stamps.get(each.url, "") in ("", each.stamp)}
         for name, (run_id, output) in self._runs[run][1].items():
-            if name in sent and self._is_what_went(name, output, sent[name], seen):
+            if name in sent and self._is_uploaded_version(name, output, sent[name], seen):
                 url = join(self._url, sent[name].name_there(name))
                 uploads[url] = Upload(output.path, url, version_of(output), run_id, sent[name].stamp)
         if list(uploads.values()) != before:
             replace_file(path, encode_uploads(list(uploads.values())))
 
-    def _is_what_went(self, name: str, output: Output, sent: Sent, seen: Mapping[str, float]) -> bool:
+    def _is_uploaded_version(self, name: str, output: Output, sent: Sent, seen: Mapping[str, float]) -> bool:
         if not sent.stamp.startswith(f"{output.size}-"):
             return False
         if entry := stat_file(str(self._folder / name)):

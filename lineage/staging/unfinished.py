@@ -43,7 +43,7 @@ def unfinished(folder: Path, names: Iterable[str]) -> set[str]:
 
 
 def wait_for_async_saves() -> None:
-    """For MindSpore's saving thread or process, which may outlast `model.train`."""
+    """Waits for MindSpore's saving thread or process, which may outlast `model.train`."""
     deadline = time.monotonic() + _LONGEST_SAVE_SECONDS
     while time.monotonic() < deadline and async_savers():
         time.sleep(0.05)

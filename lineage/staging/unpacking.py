@@ -38,7 +38,7 @@ _WORTH_A_SPACE_CHECK = 1 << 20
 
 
 def unpack(archive: Path, folder: Path, url: str) -> None:
-    """Make `folder`, which must be new. The caller clears up after a failure."""
+    """Unpacks into `folder`, which must be new. The caller clears up after a failure."""
     folder.mkdir()
     try:
         _unpack(archive, folder, url)
@@ -53,7 +53,7 @@ def unpack(archive: Path, folder: Path, url: str) -> None:
 
 
 def _unpack(archive: Path, folder: Path, url: str) -> None:
-    allowance = _Allowance(folder)
+    allowance = _SizeLimits(folder)
     symlinks: dict[str, str] = {}
     with open(archive, "rb") as file, Progress(f"unpack {url}", archive.stat().st_size) as progress:
         position = 0
@@ -71,7 +71,7 @@ def _unpack(archive: Path, folder: Path, url: str) -> None:
     _link(folder, symlinks)
 
 
-class _Allowance:
+class _SizeLimits:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._left = {setting: setting.read() for setting in (ARCHIVE_MEMBERS, ARCHIVE_BYTES)}
@@ -104,7 +104,7 @@ def _write(member: Member, folder: Path, name: str, url: str) -> None:
 
 
 def _link(folder: Path, symlinks: dict[str, str]) -> None:
-    """Last of all, so that no member is written through one."""
+    """Makes the symbolic links. It comes last, so that no member is written through one."""
     for name in symlinks:
         make_folder((folder / name).parent)
     for name, link in symlinks.items():

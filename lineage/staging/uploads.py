@@ -59,7 +59,7 @@ class ResultUploader:
         self._records = Sender(self._folder, self._url, records=True)
         self._results = Sender(self._folder, self._url, records=False)
         self._sent_outputs: SentOutputs | None = None
-        self._looking = Repeater(self._results.look_for_models)
+        self._model_scan = Repeater(self._results.scan_checkpoints)
         self._sending_records = Repeater(lambda: _raise_first(self._send_records()))
         self._sending_results = Repeater(self._send_results)
         self._ticker = Ticker(self._tick)
@@ -83,7 +83,7 @@ class ResultUploader:
         self._ticker.stop()
         try:
             if self._is_stopping or isinstance(error, KeyboardInterrupt):
-                self._upload_in_haste()
+                self._upload_before_kill()
             else:
                 self.upload()
         except LineageError as failure:
@@ -95,19 +95,19 @@ class ResultUploader:
             self._hook.remove()
 
     def upload_soon(self) -> None:
-        """Upload what changed, in the background. A failure is a warning, and a later upload mends it."""
+        """Uploads what changed, in the background. A failure is a warning, and a later upload mends it."""
         if self._url:
             # So that we know of this epoch's checkpoint before the next one rotates it away.
-            self._looking.request().wait(_LOOK_SECONDS)
+            self._model_scan.request().wait(_LOOK_SECONDS)
             self._sending_records.request()
             self._sending_results.request()
 
     def upload(self) -> None:
-        """Upload what changed, lineage files first, and wait. Raises LineageError if any file did not go."""
+        """Uploads what changed, lineage files first, and waits. Raises LineageError if a file did not go."""
         self._upload()
 
     def download(self, name: str) -> None:
-        """Bring back a folder below the URL, such as a run's, without its checkpoints; or one checkpoint.
+        """Downloads a folder below the URL, such as a run's, without its checkpoints; or one checkpoint.
 
         It is for a job that resumes on another node. Files that are here stay, and no file is no error.
         From then on this job may replace what the URL has in that folder.
@@ -135,7 +135,7 @@ class ResultUploader:
         self._ticker.start()
 
     def _tick(self) -> None:
-        self._looking.request()
+        self._model_scan.request()
         self._sending_records.request()
         if self._sending_results.has_failed:
             self._sending_results.request()
@@ -147,9 +147,9 @@ class ResultUploader:
             # Only other threads may hold the locks, since SIGTERM comes to this one and needs them.
             in_parallel(self._complete, [everything])
         except LineageError as error:
-            raise LineageError(f"{error}; {self._cure()}") from None
+            raise LineageError(f"{error}; {self._retry_hint()}") from None
         except BaseException:
-            _log.error("the upload was interrupted; %s", self._cure())
+            _log.error("the upload was interrupted; %s", self._retry_hint())
             self._abort_uploads()
             raise
 
@@ -203,10 +203,10 @@ class ResultUploader:
         self._is_stopping = True
         if not would_die():
             # The user's handler needs the time before SIGKILL more, for a last checkpoint.
-            _ends_within(_BEFORE_USERS_HANDLER_SECONDS, self._wait_for_background_uploads)
+            _run_with_timeout(_BEFORE_USERS_HANDLER_SECONDS, self._wait_for_background_uploads)
             return
         try:
-            self._upload_in_haste()
+            self._upload_before_kill()
         except LineageError as error:
             _log.error("%s", error)
 
@@ -217,7 +217,7 @@ class ResultUploader:
     def _on_survival(self) -> None:
         self._is_stopping = False
 
-    def _upload_in_haste(self) -> None:
+    def _upload_before_kill(self) -> None:
         errors: list[LineageError] = []
 
         def upload() -> None:
@@ -226,17 +226,19 @@ class ResultUploader:
             except LineageError as error:
                 errors.append(error)
 
-        if not _ends_within(self._stop_seconds, upload):
+        if not _run_with_timeout(self._stop_seconds, upload):
             self._abort_uploads()
             # Leaving the block after the signal must not wait as long again.
             seconds, self._stop_seconds = self._stop_seconds, min(self._stop_seconds, _ABORT_SECONDS)
-            raise LineageError(f"the upload to {self._url} did not end within {seconds} s; {self._cure()}")
+            raise LineageError(
+                f"the upload to {self._url} did not end within {seconds} s; {self._retry_hint()}"
+            )
         _raise_first(errors)
 
     def _abort_uploads(self) -> None:
-        _ends_within(_ABORT_SECONDS, lambda: storage_for(self._url).abort_uploads(self._url))
+        _run_with_timeout(_ABORT_SECONDS, lambda: storage_for(self._url).abort_uploads(self._url))
 
-    def _cure(self) -> str:
+    def _retry_hint(self) -> str:
         return f"the results are still in {self._folder}; to send them, run: {self._command()}"
 
     def _command(self) -> str:
@@ -257,14 +259,14 @@ def _destination(folder: Path, url: StrPath | None) -> str | None:
 
 
 def _stored(url: str) -> set[str] | None:
-    """None if we cannot tell: a job may have the right to write and not to list."""
+    """Returns the names at the URL, or None: a job may have the right to write and not to list."""
     try:
         return {entry.name for entry in files_if_any(url, lambda name: True) or ()}
     except StorageError:
         return None
 
 
-def _ends_within(seconds: float, work: Callable[[], None]) -> bool:
+def _run_with_timeout(seconds: float, work: Callable[[], None]) -> bool:
     thread = in_background(work)
     if thread.is_alive():
         thread.join(seconds)

@@ -15,7 +15,7 @@ from typing import Protocol, TypeVar
 
 from lineage.errors import LineageError
 from lineage.redaction import redact
-from lineage.storage.waiting import has_waited_enough, heard, warning_of_silence
+from lineage.storage.waiting import has_waited_enough, note_answer, warning_of_silence
 from lineage.variables import RETRIES
 
 _T = TypeVar("_T")
@@ -79,16 +79,16 @@ class Storage(Protocol):
     is_remote: bool
 
     def stat(self, url: str) -> Entry | None:
-        """None unless there is a file at the URL."""
+        """Returns the file at the URL, or None."""
 
     def files(self, url: str, wanted: Wanted) -> list[Entry] | None:
-        """Files at any depth. None unless there is a folder at the URL."""
+        """Returns the files at any depth, or None if there is no folder at the URL."""
 
     def download(self, url: str, entry: Entry, path: Path, advance: Advance) -> None:
-        """A failure may leave a part of the file at `path`."""
+        """Writes the file to `path`. A failure may leave a part of it there."""
 
     def upload(self, path: Path, url: str, advance: Advance) -> None:
-        """The file appears whole or not at all."""
+        """Uploads a file, which appears whole or not at all."""
 
     def probe(self, url: str) -> None:
         """Raises unless files can be put in the folder. It leaves nothing there."""
@@ -97,17 +97,17 @@ class Storage(Protocol):
         """Clears what broken uploads left below the folder, as far as it can. Never raises."""
 
     def explain(self, error: Exception) -> StorageError:
-        """The cause and the cure of what an operation raised."""
+        """Returns an error with the cause and the cure of what an operation raised."""
 
 
 def attempt(storage: Storage, action: str, operation: Callable[[], _T], *, again: bool = True) -> _T:
-    """Run an operation, again after faults that may pass. `action` completes "cannot ..."."""
+    """Runs an operation, and retries it after transient faults. `action` completes "cannot ..."."""
     retries = RETRIES.read() if again else 0
     if not storage.is_remote:
         return _with_retries(storage, action, operation, retries)
     with warning_of_silence(one_line(action)):
         result = _with_retries(storage, action, operation, retries)
-    heard()
+    note_answer()
     return result
 
 
@@ -134,7 +134,7 @@ def _with_retries(storage: Storage, action: str, operation: Callable[[], _T], re
 
 
 def one_line(message: str) -> str:
-    """Without secrets, and without the control characters that a key or a server's answer may hold."""
+    """Returns the message without secrets, and with control characters escaped."""
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in str(redact(message)))
 
 
@@ -146,7 +146,7 @@ def disk_fault(error: OSError) -> StorageError:
 
 
 def client_fault(error: Exception, *, status: int | None, detail: str) -> StorageError:
-    """What an HTTP status, or the lack of one, means for any bucket client."""
+    """Returns the error that an HTTP status, or the lack of one, means for any bucket client."""
     if isinstance(error, OSError) and (isinstance(error, _DISK_ERRORS) or error.errno in _DISK_ERRNOS):
         return disk_fault(error)
     if status in (400, 401, 403):
@@ -166,7 +166,7 @@ def client_fault(error: Exception, *, status: int | None, detail: str) -> Storag
 
 @contextlib.contextmanager
 def on_disk(action: str) -> Iterator[None]:
-    """Report the local disk's errors as `attempt` would."""
+    """Reports the local disk's errors as `attempt` would."""
     try:
         yield
     except OSError as error:

@@ -12,14 +12,21 @@ from lineage.disk import StrPath
 from lineage.errors import LineageError
 from lineage.process.threads import in_parallel
 from lineage.storage.backend import Entry, Storage, StorageError, attempt, on_disk
-from lineage.storage.listing import Expected, landing_names, storage_for, survey
-from lineage.storage.placing import hidden, make_folder, move_into, new_file, require_space, temporary_in
+from lineage.storage.listing import Expected, local_names, storage_for, survey
+from lineage.storage.placing import (
+    make_folder,
+    move_into,
+    new_file,
+    require_space,
+    temporary_in,
+    temporary_place,
+)
 from lineage.storage.progress import Progress
 from lineage.storage.urls import is_bucket_url, join, location, split
 
 
 def copy_file(source: StrPath, destination: StrPath) -> None:
-    """Copy one file between local paths and bucket URLs. `destination` is its full new name."""
+    """Copies one file between local paths and bucket URLs, to its full new name, or raises LineageError."""
     source, destination = location(source), location(destination)
     if destination.endswith("/") or (is_bucket_url(destination) and not split(destination)[1]):
         raise LineageError(f"{destination} is a folder, where a file is due: add the file's name")
@@ -33,35 +40,35 @@ def copy_file(source: StrPath, destination: StrPath) -> None:
 
 
 def copy_folder(source: StrPath, destination: StrPath) -> None:
-    """Copy what a folder holds into another. Files that only the destination has are kept."""
+    """Copies what a folder holds into another, whose other files are kept. Raises LineageError on failure."""
     source, destination = location(source), location(destination)
     entries = survey(source, Expected.FOLDER)
     if is_bucket_url(destination):
         with on_disk(f"copy {source} to {destination}"):
-            _send(source, landing_names(source, entries), destination)
+            _send(source, local_names(source, entries), destination)
     else:
         copy_entries(source, entries, destination)
 
 
 def copy_entries(url: str, entries: list[Entry], folder: StrPath) -> None:
-    """Copy some files of a listing into a local folder: all of them, or none."""
+    """Copies some files of a listing into a local folder: all of them, or none."""
     target = Path(os.path.realpath(folder))
     with on_disk(f"copy {url} to {folder}"):
         near = target if os.path.lexists(target) else target.parent
         make_folder(near)
-        with hidden(temporary_in(near)) as partial:
+        with temporary_place(temporary_in(near)) as partial:
             download(url, entries, partial)
             move_into(partial, target)
 
 
 def download(url: str, entries: list[Entry], partial: Path) -> None:
-    """Make `partial` the file or folder that was listed. The caller clears up after a failure."""
+    """Makes `partial` the file or folder that was listed. The caller clears up after a failure."""
     storage, total = storage_for(url), sum(entry.size for entry in entries)
     require_space(partial.parent, total)
     if is_one_file(entries):
         named = {"": entries[0]}
     else:
-        named = landing_names(url, entries)
+        named = local_names(url, entries)
         for folder in {"", *(name.rpartition("/")[0] for name in named)}:
             make_folder(partial / folder)
     with Progress(f"download {url}", total) as progress:
@@ -119,7 +126,7 @@ def _send(source: str, named: dict[str, Entry], destination: str) -> None:
         if not relayed:
             upload(storage, Path(source, name), url, progress)
             return
-        with hidden(temporary_in(Path(tempfile.gettempdir()))) as path:
+        with temporary_place(temporary_in(Path(tempfile.gettempdir()))) as path:
             _get(storage, source, named[name], path, progress)
             upload(storage, path, url, progress)
 

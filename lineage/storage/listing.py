@@ -34,7 +34,7 @@ class Expected(enum.Enum):
 
 
 def list_files(url: str, wanted: Wanted = lambda name: True) -> list[Entry]:
-    """The wanted files at any depth of a folder, which must exist."""
+    """Returns the wanted files at any depth of a folder. Raises LineageError if there is no such folder."""
     url = location(url)
     entries = files_if_any(url, wanted)
     if entries is None:
@@ -43,7 +43,7 @@ def list_files(url: str, wanted: Wanted = lambda name: True) -> list[Entry]:
 
 
 def survey(url: str, expected: Expected) -> list[Entry]:
-    """The files of a source: at least one. A source that is a file is one entry without a name."""
+    """Returns a source's files, and raises if it has none. A single file is one entry without a name."""
     file = stat_file(url) if expected is not Expected.FOLDER else None
     if file and file.size:
         return [file]
@@ -60,8 +60,8 @@ def survey(url: str, expected: Expected) -> list[Entry]:
     raise _not_a_folder(url) if expected is Expected.FOLDER and stat_file(url) else _missing(url)
 
 
-def landing_names(url: str, entries: list[Entry]) -> dict[str, Entry]:
-    """Each entry by the name that it gets on a disk, which is stricter than a bucket."""
+def local_names(url: str, entries: list[Entry]) -> dict[str, Entry]:
+    """Returns each entry by the name that it gets on a disk, which is stricter than a bucket."""
     named: dict[str, Entry] = {}
     for entry in entries:
         name = confined(entry.name, url)
@@ -80,13 +80,13 @@ def empty(url: str) -> LineageError:
 
 
 def stat_file(url: str) -> Entry | None:
-    """None unless there is a file at the URL."""
+    """Returns the file at the URL, or None."""
     storage = storage_for(url)
     return attempt(storage, f"read {url}", lambda: storage.stat(url))
 
 
 def files_if_any(url: str, wanted: Wanted) -> list[Entry] | None:
-    """None unless there is a folder at the URL."""
+    """Returns the wanted files at any depth, or None if there is no folder at the URL."""
     storage = storage_for(url)
     return attempt(storage, f"list {url}", lambda: storage.files(url, wanted))
 

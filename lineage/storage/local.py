@@ -9,8 +9,8 @@ from pathlib import Path
 
 from lineage.disk import is_marker
 from lineage.storage.backend import Advance, Entry, StorageError, Wanted, disk_fault
-from lineage.storage.placing import hidden, make_folder, new_file, temporary_in
-from lineage.storage.reading import Reading
+from lineage.storage.placing import make_folder, new_file, temporary_in, temporary_place
+from lineage.storage.reading import StableReader
 
 _PART_BYTES = 8 << 20
 
@@ -36,7 +36,7 @@ class LocalStorage:
 
     def probe(self, url: str) -> None:
         make_folder(Path(url))
-        with hidden(temporary_in(Path(url))) as path:
+        with temporary_place(temporary_in(Path(url))) as path:
             path.write_bytes(b"")
 
     def abort_uploads(self, url: str) -> None:
@@ -48,7 +48,7 @@ class LocalStorage:
 
 def copy_whole(source: Path, target: Path, advance: Advance) -> None:
     """Raises ChangedError if the copy may be a mix of two versions."""
-    with Reading(source) as reading, open(target, "wb") as file:
+    with StableReader(source) as reading, open(target, "wb") as file:
         for start in range(0, reading.size, _PART_BYTES):
             advance(file.write(reading.part(start, _PART_BYTES)))
         reading.check()
@@ -57,7 +57,7 @@ def copy_whole(source: Path, target: Path, advance: Advance) -> None:
 def walk(
     path: str, wanted: Wanted = lambda name: True, name: str = "", parents: tuple[tuple[int, int], ...] = ()
 ) -> Iterator[Entry]:
-    """Regular files, without bookkeeping. Links are followed, but not in a circle."""
+    """Yields the regular files, without our markers. Links are followed, but not in a circle."""
     status = _status(path)
     if status is None:
         return
@@ -82,7 +82,7 @@ def walk(
 
 
 def _status(path: str) -> os.stat_result | None:
-    """None for a link that leads nowhere, and for a file that a running training has just removed."""
+    """Returns None for a broken link, and for a file that a running training has just removed."""
     try:
         return os.stat(path)
     except (FileNotFoundError, NotADirectoryError):

@@ -37,7 +37,7 @@ class Mirror:
         return self.folder if name == "." else os.path.join(self.folder, name)
 
     def at_source(self, run: Run) -> Run:
-        """The run with its folder, and the files in its warnings, named as the user knows them."""
+        """Returns the run with its folder, and the files in its warnings, named by their URLs."""
         if self.source == self.folder:
             return run
         folder = self.source.rstrip("/") + run.folder.removeprefix(self.folder)
@@ -50,7 +50,7 @@ class Mirror:
 
 
 def mirror_of(source: StrPath, *, deep: bool = True, wanted: Wanted = is_run_file) -> Mirror:
-    """Up to date as of now. Without `deep`, only the folder's own files are fetched.
+    """Returns the local copy of a folder, brought up to date. Without `deep`, only its own files are fetched.
 
     `wanted` may choose, by their names, more files than those that runs are read from.
     """
@@ -61,7 +61,7 @@ def mirror_of(source: StrPath, *, deep: bool = True, wanted: Wanted = is_run_fil
 
 
 def with_local_files(runs: Iterable[Run], wanted: Wanted = is_curves_name) -> list[Run]:
-    """The same runs, each with a `folder` on this machine that also holds the files whose names are wanted.
+    """Returns the runs, each with a `folder` on this machine that also holds the wanted files.
 
     Runs that were read together cost one listing together.
     """
@@ -111,7 +111,7 @@ def _refresh(url: str, folders: set[str] | None, wanted: Wanted) -> str:
         note_use(home, size)
         gone.update(entry.name for entry in stale if entry.name in held)
         size -= sum(on_disk_size(held[name].size) for name in gone)
-        for entry in _copied(url, [entry for entry in stale if _can_be_held(url, entry)], files):
+        for entry in _copied(url, [entry for entry in stale if _can_be_mirrored(url, entry)], files):
             os.utime(files / entry.name, ns=(_stamp(entry) * 1000,) * 2)
             gone.discard(entry.name)
             size += on_disk_size(entry.size)
@@ -130,7 +130,7 @@ def _check_server(url: str) -> None:
 
 
 def _stamp(entry: Entry) -> int:
-    """The time, in microseconds, that a copy gets: the object's second, and then a hash of its version."""
+    """Returns a copy's time in microseconds: the object's second, and then a hash of its version."""
     return int(entry.modified) * 10**6 + zlib.crc32(entry.version.encode()) % 10**6
 
 
@@ -138,7 +138,7 @@ def _is_current(copy: Entry | None, entry: Entry) -> bool:
     return copy is not None and (copy.size, round(copy.modified * 10**6)) == (entry.size, _stamp(entry))
 
 
-def _can_be_held(url: str, entry: Entry) -> bool:
+def _can_be_mirrored(url: str, entry: Entry) -> bool:
     if entry.size > MAX_RECORD_BYTES and is_run_file(entry.name.rpartition("/")[2]):
         fault = f"it has {entry.size} bytes, over the limit of {MAX_RECORD_BYTES}"
     elif not is_plain(entry.name):
@@ -150,7 +150,7 @@ def _can_be_held(url: str, entry: Entry) -> bool:
 
 
 def _copied(url: str, entries: list[Entry], folder: Path) -> list[Entry]:
-    """Halving finds the files that cannot be had, such as one that a live run has just replaced."""
+    """Copies the files and returns those that came. Halving finds one that a live run has just replaced."""
     if not entries:
         return []
     try:

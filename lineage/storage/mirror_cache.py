@@ -27,7 +27,7 @@ _spare: list[Path] = []
 
 
 def home_of(url: str) -> tuple[Path, str]:
-    """The mirror that a bucket's folder belongs in, and its name in there, such as '' or 'runs/a/'.
+    """Returns the mirror that a bucket's folder belongs in, and its name there, such as 'runs/a/'.
 
     That is the folder's own mirror, or else that of the nearest folder above which has one.
     """
@@ -43,9 +43,8 @@ def home_of(url: str) -> tuple[Path, str]:
 
 def is_plain(name: str) -> bool:
     """Whether a key can be a path below a folder."""
-    return {"", ".", ".."}.isdisjoint(name.replace(os.sep, "/").split("/")) and not os.path.splitdrive(name)[
-        0
-    ]
+    parts = name.replace(os.sep, "/").split("/")
+    return {"", ".", ".."}.isdisjoint(parts) and not os.path.splitdrive(name)[0]
 
 
 def on_disk_size(size: int) -> int:

@@ -25,7 +25,7 @@ from lineage.process.threads import in_background, in_parallel
 from lineage.storage.backend import Advance, ChangedError, Entry, StorageError, Wanted, attempt, client_fault
 from lineage.storage.local import copy_whole
 from lineage.storage.urls import is_bucket_url, join
-from lineage.storage.waiting import heard
+from lineage.storage.waiting import note_answer
 from lineage.variables import TIMEOUT
 
 _T = TypeVar("_T")
@@ -39,7 +39,7 @@ _REFUSED = re.compile(
 
 
 def platform_moxing() -> Any:
-    """The real `moxing.file`, or None. An unrelated package on PyPI has the same name."""
+    """Returns the real `moxing.file`, or None. An unrelated package on PyPI has the same name."""
     file = getattr(sys.modules.get("moxing") or _import(), "file", None)
     return file if hasattr(file, "copy_parallel") else None
 
@@ -54,8 +54,8 @@ def _import() -> object:
         return None
 
 
-def _within(seconds: float, call: Callable[..., _T], *arguments: Any, usual: float = 0) -> _T:
-    """moxing has no timeout that we can set, so a call that hangs is left behind in its thread.
+def _call_with_timeout(seconds: float, call: Callable[..., _T], *arguments: Any, usual: float = 0) -> _T:
+    """Calls with a timeout, which moxing lacks. A call that hangs is left behind in its thread.
 
     It reports no progress either, so the first `usual` seconds do not count as silence.
     """
@@ -72,7 +72,7 @@ def _within(seconds: float, call: Callable[..., _T], *arguments: Any, usual: flo
         if time.monotonic() - began > seconds:
             raise StorageError(f"moxing gave no answer within {seconds:.0f} s", transient=True)
         if time.monotonic() - began < usual:
-            heard()
+            note_answer()
         thread.join(0.2)
     return outcome.result()
 
@@ -91,7 +91,7 @@ class MoxingStorage:
         if not self._ask(self._file.exists, folder) or not self._ask(self._file.is_directory, folder):
             return None
         listing = functools.partial(self._file.list_directory, folder, recursive=True)
-        names = set(_within(_LISTING_TIMEOUTS * TIMEOUT.read(), listing))
+        names = set(_call_with_timeout(_LISTING_TIMEOUTS * TIMEOUT.read(), listing))
         # Folders are listed too, and each name costs a request.
         names -= {name.rpartition("/")[0] for name in names}
         chosen = sorted(name for name in names if not name.endswith("/") and wanted(name))
@@ -156,14 +156,14 @@ class MoxingStorage:
         return client_fault(error, status=status, detail=f"{kind}: {text[:300]}")
 
     def _ask(self, call: Callable[..., Any], *arguments: str) -> Any:
-        return _within(TIMEOUT.read(), call, *arguments)
+        return _call_with_timeout(TIMEOUT.read(), call, *arguments)
 
     def _copy(self, source: str, destination: str, size: int) -> None:
         seconds = TIMEOUT.read() * (1 if is_bucket_url(source) else 3) + size / _SLOWEST_BYTES_A_SECOND
-        _within(seconds, self._file.copy, source, destination, usual=size / _USUAL_BYTES_A_SECOND)
+        _call_with_timeout(seconds, self._file.copy, source, destination, usual=size / _USUAL_BYTES_A_SECOND)
 
     def _listed(self, url: str, name: str) -> Entry | None:
-        """Retried on its own: among a million requests some fail, and the listing must not start again."""
+        """Returns one entry of a listing. It has its own retries, so the listing need not start again."""
         return attempt(self, f"read {url}", lambda: self._entry(url, name))
 
     def _entry(self, url: str, name: str) -> Entry | None:

@@ -22,8 +22,8 @@ def new_file(target: Path) -> Iterator[Path]:
 
 
 @contextlib.contextmanager
-def hidden(path: Path) -> Iterator[Path]:
-    """A place that is clear before and after."""
+def temporary_place(path: Path) -> Iterator[Path]:
+    """Yields a path at which nothing lies, and removes what is there afterwards."""
     remove(path)
     try:
         yield path
@@ -43,7 +43,7 @@ def make_folder(folder: Path) -> None:
 
 
 def move_into(partial: Path, target: Path) -> None:
-    """In one step if the target is new. A folder that is there keeps its other files, and stays itself."""
+    """Moves a file or folder, in one step if the target is new. An existing folder keeps its other files."""
     if partial.is_symlink() or not partial.is_dir():
         _replace(partial, target)
         return

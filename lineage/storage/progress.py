@@ -37,7 +37,7 @@ class Progress:
 
     @contextlib.contextmanager
     def one_try(self) -> Iterator[Advance]:
-        """The bytes of a try that fails are taken back."""
+        """Yields the callback for one try of a transfer. The bytes of a try that fails are taken back."""
         counts = []
 
         def advance(count: int) -> None:

@@ -2,26 +2,26 @@
 
 from __future__ import annotations
 
-import os
 import threading
 import zlib
 from pathlib import Path
 
+from lineage.disk import stamp_of
 from lineage.storage.backend import ChangedError
 
 
-class Reading:
+class StableReader:
     """The bytes that a file had at the start. It stays whole if its name is removed or replaced."""
 
     def __init__(self, path: Path) -> None:
         # Without a buffer, which would answer a second reading with the bytes of the first.
         self._file = open(path, "rb", buffering=0)  # noqa: SIM115 - closed on leaving the block
-        self._status = os.fstat(self._file.fileno())
-        self.size = self._status.st_size
+        self._stamp = stamp_of(self._file.fileno())
+        self.size = self._stamp.size if self._stamp else 0
         self._sums: dict[tuple[int, int], int] = {}
         self._lock = threading.Lock()
 
-    def __enter__(self) -> Reading:
+    def __enter__(self) -> StableReader:
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -35,8 +35,7 @@ class Reading:
 
     def check(self) -> None:
         """Raises unless the file still holds all parts that were read. A log that only grew does."""
-        now = os.fstat(self._file.fileno())
-        is_touched = (now.st_size, now.st_mtime_ns) != (self.size, self._status.st_mtime_ns)
+        is_touched = stamp_of(self._file.fileno()) != self._stamp
         if is_touched and any(zlib.crc32(self._read(*part)) != crc for part, crc in self._sums.items()):
             raise ChangedError
 

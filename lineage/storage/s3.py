@@ -19,10 +19,10 @@ from lineage.disk import temporary_name
 from lineage.errors import LineageError
 from lineage.process.threads import in_parallel
 from lineage.storage.backend import Advance, ChangedError, Entry, StorageError, Wanted, attempt, client_fault
-from lineage.storage.reading import Reading
+from lineage.storage.reading import StableReader
 from lineage.storage.s3_client import PARTS_AT_ONCE, Endpoint, new_session
 from lineage.storage.urls import join, split
-from lineage.storage.waiting import heard
+from lineage.storage.waiting import note_answer
 from lineage.variables import TIMEOUT
 
 _PART_BYTES = 8 << 20
@@ -106,7 +106,7 @@ class S3Storage:
         self._in_parts(f"download {url}", range(0, head["ContentLength"], _PART_BYTES), get, advance)
 
     def upload(self, path: Path, url: str, advance: Advance) -> None:
-        with Reading(path) as reading:
+        with StableReader(path) as reading:
             if reading.size > _PART_BYTES:
                 self._upload_in_parts(reading, url, advance)
                 return
@@ -153,8 +153,8 @@ class S3Storage:
                 self._client().get_object(**_named(url), Range="bytes=0-0")["Body"].close()
             raise
 
-    def _upload_in_parts(self, reading: Reading, url: str, advance: Advance) -> None:
-        """Not boto3's own: it cannot run at exit, and completes a file that changed on its way."""
+    def _upload_in_parts(self, reading: StableReader, url: str, advance: Advance) -> None:
+        """Does a multipart upload. boto3's own cannot run at exit, and completes a file that changed."""
         length = max(_PART_BYTES, -(-reading.size // _MOST_PARTS))
         client, upload, parts = self._client(_WRITING), self._begin(url, _WRITING), {}
         named = {**_named(url), "UploadId": upload}
@@ -183,7 +183,7 @@ class S3Storage:
         self._abort_listed(bucket, key, lambda each: bool(each["Key"] == key))
 
     def _in_parts(self, action: str, starts: range, move: Callable[[int], object], advance: Advance) -> None:
-        """Each part has retries of its own, so that a fault does not cost the whole of a large file."""
+        """Transfers the parts, each with its own retries, so that a fault does not cost the whole file."""
         waiting, stop = iter(starts), threading.Event()
 
         def one_try(start: int) -> None:
@@ -216,7 +216,7 @@ class S3Storage:
         return upload
 
     def _abort(self, upload: str) -> bool:
-        """False if the server could not be told. Then the upload is kept for `abort_uploads`."""
+        """Returns False if the server could not be told. Then the upload is kept for `abort_uploads`."""
         try:
             bucket, key = self._open[upload]
             self._client(_CLEARING).abort_multipart_upload(Bucket=bucket, Key=key, UploadId=upload)
@@ -235,7 +235,7 @@ class S3Storage:
                 self._abort(each["UploadId"])
 
     def _objects(self, folder: str) -> Iterator[dict[str, Any]]:
-        """Version 1 of the listing, since OBS has been seen to repeat the first page of version 2."""
+        """Lists with ListObjects V1, since OBS has been seen to repeat the first page of V2."""
         bucket, prefix = split(folder)
         markers, marker = set(), ""
         while marker not in markers:
@@ -261,7 +261,7 @@ class S3Storage:
 
 @functools.lru_cache(maxsize=1)
 def _shared(endpoint: Endpoint, settings: frozenset[tuple[str, str]], pid: int) -> S3Storage:
-    """A client is slow to make. It serves until a setting changes, and never across a fork."""
+    """Caches the client, which is slow to make, until a setting changes or the process forks."""
     return S3Storage(endpoint)
 
 
@@ -272,7 +272,7 @@ def _named(url: str) -> dict[str, str]:
 def _receive(answer: dict[str, Any], file: IO[bytes]) -> int:
     size = 0
     for chunk in answer["Body"].iter_chunks(1 << 18):
-        heard()
+        note_answer()
         size += file.write(chunk)
     return size
 

@@ -40,7 +40,7 @@ class Endpoint:
         return cls(url, addressing)
 
     def client(self, session: Any, *, timeout: float) -> Any:
-        """It tries each request once: retries are `attempt`'s."""
+        """Returns a boto3 client that tries each request once, since `attempt` does the retries."""
         options = {
             "s3": {"addressing_style": self.addressing},
             "retries": {"mode": "standard", "total_max_attempts": 1},
@@ -69,7 +69,7 @@ def _expect_nothing_if_empty(request: Any, **_: object) -> None:
 
 
 def _time(text: Any) -> Any:
-    """botocore's own parser takes most of the time that a listing does."""
+    """Parses a timestamp. botocore's own parser takes most of the time that a listing does."""
     if isinstance(text, str) and text.endswith("Z"):
         with contextlib.suppress(ValueError):
             return datetime.fromisoformat(f"{text[:-1]}+00:00")
@@ -77,7 +77,7 @@ def _time(text: Any) -> Any:
 
 
 def _addressing_for(url: str) -> str:
-    """Public OBS refuses path style, and an address has no room for a bucket's name."""
+    """Returns the addressing style. Public OBS refuses path style, and an IP address allows no other."""
     try:
         host = urlsplit(url).hostname or ""
     except ValueError as error:

@@ -17,23 +17,23 @@ from lineage.variables import TIMEOUT
 _WARN_AFTER, _WARN_AGAIN_AFTER = 0.75, 6
 _QUERY_PATIENCE, _JOB_PATIENCE = 1.5, 7.5
 
-_heard = _warned = float("-inf")
+_answered = _warned = float("-inf")
 _queries: set[object] = set()
 
 
-def heard() -> None:
-    """The server has just answered, or sent some bytes."""
-    global _heard
-    _heard = time.monotonic()
+def note_answer() -> None:
+    """Notes that the server has just answered, or sent some bytes."""
+    global _answered
+    _answered = time.monotonic()
 
 
 def silence(since: float) -> float:
-    return time.monotonic() - max(since, _heard)
+    return time.monotonic() - max(since, _answered)
 
 
 @contextlib.contextmanager
 def as_query() -> Iterator[None]:
-    """A person waits for the block, so a silent server is given up sooner than in a job."""
+    """Gives up on a silent server sooner than a job does, since a person waits for the block."""
     _queries.add(query := object())
     try:
         yield

@@ -21,7 +21,7 @@ def new_run_id() -> str:
 
 
 def writable_folder(folder: object) -> Path:
-    """The folder for a run, made if need be. Absolute, since a script may change its working directory."""
+    """Makes a run's folder, and returns its absolute path, since a script may change directory."""
     if not isinstance(folder, (str, os.PathLike)) or not os.fspath(folder):
         raise LineageError(f"the run's folder must be a path, not {folder!r}")
     if "://" in os.fsdecode(folder):
@@ -71,12 +71,12 @@ class RunFile:
         return os.path.exists(self.path or "")
 
     def forget(self) -> str | None:
-        """The next write makes a new file. Returns the name of the old one."""
+        """Makes the next write start a new file, and returns the name of the old one."""
         name, self._name = self._name, None
         return name
 
     def move_last(self, run: Run, *, past_ours: bool = False) -> None:
-        """Rename the file if another writer's has overtaken it, or with `past_ours`, any other."""
+        """Renames the file if another writer's has overtaken it, or with `past_ours`, any other."""
         names = in_order(self._names())
         if self._name not in names:
             return

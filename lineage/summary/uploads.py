@@ -31,7 +31,7 @@ class _Document:
 
 
 def outputs_of(run: Run) -> Iterator[Output]:
-    """Oldest first."""
+    """Yields the run's checkpoints and then its artifacts, oldest first."""
     yield from run.training.checkpoints if run.training else ()
     yield from run.artifacts
 
@@ -54,7 +54,7 @@ def decode_uploads(content: bytes) -> list[Upload]:
 
 
 def with_uploads(run: Run, content: bytes) -> Run:
-    """The run with the `url` of each output that the file lists. Raises DamageError."""
+    """Returns the run with the `url` of each output that the file lists. Raises DamageError."""
     urls = {(each.path, each.version): each.url for each in decode_uploads(content) if each.run == run.id}
     if not urls:
         return run

@@ -94,7 +94,7 @@ def test_the_openi_callback_uploads_after_a_failure_and_logs_if_it_cannot(obs, m
         raise FloatingPointError
 
     # By then the stand-in would be gone.
-    monkeypatch.setattr(EnvToOpenIEpochEnd, "_sweep", lambda *_: None)
+    monkeypatch.setattr(EnvToOpenIEpochEnd, "_upload_at_exit", lambda *_: None)
     with pytest.raises(FloatingPointError):
         train(1, [at_epoch_end(diverge), EnvToOpenIEpochEnd("out", obs.url("out/"))])
     assert obs.keys() == ["out/log"]

@@ -10,14 +10,14 @@ import pytest
 from lineage import LineageError
 from lineage.staging import ResultUploader, copy_file, copy_folder, origin_of, stage_job
 from lineage.storage import s3 as s3_module
-from lineage.storage.reading import Reading
+from lineage.storage.reading import StableReader
 from tests.support.trees import read_tree, write_tree
 
 OLD, NEW = b"o" * (17 << 20), b"n" * (17 << 20)
 
 
 def after_the_first_part(monkeypatch, action):
-    part, actions = Reading.part, [action]
+    part, actions = StableReader.part, [action]
 
     def part_and_act(reading, start, length):
         content = part(reading, start, length)
@@ -26,7 +26,7 @@ def after_the_first_part(monkeypatch, action):
         return content
 
     monkeypatch.setattr(s3_module, "PARTS_AT_ONCE", 1)
-    monkeypatch.setattr(Reading, "part", part_and_act)
+    monkeypatch.setattr(StableReader, "part", part_and_act)
 
 
 def write_model(content, mode):
