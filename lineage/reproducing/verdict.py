@@ -10,6 +10,8 @@ from lineage.errors import LineageError
 from lineage.provenance.snapshot import Snapshot
 from lineage.redaction import HIDDEN
 from lineage.reproducing.planning import InputCheck, Plan, is_the_runs, listed
+from lineage.reproducing.restoring import original_path
+from lineage.reproducing.sandbox import is_within
 from lineage.run import Checkpoint, Environment, Layer, Run, Status, Training, Values
 
 _ENDED_WELL = (Status.COMPLETED, Status.STOPPED)
@@ -209,7 +211,7 @@ class Comparison:
         if second and first.training and all(each.state != "changed" for each in self.plan.inputs):
             yield from _other_data(first.training, second.training or Training())
         if self.second_snapshot and snapshot.run_folder:  # A commit tells nothing of these.
-            yield from _from_outside(snapshot, self.second_snapshot)
+            yield from _from_outside(snapshot, self.second_snapshot, self.plan.folder)
         hidden = [file.name for file in snapshot.files if file.redacted]
         hidden += [name for name, reason in snapshot.left_out.items() if "credentials" in reason]
         hidden += ["the command"] if any(HIDDEN in word for word in snapshot.command) else []
@@ -263,10 +265,11 @@ def _other_data(first: Training, second: Training) -> Iterator[Cause]:
         yield Cause("data", f"other data: {sizes[0]} rows then, and {sizes[1]} now")
 
 
-def _from_outside(first: Snapshot, second: Snapshot) -> Iterator[Cause]:
+def _from_outside(first: Snapshot, second: Snapshot, scratch: str) -> Iterator[Cause]:
     """Yields what the second run took from today's machine, and the first did not."""
     known = {*(file.name for file in first.files), *first.left_out}
-    if files := [file.name for file in second.files if file.name not in known and file.kind != "cells"]:
+    new = (file.name for file in second.files if file.name not in known and file.kind != "cells")
+    if files := [name for name in new if not is_within(original_path(second, name), scratch)]:
         yield Cause(
             "code", f"other code: {listed(files)} is not in the snapshot, and was taken from the disk"
         )

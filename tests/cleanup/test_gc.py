@@ -96,11 +96,13 @@ def test_a_child_outside_the_folder_or_in_the_trash_counts(base):
 def test_a_copy_of_a_run_never_deletes_the_originals_files():
     for name, out in (("inside", "runs/inside"), ("apart", "out")):
         with Recorder(f"runs/{name}") as run:
-            for checkpoint in series(out):
-                run.log_step(1 / checkpoint.epoch)
+            os.makedirs(out, exist_ok=True)
+            for epoch in (1, 2, 3):
+                run.log_step(1 / epoch)
                 run.log_epoch()
-                run.log_checkpoint(checkpoint.path)
-        shutil.copytree(f"runs/{name}", f"../backup/{name}")
+                Path(f"{out}/net-{epoch}.ckpt").write_text(f"{name} {epoch}")
+                run.log_checkpoint(f"{out}/net-{epoch}.ckpt")
+    shutil.copytree("runs", "../backup")
     os.chdir("..")
     collect_checkpoints("backup", delete=True)
     assert (len(left("project/runs/inside")), len(left("project/out"))) == (3, 3)
