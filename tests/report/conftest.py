@@ -9,8 +9,14 @@ LAPTOP = {"width": 1280, "height": 720}
 
 
 @pytest.fixture(scope="package")
-def _tab():
-    with launch() as browser, new_tab(browser, offline=True, viewport=LAPTOP) as tab:
+def chromium():
+    with launch() as browser:
+        yield browser
+
+
+@pytest.fixture(scope="package")
+def _tab(chromium):
+    with new_tab(chromium, offline=True, viewport=LAPTOP) as tab:
         tab.page.set_default_timeout(20_000)
         yield tab
 
