@@ -13,7 +13,7 @@ from lineage.commands.render.terminal import inert
 
 if TYPE_CHECKING:
     from lineage.viewing.check import Check
-    from lineage.viewing.discovery import Problem
+    from lineage.viewing.discovery import Finding
 
 _HEADINGS = {
     "chokes": "MindInsight chokes on these, which harms other runs too",
@@ -68,7 +68,7 @@ def _lines(check: Check) -> Iterator[str]:
         yield f"Checked {runs}: no file is damaged, and MindInsight would lose nothing."
 
 
-def _by_cause(findings: Sequence[Problem]) -> Iterator[str]:
+def _by_cause(findings: Sequence[Finding]) -> Iterator[str]:
     """Names only the first runs for each cause, since one cause may hide thousands."""
     runs: dict[str, list[str]] = {}
     for finding in findings:

@@ -23,6 +23,7 @@ def command(
     """Write one HTML file to explore and compare runs.
 
     DIR is a folder or a bucket URL, with runs at any depth. The file works offline, and can be mailed.
+    Secrets are hidden in it, but paths, hosts and commands are not.
     """
     from lineage.commands.render.output import write_lines
     from lineage.report.writing import write_report

@@ -24,7 +24,7 @@ _OUTPUT_WORD = re.compile(
 
 
 def identity(value: Any) -> Hashable:
-    """Equal for two values exactly if `lineage diff` calls them the same, and so is its `repr`."""
+    """Returns a key that is equal, also in its `repr`, for the values that `lineage diff` calls the same."""
     kind = type(value)
     if kind is list:
         return "list", *map(identity, value)
@@ -37,7 +37,7 @@ def identity(value: Any) -> Hashable:
 
 
 def for_page(value: Any) -> Any:
-    """In one of the forms that page/values.js describes."""
+    """Returns the value in one of the forms that page/values.js describes."""
     kind = type(value)
     if kind is int and abs(value) > _LARGEST_EXACT_INTEGER:
         return _spelled(value)

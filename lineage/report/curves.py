@@ -106,17 +106,17 @@ def _float32(numbers: Sequence[float]) -> str:
 
 
 def thinned(values: Sequence[float], limit: int) -> list[int]:
-    """The places of both ends, and of the lowest and highest value of each stretch, so that no spike is lost.
+    """Returns the indices of both ends, and of each bucket's minimum and maximum, so no spike is lost.
 
-    In a stretch that holds NaN or an infinity, the first such value and the one before it are kept.
+    In a bucket that holds NaN or an infinity, the first such value and the one before it are kept.
     """
-    stretches, kept = (limit - 2) // 2, {0, len(values) - 1}
-    for number in range(stretches):
-        start = number * len(values) // stretches
-        stretch = values[start : (number + 1) * len(values) // stretches]
-        if math.isfinite(sum(stretch)):
-            kept.update((start + stretch.index(min(stretch)), start + stretch.index(max(stretch))))
+    buckets, kept = (limit - 2) // 2, {0, len(values) - 1}
+    for number in range(buckets):
+        start = number * len(values) // buckets
+        bucket = values[start : (number + 1) * len(values) // buckets]
+        if math.isfinite(sum(bucket)):
+            kept.update((start + bucket.index(min(bucket)), start + bucket.index(max(bucket))))
         else:
-            broken = start + [math.isfinite(value) for value in stretch].index(False)
+            broken = start + [math.isfinite(value) for value in bucket].index(False)
             kept.update((max(0, broken - 1), broken))
     return sorted(kept)

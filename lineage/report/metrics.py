@@ -24,7 +24,7 @@ _RANKED_RUNS = 20_000
 
 
 def curve_of(metric: str) -> str:
-    """The name of the curve that a column of scores belongs to."""
+    """Returns the name of the curve that a metric's column belongs to."""
     family, _, key = metric.partition(".")
     return {"metrics": curve_of_score(key), "losses": f"loss.{key}", "max": key, "min": key}.get(
         family, metric
@@ -40,7 +40,7 @@ def directions_of(names: Sequence[str], first_is_lower: bool | None) -> dict[str
 
 
 def rankings_to_make(directions: dict[str, bool | None], runs: int) -> list[tuple[str, bool]]:
-    """Each metric in its own direction, and then in the other, as far as the number of runs allows."""
+    """Returns (metric, lower is better) pairs, the likeliest first. The more runs, the fewer."""
     usual = [(name, bool(lower)) for name, lower in directions.items()]
     turned = [(name, not lower) for name, lower in usual]
     unsure = [(name, lower) for name, lower in turned[:1] if directions[name] is None]

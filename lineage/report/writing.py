@@ -16,6 +16,7 @@ from lineage.errors import LineageError
 from lineage.query.compare.importance.ranking import require_numpy, some_runs
 from lineage.query.table.metrics import metric_column
 from lineage.query.table.scanning import collector_paused
+from lineage.redaction import redact
 from lineage.report.code import pack_code
 from lineage.report.content import content_of
 from lineage.storage.urls import is_bucket_url
@@ -35,7 +36,8 @@ def write_report(
     """Writes one HTML file on the runs below a folder or bucket URL, and returns how many it shows.
 
     The metric defaults to the commonest, and its direction to what its name suggests. With `code`, the file
-    also holds the source code that the runs kept.
+    also holds the source code that the runs kept. Needs the `report` extra. Raises `LineageError` if no run
+    or too many are chosen, no run has the metric, or the file cannot be written.
     """
     require_numpy()
     target = _target(output)
@@ -48,7 +50,11 @@ def write_report(
     metric = metric and metric_column(metric, selection.columns)
     with collector_paused():
         content = content_of(
-            selection, metric, lower_is_better, where=where, code=pack_code(selection) if code else None
+            selection,
+            metric,
+            lower_is_better,
+            where=redact(where),
+            code=pack_code(selection) if code else None,
         )
         document = _document(_title(directory), content)
     try:

@@ -22,11 +22,11 @@ def make_chain(recipe: Recipe, slots: Sequence[Slot]) -> Iterator[Fake]:
     waiting, project = iter(slots), f"/home/user/project-{slots[0].number}"
 
     def step(case: str, command: str, reads: Sequence[Artifact], writes: Sequence[str], **facts: Any) -> Fake:
-        return _step(next(waiting), project, command, reads, writes, facts).answering(case=case)
+        return _step(next(waiting), project, command, reads, writes, facts).with_answers(case=case)
 
     def training(case: str) -> Fake:
         fake = simulate(recipe, next(waiting), status=Status.COMPLETED, checkpoints=3)
-        return _with_data(fake, records, test).answering(case=case)
+        return _with_data(fake, records, test).with_answers(case=case)
 
     path = f"{project}/raw/survey.csv"
     raw = Artifact(path, size=len(path), digest=digest(path))
@@ -43,18 +43,18 @@ def make_chain(recipe: Recipe, slots: Sequence[Slot]) -> Iterator[Fake]:
     yield (export := step("export", command, reads, ["out/model.mindir"], weights=saved.weights))
     command = "converter_lite --fmk=MINDIR --modelFile=out/model.mindir --outputFile=out/model"
     converted = step("not-python", command, export.run.artifacts, ["out/model.ms"])
-    yield converted.changed(unseen=("converter_lite is not a Python program",))
+    yield converted.with_run(unseen=("converter_lite is not a Python program",))
     copy = replace(converted.run.artifacts[0], path=f"{project}/deploy/v1.ms")
     yield step("renamed-input", "python predict.py deploy/v1.ms", [copy, test], ["out/predictions.csv"])
 
     sibling = training("own-export")
     weights = sibling.training.checkpoints[0].weights
     own = _output(sibling, f"/output/{sibling.run.name}/model.mindir", weights=weights)
-    yield sibling.changed(artifacts=(own,))
+    yield sibling.with_run(artifacts=(own,))
     command = "python deduplicate.py data/clean.csv"
     yield (edited := step("edit-in-place", command, clean.run.artifacts, ["data/clean.csv"]))
     failed = step("failed-step", "python split.py --test 20", edited.run.artifacts, [])
-    yield failed.changed(status=Status.FAILED, failures=(Failure("ValueError", "--test must be below 1"),))
+    yield failed.with_run(status=Status.FAILED, failures=(Failure("ValueError", "--test must be below 1"),))
 
 
 def _step(
@@ -63,7 +63,7 @@ def _step(
     run, words = blank_run(slot, SeededRandom(slot.key)), tuple(command.split())
     script, started = words[1] if words[0] == "python" else None, run.started or 0
     files = {script: digest(f"{slot.seed}/{script}")} if script else {}
-    fake = Fake(run).changed(
+    fake = Fake(run).with_run(
         status=Status.COMPLETED,
         updated=started + _STEP_SECONDS,
         is_step=True,
@@ -71,7 +71,7 @@ def _step(
         code=Code(words, project, script, files, working_folder=project),
         inputs=tuple(replace(each, time=started + 1, weights=()) for each in reads),
     )
-    return fake.changed(artifacts=tuple(_output(fake, f"{project}/{name}", **facts) for name in writes))
+    return fake.with_run(artifacts=tuple(_output(fake, f"{project}/{name}", **facts) for name in writes))
 
 
 def _output(fake: Fake, path: str, **facts: Any) -> Artifact:
@@ -88,8 +88,8 @@ def _with_data(fake: Fake, train: Artifact, test: Artifact) -> Fake:
         return Dataset(old.size, (Source(file.path, digest=file.digest),))
 
     evaluations = tuple(replace(each, dataset=dataset(each.dataset, test)) for each in fake.run.evaluations)
-    fake = fake.trained(dataset=dataset(fake.training.dataset, train)).answering(pipeline=None)
-    return fake.changed(evaluations=evaluations, unseen=())
+    fake = fake.with_training(dataset=dataset(fake.training.dataset, train)).with_answers(pipeline=None)
+    return fake.with_run(evaluations=evaluations, unseen=())
 
 
 def with_links(fakes: Sequence[Fake]) -> Iterator[Fake]:
@@ -111,7 +111,7 @@ def with_links(fakes: Sequence[Fake]) -> Iterator[Fake]:
 
     for fake in fakes:
         files = upstream[fake.run.name]
-        yield fake.answering(
+        yield fake.with_answers(
             kind="step" if fake.run.is_step else "training",
             inputs=[
                 {"role": each.role, **described(each), "run": writers.get(each.digest)}

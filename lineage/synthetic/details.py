@@ -38,7 +38,7 @@ def with_details(
     if not (details := recipe.details):
         return fake
     traits = {trait for trait in traits if trait != "gan" or "parent" not in fake.answers}
-    fake = described(details, slot, fake, gan="gan" in traits)
+    fake = with_initial_details(details, slot, fake, gan="gan" in traits)
     resumed_at = _resume_epochs(fake) if "resumed" in traits else []
     fake = with_history(recipe, details, fake, traits, resumed_at)
     if resumed_at:
@@ -46,25 +46,27 @@ def with_details(
     if "distilled" in traits and teachers:
         fake = _with_teacher(fake, SeededRandom(f"{slot.key}/teacher").pick(teachers))
     if "shipped" in traits and fake.run.status is Status.COMPLETED:
-        fake = _with_shipped_files(fake)
+        fake = _with_exports(fake)
     if "tagged" in traits:
         rng = SeededRandom(f"{slot.key}/tags")
         tags, note = tuple(sorted({rng.pick(_TAGS), rng.pick(_TAGS)})), rng.pick(_NOTES)
-        fake = fake.changed(tags=tags, note=note).answering(tags=tags, note=note)
+        fake = fake.with_run(tags=tags, note=note).with_answers(tags=tags, note=note)
     return _with_earlier_training(recipe, slot, fake) if "reused_folder" in traits else fake
 
 
-def described(details: Details, slot: Slot, fake: Fake, *, gan: bool = False) -> Fake:
+def with_initial_details(details: Details, slot: Slot, fake: Fake, *, gan: bool = False) -> Fake:
     """Adds what is known before the first step."""
     planned = fake.planned["epoch"]
-    fake = fake.trained(planned_epochs=planned, steps_per_epoch=fake.steps_per_epoch, seeds={})
-    fake = fake.answering(planned_epochs=planned)
+    fake = fake.with_training(planned_epochs=planned, steps_per_epoch=fake.steps_per_epoch, seeds={})
+    fake = fake.with_answers(planned_epochs=planned)
     if details.seeds:
         first = first_repeat(details, slot)
         seed = details.seeds[slot.number - first]
         # Scripts keep the seed among their values, beside a path that differs between repeats.
-        fake = fake.changed(user={"seed": seed, "output": f"/output/{slot.name}", **fake.run.user})
-        fake = fake.trained(seed=seed, seeds={"set_seed": seed}).answering(seed=seed, seed_group=first)
+        fake = fake.with_run(user={"seed": seed, "output": f"/output/{slot.name}", **fake.run.user})
+        fake = fake.with_training(seed=seed, seeds={"set_seed": seed}).with_answers(
+            seed=seed, seed_group=first
+        )
     if gan or details.layers:
         fake = _with_layers(fake, gan)
     return _at_real_size(fake) if details.real_size else fake
@@ -78,13 +80,15 @@ def _with_layers(fake: Fake, gan: bool) -> Fake:
     counts = {"parameters": count_values(layers), "trained_parameters": count_values(layers, trained=True)}
     size = 4 * counts["parameters"] + 48 * len(training.initial_weights)
     network = None if gan else training.network
-    return fake.trained(network=network, layers=layers, model_size=size, **counts).answering(**counts)
+    return fake.with_training(network=network, layers=layers, model_size=size, **counts).with_answers(
+        **counts
+    )
 
 
 def _at_real_size(fake: Fake) -> Fake:
     run, rate = fake.run, fake.training.learning_rate
-    fake = fake.changed(user={**REAL_SIZE_VALUES, **run.user}, environment=real_size_environment(run.host))
-    return fake.trained(
+    fake = fake.with_run(user={**REAL_SIZE_VALUES, **run.user}, environment=real_size_environment(run.host))
+    return fake.with_training(
         optimizer_settings={"momentum": 0.9, "loss_scale": 1.0, "use_nesterov": False},
         parameter_groups=tuple(ParameterGroup(rate, weight_decay=decay) for decay in (1e-4, 0.0)),
         execution_mode="graph",
@@ -129,7 +133,7 @@ def _with_attempts(details: Details, slot: Slot, fake: Fake, resumed_at: Sequenc
     )
     keys = ("status", "host", "resumed_from", "epoch", "steps")
     answers = [{key: getattr(each, key) for key in keys} for each in attempts]
-    return fake.changed(attempts=tuple(attempts)).answering(attempts=answers)
+    return fake.with_run(attempts=tuple(attempts)).with_answers(attempts=answers)
 
 
 def _with_teacher(fake: Fake, teacher: Run) -> Fake:
@@ -143,10 +147,10 @@ def _with_teacher(fake: Fake, teacher: Run) -> Fake:
         {"role": each.role, "path": each.path, "digest": each.digest, "run": writer}
         for each, writer in zip(inputs, (teacher.name, None))
     ]
-    return fake.changed(inputs=inputs).answering(inputs=answers)
+    return fake.with_run(inputs=inputs).with_answers(inputs=answers)
 
 
-def _with_shipped_files(fake: Fake) -> Fake:
+def _with_exports(fake: Fake) -> Fake:
     run, artifacts = fake.run, []
     for name in ("model.om", "predictions.csv"):
         content = f"{run.id}:{name}"
@@ -154,7 +158,7 @@ def _with_shipped_files(fake: Fake) -> Fake:
             Artifact(f"/output/{run.name}/{name}", None, len(content), digest(content), time=run.updated)
         )
     answers = [{"path": each.path, "digest": each.digest} for each in artifacts]
-    return fake.changed(artifacts=tuple(artifacts)).answering(artifacts=answers)
+    return fake.with_run(artifacts=tuple(artifacts)).with_answers(artifacts=answers)
 
 
 def _with_earlier_training(recipe: Recipe, slot: Slot, fake: Fake) -> Fake:
@@ -162,9 +166,9 @@ def _with_earlier_training(recipe: Recipe, slot: Slot, fake: Fake) -> Fake:
     assert recipe.details
     recipe = replace(recipe, details=replace(recipe.details, seeds=()))
     slot, started = slot._replace(name=f"{slot.name}/first"), fake.run.started or 0
-    earlier = simulate(recipe, slot, status=Status.COMPLETED).changed(
+    earlier = simulate(recipe, slot, status=Status.COMPLETED).with_run(
         started=started - 50, updated=started - 10
     )
-    earlier = earlier.changed(evaluations=(replace(earlier.run.evaluations[0], time=started - 10),))
-    earlier = with_details(recipe, slot, earlier).changed(name=fake.run.name)
-    return replace(fake.changed(earlier=(earlier.run,)), earlier=earlier)
+    earlier = earlier.with_run(evaluations=(replace(earlier.run.evaluations[0], time=started - 10),))
+    earlier = with_details(recipe, slot, earlier).with_run(name=fake.run.name)
+    return replace(fake.with_run(earlier=(earlier.run,)), earlier=earlier)

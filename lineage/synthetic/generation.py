@@ -19,7 +19,7 @@ from lineage.run import Run
 from lineage.summary.run_file import writable_folder
 from lineage.synthetic.manifest import Line, Manifest, line_for
 from lineage.synthetic.plan import Plan, make_plan
-from lineage.synthetic.run_files import File, explained_errors, files_of, write_folder
+from lineage.synthetic.run_files import File, explain_write_errors, files_of, write_folder
 from lineage.synthetic.user_files import Entry
 
 _MAX_WORKERS = 64
@@ -27,17 +27,18 @@ _logger = logging.getLogger("lineage")
 
 
 def generate(folder: StrPath, runs: int | None = None, *, workers: int = 1, **options: Any) -> Path:
-    """Write fake runs into a folder, and return the path of their manifest.
+    """Writes fake runs into a folder, and returns the path of their manifest.
 
     The options are those of `lineage fake`: scenario, seed, recipe, prefix, start_id, mode, random, curves,
     and params, which is a dict or a JSON file. Without `runs`, the scenario makes each of its cases once.
+    Raises `LineageError` for a bad option, recipe or params, and if a run's name is taken.
     """
     plan = make_plan(runs, **options)
-    return write_generation(folder, plan, Entry(workers, "workers").whole(1, _MAX_WORKERS))
+    return write_generation(folder, plan, Entry(workers, "workers").integer(1, _MAX_WORKERS))
 
 
 def fake_runs(runs: int | None = None, **options: Any) -> Iterator[Run]:
-    """The runs that `generate` would write with these options, before any damage. No file is written."""
+    """Yields the runs that `generate` would write with these options, before any damage. Writes no file."""
     plan = make_plan(runs, **options)
     return (fake.run for numbers in plan.rounds() for fake in plan.fakes(numbers))
 
@@ -74,22 +75,22 @@ def write_generation(
 @contextlib.contextmanager
 def open_manifest(folder: Path, plan: Plan) -> Iterator[Manifest]:
     """If the generation ends early, the error or a warning says which runs were written."""
-    with explained_errors(folder):
+    with explain_write_errors(folder):
         require_free_names(folder, plan)
         manifest = Manifest(folder, plan)
     with contextlib.closing(manifest):
         try:
-            with explained_errors(folder):
+            with explain_write_errors(folder):
                 yield manifest
         except LineageError as error:
             if not manifest.count:
                 raise
-            raise LineageError(f"{error} ({_what_is_left(manifest, plan)})") from error
+            raise LineageError(f"{error} ({_kept_runs_text(manifest, plan)})") from error
         if manifest.count < len(plan.numbers):
-            _logger.warning("stopped early: %s", _what_is_left(manifest, plan))
+            _logger.warning("stopped early: %s", _kept_runs_text(manifest, plan))
 
 
-def _what_is_left(manifest: Manifest, plan: Plan) -> str:
+def _kept_runs_text(manifest: Manifest, plan: Plan) -> str:
     try:
         listed = f"listed in {manifest.path or manifest.publish()}"
     except OSError:
@@ -113,7 +114,7 @@ def write_runs(
                 try:
                     write_folder(f"{folder}/{line.name}", files)
                 except FileExistsError:
-                    raise name_taken(folder, plan, line.name) from None
+                    raise name_taken_error(folder, plan, line.name) from None
                 written(line)
             advance(len(encoded))
             if stop.requested:
@@ -127,10 +128,10 @@ def _encode_round(plan: Plan, numbers: range) -> list[tuple[Line, list[File]]]:
 def require_free_names(folder: Path, plan: Plan) -> None:
     taken = min((number for number in _numbers_in(folder, plan) if number in plan.numbers), default=None)
     if taken is not None:
-        raise name_taken(folder, plan, plan.name(taken))
+        raise name_taken_error(folder, plan, plan.name(taken))
 
 
-def name_taken(folder: Path, plan: Plan, name: str) -> LineageError:
+def name_taken_error(folder: Path, plan: Plan, name: str) -> LineageError:
     free = max(_numbers_in(folder, plan), default=plan.numbers.stop) + 1
     return LineageError(
         f"{folder / name} already exists, and is never overwritten; use --start-id {free} or another prefix"

@@ -16,7 +16,7 @@ from lineage.run import Dataset, Evaluation, Extremes, Run, Source
 from lineage.synthetic.fine_tuning import checkpoints_of_all_epochs
 from lineage.synthetic.recipe import Details, Recipe
 from lineage.synthetic.seeding import SeededRandom, digest, hashes, rounded
-from lineage.synthetic.simulation import Fake, Point, draw_metrics, evaluate, loss_on_the_way, quality_of
+from lineage.synthetic.simulation import Fake, Point, draw_metrics, evaluate, loss_at_progress, quality_of
 
 _OVERFITTING = 0.08
 """The quality that a run has halfway, and loses again by the end."""
@@ -89,7 +89,7 @@ def with_history(
         "curves": _curve_ends(points),
         "checkpoints": _checkpoint_answers(run, evaluations),
     }
-    return replace(fake, run=run, points=sorted(points, key=lambda point: point[0])).answering(**answers)
+    return replace(fake, run=run, points=sorted(points, key=lambda point: point[0])).with_answers(**answers)
 
 
 def _training_points(details: Details, fake: Fake, *, gan: bool) -> list[Point]:
@@ -98,7 +98,7 @@ def _training_points(details: Details, fake: Fake, *, gan: bool) -> list[Point]:
     ticks, final = (training.epoch or 1) * count, training.loss or 0
     points: list[Point] = []
     for tick in range(1, ticks + 1):
-        loss = final if tick == ticks else loss_on_the_way(final, tick / ticks, rng)
+        loss = final if tick == ticks else loss_at_progress(final, tick / ticks, rng)
         values = {"loss.generator": loss, "loss.critic": rounded(1.4 / (1 + loss))} if gan else {"loss": loss}
         values["learning_rate"] = training.learning_rate or 0
         for number, name in enumerate(details.scalars, 1):
@@ -117,7 +117,7 @@ def _evaluations(recipe: Recipe, details: Details, fake: Fake, other_data: bool)
         if epoch == last and not name:
             return final
         quality = quality_of(
-            loss_on_the_way(training.loss or 0, epoch / last, rng) if epoch < last else training.loss
+            loss_at_progress(training.loss or 0, epoch / last, rng) if epoch < last else training.loss
         )
         quality *= 1 + _OVERFITTING * math.sin(math.pi * (epoch / last) ** 2)
         return Evaluation(

@@ -13,13 +13,13 @@ from lineage.process.liveness import this_process
 from lineage.run import Status
 from lineage.summary.curves import encode_point
 from lineage.summary.run_file import RunFile, writable_folder
-from lineage.synthetic.details import described
-from lineage.synthetic.generation import Stop, held_signals, name_taken, open_manifest, write_runs
+from lineage.synthetic.details import with_initial_details
+from lineage.synthetic.generation import Stop, held_signals, name_taken_error, open_manifest, write_runs
 from lineage.synthetic.manifest import line_for
 from lineage.synthetic.plan import MisuseError, Plan
 from lineage.synthetic.run_files import curves_file_name, new_folder
 from lineage.synthetic.seeding import SeededRandom, Slot
-from lineage.synthetic.simulation import Fake, loss_on_the_way, simulate
+from lineage.synthetic.simulation import Fake, loss_at_progress, simulate
 
 _LIVE_RUNS = 3
 _WAKE_SECONDS = 0.05
@@ -31,8 +31,8 @@ class _LiveRun:
         self._plan, self._folder = plan, base / slot.name
         self._rng = SeededRandom(f"{slot.key}/live")
         drawn = simulate(plan.recipe, slot, status=Status.RUNNING)
-        drawn = described(plan.recipe.details, slot, drawn) if plan.recipe.details else drawn
-        self._target = drawn.changed(started=time.time(), process=this_process())
+        drawn = with_initial_details(plan.recipe.details, slot, drawn) if plan.recipe.details else drawn
+        self._target = drawn.with_run(started=time.time(), process=this_process())
         self._file = RunFile(self._folder)
         self.fake = self._after(1)
 
@@ -41,7 +41,7 @@ class _LiveRun:
             with new_folder(self._folder):
                 self._write(self.fake)
         except FileExistsError:
-            raise name_taken(self._folder.parent, self._plan, self._folder.name) from None
+            raise name_taken_error(self._folder.parent, self._plan, self._folder.name) from None
 
     @property
     def running(self) -> bool:
@@ -53,7 +53,7 @@ class _LiveRun:
 
     def interrupt(self) -> None:
         if self.running:
-            self.fake = self.fake.changed(status=Status.INTERRUPTED, updated=time.time())
+            self.fake = self.fake.with_run(status=Status.INTERRUPTED, updated=time.time())
             self._file.write(self.fake.run)
 
     def _write(self, fake: Fake) -> None:
@@ -65,10 +65,10 @@ class _LiveRun:
 
     def _after(self, epoch: int) -> Fake:
         target = self._target.training
-        loss = loss_on_the_way(target.loss or 0, epoch / max(target.epoch or 1, 20), self._rng)
-        fake = self._target.under_way(epoch * self._target.steps_per_epoch, loss)
+        loss = loss_at_progress(target.loss or 0, epoch / max(target.epoch or 1, 20), self._rng)
+        fake = self._target.at_step(epoch * self._target.steps_per_epoch, loss)
         status = Status.COMPLETED if epoch == target.planned_epochs else Status.RUNNING
-        return self._plan.finished(fake.changed(status=status, updated=time.time()))
+        return self._plan.with_options(fake.with_run(status=status, updated=time.time()))
 
 
 def write_live(

@@ -118,6 +118,7 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def get_train_args() -> dict[str, Any]:
+    """Returns the training's values of a run that is not random, by their `Metadata` keys."""
     return {
         Metadata.train_network: "LeNet5",
         Metadata.optimizer: "Momentum",
@@ -137,6 +138,7 @@ def get_train_args() -> dict[str, Any]:
 
 
 def get_eval_args() -> dict[str, Any]:
+    """Returns the evaluation's values of a run that is not random, by their `Metadata` keys."""
     return {
         Metadata.metrics: {"acc": 0.88},
         Metadata.valid_dataset_path: "/data/mnist/test",
@@ -153,7 +155,7 @@ def generate_graph(
     num_samples: int = 100,
     normalize_weight: float = 0.48,
 ) -> dict[str, Any]:
-    """A source, a map on images, a map on labels, a shuffle and a batch. The root is the batch."""
+    """Returns a `dataset_graph`: a source, a map on images, a map on labels, a shuffle, and last a batch."""
     source = {
         "op_type": dataset_name,
         "dataset_dir": "/data/mnist/train",

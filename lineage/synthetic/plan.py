@@ -18,7 +18,7 @@ from lineage.synthetic.recipe import Recipe, built_in_recipe, read_recipe
 from lineage.synthetic.scenarios import SCENARIOS, Scenario
 from lineage.synthetic.seeding import Slot
 from lineage.synthetic.simulation import Fake
-from lineage.synthetic.user_files import Entry, not_among
+from lineage.synthetic.user_files import Entry, choices_hint
 
 _MAX_NUMBER = 10**15
 _MAX_NAME_BYTES = 200
@@ -72,18 +72,18 @@ class Plan:
         slots = [Slot(self.seed, self.name(number), number) for number in range(first, first + size)]
         fakes = self.scenario.make_round(self.recipe, slots) if self.random else map(self.fixed, slots)
         made = list(itertools.islice(fakes, numbers.start - first, numbers.stop - first))
-        return map(self.finished, self.scenario.with_answers(made))
+        return map(self.with_options, self.scenario.add_links(made))
 
-    def finished(self, fake: Fake) -> Fake:
-        """Cut down to the modes asked for, and with the user's overrides."""
+    def with_options(self, fake: Fake) -> Fake:
+        """Returns the run with only the modes that were asked for, and with the user's overrides."""
         if "parent" in fake.answers and not self.includes(fake.answers["parent"]):
             # A run of that name in the folder may come from another seed.
-            fake = fake.answering(parent=None)
+            fake = fake.with_answers(parent=None)
         if inputs := fake.answers.get("inputs"):
             known = [each if self.includes(each["run"] or "") else {**each, "run": None} for each in inputs]
-            fake = fake.answering(inputs=known)
+            fake = fake.with_answers(inputs=known)
         if "eval" not in self.modes:
-            fake = fake.changed(evaluations=())
+            fake = fake.with_run(evaluations=())
         if "train" not in self.modes and fake.run.training:
             fake = Fake(_without_training(fake.run))
         if given := self.overrides.get(fake.run.name):
@@ -118,14 +118,14 @@ def make_plan(
     curves: bool = False,
 ) -> Plan:
     if scenario not in SCENARIOS:
-        raise MisuseError(f"there is no scenario {scenario!r}; {not_among(scenario, SCENARIOS)}")
+        raise MisuseError(f"there is no scenario {scenario!r}; {choices_hint(scenario, SCENARIOS)}")
     chosen = SCENARIOS[scenario]
     Entry(mode, "mode").text((*MODES, "both"))
     _refuse_contradictions(scenario, mode, random, recipe is not None, params is not None)
-    count = chosen.round_size if runs is None else Entry(runs, "the number of runs").whole(0, _MAX_NUMBER)
-    start = Entry(start_id, "the start id").whole(0, _MAX_NUMBER)
+    count = chosen.round_size if runs is None else Entry(runs, "the number of runs").integer(0, _MAX_NUMBER)
+    start = Entry(start_id, "the start id").integer(0, _MAX_NUMBER)
     if not isinstance(prefix, str):
-        raise Entry(prefix, "the prefix").wrong("text")
+        raise Entry(prefix, "the prefix").type_error("text")
     drawn_from = built_in_recipe(chosen.recipe) if recipe is None else read_recipe(recipe)
     if drawn_from.details and (mode != "both" or params is not None):
         raise MisuseError("runs with details must agree with their history; leave out --mode and --params")
@@ -159,7 +159,7 @@ def _refuse_contradictions(scenario: str, mode: str, random: bool, recipe: bool,
 
 
 def chosen_seed(seed: int | None) -> int:
-    return secrets.randbelow(10**9) if seed is None else Entry(seed, "the seed").whole(-(2**128), 2**128)
+    return secrets.randbelow(10**9) if seed is None else Entry(seed, "the seed").integer(-(2**128), 2**128)
 
 
 def folder_name(given: str) -> str:

@@ -21,9 +21,9 @@ _SETTINGS: dict[str, tuple[Callable[[Entry], Any], Any]] = {
     "optimizer": (Entry.text, "Momentum"),
     "loss_function": (Entry.text, "SoftmaxCrossEntropyWithLogits"),
     "learning_rate": (lambda entry: entry.number(0), 0.01),
-    "epoch": (lambda entry: entry.whole(1, 1_000_000), 10),
-    "batch_size": (lambda entry: entry.whole(1), 32),
-    "device_num": (lambda entry: entry.whole(1), 1),
+    "epoch": (lambda entry: entry.integer(1, 1_000_000), 10),
+    "batch_size": (lambda entry: entry.integer(1), 32),
+    "device_num": (lambda entry: entry.integer(1), 1),
     "dataset": (lambda entry: entry.text(CORPORA), "MnistDataset"),
 }
 _ENDINGS = [status.value for status in Status if status is not Status.COMPLETED]
@@ -138,13 +138,13 @@ def _details(entry: Entry, metrics: Collection[str], shares: Mapping[str, float]
     if len(scores) + len(scalars) > _MAX_CURVES:
         raise entry.error(f"has over {_MAX_CURVES} scores and scalars; leave some out")
     return Details(
-        seeds=tuple(each.whole(0, 2**31 - 1) for each in entry.get("seeds", []).items()),
-        evaluate_every=entry.get("evaluate_every", int(real_size)).whole(0),
+        seeds=tuple(each.integer(0, 2**31 - 1) for each in entry.get("seeds", []).items()),
+        evaluate_every=entry.get("evaluate_every", int(real_size)).integer(0),
         scores={name: each.text(("every", "last", "best")) for name, each in scores.items()},
         scalars=tuple(each.value for each in scalars),
-        points_per_epoch=entry.get("points_per_epoch", 1).whole(1, 100),
-        checkpoints=entry.get("checkpoints", _KEPT if real_size else 1).whole(1, _KEPT),
-        kept_evaluations=entry.get("kept_evaluations", _KEPT).whole(1 + len(scores), _KEPT),
+        points_per_epoch=entry.get("points_per_epoch", 1).integer(1, 100),
+        checkpoints=entry.get("checkpoints", _KEPT if real_size else 1).integer(1, _KEPT),
+        kept_evaluations=entry.get("kept_evaluations", _KEPT).integer(1 + len(scores), _KEPT),
         layers=entry.get("layers", real_size).flag(),
         real_size=real_size,
         shares=shares,
@@ -184,7 +184,7 @@ def _pipeline(entry: Entry) -> Pipeline:
     for each in entry.get("operations", []).items():
         name = each.required("name").text()
         operations.append(Operation(name, {key: value for key, value in each.value.items() if key != "name"}))
-    return Pipeline(tuple(operations), entry.get("shuffle", 1000).whole(0))
+    return Pipeline(tuple(operations), entry.get("shuffle", 1000).integer(0))
 
 
 def _metric(entry: Entry) -> Metric:

@@ -18,7 +18,7 @@ from lineage.summary.curves import encode_point
 from lineage.summary.encode import encode_run
 from lineage.summary.names import annotation_name_at, curves_name, lineage_name
 from lineage.synthetic.seeding import SeededRandom
-from lineage.synthetic.simulation import Fake, Point, loss_on_the_way
+from lineage.synthetic.simulation import Fake, Point, loss_at_progress
 
 File = tuple[str, bytes]
 """A file's name and its content."""
@@ -28,7 +28,7 @@ _MAX_POINTS = 100
 def files_of(fake: Fake, *, curves: bool) -> list[File]:
     """The lineage file comes last, because readers take a folder for a run as soon as it has one."""
     lineage = lineage_file(fake.run)
-    files = [fake.spoil(*lineage) if fake.spoil else lineage]
+    files = [fake.corrupt(*lineage) if fake.corrupt else lineage]
     if curves and (
         content := b"".join(itertools.starmap(encode_point, fake.points or _loss_curve(fake.run)))
     ):
@@ -65,7 +65,7 @@ def _loss_curve(run: Run) -> list[Point]:
         (
             round(started + (updated - started) * index / count, 3),
             steps * index // count,
-            {"loss": loss_on_the_way(training.loss, index / count, rng)},
+            {"loss": loss_at_progress(training.loss, index / count, rng)},
         )
         for index in range(1, count)
     ]
@@ -90,7 +90,7 @@ def write_folder(folder: StrPath, files: Iterable[File]) -> None:
 
 
 @contextlib.contextmanager
-def explained_errors(folder: Path) -> Iterator[None]:
+def explain_write_errors(folder: Path) -> Iterator[None]:
     try:
         yield
     except BrokenPipeError:

@@ -7,13 +7,13 @@ from dataclasses import dataclass, field, replace
 
 from lineage.run import Failure, Run, Status, Training
 from lineage.synthetic import chains
-from lineage.synthetic.details import described, draw_traits, with_details
+from lineage.synthetic.details import draw_traits, with_details, with_initial_details
 from lineage.synthetic.edge_cases import AWKWARD, AWKWARD_SUFFIXES, DAMAGED
 from lineage.synthetic.fine_tuning import Inheritance
 from lineage.synthetic.recipe import Recipe
 from lineage.synthetic.search_space import Choices
 from lineage.synthetic.seeding import SeededRandom, Slot
-from lineage.synthetic.simulation import Fake, loss_on_the_way, simulate
+from lineage.synthetic.simulation import Fake, loss_at_progress, simulate
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Scenario:
     breaks_mindinsight: bool = False
     recipe: str = "sweep"
     """The built-in recipe that it draws from."""
-    with_answers: Callable[[Sequence[Fake]], Iterator[Fake]] = iter
+    add_links: Callable[[Sequence[Fake]], Iterator[Fake]] = iter
     """Adds the answers that depend on which of a round's runs are made."""
 
 
@@ -58,7 +58,7 @@ def _crashes(recipe: Recipe, slots: Sequence[Slot]) -> Iterator[Fake]:
     fake = simulate(recipe, on_a_rank, status=Status.FAILED)
     last_rank = (fake.training.device_num or 1) - 1
     failure = Failure("RuntimeError", "The collective operation timed out\nafter 1800 seconds", last_rank)
-    yield _as_case("failed-on-a-rank", fake.changed(failures=(failure,)))
+    yield _as_case("failed-on-a-rank", fake.with_run(failures=(failure,)))
 
 
 def _family(recipe: Recipe, slots: Sequence[Slot]) -> Iterator[Fake]:
@@ -115,9 +115,9 @@ def _research(recipe: Recipe, slots: Sequence[Slot]) -> Iterator[Fake]:
     yield member("running", status=Status.RUNNING)
 
     slot = next(waiting)
-    fake = described(details, slot, simulate(recipe, slot, status=Status.RUNNING))
-    loss = loss_on_the_way(fake.training.loss or 0, 0.03, SeededRandom(f"{slot.key}/live"))
-    yield _as_case("first-epoch", fake.under_way(fake.steps_per_epoch // 3, loss))
+    fake = with_initial_details(details, slot, simulate(recipe, slot, status=Status.RUNNING))
+    loss = loss_at_progress(fake.training.loss or 0, 0.03, SeededRandom(f"{slot.key}/live"))
+    yield _as_case("first-epoch", fake.at_step(fake.steps_per_epoch // 3, loss))
 
     # Repeats count from run 1, so these must start at a multiple of three.
     repeated = replace(recipe, details=replace(details, seeds=(0, 1, 2)))
@@ -135,12 +135,14 @@ def _damaged(recipe: Recipe, slots: Sequence[Slot]) -> Iterator[Fake]:
     for case, slot in zip(("whole", *DAMAGED, "whole"), slots):
         fake = _as_case(case, simulate(recipe, slot, status=Status.COMPLETED))
         if damage := DAMAGED.get(case):
-            fake = replace(fake, spoil=damage.spoil).answering(damage=damage.description(case, fake.run))
+            fake = replace(fake, corrupt=damage.corrupt).with_answers(
+                damage=damage.description(case, fake.run)
+            )
         yield fake
 
 
 def _as_case(case: str, fake: Fake) -> Fake:
-    return fake.answering(case=case)
+    return fake.with_answers(case=case)
 
 
 SCENARIOS = {
@@ -160,7 +162,7 @@ SCENARIOS = {
         breaks_mindinsight=True,
     ),
     "research": Scenario(
-        "Named scores, best epochs, resumed jobs, layers, a GAN, a teacher, shipped files, seeds, tags",
+        "Named evaluations, best epochs, resumed jobs, layers, a GAN, a teacher, exports, seeds, tags",
         21,
         _research,
         recipe="research",
@@ -169,6 +171,6 @@ SCENARIOS = {
         "Steps and trainings joined by files, from raw data to predictions",
         chains.ROUND_SIZE,
         chains.make_chain,
-        with_answers=chains.with_links,
+        add_links=chains.with_links,
     ),
 }

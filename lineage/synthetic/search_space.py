@@ -57,24 +57,24 @@ def read_range(entry: Entry, read: Callable[[Entry], Any] | None = None) -> Rang
     if not isinstance(entry.value, dict):
         choices = entry.items() if isinstance(entry.value, list) else [entry]
         if not choices:
-            raise entry.wrong("a list with at least one choice")
+            raise entry.type_error("a list with at least one choice")
         return Choices(tuple(read(choice) if read else choice.value for choice in choices))
     table = entry.table(_KINDS)
     if len(table) != 1:
-        raise entry.wrong(f"a table with one key out of {', '.join(_KINDS)}")
+        raise entry.type_error(f"a table with one key out of {', '.join(_KINDS)}")
     ((kind, ends),) = table.items()
     if len(ends.items()) != 2:
-        raise ends.wrong("[lowest, highest]")
+        raise ends.type_error("[lowest, highest]")
     low, high = (_read_end(end, kind, read) for end in ends.items())
     if low > high:
-        raise ends.wrong("[lowest, highest]")
+        raise ends.type_error("[lowest, highest]")
     if kind == "log_uniform" and low < 1e-30:
-        raise ends.wrong("above 0 at both ends")
+        raise ends.type_error("above 0 at both ends")
     return Interval((low, high), log=kind == "log_uniform", whole=kind == "integers" or type(low) is int)
 
 
 def _read_end(end: Entry, kind: str, read: Callable[[Entry], Any] | None) -> float:
-    number = end.whole(-(2**53), 2**53) if kind == "integers" else end.number()
+    number = end.integer(-(2**53), 2**53) if kind == "integers" else end.number()
     return read(end) if read else number
 
 
@@ -136,7 +136,7 @@ def _categories(entry: Entry, values: Range) -> Cost:
 
 
 def _peak(entry: Entry, values: Range) -> Cost:
-    place, strength = _placing(entry, values), _strength(entry)
+    place, strength = _position_in_range(entry, values), _strength(entry)
     best = place(entry.required("best").number(min(values.values), max(values.values)))
     width = entry.get("width", 0.25).number(0.001, 10)
     return lambda value: strength * (1 - math.exp(-0.5 * ((place(value) - best) / width) ** 2))
@@ -146,7 +146,7 @@ def _slope(share: Callable[[float], float]) -> Callable[[Entry, Range], Cost]:
     """`share` is how much of the strength a value costs, by its place in the range."""
 
     def read(entry: Entry, values: Range) -> Cost:
-        place, strength = _placing(entry, values), _strength(entry)
+        place, strength = _position_in_range(entry, values), _strength(entry)
         return lambda value: strength * share(place(value))
 
     return read
@@ -156,7 +156,7 @@ def _strength(entry: Entry) -> float:
     return entry.required("strength").number(0, 1)
 
 
-def _placing(entry: Entry, values: Range) -> Callable[[float], float]:
+def _position_in_range(entry: Entry, values: Range) -> Callable[[float], float]:
     """Where a value lies in its range, from 0 to 1. Choices that span two decades are placed by logarithm."""
     numbers = [Entry(value, f"each value for {entry.key}").number() for value in values.values]
     low, high = min(numbers), max(numbers)

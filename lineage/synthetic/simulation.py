@@ -48,7 +48,7 @@ class Fake:
     run: Run
     answers: Mapping[str, Any] = field(default_factory=dict)
     """Go into the manifest, beside the run's own values."""
-    spoil: Callable[[str, bytes], tuple[str, bytes]] | None = None
+    corrupt: Callable[[str, bytes], tuple[str, bytes]] | None = None
     """Damages the name or the content of its lineage file."""
     planned: Mapping[str, Any] = field(default_factory=dict)
     """The settings as they were drawn."""
@@ -67,18 +67,18 @@ class Fake:
             self.planned["dataset"], self.planned["batch_size"], self.planned["device_num"]
         )
 
-    def changed(self, **changes: Any) -> Fake:
+    def with_run(self, **changes: Any) -> Fake:
         return replace(self, run=replace(self.run, **changes))
 
-    def trained(self, **changes: Any) -> Fake:
-        return self.changed(training=replace(self.training, **changes))
+    def with_training(self, **changes: Any) -> Fake:
+        return self.with_run(training=replace(self.training, **changes))
 
-    def answering(self, **answers: Any) -> Fake:
+    def with_answers(self, **answers: Any) -> Fake:
         return replace(self, answers={**self.answers, **answers})
 
-    def under_way(self, steps: int, loss: float) -> Fake:
+    def at_step(self, steps: int, loss: float) -> Fake:
         """The training after so many steps, with no checkpoint yet."""
-        return self.trained(
+        return self.with_training(
             epoch=steps // self.steps_per_epoch or None,
             steps=steps,
             samples=steps * self.planned["batch_size"],
@@ -241,7 +241,7 @@ def evaluate(recipe: Recipe, training: Training, time: float | None, rng: Seeded
     )
 
 
-def loss_on_the_way(final: float, progress: float, rng: SeededRandom) -> float:
+def loss_at_progress(final: float, progress: float, rng: SeededRandom) -> float:
     """`progress` is 0 at the start, and 1 where the loss has all but settled."""
     start = _UNTRAINED_LOSS / 2 if final > _UNTRAINED_LOSS else _UNTRAINED_LOSS
     return rounded((final + (start - final) * math.exp(-5 * progress)) * (1 + 0.03 * rng.noise()))

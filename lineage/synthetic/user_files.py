@@ -37,7 +37,7 @@ def read_toml(path: StrPath) -> Entry:
     try:
         _refuse_long_dotted_keys(text)
         document = tomllib.loads(text)
-        _refuse_what_a_run_cannot_hold(Entry(document), 0)
+        _check_size_limits(Entry(document), 0)
     except ValueError as error:
         raise LineageError(f"{path} is not TOML: {error}; correct it there") from None
     except RecursionError:
@@ -55,14 +55,14 @@ def _refuse_long_dotted_keys(text: str) -> None:
             raise LineageError(f"line {number} has a key of over {_MAX_NESTING} dotted parts; shorten it")
 
 
-def _refuse_what_a_run_cannot_hold(entry: Entry, depth: int) -> None:
+def _check_size_limits(entry: Entry, depth: int) -> None:
     if depth > _MAX_NESTING:
         raise entry.error(f"is nested over {_MAX_NESTING} deep; flatten it")
     if isinstance(entry.value, list) and len(entry.value) > MAX_ITEMS:
         raise entry.error(f"has over {MAX_ITEMS} items; use a range")
     if isinstance(entry.value, (dict, list)):
         for member in entry.items() if isinstance(entry.value, list) else entry.table().values():
-            _refuse_what_a_run_cannot_hold(member, depth + 1)
+            _check_size_limits(member, depth + 1)
 
 
 def read_text(path: StrPath, max_kib: int) -> str:
@@ -78,7 +78,7 @@ def read_text(path: StrPath, max_kib: int) -> str:
         raise LineageError(f"{path}: byte {error.start} is not UTF-8; save the file as UTF-8") from None
 
 
-def not_among(given: object, choices: Collection[Any]) -> str:
+def choices_hint(given: object, choices: Collection[Any]) -> str:
     """The end of an error about a name that is none of `choices`."""
     names = [str(choice) for choice in choices]
     close = difflib.get_close_matches(str(given), names, n=1)
@@ -95,16 +95,16 @@ class Entry:
     def error(self, problem: str) -> LineageError:
         return LineageError(f"{self.key or 'the top level'} {problem}")
 
-    def wrong(self, expected: str) -> LineageError:
+    def type_error(self, expected: str) -> LineageError:
         return self.error(f"must be {expected}, not {reprlib.repr(self.value)}")
 
     def table(self, keys: Collection[str] | None = None) -> dict[str, Entry]:
         if not isinstance(self.value, Mapping):
-            raise self.wrong("a table of names and values")
+            raise self.type_error("a table of names and values")
         members = {name: self._member(name) for name in self.value}
         for name, member in members.items():
             if keys is not None and name not in keys:
-                raise member.error(f"is not a known key; {not_among(name, keys)}")
+                raise member.error(f"is not a known key; {choices_hint(name, keys)}")
         return members
 
     def required(self, name: str) -> Entry:
@@ -123,27 +123,27 @@ class Entry:
 
     def items(self) -> list[Entry]:
         if not isinstance(self.value, list):
-            raise self.wrong("a list")
+            raise self.type_error("a list")
         return [Entry(item, f"{self.key}[{index}]") for index, item in enumerate(self.value)]
 
     def text(self, choices: Collection[str] | None = None) -> str:
         if not isinstance(self.value, str) or self.value in ("", "None"):
-            raise self.wrong("a name in quotes")
+            raise self.type_error("a name in quotes")
         if choices is not None and self.value not in choices:
-            raise self.error(f"cannot be {reprlib.repr(self.value)}; {not_among(self.value, choices)}")
+            raise self.error(f"cannot be {reprlib.repr(self.value)}; {choices_hint(self.value, choices)}")
         return self.value
 
     def flag(self) -> bool:
         if not isinstance(self.value, bool):
-            raise self.wrong("true or false")
+            raise self.type_error("true or false")
         return self.value
 
     def number(self, low: float = -1e30, high: float = 1e30) -> float:
         if type(self.value) not in (int, float) or not low <= self.value <= high:
-            raise self.wrong(f"a number from {low:g} to {high:g}")
+            raise self.type_error(f"a number from {low:g} to {high:g}")
         return float(self.value)
 
-    def whole(self, low: int, high: float = math.inf) -> int:
+    def integer(self, low: int, high: float = math.inf) -> int:
         if type(self.value) is not int or not low <= self.value <= high:
-            raise self.wrong(f"a whole number from {low}" + (f" to {high}" if high < math.inf else ""))
+            raise self.type_error(f"a whole number from {low}" + (f" to {high}" if high < math.inf else ""))
         return self.value

@@ -18,7 +18,7 @@ from lineage.synthetic.generation import held_signals, require_free_names, write
 from lineage.synthetic.overrides import MODES, Override, overridden, read_override
 from lineage.synthetic.plan import chosen_seed, folder_name, make_plan
 from lineage.synthetic.recipe import built_in_recipe
-from lineage.synthetic.run_files import explained_errors, lineage_file, write_folder
+from lineage.synthetic.run_files import explain_write_errors, lineage_file, write_folder
 from lineage.synthetic.seeding import SeededRandom, Slot
 from lineage.synthetic.simulation import evaluate, simulate
 from lineage.synthetic.user_files import Entry
@@ -42,7 +42,7 @@ class LineageWriter:
         entry = Entry(list(given) if isinstance(given, (list, tuple, set)) else [given], "summary_type")
         modes = {each.text(MODES) for each in entry.items()}
         if not modes:
-            raise entry.wrong("a list out of 'train' and 'eval'")
+            raise entry.type_error("a list out of 'train' and 'eval'")
         self._mode = modes.pop() if len(modes) == 1 else "both"
         self.seed = chosen_seed(seed)
         self._base = writable_folder(base_dir)
@@ -59,8 +59,9 @@ class LineageWriter:
         recipe: StrPath | None = None,
         curves: bool = False,
     ) -> None:
-        """`params` looks like `{"./train_1": {"train": {Metadata.loss: 0.3}, "eval": {...}}}`.
+        """Writes numbered runs. Raises `LineageError` for a bad option, and if a name is taken.
 
+        `params` looks like `{"./train_1": {"train": {Metadata.loss: 0.3}, "eval": {...}}}`.
         `scenario`, `recipe` and `curves` are as in `lineage fake`.
         """
         plan = make_plan(
@@ -75,7 +76,7 @@ class LineageWriter:
             recipe=recipe,
             curves=curves,
         )
-        with held_signals() as stop, explained_errors(writable_folder(self._base)):
+        with held_signals() as stop, explain_write_errors(writable_folder(self._base)):
             require_free_names(self._base, plan)
             write_runs(self._base, plan, lambda line: None, stop)
 
@@ -86,13 +87,13 @@ class LineageWriter:
         random_mode: bool = True,
         user_defined_params: Mapping[str, Any] | None = None,
     ) -> None:
-        """Write one half of a run. "train" and "eval" for one id make one run, in either order."""
+        """Writes half of a run: "train" or "eval", in either order. Raises `LineageError` if it exists."""
         name = folder_name(str(train_id))
         args = Entry({} if user_defined_params is None else user_defined_params, "user_defined_params")
         override = read_override(Entry(mode, "mode").text(MODES), args)
         half = self._half(name, mode, random_mode, override)
         folder = self._base / name
-        with held_signals(), explained_errors(writable_folder(self._base)):
+        with held_signals(), explain_write_errors(writable_folder(self._base)):
             try:
                 write_folder(folder, [lineage_file(half)])
             except FileExistsError:
@@ -107,7 +108,7 @@ class LineageWriter:
         number = _NUMBER_AT_END.search(name)
         slot = Slot(self.seed, name, int(number[0]) if number else 0)
         fake = simulate(plan.recipe, slot) if random_mode else plan.fixed(slot)
-        return plan.finished(fake).run
+        return plan.with_options(fake).run
 
     def _evaluated(self, trained: Run, half: Run) -> Run:
         """The metrics follow from the training that is there, whichever seed made it."""

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import contextlib
-import mmap
 import os
 import typing
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+
+from google.protobuf.message import DecodeError
 
 from lineage.disk import StrPath
 from lineage.errors import LineageError
@@ -15,16 +16,14 @@ from lineage.provenance.snapshot import read_snapshots
 from lineage.query.table.scanning import collector_paused, natural_key, scan
 from lineage.run import Run, Status
 from lineage.storage.mirror import Mirror, mirror_of
+from lineage.summary.curves import read_curve_file
 from lineage.summary.names import is_curves_name, is_lineage_name, snapshot_name
 from lineage.summary.reader import read_folder
-from lineage.summary.records import DamageError, bodies
+from lineage.summary.records import DamageError
 from lineage.values import flatten
 from lineage.viewing.copies import shown_run
-from lineage.viewing.discovery import MAX_FOLDERS, Discovery, Kind, Problem, discover, seconds_in_name
+from lineage.viewing.discovery import MAX_FOLDERS, Discovery, Finding, Kind, discover, seconds_in_name
 from lineage.viewing.loading import Row, load_row
-
-Finding = Problem
-"""Its public name. Inside the project, a finding is only what `verify` says of a file."""
 
 _KINDS = typing.get_args(Kind)
 _NO_LINEAGE_FILE = "it has no lineage file, only the failure of a rank"
@@ -33,18 +32,23 @@ _NOTHING_TO_SHOW = "its files hold no training, evaluation or pipeline"
 
 @dataclass(frozen=True)
 class Check:
+    """What `check_runs` found."""
+
     total: int
     """How many runs there are at any depth, without the steps."""
     shown: tuple[str, ...]
     """Those that get a row, if MindInsight is started on the folder as it is."""
-    findings: tuple[Problem, ...]
+    findings: tuple[Finding, ...]
     """The worst kind first."""
     steps: int = 0
     """How many folders hold only steps. They have no model to show, so only their faults are findings."""
 
 
 def check_runs(base: StrPath) -> Check:
-    """Check a folder or bucket URL. MindInsight need not be installed."""
+    """Finds damaged files, and the runs that MindInsight would lose, below a folder or bucket URL.
+
+    MindInsight need not be installed. Raises `LineageError` if the base cannot be listed.
+    """
     mirror = mirror_of(base)
     found = discover(mirror.folder)
     rows = {name: load_row(mirror.folder_of(name)) for name in found.in_loading_order()}
@@ -59,16 +63,16 @@ def check_runs(base: StrPath) -> Check:
                 continue
             total += 1
             if row and not row.choke:
-                findings += _row_problems(run, row, {finding.file for finding in damage})
+                findings += _row_findings(run, row, {finding.file for finding in damage})
             if cause := blocked.get(run.name) if row else _why_absent(run, found):
-                findings.append(Problem("hidden", run.name, None, cause))
+                findings.append(Finding("hidden", run.name, None, cause))
             elif row and row.used:
                 shown.append(run.name)
     findings.sort(key=lambda finding: (_KINDS.index(finding.kind), natural_key(finding.run)))
     return Check(total, tuple(sorted(shown, key=natural_key)), tuple(findings), steps)
 
 
-def _runs(mirror: Mirror) -> Iterator[tuple[Run, list[Problem]]]:
+def _runs(mirror: Mirror) -> Iterator[tuple[Run, list[Finding]]]:
     """One at a time, so that memory does not grow with their number."""
     for listing in scan(mirror.folder):
         try:
@@ -80,8 +84,8 @@ def _runs(mirror: Mirror) -> Iterator[tuple[Run, list[Problem]]]:
             continue  # Deleted since it was listed.
 
 
-def _chokes(found: Discovery, rows: dict[str, Row]) -> tuple[list[Problem], dict[str, str]]:
-    """What stops the loading, and for each run that is then never loaded, why."""
+def _chokes(found: Discovery, rows: dict[str, Row]) -> tuple[list[Finding], dict[str, str]]:
+    """Returns what stops MindInsight's loading, and the reason for each run that it then never loads."""
     findings = list(found.chokes)
     culprit = findings[0].run if findings else None
     named = {finding.run for finding in findings}
@@ -89,7 +93,7 @@ def _chokes(found: Discovery, rows: dict[str, Row]) -> tuple[list[Problem], dict
     for name, row in rows.items():
         if row.choke and name not in named:
             file, cause = row.choke
-            findings.append(Problem("chokes", name, file, f"{cause}, so this run and older ones do not load"))
+            findings.append(Finding("chokes", name, file, f"{cause}, so this run and older ones do not load"))
             culprit = culprit or name
         elif culprit and not row.choke:
             blocked[name] = f"MindInsight stops loading at {culprit}"
@@ -104,7 +108,7 @@ def _why_absent(run: Run, found: Discovery) -> str | None:
         return "MindInsight looks only one folder deep"
     if run.name != "." and os.path.islink(run.folder):
         return "MindInsight skips symbolic links"
-    reasons = [_why_passed_over(run.folder, name) for name in run.files if is_lineage_name(name)]
+    reasons = [_why_skipped(run.folder, name) for name in run.files if is_lineage_name(name)]
     if not reasons:
         return _NO_LINEAGE_FILE
     if len(found.times) == MAX_FOLDERS and not all(reasons):
@@ -112,76 +116,74 @@ def _why_absent(run: Run, found: Discovery) -> str | None:
     return f"it has no file that MindInsight reads: {reasons[0] or 'the number in its name is no time'}"
 
 
-def _damage_in(run: Run, files: list[str]) -> Iterator[Problem]:
+def _damage_in(run: Run, files: list[str]) -> Iterator[Finding]:
     """`files` are those that the run was read from."""
     for warning in run.warnings:
         text = warning.removeprefix(os.path.join(run.folder, ""))
         file = max((name for name in files if text.startswith(f"{name}: ")), key=len, default=None)
-        yield Problem("damaged", run.name, file, text.removeprefix(f"{file}: "))
+        yield Finding("damaged", run.name, file, text.removeprefix(f"{file}: "))
 
 
-def _damaged_side_files(run: Run) -> Iterator[Problem]:
+def _damaged_side_files(run: Run) -> Iterator[Finding]:
     """Its curves and its snapshot, which are not read with the run."""
     if run.status is Status.RUNNING:
         return  # Curves are appended to, so a live run's last record may be on its way.
     with contextlib.suppress(FileNotFoundError):
         for name in sorted(filter(is_curves_name, os.listdir(run.folder))):
             if cause := _curves_damage(os.path.join(run.folder, name)):
-                yield Problem("damaged", run.name, name, cause)
+                yield Finding("damaged", run.name, name, cause)
     try:
         read_snapshots(run)
     except (LineageError, OSError) as error:
         name = snapshot_name(run.id or "")
-        yield Problem("damaged", run.name, name, str(error).rpartition(f"{name}: ")[2])
+        yield Finding("damaged", run.name, name, str(error).rpartition(f"{name}: ")[2])
 
 
 def _curves_damage(path: str) -> str | None:
     try:
         if os.path.isfile(path) and os.path.getsize(path):
-            with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
-                for _ in bodies(content):
-                    pass
-    except DamageError as error:
+            read_curve_file(path, {})
+    except (DamageError, DecodeError) as error:
         return f"{error}; the curves end there"
     except OSError as error:
         return f"cannot be read: {error.strerror}"
     return None
 
 
-def _row_problems(run: Run, row: Row, damaged: Collection[str | None]) -> Iterator[Problem]:
+def _row_findings(run: Run, row: Row, damaged: Collection[str | None]) -> Iterator[Finding]:
     """For a folder that MindInsight gets through. `damaged` holds the names of its damaged files."""
     # Trouble with an earlier training's file does not show in the row.
     earlier = {name for each in run.earlier for name in each.files}.difference(row.used)
     faults = {name: f"{cause}, so the file is skipped" for name, cause in row.skipped.items()}
     for name in filter(is_lineage_name, run.files):
-        if reason := _why_passed_over(run.folder, name):
+        if reason := _why_skipped(run.folder, name):
             faults[name] = reason
     if not row.used:
-        yield from (Problem("dropped", run.name, name, cause) for name, cause in faults.items())
+        yield from (Finding("dropped", run.name, name, cause) for name, cause in faults.items())
         if not faults:
             has_file = any(map(is_lineage_name, run.files))
-            yield Problem("dropped", run.name, None, _NOTHING_TO_SHOW if has_file else _NO_LINEAGE_FILE)
+            yield Finding("dropped", run.name, None, _NOTHING_TO_SHOW if has_file else _NO_LINEAGE_FILE)
         return
     faults = {name: cause for name, cause in faults.items() if name not in earlier}
     for name in filter(damaged.__contains__, row.used):
         faults[name] = "MindInsight does not notice the damage, so its values may be wrong or missing"
     for name, cause in (*faults.items(), *row.left_out):
-        yield Problem("misread", run.name, name, cause)
-    if not faults and not row.left_out and (lost := _scores_lost(run, row)):
-        cause = f"MindInsight keeps the scores of only one file, and so lacks {', '.join(lost)}"
-        yield Problem("misread", run.name, None, cause)
+        yield Finding("misread", run.name, name, cause)
+    if not faults and not row.left_out and (lost := _metrics_lost(run, row)):
+        cause = f"MindInsight keeps the metrics of only one file, and so lacks {', '.join(lost)}"
+        yield Finding("misread", run.name, None, cause)
     for name, cause in row.breaks_pages.values():
-        yield Problem("chokes", run.name, name, cause)
+        yield Finding("chokes", run.name, name, cause)
 
 
-def _scores_lost(run: Run, row: Row) -> list[str]:
+def _metrics_lost(run: Run, row: Row) -> list[str]:
     """Evaluations in later processes write files of their own, which we merge and MindInsight does not."""
     if len(row.used) < 2 or not isinstance(row.metrics, dict):
         return []
     return sorted(flatten(run.metrics).keys() - flatten(row.metrics).keys())
 
 
-def _why_passed_over(folder: str, name: str) -> str | None:
+def _why_skipped(folder: str, name: str) -> str | None:
     if os.path.islink(os.path.join(folder, name)):
         return "it is a symbolic link, which MindInsight skips"
     if not os.path.isfile(os.path.join(folder, name)):

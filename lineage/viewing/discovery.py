@@ -15,7 +15,7 @@ _SECONDS = re.compile(r"summary\.(\d+)")
 
 
 @dataclass(frozen=True)
-class Problem:
+class Finding:
     """One thing that `check` reports.
 
     chokes: it breaks MindInsight for other runs too.
@@ -45,7 +45,7 @@ class DropError(Exception):
 class Discovery:
     times: dict[str, tuple[float, float]] = field(default_factory=dict)
     """For each folder that it found: the seconds in its latest file's name, and that file's time."""
-    chokes: list[Problem] = field(default_factory=list)
+    chokes: list[Finding] = field(default_factory=list)
     """Any of these keeps every run from loading."""
 
     def in_loading_order(self) -> list[str]:
@@ -60,16 +60,16 @@ def discover(base: str) -> Discovery:
             if len(found.times) == MAX_FOLDERS:
                 return found
             if file.is_file() and not file.name.endswith("_explain"):
-                _note(file, entry.name if is_folder else ".", found)
+                _add_file(file, entry.name if is_folder else ".", found)
     return found
 
 
-def _note(file: os.DirEntry[str], name: str, found: Discovery) -> None:
+def _add_file(file: os.DirEntry[str], name: str, found: Discovery) -> None:
     try:
         seconds = seconds_in_name(file.name)
     except (ValueError, OSError):
         cause = "the number in its name is no time in seconds (milliseconds?), so no run loads"
-        found.chokes.append(Problem("chokes", name, file.name, cause))
+        found.chokes.append(Finding("chokes", name, file.name, cause))
         return
     is_graph = file.name.endswith(".pb") and not re.fullmatch(r"memory_usage_\d+\.pb", file.name)
     if seconds is None and not is_graph:

@@ -21,7 +21,7 @@ from lineage.viewing.discovery import ChokeError, DropError, real_entries, secon
 _HEAD = struct.Struct("<Q4x")
 _CHECKSUM_BYTES = 4
 _UNKNOWN_TO_MINDINSIGHT = ("extension", "padding")
-FileProblem = tuple[str, str]
+FileFault = tuple[str, str]
 """A file's name, and what is wrong."""
 
 
@@ -85,7 +85,7 @@ def _decode_text(message: Any) -> None:
                 each.decode()
 
 
-def _crowded_user_keys(values: Any) -> Iterator[str]:
+def _colliding_user_keys(values: Any) -> Iterator[str]:
     """The keys that share an entry, of which MindInsight keeps one. Raises where it would."""
     if not values.user_info:
         raise ChokeError("its user values hold an empty dict")
@@ -96,7 +96,7 @@ def _crowded_user_keys(values: Any) -> Iterator[str]:
         if len(keys := dict.fromkeys(from_wire(pair.key) for pair in pairs)) > 1:
             yield from keys
         for pair in entry.map_dict:
-            yield from _crowded_user_keys(pair.value)
+            yield from _colliding_user_keys(pair.value)
 
 
 @dataclass
@@ -105,13 +105,13 @@ class Row:
     """The files whose values are in the row. Without any there is no row."""
     skipped: dict[str, str] = field(default_factory=dict)
     """The files that MindInsight gave up on, and why."""
-    choke: FileProblem | None = None
+    choke: FileFault | None = None
     """What stops MindInsight's loading at this folder."""
     trained: bool = False
     metrics: Any = None
-    breaks_pages: dict[str, FileProblem] = field(default_factory=dict)
+    breaks_pages: dict[str, FileFault] = field(default_factory=dict)
     """What breaks a page that all runs share, by the part of the row that it is in."""
-    left_out: list[FileProblem] = field(default_factory=list)
+    left_out: list[FileFault] = field(default_factory=list)
     """What the files hold and the row does not."""
 
 
@@ -150,7 +150,7 @@ def _content(path: str) -> bytes:
 
 
 def _apply(name: str, file: Parsed, row: Row) -> None:
-    crowded = [key for values in file.user for key in _crowded_user_keys(values)]
+    colliding = [key for values in file.user for key in _colliding_user_keys(values)]
     if file.training is not None or file.graph is not None:
         row.used, row.metrics, row.breaks_pages, row.left_out = [], None, {}, []
         if row.trained and file.training is None:
@@ -163,8 +163,10 @@ def _apply(name: str, file: Parsed, row: Row) -> None:
             return  # A step, or a file that a later process exported. MindInsight has no place for those.
         raise DropError("it holds no training, evaluation or pipeline")
     row.used.append(name)
-    if crowded:
-        row.left_out.append((name, f"of the user values {', '.join(crowded)}, only one to an entry is kept"))
+    if colliding:
+        row.left_out.append(
+            (name, f"of the user values {', '.join(colliding)}, only one to an entry is kept")
+        )
     if file.evaluation is not None:
         row.metrics = _metrics(file.evaluation, row.metrics)
         row.breaks_pages.pop("metrics", None)

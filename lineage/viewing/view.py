@@ -89,11 +89,11 @@ class View:
         return len(self._selection.copies)
 
     def refresh(self) -> None:
-        """Choose and read the runs again. MindInsight notices within 3 s."""
+        """Chooses and reads the runs again. MindInsight notices within 3 s."""
         self._selection.refresh()
 
     def follow(self) -> None:
-        """Refresh every few seconds, until interrupted. Raises LineageError if MindInsight ends."""
+        """Refreshes every few seconds, until interrupted. Raises LineageError if MindInsight ends."""
         shortest = pause = _BUCKET_PAUSE_SECONDS if is_bucket_url(self._selection.base) else _PAUSE_SECONDS
         while True:
             self._server.watch(pause)
@@ -113,9 +113,11 @@ def view_runs(
     mindinsight: StrPath | None = None,
     progress: Progress = lambda line: None,
 ) -> Iterator[View]:
-    """Serve a copy of the runs that `select_runs` chooses, on 127.0.0.1. Enters once they are loaded.
+    """Starts MindInsight on a copy of the runs that `select_runs` chooses, and yields it once they load.
 
-    Port 0 takes a free one. `mindinsight` is an environment that has it; otherwise one is made on first use.
+    It listens on 127.0.0.1, and port 0 takes a free one. `mindinsight` is an environment that has it.
+    Otherwise one is installed on first use, and `progress` is called with each line about that.
+    Raises `LineageError` if no run is chosen, the port is taken, or MindInsight does not start.
     """
     if limit is not None and limit < 0:
         raise LineageError(f"the limit is {limit}: give 0 or more")

@@ -11,7 +11,7 @@ const SCORE_DIGITS = 6;
 
 export const isInScores = ({ field }) => SCORE_FIELDS.includes(field);
 
-export const scoreText = (value) => (isNumeric(value) ? brief(value, SCORE_DIGITS) : valueText(value));
+const scoreText = (value) => (isNumeric(value) ? brief(value, SCORE_DIGITS) : valueText(value));
 
 /** The columns that hold an evaluation's scores. Those of a named one stand under its name. */
 export function scoreColumns(run, { name }, { evaluations }) {
