@@ -10,6 +10,7 @@ from itertools import chain, product
 
 from lineage.query.graph.checkpoint_metrics import common_scores, exported_from
 from lineage.query.graph.files import (
+    EVALUATION,
     MODEL_SUFFIXES,
     NO_TRAINING,
     POSSIBLE_INPUT,
@@ -174,12 +175,12 @@ class Family:
         """Returns what the run read, other than code, that these runs did not write, or only in part."""
         code = {source_path(each, name) for each in codes_of(run) for name in each.files}
         written = {
-            read
+            read.digest or read
             for link in self.parents(run)
             for read in link.reads
             if link.parent and (link.by != "folder" or _holds(link.checkpoints, read.path))
         }
-        unwritten = (each for each in reads_from_outside(run) if each not in written)
+        unwritten = (each for each in reads_from_outside(run) if (each.digest or each) not in written)
         return [each for each in unwritten if each.path not in code and not each.path.endswith(_SCRIPTS)]
 
     def used_files(self, run: Run) -> list[Checkpoint]:
@@ -195,7 +196,10 @@ class Family:
     def _input_links(self, child: Run) -> list[Link]:
         """Returns one link for each parent, role and kind of evidence."""
         links: dict[object, Link] = {}
-        for read in (each for each in reads_from_outside(child) if each.kind != "parent"):
+        reads = reads_from_outside(child)
+        # A file that was copied and then logged in a role was read twice, and is one link.
+        explained = {each.digest for each in reads if each.digest and each.role not in (None, EVALUATION)}
+        for read in (e for e in reads if e.kind != "parent" and (e.role or e.digest not in explained)):
             for writes, by in self._writers.of(read, child):
                 for new in _file_links(writes, child, read, by, read.role or "input"):
                     old = links.setdefault(key := (id(new.parent), new.role, by, new.tied), new)

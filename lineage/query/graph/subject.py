@@ -34,6 +34,7 @@ from lineage.run import Artifact, Checkpoint, Run, Training
 from lineage.storage.urls import identity, is_bucket_url
 
 OTHER_CONTENT = "other content"
+_WEAK_USES = ("read as input", "read as evaluation", "scored on", "scored")
 _MOST_CHILDREN = 10_000
 _DIGEST = re.compile(r"sha256:[0-9a-f]{64}|[0-9a-f]{16}")
 
@@ -89,8 +90,8 @@ class Subject:
         if not any(each.how == "started from" and each.by == "digest" for each in found):
             found[:0] = self._start_by_weights(run, training)
         found += self._other_uses_of_weights(run, training)
-        # Loading a checkpoint or a module also reads its file, which says nothing more.
-        loaded = any(each.how in ("started from", "ran") and each.by != OTHER_CONTENT for each in found)
+        # Whatever else a run did with a file, it also read it, which says nothing more.
+        loaded = any(each.how not in _WEAK_USES and each.by != OTHER_CONTENT for each in found)
         return [each for each in dict.fromkeys(found) if not (loaded and each.how == "read as input")]
 
     def made_from_it(self, run: Run) -> list[Artifact]:
