@@ -5,6 +5,7 @@ import time
 from pathlib import Path
 
 from lineage.provenance.digests import data_digest
+from lineage.provenance.model_folders import checkpoint_digest, member_digests
 from lineage.provenance.weights import checkpoint_weights
 from lineage.run import Artifact, Checkpoint, Code, Dataset, Run, Source, Status, Training
 from lineage.summary.run_file import RunFile
@@ -31,11 +32,10 @@ def checkpoint(path, letters=None, **fields):
     if letters:
         Path(path).parent.mkdir(parents=True, exist_ok=True)
         saved(Path(path), letters)
-    files = sorted(Path(path).iterdir()) if os.path.isdir(path) else []
-    weights = tuple(sorted(each for file in files or [path] for each in checkpoint_weights(file)))
-    members = {each.name: data_digest(each) for each in files}
+    weights = checkpoint_weights(path)
+    members = member_digests(path)
     return Checkpoint(
-        os.path.abspath(path), None, data_digest(path), weights=weights, members=members, **fields
+        os.path.abspath(path), None, checkpoint_digest(path), weights=weights, members=members, **fields
     )
 
 

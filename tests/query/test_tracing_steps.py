@@ -266,6 +266,10 @@ def test_a_folder_of_shards_is_one_checkpoint():
     assert states("runs/tuned") == [("parent", "copy", "same"), ("checkpoint", "tuned", "same")]
     os.remove("tuned/model-0.safetensors")
     assert "model-0.safetensors: missing" in lineage("verify", "runs/tuned", code=1).stdout
+    shutil.rmtree("runs/base")
+    assert [(e["run"], e["named"]) for e in as_json("trace", copy, code=1)["descendants"]] == [
+        ("tuned", True)
+    ]
 
 
 def test_an_unpacked_pack_says_what_it_only_refers_to(chain, tmp_path):

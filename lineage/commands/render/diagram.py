@@ -56,6 +56,7 @@ class _Diagram:
             for label in source.read_by:
                 self._connect(self._node((source.path, source.digest), "file", lines), self._run(runs[label]))
         traced = self._node(trace.digest, "file", [_name(trace.checkpoint)])
+        records = {(id(e.run), file) for e in trace.writers if e.by == "digest" for file in e.checkpoints}
         for link in (*(each for each in trace.ancestors[::-1] if each.parent), *trace.descendants):
             role = "" if link.role == "input" else link.role or "weights"
             certain = link.certain and (link.named or len(link.checkpoints) < 2)
@@ -64,10 +65,8 @@ class _Diagram:
             elif not link.checkpoints:
                 self._connect(self._run(link.parent), self._run(link.child), "final weights", certain)
             for file in link.checkpoints if link.parent else ():
-                is_traced = file.digest == trace.digest and any(link.parent is m.run for m in trace.writers)
-                node = (
-                    traced if is_traced else self._node((id(link.parent), file), "file", [_name(file.path)])
-                )
+                key = id(link.parent), file
+                node = traced if key in records else self._node(key, "file", [_name(file.path)])
                 self._connect(self._run(link.parent or link.child), node)
                 self._connect(node, self._run(link.child), role, certain)
         for match in trace.writers:

@@ -10,8 +10,9 @@ from typing import TypeVar
 from lineage.disk import StrPath
 from lineage.errors import LineageError
 from lineage.notebook import table_html
+from lineage.provenance.model_folders import is_weights
 from lineage.query.graph.checkpoint_metrics import scores_of
-from lineage.query.graph.files import MODEL_SUFFIXES, NO_TRAINING, reads_of, unknown_reads
+from lineage.query.graph.files import MODEL_SUFFIXES, NO_TRAINING, Read, as_read, reads_of, unknown_reads
 from lineage.query.graph.identify import identify
 from lineage.query.graph.link_keys import keys_of
 from lineage.query.graph.matches import Match, find_writers
@@ -19,6 +20,7 @@ from lineage.query.graph.parents import Family, Link, held_unchanged, trainings_
 from lineage.query.graph.relocation import BucketFiles, packed_files
 from lineage.query.graph.run_graph import RunGraph
 from lineage.query.graph.trace_views import files_text, scores_text
+from lineage.query.graph.writers import EMPTY_DIGEST
 from lineage.query.table.index.table import Table
 from lineage.query.table.scanning import collector_paused, default_base
 from lineage.run import Checkpoint, Run, Training, Values
@@ -159,7 +161,7 @@ def _trace(path: str, file: Checkpoint, graph: RunGraph, base: str) -> Trace:
     # Tensors that the writer never trained would lead to every run with the same seed.
     untrained = {tensor for run in found for tensor in (run.training or NO_TRAINING).initial_weights}
     # Where the writer is known, its links tell who read the file, and only weights can have been evaluated.
-    clues = [None if writers else file.digest, *set(file.weights) - untrained]
+    clues = [*(() if writers else _contents(as_read(file))), *set(file.weights) - untrained]
     readers = graph.runs(graph.reading(keys_of(clues)))
     users = [] if writers else [link for each in trainings_of(readers) for link in _uses(file, *each)]
     first = found or list({id(link.child): link.child for link in users}.values())
@@ -199,7 +201,8 @@ def _sources(trace: Trace, family: Family) -> tuple[SourceFile, ...]:
 
 def _uses(file: Checkpoint, run: Run, training: Training) -> Iterator[Link]:
     """Yields a link for each way in which the run used a file that no run wrote."""
-    start, reads = set(training.initial_weights), [e for e in reads_of(run) if e.digest == file.digest]
+    start, contents = set(training.initial_weights), _contents(as_read(file))
+    reads = [each for each in reads_of(run) if not contents.isdisjoint(_contents(each))]
     roles = dict.fromkeys(each.role for each in reads if each.kind != "parent")
     matched = len(start.intersection(file.weights) - held_unchanged(file.weights * any(roles), training))
     named = any(each.kind == "parent" for each in reads)
@@ -208,6 +211,12 @@ def _uses(file: Checkpoint, run: Run, training: Training) -> Iterator[Link]:
         yield Link(None, run, (file,), matched, len(start), named=named)
     for role in roles:
         yield Link(None, run, (file,), named=True, role=role or "input", by="digest")
+
+
+def _contents(read: Read) -> set[str]:
+    """Returns the digests that identify a file or folder: its own, and those of a model's shards."""
+    shards = (digest for name, digest in read.members if is_weights(name))
+    return {digest for digest in (read.digest, *shards) if digest and digest != EMPTY_DIGEST}
 
 
 def _with_urls(entries: Sequence[_Entry], bucket: BucketFiles) -> tuple[_Entry, ...]:

@@ -126,7 +126,7 @@ def test_bad_data_leads_to_those_that_read_it_and_to_their_descendants_alone(lab
             "student": ["base", "tuned", "student"],
         }
         assert (found["base"]["uses"], found["sweep/lr0.5_s1"]["uses"]) == (["trained on"], ["scored on"])
-        assert found["student"]["artifacts"] == [str(lab.home / "predictions.txt")]
+        assert str(lab.home / "predictions.txt") in found["student"]["artifacts"]
         assert str(lab.tuned.checkpoint) in found["tuned"]["checkpoints"]
 
 
