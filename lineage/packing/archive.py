@@ -124,6 +124,12 @@ def _fill(archive: zipfile.ZipFile, top: Path, files: Mapping[str, str], name: s
             f"{trace.checkpoint} changed while it was packed; pack it when nothing writes to it"
         )
     held = {digest: member for member, digest in sums.items()} | {trace.digest: name}
+    for each in (each for match in trace.writers for each in match.checkpoints if each.members):
+        # A model's folder is recorded by its weights and config alone.
+        if each.digest and all(
+            sums.get(f"{name}/{member}") == digest for member, digest in each.members.items()
+        ):
+            held[each.digest] = name
     (top / PACK_MANIFEST).write_text(json.dumps({"format": 1, "file": name, "files": held}, indent=2))
     for path in sorted(filter(Path.is_file, top.rglob("*"))):
         member = path.relative_to(top).as_posix()

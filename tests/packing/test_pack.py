@@ -9,12 +9,16 @@ from click.testing import CliRunner
 from lineage import LineageError, read_run
 from lineage.commands import main
 from lineage.packing import archive, pack
+from lineage.provenance.digests import file_digest
+from lineage.provenance.model_folders import members_digest
 from lineage.provenance.snapshot import Snapshot, SnapshotArchive, SnapshotFile
-from lineage.run import Run, Training
+from lineage.run import Checkpoint, Run, Training
 from lineage.summary.names import console_name, snapshot_name
 from lineage.summary.run_file import RunFile
 from tests.exporting.chains import SECRET, chain_in
-from tests.exporting.storing import START
+from tests.exporting.storing import START, store
+from tests.support.platforms import bucket, obs  # noqa: F401
+from tests.synthetic.generations import contents
 
 
 def lineage(*words, exits=0):
@@ -99,6 +103,30 @@ def test_a_folder_is_packed_whole(chain, tmp_path):
     assert sorted(each.name for each in (top / "out").iterdir()) == ["best.ckpt", "last.ckpt"]
     (top / "out/best.ckpt").unlink()
     assert "missing" in lineage("verify", top / "runs", exits=1)
+
+
+def test_a_models_folder_is_verified_by_its_members(tmp_path):
+    (folder := tmp_path / "lora").mkdir()
+    for name in ("adapter_model.safetensors", "adapter_config.json", "README.md"):
+        (folder / name).write_text(name)
+    members = {each.name: file_digest(each) for each in sorted(folder.glob("adapter*"))}
+    model = Checkpoint(str(folder), digest=members_digest(members), members=members)
+    store(tmp_path / "runs/a", training=Training().with_checkpoints((model,)))
+    pack(folder, tmp_path / "v1.zip", tmp_path / "runs")
+    top = unpacked(tmp_path / "v1.zip", tmp_path)
+    assert "same" in lineage("verify", top / "runs/a")
+    (top / "lora/adapter_config.json").write_text("{}")
+    assert "changed" in lineage("verify", top / "runs/a", exits=1)
+
+
+def test_runs_in_a_bucket_are_packed_whole(chain, tmp_path, bucket):  # noqa: F811
+    bucket.put_all({f"runs/{name}": content for name, content in contents(chain.runs).items()})
+    for name, base in (("local", chain.runs), ("remote", bucket.url("runs"))):
+        pack(chain.project / "net.om", tmp_path / f"{name}.zip", base)
+    local, remote = (
+        contents(unpacked(tmp_path / f"{name}.zip", tmp_path) / "runs") for name in ("local", "remote")
+    )
+    assert (len(remote), remote.keys()) == (5, local.keys())
 
 
 def test_only_a_pack_is_replaced(chain, tmp_path):

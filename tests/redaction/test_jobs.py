@@ -46,5 +46,5 @@ def test_no_stored_file_holds_a_secret(tmp_path, kind):
         stored |= {name: archive.read(name) for name in archive.namelist()}
     assert [name for name, content in stored.items() if b"made-up-" in content] == []
     assert any(b"before ***\nafter *** *** ***" in each for each in stored.values())
-    run = read_run(tmp_path / "runs/a")
-    assert (run.user["lr"], run.user["given"], run.user["PIN"]) == (0.5, "***", "***")
+    expected = {"lr": 0.5, "given": "***", "PIN": "***", "early": "***"} if kind == "step" else {"a": "***"}
+    assert read_run(tmp_path / "runs/a").user.items() >= expected.items()

@@ -16,6 +16,7 @@ from lineage.integrations.hyperparameters.variables import (
     SCALAR,
     global_values,
     local_configs,
+    main_file,
     script_frames,
 )
 from lineage.provenance.code import is_local
@@ -59,7 +60,7 @@ def found_values() -> dict[str, Any]:
 
 def _arguments(*, is_running: bool) -> dict[str, Any]:
     """Return the latest results of the script's parsers. After a sweep, only what all its jobs had."""
-    script, found = getattr(sys.modules["__main__"], "__file__", None), {}
+    script, found = main_file(), {}
     for results in list(arguments.results.values()):
         path = results[-1].asked_by
         if path is None or path == script or path[0] == "<" or is_local(path):

@@ -33,6 +33,12 @@ def script_frames() -> Iterator[FrameType]:
         frame = frame.f_back
 
 
+def main_file() -> str:
+    """Return the script's path, or ''. Python deletes its `__file__` before the exit handlers run."""
+    main = vars(sys.modules["__main__"])
+    return str(main.get("__file__") or getattr(main.get("__loader__"), "path", ""))
+
+
 def global_values(frames: list[FrameType], file_keys: Keys) -> Iterator[tuple[str, Any]]:
     """Yield the globals that are hyperparameters. `file_keys` are the keys of each config file."""
     main = vars(sys.modules["__main__"])
@@ -76,6 +82,9 @@ def _is_config(name: str, value: Any, file_keys: Keys) -> bool:
 
 
 def _is_config_object(value: Any) -> bool:
+    # A Trainer's integration logs these, without the folder whose name holds the time and the host.
+    if any(kind.__name__ == "TrainingArguments" for kind in type(value).__mro__):
+        return False
     return not type(value).__module__.startswith(("mindspore.", "lineage.")) and is_settings(value)
 
 
@@ -112,7 +121,7 @@ def _main_source(main: dict[str, Any]) -> str:
     if "_ih" in main and "__file__" not in main:  # IPython's cells, with their magic turned into Python.
         return "\n".join(cell for cell in main["_ih"] if _parses(cell))
     words = getattr(sys, "orig_argv", [])
-    return "".join(linecache.getlines(main.get("__file__") or "")) or (
+    return "".join(linecache.getlines(main_file())) or (
         words[words.index("-c") + 1] if "-c" in words[:-1] else ""
     )
 
