@@ -79,10 +79,9 @@ def test_what_follows_from_the_seed_or_the_runs_own_folder_splits_no_group(tmp_p
 
 def test_each_seed_may_have_its_own_parent_but_not_two_versions_of_it(tmp_path):
     for name, seed, digest in (("a", 1, "P1"), ("b", 2, "P2")):
-        parent = Checkpoint(f"/pre/{seed}.ckpt")
-        trial(tmp_path, seed, read(parent.path, digest), name=name, training={"parent": parent})
+        trial(tmp_path, seed, name=name, training={"parent": Checkpoint(f"/pre/{seed}.ckpt", digest=digest)})
     assert grouped(tmp_path) == ["a b"]
-    trial(tmp_path, 2, read(parent.path, "retrained"), name="c", training={"parent": parent})
+    trial(tmp_path, 2, name="c", training={"parent": Checkpoint("/pre/2.ckpt", digest="retrained")})
     assert grouped(tmp_path) == ["a", "b", "c"]
 
 
@@ -104,6 +103,20 @@ def test_the_cache_that_the_first_seed_wrote_stands_for_its_sources(tmp_path):
     trial(tmp_path, 1, read("raw.csv", "R"), artifacts=(read("cache.pkl", "C"),))
     trial(tmp_path, 2, read("cache.pkl", "C"))
     trial(tmp_path, 3, read("cache.pkl", "other"))
+    assert grouped(tmp_path) == ["s1 s2", "s3"]
+
+
+def test_neither_a_copy_nor_the_result_of_an_earlier_round_is_a_cache(tmp_path):
+    outputs = (read("out/copy.csv", "R"), read("labels.npy", "L"))
+    trial(tmp_path, 1, read("raw.csv", "R"), read("extra.csv", "E"), artifacts=outputs)
+    trial(tmp_path, 2, read("raw.csv", "R"))
+    trial(tmp_path, 1, read("labels.npy", "L"), name="round2")
+    assert grouped(tmp_path) == ["round2", "s1", "s2"]
+
+
+def test_files_without_digests_differ_if_their_sizes_do(tmp_path):
+    for seed, size in ((1, 10), (2, 10), (3, 20)):
+        trial(tmp_path, seed, Artifact("/project/huge.h5", size=size))
     assert grouped(tmp_path) == ["s1 s2", "s3"]
 
 

@@ -171,6 +171,7 @@ FIELDS = (
     Field("sink_mode", _HYPER, _SETTING),
     Field("sink_size", _HYPER, _SETTING),
     Field("parent", _HYPER, _PATH, "parent.path", optional=True, content="initial_weights"),
+    Field("parent_digest", _HYPER, _NOISE, "parent.digest", Shown.DIGEST, optional=True),
     Field("parent_hub_name", _HYPER, _SETTING, "parent.hub_name", optional=True),
     Field("parent_revision", _HYPER, _SETTING, "parent.revision", optional=True, minor=True),
     Field("parent_run", _HYPER, _PATH, "other_runs.parent_run", optional=True),

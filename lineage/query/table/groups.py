@@ -43,7 +43,7 @@ from lineage.query.table.statistics import spread_of, too_close, total_of
 FLAGS = ("failed", "diverged", "unfinished")
 _MOST_COMPARED = 20
 # These may hold the seed, and so differ within a group. The shortest that tells the groups apart is shown.
-_LONG_COLUMNS = {"parent_run": 0, "parent": 1, "command": 2}
+_LONG_COLUMNS = {"parent_run": 0, "parent": 1, "command": 2, "parent_digest": 3}
 _ENDED_WELL = ("completed", "stopped", "unknown")
 
 

@@ -46,9 +46,10 @@ def split_by_inputs(selection: Selection, groups: list[list[int]]) -> tuple[list
 
     def may_differ(group: list[int]) -> bool:
         own = [places[row] for row in group]
-        return any(is_older[place] for place in own) or not all(
-            all_same([values[place] for place in own]) for values in listed
-        )
+        cells = [[values[place] for place in own] for values in listed]
+        # A file without a digest is listed by its path.
+        lacks_digests = any("/" in str(each[0]) for each in cells)
+        return lacks_digests or any(is_older[place] for place in own) or not all(map(all_same, cells))
 
     doubtful = [group for group in groups if len(group) > 1 and may_differ(group)]
     members = _members(selection, [row for group in doubtful for row in group])
@@ -111,11 +112,16 @@ def _split(members: list[_Member]) -> tuple[list[list[int]], set[str]]:
 
 def _look_through_caches(members: list[_Member]) -> None:
     """The first seed may write a cache or a download, which later ones read in place of its sources."""
-    writers = {each.digest: member for member in members for each in member.run.artifacts if each.digest}
+    writers = {
+        each.digest: member
+        for member in members
+        for each in member.run.artifacts
+        if each.digest and all(each.digest != file.digest for file in member.files.values())  # No mere copy.
+    }
     for member in members:
         for name, file in list(member.files.items()):
             writer = writers.get(file.digest or "")
-            if writer and writer is not member:
+            if writer and writer.seeds != member.seeds:
                 del member.files[name]
                 member.files = {**writer.files, **member.files}
 
@@ -126,40 +132,35 @@ def _contents(members: list[_Member]) -> list[dict[str, str | None]]:
     for member in members:
         for name in member.files:
             readers.setdefault(name, []).append(member)
-    versions = {name: {each.files[name].digest for each in its} - {None} for name, its in readers.items()}
-    is_per_seed = {
-        name: len(versions[name]) < 2 and all(each.seeds == its[0].seeds for each in its)
-        for name, its in readers.items()
-    }
+    contents: dict[int, dict[str, str | None]] = {member.row: {} for member in members}
     first_names: dict[str, str] = {}
-    found: list[dict[str, str | None]] = []
-    for member in members:
-        found.append({})
-        parent = member.run.training and member.run.training.parent
-        for name, file in member.files.items():
-            is_common, content = len(readers[name]) == len(members), file.digest
-            is_parent = bool(parent and parent.path == file.path)
-            general = (
-                _without_seed(name, member.seeds, anywhere=is_parent)
-                if is_per_seed[name] and not is_common
-                else name
-            )
-            if general != name:
-                content = general
-            if file.role == CONFIG and (len(versions[name]) > 1 or not is_common):
+    for name, its_readers in readers.items():
+        is_common = len(its_readers) == len(members)
+        has_sizes = len({each.files[name].size for each in its_readers} - {None}) > 1
+        has_versions = has_sizes or len({each.files[name].digest for each in its_readers} - {None}) > 1
+        is_of_one_seed = all(each.seeds == its_readers[0].seeds for each in its_readers)
+        key = name
+        if is_of_one_seed and not is_common and not has_versions:
+            key = _without_seed(name, its_readers[0].seeds)
+        for member in its_readers:
+            file = member.files[name]
+            # Without a digest, the size may still tell two versions apart.
+            content = key if key != name else file.digest or (f"{file.size} bytes" if has_sizes else None)
+            if file.role == CONFIG and (has_versions or not is_common):
                 content = _config_text(member, file) or content
-            if content and not is_common and file.role != EVALUATION:
-                general = first_names.setdefault(content, general)  # The same file may lie elsewhere.
-            found[-1][general] = content
-    return found
+            may_have_moved = not is_common and file.role != EVALUATION
+            contents[member.row][
+                first_names.setdefault(content, key) if content and may_have_moved else key
+            ] = content
+    return list(contents.values())
 
 
-def _without_seed(text: str, seeds: Collection[str], *, anywhere: bool = False) -> str:
+def _without_seed(text: str, seeds: Collection[str]) -> str:
     """`split_s1` is taken to hold seed 1, and `data_42` seed 42. But `data_1` may well be other data."""
 
     def masked(found: re.Match[str]) -> str:
         marker, number = found[1] or "", found[2].lstrip("0") or "0"
-        return f"{marker}<seed>" if number in seeds and (marker or anywhere or len(number) > 1) else found[0]
+        return f"{marker}<seed>" if number in seeds and (marker or len(number) > 1) else found[0]
 
     return _NUMBER.sub(masked, text)
 

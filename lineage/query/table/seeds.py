@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import re
 from array import array
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import Any
 
@@ -77,7 +78,7 @@ def seed_groups(
     _add_unfinished(groups, runs)
     folded = [position for group in groups if len(group) > 1 for position in group]
     named = parents_of(folded) if parents_of else map(_get(columns, "parent").__getitem__, folded)
-    parents = dict(zip(folded, runs.without_seeds(list(named), folded)))
+    parents = dict(zip(folded, runs.parent_versions(list(named), folded)))
     if len(set(parents.values())) > 1:
         by_key = {}
         for number, group in enumerate(groups):
@@ -160,7 +161,7 @@ class _CodedRuns:
 
         clean = {text: cleaned(text, position) for text, position in texts.items()}
         values = [clean[value] if type(value) is str else value for value in values]
-        return self.without_seeds(values, range(len(values)))
+        return self._without_seeds(values, range(len(values)))
 
     def _is_output_or_data_path(self, text: str, key: str, position: int) -> bool:
         """Whether it names the run's own folder, or its data, which is compared by content."""
@@ -175,7 +176,14 @@ class _CodedRuns:
         training = Training(model_path=self._column("model_path")[position])
         return is_output(text, key, Run(folder=f"{self._base}/{name}", training=training))
 
-    def without_seeds(self, values: Sequence[Any], positions: Sequence[int]) -> Sequence[Any]:
+    def parent_versions(self, paths: list[Any], positions: list[int]) -> list[Hashable]:
+        """Returns each parent's path without the seed, and its digest if that path has held several."""
+        digests = list(map(self._column("parent_digest").__getitem__, positions))
+        versions = Counter(path for path, digest in set(zip(paths, digests)) if digest)
+        changed = [digest if versions[path] > 1 else None for path, digest in zip(paths, digests)]
+        return list(zip(self._without_seeds(paths, positions), changed))
+
+    def _without_seeds(self, values: Sequence[Any], positions: Sequence[int]) -> Sequence[Any]:
         """Masks a number that is the run's seed in all texts of one form, as in `lr0.1_s1` and `lr0.1_s2`."""
         texts = {value for value in values if type(value) is str and _NUMBER.search(value)}
         names = list(filter(is_seed, self._columns))
