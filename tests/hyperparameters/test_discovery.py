@@ -112,12 +112,17 @@ def test_of_two_config_files_the_one_that_overrides_is_kept(found):
         def merged():
             recipe = yaml.safe_load(open("base.yaml")) | yaml.safe_load(open("trial.yaml"))
             train()
+        def copied():
+            defaults = yaml.safe_load(open("base.yaml"))
+            train()
         merged()
         train()
+        copied()
     """
     assert found(source, base_yaml="rate: 0.01\nnoise: 0.0", trial_yaml="noise: 0.4") == [
         {"recipe": {"rate": 0.01, "noise": 0.4}},
         {"base": {"rate": 0.01, "noise": 0.0}, "trial": {"noise": 0.4}},
+        {"defaults": {"rate": 0.01, "noise": 0.0}, "trial": {"noise": 0.4}},
     ]
 
 
@@ -183,7 +188,7 @@ def test_data_among_the_globals_is_no_hyperparameter(found):
         import numpy as np
         np.savez("people.npz", who=["ada", "alan"])
         table = np.load("people.npz")
-        config = {"rate": 0.1, "who": table["who"]}
+        config = {"rate": 0.1, "who": table["who"], "index": {f"ada{n}": n for n in range(2000)}}
         AGES = {"ada": 36, "alan": 41}
         SGD, MILESTONES = {"lr": 0.1, "nesterov": True}, [30, 60]
         train()

@@ -21,7 +21,7 @@ from lineage.integrations.hyperparameters.variables import (
 )
 from lineage.provenance.code import is_local
 from lineage.redaction.arguments import remember_option
-from lineage.redaction.tables import describe_data, is_literal_table
+from lineage.redaction.tables import describe_data, is_literal_table, without_data
 from lineage.settings_objects import members_of
 from lineage.values import flatten, plain
 
@@ -51,8 +51,12 @@ def found_values() -> dict[str, Any]:
     hidden = {name: each for name, each in objects.items() if given.get(name, each) != each}
     hidden = {name: each for name, each in hidden.items() if not isinstance(each, dict)}
     found = objects | given | ({"globals": hidden} if hidden else {})
-    for path, held in files.items():
-        if (read := _read(held)) and not _is_recorded(read, given, objects):
+    contents = {path: _read(held) for path, held in files.items()}
+    configs = [each for each in (*objects.values(), *given.values()) if isinstance(each, dict)]
+    for path, read in contents.items():
+        # A plain copy of another file has not taken this one in. Of the same form, this is another job's.
+        merged = [each for each in configs if each not in contents.values() or _is_same_form(each, read)]
+        if read and not _is_recorded(read, given, merged):
             folder, name = os.path.split(os.path.splitext(path)[0])
             found.setdefault(name if name not in found else f"{os.path.basename(folder)}_{name}", read)
     return found
@@ -81,11 +85,12 @@ def _variables(frames: list[FrameType], files: list[dict[Any, Any]]) -> dict[str
         )
         is_table = kind in (dict, list, tuple) and not is_config and is_literal_table(read)
         found[name] = kind, describe_data(read) if is_table else read
-    for name, value in local_configs(frames, files):
-        read = _read(value)
+    for frame in reversed(frames):
+        own = {name: (type(value), _read(value)) for name, value in local_configs(frame, files)}
         # A function goes by its own config. Others of that form are its defaults, or other jobs'.
-        found = {other: each for other, each in found.items() if not _is_same_form(each[1], read)}
-        found[name] = type(value), read
+        for _, read in own.values():
+            found = {name: each for name, each in found.items() if not _is_same_form(each[1], read)}
+        found |= own
     return found
 
 
@@ -93,9 +98,8 @@ def _is_same_form(first: Any, second: Any) -> bool:
     return isinstance(first, dict) and isinstance(second, dict) and first.keys() == second.keys()
 
 
-def _is_recorded(file: Mapping[str, Any], given: Mapping[str, Any], objects: Mapping[str, Any]) -> bool:
+def _is_recorded(file: Mapping[str, Any], given: Mapping[str, Any], configs: list[dict[str, Any]]) -> bool:
     """Tell whether a file's values went into a config object, or into arguments that may override them."""
-    configs = [each for each in (*objects.values(), *given.values()) if isinstance(each, dict)]
     if any(2 * len(file.keys() & each.keys()) > len(file) for each in configs):
         return True
     flags = {word.partition("=")[0].lstrip("-").replace("-", "_") for word in sys.argv[1:]}
@@ -111,7 +115,6 @@ def _read(value: Any) -> Any:
     if len(members) > _MAX_VALUES:
         return {}
     # Reading a tensor would make the host wait for the device.
-    read = plain(
-        {key: each for key, each in members.items() if not hasattr(type(each), "asnumpy")}, paths=True
-    )
+    members = {key: each for key, each in members.items() if not hasattr(type(each), "asnumpy")}
+    read = without_data(plain(members, paths=True))
     return read if len(flatten(read)) <= _MAX_VALUES else {}

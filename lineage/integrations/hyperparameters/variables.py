@@ -55,12 +55,11 @@ def global_values(frames: list[FrameType], file_keys: Keys) -> Iterator[tuple[st
             yield name, value
 
 
-def local_configs(frames: list[FrameType], file_keys: Keys) -> Iterator[tuple[str, Any]]:
-    """Yield the config objects of the running functions, as in `def main(cfg)`, the innermost last."""
-    for frame in reversed(frames):
-        for name, value in list(frame.f_locals.items()) if frame.f_locals is not frame.f_globals else ():
-            if name[0] != "_" and name != "self" and _is_config(name, value, file_keys):
-                yield name, value
+def local_configs(frame: FrameType, file_keys: Keys) -> Iterator[tuple[str, Any]]:
+    """Yield the config objects of a running function, as in `def main(cfg)`."""
+    for name, value in list(frame.f_locals.items()) if frame.f_locals is not frame.f_globals else ():
+        if name[0] != "_" and name != "self" and _is_config(name, value, file_keys):
+            yield name, value
 
 
 def _is_users(path: str) -> bool:
