@@ -16,6 +16,7 @@ if sys.version_info < (3, 9):  # noqa: UP036 - older platform images run this fi
         f"mindlineage needs Python 3.9 or later, and this is {sys.version.split()[0]}: choose a newer image"
     )
 
+import lineage.disk  # noqa: F401 - it notes the umask before MindSpore can change it
 from lineage.errors import LineageError
 from lineage.lazy import lazy_exports
 

@@ -52,6 +52,7 @@ def find_start(settings: Settings, devices: int, job: Job, uploader: ResultUploa
             continue
         if candidate == name or run.status is Status.KILLED or (settings.resume and not _is_live(run)):
             if start := _last_whole_epoch(run, folder, settings.epoch_size, uploader):
+                uploader.download(candidate)
                 return start
             if candidate == name or settings.resume:
                 warn("%s has no checkpoint from the end of an epoch to go on from", candidate)

@@ -22,11 +22,12 @@ installed: dict[str, Hook] = {}
 
 
 def install(name: str) -> None:
-    """Installs one of `INTEGRATIONS`, unless that is done."""
+    """Installs one of `INTEGRATIONS`, unless that is done. `module:function` names another than `install`."""
     if name not in installed:
         hook = installed[name] = Hook(f"what {name} sees")
         with hook.installing(), flag("is_muted"):
-            importlib.import_module(f"lineage.integrations.{name}").install(hook)
+            module, _, function = name.partition(":")
+            getattr(importlib.import_module(f"lineage.integrations.{module}"), function or "install")(hook)
 
 
 class Patch(NamedTuple):

@@ -5,9 +5,12 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from lineage.recording.datasets import HashedDataset
-from lineage.run import Checkpoint, Evaluation, Extremes, Training
+from lineage.recording.folders import script_name
+from lineage.recording.request import Request
+from lineage.run import Checkpoint, Code, Dataset, Evaluation, Extremes, Run, Training
 from lineage.summary.typed_json import dump
 from lineage.values import flatten
 
@@ -86,6 +89,31 @@ def adds_to(evaluation: Evaluation, standing: Sequence[Evaluation]) -> bool:
     # The same score again, on other data, starts afresh: the two sets must not be mixed.
     same_data = (last.dataset.path, last.dataset.size) == (evaluation.dataset.path, evaluation.dataset.size)
     return not keys <= new and (same_data or keys.isdisjoint(new))
+
+
+def named_apart(evaluation: Evaluation, stored: Run, code: Code | None) -> Evaluation:
+    """Names a later command's evaluation after it, where it would replace the run's metric of other data."""
+    standing, keys = standing_in(stored.evaluations, None), flatten(evaluation.metrics).keys()
+    replaced = [each for each in standing if not keys.isdisjoint(flatten(each.metrics))]
+    if evaluation.name or not (replaced and code):
+        return evaluation
+    earlier = replaced[-1].code or stored.code
+    if (earlier and earlier.command == code.command) or _is_same_data(
+        replaced[-1].dataset, evaluation.dataset
+    ):
+        return evaluation
+    return replace(evaluation, name=Request.from_variables().name or script_name())
+
+
+def _is_same_data(first: Dataset, second: Dataset) -> bool:
+    """Returns True only on evidence: as many rows, from the same files or arrays."""
+
+    def identity(data: Dataset) -> tuple[Any, ...]:
+        stages = [each for each in (data.pipeline.walk() if data.pipeline else ()) if not each.children]
+        return data.size, [each.path for each in data.sources], [each.params for each in stages]
+
+    has_evidence = first.sources or any("digest" in params for params in identity(first)[2])
+    return bool(has_evidence) and identity(first) == identity(second)
 
 
 def standing_in(evaluations: Sequence[Evaluation], name: str | None) -> list[Evaluation]:

@@ -13,6 +13,8 @@ class ModelInfo:
 
     has_epochs = True
     """False where it is known that the steps are no passes over data."""
+    may_skip = False
+    """Whether a reported step may make no update or several, so that `new_updates` gives the steps."""
 
     def __init__(self) -> None:
         self.facts: Mapping[str, Any] = {}
@@ -45,9 +47,9 @@ class ModelInfo:
         """Whether one step of a hand-written loop stands for many on the device."""
         return False
 
-    def updates(self) -> int | None:
-        """The optimizer's own count of steps since `start`."""
-        return None
+    def new_updates(self) -> int:
+        """Returns how many updates the optimizer has counted since `start`, or since the last call."""
+        return 0
 
     def weights(self) -> tuple[str, ...]:
         return ()

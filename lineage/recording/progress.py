@@ -5,12 +5,14 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from lineage.provenance.weights import checkpoint_weights
+from lineage.recording.batch_sizes import BatchSizes
 from lineage.recording.draft import Draft
 from lineage.recording.evaluations import weights_hash
 from lineage.recording.model_info import ModelInfo
+from lineage.recording.pacing import Pace
 from lineage.recording.resuming import EPOCHS_ALWAYS_SAVED, Resumption, find_resumption, samples_at
 from lineage.recording.scalars import Scalars, is_kept
 from lineage.recording.turns import Turn, move_losses
@@ -18,25 +20,18 @@ from lineage.recording.writer import SAVE_SECONDS
 from lineage.run import Checkpoint, Evaluation, Extremes, Training
 from lineage.values import flatten, mean_of
 
-_USUAL_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 5.0, 60.0
+_UNCOUNTED = "steps may skip their update and the optimizer counted none, so they are not recorded"
 _MAX_EPOCH_WEIGHTS = 300
 
 
-class BatchSizes:
-    """Batches have a size if all are as large as the first, but for one short kind now and then."""
+class _Point(NamedTuple):
+    """A loss that is still on the device."""
 
-    def __init__(self) -> None:
-        self.first = 0
-        self.size: int | None = None
-        self._short: tuple[int, int] | None = None
-
-    def add_other(self, rows: int, step: int) -> None:
-        if not self.first:
-            self.first = self.size = rows
-        elif rows > self.first or (self._short and (self._short[0] != rows or self._short[1] == step - 1)):
-            self.size = None
-        else:
-            self._short = rows, step
+    step: int
+    time: float
+    loss: Any
+    epoch: int | None = None
+    """The one that it ended."""
 
 
 class Progress:
@@ -51,6 +46,9 @@ class Progress:
         self.scalars = Scalars(draft.faults, draft.writer)
         self.epoch = 0
         self.steps = 0
+        """The optimizer's updates. Where a call may make none or several, it is exact only after `read`."""
+        self.calls = 0
+        """The steps as they were reported."""
         self.steps_in_epoch = 0
         self.rows_in_epoch: int | None = 0
         self.catch_up: Callable[[], None] | None = None
@@ -63,15 +61,20 @@ class Progress:
         self._samples_before: int | None = 0
         self._batches = BatchSizes()
         self._epochs_seen = 0
-        self._steps_at_epoch_end = self._steps_at_start = 0
+        self._calls_at_epoch_end = self.calls_read = self._exact_steps = 0
+        self._read_epoch_end = (0, 0)
+        """The last epoch whose end was read, and the steps by then."""
+        self._is_epoch_read = True
+        self._unread: list[_Point] = []
         self._loss: Any = None
         self._unplotted: set[str] = set()
         """The names of the losses that were read since the last point."""
         self._seen_in_epoch: set[str] = set()
-        self._born = time.monotonic()
-        self._next_reading = self._sampled_at = self._digest_seconds = 0.0
+        self._pace = Pace()
+        self._sampled_at = self._digest_seconds = 0.0
 
     def describe(self, model_info: ModelInfo, catch_up: Callable[[], None] | None) -> None:
+        self._read_pending()
         if catch_up:
             self._close_epoch()
         self.turn = next((each for each in self._turns if model_info.continues(each.model_info)), None)
@@ -95,15 +98,16 @@ class Progress:
         self._close_epoch()
         self._samples_before = None if samples[0] is None or samples[1] is None else samples[0] + samples[1]
         self.draft.absorb(other.draft, self.steps)
-        self.steps = self._steps_at_epoch_end = self.steps + other.steps
+        self.steps = self._exact_steps = self.steps + other.steps
+        self._calls_at_epoch_end = self.calls
         self.epoch = max(self.epoch, other.epoch)
         self.model_info.absorb(other.model_info)
 
     def before_first_step(self, initial_epoch: int = 0) -> None:
         faults = self.draft.faults
         faults.attempt("the learning rate", self.model_info.start)
-        self._steps_at_start = self.steps
-        if self.steps or self.epoch:
+        self._exact_steps = self.steps
+        if self.calls or self.steps or self.epoch:
             known = self._training.parameter_groups
             groups = faults.attempt("the learning rate", self.model_info.first_rates) or ()
             self.draft.update_training(parameter_groups=known + groups[len(known) :])
@@ -139,8 +143,8 @@ class Progress:
             self._samples_before = samples_at(
                 place, self.model_info.rows_in(per_epoch) if per_epoch else None
             )
-            self.epoch, self.steps, self._steps_at_start = place.epoch, place.steps, place.steps
-            self._steps_at_epoch_end = place.steps
+            self.epoch, self.steps, self._exact_steps = place.epoch, place.steps, place.steps
+            self._read_epoch_end = (-1, 0)
             self.scalars.make_way_for(place.run.extremes)
         with self.draft.faults.guard("a resumed run"):
             self.draft.begin_training(place)
@@ -160,6 +164,7 @@ class Progress:
             self.begin()
         if count:
             self.steps += count
+            self.calls += count
             self.steps_in_epoch += count
             if rows is None:
                 self.rows_in_epoch = self._batches.size = None
@@ -174,56 +179,101 @@ class Progress:
         )
         if self.model_info.rate_is_due and self.catch_up is None:
             self.draft.faults.attempt("the learning rate", self.model_info.see_rates)
-            if self.steps == count:  # The loop may have assigned a rate since it was described.
+            if (
+                self.calls == count and not self._place
+            ):  # The loop may have assigned a rate since it was described.
                 self.read_first_rates()
-        if time.monotonic() >= self._next_reading:
-            self.read()
-            self._plot()
+        if (now := time.monotonic()) >= self._pace.next_point:
+            if now >= self._pace.next_read:
+                self.read()
+                self._plot()
+            else:
+                self._pace.point_taken()
+                self._keep_unread(None)
 
-    def complete_epoch(self, number: int | None, loss: Any = None) -> None:
-        """Without a number, it is the next one."""
+    def _keep_unread(self, epoch: int | None) -> None:
+        """Keeps the loss for the next `read`, without the other outputs of its step."""
+        loss = self._loss
+        while isinstance(loss, (tuple, list)) and loss:
+            loss = loss[0]
+        if loss is not None:
+            self._unread.append(_Point(self.steps, time.time(), loss, epoch))
+
+    def complete_epoch(self, number: int | None, loss: Any = None, *, steps_ago: int = 0) -> None:
+        """Says that an epoch's last step is done. Without a number, it is the next one.
+
+        `loss` replaces the last step's. A sink may have gone `steps_ago` steps past the epoch's end.
+        """
         self.begin()
+        before = self.epoch
         if self.turn:
             number = self.turn.epoch = number or self.turn.epoch + 1
         self.epoch = max(self.epoch, number or 0) if self.turn else number or self.epoch + 1
+        is_new = self.calls - steps_ago > self._calls_at_epoch_end
+        self._calls_at_epoch_end = self.calls - steps_ago
+        if is_new or self.epoch > before:
+            self._is_epoch_read = self._pace.may_read_epoch()
+        self.draft.writer.save_soon()
+        if not self._is_epoch_read:
+            self._loss = self._loss if loss is None else loss
+            self._keep_unread(self.epoch)
+            exact = (
+                {} if self._counts_updates() else {"steps": self.steps or None, "samples": self._samples()}
+            )
+            self.draft.update_training(epoch=self.epoch, final_weights=(), final_digest=None, **exact)
+            return
         self.read()
         if loss is not None:
             self._loss = loss
             self.read()
-        self.draft.writer.save_soon()
         self._unplotted |= self._seen_in_epoch
-        is_new, self._steps_at_epoch_end = self.steps > self._steps_at_epoch_end, self.steps
         if is_new and self.catch_up and self._is_save_due():
             # Another callback saves a checkpoint about now, and a job resumed from it never does this step.
             self._add_point(self._losses())
             self.draft.writer.save_points()
 
     def after_epoch(self, *, is_whole: bool = True) -> None:
-        """Tiny epochs have their weights sampled once a second, and are saved by the writer's thread."""
+        """Samples the weights and saves. Short epochs do that seldom, and leave it to the writer's thread."""
         self.begin()
-        training = self._training
+        training, is_read = self._training, self._is_epoch_read or not is_whole
         changes: dict[str, Any] = {}
-        if is_whole:
+        if is_whole and is_read:
             changes["loss_extremes"] = Extremes.added(training.loss_extremes, self._losses(), self.epoch)
-            if self.catch_up is None and self.steps_in_epoch and self._epochs_seen >= bool(self._place):
-                changes["steps_per_epoch"] = self.steps_in_epoch
+        if is_whole and (steps := self._steps_of_epoch()):
+            changes["steps_per_epoch"] = steps
         self._close_epoch()
         is_due = self._is_save_due()
         self._epochs_seen += 1
-        if is_due and is_whole and (weights := self.weights()):
+        if is_due and is_whole and is_read and (weights := self.weights()):
             changes["epoch_weights"] = _with_weights(training.epoch_weights, self.epoch, weights)
             if self.catch_up is None:
                 changes["final_weights"] = weights
         self.draft.update_training(**changes)
         if is_due:
             self._sampled_at = time.monotonic()
-            self._plot()
+            if is_read:
+                self._plot()
             self.draft.take_written_checkpoints()
             self.draft.writer.save_at_milestone()
-        elif is_kept(self._epochs_seen):
+        elif is_read and is_kept(self._epochs_seen):
             self._add_point(self._losses())
         self._unplotted.clear()
         self._seen_in_epoch.clear()
+
+    def _steps_of_epoch(self) -> int | None:
+        """Returns the steps of the epoch that has just ended, if it was seen from its start."""
+        if not self._counts_updates():
+            is_seen = self.catch_up is None and self._epochs_seen >= bool(self._place)
+            return self.steps_in_epoch if is_seen else None
+        if not self._is_epoch_read or self.calls > self._calls_at_epoch_end:
+            return None
+        (epoch, steps), self._read_epoch_end = self._read_epoch_end, (self.epoch, self.steps)
+        return self.steps - steps if epoch == self.epoch - 1 and not self.turn else None
+
+    def forget_epochs(self) -> None:
+        """For a loop whose steps turn out not to follow the passes that were counted."""
+        self.epoch, self.model_info.has_epochs = 0, False
+        self.draft.update_training(epoch=None, steps_per_epoch=None)
 
     def _is_save_due(self) -> bool:
         return self._epochs_seen < EPOCHS_ALWAYS_SAVED or time.monotonic() - self._sampled_at >= SAVE_SECONDS
@@ -239,6 +289,8 @@ class Progress:
             self.read()
             self._plot()
             self.scalars.read(to_the_end=True)
+            if self.calls and not self.steps and error is None:
+                self.draft.faults.warn_once("uncounted steps", _UNCOUNTED)
         if error is None:
             self._take_final_weights(by_hand)
         self.draft.end_training()
@@ -260,7 +312,7 @@ class Progress:
             self.draft.update_training(final_weights=() if by_hand and weights in older else weights)
         # Reading all weights after each of many short calls of `train` would slow the job.
         began = time.monotonic()
-        is_affordable = self._digest_seconds < max(1.0, (began - self._born) / 200)
+        is_affordable = self._digest_seconds < max(1.0, self._pace.age / 200)
         if weights and weights == self._training.final_weights and is_affordable:
             digest = self.draft.faults.attempt("the weights", self.model_info.digest)
             self.draft.update_training(final_digest=digest)
@@ -282,14 +334,25 @@ class Progress:
     def add_scalars(self, values: Mapping[Any, Any]) -> None:
         if self.catch_up:
             self.catch_up()
-        self.scalars.add(self.steps or self.epoch, values)
+        if self.scalars.add(self.steps or self.epoch, values):
+            self._read_pending()
+            self.scalars.read()
 
     def checkpoint_here(self, path: str, *, is_certain: bool) -> Checkpoint:
         """A file that was only found is of this step if it holds this step's weights."""
         if self.catch_up:
             self.catch_up()
-        if not is_certain and not set() < set(self.weights()) <= set(checkpoint_weights(path)):
-            return Checkpoint(path)
+        self._read_pending()  # Saving has waited for the device anyway.
+        if not is_certain:
+            weights = self.weights()
+            if not set() < set(weights) <= set(checkpoint_weights(path)):
+                return Checkpoint(path)
+            # The network may have been set back to its best checkpoint.
+            listed = (self.draft.current_training() or Training()).checkpoints
+            if twin := next(
+                (each for each in reversed(listed) if each.weights == weights and each.step), None
+            ):
+                return Checkpoint(path, epoch=twin.epoch, step=twin.step)
         return Checkpoint(path, epoch=self.epoch_under_way, step=self.steps or None)
 
     @property
@@ -302,27 +365,23 @@ class Progress:
         """The one that the last step belongs to."""
         if not (self.epoch or self.model_info.has_epochs):
             return None
-        return self.own_epoch + (self.steps > self._steps_at_epoch_end) or None
+        return self.own_epoch + (self.calls > self._calls_at_epoch_end) or None
 
     def weights(self) -> tuple[str, ...]:
         return self.draft.faults.attempt("the weights", self.model_info.weights) or ()
 
     def read(self) -> None:
-        """Brings the draft up to the last step."""
-        now = time.monotonic()
-        # The pause grows with the training's age, so that a week's curve has thousands of points.
-        age = now - self._born
-        pause = max(SAVE_SECONDS, min(age / 10, _USUAL_PAUSE_SECONDS), age / 1000)
-        self._next_reading = now + min(pause, _LONGEST_PAUSE_SECONDS)
+        """Brings the draft up to the last step, which makes the host wait for the device."""
+        self._pace.was_read()
+        self._read_pending()
         training, loss, self._loss = self._training, self._loss, None
-        if loss is None and (self.epoch or None, self.steps or None) == (training.epoch, training.steps):
+        has_stepped = self.calls > self.calls_read or (self.steps or None) != training.steps
+        if loss is None and not has_stepped and (self.epoch or None) == training.epoch:
             return
-        changes: dict[str, Any] = {}
-        if self.catch_up is None and self.model_info.sinks():
-            changes.update(self._count_sunk_steps())
-        changes.update(epoch=self.epoch or None, steps=changes.get("steps", self.steps or None))
-        if self.steps != training.steps or not self.steps:
-            samples = self._samples() if changes["steps"] else None
+        self.calls_read = self.calls
+        changes: dict[str, Any] = {"epoch": self.epoch or None, "steps": self.steps or None}
+        if has_stepped or not self.calls + self.steps:
+            samples = self._samples() if self.steps else None
             changes.update(loss=None, final_weights=(), final_digest=None, samples=samples)
         if self._batches.first and not self.model_info.facts.get("batch_size"):
             changes["batch_size"] = self._batches.size
@@ -334,28 +393,51 @@ class Progress:
         self.draft.writer.save_eventually()
 
     def _read_losses(self, loss: Any) -> dict[str, Any]:
-        if self.turn:
-            loss = {self.turn.name: loss}
-        if not isinstance(loss, Mapping):
-            return {"loss": mean_of(loss)}
-        named = {str(key): value for key, value in loss.items()}
-        losses = {key: mean_of(value) for key, value in flatten(named).items() if value is not None}
+        losses = self._by_name(loss)
         total = {"loss": losses.pop("loss")} if "loss" in losses else {}
         self._unplotted.update(losses)
         self._seen_in_epoch.update(losses)
         return {**total, "losses": {**self._training.losses, **losses}}
 
-    def _count_sunk_steps(self) -> dict[str, Any]:
-        """Under `data_sink`, one call stands for many steps, which only the optimizer has counted."""
-        updates = self.draft.faults.attempt("the steps", self.model_info.updates)
-        self.rows_in_epoch = None
-        if updates is None:
-            message = "the data is sunk and the optimizer keeps no count, so the steps are not recorded"
-            self.draft.faults.warn_once("sunk steps", message)
-            return {"sink_mode": True, "steps": None}
-        self.steps_in_epoch += self._steps_at_start + updates - self.steps
-        self.steps = self._steps_at_start + updates
-        return {"sink_mode": True}
+    def _by_name(self, loss: Any) -> dict[str, float]:
+        """Reads a loss, or a dict of them. One without a name is called `loss`."""
+        loss = {self.turn.name: loss} if self.turn else loss
+        named = {str(key): its for key, its in loss.items()} if isinstance(loss, Mapping) else {"loss": loss}
+        return {key: mean_of(value) for key, value in flatten(named).items() if value is not None}
+
+    def _counts_updates(self) -> bool:
+        return self.model_info.may_skip or (self.catch_up is None and self.model_info.sinks())
+
+    def _read_pending(self) -> None:
+        """Reads the optimizer's own count, where that decides, and the losses that were kept unread."""
+        if self._counts_updates() and self.calls:
+            self._count_updates()
+        unread, self._unread = self._unread, []
+        for point in unread if self.model_info.knows_loss else ():
+            with self.draft.faults.guard("the loss"):
+                named = self._by_name(point.loss)
+                losses = {key if key == "loss" else f"loss.{key}": its for key, its in named.items()}
+                self.draft.writer.plot(point.step or point.epoch or 0, losses, point.time)
+                if point.epoch:
+                    extremes = Extremes.added(self._training.loss_extremes, losses, point.epoch)
+                    self.draft.update_training(loss_extremes=extremes)
+
+    def _count_updates(self) -> None:
+        """Puts the optimizer's count in place of the reported steps, and spreads unread points over it."""
+        first, calls = self._exact_steps, self.steps - self._exact_steps
+        updates = self.draft.faults.attempt("the steps", self.model_info.new_updates) or 0
+        self.steps = self._exact_steps = first + updates
+        if self.catch_up is None and self.model_info.sinks():
+            self.steps_in_epoch, self.rows_in_epoch = self.steps_in_epoch + updates - calls, None
+            self.draft.update_training(sink_mode=True)
+
+        def moved(step: int) -> int:
+            return first + (step - first) * updates // calls if first < step <= first + calls else step
+
+        if updates != calls and self.catch_up and self._read_epoch_end[0] < 1:
+            self.draft.update_training(steps_per_epoch=None)  # It was the pipeline's count of batches.
+        self._unread = [each._replace(step=moved(each.step)) for each in self._unread]
+        self.scalars.move(moved)
 
     @property
     def _training(self) -> Training:

@@ -168,7 +168,8 @@ def samples_at(place: Resumption, rows_per_epoch: int | None) -> int | None:
     if place.steps == (old.steps or 0):
         return old.samples if place.steps else 0
     per_epoch, batch = old.steps_per_epoch, old.batch_size
-    if not place.steps or not (per_epoch and batch):
+    # With accumulated or skipped updates, a step is not one batch.
+    if not place.steps or not (per_epoch and batch) or (old.samples or 0) > (old.steps or 0) * batch:
         return None if place.steps else 0
     epochs, rest = divmod(old.steps or 0, per_epoch)
     if old.samples and epochs and (old.samples - rest * batch) % epochs == 0:

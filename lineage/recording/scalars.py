@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from lineage.errors import LineageError
@@ -40,9 +40,10 @@ class Scalars:
                     self._writer.plot_series(self._tag_of(tag) if tag in clashing else tag, series)
 
     def _tag_of(self, name: str) -> str:
-        return f"scalars.{name}" if name in self._taken else name
+        return f"scalars.{name}" if name in self._taken or name.startswith("system.") else name
 
-    def add(self, step: int, values: Mapping[Any, Any]) -> None:
+    def add(self, step: int, values: Mapping[Any, Any]) -> bool:
+        """Returns whether so many have gathered that they should be read."""
         now, counts = time.time(), self._counts
         for name, value in values.items():
             if type(value) is not float:
@@ -59,8 +60,12 @@ class Scalars:
                 self._last_skipped.pop(name, None)
             else:
                 self._last_skipped[name] = step, now, name, value
-        if len(self._unread) > _MAX_UNREAD:
-            self.read()
+        return len(self._unread) > _MAX_UNREAD
+
+    def move(self, to: Callable[[int], int]) -> None:
+        """Corrects the steps of the points that are not yet read."""
+        self._unread = [(to(each[0]), *each[1:]) for each in self._unread]
+        self._last_skipped = {key: (to(each[0]), *each[1:]) for key, each in self._last_skipped.items()}
 
     def read(self, *, to_the_end: bool = False) -> None:
         unread, self._unread = self._unread, []

@@ -26,6 +26,8 @@ class Turn:
 def move_losses(source: Draft, target: Draft, name: str, steps_before: int) -> None:
     """Puts what was recorded of one Model alone under its name. The two drafts may be the same."""
     for tag, series in source.writer.take_curves().items():
+        if tag.startswith("system.") and source is not target:  # These count seconds, and not steps.
+            continue
         tag = f"{tag}.{name}" if tag in ("loss", "learning_rate") else tag
         target.writer.plot_series(tag, series, steps_before)
     theirs, ours = source.training or Training(), target.training or Training()

@@ -41,7 +41,9 @@ def recorded(tmp_path_factory):
 @pytest.fixture
 def way(recorded):
     def read(name, base="runs"):
-        if name.startswith(("scheduler", "bytecode")) and version("mindspore").startswith("2.0."):
+        if name.startswith(("scheduler", "bytecode", "skipped", "compiled", "dict")) and version(
+            "mindspore"
+        ).startswith("2.0."):
             pytest.skip("MindSpore 2.0 lacks it")
         run = read_run(recorded.folder / base / name)
         return run, run.training, recorded.facts[name]
@@ -245,3 +247,46 @@ def test_the_users_callbacks_keep_their_one_record_and_are_filled_in(way, record
     assert (training.steps, run.earlier, scores(run)) == (6, (), [(facts["accuracy"], 10, 6)])
     assert saved(training) == [("after_callbacks.ckpt", 2, 6)]
     assert not (recorded.folder / "runs" / "own_callbacks").exists()
+
+
+def test_batches_from_memory_make_epochs_only_where_that_is_proven(way):
+    assert [(each.epoch, each.steps) for each in (way("cycled")[1], way("cached_by_hand")[1])] == [
+        (3, 10),
+        (None, 9),
+    ]
+
+
+def test_joined_repeats_of_one_dataset_are_its_epochs_and_of_two_are_one_pass(way):
+    training = way("joined_repeats")[1]
+    assert (training.epoch, training.steps, training.dataset.size) == (3, 6, 16)
+    assert [each.epoch for each in training.checkpoints] == [1, 2, 3]
+    assert (way("oversampled")[1].epoch, way("oversampled")[1].steps) == (1, 5)
+
+
+def test_a_column_of_dicts_has_its_rows(way):
+    assert way("dict_column")[1].samples == 16
+
+
+def test_only_a_proven_loss_scale_is_taken_out(way):
+    _, training, facts = way("scale_is_cast")
+    assert training.loss == pytest.approx(facts["loss"])
+    assert way("weighted_by_1024")[1].loss is None
+
+
+@pytest.mark.parametrize(("name", "steps"), [("built_beforehand", 1), ("two_threads", 3)])
+def test_trainings_that_do_not_use_each_other_are_runs_of_their_own(recorded, name, steps):
+    runs = read_runs(recorded.folder / "runs" / name)
+    found = {run.training.learning_rate: (run.training.steps, run.status) for run in runs}
+    assert found == {0.5: (steps, "completed"), 0.25: (steps, "completed")}
+
+
+def test_a_skipped_update_is_no_step(way):
+    training = way("skipped_updates")[1]
+    assert (training.epoch, training.steps, training.steps_per_epoch, training.samples) == (2, 4, 2, 64)
+    assert saved(training) == [("skipped.ckpt", 2, 4)]
+
+
+def test_a_compiled_data_sink_has_its_steps_loss_and_data(way):
+    _, training, facts = way("compiled_data_sink")
+    assert (training.network, training.steps, training.dataset.size) == ("Net", 6, 22)
+    assert training.loss == pytest.approx(facts["loss"])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import time
 from dataclasses import replace
 from typing import Any
@@ -11,6 +12,7 @@ from mindspore.train import Callback, LambdaCallback, Model
 
 from lineage.integrations.mindspore.describe.networks import amp_level_of
 from lineage.integrations.mindspore.describe.rows import Rows
+from lineage.integrations.mindspore.describe.source import Reach
 from lineage.integrations.mindspore.describe.training import CellInfo
 from lineage.integrations.mindspore.savers import Savers
 from lineage.recording.run_context import Progress, Recording
@@ -29,7 +31,11 @@ class ModelRun:
         self._model_info = model_info = _model_info(recording, args)
         self._recording, self._args = recording, args
         self._first_epoch: int | None = None
-        self._epochs_before = self._epochs_done = 0
+        self._epochs_before = self._epochs_done = self._model_epochs_before = 0
+        is_split = args.dataset_sink_mode and args.batch_num != args.train_dataset.dataset_size
+        self._pass_steps: int = max(args.train_dataset.dataset_size or 0, 0) if is_split else args.batch_num
+        """The batches of one pass over the data. MindSpore calls each `batch_num` of them an epoch."""
+        self._is_split, self._steps_before, self._passes = is_split, 0, 0
         self._is_first_step = True
         self._is_first_call = False
         callbacks = list(args.list_callback or ())
@@ -39,7 +45,8 @@ class ModelRun:
         self._may_evaluate = any(_holds_a_way_to_evaluate(each, args.train_dataset) for each in callbacks)
         self.steps = Steps(args, model_info.rows, recording)
         self.steps.is_preceded = any(isinstance(it, LambdaCallback) or not _is_known(it) for it in earlier)
-        model_info.facts["steps_per_epoch"] = self.steps.per_epoch or model_info.facts["sink_size"]
+        model_info.facts["steps_per_epoch"] = self.steps.per_epoch or self._pass_steps or None
+        model_info.has_epochs = bool(self._pass_steps)
         self._progress = self.steps.progress = recording.describe(model_info, catch_up=self.steps.catch_up)
         self._savers = Savers(recording, self._progress, callbacks)
         self._evaluations_before = self._progress.evaluations
@@ -49,21 +56,33 @@ class ModelRun:
         return bool(self._epochs_done >= self._args.epoch_num)
 
     def begin_epoch(self) -> None:
-        self._progress.watch_for_sigterm()
         if self._first_epoch is None:
             self._first_epoch = self._args.cur_epoch_num
-        else:
+            self._progress.watch_for_sigterm()
+        elif not self._is_split:
+            self._progress.watch_for_sigterm()
             self._savers.look_around()
+
+    def _before_first_step(self) -> None:
+        """Only now have all callbacks had their chance to load weights."""
+        args, progress = self._args, self._progress
+        initial, planned = (self._first_epoch or 1) - 1, args.epoch_num
+        passes = initial
+        if self._is_split:
+            passes, self._steps_before = divmod(initial * args.batch_num, self._pass_steps or sys.maxsize)
+            planned = (self._steps_before + planned * args.batch_num) // (self._pass_steps or sys.maxsize)
+        progress.before_first_step(0 if self._steps_before else passes)
+        # A call with `initial_epoch` numbers its epochs itself. Any other goes on from the last one.
+        self._epochs_before = max(progress.own_epoch, passes)
+        earlier = progress.draft.training.model_epochs if progress.draft.training else None
+        self._model_epochs_before = initial or earlier or 0
+        progress.draft.update_training(planned_epochs=self._epochs_before + planned or None)
+        self._is_first_call = not progress.steps
 
     def begin_step(self) -> bool:
         """Returns whether the next step's beginning matters too."""
-        if self._is_first_step:  # Only now have all callbacks had their chance to load weights.
-            initial_epoch = (self._first_epoch or 1) - 1
-            self._progress.before_first_step(initial_epoch)
-            # A call with `initial_epoch` numbers its epochs itself. Any other goes on from the last one.
-            self._epochs_before = max(self._progress.own_epoch, initial_epoch)
-            self._progress.draft.update_training(planned_epochs=self._epochs_before + self._args.epoch_num)
-            self._is_first_call = not self._progress.steps
+        if self._is_first_step:
+            self._before_first_step()
         self.steps.outputs = id(self._args.get("net_outputs"))  # A later callback may have replaced them.
         self._savers.collect()
         if self._model_info.rate_is_due and not self._rate_may_be_set_later:
@@ -85,6 +104,9 @@ class ModelRun:
         return self._model_info.rate_is_due
 
     def end_epoch(self, *, was_stopped: bool) -> None:
+        if self._is_split:
+            self._end_sink()
+            return
         self.steps.catch_up()
         # MindSpore also ends an epoch that was stopped in the middle.
         is_whole = not (was_stopped and self._progress.steps_in_epoch < (self.steps.per_epoch or 0))
@@ -95,12 +117,32 @@ class ModelRun:
         self._savers.look_around()
         self._recording.log_epoch(is_whole=is_whole)
 
+    def _end_sink(self) -> None:
+        """Ends one of MindSpore's epochs that is no pass. With `sink_size=1` that is every step."""
+        self._epochs_done = self._args.cur_epoch_num - (self._first_epoch or 1) + 1
+        steps = self._steps_before + self._epochs_done * self._args.batch_num
+        passes, steps_ago = divmod(steps, self._pass_steps or sys.maxsize)
+        if passes > self._passes:
+            self._passes = passes
+            self.steps.catch_up()
+            self._progress.complete_epoch(self._epochs_before + passes, steps_ago=steps_ago)
+            self.collect_checkpoints()
+            self._savers.look_around()
+            self._recording.log_epoch()
+        if steps_ago < self._args.batch_num or self._progress.calls == self._progress.calls_read:
+            self._note_model_epochs()
+
+    def _note_model_epochs(self) -> None:
+        if self._is_split and self._epochs_done:
+            self._progress.draft.update_training(model_epochs=self._model_epochs_before + self._epochs_done)
+
     def collect_checkpoints(self) -> None:
         self.steps.catch_up()
         self._savers.collect(thoroughly=True)
 
     def end(self, error: BaseException | None) -> None:
         self.collect_checkpoints()
+        self._note_model_epochs()
         self._savers.look_around(is_last=True)
         recording = self._recording
         if error:
@@ -139,8 +181,10 @@ def _model_info(recording: Recording, args: Any) -> CellInfo:
     model_info.facts["amp_level"] = amp_level_of(args.train_network)
     is_sinking = bool(args.dataset_sink_mode)
     model_info.facts.update(sink_mode=is_sinking, sink_size=args.batch_num if is_sinking else None)
-    if is_sinking and args.batch_num != args.train_dataset.dataset_size:
-        model_info.rows = replace(model_info.rows, is_repeated=True)  # An epoch is then not one pass.
+    if is_sinking and (args.train_dataset.dataset_size or 0) % args.batch_num:
+        model_info.rows = replace(model_info.rows, is_repeated=True)  # A sink then spans two passes.
+    with recording.faults.guard("the steps"):
+        model_info.may_skip = Reach.of(args.train_network).may_skip
     return model_info
 
 

@@ -5,10 +5,12 @@ What each function returns is what really happened, and is printed as JSON. Name
 
 import copy
 import gc
+import itertools
 import json
 import os
 import sys
 import threading
+import types
 import weakref
 
 import mindspore as ms
@@ -616,7 +618,151 @@ def copies_are_saved():
     return outcome(net)
 
 
+@way
+def cycled():
+    step = eager_step(*(made := parts()))
+    losses = [step(x, y) for x, y in itertools.islice(itertools.cycle(data()), 10)]
+    return outcome(made[0], losses[-1])
+
+
+@way
+def cached_by_hand():
+    step, kept = eager_step(*(made := parts())), []
+    for batch in data():
+        kept.append(batch)
+        step(*batch)
+    for batch in kept * 2:
+        step(*batch)
+    return outcome(made[0])
+
+
+@way
+def joined_repeats():
+    step = eager_step(*(made := parts()))
+    for number, batch in enumerate(data(16).repeat(2) + data(16).repeat(1), 1):
+        step(*batch)
+        if number % 2 == 0:
+            save_checkpoint(made[0], f"joined{number // 2}.ckpt")
+    return outcome(made[0])
+
+
+@way
+def oversampled():
+    train(eager_step(*(made := parts())), data(8).repeat(3) + data(16), epochs=1)
+    return outcome(made[0])
+
+
+@way
+def dict_column():
+    step = eager_step(*(made := parts()))
+    items = [{"x": x, "y": np.array(y)} for x, y in zip(*arrays(16))]
+
+    def collate(rows, _):
+        return {key: np.stack([each[key] for each in rows]) for key in rows[0]}
+
+    if not ms.__version__.startswith("2.0."):
+        for (item,) in ds.GeneratorDataset(items, "item", shuffle=False).batch(8, per_batch_map=collate):
+            step(item["x"], item["y"])
+    return outcome(made[0])
+
+
+@way
+def weighted_by_1024():
+    net, optimizer, loss_fn = parts(1e-4)
+    return outcome(net, train(eager_step(net, optimizer, lambda *both: loss_fn(*both) * 1024), data()))
+
+
+@way
+def scale_is_cast():
+    (net, optimizer, loss_fn), scaler = parts(), ms.amp.StaticLossScaler(1024)
+
+    def forward(x, y):
+        loss, factor = loss_fn(net(x), y), scaler.scale_value
+        return loss * factor.astype(loss.dtype)
+
+    def step(x, y):
+        loss, grads = ms.value_and_grad(forward, None, optimizer.parameters)(x, y)
+        optimizer(scaler.unscale(grads))
+        return scaler.unscale(loss)
+
+    return outcome(net, train(step, data()))
+
+
+@way
+def built_beforehand():
+    made = [parts(rate) for rate in (0.5, 0.25)]
+    for step in [eager_step(*each) for each in made]:
+        step(*map(ms.Tensor, arrays()))
+    return outcome(made[0][0])
+
+
+@way
+def two_threads():
+    """MindSpore's gradients are not safe among threads, so the steps alternate."""
+    turns, rates = [threading.Semaphore(1), threading.Semaphore(0)], (0.5, 0.25)
+    made = [parts(rate) for rate in rates]
+
+    def work(number):
+        step = eager_step(*made[number])
+        for _ in range(3):
+            turns[number].acquire()
+            float(step(*map(ms.Tensor, arrays())))
+            turns[1 - number].release()
+
+    threads = [threading.Thread(target=work, args=[number]) for number in range(2)]
+    for action in ("start", "join"):
+        for each in threads:
+            getattr(each, action)()
+    return outcome(made[0][0])
+
+
 if not ms.__version__.startswith("2.0."):
+
+    @way
+    def skipped_updates():
+        class Own(nn.AdamWeightDecay):
+            pass
+
+        net, _, loss_fn = parts()
+        optimizer, numbers = Own(net.trainable_params(), 0.01), itertools.count(1)
+        with_loss = nn.WithLossCell(net, loss_fn)
+        grad_fn = ms.value_and_grad(with_loss, None, optimizer.parameters)
+
+        @ms.jit
+        def step(x, y, is_due):
+            loss, grads = grad_fn(x, y)
+            if is_due:
+                optimizer(grads)
+            return loss
+
+        train(lambda x, y: step(x, y, ms.Tensor(next(numbers) % 2 == 0)), data(32))
+        save_checkpoint(net, "skipped.ckpt")
+        return outcome(net)
+
+    @way
+    def compiled_data_sink():
+        """MindSpore's own `data_sink`. Only its check of the device and the queue are stand-ins."""
+        (net, optimizer, loss_fn), batch = parts(), next(iter(data()))
+
+        class Queue(nn.Cell):
+            def construct(self):
+                return batch[0], batch[1]
+
+        with_loss, sinking = nn.WithLossCell(net, loss_fn), sys.modules["mindspore.train.data_sink"]
+        grad_fn = ms.value_and_grad(with_loss, None, optimizer.parameters)
+        sinking._init_sink_dataset = lambda *_: (Queue(), False)
+        sinking.context = types.SimpleNamespace(
+            GRAPH_MODE=ms.GRAPH_MODE,
+            get_context=lambda key: "GPU" if key == "device_target" else ms.get_context(key),
+        )
+
+        def step(x, y):
+            loss, grads = grad_fn(x, y)
+            optimizer(grads)
+            return loss
+
+        sunk = ms.data_sink(step, data(), sink_size=3, jit_config=ms.JitConfig())
+        return outcome(net, [sunk() for _ in range(2)][-1])
 
     @way
     def scheduler():

@@ -194,3 +194,53 @@ def test_a_generator_is_found_beside_its_discriminator_and_a_model_is_not_taken_
     optimizers = [momentum(net.body), nn.SGD(net.head.trainable_params())]
     segmenter = holding("Segmenter", "backbone", backbone=net)
     assert described(tmp_path, segmenter, optimizers)[:2] == ("Segmenter", "Momentum, SGD")
+
+
+class Average(nn.Cell):
+    def __init__(self, network, *, holds_network):
+        super().__init__()
+        live = ms.ParameterTuple(network.get_parameters())
+        self.live, self.shadow = network if holds_network else live, live.clone(prefix="shadow")
+
+
+class Accumulating(nn.TrainOneStepCell):
+    def __init__(self, network, optimizer, average=None):
+        super().__init__(network, optimizer)
+        self.average, self.kept = average, []
+        self.gradient = ms.value_and_grad(network, None, optimizer.parameters)
+
+    def construct(self, x, y):
+        loss, grads = self.gradient(x, y)
+        self.kept.append(grads)
+        if len(self.kept) == 2:
+            self.optimizer(tuple(a + b for a, b in zip(self.kept.pop(), self.kept.pop())))
+        return loss
+
+
+@pytest.mark.parametrize("holds_network", [False, True])
+def test_a_moving_average_in_the_train_cell_is_no_part_of_the_network(tmp_path, holds_network):
+    net = Tiny()
+    average = Average(net, holds_network=holds_network)
+    with Recorder(tmp_path, raise_exception=True) as run:
+        run.describe(Accumulating(nn.WithLossCell(net, cross_entropy()), momentum(net), average))
+    training = read_run(tmp_path).training
+    assert (*names(training), training.parameters) == ("Tiny", "Momentum", CROSS_ENTROPY, 51)
+
+
+def test_an_optimizer_that_updates_clones_trains_their_originals(tmp_path):
+    net = Tiny()
+    clones = ms.ParameterTuple(net.head.trainable_params()).clone(prefix="master", init="same")
+    with Recorder(tmp_path, raise_exception=True) as run:
+        run.describe(nn.WithLossCell(net, cross_entropy()), nn.SGD(list(clones)))
+    training = read_run(tmp_path).training
+    assert (training.network, training.trained_parameters) == ("Tiny", 21)
+
+
+@pytest.mark.skipif(VERSION < (2, 1), reason="MindSpore's optimizers do not count their updates yet")
+def test_under_model_accumulated_batches_make_one_step(tmp_path):
+    ms.set_context(mode=ms.PYNATIVE_MODE)
+    net = Tiny()
+    model = Model(Accumulating(nn.WithLossCell(net, cross_entropy()), momentum(net)))
+    training = train(tmp_path, model, tiny.data(16), epochs=2, after=[tiny.saver(tmp_path, 4)]).training
+    assert (training.epoch, training.steps, training.steps_per_epoch, training.samples) == (2, 4, 2, 32)
+    assert [(each.epoch, each.step) for each in training.checkpoints] == [(1, 2), (2, 4)]

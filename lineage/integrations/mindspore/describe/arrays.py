@@ -69,12 +69,23 @@ def _is_flat(data: Any) -> bool:
 
 
 def batch_rows(columns: Any) -> int | None:
-    """The rows of what looks like a batch: its columns are equally long, and one holds more than numbers."""
+    """Returns the rows of what looks like a batch: its columns agree in their first dimension alone.
+
+    Where they agree in the second too, the batch may be time-major.
+    """
     columns = list(columns.values()) if isinstance(columns, dict) else columns
-    shapes = [tuple(getattr(each, "shape", ())) for each in columns]
-    leading = {shape[:1] for shape in shapes}
-    is_batch = len(leading) == 1 and any(len(shape) > 1 for shape in shapes)
-    return int(shapes[0][0]) if is_batch else None
+    shapes = {tuple(getattr(each, "shape", ()))[:2] for each in columns}
+    is_batch = len(shapes) > 1 and len({shape[:1] for shape in shapes}) == 1
+    return int(min(shapes)[0]) if is_batch else None
+
+
+def leading_dimension(column: Any) -> int | None:
+    """Returns a column's first dimension. Of a dict of arrays, the one that they share."""
+    if isinstance(column, dict):
+        found = set(map(leading_dimension, column.values()))
+        return found.pop() if len(found) == 1 else None
+    shape = getattr(column, "shape", None)
+    return int(shape[0]) if shape else None
 
 
 def column_rows(data: Any) -> int | None:
@@ -82,8 +93,7 @@ def column_rows(data: Any) -> int | None:
     columns = data.values() if type(data) is dict else data if type(data) is tuple else ()
     if not all(isinstance(each, (np.ndarray, Tensor)) and each.shape for each in columns):
         return None
-    shapes = {tuple(each.shape[:2]) for each in columns}
-    return int(min(shapes)[0]) if len(shapes) > 1 and len({shape[0] for shape in shapes}) == 1 else None
+    return batch_rows(columns)
 
 
 def ready_batches(data: Any) -> list[int] | None:
@@ -95,6 +105,4 @@ def ready_batches(data: Any) -> list[int] | None:
         if type(item) not in (list, tuple, dict) or not (rows := batch_rows(item)):
             return None
         sizes.append(rows)
-    # An image beside its mask also has columns of one length, and so has a grey image beside its label.
-    first = data[0].values() if isinstance(data[0], dict) else data[0]
-    return sizes if max(sizes) > 1 and len({tuple(each.shape) for each in first}) > 1 else None
+    return sizes if max(sizes) > 1 else None

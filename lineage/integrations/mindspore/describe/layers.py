@@ -31,8 +31,11 @@ _SETTINGS = frozenset(
 
 
 def layers_of(name: str, network: Any, is_trained: Callable[[Any], bool]) -> Layer:
-    """Past `MAX_LAYERS` after folding, the deepest levels are left out."""
-    tree = _layer(name, network, is_trained, (network,))
+    return trimmed(_layer(name, network, is_trained, (network,)))
+
+
+def trimmed(tree: Layer) -> Layer:
+    """Leaves out the deepest levels of a tree that has over `MAX_LAYERS` layers."""
     for depth in range(_MAX_DEPTH, 0, -1):
         if _count(cut := _cut(tree, depth)) <= MAX_LAYERS:
             return cut
@@ -53,8 +56,8 @@ def _layer(name: str, cell: Any, is_trained: Callable[[Any], bool], parents: tup
         frozen=tuple(
             key for key, each in parameters.items() if not (is_trained(each) or key.startswith(_STATISTICS))
         ),
-        settings=_settings(cell),
-        children=_grouped(list(_folded(children))),
+        settings=settings_of(cell),
+        children=folded(children),
     )
 
 
@@ -63,7 +66,7 @@ def _places_in(cell: Any) -> dict[str, Any]:
     return dict(cell._cells) if isinstance(cell, (nn.SequentialCell, nn.CellList)) else children_of(cell)
 
 
-def _settings(cell: Any) -> dict[str, Any]:
+def settings_of(cell: Any) -> dict[str, Any]:
     held = vars(cell)
     settings = {name: plain(held[name]) for name in sorted(_SETTINGS & held.keys()) if _is_plain(held[name])}
     if "p" in settings:  # Dropout then ignores its `keep_prob`, and leaves it at the default.
@@ -82,7 +85,12 @@ def _likeness(layer: Layer) -> Layer:
     return replace(layer, name=layer.name.rstrip("0123456789"))
 
 
-def _folded(layers: list[Layer]) -> Iterator[Layer]:
+def folded(children: list[Layer]) -> tuple[Layer, ...]:
+    """Folds equal layers and repeated patterns of them."""
+    return _fold_patterns(list(_fold_equal(children)))
+
+
+def _fold_equal(layers: list[Layer]) -> Iterator[Layer]:
     """`fc1` and `fc2` keep their names. The items of a list, or many numbered blocks, fold."""
     for likeness, group in itertools.groupby(layers, _likeness):
         equal = list(group)
@@ -92,7 +100,7 @@ def _folded(layers: list[Layer]) -> Iterator[Layer]:
             yield from equal
 
 
-def _grouped(layers: list[Layer]) -> tuple[Layer, ...]:
+def _fold_patterns(layers: list[Layer]) -> tuple[Layer, ...]:
     """In a long list, a pattern such as Dense, ReLU, Dense, ReLU folds into one layer without a name."""
     if len(layers) <= _MAX_UNGROUPED:
         return tuple(layers)

@@ -14,6 +14,7 @@ from typing import Any
 import mindspore as ms
 import numpy as np
 from mindspore import nn
+from mindspore.common.parameter import Parameter  # mindone's Trainer overwrites `mindspore.Parameter`.
 
 from lineage.integrations.mindspore.describe.networks import is_builtin
 from lineage.values import host_array, mean_of, shortest_float32
@@ -44,6 +45,10 @@ class Rate:
         # A torch-style group is a dict, whose rate a script may replace with another object.
         source = self._source["lr"] if isinstance(self._source, dict) else self._source
         return None if source is None or getattr(source, "has_init", False) else mean_of(source)
+
+    @property
+    def has_changed(self) -> bool:
+        return self.at(0) != self._latest
 
     def see(self) -> bool:
         """Notes the rate as one that a step used. Returns whether it has changed."""
@@ -78,7 +83,7 @@ class _Schedule(Rate):
         super().__init__(_eager_copy(source))
         self.kind = type(source).__name__
         self._may_keep_state = any(
-            isinstance(each, ms.Parameter) and each.size == 1 for each in _held_by(source)
+            isinstance(each, Parameter) and each.size == 1 for each in _held_by(source)
         )
         self._known: dict[int, float] = {}
         self._searches, self._searched_at = 0, 0.0

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -35,7 +36,7 @@ def unwrap(cell: Any, optimizers: tuple[Any, ...] = (), loss: Any = None) -> Par
     if not isinstance(cell, nn.Cell):
         raise TypeError(f"the network is a {type(cell).__name__}, not a Cell")
     optimizers = optimizers or tuple(dict.fromkeys(_optimizers_in(cell)))
-    trained = _updated_by(optimizers)
+    trained = _updated_by(optimizers, parameters_of(cell))
     is_below_loss = loss is not None
     while True:
         own_loss = _loss_of(cell)
@@ -48,7 +49,7 @@ def unwrap(cell: Any, optimizers: tuple[Any, ...] = (), loss: Any = None) -> Par
     # A wrapper around several networks, as a GAN has, is not itself the user's model.
     is_wrapper = _has_optimizer(cell) or (_is_named_as_wrapper(cell) and _was_handed(cell, _children(cell)))
     is_wrapper = is_wrapper or (_is_builtin_wrapper(cell) and is_builtin(type(cell)))
-    name = None if is_wrapper else class_name(cell)
+    name = None if is_wrapper or _keeps_copies(cell, trained) else class_name(cell)
     return Parts(cell, name, optimizers, loss)
 
 
@@ -83,16 +84,29 @@ def children_of(cell: Any) -> dict[str, Any]:
     return {name: child for name, child in _children(cell).items() if not is_optimizer(child)}
 
 
-def trained_by(optimizers: Iterable[Any]) -> Callable[[Any], bool]:
+def trained_by(optimizers: Iterable[Any], parameters: list[Any]) -> Callable[[Any], bool]:
     """Tells whether a parameter is trained. Where no optimizer is known, its own flag decides."""
-    updated = _updated_by(optimizers)
+    updated = _updated_by(optimizers, parameters)
     return lambda parameter: bool(parameter.requires_grad) and _is_trained([parameter], updated)
 
 
-def _updated_by(optimizers: Iterable[Any]) -> set[int]:
+def _updated_by(optimizers: Iterable[Any], parameters: list[Any]) -> set[int]:
+    """Returns the ids of what they update. Under ZeRO, or with master weights, they hold clones of it."""
     given = [each for found in optimizers for each in getattr(found, "parameters", ())]
     # Initialising a parameter may put another object in its place in the network.
-    return {id(each) for found in given for each in (found, found.inited_param) if each is not None}
+    updated = {id(each) for found in given for each in (found, found.inited_param) if each is not None}
+    outside = updated - set(map(id, parameters))
+    cloned = (
+        each for each in parameters if outside & set(map(id, getattr(each.param_info, "cloned_obj", ())))
+    )
+    return updated | set(map(id, cloned))
+
+
+def _keeps_copies(cell: Any, trained: set[int]) -> bool:
+    """Returns whether it has a copy of each trained weight below it, as a moving average does."""
+    weights = Counter(tuple(each.shape) for each in parameters_of(cell) if id(each) in trained)
+    copies = Counter(tuple(each.shape) for each in own_parameters(cell).values() if id(each) not in trained)
+    return sum(weights.values()) > 1 and not weights - copies and not is_builtin(type(cell))
 
 
 def _inner(cell: Any, own_loss: Any, trained: set[int], *, is_below_loss: bool) -> Any:
@@ -103,10 +117,11 @@ def _inner(cell: Any, own_loss: Any, trained: set[int], *, is_below_loss: bool) 
         if child is not own_loss and parameters_of(child)
     }
     learning = [name for name, child in weighted.items() if _is_trained(parameters_of(child), trained)]
+    learning = [name for name in learning if not _keeps_copies(weighted[name], trained)] or learning
     if len(learning) != 1:
         return None
     name, child = learning[0], weighted.pop(learning[0])
-    if _is_builtin_wrapper(cell) or _has_optimizer(cell):
+    if _is_builtin_wrapper(cell) or _has_optimizer(cell) or _keeps_copies(cell, trained):
         return child
     if is_builtin(type(cell)) or _is_trained(cell.get_parameters(expand=False), trained):
         return None

@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import itertools
 import re
+import time
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -17,6 +18,7 @@ from lineage.values import host_array, plain
 
 _NO_SETTINGS = ("self", "lr", "learning_rate", "params", "parameters", "optimizer")
 _LOOKS_AFTER_A_CHANGE = 3
+_SECONDS_OF_FOLLOWING = 60
 _GROUP_NUMBER = re.compile(r"learning_rate_group_([0-9]+)$")
 
 
@@ -146,6 +148,7 @@ class Groups:
         )
         self._assignable = [group.rate for group in self._groups if group.rate.kind is None]
         self._looks_left = _LOOKS_AFTER_A_CHANGE
+        self._follows_until = time.monotonic() + _SECONDS_OF_FOLLOWING
 
     @property
     def is_due(self) -> bool:
@@ -155,7 +158,8 @@ class Groups:
     def see(self) -> None:
         """Notes the rates that a script can assign to, while they are those of a step."""
         changes = [rate.see() for rate in self._assignable]
-        self._looks_left = _LOOKS_AFTER_A_CHANGE if any(changes) else max(self._looks_left - 1, 0)
+        is_followed = any(changes) and time.monotonic() < self._follows_until
+        self._looks_left = _LOOKS_AFTER_A_CHANGE if is_followed else max(self._looks_left - 1, 0)
 
     def first(self) -> tuple[ParameterGroup, ...]:
         """May be asked again after the first step. A scheduler has then gone on to the second's rate."""
@@ -170,7 +174,8 @@ class Groups:
         known = (*known, *self._first[len(known) :])  # Of an optimizer that has joined the training.
         starts = self._next_steps
         self._next_steps = [_schedule_position(each.optimizer) for each in self._groups]
-        self._looks_left = max(self._looks_left, 1)
+        if time.monotonic() < self._follows_until or any(rate.has_changed for rate in self._assignable):
+            self._looks_left = max(self._looks_left, 1)
         groups = tuple(map(_widened, known, self._groups, starts, self._next_steps))
         return self._groups[0].rate.at(max(self._next_steps[0] - 1, 0)), groups
 

@@ -10,12 +10,13 @@ import enum
 import functools
 import hashlib
 import inspect
+import os
 import textwrap
 import types
 import weakref
 from typing import Any
 
-from lineage.integrations.mindspore.describe.arrays import arrays_digest, is_in_memory
+from lineage.integrations.mindspore.describe.arrays import arrays_digest, holds_arrays, is_in_memory
 from lineage.integrations.mindspore.describe.networks import is_builtin
 from lineage.run import Operation, Stage
 from lineage.summary.typed_json import MAX_STAGES_DEEP
@@ -79,6 +80,16 @@ def source_of(generator: Any) -> Any:
     """The user's object behind a GeneratorDataset."""
     source = generator.source
     return source.generator if type(source).__name__ == "_GeneratorWrapper" else source
+
+
+def source_identity(node: Any) -> tuple[Any, ...]:
+    """Returns a key that is equal for two sources of the same data, however each augments it."""
+    holder = source_of(node) if kind_of(node) == "GeneratorDataset" else node
+    held = getattr(holder, "__dict__", {})
+    texts = {name: each for name, each in held.items() if isinstance(each, (str, os.PathLike))}
+    arrays = [each for each in held.values() if holder is not node and holds_arrays(each)]
+    content = _data_digest(node) or arrays_digest(arrays)
+    return type(holder), texts, held.get("dataset_files"), content or (not texts and id(holder))
 
 
 def _data_digest(node: Any) -> str | None:

@@ -13,8 +13,8 @@ from typing import Any
 
 import mindspore.dataset as ds
 
-from lineage.integrations.mindspore.describe.arrays import batch_rows, ready_batches
-from lineage.integrations.mindspore.describe.pipeline import kind_of, sampler_of
+from lineage.integrations.mindspore.describe.arrays import batch_rows, leading_dimension, ready_batches
+from lineage.integrations.mindspore.describe.pipeline import kind_of, sampler_of, source_identity
 
 _BATCHING = ("BatchDataset", "PaddedBatchDataset", "BucketBatchByLengthDataset")
 _KEEPING_ROWS = ("ShuffleDataset", "ProjectDataset", "RenameDataset", "SyncWaitDataset")
@@ -49,9 +49,9 @@ class Rows:
         """The rows in the columns of one step, or None if their first dimension may be something else."""
         if not self.is_batched:
             return None if self.may_be_reshaped else batch_rows(columns)
-        leading = {tuple(getattr(column, "shape", ()))[:1] for column in columns}
-        is_plain = not self.may_be_reshaped or leading == {(self.batch_size,)}
-        return int(columns[0].shape[0]) if is_plain and len(leading) == 1 and leading != {()} else None
+        leading = set(map(leading_dimension, columns))
+        is_plain = not self.may_be_reshaped or leading == {self.batch_size}
+        return leading.pop() if is_plain and len(leading) == 1 else None
 
     def in_first(self, steps: int) -> int | None:
         """The rows that one device gets in the first steps of a pass."""
@@ -90,10 +90,39 @@ def rows_of(node: Any) -> Rows:
     return replace(rows, size=None)
 
 
+def rounds_in(node: Any) -> int:
+    """Returns how often one pass goes through the data: the product of its repeats, or -1 without end."""
+    below = [rounds_in(child) for child in node.children]
+    if kind_of(node) == "ConcatDataset":  # Repeating one of several datasets only gives it more weight.
+        return 1 if not _joins_repeats(node) else sum(below) if min(below) > 0 else -1
+    rounds = min((each for each in below if each > 0), default=-1) if below else 1
+    count = node.count if kind_of(node) == "RepeatDataset" else 1
+    return rounds * count if rounds > 0 and count > 0 else -1
+
+
+def nodes_in(node: Any) -> list[Any]:
+    """Returns the stages of a pipeline, sources first."""
+    return [*(each for child in node.children for each in nodes_in(child)), node]
+
+
+def _joins_repeats(node: Any) -> bool:
+    """Returns whether it chains stages of a training that each repeat the same data, as in mindyolo."""
+    nodes = nodes_in(node) if kind_of(node) == "ConcatDataset" else []
+    if "RepeatDataset" not in map(kind_of, nodes):
+        return False
+    sources = [
+        [source_identity(each) for each in nodes_in(part) if not each.children] for part in node.children
+    ]
+    sizes = {_rows(part).size for part in node.children}
+    return len(sizes) == 1 and all(each == sources[0] for each in sources)
+
+
 def _rows(node: Any) -> Rows:
     kind, inputs = kind_of(node), [_rows(child) for child in node.children]
     if not inputs:
         return _source(node)
+    if _joins_repeats(node):
+        return replace(_joined(node, inputs, max), is_repeated=True)
     if kind in ("ConcatDataset", "ZipDataset"):
         return _joined(node, inputs, sum if kind == "ConcatDataset" else min)
     rows = inputs[0]

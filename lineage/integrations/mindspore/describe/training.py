@@ -55,7 +55,7 @@ class CellInfo(ModelInfo):
         self._loss_names = list(map(_name_of, losses))
         self._groups: Groups | None = None
         self._tensor_names: list[str] = []
-        self._updates_before: int | None = None
+        self._counts: list[int] = []
         self._parallelism = Parallelism()
         self.rate_is_due = False
         self.dataset, self.rows = describe_dataset(faults, dataset)
@@ -82,10 +82,13 @@ class CellInfo(ModelInfo):
                 self.facts["optimizer_settings"] = redact(settings_of_all(self._optimizers))
         if networks := self._networks():
             with self._faults.guard("the layers"):
-                parameters, is_trained = all_parameters(networks.values()), trained_by(self._optimizers)
+                parameters = all_parameters(networks.values())
+                is_trained = trained_by(self._optimizers, parameters)
+                trained = count_values(filter(is_trained, parameters))
                 self.facts.update(
                     parameters=count_values(parameters),
-                    trained_parameters=count_values(filter(is_trained, parameters)),
+                    # An optimizer that holds none of them updates them in a way that we cannot follow.
+                    trained_parameters=trained or (None if self._optimizers else 0),
                     layers=tuple(layers_of(key, each, is_trained) for key, each in networks.items()),
                 )
         with self._faults.guard("the weights"):
@@ -164,7 +167,7 @@ class CellInfo(ModelInfo):
     def start(self) -> None:
         self._groups = Groups(self._optimizers)
         self.rate_is_due = self._groups.is_due
-        self._updates_before = updates_of(self._optimizers[0]) if self._optimizers else None
+        self._counts = [updates_of(each) or 0 for each in self._optimizers]
 
     def first_rates(self) -> tuple[ParameterGroup, ...]:
         return self._groups.first() if self._groups else ()
@@ -187,10 +190,9 @@ class CellInfo(ModelInfo):
     def sinks(self) -> bool:
         return "__transfer_dataset__" in self._dataset_vars
 
-    def updates(self) -> int | None:
-        now = updates_of(self._optimizers[0]) if self._optimizers else None
-        # Some optimizers have a counter that they never advance.
-        return None if now is None or self._updates_before is None else now - self._updates_before or None
+    def new_updates(self) -> int:
+        before, self._counts = self._counts, [updates_of(each) or 0 for each in self._optimizers]
+        return max([0, *(now - then for now, then in zip(self._counts, before))])
 
     def rows_in(self, steps: int) -> int | None:
         return self.rows.in_first(steps)

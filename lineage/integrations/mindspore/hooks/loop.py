@@ -53,6 +53,17 @@ class Loop:
         self._held = 0
         self._losses: dict[str, Any] = {}
         self._steps_at_epoch_end = 0
+        self._may_skip = False
+        self._replayed = 0
+        """The steps since the last pass ran out, for which no batch was fetched."""
+        self._is_cycled = False
+
+    def expect_skips(self) -> None:
+        """From now on the optimizers' own count gives the steps."""
+        if not self._may_skip:
+            self.count()
+            self._may_skip = True
+            self._describe()
 
     def knows(self, optimizer: Any) -> bool:
         return optimizer in self._names
@@ -88,6 +99,7 @@ class Loop:
         model_info = DetectedModelInfo(recording.faults, parts["network"] or {}, *list(parts.values())[1:])
         model_info.has_epochs = bool(parts["dataset"] is not None or datasets or self._user_may_log)
         model_info.goes_on, self._goes_on = self._goes_on, True
+        model_info.may_skip = self._may_skip
         model_info.first_groups = self._model_info.first_groups if self._model_info else ()
         model_info.facts["amp_level"] = model_info.facts["amp_level"] or self._amp_level
         self._model_info, self._described_data = model_info, bool(datasets)
@@ -120,19 +132,20 @@ class Loop:
             self._describe()
 
     def updated(
-        self, optimizers: Sequence[Any], losses: Mapping[str, Any], passes: Passes, calls: int, count: int
+        self, optimizers: Sequence[Any], losses: Mapping[str, Any], passes: Passes, calls: int
     ) -> bool:
         """`losses` are by their names in a compiled step, or one under ''. Returns whether a step began."""
         ids = list(map(id, optimizers))
         is_new = self._begins_step(ids, passes.fetched)
         if is_new:
             self._report()
-            if passes.fetched or self._user_may_log:
+            if passes.fetched or self._user_may_log or self._replayed:
                 self._end_epochs()
+            self._follow_replay(has_fetched=bool(passes.fetched))
             rows, passes.fetched = self.feeding.take(passes.fetched, calls), []
             if self.feeding.datasets and not self._described_data:
                 self._describe()
-            self._due, self._in_step, self.steps = (rows, count), [], self.steps + count
+            self._due, self._in_step, self.steps = (rows, 1), [], self.steps + 1
             self._unlogged_step, self._unlogged_epoch = True, False
         self._due = self._due or (0, 0)
         self._in_step += ids
@@ -145,6 +158,18 @@ class Loop:
             )
             self.count() if is_early else self._report()
         return is_new
+
+    def _follow_replay(self, *, has_fetched: bool) -> None:
+        """Batches that come again from memory make epochs under `itertools.cycle`. Else those are lost."""
+        lead = self.feeding.lead
+        is_replay = not (has_fetched or self._user_counts_epochs) and lead and lead.has_ended and lead.epochs
+        self._replayed = self._replayed + 1 if is_replay else 0
+        if lead and self._replayed == lead.steps:
+            self._is_cycled = lead.steps == lead.batches and lead.is_cycled()
+        if lead and self._replayed and self._is_cycled and not self._replayed % lead.steps:
+            self._epochs_due += lead.epochs
+        elif lead and self._replayed == lead.steps + 1 and not self._is_cycled:
+            self._progress.forget_epochs()
 
     def _begins_step(self, ids: list[int], fetched: list[Pass]) -> bool:
         fed = self.feeding.last

@@ -4,25 +4,30 @@ from __future__ import annotations
 
 import ast
 import inspect
+import itertools
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from mindspore import Tensor
 
-from lineage.integrations.mindspore.hooks.source import UNKNOWN, Function, inside_gradient, is_cell
+from lineage.integrations.mindspore.describe.source import UNKNOWN, Function, inside_gradient, is_cell
 
 Place = tuple[int, ...]
 """The indexes that lead to a value in nested tuples."""
+_Statement = tuple[ast.AST, bool]
+"""With whether it runs at every call."""
 
 _LOSS_NAME = re.compile(r"(?i)^(?!.*scal)(.*(loss|cost|objective).*|err_?[dg].*)$")
 _LOSS_FUNCTION = re.compile(r"(?i)loss|entropy|criterion|kl_div|\bmse\b")
-_KEEPING = ("depend", "Depend", "stop_gradient", "unscale", "mean", "reduce_mean", "astype", "squeeze")
+_KEEPING = ("depend", "Depend", "stop_gradient", "unscale", "mean", "reduce_mean", "astype", "to", "squeeze")
+_METHODS = ("mean", "astype", "squeeze", "to", "float", "half", "value")
 _SCALE_NAME = re.compile(
     r"(?i)_?((loss|amp|grad)_?scal(e|ing)(_value|_factor)?|scale_value|scal(e|ing)_sens\w*)"
 )
-_USUAL_SCALES = {2**power for power in range(10, 25)}
+_CASTS = ("to", "astype", "cast", "Cast", "Tensor", "tensor", "float", "half", "value", "scalar_to_tensor")
+_USUAL_SCALES = {2**power for power in range(7, 33)}
 _MAX_DEPTH = 8
 
 
@@ -31,11 +36,15 @@ class _Found:
     name: str
     place: Place
     is_differentiated: bool = False
+    is_scaled: bool = False
 
 
 def places_of_losses(called: Any, arguments: Sequence[Any]) -> dict[str, Place]:
-    """Where a compiled function returns its losses. What was differentiated counts before a mere name."""
-    found = list(_returned(called, arguments, 0))
+    """Returns where a compiled function returns its losses. What was differentiated counts before a name."""
+    # A compiled gradient function's own result is unscaled by whoever reads it.
+    found = [
+        each for each in _returned(called, arguments, 0) if not each.is_scaled or inside_gradient(called)
+    ]
     for chosen in (
         [each for each in found if each.is_differentiated],
         [each for each in found if each.name in ("loss", "total_loss")],
@@ -45,66 +54,112 @@ def places_of_losses(called: Any, arguments: Sequence[Any]) -> dict[str, Place]:
     return {each.name: each.place for each in found}
 
 
-def _returned(called: Any, arguments: Sequence[Any], depth: int) -> Iterator[_Found]:
+def _returned(called: Any, arguments: Sequence[Any], depth: int) -> list[_Found]:
     if gradient := inside_gradient(called):
-        if getattr(gradient.get("grad_"), "get_value", False):
-            yield _Found("loss", (0,), is_differentiated=True)
-    elif function := Function.of(called, arguments):
-        if result := _result_of(function):
-            yield from _losses_in(function, result, depth)
-    elif is_cell(cell := getattr(called, "__self__", called)) and hasattr(cell, "optimizer"):
-        yield _Found("loss", (), is_differentiated=True)  # MindSpore's own train cells return the loss first.
+        gives_value = getattr(gradient.get("grad_"), "get_value", False)
+        is_scaled = makers_of_loss(gradient["fn"], arguments)[1] is not None
+        return [_Found("loss", (0,), is_differentiated=True, is_scaled=is_scaled)] if gives_value else []
+    if function := Function.of(called, arguments):
+        return _agreed([_losses_in(function, each, depth) for each in _results_of(function)])
+    is_train_cell = is_cell(cell := getattr(called, "__self__", called)) and hasattr(cell, "optimizer")
+    return [_Found("loss", (), is_differentiated=True)] if is_train_cell else []  # Those return it first.
 
 
-def _result_of(function: Function) -> ast.expr | None:
+def _agreed(branches: list[list[_Found]]) -> list[_Found]:
+    """Returns the losses that stand at the same place whichever branch runs. `(loss, ...)` is as `loss`."""
+
+    def key(found: _Found) -> Place:
+        return (*found.place, *[0] * _MAX_DEPTH)[:_MAX_DEPTH]
+
+    shared = [set(map(key, each)) for each in branches]
+    shortest = min(branches, key=lambda branch: sum(len(each.place) for each in branch), default=[])
+    scaled = {key(each) for branch in branches for each in branch if each.is_scaled}
+    kept = [each for each in shortest if all(key(each) in places for places in shared)]
+    return [replace(each, is_scaled=key(each) in scaled) for each in kept]
+
+
+def _statements(function: Function, body: Sequence[ast.AST], *, is_sure: bool = True) -> list[_Statement]:
+    """Returns those that can run, without branches that a constant flag rules out and inner functions."""
+    found: list[_Statement] = []
+    for node in body:
+        if isinstance(node, ast.If) and type(test := function.value_of(node.test)) is bool:
+            found += _statements(function, node.body if test else node.orelse, is_sure=is_sure)
+        elif not isinstance(node, (ast.FunctionDef, ast.ClassDef, ast.expr)):
+            inner = list(ast.iter_child_nodes(node))
+            below = _statements(function, inner, is_sure=is_sure and isinstance(node, ast.With))
+            found += [(node, is_sure), *below]
+        if found and isinstance(found[-1][0], ast.Return) and found[-1][1]:
+            break
+    return found
+
+
+def _results_of(function: Function) -> list[ast.expr]:
     if isinstance(function.tree, ast.Lambda):
-        return function.tree.body
-    last = getattr(function.tree, "body", [None])[-1]
-    while isinstance(last, ast.If):
-        last = (last.orelse or last.body)[-1]
-    return last.value if isinstance(last, ast.Return) else None
+        return [function.tree.body]
+    statements = _statements(function, getattr(function.tree, "body", []))
+    return [node.value or ast.Constant(None) for node, _ in statements if isinstance(node, ast.Return)]
 
 
-def _losses_in(function: Function, node: ast.expr, depth: int) -> Iterator[_Found]:
-    node = _bare(function, node)
+def _losses_in(function: Function, node: ast.expr, depth: int) -> list[_Found]:
+    if (bare := _bare(function, node)) is not node:
+        is_unscaled = any(isinstance(it, ast.Call) and _called_name(it) == "unscale" for it in ast.walk(node))
+        found = _losses_in(function, bare, depth)
+        return [replace(each, is_scaled=each.is_scaled and not is_unscaled) for each in found]
     if depth > _MAX_DEPTH:
-        return
+        return []
     if isinstance(node, (ast.Tuple, ast.List)):
-        for index, item in enumerate(node.elts):
-            for each in _losses_in(function, item, depth):
-                yield _Found(each.name, (index, *each.place), each.is_differentiated)
-    elif isinstance(node, ast.Call):
-        maker = _origin(function, node.func)[0] if isinstance(node.func, ast.Name) else node.func
-        if isinstance(maker, ast.Call) and "value_and_grad" in ast.unparse(maker.func):
-            yield _Found("loss", (0,), is_differentiated=True)
-        else:
-            given = [function.value_of(each) for each in node.args]
-            yield from _returned(function.value_of(node.func), given, depth + 1)
-    elif isinstance(node, ast.Name):
-        yield from _losses_in_variable(function, node, depth)
+        items = ((index, _losses_in(function, item, depth)) for index, item in enumerate(node.elts))
+        return [replace(each, place=(index, *each.place)) for index, found in items for each in found]
+    if isinstance(node, ast.IfExp):
+        return _agreed([_losses_in(function, each, depth) for each in (node.body, node.orelse)])
+    if isinstance(node, ast.Call):
+        makers = [each[0] for each in _origins(function, node.func)] or [node.func]
+        if all(isinstance(each, ast.Call) and "value_and_grad" in ast.unparse(each.func) for each in makers):
+            given = [each.args[0] for each in makers if isinstance(each, ast.Call) and each.args]
+            is_scaled = any(makers_of_loss(function.value_of(each))[1] is not None for each in given)
+            return [_Found("loss", (0,), is_differentiated=True, is_scaled=is_scaled)]
+        return _returned(function.value_of(node.func), list(map(function.value_of, node.args)), depth + 1)
+    if isinstance(node, ast.Name):
+        origins = _origins(function, node) or [(None, ())]
+        return _agreed([_losses_in_variable(function, node.id, *each, depth) for each in origins])
+    return []
 
 
-def _losses_in_variable(function: Function, node: ast.Name, depth: int) -> Iterator[_Found]:
-    value, place = _origin(function, node)
-    inner = [] if value is None else list(_losses_in(function, value, depth + 1))
+def _losses_in_variable(
+    function: Function, name: str, value: ast.expr | None, place: Place, depth: int
+) -> list[_Found]:
+    inner = [] if value is None else _losses_in(function, value, depth + 1)
     # A loss that comes with other results is the first of them, so its place may go on with zeros.
     held = [each for each in inner if (*each.place, 0, 0)[: len(place)] == place]
-    for each in held:
-        rest = each.place[len(place) :]
-        yield _Found(node.id if len(held) == 1 else each.name, rest, each.is_differentiated)
-    if not held and _LOSS_NAME.search(node.id):
-        yield _Found(node.id, ())
-
-
-def _origin(function: Function, name: ast.Name) -> tuple[ast.expr | None, Place]:
-    """What was last assigned to a variable before this use, and the variable's place in it."""
-    earlier = [
-        (node.lineno, node.value if isinstance(node, ast.Assign) else None, place)
-        for node in ast.walk(function.tree)
-        if isinstance(node, (ast.Assign, ast.AugAssign)) and (node.end_lineno or 0) < name.lineno
-        for place in _places(node.targets[0] if isinstance(node, ast.Assign) else node.target, name.id)
+    if not held:
+        is_scaled = value is not None and _made_by(function, value, depth + 1)[1] is not None
+        return [_Found(name, ())] if _LOSS_NAME.search(name) and not is_scaled else []
+    return [
+        replace(each, name=name if len(held) == 1 else each.name, place=each.place[len(place) :])
+        for each in held
     ]
-    return max(earlier, key=lambda each: each[0])[1:] if earlier else (None, ())
+
+
+def _origins(function: Function, name: ast.expr) -> list[tuple[ast.expr | None, Place]]:
+    """Returns what may last have been assigned to a variable before this use, each with its place in that."""
+    found: list[tuple[ast.expr | None, Place]] = []
+    body = getattr(function.tree, "body", None)
+    if not (isinstance(name, ast.Name) and isinstance(body, list)):
+        return found
+    for node, is_sure in _statements(function, body):
+        if isinstance(node, (ast.Assign, ast.AugAssign)) and (node.end_lineno or 0) < name.lineno:
+            target, value = node.targets[0] if isinstance(node, ast.Assign) else node.target, node.value
+            if isinstance(node, ast.AugAssign):
+                value = ast.BinOp(node.target, node.op, value)
+            for place in _places(target, name.id):
+                found = [*([] if is_sure else found), _unpacked(value, place)]
+    return found
+
+
+def _unpacked(value: ast.expr, place: Place) -> tuple[ast.expr, Place]:
+    while place and isinstance(value, ast.Tuple) and place[0] < len(value.elts):
+        value, place = value.elts[place[0]], place[1:]
+    return value, place
 
 
 def _places(target: ast.expr, name: str) -> Iterator[Place]:
@@ -114,16 +169,13 @@ def _places(target: ast.expr, name: str) -> Iterator[Place]:
         yield from ((index, *place) for place in _places(item, name))
 
 
-def _bare(function: Function, node: ast.expr) -> ast.expr:
-    """Without the calls around it that keep a loss the loss, such as `ops.depend(loss, ...)`."""
-    while isinstance(node, ast.Call):
-        callee = node.func.func if isinstance(node.func, ast.Call) else node.func
-        name = getattr(callee, "attr", getattr(callee, "id", ""))
-        if name not in _KEEPING:
-            break
-        is_method = name in ("mean", "astype", "squeeze") and isinstance(callee, ast.Attribute)
-        if is_method and not inspect.ismodule(function.value_of(callee.value)):  # type: ignore[attr-defined]
-            node = callee.value  # type: ignore[attr-defined]
+def _bare(function: Function, node: ast.expr, around: Sequence[str] = _KEEPING) -> ast.expr:
+    """Strips the calls around a value that keep it what it is, such as `ops.depend(loss, ...)`."""
+    while isinstance(node, ast.Call) and _called_name(node) in around:
+        owner = getattr(node.func, "value", None)
+        is_method = owner is not None and _called_name(node) in _METHODS
+        if owner and is_method and not inspect.ismodule(function.value_of(owner)):
+            node = owner
         elif node.args:
             node = node.args[0]
         else:
@@ -131,42 +183,86 @@ def _bare(function: Function, node: ast.expr) -> ast.expr:
     return node
 
 
-def makers_of_loss(differentiated: Any, arguments: Sequence[Any] = ()) -> tuple[Any, Any]:
-    """The function whose result is the loss, and the scale that it was multiplied by. Either may be None.
+def _called_name(node: ast.Call) -> str:
+    callee = node.func.func if isinstance(node.func, ast.Call) else node.func
+    return str(getattr(callee, "attr", getattr(callee, "id", "")))
 
-    The scale is UNKNOWN where the source shows one, but not its value.
+
+def makers_of_loss(differentiated: Any, arguments: Sequence[Any] = (), depth: int = 0) -> tuple[Any, Any]:
+    """Returns the function whose result is the loss, and the loss scale. Either may be None.
+
+    The scale is UNKNOWN where the source shows a factor that may be one, but does not prove it or its value.
     """
-    function, scale = Function.of(differentiated, arguments), None
-    node = function and _result_of(function)
-    node = node.elts[0] if isinstance(node, ast.Tuple) else node
-    while function and node:
-        node = _bare(function, node)
-        callee = function.value_of(node.func) if isinstance(node, ast.Call) else None
-        if isinstance(node, ast.Name):
-            node = _origin(function, node)[0]
-        elif isinstance(node, ast.Call) and node.args and _is_scaling(callee):
-            scale, node = callee.__self__.scale_value, node.args[0]  # type: ignore[union-attr]
-        elif factors := _scaled_by_hand(node):
-            node, scale = factors[0], function.value_of(factors[1])
-            scale = scale if isinstance(scale, (int, float, Tensor)) else UNKNOWN
-        else:
-            is_loss = inspect.isfunction(callee) and _LOSS_FUNCTION.search(callee.__name__)
-            return callee if is_loss else None, scale
-    return None, scale
+    function = Function.of(differentiated, arguments)
+    if function is None or depth > _MAX_DEPTH:
+        return None, None
+    return _one_of([_made_by(function, each, depth) for each in _results_of(function)])
 
 
-def _scaled_by_hand(node: ast.expr) -> tuple[ast.expr, ast.expr] | None:
-    """The loss and the factor in `loss * loss_scale` or `1024 * loss`. Other factors are weights."""
+def _one_of(branches: list[tuple[Any, Any]]) -> tuple[Any, Any]:
+    maker, scale = branches[0] if branches else (None, None)
+    return (
+        maker if all(each is maker for each, _ in branches) else None,
+        scale if all(each is scale for _, each in branches) else UNKNOWN,
+    )
+
+
+def _made_by(function: Function, node: ast.expr, depth: int) -> tuple[Any, Any]:
+    node = node.elts[0] if isinstance(node, ast.Tuple) and node.elts else node
+    is_unscaled = isinstance(node, ast.Call) and _called_name(node) == "unscale"
+    node = _bare(function, node)
+    callee: Any = function.value_of(node.func) if isinstance(node, ast.Call) else None
+    if is_unscaled or depth > 2 * _MAX_DEPTH:
+        return None, None
+    if isinstance(node, ast.Name):
+        origins = _origins(function, node)
+        return _one_of([_made_by(function, it, depth + 1) for it, place in origins if it and not any(place)])
+    if isinstance(node, ast.Call) and node.args and _called_name(node) == "scale":
+        scale = getattr(getattr(callee, "__self__", None), "scale_value", UNKNOWN)
+        return _made_by(function, node.args[0], depth + 1)[0], scale
+    for loss, factor in itertools.permutations(_factors(function, node), 2):
+        if (scale := _as_scale(function, factor)) is not None:
+            return _made_by(function, loss, depth + 1)[0], scale
+    if (
+        inspect.isfunction(callee)
+        and _LOSS_FUNCTION.search(callee.__name__)
+        and "scal" not in callee.__name__
+    ):
+        return callee, None
+    if isinstance(node, ast.Call):
+        return None, makers_of_loss(callee, list(map(function.value_of, node.args)), depth + 1)[1]
+    if (
+        isinstance(node, ast.BinOp)
+        and isinstance(node.op, ast.Div)
+        and _as_scale(function, node.right) is None
+    ):
+        return None, _made_by(function, node.left, depth + 1)[1]  # As by the number of accumulated batches.
+    return None, None
+
+
+def _factors(function: Function, node: ast.expr) -> list[ast.expr]:
     if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mult):
-        for loss, factor in ((node.left, node.right), (node.right, node.left)):
-            is_usual = isinstance(factor, ast.Constant) and factor.value in _USUAL_SCALES
-            if is_usual or _SCALE_NAME.fullmatch(getattr(factor, "attr", getattr(factor, "id", ""))):
-                return loss, factor
-    return None
+        return [node.left, node.right]
+    if isinstance(node, ast.Call) and _called_name(node) in ("mul", "Mul", "multiply"):
+        return node.args if len(node.args) == 2 else [getattr(node.func, "value", node.func), *node.args]
+    return []
 
 
-def _is_scaling(callee: Any) -> bool:
-    return inspect.ismethod(callee) and callee.__name__ == "scale" and hasattr(callee.__self__, "scale_value")
+def _as_scale(function: Function, factor: ast.expr) -> Any:
+    """Returns a loss scale's value. A large power of two that has no such name may as well be a weight."""
+    is_named = False
+    for _ in range(_MAX_DEPTH):
+        factor = _bare(function, factor, _CASTS)
+        is_named |= bool(_SCALE_NAME.fullmatch(getattr(factor, "attr", getattr(factor, "id", ""))))
+        origins = _origins(function, factor)
+        if len(origins) != 1 or origins[0][0] is None or origins[0][1]:
+            break
+        factor = origins[0][0]
+    value = function.value_of(factor)
+    if is_named:
+        return value if isinstance(value, (int, float, Tensor)) else UNKNOWN
+    is_usual = isinstance(value, (int, float)) and value in _USUAL_SCALES
+    return UNKNOWN if is_usual or re.search(r"(?i)scale(r|_?value)|loss_?scal", ast.unparse(factor)) else None
 
 
 def loss_at(result: Any, place: Place) -> Any:

@@ -13,10 +13,11 @@ from typing import Any
 from mindspore.train import Metric
 
 from lineage.integrations.hyperparameters.discovery import script_frames
+from lineage.integrations.mindspore.describe.arrays import leading_dimension
 from lineage.integrations.mindspore.describe.training import evaluated
 from lineage.integrations.mindspore.hooks.checkpoints import Files
 from lineage.integrations.mindspore.hooks.networks import parameter_ids
-from lineage.integrations.mindspore.hooks.passes import Pass, leading_dimension
+from lineage.integrations.mindspore.hooks.passes import Pass
 from lineage.integrations.mindspore.hooks.trainings import DetectedRun, Trainings
 from lineage.integrations.patching import Hook
 from lineage.recording.active import active

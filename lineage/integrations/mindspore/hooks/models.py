@@ -62,7 +62,7 @@ class Models:
             return []
         trainings.flush()
         training = trainings.training_of(parts.optimizers) or trainings.joined_by(
-            parts.optimizers, [parts.network]
+            parts.optimizers, list(cells_in(cell))
         )
         if not parts.optimizers and trainings.current and trainings.current.holds(parts.network):
             training = trainings.current

@@ -92,6 +92,7 @@ class DetectedModelInfo(CellInfo):
     goes_on = False
     first_groups: tuple[ParameterGroup, ...] = ()
     """The parameter groups of the optimizers that have stepped before."""
+    _updates = 0
     _last: tuple[tuple[str, ...], str | None] = ((), None)
 
     def continues(self, earlier: ModelInfo) -> bool:
@@ -108,7 +109,12 @@ class DetectedModelInfo(CellInfo):
     def weaken_refs(self) -> None:
         """The script may free its network after this, so we keep what the end of the run needs."""
         self._last = self.weights(), self.digest()
+        self._updates = self.new_updates()
         self.release()
+
+    def new_updates(self) -> int:
+        kept, self._updates = self._updates, 0
+        return kept + super().new_updates()
 
     def weights(self) -> tuple[str, ...]:
         return super().weights() or self._last[0]

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import gc
+import itertools
 import math
 import threading
 import weakref
@@ -9,8 +11,9 @@ from collections.abc import Callable
 from fractions import Fraction
 from typing import Any
 
+from lineage.integrations.mindspore.describe.arrays import leading_dimension
 from lineage.integrations.mindspore.describe.pipeline import kind_of
-from lineage.integrations.mindspore.describe.rows import Rows, rows_of
+from lineage.integrations.mindspore.describe.rows import Rows, nodes_in, rounds_in, rows_of
 from lineage.integrations.patching import Hook
 from lineage.recording.events import thread
 
@@ -33,6 +36,7 @@ class Pass:
         self.stepped_at = 0
         """The batch that the last of them came after."""
         self.epochs = 0
+        self.last_batch_id = 0
         self._iterator = weakref.ref(iterator)
         self._length: list[Fraction | None] = []
 
@@ -46,6 +50,12 @@ class Pass:
         """Whether it ran out, or the script left it at its last batch, which may be too short to use."""
         return self.has_ended or (not self.is_held and self.batches == self.length)
 
+    def is_cycled(self) -> bool:
+        """Returns whether an `itertools.cycle` holds its batches. It searches the heap, so ask seldom."""
+        cycles = [each for each in gc.get_objects() if type(each) is itertools.cycle]
+        saved = [each for each in gc.get_referents(*cycles) if type(each) is list]
+        return any(len(each) == self.batches and id(each[-1]) == self.last_batch_id for each in saved if each)
+
     @property
     def length(self) -> Fraction | None:
         """The batches that hold the data once."""
@@ -54,27 +64,18 @@ class Pass:
 
 
 def _batches_in(dataset: Any) -> Fraction | None:
-    repeats = _repeats_in(dataset)
-    if not repeats and dataset.dataset_size:
+    is_repeated = rounds_in(dataset) != 1
+    if not is_repeated and dataset.dataset_size:
         return Fraction(dataset.dataset_size)
     rows = rows_of(dataset)
     per_batch = rows.batch_size if rows.is_batched else 1
-    if not (rows.size and per_batch):
+    if not (rows.size and per_batch) or (rows.is_repeated and not is_repeated):
         return None
     batches = Fraction(math.ceil(rows.size / rows.shards), per_batch)
+    repeats = [each for each in nodes_in(dataset) if kind_of(each) == "RepeatDataset" and each.count != 1]
     if repeats and not rows_of(repeats[0]).is_batched:
         return batches  # A batch may hold the end of one round and the start of the next.
     return Fraction(math.floor(batches) if rows.are_batches_full else math.ceil(batches)) or None
-
-
-def _repeats_in(node: Any) -> list[Any]:
-    below = [each for child in node.children for each in _repeats_in(child)]
-    return [*below, node] if kind_of(node) == "RepeatDataset" and node.count != 1 else below
-
-
-def leading_dimension(value: Any) -> int | None:
-    shape = getattr(value, "shape", None)
-    return shape[0] if shape else None
 
 
 class Passes(threading.local):
@@ -128,7 +129,7 @@ class Iterators:
 
     def _count(self, found: Pass, batch: Any) -> None:
         passes = self._passes
-        found.batches += 1
+        found.batches, found.last_batch_id = found.batches + 1, id(batch)
         found.last_rows = leading_dimension(next(iter(batch.values() if type(batch) is dict else batch)))
         found.rows += found.last_rows or 0
         found.unused_batches += 1
@@ -198,7 +199,7 @@ class Feeding:
 
     def _follow(self, feeds: list[Pass]) -> None:
         self.lead = feeds[0] if len(feeds) == 1 else self._choose(feeds, key=lambda each: each.length or 0)
-        self.is_repeated = bool(_repeats_in(self.lead.dataset))
+        self.is_repeated = rounds_in(self.lead.dataset) != 1
         self.datasets = self.datasets or [each.dataset for each in feeds]
 
     def _ended_beside(self, lead: Pass) -> Pass | None:
@@ -227,7 +228,6 @@ class Feeding:
             done = round(rounds) if lead.has_ended else math.floor(rounds)
             done = done if self.is_repeated else min(done, 1)
         else:
-            counts = [each.count for each in _repeats_in(lead.dataset)]
-            done = math.prod(counts) if lead.has_ended and min(counts) > 0 else 0
+            done = max(rounds_in(lead.dataset), 0) if lead.has_ended else 0
         new, lead.epochs = max(done - lead.epochs, 0), max(done, lead.epochs)
         return new

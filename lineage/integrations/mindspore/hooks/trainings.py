@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import os
+import sys
 import threading
 import time
+import traceback
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
+from lineage.integrations.mindspore.describe.source import DATA_SINK
 from lineage.integrations.mindspore.hooks.loop import Loop
 from lineage.integrations.mindspore.hooks.networks import networks_of, parameter_ids
 from lineage.integrations.mindspore.hooks.passes import Pass, Passes
@@ -38,6 +41,8 @@ class DetectedRun(ActiveRun):
         self.networks: weakref.WeakSet[Any] = weakref.WeakSet()
         self.used: weakref.WeakSet[Any] = weakref.WeakSet()
         """The cells that ran between its steps."""
+        self.first_used: weakref.WeakSet[Any] = weakref.WeakSet()
+        """Those that ran for its first step, or at any time before."""
         self.stepped_at = 0.0
         self.error: BaseException | None = None
         """What its last step raised."""
@@ -186,12 +191,15 @@ class Trainings:
             return training
         cells, function = find_parts()
         networks = [each for optimizer in optimizers for each in networks_of(optimizer, cells).values()]
-        training = training or self.joined_by(optimizers, networks)
+        training = training or self.joined_by(optimizers, [cell for _, cell in cells])
         training = training or self.start(self.run_of_block(), [*networks, *optimizers])
         is_new = not training.has_trained
         self.turn_to(training, optimizers, networks)
+        training.first_used.update(cell for _, cell in cells)
         given, training.given = training.given, {}
         goes_on = bool(given) or not is_new
+        if given.get("dataset") is None and (sunk := _sunk_dataset()) is not None:
+            given["dataset"] = sunk
         loop = training.loop = training.loop or Loop(training.recording, given, goes_on, training.is_users)
         loop.restore_refs()
         others = [
@@ -204,14 +212,13 @@ class Trainings:
         return training
 
     def updated(
-        self, run: DetectedRun, optimizers: Sequence[Any], losses: Mapping[str, Any], calls: int, count: int
+        self, run: DetectedRun, optimizers: Sequence[Any], losses: Mapping[str, Any], calls: int
     ) -> bool:
         """Returns whether the update began a step."""
         assert run.loop
-        if run.loop.steps:
-            run.used.update(self.recent_cells())
+        (run.used if run.loop.steps else run.first_used).update(self.recent_cells())
         self.here.recent, run.stepped_at, run.error = {}, time.time(), None
-        return run.loop.updated(optimizers, losses, self.passes, calls, count)
+        return run.loop.updated(optimizers, losses, self.passes, calls)
 
     def step_failed(self, error: Exception) -> None:
         """Keeps a step's error for the run's end, since a sweep may catch it and start its next trial."""
@@ -224,8 +231,11 @@ class Trainings:
         known = (each for each in reversed(self.all) if any(one in each.optimizers for one in optimizers))
         return next(known, None)
 
-    def joined_by(self, optimizers: Sequence[Any], networks: Sequence[Any]) -> DetectedRun | None:
-        """Returns the current training if these new optimizers take turns with its own, as in a GAN."""
+    def joined_by(self, optimizers: Sequence[Any], cells: Sequence[Any]) -> DetectedRun | None:
+        """Returns the current training if these new optimizers take turns with its own, as in a GAN.
+
+        `cells` are those that their step uses.
+        """
         current = self.here.current
         if not current or any(each.create_time > current.stepped_at * 1e9 for each in optimizers):
             return None
@@ -237,11 +247,14 @@ class Trainings:
                 each.is_held and not each.has_ended and each.steps for each in loop.feeding.last[-1:]
             )
             is_same_pass = is_fed and all(each in loop.feeding.last for each in self.passes.fetched)
-            if loop.steps == 1 or is_same_pass:
+            if is_same_pass:
                 return current
-        updated = parameter_ids(optimizers)
-        is_apart = updated.isdisjoint(parameter_ids(current.optimizers))
-        return current if is_apart and not updated.isdisjoint(parameter_ids(current.used)) else None
+        updated, is_first_round = parameter_ids(optimizers), bool(loop and loop.steps == 1)
+        used = [*current.used, *(current.first_used if is_first_round else ())]
+        is_apart = is_first_round or updated.isdisjoint(parameter_ids(current.optimizers))
+        # Trainings that were merely built beforehand do not each use the other's weights.
+        uses_ours = any(map(current.holds, (*cells, *self.recent_cells())))
+        return current if is_apart and uses_ours and not updated.isdisjoint(parameter_ids(used)) else None
 
     def start(self, training: DetectedRun | None = None, trained: Sequence[Any] = ()) -> DetectedRun:
         """Ends this thread's runs. Without the user's own, the new one gets a folder of ours.
@@ -303,3 +316,11 @@ class Trainings:
             if each.loop:
                 each.close(outcome=Status.UNKNOWN)
                 each.loop = None
+
+
+def _sunk_dataset() -> Any:
+    """Returns the dataset of the `mindspore.data_sink` that is running the step, if one is."""
+    for frame, _ in traceback.walk_stack(sys._getframe()):
+        if (frame.f_globals.get("__name__"), frame.f_code.co_name) == (DATA_SINK, "sink_process"):
+            return frame.f_locals.get("dataset")
+    return None

@@ -11,11 +11,12 @@ import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from types import SimpleNamespace
-from typing import Any, Optional
+from typing import Any
 
 from mindspore import nn
 
-from lineage.integrations.mindspore.describe.networks import is_builtin, is_optimizer
+from lineage.integrations.mindspore.describe.networks import is_optimizer
+from lineage.integrations.mindspore.describe.source import UNKNOWN, Reach, inside_gradient, is_cell
 from lineage.integrations.mindspore.hooks.losses import (
     Place,
     loss_among,
@@ -23,16 +24,14 @@ from lineage.integrations.mindspore.hooks.losses import (
     makers_of_loss,
     places_of_losses,
 )
-from lineage.integrations.mindspore.hooks.source import UNKNOWN, Reach, inside_gradient, is_cell
 from lineage.integrations.mindspore.hooks.trainings import DetectedRun, Trainings
 from lineage.integrations.patching import Hook, Patch
 from lineage.recording.events import thread
-from lineage.values import host_array
 
 _MAX_PLANS = 64
 Cells = list[tuple[str, "weakref.ref[Any]"]]
-_Begun = tuple[DetectedRun, list["_Gradient"], Optional[int]]
-"""An update under way: its training, its gradients, and the optimizers' own count before it."""
+_Begun = tuple[DetectedRun, list["_Gradient"]]
+"""An update under way: its training and its gradients."""
 
 
 @dataclass
@@ -267,7 +266,9 @@ class Updates:
         training = self._trainings.updating(optimizers, lambda: self._parts(plan, gradients))
         if training is None:
             return None
-        return training, gradients, _updates(optimizers) if plan and plan.reach.may_skip else None
+        if plan and plan.reach.may_skip and training.loop:
+            training.loop.expect_skips()
+        return training, gradients
 
     def _gradients_for(self, optimizer: Any) -> list[_Gradient]:
         new = [each for each in self._trainings.here.gradients if id(optimizer) not in each.taken_by]
@@ -297,20 +298,16 @@ class Updates:
         self,
         training: DetectedRun,
         gradients: list[_Gradient],
-        before: int | None,
         optimizers: list[Any],
         plan: _Plan | None,
         result: Any,
     ) -> None:
-        count = 1 if before is None else (_updates(optimizers) or 0) - before
         self._here.forward_calls += bool(plan and not gradients)
         losses = {name: loss_at(result, place) for name, place in plan.losses.items()} if plan else {}
         # Where the gradients of two functions were added up, neither gives the loss.
         if not losses and len({_code_of(each.function) for each in gradients}) == 1:
             losses = {"": gradients[-1].loss}
-        if count > 0 and self._trainings.updated(
-            training, optimizers, losses, self._here.forward_calls, count
-        ):
+        if self._trainings.updated(training, optimizers, losses, self._here.forward_calls):
             self._here.forward_calls = 0
 
 
@@ -334,19 +331,3 @@ def _code_of(function: Any) -> Any:
 
 def _holds(weights: Any, parameter: Any) -> bool:
     return any(each is parameter for each in (weights if isinstance(weights, (list, tuple)) else [weights]))
-
-
-def _updates(optimizers: list[Any]) -> int | None:
-    """The optimizers' own count, where they keep one. Reading it waits for the device."""
-    import mindspore
-
-    # MindSpore 2.0 counts only for a schedule, and the user's own optimizer may not count at all.
-    counts_always = not mindspore.__version__.startswith("2.0.")
-    for each in optimizers:
-        if not (
-            is_builtin(type(each)) and hasattr(each, "global_step") and (counts_always or each.dynamic_lr)
-        ):
-            return None
-    return max(
-        0 if each.global_step.has_init else int(host_array(each.global_step).item()) for each in optimizers
-    )

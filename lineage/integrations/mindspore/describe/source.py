@@ -25,6 +25,7 @@ from lineage.integrations.mindspore.describe.pipeline import closure_of
 _MAX_FUNCTIONS = 300
 _MAX_MEMBERS = 64
 UNKNOWN = object()
+DATA_SINK = "mindspore.train.data_sink"
 
 
 class Function:
@@ -52,7 +53,8 @@ class Function:
         if type(called) is not types.FunctionType:
             return None
         called = inspect.unwrap(called)
-        is_foreign = (getattr(called, "__module__", None) or "").startswith(("mindspore.", "numpy"))
+        module = getattr(called, "__module__", None) or ""
+        is_foreign = module.startswith(("mindspore.", "numpy")) and module != DATA_SINK
         tree = None if is_foreign or not hasattr(called, "__code__") else _tree_of(called.__code__)
         return cls(called, tree, arguments) if tree else None
 
@@ -166,13 +168,16 @@ class Reach:
             self.cells.append((name, weakref.ref(cell)))
             self.outer_cells += [] if self._depth else self.cells[-1:]
         self._depth += is_network
+        # In graph mode, one call of it runs a whole sink.
+        self.may_skip |= type(value) is types.FunctionType and value.__module__ == DATA_SINK
         if len(self._seen) < _MAX_FUNCTIONS and (function := Function.of(value, arguments)):
             self._read(function, is_sure=is_sure)
         elif is_cell(cell) and (cell is value or value.__name__ == "construct"):
-            # MindSpore's own train cells make a step of each call, as they do under `Model`.
+            # Of MindSpore's own train cells, the others skip an update after an overflow, or accumulate.
+            is_plain = inspect.unwrap(type(cell).construct) is inspect.unwrap(nn.TrainOneStepCell.construct)
             for child in cell.cells():
                 if is_optimizer(child) or not is_builtin(type(child)) or child.cells():
-                    self._visit("", child, (), is_sure=is_sure)
+                    self._visit("", child, (), is_sure=is_sure and (is_plain or not is_optimizer(child)))
         self._depth -= is_network
 
     def _read(self, function: Function, *, is_sure: bool) -> None:

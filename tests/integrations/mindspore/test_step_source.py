@@ -1,0 +1,103 @@
+"""What the source of a step tells: where its loss is, its loss scale, and whether it always updates."""
+
+import pytest
+
+from tests.integrations.mindspore import tiny
+from tests.integrations.mindspore.tiny import ms, nn
+
+from lineage.integrations.mindspore.describe.source import UNKNOWN, Reach  # isort: skip
+from lineage.integrations.mindspore.hooks.losses import makers_of_loss, places_of_losses  # isort: skip
+
+pytestmark = pytest.mark.mindspore
+
+
+@pytest.fixture
+def define(tmp_path):
+    """Makes a function of these lines in a file of its own, beside the objects of a training."""
+    net, scaler = tiny.Tiny(), ms.amp.StaticLossScaler(512)
+    optimizer, forward = tiny.momentum(net), nn.WithLossCell(net, tiny.cross_entropy())
+    names = {"ms": ms, "ops": ms.ops, "ON": True, "OFF": False, "loss_scale": 64.0, "pixels": 1024}
+    names.update(optimizer=optimizer, forward=forward, scaler=scaler)
+
+    def function(lines, name="step"):
+        path = tmp_path / f"{name}.py"
+        path.write_text(f"def {name}(x, y):\n" + "".join(f"    {each}\n" for each in lines.split("; ")))
+        exec(compile(path.read_text(), str(path), "exec"), names)
+        return names[name]
+
+    names["gradient"] = ms.value_and_grad(forward, None, optimizer.parameters)
+    scaled = function("return scaler.scale(forward(x, y))", "scaled")
+    names["scaled_gradient"] = ms.value_and_grad(scaled, None, optimizer.parameters)
+    return function
+
+
+@pytest.mark.parametrize(
+    ("lines", "places"),
+    [
+        ("return value", [()]),
+        ("return x, ops.depend(value, optimizer(grads))", [(1,)]),
+        ("if ON: return x, value; return value", [(1,)]),
+        ("if OFF: return x, value; return value", [()]),
+        ("if x: return x, value; return value", []),
+        ("if x: return value, x; return value", [()]),
+        ("return (x, value) if x else (value, x)", []),
+        ("if x: value = grads[0]; return value", []),
+        ("if x: return; return value", []),
+        ("value, grads = scaled_gradient(x, y); return value", []),
+        ("value, grads = scaled_gradient(x, y); return scaler.unscale(value)", [()]),
+        ("loss, grads = scaled_gradient(x, y); loss = loss / loss_scale; return loss", [()]),
+        ("loss = forward(x, y) * loss_scale; return loss", []),
+    ],
+)
+def test_the_loss_has_a_place_only_if_every_branch_returns_it_there(define, lines, places):
+    step = define(f"value, grads = gradient(x, y); {lines}")
+    assert list(places_of_losses(step, ()).values()) == places
+
+
+@pytest.mark.parametrize(
+    ("lines", "scale"),
+    [
+        ("return loss", None),
+        ("return loss * 0.5", None),
+        ("return loss * 1024", UNKNOWN),
+        ("return pixels * loss", UNKNOWN),
+        ("return loss * loss_scale", 64),
+        ("loss *= loss_scale; return loss, x", 64),
+        ("return ops.mul(loss, ops.cast(loss_scale, ms.float16))", 64),
+        ("return scaler.scale(loss) / 4", 512),
+        ("factor = scaler.scale_value; return loss * factor.to(loss.dtype)", 512),
+        ("loss, factor = loss, loss_scale; return loss * factor", 64),
+        ("return scaled(x, y)", 512),
+        ("if x: loss = loss * loss_scale; return loss", UNKNOWN),
+        ("if OFF: loss = loss * loss_scale; return loss", None),
+        ("return loss * x.loss_scale", UNKNOWN),
+    ],
+)
+def test_a_factor_is_a_loss_scale_only_by_its_origin_or_name(define, lines, scale):
+    found = makers_of_loss(define(f"loss = forward(x, y); {lines}"))[1]
+    assert (float(found) if isinstance(found, ms.Tensor) else found) == scale
+
+
+@pytest.mark.parametrize(
+    ("lines", "updates", "may_skip"),
+    [
+        ("optimizer(x)", True, False),
+        ("if ON: optimizer(x)", True, False),
+        ("if OFF: optimizer(x)", False, False),
+        ("if x: optimizer(x)", True, True),
+        ("if x: return; optimizer(x)", True, True),
+        ("for _ in y: optimizer(x)", True, True),
+        ("optimizer(x); optimizer(y)", True, True),
+        ("return optimizer.parameters", False, False),
+    ],
+)
+def test_a_step_may_skip_unless_it_calls_its_optimizer_exactly_once(define, lines, updates, may_skip):
+    reach = Reach.of(define(lines))
+    assert (bool(reach.optimizers), reach.may_skip) == (updates, may_skip)
+
+
+def test_of_mindspores_train_cells_only_the_plain_one_always_updates():
+    net = tiny.Tiny()
+    parts = nn.WithLossCell(net, tiny.cross_entropy()), tiny.momentum(net)
+    cells = nn.TrainOneStepCell(*parts), nn.TrainOneStepWithLossScaleCell(*parts, ms.Tensor(8.0, ms.float32))
+    assert [Reach.of(each).may_skip for each in cells] == [False, True]
