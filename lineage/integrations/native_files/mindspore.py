@@ -6,7 +6,7 @@ import os
 import sys
 from typing import Any
 
-from lineage.integrations.mindspore.describe.datasets import _other_shards, sources_of
+from lineage.integrations.mindspore.describe.datasets import other_shards, sources_of
 from lineage.integrations.native_files import reporting
 from lineage.integrations.native_files.reporting import READ, UPDATE, WRITE, Argument
 from lineage.integrations.patching import Hook
@@ -67,12 +67,12 @@ def _writing(writer: Any, *_: Any, **__: Any) -> None:
 
 
 def _appending(writer: Any, file_name: str, *_: Any, **__: Any) -> None:
-    _report_shards(_other_shards(file_name) or [file_name], UPDATE)
+    _report_shards(other_shards(file_name) or [file_name], UPDATE)
 
 
 def _reading(reader: Any, file_name: Any = None, *_: Any, **__: Any) -> None:
     if isinstance(file_name, (str, list)):
-        _report_shards(_other_shards(file_name) if isinstance(file_name, str) else file_name, READ)
+        _report_shards(other_shards(file_name) if isinstance(file_name, str) else file_name, READ)
 
 
 def _report_shards(paths: list[str], flags: int) -> None:

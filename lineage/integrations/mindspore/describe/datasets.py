@@ -77,10 +77,10 @@ def _paths(node: Any) -> Iterator[str]:
             if isinstance(path, (str, os.PathLike)) and os.path.exists(path):
                 yield os.fsdecode(path)
                 if kind_of(node) == "MindDataset" and not isinstance(given, list):
-                    yield from _other_shards(os.fsdecode(path))
+                    yield from other_shards(os.fsdecode(path))
 
 
-def _other_shards(path: str) -> list[str]:
+def other_shards(path: str) -> list[str]:
     """Given one MindRecord file, MindSpore reads all that were written with it. Its header names them."""
     with contextlib.suppress(OSError, ValueError, KeyError), open(path, "rb") as file:
         header = json.loads(file.read(min(int.from_bytes(file.read(8), "little"), _MAX_HEADER_BYTES)))
