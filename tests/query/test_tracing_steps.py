@@ -90,6 +90,8 @@ def test_an_edit_in_place_is_a_link_and_no_failure_of_its_run():
     step("third", [replace(entry("table.csv"), digest=None, note="it was overwritten")], ["table.csv"])
     assert traced("table.csv") == ("third", "second? first", "raw.csv")
     assert affected("raw.csv") == "first second third?"
+    os.rename("raw.csv", "moved.csv")
+    assert as_json("impact", ".")["other_versions"] == []
     assert states("third") == [("input", "table.csv", "rotated"), ("artifact", "table.csv", "same")]
 
 

@@ -126,9 +126,10 @@ def impact_of(path: StrPath, base: StrPath | None = None) -> Impact:
     given, source = location(path), location(default_base() if base is None else base)
     with collector_paused():
         search = _Search(given, source)
-        others = search.add_users()
+        search.add_users()
         search.drop_backbone_sharers()
         search.add_descendants()
+        others = tuple(each for label, each in search.other_versions.items() if label not in search.found)
         impact = Impact(
             given, search.subject.file.digest, tuple(search.found.values()), others, search.unknown()
         )
@@ -153,12 +154,13 @@ class _Search:
         self._reads = {id(node.reads): node.reads for node in self._nodes.values()}
         self.subject = subject_of(path, [Read(*each) for each in set().union(*self._reads.values())], base)
         self.found: dict[_Label, Affected] = {}
+        self.other_versions: dict[_Label, Affected] = {}
         self._followed: dict[_Label, set[str]] = {}
         """Of a run that is affected only in part: the paths of those results."""
 
-    def add_users(self) -> tuple[Affected, ...]:
-        """Finds the runs that used the subject itself. Returns those that read other content at its path."""
-        subject, others = self.subject, []
+    def add_users(self) -> None:
+        """Finds the runs that used the subject itself, and those that read other content at its path."""
+        subject = self.subject
         uses_of = functools.cache(lambda read: list(subject.uses_among([Read(*read)])))
         every = (
             (key, [use for read in reads for use in uses_of(read)]) for key, reads in self._reads.items()
@@ -175,10 +177,9 @@ class _Search:
                 way = (Hop(label[0], node.id, first.how, first.path),)
                 entry = self._entry(label, first.by, first.certain, hows, way)
                 if first.by == OTHER_CONTENT:
-                    others.append(entry)
+                    self.other_versions[label] = entry
                 else:
                     self.found[label] = self._narrow_to_exports(label, entry, run) if run else entry
-        return tuple(others)
 
     def drop_backbone_sharers(self) -> None:
         """Drops the runs whose start has tensors of the checkpoint, but more of another."""

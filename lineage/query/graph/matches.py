@@ -81,10 +81,13 @@ def writers_among(file: Checkpoint, runs: Sequence[Run]) -> tuple[list[Match], l
         same = likeliest(same, file.path)
     if same:
         return [_with_metrics(each, file, whole) for each in _matches(same, "digest")], similar
+    digests = set(file.members.values())
     parts = [
         write
         for name, digest in file.members.items()
         for write in likeliest(writers.with_content(Read("input", name, digest)), f"{file.path}/{name}")
+        # One shard alone may be a frozen part of another model.
+        if digests.issuperset(write.file.members.values())
     ]
     return _matches(parts, "part") or whole, similar
 
