@@ -8,7 +8,7 @@ tools=.venv-tools
 has() { type -P "$1" >/dev/null; }
 
 has_chromium() { has chromium || has chromium-browser || has google-chrome; }
-has_git() { has git; }
+has_firefox() { has firefox-esr || has firefox; }
 has_fashion_mnist() { [ -d /usr/share/datasets/fashion-mnist ]; }
 has_s3() { has weed || [ -x $tools/s3/bin/weed ]; }
 has_peers() { [ -f .venv-peers/installed ] && [ -x .venv-peers/bin/tensorboard ]; }
@@ -16,7 +16,8 @@ has_peers() { [ -f .venv-peers/installed ] && [ -x .venv-peers/bin/tensorboard ]
 install_debian_packages() {
     local packages=() apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=120)
     has_chromium || packages+=(chromium)
-    has_git || packages+=(git)
+    has_firefox || packages+=(firefox-esr)
+    for program in git strace gcc; do has $program || packages+=($program); done
     has_fashion_mnist || packages+=(dataset-fashion-mnist)
     [ ${#packages[@]} != 0 ] && has apt-get || return 0
     [ $EUID = 0 ] || apt=(sudo --non-interactive "${apt[@]}")
@@ -56,15 +57,20 @@ exec 3>&1
 install_debian_packages >$tools/apt.log 2>&1 &
 install_s3 >$tools/s3.log 2>&1 &
 install_peers >$tools/peers.log 2>&1 &
+scripts/set_up_trainers.sh >$tools/trainers.log 2>&1 &
 install_mindinsight >$tools/mindinsight.log 2>&1
 mindinsight=$?
 wait
 
 {
     has_chromium || missing Chromium "install it, as with \`sudo apt-get install chromium\`"
-    has_git || missing git "install it, as with \`sudo apt-get install git\`"
+    has_firefox || missing Firefox "install it, as with \`sudo apt-get install firefox-esr\`"
+    for program in git strace gcc; do
+        has $program || missing $program "install it, as with \`sudo apt-get install $program\`"
+    done
     has_fashion_mnist || missing Fashion-MNIST "on Debian, run \`sudo apt-get install dataset-fashion-mnist\`"
     has_s3 || missing "the S3 server" "put micromamba, conda or SeaweedFS's weed on PATH, or see $tools/s3.log"
     has_peers || missing "the environment of MLflow and TensorBoard" "see $tools/peers.log"
+    [ -f $tools/trainers/installed ] || missing "mindnlp and mindone" "see $tools/trainers.log"
     [ $mindinsight = 0 ] || missing MindInsight "see $tools/mindinsight.log"
 } >$tools/missing.txt

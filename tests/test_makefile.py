@@ -28,6 +28,7 @@ def make_test(folder, programs):
 def test_what_is_missing_is_installed_once_and_the_tests_find_it(tmp_path):
     programs = {
         "bin/apt-get": 'for last; do :; done; cp "$TRUE" "bin/$last"',
+        "scripts/set_up_trainers.sh": "mkdir -p .venv-tools/trainers; touch .venv-tools/trainers/installed",
         "bin/sudo": 'shift; exec "$@"',
         "bin/micromamba": 'mkdir -p .venv-tools/s3/bin; cp "$TRUE" .venv-tools/s3/bin/weed',
         ".venv/bin/python": "",
