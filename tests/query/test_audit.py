@@ -92,6 +92,23 @@ def test_evaluating_and_predicting_on_it_is_fine_but_learning_from_those_predict
     assert [held_out(each)[0] for each in names] == ["passed", "passed", "passed", "unknown", "failed"]
 
 
+def test_what_an_evaluation_wrote_may_carry_the_data_and_a_vocabulary_does_not():
+    for name in ("labels.csv", "vocabulary.txt"):
+        put(name)
+    files = {
+        "reads": [entry("test.csv", "evaluation")],
+        "listed": [entry("labels.csv", "evaluation"), "vocabulary.txt"],
+    }
+    train("base", "ab", checkpoint("base.ckpt", "AB"), **files)
+    train("tuned", "AB", checkpoint("tuned.ckpt", "CD"), reads=["vocabulary.txt"])
+    train("student", "xy", checkpoint("student.ckpt", "XY"), reads=["labels.csv"])
+    assert held_out("tuned.ckpt") == ("passed", "")
+    assert held_out("student.ckpt") == (
+        "unknown",
+        "base read as evaluation test.csv, and that went on: base > student",
+    )
+
+
 def test_a_file_of_it_that_was_copied_into_the_training_folder_is_caught():
     for name in ("images/1.png", "held/2.png", "held/3.png"):
         put(name)

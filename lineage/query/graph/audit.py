@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -159,7 +160,9 @@ class _Visit(NamedTuple):
     way: tuple[str, ...]
     """From this run to the file's writer."""
     fed_training: bool
-    is_certain: bool
+    is_certain: bool = True
+    of_evaluation: bool = False
+    """The visit is to what the run was evaluated on, and not to its other reads."""
 
 
 class _HeldOut:
@@ -169,6 +172,9 @@ class _HeldOut:
         if not os.path.exists(path):
             raise LineageError(f"{path}: there is no such file or folder; give the data, on this machine")
         self._trace = trace
+        self._parents: defaultdict[int, list[Link]] = defaultdict(list)
+        for link in trace.ancestors:
+            self._parents[id(link.child)].append(link)
         self._subject = subject_of(path, [read for run in trace.runs for read in reads_of(run)], base)
         self._files = {file_digest(file): file for _, file, _ in folder_files(path)}
         self._files.pop(EMPTY_DIGEST, None)
@@ -176,33 +182,32 @@ class _HeldOut:
 
     def objections(self) -> Iterator[_Objection]:
         """Walks up from the writers, through all but what was only evaluated on."""
-        trace, parents = self._trace, dict[int, list[Link]]()
-        for link in (each for each in trace.ancestors if each.role != EVALUATION):
-            parents.setdefault(id(link.child), []).append(link)
+        trace = self._trace
         has_no_training = all(each.is_step for each in trace.runs)
-        queue = [
-            _Visit(match.run, (trace.label(match.run),), has_no_training, True) for match in trace.writers
-        ]
+        queue = [_Visit(each.run, (trace.label(each.run),), has_no_training) for each in trace.writers]
         seen = set()
-        for run, way, fed_training, is_certain in queue:
-            fed_training = fed_training or not run.is_step
-            if (id(run), fed_training, is_certain) in seen:
+        for visit in queue:
+            run, fed_training = visit.run, visit.fed_training or not visit.run.is_step
+            if (key := (id(run), fed_training, visit.is_certain, visit.of_evaluation)) in seen:
                 continue
-            seen.add((id(run), fed_training, is_certain))
-            links = parents.get(id(run), [])
+            seen.add(key)
+            reads = [each for each in reads_of(run) if (each.role == EVALUATION) == visit.of_evaluation]
+            links = [e for e in self._parents[id(run)] if (e.role == EVALUATION) == visit.of_evaluation]
             if fed_training or not trace.checkpoint.lower().endswith(_TEXT_SUFFIXES):
                 # A step after the training may have calibrated the weights on the data, or only tested them.
-                for state, reason in self._of_run(run, links, way):
-                    yield state if fed_training and is_certain else UNKNOWN, reason
+                for state, reason in self._of_reads(run, reads, links, visit.way):
+                    yield state if fed_training and visit.is_certain else UNKNOWN, reason
             else:  # Predictions hold no weights, so only the models that made them count.
-                yield from _gaps(run, [e for e in reads_of(run) if e.path.endswith(MODEL_SUFFIXES)], trace)
-            for link in links:
-                if link.parent:
-                    onward = (trace.label(link.parent), *way)
-                    queue.append(_Visit(link.parent, onward, fed_training, is_certain and link.certain))
+                yield from _gaps(run, [each for each in reads if each.path.endswith(MODEL_SUFFIXES)], trace)
+            for link, parent in ((each, each.parent) for each in links if each.parent):
+                way = (trace.label(parent), *visit.way)
+                queue.append(_Visit(parent, way, fed_training, visit.is_certain and link.certain))
+                if fed_training and _may_be_predictions(link, parent):
+                    queue.append(_Visit(parent, way, True, is_certain=False, of_evaluation=True))
 
-    def _of_run(self, run: Run, links: list[Link], way: tuple[str, ...]) -> Iterator[_Objection]:
-        reads = [each for each in reads_of(run) if each.role != EVALUATION]
+    def _of_reads(
+        self, run: Run, reads: list[Read], links: list[Link], way: tuple[str, ...]
+    ) -> Iterator[_Objection]:
         proven = {read for link in links if link.by == "digest" for read in link.reads}
         onward = f", and that went on: {' > '.join(way)}" * (len(way) > 1)
         yield from _gaps(run, reads, self._trace)
@@ -212,7 +217,7 @@ class _HeldOut:
                 yield from () if read in proven else self._copies_in(read, way[0], onward)
             elif use.by == OTHER_CONTENT or not use.certain:
                 yield UNKNOWN, f"{way[0]} {use.how} {use.path}, which may have held it{onward}"
-            elif read.kind == "input" and not run.is_step and run.evaluations:
+            elif read.kind == "input" and read.role != EVALUATION and not run.is_step and run.evaluations:
                 yield (
                     UNKNOWN,
                     f"{way[0]} read {use.path}, and did not record it as only evaluation data{onward}",
@@ -239,3 +244,12 @@ class _HeldOut:
             read.kind == "data" and not (os.path.isfile(read.path) or os.path.splitext(read.path)[1])
         ):
             yield UNKNOWN, f"{reader} {read.how} the folder {read.path}, which cannot be searched for a copy"
+
+
+def _may_be_predictions(link: Link, parent: Run) -> bool:
+    """Whether the parent may have made the files, which are no models, from the data that it evaluated on."""
+    paths = {
+        each.path for each in link.checkpoints if not (each.weights or each.path.endswith(MODEL_SUFFIXES))
+    }
+    roles = [each.role for each in parent.artifacts if each.path in paths]
+    return bool(roles) and (EVALUATION in roles or link.role == "data" or not parent.training)
