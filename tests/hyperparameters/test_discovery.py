@@ -141,6 +141,17 @@ def test_a_flag_that_overrides_a_file_stands_alone_and_a_file_that_may_override_
     ]
 
 
+def test_the_files_of_a_saved_model_are_no_config_of_the_scripts(found):
+    source = """
+        import json
+        for name in ("config.json", "model.index.json", "recipe.json"):
+            json.load(open(name))
+        train()
+    """
+    files = dict.fromkeys(("config_json", "model_index_json", "recipe_json", "model_safetensors"), '{"a": 1}')
+    assert found(source, **files) == [{"recipe": {"a": 1}}]
+
+
 def test_a_job_of_a_sweep_has_nothing_of_the_others(found):
     source = """
         import json

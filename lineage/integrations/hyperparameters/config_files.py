@@ -4,13 +4,19 @@ from __future__ import annotations
 
 import configparser
 import contextlib
+import glob
 import json
 import os
+import re
 import sys
 from typing import Any
 
 from lineage.provenance.snapshot.texts import opened_settings
 
+_MODEL_FILE = re.compile(
+    r"(.*\.index|trainer_state|tokenizer|special_tokens_map|added_tokens|vocab"
+    r"|(tokenizer|adapter|generation|preprocessor|processor)_config)\.json"
+)
 _seen: dict[str, bytes] = {}
 _current: dict[str, bytes] = {}
 
@@ -20,7 +26,8 @@ def read_config_files() -> dict[str, dict[Any, Any]]:
 
     Where the script has read further files since its last job began, the earlier ones were that job's.
     """
-    if new := {path: content for path, content in opened_settings().items() if _seen.get(path) != content}:
+    unseen = {path: content for path, content in opened_settings().items() if _seen.get(path) != content}
+    if new := {path: content for path, content in unseen.items() if not _is_a_models(path)}:
         _seen.update(new)
         _current.clear()
         _current.update(new)
@@ -31,6 +38,14 @@ def read_config_files() -> dict[str, dict[Any, Any]]:
 def ignore_files_read_so_far() -> None:
     _seen.update(opened_settings())
     _current.clear()
+
+
+def _is_a_models(path: str) -> bool:
+    """Tell whether a library saved the file with a model. A Trainer's integration logs the model's config."""
+    folder, name = os.path.split(path)
+    if name == "config.json":
+        return bool(glob.glob(f"{glob.escape(folder)}/*.safetensors"))
+    return _MODEL_FILE.fullmatch(name) is not None
 
 
 def _parse(path: str, content: bytes) -> Any:

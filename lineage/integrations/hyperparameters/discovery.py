@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import linecache
 import os
 import sys
 from collections.abc import Mapping
@@ -21,6 +22,8 @@ from lineage.integrations.hyperparameters.variables import (
 )
 from lineage.provenance.code import is_local
 from lineage.redaction.arguments import remember_option
+from lineage.redaction.hiding import secrets_in_file
+from lineage.redaction.known import remember
 from lineage.redaction.tables import describe_data, is_literal_table, without_data
 from lineage.settings_objects import members_of
 from lineage.values import flatten, plain
@@ -37,6 +40,8 @@ def found_values() -> dict[str, Any]:
     """
     for names, value in arguments.options:
         remember_option(names, value)
+    # The snapshot finds these too, but only after the first record is written.
+    remember(secrets_in_file("script.py", "".join(linecache.getlines(main_file()))) or ())
     frames, files = list(script_frames()), read_config_files()
     given, objects = _arguments(is_running=bool(frames)), {}
     for name, (kind, read) in _variables(frames, list(files.values())).items():
