@@ -69,9 +69,9 @@ class NamedPaths:
                 continue
             # What Python was seen to read in a folder is more exact than the folder.
             is_covered = any(each.startswith(path + os.sep) for each in reads)
-            if not (is_changed or is_covered) or (
-                self._before[path] and (self._edits_in_place or request.strace)
-            ):
+            before, now = self._before[path], stamp_of(path)
+            was_edited = before and (self._edits_in_place or request.strace)
+            if (before and not now) or was_edited or not (is_changed or is_covered):
                 self._read(path)
         return missing
 
@@ -107,19 +107,22 @@ class NamedPaths:
             elif os.path.isdir(path):
                 deadline = time.monotonic() + _WALK_SECONDS
                 for _, each, status in folder_files(path):
-                    if status.st_ctime >= self._began:
+                    if self._is_new(status):
                         deadline = time.monotonic() + _WALK_SECONDS
                         yield each
                     elif time.monotonic() > deadline:
                         return
-            elif not before:
-                for entry in os.scandir(folder):
-                    if (
-                        entry.name.startswith(f"{name}.")
-                        and entry.is_file()
-                        and entry.stat().st_ctime >= self._began
-                    ):
+            else:
+                # A converter adds an ending to its output's name, and `gzip` swaps one name for another.
+                unpacked = os.path.splitext(name)[0] if before else None
+                for entry in list(os.scandir(folder)):
+                    is_alike = entry.name.startswith((f"{name}.", f"{name}_")) or entry.name == unpacked
+                    if is_alike and entry.is_file() and self._is_new(entry.stat()):
                         yield entry.path
+
+    def _is_new(self, status: os.stat_result) -> bool:
+        """The log that takes the command's stderr is no output."""
+        return status.st_ctime >= self._began and not os.path.samestat(status, os.fstat(2))
 
 
 def _is_script(path: str, command: Sequence[str]) -> bool:

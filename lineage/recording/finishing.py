@@ -39,8 +39,9 @@ class StoredRun:
         self._files = WatchedFiles(log, key, alone=True)
         self._late: dict[tuple[str, float], HashedArtifact] = {}
         logged = {each.details[1] for each in log.notes_of("logged") if each.details[0] == key}
+        resumed = began if stored.attempts else 0  # What is older belongs to earlier attempts.
         inputs, artifacts = (
-            tuple(each for each in files if each.path in logged or (each.time or 0) < began)
+            tuple(each for each in files if each.path in logged or (each.time or 0) < resumed)
             for files in (stored.inputs, stored.artifacts)
         )
         self._stored, unseen = stored, stored.unseen if stored.attempts else None

@@ -56,8 +56,10 @@ class WatchedFiles:
         }
         # A dataset that is the whole project tells nothing of the files in it.
         read = {*_sources_of(run), *checkpoints.difference(found.overwritten)} - shared
+        texts = dict(self.log.first_texts)
+        read.update(path for path, each in texts.items() if each.kind == "script")
         listing = listed(found, read_elsewhere=read, written_elsewhere=checkpoints, shared=shared)
-        configs = configs_among(dict(self.log.first_texts)) if snapshots_are_on() else {}
+        configs = configs_among(texts) if snapshots_are_on() else {}
         role = "evaluation" if joined else None
         self._inputs = {
             (each.path, each.time): self._inputs.get((each.path, each.time))

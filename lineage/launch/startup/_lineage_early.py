@@ -116,8 +116,10 @@ def _install(name: str) -> None:
 def _send_values(pid: int) -> None:
     """Only a script of the user's own that has recorded no run has hyperparameters to send."""
     hook, main = _hooks[0], sys.modules.get("__main__")
-    is_worker = pid != os.getpid() or "multiprocessing.spawn" in " ".join(getattr(sys, "orig_argv", ()))
-    if hook.has_run_user_code and not (is_worker or hook.has_recorded) and hasattr(main, "__file__"):
+    is_worker = pid != os.getpid() or getattr(main, "__name__", None) != "__main__"
+    script = getattr(main, "__file__", None) or getattr(getattr(main, "__loader__", None), "path", None)
+    if main and script and hook.has_run_user_code and not (is_worker or hook.has_recorded):
+        main.__file__ = script  # Python has removed it by now.
         _call("lineage.launch.step_values", "send_values", hook)
 
 

@@ -297,6 +297,9 @@ class FileHook:
             if path not in self._texts:
                 self.take_text(path, "module")
             return True
+        if self._is_late and path.endswith(".sh"):
+            self.take_text(path, "script")
+            return True
         flag_files = (os.path.abspath(word[1:]) for word in sys.argv[1:50] if word[:1] == "@")
         if (path.lower().endswith(CONFIG_SUFFIXES) or path in flag_files) and path not in self._writes.files:
             folder = os.path.dirname(path)
