@@ -142,8 +142,8 @@ SCRIPTS = {
         import os
         from mindspore import dataset as ds, mindrecord, nn
         ds.vision.write_png('./f.png', ds.vision.read_image('e.png'))
-        for dataset in (ds.ImageFolderDataset('images'), ds.CSVDataset('a.csv'), ds.TextFileDataset(['b.txt'])):
-            list(dataset.create_tuple_iterator(num_epochs=1))
+        for rows in (ds.ImageFolderDataset('images'), ds.CSVDataset('a.csv'), ds.TextFileDataset(['b.txt'])):
+            list(rows.create_tuple_iterator(num_epochs=1))
         ds.text.Vocab.from_file('c.txt')
         writer = mindrecord.FileWriter('rows.mindrecord', shard_num=2)
         writer.add_schema({'v': {'type': 'int32'}})
