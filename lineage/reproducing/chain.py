@@ -8,7 +8,8 @@ from dataclasses import dataclass, field, replace
 
 from lineage.disk import StrPath
 from lineage.errors import LineageError
-from lineage.query.graph.files import Read, unwatched_reasons, written_by
+from lineage.query.graph.checkpoint_metrics import exported_from
+from lineage.query.graph.files import NO_TRAINING, Read, unwatched_reasons, written_by
 from lineage.query.graph.parents import Link
 from lineage.query.graph.trace import Trace, trace_checkpoint
 from lineage.reproducing.planning import InputCheck, Plan, listed, moves_of
@@ -182,10 +183,11 @@ def _with_joined_scripts(step: _Step) -> list[_Step]:
             step.needed = [each for each in step.needed if each not in needed]
             read = {each.digest for each in script.inputs}
             own = [each for each in written_by(run) if each.digest in read and each.digest]
-            step.needed += [each for each in own if each not in step.needed]
+            own += [e for its in script.artifacts for e in exported_from(its, run.training or NO_TRAINING)]
+            step.needed = list(dict.fromkeys([*step.needed, *(each for each in own if not each.rotated)]))
             step.readers += [Read("input", each.path, each.digest) for each in script.inputs]
             made = {each.path for each in script.inputs if each.digest in {file.digest for file in own}}
-            label = f"{run.name} ({script.code.script if script.code else name})"
+            label = f"{run.name} (export of {os.path.basename(needed[0].path)})"
             script = replace(script, name=label, folder=run.folder)
             scripts.append(_Step(script, needed, step.readers, step.made | made))
     return [step, *scripts]

@@ -76,6 +76,7 @@ class Scratch:
             if file.content.startswith(b"#!") or os.access(self.moved(path), os.X_OK):
                 place.chmod(0o755)
         self._make_folder(self._resolved(self._snapshot.working_folder))
+        self._open_ways(inputs)
         # A script may count on a folder for its outputs that was there before it ran.
         for folder in {os.path.dirname(path) for path in self._outputs}:
             if not any(is_within(folder, made) for made in self._snapshot.outputs):
@@ -100,6 +101,12 @@ class Scratch:
             for path in changed
             if not (f"{path}/".startswith(own) or "__pycache__" in path or os.path.dirname(path) in temporary)
         ]
+
+    def _open_ways(self, inputs: Collection[str]) -> None:
+        """In a user namespace, overlayfs cannot copy other owners' folders that lie on a write's way."""
+        for path in (str(Path.home()), tempfile.gettempdir(), *inputs):
+            if os.path.isdir(real := self._resolved(path)) and not _OF_THE_KERNEL.match(real):
+                self._make_folder(real)
 
     def _link_moved(self) -> None:
         for old in sorted(self._moves):
@@ -197,6 +204,9 @@ class UnprotectedScratch(Scratch):
         import site
 
         return {"HOME": self.seen_at(self._snapshot.home or "/home"), "PYTHONUSERBASE": site.getuserbase()}
+
+    def _open_ways(self, inputs: Collection[str]) -> None:
+        """There is no overlay."""
 
     def _link_moved(self) -> None:
         """Each input is linked to its new place."""
