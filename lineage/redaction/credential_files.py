@@ -21,7 +21,8 @@ _FOLDERS = frozenset({".aws", ".azure", ".docker", ".gnupg", ".kube", ".ssh", "g
 _MAX_BYTES = 16 << 10  # A larger one is a dataset or a program that only has such a name.
 _MAX_BARE_LINES = 4
 _PAIR = re.compile(
-    r"""(?m)([\w.-]+)["']?[ \t]*[:=][ \t]*(?:"([^"\n]*)"|'([^'\n]*)'|([^\s{\[#][^\r\n]*?)(?= +#|\r?$))"""
+    r"""(?m)([\w.-]+)["']?[ \t]*[:=][ \t]*(?:"([^"\n]*)"|'([^'\n]*)'"""
+    r"""|([^\s{\[#][^\r\n]*?)(?=[ \t]+#|[ \t\r]*$|,\s*["']))"""
 )
 _NETRC_PASSWORD = re.compile(r"\bpassword[ \t]+([^\s:=]\S*)")
 # Numbers, paths, URLs, mail addresses and host names.

@@ -109,7 +109,8 @@ def test_a_letter_that_another_parser_uses_for_something_else_stays(monkeypatch)
     ("name", "text"),
     [
         ("secrets.yaml", "user: lovelace\nhost: db.example.org\nmysql: made-up-1  # Ours\nrate: 0.00001\n"),
-        ("credentials.json", '{"user": "lovelace", "pin": "made-up-1"}'),
+        ("credentials.json", '{"user": "lovelace", "port": 3306, "pin": "made-up-1"}'),
+        ("secrets.ini", "[db]\r\npin = made-up-1 \t\r\n"),
         (".env", "MODEL=resnet50\nexport DB_PASS=made-up-1\n"),
         (".netrc", "machine db.example.org login lovelace password made-up-1\n"),
         ("credentials.py", 'USER = "lovelace"\nMAIL = "made-up-1"\nopen(f, encoding="resnet50")\n'),
