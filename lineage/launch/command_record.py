@@ -12,7 +12,8 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from lineage.launch.console import Console
+from lineage.disk import replace_file
+from lineage.launch.console import TAIL_CHARACTERS, Console
 from lineage.launch.named_paths import NamedPaths
 from lineage.provenance.digests import hashed_bytes
 from lineage.provenance.file_access.channel import Channel
@@ -37,6 +38,7 @@ class CommandRecord:
         remember_secrets([dict(os.environ), command])
         self._step = Step(log, request, command, started, pid)
         self._console, self._offset = Console(), 0
+        self._earlier_text: dict[Path, bytes] = {}
         self._decoders = {stream: codecs.getincrementaldecoder("utf-8")("replace") for stream in (1, 2)}
         self._has_ended = threading.Event()
         self._thread = threading.Thread(target=self._follow, name="lineage-step", daemon=True)
@@ -57,7 +59,7 @@ class CommandRecord:
         self._read_output()
         self._console.finish_lines()
         if is_step:
-            self._save_step(exit_status)
+            self._step.save(exit_status)
         else:
             self._step.withdraw()
         announced = [each.details[0] for each in log.notes_of("run")]
@@ -69,8 +71,7 @@ class CommandRecord:
             run.list_files()
             run.settle_status(self._pid, exit_status, in_epoch)
             run.save()
-        if len(runs) == 1 and (only := runs[0].run).is_step and not is_step:  # A `Recorder` block.
-            self._console.save_to(runs[0].path.with_name(console_name(only.id or "")))
+        self._save_console(is_last=True)
         if left := _await_digests(runs, seconds, is_cancelled):
             yield f"{left} files or folders got no digest in time. LINEAGE_DIGEST_SECONDS sets the limit"
         for run in runs:
@@ -90,21 +91,37 @@ class CommandRecord:
                 elif now - saved_at > (
                     pause if self._log.offset != offset else min(2 * pause, _HEARTBEAT_SECONDS)
                 ):
-                    self._save_step(None)
+                    self._step.save()
                     saved_at, offset = now, self._log.offset
-                else:
-                    self._save_console()
+                self._save_console(is_last=False)
 
     def _has_other_runs(self) -> bool:
         return any(each.kind in ("claim", "stored") for each in self._log.refresh().notes)
 
-    def _save_step(self, exit_status: int | None) -> None:
-        self._step.save(exit_status)
-        self._save_console()
-
-    def _save_console(self) -> None:
-        if self._step.folder:
-            self._console.save_to(Path(self._step.folder, console_name(self._step.run.id or "")))
+    def _save_console(self, *, is_last: bool) -> None:
+        """Saves it with the step, or with the runs of a `Recorder` whose process keeps none for them."""
+        log, places = self._log, {"": (self._step.folder, self._step.run.id, False)}
+        followed = {each.pid for each in log.notes_of("followed")}
+        announced = {each.details[0] for each in log.notes_of("run")}
+        for note in log.notes_of("stored"):
+            if note.details[1] not in announced and (is_last or note.pid not in followed):
+                places[note.details[0]] = note.details[1:]
+        paths = [
+            Path(folder, console_name(run_id or ""))
+            for folder, run_id, joins in places.values()
+            if folder and not joins
+        ]
+        has_changed = bool(paths) and self._console.update_text()
+        for path in paths if is_last else paths[-1:]:
+            if self._console.text and (has_changed or is_last or path not in self._earlier_text):
+                with contextlib.suppress(FileNotFoundError):
+                    if path not in self._earlier_text:  # A resumed run has that of its other attempts.
+                        self._earlier_text[path] = (
+                            path.read_bytes()[-TAIL_CHARACTERS:] if path.exists() else b""
+                        )
+                    replace_file(
+                        path, self._earlier_text[path] + self._console.text.encode("utf-8", "replace")
+                    )
 
     def _read_output(self) -> None:
         with contextlib.suppress(EOFError, OSError, ValueError):

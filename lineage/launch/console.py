@@ -29,7 +29,7 @@ _REDRAWN = re.compile(r"\r|\x1b\[[0-9]*[AFG]")
 _CURSOR_UP = re.compile(r"\x1b\[[0-9]*[AF]")
 _BAR = re.compile(r"\d+%\||\| *\d+/\d+ \[|\d(it/s|s/it)|[━█]{3}|\[=*>\.*\]")
 _NUMBERS = re.compile(r"[^A-Za-z]+")
-_GAP = "[... lines were left out here ...]\n"
+GAP = "[... lines were left out here ...]\n"
 
 
 class Console:
@@ -108,35 +108,39 @@ class Console:
             self._target = None
 
     def save(self) -> None:
-        if target := self._target:
-            self.save_to(target())
-
-    def save_to(self, path: Path) -> None:
         # The run's own writer warns of a full disk.
         with self._lock, contextlib.suppress(OSError):
-            current_log()  # It learns the secrets of credential files.
-            remember_secrets(dict(os.environ))
-            secrets, self._secrets = self._secrets, len(known_secrets())
-            if not (
-                self._first or self._latest or (self.text and (secrets, self._path) != (self._secrets, path))
-            ):
+            if not self._target:
                 return
-            if secrets != self._secrets:
-                self._head, self._tail = redact(self._head), redact(self._tail)
+            path = self._target()
             if path != self._path and path.exists():  # From before the run was resumed.
                 self._head, self._tail, text = "", "", self.text if self._path else ""
                 self._add(path.read_text("utf-8", "replace") + text)
+                self._path, earlier = path, self._path
+            else:
+                earlier = self._path
+            if self.update_text() or (self.text and earlier != path):
+                replace_file(path, self.text.encode("utf-8", "replace"))
+                self._path = path
+                if earlier and earlier != path:
+                    os.unlink(earlier)
+
+    def update_text(self) -> bool:
+        """Brings `text` up to date, without secrets. Returns whether it has changed."""
+        with self._lock:
+            before = self.text
+            current_log()  # It learns the secrets of credential files.
+            remember_secrets(dict(os.environ))
+            if self._secrets != (secrets := len(known_secrets())):
+                self._head, self._tail, self._secrets = redact(self._head), redact(self._tail), secrets
             first, self._first = self._first, []
             has_gap = len(self._latest) == _MAX_UNSAVED
             latest = [self._latest.popleft() for _ in range(len(self._latest))]
             for lines, gap in ((first, False), (latest, has_gap)):
                 # A line is cut after its secrets are hidden, since half of one could not be recognised.
                 text = redact("".join(f"{each}\n" for each in lines))
-                self._add(_GAP * gap + "".join(f"{each[:_MAX_LINE]}\n" for each in text.split("\n")[:-1]))
-            replace_file(path, self.text.encode("utf-8", "replace"))
-            earlier, self._path = self._path, path
-            if earlier and earlier != path:
-                os.unlink(earlier)
+                self._add(GAP * gap + "".join(f"{each[:_MAX_LINE]}\n" for each in text.split("\n")[:-1]))
+            return self.text != before
 
     def _add(self, text: str) -> None:
         if not self._tail:
@@ -144,4 +148,4 @@ class Console:
             self._head, text = self._head + text[:room], text[room:]
         self._tail += text
         if len(self._tail) > TAIL_CHARACTERS:
-            self._tail = _GAP + self._tail[-TAIL_CHARACTERS:].partition("\n")[2]
+            self._tail = GAP + self._tail[-TAIL_CHARACTERS:].partition("\n")[2]

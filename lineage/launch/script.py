@@ -45,6 +45,7 @@ class Script:
         self._sigterm = SigtermHook(self._console_hook.guarded(self._console.save))
 
     def install(self) -> None:
+        self._early.note("followed")
         self._exit_hook.on(Event.RUN_STARTED, self._announce)
         Hook("the script's hyperparameters").on(Event.RUN_STARTED, self._log_hyperparameters)
         self._console_hook.on(Event.RUN_STARTED, self._keep_console)

@@ -14,7 +14,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from lineage.provenance.git import repository_of, runs_untracked_files, with_git_state
+from lineage.provenance.git import repository_of, runs_uncommitted_files, with_git_state
 from lineage.run import Code
 
 _MAX_FILES = 500
@@ -72,7 +72,7 @@ def with_new_modules(code: Code) -> Code:
     if len(files) == len(code.files):
         return code
     code = replace(code, files=dict(sorted(files.items())))
-    return replace(code, dirty=runs_untracked_files(code)) if code.dirty is False else code
+    return replace(code, dirty=runs_uncommitted_files(code)) if code.dirty is False else code
 
 
 def relative_name(path: str, folder: str) -> str:

@@ -32,7 +32,7 @@ def repository_of(folder: str) -> str | None:
 
 
 def with_git_state(code: Code) -> Code:
-    """A checkout is dirty if a tracked file has changed, or a file that ran is untracked."""
+    """Adds the commit. The code is dirty if a tracked file has changed, or one that ran is not committed."""
     assert code.folder
     status = _text(code.folder, "status", "--porcelain=v2", "--branch", "--untracked-files=no")
     if status is None:
@@ -44,12 +44,28 @@ def with_git_state(code: Code) -> Code:
         code,
         commit=None if commit == "(initial)" else commit,
         branch=None if branch == "(detached)" else branch,
-        dirty=any(not line.startswith("# ") for line in lines) or runs_untracked_files(code),
+        dirty=any(not line.startswith("# ") for line in lines) or runs_uncommitted_files(code),
         remote=_remote(code.folder, headers.get("branch.upstream", "origin").partition("/")[0]),
     )
 
 
-def runs_untracked_files(code: Code) -> bool | None:
+def runs_uncommitted_files(code: Code) -> bool | None:
+    """Returns whether a file that ran is untracked, or is edited in another checkout. None if not known."""
+    assert code.folder
+    by_checkout: dict[str | None, list[str]] = {}
+    for name in code.files:
+        if name.startswith(".."):
+            path = os.path.normpath(os.path.join(code.folder, name))
+            by_checkout.setdefault(repository_of(os.path.dirname(path)), []).append(path)
+    status = "--literal-pathspecs", "status", "--porcelain", "--ignored", "--untracked-files=all", "--"
+    changes = [
+        _text(checkout, *status, *paths) if checkout else None for checkout, paths in by_checkout.items()
+    ]
+    answers = [_runs_untracked_files(code), *(None if each is None else bool(each) for each in changes)]
+    return True if any(answers) else None if None in answers else False
+
+
+def _runs_untracked_files(code: Code) -> bool | None:
     assert code.folder
     inside = [name for name in code.files if not name.startswith("..")]
     if not inside:
@@ -92,7 +108,7 @@ def _without_status(code: Code) -> Code:
         return replace(code, commit=commit, branch=branch, remote=remote)
     status = _ask_foreign(code.folder, commit, "status", "--porcelain", "-uno", "--ignore-submodules=all")
     code = replace(code, commit=commit, branch=branch, remote=remote)
-    return code if status is None else replace(code, dirty=bool(status) or runs_untracked_files(code))
+    return code if status is None else replace(code, dirty=bool(status) or runs_uncommitted_files(code))
 
 
 def _remote(folder: str, name: str) -> str | None:

@@ -23,7 +23,7 @@ from lineage.provenance.origins import origin_of
 from lineage.recording.artifacts import MAX_ARTIFACTS, Artifacts, HashedArtifact
 from lineage.recording.checkpoints import Awaited, CheckpointHistory, HashedCheckpoint, version_of
 from lineage.recording.datasets import Digests, HashedDataset
-from lineage.recording.evaluations import EvaluationHistory, adds_to, attributed, standing_in
+from lineage.recording.evaluations import EvaluationHistory, adds_to, attributed, named_apart, standing_in
 from lineage.recording.faults import Faults
 from lineage.recording.resuming import Resumption, attempt_of, continued
 from lineage.recording.watched_files import WatchedFiles
@@ -119,6 +119,8 @@ class Draft:
             with self.faults.guard("the parent checkpoint"):
                 self._parent = HashedCheckpoint.of(Checkpoint(path, url=origin_of(path)))
                 self.parent_path = path
+                if log := current_log():
+                    log.hook.send("parent", self.key, path)
 
     def conclude(self, status: Status) -> None:
         self.update(status=status)
@@ -293,6 +295,7 @@ class Draft:
     def add_evaluation(self, evaluation: Evaluation, live: Training | None = None) -> Evaluation:
         """`live` is the training in this process, as it stands. Returns the evaluation as it is kept."""
         data, stored = self._hashed(evaluation.dataset), self.joins
+        evaluation = named_apart(evaluation, stored, self.run.code) if stored else evaluation
         with self._lock:
             training = live or (stored.training if stored else self.training)
             if training and not evaluation.failure:

@@ -15,6 +15,7 @@ from lineage.provenance.model_folders import members_digest, members_of
 from lineage.recording.artifacts import NOT_READY, HashedArtifact
 from lineage.recording.checkpoints import version_of
 from lineage.recording.status import with_exit_status
+from lineage.recording.step import sent_values
 from lineage.recording.watched_files import WatchedFiles
 from lineage.redaction import redact_run
 from lineage.run import Artifact, Checkpoint, Dataset, Run, Source, Status, Training
@@ -46,6 +47,10 @@ class StoredRun:
         )
         self._stored, unseen = stored, stored.unseen if stored.attempts else None
         self._run = replace(stored, inputs=inputs, artifacts=artifacts, unseen=unseen)
+        # What a script holds at its end may not be what each of several runs was given.
+        pid = stored.process.pid if stored.process else 0
+        if not self._decoded.joins and {span.key for span in log.spans if span.pid == pid} == {key}:
+            self._run = replace(self._run, user={**sent_values(log, pid), **stored.user})
 
     @property
     def run(self) -> Run:

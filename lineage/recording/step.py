@@ -92,14 +92,11 @@ class Step:
             contents = {path: each.content for path, each in sources.items() if each.kind != "settings"}
             code = command_code(tuple(map(plain, self._command)), self._main_among(scripts), contents)
             self.run = replace(self.run, code=replace(code, remote=redact(code.remote)))
-        values: dict[str, Any] = {}
-        for note in self._log.notes_of("values"):
-            values = {**_restored(note.details[0]), **values}
         pythons = [each.details[0] for each in self._log.notes_of("python")]
         return replace(
             self.run,
             updated=time.time(),
-            user=redact_params(values),
+            user=sent_values(self._log),
             environment=command_environment(pythons[0] if pythons else None),
             resources=self._monitor.resources,
         )
@@ -127,8 +124,17 @@ class Step:
         return self._file, self._snapshot
 
 
+def sent_values(log: FileLog, pid: int | None = None) -> dict[str, Any]:
+    """Returns the hyperparameters that one script, or all, sent as they ended. The first one's win."""
+    values: dict[str, Any] = {}
+    for note in log.notes_of("values"):
+        if pid in (None, note.pid):
+            values = {**_restored(note.details[0]), **values}
+    return redact_params(values)
+
+
 def _restored(value: Any) -> Any:
-    """Undoes `launch.step_values`, which sends a path as a tuple."""
+    """Undoes `launch.script_values`, which sends a path as a tuple."""
     if isinstance(value, dict):
         return {key: _restored(each) for key, each in value.items()}
     if isinstance(value, list):

@@ -75,6 +75,7 @@ class Writer:
         self._keeps_code = False
         self._snapshot: SnapshotWriter | None = None
         self._last_saved: Run | None = None
+        self._joins: str | None = None
         self._listed_at, self._listed_offset, self._secrets = time.monotonic(), 0, 0
         self.monitor = Monitor(self.save_eventually, self.save_soon)
 
@@ -244,10 +245,10 @@ class Writer:
         self._file.move_last(run)
         while self._superseded:
             (self._faults.folder / self._superseded.pop()).unlink(missing_ok=True)
-        is_new = not self._last_saved or self._last_saved.id != run.id
-        self._last_saved = run
+        is_new = not self._last_saved or (self._last_saved.id, self._joins) != (run.id, stored.joins)
+        self._last_saved, self._joins = run, stored.joins
         if is_new and (log := current_log()):
-            log.hook.send("stored", self._state.key, str(self._faults.folder), run.id)
+            log.hook.send("stored", self._state.key, str(self._faults.folder), run.id, bool(stored.joins))
         if (run.training or run.is_step or stored.joins) and run.id and self._keeps_code:
             self._snapshot = self._snapshot or SnapshotWriter(self._faults.folder, run.id, self._warn_of_code)
             self._snapshot.update(run)

@@ -23,6 +23,18 @@ def test_a_progress_bar_leaves_its_last_state_and_no_terminal_codes(tmp_path):
     assert kept(tmp_path, "\r 10%", "\r\x1b[32m100%\x1b[0m", "\n", "done") == "100%\ndone\n"
 
 
+def test_nested_bars_that_are_drawn_again_push_no_real_line_out(tmp_path):
+    def epoch(number):
+        yield f"\repochs: {number}%|#   | {number}/9 [00:01]\n"
+        for step in range(3000):
+            yield f"\n\rbatches: {step // 30}%|##  | {step}/3000 [00:02, 9.1it/s]\x1b[A"
+        yield f"\r      \rloss {number}\n"
+
+    text = kept(tmp_path, *(each for number in range(9) for each in epoch(number)))
+    assert [line for line in text.splitlines() if "loss" in line] == [f"loss {each}" for each in range(9)]
+    assert len(text.splitlines()) <= 27
+
+
 def test_a_secret_is_hidden_though_it_was_written_in_pieces(tmp_path):
     assert "hunter2" not in kept(tmp_path, "using hunter2", "hunter2", "\n")
 

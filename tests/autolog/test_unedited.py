@@ -150,12 +150,25 @@ def endings(tmp_path_factory):
         ("sigterm", -15, "interrupted"),
         ("sigkill", -9, "killed"),
         ("broken_hook", 0, "unknown"),
+        ("at_once_0", 0, "completed"),
+        ("at_once_3", 3, "failed"),
+        ("exec", 0, "completed"),
+        ("cleanup_after_exit", 3, "failed"),
+        ("caught_exit", 3, "unknown"),  # Only `lineage run` learns this exit status.
+        ("pool", 0, "completed"),
+        ("executor", 0, "failed"),
     ],
 )
 def test_the_status_tells_how_the_script_ended(endings, ending, exit_status, status):
     folder, exits = endings
     run = read_run(folder / ending)
     assert (exits[ending], run.status, run.training.epoch) == (exit_status, status, 2)
+
+
+@pytest.mark.parametrize("ending", ["at_once_0", "exec"])
+def test_a_script_that_runs_no_exit_handlers_keeps_its_checkpoint(endings, ending):
+    (checkpoint,) = read_run(endings[0] / ending).training.checkpoints
+    assert (Path(checkpoint.path).stem, bool(checkpoint.digest)) == (ending, True)
 
 
 def test_a_hook_that_fails_warns_once(endings):

@@ -254,6 +254,7 @@ def test_a_live_step_is_on_disk_and_is_killed_with_its_launcher(tmp_path):
 def test_a_command_whose_script_records_has_no_further_run(tmp_path):
     source = """
         import glob, sys, time
+        RATE = 3
         open("clean.csv").read()
         while not glob.glob("runs/*/lineage-console-*") and sys.argv[1] == "a":
             time.sleep(0.1)
@@ -261,6 +262,7 @@ def test_a_command_whose_script_records_has_no_further_run(tmp_path):
         with Recorder(f"runs/{sys.argv[1]}") as run:
             open(f"{sys.argv[1]}.csv").read()
             run.log_epoch()
+            print("trained", sys.argv[1])
         open(f"{sys.argv[1]}.out", "w").close()
     """
     write(tmp_path, {"job.py": source, "raw.csv": "1", "a.csv": "a", "b.csv": "b"})
@@ -278,3 +280,5 @@ def test_a_command_whose_script_records_has_no_further_run(tmp_path):
             sorted([f"{run.name}.out", "clean.csv"]),
         )
         assert (run.kind, run.unseen) == ("training", ("programs ran that were not watched: cp",))
+        assert f"trained {run.name}" in next(Path(run.folder).glob("lineage-console-*")).read_text()
+        assert run.user == {"RATE": 3}

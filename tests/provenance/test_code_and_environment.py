@@ -7,7 +7,7 @@ import pytest
 
 from lineage import read_run
 from lineage.provenance.environment import current_environment
-from tests.support.programs import environment, require_program
+from tests.support.programs import ROOT, environment, require_program
 
 SCRIPT = """
 import json, os, layers
@@ -70,6 +70,25 @@ def test_the_variables_of_another_checkouts_hook_do_not_change_the_commit(projec
 def test_a_changed_file_makes_the_checkout_dirty(project):
     (project / "src/unused.py").write_text("changed")
     assert record(project).code.dirty is True
+
+
+@pytest.mark.slow
+def test_a_module_from_a_second_checkout_counts_too(project, tmp_path):
+    git(project, "rm", "src/late.py")
+    git(project, "commit", "-m", "Second")
+    other = tmp_path / "other"
+    other.mkdir()
+    (other / "late.py").write_text("B = 2")
+
+    def dirty():
+        return record(project, PYTHONPATH=f"{other}:{ROOT}").code.dirty
+
+    assert dirty() is None
+    for words in (["init"], ["add", "."], ["commit", "-m", "Other"]):
+        git(other, *words)
+    assert dirty() is False
+    (other / "late.py").write_text("B = 33")
+    assert dirty() is True
 
 
 @pytest.mark.parametrize("name", ["layers", "late"])

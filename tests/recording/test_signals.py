@@ -96,7 +96,9 @@ STUCK_IN_C = """
     lock, library = ctypes.create_string_buffer(64), ctypes.CDLL(None)
     library.pthread_mutex_lock(lock)
     def watch():
-        time.sleep(0.2)
+        # The kernel shows the call that the main thread is blocked in, and its first argument is the lock.
+        while hex(ctypes.addressof(lock)) not in open(f"/proc/self/task/{os.getpid()}/syscall").read():
+            time.sleep(0.01)
         os.kill(os.getpid(), SIGTERM)
         from lineage import read_run
         while read_run(".").status == "running":

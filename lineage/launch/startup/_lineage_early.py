@@ -61,6 +61,7 @@ def watch(integrations: dict[str, str]) -> None:
 
 def note(kind: str, *details: object) -> bool:
     """Tells `lineage run` something. Returns False if none is listening."""
+    _done.add(kind)
     for hook in _hooks:
         hook.send(kind, *details)
     return bool(_hooks)
@@ -114,13 +115,13 @@ def _install(name: str) -> None:
 
 
 def _send_values(pid: int) -> None:
-    """Only a script of the user's own that has recorded no run has hyperparameters to send."""
+    """Sends the hyperparameters of a script of the user's own, unless an integration has recorded them."""
     hook, main = _hooks[0], sys.modules.get("__main__")
     is_worker = pid != os.getpid() or getattr(main, "__name__", None) != "__main__"
     script = getattr(main, "__file__", None) or getattr(getattr(main, "__loader__", None), "path", None)
-    if main and script and hook.has_run_user_code and not (is_worker or hook.has_recorded):
+    if main and script and hook.has_run_user_code and not (is_worker or "run" in _done):
         main.__file__ = script  # Python has removed it by now.
-        _call("lineage.launch.step_values", "send_values", hook)
+        _call("lineage.launch.script_values", "send_values", hook)
 
 
 def _call(module: str, function: str, argument: object) -> None:

@@ -11,6 +11,7 @@ from lineage.provenance.file_access.folding import outermost
 from lineage.provenance.file_access.log import Access, FileLog, Span
 
 _CLOCK_GRAIN_SECONDS = 0.02
+_MODEL_SUFFIXES = (".ckpt", ".safetensors", ".mindir", ".pt", ".pth")
 
 
 @dataclass
@@ -70,7 +71,27 @@ def attributed(log: FileLog, key: str | None) -> Attribution:
             near = near + [pair for pair in writes if pair[0].path.startswith(read.path + os.sep)]
         if not any(writers & {key, *readers} and _was_made_by(read, write) for write, writers in near):
             found.reads.setdefault(read.path, read)
+    if key:
+        _drop_other_runs_models(log, key, found)
     return found
+
+
+def _drop_other_runs_models(log: FileLog, key: str, found: Attribution) -> None:
+    """A model that a process loads for one training is no ancestor of its others."""
+    own = next((span for span in log.spans if span.key == key), None)
+    others = [span for span in log.spans if own and span.pid == own.pid and span.key != key]
+    parents = {note.details for note in log.notes_of("parent")}
+    for path, read in list(found.reads.items()) if own and others else ():
+        places = (path, os.path.dirname(path))
+        starts = {run for run, parent in parents if parent in places}
+        if key in starts or not (own and (starts or path.endswith(_MODEL_SUFFIXES))):
+            continue
+        following = next((span for span in others if span.began > read.time), None)
+        if following and following.ended <= own.began:
+            del found.reads[path]
+            found.unseen.append(f"a model that was loaded for an earlier training may have been used: {path}")
+        elif following and read.time > own.began and following.key in starts:
+            del found.reads[path]
 
 
 def family_of(log: FileLog, pid: int) -> list[int]:

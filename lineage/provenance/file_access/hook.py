@@ -80,7 +80,7 @@ class FileHook:
         self.is_of_command = is_of_command
         """Whether `lineage run` has put it in every Python process of the command, from the start."""
         self.clock, self._is_late = late or time.time, late is not None
-        self.has_failed = self.has_recorded = self.has_run_user_code = False
+        self.has_failed = self.has_run_user_code = False
         self.forked_from: set[int] = set()
         """The processes whose loaded code this one has inherited."""
         self._reads, self._writes = _Seen("read", 100, 1000), _Seen("write", 1000, 2000)

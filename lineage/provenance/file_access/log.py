@@ -110,7 +110,7 @@ class FileLog:
         """Says that this process records the run `key` from now on."""
         if self._last_key not in (None, key):
             self.hook.forget()
-        self._last_key, self.hook.has_recorded = key, True
+        self._last_key = key
         self.hook.send("begin", key, is_block)
 
     def end(self, key: str, *, for_good: bool = False) -> None:

@@ -1,9 +1,11 @@
 """Each way for a training to end, in a child process that records in a folder of that name."""
 
 import json
+import multiprocessing
 import os
 import signal
 import sys
+from concurrent.futures import ProcessPoolExecutor
 
 import lineage
 
@@ -13,7 +15,10 @@ import mindspore as ms  # noqa: E402
 from mindspore import nn  # noqa: E402
 from tiny import data, eager_step, parts, train  # noqa: E402
 
-ENDINGS = "error error_after_model exit_0 exit_3 exit_in_epoch keyboard sigterm sigkill broken_hook"
+ENDINGS = """
+error error_after_model exit_0 exit_3 exit_in_epoch keyboard sigterm sigkill broken_hook
+at_once_0 at_once_3 exec cleanup_after_exit caught_exit pool executor
+"""
 
 exits = {}
 for ending in ENDINGS.split():
@@ -31,12 +36,41 @@ net, optimizer, loss_fn = parts()
 if ending == "error_after_model":
     ms.train.Model(net, loss_fn, optimizer).train(2, data(), dataset_sink_mode=False)
     raise ValueError("no display to plot on")
+
+
+def trial(rate):
+    train(eager_step(*parts(rate)), data())
+    if rate > 1:
+        raise ValueError("it diverged")
+
+
+if ending == "pool":
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        pool.apply(trial, [0.1])
+    sys.exit()
+if ending == "executor":
+    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
+        pool.submit(trial, 2).exception()
+    sys.exit()
 step = eager_step(net, optimizer, loss_fn)
 train(step, data())
 if ending == "error":
     raise ValueError("it diverged")
 if ending in ("exit_0", "exit_3"):
     sys.exit(int(ending[-1]))
+if ending in ("at_once_0", "at_once_3", "exec"):
+    ms.save_checkpoint(net, f"{ending}.ckpt")
+    os.execlp("true", "true") if ending == "exec" else os._exit(int(ending[-1]))
+if ending == "cleanup_after_exit":
+    try:
+        sys.exit(3)
+    finally:
+        print("cleaned up", file=sys.stderr)
+if ending == "caught_exit":
+    try:
+        sys.exit(0)
+    except SystemExit:
+        raise SystemExit(3) from None
 if ending == "exit_in_epoch":
     for x, y in data():
         step(x, y)

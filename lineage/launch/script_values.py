@@ -1,4 +1,4 @@
-"""Sends the hyperparameters of a script that has recorded no run to `lineage run`, as the script exits."""
+"""A script's hyperparameters on their way to `lineage run`, where no integration has recorded them."""
 
 from __future__ import annotations
 
