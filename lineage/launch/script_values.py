@@ -14,7 +14,8 @@ from lineage.redaction import known_secrets, redact_params, remember_secrets
 def send_values(hook: FileHook) -> None:
     remember_secrets(dict(os.environ))
     values = redact_params(found_values())
-    hook.send("values", _portable(values), *known_secrets())
+    hook.send("secrets", *known_secrets())
+    hook.send("values", _portable(values))
 
 
 def _portable(value: Any) -> Any:

@@ -39,6 +39,7 @@ class Target:
         """What was logged before a new run began was meant for it, and not for the stored one."""
         if self._amendment and not keep:
             self._amendment.writer.erase()
+            self._amendment.leave_files(for_good=True)
         self._amendment = None
 
     @property
@@ -103,6 +104,10 @@ class Target:
         is_possible = not self._amendment and not session.is_active and current_rank().writes
         if is_possible and (stored := session.stored_training()):
             self._amendment = Draft(session.faults, stored)
+            if not self.settings.is_users:  # An unedited script that exports is part of the model's making.
+                self._amendment.add_provenance(None)
+                self._amendment.watch_files(is_block=False, is_users=False)
+                self._amendment.writer.keeps_code = self.settings.snapshot
             self._amendment.conclude(Status.COMPLETED)
             self.settings.give_to(self._amendment)
         return self._amendment

@@ -72,7 +72,7 @@ class Writer:
         self._slow_saves = 0
         self._saved_at = self._stopped_at = -float("inf")
         self._pause = SAVE_SECONDS
-        self._keeps_code = False
+        self.keeps_code = False
         self._snapshot: SnapshotWriter | None = None
         self._last_saved: Run | None = None
         self._joins: str | None = None
@@ -89,7 +89,7 @@ class Writer:
 
     def start(self, *, snapshot: bool) -> None:
         """Until `stop`, a thread saves what is left unsaved, and shows that the run lives."""
-        self._is_active, self._keeps_code = True, snapshot
+        self._is_active, self.keeps_code = True, snapshot
         with self._faults.guard("the resources"):
             self.monitor.start()
         self._run_thread()
@@ -240,16 +240,19 @@ class Writer:
             self._unwritten = b""
 
     def _write_run(self, stored: Stored) -> None:
-        run, self._secrets = stored.run, len(known_secrets())
+        run, log, secrets = stored.run, current_log(), known_secrets()
+        if log and log.hook.is_of_command and len(secrets) != self._secrets:
+            log.hook.send("secrets", *secrets)  # `lineage run` may write the console, and the record again.
+        self._secrets = len(secrets)
         self._file.write(redact_run(run), joins=stored.joins, checkpoints=stored.checkpoints)
         self._file.move_last(run)
         while self._superseded:
             (self._faults.folder / self._superseded.pop()).unlink(missing_ok=True)
         is_new = not self._last_saved or (self._last_saved.id, self._joins) != (run.id, stored.joins)
         self._last_saved, self._joins = run, stored.joins
-        if is_new and (log := current_log()):
+        if is_new and log:
             log.hook.send("stored", self._state.key, str(self._faults.folder), run.id, bool(stored.joins))
-        if (run.training or run.is_step or stored.joins) and run.id and self._keeps_code:
+        if (run.training or run.is_step or stored.joins) and run.id and self.keeps_code:
             self._snapshot = self._snapshot or SnapshotWriter(self._faults.folder, run.id, self._warn_of_code)
             self._snapshot.update(run)
 
@@ -323,6 +326,8 @@ class Writer:
             with self._faults.guard(_FILES, may_raise=False):
                 if self in _late or self._state.list_files(is_last=True):
                     self.save_when_hashed()
+                if self._snapshot:
+                    self._snapshot.finish(None, DIGEST_SECONDS)
 
 
 _late: set[Writer] = set()

@@ -145,7 +145,7 @@ class FileLog:
             self._change_spans(kind, pid, time, *details)
         elif len(self.notes) < _MAX_NOTES or kind not in ("python", "error", "values"):
             self.notes.append(Note(kind, pid, time, tuple(details)))
-            remember(details[1:] if kind == "values" else ())
+            remember(details if kind == "secrets" else ())
 
     def _add_access(self, process: ProcessFiles, direction: str, access: Access) -> None:
         table = process.reads if direction == "read" else process.writes
