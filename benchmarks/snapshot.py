@@ -30,14 +30,6 @@ with Recorder("run") as run:
         run.log_epoch()
 print(json.dumps([time.thread_time() - own, time.perf_counter() - began]))
 """
-OPENING = """
-import time
-from lineage import Recorder
-began = time.thread_time()
-for _ in range(20_000):
-    open("row.bin", "rb").close()
-print([(time.thread_time() - began) / 20_000])
-"""
 
 
 def write_project(folder: Path, modules: int) -> int:
@@ -52,13 +44,8 @@ def write_project(folder: Path, modules: int) -> int:
     for number in range(modules):
         body = "".join(f"    {line}\n" for line in texts[number % len(texts)].splitlines())
         (folder / f"parts/part_{number}.py").write_text(f"def unused_{number}():\n{body}")
-    for name, text in {
-        "train.py": TRAINING,
-        "opening.py": OPENING,
-        "settings.yaml": "a: 1",
-        "row.bin": "",
-    }.items():
-        (folder / name).write_text(text)
+    (folder / "train.py").write_text(TRAINING)
+    (folder / "settings.yaml").write_text("a: 1")
     return sum(path.stat().st_size for path in folder.glob("parts/*.py"))
 
 
@@ -100,8 +87,6 @@ def main() -> None:
         what = f"training thread, {options.modules} modules of {size / 1e6:.1f} MB"
         report(f"{what}, its own time", f"{own:.3f} s", "under 0.1 s", own < 0.1)
         report(f"{what}, with its waits for our thread", f"{waited:.3f} s", "under 0.1 s", waited < 0.1)
-        (opening,) = added(large, 3, "opening.py")
-        print(f"       opening a data file takes {opening * 1e6:.1f} microseconds longer")
 
         size = write_project(typical, 30)
         printed(typical, "train.py", 30, snapshot=True)

@@ -2,46 +2,53 @@
 
 import re
 import shutil
-import statistics
 import sys
 from pathlib import Path
 
 import pytest
 
-from lineage import read_run
+from lineage import read_run, read_runs
+from tests.files.commands import files_of
 from tests.support.manual import blocks_of, commands_of, follow, output_of, printed_accuracies
-from tests.support.programs import ROOT, environment
+from tests.support.programs import ROOT, environment, require_program
 
 pytestmark = [pytest.mark.mindspore, pytest.mark.timeout(900)]
 PROGRAMS = Path(sys.executable).parent
 
 
-def test_the_walkthrough_leads_from_a_sweep_to_a_table_to_a_shipped_model(tmp_path):
-    shutil.copy(ROOT / "examples/train.py", tmp_path)
-    outputs = follow(commands_of("docs/walkthrough.md"), tmp_path, PROGRAMS, environment())
-    *sweep, final = printed_accuracies(outputs)
+@pytest.mark.system
+def test_the_walkthrough_leads_from_raw_data_to_predictions_and_back(tmp_path):
+    require_program("strace")
+    page, folder = "docs/walkthrough.md", shutil.copytree(ROOT / "examples/pipeline", tmp_path / "project")
+    (folder / "summarize.py").write_text(*blocks_of(page, "python"))
+    commands = [*commands_of(page), "python summarize.py"]
+    outputs = follow(commands, folder, PROGRAMS, environment(LINEAGE_RESOURCES=1))
 
-    table, (shown,) = (tmp_path / "table.tex").read_text(), blocks_of("docs/walkthrough.md", "latex")
-    figure = r"\d\.\d{4}"
-    assert re.sub(figure, "", table) == re.sub(figure, "", shown)
-    expected = [
-        each(group) for group in (sweep[3:], sweep[:3]) for each in (statistics.mean, statistics.stdev)
-    ]
-    assert list(map(float, re.findall(figure, table))) == pytest.approx(expected, abs=1e-4)
-    assert len(output_of(outputs, "lineage ls --across-seeds").splitlines()) == 3
-    assert len(list((tmp_path / "logs").iterdir())) == 6
+    runs = {run.name: run for run in read_runs(folder / "runs")}
+    records = ["test.mindrecord", "test.mindrecord.db"]
+    assert {name: (run.kind, *files_of(run, folder)) for name, run in runs.items()} == {
+        "clean": ("step", ["raw.csv"], ["clean.csv"]),
+        "clean-traced": ("step", ["raw.csv"], ["clean.csv"]),
+        "split": ("step", ["clean.csv"], ["test.npy", "train.npy"]),
+        "convert": ("step", ["test.npy"], records),
+        "train": ("training", ["train.npy"], []),
+        "predict": ("step", ["model.ckpt", *records], ["predictions.csv"]),
+        "summarize": ("step", ["predictions.csv"], ["top.txt"]),
+    }
+    assert [name for name, run in runs.items() if run.unseen != ()] == ["clean"]
 
-    card = (tmp_path / "release/README.md").read_text("utf-8")
-    assert f"| accuracy | {final} | 500 |" in card
-    assert "| final | starting weights | lr0.03_s2 |" in card
-    assert "\npython train.py --lr 0.003 --init '…' " in card
-    assert "\nlineage reproduce final\n" in card
-    assert str(tmp_path) not in card
-    assert re.search(r"(?s)Written by\s+final.*Ancestors\s+lr0.03_s2", output_of(outputs, "lineage trace"))
-    assert re.search(r"(?s)changed +code .*train.py.*Something has", output_of(outputs, "lineage verify"))
-    assert (tmp_path / "final-code/train.py").read_bytes() == (ROOT / "examples/train.py").read_bytes()
-    assert "identical" in output_of(outputs, "lineage reproduce").lower()
-    assert "models/final/model.mindir" in output_of(outputs, "lineage impact")
+    def words(text):
+        """Without figures, times and the host."""
+        return re.sub(r" on \S+|[0-9][0-9.:-]*", "", text.replace(str(folder), "/project")).split()
+
+    table, shown, warning = blocks_of(page, "text")
+    assert words(output_of(outputs, "lineage ls")) == words(table)
+    assert words(output_of(outputs, "lineage show")) == words(shown)
+    trace = output_of(outputs, "lineage trace")
+    assert re.search(r"(?s)Written by\s+predict.*train.*split.*clean.*convert.*Sources\s+\S+/raw.csv", trace)
+    assert warning in trace
+    assert "predictions.csv" in output_of(outputs, "lineage impact")
+    assert "identical" in output_of(outputs, "lineage reproduce")
 
 
 def test_the_chinese_quick_start_runs(tmp_path):

@@ -108,6 +108,38 @@ def test_a_later_script_joins_the_run_that_wrote_its_checkpoint(job):
     assert (last.metrics, last.dataset.size, last.epoch) == ({"accuracy": float(done.stdout)}, 13, 1)
     assert [Path(each.path).name for each in run.artifacts] == ["later.mindir"]
     assert (run.status, run.user, run.training.steps, run.earlier) == ("completed", job.run.user, 6, ())
+    # It is of other data than the accuracy that the training printed, so it stands beside that.
+    assert run.metrics == {**job.run.metrics, "score_later": last.metrics}
+
+
+PREEMPTED = """
+import os
+import mindspore as ms
+from tiny import data, parts
+
+class Preempt(ms.Callback):
+    def on_train_epoch_begin(self, context):
+        if not done and context.original_args().cur_epoch_num == 2:
+            os.kill(os.getpid(), 9)
+
+(net, optimizer, loss_fn), done = parts(), int(os.path.exists("out/net-1_3.ckpt"))
+if done:
+    ms.load_checkpoint("out/net-1_3.ckpt", net)
+open(f"attempt{done}.txt", "w").close()
+saver = ms.train.ModelCheckpoint("net", "out", ms.train.CheckpointConfig(save_checkpoint_steps=3))
+ms.train.Model(net, loss_fn, optimizer).train(2, data(), callbacks=[saver, Preempt()], initial_epoch=done)
+"""
+
+
+def test_a_preempted_job_that_is_started_again_is_one_run_with_the_files_of_both_attempts(tmp_path):
+    (project_in(tmp_path) / "job.py").write_text(PREEMPTED)
+    exits = [
+        run_lineage("run", "--name", "a", sys.executable, "job.py", cwd=tmp_path).returncode for _ in "ab"
+    ]
+    (run,) = read_runs(tmp_path / "runs")
+    assert (exits, run.status, run.training.steps, len(run.attempts)) == ([-9, 0], "completed", 6, 2)
+    assert {"attempt0.txt", "attempt1.txt"} <= {Path(each.path).name for each in run.artifacts if each.digest}
+    assert (run.inputs, run.unseen) == ((), ())
 
 
 @pytest.mark.system
@@ -128,6 +160,8 @@ def test_two_workers_of_msrun_make_one_run(tmp_path):
     assert (training.device_num, training.epoch, training.steps, training.global_batch_size) == (2, 2, 6, 16)
     assert training.loss == pytest.approx(float((tmp_path / "loss0.txt").read_text()))
     assert [Path(each.path).name for each in training.checkpoints] == ["rank0.ckpt"]
+    assert {"loss0.txt", "loss1.txt", "rank1.ckpt"} <= {Path(each.path).name for each in run.artifacts}
+    assert run.unseen == ()
 
 
 @pytest.fixture(scope="module")
