@@ -168,7 +168,7 @@ class Layer:
 
 @dataclass(frozen=True)
 class Extremes:
-    """The lowest and the highest value of a score or the loss, each with the first epoch that had it."""
+    """The lowest and the highest value of a metric or the loss, each with the first epoch that had it."""
 
     min: float
     max: float
@@ -326,15 +326,15 @@ class Evaluation:
     environment: Optional[Environment] = None
     failure: Optional[Failure] = None
     adds_to_previous: bool = False
-    """It gives more scores of the weights that the one before it, of the same name, judged."""
+    """It gives more metrics of the weights that the one before it, of the same name, judged."""
 
     @property
     def is_of_own_weights(self) -> bool:
-        """Whether it scored weights that this training had at some time."""
+        """Whether it evaluated weights that this training had at some time."""
         return not self.failure and bool(not self.other_weights or self.checkpoint or self.epoch)
 
     def numbers(self) -> dict[str, float]:
-        """Its scores by the names of their curves, such as `accuracy` and `test.accuracy`."""
+        """Its metrics by the names of their curves, such as `accuracy` and `test.accuracy`."""
         values = self.metrics
         if self.name or dict in map(type, values.values()):
             values = flatten({self.name: values} if self.name else values)
@@ -456,9 +456,9 @@ class Run:
         return "evaluation" if self.evaluations and not self.training else "training"
 
     def __repr__(self) -> str:
-        training, scores = self.training or Training(), list(flatten(self.metrics).items())[:3]
+        training, metrics = self.training or Training(), list(flatten(self.metrics).items())[:3]
         facts = [self.status, training.network, training.epoch and f"epoch {training.epoch}"]
-        facts += [f"{key} {value:.4g}" for key, value in scores if isinstance(value, float)]
+        facts += [f"{key} {value:.4g}" for key, value in metrics if isinstance(value, float)]
         return f"<Run {self.name or self.id!r}: {', '.join(str(each) for each in facts if each)}>"
 
     def _repr_html_(self) -> str:
@@ -479,12 +479,12 @@ class Run:
 
     @property
     def named_evaluations(self) -> Mapping[str, Evaluation]:
-        """The latest of each name that scored the run's own weights, be they an earlier checkpoint's."""
+        """The latest of each name that evaluated the run's own weights, be they an earlier checkpoint's."""
         return {name: standing[-1] for name, standing in self._standing().items() if name}
 
     @property
     def metrics(self) -> Values:
-        """The scores of `evaluation`, and under each name those of the named ones."""
+        """The metrics of `evaluation`, and under each name those of the named ones."""
         if len(self.evaluations) == 1 and (only := self.evaluation):
             return only.metrics
         merged = {
@@ -494,7 +494,7 @@ class Run:
         return {**merged.pop("", {}), **merged}
 
     def evaluation_of(self, metric: str) -> Optional[Evaluation]:
-        """The one that a score in `metrics` comes from, by a name such as `accuracy` or `test.accuracy`."""
+        """The one that a metric in `metrics` comes from, by a name such as `accuracy` or `test.accuracy`."""
         for name, standing in sorted(self._standing().items(), reverse=True):
             for each in reversed(standing):
                 if metric in flatten({name: each.metrics} if name else each.metrics):
@@ -511,7 +511,7 @@ class Run:
 
     @property
     def extremes(self) -> Mapping[str, Extremes]:
-        """Of the loss and of each score over the whole training, by the names of their curves."""
+        """Of the loss and of each metric over the whole training, by the names of their curves."""
         found = {**(self.training.loss_extremes if self.training else {}), **self.dropped_extremes}
         curves: dict[str, dict[float, Optional[int]]] = {}
         for evaluation in self.evaluations:

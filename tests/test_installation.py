@@ -102,6 +102,7 @@ def test_the_wheel_holds_every_file_that_the_packages_use_and_no_other_package(w
 @pytest.mark.timeout(1200)
 def test_the_commands_work_bare_and_then_with_each_extra(installation, repository, wheel):
     """One story, since each step needs the environment that the one before has left."""
+    installation.pip("install", "--no-compile", "rich==10.9.0")  # mindquantum pins it.
     installation.install(wheel.as_uri())
     works_without_extras(installation)
     installation.install(wheel.as_uri(), "[report]")
@@ -121,6 +122,7 @@ def test_the_commands_work_bare_and_then_with_each_extra(installation, repositor
     git_url = repository.as_uri().replace("file://", "git+file://localhost")  # Older pips insist on a host.
     runs_the_readmes_commands(installation, repository, git_url, installation.home / "from-git")
     assert installation.files() == from_wheel
+    assert list(installation.home.glob("env/lib/*/site-packages/rich-10.9.0.dist-info"))
 
 
 def works_without_extras(installation):

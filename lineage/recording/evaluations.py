@@ -30,7 +30,7 @@ def epoch_with(weights: tuple[str, ...], training: Training) -> int | None:
 
 
 def holder_of(weights: tuple[str, ...], training: Training) -> Checkpoint | None:
-    """The last checkpoint with these weights. Of several networks, a file or a score may have only one."""
+    """The last checkpoint with these weights. Of several networks, a file or a metric may have only one."""
     wanted, untrained = set(weights), set(training.initial_weights)
     partial = None
     for checkpoint in reversed(training.checkpoints) if wanted else ():
@@ -78,7 +78,7 @@ def _are_latest(weights: set[str], holder: Checkpoint | None, training: Training
 
 
 def adds_to(evaluation: Evaluation, standing: Sequence[Evaluation]) -> bool:
-    """Whether the scores that stand under its name stay beside its own, as being of the same weights."""
+    """Whether the metrics that stand under its name stay beside its own, as being of the same weights."""
     if not standing or (evaluation.other_weights and not evaluation.name):
         return False
     last, keys = standing[-1], {key for each in standing for key in flatten(each.metrics)}
@@ -86,7 +86,7 @@ def adds_to(evaluation: Evaluation, standing: Sequence[Evaluation]) -> bool:
     are_same = not (last.weights and evaluation.weights) or last.weights == evaluation.weights
     if not are_same or (last.epoch, last.step) != (evaluation.epoch, evaluation.step):
         return False
-    # The same score again, on other data, starts afresh: the two sets must not be mixed.
+    # The same metric again, on other data, starts afresh: the two sets must not be mixed.
     same_data = (last.dataset.path, last.dataset.size) == (evaluation.dataset.path, evaluation.dataset.size)
     return not keys <= new and (same_data or keys.isdisjoint(new))
 
@@ -117,7 +117,7 @@ def _is_same_data(first: Dataset, second: Dataset) -> bool:
 
 
 def standing_in(evaluations: Sequence[Evaluation], name: str | None) -> list[Evaluation]:
-    """Those whose scores stand under a name in `Run.metrics`, oldest first."""
+    """Those whose metrics stand under a name in `Run.metrics`, oldest first."""
     found: list[Evaluation] = []
     for each in reversed(evaluations):
         if each.name == name and each.is_of_own_weights and (name or not each.other_weights):
@@ -163,20 +163,20 @@ class EvaluationHistory:
         self._entries.append(_Entry(evaluation, data, 0))
 
     def link(self, checkpoint: Checkpoint) -> None:
-        """People evaluate first, and save if the score improved."""
+        """People evaluate first, and save if the metric improved."""
         for entry in self._entries[-_RECENT:] if checkpoint.weights else ():
             if entry.evaluation.weights == checkpoint.weights and not entry.evaluation.checkpoint:
                 entry.evaluation = replace(entry.evaluation, checkpoint=checkpoint.path)
 
     def prefer(self, final_weights: tuple[str, ...]) -> None:
-        """Early stopping may go back to its best weights. Later scores are then of other weights."""
+        """Early stopping may go back to its best weights. Later metrics are then of other weights."""
         judged = [each.evaluation.weights for each in reversed(self._entries)]
         if final_weights and final_weights in judged:
             for entry in self._entries[len(judged) - judged.index(final_weights) :]:
                 entry.evaluation = replace(entry.evaluation, other_weights=True)
 
     def mark_as_current(self, weights: tuple[str, ...], epoch: int, steps: int) -> list[Evaluation]:
-        """A resumed job may score the weights that it has loaded, before it is known to be resumed."""
+        """A resumed job may evaluate the weights that it has loaded, before it is known to be resumed."""
         entries = [each for each in self._entries if weights and each.evaluation.weights == weights]
         for entry in entries:
             known = entry.evaluation.epoch or epoch or None

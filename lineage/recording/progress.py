@@ -5,37 +5,27 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 from lineage.provenance.weights import checkpoint_weights
 from lineage.recording.batch_sizes import BatchSizes
 from lineage.recording.draft import Draft
 from lineage.recording.evaluations import weights_hash
+from lineage.recording.losses import Losses
 from lineage.recording.model_info import ModelInfo
 from lineage.recording.pacing import Pace
 from lineage.recording.resuming import EPOCHS_ALWAYS_SAVED, Resumption, find_resumption, samples_at
 from lineage.recording.scalars import Scalars, is_kept
 from lineage.recording.turns import Turn, move_losses
 from lineage.recording.writer import SAVE_SECONDS
-from lineage.run import Checkpoint, Evaluation, Extremes, Training
-from lineage.values import flatten, mean_of
+from lineage.run import Checkpoint, Evaluation, Training
 
 _UNCOUNTED = "steps may skip their update and the optimizer counted none, so they are not recorded"
 _MAX_EPOCH_WEIGHTS = 300
 
 
-class _Point(NamedTuple):
-    """A loss that is still on the device."""
-
-    step: int
-    time: float
-    loss: Any
-    epoch: int | None = None
-    """The one that it ended."""
-
-
 class Progress:
-    """Outlives one call of `train`: the next with the same network and optimizer goes on counting here."""
+    """Counts one training's steps and epochs, also over several calls of `train` on the same objects."""
 
     def __init__(self, draft: Draft, watch_for_sigterm: Callable[[], None]) -> None:
         self.draft = draft
@@ -65,11 +55,8 @@ class Progress:
         self._read_epoch_end = (0, 0)
         """The last epoch whose end was read, and the steps by then."""
         self._is_epoch_read = True
-        self._unread: list[_Point] = []
-        self._loss: Any = None
-        self._unplotted: set[str] = set()
-        """The names of the losses that were read since the last point."""
-        self._seen_in_epoch: set[str] = set()
+        self._is_by_hand = True
+        self._losses = Losses(draft)
         self._pace = Pace()
         self._sampled_at = self._digest_seconds = 0.0
 
@@ -80,7 +67,8 @@ class Progress:
         self.turn = next((each for each in self._turns if model_info.continues(each.model_info)), None)
         if model_info.continues(self.model_info) and not self.model_info.continues(model_info):
             model_info.absorb(self.model_info)
-        self.model_info, self.catch_up = model_info, catch_up
+        self.model_info, self.catch_up, self._is_by_hand = model_info, catch_up, catch_up is None
+        self._losses.name = self.turn.name if self.turn else None
         self.draft.update_training(**model_info.facts, final_weights=(), final_digest=None)
         self.draft.use_data(model_info.dataset)
         if not model_info.knows_loss:
@@ -134,7 +122,7 @@ class Progress:
         return found
 
     def begin(self) -> None:
-        """It is now certain that this trains."""
+        """Marks the run as a training, and takes over the counts of the one that it resumes."""
         if self._has_begun:
             return
         self._has_begun, place = True, self._place
@@ -172,32 +160,22 @@ class Progress:
                 self.rows_in_epoch += rows
                 if rows != self._batches.first and count == 1:
                     self._batches.add_other(rows, self.steps)
-        # A GAN does not have each of its losses at each step.
-        is_named = isinstance(loss, dict) and isinstance(self._loss, dict)
-        self._loss = (
-            {**self._loss, **{key: its for key, its in loss.items() if its is not None}} if is_named else loss
-        )
+        if self.model_info.knows_loss:
+            self._losses.add(loss)
         if self.model_info.rate_is_due and self.catch_up is None:
             self.draft.faults.attempt("the learning rate", self.model_info.see_rates)
-            if (
-                self.calls == count and not self._place
-            ):  # The loop may have assigned a rate since it was described.
+            if self.calls == count and not self._place:  # The loop may have assigned a rate by now.
                 self.read_first_rates()
-        if (now := time.monotonic()) >= self._pace.next_point:
-            if now >= self._pace.next_read:
-                self.read()
-                self._plot()
-            else:
-                self._pace.point_taken()
-                self._keep_unread(None)
+        if time.monotonic() >= self._pace.next_point:
+            self._take_point()
 
-    def _keep_unread(self, epoch: int | None) -> None:
-        """Keeps the loss for the next `read`, without the other outputs of its step."""
-        loss = self._loss
-        while isinstance(loss, (tuple, list)) and loss:
-            loss = loss[0]
-        if loss is not None:
-            self._unread.append(_Point(self.steps, time.time(), loss, epoch))
+    def _take_point(self) -> None:
+        if time.monotonic() >= self._pace.next_read:
+            self.read()
+            self._plot()
+        else:
+            self._pace.point_taken()
+            self._losses.keep_point(self.steps)
 
     def complete_epoch(self, number: int | None, loss: Any = None, *, steps_ago: int = 0) -> None:
         """Says that an epoch's last step is done. Without a number, it is the next one.
@@ -211,25 +189,25 @@ class Progress:
         self.epoch = max(self.epoch, number or 0) if self.turn else number or self.epoch + 1
         is_new = self.calls - steps_ago > self._calls_at_epoch_end
         self._calls_at_epoch_end = self.calls - steps_ago
+        loss = loss if self.model_info.knows_loss else None
         if is_new or self.epoch > before:
-            self._is_epoch_read = self._pace.may_read_epoch()
+            is_on_host = isinstance(self._losses.last if loss is None else loss, (int, float))
+            self._is_epoch_read = is_on_host or self._pace.may_read_epoch()
         self.draft.writer.save_soon()
+        if self._is_epoch_read:
+            self.read()
+        if loss is not None:
+            self._losses.last = loss
         if not self._is_epoch_read:
-            self._loss = self._loss if loss is None else loss
-            self._keep_unread(self.epoch)
-            exact = (
-                {} if self._counts_updates() else {"steps": self.steps or None, "samples": self._samples()}
-            )
-            self.draft.update_training(epoch=self.epoch, final_weights=(), final_digest=None, **exact)
+            self._losses.keep_point(self.steps, self.epoch)
+            self.draft.update_training(epoch=self.epoch, final_weights=(), final_digest=None)
+            if not self._counts_updates():
+                self.draft.update_training(steps=self.steps or None, samples=self._samples())
             return
         self.read()
-        if loss is not None:
-            self._loss = loss
-            self.read()
-        self._unplotted |= self._seen_in_epoch
         if is_new and self.catch_up and self._is_save_due():
             # Another callback saves a checkpoint about now, and a job resumed from it never does this step.
-            self._add_point(self._losses())
+            self._add_point(self._losses.latest(of_epoch=True))
             self.draft.writer.save_points()
 
     def after_epoch(self, *, is_whole: bool = True) -> None:
@@ -238,7 +216,7 @@ class Progress:
         training, is_read = self._training, self._is_epoch_read or not is_whole
         changes: dict[str, Any] = {}
         if is_whole and is_read:
-            changes["loss_extremes"] = Extremes.added(training.loss_extremes, self._losses(), self.epoch)
+            self._losses.add_extremes(self.epoch, self._losses.latest(of_epoch=True))
         if is_whole and (steps := self._steps_of_epoch()):
             changes["steps_per_epoch"] = steps
         self._close_epoch()
@@ -252,13 +230,12 @@ class Progress:
         if is_due:
             self._sampled_at = time.monotonic()
             if is_read:
-                self._plot()
+                self._plot(of_epoch=is_whole)
             self.draft.take_written_checkpoints()
             self.draft.writer.save_at_milestone()
         elif is_read and is_kept(self._epochs_seen):
-            self._add_point(self._losses())
-        self._unplotted.clear()
-        self._seen_in_epoch.clear()
+            self._add_point(self._losses.latest(of_epoch=is_whole))
+        self._losses.were_plotted(epoch_ended=True)
 
     def _steps_of_epoch(self) -> int | None:
         """Returns the steps of the epoch that has just ended, if it was seen from its start."""
@@ -280,8 +257,8 @@ class Progress:
 
     def finish(self, error: BaseException | None) -> None:
         """A training that was cut short has no final weights: its last checkpoint stands for it."""
-        by_hand, self.catch_up = self.catch_up is None, None
-        if not self._has_begun and not self._was_a_training(error, by_hand):
+        self.catch_up = None
+        if not self._has_begun and not self._was_a_training():
             return
         self.begin()
         # A device that has raised may never answer again, and waiting for it would hang the job.
@@ -292,24 +269,24 @@ class Progress:
             if self.calls and not self.steps and error is None:
                 self.draft.faults.warn_once("uncounted steps", _UNCOUNTED)
         if error is None:
-            self._take_final_weights(by_hand)
+            self._take_final_weights()
         self.draft.end_training()
 
-    def _was_a_training(self, error: BaseException | None, by_hand: bool) -> bool:
-        """For a block without a step: a restarted job that finds its work done counts, and no export."""
-        if not (by_hand and self.draft.stored):
+    def _was_a_training(self) -> bool:
+        """Returns whether a block without a step is a restarted job that found its work done."""
+        if not (self._is_by_hand and self.draft.stored):
             return True
         place, code = self._place, self.draft.run.code
         is_same_job = bool(place and code and place.run.code and code.script == place.run.code.script)
         is_last = bool(place and place.is_at_the_end and place.run.status != "completed")
         return is_same_job and is_last and bool(self._training.optimizer)
 
-    def _take_final_weights(self, by_hand: bool) -> None:
+    def _take_final_weights(self) -> None:
         training, weights = self.draft.current_training() or Training(), self.weights()
         if not training.final_weights:
             # After their last step, people load their best checkpoint to test or export it.
             older = {each.weights for each in training.checkpoints if each.step != training.steps}
-            self.draft.update_training(final_weights=() if by_hand and weights in older else weights)
+            self.draft.update_training(final_weights=() if self._is_by_hand and weights in older else weights)
         # Reading all weights after each of many short calls of `train` would slow the job.
         began = time.monotonic()
         is_affordable = self._digest_seconds < max(1.0, self._pace.age / 200)
@@ -349,9 +326,8 @@ class Progress:
                 return Checkpoint(path)
             # The network may have been set back to its best checkpoint.
             listed = (self.draft.current_training() or Training()).checkpoints
-            if twin := next(
-                (each for each in reversed(listed) if each.weights == weights and each.step), None
-            ):
+            twins = (each for each in reversed(listed) if each.weights == weights and each.step)
+            if twin := next(twins, None):
                 return Checkpoint(path, epoch=twin.epoch, step=twin.step)
         return Checkpoint(path, epoch=self.epoch_under_way, step=self.steps or None)
 
@@ -374,7 +350,7 @@ class Progress:
         """Brings the draft up to the last step, which makes the host wait for the device."""
         self._pace.was_read()
         self._read_pending()
-        training, loss, self._loss = self._training, self._loss, None
+        training, loss = self._training, self._losses.last
         has_stepped = self.calls > self.calls_read or (self.steps or None) != training.steps
         if loss is None and not has_stepped and (self.epoch or None) == training.epoch:
             return
@@ -387,77 +363,50 @@ class Progress:
             changes["batch_size"] = self._batches.size
             if training.device_num == 1:
                 changes["global_batch_size"] = self._batches.size
-        if loss is not None and self.model_info.knows_loss:
-            changes.update(self.draft.faults.attempt("the loss", lambda: self._read_losses(loss)) or {})
+        if loss is not None:
+            changes.update(self.draft.faults.attempt("the loss", self._losses.read_last) or {})
         self.draft.update_training(**changes)
         self.draft.writer.save_eventually()
 
-    def _read_losses(self, loss: Any) -> dict[str, Any]:
-        losses = self._by_name(loss)
-        total = {"loss": losses.pop("loss")} if "loss" in losses else {}
-        self._unplotted.update(losses)
-        self._seen_in_epoch.update(losses)
-        return {**total, "losses": {**self._training.losses, **losses}}
-
-    def _by_name(self, loss: Any) -> dict[str, float]:
-        """Reads a loss, or a dict of them. One without a name is called `loss`."""
-        loss = {self.turn.name: loss} if self.turn else loss
-        named = {str(key): its for key, its in loss.items()} if isinstance(loss, Mapping) else {"loss": loss}
-        return {key: mean_of(value) for key, value in flatten(named).items() if value is not None}
-
     def _counts_updates(self) -> bool:
-        return self.model_info.may_skip or (self.catch_up is None and self.model_info.sinks())
+        return self.model_info.may_skip or (self._is_by_hand and self.model_info.sinks())
 
     def _read_pending(self) -> None:
         """Reads the optimizer's own count, where that decides, and the losses that were kept unread."""
         if self._counts_updates() and self.calls:
             self._count_updates()
-        unread, self._unread = self._unread, []
-        for point in unread if self.model_info.knows_loss else ():
-            with self.draft.faults.guard("the loss"):
-                named = self._by_name(point.loss)
-                losses = {key if key == "loss" else f"loss.{key}": its for key, its in named.items()}
-                self.draft.writer.plot(point.step or point.epoch or 0, losses, point.time)
-                if point.epoch:
-                    extremes = Extremes.added(self._training.loss_extremes, losses, point.epoch)
-                    self.draft.update_training(loss_extremes=extremes)
+        self._losses.read_points()
 
     def _count_updates(self) -> None:
         """Puts the optimizer's count in place of the reported steps, and spreads unread points over it."""
         first, calls = self._exact_steps, self.steps - self._exact_steps
         updates = self.draft.faults.attempt("the steps", self.model_info.new_updates) or 0
         self.steps = self._exact_steps = first + updates
-        if self.catch_up is None and self.model_info.sinks():
+        if self._is_by_hand and self.model_info.sinks():
             self.steps_in_epoch, self.rows_in_epoch = self.steps_in_epoch + updates - calls, None
             self.draft.update_training(sink_mode=True)
 
         def moved(step: int) -> int:
             return first + (step - first) * updates // calls if first < step <= first + calls else step
 
-        if updates != calls and self.catch_up and self._read_epoch_end[0] < 1:
+        if updates != calls and not self._is_by_hand and self._read_epoch_end[0] < 1:
             self.draft.update_training(steps_per_epoch=None)  # It was the pipeline's count of batches.
-        self._unread = [each._replace(step=moved(each.step)) for each in self._unread]
+        self._losses.move_points(moved)
         self.scalars.move(moved)
 
     @property
     def _training(self) -> Training:
         return self.draft.training or Training()
 
-    def _losses(self) -> dict[str, float]:
-        """The latest, by the names of their curves."""
-        training = self._training
-        named = {f"loss.{key}": its for key, its in training.losses.items() if key in self._unplotted}
-        return named if training.loss is None else {"loss": training.loss, **named}
-
-    def _plot(self) -> None:
+    def _plot(self, *, of_epoch: bool = False) -> None:
         rate = None
         if self.steps or self.epoch:
             with self.draft.faults.guard("the learning rate"):
                 rate, groups = self.model_info.last_rates(self._training.parameter_groups)
                 self.draft.update_training(parameter_groups=groups)
             rates = {} if self.turn else {"learning_rate": rate}
-            self._add_point({**self._losses(), **rates})
-            self._unplotted.clear()
+            self._add_point({**self._losses.latest(of_epoch=of_epoch), **rates})
+            self._losses.were_plotted()
         self.scalars.read()
 
     def _add_point(self, values: Mapping[str, float | None]) -> None:

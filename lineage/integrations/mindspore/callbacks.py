@@ -81,7 +81,7 @@ class EvalLineage(_Lineage):
 
     `summary_record` is the run's folder, or a `SummaryRecord`. A fault in recording only warns, unless
     `raise_exception` is set. `user_defined_info` is a dict or another settings object. With a `name` such
-    as "test", the scores stand beside the others, as `metrics["test"]`.
+    as "test", the metrics stand beside the others, as `metrics["test"]`.
     """
 
     def __init__(

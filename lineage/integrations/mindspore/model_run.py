@@ -19,7 +19,7 @@ from lineage.recording.run_context import Progress, Recording
 
 _CATCH_UP_SECONDS = 1.0
 _MISSED_EVALUATIONS = (
-    "a callback holds data or a Model to evaluate, but no score was recorded: give its `eval` an "
+    "a callback holds data or a Model to evaluate, but no metric was recorded: give its `eval` an "
     "EvalLineage, call `recorder.log_metrics`, or start the script with `lineage run`"
 )
 
@@ -61,7 +61,7 @@ class ModelRun:
             self._progress.watch_for_sigterm()
         elif not self._is_split:
             self._progress.watch_for_sigterm()
-            self._savers.look_around()
+            self._savers.find_unreported()
 
     def _before_first_step(self) -> None:
         """Only now have all callbacks had their chance to load weights."""
@@ -114,7 +114,7 @@ class ModelRun:
             self._complete_epoch()
             self._learn_size()
         self.collect_checkpoints()
-        self._savers.look_around()
+        self._savers.find_unreported()
         self._recording.log_epoch(is_whole=is_whole)
 
     def _end_sink(self) -> None:
@@ -127,7 +127,7 @@ class ModelRun:
             self.steps.catch_up()
             self._progress.complete_epoch(self._epochs_before + passes, steps_ago=steps_ago)
             self.collect_checkpoints()
-            self._savers.look_around()
+            self._savers.find_unreported()
             self._recording.log_epoch()
         if steps_ago < self._args.batch_num or self._progress.calls == self._progress.calls_read:
             self._note_model_epochs()
@@ -143,7 +143,7 @@ class ModelRun:
     def end(self, error: BaseException | None) -> None:
         self.collect_checkpoints()
         self._note_model_epochs()
-        self._savers.look_around(is_last=True)
+        self._savers.find_unreported(is_last=True)
         recording = self._recording
         if error:
             self._savers.await_crash_checkpoint()

@@ -5,38 +5,34 @@ from __future__ import annotations
 import functools
 import glob
 import os
-import re
 import stat
 import time
+from pathlib import Path
 from typing import Any
 
+from lineage.provenance.file_access.watching import opened_paths
 from lineage.recording.checkpoints import async_savers, checkpoint_files, version_of
 from lineage.recording.events import thread
 from lineage.recording.run_context import Progress, Recording
 
-_NAMES_A_FOLDER = re.compile("ckpt|checkpoint|save", re.IGNORECASE)
 _ALWAYS_LOOKED = 200
-_MISSED = (
-    "a callback saves checkpoints in {}, outside the run's folder, and they are not recorded: save them "
-    "there, call `recorder.log_checkpoint`, or start the script with `lineage run`"
-)
+_ENDINGS = (".ckpt", ".safetensors")
 
 
 class Savers:
     def __init__(self, recording: Recording, progress: Progress, callbacks: list[Any]) -> None:
-        self._recording, self._draft = recording, progress.draft
+        self._recording, self._progress, self._draft = recording, progress, progress.draft
         self.watched = [each for each in callbacks if hasattr(each, "latest_ckpt_file_name")]
         self._names = [each.latest_ckpt_file_name for each in self.watched]
         self._from_before = {(os.path.abspath(name), version_of(name)) for name in self._names if name}
         known = ("mindspore.", "lineage.")
-        own = [each for each in callbacks if not type(each).__module__.startswith(known) and self.should_scan]
-        self._seen = self._files_in(str(recording.folder)) if own else None
-        self._elsewhere = {folder: self._files_in(folder) for each in own for folder in _folders_of(each)}
+        has_own = any(not type(each).__module__.startswith(known) for each in callbacks)
+        self._seen = self._written() if has_own and self.should_scan else None
         self._looks, self._looked_at = 0, 0.0
 
     @property
     def should_scan(self) -> bool:
-        """Whether to search the disk for checkpoints. The hooks, where they are installed, see each save."""
+        """Whether to look for checkpoints that nobody reports. Where the hooks run, they see each save."""
         return not (thread.is_in_trainer or self._draft.writer.is_disk_slow)
 
     def collect(self, *, thoroughly: bool = False) -> None:
@@ -50,8 +46,11 @@ class Savers:
                 if not is_old and not self._draft.knows_checkpoint(path):
                     self._recording.log_checkpoint(path, functools.partial(_if_there, path))
 
-    def look_around(self, *, is_last: bool = False) -> None:
-        """For those that a callback of the user's own has saved in the run's folder."""
+    def find_unreported(self, *, is_last: bool = False) -> None:
+        """Finds those that a callback of the user's own has saved.
+
+        One outside the run's folder counts only if it holds the weights of this step.
+        """
         self._looks += 1
         is_due = is_last or self._looks <= _ALWAYS_LOOKED or time.monotonic() - self._looked_at >= 1
         if self._seen is None or not (is_due and (is_last or self.should_scan)):
@@ -59,12 +58,11 @@ class Savers:
         self.collect(thoroughly=True)
         self._looked_at = time.monotonic()
         if is_last or not async_savers():
-            before, self._seen = self._seen, self._files_in(str(self._recording.folder))
+            before, self._seen = self._seen, self._written()
             for path in self._new_among(self._seen, before):
-                self._recording.log_checkpoint(path, is_here=False)
-        for folder, before in self._elsewhere.items() if is_last else ():
-            if self._new_among(self._files_in(folder), before):
-                self._recording.faults.warn_once("missed checkpoints", _MISSED.format(folder))
+                is_inside = self._recording.folder in Path(path).parents
+                if is_inside or self._progress.checkpoint_here(path, is_certain=False).step:
+                    self._recording.log_checkpoint(path, is_here=False)
 
     def await_crash_checkpoint(self) -> None:
         """With `exception_save`, MindSpore writes one more after it has left its callbacks."""
@@ -74,21 +72,18 @@ class Savers:
                 find = functools.partial(_finished_since, pattern, set(glob.glob(pattern)))
                 self._recording.log_checkpoint(pattern, find)
 
-    def _files_in(self, folder: str) -> dict[str, Any]:
-        return {path: version for path in checkpoint_files(folder) if (version := version_of(path))}
+    def _written(self) -> dict[str, Any]:
+        """Returns the stamp of each checkpoint that this process has written, by the log of file access."""
+        paths = opened_paths(written=True)
+        found = [
+            each for path in paths for each in ([path] if path.endswith(_ENDINGS) else checkpoint_files(path))
+        ]
+        return {path: version for path in found if (version := version_of(path))}
 
     def _new_among(self, now: dict[str, Any], before: dict[str, Any]) -> list[str]:
         """Oldest first."""
         changed = sorted((version[2], path) for path, version in now.items() if before.get(path) != version)
         return [path for _, path in changed if not self._draft.knows_checkpoint(path)]
-
-
-def _folders_of(callback: Any) -> list[str]:
-    held = getattr(callback, "__dict__", {}).items()
-    paths = [
-        value for key, value in held if _NAMES_A_FOLDER.search(key) and isinstance(value, (str, os.PathLike))
-    ]
-    return [os.path.abspath(path) for path in paths if os.fspath(path)]
 
 
 def _if_there(path: str) -> str | None:

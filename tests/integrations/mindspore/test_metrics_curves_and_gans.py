@@ -169,15 +169,14 @@ def test_checkpoints_that_the_users_callback_saves_in_the_folder_are_found(tmp_p
     assert warnings() == []
 
 
-def test_checkpoints_and_scores_that_were_missed_are_warned_of_once(tmp_path, warnings):
+def test_checkpoints_elsewhere_are_found_and_missed_metrics_are_warned_of_once(tmp_path, warnings):
     net = Tiny()
     model = tiny.model(net)
+    stranger = tiny.at(epoch_end=1, do=lambda _: ms.save_checkpoint(Tiny(), str(tmp_path / "stranger.ckpt")))
     for _ in range(2):
-        tiny.train(tmp_path / "run", model, after=[Saving(net, tmp_path, Model(net))])
-    assert [("outside the run's folder" in each, "no score" in each) for each in warnings()] == [
-        (True, False),
-        (False, True),
-    ]
+        run = tiny.train(tmp_path / "run", model, after=[Saving(net, tmp_path, Model(net)), stranger])
+    assert (run.training.model_path, run.training.checkpoints[-1].step) == (str(tmp_path / "1.ckpt"), 6)
+    assert ["no metric" in each for each in warnings()] == [True]
 
 
 def test_a_callback_before_ours_logs_at_its_step_and_no_step_counts_twice(tmp_path):

@@ -202,7 +202,7 @@ class CellInfo(ModelInfo):
 
 
 def evaluated(faults: Faults, network: Any, dataset: Any) -> tuple[Dataset, tuple[str, ...]]:
-    """The data that this process scored, and a sample of the weights."""
+    """The data that this process evaluated, and a sample of the weights."""
     weights: tuple[str, ...] = ()
     if network is not None:
         with faults.guard("the weights"):

@@ -25,7 +25,10 @@ from lineage.recording.events import Event, flag, thread
 from lineage.run import Dataset
 from lineage.values import plain
 
-_WHOSE_SCORE = "a score was left out, since several networks ran for it", "log_metrics(scores, network=...)"
+_SEVERAL_NETWORKS = (
+    "a metric was left out, since several networks ran for it",
+    "log_metrics(metrics, network=...)",
+)
 
 
 @dataclass
@@ -59,20 +62,20 @@ class Metrics:
     def __init__(self, hook: Hook, trainings: Trainings, files: Files) -> None:
         self._trainings, self._files = trainings, files
         self._spans: weakref.WeakKeyDictionary[Any, _Span] = weakref.WeakKeyDictionary()
-        self._waiting: dict[int, _Result] = {}
-        self._judged: tuple[tuple[str, ...] | None, DetectedRun] | None = None
-        self._judged_id = id(None)
-        """The id of the network that `_judged` is of."""
+        self._pending: dict[int, _Result] = {}
+        self._last_evaluated: tuple[tuple[str, ...] | None, DetectedRun] | None = None
+        self._network_id = id(None)
+        """The id of the network that `_last_evaluated` is of."""
         self._is_mixed_at: float | None = None
         """The time of the last step, if networks of several runs have run together since, as an ensemble."""
         self._ran: list[weakref.ref[Any]] = []
         """The cells that ran for the last update of any metric."""
         self._ran_at = (0, 0.0)
         """The count of cell calls, and the time of the last step, at that update."""
-        self._hook, self._judged_loads = hook, 0
+        self._hook, self._loads_seen = hook, 0
         self._updated, self._cleared = hook.guarded(self._note_update), hook.guarded(self._forget)
         self._evaluated = hook.guarded(self._note_result)
-        hook.on(Event.FLUSH, self._record_waiting)
+        hook.on(Event.FLUSH, self._flush)
         hook.on(Event.METRICS_PRINTED, self._log_printed)
         with hook.installing():
             for kind in _subclasses(Metric):
@@ -118,48 +121,48 @@ class Metrics:
         self._trainings.settle()
         span = _Span(**vars(self._spans.get(metric, _Span(None))))
         cells = [] if span.saw_steps else [cell for each in span.cells if (cell := each()) is not None]
-        judged = self._judging(cells)
-        if judged is None:
+        found = self._evaluated_weights(cells)
+        if found is None:
             return
         frames = list(script_frames())
         result = _Result(
-            _name_of(metric, frames), plain(value), span, tuple(each.f_lineno for each in frames), *judged
+            _name_of(metric, frames), plain(value), span, tuple(each.f_lineno for each in frames), *found
         )
         # A metric that is made anew for each batch is known by its name.
         alike = (
             key
-            for key, each in self._waiting.items()
-            if (each.name, each.weights, each.training) == (result.name, *judged)
+            for key, each in self._pending.items()
+            if (each.name, each.weights, each.training) == (result.name, *found)
         )
         key = next(alike, id(metric))
-        if earlier := self._waiting.get(key):
+        if earlier := self._pending.get(key):
             is_same_pass = span.over is not None and earlier.span.over is span.over
             if earlier.place == result.place and not (span.over or earlier.span.over):
                 result.is_repeated = True
             elif not is_same_pass:
-                self._record_waiting(forget=False)
+                self._flush(forget=False)
             elif key != id(metric) and earlier.span.last_batch == span.last_batch:
-                result.name, key = f"{result.name}_{len(self._waiting) + 1}", id(metric)
+                result.name, key = f"{result.name}_{len(self._pending) + 1}", id(metric)
                 # As with a network and its averaged twin, each with a metric of its own.
                 earlier.is_unsure = result.is_unsure = _has_twins(cells)
-        self._waiting[key] = result
+        self._pending[key] = result
         self._trainings.has_pending_metrics = True
 
-    def _record_waiting(self, *, forget: bool = True) -> None:
+    def _flush(self, *, forget: bool = True) -> None:
         """The results of one pass are one evaluation. Only now is it known whether they covered it."""
 
-        waiting, self._waiting = self._waiting, {}
-        self._judged = None if forget else self._judged
+        pending, self._pending = self._pending, {}
+        self._last_evaluated = None if forget else self._last_evaluated
         groups: dict[Any, dict[str, Any]] = {}
-        for each in waiting.values():
+        for each in pending.values():
             span, over = each.span, each.span.over
             is_whole = over and span.batches in (over.batches if over.has_ended else -1, over.length)
             is_cut_short = over and span.batches == over.batches and not over.steps
             if each.is_unsure:
-                active.hint(*_WHOSE_SCORE)
+                active.hint(*_SEVERAL_NETWORKS)
             elif each.is_repeated or (over and not (is_whole or is_cut_short)):
                 what = f"results of {each.name} for single batches were left out"
-                active.hint(what, "log_metrics(scores)")
+                active.hint(what, "log_metrics(metrics)")
             else:
                 key = each.training, each.weights, over.dataset if over and is_whole else None, span.saw_steps
                 groups.setdefault(key, {})[each.name] = each.value
@@ -169,28 +172,30 @@ class Metrics:
             training.recording.log_metrics(values, data, weights, name="train" if is_running else None)
 
     def were_logged(self, values: Any) -> None:
-        """Drops the waiting results that the user has logged, since that call says more than we know."""
+        """Drops the pending results that the user has logged, since that call says more than we know."""
         logged = list(values.values()) if isinstance(values := plain(values), dict) else []
-        self._waiting = {key: each for key, each in self._waiting.items() if each.value not in logged}
+        self._pending = {key: each for key, each in self._pending.items() if each.value not in logged}
 
     def _log_printed(self, values: dict[str, float]) -> bool:
         """Returns False where the latest run is another integration's."""
         if active.runs and not isinstance(active.runs[-1], DetectedRun):
             return False
         self._trainings.settle()
-        if judged := self._judging():
-            judged[1].recording.log_metrics(values, Dataset(), judged[0])
+        if found := self._evaluated_weights():
+            found[1].recording.log_metrics(values, Dataset(), found[0])
         return True
 
-    def _judging(self, given: Sequence[Any] = ()) -> tuple[tuple[str, ...] | None, DetectedRun] | None:
-        """The weights behind a score that comes now, and their run. None stands for the run's own weights.
+    def _evaluated_weights(
+        self, given: Sequence[Any] = ()
+    ) -> tuple[tuple[str, ...] | None, DetectedRun] | None:
+        """The weights behind a metric that comes now, and their run. None stands for the run's own weights.
 
-        `given` are the cells that made the score, where those are known.
+        `given` are the cells that made the metric, where those are known.
         """
 
         trainings = self._trainings
-        if self._judged_loads != trainings.weight_loads:
-            self._judged, self._judged_loads = None, trainings.weight_loads
+        if self._loads_seen != trainings.weight_loads:
+            self._last_evaluated, self._loads_seen = None, trainings.weight_loads
         recent = _with_weights(trainings.recent_cells(forget=True))
         cells = given or recent
         # A feature extractor or a teacher may have run after the network.
@@ -200,27 +205,27 @@ class Metrics:
             is_mixed = len(set(map(trainings.holder_of, trained))) > 1 if trained else _has_twins(cells)
             self._is_mixed_at = self._last_step() if is_mixed else None
         if self._is_mixed_at == self._last_step():
-            active.hint(*_WHOSE_SCORE)
+            active.hint(*_SEVERAL_NETWORKS)
             return None
-        if recent or not self._judged or (given and id(network) != self._judged_id):
+        if recent or not self._last_evaluated or (given and id(network) != self._network_id):
             training = self.run_for(network)
             if training is None:
                 return None
             weights = None
             if network is not None and not (training.holds(network) and len(training.networks) > 1):
                 weights = evaluated(training.recording.faults, network, None)[1] or None
-            self._judged, self._judged_id, trainings.has_pending_metrics = (
+            self._last_evaluated, self._network_id, trainings.has_pending_metrics = (
                 (weights, training),
                 id(network),
                 True,
             )
-        return self._judged
+        return self._last_evaluated
 
     def _last_step(self) -> float:
         return self._trainings.current.stepped_at if self._trainings.current else 0
 
     def run_for(self, network: Any) -> DetectedRun | None:
-        """Where a score of this network goes. A network of no known run gets one without a training."""
+        """Where a metric of this network goes. A network of no known run gets one without a training."""
         trainings = self._trainings
         training = trainings.run_of_block(is_new=False) or self._files.training_behind(network)
         if training is None and (network is not None or self._files.last_loaded) and active.may_write():

@@ -93,7 +93,7 @@ class Models:
         ]
 
     def _stepping(self) -> None:
-        """A score that the user's callback worked out belongs to the step before this one."""
+        """A metric that the user's callback worked out belongs to the step before this one."""
         if self._trainings.has_pending_metrics:
             self._trainings.flush()
 
