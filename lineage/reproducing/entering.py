@@ -59,26 +59,33 @@ def _mount_read_only(path: str, target: str) -> None:
         _mount(path, target, _BIND | _RECURSIVE)
     except OSError:
         return  # It is gone, or not this user's to see, and so stays out of the sandbox.
+    _make_read_only(target, _AT_RECURSIVE)
+
+
+def _make_read_only(target: str, flags: int) -> None:
     attributes = struct.pack("4Q", _READ_ONLY, 0, 0, 0)
-    words = _AT_CWD, os.fsencode(target), _AT_RECURSIVE, attributes, ctypes.c_size_t(len(attributes))
-    _call("syscall", f"cannot make {path} read-only", _MOUNT_SETATTR, *words)
+    words = _AT_CWD, os.fsencode(target), flags, attributes, ctypes.c_size_t(len(attributes))
+    _call("syscall", f"cannot make {target} read-only", _MOUNT_SETATTR, *words)
 
 
 def _enter(root: str, files: str, working_folder: str, mounts: list[tuple[str, str, str]]) -> None:
     _enter_namespace()
     _mount(files, root, _BIND)
     for kind, path, work in mounts:
-        if kind == "writable":
+        if kind == "scratch":  # Without the mounts in it, to which `rm -rf /tmp/*` would find its way.
+            _mount(path, root + path, _BIND)
+        elif kind == "kernel":
             _mount(path, root + path, _BIND | _RECURSIVE)
-            continue
-        if kind == "overlay":
+        elif kind == "overlay":
             try:
                 _mount_overlay(path, root + path, files + path, work)
-                continue
             except OSError:
                 if os.listdir(files + path):  # The run's code or outputs are there.
                     raise
-        _mount_read_only(path, root + path)
+                _mount_read_only(path, root + path)
+        else:
+            _mount_read_only(path, root + path)
+    _make_read_only(f"{root}/dev", 0)  # Devices can still be written to, but not deleted.
     os.chroot(root)
     os.chdir(working_folder)
 

@@ -20,6 +20,7 @@ from lineage.reproducing.sandbox import Sandbox
 from lineage.reproducing.scratch import Scratch, UnprotectedScratch
 
 _POLL_SECONDS = 0.5
+_REFUSAL = re.compile("Read-only file system|Value too large for defined data type|InvalidAccessKeyId")
 # A platform's variables would send the second run's results where the first one's are.
 _NOT_INHERITED = re.compile(r"LINEAGE_(RUN_.*|SNAPSHOT)|(LOCAL_)?OUTPUT_(URL|PATH)|RANK_.*|MS_ROLE")
 
@@ -60,7 +61,7 @@ def execute(
             "sandbox kept the change in the scratch folder"
         )
         return Outcome(error, blocked)
-    return Outcome(error, _read_only_error(log) if sandbox else None)
+    return Outcome(error, _printed_refusal(log) if sandbox else None)
 
 
 @contextlib.contextmanager
@@ -106,14 +107,17 @@ def _environment(plan: Plan, scratch: Scratch, snapshot: Snapshot) -> dict[str, 
     }
 
 
-def _read_only_error(log: Path) -> str | None:
-    """The few files that no overlay covers are read-only, and only their writer learns of a refusal."""
-    with log.open(errors="replace") as file:
-        line = next((line for line in file if "Read-only file system" in line), None)
-    return line and f"a write was blocked: {_shown(line.strip())}"
+def _printed_refusal(log: Path) -> str | None:
+    """Returns a refusal of which only the writer learns: by a bucket, or where no overlay takes the write."""
+    with contextlib.suppress(FileNotFoundError), log.open(errors="replace") as file:
+        if line := next(filter(_REFUSAL.search, file), None):
+            return f"it was blocked: {_shown(line.strip())}"
+    return None
 
 
 def _last_error(log: Path) -> str:
+    if not log.exists():
+        return "it deleted its own scratch folder"
     with log.open("rb") as file:
         file.seek(max(0, file.seek(0, os.SEEK_END) - 20_000))
         lines = [line.strip() for line in file.read().decode(errors="replace").splitlines() if line.strip()]

@@ -116,7 +116,7 @@ class Sandbox:
         yield from self._mounts_in("/", {str(parent) for each in points for parent in Path(each).parents})
         if os.path.isdir(_SHARED_MEMORY) and not os.path.islink(_SHARED_MEMORY):
             yield "overlay", _SHARED_MEMORY
-        yield "writable", self._folder
+        yield "scratch", self._folder
 
     def _mounts_in(self, folder: str, above_mounts: set[str]) -> Iterator[tuple[str, str]]:
         """An overlay cannot reach across mounts, so a folder above one is built entry by entry."""
@@ -131,7 +131,7 @@ class Sandbox:
                     os.mkdir(place)
                     self._placeholders.append(path)
                 if path in _OF_THE_KERNEL:
-                    yield "writable", path
+                    yield "kernel", path
                 elif path in above_mounts and os.access(path, os.R_OK | os.X_OK):
                     yield from self._mounts_in(path, above_mounts)
                 else:

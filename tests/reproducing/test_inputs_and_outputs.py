@@ -92,7 +92,7 @@ def test_a_program_that_we_cannot_watch_gets_no_keys_to_the_bucket(tmp_path, s3)
         f"import subprocess\nsubprocess.run([sys.executable, '-I', '-c', {upload!r}])\ntrain('a', '')",
     )
     before = s3.get("model")
-    reproduce(tmp_path / "project/a")
+    assert "InvalidAccessKeyId" in reproduce(tmp_path / "project/a", code=1)["summary"]
     assert s3.get("model") == before
 
 

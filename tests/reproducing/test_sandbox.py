@@ -66,6 +66,20 @@ train(out, "x")
     assert state(tmp_path) == before
 
 
+def test_devices_work_but_cannot_be_deleted_and_the_scratch_folder_leads_to_no_mount(tmp_path):
+    source = """
+import multiprocessing
+if scratch := os.environ.get("LINEAGE_SCRATCH"):
+    assert os.statvfs("/dev").f_flag & os.ST_RDONLY and not os.listdir(f"{scratch}/../sandbox/root")
+    print("sandboxed")
+with open("/dev/null", "w"), multiprocessing.Lock():
+    os.openpty()
+train("runs/a", "x")
+"""
+    reproduce(record(tmp_path, source) / "runs/a", "--folder", tmp_path / "again")
+    assert (tmp_path / "again/console.txt").read_text() == "sandboxed\n"
+
+
 def test_a_user_without_privileges_has_the_sandbox_also_where_a_mount_lies_in_the_project(tmp_path):
     unshare, project = require_program("unshare"), damaging(tmp_path, ["linked"])
     (project / "data").mkdir()
