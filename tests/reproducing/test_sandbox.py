@@ -69,8 +69,8 @@ train(out, "x")
 def test_devices_work_but_cannot_be_deleted_and_the_scratch_folder_leads_to_no_mount(tmp_path):
     source = """
 import multiprocessing
-if scratch := os.environ.get("LINEAGE_SCRATCH"):
-    assert os.statvfs("/dev").f_flag & os.ST_RDONLY and not os.listdir(f"{scratch}/../sandbox/root")
+if scratch := os.path.dirname(os.environ.get("LINEAGE_SCRATCH", "")):
+    assert os.statvfs("/dev").f_flag & os.ST_RDONLY and not os.listdir(f"{scratch}/sandbox/root")
     print("sandboxed")
 with open("/dev/null", "w"), multiprocessing.Lock():
     os.openpty()
