@@ -12,6 +12,7 @@ from lineage.exporting.contents import params_in
 from lineage.query.table.fields import Group, field_of, in_field_order, only_repeats
 from lineage.query.table.rows import row_of
 from lineage.redaction import redact, redact_run, secrets_of
+from lineage.redaction.tables import possible_tables
 from lineage.run import Run
 from lineage.values import as_text, flatten
 
@@ -31,13 +32,15 @@ _ADDRESS = re.compile(
     r"(?<![\w.])(?:[0-9]{1,3}(?:\.[0-9]{1,3}){3}(?![\w.])|[\w.-]{1,64}@[\w-]{1,63}(?:\.[A-Za-z][\w-]{0,62})+)"
 )
 _NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
+_SERIAL_NUMBER = re.compile(r"\+?[0-9]{9,}(?<!000)")  # As of a telephone, or an identity card.
 _CHOICE = re.compile(r"([A-Za-z0-9_+-]|(?<=[0-9])\.(?=[0-9])){1,32}")
 # A word that is too long, or too chopped up, to be one of a program's choices.
 _RANDOM = re.compile(r"[a-z]{16}|[0-9]{7}|[A-Za-z][0-9]+[A-Za-z]+[0-9]+[A-Za-z]|[0-9][a-z]+[A-Z][a-z]*[0-9]")
 _WHO_OR_WHERE = re.compile(
     r"(?i)((^|[\W_])(user|author|owner|operator|login|account|e?mail|sender|receiver|phone|mobile|patient|person"
     r"|subject|student|employee|customer|client|entity|team|org|company|project|workspace|bucket|database|db"
-    r"|host|addr|address|endpoint|server|ip|dir|folder|path|root|url)_?(name|id|number)?|^(user\.)?(name|who))$"
+    r"|host|addr|address|endpoint|server|ip|dir|folder|path|root|url"
+    r"|tel|pin|card|people)s?_?(name|id|number)?s?|^(user\.)?(names?|who))$"
 )
 _FLAG = re.compile(r"--[A-Za-z][\w.-]{0,63}|-[A-Za-z]{1,3}|--")
 _ASSIGNMENT = re.compile(r"([-+~]{0,2}[A-Za-z][\w./-]{0,63})=(.*)", re.DOTALL)
@@ -75,6 +78,7 @@ class Publisher:
     def params(self, run: Run) -> dict[str, Any]:
         """Return the hyperparameters that may be published, by their column names."""
         row, params = row_of(redact_run(run, self._secrets)), {}
+        tables = tuple(f"user.{name}." for name in possible_tables(run.user))
         for name in in_field_order(params_in(row)):
             field, value = field_of(name), row[name]
             is_digest = field.group is Group.PIPELINE and name.endswith(".digest")  # It stands with the data.
@@ -82,6 +86,10 @@ class Publisher:
                 continue
             if field.group in (Group.HYPERPARAMETERS, Group.PIPELINE) and name == field.name:
                 params[name] = self.text(value) if isinstance(value, str) else value
+            elif table := next((each for each in tables if name.startswith(each)), None):
+                is_included = self._is_included(name)
+                params |= {self.text(name): value} if is_included else {}
+                self.left_out |= {} if is_included else {table[:-1]: None}
             elif field.group in (Group.HYPERPARAMETERS, Group.PIPELINE, Group.USER):
                 items = value if field.group is not Group.USER and _is_librarys_list(name, value) else [value]
                 params |= {self.text(name): value} if self._allows(name, items) else {}
@@ -130,15 +138,19 @@ class Publisher:
             flag = word if _FLAG.fullmatch(word) else ""
 
     def _allows(self, name: str, items: list[Any]) -> bool:
-        bare = _bare(name)
-        included = [each for each in self._include if bare == each or bare.startswith(f"{each}.")]
-        self._used.update(included)
-        if included or (not _WHO_OR_WHERE.search(name) and all(map(self._is_plain, items))):
+        if self._is_included(name) or (not _WHO_OR_WHERE.search(name) and all(map(self._is_plain, items))):
             return True
         self.left_out[name] = None
         return False
 
+    def _is_included(self, name: str) -> bool:
+        included = [each for each in self._include if f"{_bare(name)}.".startswith(f"{each}.")]
+        self._used.update(included)
+        return bool(included)
+
     def _is_plain(self, value: Any) -> bool:
+        if _SERIAL_NUMBER.fullmatch(str(value)):
+            return False
         if not isinstance(value, str):
             return isinstance(value, (int, float))
         is_choice = _CHOICE.fullmatch(value) and not _RANDOM.search(value) and self.text(value) == value

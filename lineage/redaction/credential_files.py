@@ -15,7 +15,8 @@ _DOTENV = re.compile(r"^\.env(rc)?($|\.)|\.env$")
 _FILE_NAME = re.compile(
     r"\.(pem|key|p12|pfx)$|^(id_[a-z]*sa|id_ed25519|\.?netrc|\.s3cfg|\.obsutilconfig|\.boto|\.pgpass|\.my\.cnf)$"
     r"|(^|[\W_])(credentials?|creds|secrets?|passwords?|ak_?sk|service.?account|(api|access).?keys?)($|[\W_])"
-    r"|^((kaggle|auth|token|keys?|rclone)\.(json|ya?ml|toml|ini|cfg|conf)|token)$"
+    r"|^((kaggle|auth|token|keys?|rclone)\.(json|ya?ml|toml|ini|cfg|conf))$"
+    r"|^((hf|hub|api|access|auth|wandb|git\w*|openi|my)[_.-]?(token|key)|token)(\.txt)?$"
 )
 _FOLDERS = frozenset({".aws", ".azure", ".docker", ".gnupg", ".kube", ".ssh", "gcloud", "secrets"})
 _MAX_BYTES = 16 << 10  # A larger one is a dataset or a program that only has such a name.
@@ -24,6 +25,7 @@ _PAIR = re.compile(
     r"""(?m)([\w.-]+)["']?[ \t]*[:=][ \t]*(?:"([^"\n]*)"|'([^'\n]*)'"""
     r"""|([^\s{\[#][^\r\n]*?)(?=[ \t]+#|[ \t\r]*$|,\s*["']))"""
 )
+_LIST_ITEM = re.compile(r"""(?m)^[ \t]*- +["']?([^\s'":]+)["']?[ \t\r]*$""")
 _NETRC_PASSWORD = re.compile(r"\bpassword[ \t]+([^\s:=]\S*)")
 # Numbers, paths, URLs, mail addresses and host names.
 _ORDINARY = re.compile(
@@ -51,7 +53,10 @@ def remember_credentials(path: str) -> None:
 
 def _credentials(name: str, text: str) -> Iterator[str]:
     yield from secrets_in_file(name, text) or ()
-    values, pairs = _NETRC_PASSWORD.findall(text) if "netrc" in name else [], _PAIR.findall(text)
+    values, pairs = (
+        _NETRC_PASSWORD.findall(text) if "netrc" in name else _LIST_ITEM.findall(text),
+        _PAIR.findall(text),
+    )
     for key, double_quoted, single_quoted, bare in pairs:
         value = double_quoted or single_quoted or ("" if name.endswith(".py") else bare)
         yield from secrets_in({key: value})

@@ -13,7 +13,7 @@ from typing import Any
 
 from lineage.redaction.known import known_spans, remember, spellings
 from lineage.redaction.names import is_secret, names_an_address
-from lineage.redaction.shapes import Span
+from lineage.redaction.shapes import Span, unnamed_spans
 from lineage.redaction.source import in_literals, spans_in_python
 from lineage.redaction.text import is_placeholder, secret_spans, spans_in_config
 
@@ -23,7 +23,9 @@ _MAX_CACHED_LENGTH = 500
 _OPTION = re.compile(r"[A-Z_]+|\w+(\.\w+)+|Authorization|[Xx](-\w+)+")
 _HEADER = re.compile(r"(?i)\w+(-\w+)+|authorization|cookie")
 _SCHEME = re.compile(r"(?i)(bearer|basic|token) +")
-_BARE_IN_YAML = re.compile(rf"(?m)([:-] +|[\[,] *)({re.escape(HIDDEN)}[^\r\n,\]}}#]*?)(?= *([\r\n,\]}}#]|$))")
+_BARE_IN_YAML = re.compile(
+    rf"(?m)([:-][ \t]+|[\[,] *|^ +|: &[\w-]+ +)({re.escape(HIDDEN)}[^\r\n,\]}}#]*?)(?= *([\r\n,\]}}#]|$))"
+)
 
 
 def redact(value: Any, known: Collection[str] = ()) -> Any:
@@ -114,6 +116,9 @@ def _secrets(value: Any) -> Iterator[str]:
     if isinstance(value, (str, PurePath)):
         text = str(value)
         yield from _secrets_at(text, (each for each in _cached_spans(text) if not is_placeholder(text, each)))
+    elif isinstance(value, list) and all(isinstance(each, str) for each in value):
+        line = " ".join(value)  # In `sshpass -p VALUE` only the program shows what the flag means.
+        yield from _secrets_at(line, unnamed_spans(line)) if " -" in line else ()
     for name, each in _members(value):
         name, each = _assignment(name, each) if isinstance(value, list) else (name, each)
         yield from _leaves(each) if is_secret(name, each) else ()

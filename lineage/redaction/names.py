@@ -42,8 +42,10 @@ _KEY_FOR = re.compile(r"(^| )(keys?|tokens?|secret)( |$)|(wandb|swanlab|comet|op
 # Switches, quantities such as `12.3ms`, and what a tokenizer has: `<s>`, `@@PADDING@@`, `##ing`, `中`.
 _NO_TOKEN = re.compile(
     r"(?i)true|false|none|null|empty|yes|no|[-+]?[0-9.]{1,9}(e-?[0-9]+)?([mnuµ]?s|[kmg]b?|%|/s)?|<.*>|\[.*\]|\W{1,3}"
+    r"|[0-9]+/[0-9]+|[a-z_]*[0-9]x[0-9]|char|word|subword|bpe|phone(me)?"
     r"|[\W_]+[a-z_]+[\W_]+|##[a-z]+|[^\0-\x7f].{0,15}"
 )
+_PATH = re.compile(r"\.\.?|(?!.*[0-9][A-Za-z]+[0-9])[~.]{0,2}(/[\w.-]+)+/?|[a-z_]+(/[a-z_.-]+)+/?")
 _RANDOM = re.compile(
     r"(?=.*(?=[a-z]*[0-9])(?=[0-9]*[a-z])[a-z0-9]{12})[\w+=-][\w+/=-]{15,200}", re.IGNORECASE
 )
@@ -102,6 +104,8 @@ def is_secret(name: str, value: Any) -> bool:
     """Tell whether a value is a secret, given the name of its variable, key or flag."""
     if value is None or isinstance(value, (bool, float, PurePath)) or not may_name_a_secret(name):
         return False
+    if isinstance(value, str) and _PATH.fullmatch(value):  # It says where the secret is, if anything.
+        return False
     words = _words(name)
     if names_a_password(name):
         return isinstance(value, (list, dict)) or _may_be_a_password(words, str(value))
@@ -111,16 +115,17 @@ def is_secret(name: str, value: Any) -> bool:
         is_login = words.rpartition(" ")[2] == "auth" and isinstance(value, list) and len(value) == 2
         members = value.values() if isinstance(value, dict) else value
         return is_login or any(is_secret(name, each) for each in members if not isinstance(each, dict))
-    if words.endswith(("pw", "pass")) and re.fullmatch(r"[0-9]{4,}", str(value)):
-        return True  # But a detector's `cls_pw=1` is the weight of its positive class.
+    if words.endswith(("pw", "pass")) and str(value).isdigit():
+        # A detector's `cls_pw=1` is the weight of its positive class, and `Pass: 1000` counts tests.
+        return len(str(value)) >= (6 if words == "pass" else 4)
     return isinstance(value, str) and bool(value) and not _NO_TOKEN.fullmatch(value) and _is_key(words, value)
 
 
 def _may_be_a_password(words: str, text: str) -> bool:
     """A label map has `cookie: 3`, `password: 12` and `cookie: biscuit`."""
     if words.endswith(("cookie", "cookies")):
-        return len(text) >= 8 and not re.fullmatch(r"[^\W0-9]{1,15}|[0-9]+", text)
-    return not re.fullmatch(r"(?i)|true|false|none|null|[0-9]{1,2}", text)
+        return "=" in text or len(text) >= 16
+    return not re.fullmatch(r"(?i)|true|false|none|null|[0-9]{1,3}", text)
 
 
 def _is_key(words: str, text: str) -> bool:

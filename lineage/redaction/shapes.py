@@ -35,8 +35,9 @@ _PLACES = [
         ),
         ("cookie:", r"""(?i)\bcookie: *([\w.-]+=[^\r\n'"]*)"""),
         ("-u", r"""(?<!\S)(?:-u|--user|--proxy-user)[ =]["']?[^\s:'"]+:([^\s'"/][^\s'"]*)"""),
-        ("mysql", r"""\bmysql\w* [^\n|;&]{0,200}?(?<!\S)-p["']?([^\s'"]+)"""),
-        ("sshpass", r"""\bsshpass -p *["']?([^\s'"]+)"""),
+        ("mysql", r"""\bmysql\w*["', ][^\n|;&]{0,200}?(?<![^\s'"])-p["']?([^\s'",\]][^\s'"]*)"""),
+        ("sshpass", r"""\bsshpass["', ]+-p["', ]*([^\s'"]+)"""),
+        ("aws configure", r"""\baws configure set \w*(?:key|token)\w* +["']?([^\s'"]+)"""),
         (" login", r"""\b(?:docker|podman) login\b[^\n|;&]{0,200}? -p *["']?([^\s'"]+)"""),
         (" login", r"\b(?:wandb|swanlab) login (?:--?[\w-]+ )?([\w-]{20,})"),
         ("</", r"(?i)<(?:password|passwd|secret|api_?key|secretaccesskey)>([^<\n]{1,256})</"),
@@ -59,7 +60,7 @@ _PLACES = [
         ("jdbc:oracle", r"jdbc:oracle:\w+:\w+/(\S{1,256})@"),
         ("redis-cli", r"""\bredis-cli\b[^\n|;&]{0,200}? -a +["']?([^\s'"]+)"""),
         ("密", r"(?:密码|密钥)[为是][ :：]*([!-~]{6,})"),
-        (":/", r"""(?i)[?&](?:sig|sign|key|code)=([^\s&#'"\\]+)"""),
+        (":/", r"""(?i)[?&](?:sig|sign|key|code)=(?![a-z_-]{1,15}\b)([^\s&#'"\\]{6,})"""),
     )
 ]
 _URL_USER = re.compile(r"""(?i)(?<![a-z+])([a-z][a-z0-9+]{1,15})://?([^\s/?#"]{1,512})@""")

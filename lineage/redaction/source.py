@@ -25,23 +25,24 @@ _ITEM = re.compile(rf"""(?:\s|#[^\n]*\n)*((?:{_LITERAL}|\([^()\n]*\)|[^,()"'#\n]
 _OPTION = re.compile(r"""\(\s*((?:["']--?\w[\w.-]*["'],?\s*)+)""")
 _DEFAULT = re.compile(rf"""(?:{_LITERAL}|\([^()]*\)|[^()"']){{0,300}}?\bdefault *= *""")
 _UNPACKED = re.compile(r"[ \t]*\(?([\w.]+(?:, *[\w.]+)+)\)? *= *[(\[]?")
-_ASSIGNED = re.compile(r"""(?<![\w.])([\w.]+)["'\]]*(?: *: *str)? *=(?!=) *(?:\\\r?\n)?""")
+_ASSIGNED = re.compile(r"""(?<![\w.])([\w.]+)["'\]]*(?: *: *\w[\w.\[\]| ]{0,40}?)? *=(?!=) *(?:\\\r?\n)?""")
 _FALLBACK = re.compile(
     rf"""[\w.]*get(?:env)?\( *{_LITERAL}, *(?:default *= *)?(?={_LITERAL})"""
-    rf"""|[^\n#,]{{1,200}}? (?:or|else) +(?={_LITERAL})|\(?\s*(?={_LITERAL})|"""
+    rf"""|[^\n#,]{{1,200}}? (?:or|else) +(?={_LITERAL})|(?:SecretStr)?\(?\s*(?={_LITERAL})|"""
 )
 _JOINED_LITERALS = re.compile(rf"{_LITERAL}(?:(?: *\+ *| *|\s*\\\s*|\r?\n {{4,}}){_LITERAL}(?! *[:\"']))*")
 _VARIABLE = re.compile(r"([A-Za-z_]\w*) *(?:[,)#\r\n]|$)")
 _DEFINITION = re.compile(r"def (\w+)\(([^()]*)\)")
 # The parameters of well-known calls, up to the last secret one, and how the names of those calls end.
 _SIGNATURES = {
-    "host user password": "sql.connect sql.Connect sql.Connection SQLdb.connect FTP FTP_TLS",
+    "host user password": "sql.Connect sql.Connection FTP FTP_TLS",
     "user password": "racle.connect oracledb.connect .login Auth BasicCredentials yagmail.SMTP zmail.server",
     "host port user password": "ssh.connect client.connect Redis",
     "access_key secret_key": "ObsClient set_auth AcsClient Credential",
     "endpoint access_key secret_key": "Minio AipOcr AipNlp AipSpeech",
     "api_key": "comet_ml.Experiment",
 }
+_ABSL_FLAG = re.compile(r"""DEFINE_string\(\s*["'](\w+)["'],\s*""")
 _ONLY_A_TOKEN = re.compile(r"""login\(\s*["']([\w-]{16,})["']\s*\)""")
 
 
@@ -81,6 +82,7 @@ def _bindings(text: str) -> Iterator[tuple[str, int]]:
     for flags, end in options_in(text):
         if may_name_a_secret(" ".join(flags)) and (default := _DEFAULT.match(text, end)):
             yield from ((flag, default.end()) for flag in flags)
+    yield from ((found[1], found.end()) for found in _ABSL_FLAG.finditer(text))
     for start, end in hinted_lines(text):
         if unpacked := _UNPACKED.match(text, start):
             yield from zip(unpacked[1].split(","), _item_starts(text, unpacked.end()))
@@ -96,6 +98,8 @@ def _signatures(text: str) -> Iterator[tuple[str, list[str]]]:
     """Yield the functions that take a secret by position: well-known ones, and the file's own."""
     for signature, callees in _SIGNATURES.items():
         yield from ((callee, signature.split()) for callee in callees.split())
+    if "pymysql" in text or "MySQLdb" in text:  # Under whatever name it was imported.
+        yield "connect", ["host", "user", "password"]
     for found in _DEFINITION.finditer(text):
         parameters = re.findall(r"(?:^|,)\s*(?!self\b|cls\b)(\w+)", found[2])
         if any(may_name_a_secret(each) and names_a_key(each) for each in parameters):

@@ -5,12 +5,14 @@ from __future__ import annotations
 import hashlib
 import json
 import re
-from collections.abc import Collection, Mapping
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 _MAX_LIST_ITEMS = 32
 _MAX_UNIFORM_ENTRIES = 7
 _MAX_CONFIG_ENTRIES = 200
+_MOST = 0.75
 _TABLE_NAME = re.compile(
     r"(?i)(^|_)(vocab(ulary)?|lookup|lut|(label|class|name|id)_?(map(ping)?|dict)|stoi|itos"
     r"|[a-z]+(2|_to_)(ids?|idx|index|labels?|names?|words?|class|tokens?))$"
@@ -27,6 +29,16 @@ def without_data(params: Mapping[str, Any]) -> dict[str, Any]:
     return {name: _without_data(name, value) for name, value in params.items()}
 
 
+def possible_tables(params: Mapping[str, Any]) -> Iterator[str]:
+    """Yield the dotted names of the dicts that are too small to tell. Their keys may be people's names."""
+    for name, value in params.items():
+        if isinstance(value, dict):
+            if len(value) > 1 and _are_alike(list(value.values())) and not _has_hyperparameter_names(value):
+                yield name
+            else:
+                yield from (f"{name}.{each}" for each in possible_tables(value))
+
+
 def is_literal_table(value: Collection[Any]) -> bool:
     """Judge a dict or list that was only found among a script's globals, and that nothing calls a config."""
     if isinstance(value, dict):
@@ -36,7 +48,9 @@ def is_literal_table(value: Collection[Any]) -> bool:
 
 def _has_hyperparameter_names(names: Collection[str]) -> bool:
     """Tell the keys of a config from those of a look-up table, of which a few may be such words by chance."""
-    count = sum(_HYPERPARAMETER_WORD.search(name) is not None for name in names)
+    is_long = len(names) > _MAX_UNIFORM_ENTRIES  # Then `train_01` is a row's id, and not like `beta1`.
+    words = (name for name in names if not (is_long and name[-1:].isdigit()))
+    count = sum(_HYPERPARAMETER_WORD.search(name) is not None for name in words)
     return count > 0.1 * len(names)
 
 
@@ -59,22 +73,29 @@ def _is_table(name: str, entries: dict[str, Any]) -> bool:
     values = list(entries.values())
     if not values or _has_hyperparameter_names(entries):
         return False
-    is_uniform = len(values) > _MAX_UNIFORM_ENTRIES and len({_form(each) for each in values}) == 1
-    are_columns = len(values) > 1 and all(isinstance(each, list) for each in values)
-    are_columns = are_columns and _are_rows([list(row) for row in zip(*values)])
-    is_named = _TABLE_NAME.search(name) and len({_form(each) for each in values}) == 1
-    return bool(is_uniform or are_columns or is_named or len(values) > _MAX_CONFIG_ENTRIES)
+    columns = [each for each in values if isinstance(each, list) and len(each) > _MAX_UNIFORM_ENTRIES]
+    is_long = len(values) > _MAX_UNIFORM_ENTRIES or len(columns) == len(values) > 1
+    return len(values) > _MAX_CONFIG_ENTRIES or (
+        bool(is_long or _TABLE_NAME.search(name)) and _are_alike(values)
+    )
 
 
 def _are_rows(items: list[Any]) -> bool:
     """A pipeline's transforms and a network's layers differ in form, or have hyperparameters' names."""
-    if len(items) <= _MAX_UNIFORM_ENTRIES or len({_form(each) for each in items}) > 1:
+    if len(items) <= _MAX_UNIFORM_ENTRIES or not _are_alike(items):
         return False
-    first = items[0]
-    return isinstance(first, list) or (isinstance(first, dict) and not _has_hyperparameter_names(first))
+    rows = [each for each in items if isinstance(each, (dict, list))]
+    return len(rows) > len(items) / 2 and not _has_hyperparameter_names(_common_keys(rows))
 
 
-def _form(value: Any) -> object:
-    if isinstance(value, dict):
-        return tuple(value)
-    return "number" if type(value) in (int, float) else type(value)
+def _are_alike(values: list[Any]) -> bool:
+    """Tell whether most are of one type and, as dicts, share a key. Real tables have gaps and odd rows."""
+    present = [each for each in values if each is not None]
+    kinds = Counter(float if type(each) is int else type(each) for each in present)
+    most = [kind for kind, count in kinds.items() if count >= _MOST * len(present)]
+    return bool(most) and (most != [dict] or bool(_common_keys(present)))
+
+
+def _common_keys(rows: list[Any]) -> list[str]:
+    keys = Counter(key for row in rows if isinstance(row, dict) for key in row)
+    return [key for key, count in keys.items() if count >= _MOST * len(rows)]

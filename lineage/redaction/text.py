@@ -22,10 +22,10 @@ _NAME = re.compile(
     r"""(?<![\w.-])(?:(--[\w.-]{1,64})(?:["'],)? +(?!["']?-)(?:default *= *)?"""  # --name value
     r"""|(?:(?<=[(\[]["'])|(?<=[(\[]b["']))"""
     r"""([\w.-]{1,64})["'], *(?=b?["'][^"'\n]*["'] *[)\]])"""  # ("name", "value")
-    r"""|([\w.-]{1,64})\\?["']?\]? *(?:: *(?:str|Optional\[str\]) *=|==|[=:：]) *)"""  # name=value
+    r"""|([\w.-]{1,64})\\?["']?\]?[ \t]*(?:: *(?:str|Optional\[str\]) *=|==|[=:：])[ \t]*)"""  # name=value
 )
 _VALUE = re.compile(
-    r"""[brf]?(?:\\"([^"\\]*)|\"\"\"([^"]*)|"((?:[^"\\\n]|\\.)*)|'((?:[^'\\\n]|\\.)*))"""
+    r"""[brf]?(?:\\"([^"\\]*)|\"\"\"([^"]*)|"((?:[^"\\\n]|\\.)*)|'((?:[^'\\\n]|\\.|(?<!')'')*))"""
     r"""|([^\s&,;'"}，；。][^\s&'"}，；。]*)"""  # A password may hold commas.
 )
 _UNQUOTED = 5
@@ -34,7 +34,15 @@ QUOTED = r"""(?:"((?:[^"\\\n]|\\.)*)"|'((?:[^'\\\n]|\\.)*)')"""
 _GROUP_START = re.compile(r"(?:[A-Za-z_][\w.]*(?=\(\w+ *=))?[\[{(]")
 _IN_GROUP = re.compile(rf"{QUOTED}( *:)?|([\[{{(])|([\]}})])|(\w+) *[=:]")
 _BLOCK_LINE = re.compile(r"""\r?\n([ \t]*)(?:- +)?(?:([\w.-]+): *)?["']?([^\r\n"']*)["']?[^\r\n]*""")
-_PLACEHOLDER = re.compile(r"\$[{(A-Za-z_0-9]|\{[^{}]*(\}|$)|%(\(\w+\))?s|^\*+$|^\w+ $")
+# A shell's line goes on, JSON breaks its line, or YAML has an anchor, a tag or the mark of a block.
+_BEFORE_VALUE = re.compile(
+    r"""\\\r?\n\s*|(?<=":)\s+(?=")|(?<=: )(?:&[\w-]+ +|!!str +|[|>][-+]?[ \t]*(?=\r?\n))|"""
+)
+_PLACEHOLDER = re.compile(
+    r"\$(?:[{(]|(?:[A-Z_][A-Z0-9_]*|[A-Za-z_]+[0-9]?|[0-9])\b)"
+    r"|\{(?:[^{}]*\}|[\w.]+[\[(]|\{)|%(\(\w+\))?s|^\*+$|^\w+ $"
+)
+_FALLBACK = re.compile(r"""\$\{(?:\w+:?[-=]|[\w.]+:\w+, *)(?!null\b)["']?([^$'"}\s]+)""")
 _LONG_WORD = re.compile(r"[\w+/=.-]{14,}")
 
 
@@ -46,12 +54,16 @@ def secret_spans(text: str) -> Iterator[Span]:
 
 def spans_in_config(text: str) -> Iterator[Span]:
     """Find those in a config file or a shell script, where `$TOKEN` only says where a secret comes from."""
-    return (span for span in secret_spans(text) if not is_placeholder(text, span))
+    for span in secret_spans(text):
+        if fallback := _FALLBACK.match(text, span[0]):  # As in `${TOKEN:-value}` and `${oc.env:TOKEN,value}`.
+            yield fallback.span(1)
+        elif not is_placeholder(text, span):
+            yield span
 
 
 def is_placeholder(text: str, span: Span) -> bool:
     """Tell whether a value is filled in later, as `$TOKEN`, `{password}` and `%s` are."""
-    found = _PLACEHOLDER.search(text[span[0] : span[1]])
+    found = _PLACEHOLDER.search(text[span[0] : span[1] + text.startswith("}", span[1])])
     # A password may hold `$` or `%s` too, but does not start with them.
     return bool(
         found and (found.start() == 0 or "{" in found[0] or text[span[0] + found.start() - 1] in ": ")
@@ -72,11 +84,13 @@ def named_spans(text: str, *, is_code: bool = False) -> Iterator[tuple[Span, boo
     """Find the values of secret names, each with whether the name alone proves it a secret."""
     done = 0
     for found in _names(text):
-        name, start = found[found.lastindex or 0], found.end()
+        name, start = found[found.lastindex or 0], (_BEFORE_VALUE.match(text, found.end()) or found).end()
         if found.start() < done:
             continue
         group = _GROUP_START.match(text, start)
-        if group and (names_a_password(name) or name.lower() in ("auth", "tokens", "api_keys")):
+        if group and (
+            names_a_password(name) or name.lower().endswith("auth") or name.lower() in ("tokens", "api_keys")
+        ):
             members, done = _bracketed(text, group.end(), name, is_code=is_code)
             yield from ((span, name.lower() != "tokens") for span in members)
             if members or is_code:
@@ -91,8 +105,9 @@ def named_spans(text: str, *, is_code: bool = False) -> Iterator[tuple[Span, boo
                 # In code it may be a call, whose own arguments have names.
                 done = start + len(value[0].partition("(")[0]) if is_code else value.end()
                 yield _unquoted(text, found, value), False
-        elif not value and not is_code and names_a_password(name) and found[0].rstrip().endswith(":"):
-            yield from ((span, False) for span in _indented(text, found))
+        elif not value and not is_code and found[0].rstrip().endswith(":"):
+            block = (span for span in _indented(text, found, start) if is_secret(name, text[slice(*span)]))
+            yield from ((span, False) for span in block if names_a_key(name) or name.lower() == "token")
 
 
 def _unquoted(text: str, name: re.Match[str], value: re.Match[str]) -> Span:
@@ -122,15 +137,15 @@ def _bracketed(text: str, start: int, name: str, *, is_code: bool) -> tuple[list
             key = found[6] or found[quoted]
         elif is_code and (depth > 1 or names_an_address(key)):
             continue  # Such as the name in `os.environ["PIN"]`.
-        elif found[quoted] and (is_secret(name, found[quoted]) or name.lower() == "auth"):
+        elif found[quoted] and (is_secret(name, found[quoted]) or name.lower().endswith("auth")):
             members.append(found.span(quoted))
     return members, members[-1][1] if members else start
 
 
-def _indented(text: str, name: re.Match[str]) -> Iterator[Span]:
+def _indented(text: str, name: re.Match[str], position: int) -> Iterator[Span]:
     """Find the values of the YAML block below a secret name, but not those that say who or where."""
     line_start = text.rfind("\n", max(name.start() - 200, 0), name.start()) + 1
-    position, end = name.end(), name.end() + _MAX_VALUE
+    end = position + _MAX_VALUE
     while (line := _BLOCK_LINE.match(text, position, end)) and len(line[1]) > name.start() - line_start:
         position = line.end()
         if line[3] and not line[3].startswith("#") and not names_an_address(line[2] or ""):

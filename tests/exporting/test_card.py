@@ -160,6 +160,11 @@ PRIVATE = {
     "patient_id": 3451,
     "login_for_ada": "Kd83hQm2",
     "signer": "kdhqmzxlpvbnwrad",
+    "patients": "ada",
+    "contact": "13812345678",
+    "line": 13812345678,
+    "people": {"ada": {"age": 36}, "alan": {"age": 41, "ill": True}},
+    "heights": {"ada": 165, "alan": 178},
     "who": "艾达",
 }
 
