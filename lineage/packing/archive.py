@@ -8,7 +8,7 @@ import logging
 import os
 import tempfile
 import zipfile
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,6 +20,7 @@ from lineage.exporting.cyclonedx import trace_to_writers
 from lineage.packing.private import private_things
 from lineage.packing.records import copy_records
 from lineage.provenance.digests import folder_digest, folder_files
+from lineage.provenance.snapshot import read_snapshots
 from lineage.query.graph.files import EVALUATION
 from lineage.query.graph.relocation import PACK_MANIFEST
 from lineage.query.graph.trace import Trace
@@ -73,7 +74,7 @@ def pack(
         main = next(folder for folder, run in folders.items() if run is _main_run(trace))
         (top / _CARD).write_text(model_card(main, base=top / _RUNS, include=include), "utf-8")
         write_report(top / _RUNS, top / _REPORT)
-        private = private_things(runs, files)
+        private, kept = private_things(runs, files), _paths_in_snapshots(runs)
         try:
             with replacing(target) as temporary, zipfile.ZipFile(temporary, "x") as archive:
                 _fill(archive, top, files, name, trace)
@@ -84,7 +85,9 @@ def pack(
     for label, reasons in trace.unknown.items():
         logging.getLogger("lineage").warning("%s may have more ancestors: %s", label, "; ".join(reasons))
     names = tuple(each.relative_to(top / _RUNS).as_posix() for each in folders)
-    referred = tuple(each.hub_name or each.url or each.path for each in trace.sources)
+    referred = tuple(
+        each.hub_name or each.url or each.path for each in trace.sources if each.path not in kept
+    )
     return Packed(os.fspath(output), f"{top.name}/{name}", trace.digest, names, referred, private)
 
 
@@ -106,6 +109,13 @@ def _is_pack(path: str) -> bool:
 
 def _folder_name(trace: Trace, run: Run, base: StrPath) -> str:
     return named(run, base).name + trace.label(run).removeprefix(run.name)
+
+
+def _paths_in_snapshots(runs: Iterable[Run]) -> set[str]:
+    snapshots = [snapshot for run in runs for snapshot in read_snapshots(run)]
+    return {
+        os.path.normpath(os.path.join(each.folder, file.name)) for each in snapshots for file in each.files
+    }
 
 
 def _main_run(trace: Trace) -> Run:

@@ -17,6 +17,7 @@ def private_things(runs: Sequence[Run], packed: Iterable[str]) -> dict[str, tupl
     """Return them by their kind, for the runs as they lie in the pack and the paths of the packed files."""
     codes = [code for run in runs for code in codes_of(run)]
     snapshots = [snapshot for run in runs for snapshot in read_snapshots(run)]
+    files = [file for snapshot in snapshots for file in snapshot.files]
     places = [(each.path, each.url) for run in runs for each in reads_of(run)]
     places += [(each.path, each.url) for run in runs for each in written_by(run)]
     folders = [os.path.dirname(path) for path, _ in places] + [each.home for each in snapshots if each.home]
@@ -34,7 +35,8 @@ def private_things(runs: Sequence[Run], packed: Iterable[str]) -> dict[str, tupl
         "URLs": [*(url for _, url in places), *(code.remote for code in codes)],
         "values of": public.left_out,
         "variables": (name for run in runs if run.environment for name in run.environment.variables),
-        "source files": (file.name for snapshot in snapshots for file in snapshot.files),
+        "source files": (file.name for file in files if file.kind != "settings"),
+        "config files": (file.name for file in files if file.kind == "settings"),
         "console output of": (run.name for run in runs if _has_console(run)),
         "failure messages of": (run.name for run in runs if run.failures),
         "notes or tags of": (run.name for run in runs if run.note or run.tags),

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
+import json
 import os
 from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 
-from lineage.provenance.snapshot import Snapshot, SnapshotArchive, read_snapshots
+from lineage.provenance.snapshot import Snapshot, SnapshotArchive, SnapshotFile, read_snapshots
 from lineage.provenance.snapshot.redacting import secrets_of_files
 from lineage.redaction import redact, redact_file, redact_run, secrets_of
+from lineage.redaction.tables import without_data
 from lineage.run import Run
 from lineage.storage.mirror import with_local_files
 from lineage.summary.annotations import Annotation, encode_annotation, next_annotation_name
@@ -53,8 +56,11 @@ def _copy(folder: Path, run: Run, snapshots: list[Snapshot], secrets: Collection
 
 
 def _redact_snapshot(snapshot: Snapshot, secrets: Collection[str]) -> Snapshot:
-    files = []
-    for file in snapshot.files:
+    files, tables = (
+        [],
+        dict.fromkeys((each.name for each in snapshot.files if _is_table(each)), "it looks like data"),
+    )
+    for file in (each for each in snapshot.files if each.name not in tables):
         text = redact_file(file.name, file.content.decode(errors="surrogateescape"), secrets)
         content = text.encode(errors="surrogateescape")
         files.append(file if content == file.content else replace(file, content=content, redacted=True))
@@ -63,4 +69,14 @@ def _redact_snapshot(snapshot: Snapshot, secrets: Collection[str]) -> Snapshot:
         name: value if hidden.get(name) == value else None for name, value in snapshot.variables.items()
     }
     command = tuple(redact(list(snapshot.command), secrets))
-    return replace(snapshot, files=tuple(files), command=command, variables=variables)
+    left_out = {**snapshot.left_out, **tables}
+    return replace(snapshot, files=tuple(files), left_out=left_out, command=command, variables=variables)
+
+
+def _is_table(file: SnapshotFile) -> bool:
+    """A snapshot keeps any small JSON file that the script read, since it may be a config."""
+    with contextlib.suppress(ValueError, RecursionError):
+        if file.name.endswith(".json"):
+            stem = Path(file.name).stem
+            return isinstance(without_data({stem: json.loads(file.content)})[stem], str)
+    return False

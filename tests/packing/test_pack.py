@@ -11,7 +11,7 @@ from lineage.commands import main
 from lineage.packing import archive, pack
 from lineage.provenance.digests import file_digest
 from lineage.provenance.model_folders import members_digest
-from lineage.provenance.snapshot import Snapshot, SnapshotArchive, SnapshotFile
+from lineage.provenance.snapshot import Snapshot, SnapshotArchive, SnapshotFile, read_snapshot
 from lineage.run import Checkpoint, Run, Training
 from lineage.summary.names import console_name, snapshot_name
 from lineage.summary.run_file import RunFile
@@ -127,6 +127,17 @@ def test_runs_in_a_bucket_are_packed_whole(chain, tmp_path, bucket):  # noqa: F8
         contents(unpacked(tmp_path / f"{name}.zip", tmp_path) / "runs") for name in ("local", "remote")
     )
     assert (len(remote), remote.keys()) == (5, local.keys())
+
+
+def test_a_table_that_a_snapshot_kept_stays_out_and_a_config_is_not_called_referred(chain, tmp_path):
+    people = json.dumps({f"person{number}": {"age": 34} for number in range(9)}).encode()
+    files = SnapshotFile("people.json", "settings", people), SnapshotFile("raw.csv", "settings", b"lr: 1")
+    snapshot = Snapshot(str(chain.project), str(chain.project), (), files)
+    (chain.runs / "split" / snapshot_name("id0")).write_bytes(SnapshotArchive().holding(snapshot))
+    packed = pack(chain.project / "train.npy", tmp_path / "v1.zip", chain.runs)
+    assert (packed.referred, packed.private["config files"]) == ((), ("raw.csv",))
+    kept = read_snapshot(read_run(unpacked(tmp_path / "v1.zip", tmp_path) / "runs/split"))
+    assert ([each.name for each in kept.files], list(kept.left_out)) == (["raw.csv"], ["people.json"])
 
 
 def test_only_a_pack_is_replaced(chain, tmp_path):
