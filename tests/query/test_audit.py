@@ -118,6 +118,11 @@ def test_a_file_of_it_that_was_copied_into_the_training_folder_is_caught():
     train("leaky", "ab", checkpoint("leaky.ckpt", "CD"), dataset=["images"])
     assert held_out("leaky.ckpt", "held") == ("failed", "leaky trained on images, whose 9.png is held/3.png")
     assert held_out("leaky.ckpt", "images/1.png")[0] == "failed"
+    train("own loader", "ab", checkpoint("own.ckpt", "EF"), reads=["images"])
+    assert held_out("own.ckpt", "images/1.png") == (
+        "unknown",
+        "own loader read files in images, which holds it",
+    )
     os.remove("images/9.png")
     assert held_out("leaky.ckpt", "held")[0] == "unknown"
     shutil.rmtree("images")

@@ -93,7 +93,7 @@ def audit_file(
         gaps = (gap for run in trace.runs for gap in _gaps(run, reads_of(run), trace))
         checks.append(check("require-all", each, [*_unmet(each, every, trace), *gaps]))
     for each in _as_list(never_trained_on):
-        checks.append(check("never-trained-on", each, _HeldOut(each, trace, base).objections()))
+        checks.append(check("never-trained-on", each, _HeldOut(each, trace).objections()))
     return Audit(trace.checkpoint, trace.digest, tuple(map(trace.label, trace.runs)), tuple(checks))
 
 
@@ -168,14 +168,14 @@ class _Visit(NamedTuple):
 class _HeldOut:
     """Data that must not have gone into the weights of a traced file."""
 
-    def __init__(self, path: str, trace: Trace, base: str) -> None:
+    def __init__(self, path: str, trace: Trace) -> None:
         if not os.path.exists(path):
             raise LineageError(f"{path}: there is no such file or folder; give the data, on this machine")
         self._trace = trace
         self._parents: defaultdict[int, list[Link]] = defaultdict(list)
         for link in trace.ancestors:
             self._parents[id(link.child)].append(link)
-        self._subject = subject_of(path, [read for run in trace.runs for read in reads_of(run)], base)
+        self._subject = subject_of(path, [read for run in trace.runs for read in reads_of(run)])
         self._files = {file_digest(file): file for _, file, _ in folder_files(path)}
         self._files.pop(EMPTY_DIGEST, None)
         self._subject.digests.update(self._files)
@@ -215,6 +215,8 @@ class _HeldOut:
             use = next(self._subject.uses_among([read]), None)
             if use is None:
                 yield from () if read in proven else self._copies_in(read, way[0], onward)
+            elif read.files is not None and read.path in self._subject.holders:
+                yield UNKNOWN, f"{way[0]} read files in {use.path}, which holds it{onward}"
             elif use.by == OTHER_CONTENT or not use.certain:
                 yield UNKNOWN, f"{way[0]} {use.how} {use.path}, which may have held it{onward}"
             elif read.kind == "input" and read.role != EVALUATION and not run.is_step and run.evaluations:

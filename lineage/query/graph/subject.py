@@ -153,8 +153,11 @@ class Subject:
                     yield Use(how, self.file.path, "weights")
 
 
-def subject_of(path: str, reads: Collection[Read], base: str) -> Subject:
-    """Describes a path or digest, given all that the runs below `base` read."""
+def subject_of(path: str, reads: Collection[Read], base: str | None = None) -> Subject:
+    """Describes a path or digest, given all that some runs read.
+
+    With their `base`, the folders above a path that none of them read are hashed, as moved datasets.
+    """
     if _DIGEST.fullmatch(path) and not os.path.exists(path):
         return Subject(Checkpoint("", digest=path), {path})
     here = not is_bucket_url(path) and os.path.exists(path)
@@ -178,8 +181,7 @@ def subject_of(path: str, reads: Collection[Read], base: str) -> Subject:
         ):
             subject.digests.add(read.digest)
     recorded = {read.digest for read in reads if read.digest}
-    if here and recorded.isdisjoint(subject.digests) and not (file.weights or path.endswith(".py")):
-        # It may lie in a dataset that was copied or moved.
+    if here and base and recorded.isdisjoint(subject.digests) and not (file.weights or path.endswith(".py")):
         above = (digest for each in enclosing_folders(file.path, base) if (digest := digest_now(each)))
         subject.digests.update(itertools.islice(filter(recorded.__contains__, above), 1))
     if here and file.size is None and file.digest not in recorded:
