@@ -1,61 +1,64 @@
-"""The hooks on saving, loading and exporting: checkpoints, the parent, other inputs and shipped files."""
+"""The hooks on saving, loading and exporting, and which run the weights in a file come from."""
 
 from __future__ import annotations
 
 import contextlib
 import inspect
 import os
-import weakref
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+import sys
+from collections.abc import Callable
+from typing import Any, cast
 
+import mindspore
 from mindspore.train import serialization
 
 from lineage.integrations.mindspore.describe.networks import is_optimizer
+from lineage.integrations.mindspore.describe.training import evaluated
+from lineage.integrations.mindspore.hooks.loads import Loads
 from lineage.integrations.mindspore.hooks.networks import parameter_ids
 from lineage.integrations.mindspore.hooks.trainings import DetectedRun, Trainings
+from lineage.integrations.mindspore.hooks.untrained import Bystanders
 from lineage.integrations.patching import Hook
-from lineage.recording.active import ActiveRun, active
+from lineage.integrations.saving import NetworkRun, run_of
+from lineage.recording.active import active
 from lineage.recording.events import Event, flag, thread
 from lineage.recording.folders import writer_of
 from lineage.recording.run_context import Recording
 
-_MAX_LOADS = 32
-
-
-@dataclass(eq=False)
-class _Load:
-    path: str
-    version: tuple[int, int]
-    writer: DetectedRun | None
-    tensors: weakref.WeakValueDictionary[int, Any]
-    into: weakref.WeakSet[Any] = field(default_factory=weakref.WeakSet)
-    was_tried: bool = False
-    """Whether it went into a network, which may be gone by now, or was meant to and did not fit."""
-    is_claimed: bool = False
+Arguments = dict[str, Any]
+_LEFT_OUT = "a file of a network that no run trained is not among the {}s"
 
 
 class Files:
     def __init__(self, hook: Hook, trainings: Trainings) -> None:
-        self._trainings = trainings
-        self._loads: list[_Load] = []
-        self._writers: dict[str, DetectedRun] = {}
-        self._given_weights: weakref.WeakSet[Any] = weakref.WeakSet()
-        """The networks that `load_param_into_net` has filled, be it from memory."""
-        self._hook = hook
-        trainings.find_parent = hook.guarded(self._parent_path)
-        hook.on(Event.RUN_STARTED, self._give_inputs)
+        self._hook, self._trainings, self._loads = hook, trainings, Loads(trainings)
+        trainings.find_parent = hook.guarded(self._loads.parent_of)
+        hook.on(Event.RUN_STARTED, self._loads.give_inputs)
         with hook.installing():
-            pairs = {
-                "save_checkpoint": (self._flush, self._saved),
-                "load_checkpoint": (self._flush, self._loaded),
-                "load_param_into_net": (self._filling, self._filled),
-                "export": (self._flush, self._exported),
-            }
-            hook.wrap_functions(serialization, {name: self._around(*pair) for name, pair in pairs.items()})
+            self._bystanders = Bystanders(hook)
+            export = self._around(self._flush, self._exported, is_muted=True)
+            hook.wrap_functions(
+                serialization,
+                {
+                    "save_checkpoint": self._around(self._saving, self._saved),
+                    "load_checkpoint": self._around(self._flush, self._loaded),
+                    "load_param_into_net": self._around(self._filling, self._filled),
+                    "export": export,
+                },
+            )
+            distributed = self._around(self._filling, self._loaded_slices, is_muted=True)
+            for name in ("mindspore.parallel.checkpoint_transform", serialization.__name__):
+                if hasattr(module := sys.modules.get(name), "load_distributed_checkpoint"):
+                    hook.wrap_functions(module, {"load_distributed_checkpoint": distributed})
+            # Older versions lack these two.
+            if hasattr(mindspore.nn.Cell, "load_state_dict"):
+                hook.wrap(mindspore.nn.Cell, "load_state_dict", self._around(self._filling, self._filled))
+            if hasattr(mindspore, "onnx"):
+                hook.wrap_functions(mindspore.onnx, {"export": export})
 
-    def _around(self, before: Callable[..., Any], after: Callable[..., None]) -> Callable[..., Any]:
+    def _around(
+        self, before: Callable[[Arguments], None], after: Callable[..., None], *, is_muted: bool = False
+    ) -> Callable[..., Any]:
         before, after = self._hook.guarded(before), self._hook.guarded(after)
 
         def around(original: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -67,120 +70,59 @@ class Files:
             if given is None:
                 return original(*args, **kwargs)
             before(given)
-            with flag("is_muted") if original.__name__ == "export" else contextlib.nullcontext():
+            with flag("is_muted") if is_muted else contextlib.nullcontext():
                 result = original(*args, **kwargs)
             after(given, result)
             return result
 
         return around
 
-    def _flush(self, given: dict[str, Any]) -> None:
+    def _flush(self, given: Arguments) -> None:
         self._trainings.flush()
 
-    def _saved(self, given: dict[str, Any], _: Any) -> None:
+    def _saving(self, given: Arguments) -> None:
+        """Finds the owner first, since saving initialises the weights that were never used."""
+        self._trainings.flush()
+        given["owner"] = self._owner_of(given["save_obj"], join=False)
+
+    def _saved(self, given: Arguments, _: Any) -> None:
         path, ending = os.path.abspath(given["ckpt_file_name"]), given.get("format", "ckpt")
-        path = (
-            path
-            if path.endswith(f".{ending}") or (os.path.isfile(path) and path.endswith(ending))
-            else f"{path}.{ending}"
-        )
-        saved = given["save_obj"]
-        training = self._owner_of(saved, join=False)
-        self._writers.pop(os.path.realpath(path), None)
-        if training and training.has_trained:
-            self._writers[os.path.realpath(path)] = training
-            is_here = bool(given.get("async_save")) or self._is_of_last_step(saved, training)
+        if not (path.endswith(f".{ending}") or (os.path.isfile(path) and path.endswith(ending))):
+            path = f"{path}.{ending}"
+        training = given.get("owner")
+        self._loads.writers.pop(os.path.realpath(path), None)
+        if isinstance(training, NetworkRun):
+            training.recording.log_checkpoint(path)
+        elif training and training.has_trained:
+            self._loads.writers[os.path.realpath(path)] = training
+            is_here = bool(given.get("async_save")) or _is_of_last_step(given["save_obj"], training)
             training.recording.log_checkpoint(path, is_here=is_here)
 
-    def _is_of_last_step(self, saved: Any, training: DetectedRun) -> bool:
-        """False for a copy, since the best weights are often saved at the end."""
-
-        if training.is_in_model:  # As our callbacks have it, also for `ModelCheckpoint`'s `saved_network`.
-            return True
-        if hasattr(saved, "get_parameters"):
-            return is_optimizer(saved) or training.holds(saved)
-        tensors = saved.values() if isinstance(saved, dict) else saved
-        ids = {id(each.get("data") if isinstance(each, dict) else each) for each in tensors}
-        return not ids.isdisjoint(parameter_ids(training.optimizers))
-
-    def _loaded(self, given: dict[str, Any], tensors: dict[str, Any]) -> None:
-        path, ending = os.path.abspath(given["ckpt_file_name"]), given.get("format", "ckpt")
-        path = path if os.path.isfile(path) else f"{path}.{ending}"
-        if version := _version(path):
-            held = weakref.WeakValueDictionary(
-                {id(each): each for each in tensors.values() if hasattr(each, "shape")}
+    def _loaded(self, given: Arguments, tensors: dict[str, Any]) -> None:
+        if isinstance(name := given["ckpt_file_name"], (str, os.PathLike)):  # It may be a BytesIO.
+            path = os.path.abspath(name)
+            load = self._loads.add(
+                path if os.path.exists(path) else f"{path}.{given.get('format', 'ckpt')}", tensors
             )
-            load = _Load(path, version, self._writers.get(os.path.realpath(path)), held)
-            self._loads = [*self._loads[-_MAX_LOADS:], load]
             if given.get("net") is not None:
-                self._note_filled(load, given["net"])
+                self._loads.went_into(given["net"], [load])
 
-    def _filling(self, given: dict[str, Any]) -> None:
+    def _loaded_slices(self, given: Arguments, _: Any) -> None:
+        names = given.get("checkpoint_filenames") or [given.get("unified_safetensors_dir")]
+        loads = [self._loads.add(os.path.abspath(name), {}) for name in filter(None, names)]
+        if given["network"] is not None:
+            self._loads.went_into(given["network"], loads)
+
+    def _filling(self, given: Arguments) -> None:
         self._trainings.flush()
         self._trainings.weight_loads += 1
 
-    def _filled(self, given: dict[str, Any], result: Any) -> None:
-        network, ids = given["net"], set(map(id, given["parameter_dict"].values()))
-        self._given_weights.add(network)
-        missed = result[0] if isinstance(result, tuple) else result
-        for load in reversed(self._loads):
-            if not ids.isdisjoint(load.tensors):
-                load.was_tried = True
-                if len(missed) < len(list(network.get_parameters())):
-                    self._note_filled(load, network)
-                break
+    def _filled(self, given: Arguments, result: Any) -> None:
+        network, tensors, *_ = given.values()
+        self._loads.given(network, tensors, result[0] if isinstance(result, tuple) else result or ())
 
-    def _note_filled(self, load: _Load, network: Any) -> None:
-        for each in self._loads:
-            each.into.discard(network)
-        load.into.add(network)
-        load.was_tried = True
-        self._loads = [*(each for each in self._loads if each is not load), load]
-
-    def _parent_of(self, trained: Sequence[Any], training: DetectedRun | None = None) -> _Load | None:
-        """Returns the checkpoint that was last loaded into the weights of these networks and optimizers."""
-        loads = (each for each in reversed(self._loads) if _version(each.path) == each.version)
-        weights = parameter_ids(trained)
-        for load in loads:
-            networks = [
-                each for each in load.into if not is_optimizer(each) and parameter_ids([each]) & weights
-            ]
-            # Weights that an earlier training has changed since are no longer the file's.
-            earlier = (each for each in self._trainings.all if each is not training and each.has_trained)
-            if networks and not (load.is_claimed and any(each.holds(networks[0]) for each in earlier)):
-                return load
-        return None
-
-    def _parent_path(self, trained: Sequence[Any]) -> str | None:
-        parent = self._parent_of(trained)
-        return parent.path if parent else None
-
-    def _give_inputs(self, training: ActiveRun) -> None:
-        if training.is_joined or not isinstance(training, DetectedRun):
-            return
-        parent = self._parent_of([*training.networks, *training.optimizers], training)
-        used = self._trainings.recent_cells()
-
-        running = parameter_ids([*used, *training.used])
-        for load in self._loads:
-            cells = list(load.into)
-            if (
-                load is not parent
-                and _version(load.path) == load.version
-                and (not parent or load.path != parent.path)
-            ):
-                if any(is_optimizer(each) and each in training.optimizers for each in cells):
-                    training.recording.log_input(load.path, "optimizer")
-                elif any(not training.holds(each) and parameter_ids([each]) & running for each in cells):
-                    training.recording.log_input(load.path, "helper network")
-                elif not (load.is_claimed or load.was_tried or cells) or (
-                    not load.is_claimed and any(map(training.holds, cells))
-                ):
-                    training.recording.log_input(load.path, "loaded")
-            load.is_claimed = True
-
-    def _exported(self, given: dict[str, Any], *_: Any) -> None:
-        path, ending = os.path.abspath(given["file_name"]), f".{given['file_format'].lower()}"
+    def _exported(self, given: Arguments, _: Any) -> None:
+        path, ending = os.path.abspath(given["file_name"]), f".{given.get('file_format', 'onnx').lower()}"
         stem = path.removesuffix(ending)
         # Past 1 GB, a MindIR is a graph with a folder of tensors beside it.
         parts = (
@@ -189,44 +131,56 @@ class Files:
             else [f"{stem}_graph{ending}", f"{stem}_variables"]
         )
         if training := self._owner_of(given["net"], join=True):
+            is_cell = hasattr(given["net"], "get_parameters")
+            weights = evaluated(training.recording.faults, given["net"], None)[1] if is_cell else ()
             for each in filter(os.path.exists, parts):
-                training.recording.log_artifact(each)
+                training.recording.log_artifact(each, weights=weights)
             if training.is_joined and not training.activity:
                 active.announce(training)
 
     def _owner_of(self, saved: Any, *, join: bool) -> DetectedRun | None:
+        """Returns the run behind a network, an optimizer, or a dict or list of tensors."""
         trainings = self._trainings
-        if not hasattr(saved, "get_parameters"):
-            return trainings.current
         if is_optimizer(saved):
             return trainings.training_of([saved])
+        if not hasattr(saved, "get_parameters"):
+            tensors = _tensors_in(saved)
+            if (saved := self._bystanders.layers_with(tensors)) is None:
+                # They are those of another file, or copies such as the best weights so far.
+                loads = self._loads.holding(tensors)
+                return loads[-1].writer if loads else trainings.current
         training = self.training_behind(saved, join=join)
-        if training and self._is_foreign(saved, training):
-            call = "log_artifact(path)" if join else "log_checkpoint(path)"
-            active.hint("a file of a network that no run trained was left out", call)
+        if isinstance(training, DetectedRun) and self._is_foreign(saved, training):
+            kind = "artifact" if join else "checkpoint"
+            active.hint(_LEFT_OUT.format(kind), f"log_{kind}(path)")
             return None
         return training
 
     def _is_foreign(self, network: Any, training: DetectedRun) -> bool:
-        """Whether it was made after the last step and got no weights of this run, as the next fold's is."""
+        """Returns whether it has no weights of this run, as another fold's network has none."""
         if training.is_joined or training.is_in_model or not training.has_trained or training.holds(network):
             return False
-
-        own = parameter_ids([network])
-        load = next((each for each in reversed(self._loads) if own & parameter_ids(each.into)), None)
-        got_ours = load.writer is training if load else not own.isdisjoint(parameter_ids(self._given_weights))
-        return network.create_time > training.stepped_at * 1e9 and not got_ours
+        if load := self._loads.last_into(network):
+            got_ours = load.writer is training
+        else:
+            got_ours = not parameter_ids([network]).isdisjoint(parameter_ids(self._loads.filled))
+        is_later = network.create_time > training.stepped_at * 1e9
+        return not got_ours and (is_later or self._bystanders.is_unchanged(network))
 
     def training_behind(self, network: Any, *, join: bool = True) -> DetectedRun | None:
-        """The training that made a network's weights. With `join`, it may be another process's."""
-
+        """Returns the training that made a network's weights. With `join`, it may be another process's."""
         trainings = self._trainings
-        own = parameter_ids([network]) if network is not None else set()
-        trained = trainings.holder_of(network) if own else None
-        loads = (each for each in reversed(self._loads) if not own or own & parameter_ids(each.into))
-        load = next(loads, None)
-        if load and not (load.is_claimed and (trained or not own)) and not (trained and load.writer is None):
-            if load.writer is None and join and _version(load.path) == load.version:
+        has_weights = network is not None and bool(parameter_ids([network]))
+        if has_weights and isinstance(run := run_of(network), NetworkRun):
+            return cast(DetectedRun, run)  # A Trainer's, which takes metrics and files in the same way.
+        trained = trainings.holder_of(network) if has_weights else None
+        load = self._loads.last_into(network) if has_weights else next(reversed(self._loads.all), None)
+        if (
+            load
+            and not (load.is_claimed and (trained or not has_weights))
+            and not (trained and not load.writer)
+        ):
+            if load.writer is None and join and load.is_unchanged:
                 load.writer = self._joined(load.path)
             if load.writer and (join or not load.writer.is_joined):
                 return load.writer
@@ -234,24 +188,28 @@ class Files:
         return trained or (current if current and not current.is_joined else None)
 
     def _joined(self, path: str) -> DetectedRun | None:
-
-        trainings = self._trainings
         folder = writer_of(path, active.request.base) if active.may_write() else None
         if folder is None:
             return None
-        known = next((each for each in trainings.all if str(each.recording.folder) == folder), None)
+        known = next((each for each in self._trainings.all if str(each.recording.folder) == folder), None)
         if known is None:
             active.runs.append(known := DetectedRun(Recording(folder), is_joined=True))
         return known
 
     @property
     def last_loaded(self) -> str | None:
-        return self._loads[-1].path if self._loads else None
+        return self._loads.all[-1].path if self._loads.all else None
 
 
-def _version(path: str) -> tuple[int, int] | None:
-    try:
-        status = os.stat(path)
-    except OSError:
-        return None
-    return status.st_size, status.st_mtime_ns
+def _tensors_in(saved: Any) -> list[Any]:
+    items = saved.values() if isinstance(saved, dict) else saved if isinstance(saved, list) else ()
+    return [each.get("data") if isinstance(each, dict) else each for each in items]
+
+
+def _is_of_last_step(saved: Any, training: DetectedRun) -> bool:
+    """Returns False for a copy, since the best weights are often saved at the end."""
+    if training.is_in_model:  # As our callbacks have it, also for `ModelCheckpoint`'s `saved_network`.
+        return True
+    if hasattr(saved, "get_parameters"):
+        return is_optimizer(saved) or training.holds(saved)
+    return not parameter_ids(training.optimizers).isdisjoint(map(id, _tensors_in(saved)))

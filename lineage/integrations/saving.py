@@ -1,0 +1,101 @@
+"""Checkpoints that MindSpore does not write: by `save_pretrained`, safetensors, or a torch-style `save`."""
+
+from __future__ import annotations
+
+import os
+import sys
+import weakref
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from lineage.integrations.live_weights import found_in, is_module, parameters_of
+from lineage.integrations.patching import Hook
+from lineage.provenance.model_folders import members_of
+from lineage.recording.active import ActiveRun, active
+from lineage.recording.events import Event, emit, flag, thread
+from lineage.recording.run_context import Recording
+
+
+class NetworkRun(ActiveRun):
+    """A run whose networks are known. It does not keep them alive."""
+
+    def __init__(self, recording: Recording, *, is_users: bool = False, is_joined: bool = False) -> None:
+        super().__init__(recording, is_users=is_users, is_joined=is_joined)
+        self.networks: weakref.WeakSet[Any] = weakref.WeakSet()
+
+    def holds(self, network: Any) -> bool:
+        """Returns whether its networks have any of this one's parameters."""
+        return _shares_parameters(self, network)
+
+
+def run_of(network: Any) -> ActiveRun | None:
+    """Returns the last run of any integration that trained this network, or a part of it."""
+    return next((run for run in reversed(active.runs) if _shares_parameters(run, network)), None)
+
+
+def install(hook: Hook) -> None:
+    watched: set[type] = set()
+    around = after_saving(hook, "save_directory", log_folder)
+
+    def watch_classes(run: ActiveRun) -> None:
+        """The classes are taken from the networks, since each library has its own."""
+        parts = (part for network in _networks_in(run) for part in _parts_of(network))
+        for kind in {kind for each in set(map(type, parts)) for kind in each.__mro__} - watched:
+            watched.add(kind)
+            if "save_pretrained" in vars(kind):
+                hook.wrap(kind, "save_pretrained", around)
+
+    hook.on(Event.RUN_STARTED, watch_classes)
+    if module := sys.modules.get("safetensors.numpy"):  # MindSpore 2.0 does not bring it.
+        hook.wrap_functions(module, {"save_file": after_saving(hook, "filename", log_file)})
+
+
+def after_saving(hook: Hook, argument: str, log: Callable[[Any, str], None]) -> Callable[..., Any]:
+    """Returns the patch for a call that takes what is saved, and then a path that it names `argument`."""
+    log = hook.guarded(log)
+
+    def around(original: Any, /, *args: Any, **kwargs: Any) -> Any:
+        # MindSpore's own saves go through safetensors too, under a temporary name.
+        if thread.is_muted or sys._getframe(2).f_globals.get("__name__", "").startswith("mindspore."):
+            return original(*args, **kwargs)
+        with flag("is_muted"):
+            result = original(*args, **kwargs)
+        path = args[1] if len(args) > 1 else kwargs.get(argument)
+        if isinstance(path, (str, os.PathLike)):
+            log(args[0] if args else None, os.path.abspath(path))
+        return result
+
+    return around
+
+
+def log_folder(network: Any, folder: str) -> None:
+    """Records a folder that the network was saved to."""
+    if (run := run_of(network)) and members_of(folder):
+        emit(Event.FLUSH)
+        run.recording.log_checkpoint(folder, is_here=False)
+
+
+def log_file(_: Any, path: str) -> None:
+    """Records a file if it holds weights that a run has trained. Any other is one of its artifacts."""
+    for run in reversed(active.runs):
+        for network in _networks_in(run):
+            trained = {name: each for name, each in parameters_of(network).items() if each.requires_grad}
+            if any(found := found_in(path, trained)):
+                emit(Event.FLUSH)
+                run.recording.log_checkpoint(path, is_here=all(found))
+                return
+
+
+def _networks_in(run: ActiveRun) -> list[Any]:
+    return list(getattr(run, "networks", ()))
+
+
+def _parts_of(network: Any) -> Iterator[Any]:
+    return (
+        part for _, part in (network.named_modules() if is_module(network) else network.cells_and_names())
+    )
+
+
+def _shares_parameters(run: ActiveRun, network: Any) -> bool:
+    held = {id(each) for own in _networks_in(run) for each in parameters_of(own).values()}
+    return bool(held) and not held.isdisjoint(map(id, parameters_of(network).values()))
