@@ -1,0 +1,1 @@
+"""Modules, optimizers and loops in the style of torch, as mindnlp has them."""

@@ -1,0 +1,1 @@
+"""Trainers in the style of transformers: those of mindnlp, mindone and MindFormers."""
