@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 
+from lineage.provenance.weights import checkpoint_weights
 from lineage.query.graph.files import written_by
 from lineage.reproducing.planning import state_of
 from lineage.reproducing.scratch import Scratch
@@ -26,7 +27,21 @@ def checked_output(file: Checkpoint, second: Run | None, scratch: Scratch) -> Ou
     if os.path.isdir(place) and not file.members and file.digest and place in theirs and theirs[place].digest:
         # The scratch folder lacks the files that were there before, which the second run's digest includes.
         return OutputCheck(file.path, "same" if theirs[place].digest == file.digest else "changed", place)
-    return OutputCheck(file.path, state_of(place, file.digest, file.members), place)
+    state = state_of(place, file.digest, file.members)
+    if state == "changed" and file.path.endswith(".mindir"):
+        state = _export_state(file, scratch.moved(file.path), place, theirs.get(place))
+    return OutputCheck(file.path, state, place)
+
+
+def _export_state(file: Checkpoint, original: str, place: str, recorded: Checkpoint | None) -> str:
+    """Compares the tensors of a MindIR, whose bytes always differ: it holds the time of its export."""
+    if os.path.isfile(original) and state_of(original, file.digest, {}) == "same":
+        then, now = checkpoint_weights(original), checkpoint_weights(place)
+    else:
+        then, now = file.weights, recorded.weights if recorded else ()
+    if not (then and now):
+        return "unknown"
+    return "same weights" if set(then) == set(now) else "changed"
 
 
 def _is_written(place: str) -> bool:

@@ -76,7 +76,7 @@ class Repetition:
             by_weights = replace(comparison.of(second, error), outputs=outputs)
             # Checkpoints with the same weights may differ in their bytes.
             saved = {each.path for each in (self.first.training.checkpoints if self.first.training else ())}
-            fit = all(e.state == "same" or (e.path in saved and e.found_at) for e in outputs)
+            fit = all(e.state.startswith("same") or (e.path in saved and e.found_at) for e in outputs)
             result = by_weights if fit or by_weights.verdict == "diverged" else result
         if blocked := self._outcome.blocked:
             rest = "" if result.verdict == "failed" and not error else f". Apart from that, {result.summary}"

@@ -33,7 +33,7 @@ class OutputCheck:
 
     path: str
     state: str
-    """`same`, `changed`, `missing`, or `unknown` where there is no digest to go by."""
+    """`same`, `same weights` for a MindIR, `changed`, `missing`, or `unknown` without a digest to go by."""
     found_at: str | None = None
     """Where the second run's lies, in the scratch folder."""
 
@@ -162,7 +162,8 @@ class Comparison:
         if missing or unknown:
             summary = f"no difference was found, but there is no digest to compare for {unknown}"
             return replace(result, summary=f"it did not write {missing}" if missing else summary)
-        summary = f"it wrote the same bytes to {listed([each.path for each in outputs])}"
+        alike = "bytes" if all(each.state == "same" for each in outputs) else "weights"
+        summary = f"it wrote the same {alike} to {listed([each.path for each in outputs])}"
         return replace(result, verdict="identical", summary=summary, causes=())
 
     def _judged(self, result: Reproduction, whole: bool | None, second: Run) -> tuple[str, str]:

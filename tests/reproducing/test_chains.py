@@ -108,6 +108,6 @@ ms.export(net, ms.Tensor(np.ones((1, 2), np.float32)), file_name="net", file_for
     commands += "run train -- python train.py\nrun export -- python export.py\nrm rows.txt net.ckpt"
     project = recorded(tmp_path / "project", files, commands)
     result = reproduce(project / "net.mindir", project / "runs")
-    written = [os.path.basename(each["path"]) for step in result["steps"] for each in step["outputs"]]
-    assert (result["verdict"], written) == ("identical", ["rows.txt", "net.ckpt", "net.mindir"])
+    assert [step["run"] for step in result["steps"]] == ["copy", "train", "train (export of net.mindir)"]
+    assert (result["verdict"], result["steps"][-1]["outputs"][0]["state"]) == ("identical", "same weights")
     assert not (project / "net.ckpt").exists()
