@@ -15,6 +15,7 @@ from pathlib import Path
 from lineage.disk import replace_file
 from lineage.launch.console import TAIL_CHARACTERS, Console
 from lineage.launch.named_paths import NamedPaths
+from lineage.process.locks import locked
 from lineage.provenance.digests import hashed_bytes
 from lineage.provenance.file_access.channel import Channel
 from lineage.provenance.file_access.hook import VARIABLE
@@ -82,8 +83,9 @@ class CommandRecord:
     def _follow(self) -> None:
         saved_at, offset = 0.0, -1
         while not self._has_ended.wait(_POLL_SECONDS):
-            with contextlib.suppress(OSError):  # The last save says what is wrong.
-                self._read_output()
+            self._read_output()
+            # A training takes the lock to remove the step. The last save says what is wrong.
+            with contextlib.suppress(OSError), locked(self._log.hook.channel.path):
                 now = time.time()
                 pause = min((now - self._started) / 10, _HEARTBEAT_SECONDS)
                 if self._has_other_runs():

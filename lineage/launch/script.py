@@ -193,7 +193,8 @@ class Script:
     def _metric_hints(self, run: Run) -> Iterator[str]:
         for name in active.request.metrics.keys() - self._printed:
             yield f"no printed line matched the pattern for {name}"
-        if not run.evaluations and run.status in (Status.COMPLETED, Status.UNKNOWN):
+        is_own = not self._announced[-1].is_joined
+        if is_own and not run.evaluations and run.status in (Status.COMPLETED, Status.UNKNOWN):
             lines = reversed(self._console.text.splitlines()[-2000:])
             option = next(filter(None, map(suggestion_for, lines)), "--metric 'NAME=REGEX'")
             yield f"no metric was found. If the script prints one, name it: lineage run {option}"

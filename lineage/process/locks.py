@@ -13,7 +13,7 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from lineage.disk import StrPath
+from lineage.disk import StrPath, follow_first_umask
 
 if sys.platform == "win32":
     import msvcrt
@@ -41,6 +41,8 @@ def locked(path: StrPath, *, on_wait: Callable[[], None] = lambda: None) -> Iter
     """`on_wait` is called once if the lock is taken, and may raise to give up."""
     descriptor, waited = os.open(path, os.O_RDWR | os.O_CREAT, 0o666), False
     _descriptors.add(descriptor)
+    if not os.path.islink(path):
+        follow_first_umask(path)
     try:
         while not _take(descriptor):
             if not waited:

@@ -66,7 +66,7 @@ class Draft:
         self._parent: HashedCheckpoint | None = None
         self._checkpoints = CheckpointHistory()
         self._awaited: deque[Awaited] = deque(maxlen=_MAX_AWAITED)
-        self._taking = threading.RLock()
+        self._taking, self._listing = threading.RLock(), threading.RLock()
         self._has_new_checkpoints = False
         self._evaluations = EvaluationHistory()
         self._inputs, self._artifacts = Artifacts(), Artifacts()
@@ -222,7 +222,7 @@ class Draft:
         """Returns whether the inputs or artifacts have changed, or have digests to come."""
         if not (watched := self._watched):
             return False
-        with self._taking, self.faults.guard("the inputs and outputs", may_raise=False):
+        with self._listing, self.faults.guard("the inputs and outputs", may_raise=False):
             with self._lock:
                 evaluations = self._evaluations.current()
                 training = self.current_training() or Training(checkpoints=self._checkpoints.current())
@@ -375,7 +375,7 @@ _drafts: weakref.WeakSet[Draft] = weakref.WeakSet()
 def _renew_locks() -> None:
     """A forked child would inherit, for ever locked, a lock that the writer's thread held at the fork."""
     for draft in _drafts:
-        draft._lock, draft._taking = threading.RLock(), threading.RLock()
+        draft._lock, draft._taking, draft._listing = (threading.RLock() for _ in range(3))
 
 
 if hasattr(os, "register_at_fork"):

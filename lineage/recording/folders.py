@@ -13,6 +13,7 @@ from collections.abc import Iterator
 
 from lineage.disk import make_folders
 from lineage.process.liveness import is_alive
+from lineage.process.locks import locked
 from lineage.provenance.code import current_code
 from lineage.provenance.file_access.watching import current_log
 from lineage.provenance.model_folders import checkpoint_digest
@@ -31,10 +32,11 @@ def folder_for(request: Request, parent: str | None = None) -> str:
 
     That is a new one, made at once so that two jobs cannot get the same, unless the run resumes a job.
     """
-    if log := current_log():
-        log.hook.send("claim")
-        for note in log.notes_of("step"):
-            remove_step(*note.details)
+    if (log := current_log()) and log.hook.is_of_command:
+        with contextlib.suppress(OSError), locked(log.hook.channel.path):  # `lineage run` may be saving it.
+            log.hook.send("claim")
+            for note in log.notes_of("step"):
+                remove_step(*note.details)
     if request.may_use_base and next(_folders_with_runs(request.base), None) is None:
         return request.base
     return _folder_to_resume(request, parent) or new_folder(request, script_name())

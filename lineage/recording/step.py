@@ -33,7 +33,7 @@ from lineage.summary.names import curves_name
 from lineage.summary.run_file import RunFile, new_run_id
 from lineage.values import plain
 
-_SNAPSHOT_SECONDS = 30
+_SNAPSHOT_SECONDS = 10
 
 
 class Step:
@@ -69,9 +69,7 @@ class Step:
         self._files.update(run, None, is_last=exit_status is not None)
         run = self._files.added_to(run)
         file, snapshot = self._open(run)
-        snapshot.update(run)
-        if exit_status is not None:
-            snapshot.finish(run, _SNAPSHOT_SECONDS)  # It may find secrets that the record must hide.
+        snapshot.finish(run, _SNAPSHOT_SECONDS)  # It may find secrets that the record must hide.
         if records := self._monitor.take_records(run):
             append_records(file.folder / curves_name(run.started or 0, run.id or "", run.host), records)
         file.write(redact_run(run))

@@ -19,7 +19,7 @@ from lineage.provenance.file_access.watching import current_log
 from lineage.provenance.snapshot.writer import SnapshotWriter
 from lineage.recording.faults import Faults
 from lineage.redaction import known_secrets, redact_run
-from lineage.run import Checkpoint, Run
+from lineage.run import Checkpoint, Run, Status
 from lineage.summary.curves import Series, append_records, encode_point, encode_restart, read_curve_file
 from lineage.summary.names import curves_name, is_curves_name, seconds_in, snapshot_name
 from lineage.summary.run_file import RunFile
@@ -252,7 +252,11 @@ class Writer:
         self._last_saved, self._joins = run, stored.joins
         if is_new and log:
             log.hook.send("stored", self._state.key, str(self._faults.folder), run.id, bool(stored.joins))
-        if (run.training or run.is_step or stored.joins) and run.id and self.keeps_code:
+        # A block that has just begun is most often about to train, and would be written twice.
+        is_step = run.is_step and (
+            run.status is not Status.RUNNING or time.monotonic() > self._born + SAVE_SECONDS
+        )
+        if (run.training or is_step or stored.joins) and run.id and self.keeps_code:
             self._snapshot = self._snapshot or SnapshotWriter(self._faults.folder, run.id, self._warn_of_code)
             self._snapshot.update(run)
 

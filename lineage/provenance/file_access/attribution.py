@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import bisect
+import itertools
+import operator
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -11,6 +14,7 @@ from lineage.provenance.file_access.folding import outermost
 from lineage.provenance.file_access.log import Access, FileLog, Span
 
 _CLOCK_GRAIN_SECONDS = 0.02
+_began = operator.attrgetter("began")
 _MODEL_SUFFIXES = (".ckpt", ".safetensors", ".mindir", ".pt", ".pth")
 
 
@@ -69,7 +73,10 @@ def attributed(log: FileLog, key: str | None) -> Attribution:
         near = by_path.get(outermost(read.path, folders) or read.path, [])
         if read.is_folder:
             near = near + [pair for pair in writes if pair[0].path.startswith(read.path + os.sep)]
-        if not any(writers & {key, *readers} and _was_made_by(read, write) for write, writers in near):
+        if not any(
+            (key in writers or not writers.isdisjoint(readers)) and _was_made_by(read, write)
+            for write, writers in near
+        ):
             found.reads.setdefault(read.path, read)
     if key:
         _drop_other_runs_models(log, key, found)
@@ -78,13 +85,14 @@ def attributed(log: FileLog, key: str | None) -> Attribution:
 
 def _drop_other_runs_models(log: FileLog, key: str, found: Attribution) -> None:
     """A model that a process loads for one training is no ancestor of its others."""
-    own = next((span for span in log.spans if span.key == key), None)
-    others = [span for span in log.spans if own and span.pid == own.pid and span.key != key]
+    if not (own := next((span for span in log.spans if span.key == key), None)):
+        return
+    others = [span for span in log.spans if span.pid == own.pid and span.key != key]
     parents = {note.details for note in log.notes_of("parent")}
-    for path, read in list(found.reads.items()) if own and others else ():
+    for path, read in list(found.reads.items()):
         places = (path, os.path.dirname(path))
         starts = {run for run, parent in parents if parent in places}
-        if key in starts or not (own and (starts or path.endswith(_MODEL_SUFFIXES))):
+        if key in starts or not (starts or path.endswith(_MODEL_SUFFIXES)):
             continue
         following = next((span for span in others if span.began > read.time), None)
         if following and following.ended <= own.began:
@@ -112,19 +120,23 @@ class _Owners:
         recording = {span.pid for span in log.spans}
         line = (pid, *reversed(log.ancestors.get(pid, ())))
         self._recorder = next((each for each in line if each in recording), None)
-        self._spans = [span for span in log.spans if self._recorder in (None, span.pid)]
+        self._spans = sorted((each for each in log.spans if self._recorder in (None, each.pid)), key=_began)
+        self._starts = list(map(_began, self._spans))
+        self._latest_ends = list(itertools.accumulate((span.ended for span in self._spans), max))
+        self._keys: set[str | None] = {span.key for span in self._spans}
         self._own = [span for span in log.spans if span.key == key]
-        self._is_ancestor = any(pid in log.ancestors.get(span.pid, ()) for span in self._own)
-        self.is_related = key is None or self._is_ancestor or any(span.key == key for span in self._spans)
+        is_ancestor = any(pid in log.ancestors.get(span.pid, ()) for span in self._own)
+        self.is_related = key is None or is_ancestor or key in self._keys
 
     def at(self, time: float) -> set[str | None]:
         """Returns the runs under way, or else the last one. What precedes all runs belongs to them all."""
         if self._key is None:
             return {None}
-        begun = [span for span in self._spans if span.began <= time]
-        under_way = [span for span in begun if time <= span.ended]
-        last = [span for span in begun[-1:] if self._gets_the_rest(span)]
-        return {span.key for span in ((under_way or last) if begun else self._spans)}
+        if not (begun := bisect.bisect(self._starts, time)):
+            return self._keys
+        last = self._spans[begun - 1]
+        gets_the_rest = self._is_of_command or not last.is_block
+        return {span.key for span in self._under_way(time)} or ({last.key} if gets_the_rest else set())
 
     def passes_on_read(self, time: float) -> bool:
         """Data that was read earlier may still be in memory, unless another `Recorder` block read it."""
@@ -134,13 +146,13 @@ class _Owners:
             return True
         last = self._own[-1]
         if time > last.ended:
-            is_followed = any(span.began > last.ended for span in self._spans)
-            return self._key in self.at(time) and not (is_followed and self._recorder)
-        blocks = (span for span in self._spans if span.is_block and span.pid == self._pid == last.pid)
-        return not any(span.began <= time <= span.ended for span in blocks)
+            is_followed = self._recorder and self._starts[-1] > last.ended
+            return not is_followed and self._key in self.at(time)
+        return not any(span.is_block and span.pid == self._pid == last.pid for span in self._under_way(time))
 
-    def _gets_the_rest(self, span: Span) -> bool:
-        return self._is_of_command or not span.is_block
+    def _under_way(self, time: float) -> Iterator[Span]:
+        first = bisect.bisect_left(self._latest_ends, time)
+        return (span for span in self._spans[first : bisect.bisect(self._starts, time)] if time <= span.ended)
 
 
 def _was_made_by(read: Access, write: Access) -> bool:

@@ -43,6 +43,12 @@ class Channel:
         """The processes through which the address came to this one, the nearest last."""
         return tuple(int(path.split("/")[2]) for path in self._paths if path.startswith("/proc/"))
 
+    @property
+    def path(self) -> str:
+        """Leads this process to the file."""
+        own = f"/proc/self/fd/{self._descriptor}"
+        return own if os.path.exists(own) else self._paths[0]
+
     def size(self) -> int:
         """Raises OSError if the file can no longer be reached."""
         try:
@@ -64,8 +70,7 @@ class Channel:
     def records(self, offset: int) -> Iterator[tuple[int, tuple[Any, ...]]]:
         """Yields each whole record from `offset` on, after the offset of the next. Raises ValueError."""
         end = self.size()
-        own = f"/proc/self/fd/{self._descriptor}"
-        with open(own if os.path.exists(own) else self._paths[0], "rb") as file:
+        with open(self.path, "rb") as file:
             file.seek(offset)
             while offset + 4 <= end:
                 length = int.from_bytes(file.read(4), "little")

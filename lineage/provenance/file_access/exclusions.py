@@ -7,10 +7,11 @@ import sys
 
 STANDARD_LIBRARY = os.path.join(os.path.dirname(os.__file__), "")
 _OUR_PACKAGE = os.path.join(os.path.abspath(__file__).rsplit(os.sep, 3)[0], "")
-_PREFIXES = {"/usr", "/usr/local", sys.prefix, sys.base_prefix}
+# A project that is its own virtual environment may have a `lib` of its own.
+_PREFIXES = {"/usr", "/usr/local", sys.prefix, sys.base_prefix} - {os.environ.get("PWD", "")}
 _INSTALLED = ("bin", "etc", "include", "lib", "lib64", "libexec", "sbin", "share", "ssl")
 _SYSTEM = (
-    *("/proc/", "/sys/", "/dev/", "/run/", "/var/cache/", "/var/run/", "/usr/local/Ascend/"),
+    *("/proc/", "/sys/", "/dev/", "/run/", "/var/run/", "/usr/local/Ascend/"),
     *("/bin/", "/etc/", "/lib/", "/lib64/", "/sbin/", "/usr/local/cuda", STANDARD_LIBRARY, _OUR_PACKAGE),
     *(os.path.join(prefix, name, "") for prefix in _PREFIXES for name in _INSTALLED),
 )
@@ -51,7 +52,7 @@ def is_excluded_folder(folder: str) -> bool:
         part in _TOOL_FOLDERS
         or part.startswith(_TOOL_PREFIXES)
         or part.endswith((".dist-info", ".egg-info"))
-        or (before == ".cache" and part in _TOOL_CACHES)
+        or (before in (".cache", "cache") and part in _TOOL_CACHES)
         for before, part in zip(parts, parts[1:])
     )
 

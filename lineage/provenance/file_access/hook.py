@@ -48,6 +48,7 @@ _LOG_BYTES_WITH_TEXTS = 256 << 20
 _CLOCK_GRAIN_SECONDS = 0.02
 _MAX_KNOWN = 50_000
 _MAX_FOLDERS_MADE = 200
+_MAX_SOURCES = 2000  # More that are only read are a dataset of code.
 
 
 class _Seen:
@@ -88,6 +89,7 @@ class FileHook:
         self._texts: dict[str, tuple[int, ...]] = {}
         self._json_files: dict[str, int] = {}
         self._hashed: set[str] = set()
+        self._programs: set[str] = set()
         self._bytes_to_hash, self._folders_to_tell = _HASHED_BYTES, _MAX_FOLDERS_MADE
         self._thread = _thread._local()
         self._pid = 0
@@ -292,7 +294,7 @@ class FileHook:
 
     def _take_text_of(self, path: str) -> bool:
         """Logs the text of a file that is being read, if it is code or a config. True for code."""
-        if path.endswith(".py"):
+        if path.endswith(".py") and (path in self._texts or len(self._texts) < _MAX_SOURCES):
             # Tracebacks and MindSpore's compiler read a module again, long after it ran.
             if path not in self._texts:
                 self.take_text(path, "module")
@@ -374,13 +376,15 @@ class FileHook:
         variables = os.environ if variables is None else variables
         variables = {os.fsdecode(name): os.fsdecode(value) for name, value in variables.items()}
         if words and (names := unwatched_programs(words, variables)) and not _is_importing_library():
-            self.send("programs", *names)
+            if not self._programs.issuperset(names):
+                self._programs.update(names)
+                self.send("programs", *names)
             for word in list(named_paths(words))[:1000]:
-                if word[:1] != "-":
-                    path = os.path.abspath(os.path.join(os.fsdecode(folder or ""), word))
-                    if path not in self._reads.files:
-                        self.send("named to program", path)
+                path = os.path.abspath(os.path.join(os.fsdecode(folder or ""), word))
+                if word[:1] != "-" and path not in self._reads.files:
                     self.opened(path, os.O_RDWR)
+                    if path in self._reads.files:
+                        self.send("named to program", path)
 
 
 _installed: FileHook | None = None

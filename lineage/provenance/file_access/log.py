@@ -16,6 +16,7 @@ from lineage.redaction import remember_credentials
 from lineage.redaction.known import remember
 
 _MAX_PROCESSES = 512
+_RECENT_RUNS = 32
 _MAX_WRITES = 10_000
 _MAX_TEXTS = 4000
 _MAX_NOTES = 10_000
@@ -112,6 +113,8 @@ class FileLog:
             self.hook.forget()
         self._last_key = key
         self.hook.send("begin", key, is_block)
+        if len(self.refresh().spans) % _RECENT_RUNS == 0 and len(self.spans) > _RECENT_RUNS:
+            self._drop_old_runs()
 
     def end(self, key: str, *, for_good: bool = False) -> None:
         """Says that it has stopped. `for_good` is for a run that has become part of another."""
@@ -188,6 +191,24 @@ class FileLog:
         if pid not in self.processes and len(self.processes) >= _MAX_PROCESSES:
             self._merge_workers()
         return self.processes.setdefault(pid, ProcessFiles())
+
+    def _drop_old_runs(self) -> None:
+        """Keeps a sweep's thousandth run as cheap as its first, by forgetting what no later run inherits."""
+        with self.lock:
+            old = self.spans[:-_RECENT_RUNS]
+            since, until = old[0].began, old[-1].began
+            if any(span.ended == float("inf") for span in old if span.pid == os.getpid()):
+                return
+            blocks = [span for span in old[-2 * _RECENT_RUNS :] if span.is_block]
+            for process in self.processes.values():
+                gone = {key for key, each in process.writes.items() if since <= each.time < until}
+                known = {process.writes.pop(key).path for key in gone}
+                for key, each in list(process.reads.items()):
+                    is_in_block = any(span.began <= each.time <= span.ended for span in blocks)
+                    if since <= each.time < until and (is_in_block or each.path in known):
+                        del process.reads[key]
+                    elif not is_in_block:
+                        known.add(each.path)
 
     def _merge_workers(self) -> None:
         """A loader may start new workers in each epoch. The files of the older ones go to their parents."""

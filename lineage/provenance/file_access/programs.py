@@ -14,7 +14,7 @@ _WITHOUT_DATA = {
     *("arch", "df", "du", "free", "getconf", "hostname", "id", "ldconfig", "ldd", "lsb_release", "lscpu"),
     *("nproc", "npu-smi", "nvidia-smi", "ps", "uname", "which", "whoami", "fc-list", "gcc", "g++", "nvcc"),
     *("cd", "chmod", "clear", "exit", "export", "kill", "ls", "mkdir", "pwd", "rm", "rmdir", "sleep", "true"),
-    *("echo", "false", "git", "set"),
+    *("echo", "false", "git", "set", "ip", "ifconfig", "lspci"),
 }
 _GIT_WRITES = {"checkout", "clone", "lfs", "pull"}
 
@@ -38,6 +38,8 @@ def unwatched_programs(words: Sequence[str], variables: Mapping[str, str]) -> li
 def handles_no_data(command: Sequence[str]) -> bool:
     """Returns whether a program only reports on the machine, compiles, or arranges folders."""
     name = os.path.basename(command[0])
+    if name == "tail":  # So msrun shows its workers' logs.
+        return "-f" in command or "-F" in command
     return name in _WITHOUT_DATA and not (name == "git" and _GIT_WRITES.intersection(command))
 
 
