@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 import time
 from types import SimpleNamespace
 
@@ -8,6 +10,7 @@ from lineage.query.table import console
 from lineage.run import Status
 from lineage.summary.names import console_name
 from tests.query.making import as_json, file_of, lineage, write
+from tests.support.programs import ROOT, environment
 
 GAP = "[... lines were left out here ...]"
 
@@ -75,3 +78,31 @@ def test_a_run_in_a_bucket_is_followed_and_its_last_lines_are_shown(follow, s3, 
         *"abc"
     ]
     assert as_json("show", url)["last_lines"] == [*"abc"]
+
+
+JOB = """
+import sys
+from lineage import Recorder
+
+print("loading", flush=True)
+sys.stdin.readline()
+with Recorder("runs/job") as recorder:
+    recorder.log_step(1.0)
+    recorder.log_epoch()
+    print("epoch 1")
+    raise KeyError("label")
+"""
+
+
+@pytest.mark.slow
+def test_a_real_job_is_followed_from_before_its_training_to_its_traceback(tmp_path):
+    (tmp_path / "job.py").write_text(JOB)
+    command = [sys.executable, ROOT / "cli.py", "run", "--name", "job", "--", sys.executable, "job.py"]
+    with subprocess.Popen(command, cwd=tmp_path, env=environment(), stdin=subprocess.PIPE) as job:
+        while job.poll() is None and not list(tmp_path.glob("runs/job/*_lineage")):
+            time.sleep(0.1)
+        texts = console.follow_console(tmp_path / "runs/job")
+        assert next(texts) == "loading\n"
+        job.stdin.close()
+        rest = "".join(texts).splitlines()
+    assert (rest[0], rest[-1]) == ("epoch 1", "KeyError: 'label'")

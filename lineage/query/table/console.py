@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 from lineage.disk import StrPath
 from lineage.errors import LineageError
+from lineage.launch.console import GAP
 from lineage.query.table.scanning import load_run, reload_run
 from lineage.redaction import redact, secrets_of
 from lineage.run import Run, Status
@@ -16,7 +17,6 @@ from lineage.summary.names import console_name
 from lineage.summary.reader import read_file, with_status_now
 
 _PAUSE_SECONDS = 2.0
-_GAP = "[... lines were left out here ...]\n"
 
 
 def read_console(run: Run | StrPath) -> str | None:
@@ -75,8 +75,8 @@ def _added_lines(before: list[str], now: list[str]) -> list[str]:
     before, now = before[shared:], now[shared:]
     if not before:
         return now
-    now = now[1:] if now[:1] == [_GAP] else now
+    now = now[1:] if now[:1] == [GAP] else now
     for start in range(len(before)):
         if now[:1] == [before[start]] and now[: len(before) - start] == before[start:]:
             return now[len(before) - start :]
-    return [_GAP, *now] if now else []
+    return [GAP, *now] if now else []
