@@ -96,9 +96,9 @@ class Recorder:
         self._emit(Event.DESCRIBE, network=network, optimizer=optimizer, loss_fn=loss_fn, dataset=dataset)
         if self._recording.has_run:
             with self._recording.faults.guard("the training"), flag("is_muted"):
-                from lineage.integrations.mindspore.describe.training import CellInfo
+                from lineage.integrations.describing import model_info_of
 
-                model_info = CellInfo(self._recording.faults, network, optimizer, loss_fn, dataset)
+                model_info = model_info_of(self._recording.faults, network, optimizer, loss_fn, dataset)
                 if epochs is not None:
                     model_info.facts["planned_epochs"] = self._count("the planned epochs", epochs)
                 self._recording.describe(model_info)
@@ -140,7 +140,7 @@ class Recorder:
             recording.log_metrics(metrics, Dataset(), None, name=name)
         elif recording.has_run:
             with recording.faults.guard("the evaluation"), flag("is_muted"):
-                from lineage.integrations.mindspore.describe.training import evaluated
+                from lineage.integrations.describing import evaluated
 
                 data, weights = evaluated(recording.faults, network, dataset)
                 recording.log_metrics(metrics, data, None if network is None else weights, name=name)

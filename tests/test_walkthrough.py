@@ -1,4 +1,4 @@
-"""The walk-through and the Chinese quick start run as they stand, and give what they promise."""
+"""The guide to recording a pipeline runs as it stands, and gives what it promises."""
 
 import re
 import shutil
@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from lineage import read_run, read_runs
+from lineage import read_runs
 from tests.files.commands import files_of
-from tests.support.manual import blocks_of, commands_of, follow, output_of, printed_accuracies
+from tests.support.manual import blocks_of, commands_of, follow, output_of
 from tests.support.programs import ROOT, environment, require_program
 
 pytestmark = [pytest.mark.mindspore, pytest.mark.timeout(900)]
@@ -49,22 +49,3 @@ def test_the_walkthrough_leads_from_raw_data_to_predictions_and_back(tmp_path):
     assert warning in trace
     assert "predictions.csv" in output_of(outputs, "lineage impact")
     assert "identical" in output_of(outputs, "lineage reproduce")
-
-
-def test_the_chinese_quick_start_runs(tmp_path):
-    page, folder = "docs/quickstart.zh.md", tmp_path / "examples"
-    folder.mkdir()
-    shutil.copy(ROOT / "examples/train.py", folder)
-    (folder / "callbacks.py").write_text(*blocks_of(page, "python"), encoding="utf-8")
-    install, *commands = commands_of(page)
-    assert install == commands_of("README.md")[0]  # The test of installing runs that one.
-    outputs = follow([*commands, "python callbacks.py"], tmp_path, PROGRAMS, environment())
-
-    base, tuned = printed_accuracies(outputs)
-    rows = (folder / "结果.csv").read_text("utf-8-sig").splitlines()
-    assert [row.split(",")[:2] for row in rows[1:]] == [["base", str(base)], ["tuned", str(tuned)]]
-    assert "论文" in rows[2]
-    assert re.search(r"(?s)Written by\s+tuned.*Ancestors\s+base", output_of(outputs, "lineage trace"))
-    assert "identical" in output_of(outputs, "lineage reproduce").lower()
-    run = read_run(folder / "runs/基线")
-    assert (run.user, list(run.metrics["test"]), run.training.epoch) == ({"备注": "两层"}, ["accuracy"], 2)

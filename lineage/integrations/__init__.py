@@ -23,4 +23,12 @@ INTEGRATIONS = {
     "native_files.pyarrow.orc": "pyarrow.orc",
     "native_files.pyarrow.parquet": "pyarrow.parquet",
     "native_files.safetensors": "safetensors",
+    "optuna": "optuna",
+    "saving": "mindspore",
+    "torch_style.hooks:in_mindnlp": "mindnlp.core",
+    "torch_style.hooks:in_mindtorch": "mindtorch",
+    "transformers.hooks:in_mindnlp": "mindnlp",
+    "transformers.hooks:in_mindnlp_engine": "mindnlp.engine.trainer.base",
+    "transformers.hooks:in_mindone": "mindone.transformers.trainer",
+    "transformers.mindformers": "mindformers.pynative.trainer.trainer",
 }

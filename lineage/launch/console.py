@@ -112,13 +112,11 @@ class Console:
         with self._lock, contextlib.suppress(OSError):
             if not self._target:
                 return
-            path = self._target()
-            if path != self._path and path.exists():  # From before the run was resumed.
-                self._head, self._tail, text = "", "", self.text if self._path else ""
+            path, earlier = self._target(), self._path
+            if path != earlier and path.exists():  # From before the run was resumed.
+                self._head, self._tail, text = "", "", self.text if earlier else ""
                 self._add(path.read_text("utf-8", "replace") + text)
-                self._path, earlier = path, self._path
-            else:
-                earlier = self._path
+                self._path = path
             if self.update_text() or (self.text and earlier != path):
                 replace_file(path, self.text.encode("utf-8", "replace"))
                 self._path = path
