@@ -1,5 +1,6 @@
 """A real job that leaks memory and is killed, in the report and in MindInsight."""
 
+import re
 import signal
 import sys
 
@@ -58,8 +59,9 @@ def test_the_report_shows_the_leak_and_the_last_memory_beside_its_limit(open_rep
     folder = request.getfixturevalue(kind) if kind == "training" else leak(tmp_path, kind)
     run, reader = read_run(folder / "job"), open_report(folder)
     assert (run.kind, run.status, run.resources.last_memory > 300 << 20) == (kind, "killed", True)
-    assert f"last seen at {run.resources.last_memory >> 20}" in reader.page.inner_text("#only .notice")
-    assert " GiB (" in reader.page.inner_text("#only .notice")
+    said = re.search(r"last seen at ([\d.]+) MiB of ([\d.]+) GiB", reader.page.inner_text("#only .notice"))
+    expected = run.resources.last_memory / 2**20, run.resources.memory_limit / 2**30
+    assert tuple(map(float, said.groups())) == pytest.approx(expected, rel=0.001)
     memory = reader.heights(reader.page.locator("#only .resources figure", has_text="memory"), ".curve")
     assert memory[0] + 0.1 < memory[-1] < 0.6
     resources = [

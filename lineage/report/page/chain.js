@@ -76,12 +76,15 @@ function parentsFirst(members) {
 function laidOut(members, run) {
   const [rows, edges, places] = [[], [], new Map()];
   const fileRow = (key, kind, path, remark) => {
-    const name = html("span", { class: "title", title: path }, clipped(baseName(path), 60));
+    const name = html("span", { class: "title", title: clipped(path, 500) }, clipped(baseName(path), 60));
     if (!places.has(key)) places.set(key, rows.push({ kind, content: [name, remark && note(remark)] }) - 1);
     return places.get(key);
   };
+  // Many files get one row, which only links of the very same files share.
   const pathsOf = (link) =>
-    link.paths.length && link.paths.length <= MAX_FILES ? link.paths : [link.checkpoint];
+    link.paths.length && link.paths.length <= MAX_FILES
+      ? link.paths
+      : [`${link.paths.join("\n")}/${link.checkpoint}`];
   for (const member of members) {
     const { sources, outputs } = filesOf(member);
     const read = sources.map(({ path, digest }) => fileRow(`${digest} ${path}`, "source", path, "source"));
