@@ -223,6 +223,23 @@ def test_no_all_clear_is_given_for_a_run_that_was_not_fully_seen():
     assert as_json("verify", "seen")["unchecked"] == []
 
 
+@pytest.mark.parametrize("path", ["secrets.csv", "graph_cache/cora.npz", "graph_cache", "table.lock"])
+def test_no_all_clear_is_given_for_a_file_that_is_never_recorded(path):
+    put("graph_cache/cora.npz" if "graph" in path else path)
+    step("seen", [], ["out"])
+    ((reason,),) = (each["reasons"] for each in as_json("impact", path)["unknown"])
+    assert reason.endswith("are not recorded")
+    assert reason in lineage("audit", "out", "--never-trained-on", path, code=1).stdout
+
+
+def test_an_export_that_was_recorded_without_its_weights_is_read_or_else_is_possible():
+    files = checkpoint("1.ckpt", "AB"), checkpoint("2.ckpt", "CD")
+    train("train", "ab", *files, listed=[saved(Path("net.mindir"), "BA")])
+    assert (affected("1.ckpt"), affected("2.ckpt")) == ("train", "")
+    os.remove("net.mindir")
+    assert (affected("1.ckpt"), affected("2.ckpt")) == ("train?", "train?")
+
+
 def test_an_older_run_is_linked_by_the_digests_in_its_snapshot():
     step("prepare", ["raw.csv"], ["train.npy"])
     put("named.npy")

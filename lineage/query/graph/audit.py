@@ -14,7 +14,7 @@ from lineage.provenance.digests import file_digest, folder_digest, folder_files
 from lineage.provenance.model_folders import is_weights
 from lineage.query.graph.files import EVALUATION, MODEL_SUFFIXES, Read, reads_of, unknown_reads
 from lineage.query.graph.parents import Link
-from lineage.query.graph.subject import OTHER_CONTENT, subject_of
+from lineage.query.graph.subject import OTHER_CONTENT, subject_of, why_never_recorded
 from lineage.query.graph.trace import Trace, trace_checkpoint
 from lineage.query.graph.writers import EMPTY_DIGEST
 from lineage.query.table.columns import UnknownColumnError
@@ -183,6 +183,8 @@ class _HeldOut:
     def objections(self) -> Iterator[_Objection]:
         """Walks up from the writers, through all but what was only evaluated on."""
         trace = self._trace
+        for file in self._files.values():
+            yield from ((UNKNOWN, f"{file}: {reason}") for reason in why_never_recorded(file))
         has_no_training = all(each.is_step for each in trace.runs)
         queue = [_Visit(each.run, (trace.label(each.run),), has_no_training) for each in trace.writers]
         seen = set()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import os
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -15,7 +16,7 @@ from lineage.query.graph.link_keys import NODES, Node, keys_of, labelled
 from lineage.query.graph.matches import writers_among
 from lineage.query.graph.relocation import BucketFiles
 from lineage.query.graph.run_graph import Edge, RunGraph
-from lineage.query.graph.subject import OTHER_CONTENT, Subject, Use, subject_of
+from lineage.query.graph.subject import OTHER_CONTENT, Subject, Use, subject_of, why_never_recorded
 from lineage.query.table.index.table import ORDER, Table
 from lineage.query.table.scanning import collector_paused, default_base
 from lineage.run import Run
@@ -206,10 +207,13 @@ class _Search:
         self._add_children([edge for label in self.found for edge in children.get(label, ())])
 
     def unknown(self) -> tuple[Undecided, ...]:
+        """Returns the other runs that may have used the subject."""
+        path = self.subject.file.path
+        of_all = why_never_recorded(path) if os.path.isabs(path) else ()
         return tuple(
-            Undecided(name, node.id, bool(suffix), node.unknown_reads)
+            Undecided(name, node.id, bool(suffix), of_all + node.unknown_reads)
             for (name, suffix), node in self._nodes.items()
-            if node.unknown_reads and (name, suffix) not in self.found
+            if (of_all or node.unknown_reads) and (name, suffix) not in self.found
         )
 
     def _add_children(self, edges: Iterable[Edge]) -> list[_Label]:
@@ -229,7 +233,7 @@ class _Search:
         is_writer = self.subject.own_checkpoints(run.training or NO_TRAINING)
         if not (is_writer and set(entry.uses) <= {"exported", "scored"}):
             return entry
-        paths = self._followed[label] = {each.path for each in self.subject.made_from_it(run)}
+        paths = self._followed[label] = set(self.subject.made_from_it(run))
         listed = zip(self._nodes[label].artifacts, entry.artifacts)
         return replace(
             entry, checkpoints=(), artifacts=tuple(place for path, place in listed if path in paths)

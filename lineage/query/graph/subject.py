@@ -8,15 +8,19 @@ import itertools
 import os
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from lineage.provenance.digests import has_digest
+from lineage.provenance.file_access.exclusions import is_excluded_folder, is_excluded_name
+from lineage.provenance.weights import checkpoint_weights
 from lineage.query.graph.checkpoint_metrics import exported_from, is_score_of
 from lineage.query.graph.files import (
     EVALUATION,
+    MODEL_SUFFIXES,
     NO_TRAINING,
     POSSIBLE_INPUT,
+    WEIGHTS_SUFFIXES,
     Read,
     codes_of,
     datasets_of,
@@ -30,11 +34,13 @@ from lineage.query.graph.files import (
 from lineage.query.graph.identify import digest_now, enclosing_folders, identify
 from lineage.query.graph.parents import held_unchanged
 from lineage.query.graph.writers import EMPTY_DIGEST
+from lineage.redaction import is_credential_file
 from lineage.run import Artifact, Checkpoint, Run, Training
 from lineage.storage.urls import identity, is_bucket_url
 
 OTHER_CONTENT = "other content"
 _WEAK_USES = ("read as input", "read as evaluation", "scored on", "scored")
+_EXPORT_SUFFIXES = tuple(each for each in MODEL_SUFFIXES if each not in WEIGHTS_SUFFIXES)
 _MOST_CHILDREN = 10_000
 _DIGEST = re.compile(r"sha256:[0-9a-f]{64}|[0-9a-f]{16}")
 
@@ -94,23 +100,22 @@ class Subject:
         loaded = any(each.how not in _WEAK_USES and each.by != OTHER_CONTENT for each in found)
         return [each for each in dict.fromkeys(found) if not (loaded and each.how == "read as input")]
 
-    def made_from_it(self, run: Run) -> list[Artifact]:
-        """Returns what scripts that joined the writer of a checkpoint made of it: exports and predictions."""
-        training, held = run.training or NO_TRAINING, set(self.file.weights)
+    def made_from_it(self, run: Run) -> dict[str, Use]:
+        """Returns by their paths the exports and predictions that a checkpoint's own run made from it."""
+        training, found = run.training or NO_TRAINING, {}
         own = self.own_checkpoints(training)
-        judged = [each for each in run.evaluations if each.code and each.weights]
-        # Where scripts evaluated several checkpoints, nothing tells which of them wrote a file.
-        was_loaded = own and (not judged or any(held.issuperset(each.weights) for each in judged))
-        return [
-            each
-            for each in run.artifacts
-            if each.digest not in self.digests
-            and (
-                any(file in own for file in exported_from(each, training))
-                if each.weights
-                else was_loaded and each.role == EVALUATION
-            )
-        ]
+        # Only the weights tell which of several checkpoints a script loaded.
+        evaluated = {each.weights for each in run.evaluations if each.code and each.weights}
+        is_only_choice = len(files_of(training)) == 1
+        for each in (each for each in run.artifacts if own and each.digest not in self.digests):
+            if weights := each.weights or _weights_on_disk(each):
+                if any(file in own for file in exported_from(replace(each, weights=weights), training)):
+                    found[each.path] = Use("exported", own[0].path, "digest")
+            elif each.path.endswith(_EXPORT_SUFFIXES) and run.unseen is not None:  # Else it is undecided.
+                found[each.path] = Use("exported", own[0].path, "digest", certain=False)
+            elif each.role == EVALUATION and any(map(set(self.file.weights).issuperset, evaluated or [()])):
+                found[each.path] = Use("scored", own[0].path, "digest", is_only_choice or len(evaluated) == 1)
+        return found
 
     def own_checkpoints(self, training: Training) -> list[Checkpoint]:
         """Returns those of a training's checkpoints that are the subject, or lie in it."""
@@ -131,16 +136,7 @@ class Subject:
         for attempt in run.attempts:
             if attempt.resumed_from and attempt.resumed_from in own:
                 yield Use("resumed from", attempt.resumed_from, "digest")
-        is_only_choice = (
-            len(files_of(training)) == 1 or len({e.weights for e in run.evaluations if e.code}) == 1
-        )
-        for each in self.made_from_it(run):
-            yield Use(
-                "exported" if each.weights else "scored",
-                min(own),
-                "digest",
-                bool(each.weights) or is_only_choice,
-            )
+        yield from self.made_from_it(run).values()
         for file in self.own_checkpoints(training):
             if any(each.code and is_score_of(each, file, training) for each in run.evaluations):
                 yield Use("scored", file.path, "digest")
@@ -191,6 +187,25 @@ def subject_of(path: str, reads: Collection[Read], base: str | None = None) -> S
         subject.digests.update(recorded.intersection(digest_now(os.path.join(path, name)) for name in names))
     subject.digests.discard(EMPTY_DIGEST)
     return subject
+
+
+def why_never_recorded(path: str) -> tuple[str, ...]:
+    """Returns why no record would show that a run had opened this file or folder, if that is so."""
+    real = os.path.realpath(path)
+    folder, name = (real, "") if os.path.isdir(real) else os.path.split(real)
+    if name and is_credential_file(real):
+        return ("files that are named like credentials are not recorded",)
+    if is_excluded_folder(folder) or is_excluded_name(name):
+        return ("files of the system, of packages and of tools are not recorded",)
+    return ()
+
+
+def _weights_on_disk(artifact: Artifact) -> tuple[str, ...]:
+    """Returns the tensors of a model that was recorded without them, if it is still there."""
+    with contextlib.suppress(OSError):
+        if artifact.path.endswith(MODEL_SUFFIXES) and artifact.digest == digest_now(artifact.path):
+            return checkpoint_weights(artifact.path)
+    return ()
 
 
 def _resolver() -> Callable[[str], str]:
