@@ -18,6 +18,7 @@ from lineage.launch.named_paths import NamedPaths
 from lineage.process.locks import locked
 from lineage.provenance.digests import hashed_bytes
 from lineage.provenance.file_access.channel import Channel
+from lineage.provenance.file_access.closing import note_closed_files
 from lineage.provenance.file_access.hook import VARIABLE
 from lineage.provenance.file_access.log import FileLog
 from lineage.recording.finishing import StoredRun, stored_runs
@@ -84,6 +85,7 @@ class CommandRecord:
         saved_at, offset = 0.0, -1
         while not self._has_ended.wait(_POLL_SECONDS):
             self._read_output()
+            note_closed_files(self._log)
             # A training takes the lock to remove the step. The last save says what is wrong.
             with contextlib.suppress(OSError), locked(self._log.hook.channel.path):
                 now = time.time()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import select
 import stat
 import time
 from collections.abc import Iterator, Sequence
@@ -14,7 +15,7 @@ from lineage.provenance.file_access.exclusions import is_excluded_folder
 from lineage.provenance.file_access.folding import outermost, shared_folders
 from lineage.provenance.file_access.hook import FileHook
 from lineage.provenance.file_access.log import FileLog
-from lineage.provenance.file_access.programs import is_python, named_paths, unwatched_programs
+from lineage.provenance.file_access.programs import edited_paths, is_python, named_paths, unwatched_programs
 from lineage.recording.request import Request
 
 _SCRIPTS = (".sh", ".bash", ".zsh", ".py", ".pl", ".rb", ".awk", ".sed", ".r", ".jl", ".js", ".lua")
@@ -32,9 +33,8 @@ class NamedPaths:
         self._log, self._request = log, request
         self.programs = unwatched_programs(command, variables)
         self.is_python = is_python(command[0], variables)
-        self._edits_in_place = (
-            any(word.startswith(("-i", "--in-place")) for word in command) and "sed" in self.programs
-        )
+        self._edited = set(map(os.path.abspath, edited_paths(command)))
+        self._piped = _pipe_state()
         words = [*command[:1], *named_paths(command)] if os.sep in command[0] else named_paths(command)
         paths = (os.path.abspath(word) for word in words if word and word[0] != "-" and "\0" not in word)
         named = [path for path in dict.fromkeys(paths) if not is_excluded_folder(os.path.dirname(path))]
@@ -59,6 +59,8 @@ class NamedPaths:
             writes = {each.path for process in log.processes.values() for each in process.writes.values()}
         for path in (*request.inputs, *self._stdin):
             self._read(path)
+        if _pipe_state() != self._piped:
+            log.hook.send("unseen", "it read from a pipe")
         missing = []
         for path in (*request.outputs, *(self._stdout if is_step else ())):
             if not (self._log_changes(path, writes) or path in self._stdout):
@@ -70,7 +72,7 @@ class NamedPaths:
             # What Python was seen to read in a folder is more exact than the folder.
             is_covered = any(each.startswith(path + os.sep) for each in reads)
             before, now = self._before[path], stamp_of(path)
-            was_edited = before and (self._edits_in_place or request.strace)
+            was_edited = before and (path in self._edited or request.strace)
             if (before and not now) or was_edited or not (is_changed or is_covered):
                 self._read(path)
         return missing
@@ -134,6 +136,17 @@ def _is_script(path: str, command: Sequence[str]) -> bool:
         with contextlib.suppress(OSError), open(path, "rb") as file:
             return b"\0" not in file.read(1000)
     return command[0].endswith("sh") and path in map(os.path.abspath, command[1:2])
+
+
+def _pipe_state() -> tuple[object, ...]:
+    """Returns what changes if the command reads from our stdin, where that is a pipe."""
+    with contextlib.suppress(ImportError, OSError):
+        import fcntl
+        import termios
+
+        if stat.S_ISFIFO(os.fstat(0).st_mode):
+            return fcntl.ioctl(0, termios.FIONREAD, bytes(4)), select.select([0], [], [], 0)[0]
+    return ()
 
 
 def redirection_of(stream: int) -> str | None:

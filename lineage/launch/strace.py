@@ -94,8 +94,11 @@ class Strace:
         if call.startswith(b"open"):
             self._hook.report(path, sum(flag for word, flag in _FLAGS.items() if word in arguments))
         else:
+            source = os.path.join(given[0][0] or self._folders.get(pid, ""), given[0][1])
             files = (os.path.join(inner, name) for inner, _, names in os.walk(path) for name in names)
             for each in files if os.path.isdir(path) else [path]:
+                if len(given) > 1:
+                    self._hook.report(source + each[len(path) :], os.O_RDONLY)
                 self._hook.report(each, os.O_WRONLY | os.O_CREAT)
 
 

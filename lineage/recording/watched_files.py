@@ -18,9 +18,12 @@ from lineage.provenance.model_folders import members_of
 from lineage.provenance.origins import origin_of
 from lineage.provenance.snapshot.texts import configs_among, snapshots_are_on
 from lineage.recording.artifacts import CHANGED, NOT_READY, HashedArtifact, is_small
+from lineage.redaction import is_credential_file
 from lineage.run import Artifact, Checkpoint, Run, Training
 
 _SETTLED_SECONDS = 30
+_CREDENTIAL_BYTES = 16 << 10
+_PRIVATE = "it may hold credentials"
 Entries = dict[tuple[Any, ...], HashedArtifact]
 
 
@@ -58,7 +61,12 @@ class WatchedFiles:
         read = {*_sources_of(run), *checkpoints.difference(found.overwritten)} - shared
         texts = dict(self.log.first_texts)
         read.update(path for path, each in texts.items() if each.kind == "script")
-        listing = listed(found, read_elsewhere=read, written_elsewhere=checkpoints, shared=shared)
+        if run.training or joined:  # A table of results that each seed adds to is no data.
+            read |= found.appended
+        until = (self._alone and run.updated) or time.time()
+        listing = listed(
+            found, read_elsewhere=read, written_elsewhere=checkpoints, shared=shared, until=until
+        )
         configs = configs_among(texts) if snapshots_are_on() else {}
         role = "evaluation" if joined else None
         self._inputs = {
@@ -102,6 +110,8 @@ class WatchedFiles:
 
     def _input(self, access: Access, role: str | None, known: Run | None) -> HashedArtifact:
         artifact = _described(access, role, access.time)
+        if _may_be_guessed(access):
+            return HashedArtifact(replace(artifact, note=_PRIVATE))
         if digest := access.stamp and self.log.digests.get((access.path, access.stamp)):
             return HashedArtifact(replace(artifact, digest=digest, note=None))
         if earlier := known and _same_version(artifact, known.inputs):
@@ -115,6 +125,10 @@ class WatchedFiles:
         now = time.time()
         written = access.stamp.mtime_ns / 1e9 if access.stamp else access.time
         artifact = _described(access, role, written if access.time < written <= now else access.time)
+        if _may_be_guessed(access):
+            return (access.path,), HashedArtifact(replace(artifact, note=_PRIVATE))
+        if not is_gone and (digest := access.stamp and self.log.digests.get((access.path, access.stamp))):
+            return (access.path,), HashedArtifact(replace(artifact, digest=digest, note=None))
         if is_gone:
             before = [each for key, each in self._outputs.items() if key[0] == access.path]
             before += (
@@ -123,21 +137,29 @@ class WatchedFiles:
                 else []
             )
             lost = HashedArtifact(Artifact(access.path, role, time=access.time, note=CHANGED))
-            return (access.path, None, False), next((each for each in before if each.current().digest), lost)
+            return (access.path,), next((each for each in before if each.current().digest), lost)
         is_ripe = is_last or bool(access.stamp and now - written > _SETTLED_SECONDS)
         is_due = is_ripe and (self._large or is_small(access))
-        key = access.path, access.stamp or (is_last and now), is_due
         if earlier := known and _same_version(artifact, known.artifacts):
-            return key, HashedArtifact(earlier)
-        entry = self._outputs.get(key) or HashedArtifact(artifact)
-        if is_due and key not in self._outputs:
-            entry.started(access._replace(time=now), written_since=access.time, alone=self._alone)
-        return key, entry
+            return (access.path,), HashedArtifact(earlier)
+        key = access.path, access.stamp, "hashed"
+        # A folder has no stamp that would tell whether its digest still holds.
+        if key in self._outputs and (access.stamp or not is_last):
+            return key, self._outputs[key]
+        entry = HashedArtifact(artifact)
+        if not is_due:
+            return (access.path,), entry
+        return key, entry.started(access._replace(time=now), written_since=access.time, alone=self._alone)
 
 
 def _described(access: Access, role: str | None, at: float) -> Artifact:
     size = access.stamp.size if access.stamp else None
     return Artifact(access.path, role, size, time=at, note=NOT_READY, files=0 if access.is_folder else None)
+
+
+def _may_be_guessed(access: Access) -> bool:
+    """A short password can be found from the digest of its file."""
+    return bool(access.stamp and access.stamp.size <= _CREDENTIAL_BYTES and is_credential_file(access.path))
 
 
 def _training_of(run: Run) -> Training:

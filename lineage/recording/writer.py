@@ -15,6 +15,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple, Protocol
 
 from lineage.monitoring.monitor import Monitor
+from lineage.provenance.file_access.closing import note_closed_files
 from lineage.provenance.file_access.watching import current_log
 from lineage.provenance.snapshot.writer import SnapshotWriter
 from lineage.recording.faults import Faults
@@ -312,6 +313,8 @@ class Writer:
 
     def _save_if_due(self, now: float, is_asked: bool) -> float:
         """Returns how long to sleep."""
+        if log := current_log():
+            note_closed_files(log)
         self._list_files_if_due(min((now - self._born) / 10, _PROGRESS_SECONDS))
         self._is_changed |= bool(self._last_saved) and self._secrets != len(known_secrets())
         pause = self._pause if self._is_changed or self._has_progress else _HEARTBEAT_SECONDS

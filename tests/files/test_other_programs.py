@@ -30,6 +30,7 @@ RUN = (sys.executable, ROOT / "cli.py", "run", "--name", "step", "--")
         (["tar", "cf", "data.tar", "data"], ["data"], ["data.tar"]),
         (["cp", "raw.csv", "unpacked"], ["raw.csv"], ["unpacked/raw.csv"]),
         (["sed", "-i", "s/a/c/", "raw.csv"], ["raw.csv"], ["raw.csv"]),
+        (["sh", "-c", "echo c >> raw.csv"], ["raw.csv"], ["raw.csv"]),
         (["gzip", "raw.csv"], ["raw.csv"], ["raw.csv.gz"]),
     ],
 )
@@ -58,9 +59,9 @@ def test_declared_files_count_and_the_shell_script_and_its_console_are_kept(tmp_
 @pytest.mark.slow
 def test_strace_sees_the_files_that_nothing_names(tmp_path):
     require_program("strace")
-    write(tmp_path, {**GIVEN, "clean.sh": f"{HIDDEN}exit 3"})
+    write(tmp_path, {**GIVEN, "clean.sh": f"{HIDDEN}mv ../old.om ../new.om\nexit 3"})
     run, done = step(tmp_path, "sh", "clean.sh", options=["--strace"], status=3)
-    assert files_of(run, tmp_path) == (["data/x", "raw.csv"], ["clean.csv", "copy"])
+    assert files_of(run, tmp_path) == (["data/x", "old.om", "raw.csv"], ["clean.csv", "copy", "new.om"])
     assert (entry(run.artifacts, "clean.csv").digest, run.unseen, done.stdout) == (
         sha256("a\nb\n"),
         (),
@@ -114,6 +115,8 @@ def test_a_shell_script_keeps_its_terminal_and_its_background_job_keeps_its_outp
         (["sh", "-c", "python a.py > out.csv"], ["sh"]),
         (["sh", "-c", "python a.py 2>&1 | tee 'a;b'"], ["tee"]),
         (["git", "status"], []),
+        (["gcc", "-o", "op", "op.c"], ["gcc"]),
+        (["gcc", "--version"], []),
         (["git", "lfs", "pull"], ["git"]),
     ],
 )

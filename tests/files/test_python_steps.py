@@ -220,6 +220,54 @@ def test_a_crash_is_a_run_with_its_cause_and_the_programs_that_it_could_not_watc
     assert run.unseen == (f"programs ran that were not watched: cp, {os.path.basename(sys.executable)}",)
 
 
+def test_old_content_that_is_added_to_or_moved_is_an_input_and_what_is_not_known_is_said(tmp_path):
+    source = """
+        import os, sys
+        open("all.csv", "a").write("more")
+        os.rename("stage", "final")
+        open("graph_cache/cora.npz").read(), open("secrets.csv").read(), sys.stdin.read()
+        os.open("all.csv", os.O_RDONLY, dir_fd=os.open("final", os.O_RDONLY))
+    """
+    given = ["all.csv", "graph_cache/cora.npz", "secrets.csv", "stage/all.csv"]
+    write(tmp_path, {"job.py": source, **{name: name for name in given}, "secrets.csv": "1"})
+    command = [sys.executable, ROOT / "cli.py", "run", "--name", "a", sys.executable, "job.py"]
+    subprocess.run(command, input=b"rows", cwd=tmp_path, env=environment(), check=True)
+    run = read_run(tmp_path / "runs/a")
+    assert files_of(run, tmp_path) == (given, ["all.csv", "final/all.csv"])
+    assert [each.digest for each in run.inputs] == [
+        sha256("all.csv"),
+        sha256("stage/all.csv"),
+        sha256(given[1]),
+        None,
+    ]
+    assert sorted(run.unseen) == ["it opened a file relative to a folder's descriptor", "it read from a pipe"]
+
+
+def test_what_another_job_writes_meanwhile_is_not_the_runs(tmp_path):
+    source = """
+        import sys
+        open("in.txt").read()
+        open("out.txt", "w").write("mine"), open("again.txt", "w").write("first")
+        held = open("held.txt", "w", buffering=1)
+        held.write("first\\n")
+        sys.stdin.read()
+        held.write("last"), open("again.txt", "w").write("last")
+    """
+    write(tmp_path, {"job.py": source, "in.txt": "read"})
+    command = [sys.executable, ROOT / "cli.py", "run", "--name", "a", sys.executable, "job.py"]
+    with subprocess.Popen(command, cwd=tmp_path, env=environment(), stdin=subprocess.PIPE) as process:
+        while not (
+            any(tmp_path.glob("runs/a/*_lineage"))
+            and any(each.digest for each in read_run(tmp_path / "runs/a").artifacts)
+        ):
+            assert process.poll() is None
+            time.sleep(0.1)
+        write(tmp_path, {"in.txt": "replaced", "out.txt": "another job's"})
+    run = read_run(tmp_path / "runs/a")
+    assert [each.digest for each in run.artifacts] == [sha256("mine"), sha256("last"), sha256("first\nlast")]
+    assert f"{tmp_path}/in.txt changed while it ran, and may have been read again" in run.unseen
+
+
 def test_a_scripts_own_modules_may_have_the_names_of_pythons(tmp_path):
     own = {f"{name}.py": f"print('my {name}')" for name in ("logging", "dataclasses", "queue")}
     source = "import queue, argparse\nimport logging, dataclasses, queue\nRATE = 2"

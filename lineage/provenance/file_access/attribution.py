@@ -9,7 +9,7 @@ import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from lineage.disk import stamp_of
+from lineage.disk import Stamp, stamp_of
 from lineage.provenance.file_access.folding import outermost
 from lineage.provenance.file_access.log import Access, FileLog, Span
 
@@ -26,6 +26,10 @@ class Attribution:
     overwritten: set[str] = field(default_factory=set)
     """Those of the writes that a later run wrote again."""
     unseen: list[str] = field(default_factory=list)
+    appended: set[str] = field(default_factory=set)
+    """Those of the reads that are only the old content of a file that was added to."""
+    closed: dict[str, Stamp] = field(default_factory=dict)
+    """The stamps that outputs had when they were closed, if no unwatched program can have changed them."""
 
 
 def attributed(log: FileLog, key: str | None) -> Attribution:
@@ -50,13 +54,12 @@ def attributed(log: FileLog, key: str | None) -> Attribution:
         found.unseen = list(
             dict.fromkeys(_blind_spots(log, [pid for pid in owners if owners[pid].is_related]))
         )
-        # Of a file that another program was given and that has changed, nothing shows that it was read.
-        named = {
-            path
-            for each in log.processes.values()
-            for kind, path in each.unseen
-            if kind == "named to program"
-        }
+        marks = [mark for each in log.processes.values() for mark in each.unseen]
+        found.appended = {path for kind, path in marks if kind == "appended"}
+        if not any(reason.startswith(("programs", "libraries")) for reason in found.unseen):
+            found.closed = dict(log.closed)
+    # Of a file that another program was given and that has changed, nothing shows that it was read.
+    named = {path for kind, path in marks if kind == "named to program"}
     reads = [
         pair for pair in reads if pair[0].path not in named or stamp_of(pair[0].path) in (None, pair[0].stamp)
     ]
@@ -166,10 +169,10 @@ def _was_made_by(read: Access, write: Access) -> bool:
 def _blind_spots(log: FileLog, pids: Iterable[int]) -> Iterator[str]:
     if log.is_damaged or log.hook.has_failed:
         yield "the log of file access could not be written"
-    if any(note.kind == "traced" for note in log.notes):
-        return
     unseen = [each for pid in pids for each in log.processes[pid].unseen]
     yield from (text for kind, text in unseen if kind == "unseen")
+    if any(note.kind == "traced" for note in log.notes):
+        return
     if programs := sorted({name for kind, name in unseen if kind == "programs"}):
         yield f"programs ran that were not watched: {', '.join(programs[:10])}"
     if libraries := sorted(

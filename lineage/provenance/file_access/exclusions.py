@@ -22,23 +22,11 @@ _TOOL_FOLDERS = {
     *("site-packages", "dist-packages", "__pycache__", ".git", ".hg", ".svn", ".locks", ".no_exist"),
     *(".ipython", ".jupyter", ".matplotlib", ".ipynb_checkpoints"),
     *(".hypothesis", ".mypy_cache", ".pytest_cache", ".ruff_cache"),
-    *("kernel_meta", "graph_cache", ".nv", ".triton"),
+    *("kernel_meta", ".nv", ".triton"),
 }
 _TOOL_CACHES = {"fontconfig", "jedi", "matplotlib", "mindlineage", "numba", "pip", "torch_extensions", "uv"}
 _TOOL_PREFIXES = ("kernel_meta_", "torchinductor_", "pymp-", ".lineage-")
-_TOOL_ENDINGS = (
-    ".pyc",
-    ".so",
-    ".lock",
-    "-journal",
-    "-wal",
-    "-shm",
-    "_lineage",
-    "_MS",
-    "pyvenv.cfg",
-    "lock.mdb",
-    "-lock",
-)
+_TOOL_ENDINGS = (".pyc", ".so", ".lock", "-journal", "-wal", "-shm", "pyvenv.cfg", "lock.mdb", "-lock")
 
 
 def is_excluded_folder(folder: str) -> bool:
@@ -52,6 +40,7 @@ def is_excluded_folder(folder: str) -> bool:
         part in _TOOL_FOLDERS
         or part.startswith(_TOOL_PREFIXES)
         or part.endswith((".dist-info", ".egg-info"))
+        or (part == "graph_cache" and before.startswith("rank_"))
         or (before in (".cache", "cache") and part in _TOOL_CACHES)
         for before, part in zip(parts, parts[1:])
     )
@@ -64,4 +53,12 @@ def is_private_folder(folder: str) -> bool:
 
 def is_excluded_name(name: str) -> bool:
     """Returns whether a file is compiled code, a lock, a database's journal, or a summary file."""
-    return name.endswith(_TOOL_ENDINGS) or name.startswith(".lineage-")
+    is_summary = name.endswith(("_lineage", "_MS")) and "summary." in name
+    return is_summary or name.endswith(_TOOL_ENDINGS) or name.startswith(".lineage-")
+
+
+def is_log(path: str) -> bool:
+    """Returns whether a file is named like a log, to which each run adds lines that no other reads."""
+    folder, name = os.path.split(path.lower())
+    words = "".join(each if each.isalpha() else " " for each in f"{os.path.basename(folder)}/{name}").split()
+    return not {"log", "logs", "out", "err"}.isdisjoint(words[-1:]) or not {"log", "logs"}.isdisjoint(words)

@@ -9,7 +9,7 @@ import sys
 import time
 
 from .channel import Channel
-from .exclusions import STANDARD_LIBRARY, is_excluded_folder, is_excluded_name, is_private_folder
+from .exclusions import STANDARD_LIBRARY, is_excluded_folder, is_excluded_name, is_log, is_private_folder
 from .folding import folded, outermost, shared_folders
 from .programs import named_paths, unwatched_programs
 
@@ -46,6 +46,7 @@ _HASHED_BYTES = 512 << 20
 _HASHED_BYTES_IF_UNSURE = 64 << 20
 _LOG_BYTES_WITH_TEXTS = 256 << 20
 _CLOCK_GRAIN_SECONDS = 0.02
+_REOPENINGS_ALL_LOGGED, _REOPENING_SECONDS = 100, 0.2
 _MAX_KNOWN = 50_000
 _MAX_FOLDERS_MADE = 200
 _MAX_SOURCES = 2000  # More that are only read are a dataset of code.
@@ -89,13 +90,14 @@ class FileHook:
         self._texts: dict[str, tuple[int, ...]] = {}
         self._json_files: dict[str, int] = {}
         self._hashed: set[str] = set()
+        self._reopenings: dict[str, tuple[int, float]] = {}
         self._programs: set[str] = set()
         self._bytes_to_hash, self._folders_to_tell = _HASHED_BYTES, _MAX_FOLDERS_MADE
         self._thread = _thread._local()
         self._pid = 0
         self._ancestors = channel.holders[:-1] or ((os.getppid(),) if channel.is_joined else ())
         self._handlers: dict[str, Callable[..., None]] = {
-            "open": lambda path, _, flags: self.opened(path, flags),
+            "open": self._opening,
             "exec": self._executed,
             "os.chdir": self._changed_folder,
             "os.link": lambda _, path, *__: self.opened(path, os.O_WRONLY),
@@ -173,6 +175,8 @@ class FileHook:
             return
         status = None if flags & WRITTEN_ALREADY else _status_of(path)
         if status and not stat.S_ISREG(status.st_mode):
+            if stat.S_ISFIFO(status.st_mode) and seen is self._reads:
+                self.send("unseen", "it read from a pipe")
             return
         existed = bool(status and (status.st_size or seen is self._reads))
         if self._is_late and not (status and status.st_ctime < self.clock() - _CLOCK_GRAIN_SECONDS):
@@ -181,29 +185,40 @@ class FileHook:
             if self._take_text_of(path):
                 return
             self._add(self._reads, path, status)
+            if seen is self._reads and not path.lower().endswith(CONFIG_SUFFIXES):
+                seen.known.add(spelled)
         if seen is self._writes:
-            # A database is often opened for writing only to be read.
-            if flags & (os.O_WRONLY | os.O_TRUNC) or (status and status.st_size <= _HASHED_BYTES_IF_UNSURE):
-                self._hash_before_change(path)
-            self._add(seen, path, status)
-        if status and not path.lower().endswith(CONFIG_SUFFIXES):
-            seen.known.add(spelled)
+            self._writing(path, status, flags)
+
+    def _writing(self, path: str, status: os.stat_result | None, flags: int) -> None:
+        if path in self._writes.files:
+            # The reader must know that the file is not closed for good.
+            count, logged = self._reopenings.get(path, (0, 0.0))
+            if count < _REOPENINGS_ALL_LOGGED or self.clock() > logged + _REOPENING_SECONDS:
+                self._reopenings[path] = count + 1, self.clock()
+                self.send("write again", path, status and _stamp(status), None)
+            return
+        size = status.st_size if status else 0
+        if flags & os.O_APPEND and size and path not in self._reads.files and not is_log(path):
+            self._add(self._reads, path, status)  # What it held stays part of it.
+            self.send("appended", path)
+        # A database is often opened for writing only to be read.
+        if flags & (os.O_WRONLY | os.O_TRUNC) or size <= _HASHED_BYTES_IF_UNSURE:
+            self._hash_before_change(path)
+        self._add(self._writes, path, status)
 
     def renamed(self, source: Any, target: Any, *_: Any) -> None:
         source, target = (os.path.abspath(os.fsdecode(each)) for each in (source, target))
         if is_excluded_folder(os.path.dirname(target)):
             return
-        if not os.path.isdir(source):
-            if source not in self._writes.files and not outermost(source, self._writes.folders):
-                self.opened(source, os.O_RDONLY)
-            self._hash_before_change(source)
-            self.opened(target, os.O_WRONLY)
-            return
-        for folder, _folders, names in os.walk(source):
-            for name in names:
-                if outermost(target, self._writes.folders):
-                    return
-                self.opened(os.path.join(target + folder[len(source) :], name), os.O_WRONLY)
+        below = (os.path.join(folder, name) for folder, _, names in os.walk(source) for name in names)
+        for path in below if os.path.isdir(source) else [source]:
+            if outermost(target, self._writes.folders):
+                return
+            if path not in self._writes.files and not outermost(path, self._writes.folders):
+                self.opened(path, os.O_RDONLY)
+            self._hash_before_change(path)
+            self.opened(target + path[len(source) :], os.O_WRONLY)
 
     def take_text(self, path: str, kind: str, note: str | None = None) -> None:
         """Logs a source or config file as it is now. `note` says why that may not be the text that ran."""
@@ -259,6 +274,10 @@ class FileHook:
         if seen is self._reads and is_private_folder(folder):
             seen.known.add(spelled)
             self.send("private", path)  # Its secrets must be hidden wherever else they turn up.
+        elif folder == "/dev/fd":  # As for `<(zcat rows.gz)`.
+            return seen is self._writes or not stat.S_ISFIFO(
+                os.stat(path).st_mode if os.path.exists(path) else 0
+            )
         elif (seen.folders and outermost(folder, seen.folders)) or is_excluded_folder(folder):
             if spelled.endswith(f"/{name}") or spelled == name:
                 seen.known.add(spelled[: -len(name)])
@@ -279,7 +298,7 @@ class FileHook:
             for path in list(seen.files):
                 if path != latest and not os.path.exists(path) and os.path.isdir(os.path.dirname(path)):
                     seen.files.pop(path, None)
-                    seen.known.clear()
+                    self._reopenings.pop(path, None)
         members: dict[str, list[tuple[float, os.stat_result | None]]] = {}
         for path, folder in folded([*seen.files, *seen.folders], seen.many, seen.limit, self._shared).items():
             members.setdefault(folder, []).append(seen.files.pop(path, (self.clock(), None)))
@@ -333,6 +352,21 @@ class FileHook:
                 return
             self.send("digest", path, _stamp(read), f"sha256:{digest.hexdigest()}")
 
+    def _opening(self, path: Any, mode: str | None, flags: int) -> None:
+        caller = sys._getframe(2).f_back
+        # The event of `os.open` does not tell of a `dir_fd`, so the path may not be the one that it seems.
+        if (
+            mode is None
+            and caller
+            and any(type(each) is tuple and "dir_fd" in each for each in caller.f_code.co_consts)
+        ):
+            if os.path.isabs(path):
+                self.opened(path, flags)
+            elif not caller.f_code.co_filename.startswith((STANDARD_LIBRARY, "<frozen")):
+                self.send("unseen", "it opened a file relative to a folder's descriptor")
+        else:
+            self.opened(path, flags)
+
     def _executed(self, code: Any) -> None:
         if getattr(code, "co_name", None) == "<module>" and code.co_filename[:1] != "<":
             folder, name = os.path.split(path := os.path.abspath(code.co_filename))
@@ -369,6 +403,9 @@ class FileHook:
             path = os.fsdecode(first + b"".join(bytes([int(each[:2], 16)]) + each[2:] for each in escaped))
             path = "/" + path.lstrip("/") if path.startswith("/") else path
         if path not in ("", ":memory:"):
+            journal, path = _status_of(f"{path}-wal"), os.path.abspath(path)
+            if journal and journal.st_size and path not in self._writes.files:
+                self.send("unseen", f"rows lay in the write-ahead log of {path}, which no digest covers")
             self.opened(path, os.O_RDWR | os.O_CREAT)
 
     def _started(self, given: Any, variables: Any, folder: Any = None) -> None:

@@ -20,6 +20,7 @@ from lineage.summary.names import is_record_name
 _MANY_FILES = 100
 _ENTRIES = 150
 _MAX_ENTRIES = 400
+_MAX_REASONS = 10
 
 
 class Listing(NamedTuple):
@@ -30,7 +31,12 @@ class Listing(NamedTuple):
 
 
 def listed(
-    found: Attribution, *, read_elsewhere: Container[str], written_elsewhere: Container[str], shared: set[str]
+    found: Attribution,
+    *,
+    read_elsewhere: Container[str],
+    written_elsewhere: Container[str],
+    shared: set[str],
+    until: float,
 ) -> Listing:
     """Leaves out what the record holds elsewhere, such as its datasets, its parent and its checkpoints."""
     inputs = [each for each in found.reads.values() if _counts(each.path, read_elsewhere)]
@@ -38,6 +44,7 @@ def listed(
     for each in found.writes.values():
         if _counts(each.path, written_elsewhere):
             stamp = stamp_of(each.path)
+            stamp = stamp and found.closed.get(each.path, stamp)
             if os.path.isdir(each.path) if each.is_folder else stamp and stamp != each.stamp:
                 outputs.append(each._replace(stamp=stamp))
     # A file that was written under one name may have been read under another, through a link.
@@ -45,7 +52,17 @@ def listed(
     inputs = [
         each for each in inputs if not (each.stamp and _is_link_to_output(each, written.get(each.stamp)))
     ]
-    inputs, outputs, unseen = _compacted(inputs, shared), _compacted(outputs, shared), list(found.unseen)
+    unseen = list(found.unseen)
+    for each in inputs:
+        now = each.stamp and each.path not in found.writes and stamp_of(each.path)
+        if (
+            now
+            and now != each.stamp
+            and each.time < now.mtime_ns / 1e9 < until
+            and len(unseen) < _MAX_REASONS
+        ):
+            unseen.append(f"{each.path} changed while it ran, and may have been read again")
+    inputs, outputs = _compacted(inputs, shared), _compacted(outputs, shared)
     for verb, entries in (("read", inputs), ("wrote", outputs)):
         if len(entries) > _MAX_ENTRIES:
             unseen.append(f"it {verb} more files than can be listed in {os.path.dirname(entries[-1].path)}")
@@ -55,7 +72,13 @@ def listed(
 def _counts(path: str, elsewhere: Container[str]) -> bool:
     name = os.path.basename(path)
     is_ours = is_marker(name) or (is_record_name(name) and not name.startswith("rank_"))
-    return not (is_ours or is_credential_file(path) or outermost(path, elsewhere)) and is_local(path)
+    return not (
+        is_ours or (is_credential_file(path) and _is_hidden(path)) or outermost(path, elsewhere)
+    ) and is_local(path)
+
+
+def _is_hidden(path: str) -> bool:
+    return f"{os.sep}." in path
 
 
 def _is_link_to_output(read: Access, written: float | None) -> bool:

@@ -83,7 +83,10 @@ class FileLog:
         self.ancestors: dict[int, tuple[int, ...]] = {}
         self.spans: list[Span] = []
         self.digests: dict[tuple[str, Stamp], str] = {}
-        """Of inputs that were hashed just before they were changed."""
+        """Of files that were hashed before they could be changed."""
+        self.being_written: dict[str, Access] = {}
+        """The latest opening of each output, until it is `closed`. Its `changed` is the time of that."""
+        self.closed: dict[str, Stamp] = {}
         self.texts: dict[str, Text] = {}
         """The latest that this process used."""
         self.first_texts: dict[str, Text] = {}
@@ -126,12 +129,8 @@ class FileLog:
         return [each for each in self.refresh().notes if each.kind == kind]
 
     def _add(self, kind: str, pid: int, time: float, details: list[Any]) -> None:
-        direction, _, is_folder = kind.partition(" ")
-        if direction in ("read", "write"):
-            path, middle, changed = details
-            stamp = Stamp(*middle) if middle and not is_folder else None
-            access = Access(path, middle if is_folder else time, stamp, changed, bool(is_folder))
-            self._add_access(self._process(pid), direction, access)
+        if kind.startswith(("read", "write")):
+            self._add_opening(kind, pid, time, *details)
         elif kind == "private":
             remember_credentials(details[0])
         elif kind == "text":
@@ -142,13 +141,32 @@ class FileLog:
             self.ancestors[pid] = details[0]
         elif kind == "mkdir":
             self._process(pid).made.append(details[0])
-        elif kind in ("unseen", "programs", "library", "covered", "named to program"):
+        elif kind in ("unseen", "programs", "library", "covered", "named to program", "appended"):
             self._process(pid).unseen.update(((kind, each), None) for each in details)
         elif kind in ("begin", "end", "erase"):
             self._change_spans(kind, pid, time, *details)
         elif len(self.notes) < _MAX_NOTES or kind not in ("python", "error", "values"):
             self.notes.append(Note(kind, pid, time, tuple(details)))
             remember(details if kind == "secrets" else ())
+
+    def _add_opening(self, kind: str, pid: int, time: float, path: str, middle: Any, changed: Any) -> None:
+        """`middle` is a file's stamp, or the time at which the first file of a folder was opened."""
+        direction, _, variant = kind.partition(" ")
+        if variant == "folder":
+            access = Access(path, middle, None, changed, is_folder=True)
+            for each in [
+                each for each in {*self.closed, *self.being_written} if each.startswith(path + os.sep)
+            ]:
+                self.closed.pop(each, None)
+                self.being_written.pop(each, None)
+        else:
+            access = Access(path, time, middle and Stamp(*middle), changed)
+            if direction == "write":
+                self.closed.pop(path, None)
+                if len(self.being_written) < _MAX_WRITES:
+                    self.being_written[path] = access._replace(changed=time)
+        if variant != "again":
+            self._add_access(self._process(pid), direction, access)
 
     def _add_access(self, process: ProcessFiles, direction: str, access: Access) -> None:
         table = process.reads if direction == "read" else process.writes

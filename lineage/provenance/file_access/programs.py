@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 
+from .exclusions import is_log
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator, Mapping, Sequence
@@ -12,11 +14,14 @@ _SHELLS = {"sh", "bash", "dash", "zsh", "ksh"}
 _WRAPPERS = {"env", "exec", "nice", "nohup", "numactl", "stdbuf", "taskset", "time", "timeout"}
 _WITHOUT_DATA = {
     *("arch", "df", "du", "free", "getconf", "hostname", "id", "ldconfig", "ldd", "lsb_release", "lscpu"),
-    *("nproc", "npu-smi", "nvidia-smi", "ps", "uname", "which", "whoami", "fc-list", "gcc", "g++", "nvcc"),
+    *("nproc", "npu-smi", "nvidia-smi", "ps", "uname", "which", "whoami", "fc-list"),
     *("cd", "chmod", "clear", "exit", "export", "kill", "ls", "mkdir", "pwd", "rm", "rmdir", "sleep", "true"),
-    *("echo", "false", "git", "set", "ip", "ifconfig", "lspci"),
+    *("echo", "false", "set", "ip", "ifconfig", "lspci"),
 }
-_GIT_WRITES = {"checkout", "clone", "lfs", "pull"}
+_ONLY_WITH = {
+    "git": {"branch", "config", "describe", "diff", "log", "ls-files", "rev-parse", "status", "symbolic-ref"},
+    "tail": {"-f", "-F"},  # So msrun shows its workers' logs.
+}
 
 
 def unwatched_programs(words: Sequence[str], variables: Mapping[str, str]) -> list[str]:
@@ -36,11 +41,9 @@ def unwatched_programs(words: Sequence[str], variables: Mapping[str, str]) -> li
 
 
 def handles_no_data(command: Sequence[str]) -> bool:
-    """Returns whether a program only reports on the machine, compiles, or arranges folders."""
+    """Returns whether a program only reports on the machine or the checkout, or arranges folders."""
     name = os.path.basename(command[0])
-    if name == "tail":  # So msrun shows its workers' logs.
-        return "-f" in command or "-F" in command
-    return name in _WITHOUT_DATA and not (name == "git" and _GIT_WRITES.intersection(command))
+    return name in _WITHOUT_DATA or not {"--version", *_ONLY_WITH.get(name, ())}.isdisjoint(command[1:])
 
 
 def named_paths(words: Sequence[str]) -> Iterator[str]:
@@ -52,6 +55,16 @@ def named_paths(words: Sequence[str]) -> Iterator[str]:
                 yield word.partition("=")[2]
             elif word[:1] == "-" and word[1:2].isalpha() and len(word) > 3:
                 yield word[2:]
+
+
+def edited_paths(words: Sequence[str]) -> Iterator[str]:
+    """Yields those whose old content stays part of the new: the files of `sed -i` and of `>>`."""
+    for command in _commands_in(words):
+        is_in_place = any(word.startswith(("-i", "--in-place")) for word in command)
+        if is_in_place and os.path.basename(command[0]) == "sed":
+            yield from command[1:]
+        triples = zip(command, command[1:], command[2:])
+        yield from (path for first, second, path in triples if first == second == ">" and not is_log(path))
 
 
 def _commands_in(words: Sequence[str]) -> list[list[str]]:
