@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import click
@@ -10,7 +10,7 @@ import click
 from lineage.commands.options import dir_argument, format_option
 
 if TYPE_CHECKING:
-    from lineage.query.graph.impact import Affected, Impact
+    from lineage.query.graph.impact import Affected, Impact, Undecided
 
 _CHECKPOINTS_SHOWN = 3
 _UNKNOWN_SHOWN = 20
@@ -52,10 +52,19 @@ def _lines(impact: Impact, base: str) -> Iterator[str]:
             yield from (line if line.isprintable() else inert(line) for each in runs for line in _entry(each))
     title = "Not counted: these read the same path while it held something else"
     yield from section(title, [[each.label, each.way_text] for each in impact.other_versions])
-    rows = [[each.label, "; ".join(each.reasons)] for each in impact.unknown[:_UNKNOWN_SHOWN]]
-    if (more := len(impact.unknown) - len(rows)) > 0:
+    title = "There may be more descendants: what these wrote is not fully known"
+    yield from _reasons(title, [(each, each.unseen) for each in impact.runs if each.unseen])
+    title = "May have used it: their reads are not fully known"
+    yield from _reasons(title, [(each, each.reasons) for each in impact.unknown])
+
+
+def _reasons(title: str, runs: Sequence[tuple[Affected | Undecided, tuple[str, ...]]]) -> Iterator[str]:
+    from lineage.commands.render.grid import section
+
+    rows = [[run.label, "; ".join(reasons)] for run, reasons in runs[:_UNKNOWN_SHOWN]]
+    if (more := len(runs) - len(rows)) > 0:
         rows.append(["...", f"{more} more, which the JSON lists"])
-    yield from section(f"May have used it: their reads are not fully known ({len(impact.unknown)})", rows)
+    return section(f"{title} ({len(runs)})", rows)
 
 
 def _entry(run: Affected) -> list[str]:

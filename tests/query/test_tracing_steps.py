@@ -240,6 +240,24 @@ def test_an_export_that_was_recorded_without_its_weights_is_read_or_else_is_poss
     assert (affected("1.ckpt"), affected("2.ckpt")) == ("train?", "train?")
 
 
+def test_a_step_that_was_not_watched_may_have_written_what_appeared_meanwhile():
+    step("earlier", unseen=("it ran ls",))
+    step("untar", ["raw.csv"], ["data/a.csv", "log"], listed=["log"], unseen=("it ran tar",))
+    step("reader", ["data/a.csv"], ["out"])
+    assert [each["possible_writers"] for each in as_json("trace", "out")["sources"]] == [["untar"]]
+    assert "possibly written by untar" in lineage("trace", "out").stdout
+    assert re.search(r"may be more descendants.*\n  untar  it ran tar", lineage("impact", "raw.csv").stdout)
+    assert "untar may have written" in lineage("audit", "out", "--never-trained-on", "raw.csv", code=1).stdout
+
+
+def test_a_file_that_was_deleted_from_a_folder_is_no_part_of_it():
+    step("sort", ["raw.csv"], ["w/sorted.txt"])
+    step("zip", ["w/sorted.txt"], ["w/sorted.gz"])
+    os.remove("w/sorted.txt")
+    step("tar", ["w"], ["out"])
+    assert traced("out") == ("tar", "zip sort", "raw.csv")
+
+
 def test_an_older_run_is_linked_by_the_digests_in_its_snapshot():
     step("prepare", ["raw.csv"], ["train.npy"])
     put("named.npy")

@@ -69,6 +69,10 @@ def _source_cells(source: SourceFile, trace: Trace) -> list[str]:
     notes = [f"read by {', '.join(source.read_by)}"]
     if source.hub_name:
         notes.append(f"from the hub: {source.hub_name}{f'@{source.revision}' if source.revision else ''}")
+    if source.possible_writers:
+        notes.append(
+            f"possibly written by {' or '.join(source.possible_writers)}, which was not fully watched"
+        )
     notes += [_RUN_IS_MISSING] * source.missing_run
     place = (source.url or source.path) + _pack_note([source.digest], trace)
     return [place, cell("files", source.digest) or "no digest", "; ".join(notes)]

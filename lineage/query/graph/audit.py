@@ -150,9 +150,11 @@ def _gaps(run: Run, reads: Sequence[Read], trace: Trace) -> Iterator[_Objection]
     label, paths = trace.label(run), {each.path for each in reads}
     for reason in unknown_reads(run, reads):
         yield UNKNOWN, f"the reads of {label} are not fully known: {reason}"
-    for source in trace.sources:
-        if label in source.read_by and source.path in paths and (source.missing_run or source.hub_name):
+    for source in (each for each in trace.sources if label in each.read_by and each.path in paths):
+        if source.missing_run or source.hub_name:
             yield UNKNOWN, f"{label} loaded {source.hub_name or source.path}, which no recorded run trained"
+        for writer in source.possible_writers:
+            yield UNKNOWN, f"{label} read {source.path}, which {writer} may have written unwatched"
 
 
 class _Visit(NamedTuple):

@@ -66,6 +66,8 @@ class Affected(_Listed):
     """From the run that used the path to this one."""
     checkpoints: tuple[str, ...]
     artifacts: tuple[str, ...]
+    unseen: tuple[str, ...] = ()
+    """Why it may have written further files, and so may have further descendants."""
 
     @property
     def way_text(self) -> str:
@@ -270,7 +272,17 @@ class _Search:
                 tuple(urls.get(p, p) for p in each) for each in (checkpoints, artifacts)
             )
         return Affected(
-            label[0], node.id, bool(label[1]), status, by, certain, uses, way, checkpoints, artifacts
+            label[0],
+            node.id,
+            bool(label[1]),
+            status,
+            by,
+            certain,
+            uses,
+            way,
+            checkpoints,
+            artifacts,
+            node.unwatched,
         )
 
     def _run(self, label: _Label) -> Run:

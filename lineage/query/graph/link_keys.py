@@ -26,6 +26,7 @@ from lineage.query.graph.files import (
     shard_digests,
     source_path,
     unknown_reads,
+    unwatched_reasons,
 )
 from lineage.query.table.scanning import named_trainings
 from lineage.run import Artifact, Checkpoint, Code, Run, Training
@@ -46,7 +47,7 @@ _TENSOR = re.compile("[0-9a-fA-F]{16}")
 
 
 class Node(NamedTuple):
-    """All that `impact` tells of a run."""
+    """What `impact` tells of a run, and what `trace` asks of all runs."""
 
     suffix: str
     """What follows the folder's name in the run's label: nothing for the latest run, and else `@ID`."""
@@ -57,6 +58,10 @@ class Node(NamedTuple):
     checkpoints: tuple[str, ...]
     artifacts: tuple[str, ...]
     unknown_reads: tuple[str, ...]
+    unwatched: tuple[str, ...]
+    """Why it may have written more."""
+    blind_span: tuple[float, float] | None
+    """When it ran, if it is a step that may have written more."""
 
 
 def labelled(folder: Run) -> list[tuple[str, Run]]:
@@ -89,8 +94,13 @@ def link_cells(folder: Run) -> tuple[bytes, bytes, bytes, tuple[tuple[Any, ...],
         unknown = unknown_reads(run, reads)
         if run.evaluations_dropped:
             unknown += ("its oldest evaluations were dropped from the record",)
+        span = (
+            (run.started, run.updated) if run.unseen and run.is_step and run.started and run.updated else None
+        )
         paths = _paths(checkpoints), _paths(run.artifacts)
-        nodes.append((suffix, run.id, run.status.value, stored_reads, *paths, unknown))
+        nodes.append(
+            (suffix, run.id, run.status.value, stored_reads, *paths, unknown, unwatched_reasons(run), span)
+        )
     return made.tobytes(), kept.tobytes(), read.tobytes(), tuple(nodes)
 
 

@@ -12,7 +12,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, Protocol
 
-from lineage.query.graph.link_keys import KEPT, MADE, READ, labelled
+from lineage.query.graph.link_keys import KEPT, MADE, NODES, READ, Node, labelled
 from lineage.query.graph.parents import Family
 from lineage.query.table.index.blocks import BLOCK_ROWS, STAMP, load_index, pack, save_index, unpack_column
 from lineage.query.table.scanning import natural_key
@@ -101,6 +101,12 @@ class RunGraph:
         """Returns the rows that made any of the keys, or that kept frozen a tensor which a run trained."""
         makers, made = self._makers(keys)
         return makers | self._search(KEPT, made)
+
+    @functools.cached_property
+    def blind_spans(self) -> list[tuple[str, float, float]]:
+        """The label, start and end of each step that may have written files which it did not record."""
+        field, folders = Node._fields.index("blind_span"), zip(self.rows, self._index.column(NODES))
+        return [(name + node[0], *node[field]) for name, nodes in folders for node in nodes if node[field]]
 
     @functools.cached_property
     def edges(self) -> list[Edge]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -10,6 +11,7 @@ from typing import TypeVar
 from lineage.disk import StrPath
 from lineage.errors import LineageError
 from lineage.notebook import table_html
+from lineage.provenance.digests import folder_files
 from lineage.provenance.model_folders import is_weights
 from lineage.query.graph.checkpoint_metrics import scores_of
 from lineage.query.graph.files import MODEL_SUFFIXES, NO_TRAINING, Read, as_read, reads_of, unknown_reads
@@ -27,6 +29,7 @@ from lineage.run import Checkpoint, Run, Training, Values
 from lineage.storage.mirror import mirror_of
 from lineage.storage.urls import is_bucket_url
 
+_FILES_DATED = 1000
 _Entry = TypeVar("_Entry", Match, Link)
 
 
@@ -44,6 +47,8 @@ class SourceFile:
     """It holds weights that came from no model hub, so the run that wrote it is missing."""
     hub_name: str | None = None
     revision: str | None = None
+    possible_writers: tuple[str, ...] = ()
+    """Steps that were not fully watched, and that were running when the file was last changed."""
 
 
 @dataclass(frozen=True)
@@ -181,7 +186,9 @@ def _trace(path: str, file: Checkpoint, graph: RunGraph, base: str) -> Trace:
         ),
         frozenset((each.name, each.id) for run in folders for each in run.earlier),
     )
-    return replace(trace, sources=_sources(trace, family))
+    return replace(
+        trace, sources=tuple(_with_possible_writers(each, graph) for each in _sources(trace, family))
+    )
 
 
 def _sources(trace: Trace, family: Family) -> tuple[SourceFile, ...]:
@@ -197,6 +204,19 @@ def _sources(trace: Trace, family: Family) -> tuple[SourceFile, ...]:
             source = found.setdefault(key := (read.path, read.digest), source)
             found[key] = replace(source, read_by=tuple(dict.fromkeys([*source.read_by, trace.label(run)])))
     return tuple(found.values())
+
+
+def _with_possible_writers(source: SourceFile, graph: RunGraph) -> SourceFile:
+    """A program such as `tar` writes files that none of its arguments names, and only their times tell."""
+    try:
+        times = {
+            status.st_ctime for _, _, status in itertools.islice(folder_files(source.path), _FILES_DATED)
+        }
+    except (OSError, ValueError):
+        return source
+    spans = (each for each in graph.blind_spans if each[0] not in source.read_by)
+    writers = [label for label, start, end in spans if any(start <= time <= end for time in times)]
+    return replace(source, possible_writers=tuple(writers))
 
 
 def _uses(file: Checkpoint, run: Run, training: Training) -> Iterator[Link]:

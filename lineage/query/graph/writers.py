@@ -19,6 +19,7 @@ from lineage.query.graph.files import (
 )
 from lineage.run import Artifact, Checkpoint, Run
 
+_RUNS_TRIED = 20
 EMPTY_DIGEST = "sha256:e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855"
 """Of every empty file and folder, so it links nothing."""
 
@@ -91,13 +92,13 @@ class Writers:
         in_place = self.in_place(read, reader)
         if same and same[0] not in in_place:
             return  # It was copied here, over whatever runs had written at this path.
-        is_proven = _is_folder_of(read, in_place)
-        for write in (each for each in in_place if each not in same):
+        proven = _exact_contents(read, in_place)
+        for write in (each for each in proven or in_place if each not in same):
             file = write.file
             if file.path != read.path:
                 # A file that a run wrote by itself owes nothing to the folder that it lies in.
                 if not (same and file.path in folders_above(read.path)):
-                    yield [write], "digest" if is_proven or _has_member(file, read) else "folder"
+                    yield [write], "digest" if proven or _has_member(file, read) else "folder"
             elif read.digest and file.digest:
                 if read.digest == file.digest or _is_output_folder(write):
                     yield [write], "digest" if read.digest == file.digest else "folder"
@@ -176,7 +177,11 @@ def _has_member(folder: Checkpoint, read: Read) -> bool:
     return bool(read.digest) and folder.members.get(read.path[len(folder.path) + 1 :]) == read.digest
 
 
-def _is_folder_of(read: Read, writes: list[Write]) -> bool:
-    """Whether the folder that was read held exactly these files."""
+def _exact_contents(read: Read, writes: list[Write]) -> list[Write]:
+    """Returns the newest writes that are exactly the folder that was read. Older files may be gone."""
     files = [(write.file.path[len(read.path) + 1 :], write.file.digest or "") for write in writes]
-    return bool(files) and folder_digest(sorted(files, key=lambda each: each[0].split("/"))) == read.digest
+    ends = [end for end in range(1, len(writes)) if writes[end].run is not writes[end - 1].run]
+    for end in (len(writes), *ends[:_RUNS_TRIED]) if writes else ():
+        if folder_digest(sorted(files[:end], key=lambda each: each[0].split("/"))) == read.digest:
+            return writes[:end]
+    return []
