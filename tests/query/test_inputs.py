@@ -170,3 +170,12 @@ def test_the_digests_in_an_older_runs_snapshot_count(tmp_path):
     words = ("ls", runs, "--across-seeds", "--where", "attempts is null")
     assert [group["runs"] for group in as_json(*words)] == [["s1"], ["s2"]]
     assert "different files: train.npy." in lineage(*words).stderr
+
+
+def test_diff_and_an_average_say_whose_reads_are_not_fully_known(tmp_path):
+    runs = [trial(tmp_path, 1, unseen=("sh was not watched",)), trial(tmp_path, 2), trial(tmp_path, 3)]
+    said = "s1 are not fully known (sh was not watched), so their data may differ."
+    assert said in lineage("diff", *runs).stdout
+    assert said in lineage("ls", tmp_path, "--across-seeds").stderr
+    assert as_json("diff", *runs[1:])["notes"] == []
+    assert not lineage("ls", tmp_path, "--across-seeds", "--where", "seed > 1").stderr

@@ -36,6 +36,7 @@ def diff_lines(diff: Diff) -> Iterator[str]:
         gaps.setdefault(lacking, {})[difference.name.partition(".")[0]] = None
     for lacking, names in gaps.items():
         yield f"\n{bold(f'Unknown for {inert(lacking)}:')} {', '.join(names)}"
+    yield from (f"\n{inert(note)}" for note in diff.notes)
 
 
 def code_lines(diff: Diff) -> Iterator[str]:

@@ -19,7 +19,7 @@ from lineage.query.graph.files import EVALUATION, input_files
 from lineage.query.table.comparable import Facts, all_same, details_of, facts_of
 from lineage.query.table.display import cell, in_full
 from lineage.query.table.fields import FIELDS, Group, Kind, field_of, in_field_order, only_repeats
-from lineage.query.table.inputs import compared_inputs
+from lineage.query.table.inputs import compared_inputs, unseen_notes
 from lineage.query.table.metrics import lower_is_better
 from lineage.query.table.pipelines import match_steps, outline
 from lineage.query.table.rows import peak_rates
@@ -66,6 +66,8 @@ class Diff:
     """What cannot be compared because a run did not record it, such as a missing digest."""
     code: tuple[CodeDiff, ...] = ()
     """One for each run after the first."""
+    notes: tuple[str, ...] = ()
+    """Why there may be more differences than these."""
 
     def __repr__(self) -> str:
         names = ", ".join(each.name for each in self.differences[:5]) + ", ..." * (len(self.differences) > 5)
@@ -75,7 +77,9 @@ class Diff:
     def _repr_html_(self) -> str:
         rows = [[each.group.value, title_of(each), *texts_of(each)] for each in self.differences]
         code = [f"{each.run}: {each.summary}" for each in self.code if each.files]
-        return table_html(["", "", *self.runs], rows, "; ".join(code) or ("" if rows else "No differences."))
+        return table_html(
+            ["", "", *self.runs], rows, "; ".join([*code, *self.notes]) or ("" if rows else "No differences.")
+        )
 
 
 def diff_runs(runs: Iterable[Run | StrPath], *, everything: bool = False) -> Diff:
@@ -102,6 +106,7 @@ def diff_runs(runs: Iterable[Run | StrPath], *, everything: bool = False) -> Dif
         tuple(each for each in found if each.change != "unknown"),
         tuple(each for each in found if each.change == "unknown"),
         tuple(_code(loaded[0], run) for run in loaded[1:]),
+        unseen_notes((run.name, run.unseen) for run in loaded),
     )
 
 

@@ -8,7 +8,6 @@ from collections.abc import Iterator
 
 from lineage.disk import StrPath
 from lineage.errors import LineageError
-from lineage.launch.console import GAP
 from lineage.query.table.scanning import load_run, reload_run
 from lineage.redaction import redact, secrets_of
 from lineage.run import Run, Status
@@ -71,6 +70,8 @@ def _reloaded(run: Run) -> Run:
 
 def _added_lines(before: list[str], now: list[str]) -> list[str]:
     """The file keeps its first lines, while the oldest of its last lines give way to new ones."""
+    from lineage.launch.console import GAP  # `show` need not load the launcher.
+
     shared = len(os.path.commonprefix([before, now]))  # noqa: RUF071
     before, now = before[shared:], now[shared:]
     if not before:

@@ -23,6 +23,7 @@ from lineage.query.table.fields import (
     is_setting,
     only_repeats,
 )
+from lineage.query.table.inputs import unseen_notes
 from lineage.query.table.metrics import Columns, is_finite, is_metric, is_number, lower_is_better, metrics_in
 from lineage.query.table.overview import by_interest
 from lineage.query.table.scanning import collector_paused
@@ -335,6 +336,11 @@ def group_runs(
             groups.notes += (
                 f"Some runs are no repeats of each other, since they read different files: {named}.",
             )
+        if not names:
+            averaged = columns_in(
+                selection, (row for group in groups._members if len(group) > 1 for row in group)
+            )
+            groups.notes += unseen_notes(zip(averaged["run"], averaged["unseen"]))
         if steps := len(chosen) - len(selection):
             left_out = "1 step is" if steps == 1 else f"{steps:,} steps are"
             groups.notes += (f"{left_out} left out; name `kind` in --where or --group-by to count steps.",)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterable, Sequence
 
 from lineage.query.graph.files import EVALUATION, POSSIBLE_INPUT
 from lineage.run import Artifact, Code, Run, Training
@@ -34,6 +35,16 @@ def compared_inputs(run: Run) -> dict[str, Artifact]:
             name = each.path.removeprefix(project)
             found.setdefault(f"{name} (evaluation)" if each.role == EVALUATION else name, each)
     return found
+
+
+def unseen_notes(runs: Iterable[tuple[str, Sequence[str] | None]]) -> tuple[str, ...]:
+    """Returns a caveat if any of the runs, each a name with its `Run.unseen`, may have read further files."""
+    blind = {name: reasons[0] for name, reasons in runs if reasons}
+    if not blind:
+        return ()
+    names = ", ".join(list(blind)[:3]) + f" and {len(blind) - 3:,} more" * (len(blind) > 3)
+    reason = next(iter(blind.values()))
+    return (f"The reads of {names} are not fully known ({reason}), so their data may differ.",)
 
 
 def _own_folders(run: Run, training: Training, code: Code) -> list[str]:
