@@ -7,7 +7,7 @@ BENCHMARKS ?= recording autolog snapshot kills resumes staging fake query report
 export PATH := $(PATH):$(CURDIR)/.venv-tools/s3/bin
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-quick lint bench tools
+.PHONY: demo docs test test-quick lint bench tools
 
 demo: .venv/installed
 	$(BIN)/lineage train --train_url demo --epoch_size 2
@@ -28,7 +28,11 @@ lint: .venv/installed
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/python scripts/write_reference.py --check
 	npx --yes $(BIOME) ci --error-on-warnings
+
+docs: .venv/installed
+	$(BIN)/python scripts/write_reference.py
 
 # The peers are compiled first, so that none of them is timed doing that.
 bench: tools

@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from lineage.summary.reader import read_run
     from lineage.synthetic.writer import LineageWriter
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # The callbacks are public too, but listing them would make `import *` load MindSpore.
 __all__ = [

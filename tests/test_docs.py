@@ -1,15 +1,19 @@
 """The manual's examples run as they stand, and its links lead somewhere."""
 
 import re
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 from lineage import read_run
+from tests.support.manual import blocks_of, commands_of, follow, output_of
 from tests.support.programs import ROOT, environment
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+PROGRAMS = Path(sys.executable).parent
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def run_examples(page, folder):
@@ -38,7 +42,44 @@ def test_the_event_level_example_runs(tmp_path):
     assert read_run(tmp_path / "runs/imported").metrics == {"accuracy": 0.93}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_every_link_leads_to_a_file(page):
-    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+@pytest.mark.mindspore
+def test_the_guide_to_recording_a_script_gives_the_output_that_it_shows(tmp_path):
+    shutil.copy(ROOT / "examples/train.py", tmp_path)
+    outputs = follow(commands_of("docs/autolog.md"), tmp_path, PROGRAMS, environment())
+    shown, listed = blocks_of("docs/autolog.md", "text")[1], output_of(outputs, "lineage ls")
+    assert listed.split()[:-2] == shown.split()[:-2]  # The loss and the accuracy depend on the CPU.
+    metrics = read_run(tmp_path / "runs/wide").metrics
+    assert metrics["printed"] == round(metrics["accuracy"], 3)
+
+
+@pytest.mark.mindspore
+@pytest.mark.timeout(900)
+def test_the_chinese_quick_start_runs(tmp_path):
+    page = "docs/quickstart.zh.md"
+    folder = shutil.copytree(ROOT / "examples/pipeline", tmp_path / "examples/pipeline")
+    (folder / "callbacks.py").write_text(*blocks_of(page, "python"), encoding="utf-8")
+    install, *commands = commands_of(page)
+    assert install == commands_of("README.md")[0]  # The test of installing runs that one.
+    outputs = follow([*commands, "python callbacks.py"], tmp_path, PROGRAMS, environment())
+
+    rows = (folder / "结果.csv").read_text("utf-8-sig").splitlines()
+    assert [row.split(",")[:2] for row in rows[1:]] == [["slow", "0.01"], ["train", "0.1"]]
+    assert "论文" in rows[1]
+    assert re.search(r"(?s)Written by\s+predict.*Sources.*raw.csv", output_of(outputs, "lineage trace"))
+    assert "identical" in output_of(outputs, "lineage reproduce").lower()
+    run = read_run(folder / "runs/基线")
+    assert (run.user, list(run.metrics["test"]), run.training.epoch) == ({"备注": "线性"}, ["mae"], 2)
+
+
+def anchors_in(page):
+    headings = re.findall(r"(?m)^#+ (.*)", re.sub(r"(?s)```.*?```", "", page.read_text("utf-8")))
+    return {"", *(re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings)}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
+def test_every_link_leads_to_a_file_and_a_heading(page):
+    text = re.sub(r"(?s)```.*?```|`[^`\n]*\]\([^`\n]*`", "", page.read_text("utf-8"))
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", text):
+        target = page.parent / (path or page.name)
+        assert target.exists(), path
+        assert not anchor or anchor in anchors_in(target), f"{path}#{anchor}"

@@ -16,7 +16,7 @@ from pathlib import Path
 import pytest
 
 from tests.support import mindinsight
-from tests.support.manual import commands_of, follow, output_of, printed_accuracies
+from tests.support.manual import commands_of, follow, output_of
 from tests.support.programs import ROOT, require_program, unavailable
 
 pytestmark = pytest.mark.system
@@ -139,23 +139,21 @@ def works_without_extras(installation):
 
 
 def runs_the_readmes_commands(installation, repository, source, start):
-    """All but make's, which need the checkout. The last one is a server, so it is asked and then stopped."""
-    install, *commands, view = (each for each in commands_of("README.md") if not each.startswith("make "))
-    installation.install(source, re.fullmatch(r'pip install "\.(.*)"', install)[1])
-    folder, programs = start / "examples", installation.home / "env/bin"
-    folder.mkdir(parents=True)
-    shutil.copy(repository / "examples/train.py", folder)
+    """The last one is a server, so it is asked and then stopped."""
+    install, *commands, view = commands_of("README.md")
+    installation.install(source, re.fullmatch(r'pip install --prefer-binary "\.(.*)"', install)[1])
+    folder = shutil.copytree(repository / "examples/pipeline", start / "examples/pipeline")
+    programs = installation.home / "env/bin"
     outputs = follow(commands, start, programs, variables())
 
-    scores = [run["metrics"]["accuracy"] for run in installation.listed(folder / "runs")]
-    assert scores == printed_accuracies(outputs)
-    assert re.search(r"(?s)Written by\s+second.*Ancestors\s+first", output_of(outputs, "lineage trace"))
+    assert re.search(r"(?s)Written by\s+predict.*Sources.*raw.csv", output_of(outputs, "lineage trace"))
+    assert "predictions.csv" in output_of(outputs, "lineage impact")
     assert "identical" in output_of(outputs, "lineage reproduce").lower()
     assert (folder / "report.html").is_file()
     program, *arguments = shlex.split(view)
     with mindinsight.view_command([programs / program, *arguments], cwd=folder, env=variables()) as started:
         process, server = started
-        assert sorted(server.rows()) == ["./first", "./second"]
+        assert sorted(server.rows()) == ["./train"]
     assert process.returncode == 0
 
 

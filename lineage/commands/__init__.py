@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import importlib
 import logging
-from importlib.util import find_spec
 from typing import Any
 
 import click
@@ -23,7 +22,7 @@ _SECTIONS = {
     "Label and clean up": ("tag", "note", "gc", "rm"),
     "View and share": ("report", "view", "check", "export", "pack"),
 }
-_COMMANDS = [name for names in _SECTIONS.values() for name in names if find_spec(f"{__name__}.{name}")]
+_COMMANDS = [name for names in _SECTIONS.values() for name in names]
 
 
 class _Commands(click.Group):
