@@ -1,11 +1,8 @@
 """Know what produced a MindSpore model.
 
-    model.train(10, train_data, callbacks=[TrainLineage("runs/first")])
-    model.eval(test_data, callbacks=[EvalLineage("runs/first")])
-    print(read_run("runs/first").metrics)
-
-Only the names that `lineage`, `lineage.run`, `lineage.query`, `lineage.staging`, `lineage.staging.openi`,
-`lineage.exporting`, `lineage.reproducing`, `lineage.synthetic` and `lineage.viewing` export are public.
+model.train(10, train_data, callbacks=[TrainLineage("runs/first")])
+model.eval(test_data, callbacks=[EvalLineage("runs/first")])
+print(read_run("runs/first").metrics)
 """
 
 import sys
@@ -23,6 +20,7 @@ from lineage.lazy import lazy_exports
 if TYPE_CHECKING:
     from lineage.integrations.mindspore.callbacks import EvalLineage as EvalLineage
     from lineage.integrations.mindspore.callbacks import TrainLineage as TrainLineage
+    from lineage.integrations.transformers.callback import TrainerLineage as TrainerLineage
     from lineage.launch.autolog import autolog
     from lineage.query.table.scanning import read_runs
     from lineage.recorder import Recorder
@@ -62,6 +60,7 @@ __getattr__, __dir__ = lazy_exports(
         "Run": "lineage.run",
         "Status": "lineage.run",
         "TrainLineage": "lineage.integrations.mindspore.callbacks",
+        "TrainerLineage": "lineage.integrations.transformers.callback",
         "autolog": "lineage.launch.autolog",
         "read_curves": "lineage.summary.curves",
         "read_run": "lineage.summary.reader",

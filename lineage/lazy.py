@@ -11,6 +11,7 @@ from lineage.errors import MissingExtraError
 
 _NEED_MINDSPORE = (
     "lineage.integrations.mindspore.callbacks",
+    "lineage.integrations.transformers.callback",
     "lineage.staging.callbacks",
     "lineage.staging.run_names",
 )

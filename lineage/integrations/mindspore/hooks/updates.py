@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import importlib
+import inspect
 import sys
 import threading
 import weakref
@@ -16,6 +17,7 @@ from typing import Any
 from mindspore import nn
 
 from lineage.integrations.mindspore.describe.networks import is_optimizer
+from lineage.integrations.mindspore.describe.pipeline import closure_of
 from lineage.integrations.mindspore.describe.source import UNKNOWN, Reach, inside_gradient, is_cell
 from lineage.integrations.mindspore.hooks.losses import (
     Place,
@@ -239,7 +241,13 @@ class Updates:
         self._trainings.saw_gradients = True
 
     def _unscaled(self, gradient: _Gradient) -> Any:
-        key = _code_of(gradient.function)
+        function = gradient.function
+        # One factory may make functions around different losses.
+        held = closure_of(function).values() if inspect.isfunction(function) else ()
+        key = (
+            _code_of(function),
+            *(each.__code__ if inspect.isfunction(each) else type(each) for each in held),
+        )
         if self._scalers.get(key, True):
             scale = makers_of_loss(gradient.function, gradient.arguments)[1]
             self._scalers[key] = scale is not None
