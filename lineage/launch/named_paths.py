@@ -61,6 +61,9 @@ class NamedPaths:
             self._read(path)
         if _pipe_state() != self._piped:
             log.hook.send("unseen", "it read from a pipe")
+        if self.is_python and not (self.programs or log.notes_of("python")):  # It is older than 3.8.
+            self.programs = ["python"]
+            log.hook.send("programs", *self.programs)
         missing = []
         for path in (*request.outputs, *(self._stdout if is_step else ())):
             if not (self._log_changes(path, writes) or path in self._stdout):
