@@ -33,6 +33,9 @@ watch_files()  # At import, since a script reads its config and data before it m
 class Recorder:
     """Records one run in a folder. How the `with` block ends gives the run its status.
 
+    It gets the files that the script reads and writes, and a block that trains nothing is a step.
+    `user_defined_info` holds the hyperparameters. Raises LineageError if the folder cannot be written to.
+
     Callbacks on the same folder that are used inside the block write to the same run. A fault in recording
     warns once and costs only that part, unless `raise_exception` is set. `parent` is the checkpoint that the
     training starts from, which is otherwise recognised by its weights.
@@ -88,9 +91,11 @@ class Recorder:
         *,
         epochs: int | None = None,
     ) -> None:
-        """Call it just before the first step, when any checkpoint has been loaded.
+        """Records the network, optimizer, loss function and dataset of the training.
 
-        `network` may be a dict of networks, and `optimizer` a list. `epochs` are those planned in all.
+        Call it just before the first step, when any checkpoint has been loaded. `network` may be a dict of
+        networks, and `optimizer` a list. `epochs` are those planned in all. Raises LineageError outside the
+        `with` block, as `log_step`, `log_scalars`, `log_epoch` and `stop` do.
         """
         self._require_block("describe")
         self._emit(Event.DESCRIBE, network=network, optimizer=optimizer, loss_fn=loss_fn, dataset=dataset)
@@ -104,7 +109,7 @@ class Recorder:
                 self._recording.describe(model_info)
 
     def log_step(self, loss: Any = None, *, rows: int | None = None) -> None:
-        """After each step. `loss` may be a dict. Give the batch's `rows` if no pipeline tells them."""
+        """Records one step. `loss` may be a dict. Give the batch's `rows` if no dataset tells them."""
         self._require_block("log_step")
         if rows is not None and type(rows) is not int:
             rows = self._count("the rows of a step", rows)
@@ -112,14 +117,14 @@ class Recorder:
             self._recording.log_step(loss, rows)
 
     def log_scalars(self, values: Mapping[str, Any]) -> None:
-        """Numbers or tensors to plot at the current step. It does not wait for the device."""
+        """Plots numbers or tensors at the current step, without waiting for the device."""
         self._require_block("log_scalars")
         if listeners:
             self._emit(Event.LOG_SCALARS)
         self._recording.log_scalars(values)
 
     def log_epoch(self, loss: Any = None) -> None:
-        """After each epoch that was completed. `loss` takes the place of the last step's."""
+        """Records a completed epoch. `loss` takes the place of the last step's."""
         self._require_block("log_epoch")
         if not self._emit(Event.LOG_EPOCH, loss):
             self._recording.log_epoch(loss)
@@ -127,9 +132,9 @@ class Recorder:
     def log_metrics(
         self, metrics: object, dataset: Any = None, *, network: Any = None, name: str | None = None
     ) -> None:
-        """One evaluation: of `network`, or of the one that is trained, with the weights that it has now.
+        """Records an evaluation of `network`, or else of the one in training, with its present weights.
 
-        With a `name` such as "test", its scores stand beside the others, as `metrics["test"]`.
+        With a `name` such as "test", its metrics stand beside the others, as `metrics["test"]`.
         """
         recording = self._recording
         self._emit(Event.LOG_METRICS, metrics, network)
@@ -151,19 +156,22 @@ class Recorder:
         self._recording.log_checkpoint(path)
 
     def log_input(self, path: StrPath, role: str | None = None) -> None:
-        """A file or folder that the run reads, such as a teacher or a vocabulary."""
+        """Records a file or folder that the run reads, with a `role` such as "teacher".
+
+        A file that Python opens is recorded anyway, without a role.
+        """
         self._recording.log_input(path, role, may_amend=not self._is_a_callbacks)
 
     def log_artifact(self, path: StrPath) -> None:
-        """A file or folder that the run made, such as an exported model or predictions."""
+        """Records a file or folder that the run made. A file that Python writes is recorded anyway."""
         self._recording.log_artifact(path)
 
     def log_values(self, values: object) -> None:
-        """More of the user's own values, merged by key. Before the run begins, they wait for it."""
+        """Records more hyperparameters, merged by key. Before the run begins, they wait for it."""
         self._recording.log_params(values, may_amend=not self._is_a_callbacks)
 
     def stop(self) -> None:
-        """Says that the training ends early on purpose, so that its status is `stopped`."""
+        """Marks the training as ending early on purpose, so that its status is `stopped`."""
         self._require_block("stop")
         self._recording.stop()
 

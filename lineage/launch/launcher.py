@@ -105,7 +105,7 @@ class Launch:
         finally:
             if relay:
                 relay.started()
-        self._witness = _Witness(pid, in_child)
+        self._witness = _SignalWitness(pid, in_child)
         if strace:
             strace.start()
         self._endings = [each.finish for each in (strace, relay) if each]
@@ -155,7 +155,7 @@ def _spawn(command: Sequence[str], variables: dict[str, str], mask: set[Any], ac
     return _spawn([shell, shutil.which(command[0]) or command[0], *command[1:]], variables, mask, actions)
 
 
-class _Witness:
+class _SignalWitness:
     """A process of ours that tells whether a signal went to the whole group, as Ctrl-C does, or only to us.
 
     In the first case the command has it already, and must not get it twice. The witness also passes on

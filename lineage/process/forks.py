@@ -33,7 +33,7 @@ def map_on_cores(work: Callable[[_Task], _Result], tasks: Sequence[_Task]) -> li
 
 
 def usable_cores() -> int:
-    """Forking is safe only in a process of one thread, which a notebook or a training is not."""
+    """Returns how many workers to fork: 1 in a process with threads, such as a notebook or a training."""
     try:
         single = len(os.listdir("/proc/self/task")) == 1
         return min(len(os.sched_getaffinity(0)), _MAX_WORKERS) if single else 1
@@ -48,7 +48,7 @@ def map_in_workers(
     *,
     quiet: bool = False,
 ) -> Generator[_Result, None, None]:
-    """The results in order, in constant memory. Each worker calls `tasks` and takes its turns of them.
+    """Yields the results in order, in constant memory. Each worker calls `tasks` and takes every nth.
 
     A full pipe holds a worker back, and a closed one ends it. With `quiet`, one that fails prints nothing.
     """

@@ -13,13 +13,13 @@ SILENT_AFTER_SECONDS = 3600
 
 
 def this_process() -> Process | None:
-    """None where there is no /proc, so that nothing can be proved later."""
+    """Returns what identifies this process, or None where there is no /proc."""
     scope, start = _scope(), _start_of("self")
     return Process(scope, os.getpid(), start) if scope and start else None
 
 
 def status_now(process: Process | None, updated: float | None, synthetic: bool) -> Status:
-    """What became of a run whose file says `running`. A synthetic run without a process never ages."""
+    """Returns the status of a run whose file says `running`. A synthetic one without a process stays so."""
     alive = is_alive(process) if process else None
     if alive is not None:
         return Status.RUNNING if alive else Status.KILLED
@@ -54,7 +54,7 @@ def _scope() -> str | None:
 
 
 def _start_of(pid: str) -> int | None:
-    """In clock ticks since boot, and 0 for a process that is dead but not yet reaped."""
+    """Returns clock ticks since boot, and 0 for a process that is dead but not yet reaped."""
     try:
         with open(f"/proc/{pid}/stat", "rb") as file:
             fields = file.read().rpartition(b")")[2].split()

@@ -25,7 +25,7 @@ class Rank:
 
 
 def current_rank() -> Rank:
-    """Never raises. Ask again after `init()`: on several nodes, only MindSpore knows the rank for sure."""
+    """Returns this process's rank. Ask again after `init()`: on several nodes, only MindSpore knows it."""
     launched = _from_environment()
     if launched.is_scheduler or not is_connected():
         return launched
@@ -43,7 +43,7 @@ def is_connected() -> bool:
 
 
 def job_id() -> str | None:
-    """The platform's name for this job, the same on every node."""
+    """Returns the platform's name for this job, the same on every node."""
     # JOB_ID is left out, because it is often a constant.
     names = (os.environ.get(variable, "").strip() for variable in ("BATCH_JOB_ID", "MA_VJ_NAME"))
     return next(filter(None, names), None)

@@ -61,7 +61,7 @@ class SigtermHook:
             _hooks.append(self)
         if not isinstance(current, _Handler):
             signal.signal(signal.SIGTERM, _Handler(current))
-        _watcher.arm()
+        _wakeup_thread.arm()
 
     def remove(self) -> None:
         if self in _hooks:
@@ -83,7 +83,7 @@ class _Handler:
             return
         _Handler.is_running, hooks = True, _own_hooks()
         try:
-            actions = [] if _watcher.has_acted() else [hook.action for hook in hooks]
+            actions = [] if _wakeup_thread.has_acted() else [hook.action for hook in hooks]
             _call_all([*actions, lambda: self._pass_on(number, frame)])
         finally:
             _Handler.is_running = False
@@ -101,7 +101,7 @@ class _Handler:
             os.kill(os.getpid(), number)
 
 
-class _Watcher:
+class _WakeupThread:
     """Python runs a handler only when the main thread is back from C, which in sink mode takes an epoch.
 
     The signal's number is written to a socket at once, and a thread that reads it acts for the handler.
@@ -181,7 +181,7 @@ def _own_hooks() -> list[SigtermHook]:
     return sorted((hook for hook in _hooks if hook.pid == os.getpid()), key=lambda hook: hook.order)
 
 
-_watcher = _Watcher()
+_wakeup_thread = _WakeupThread()
 _hooks: list[SigtermHook] = []
 
 
@@ -205,34 +205,34 @@ def _restore() -> None:
     current = signal.getsignal(signal.SIGTERM)
     if isinstance(current, _Handler):
         signal.signal(signal.SIGTERM, current.previous)
-    _watcher.disarm()
+    _wakeup_thread.disarm()
 
 
 _forking = threading.local()
 
 
-def _hold_back_sigterm() -> None:
+def _block_sigterm() -> None:
     # Python drops a signal that reaches a handler in a child which is still starting.
     if _hooks:
         _forking.holds = True  # First, since the next call may run a handler that raises.
         _forking.holds = signal.SIGTERM not in signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
 
 
-def _let_sigterm_through() -> None:
+def _unblock_sigterm() -> None:
     if vars(_forking).pop("holds", False):
         signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGTERM})
 
 
 def _forget_in_child() -> None:
     # A data worker that is blocked in C would never run a Python handler, and so outlive its SIGTERM.
-    global _watcher
+    global _wakeup_thread
     _hooks.clear()
     _restore()
-    _watcher = _Watcher()
+    _wakeup_thread = _WakeupThread()
 
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_forget_in_child)
     os.register_at_fork(
-        before=_hold_back_sigterm, after_in_parent=_let_sigterm_through, after_in_child=_let_sigterm_through
+        before=_block_sigterm, after_in_parent=_unblock_sigterm, after_in_child=_unblock_sigterm
     )

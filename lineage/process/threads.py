@@ -90,17 +90,17 @@ class Lane:
 
     def _work(self) -> None:
         while True:
-            _settle(*self._jobs.get())
+            _run_into_future(*self._jobs.get())
 
 
 def done_now(job: Callable[[], _Result]) -> Future[_Result]:
     """For a job that is too small to be worth a `Lane`."""
     future: Future[_Result] = Future()
-    _settle(job, future)
+    _run_into_future(job, future)
     return future
 
 
-def _settle(job: Callable[[], _Result], future: Future[_Result]) -> None:
+def _run_into_future(job: Callable[[], _Result], future: Future[_Result]) -> None:
     try:
         future.set_result(job())
     except Exception as error:  # noqa: BLE001 - the future carries it to the recorder

@@ -27,7 +27,7 @@ loaded_sources: dict[str, bytes] = {}
 
 
 def current_code() -> Code:
-    main = _source_of(_names_of(sys.modules.get("__main__")))
+    main = _source_path(_globals_of(sys.modules.get("__main__")))
     script = script_path()
     code = Code(command=tuple(sys.argv), working_folder=working_folder(), launcher=launcher())
     if main is None:  # A notebook, or `python -c`.
@@ -81,19 +81,19 @@ def relative_name(path: str, folder: str) -> str:
 
 
 def script_path() -> str | None:
-    """None in a notebook, and for an installed program."""
-    main = _source_of(_names_of(sys.modules.get("__main__")))
+    """Returns the main script's path, or None in a notebook and for an installed program."""
+    main = _source_path(_globals_of(sys.modules.get("__main__")))
     return main if main and is_local(main) else None
 
 
 def local_modules() -> dict[str, dict[str, Any]]:
-    """The global names of each loaded module that is the user's own code, by the path of its source."""
-    found = ((_source_of(names), names) for names in map(_names_of, list(sys.modules.values())))
+    """Returns the globals of each loaded module that is the user's own code, by the path of its source."""
+    found = ((_source_path(names), names) for names in map(_globals_of, list(sys.modules.values())))
     return {path: names for path, names in found if path and is_local(path)}
 
 
 def python_command() -> tuple[str, ...]:
-    """This process's whole command, with the interpreter first. Scripts often change `sys.argv`."""
+    """Returns this process's whole command, with the interpreter first. Scripts often change `sys.argv`."""
     if given := getattr(sys, "orig_argv", None) or _command_of("self"):
         return tuple(given)
     return (sys.executable, *_ARGUMENTS_AT_IMPORT)
@@ -101,8 +101,8 @@ def python_command() -> tuple[str, ...]:
 
 @functools.cache
 def working_folder() -> str | None:
-    """Where the command was given, although the script may have changed folder since."""
-    names = _names_of(sys.modules.get("__main__"))
+    """Returns where the command was given, although the script may have changed folder since."""
+    names = _globals_of(sys.modules.get("__main__"))
     path, spelled = names.get("__file__"), next(iter(_ARGUMENTS_AT_IMPORT), "")
     # Python joins the script's name to the first working folder, and with `-m` puts that on the path.
     if isinstance(path, str) and spelled and path.endswith(os.sep + spelled):
@@ -117,13 +117,14 @@ def working_folder() -> str | None:
 
 
 def import_folder(path: str, module: str) -> str | None:
-    """The entry of `sys.path` through which a module of this name is found in this file."""
+    """Returns the entry of `sys.path` through which a module of this name is found in this file."""
     tail = os.sep + module.replace(".", os.sep)
     ends = (f"{tail}.py", f"{tail}{os.sep}__init__.py")
     return next((path[: -len(end)] or os.sep for end in ends if path.endswith(end)), None)
 
 
 def launcher() -> tuple[str, ...]:
+    """Returns the command that started this process, such as a shell script or `msrun`, if it is known."""
     with contextlib.suppress(KeyError, TypeError, ValueError):
         given = tuple(map(str, json.loads(os.environ["LINEAGE_RUN_COMMAND"])))
         return () if given[1:] == python_command()[1:] else given
@@ -138,7 +139,7 @@ def _command_of(process: str) -> tuple[str, ...]:
     return ()
 
 
-def _names_of(module: object) -> dict[str, Any]:
+def _globals_of(module: object) -> dict[str, Any]:
     try:
         # Plain attribute access would make a lazy module load itself.
         names: dict[str, Any] = object.__getattribute__(module, "__dict__")
@@ -147,14 +148,14 @@ def _names_of(module: object) -> dict[str, Any]:
     return names
 
 
-def _source_of(names: dict[str, Any]) -> str | None:
+def _source_path(names: dict[str, Any]) -> str | None:
     path = names.get("__file__")
     return resolved(path) if isinstance(path, str) and not path.startswith("<") else None
 
 
 @functools.cache
 def resolved(path: str) -> str:
-    """The real path of a local file. An installed one is not worth the look at the disk."""
+    """Returns the real path of a local file. An installed one is not worth the look at the disk."""
     if not is_local(path):
         return path
     folder, name = os.path.split(path)
@@ -166,7 +167,7 @@ _real_folder = functools.cache(os.path.realpath)
 
 @functools.lru_cache(maxsize=1 << 15)
 def is_local(path: str) -> bool:
-    """Whether a file is the user's own, and not part of Python or of an installed package."""
+    """Returns whether a file is the user's own, and not part of Python or of an installed package."""
     if "site-packages" in path or "dist-packages" in path or path.startswith(_installed_folders()):
         return False
     return not any(
@@ -184,7 +185,7 @@ def _search_folders(entries: tuple[object, ...]) -> frozenset[str]:
 
 @functools.cache
 def _installed_in(folder: str) -> frozenset[str]:
-    """What `pip install --target` put into a folder, which may hold the user's own files too."""
+    """Returns what `pip install --target` put into a folder, which may hold the user's own files too."""
     names: set[str] = set()
     with contextlib.suppress(OSError):
         for record in Path(folder).glob("*.dist-info/RECORD"):

@@ -17,7 +17,7 @@ _TIMEOUT_SECONDS = 3
 # They decide whether a file counts as changed, and none of them can name a program.
 _HARMLESS_SETTINGS = r"^core\.(filemode|autocrlf|eol|symlinks|ignorecase)$"
 # A git hook that starts a job passes these on, and they win over the folder that git is given.
-_OF_ANOTHER_CHECKOUT = (
+_CHECKOUT_VARIABLES = (
     "GIT_DIR",
     "GIT_WORK_TREE",
     "GIT_COMMON_DIR",
@@ -34,9 +34,9 @@ def repository_of(folder: str) -> str | None:
 def with_git_state(code: Code) -> Code:
     """Adds the commit. The code is dirty if a tracked file has changed, or one that ran is not committed."""
     assert code.folder
-    status = _text(code.folder, "status", "--porcelain=v2", "--branch", "--untracked-files=no")
+    status = _git_text(code.folder, "status", "--porcelain=v2", "--branch", "--untracked-files=no")
     if status is None:
-        return _without_status(code)
+        return _with_state_from_refs(code)
     lines = status.splitlines()
     headers = dict(line[2:].partition(" ")[::2] for line in lines if line.startswith("# "))
     commit, branch = headers.get("branch.oid"), headers.get("branch.head")
@@ -59,7 +59,7 @@ def runs_uncommitted_files(code: Code) -> bool | None:
             by_checkout.setdefault(repository_of(os.path.dirname(path)), []).append(path)
     status = "--literal-pathspecs", "status", "--porcelain", "--ignored", "--untracked-files=all", "--"
     changes = [
-        _text(checkout, *status, *paths) if checkout else None for checkout, paths in by_checkout.items()
+        _git_text(checkout, *status, *paths) if checkout else None for checkout, paths in by_checkout.items()
     ]
     answers = [_runs_untracked_files(code), *(None if each is None else bool(each) for each in changes)]
     return True if any(answers) else None if None in answers else False
@@ -71,16 +71,16 @@ def _runs_untracked_files(code: Code) -> bool | None:
     if not inside:
         return False
     listing = "--literal-pathspecs", "ls-files", "-z"
-    tracked = _text(code.folder, *listing, "--recurse-submodules", "--", *inside)
+    tracked = _git_text(code.folder, *listing, "--recurse-submodules", "--", *inside)
     if tracked is None and code.commit:
-        tracked = _ask_foreign(code.folder, code.commit, *listing, "--", *inside)
+        tracked = _query_foreign_checkout(code.folder, code.commit, *listing, "--", *inside)
     return None if tracked is None else not set(inside) <= set(tracked.split("\0"))
 
 
 def committed_files(folder: str, commit: str, max_bytes: int) -> dict[str, bytes | None] | None:
-    """Each regular file in a commit, with None for a larger one. None if the checkout lacks the commit."""
-    with _stand_in(folder, commit) as variables:
-        listing = variables and _run(folder, ["ls-tree", "-rlz", "--full-tree", commit], variables, None)
+    """Returns each file of a commit, with None for a larger one, or None if the checkout lacks it."""
+    with _isolated_git_variables(folder, commit) as variables:
+        listing = variables and _git(folder, ["ls-tree", "-rlz", "--full-tree", commit], variables, None)
         if not listing:
             return None
         entries = [
@@ -89,7 +89,7 @@ def committed_files(folder: str, commit: str, max_bytes: int) -> dict[str, bytes
         sizes = {name: facts.split()[2:] for facts, _, name in entries}
         wanted = {name: blob for name, (blob, size) in sizes.items() if int(size) <= max_bytes}
         request = "".join(f"{blob}\n" for blob in wanted.values()).encode()
-        answer = _run(folder, ["cat-file", "--batch"], variables, None, request)
+        answer = _git(folder, ["cat-file", "--batch"], variables, None, request)
     if answer is None:
         return None
     stream = io.BytesIO(answer)  # For each a line that ends with its size, its content, and a line end.
@@ -97,51 +97,55 @@ def committed_files(folder: str, commit: str, max_bytes: int) -> dict[str, bytes
     return {name: contents.get(name) for name in sizes}
 
 
-def _without_status(code: Code) -> Code:
-    """`git status` was too slow, on a large checkout, or it refused another user's."""
+def _with_state_from_refs(code: Code) -> Code:
+    """Adds the commit where `git status` timed out on a large checkout, or refused another user's."""
     assert code.folder
-    commit = _read(code.folder, "rev-parse", "--verify", "--quiet", "HEAD")
-    branch = _read(code.folder, "symbolic-ref", "--quiet", "--short", "HEAD")
-    upstream = branch and _read(code.folder, "config", "--get", f"branch.{branch}.remote")
+    commit = _read_metadata(code.folder, "rev-parse", "--verify", "--quiet", "HEAD")
+    branch = _read_metadata(code.folder, "symbolic-ref", "--quiet", "--short", "HEAD")
+    upstream = branch and _read_metadata(code.folder, "config", "--get", f"branch.{branch}.remote")
     remote = _remote(code.folder, upstream or "origin")
-    if commit is None or _text(code.folder, "rev-parse", "--git-dir"):
+    if commit is None or _git_text(code.folder, "rev-parse", "--git-dir"):
         return replace(code, commit=commit, branch=branch, remote=remote)
-    status = _ask_foreign(code.folder, commit, "status", "--porcelain", "-uno", "--ignore-submodules=all")
+    status = _query_foreign_checkout(
+        code.folder, commit, "status", "--porcelain", "-uno", "--ignore-submodules=all"
+    )
     code = replace(code, commit=commit, branch=branch, remote=remote)
     return code if status is None else replace(code, dirty=bool(status) or runs_uncommitted_files(code))
 
 
 def _remote(folder: str, name: str) -> str | None:
-    return _read(folder, "config", "--get", f"remote.{name}.url")
+    return _read_metadata(folder, "config", "--get", f"remote.{name}.url")
 
 
-def _read(folder: str, *arguments: str) -> str | None:
+def _read_metadata(folder: str, *arguments: str) -> str | None:
     """Works whoever owns the checkout, so it is only for commands that read no index and no object."""
-    return _text(folder, f"--git-dir={os.path.join(folder, '.git')}", *arguments) or None
+    return _git_text(folder, f"--git-dir={os.path.join(folder, '.git')}", *arguments) or None
 
 
-def _ask_foreign(folder: str, commit: str, *arguments: str) -> str | None:
-    """None where the answer depends on submodules or filters, which only the checkout's settings define."""
-    if os.path.exists(os.path.join(folder, ".gitmodules")) or _read(
+def _query_foreign_checkout(folder: str, commit: str, *arguments: str) -> str | None:
+    """Returns None where the answer depends on submodules or filters, which its own settings define."""
+    if os.path.exists(os.path.join(folder, ".gitmodules")) or _read_metadata(
         folder, "config", "--local", "--get-regexp", r"^filter\."
     ):
         return None
-    settings = (_read(folder, "config", "--get-regexp", _HARMLESS_SETTINGS) or "").splitlines()
+    settings = (_read_metadata(folder, "config", "--get-regexp", _HARMLESS_SETTINGS) or "").splitlines()
     options = [word for line in settings for word in ("-c", line.replace(" ", "=", 1))]
-    with _stand_in(folder, commit) as variables:
-        output = _run(folder, [*options, *arguments], variables) if variables else None
+    with _isolated_git_variables(folder, commit) as variables:
+        output = _git(folder, [*options, *arguments], variables) if variables else None
     return None if output is None else os.fsdecode(output).strip()
 
 
 @contextlib.contextmanager
-def _stand_in(folder: str, commit: str) -> Iterator[dict[str, str]]:
-    """Variables that give git a checkout's files, index and objects, but not its settings or hooks.
+def _isolated_git_variables(folder: str, commit: str) -> Iterator[dict[str, str]]:
+    """Yields variables that give git a checkout's files, index and objects, but not its settings or hooks.
 
     Those can name programs for git to run, which is why git refuses a checkout that another user owns.
     """
     import tempfile
 
-    paths = (_read(folder, "rev-parse", "--git-path", "index", "--git-path", "objects") or "").splitlines()
+    paths = (
+        _read_metadata(folder, "rev-parse", "--git-path", "index", "--git-path", "objects") or ""
+    ).splitlines()
     if len(paths) != 2 or not commit.isalnum():
         yield {}
         return
@@ -156,12 +160,12 @@ def _stand_in(folder: str, commit: str) -> Iterator[dict[str, str]]:
         }
 
 
-def _text(folder: str, *arguments: str) -> str | None:
-    output = _run(folder, arguments, {})
+def _git_text(folder: str, *arguments: str) -> str | None:
+    output = _git(folder, arguments, {})
     return None if output is None else os.fsdecode(output).strip()
 
 
-def _run(
+def _git(
     folder: str,
     arguments: Sequence[str],
     variables: Mapping[str, str],
@@ -171,7 +175,7 @@ def _run(
     program = shutil.which("git")
     if program is None:
         return None
-    inherited = {name: value for name, value in os.environ.items() if name not in _OF_ANOTHER_CHECKOUT}
+    inherited = {name: value for name, value in os.environ.items() if name not in _CHECKOUT_VARIABLES}
     try:
         # With a full path and open descriptors, Python spawns git without forking the training process.
         return subprocess.run(

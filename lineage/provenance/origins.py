@@ -18,7 +18,7 @@ from lineage.storage.urls import is_bucket_url, join
 
 
 def origin_of(path: StrPath) -> str | None:
-    """The bucket URL that a local file or folder was staged from. Never raises.
+    """Returns the bucket URL that a local file or folder was staged from. Never raises.
 
     All that came out of an archive has the archive's URL.
     """
@@ -27,7 +27,7 @@ def origin_of(path: StrPath) -> str | None:
         for target in (local, *local.parents):
             receipt = Receipt.read(target)
             name = "/".join(local.relative_to(target).parts)
-            if receipt and _brought(target, name):
+            if receipt and _is_intact_staged_file(target, name):
                 if not is_bucket_url(receipt.url) or (receipt.mixed and local.is_dir()):
                     return None
                 if receipt.unpacked or not name:
@@ -37,7 +37,7 @@ def origin_of(path: StrPath) -> str | None:
 
 
 def tag(*texts: str) -> str:
-    """A short file name that stands for the texts."""
+    """Returns a short file name that stands for the texts."""
     return hashlib.sha256(ascii(texts).encode()).hexdigest()[:12]
 
 
@@ -85,7 +85,7 @@ class Receipt:
 
 
 def staged_files(target: Path) -> Iterator[StagedFile]:
-    """The files on the target's receipt."""
+    """Yields the files on the target's receipt."""
     try:
         with open(marker_path(target, "receipt"), "rb") as file:
             file.readline()
@@ -95,7 +95,7 @@ def staged_files(target: Path) -> Iterator[StagedFile]:
         return
 
 
-def _brought(target: Path, name: str) -> bool:
+def _is_intact_staged_file(target: Path, name: str) -> bool:
     # A receipt outlives its files, and a user may have put others in their place.
     for file in staged_files(target):
         if not name or file.name == name or file.name.startswith(f"{name}/"):

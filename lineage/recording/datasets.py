@@ -16,7 +16,7 @@ from lineage.run import Dataset, Operation, Source, Stage
 MAX_SOURCES = 64
 _MAX_KNOWN = 1024
 _lane = Lane("lineage-data-digests")
-_under_way: dict[str, Future[str]] = {}
+_pending: dict[str, Future[str]] = {}
 
 
 Digests = dict[int, tuple[Source, "str | None", Future[str]]]
@@ -28,7 +28,11 @@ class HashedDataset:
         if len(known) > _MAX_KNOWN:
             known.clear()
         for each in dataset.sources:
-            known[id(each)] = known.get(id(each)) or (each, origin_of(each.path), _digest_soon(each.path))
+            known[id(each)] = known.get(id(each)) or (
+                each,
+                origin_of(each.path),
+                _hash_in_background(each.path),
+            )
         self._digests = {each.path: known[id(each)][2] for each in dataset.sources}
         sources = tuple(replace(each, url=known[id(each)][1], note=NOT_READY) for each in dataset.sources)
         pipeline = dataset.pipeline and _redacted(dataset.pipeline)
@@ -36,7 +40,7 @@ class HashedDataset:
 
     def current(self) -> Dataset:
         if ready := {path: digest for path, digest in self._digests.items() if digest.done()}:
-            sources = tuple(_settled(each, ready.get(each.path)) for each in self._dataset.sources)
+            sources = tuple(_with_digest(each, ready.get(each.path)) for each in self._dataset.sources)
             self._dataset = replace(self._dataset, sources=sources)
             self._digests = {path: digest for path, digest in self._digests.items() if path not in ready}
         return self._dataset
@@ -65,18 +69,18 @@ def _redacted(stage: Stage) -> Stage:
     )
 
 
-def _digest_soon(path: str) -> Future[str]:
+def _hash_in_background(path: str) -> Future[str]:
     # Evaluating after each epoch must not queue one slow folder again and again.
     for finished in [
-        each for each, digest in list(_under_way.items()) if digest.done() or not _lane.is_running
+        each for each, digest in list(_pending.items()) if digest.done() or not _lane.is_running
     ]:
-        _under_way.pop(finished, None)
-    if path not in _under_way:
-        _under_way[path] = _lane.submit(functools.partial(data_digest, path, cached=True))
-    return _under_way[path]
+        _pending.pop(finished, None)
+    if path not in _pending:
+        _pending[path] = _lane.submit(functools.partial(data_digest, path, cached=True))
+    return _pending[path]
 
 
-def _settled(source: Source, digest: Future[str] | None) -> Source:
+def _with_digest(source: Source, digest: Future[str] | None) -> Source:
     if digest is None:
         return source
     if error := digest.exception():

@@ -66,7 +66,7 @@ class Draft:
         self._parent: HashedCheckpoint | None = None
         self._checkpoints = CheckpointHistory()
         self._awaited: deque[Awaited] = deque(maxlen=_MAX_AWAITED)
-        self._taking, self._listing = threading.RLock(), threading.RLock()
+        self._checkpoint_lock, self._listing_lock = threading.RLock(), threading.RLock()
         self._has_new_checkpoints = False
         self._evaluations = EvaluationHistory()
         self._inputs, self._artifacts = Artifacts(), Artifacts()
@@ -101,7 +101,7 @@ class Draft:
             self.update(user={**old, **new} if overwrite else {**new, **old})
 
     def add_provenance(self, device: str | None) -> None:
-        """Each part is taken once, when it is first known."""
+        """Records the code and the environment, each once."""
         if self.run.code is None:
             with self.faults.guard("the code"):
                 current_log()  # It has the texts that were loaded.
@@ -143,11 +143,11 @@ class Draft:
                 loaded = self.training.initial_weights if self.training else ()
                 for each in self._evaluations.mark_as_current(loaded, place.epoch, place.steps):
                     self.writer.plot(place.steps or place.epoch, each.numbers(), each.time)
-                self._take_over(run, before, place.run.unseen)
+                self._adopt_resumed_run(run, before, place.run.unseen)
             elif self.stored:
                 self._evaluations.mark_as_before_training()
 
-    def _take_over(
+    def _adopt_resumed_run(
         self, run: Run, checkpoints: list[HashedCheckpoint], unseen: tuple[str, ...] | None
     ) -> None:
         assert run.training
@@ -186,7 +186,7 @@ class Draft:
             self._data = other._data
 
     def set_evaluations_aside(self) -> None:
-        """Those so far were made before the training."""
+        """Marks the evaluations so far as made before the training."""
         with self._lock:
             self._evaluations.mark_as_before_training()
 
@@ -222,7 +222,7 @@ class Draft:
         """Returns whether the inputs or artifacts have changed, or have digests to come."""
         if not (watched := self._watched):
             return False
-        with self._listing, self.faults.guard("the inputs and outputs", may_raise=False):
+        with self._listing_lock, self.faults.guard("the inputs and outputs", may_raise=False):
             with self._lock:
                 evaluations = self._evaluations.current()
                 training = self.current_training() or Training(checkpoints=self._checkpoints.current())
@@ -251,7 +251,7 @@ class Draft:
         return known is not None and known == version_of(path)
 
     def add_checkpoint(self, awaited: Awaited) -> None:
-        with self._taking:
+        with self._checkpoint_lock:
             # A file that is being written again no longer tells what the first save held.
             for each in [each for each in self._awaited if each.checkpoint.path == awaited.checkpoint.path]:
                 self._awaited.remove(each)
@@ -259,9 +259,9 @@ class Draft:
             self.take_written_checkpoints(may_raise=True)
 
     def take_written_checkpoints(self, *, may_raise: bool = False) -> bool:
-        """Returns whether some are still awaited."""
+        """Records the asynchronous saves that have finished. Returns whether some are still awaited."""
         if self._awaited:
-            with self._taking:
+            with self._checkpoint_lock:
                 for each in list(self._awaited):
                     with self.faults.guard("a checkpoint", may_raise=may_raise):
                         self._take_if_written(each)
@@ -346,7 +346,7 @@ class Draft:
         return Stored(replace(run, is_step=True) if self._is_block and _is_step(run) else run)
 
     def unfinished_digests(self) -> list[list[Digest]]:
-        """One list for each background thread that hashes."""
+        """Returns the pending digests, in one list for each background thread."""
         with self._lock:
             files = [*self._inputs.entries.values(), *self._artifacts.entries.values()]
             queues: list[list[Any]] = [
@@ -375,7 +375,7 @@ _drafts: weakref.WeakSet[Draft] = weakref.WeakSet()
 def _renew_locks() -> None:
     """A forked child would inherit, for ever locked, a lock that the writer's thread held at the fork."""
     for draft in _drafts:
-        draft._lock, draft._taking, draft._listing = (threading.RLock() for _ in range(3))
+        draft._lock, draft._checkpoint_lock, draft._listing_lock = (threading.RLock() for _ in range(3))
 
 
 if hasattr(os, "register_at_fork"):

@@ -114,7 +114,7 @@ def has_run(folder: str) -> bool:
 
 
 def writer_of(checkpoint: str, base: str) -> str | None:
-    """The folder whose latest training wrote these bytes: one below `base`, or one around the checkpoint."""
+    """Returns the folder, below `base` or around the checkpoint, whose latest training wrote these bytes."""
     near = os.path.dirname(checkpoint)
     folders = dict.fromkeys([*filter(has_run, (near, os.path.dirname(near))), *_folders_with_runs(base)])
     version, digest, found = version_of(checkpoint), None, []

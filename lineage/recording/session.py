@@ -72,7 +72,7 @@ class Settings:
         )
 
     def give_to(self, draft: Draft) -> None:
-        """The first values are given once, so that they do not undo later ones."""
+        """Logs the hyperparameters and inputs: the first ones once, so that they do not undo later ones."""
         if draft not in self.given_to:
             self.given_to.add(draft)
             draft.add_values(self.values)
@@ -99,7 +99,7 @@ class Session:
         self.loaded: str | None = None
         """The checkpoint that a front end saw loaded since the last training began."""
         self._pid = os.getpid()
-        self._changing = threading.RLock()
+        self._lock = threading.RLock()
         self._activities: list[Activity] = []
         self._earlier: list[Progress] = []
         self._rank = Rank()
@@ -126,28 +126,28 @@ class Session:
         return None
 
     def begin(self, activity: Activity) -> None:
-        with self._changing:
+        with self._lock:
             self._activities.append(activity)
             self.faults.strict = any(each.settings.strict for each in self._activities)
             remember_secrets(activity.settings.values)
             if len(self._activities) == 1:
                 self._rank, self._began = current_rank(), time.time()
                 self._outcome, self._was_signalled = None, False
-                self._read_secrets()
+                self._remember_secrets()
                 if not self._rank.writes:
                     self.draft = None
-                    self._say_why_nothing_is_written()
+                    self._warn_that_rank_does_not_record()
                     return
-                self._turn_to(self.draft if self._goes_on_with_draft(activity.kind) else None)
+                self._activate_draft(self.draft if self._continues_draft(activity.kind) else None)
             self.watch_for_sigterm()
             if self.draft and activity.kind is not Kind.TRAINING:
                 activity.settings.give_to(self.draft)
 
     def train(self, model_info: ModelInfo, catch_up: Callable[[], None] | None = None) -> Progress:
-        """Goes on with the training of this network and optimizer, or else starts one."""
-        with self._changing:
+        """Continues the training of this network and optimizer, or else starts one."""
+        with self._lock:
             progress = self._progress_of(model_info)
-            draft = self._turn_to(progress.draft)
+            draft = self._activate_draft(progress.draft)
             self.progress = progress
             if type(model_info) is not ModelInfo:
                 self._outcome = None
@@ -181,7 +181,7 @@ class Session:
             draft.conclude(self._outcome or Status.COMPLETED)
             draft.list_files(is_last=True)
             draft.writer.save()
-            draft = self._turn_to(None)
+            draft = self._activate_draft(None)
         draft.set_evaluations_aside()
         progress = Progress(draft, self.watch_for_sigterm)
         if last:
@@ -192,10 +192,10 @@ class Session:
         return progress
 
     def end(self, activity: Activity, error: BaseException | None, outcome: Status | None = None) -> None:
-        """`outcome` is given by a training that knows whether it did all its epochs."""
+        """Ends an activity. `outcome` is given by a training that knows whether it did all its epochs."""
         if activity not in self._activities or self._pid != os.getpid():
             return
-        with self._changing:
+        with self._lock:
             activity.settings.waiting.clear()
             self.faults.is_unwinding = error is not None
             try:
@@ -209,17 +209,17 @@ class Session:
                 self._activities = [each for each in self._activities if each is not activity]
                 self.faults.strict = any(each.settings.strict for each in self._activities)
                 if not self._activities:
-                    self._rest()
+                    self._go_idle()
 
     def request_stop(self) -> None:
         self._outcome = Status.STOPPED
 
     def watch_for_sigterm(self) -> None:
-        """Worth repeating, since a handler that the user installs takes the place of ours."""
+        """Installs our SIGTERM handler. Call it often, since one that the user installs replaces it."""
         if self.draft:
             self._hook.install()
 
-    def _say_why_nothing_is_written(self) -> None:
+    def _warn_that_rank_does_not_record(self) -> None:
         rank = self._rank
         if rank.is_scheduler or is_connected():
             self.faults.warn_once("rank", "only rank 0 of a job records, and this is another", logging.INFO)
@@ -230,18 +230,18 @@ class Session:
             )
             self.faults.warn_once("rank", message)
 
-    def _read_secrets(self) -> None:
+    def _remember_secrets(self) -> None:
         remember_secrets([dict(os.environ), sys.argv])
 
-    def _goes_on_with_draft(self, kind: Kind) -> bool:
+    def _continues_draft(self, kind: Kind) -> bool:
         """An evaluation goes with the training before it, and a training with a baseline before it."""
         draft = self.draft
         if draft is None or kind is Kind.BLOCK or draft.writer.is_erased:
             return False
         return kind is Kind.EVALUATION or bool(draft.has_evaluations and not (draft.training or draft.stored))
 
-    def _turn_to(self, draft: Draft | None) -> Draft:
-        """None stands for a new one."""
+    def _activate_draft(self, draft: Draft | None) -> Draft:
+        """Makes a draft, or with None a new one, the run that is being written."""
         draft = draft or Draft(self.faults, self.stored_training())
         if self.draft and self.draft is not draft:
             self.draft.leave_files()
@@ -253,7 +253,7 @@ class Session:
         return draft
 
     def _failure_of(self, error: BaseException, rank: int | None) -> Failure:
-        self._read_secrets()  # Again, since a script may set a variable late.
+        self._remember_secrets()  # Again, since a script may set a variable late.
         return failure_of(error, rank)
 
     def _record_end(self, activity: Activity, error: BaseException | None, outcome: Status | None) -> None:
@@ -298,7 +298,7 @@ class Session:
             return status_after_sigterm(error, outcome or self._outcome, handler_raised)
         return status_after(error, outcome or self._outcome)
 
-    def _rest(self) -> None:
+    def _go_idle(self) -> None:
         self._hook.remove()
         if self.draft:
             self.draft.leave_files()

@@ -17,7 +17,7 @@ _REQUESTED_STOPS = {"TrialPruned", "EarlyStopException", "EarlyStoppingException
 
 
 def status_after(error: BaseException | None, otherwise: Status | None) -> Status:
-    """`otherwise` is the outcome that was already known, if any."""
+    """Returns the status after an exception, or none. `otherwise` is the outcome that was already known."""
     if error is None:
         return otherwise or Status.COMPLETED
     kinds = {kind.__name__ for kind in type(error).__mro__}
@@ -33,7 +33,7 @@ def status_after(error: BaseException | None, otherwise: Status | None) -> Statu
 def status_after_sigterm(
     error: BaseException | None, otherwise: Status | None, handler_raised: bool
 ) -> Status:
-    """In a process whose own handler let it live. It may have gone on to finish, or to fail."""
+    """Returns the status in a process that survived SIGTERM, and may have gone on to finish or to fail."""
     gave_up = error is None or isinstance(error, SystemExit)
     if (handler_raised or gave_up) and otherwise is not Status.COMPLETED:
         return Status.INTERRUPTED

@@ -72,7 +72,7 @@ class Target:
         return self._last_progress if self._last_progress and self._last_progress.draft is draft else None
 
     def training(self) -> Progress | None:
-        """The one under way. A step that comes without a description starts one of which nothing is known."""
+        """Returns the training under way. A step without a description starts one with no details."""
         session = self.session
         if session.is_training:
             return session.progress
@@ -107,7 +107,7 @@ class Target:
             if not self.settings.is_users:  # An unedited script that exports is part of the model's making.
                 self._amendment.add_provenance(None)
                 self._amendment.watch_files(is_block=False, is_users=False)
-                self._amendment.writer.keeps_code = self.settings.snapshot
+                self._amendment.writer.keeps_snapshot = self.settings.snapshot
             self._amendment.conclude(Status.COMPLETED)
             self.settings.give_to(self._amendment)
         return self._amendment

@@ -69,11 +69,11 @@ class Writer:
         self._thread: threading.Thread | None = None
         self._is_active = self._is_changed = self._has_progress = self.is_erased = False
         self._born = time.monotonic()
-        self._given_up: set[Digest] = set()
+        self._overdue_digests: set[Digest] = set()
         self._slow_saves = 0
         self._saved_at = self._stopped_at = -float("inf")
         self._pause = SAVE_SECONDS
-        self.keeps_code = False
+        self.keeps_snapshot = False
         self._snapshot: SnapshotWriter | None = None
         self._last_saved: Run | None = None
         self._joins: str | None = None
@@ -89,8 +89,8 @@ class Writer:
         return self._slow_saves >= 2
 
     def start(self, *, snapshot: bool) -> None:
-        """Until `stop`, a thread saves what is left unsaved, and shows that the run lives."""
-        self._is_active, self.keeps_code = True, snapshot
+        """Starts the thread that saves pending changes and writes the heartbeat, until `stop`."""
+        self._is_active, self.keeps_snapshot = True, snapshot
         with self._faults.guard("the resources"):
             self.monitor.start()
         self._run_thread()
@@ -104,7 +104,7 @@ class Writer:
             _last_stopped[:] = [self]
             atexit.unregister(_finish_late_work)
             atexit.register(_finish_late_work)  # Anew, so that it runs before an upload at exit.
-            if self._has_late_work():
+            if self._has_pending_digests():
                 _late.add(self)
                 self._run_thread()
 
@@ -122,7 +122,7 @@ class Writer:
         self._is_changed = True
 
     def save_eventually(self) -> None:
-        """For steps in the middle of an epoch, which a killed job does again anyway."""
+        """Asks for a save without hurry, as for steps in mid-epoch, which a killed job does again anyway."""
         self._has_progress = True
 
     def save_soon(self) -> None:
@@ -195,11 +195,17 @@ class Writer:
         if self._is_active:
             self._finish_snapshot(DIGEST_SECONDS)
         if is_due or self._secrets != len(known_secrets()):  # The snapshot may have found some.
-            while self._state.is_saving_checkpoints and time.monotonic() < deadline and not self._given_up:
+            while (
+                self._state.is_saving_checkpoints
+                and time.monotonic() < deadline
+                and not self._overdue_digests
+            ):
                 time.sleep(_POLL_SECONDS)
             self._state.take_written_checkpoints()
             waited = concurrent.futures.wait(self._awaited_digests(), max(0, deadline - time.monotonic()))
-            self._given_up = {each for each in (*self._given_up, *waited.not_done) if not each.done()}
+            self._overdue_digests = {
+                each for each in (*self._overdue_digests, *waited.not_done) if not each.done()
+            }
             self.save()
 
     def continue_run(self, run: Run, step: int) -> None:
@@ -213,7 +219,7 @@ class Writer:
             self.monitor.continue_run(run)
 
     def take_curves(self) -> dict[str, Series]:
-        """Those of this process so far. They leave the disk."""
+        """Returns this process's curves so far, and deletes their file."""
         curves: dict[str, Series] = {}
         with self._writing, contextlib.suppress(FileNotFoundError):
             self._write_points()
@@ -223,7 +229,7 @@ class Writer:
         return curves
 
     def erase(self) -> None:
-        """For a training that has become part of another."""
+        """Deletes the files of a training that has become part of another."""
         with self._writing:
             self.is_erased, self._is_active = True, False
             self.monitor.stop()
@@ -257,8 +263,10 @@ class Writer:
         is_step = run.is_step and (
             run.status is not Status.RUNNING or time.monotonic() > self._born + SAVE_SECONDS
         )
-        if (run.training or is_step or stored.joins) and run.id and self.keeps_code:
-            self._snapshot = self._snapshot or SnapshotWriter(self._faults.folder, run.id, self._warn_of_code)
+        if (run.training or is_step or stored.joins) and run.id and self.keeps_snapshot:
+            self._snapshot = self._snapshot or SnapshotWriter(
+                self._faults.folder, run.id, self._warn_of_snapshot
+            )
             self._snapshot.update(run)
 
     def _list_files_if_due(self, seconds: float) -> None:
@@ -268,7 +276,7 @@ class Writer:
             self._listed_at, self._listed_offset = time.monotonic(), log.offset
             self._is_changed |= self._state.list_files()
 
-    def _warn_of_code(self, message: str) -> None:
+    def _warn_of_snapshot(self, message: str) -> None:
         if self._file.exists():  # Otherwise the folder is at fault, of which the next save warns.
             self._faults.warn_once(message, message)
 
@@ -278,9 +286,9 @@ class Writer:
 
     def _awaited_digests(self) -> list[Digest]:
         queues = self._state.unfinished_digests()
-        return [each for queue in queues if self._given_up.isdisjoint(queue) for each in queue]
+        return [each for queue in queues if self._overdue_digests.isdisjoint(queue) for each in queue]
 
-    def _has_late_work(self) -> bool:
+    def _has_pending_digests(self) -> bool:
         return self._state.take_written_checkpoints() or any(self._state.unfinished_digests())
 
     def _run_thread(self) -> None:

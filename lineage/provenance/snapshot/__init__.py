@@ -88,12 +88,12 @@ class Snapshot:
 
 
 def read_snapshot(run: Run) -> Optional[Snapshot]:
-    """That of the run's latest attempt, or None if it has none."""
+    """Returns the snapshot of the run's latest attempt, or None. Raises LineageError if it is damaged."""
     return next(iter(read_snapshots(run, slice(-1, None))), None)
 
 
 def read_snapshots(run: Run, which: slice = slice(None)) -> list[Snapshot]:
-    """One for each attempt that left one, oldest first. The run may be in a bucket."""
+    """Returns a snapshot for each attempt that left one, oldest first. The run may be in a bucket."""
     from lineage.storage.mirror import with_local_files
 
     if not run.id:

@@ -22,7 +22,7 @@ class FileDiff:
 def diff_snapshots(
     first: Snapshot, second: Snapshot, labels: tuple[str, str] = ("a", "b")
 ) -> tuple[FileDiff, ...]:
-    """The files that differ. One that a snapshot left out is listed with a note, and no lines."""
+    """Returns the files that differ. One that a snapshot left out is listed with a note, and no lines."""
     old, new = ({file.name: file for file in each.files} for each in (first, second))
     pairs = {name: (old.get(name), new.get(name)) for name in sorted({*old, *new})}
     # `--config a.yaml` against `--config b.yaml`, or a script against its edited copy.
