@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 
+from lineage.provenance.digests import file_digest, stream_digest
 from lineage.provenance.weights import checkpoint_weights
 from lineage.query.graph.files import written_by
 from lineage.reproducing.planning import state_of
@@ -30,7 +31,20 @@ def checked_output(file: Checkpoint, second: Run | None, scratch: Scratch) -> Ou
     state = state_of(place, file.digest, file.members)
     if state == "changed" and file.path.endswith(".mindir"):
         state = _export_state(file, scratch.moved(file.path), place, theirs.get(place))
+    elif state == "changed" and _is_end_of(place, scratch.moved(file.path)):
+        state = "appended"
     return OutputCheck(file.path, state, place)
+
+
+def _is_end_of(place: str, original: str) -> bool:
+    """A file that the first run appended to lacks its earlier part in the second."""
+    if not (os.path.isfile(place) and os.path.isfile(original)):
+        return False
+    if not 0 < (size := os.path.getsize(place)) < os.path.getsize(original):
+        return False
+    with open(original, "rb") as file:
+        file.seek(-size, os.SEEK_END)
+        return stream_digest(file) == file_digest(place)
 
 
 def _export_state(file: Checkpoint, original: str, place: str, recorded: Checkpoint | None) -> str:

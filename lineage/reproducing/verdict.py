@@ -33,7 +33,7 @@ class OutputCheck:
 
     path: str
     state: str
-    """`same`, `same weights` for a MindIR, `changed`, `missing`, or `unknown` without a digest to go by."""
+    """`same`, `same weights` for a MindIR, `changed`, `missing`, `appended` or `unknown`."""
     found_at: str | None = None
     """Where the second run's lies, in the scratch folder."""
 
@@ -150,9 +150,9 @@ class Comparison:
     ) -> Reproduction:
         """Returns the verdict by files alone."""
         result = replace(self.failed("", second), outputs=tuple(outputs))
-        changed, missing, unknown = (
+        changed, missing, unknown, appended = (
             listed([each.path for each in outputs if each.state == state])
-            for state in ("changed", "missing", "unknown")
+            for state in ("changed", "missing", "unknown", "appended")
         )
         if problem and (changed or missing or unknown or self.first.status in _ENDED_WELL):
             return replace(result, summary=problem)
@@ -162,6 +162,9 @@ class Comparison:
         if missing or unknown:
             summary = f"no difference was found, but there is no digest to compare for {unknown}"
             return replace(result, summary=f"it did not write {missing}" if missing else summary)
+        if appended:
+            summary = f"it wrote only the end of {appended}: a file that was appended to cannot be compared"
+            return replace(result, summary=f"no other difference was found, but {summary}")
         alike = "bytes" if all(each.state == "same" for each in outputs) else "weights"
         summary = f"it wrote the same {alike} to {listed([each.path for each in outputs])}"
         return replace(result, verdict="identical", summary=summary, causes=())

@@ -54,6 +54,13 @@ def test_a_step_is_compared_by_all_its_outputs(project):
     assert "leave out --epochs" in lineage("reproduce", project / "runs/split", "--epochs", 1, code=1)
 
 
+def test_a_step_that_appends_is_not_said_to_diverge(tmp_path):
+    files = {"log.txt": "earlier\n", "note.py": "open('log.txt', 'a').write('now')"}
+    recorded(tmp_path, files, '"$PYTHON" -m lineage run --name note -- python note.py')
+    result = reproduce(tmp_path / "runs/note", code=1)
+    assert (result["verdict"], result["outputs"][0]["state"]) == ("failed", "appended")
+
+
 def test_a_shell_step_is_restored_with_its_own_command(project, tmp_path):
     assert lineage("restore", project / "runs/clean", tmp_path).endswith("sh clean.sh raw.csv clean.csv\n")
     assert (tmp_path / "clean.sh").read_text() == FILES["clean.sh"]
