@@ -14,6 +14,7 @@ from lineage.errors import LineageError
 from lineage.lazy import lazy_exports
 from lineage.process.ranks import current_rank
 from lineage.staging import contracts
+from lineage.staging.clashes import upload_one
 from lineage.staging.inputs import Input, fetch
 from lineage.staging.uploads import ResultUploader
 from lineage.storage.copying import copy_file, copy_folder
@@ -66,19 +67,28 @@ def env_to_openi(train_dir: StrPath, train_url: str) -> None:
 
 
 def obs_copy_file(src: StrPath, dst: StrPath) -> None:
-    """Copies one file in any direction. `dst` is its full new name."""
+    """Copies one file in any direction. `dst` is its full new name. An upload replaces no other job's."""
     if _is_download(src, dst) and not os.fspath(dst).endswith("/"):
         _fetch(contracts.single(os.fspath(src), Expected.FILE), dst)
-    elif not current_rank().is_scheduler:
+    elif current_rank().is_scheduler:
+        return
+    elif is_bucket_url(dst) and os.path.isfile(src):
+        upload_one(Path(src), location(dst))
+    else:
         copy_file(src, dst)
 
 
 def obs_copy_folder(src: StrPath, dst: StrPath) -> None:
-    """Copies what a folder holds into another, in any direction."""
+    """Copies what a folder holds into another, in any direction. An upload replaces no other job's file."""
     if _is_download(src, dst):
         url = location(src)
         _fetch(Input(url, last_name(url), Expected.FOLDER), dst, merge=True)
-    elif not current_rank().is_scheduler:
+    elif current_rank().is_scheduler:
+        return
+    elif is_bucket_url(dst) and not is_bucket_url(src):
+        survey(location(src), Expected.FOLDER)
+        ResultUploader(src, dst)._upload(everything=True)
+    else:
         copy_folder(src, dst)
 
 

@@ -2,12 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
-import filecmp
 import logging
 import os
-import platform
-import tempfile
 import time
 from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
@@ -15,14 +11,15 @@ from pathlib import Path
 from lineage.errors import LineageError
 from lineage.process.ranks import job_id
 from lineage.process.threads import in_parallel
-from lineage.provenance.origins import tag
+from lineage.staging import clashes
+from lineage.staging.clashes import has_content, own_folder, stored_entry, warn_of_clash
 from lineage.staging.ledger import Ledger, Sent, stamp_of
 from lineage.staging.leftovers import leftovers
 from lineage.staging.run_names import job_key
 from lineage.staging.unfinished import is_model_name, unfinished
 from lineage.storage.backend import Entry, GivenUpError, on_disk, one_line
-from lineage.storage.copying import copy_file, upload
-from lineage.storage.listing import stat_file, storage_for
+from lineage.storage.copying import upload
+from lineage.storage.listing import storage_for
 from lineage.storage.local import walk
 from lineage.storage.progress import Progress
 from lineage.storage.urls import is_bucket_url, join
@@ -31,7 +28,6 @@ from lineage.summary.names import is_rank_name, is_record_name, is_run_file
 _log = logging.getLogger("lineage")
 _SMALL_BYTES = 4 << 20
 _NAMES_SHOWN = 40
-_IMPORTED_AT = time.time()
 
 
 class _UnfinishedError(LineageError):
@@ -50,7 +46,8 @@ class Sender:
         self.unfinished: list[str] = []
         self.withheld: list[str] = []
         """Earlier jobs' files that the destination lacks. Both lists are as of the last pass."""
-        self._set_aside: list[str] = []
+        self._aside: dict[str, str] = {}
+        """The folder of this job's own to which each top folder goes in which another job had a name."""
 
     def scan_checkpoints(self) -> None:
         """Notes the checkpoints, which may be saved and rotated away while a pass is stuck on a slow link."""
@@ -75,10 +72,9 @@ class Sender:
         with on_disk(f"upload {self._folder}"), self.ledger.opened():
             try:
                 first()
-                return self._send_all(self._due(stored, everything), last)
+                return self._send_all(self._without_clashes(self._due(stored, everything)), last)
             finally:
                 self._report_lost()
-                self._report_set_aside()
 
     def take_over(self, names: Collection[str], downloaded: Collection[str]) -> None:
         """Makes files at the destination this job's own, as those of a run that it resumes are."""
@@ -146,9 +142,7 @@ class Sender:
 
         try:
             # The stamp is from before the upload, so a file that changed on its way goes again.
-            if (aside := self._aside_for(entry)) is None:
-                self.ledger.sent[entry.name] = Sent(stamp_of(entry), entry.modified)  # It stays that job's.
-                return None
+            aside = "" if _has_unique_name(entry) else self._aside.get(_top(entry.name), "")
             sent = Sent(stamp_of(entry), entry.modified, job_key(), aside=aside)
             url = join(self._url, sent.name_there(entry.name))
             upload(storage_for(url), path, url, progress, check=check)
@@ -168,44 +162,39 @@ class Sender:
             self.ledger.save()
         return None
 
-    def _aside_for(self, entry: Entry) -> str | None:
-        """Returns '', or a folder of this job's own if another's file has the name. None if the two agree."""
-        sent, last = self.ledger.sent.get(entry.name), _last(entry.name)
-        if is_record_name(last) and not is_rank_name(last):  # Its name holds the run's id.
-            return ""
-        is_ours = sent is not None and _is_this_jobs(sent)
-        if sent and is_ours and (sent.aside or not sent.stored):
-            return sent.aside
-        there = self._stored_entry(entry.name)
-        if not there or (sent and is_ours and sent.stored == self._version(there)):
-            return ""
-        if there.size == entry.size and _has_content(join(self._url, entry.name), self._folder / entry.name):
-            return None
-        self._set_aside.append(entry.name)
-        return _own_folder()
+    def _without_clashes(self, due: list[Entry]) -> list[Entry]:
+        """Returns what is to be sent. If another job has a file's name, its whole top folder goes aside."""
+        sent = self.ledger.sent
+        self._aside = {_top(name): e.aside for name, e in sent.items() if e.aside and _is_this_jobs(e)}
+        unsure = [e for e in due if not _has_unique_name(e) and _top(e.name) not in self._aside]
+        found = dict(zip((entry.name for entry in unsure), in_parallel(self._compare_with_others, unsure)))
+        if taken := sorted(name for name, is_same in found.items() if is_same is False):
+            warn_of_clash(listed(taken, 5), self._url)
+            tops, names = set(map(_top, taken)), {entry.name for entry in due}
+            self._aside.update(dict.fromkeys(tops, own_folder()))
+            # A model's folder must be whole, also where it began to arrive in its usual place.
+            earlier = {
+                name for name, e in sent.items() if _top(name) in tops and (not e.job or _is_this_jobs(e))
+            }
+            again = walk(str(self._folder), (earlier - names - {*self.unfinished}).__contains__)
+            due = [*due, *(entry for entry in again if not _has_unique_name(entry))]
+        shared = {e.name: e for e in due if found.get(e.name) and _top(e.name) not in self._aside}
+        sent.update({name: Sent(stamp_of(e), e.modified) for name, e in shared.items()})  # Still that job's.
+        return [entry for entry in due if entry.name not in shared]
 
-    def _report_set_aside(self) -> None:
-        if names := sorted(set(self._set_aside)):
-            _log.warning(
-                "another job or node has already put %s at %s, so this job's go to %s; to keep them "
-                "together, save under job.output / run_name(), in a folder for each rank",
-                listed(names, 5),
-                self._url,
-                join(self._url, f"{_own_folder()}/"),
-            )
-        self._set_aside = []
-
-    def _stored_entry(self, name: str) -> Entry | None:
-        """Returns None if there is no such file, or the job may write and not read."""
-        try:
-            return stat_file(join(self._url, name))
-        except GivenUpError as error:
-            if error.is_the_servers:
-                raise
+    def _compare_with_others(self, entry: Entry) -> bool | None:
+        """Returns whether another job's file of this name has the same bytes, or None if there is none."""
+        sent = self.ledger.sent.get(entry.name)
+        version = sent.stored if sent and _is_this_jobs(sent) else None
+        there = None if version == "" else stored_entry(join(self._url, entry.name))
+        if not there or version == self._version(there):
             return None
+        return there.size == entry.size and has_content(
+            join(self._url, entry.name), self._folder / entry.name
+        )
 
     def _stored_version(self, name: str) -> str:
-        return self._version(entry) if (entry := self._stored_entry(name)) else ""
+        return self._version(entry) if (entry := stored_entry(join(self._url, name))) else ""
 
     def _version(self, stored: Entry) -> str:
         # A mount's inode numbers do not last.
@@ -235,21 +224,18 @@ def listed(names: Iterable[str], most: int = _NAMES_SHOWN) -> str:
     return one_line(", ".join(names[:most]) + more)
 
 
-def _own_folder() -> str:
-    """Returns a name that no other job or node has, and that the ranks of a platform's node agree on."""
-    return f"job-{tag(job_key(), platform.node(), '' if job_id() else str(_IMPORTED_AT))}"
+def _top(name: str) -> str:
+    return name.partition("/")[0] if "/" in name else ""
 
 
-def _has_content(url: str, path: Path) -> bool:
-    with contextlib.suppress(OSError, LineageError), tempfile.TemporaryDirectory() as folder:
-        copy_file(url, copy := Path(folder, "copy"))
-        return filecmp.cmp(copy, path, shallow=False)
-    return False
+def _has_unique_name(entry: Entry) -> bool:
+    """Whether it is a part of a run's record, whose name holds an id."""
+    return is_record_name(_last(entry.name)) and not is_rank_name(_last(entry.name))
 
 
 def _is_this_jobs(sent: Sent) -> bool:
     """Whether this job sent it. Under a launcher, only the time tells successive jobs apart."""
-    return sent.job == job_key() and (bool(job_id()) or not 0 < sent.sent_at < _IMPORTED_AT)
+    return sent.job == job_key() and (bool(job_id()) or not 0 < sent.sent_at < clashes.STARTED)
 
 
 def _is_small_record(entry: Entry) -> bool:

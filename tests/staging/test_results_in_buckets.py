@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from lineage import LineageError, Recorder, Status, read_runs
-from lineage.staging import ResultUploader, leftovers, repeating, stage_job
+from lineage.staging import ResultUploader, leftovers, openi, repeating, stage_job
 from tests.support.platforms import eventually
 from tests.support.programs import environment
 from tests.support.s3 import READER
@@ -148,6 +148,27 @@ def test_jobs_that_save_to_one_name_both_keep_their_file(bucket, monkeypatch, ca
     assert caplog.text.count(f"so this job's go to {bucket.url(aside.removesuffix(name))};") == 1
 
 
+@pytest.mark.parametrize("send", [openi.env_to_openi, openi.obs_copy_folder])
+def test_a_models_folder_goes_aside_as_a_whole(obs, send):
+    theirs = {"model/config.json": b"{}", "model/w.safetensors": b"theirs"}
+    obs.put_all({f"out/{name}": content for name, content in theirs.items()})
+    send(write_tree("out", {"model/config.json": b"{}", "other/a": b"a"}), obs.url("out"))
+    send(write_tree("out", {"model/w.safetensors": b"ours", "model/new": b"n"}), obs.url("out"))
+    names = list(obs.keys())
+    stored = {name.removeprefix("out/"): obs.get(name) for name in names}
+    aside = {name.partition("/")[2]: stored.pop(name) for name in list(stored) if name.startswith("job-")}
+    assert stored == {**theirs, "other/a": b"a"}
+    assert aside == {"model/config.json": b"{}", "model/w.safetensors": b"ours", "model/new": b"n"}
+
+
+def test_a_single_file_replaces_only_what_this_job_sent(obs):
+    obs.put("single/m.csv", b"theirs")
+    for content in (b"1", b"2"):
+        for name in ("m.csv", "own.csv"):
+            openi.obs_copy_file(write_tree("out", {name: content}) / name, obs.url(f"single/{name}"))
+    assert list(map(obs.get, obs.keys())) == [b"2", b"theirs", b"2"]
+
+
 def test_a_checkpoint_that_went_aside_is_recorded_with_the_url_that_it_has(obs):
     obs.put("out/run/best.ckpt", b"another job's")
     with Recorder("out/run") as run:
@@ -185,7 +206,7 @@ def test_a_job_that_the_same_launcher_starts_next_is_another_job(monkeypatch, ca
     save(b"1")
     save(b"11")
     assert not caplog.text
-    monkeypatch.setattr("lineage.staging.sending._IMPORTED_AT", time.time())
+    monkeypatch.setattr("lineage.staging.clashes.STARTED", time.time())
     save(b"222")
     assert sorted(path.read_bytes() for path in Path("far").rglob("net.ckpt")) == [b"11", b"222"]
 

@@ -1,0 +1,69 @@
+"""Keeping both files where two jobs send results under one name."""
+
+from __future__ import annotations
+
+import contextlib
+import filecmp
+import logging
+import platform
+import tempfile
+import time
+from pathlib import Path
+
+from lineage.errors import LineageError
+from lineage.process.ranks import job_id
+from lineage.provenance.origins import tag
+from lineage.staging.run_names import job_key
+from lineage.storage.backend import Entry, GivenUpError
+from lineage.storage.copying import copy_file
+from lineage.storage.listing import stat_file
+from lineage.storage.urls import join
+
+STARTED = time.time()
+_sent_to: dict[str, str] = {}
+"""Where this process has sent single files, by the URL that it was asked for."""
+
+
+def own_folder() -> str:
+    """Returns a name that no other job or node has, and that the ranks of a platform's node agree on."""
+    return f"job-{tag(job_key(), platform.node(), '' if job_id() else str(STARTED))}"
+
+
+def stored_entry(url: str) -> Entry | None:
+    """Returns None if there is no such file, or the job may write and not read."""
+    try:
+        return stat_file(url)
+    except GivenUpError as error:
+        if error.is_the_servers:
+            raise
+        return None
+
+
+def has_content(url: str, path: Path) -> bool:
+    with contextlib.suppress(OSError, LineageError), tempfile.TemporaryDirectory() as folder:
+        copy_file(url, copy := Path(folder, "copy"))
+        return filecmp.cmp(copy, path, shallow=False)
+    return False
+
+
+def warn_of_clash(names: str, url: str) -> None:
+    logging.getLogger("lineage").warning(
+        "another job or node has already put %s at %s, so this job's go to %s; to keep them together, "
+        "save under job.output / run_name(), in a folder for each rank",
+        names,
+        url,
+        join(url, f"{own_folder()}/"),
+    )
+
+
+def upload_one(path: Path, url: str) -> None:
+    """Uploads a file, beside its URL if that holds other bytes which this process did not send."""
+    target = _sent_to.get(url, url)
+    if url not in _sent_to and (there := stored_entry(url)):
+        if there.size == path.stat().st_size and has_content(url, path):
+            return
+        folder, _, name = url.rpartition("/")
+        warn_of_clash(name, folder)
+        target = f"{folder}/{own_folder()}/{name}"
+    copy_file(path, target)
+    _sent_to[url] = target
