@@ -15,7 +15,13 @@ from lineage.provenance.file_access.exclusions import is_excluded_folder
 from lineage.provenance.file_access.folding import outermost, shared_folders
 from lineage.provenance.file_access.hook import FileHook
 from lineage.provenance.file_access.log import FileLog
-from lineage.provenance.file_access.programs import edited_paths, is_python, named_paths, unwatched_programs
+from lineage.provenance.file_access.programs import (
+    edited_paths,
+    is_python,
+    named_paths,
+    unpacks_here,
+    unwatched_programs,
+)
 from lineage.recording.request import Request
 
 _SCRIPTS = (".sh", ".bash", ".zsh", ".py", ".pl", ".rb", ".awk", ".sed", ".r", ".jl", ".js", ".lua")
@@ -34,6 +40,7 @@ class NamedPaths:
         self.programs = unwatched_programs(command, variables)
         self.is_python = is_python(command[0], variables)
         self._edited = set(map(os.path.abspath, edited_paths(command)))
+        self._beside = set(os.listdir()) if unpacks_here(command) else None
         self._piped = _pipe_state()
         words = [*command[:1], *named_paths(command)] if os.sep in command[0] else named_paths(command)
         paths = (os.path.abspath(word) for word in words if word and word[0] != "-" and "\0" not in word)
@@ -69,16 +76,21 @@ class NamedPaths:
             if not (self._log_changes(path, writes) or path in self._stdout):
                 missing.append(path)
         for path in self._named if self.programs else ():
-            is_changed = self._log_changes(path, writes)
-            if path in request.outputs or (request.strace and path not in reads):
-                continue
-            # What Python was seen to read in a folder is more exact than the folder.
-            is_covered = any(each.startswith(path + os.sep) for each in reads)
-            before, now = self._before[path], stamp_of(path)
-            was_edited = before and (path in self._edited or request.strace)
-            if (before and not now) or was_edited or not (is_changed or is_covered):
-                self._read(path)
+            self._report_word(path, reads, writes)
+        for name in set(os.listdir()) - self._beside if self._beside is not None else ():
+            self._log_changes(os.path.abspath(name), writes)
         return missing
+
+    def _report_word(self, path: str, reads: set[str], writes: set[str]) -> None:
+        request, is_changed = self._request, self._log_changes(path, writes)
+        if path in request.outputs or (request.strace and path not in reads):
+            return
+        # What Python was seen to read in a folder is more exact than the folder.
+        is_covered = any(each.startswith(path + os.sep) for each in reads)
+        before, now = self._before[path], stamp_of(path)
+        was_edited = before and (path in self._edited or request.strace)
+        if (before and not now) or was_edited or not (is_changed or is_covered):
+            self._read(path)
 
     def _hash_small_files(self) -> None:
         """The command may edit or remove them."""
@@ -98,7 +110,7 @@ class NamedPaths:
     def _log_changes(self, path: str, logged: set[str]) -> bool:
         """Returns whether the command wrote the file, a file in the folder, or one with this stem."""
         found = False
-        for each in self._changed_files(path, self._before[path]):
+        for each in self._changed_files(path, self._before.get(path)):
             found = True
             if not outermost(each, logged):
                 self._hook.opened(each, os.O_WRONLY | os.O_CREAT)

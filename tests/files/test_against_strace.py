@@ -108,6 +108,7 @@ SCRIPTS = {
         pq = pyarrow.parquet
         pq.ParquetFile('b.parquet').read(), pq.read_schema('c.parquet')
         pq.write_table(pq.read_table('a.parquet'), 'd.parquet')
+        pq.write_table(pq.read_table('a.parquet'), f'file://{__import__("os").getcwd()}/e.parquet')
         pq.write_to_dataset(pq.read_table('parts'), 'more', ['k'])
         """,
     ),

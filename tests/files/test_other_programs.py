@@ -45,6 +45,12 @@ def test_a_path_among_the_words_is_an_input_or_an_output(tmp_path, words, inputs
 
 
 @pytest.mark.slow
+def test_an_archive_that_is_unpacked_in_the_working_folder_has_outputs(tmp_path):
+    subprocess.run("tar czf a.tgz data raw.csv && rm -r data raw.csv", shell=True, cwd=write(tmp_path, GIVEN))
+    assert files_of(step(tmp_path, "tar", "xzf", "a.tgz")[0], tmp_path) == (["a.tgz"], ["data/x", "raw.csv"])
+
+
+@pytest.mark.slow
 def test_declared_files_count_and_the_shell_script_and_its_console_are_kept(tmp_path):
     options = ["--input", "raw.csv", "--output", "clean.csv", "--output", "never.csv"]
     run, done = step(write(tmp_path, {**GIVEN, "clean.sh": HIDDEN}), "sh", "clean.sh", options=options)

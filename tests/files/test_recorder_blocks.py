@@ -53,7 +53,7 @@ def project(tmp_path_factory):
 def test_each_block_that_trains_nothing_is_a_step_with_its_own_files(project):
     second = read_run(project / "runs/prepare")
     for clip, run in enumerate((*second.earlier, second), 1):
-        assert (run.kind, run.user, run.unseen) == ("step", {"clip": clip}, ())
+        assert (run.kind, run.user, len(run.unseen)) == ("step", {"clip": clip}, clip - 1)
         assert files_of(run, project) == ([f"raw{clip}.csv", "shared.csv"], ["latest.txt", f"v{clip}.txt"])
         assert entry(run.artifacts, "latest.txt").digest == sha256(str(clip))
         assert [each.name for each in read_snapshot(run).files] == ["job.py"]
@@ -63,7 +63,8 @@ def test_each_block_that_trains_nothing_is_a_step_with_its_own_files(project):
 def test_a_training_has_its_workers_files_and_none_twice(project):
     run = read_run(project / "runs/train")
     assert files_of(run, project) == (["fork.csv", "shared.csv", "spawn.csv", "v2.txt"], [])
-    assert (run.kind, entry(run.inputs, "shared.csv").role, run.unseen) == ("training", "vocabulary", ())
+    assert (run.kind, entry(run.inputs, "shared.csv").role) == ("training", "vocabulary")
+    assert run.unseen == (f"what an earlier block read may still have been in memory: {project}/raw2.csv",)
 
 
 def test_a_run_says_what_it_could_not_see(tmp_path):

@@ -7,6 +7,7 @@ import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
+from urllib.parse import unquote, urlsplit
 
 from lineage.integrations.patching import Hook
 from lineage.provenance.file_access.hook import installed_hook
@@ -29,7 +30,8 @@ class Argument:
 def report(path: object, flags: int) -> None:
     """Notes a file that is about to be opened. Anything that is no path, such as a buffer, is passed over."""
     if isinstance(path, (str, os.PathLike)) and (hook := installed_hook()):
-        hook.report(path, flags)
+        is_uri = isinstance(path, str) and path.startswith("file://")
+        hook.report(unquote(urlsplit(str(path)).path) if is_uri else path, flags)
 
 
 def report_folder(path: str) -> None:

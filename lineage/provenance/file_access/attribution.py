@@ -83,7 +83,22 @@ def attributed(log: FileLog, key: str | None) -> Attribution:
             found.reads.setdefault(read.path, read)
     if key:
         _drop_other_runs_models(log, key, found)
+        if withheld := [
+            path for path in _read_before(log, key) if not (outermost(path, found.reads) or path in by_path)
+        ]:
+            found.unseen.append(f"what an earlier block read may still have been in memory: {withheld[-1]}")
     return found
+
+
+def _read_before(log: FileLog, key: str) -> list[str]:
+    """Returns what the run's own process had read in other `Recorder` blocks by the time that it began."""
+    with log.lock:
+        own = next((span for span in log.spans if span.key == key), None)
+        if not (own and own.pid in log.processes):
+            return []
+        owners = _Owners(log, own.pid, key)
+        reads = log.processes[own.pid].reads.values()
+        return [each.path for each in reads if each.time < own.began and not owners.passes_on_read(each.time)]
 
 
 def _drop_other_runs_models(log: FileLog, key: str, found: Attribution) -> None:

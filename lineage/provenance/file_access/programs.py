@@ -67,6 +67,20 @@ def edited_paths(words: Sequence[str]) -> Iterator[str]:
         yield from (path for first, second, path in triples if first == second == ">" and not is_log(path))
 
 
+def unpacks_here(words: Sequence[str]) -> bool:
+    """Returns whether the command unpacks an archive, and names no folder to do it in."""
+    for name, *rest in _commands_in(words):
+        options = [
+            word for word in (*rest[:1], *(each for each in rest if each[:1] == "-")) if "." not in word
+        ]
+        letters = "".join(word for word in options if word[:2] != "--")
+        is_tar = os.path.basename(name) == "tar" and ("x" in letters or "--extract" in options)
+        is_unzip = os.path.basename(name) == "unzip" and "-d" not in options
+        if is_unzip or (is_tar and not any(word.startswith(("-C", "--directory")) for word in rest)):
+            return True
+    return False
+
+
 def _commands_in(words: Sequence[str]) -> list[list[str]]:
     """Returns the command, or for `sh -c` each simple command of its text, with `<` and `>` as words."""
     is_shell = os.path.basename(words[0]) in _SHELLS
