@@ -23,6 +23,7 @@ _COMPARED_VALUES = 16
 _COMPARED_TENSORS = 8
 _MAX_FILES_TRIED = 8
 _MAX_DIGESTED_VALUES = 1 << 28
+_QUANTIZED = re.compile("(?i)float[48]|int4")  # Types that numpy lacks.
 _WEIGHT_ENDINGS = (".safetensors", ".ckpt", ".pt", ".pth", ".bin")
 
 
@@ -119,14 +120,14 @@ def _folders_named_by(model: Any) -> Iterator[str]:
     if os.path.isdir(name):
         yield os.path.abspath(name)
     cached = f"models--{name.replace('/', '--')}/snapshots/{getattr(config, '_commit_hash', None)}"
-    if constants := sys.modules.get("huggingface_hub.constants"):
-        yield os.path.join(constants.HF_HUB_CACHE, cached)
     # With `cache_dir`, only the files that were read tell where the cache is.
     for path in dict.fromkeys(map(os.path.dirname, reversed(opened_paths()))):
         if path.endswith((f"/{name}", f"/{cached}")):
             yield path
         elif path.endswith(f"/{cached.partition('/')[0]}/blobs"):
             yield os.path.join(os.path.dirname(os.path.dirname(path)), cached)
+    if constants := sys.modules.get("huggingface_hub.constants"):
+        yield os.path.join(constants.HF_HUB_CACHE, cached)
 
 
 def _sample(parameters: Parameters) -> dict[str, Any]:
@@ -136,7 +137,10 @@ def _sample(parameters: Parameters) -> dict[str, Any]:
 
 def _is_readable(parameter: Any) -> bool:
     # Reading a parameter that still waits for its initializer would draw from the user's generator.
-    return not (getattr(parameter, "has_init", False) or "meta" in str(getattr(parameter, "device", "")))
+    has_values = not (
+        getattr(parameter, "has_init", False) or "meta" in str(getattr(parameter, "device", ""))
+    )
+    return has_values and not _QUANTIZED.search(str(parameter.dtype))
 
 
 def _content(parameter: Any) -> memoryview:

@@ -12,6 +12,7 @@ from lineage.integrations.patching import Hook
 from lineage.recording.active import ActiveRun, active
 from lineage.recording.events import Event, emit
 from lineage.recording.run_context import Recording
+from lineage.recording.status import status_after
 from lineage.run import Dataset, Status
 
 _OUTCOMES = {"FAIL": Status.FAILED, "PRUNED": Status.STOPPED}
@@ -112,3 +113,5 @@ class _Trials:
                 run.close(*((error, outcome) if is_last else ()))
             if is_last and (error or outcome):
                 recording.amend_status(error, outcome)
+                if recording.is_active and status_after(error, outcome) is Status.STOPPED:
+                    recording.stop()  # The whole study runs in one block.

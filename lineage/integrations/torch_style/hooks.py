@@ -18,7 +18,7 @@ from lineage.integrations.live_weights import parent_of
 from lineage.integrations.patching import Hook
 from lineage.integrations.saving import after_saving, log_file
 from lineage.integrations.torch_style.data import batching_of, describe_data
-from lineage.integrations.torch_style.loop import Gradient, LoopRun, Pass, is_trained_by
+from lineage.integrations.torch_style.loop import Gradient, LoopRun, Pass, network_of
 from lineage.process.ranks import current_rank
 from lineage.recording.active import active
 from lineage.recording.events import Event, flag, thread
@@ -42,7 +42,7 @@ class _Thread(threading.local):
         self.run: LoopRun | None = None
         self.is_in_module = self.is_in_gradient = self.is_scaled = False
         self.modules: weakref.WeakKeyDictionary[Any, None] = weakref.WeakKeyDictionary()
-        """Those that the script has called since the last update."""
+        """Those that the script has called from outside any other."""
         self.models_loss: tuple[Any, str | None] = None, None
         """With the class of the loss Module that returned it."""
         self.fetched: list[Pass] = []
@@ -150,7 +150,12 @@ class _Loops:
 
     def _make_iterator(self, original: Any, iterator: Any, /, *args: Any, **kwargs: Any) -> None:
         original(iterator, *args, **kwargs)
-        self._passes[iterator] = Pass(args[0] if args else None)
+        self._tell(self._begin_pass, iterator, args[0] if args else None)
+
+    def _begin_pass(self, iterator: Any, loader: Any) -> None:
+        self._passes[iterator] = Pass(loader)
+        # Batches so far of a pass that has fed no gradient were only looked at.
+        self._here.fetched = [each for each in self._here.fetched if each.trained_batches]
 
     def _fetch(self, original: Any, iterator: Any) -> Any:
         try:
@@ -172,12 +177,9 @@ class _Loops:
         if ended := self._passes.get(iterator):
             self._passes[iterator] = Pass(ended.loader, described=ended.described)
             self._here.fetched = [each for each in self._here.fetched if each is not ended]
+            is_repeated = ended.runs and _is_repeated(ended.loader)
             for run in ended.runs:
-                run.over = None
-                is_whole = ended.trained_batches == ended.batches and not _is_repeated(ended.loader)
-                if is_whole and not run.user_counts_epochs:
-                    run.recording.log_epoch()
-                    run.unlogged.add("epoch")
+                run.end_pass(ended, is_whole=ended.trained_batches == ended.batches and not is_repeated)
 
     def _described(self, over: Pass) -> Any:
         if not over.described:
@@ -214,17 +216,15 @@ class _Loops:
             run.open()
             run.describe()
         run.thread, self._here.run = threading.get_ident(), run
-        for over in {each.over for each in self._here.gradients if each.over}:
-            over.runs += [] if run in over.runs else [run]
-            run.over = over
+        for gradient in self._here.gradients:
+            run.train_on(gradient.over)
         if run.info:
             run.info.see_rates()
         return run
 
     def _add(self, optimizer: Any) -> LoopRun:
         here = self._here
-        holders = [each for each in here.modules if is_trained_by(each, optimizer)]
-        network = holders[0] if len(holders) == 1 else None
+        network = network_of(optimizer, list(here.modules))
         run, is_on_same_batch = here.run, here.run and here.run.over and not here.has_fetched
         if (
             run
@@ -238,7 +238,7 @@ class _Loops:
         run.open()
         if parent:
             run.recording.log_parent(parent)
-        run.data = next((self._described(each.over) for each in here.gradients if each.over), None)
+        run.dataset = next((self._described(each.over)[0] for each in here.gradients if each.over), None)
         run.add(optimizer, network, here.gradients)
         active.announce(run)
         return run
@@ -246,7 +246,6 @@ class _Loops:
     def _updated(self, run: LoopRun, optimizer: Any) -> None:
         here = self._here
         gradients, here.gradients, here.has_fetched, here.is_scaled = here.gradients, [], False, False
-        here.modules.clear()
         run.updated(optimizer, gradients)
 
     def _run_in(self, recording: Recording) -> LoopRun | None:

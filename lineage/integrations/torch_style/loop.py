@@ -16,7 +16,7 @@ from lineage.process.ranks import current_rank
 from lineage.recording.active import supplied_by
 from lineage.recording.run_context import Recording
 from lineage.run import Dataset, Run
-from lineage.values import mean_of
+from lineage.values import mean_of, shortest_float32
 
 
 @dataclass(eq=False)
@@ -50,12 +50,13 @@ class LoopRun(NetworkRun):
         super().__init__(recording, is_users=is_users)
         self.optimizers: list[weakref.ref[Any]] = []
         self.info: ModuleInfo | None = None
-        self.data: tuple[Dataset, Batching] | None = None
+        self.dataset: Dataset | None = None
         self.over: Pass | None = None
         """The pass that is under way."""
         self.unlogged: set[str] = set()
         """`step` and `epoch`, if we have counted one that the user's own call would count again."""
         self.user_counts_epochs = False
+        self._follows_passes, self._is_pass_uncounted = True, False
         self._names: dict[int, str] = {}
         self._loss_functions: set[str | None] = set()
         self._is_mean_of_models_losses: bool | None = None
@@ -80,7 +81,7 @@ class LoopRun(NetworkRun):
         networks: dict[str, Any] = {}
         for optimizer in optimizers:
             for network in self.networks:
-                if is_trained_by(network, optimizer) and network not in networks.values():
+                if _is_trained_by(network, optimizer) and network not in networks.values():
                     networks[self._names[id(optimizer)] if len(self.networks) > 1 else ""] = network
         info = self.info = ModuleInfo(self.recording.faults, networks, optimizers)
         devices = current_rank().world_size
@@ -89,11 +90,33 @@ class LoopRun(NetworkRun):
             device_num=devices,
             parallel_mode="stand_alone" if devices == 1 else None,
         )
-        info.has_epochs, info.dataset = (
-            bool(self.data or self.is_users),
-            self.data[0] if self.data else Dataset(),
-        )
-        self.recording.describe(info)
+        info.has_epochs = self.is_users or (self.dataset is not None and self._follows_passes)
+        info.dataset = self.dataset or Dataset()
+        self._progress = self.recording.describe(info)
+
+    def train_on(self, over: Pass | None) -> None:
+        """Notes the pass that fed a gradient, or None where no single one did."""
+        if over and self not in over.runs:
+            is_other_data = not over.described or over.described[0] != self.dataset
+            if self._is_pass_uncounted or is_other_data:
+                self._forget_epochs()
+            over.runs.append(self)
+            self.over = over
+        self._is_pass_uncounted |= not over or over is self.over
+
+    def end_pass(self, ended: Pass, *, is_whole: bool) -> None:
+        if ended is self.over:
+            self.over = None
+            if is_whole and self._follows_passes and not self.user_counts_epochs:
+                self._is_pass_uncounted = False
+                self.recording.log_epoch()
+                self.unlogged.add("epoch")
+
+    def _forget_epochs(self) -> None:
+        """Once steps lie outside the counted passes, any further count would be too low."""
+        if self._follows_passes and not self.user_counts_epochs:
+            self._progress.forget_epochs()
+        self._follows_passes = False
 
     def updated(self, optimizer: Any, gradients: list[Gradient]) -> None:
         loss = self._loss_of(gradients)
@@ -141,10 +164,16 @@ class LazySum:
     weight: float = 1.0
 
     def __float__(self) -> float:
-        return sum(map(mean_of, self.losses)) * self.weight
+        return shortest_float32(sum(map(mean_of, self.losses)) * self.weight)
 
 
-def is_trained_by(network: Any, optimizer: Any) -> bool:
+def network_of(optimizer: Any, modules: list[Any]) -> Any:
+    """Returns the outermost of the modules that hold what it updates, or None if there is no single one."""
+    holders = [each for each in modules if _is_trained_by(each, optimizer)]
+    return next((each for each in holders if set(holders) <= set(each.modules())), None)
+
+
+def _is_trained_by(network: Any, optimizer: Any) -> bool:
     """Returns whether the network holds all that the optimizer updates."""
     updated = {id(each) for group in optimizer.param_groups for each in group["params"]}
     return updated <= set(map(id, parameters_of(network).values()))

@@ -120,6 +120,7 @@ class TrainerCallback:
         trainer = variables.get("self")
         if "metric_key_prefix" not in variables or not (run := self._run_to_evaluate(trainer)):
             return
+        is_new = run is not self.run and not getattr(run, "networks", None)
         self.run, recording = run, run.recording
         activity = recording.start(Kind.EVALUATION)
         try:
@@ -128,7 +129,7 @@ class TrainerCallback:
                     self._log_metrics(run, metrics, variables)
         finally:
             recording.end(activity, None)
-        if recording.has_run and not self._training:
+        if recording.has_run and is_new:
             active.announce(run)
 
     on_predict = on_evaluate
