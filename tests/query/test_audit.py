@@ -109,6 +109,20 @@ def test_what_an_evaluation_wrote_may_carry_the_data_and_a_vocabulary_does_not()
     )
 
 
+@pytest.mark.parametrize(
+    ("spoil", "origin"),
+    [
+        (lambda: put("all.csv", "edited"), "merge"),
+        (lambda: lineage("rm", "runs/merge"), "a run in the trash"),
+    ],
+)
+def test_neither_an_edit_by_hand_nor_a_removed_run_hides_the_way(spoil, origin):
+    step("merge", ["train.csv", "test.csv"], ["all.csv"])
+    spoil()
+    train("a", "ab", checkpoint("a.ckpt", "AB"), reads=["all.csv"])
+    assert held_out("a.ckpt") == ("unknown", f"a read all.csv, which may come from {origin}")
+
+
 def test_a_file_of_it_that_was_copied_into_the_training_folder_is_caught():
     for name in ("images/1.png", "held/2.png", "held/3.png"):
         put(name)
@@ -171,5 +185,7 @@ def test_the_command_passes_only_if_all_holds_and_names_a_mistake(scored):
     rules = ["--require", "accuracy > 0.9", "--never-trained-on", "test.csv"]
     assert lineage("audit", "2.ckpt", *rules).stdout.endswith("2.ckpt passes\n")
     assert "no such file" in lineage("audit", "2.ckpt", "--never-trained-on", "typo", code=1).stderr
+    os.mkdir("unmounted")
+    assert "is empty" in lineage("audit", "2.ckpt", "--never-trained-on", "unmounted", code=1).stderr
     for condition in ("accuracy >", ""):
         assert "cannot use the condition" in lineage("audit", "2.ckpt", "--require", condition, code=1).stderr

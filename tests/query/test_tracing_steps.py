@@ -13,12 +13,13 @@ import pytest
 
 from lineage import read_runs
 from lineage.provenance.snapshot import InputFile, Snapshot, SnapshotArchive
-from lineage.query import Family, trace_checkpoint
+from lineage.query import Family, load_run, trace_checkpoint
 from lineage.query.graph.run_graph import RunGraph
 from lineage.query.table.index.table import Table
-from lineage.run import Artifact, Code, Evaluation
+from lineage.run import Artifact, Code, Evaluation, Run
 from lineage.storage.mirror import mirror_of
 from lineage.summary.names import snapshot_name
+from lineage.summary.run_file import RunFile
 from tests.query.making import as_json, lineage, write
 from tests.query.steps import affected, checkpoint, data, entry, put, step, traced, train
 from tests.query.weights import digest, hashes, saved
@@ -223,9 +224,9 @@ def test_no_all_clear_is_given_for_a_run_that_was_not_fully_seen():
     assert as_json("verify", "seen")["unchecked"] == []
 
 
-@pytest.mark.parametrize("path", ["secrets.csv", "graph_cache/cora.npz", "graph_cache", "table.lock"])
+@pytest.mark.parametrize("path", [".env", "kernel_meta/cora.npz", "kernel_meta", "table.lock"])
 def test_no_all_clear_is_given_for_a_file_that_is_never_recorded(path):
-    put("graph_cache/cora.npz" if "graph" in path else path)
+    put("kernel_meta/cora.npz" if "kernel" in path else path)
     step("seen", [], ["out"])
     ((reason,),) = (each["reasons"] for each in as_json("impact", path)["unknown"])
     assert reason.endswith("are not recorded")
@@ -247,7 +248,7 @@ def test_a_step_that_was_not_watched_may_have_written_what_appeared_meanwhile():
     assert [each["possible_writers"] for each in as_json("trace", "out")["sources"]] == [["untar"]]
     assert "possibly written by untar" in lineage("trace", "out").stdout
     assert re.search(r"may be more descendants.*\n  untar  it ran tar", lineage("impact", "raw.csv").stdout)
-    assert "untar may have written" in lineage("audit", "out", "--never-trained-on", "raw.csv", code=1).stdout
+    assert "may come from untar" in lineage("audit", "out", "--never-trained-on", "raw.csv", code=1).stdout
 
 
 def test_a_file_that_was_deleted_from_a_folder_is_no_part_of_it():
@@ -256,6 +257,33 @@ def test_a_file_that_was_deleted_from_a_folder_is_no_part_of_it():
     os.remove("w/sorted.txt")
     step("tar", ["w"], ["out"])
     assert traced("out") == ("tar", "zip sort", "raw.csv")
+
+
+def test_a_joined_scripts_code_and_inputs_lead_only_to_what_it_made(chain):
+    put("pred.py")
+    put("pred.csv")
+    code = Code(("pred.py",), os.getcwd(), "pred.py", {"pred.py": digest("pred.py")})
+    files = {"inputs": (entry("test.npy", "evaluation"),), "artifacts": (entry("pred.csv", "evaluation"),)}
+    script = Run(id="b2", started=time.time(), updated=time.time(), code=code, unseen=(), **files)
+    RunFile(Path("runs/train")).write(script, joins=load_run("runs/train").id)
+    train("tuned", "AB", checkpoint("tuned.ckpt", "CD"))
+    assert [(e["run"], e["role"]) for e in as_json("trace", "net.ckpt")["ancestors"]] == [
+        ("split", "input"),
+        ("clean", "input"),
+    ]
+    trace = as_json("trace", "pred.csv")
+    assert trace["writers"][0]["code"]["script"] == "pred.py"
+    assert "evaluation" in [each["role"] for each in trace["ancestors"]]
+    assert "command  pred.py" in lineage("trace", "pred.csv").stdout
+    for path in ("pred.py", "test.npy"):
+        runs = {each["run"]: each for each in as_json("impact", path)["runs"]}
+        assert (runs["train"]["checkpoints"], runs["train"]["artifacts"]) == (
+            [],
+            [os.path.abspath("pred.csv")],
+        )
+        assert "tuned" not in runs
+    assert "tuned" in affected("raw.csv").split()
+    assert ("code", "pred.py", "same") in states("runs/train")
 
 
 def test_an_older_run_is_linked_by_the_digests_in_its_snapshot():

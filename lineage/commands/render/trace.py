@@ -11,6 +11,7 @@ from lineage.commands.render.grid import section, tree_lines
 from lineage.commands.render.output import bold
 from lineage.commands.render.terminal import inert
 from lineage.query.graph.files import NO_TRAINING, digests_in_memory
+from lineage.query.graph.joined_scripts import author_of
 from lineage.query.graph.matches import Match
 from lineage.query.graph.parents import Link
 from lineage.query.graph.trace import SourceFile, Trace
@@ -70,9 +71,7 @@ def _source_cells(source: SourceFile, trace: Trace) -> list[str]:
     if source.hub_name:
         notes.append(f"from the hub: {source.hub_name}{f'@{source.revision}' if source.revision else ''}")
     if source.possible_writers:
-        notes.append(
-            f"possibly written by {' or '.join(source.possible_writers)}, which was not fully watched"
-        )
+        notes.append(f"possibly written by {' or '.join(source.possible_writers)}")
     notes += [_RUN_IS_MISSING] * source.missing_run
     place = (source.url or source.path) + _pack_note([source.digest], trace)
     return [place, cell("files", source.digest) or "no digest", "; ".join(notes)]
@@ -91,7 +90,12 @@ def _match_lines(match: Match, trace: Trace) -> list[str]:
     text = f"{files or files_text(match.run, match.checkpoints, match.epoch)} ({match.evidence})"
     is_artifact = {each.path for each in match.run.artifacts} & {each.path for each in match.checkpoints}
     return _run_lines(
-        match.run, trace.label(match.run), match.metrics, "artifact" if is_artifact else "weights", text
+        match.run,
+        author_of(match.run, match.checkpoints),
+        trace.label(match.run),
+        match.metrics,
+        "artifact" if is_artifact else "weights",
+        text,
     )
 
 
@@ -127,20 +131,24 @@ def _tree(
         name = trace.label(run) if link.certain else f"possibly {trace.label(run)}"
         metrics = link.metrics if run is link.parent else run.metrics
         kind = "weights" if not link.role else "wrote" if run is link.parent else "input"
-        return _run_lines(run, name, metrics, kind, files)
+        return _run_lines(
+            run, author_of(run, link.checkpoints) if run is link.parent else run, name, metrics, kind, files
+        )
 
     # Several ways can lead to one run. `pop` draws its relatives only the first time.
     tree = tree_lines(roots, lines, lambda link: onward.pop(id(far(link)), []))
     return section(title, [[line] for line in tree])
 
 
-def _run_lines(run: Run, name: str, metrics: Values, kind: str, files: str) -> list[str]:
-    facts = [run.status.value, local_time(run.started or run.updated), scores_text(metrics)]
+def _run_lines(run: Run, author: Run, name: str, metrics: Values, kind: str, files: str) -> list[str]:
+    """`author` is the run itself, or the script that joined it and wrote the files."""
+    facts = [run.status.value, local_time(author.started or author.updated), scores_text(metrics)]
     data = data_texts((run.training or NO_TRAINING).dataset)
     lines = [f"{name}  ({', '.join(filter(None, facts))})", f"{kind:8} {files}"]
-    lines += [f"command  {text}" for text in [command_text(run)] if text]
+    lines += [f"command  {text}" for text in [command_text(author)] if text]
     lines += [f"data     {text}" for text in data or ["unknown"] * (not run.is_step and run.unseen is None)]
-    code = code_text(run.code)
+    lines += [f"trained  {command_text(run)}"] * bool(author is not run and run.code)
+    code = code_text(author.code)
     return [*lines, f"code     {code or 'unknown'}"] if code or not run.is_step else lines
 
 

@@ -154,7 +154,7 @@ def _gaps(run: Run, reads: Sequence[Read], trace: Trace) -> Iterator[_Objection]
         if source.missing_run or source.hub_name:
             yield UNKNOWN, f"{label} loaded {source.hub_name or source.path}, which no recorded run trained"
         for writer in source.possible_writers:
-            yield UNKNOWN, f"{label} read {source.path}, which {writer} may have written unwatched"
+            yield UNKNOWN, f"{label} read {source.path}, which may come from {writer}"
 
 
 class _Visit(NamedTuple):
@@ -180,6 +180,8 @@ class _HeldOut:
         self._subject = subject_of(path, [read for run in trace.runs for read in reads_of(run)])
         self._files = {file_digest(file): file for _, file, _ in folder_files(path)}
         self._files.pop(EMPTY_DIGEST, None)
+        if not self._files:
+            raise LineageError(f"{path} is empty, so there is nothing to look for; give the data itself")
         self._subject.digests.update(self._files)
 
     def objections(self) -> Iterator[_Objection]:

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from lineage.errors import LineageError
+from lineage.query.graph.joined_scripts import joined_scripts
 from lineage.run import Artifact, Checkpoint, Code, Dataset, Run, Training
 
 NO_TRAINING = Training()
@@ -162,8 +163,9 @@ def digests_in_memory(dataset: Dataset) -> list[str]:
 
 
 def codes_of(run: Run) -> list[Code]:
-    """Returns the run's code, each attempt's, and that of each evaluation in a process of its own."""
+    """Returns the run's code, each attempt's, and that of each script that joined it."""
     codes = [run.code, *[each.code for each in run.attempts], *[each.code for each in run.evaluations]]
+    codes += [each.code for each in joined_scripts(run) if not each.evaluations]
     return [code for code in codes if code]
 
 

@@ -11,7 +11,8 @@ from dataclasses import dataclass, replace
 from lineage.disk import StrPath
 from lineage.errors import LineageError
 from lineage.notebook import table_html
-from lineage.query.graph.files import NO_TRAINING, Read, written_by
+from lineage.query.graph.files import EVALUATION, NO_TRAINING, Read, written_by
+from lineage.query.graph.joined_scripts import joined_scripts
 from lineage.query.graph.link_keys import NODES, Node, keys_of, labelled
 from lineage.query.graph.matches import writers_among
 from lineage.query.graph.relocation import BucketFiles
@@ -23,6 +24,7 @@ from lineage.run import Run
 from lineage.storage.mirror import mirror_of
 from lineage.storage.urls import is_bucket_url, location
 
+_READ_LATER = f"read as {EVALUATION}"
 _Label = tuple[str, str]
 """A folder's name, and a `Node.suffix`."""
 
@@ -182,7 +184,11 @@ class _Search:
                 if first.by == OTHER_CONTENT:
                     self.other_versions[label] = entry
                 else:
-                    self.found[label] = self._narrow_to_exports(label, entry, run) if run else entry
+                    self.found[label] = entry
+                    if run:
+                        self._narrow_to_script(label, run)
+                    elif hows == (_READ_LATER,):
+                        self._narrow(label, node.artifacts)
 
     def drop_backbone_sharers(self) -> None:
         """Drops the runs whose start has tensors of the checkpoint, but more of another."""
@@ -199,9 +205,7 @@ class _Search:
         """Adds them nearest first, and each by a certain way if there is one."""
         children: defaultdict[_Label, list[Edge]] = defaultdict(list)
         for edge in self._graph.edges if self.found else ():
-            parent = edge.parent_label
-            if parent not in self._followed or self._followed[parent].intersection(edge.paths):
-                children[parent].append(edge)
+            children[edge.parent_label].append(edge)
         for is_followed in (lambda e: e.certain and self.found[e.parent_label].certain, lambda e: e.leads_on):
             queue = [label for label in self.found if label in children]
             for label in queue:
@@ -219,27 +223,42 @@ class _Search:
         )
 
     def _add_children(self, edges: Iterable[Edge]) -> list[_Label]:
+        """Returns those that are new, or that were affected only in part and now are as a whole."""
         added = []
         for edge in sorted(edges):
-            if (label := edge.child_label) not in self.found:
-                parent = self.found[edge.parent_label]
+            label, followed = edge.child_label, self._followed.get(edge.parent_label)
+            if followed is not None and followed.isdisjoint(edge.paths):
+                continue
+            if label not in self.found or (label in self._followed and edge.role != EVALUATION):
+                parent, uses = (
+                    self.found[edge.parent_label],
+                    self.found[label].uses if label in self.found else (),
+                )
                 how = f"read as {edge.role} a file of" if edge.role else "started from"
                 hop = Hop(edge.child, self._nodes[label].id, how, edge.paths[-1] if edge.paths else None)
                 certain = parent.certain and edge.certain
-                self.found[label] = self._entry(label, parent.by, certain, (), (*parent.way, hop))
+                self.found[label] = self._entry(label, parent.by, certain, uses, (*parent.way, hop))
+                self._followed.pop(label, None)
+                if edge.role == EVALUATION:
+                    self._narrow(label, self._nodes[label].artifacts)
                 added.append(label)
         return added
 
-    def _narrow_to_exports(self, label: _Label, entry: Affected, run: Run) -> Affected:
-        """Leaves to the writer of a checkpoint only the results that it made from that."""
-        is_writer = self.subject.own_checkpoints(run.training or NO_TRAINING)
-        if not (is_writer and set(entry.uses) <= {"exported", "scored"}):
-            return entry
-        paths = self._followed[label] = set(self.subject.made_from_it(run))
-        listed = zip(self._nodes[label].artifacts, entry.artifacts)
-        return replace(
-            entry, checkpoints=(), artifacts=tuple(place for path, place in listed if path in paths)
-        )
+    def _narrow_to_script(self, label: _Label, run: Run) -> None:
+        """Narrows a run that used the subject only after its training, to what it made from it."""
+        subject, uses = self.subject, set(self.found[label].uses)
+        if subject.own_checkpoints(run.training or NO_TRAINING) and uses <= {"exported", "scored"}:
+            self._narrow(label, subject.made_from_it(run))
+        elif uses <= {_READ_LATER, "ran"} and not subject.uses_by(Run(code=run.code, attempts=run.attempts)):
+            scripts = [each for each in joined_scripts(run) if subject.uses_by(each)]
+            self._narrow(label, [file.path for each in scripts or [run] for file in each.artifacts])
+
+    def _narrow(self, label: _Label, artifacts: Iterable[str]) -> None:
+        """Leaves to an affected run only these results, and none of its checkpoints."""
+        paths = self._followed[label] = set(artifacts)
+        listed = zip(self._nodes[label].artifacts, self.found[label].artifacts)
+        places = tuple(place for path, place in listed if path in paths)
+        self.found[label] = replace(self.found[label], checkpoints=(), artifacts=places)
 
     def _runs_to_ask(self, known_users: set[str]) -> dict[_Label, Run]:
         """Reads the runs that may have used the subject as weights or code, which their nodes do not tell."""

@@ -62,6 +62,7 @@ class RunGraph:
 
     def __init__(self, index: Index) -> None:
         self._index = index
+        self.folder = index.mirror.folder
         self._runs: dict[int, Run | None] = {}
 
     @functools.cached_property
@@ -114,7 +115,7 @@ class RunGraph:
         stamps = dict(zip(self.rows, self._index.column(STAMP)))
         old: dict[str, int | None] = {}
         edges: list[Edge] = []
-        for block in load_index(self._index.mirror.folder, "links"):
+        for block in load_index(self.folder, "links"):
             old, stored = unpack_column(block, "#links")[0]
             edges = list(map(Edge._make, stored))
         if not old.keys() <= stamps.keys():  # A run that is gone may have hidden an older parent.
@@ -128,7 +129,7 @@ class RunGraph:
             edges = [edge for edge in edges if self.rows[edge.child] not in rows] + self.edges_to(rows)
         if stamps != old:
             block = pack([(["#links"], [(stamps, list(map(tuple, edges)))])])
-            save_index(self._index.mirror.folder, [block], "links")
+            save_index(self.folder, [block], "links")
         return edges
 
     def edges_to(self, rows: set[int]) -> list[Edge]:

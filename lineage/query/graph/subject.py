@@ -193,8 +193,8 @@ def why_never_recorded(path: str) -> tuple[str, ...]:
     """Returns why no record would show that a run had opened this file or folder, if that is so."""
     real = os.path.realpath(path)
     folder, name = (real, "") if os.path.isdir(real) else os.path.split(real)
-    if name and is_credential_file(real):
-        return ("files that are named like credentials are not recorded",)
+    if name and is_credential_file(real) and f"{os.sep}." in real:
+        return ("hidden files that are named like credentials are not recorded",)
     if is_excluded_folder(folder) or is_excluded_name(name):
         return ("files of the system, of packages and of tools are not recorded",)
     return ()

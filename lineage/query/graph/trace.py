@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -11,14 +10,23 @@ from typing import TypeVar
 from lineage.disk import StrPath
 from lineage.errors import LineageError
 from lineage.notebook import table_html
-from lineage.provenance.digests import folder_files
 from lineage.provenance.model_folders import is_weights
 from lineage.query.graph.checkpoint_metrics import scores_of
-from lineage.query.graph.files import MODEL_SUFFIXES, NO_TRAINING, Read, as_read, reads_of, unknown_reads
+from lineage.query.graph.files import (
+    EVALUATION,
+    MODEL_SUFFIXES,
+    NO_TRAINING,
+    Read,
+    as_read,
+    reads_of,
+    unknown_reads,
+)
 from lineage.query.graph.identify import identify
+from lineage.query.graph.joined_scripts import author_of, joined_scripts
 from lineage.query.graph.link_keys import keys_of
 from lineage.query.graph.matches import Match, find_writers
 from lineage.query.graph.parents import Family, Link, held_unchanged, trainings_of
+from lineage.query.graph.possible_writers import PossibleWriters
 from lineage.query.graph.relocation import BucketFiles, packed_files
 from lineage.query.graph.run_graph import RunGraph
 from lineage.query.graph.trace_views import files_text, scores_text
@@ -29,7 +37,8 @@ from lineage.run import Checkpoint, Run, Training, Values
 from lineage.storage.mirror import mirror_of
 from lineage.storage.urls import is_bucket_url
 
-_FILES_DATED = 1000
+_RunRead = tuple[int, str, "str | None"]
+"""The `id()` of a run, and the path and role of a file that it read."""
 _Entry = TypeVar("_Entry", Match, Link)
 
 
@@ -48,7 +57,8 @@ class SourceFile:
     hub_name: str | None = None
     revision: str | None = None
     possible_writers: tuple[str, ...] = ()
-    """Steps that were not fully watched, and that were running when the file was last changed."""
+    """Runs that wrote it before it was changed, that wrote it and are in the trash, or that were not fully
+    watched and ran when it last changed."""
 
 
 @dataclass(frozen=True)
@@ -174,49 +184,76 @@ def _trace(path: str, file: Checkpoint, graph: RunGraph, base: str) -> Trace:
     family, most = Family(runs), max((match.matched for match in similar), default=0)
     others = [run for run, _ in trainings_of(readers) if all(run is not each for each in found)]
     folders = [*runs, *readers, *graph.runs(graph.rows[each.run.name] for each in similar)]
+    ancestors, later = _without_later_reads(family.ancestors(*found), writers)
     trace = Trace(
         path,
         file.digest,
         tuple(writers),
         tuple(each for each in similar if each.matched == most and not writers),
-        tuple(family.ancestors(*found)),
+        ancestors,
         (*users, *family.descendants(*first)),
         tuple(
             Match(run, (), "weights", metrics=scores) for run in others if (scores := scores_of(run, file))
         ),
         frozenset((each.name, each.id) for run in folders for each in run.earlier),
     )
-    return replace(
-        trace, sources=tuple(_with_possible_writers(each, graph) for each in _sources(trace, family))
-    )
+    return replace(trace, sources=_sources(trace, family, later, graph))
 
 
-def _sources(trace: Trace, family: Family) -> tuple[SourceFile, ...]:
+def _without_later_reads(links: list[Link], writers: list[Match]) -> tuple[tuple[Link, ...], set[_RunRead]]:
+    """Drops and returns the inputs of joined scripts that wrote no file of the chain."""
+    reached = {id(each.run): (each.run, set(each.checkpoints)) for each in writers}
+    kept: set[int] = set()
+    while True:
+        later = {(id(run), *read) for run, files in reached.values() for read in _later_reads(run, files)}
+        new = [
+            link
+            for link in links
+            if id(link) not in kept and id(link.child) in reached
+            if not (link.reads and later.issuperset((id(link.child), e.path, e.role) for e in link.reads))
+        ]
+        if not new:
+            return tuple(link for link in links if id(link) in kept), later
+        for link in new:
+            kept.add(id(link))
+            if link.parent:
+                reached.setdefault(id(link.parent), (link.parent, set()))[1].update(link.checkpoints)
+
+
+def _later_reads(run: Run, files: set[Checkpoint]) -> set[tuple[str, str | None]]:
+    authors, scripts = [author_of(run, [each]) for each in files], joined_scripts(run)
+    needed = {each.path for author in authors if author is not run for each in author.inputs}
+    return {
+        (e.path, e.role)
+        for script in scripts
+        for e in script.inputs
+        if e.role == EVALUATION and e.path not in needed
+    }
+
+
+def _sources(trace: Trace, family: Family, later: set[_RunRead], graph: RunGraph) -> tuple[SourceFile, ...]:
+    reads = [
+        (run, read)
+        for run in trace.runs
+        for read in family.sources(run)
+        if (id(run), read.path, read.role) not in later
+    ]
+    suspects = PossibleWriters(graph, [read for _, read in reads])
     found: dict[tuple[str, str | None], SourceFile] = {}
-    for run in trace.runs:
+    for run, read in reads:
         parent = (run.training and run.training.parent) or Checkpoint("")
-        for read in family.sources(run):
-            source = SourceFile(read.path, read.digest, read.url, ())
-            if read.kind == "parent" and parent.hub_name:
-                source = replace(source, hub_name=parent.hub_name, revision=parent.revision)
-            elif read.kind == "parent" or read.path.endswith(MODEL_SUFFIXES):
-                source = replace(source, missing_run=True)
-            source = found.setdefault(key := (read.path, read.digest), source)
-            found[key] = replace(source, read_by=tuple(dict.fromkeys([*source.read_by, trace.label(run)])))
+        source = SourceFile(read.path, read.digest, read.url, ())
+        if read.kind == "parent" and parent.hub_name:
+            source = replace(source, hub_name=parent.hub_name, revision=parent.revision)
+        elif read.kind == "parent" or read.path.endswith(MODEL_SUFFIXES):
+            source = replace(source, missing_run=True)
+        source = found.setdefault(key := (read.path, read.digest), source)
+        readers = tuple(dict.fromkeys([*source.read_by, trace.label(run)]))
+        linked = {link.parent.name for link in family.parents(run) if link.parent and read in link.reads}
+        writers = dict.fromkeys([*source.possible_writers, *suspects.of(read, run)])
+        unlinked = tuple(each for each in writers if each not in readers and each not in linked)
+        found[key] = replace(source, read_by=readers, possible_writers=unlinked)
     return tuple(found.values())
-
-
-def _with_possible_writers(source: SourceFile, graph: RunGraph) -> SourceFile:
-    """A program such as `tar` writes files that none of its arguments names, and only their times tell."""
-    try:
-        times = {
-            status.st_ctime for _, _, status in itertools.islice(folder_files(source.path), _FILES_DATED)
-        }
-    except (OSError, ValueError):
-        return source
-    spans = (each for each in graph.blind_spans if each[0] not in source.read_by)
-    writers = [label for label, start, end in spans if any(start <= time <= end for time in times)]
-    return replace(source, possible_writers=tuple(writers))
 
 
 def _uses(file: Checkpoint, run: Run, training: Training) -> Iterator[Link]:

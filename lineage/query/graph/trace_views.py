@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from lineage.query.graph.joined_scripts import author_of
 from lineage.query.graph.parents import Link
 from lineage.query.table.display import cell
 from lineage.run import Checkpoint, Run, Values
@@ -27,15 +28,16 @@ def link_facts(link: Link) -> dict[str, Any]:
 def run_entry(run: Run | None, metrics: Values, files: Sequence[Checkpoint]) -> dict[str, Any]:
     """Returns the keys that every run in the JSON of a trace has."""
     known = run or Run()
+    author = author_of(known, files)
     return {
         "run": known.name or None,
         "id": known.id,
         "kind": run and run.kind,
         "status": known.status,
-        "started": known.started,
+        "started": author.started or known.started,
         "metrics": metrics,
         "data": known.training.dataset.sources if known.training else (),
-        "code": known.code,
+        "code": author.code,
         "checkpoints": [each.path for each in files],
         "urls": [each.url for each in files if each.url],
     }

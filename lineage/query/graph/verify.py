@@ -25,6 +25,7 @@ from lineage.query.graph.files import (
     source_path,
     unwatched_reasons,
 )
+from lineage.query.graph.joined_scripts import joined_scripts
 from lineage.query.graph.relocation import BucketFiles, local_places, packed_files
 from lineage.query.table.scanning import default_base, load_run, read_runs
 from lineage.run import Checkpoint, Run, Status
@@ -123,7 +124,8 @@ def is_one_run(place: str) -> bool:
 
 def _recorded(run: Run) -> dict[Read, bool]:
     """Returns each file with whether the run itself replaced it. The code is the latest attempt's."""
-    codes = filter(None, (run.code, *(each.code for each in run.evaluations)))
+    later = [each.code for each in run.evaluations] + [each.code for each in joined_scripts(run)]
+    codes = filter(None, (run.code, *later))
     read = [
         Read("code", source_path(code, name), digest) for code in codes for name, digest in code.files.items()
     ]
