@@ -19,7 +19,7 @@ from lineage.process.locks import locked
 from lineage.provenance.digests import hashed_bytes
 from lineage.provenance.file_access.channel import Channel
 from lineage.provenance.file_access.closing import note_closed_files
-from lineage.provenance.file_access.hook import VARIABLE
+from lineage.provenance.file_access.hook import VARIABLE, FileHook
 from lineage.provenance.file_access.log import FileLog
 from lineage.recording.finishing import StoredRun, stored_runs
 from lineage.recording.request import Request
@@ -34,8 +34,9 @@ _MAX_CONSOLE_BYTES = 1 << 20
 
 class CommandRecord:
     def __init__(
-        self, log: FileLog, output: Channel, request: Request, command: list[str], started: float, pid: int
+        self, hook: FileHook, output: Channel, request: Request, command: list[str], started: float, pid: int
     ) -> None:
+        log = FileLog(hook)
         self._log, self._output, self._request, self._started, self._pid = log, output, request, started, pid
         remember_secrets([dict(os.environ), command])
         self._step = Step(log, request, command, started, pid)
@@ -53,7 +54,7 @@ class CommandRecord:
         self._has_ended.set()
         self._thread.join()
         log, is_step = self._log, not self._log.notes_of("stored")
-        for path in named.report(is_step=is_step):
+        for path in named.report(log, is_step=is_step):
             yield f"the command did not write {_short(path)}, which --output names"
         if _has_processes_left(log):
             log.hook.send("unseen", "processes went on in the background")

@@ -23,7 +23,6 @@ from lineage.launch.named_paths import NamedPaths, redirection_of
 from lineage.launch.strace import Strace
 from lineage.provenance.file_access.channel import Channel
 from lineage.provenance.file_access.hook import VARIABLE, FileHook
-from lineage.provenance.file_access.log import FileLog
 from lineage.recording.request import Request
 from lineage.variables import Setting
 
@@ -41,20 +40,20 @@ class Launch:
         request.check_base()
         request = replace(request, stdin=redirection_of(0), stdout=redirection_of(1))
         self._command, self._request, self._seconds = list(command), request, DIGEST_SECONDS.read()
-        self._log, self._output = FileLog(FileHook(Channel(), is_of_command=True)), Channel()
-        self._strace = Strace(self._log) if request.strace else None
+        self._hook, self._output = FileHook(Channel(), is_of_command=True), Channel()
+        self._strace = Strace(self._hook) if request.strace else None
         variables = {
             **os.environ,
             **request.variables(),
-            VARIABLE: self._log.hook.channel.address,
+            VARIABLE: self._hook.channel.address,
             "LINEAGE_RUN_COMMAND": json.dumps(self._command),
             "LINEAGE_RUN_CONSOLE": self._output.address,
             "LINEAGE_RUN_FOLDER": os.getcwd(),
             "LINEAGE_RUN_INTEGRATIONS": " ".join(map("=".join, INTEGRATIONS.items())),
             "PYTHONPATH": os.pathsep.join(filter(None, [_STARTUP, os.environ.get("PYTHONPATH")])),
         }
-        self._named = NamedPaths(self._log, command, request, variables)
-        self._log.hook.send("programs", *self._named.programs)
+        self._named = NamedPaths(self._hook, command, request, variables)
+        self._hook.send("programs", *self._named.programs)
         self._started, self._endings = time.time(), list[Callable[[], None]]()
         if _CAN_FORK:
             self._pid = self._spawn(variables)
@@ -70,7 +69,7 @@ class Launch:
             from lineage.launch.command_record import CommandRecord
 
             record = CommandRecord(
-                self._log, self._output, self._request, self._command, self._started, self._pid
+                self._hook, self._output, self._request, self._command, self._started, self._pid
             )
         status = self._pass_signals_on() if _CAN_FORK else self._process.wait()
         with _saying_faults(say):

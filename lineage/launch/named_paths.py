@@ -8,13 +8,13 @@ import select
 import stat
 import time
 from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
 from lineage.disk import Stamp, stamp_of
 from lineage.provenance.digests import file_digest, folder_files
 from lineage.provenance.file_access.exclusions import is_excluded_folder
 from lineage.provenance.file_access.folding import outermost, shared_folders
 from lineage.provenance.file_access.hook import FileHook
-from lineage.provenance.file_access.log import FileLog
 from lineage.provenance.file_access.programs import (
     edited_paths,
     is_python,
@@ -23,6 +23,9 @@ from lineage.provenance.file_access.programs import (
     unwatched_programs,
 )
 from lineage.recording.request import Request
+
+if TYPE_CHECKING:
+    from lineage.provenance.file_access.log import FileLog
 
 _SCRIPTS = (".sh", ".bash", ".zsh", ".py", ".pl", ".rb", ".awk", ".sed", ".r", ".jl", ".js", ".lua")
 _HASHED_BYTES = 64 << 20
@@ -34,9 +37,9 @@ class NamedPaths:
     """Make it just before the command starts, and call `report` once that has ended."""
 
     def __init__(
-        self, log: FileLog, command: Sequence[str], request: Request, variables: dict[str, str]
+        self, hook: FileHook, command: Sequence[str], request: Request, variables: dict[str, str]
     ) -> None:
-        self._log, self._request = log, request
+        self._request = request
         self.programs = unwatched_programs(command, variables)
         self.is_python = is_python(command[0], variables)
         self._edited = set(map(os.path.abspath, edited_paths(command)))
@@ -47,20 +50,20 @@ class NamedPaths:
         named = [path for path in dict.fromkeys(paths) if not is_excluded_folder(os.path.dirname(path))]
         scripts = [path for path in named if _is_script(path, command)]
         for path in scripts if self.programs else ():
-            log.hook.take_text(path, "script")
+            hook.take_text(path, "script")
         shared = shared_folders([os.curdir, request.base])
         self._named = [path for path in named if path not in scripts and path not in shared]
         self._stdin, self._stdout = ([each] if each else [] for each in (request.stdin, request.stdout))
         watched = (*request.inputs, *request.outputs, *self._stdin, *self._stdout, *self._named)
         self._before = {path: stamp_of(path) for path in watched}
         if self.programs or request.inputs:
-            self._hash_small_files()
+            self._hash_small_files(hook)
         self._began = time.time() - _CLOCK_GRAIN_SECONDS
-        self._hook = FileHook(log.hook.channel, late=lambda: self._began)
+        self._hook = FileHook(hook.channel, late=lambda: self._began)
 
-    def report(self, *, is_step: bool) -> list[str]:
+    def report(self, log: FileLog, *, is_step: bool) -> list[str]:
         """Logs each path as read or as written. Returns the declared outputs that were not written."""
-        log, request = self._log, self._request
+        request = self._request
         with log.refresh().lock:
             reads = {each.path for process in log.processes.values() for each in process.reads.values()}
             writes = {each.path for process in log.processes.values() for each in process.writes.values()}
@@ -92,14 +95,14 @@ class NamedPaths:
         if (before and not now) or was_edited or not (is_changed or is_covered):
             self._read(path)
 
-    def _hash_small_files(self) -> None:
+    def _hash_small_files(self, hook: FileHook) -> None:
         """The command may edit or remove them."""
         room = _HASHED_BYTES
         for path, stamp in self._before.items():
             if stamp and stamp.size <= room and path not in self._stdout:
                 room -= stamp.size
                 with contextlib.suppress(OSError):
-                    self._log.hook.send("digest", path, tuple(stamp), file_digest(path))
+                    hook.send("digest", path, tuple(stamp), file_digest(path))
 
     def _read(self, path: str) -> None:
         if stamp := self._before[path]:

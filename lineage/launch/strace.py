@@ -11,7 +11,6 @@ from collections.abc import Sequence
 
 from lineage.errors import LineageError
 from lineage.provenance.file_access.hook import FileHook
-from lineage.provenance.file_access.log import FileLog
 from lineage.provenance.file_access.programs import handles_no_data
 
 # With -D the command stays our child, so its signals and its exit status are as without strace.
@@ -28,7 +27,7 @@ _DRAIN_SECONDS = 5
 class Strace:
     """Raises LineageError if strace is missing, or may not trace here."""
 
-    def __init__(self, log: FileLog) -> None:
+    def __init__(self, hook: FileHook) -> None:
         program = shutil.which("strace")
         if program is None:
             raise LineageError("--strace needs the program strace: install it, as with `apt install strace`")
@@ -41,8 +40,8 @@ class Strace:
             raise LineageError(
                 f"strace 5.3 or later must be allowed to trace here ({cause}): leave out --strace"
             )
-        self._log, self._time = log, 0.0
-        self._hook = FileHook(log.hook.channel, late=lambda: self._time)
+        self._time = 0.0
+        self._hook = FileHook(hook.channel, late=lambda: self._time)
         self._reader, self._writer = os.pipe()
         self._folders: dict[bytes, str] = {}
         self._ignored: set[bytes] = set()
@@ -63,7 +62,7 @@ class Strace:
         os.close(self._writer)
         self._thread.join(_DRAIN_SECONDS)
         if self._time and not self._thread.is_alive():
-            self._log.hook.send("traced")
+            self._hook.send("traced")
 
     def _read(self) -> None:
         with open(self._reader, "rb") as lines:
