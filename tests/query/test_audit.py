@@ -7,7 +7,7 @@ import pytest
 
 from lineage.query import audit_file
 from lineage.run import Evaluation
-from tests.query.making import as_json, lineage
+from tests.query.making import as_json, file_of, lineage
 from tests.query.steps import checkpoint, data, entry, put, step, train
 from tests.query.weights import hashes, saved
 
@@ -121,6 +121,27 @@ def test_neither_an_edit_by_hand_nor_a_removed_run_hides_the_way(spoil, origin):
     spoil()
     train("a", "ab", checkpoint("a.ckpt", "AB"), reads=["all.csv"])
     assert held_out("a.ckpt") == ("unknown", f"a read all.csv, which may come from {origin}")
+
+
+def test_a_steps_result_is_known_inside_a_copy_of_its_folder():
+    put("ds/README")
+    step("clean", ["train.csv"], ["ds/a.csv"])
+    train("good", "ab", checkpoint("good.ckpt", "AB"), dataset=[shutil.copytree("ds", "first")])
+    step("leak", ["test.csv"], ["ds/b.csv"])
+    train("bad", "ab", checkpoint("bad.ckpt", "CD"), dataset=[shutil.copytree("ds", "second")])
+    assert held_out("good.ckpt") == ("passed", "")
+    assert held_out("bad.ckpt") == (
+        "unknown",
+        "bad trained on second, with a file that leak may have made from it",
+    )
+
+
+def test_a_damaged_record_may_be_that_of_the_step_that_leaked():
+    step("merge", ["train.csv", "test.csv"], ["all.csv"])
+    os.truncate(file_of(Path("runs/merge")), 20)
+    train("a", "ab", checkpoint("a.ckpt", "AB"), reads=["all.csv"])
+    for found in (held_out("a.ckpt"), verdict("a.ckpt", require_all="true")):
+        assert found == ("unknown", "the record of merge is damaged, and that run may have written a source")
 
 
 def test_a_file_of_it_that_was_copied_into_the_training_folder_is_caught():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -12,16 +13,21 @@ from lineage.disk import StrPath
 from lineage.errors import LineageError
 from lineage.provenance.digests import file_digest, folder_digest, folder_files
 from lineage.provenance.model_folders import is_weights
-from lineage.query.graph.files import EVALUATION, MODEL_SUFFIXES, Read, reads_of, unknown_reads
-from lineage.query.graph.parents import Link
+from lineage.query.graph.files import DAMAGED, EVALUATION, MODEL_SUFFIXES, Read, reads_of, unknown_reads
+from lineage.query.graph.impact import impact_of
+from lineage.query.graph.link_keys import NODES, Node, keys_of
+from lineage.query.graph.parents import Link, trainings_of
+from lineage.query.graph.run_graph import RunGraph
 from lineage.query.graph.subject import OTHER_CONTENT, subject_of, why_never_recorded
 from lineage.query.graph.trace import Trace, trace_checkpoint
 from lineage.query.graph.writers import EMPTY_DIGEST
 from lineage.query.table.columns import UnknownColumnError
 from lineage.query.table.index.table import Table
+from lineage.query.table.quieting import only_warnings
 from lineage.query.table.scanning import default_base
 from lineage.query.table.sql.condition import matching
 from lineage.run import Evaluation, Run, Values
+from lineage.storage.mirror import mirror_of
 
 PASSED, FAILED, UNKNOWN = "passed", "failed", "unknown"
 _TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".json", ".jsonl")
@@ -87,13 +93,22 @@ def audit_file(
         state = FAILED if FAILED in states else UNKNOWN if states else PASSED
         return Check(kind, argument, state, tuple(reason for each, reason in found if each == state))
 
+    other_runs = _OtherRuns(base)
     checks = [check("origin", trace.checkpoint, origin)]
     checks += [check("require", each, _unmet(each, own, trace)) for each in _as_list(require)]
     for each in _as_list(require_all):
         gaps = (gap for run in trace.runs for gap in _gaps(run, reads_of(run), trace))
-        checks.append(check("require-all", each, [*_unmet(each, every, trace), *gaps]))
+        checks.append(
+            check("require-all", each, [*_unmet(each, every, trace), *gaps, *other_runs.damage(trace)])
+        )
     for each in _as_list(never_trained_on):
-        checks.append(check("never-trained-on", each, _HeldOut(each, trace).objections()))
+        checks.append(
+            check(
+                "never-trained-on",
+                each,
+                [*_HeldOut(each, trace, other_runs).objections(), *other_runs.damage(trace)],
+            )
+        )
     return Audit(trace.checkpoint, trace.digest, tuple(map(trace.label, trace.runs)), tuple(checks))
 
 
@@ -134,7 +149,11 @@ def _unmet(condition: str, runs: Sequence[tuple[Run, Values]], trace: Trace) -> 
         met, columns = matching(condition, table)
         unmet, _ = matching(f"NOT ({condition}\n)", table)
     except UnknownColumnError as error:
-        yield UNKNOWN, f"for these very files, {error}"
+        unmatched = [trace.label(run) for run, metrics in runs if run.metrics and not metrics]
+        cause = (
+            f" (no evaluation of {unmatched[0]} is known to be of this file's weights)" if unmatched else ""
+        )
+        yield UNKNOWN, f"for these very files{cause}, {error}"
         return
     for row in sorted(set(range(len(table))).difference(met)):
         values = [(name, table.column(name)[row]) for name in dict.fromkeys(columns)]
@@ -157,6 +176,36 @@ def _gaps(run: Run, reads: Sequence[Read], trace: Trace) -> Iterator[_Objection]
             yield UNKNOWN, f"{label} read {source.path}, which may come from {writer}"
 
 
+class _OtherRuns:
+    """What the runs outside a file's trace tell about its sources."""
+
+    def __init__(self, base: str) -> None:
+        self._base = base
+
+    @functools.cached_property
+    def _table(self) -> Table:
+        with only_warnings(lambda _: False):  # The trace has given them.
+            return Table(mirror_of(self._base))
+
+    def damage(self, trace: Trace) -> Iterator[_Objection]:
+        for name, nodes in zip(self._table.column("run"), self._table.column(NODES)) if trace.sources else ():
+            if DAMAGED in Node._make(nodes[-1]).unknown_reads:
+                yield UNKNOWN, f"the record of {name} is damaged, and that run may have written a source"
+
+    def made_from(self, path: str, digests: set[str]) -> list[str]:
+        """Returns the runs that wrote any of the contents, and that the data at `path` may have reached."""
+        graph = RunGraph(self._table)
+        writers = {
+            (run.name, run.id)
+            for run, _ in trainings_of(graph.runs(graph.making(keys_of(digests))))
+            if any(each.digest in digests for each in run.artifacts)
+        }
+        if not writers:
+            return []
+        impact = impact_of(path, self._base)
+        return [each.label for each in (*impact.runs, *impact.unknown) if (each.run, each.id) in writers]
+
+
 class _Visit(NamedTuple):
     run: Run
     way: tuple[str, ...]
@@ -170,10 +219,10 @@ class _Visit(NamedTuple):
 class _HeldOut:
     """Data that must not have gone into the weights of a traced file."""
 
-    def __init__(self, path: str, trace: Trace) -> None:
+    def __init__(self, path: str, trace: Trace, other_runs: _OtherRuns) -> None:
         if not os.path.exists(path):
             raise LineageError(f"{path}: there is no such file or folder; give the data, on this machine")
-        self._trace = trace
+        self._path, self._trace, self._other_runs = path, trace, other_runs
         self._parents: defaultdict[int, list[Link]] = defaultdict(list)
         for link in trace.ancestors:
             self._parents[id(link.child)].append(link)
@@ -248,6 +297,14 @@ class _HeldOut:
                     FAILED,
                     f"{reader} {read.how} {read.path}, whose {copy[0]} is {self._files[copy[1]]}{onward}",
                 )
+            else:
+                for writer in self._other_runs.made_from(
+                    self._path, {each for _, each in files} - {EMPTY_DIGEST}
+                ):
+                    yield (
+                        UNKNOWN,
+                        f"{reader} {read.how} {read.path}, with a file that {writer} may have made from it",
+                    )
         elif read.files is not None or (
             read.kind == "data" and not (os.path.isfile(read.path) or os.path.splitext(read.path)[1])
         ):

@@ -19,6 +19,7 @@ POSSIBLE_INPUT = "possible input"
 """The role of a file that an older run's code named, but that nobody saw it open."""
 PART = "part"
 """The role of an output folder that also holds files which the run did not write."""
+DAMAGED = "its record is damaged"
 WEIGHTS_SUFFIXES = (".ckpt", ".safetensors")
 MODEL_SUFFIXES = (*WEIGHTS_SUFFIXES, ".mindir", ".onnx", ".om", ".ms", ".air", ".pt", ".pth", "model.bin")
 _VERBS = {"data": "trained on", EVALUATION: "scored on", "parent": "started from", "code": "ran"}
@@ -110,7 +111,7 @@ def unwatched_reasons(run: Run) -> tuple[str, ...]:
 
 def unknown_reads(run: Run, reads: Iterable[Read] | None = None) -> tuple[str, ...]:
     """Returns why the run may have read content that its record does not show. Empty if it cannot have."""
-    reasons = unwatched_reasons(run) + ("its record is damaged",) * bool(run.warnings)
+    reasons = unwatched_reasons(run) + (DAMAGED,) * bool(run.warnings)
     unhashed = [each.path for each in (reads_of(run) if reads is None else reads) if not each.digest]
     if unhashed and run.unseen is not None:
         more = f" and {len(unhashed) - 1} more" if len(unhashed) > 1 else ""
