@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import os
+import re
 
 import click
 
@@ -26,7 +27,7 @@ def command(
     For several runs, the JSON is a list.
     """
     from lineage.commands.render.output import write_json, write_lines
-    from lineage.commands.render.terminal import inert
+    from lineage.commands.render.terminal import inert, warn
     from lineage.query.table.scanning import load_run, names_a_run
     from lineage.query.table.tagging import tag_runs
 
@@ -44,9 +45,22 @@ def command(
         raise click.UsageError("name the tags to remove")
     given = [*names, *tags]
     tagged = tag_runs([first, *others], add=() if remove else given, remove=given if remove else ())
+    for name in () if remove else names:
+        if _looks_like(name, run):
+            warn(f"no run is called {name}, so it was taken for a tag; --remove takes it away")
     if output_format == "json":
         documents = [{"run": each.name, "id": each.id, "tags": each.tags} for each in tagged]
         write_json(documents if others else documents[0])
     else:
         lines = [f"{each.name}: {', '.join(each.tags)}" for each in tagged] if others else tagged[0].tags
         write_lines(map(inert, lines))
+
+
+def _looks_like(word: str, run: str) -> bool:
+    """Whether a word may be a mistyped neighbour of the run, as `s33` and `runs/s33` are of `runs/s1`."""
+    import difflib
+
+    if word == os.path.basename(run.rstrip("/")):
+        return False
+    typed, name = (re.sub("[0-9]+", "0", os.path.basename(each.rstrip("/"))) for each in (word, run))
+    return difflib.SequenceMatcher(None, typed, name).ratio() >= 0.8

@@ -115,6 +115,11 @@ def test_a_runs_name_can_be_a_tag_on_request_and_be_removed(seeds):
     assert seeds() == [[], [], ["s2"]]
 
 
+def test_a_tag_that_looks_like_a_mistyped_run_gets_a_warning(seeds):
+    assert "no run is called s33" in lineage("tag", "runs/s1", "s33", "bad").stderr
+    assert not lineage("tag", "s2", "bad", "v2", "s2", "--tag", "s44").stderr
+
+
 def test_a_run_can_be_tagged_with_its_own_name(seeds):
     assert lineage("tag", "runs/s1", "s1").stdout == "s1\n"
 
