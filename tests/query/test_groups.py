@@ -91,6 +91,16 @@ def test_values_are_grouped_by_their_type_and_nan_is_one_value(tmp_path):
     [
         lambda seed: {"user": {"name": f"lr0.1_try{seed}", "run_id": f"x{seed * 77}", "data_seed": seed * 3}},
         lambda seed: {"user": {"log_dir": f"/logs/{seed * 991}", "device_id": 8 - seed}},
+        lambda seed: {
+            "user": {
+                "training_args": {
+                    "data_seed": seed + 7,
+                    "output_dir": f"o{seed * 9}",
+                    "run_name": f"o{seed * 9}",
+                    "logging_dir": f"tb/Dec31_08-{seed * 13}_node",
+                }
+            }
+        },
         lambda seed: {"words": [str(seed), "--tag", f"exp-{seed:02}", f"random_state={seed + 5}"]},
         lambda seed: {"training": {"parent": Checkpoint(f"/pre_s{seed}/best_1.ckpt")}},
         lambda seed: {"training": {"epoch": 3 + seed, "planned_epochs": 50}, "status": Status.STOPPED},

@@ -22,7 +22,7 @@ _SEED = (
     r"(?:[_-]?(?:value|val|id|everything))?|random[_-]?state)"
 )
 _OUTPUT_OR_DEVICE = (
-    r"(?:[\w.-]*[_.-])?(?:(?:out|output|save|log|summary|result|work)s?[_-]?(?:dir|folder|root|path|url)"
+    r"(?:[\w.-]*[_.-])?(?:(?:out|output|save|log|logging|summary|result|work)s?[_-]?(?:dir|folder|root|path|url)"
     r"|train[_-]url|(?:run|job)[_-]?(?:name|id)|(?:device|gpu)[_-]?id|master[_-]port|timestamp)"
     r"|(?:[\w.-]*\.)?gpu"
 )
