@@ -290,3 +290,12 @@ def test_a_compiled_data_sink_has_its_steps_loss_and_data(way):
     _, training, facts = way("compiled_data_sink")
     assert (training.network, training.steps, training.dataset.size) == ("Net", 6, 22)
     assert training.loss == pytest.approx(facts["loss"])
+
+
+def test_an_agents_optimizers_are_one_training(recorded):
+    (run,) = read_runs(recorded.folder / "runs" / "agent")
+    assert list(run.training.losses.values()) == pytest.approx(recorded.facts["agent"]["losses"][1::2])
+
+
+def test_of_several_gradients_on_one_batch_none_gives_the_loss(way):
+    assert (way("two_tasks")[1].steps, way("two_tasks")[1].loss) == (3, None)

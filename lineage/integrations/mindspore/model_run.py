@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import math
 import sys
 import time
 from dataclasses import replace
+from fractions import Fraction
 from typing import Any
 
 from mindspore.dataset import Dataset
 from mindspore.train import Callback, LambdaCallback, Model
 
+from lineage.integrations.mindspore.describe.losses import Place, loss_at, place_under_model
 from lineage.integrations.mindspore.describe.networks import amp_level_of
-from lineage.integrations.mindspore.describe.rows import Rows
+from lineage.integrations.mindspore.describe.rows import Rows, rounds_in
 from lineage.integrations.mindspore.describe.source import Reach
 from lineage.integrations.mindspore.describe.training import CellInfo
 from lineage.integrations.mindspore.savers import Savers
@@ -32,10 +35,12 @@ class ModelRun:
         self._recording, self._args = recording, args
         self._first_epoch: int | None = None
         self._epochs_before = self._epochs_done = self._model_epochs_before = 0
-        is_split = args.dataset_sink_mode and args.batch_num != args.train_dataset.dataset_size
-        self._pass_steps: int = max(args.train_dataset.dataset_size or 0, 0) if is_split else args.batch_num
+        size, rounds = args.train_dataset.dataset_size or 0, _rounds_in(recording, args.train_dataset)
+        self._pass_steps = Fraction(size, rounds) if size > 0 and rounds > 0 else Fraction(sys.maxsize)
         """The batches of one pass over the data. MindSpore calls each `batch_num` of them an epoch."""
-        self._is_split, self._steps_before, self._passes = is_split, 0, 0
+        self._is_split = self._pass_steps != args.batch_num and (args.dataset_sink_mode or rounds > 1)
+        self._first_step_number = args.cur_step_num
+        self._steps_before, self._next_pass_at, self._has_pass_ended = Fraction(0), 0, False
         self._is_first_step = True
         self._is_first_call = False
         callbacks = list(args.list_callback or ())
@@ -45,8 +50,13 @@ class ModelRun:
         self._may_evaluate = any(_holds_a_way_to_evaluate(each, args.train_dataset) for each in callbacks)
         self.steps = Steps(args, model_info.rows, recording)
         self.steps.is_preceded = any(isinstance(it, LambdaCallback) or not _is_known(it) for it in earlier)
-        model_info.facts["steps_per_epoch"] = self.steps.per_epoch or self._pass_steps or None
-        model_info.has_epochs = bool(self._pass_steps)
+        model_info.has_epochs = self._pass_steps < sys.maxsize or not self._is_split
+        if self._is_split:
+            self.steps.per_epoch = int(self._pass_steps)
+        is_whole = model_info.has_epochs and self._pass_steps.denominator == 1
+        model_info.facts["steps_per_epoch"] = (self.steps.per_epoch or args.batch_num) if is_whole else None
+        with recording.faults.guard("the loss"):
+            self.steps.loss_place = place_under_model(args.train_network)
         self._progress = self.steps.progress = recording.describe(model_info, catch_up=self.steps.catch_up)
         self._savers = Savers(recording, self._progress, callbacks)
         self._evaluations_before = self._progress.evaluations
@@ -69,8 +79,9 @@ class ModelRun:
         initial, planned = (self._first_epoch or 1) - 1, args.epoch_num
         passes = initial
         if self._is_split:
-            passes, self._steps_before = divmod(initial * args.batch_num, self._pass_steps or sys.maxsize)
-            planned = (self._steps_before + planned * args.batch_num) // (self._pass_steps or sys.maxsize)
+            passes, self._steps_before = divmod(initial * args.batch_num, self._pass_steps)
+            planned = (self._steps_before + planned * args.batch_num) // self._pass_steps
+            self._next_pass_at = math.ceil(self._pass_steps - self._steps_before)
         progress.before_first_step(0 if self._steps_before else passes)
         # A call with `initial_epoch` numbers its epochs itself. Any other goes on from the last one.
         self._epochs_before = max(progress.own_epoch, passes)
@@ -83,6 +94,8 @@ class ModelRun:
         """Returns whether the next step's beginning matters too."""
         if self._is_first_step:
             self._before_first_step()
+        if self._has_pass_ended:
+            self._end_pass()
         self.steps.outputs = id(self._args.get("net_outputs"))  # A later callback may have replaced them.
         self._savers.collect()
         if self._model_info.rate_is_due and not self._rate_may_be_set_later:
@@ -99,13 +112,19 @@ class ModelRun:
         self.steps.catch_up()
         if self._model_info.rate_is_due and self._rate_may_be_set_later:
             self.steps.look_at_the_next()
-        if self._progress.steps_in_epoch == self.steps.per_epoch:
+        if self._is_split:
+            self._count_passes()
+        elif self._progress.steps_in_epoch == self.steps.per_epoch:
             self._complete_epoch()  # A callback before ours may yet fail in its own end of the epoch.
-        return self._model_info.rate_is_due
+        return self._model_info.rate_is_due or self._has_pass_ended
 
     def end_epoch(self, *, was_stopped: bool) -> None:
         if self._is_split:
-            self._end_sink()
+            if self.steps.number < self._args.cur_step_num:
+                self.steps.catch_up()
+            self._count_passes()
+            if self._has_pass_ended:
+                self._end_pass()
             return
         self.steps.catch_up()
         # MindSpore also ends an epoch that was stopped in the middle.
@@ -117,20 +136,24 @@ class ModelRun:
         self._savers.find_unreported()
         self._recording.log_epoch(is_whole=is_whole)
 
-    def _end_sink(self) -> None:
-        """Ends one of MindSpore's epochs that is no pass. With `sink_size=1` that is every step."""
-        self._epochs_done = self._args.cur_epoch_num - (self._first_epoch or 1) + 1
-        steps = self._steps_before + self._epochs_done * self._args.batch_num
-        passes, steps_ago = divmod(steps, self._pass_steps or sys.maxsize)
-        if passes > self._passes:
-            self._passes = passes
-            self.steps.catch_up()
-            self._progress.complete_epoch(self._epochs_before + passes, steps_ago=steps_ago)
-            self.collect_checkpoints()
-            self._savers.find_unreported()
-            self._recording.log_epoch()
-        if steps_ago < self._args.batch_num or self._progress.calls == self._progress.calls_read:
+    def _count_passes(self) -> None:
+        """Where MindSpore's epochs are no passes. With `sink_size=1` this runs at every step."""
+        done, size = self.steps.number - self._first_step_number, self._pass_steps
+        self._epochs_done = done // self._args.batch_num
+        if done >= self._next_pass_at:
+            passes, steps_ago = divmod(self._steps_before + done, size)
+            self._next_pass_at = math.ceil(done - steps_ago + size)
+            self._progress.complete_epoch(self._epochs_before + passes, steps_ago=int(steps_ago))
+            self._has_pass_ended = True
+        if self._has_pass_ended or self._progress.calls == self._progress.calls_read:
             self._note_model_epochs()
+
+    def _end_pass(self) -> None:
+        """Comes when the other callbacks have heard of the pass's last step too, and have saved."""
+        self._has_pass_ended = False
+        self.collect_checkpoints()
+        self._savers.find_unreported()
+        self._recording.log_epoch()
 
     def _note_model_epochs(self) -> None:
         if self._is_split and self._epochs_done:
@@ -164,6 +187,10 @@ class ModelRun:
         is_whole = rows.shards == 1 and not (rows.is_repeated or rows.are_batches_full)
         if self._epochs_done == 1 and rows.size is None and counted and is_whole:
             self._progress.draft.set_data_size(counted)
+
+
+def _rounds_in(recording: Recording, dataset: Any) -> int:
+    return recording.faults.attempt("the dataset's size", lambda: rounds_in(dataset)) or 1
 
 
 def _holds_a_way_to_evaluate(callback: Any, train_data: Any) -> bool:
@@ -211,7 +238,9 @@ class Steps:
         self._rows, self._recording = rows, recording
         self._is_sinking = args.dataset_sink_mode
         self._counts_rows: bool | None = None
-        self._number = args.cur_step_num
+        self.number = args.cur_step_num
+        """MindSpore's number of the last step that was reported."""
+        self.loss_place: Place | None = ()
         self._planned = self._stride = 1
         self._caught_up_at = time.monotonic()
 
@@ -221,17 +250,19 @@ class Steps:
         is_early = (
             self.is_preceded
             and args.mode == "train"
-            and args.cur_step_num > self._number + count
+            and args.cur_step_num > self.number + count
             and id(args.get("net_outputs")) != self.outputs
         )
         if is_early:
             count, self.outputs = count + 1, id(args.net_outputs)
         if count > 0:
             if self._is_sinking:  # One hook then stands for many steps.
-                count = args.cur_step_num - self._number
-            self._number += count
+                count = args.cur_step_num - self.number
+            self.number += count
             self._planned = self.countdown = 1
-            self._recording.log_step(args.net_outputs, self._rows_in(count), count)
+            place = self.loss_place
+            loss = args.net_outputs if place == () else place and loss_at(args.net_outputs, place)
+            self._recording.log_step(loss, self._rows_in(count), count)
             self._plan(count)
         if is_early:
             self._planned, self.countdown = 0, 1
@@ -249,7 +280,7 @@ class Steps:
             self._counts_rows = rows is not None
         if rows is None:
             return None
-        has_next_begun = self.args.cur_step_num > self._number
+        has_next_begun = self.args.cur_step_num > self.number
         return (count - 1) * full + (full if has_next_begun else rows)
 
     def _plan(self, count: int) -> None:

@@ -697,6 +697,35 @@ def built_beforehand():
 
 
 @way
+def agent():
+    """Its actor and critic do not use each other, and each takes two steps in a row."""
+
+    class Agent:
+        def __init__(self):
+            (actor, self.for_actor, loss_fn), (critic, self.for_critic, _) = parts(), parts()
+            self.steps = [
+                eager_step(actor, self.for_actor, loss_fn),
+                eager_step(critic, self.for_critic, loss_fn),
+            ]
+
+        def learn(self):
+            return [float(step(*map(ms.Tensor, arrays()))) for step in self.steps for _ in range(2)]
+
+    made = Agent()
+    return {"losses": [made.learn() for _ in range(2)][-1]}
+
+
+@way
+def two_tasks():
+    net, optimizer, loss_fn = parts()
+    grad_fn = ms.value_and_grad(lambda x, y: loss_fn(net(x), y), None, optimizer.parameters)
+    for x, y in data():
+        first, second = grad_fn(x, y)[1], grad_fn(-x, y)[1]
+        optimizer(tuple(a + b for a, b in zip(first, second)))
+    return outcome(net)
+
+
+@way
 def two_threads():
     """MindSpore's gradients are not safe among threads, so the steps alternate."""
     turns, rates = [threading.Semaphore(1), threading.Semaphore(0)], (0.5, 0.25)

@@ -44,6 +44,7 @@ def epochs_after(dataset, events):
         (1, "bs bs bs e b b b e", 1),
         (1, "bs bs b x", 1),
         (1, "b bs bs e", 1),
+        (1, "b bs b e b bs b e", 2),
         (2, "bs bs bs bs", 1),
         (2, "bs bs bs bs bs bs e", 2),
     ],

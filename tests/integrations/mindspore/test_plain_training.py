@@ -140,3 +140,12 @@ def test_a_callback_that_is_used_again_does_not_carry_logged_values_to_the_next_
     tiny.model().train(1, tiny.data(), [callback], dataset_sink_mode=False)
     run = read_run(tmp_path)
     assert (run.earlier[0].user, run.user) == ({"team": "a", "test_accuracy": 0.5}, {"team": "a"})
+
+
+def test_under_model_each_repeat_of_the_data_is_an_epoch(tmp_path):
+    training = tiny.train(
+        tmp_path, dataset=tiny.data().repeat(2), epochs=2, after=[tiny.saver(tmp_path)]
+    ).training
+    assert (training.epoch, training.planned_epochs, training.model_epochs) == (4, 4, 2)
+    assert (training.steps, training.steps_per_epoch, training.samples) == (12, 3, 40)
+    assert [(each.epoch, each.step) for each in training.checkpoints] == [(1, 3), (2, 6), (3, 9), (4, 12)]

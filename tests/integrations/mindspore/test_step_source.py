@@ -6,7 +6,7 @@ from tests.integrations.mindspore import tiny
 from tests.integrations.mindspore.tiny import ms, nn
 
 from lineage.integrations.mindspore.describe.source import UNKNOWN, Reach  # isort: skip
-from lineage.integrations.mindspore.hooks.losses import makers_of_loss, places_of_losses  # isort: skip
+from lineage.integrations.mindspore.describe.losses import FORMULA, makers_of_loss, places_of_losses  # isort: skip
 
 pytestmark = pytest.mark.mindspore
 
@@ -47,6 +47,10 @@ def define(tmp_path):
         ("value, grads = scaled_gradient(x, y); return scaler.unscale(value)", [()]),
         ("loss, grads = scaled_gradient(x, y); loss = loss / loss_scale; return loss", [()]),
         ("loss = forward(x, y) * loss_scale; return loss", []),
+        ("loss = y + value; return loss", []),
+        ("(value, reg_loss), grads = gradient(x, y); return reg_loss", []),
+        ("loss, grads = scaled_gradient(x, y); loss = loss * 4; return loss", []),
+        ("loss = forward(x, y); return x, loss", [(1,)]),
     ],
 )
 def test_the_loss_has_a_place_only_if_every_branch_returns_it_there(define, lines, places):
@@ -61,6 +65,8 @@ def test_the_loss_has_a_place_only_if_every_branch_returns_it_there(define, line
         ("return loss * 0.5", None),
         ("return loss * 1024", UNKNOWN),
         ("return pixels * loss", UNKNOWN),
+        ("return loss * 2**10", UNKNOWN),
+        ("return (loss * loss_scale).sum()", 64),
         ("return loss * loss_scale", 64),
         ("loss *= loss_scale; return loss, x", 64),
         ("return ops.mul(loss, ops.cast(loss_scale, ms.float16))", 64),
@@ -101,3 +107,8 @@ def test_of_mindspores_train_cells_only_the_plain_one_always_updates():
     parts = nn.WithLossCell(net, tiny.cross_entropy()), tiny.momentum(net)
     cells = nn.TrainOneStepCell(*parts), nn.TrainOneStepWithLossScaleCell(*parts, ms.Tensor(8.0, ms.float32))
     assert [Reach.of(each).may_skip for each in cells] == [False, True]
+
+
+@pytest.mark.parametrize("lines", ["return forward(x, y) + x", "return ops.square(x - y).mean()"])
+def test_a_sum_or_a_formula_has_no_loss_function(define, lines):
+    assert makers_of_loss(define(lines))[0] is FORMULA

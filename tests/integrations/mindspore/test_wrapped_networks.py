@@ -244,3 +244,51 @@ def test_under_model_accumulated_batches_make_one_step(tmp_path):
     training = train(tmp_path, model, tiny.data(16), epochs=2, after=[tiny.saver(tmp_path, 4)]).training
     assert (training.epoch, training.steps, training.steps_per_epoch, training.samples) == (2, 4, 2, 32)
     assert [(each.epoch, each.step) for each in training.checkpoints] == [(1, 2), (2, 4)]
+
+
+class Scaling(nn.Cell):
+    def __init__(self, network):
+        super().__init__()
+        self.network, self.loss_fn, self.loss_scale = network, cross_entropy(), 1024.0
+
+    def construct(self, x, y):
+        return self.loss_fn(self.network(x), y) * self.loss_scale
+
+
+class LossSecond(nn.TrainOneStepCell):
+    def __init__(self, network, optimizer):
+        super().__init__(network, optimizer)
+        self.gradient = ms.value_and_grad(network, None, optimizer.parameters)
+
+    def construct(self, x, y):
+        loss, grads = self.gradient(x, y)
+        self.optimizer(grads)
+        return x + 100, loss
+
+
+def test_under_model_a_scaled_loss_is_unset_and_one_that_comes_second_is_found(tmp_path):
+    ms.set_context(mode=ms.PYNATIVE_MODE)
+    net = Tiny()
+    assert (
+        train(tmp_path / "scaled", Model(Scaling(net), optimizer=momentum(net, 1e-6))).training.loss is None
+    )
+    second = Model(LossSecond(nn.WithLossCell(net, cross_entropy()), momentum(net)))
+    assert 0 < train(tmp_path / "second", second).training.loss < 5
+
+
+class EverySecond(nn.Optimizer):
+    def __init__(self, inner):
+        super().__init__(0.1, inner.parameters)
+        self.inner, self.calls = inner, []
+
+    def construct(self, grads):
+        self.calls.append(None)
+        if len(self.calls) % 2 == 0:
+            self.inner(grads)
+
+
+@pytest.mark.skipif(VERSION < (2, 1), reason="MindSpore's optimizers do not count their updates yet")
+def test_an_optimizer_that_accumulates_has_the_steps_of_the_one_inside_it(tmp_path):
+    ms.set_context(mode=ms.PYNATIVE_MODE)
+    net = Tiny()
+    assert train(tmp_path, tiny.model(net, EverySecond(momentum(net))), tiny.data(16)).training.steps == 2

@@ -198,9 +198,21 @@ class Reach:
 
     def _add_optimizer(self, optimizer: Any, *, is_sure: bool) -> None:
         is_known = any(each() is optimizer for each in self.optimizers)
-        self.may_skip |= is_known or not is_sure
+        self.may_skip |= is_known or not is_sure or skips_inside(optimizer)
         if not is_known:
             self.optimizers.append(weakref.ref(optimizer))
+
+
+def skips_inside(optimizer: Any) -> bool:
+    """Returns whether a user's optimizer calls the one that it wraps or derives from only now and then."""
+    if (function := Function.of(optimizer)) is None:
+        return False
+    uses = _uses(function, function.tree, is_sure=True)
+    unsure = [
+        function.value_of(node.func) for node, is_sure in uses if isinstance(node, ast.Call) and not is_sure
+    ]
+    branches = (ast.unparse(each) for each in ast.walk(function.tree) if isinstance(each, ast.If))
+    return any(map(is_optimizer, unsure)) or any("super(" in each for each in branches)
 
 
 def _name_in(node: ast.AST) -> str:

@@ -7,7 +7,9 @@ import weakref
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from lineage.integrations.mindspore.describe.losses import FORMULA
 from lineage.integrations.mindspore.describe.networks import amp_level_of
+from lineage.integrations.mindspore.describe.source import skips_inside
 from lineage.integrations.mindspore.hooks.networks import (
     DetectedModelInfo,
     Named,
@@ -75,8 +77,10 @@ class Loop:
         self.optimizers += optimizers
         for optimizer in optimizers:
             names = [add_named(self.networks, *each) for each in networks_of(optimizer, cells).items()]
-            self._names[optimizer] = names[0] if names else f"optimizer_{len(self._names) + 1}"
-            for loss in loss_cells(optimizer, cells) or [function]:
+            name, number = names[0] if names else "optimizer", len(self._names) + 1
+            self._names[optimizer] = f"{name}_{number}" if not names or name in self._names.values() else name
+            self._may_skip |= skips_inside(optimizer)
+            for loss in [None] if function is FORMULA else loss_cells(optimizer, cells) or [function]:
                 self._loss_kinds.add(getattr(loss, "__name__", type(loss)))
                 # Of several kinds, none is "the" loss function.
                 self.loss_function = loss if len(self._loss_kinds) == 1 else None
@@ -145,6 +149,8 @@ class Loop:
             rows, passes.fetched = self.feeding.take(passes.fetched, calls), []
             if self.feeding.datasets and not self._described_data:
                 self._describe()
+            if len(self.feeding.batch_sizes) > 1 and self.feeding.lead and self.feeding.lead.steps == 1:
+                self._progress.draft.update_training(batch_size=None, global_batch_size=None)
             self._due, self._in_step, self.steps = (rows, 1), [], self.steps + 1
             self._unlogged_step, self._unlogged_epoch = True, False
         self._due = self._due or (0, 0)

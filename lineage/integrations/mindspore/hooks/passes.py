@@ -160,6 +160,9 @@ class Feeding:
         self.last: list[Pass] = []
         """The passes that gave the last step a batch."""
         self.is_repeated = False
+        self.batch_sizes: set[Any] = set()
+        """Of each pipeline that has made epochs."""
+        self._has_leftovers = False
         self._choose: Callable[..., Pass] = max
         self._first: list[Pass] | None = None
         self._rows: Rows | None = None
@@ -200,6 +203,13 @@ class Feeding:
     def _follow(self, feeds: list[Pass]) -> None:
         self.lead = feeds[0] if len(feeds) == 1 else self._choose(feeds, key=lambda each: each.length or 0)
         self.is_repeated = rounds_in(self.lead.dataset) != 1
+        self.batch_sizes.add(
+            tuple(
+                vars(each).get("batch_size")
+                for each in nodes_in(self.lead.dataset)
+                if "Batch" in kind_of(each)
+            )
+        )
         self.datasets = self.datasets or [each.dataset for each in feeds]
 
     def _ended_beside(self, lead: Pass) -> Pass | None:
@@ -208,18 +218,22 @@ class Feeding:
     def _rows_in(self, feed: Pass, calls: int) -> int | None:
         rows = self._rows = self._rows or rows_of(feed.dataset)
         is_plain = rows.is_batched and (not rows.may_be_reshaped or feed.last_rows == rows.batch_size)
+        has_leftovers, self._has_leftovers = self._has_leftovers, False
+        if has_leftovers and calls > feed.unused_batches:  # Gradients were accumulated from the pass before.
+            return None
         # With more batches than calls, one was only looked at.
         return feed.unused_rows or None if is_plain and feed.unused_batches <= max(calls, 1) else None
 
     def finished_epochs(self, ended: Pass | None = None) -> int:
         """How many have been completed since the last call. `ended` is a pass that has just run out."""
-        if ended and not self.datasets and ended in self.last and ended.stepped_at == ended.batches:
+        if ended and not self.datasets and ended in self.last and ended.stepped_at >= min(2, ended.batches):
             self._follow([ended])
+        self._has_leftovers |= bool(ended and ended.steps and ended.unused_batches)
         lead = self.lead
         if lead and not (lead.is_held or lead.is_through) and (short := self._ended_beside(lead)):
             lead = self.lead = short  # As `zip` does it.
             self._choose = min
-        if lead is None or not (lead.stepped_at == lead.batches or (lead.steps > 1 and lead.is_through)):
+        if lead is None or not (lead.stepped_at == lead.batches or (lead.stepped_at > 1 and lead.is_through)):
             return 0
         if lead.has_ended and not self.is_repeated:
             done = 1

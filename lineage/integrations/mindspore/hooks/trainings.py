@@ -11,6 +11,7 @@ import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
+from lineage.integrations.hyperparameters.discovery import script_frames
 from lineage.integrations.mindspore.describe.source import DATA_SINK
 from lineage.integrations.mindspore.hooks.loop import Loop
 from lineage.integrations.mindspore.hooks.networks import networks_of, parameter_ids
@@ -43,6 +44,8 @@ class DetectedRun(ActiveRun):
         """The cells that ran between its steps."""
         self.first_used: weakref.WeakSet[Any] = weakref.WeakSet()
         """Those that ran for its first step, or at any time before."""
+        self.call_site: tuple[Any, ...] = ()
+        """The line of the script that made its first update, and the kinds of cell that it used."""
         self.stepped_at = 0.0
         self.error: BaseException | None = None
         """What its last step raised."""
@@ -196,6 +199,7 @@ class Trainings:
         is_new = not training.has_trained
         self.turn_to(training, optimizers, networks)
         training.first_used.update(cell for _, cell in cells)
+        training.call_site = training.call_site or _call_site([cell for _, cell in cells])
         given, training.given = training.given, {}
         goes_on = bool(given) or not is_new
         if given.get("dataset") is None and (sunk := _sunk_dataset()) is not None:
@@ -252,9 +256,11 @@ class Trainings:
         updated, is_first_round = parameter_ids(optimizers), bool(loop and loop.steps == 1)
         used = [*current.used, *(current.first_used if is_first_round else ())]
         is_apart = is_first_round or updated.isdisjoint(parameter_ids(current.optimizers))
-        # Trainings that were merely built beforehand do not each use the other's weights.
-        uses_ours = any(map(current.holds, (*cells, *self.recent_cells())))
-        return current if is_apart and uses_ours and not updated.isdisjoint(parameter_ids(used)) else None
+        is_coupled = any(map(current.holds, (*cells, *self.recent_cells()))) and updated & parameter_ids(used)
+        # Trainings that were only built beforehand are alike, and make their updates in the same line.
+        is_other_part = is_first_round and _call_site(cells) != current.call_site
+        is_one_agent = bool(loop) and _share_an_owner([*optimizers, *current.optimizers])
+        return current if is_apart and (is_coupled or is_other_part or is_one_agent) else None
 
     def start(self, training: DetectedRun | None = None, trained: Sequence[Any] = ()) -> DetectedRun:
         """Ends this thread's runs. Without the user's own, the new one gets a folder of ours.
@@ -316,6 +322,17 @@ class Trainings:
             if each.loop:
                 each.close(outcome=Status.UNKNOWN)
                 each.loop = None
+
+
+def _call_site(cells: Sequence[Any]) -> tuple[Any, ...]:
+    frame = next(script_frames(), None)
+    return (frame and (frame.f_code, frame.f_lineno), set(map(type, cells)))
+
+
+def _share_an_owner(optimizers: Sequence[Any]) -> bool:
+    """Returns whether an object whose method is running has them all as attributes, as an agent does."""
+    owners = (getattr(frame.f_locals.get("self"), "__dict__", {}) for frame in script_frames())
+    return any(set(map(id, optimizers)) <= set(map(id, each.values())) for each in owners)
 
 
 def _sunk_dataset() -> Any:

@@ -16,16 +16,16 @@ from typing import Any
 
 from mindspore import nn
 
-from lineage.integrations.mindspore.describe.networks import is_optimizer
-from lineage.integrations.mindspore.describe.pipeline import closure_of
-from lineage.integrations.mindspore.describe.source import UNKNOWN, Reach, inside_gradient, is_cell
-from lineage.integrations.mindspore.hooks.losses import (
+from lineage.integrations.mindspore.describe.losses import (
     Place,
     loss_among,
     loss_at,
     makers_of_loss,
     places_of_losses,
 )
+from lineage.integrations.mindspore.describe.networks import is_optimizer
+from lineage.integrations.mindspore.describe.pipeline import closure_of
+from lineage.integrations.mindspore.describe.source import UNKNOWN, Reach, inside_gradient, is_cell
 from lineage.integrations.mindspore.hooks.trainings import DetectedRun, Trainings
 from lineage.integrations.patching import Hook, Patch
 from lineage.recording.events import thread
@@ -45,6 +45,8 @@ class _Gradient:
     weights: Any
     loss: Any = None
     cells: Cells = field(default_factory=list)
+    is_unscaled: bool = False
+    """Whether the loss is known to be free of a loss scale."""
     taken_by: set[int] = field(default_factory=set)
 
 
@@ -237,6 +239,7 @@ class Updates:
         if kept and kept[-1].taken_by:
             kept = [each for each in kept if not each.taken_by]
         self._trainings.here.gradients = [*kept[-3:], gradient]
+        gradient.is_unscaled |= isinstance(found, _Plan) or bool(getattr(operation, "sens_param", False))
         self._here.forward_calls += 1
         self._trainings.saw_gradients = True
 
@@ -252,6 +255,7 @@ class Updates:
             scale = makers_of_loss(gradient.function, gradient.arguments)[1]
             self._scalers[key] = scale is not None
             if scale is not None:
+                gradient.is_unscaled = True
                 return None if scale is UNKNOWN else gradient.loss / scale
         return gradient.loss
 
@@ -313,7 +317,10 @@ class Updates:
         self._here.forward_calls += bool(plan and not gradients)
         losses = {name: loss_at(result, place) for name, place in plan.losses.items()} if plan else {}
         # Where the gradients of two functions were added up, neither gives the loss.
-        if not losses and len({_code_of(each.function) for each in gradients}) == 1:
+        # Nor does one of several on the same batch, as for several tasks.
+        batches = max(1, sum(each.unused_batches for each in self._trainings.passes.fetched))
+        is_one_loss = len({_code_of(each.function) for each in gradients}) == 1 and len(gradients) <= batches
+        if not losses and is_one_loss and not _hides_a_scale(optimizers[0], gradients[-1]):
             losses = {"": gradients[-1].loss}
         if self._trainings.updated(training, optimizers, losses, self._here.forward_calls):
             self._here.forward_calls = 0
@@ -326,6 +333,11 @@ def _private(*names: str) -> Any:
             if hasattr(module, name):
                 return getattr(module, name)
     raise AttributeError(f"this MindSpore has no {names[0]}")
+
+
+def _hides_a_scale(optimizer: Any, gradient: _Gradient) -> bool:
+    """Returns whether the optimizer divides by a loss scale that was not found in the loss's source."""
+    return not gradient.is_unscaled and vars(optimizer).get("loss_scale", 1) != 1
 
 
 def _alive(cells: Cells) -> list[tuple[str, Any]]:

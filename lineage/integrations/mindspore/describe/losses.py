@@ -12,6 +12,7 @@ from typing import Any
 
 from mindspore import Tensor
 
+from lineage.integrations.mindspore.describe.networks import is_loss
 from lineage.integrations.mindspore.describe.source import UNKNOWN, Function, inside_gradient, is_cell
 
 Place = tuple[int, ...]
@@ -22,13 +23,16 @@ _Statement = tuple[ast.AST, bool]
 _LOSS_NAME = re.compile(r"(?i)^(?!.*scal)(.*(loss|cost|objective).*|err_?[dg].*)$")
 _LOSS_FUNCTION = re.compile(r"(?i)loss|entropy|criterion|kl_div|\bmse\b")
 _KEEPING = ("depend", "Depend", "stop_gradient", "unscale", "mean", "reduce_mean", "astype", "to", "squeeze")
-_METHODS = ("mean", "astype", "squeeze", "to", "float", "half", "value")
+_METHODS = ("sum", "mean", "astype", "squeeze", "to", "float", "half", "value")
 _SCALE_NAME = re.compile(
     r"(?i)_?((loss|amp|grad)_?scal(e|ing)(_value|_factor)?|scale_value|scal(e|ing)_sens\w*)"
 )
 _CASTS = ("to", "astype", "cast", "Cast", "Tensor", "tensor", "float", "half", "value", "scalar_to_tensor")
+_ARITHMETIC = ("add", "square", "abs", "pow", "sqrt", "log", "norm")
 _USUAL_SCALES = {2**power for power in range(7, 33)}
 _MAX_DEPTH = 8
+FORMULA = object()
+"""Stands for the maker of a loss that no one loss function returns."""
 
 
 @dataclass(frozen=True)
@@ -54,6 +58,16 @@ def places_of_losses(called: Any, arguments: Sequence[Any]) -> dict[str, Place]:
     return {each.name: each.place for each in found}
 
 
+def place_under_model(train_cell: Any) -> Place | None:
+    """Returns where a train cell of `Model` has its loss: first, unless the source shows otherwise."""
+    places = list(places_of_losses(train_cell, ()).values())
+    is_scaled = (
+        any(each.is_scaled for each in _returned(train_cell, (), 0))
+        or makers_of_loss(train_cell)[1] is not None
+    )
+    return places[0] if len(places) == 1 else None if is_scaled else ()
+
+
 def _returned(called: Any, arguments: Sequence[Any], depth: int) -> list[_Found]:
     if gradient := inside_gradient(called):
         gives_value = getattr(gradient.get("grad_"), "get_value", False)
@@ -61,8 +75,11 @@ def _returned(called: Any, arguments: Sequence[Any], depth: int) -> list[_Found]
         return [_Found("loss", (0,), is_differentiated=True, is_scaled=is_scaled)] if gives_value else []
     if function := Function.of(called, arguments):
         return _agreed([_losses_in(function, each, depth) for each in _results_of(function)])
-    is_train_cell = is_cell(cell := getattr(called, "__self__", called)) and hasattr(cell, "optimizer")
-    return [_Found("loss", (), is_differentiated=True)] if is_train_cell else []  # Those return it first.
+    if not (is_cell(cell := getattr(called, "__self__", called)) and hasattr(cell, "optimizer")):
+        return []
+    # MindSpore's own train cells return the loss first.
+    is_scaled = makers_of_loss(getattr(cell, "network", None))[1] is not None
+    return [_Found("loss", (), is_differentiated=True, is_scaled=is_scaled)]
 
 
 def _agreed(branches: list[list[_Found]]) -> list[_Found]:
@@ -110,19 +127,29 @@ def _losses_in(function: Function, node: ast.expr, depth: int) -> list[_Found]:
     if isinstance(node, (ast.Tuple, ast.List)):
         items = ((index, _losses_in(function, item, depth)) for index, item in enumerate(node.elts))
         return [replace(each, place=(index, *each.place)) for index, found in items for each in found]
+    if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Div):
+        is_unscaled = _as_scale(function, node.right) is not None
+        return [
+            replace(it, is_scaled=it.is_scaled and not is_unscaled)
+            for it in _losses_in(function, node.left, depth)
+        ]
     if isinstance(node, ast.IfExp):
         return _agreed([_losses_in(function, each, depth) for each in (node.body, node.orelse)])
     if isinstance(node, ast.Call):
-        makers = [each[0] for each in _origins(function, node.func)] or [node.func]
-        if all(isinstance(each, ast.Call) and "value_and_grad" in ast.unparse(each.func) for each in makers):
-            given = [each.args[0] for each in makers if isinstance(each, ast.Call) and each.args]
-            is_scaled = any(makers_of_loss(function.value_of(each))[1] is not None for each in given)
-            return [_Found("loss", (0,), is_differentiated=True, is_scaled=is_scaled)]
-        return _returned(function.value_of(node.func), list(map(function.value_of, node.args)), depth + 1)
+        return _losses_of_call(function, node, depth)
     if isinstance(node, ast.Name):
         origins = _origins(function, node) or [(None, ())]
         return _agreed([_losses_in_variable(function, node.id, *each, depth) for each in origins])
     return []
+
+
+def _losses_of_call(function: Function, node: ast.Call, depth: int) -> list[_Found]:
+    makers = [each[0] for each in _origins(function, node.func)] or [node.func]
+    gradients = [it for it in makers if isinstance(it, ast.Call) and "value_and_grad" in ast.unparse(it.func)]
+    if len(gradients) < len(makers):
+        return _returned(function.value_of(node.func), list(map(function.value_of, node.args)), depth + 1)
+    scales = [makers_of_loss(function.value_of(each.args[0]))[1] for each in gradients if each.args]
+    return [_Found("loss", (0,), is_differentiated=True, is_scaled=any(it is not None for it in scales))]
 
 
 def _losses_in_variable(
@@ -132,8 +159,11 @@ def _losses_in_variable(
     # A loss that comes with other results is the first of them, so its place may go on with zeros.
     held = [each for each in inner if (*each.place, 0, 0)[: len(place)] == place]
     if not held:
-        is_scaled = value is not None and _made_by(function, value, depth + 1)[1] is not None
-        return [_Found(name, ())] if _LOSS_NAME.search(name) and not is_scaled else []
+        # A name counts only for what a call returned, and not beside what was differentiated.
+        is_result = value and isinstance(_bare(function, value), ast.Call) and _LOSS_NAME.search(name)
+        if not (value and is_result) or any(each.is_differentiated for each in inner):
+            return []
+        return [_Found(name, (), is_scaled=_made_by(function, value, depth + 1)[1] is not None)]
     return [
         replace(each, name=name if len(held) == 1 else each.name, place=each.place[len(place) :])
         for each in held
@@ -194,6 +224,8 @@ def makers_of_loss(differentiated: Any, arguments: Sequence[Any] = (), depth: in
     The scale is UNKNOWN where the source shows a factor that may be one, but does not prove it or its value.
     """
     function = Function.of(differentiated, arguments)
+    if function is None and is_cell(differentiated) and "_loss_fn" in differentiated._cells:  # WithLossCell
+        return None, makers_of_loss(differentiated._loss_fn, (), depth + 1)[1]
     if function is None or depth > _MAX_DEPTH:
         return None, None
     return _one_of([_made_by(function, each, depth) for each in _results_of(function)])
@@ -210,7 +242,7 @@ def _one_of(branches: list[tuple[Any, Any]]) -> tuple[Any, Any]:
 def _made_by(function: Function, node: ast.expr, depth: int) -> tuple[Any, Any]:
     node = node.elts[0] if isinstance(node, ast.Tuple) and node.elts else node
     is_unscaled = isinstance(node, ast.Call) and _called_name(node) == "unscale"
-    node = _bare(function, node)
+    node = _bare(function, node, (*_KEEPING, "sum"))
     callee: Any = function.value_of(node.func) if isinstance(node, ast.Call) else None
     if is_unscaled or depth > 2 * _MAX_DEPTH:
         return None, None
@@ -223,21 +255,18 @@ def _made_by(function: Function, node: ast.expr, depth: int) -> tuple[Any, Any]:
     for loss, factor in itertools.permutations(_factors(function, node), 2):
         if (scale := _as_scale(function, factor)) is not None:
             return _made_by(function, loss, depth + 1)[0], scale
-    if (
-        inspect.isfunction(callee)
-        and _LOSS_FUNCTION.search(callee.__name__)
-        and "scal" not in callee.__name__
-    ):
-        return callee, None
     if isinstance(node, ast.Call):
-        return None, makers_of_loss(callee, list(map(function.value_of, node.args)), depth + 1)[1]
-    if (
-        isinstance(node, ast.BinOp)
-        and isinstance(node.op, ast.Div)
-        and _as_scale(function, node.right) is None
-    ):
-        return None, _made_by(function, node.left, depth + 1)[1]  # As by the number of accumulated batches.
-    return None, None
+        maker, scale = makers_of_loss(callee, list(map(function.value_of, node.args)), depth + 1)
+        if inspect.isfunction(callee) and _LOSS_FUNCTION.search(callee.__name__):
+            return callee, scale
+        is_named = is_cell(callee) and is_loss(_called_name(node), callee)
+        return None if is_named else FORMULA if _called_name(node) in _ARITHMETIC else maker, scale
+    if isinstance(node, ast.BinOp) and isinstance(
+        node.op, ast.Div
+    ):  # As by the number of accumulated batches.
+        maker, scale = _made_by(function, node.left, depth + 1)
+        return maker, scale if _as_scale(function, node.right) is None else None
+    return FORMULA if isinstance(node, ast.BinOp) and not isinstance(node.op, ast.Mult) else None, None
 
 
 def _factors(function: Function, node: ast.expr) -> list[ast.expr]:
@@ -261,8 +290,14 @@ def _as_scale(function: Function, factor: ast.expr) -> Any:
     value = function.value_of(factor)
     if is_named:
         return value if isinstance(value, (int, float, Tensor)) else UNKNOWN
-    is_usual = isinstance(value, (int, float)) and value in _USUAL_SCALES
-    return UNKNOWN if is_usual or re.search(r"(?i)scale(r|_?value)|loss_?scal", ast.unparse(factor)) else None
+    text = ast.unparse(factor)
+    is_usual = (isinstance(value, (int, float)) and value in _USUAL_SCALES) or re.match(
+        r"2(\.0)? \*\* \d", text
+    )
+    is_scale = re.search(r"(?i)scale(r|_?value)|loss_?scal", text) or (
+        "scal" in text and isinstance(value, Tensor)
+    )
+    return UNKNOWN if is_usual or is_scale else None
 
 
 def loss_at(result: Any, place: Place) -> Any:
