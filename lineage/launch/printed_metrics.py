@@ -17,6 +17,7 @@ _LABEL = re.compile(
     r"([^:=：,']{0,40}'?\s*[:=：]| is| )\s*-?(?:\d|nan\b|inf\b)",
     re.IGNORECASE,
 )
+_OTHER_NUMBER = re.compile(r"epoch|step|iter|batch|episode|seen|best|max|min", re.IGNORECASE)
 _PROGRESS_BAR = re.compile(r"%\||\d ?(it/s|s/it)\b|\[[=>. #-]{10,}\]")
 
 
@@ -45,6 +46,8 @@ def _number_at(line: str, digits: str, match: re.Match[str], group: int) -> floa
     first, last = numbers[0].span()
     if line[start:first].strip() or line[last:end].strip(" \t%.,;)]}'\""):
         return None
+    if "," in line[first:last] and "." not in line[first:last] and (start, end) != (first, last):
+        return None  # It may be thousands, or a list.
     try:
         return float(line[first:last].replace(",", ""))
     except ValueError:
@@ -54,7 +57,7 @@ def _number_at(line: str, digits: str, match: re.Match[str], group: int) -> floa
 def suggestion_for(line: str) -> str | None:
     """Returns a `--metric` option for a line that looks as if it held a metric."""
     found = None if _PROGRESS_BAR.search(line) else _LABEL.search(line[:500])
-    if not found:
+    if not found or _OTHER_NUMBER.search(found[3]):
         return None
     label = re.sub(r"[\\^$.|?*+()\[\]{}]", r"\\\g<0>", found[1] + found[3]).replace("'", ".")
     return rf"--metric '{found[2].lower()}={label}\s*([-+.0-9]+)'"

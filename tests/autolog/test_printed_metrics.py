@@ -47,6 +47,7 @@ def test_no_pattern_is_suggested_for_a_line_without_a_score():
         (r"reward.*(\d+)", "reward: -120.25", "-120.25"),
         (r"ppl (\d+)", "ppl 1,234.5", "1234.5"),
         (r"^(\d+),", "5,100", "5.0"),
+        (r"sizes (\d+)", "sizes 100,200,300", "None"),
         (r"epoch-(\d+)", "epoch-3", "3.0"),
         (r"acc (\S+)", "acc 5/10", "None"),
         (r"acc (\S+)", "acc 0.5}", "0.5"),
@@ -71,3 +72,7 @@ def test_the_names_that_benchmarks_use_are_accepted(name):
 
 def test_a_progress_bar_is_not_suggested():
     assert suggestion_for("Map: 100%|##########| 64/64 [00:00<00:00, 900 examples/s]") is None
+
+
+def test_no_pattern_is_suggested_whose_number_is_the_epoch():
+    assert suggestion_for("* acc for epoch: 2 is 0.0%") is None
