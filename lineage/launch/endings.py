@@ -1,4 +1,4 @@
-"""How the script, or a task of a process pool, ended."""
+"""How the script, a thread, or a task of a pool ended."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable
+from concurrent.futures import Future
 from types import FrameType
 from typing import Any
 
@@ -71,6 +72,26 @@ def _was_swallowed(request: SystemExit) -> bool:
     operation = dis.opname[code[last]]
     is_raised_again = operation == "RERAISE" or (operation == "RAISE_VARARGS" and not code[last + 1])
     return not (last == caught.tb_lasti or is_raised_again)
+
+
+def after_each_thread(hook: Hook, ended: Callable[[BaseException | None], None]) -> None:
+    """Calls `ended` in a thread that dies of an exception, and in a pool's thread after each task."""
+
+    def dying(original: Any, /, arguments: threading.ExceptHookArgs) -> None:
+        ended(arguments.exc_value)
+        original(arguments)
+
+    def set_result(original: Any, future: Any, /, result: Any) -> None:
+        ended(None)
+        original(future, result)
+
+    def set_exception(original: Any, future: Any, /, exception: BaseException | None) -> None:
+        ended(exception)
+        original(future, exception)
+
+    hook.wrap(threading, "excepthook", dying)
+    hook.wrap(Future, "set_result", set_result)
+    hook.wrap(Future, "set_exception", set_exception)
 
 
 def after_each_task(hook: Hook, ended: Callable[[BaseException | None], None]) -> None:

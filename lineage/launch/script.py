@@ -7,13 +7,14 @@ import logging
 import multiprocessing.util
 import os
 import sys
+import threading
 from collections.abc import Iterator
 from types import ModuleType
 from typing import Any
 
 from lineage.integrations.patching import Hook
 from lineage.launch.console import Console
-from lineage.launch.endings import Ending, after_each_task
+from lineage.launch.endings import Ending, after_each_task, after_each_thread
 from lineage.launch.printed_metrics import metric_in, suggestion_for
 from lineage.process.ranks import current_rank
 from lineage.process.signals import SigtermHook
@@ -53,6 +54,7 @@ class Script:
             self._listen()
         with self._exit_hook.installing() as hook:
             self._ending.install(hook, hook.guarded(self._leaving))
+            after_each_thread(hook, hook.guarded(self._thread_ended))
             atexit.register(self._at_exit)
             if shell := getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)():
                 shell.events.register("pre_run_cell", lambda *_: self._early.tap_streams())
@@ -118,6 +120,14 @@ class Script:
         self._end_all(result.error_in_exec, is_known=True)
         self._console.save()
         self._report()
+
+    def _thread_ended(self, error: BaseException | None) -> None:
+        ident = threading.get_ident()
+        own = [each for each in active.runs if each.activity and each.thread == ident and not each.is_users]
+        if own and threading.current_thread() is not threading.main_thread():
+            emit(Event.FLUSH)
+            for each in own:
+                each.close(error)
 
     def _task_ended(self, error: BaseException | None) -> None:
         """A pool kills its workers when it is done, and hides from them that a task has failed."""

@@ -191,6 +191,8 @@ def endings(tmp_path_factory):
         ("caught_exit", 3, "unknown"),  # Only `lineage run` learns this exit status.
         ("pool", 0, "completed"),
         ("executor", 0, "failed"),
+        ("thread", 0, "failed"),
+        ("thread_pool", 0, "failed"),
     ],
 )
 def test_the_status_tells_how_the_script_ended(endings, ending, exit_status, status):

@@ -55,7 +55,10 @@ def test_the_validation_score_and_the_export_are_recorded(unbroken):
     assert (len(said), run.training.dataset.size, run.training.steps) == (4, 24, 12)
     assert run.metrics["validation"] == {"Accuracy": said[-1]}
     assert f"Test on 8 rows: Accuracy {run.metrics['Accuracy']}" in printed
-    [artifact] = run.artifacts
+    artifact, *others = run.artifacts
+    assert [each.path for each in others] == [
+        f"{run.folder}/{name}" for name in ("flags.json", "ckpt_0/lenet-graph.meta")
+    ]
     assert artifact.path == f"{run.folder}/lenet.mindir"
     assert artifact.digest
 

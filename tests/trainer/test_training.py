@@ -126,7 +126,8 @@ def test_warpctc_learns_to_read_short_captchas(tmp_path):
     assert (training.network, training.optimizer, training.loss_function) == ("WarpCTC", "SGD", "CTCLoss")
     assert training.learning_rate == pytest.approx(0.05)
     assert training.parameter_groups[0].min_learning_rate < 1e-5
-    (exported,) = run.artifacts
+    exported, *others = run.artifacts
+    assert all(each.path.endswith(("/flags.json", "-graph.meta")) for each in others)
     assert exported.path.endswith("warpctc.onnx")
     assert exported.size > 4 * training.parameters
 

@@ -5,7 +5,8 @@ import multiprocessing
 import os
 import signal
 import sys
-from concurrent.futures import ProcessPoolExecutor
+import threading
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import lineage
 
@@ -17,7 +18,7 @@ from tiny import data, eager_step, parts, train  # noqa: E402
 
 ENDINGS = """
 error error_after_model exit_0 exit_3 exit_in_epoch keyboard sigterm sigkill broken_hook
-at_once_0 at_once_3 exec cleanup_after_exit caught_exit pool executor
+at_once_0 at_once_3 exec cleanup_after_exit caught_exit pool executor thread thread_pool
 """
 
 exits = {}
@@ -51,6 +52,12 @@ if ending == "pool":
 if ending == "executor":
     with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
         pool.submit(trial, 2).exception()
+    sys.exit()
+if ending == "thread":
+    threading.Thread(target=trial, args=[2]).start()
+    sys.exit()
+if ending == "thread_pool":
+    ThreadPoolExecutor(1).submit(trial, 2).exception()
     sys.exit()
 step = eager_step(net, optimizer, loss_fn)
 train(step, data())
