@@ -36,6 +36,13 @@ def parameters_of(network: Any) -> dict[str, Any]:
     return dict(network.named_parameters() if is_module(network) else network.parameters_and_names())
 
 
+def parts_of(network: Any) -> list[Any]:
+    """Returns the network and all layers below it."""
+    return [
+        part for _, part in (network.named_modules() if is_module(network) else network.cells_and_names())
+    ]
+
+
 def shape_of(tensor: Any) -> tuple[int, ...]:
     return tuple(map(int, tensor.shape))
 
@@ -49,11 +56,11 @@ def saved_parameters(network: Any) -> dict[str, Any]:
 def stored_names(network: Any) -> list[str]:
     """Returns what a checkpoint may call the sampled tensors. peft drops the adapter's name as it saves."""
     adapters = "|".join(map(re.escape, getattr(network, "peft_config", ())))
-    return [
-        alias
-        for name, each in _sample(saved_parameters(network)).items()
-        for alias in (name, each.name, re.sub(rf"(\.modules_to_save)?\.({adapters})(?=\.|$)", "", name))
-    ]
+    names = []
+    for name, each in _sample(saved_parameters(network)).items():
+        short = re.sub(rf"(\.modules_to_save)?\.({adapters})(?=\.|$)", "", name)
+        names += [name, each.name, short, f"base_model.model.{short}"]
+    return names
 
 
 def weights_of(network: Any) -> tuple[str, ...]:
@@ -99,9 +106,13 @@ def loaded_checkpoint(network: Any) -> str | None:
 
 def parent_of(network: Any) -> str | None:
     """Returns the checkpoint that it was filled from, be it only in part, as under a new head or adapter."""
-    base = network.get_base_model() if hasattr(type(network), "get_base_model") else network
+    # The pretrained model may be a part of the user's own.
+    configs = {
+        id(config): config for part in parts_of(network) if (config := vars(part).get("config")) is not None
+    }
+    folders = dict.fromkeys(path for config in configs.values() for path in _folders_named_by(config))
     # A model that was made from a config alone has the name too, so its weights must bear the name out.
-    named = (path for path in _folders_named_by(base) if any(found_in(path, _without_adapter(network))))
+    named = (path for path in folders if any(found_in(path, _without_adapter(network))))
     pretrained = next(named, None)
     if pretrained and all(found_in(pretrained, saved_parameters(network))):
         return pretrained
@@ -113,8 +124,7 @@ def _without_adapter(network: Any) -> dict[str, Any]:
     return {name: each for name, each in named.items() if name not in saved} or named
 
 
-def _folders_named_by(model: Any) -> Iterator[str]:
-    config = getattr(model, "config", None)
+def _folders_named_by(config: Any) -> Iterator[str]:
     if not (name := str(getattr(config, "_name_or_path", None) or "")):
         return
     if os.path.isdir(name):

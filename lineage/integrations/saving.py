@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 import sys
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
-from lineage.integrations.live_weights import found_in, is_module, parameters_of
+from lineage.integrations.live_weights import found_in, parameters_of, parts_of
 from lineage.integrations.patching import Hook
 from lineage.provenance.model_folders import members_of
 from lineage.recording.active import ActiveRun, active
@@ -39,8 +39,11 @@ def install(hook: Hook) -> None:
 
     def watch_classes(run: ActiveRun) -> None:
         """The classes are taken from the networks, since each library has its own."""
-        parts = (part for network in _networks_in(run) for part in _parts_of(network))
-        for kind in {kind for each in set(map(type, parts)) for kind in each.__mro__} - watched:
+        parts = (part for network in _networks_in(run) for part in parts_of(network))
+        # A script may give the Trainer the model inside a PeftModel, and save the PeftModel.
+        modules = (its for name, its in list(sys.modules.items()) if name.endswith("peft.peft_model"))
+        kinds = {*map(type, parts), *(vars(each).get("PeftModel", object) for each in modules)}
+        for kind in {kind for each in kinds for kind in each.__mro__} - watched:
             watched.add(kind)
             if "save_pretrained" in vars(kind):
                 hook.wrap(kind, "save_pretrained", around)
@@ -88,12 +91,6 @@ def log_file(_: Any, path: str) -> None:
 
 def _networks_in(run: ActiveRun) -> list[Any]:
     return list(getattr(run, "networks", ()))
-
-
-def _parts_of(network: Any) -> Iterator[Any]:
-    return (
-        part for _, part in (network.named_modules() if is_module(network) else network.cells_and_names())
-    )
 
 
 def _shares_parameters(run: ActiveRun, network: Any) -> bool:

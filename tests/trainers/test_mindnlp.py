@@ -95,6 +95,10 @@ def test_the_best_model_that_is_loaded_at_the_end_gives_the_metric_and_the_step(
     assert Path(training.parent.path).is_relative_to(cases.folder / "best_is_restored" / "cache")
 
 
+def test_a_pretrained_model_inside_the_users_own_is_the_parent(cases):
+    assert cases.case("failed")[1].parent.hub_name == "tests/tiny"
+
+
 def test_a_model_made_from_a_config_has_no_parent(cases):
     assert cases.case("from_a_config_and_stopped")[1].parent is None
 

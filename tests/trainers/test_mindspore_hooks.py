@@ -46,6 +46,14 @@ def test_a_checkpoint_from_memory_leaves_the_hooks_on(cases):
     assert saved(cases.case("loaded_from_memory")[1]) == [("tuned.ckpt", 2)]
 
 
+def test_earlier_weights_that_are_saved_last_keep_their_step(cases):
+    assert saved(cases.case("best_is_saved_last")[1]) == [
+        ("best.ckpt", 2),
+        ("head.ckpt", 4),
+        ("final.ckpt", 2),
+    ]
+
+
 def test_a_checkpoint_goes_only_to_the_run_that_made_its_weights(cases):
     runs = cases.by_rate("built_beforehand")
     assert saved(runs[0.1].training) == [("average.ckpt", None), ("first.ckpt", 2)]

@@ -179,10 +179,19 @@ def from_a_config_and_stopped():
     trainer.train()
 
 
+class Wrapper(PreTrainedModel):
+    def __init__(self):
+        super().__init__(TinyConfig())
+        self.pretrained = base()
+
+    def forward(self, input_ids, labels):
+        return self.pretrained(input_ids, labels)
+
+
 @case
 def failed():
     with contextlib.suppress(ValueError):
-        trainer_of(base(), callbacks=[At(1, fail)]).train()
+        trainer_of(Wrapper(), callbacks=[At(1, fail)]).train()
 
 
 @case

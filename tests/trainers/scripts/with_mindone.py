@@ -56,10 +56,7 @@ def base():
 
 
 def with_lora(model):
-    model = get_peft_model(model, LoraConfig(r=2, target_modules=["q_proj"], bias="all"))
-    # The Trainer takes only a `construct` without `**kwargs`.
-    type(model).construct = lambda self, input_ids=None, labels=None: self.get_base_model()(input_ids, labels)
-    return model
+    return get_peft_model(model, LoraConfig(r=2, target_modules=["q_proj"], bias="all"))
 
 
 def collate(rows, batch_info):
@@ -117,9 +114,9 @@ def unhooked_failure():
 @case
 def lora():
     model = with_lora(base())
-    train(model, 5)
+    train(model.get_base_model(), 5)  # The Trainer takes only a `construct` without `**kwargs`.
     model.save_pretrained("adapter")
-    ms.save_checkpoint(model, "whole.ckpt")
+    ms.save_checkpoint(model.get_base_model(), "whole.ckpt")
     return list(LOSSES)
 
 

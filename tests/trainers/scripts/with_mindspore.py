@@ -94,6 +94,15 @@ def loaded_from_memory():
 
 
 @case
+def best_is_saved_last():
+    step = stepper(net := network())
+    ms.save_checkpoint(train(net, step=step), "best.ckpt")
+    ms.save_checkpoint(train(net, step=step)[1], "head.ckpt")
+    ms.load_checkpoint("best.ckpt", net)
+    ms.save_checkpoint(net, "final.ckpt")
+
+
+@case
 def built_beforehand():
     first, second, idle, average = (network() for _ in range(4))
     steps = stepper(first, 0.1), stepper(second, 0.2)

@@ -91,12 +91,10 @@ class Files:
             path = f"{path}.{ending}"
         training = given.get("owner")
         self._loads.writers.pop(os.path.realpath(path), None)
-        if isinstance(training, NetworkRun):
-            training.recording.log_checkpoint(path)
-        elif training and training.has_trained:
-            self._loads.writers[os.path.realpath(path)] = training
-            is_here = bool(given.get("async_save")) or _is_of_last_step(given["save_obj"], training)
-            training.recording.log_checkpoint(path, is_here=is_here)
+        if training and (isinstance(training, NetworkRun) or training.has_trained):
+            if isinstance(training, DetectedRun):
+                self._loads.writers[os.path.realpath(path)] = training
+            training.recording.log_checkpoint(path, is_here=_is_of_last_step(given, training))
 
     def _loaded(self, given: Arguments, tensors: dict[str, Any]) -> None:
         if isinstance(name := given["ckpt_file_name"], (str, os.PathLike)):  # It may be a BytesIO.
@@ -206,10 +204,15 @@ def _tensors_in(saved: Any) -> list[Any]:
     return [each.get("data") if isinstance(each, dict) else each for each in items]
 
 
-def _is_of_last_step(saved: Any, training: DetectedRun) -> bool:
-    """Returns False for a copy, since the best weights are often saved at the end."""
-    if training.is_in_model:  # As our callbacks have it, also for `ModelCheckpoint`'s `saved_network`.
+def _is_of_last_step(given: Arguments, training: DetectedRun) -> bool:
+    """Returns False where the file's weights must tell the step: the best are often saved at the end."""
+    saved = given["save_obj"]
+    # In `Model` it is as our callbacks have it, also for `ModelCheckpoint`'s `saved_network`.
+    if given.get("async_save") or getattr(training, "is_in_model", False) or is_optimizer(saved):
         return True
-    if hasattr(saved, "get_parameters"):
-        return is_optimizer(saved) or training.holds(saved)
-    return not parameter_ids(training.optimizers).isdisjoint(map(id, _tensors_in(saved)))
+    ids = parameter_ids([saved]) if hasattr(saved, "get_parameters") else set(map(id, _tensors_in(saved)))
+    networks = list(training.networks)
+    if ids.isdisjoint(parameter_ids([*networks, *getattr(training, "optimizers", ())])):
+        return False
+    is_whole = parameter_ids(networks) <= ids and not (given.get("enc_key") or given.get("choice_func"))
+    return not (is_whole and evaluated(training.recording.faults, networks, None)[1])
