@@ -18,7 +18,7 @@ from lineage.cleanup.trash import entries_in
 from lineage.disk import StrPath
 from lineage.errors import LineageError
 from lineage.provenance.digests import data_digest
-from lineage.query.graph.files import NO_TRAINING, files_of, unknown_reads
+from lineage.query.graph.files import NO_TRAINING, files_of, folders_above, unknown_reads
 from lineage.query.table.scanning import default_base, scan
 from lineage.run import Run
 from lineage.summary.removals import Removal, removed_files, write_removals
@@ -169,17 +169,19 @@ class _Survey:
             own = {id(run) for run in self._runs if os.path.realpath(run.folder) in self._own}
             # A run in the trash may come back.
             trashed = [entry.run() for base in {self._base, *self._roots} for entry in entries_in(base)]
-            judged = judged_checkpoints([*self._runs, *filter(None, trashed)], own, self._link_targets())
-            self.candidates = {_key(each): each for each in judged}
+            judged = judged_checkpoints([*self._runs, *filter(None, trashed)], own, self._links())
+            damaged = next((self.name_of(run) for run in self._runs if run.warnings), None)
+            doubt = damaged and f"{damaged} may have read it: that record is damaged; mend it, or `rm` it"
+            self.candidates = {_key(each): each._replace(kept=each.kept or doubt) for each in judged}
         took = time.monotonic() - began
         self._spent, self._next_look = self._spent + took, time.monotonic() + took
 
-    def _link_targets(self) -> Iterator[str]:
-        """Yields where the links among the runs and beside their checkpoints lead, as `best.ckpt` may."""
+    def _links(self) -> Iterator[str]:
+        """Yields the symbolic links among the runs and near their checkpoints, such as `best.ckpt`."""
         near = {os.getcwd(), *(folder for folder, _, _ in os.walk(self._base))}
         for run in (each for latest in self._runs for each in (*latest.earlier, latest)):
             folders = {os.path.dirname(each.path) for each in files_of(run.training or NO_TRAINING)}
-            near.update(folders, map(os.path.dirname, folders), [run.folder])
+            near.update(folders, *map(folders_above, folders), [run.folder])
         for folder in near:
             with contextlib.suppress(OSError, ValueError), os.scandir(folder) as entries:
                 yield from (entry.path for entry in entries if entry.is_symlink())

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 import stat
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from lineage.cleanup.best import best_checkpoints, last_checkpoints
+from lineage.cleanup.best import best_checkpoints, has_unmatched_scores, last_checkpoints, saved_with
 from lineage.errors import LineageError
 from lineage.provenance.digests import folder_files
 from lineage.provenance.snapshot import read_snapshots
@@ -21,6 +22,7 @@ from lineage.run import Checkpoint, Code, Run, Status
 from lineage.values import flatten
 
 MAY_BE_LIVE = (Status.RUNNING, Status.SILENT)
+_PATTERN = re.compile(r"/[^/]*[*?{%].*")  # `out/net-*.ckpt` stands for its folder.
 
 
 @dataclass(frozen=True)
@@ -47,22 +49,22 @@ class Candidate(NamedTuple):
 def judged_checkpoints(runs: list[Run], own: set[int], links: Iterable[str]) -> list[Candidate]:
     """Returns the checkpoints on the disk of the runs whose `id()` is in `own`, each with why it stays.
 
-    `runs` are the latest of each folder, and `links` the paths that symbolic links lead to.
+    `runs` are the latest of each folder, and `links` the paths of symbolic links.
     """
+    targets = set(map(os.path.realpath, links))
     family, needed, candidates = Family(runs), _Needed(), []
     for latest in runs:
         for run in (*latest.earlier, latest):
             stored = _on_disk(run)
             reasons = _own_reasons(run, stored, family) if id(latest) in own else {}
             general = _reason_for_all(run, latest) if id(latest) in own else f"{run.name} recorded it too"
+            linked = dict.fromkeys(_linked_places(stored, targets), "a symbolic link leads to it")
             for each in stored:
-                reason = general or reasons.get(each.place)
+                reason = general or reasons.get(each.place) or linked.get(each.place)
                 for path in each.files if reason else ():
                     needed.add(path, f"{run.name} needs the same file")
                 candidates += [each._replace(kept=reason)] if id(latest) in own else []
             needed.add_uses(run, stored)
-    for path in links:
-        needed.add(path, "a symbolic link leads to it", whole=False)
     return [each._replace(kept=each.kept or needed.reason_for(each)) for each in candidates]
 
 
@@ -92,11 +94,20 @@ def _files_of(checkpoint: Checkpoint, place: str) -> Iterator[tuple[str, os.stat
             yield os.path.realpath(path), os.stat(path)
 
 
+def _linked_places(stored: list[Candidate], targets: set[str]) -> Iterator[str]:
+    """A link to a folder that holds all of a run's checkpoints, as to a larger disk, singles out none."""
+    ways = [{way for path in each.files for way in (path, *folders_above(path))} for each in stored]
+    chosen = targets.difference(set.intersection(*ways)) if ways else targets
+    return (each.place for each, its_ways in zip(stored, ways) if its_ways & chosen)
+
+
 def _reason_for_all(run: Run, latest: Run) -> str | None:
     if run.status in MAY_BE_LIVE:
         return f"the run is {run.status}"
-    if run.tags:
+    if run.tags or latest.tags:  # The folder's name stands for all of its runs.
         return "the run is tagged"
+    if has_unmatched_scores(run):
+        return "it may be the best: the run's scores name no checkpoint"
     return "the run's record is damaged" if latest.warnings else None
 
 
@@ -110,6 +121,8 @@ def _own_reasons(run: Run, stored: list[Candidate], family: Family) -> dict[str,
         reasons.update({each.path: "last" for each in last_checkpoints(run, saved)})
     used = {each.path for each in family.used_files(run)}
     used.update(each.checkpoint for each in run.evaluations if each.code and each.checkpoint)
+    saved = [each.checkpoint for each in stored]
+    used.update(each.path for each in saved_with([each for each in saved if each.path in used], saved))
     original = _original_of(run) if stored else None
 
     def reason_for(each: Candidate) -> str | None:
@@ -180,7 +193,7 @@ class _Needed:
         if run.status in MAY_BE_LIVE:
             self._live.append(run)
             for path in _named_by(run):
-                self.add(path, f"{run.name}, which is {run.status}, names it", whole=False)
+                self.add(path, f"{run.name}, which is {run.status}, names it")
 
     def reason_for(self, each: Candidate) -> str | None:
         real = os.path.realpath(each.place)
@@ -201,4 +214,7 @@ def _named_by(run: Run) -> Iterator[str]:
     for code in codes_of(run) or [Code()]:
         folder = code.working_folder or code.folder or ""
         for word in (*words, *code.command, *code.launcher):
-            yield from (os.path.join(folder, each) for each in (word, word.partition("=")[2]) if each)
+            for name in filter(None, (word, word.partition("=")[2])):
+                path = os.path.abspath(os.path.join(folder, _PATTERN.sub("", name)))
+                if path not in (folder, *folders_above(folder)):  # Any word may be `.` or `/`.
+                    yield path

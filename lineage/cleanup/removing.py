@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -18,6 +19,8 @@ from lineage.query.table.scanning import USUAL_BASE, default_base, load_run
 from lineage.run import Run, Status
 from lineage.summary.annotations import key_of
 from lineage.summary.names import in_order, is_curves_name, is_lineage_name, is_record_name, run_id_in
+
+_LOOKALIKE = re.compile(r"lineage-[a-z]+-(?![0-9a-f]+[._])")  # Ours go on with hexadecimal digits.
 
 
 @dataclass(frozen=True)
@@ -120,7 +123,7 @@ def _names_of(run: Run, folder: str, is_last: bool) -> list[str]:
 
     def is_its(name: str) -> bool:
         has_id = run_id_in(name) in ids or any(f"-{each}{end}" in name for each in ids for end in "._")
-        is_shared = is_last and not is_curves_name(name) and run_id_in(name) is None
+        is_shared = is_last and not (is_curves_name(name) or run_id_in(name) or _LOOKALIKE.match(name))
         return name in run.files or has_id or is_shared or (is_last and is_lineage_name(name))
 
     names = [name for name in os.listdir(folder) if is_record_name(name) and is_its(name)]

@@ -53,6 +53,73 @@ def test_what_was_saved_with_the_last_or_is_called_best_stays():
     assert left("out") == ["best.ckpt", "net-2.ckpt", "optimizer-2.ckpt"]
 
 
+def trained(names, scores=(), log=Recorder.log_metrics):
+    """Records four epochs, each of which saves `names(epoch)` below `out`."""
+    with Recorder("runs/a") as run:
+        for epoch in (1, 2, 3, 4):
+            run.log_step(1 / epoch)
+            for score in scores[epoch - 1 : epoch]:
+                log(run, {"val_accuracy": score})
+            run.log_epoch()
+            for name in names(epoch):
+                run.log_checkpoint(saved(f"out/{name}.ckpt", name.encode()).path)
+        for score in scores[4:]:
+            log(run, {"val_accuracy": score})
+
+
+@pytest.mark.parametrize("log", [Recorder.log_metrics, Recorder.log_scalars])
+def test_every_shard_of_the_last_and_the_best_stays(log):
+    trained(lambda epoch: [f"e{epoch}-r0", f"e{epoch}-r1"], [0.5, 0.9, 0.6, 0.7], log)
+    collect_checkpoints(delete=True)
+    assert left("out") == ["e2-r0.ckpt", "e2-r1.ckpt", "e4-r0.ckpt", "e4-r1.ckpt"]
+
+
+def test_the_last_of_each_series_stays_whatever_its_step():
+    trained(lambda epoch: [f"G{epoch}", *[f"D{epoch}"] * (epoch % 2)])
+    collect_checkpoints(delete=True)
+    assert left("out") == ["D3.ckpt", "G4.ckpt"]
+
+
+def test_all_stay_where_they_were_scored_after_the_training():
+    trained(lambda epoch: [f"m{epoch}"], [0.1, 0.2, 0.3, 0.4, 0.9, 0.5])
+    assert all(reasons().values())
+
+
+def test_a_link_keeps_a_folder_unless_that_holds_all_checkpoints():
+    trained(lambda epoch: [f"epoch{epoch}/rank0/m"])
+    os.symlink("epoch2", "out/production")
+    os.symlink("out", "disk")
+    collect_checkpoints(delete=True)
+    assert sorted(path.parts[1] for path in Path("out").glob("epoch*/*/*")) == ["epoch2", "epoch4"]
+
+
+def test_nothing_goes_until_a_damaged_record_is_removed():
+    first, *_ = checkpoints = series("out")
+    recorded("runs/a", checkpoints)
+    recorded("runs/child", parent=first)
+    os.truncate(next(Path("runs/child").glob("*_lineage")), 20)
+    assert "child may have read it" in reasons(delete=True)["net-1.ckpt"]
+    assert len(left("out")) == 3
+    remove_runs(["runs/child"])
+    assert reasons()["net-2.ckpt"] is None
+
+
+@pytest.mark.parametrize("word", ["out", "--from=out/a/", "out/a/net-*.ckpt"])
+def test_a_live_run_keeps_the_folder_that_it_names(word):
+    recorded("runs/a", series("out/a"))
+    recorded("runs/b", series("other"))
+    recorded("runs/c", live=True, code=Code(("t.py", word, ".", "/"), working_folder=os.getcwd()))
+    collect_checkpoints(delete=True)
+    assert (len(left("out/a")), len(left("other"))) == (3, 1)
+
+
+def test_a_tag_keeps_the_earlier_runs_of_its_folder():
+    trained(lambda epoch: [f"first{epoch}"])
+    trained(lambda epoch: [f"second{epoch}"])
+    tag_run("runs/a", "paper")
+    assert list(reasons().values()) == ["the run is tagged"] * 8
+
+
 @pytest.mark.parametrize("harm", [Path.unlink, lambda path: path.write_bytes(b"out ?")])
 def test_where_the_last_is_gone_or_replaced_the_one_before_it_stays(harm):
     recorded("runs/a", series("out"), updated=os.path.getmtime("out/net-1.ckpt"))

@@ -115,3 +115,12 @@ def test_a_kill_at_any_moment_of_rm_or_of_its_undoing_loses_nothing(monkeypatch,
         if not was_killed:
             break
     assert moment >= 8
+
+
+def test_a_file_of_the_users_that_is_named_like_ours_stays():
+    train("runs/a")
+    mine = ["lineage-code-mine.zip", "lineage-console-old.txt", "lineage-removed-list.json"]
+    for name in mine:
+        Path("runs/a", name).write_text("mine")
+    remove_runs(["runs/a"])
+    assert sorted(os.listdir("runs/a")) == mine
