@@ -3,7 +3,7 @@ PYTHON ?= $(shell for name in python3 python3.12 python3.11 python3.10 python3.9
 	$$name -c 'import sys; sys.exit(not (3, 9) <= sys.version_info < (3, 13))' 2>/dev/null && echo $$name && break; done)
 BIN := .venv/bin
 BIOME := @biomejs/biome@2.6.11
-BENCHMARKS ?= recording autolog snapshot kills resumes staging fake query report
+BENCHMARKS ?= recording sinking autolog files snapshot resources kills resumes staging fake query graph report
 export PATH := $(PATH):$(CURDIR)/.venv-tools/s3/bin
 unexport PYTHONDONTWRITEBYTECODE
 

@@ -96,7 +96,7 @@ class Progress:
         faults.attempt("the learning rate", self.model_info.start)
         self._exact_steps = self.steps
         if self.calls or self.steps or self.epoch:
-            known = self._training.parameter_groups
+            known = self.training.parameter_groups
             groups = faults.attempt("the learning rate", self.model_info.first_rates) or ()
             self.draft.update_training(parameter_groups=known + groups[len(known) :])
             return
@@ -105,7 +105,7 @@ class Progress:
         if self.may_resume:
             self._place = faults.attempt("a resumed run", lambda: self._find_place(initial_epoch))
         # A script that only evaluates or exports also describes its network, so the first step decides.
-        if self.catch_up or (self._training.optimizer and not self._place):
+        if self.catch_up or (self.training.optimizer and not self._place):
             self.begin()
 
     def _find_place(self, initial_epoch: int) -> Resumption | None:
@@ -113,10 +113,10 @@ class Progress:
         new = replace(draft.run, training=draft.current_training())
         found = find_resumption(draft.stored, new, draft.parent_path, initial_epoch) if draft.stored else None
         old = found.run.training if isinstance(found, Resumption) else None
-        if old and self.catch_up and len(old.layers) > max(1, len(self._training.layers)):
+        if old and self.catch_up and len(old.layers) > max(1, len(self.training.layers)):
             found = "it is one of several networks that were trained together, and their places may differ"
         if isinstance(found, str):
-            if self._training.optimizer:
+            if self.training.optimizer:
                 draft.faults.warn_once("resume", f"this is recorded as a new training, because {found}")
             return None
         return found
@@ -142,7 +142,7 @@ class Progress:
 
     def read_first_rates(self) -> None:
         groups = self.draft.faults.attempt("the learning rate", self.model_info.first_rates) or ()
-        rate = groups[0].learning_rate if groups else None
+        rate = groups[0].learning_rate if groups else self.model_info.facts.get("learning_rate")
         self.draft.update_training(parameter_groups=groups, learning_rate=rate)
         self.draft.writer.save_soon()
 
@@ -213,7 +213,7 @@ class Progress:
     def after_epoch(self, *, is_whole: bool = True) -> None:
         """Samples the weights and saves. Short epochs do that seldom, and leave it to the writer's thread."""
         self.begin()
-        training, is_read = self._training, self._is_epoch_read or not is_whole
+        training, is_read = self.training, self._is_epoch_read or not is_whole
         changes: dict[str, Any] = {}
         if is_whole and is_read:
             self._losses.add_extremes(self.epoch, self._losses.latest(of_epoch=True))
@@ -247,6 +247,18 @@ class Progress:
         (epoch, steps), self._read_epoch_end = self._read_epoch_end, (self.epoch, self.steps)
         return self.steps - steps if epoch == self.epoch - 1 and not self.turn else None
 
+    def update(self, **fields: Any) -> None:
+        """Sets fields of `Training` that were not known when the model was described."""
+        self.draft.update_training(**fields)
+
+    def set_data_size(self, rows: int) -> None:
+        """Gives the size of the training's data, where only a pass over it could tell."""
+        self.draft.set_data_size(rows)
+
+    def knows_checkpoint(self, path: str) -> bool:
+        """Returns whether the file, as it is now, was reported."""
+        return self.draft.knows_checkpoint(path)
+
     def forget_epochs(self) -> None:
         """For a loop whose steps turn out not to follow the passes that were counted."""
         self.epoch, self.model_info.has_epochs = 0, False
@@ -279,7 +291,7 @@ class Progress:
         place, code = self._place, self.draft.run.code
         is_same_job = bool(place and code and place.run.code and code.script == place.run.code.script)
         is_last = bool(place and place.is_at_the_end and place.run.status != "completed")
-        return is_same_job and is_last and bool(self._training.optimizer)
+        return is_same_job and is_last and bool(self.training.optimizer)
 
     def _take_final_weights(self) -> None:
         training, weights = self.draft.current_training() or Training(), self.weights()
@@ -290,7 +302,7 @@ class Progress:
         # Reading all weights after each of many short calls of `train` would slow the job.
         began = time.monotonic()
         is_affordable = self._digest_seconds < max(1.0, self._pace.age / 200)
-        if weights and weights == self._training.final_weights and is_affordable:
+        if weights and weights == self.training.final_weights and is_affordable:
             digest = self.draft.faults.attempt("the weights", self.model_info.digest)
             self.draft.update_training(final_digest=digest)
             self._digest_seconds += time.monotonic() - began
@@ -300,10 +312,10 @@ class Progress:
         if self.catch_up:
             self.catch_up()
         self.read()
-        latest = self._training.final_weights
+        latest = self.training.final_weights
         if not latest and evaluation.weights and (live := self.weights()) != evaluation.weights:
             latest = live  # It was another network that was evaluated.
-        training = replace(self._training, epoch=self.epoch_under_way, final_weights=latest)
+        training = replace(self.training, epoch=self.epoch_under_way, final_weights=latest)
         kept = self.draft.add_evaluation(evaluation, training)
         if not kept.other_weights:
             self._add_point(kept.numbers())
@@ -350,7 +362,7 @@ class Progress:
         """Brings the draft up to the last step, which makes the host wait for the device."""
         self._pace.was_read()
         self._read_pending()
-        training, loss = self._training, self._losses.last
+        training, loss = self.training, self._losses.last
         has_stepped = self.calls > self.calls_read or (self.steps or None) != training.steps
         if loss is None and not has_stepped and (self.epoch or None) == training.epoch:
             return
@@ -395,14 +407,14 @@ class Progress:
         self.scalars.move(moved)
 
     @property
-    def _training(self) -> Training:
+    def training(self) -> Training:
         return self.draft.training or Training()
 
     def _plot(self, *, of_epoch: bool = False) -> None:
         rate = None
         if self.steps or self.epoch:
             with self.draft.faults.guard("the learning rate"):
-                rate, groups = self.model_info.last_rates(self._training.parameter_groups)
+                rate, groups = self.model_info.last_rates(self.training.parameter_groups)
                 self.draft.update_training(parameter_groups=groups)
             rates = {} if self.turn else {"learning_rate": rate}
             self._add_point({**self._losses.latest(of_epoch=of_epoch), **rates})

@@ -1,12 +1,16 @@
 """How an integration patches a library, fails, and is undone."""
 
+import subprocess
 import sys
 import types
 
 import pytest
 
+from lineage import read_run
 from lineage.integrations.patching import Hook
 from lineage.recording.events import Event, emit
+from tests.support.manual import blocks_of
+from tests.support.programs import environment
 
 
 class Base:
@@ -48,3 +52,34 @@ def test_a_fault_raises_in_tests_and_for_users_warns_once(monkeypatch, caplog):
     monkeypatch.delenv("LINEAGE_STRICT_HOOKS")
     assert (faulty(), faulty()) == (None, None)
     assert caplog.text.count("cannot record the loss") == 1
+
+
+TOY = """
+class Trainer:
+    model, lr, on_step = [], 0.2, None
+
+    def fit(self):
+        for loss in (3.0, 2.0):
+            self.on_step(loss)
+        raise ValueError("it diverged")
+"""
+SCRIPT = """
+import lineage, lineage.integrations as integrations
+integrations.__path__.append(".")
+integrations.INTEGRATIONS["toy_integration"] = "toy"
+lineage.autolog("run")
+import toy
+toy.Trainer().fit()
+"""
+
+
+def test_the_integration_that_the_architecture_page_shows_records_a_trainer(tmp_path):
+    (tmp_path / "toy_integration.py").write_text(*blocks_of("docs/architecture.md", "py"))
+    (tmp_path / "toy.py").write_text(TOY)
+    done = subprocess.run(
+        [sys.executable, "-c", SCRIPT], cwd=tmp_path, env=environment(), capture_output=True
+    )
+    assert done.returncode == 1, done.stderr
+    run = read_run(tmp_path / "run")
+    assert (run.status, run.failures[0].message) == ("failed", "it diverged")
+    assert (run.training.learning_rate, run.training.steps, run.training.loss) == (0.2, 2, 2.0)

@@ -68,7 +68,7 @@ class _Lineage(Callback):  # type: ignore[misc]
         self._open.append((self._depth, self._recording.start(kind, has_other_writer=has_collector)))
 
     def _end_unless_entered(self) -> None:
-        """A framework's own loop may call the hooks and nothing else."""
+        """Ends the open activity if no `__enter__` came, as from a framework's own loop."""
         if self._open and not self._depth:
             self._end(self._open.pop()[1], None)
 

@@ -85,9 +85,8 @@ class ModelRun:
         progress.before_first_step(0 if self._steps_before else passes)
         # A call with `initial_epoch` numbers its epochs itself. Any other goes on from the last one.
         self._epochs_before = max(progress.own_epoch, passes)
-        earlier = progress.draft.training.model_epochs if progress.draft.training else None
-        self._model_epochs_before = initial or earlier or 0
-        progress.draft.update_training(planned_epochs=self._epochs_before + planned or None)
+        self._model_epochs_before = initial or progress.training.model_epochs or 0
+        progress.update(planned_epochs=self._epochs_before + planned or None)
         self._is_first_call = not progress.steps
 
     def begin_step(self) -> bool:
@@ -157,7 +156,7 @@ class ModelRun:
 
     def _note_model_epochs(self) -> None:
         if self._is_split and self._epochs_done:
-            self._progress.draft.update_training(model_epochs=self._model_epochs_before + self._epochs_done)
+            self._progress.update(model_epochs=self._model_epochs_before + self._epochs_done)
 
     def collect_checkpoints(self) -> None:
         self.steps.catch_up()
@@ -186,7 +185,7 @@ class ModelRun:
         rows, counted = self._model_info.rows, self._progress.rows_in_epoch
         is_whole = rows.shards == 1 and not (rows.is_repeated or rows.are_batches_full)
         if self._epochs_done == 1 and rows.size is None and counted and is_whole:
-            self._progress.draft.set_data_size(counted)
+            self._progress.set_data_size(counted)
 
 
 def _rounds_in(recording: Recording, dataset: Any) -> int:

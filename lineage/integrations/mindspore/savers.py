@@ -21,7 +21,7 @@ _ENDINGS = (".ckpt", ".safetensors")
 
 class Savers:
     def __init__(self, recording: Recording, progress: Progress, callbacks: list[Any]) -> None:
-        self._recording, self._progress, self._draft = recording, progress, progress.draft
+        self._recording, self._progress = recording, progress
         self.watched = [each for each in callbacks if hasattr(each, "latest_ckpt_file_name")]
         self._names = [each.latest_ckpt_file_name for each in self.watched]
         self._from_before = {(os.path.abspath(name), version_of(name)) for name in self._names if name}
@@ -33,7 +33,7 @@ class Savers:
     @property
     def should_scan(self) -> bool:
         """Whether to look for checkpoints that nobody reports. Where the hooks run, they see each save."""
-        return not (thread.is_in_trainer or self._draft.writer.is_disk_slow)
+        return not thread.is_in_trainer
 
     def collect(self, *, thoroughly: bool = False) -> None:
         """From callbacks that name their last file. Only `thoroughly` finds one written again."""
@@ -43,7 +43,7 @@ class Savers:
                 is_new, path = name != self._names[index], os.path.abspath(name)
                 self._names[index] = name
                 is_old = (path, version_of(path)) in self._from_before or not (is_new or os.path.exists(path))
-                if not is_old and not self._draft.knows_checkpoint(path):
+                if not is_old and not self._progress.knows_checkpoint(path):
                     self._recording.log_checkpoint(path, functools.partial(_if_there, path))
 
     def find_unreported(self, *, is_last: bool = False) -> None:
@@ -53,7 +53,7 @@ class Savers:
         """
         self._looks += 1
         is_due = is_last or self._looks <= _ALWAYS_LOOKED or time.monotonic() - self._looked_at >= 1
-        if self._seen is None or not (is_due and (is_last or self.should_scan)):
+        if self._seen is None or not is_due:
             return
         self.collect(thoroughly=True)
         self._looked_at = time.monotonic()
@@ -83,7 +83,7 @@ class Savers:
     def _new_among(self, now: dict[str, Any], before: dict[str, Any]) -> list[str]:
         """Oldest first."""
         changed = sorted((version[2], path) for path, version in now.items() if before.get(path) != version)
-        return [path for _, path in changed if not self._draft.knows_checkpoint(path)]
+        return [path for _, path in changed if not self._progress.knows_checkpoint(path)]
 
 
 def _if_there(path: str) -> str | None:

@@ -176,11 +176,12 @@ class Groups:
         self._next_steps = [_schedule_position(each.optimizer) for each in self._groups]
         if time.monotonic() < self._follows_until or any(rate.has_changed for rate in self._assignable):
             self._looks_left = max(self._looks_left, 1)
-        groups = tuple(map(_widened, known, self._groups, starts, self._next_steps))
+        groups = tuple(map(_with_rate_range, known, self._groups, starts, self._next_steps))
         return self._groups[0].rate.at(max(self._next_steps[0] - 1, 0)), groups
 
 
-def _widened(known: ParameterGroup, group: Group, start: int, end: int) -> ParameterGroup:
+def _with_rate_range(known: ParameterGroup, group: Group, start: int, end: int) -> ParameterGroup:
+    """Extends a group's lowest and highest learning rate by those of the steps from `start` to `end`."""
     rates = [*group.rate.extremes(start, end), known.min_learning_rate, known.max_learning_rate]
     seen = [rate for rate in rates if rate is not None]
     if group.rate.kind is None:

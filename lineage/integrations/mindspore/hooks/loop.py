@@ -150,7 +150,7 @@ class Loop:
             if self.feeding.datasets and not self._described_data:
                 self._describe()
             if len(self.feeding.batch_sizes) > 1 and self.feeding.lead and self.feeding.lead.steps == 1:
-                self._progress.draft.update_training(batch_size=None, global_batch_size=None)
+                self._progress.update(batch_size=None, global_batch_size=None)
             self._due, self._in_step, self.steps = (rows, 1), [], self.steps + 1
             self._unlogged_step, self._unlogged_epoch = True, False
         self._due = self._due or (0, 0)
@@ -259,7 +259,7 @@ class Loop:
             return
         may_miss_rows = rows.is_repeated or rows.are_batches_full or rows.may_be_reshaped
         if rows.is_batched and rows.shards == 1 and not may_miss_rows:
-            self._progress.draft.set_data_size(lead.rows)
+            self._progress.set_data_size(lead.rows)
 
     def _end_epochs(self) -> None:
         while self._epochs_due:
