@@ -36,6 +36,7 @@ docs: .venv/installed
 
 # The peers are compiled first, so that none of them is timed doing that.
 bench: tools
+	@.venv-peers/bin/pip install --quiet roar-cli==0.4.7
 	@$(BIN)/python -m compileall -qq -j 0 .venv-peers || true
 	@status=0; for name in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$name || status=1; done; exit $$status
 

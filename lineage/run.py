@@ -143,7 +143,7 @@ class Artifact:
     note: Optional[str] = None
     """Why there is no digest."""
     files: Optional[int] = None
-    """Where one entry stands for a folder: how many files below it the run read or wrote."""
+    """Where one entry stands for a folder: how many files its digest covers."""
     weights: tuple[str, ...] = ()
     """Of an exported model: those of the network that was exported, comparable with `Checkpoint.weights`."""
 

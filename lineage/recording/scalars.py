@@ -55,11 +55,12 @@ class Scalars:
             if count == 1 and len(counts) >= _MAX_NAMES:
                 raise LineageError(f"a run keeps {_MAX_NAMES} curves, and {name!r} is one more")
             counts[name] = count
+            at = step or count - 1  # A loop may log scalars and no steps.
             if count <= _ALL_KEPT or is_kept(count):
-                self._unread.append((step, now, name, value))
+                self._unread.append((at, now, name, value))
                 self._last_skipped.pop(name, None)
             else:
-                self._last_skipped[name] = step, now, name, value
+                self._last_skipped[name] = at, now, name, value
         return len(self._unread) > _MAX_UNREAD
 
     def move(self, to: Callable[[int], int]) -> None:

@@ -178,7 +178,7 @@ function doubts(metric) {
       notice(
         "doubt",
         "Too close to tell",
-        `${isFiltered() ? "Without the filter, the" : "The"} first two groups differ in ${label} by no more than seeds can explain.`,
+        `${isFiltered() ? "Without the filter, the" : "The"} first two groups are too close in ${label}, or have too few seeds.`,
       ),
   ];
 }
