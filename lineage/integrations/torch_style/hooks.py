@@ -153,7 +153,10 @@ class _Loops:
         self._tell(self._begin_pass, iterator, args[0] if args else None)
 
     def _begin_pass(self, iterator: Any, loader: Any) -> None:
-        self._passes[iterator] = Pass(loader)
+        found = self._passes[iterator] = Pass(loader)
+        if getattr(loader, "persistent_workers", False):
+            # It holds the iterator, so we would keep both alive.
+            found.described, found.loader = self._described(found), None
         # Batches so far of a pass that has fed no gradient were only looked at.
         self._here.fetched = [each for each in self._here.fetched if each.trained_batches]
 
