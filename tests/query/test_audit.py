@@ -167,7 +167,7 @@ def test_a_file_of_it_that_was_copied_into_the_training_folder_is_caught():
 @pytest.mark.parametrize(
     ("fields", "reason"),
     [
-        (lambda: {"unseen": ("it ran awk",)}, "it ran awk"),
+        (lambda: {"unseen": ("it ran awk",)}, "it ran awk; record it again with `lineage run --strace`"),
         (lambda: {"unseen": None}, "were not recorded"),
         (
             lambda: {"reads": [replace(entry("train.csv"), digest=None)]},

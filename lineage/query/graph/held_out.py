@@ -10,7 +10,15 @@ from typing import NamedTuple
 
 from lineage.errors import LineageError
 from lineage.provenance.digests import file_digest, folder_digest, folder_files
-from lineage.query.graph.files import DAMAGED, EVALUATION, MODEL_SUFFIXES, Read, reads_of, unknown_reads
+from lineage.query.graph.files import (
+    DAMAGED,
+    EVALUATION,
+    MODEL_SUFFIXES,
+    Read,
+    reads_of,
+    unknown_reads,
+    unwatched_reasons,
+)
 from lineage.query.graph.impact import impact_of
 from lineage.query.graph.link_keys import NODES, Node, keys_of
 from lineage.query.graph.parents import Link, trainings_of
@@ -33,7 +41,8 @@ def gaps(run: Run, reads: Sequence[Read], trace: Trace) -> Iterator[Objection]:
     """Yields why the run may have parents or sources that the trace lacks."""
     label, paths = trace.label(run), {each.path for each in reads}
     for reason in unknown_reads(run, reads):
-        yield UNKNOWN, f"the reads of {label} are not fully known: {reason}"
+        cure = "; record it again with `lineage run --strace`" if reason in unwatched_reasons(run) else ""
+        yield UNKNOWN, f"the reads of {label} are not fully known: {reason}{cure}"
     for source in (each for each in trace.sources if label in each.read_by and each.path in paths):
         if source.missing_run or source.hub_name:
             yield UNKNOWN, f"{label} loaded {source.hub_name or source.path}, which no recorded run trained"
