@@ -72,7 +72,7 @@ def _lines(importance: Importance) -> list[str]:
     ]
     if rows:
         best = f"{'lowest' if importance.lower_is_better else 'highest'} at"
-        header = ["setting", "explains", best, "in step with" if any(row[-1] for row in rows) else ""]
+        header = ["hyperparameter", "explains", best, "in step with" if any(row[-1] for row in rows) else ""]
         lines += ["", *grid_lines([header, *rows], right=[1])]
     others = tuple(effect.name for effect in importance.settings if not effect.matters)
     if others and importance.verdict != "too_few_runs":

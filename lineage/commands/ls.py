@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 from typing import TYPE_CHECKING
 
@@ -18,9 +19,10 @@ _SUFFIXES = {".json": "json", ".csv": "csv", ".md": "markdown", ".tex": "latex",
 
 
 def _titles(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
-    if wrong := [text for text in given if "=" not in text[1:]]:
+    pairs = [each for text in given for each in re.split(r",(?=[^\s,=]+=)", text)]
+    if wrong := [text for text in pairs if "=" not in text[1:]]:
         raise click.BadParameter(f"write COLUMN=TITLE, not {wrong[0]!r}")
-    return {name.strip(): title for name, _, title in (text.partition("=") for text in given)}
+    return {name.strip(): title for name, _, title in (text.partition("=") for text in pairs)}
 
 
 def _decimals(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -> dict[str, int]:
@@ -40,7 +42,7 @@ def _decimals(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]
 @click.option(
     "--rename",
     "titles",
-    metavar="COLUMN=TITLE",
+    metavar="COLUMN=TITLE,...",
     multiple=True,
     callback=_titles,
     help="Give a table's column this title.",
@@ -113,7 +115,9 @@ def command(
         if grouped:
             from lineage.query.table.groups import group_runs
 
-            found = group_runs(base, group_by, where=where, sort=sort, limit=limit, earlier=earlier)
+            found = group_runs(
+                base, group_by, where=where, sort=sort, limit=limit, earlier=earlier, judged_by=asked
+            )
             notes = list(found.notes)
         elif output_format == "json" and not (where or sort or asked or earlier) and limit is None:
             found, notes = listed_runs(base), []

@@ -367,3 +367,13 @@ def test_a_tables_columns_are_renamed_and_rounded(paper):
 )
 def test_a_wrong_title_or_rounding_is_refused(paper, words, code, cause):
     assert cause in lineage("ls", paper, "--columns", "loss", *words, code=code).stderr
+
+
+def test_a_papers_table_has_every_hyperparameter_that_differs_and_a_note_only_on_its_metrics(tmp_path):
+    for rate, dropout in ((0.1, 0.5), (0.2, 0.0)):
+        scored = (Evaluation({"accuracy": rate, "rmse": rate}),)
+        trial(tmp_path, f"lr{rate}", 1, rate=rate, user={"dropout": dropout}, evaluations=scored)
+    result = lineage("ls", tmp_path, "--across-seeds", "--columns", "rmse", "--rename", "rmse=RMSE,count=n")
+    assert result.stdout.splitlines()[0].split() == ["learning_rate", "user.dropout", "n", "RMSE"]
+    assert "by metrics.rmse" in result.stderr
+    assert not lineage("ls", tmp_path, "--across-seeds", "--columns", "network").stderr

@@ -11,7 +11,7 @@ from lineage.disk import StrPath
 from lineage.errors import LineageError
 from lineage.notebook import MAX_ROWS
 from lineage.query.table.columns import hashable, ordered, split_list
-from lineage.query.table.comparable import all_same
+from lineage.query.table.comparable import all_same, is_output
 from lineage.query.table.display import columns_html, table_cell
 from lineage.query.table.fields import (
     LEADING,
@@ -40,6 +40,7 @@ from lineage.query.table.selection import (
     without_steps,
 )
 from lineage.query.table.statistics import spread_of, too_close, total_of
+from lineage.run import Run, Training
 
 FLAGS = ("failed", "diverged", "unfinished")
 _MOST_COMPARED = 20
@@ -174,7 +175,7 @@ class Groups:
     def _differing_columns(self, shown: Sequence[str] = ()) -> Iterator[str]:
         """The settings in which the groups differ, and then whatever else is needed to tell them apart.
 
-        Beside columns that are `shown` on request, only what is needed.
+        Beside columns that are `shown` on request, a setting with the very values of another is left out.
         """
         if self._compared_with:
             yield from self._compared_with._differing_columns(shown)
@@ -186,11 +187,13 @@ class Groups:
         groups = [[row for row in group if done[row]] or group[:1] for group in groups]
         firsts = [group[0] for group in groups]
         pairs = [(group[0], row) for group in groups for row in group[1:]]
-        settings = filter(tells_apart, dict.fromkeys([*shown, *LEADING, *by_interest(columns)]))
+        candidates = filter(tells_apart, dict.fromkeys([*shown, *LEADING, *by_interest(columns)]))
+        settings = (name for name in candidates if not self._holds_outputs(name, firsts))
         others = [name for name in columns if _is_input(name) or (tells_apart(name) and not is_setting(name))]
         labels: list[int] = [0] * len(self)
+        listed: set[tuple[Any, ...]] = set()
         for needed, names in (
-            (bool(shown), settings),
+            (False, settings),
             (True, [*sorted(others, key=lambda name: _LONG_COLUMNS.get(name, 0)), "pipeline"]),
         ):
             for name in filter(columns.__contains__, names):
@@ -200,9 +203,28 @@ class Groups:
                 finer = list(map(codes.setdefault, zip(labels, _at(values, firsts)), itertools.count()))
                 shared = name in _LONG_COLUMNS or all(values[a] == values[b] for a, b in pairs)
                 differs = finer != labels if needed else len(set(_at(values, firsts))) > 1
-                if shared and differs and not only_repeats(name, lambda each: _at(columns[each], firsts)):
+                own = tuple(_at(values, firsts))
+                is_copy = bool(shown) and own in listed
+                if (
+                    shared
+                    and differs
+                    and not is_copy
+                    and not only_repeats(name, lambda each: _at(columns[each], firsts))
+                ):
                     labels = finer
+                    listed.add(own)
                     yield name
+
+    def _holds_outputs(self, name: str, rows: list[int]) -> bool:
+        """Whether a user's column only names each run's own folder, as `--out` does."""
+        if field_of(name).group is not Group.USER:
+            return False
+        base, key = self._selection._table.mirror.source, name.rpartition(".")[2]
+        facts = zip(*(_at(self._columns[each], rows) for each in (name, "run", "model_path")))
+        return all(
+            is_output(value, key, Run(folder=f"{base}/{run}", training=Training(model_path=model)))
+            for value, run, model in facts
+        )
 
     def _flags(self) -> list[dict[str, list[str]]]:
         """For each group, the runs that did not end well, each with what is wrong."""
@@ -298,10 +320,12 @@ def group_runs(
     sort: str | Iterable[str] | None = None,
     limit: int | None = None,
     earlier: bool = False,
+    judged_by: Sequence[str] = (),
 ) -> Groups:
     """Groups the runs that agree in the columns `by`, or without it those that differ only in their seed.
 
     `where` chooses runs. `sort` orders the groups by their means or by `count`, and `limit` counts groups.
+    The best two are compared by the sorted metric, or else by the main one, among `judged_by` if given.
     Steps are left out, unless there is nothing else, or `where` or `by` names `kind`.
     Raises `LineageError` as `select_runs` does.
     """
@@ -330,7 +354,7 @@ def group_runs(
         groups = Groups(selection, _at(members, places[:limit]), names, keys)
         if len(groups) < min(len(every), _MOST_COMPARED):  # Alone, the best group would differ in nothing.
             groups._compared_with = Groups(selection, _at(members, places[:_MOST_COMPARED]), names)
-        groups._close, groups.notes = _compare_best_two(every, keys)
+        groups._close, groups.notes = _compare_best_two(every, keys, judged_by)
         if files:
             named = ", ".join(files[:3]) + f" and {len(files) - 3:,} more" * (len(files) > 3)
             groups.notes += (
@@ -389,11 +413,12 @@ def _mean(values: list[Any]) -> float | None:
 
 
 def _compare_best_two(
-    groups: Groups, keys: list[tuple[str, bool]]
+    groups: Groups, keys: list[tuple[str, bool]], judged_by: Sequence[str]
 ) -> tuple[list[list[int]], tuple[str, ...]]:
     """Returns the best two groups if a t-test cannot tell them apart, and a note on them."""
     sorted_by = {name: not descending for name, descending in keys[:1] if is_metric(name)}
-    metric = next(iter(sorted_by or metrics_in(groups._columns)), None)
+    allowed = groups._selection.expand(judged_by or None)
+    metric = next(iter(sorted_by or filter(allowed.__contains__, metrics_in(groups._columns))), None)
     if metric is None:
         return [], ()
     lower = lower_is_better(metric)

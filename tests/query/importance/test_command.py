@@ -28,7 +28,7 @@ def importance(*arguments):
 
 def test_the_text_names_the_setting_and_keeps_its_value_inert(folder):
     lines = importance(folder, "--metric", "score").output.splitlines()
-    assert lines[0] == "1 setting has an effect on score that stands out from chance in 40 runs."
+    assert lines[0] == "1 hyperparameter has an effect on score that stands out from chance in 40 runs."
     assert lines[3].split()[::2] == ["optimizer", r"\x1b[31mAdam"]
     assert lines[-1] == "No clear effect: batch_size"
 

@@ -155,3 +155,9 @@ def test_the_default_metric_is_a_common_one_and_an_accuracy_if_there_is_one():
         "metrics.top1_acc": [1, 2, 3, None],
     }
     assert metrics_in(columns) == ["metrics.top1_acc", "metrics.F1", "loss", "metrics.acc_rare"]
+
+
+def test_a_seed_is_no_hyperparameter():
+    seeds = [run % 3 for run in range(60)]
+    columns = {"status": ["completed"] * 60, "seed": seeds, "user.data_seed": seeds, "loss": seeds}
+    assert importance_in(columns, "loss").settings == ()

@@ -18,6 +18,7 @@ from lineage.query.table.metrics import (
     require_numbers,
 )
 from lineage.query.table.rows import peak_rates
+from lineage.query.table.seeds import is_seed
 from lineage.query.table.selection import Selection, columns_in, select_runs, warn_if_unfair, without_steps
 
 
@@ -89,7 +90,7 @@ def with_steps(columns: Columns) -> dict[str, Sequence[Any]]:
 
 
 def _hyperparameters(columns: Columns) -> dict[str, Sequence[Any]]:
-    settings = {name: values for name, values in columns.items() if is_setting(name)}
+    settings = {name: values for name, values in columns.items() if is_setting(name) and not is_seed(name)}
     unknown = [None] * len(next(iter(columns.values())))
     if "max_learning_rate" in settings:
         settings["max_learning_rate"] = peak_rates(lambda name: columns.get(name, unknown))

@@ -43,9 +43,9 @@ def verdict_text(importance: Importance) -> str:
     if importance.verdict == "too_few_runs":
         return f"Too few runs to tell: {runs} with {metric}, and it usually takes {ENOUGH_RUNS} or more."
     if importance.verdict == "no_effect":
-        return f"No setting has an effect on {metric} that stands out from chance in {runs}."
+        return f"No hyperparameter has an effect on {metric} that stands out from chance in {runs}."
     count = sum(effect.matters for effect in importance.settings)
-    subject = "1 setting has" if count == 1 else f"{count} settings have"
+    subject = "1 hyperparameter has" if count == 1 else f"{count} hyperparameters have"
     return f"{subject} an effect on {metric} that stands out from chance in {runs}."
 
 
