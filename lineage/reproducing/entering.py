@@ -1,4 +1,4 @@
-"""`python entering.py MOUNTS.json COMMAND...` makes the sandbox's mounts, and becomes the command.
+"""`python entering.py MOUNTS.json COMMAND...` makes the sandbox, and runs the command in it.
 
 It runs as a script, on the standard library alone: only a process without threads may enter a user namespace.
 """
@@ -13,7 +13,8 @@ import signal
 import struct
 import sys
 
-_NEW_MOUNTS, _NEW_USER = 0x20000, 0x10000000
+_NEW_MOUNTS, _NEW_USER, _NEW_PIDS = 0x20000, 0x10000000, 0x20000000
+_SET_PARENT_DEATH_SIGNAL, _NO_SUID_DEVICES_OR_EXEC = 1, 0xE
 _BIND, _RECURSIVE, _PRIVATE = 0x1000, 0x4000, 0x40000
 _MOUNT_SETATTR, _AT_CWD, _AT_RECURSIVE, _READ_ONLY = 442, -100, 0x8000, 1
 
@@ -68,6 +69,24 @@ def _make_read_only(target: str, flags: int) -> None:
     _call("syscall", f"cannot make {target} read-only", _MOUNT_SETATTR, *words)
 
 
+def _become_first_process() -> None:
+    """Goes on as process 1 of a new PID namespace, so that a script's `pkill` finds no job of the user's."""
+    _call("unshare", "no PID namespace", _NEW_PIDS)
+    if first := os.fork():
+        os._exit(_wait_for(first))
+    _call("prctl", "cannot end with its parent", _SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)
+    flags = ctypes.c_ulong(_NO_SUID_DEVICES_OR_EXEC)
+    _call("mount", "cannot mount /proc", b"proc", b"/proc", b"proc", flags, None)
+
+
+def _wait_for(child: int) -> int:
+    """Returns its exit status as a shell gives it, and meanwhile collects the orphans that end."""
+    while (ended := os.wait())[0] != child:
+        pass
+    status = os.waitstatus_to_exitcode(ended[1])
+    return status if status >= 0 else 128 - status
+
+
 def _enter(root: str, files: str, working_folder: str, mounts: list[tuple[str, str, str]]) -> None:
     _enter_namespace()
     _mount(files, root, _BIND)
@@ -88,6 +107,7 @@ def _enter(root: str, files: str, working_folder: str, mounts: list[tuple[str, s
     _make_read_only(f"{root}/dev", 0)  # Devices can still be written to, but not deleted.
     os.chroot(root)
     os.chdir(working_folder)
+    _become_first_process()
 
 
 if __name__ == "__main__":
@@ -101,8 +121,12 @@ if __name__ == "__main__":
                 f"{_error.filename}: {_error.strerror}" if _error.filename else str(_error.strerror)
             )
             sys.exit(1)
-    for _number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores them, and the command would too.
+    for _number in (signal.SIGINT, signal.SIGPIPE, signal.SIGXFSZ):  # Python handles or ignores them.
         signal.signal(_number, signal.SIG_DFL)
+    # Process 1 gets no signal that it does not handle, so the command is its child. Its end ends all others.
+    if _command := os.fork():
+        os._exit(_wait_for(_command))
+    os.setsid()
     with contextlib.suppress(OSError):
         os.execvp(sys.argv[2], sys.argv[2:])
     sys.exit(f"Error: {sys.argv[2]} cannot be started")

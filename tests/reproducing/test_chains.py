@@ -116,5 +116,7 @@ ms.export(net, ms.Tensor(np.ones((1, 2), np.float32)), file_name="net", file_for
     project = recorded(tmp_path / "project", files, commands)
     result = reproduce(project / "net.mindir", project / "runs")
     assert [step["run"] for step in result["steps"]] == ["copy", "train", "train (export of net.mindir)"]
-    assert (result["verdict"], result["steps"][-1]["outputs"][0]["state"]) == ("identical", "same weights")
+    assert result["verdict"] == "identical"
+    # Not every MindSpore writes the time into a MindIR.
+    assert result["steps"][-1]["outputs"][0]["state"] in ("same", "same weights")
     assert not (project / "net.ckpt").exists()

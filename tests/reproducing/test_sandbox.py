@@ -107,3 +107,19 @@ def test_without_namespaces_it_refuses_and_names_the_flag_that_goes_on(tmp_path)
     assert json.loads(done.stdout)["verdict"] == "identical"
     assert contents(tmp_path) == before
     assert not os.path.exists(done.stderr.split()[-1])
+
+
+def test_a_second_run_neither_sees_nor_ends_another_job_and_its_own_signals_work(tmp_path):
+    source = """
+import psutil, signal
+train("runs/a", "x")
+if os.path.exists("again"):
+    job = int(open("again").read())
+    assert not psutil.pid_exists(job) and psutil.Process().cwd() == os.getcwd()
+    os.kill(os.getpid(), signal.SIGTERM)
+"""
+    project = record(tmp_path, source)
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as job:
+        write(project, {"again": str(job.pid)})
+        assert "status 143" in reproduce(project / "runs/a")["summary"]
+        assert job.poll() is None
