@@ -11,6 +11,7 @@ from lineage.query.graph.files import codes_of, reads_of, written_by
 from lineage.redaction import is_credential_file
 from lineage.run import Run
 from lineage.summary.names import console_name
+from lineage.values import flatten
 
 
 def private_things(runs: Sequence[Run], packed: Iterable[str]) -> dict[str, tuple[str, ...]]:
@@ -33,7 +34,9 @@ def private_things(runs: Sequence[Run], packed: Iterable[str]) -> dict[str, tupl
         "job ids": (job for _, job in jobs),
         "paths below": _outermost(folders),
         "URLs": [*(url for _, url in places), *(code.remote for code in codes)],
+        "git branches": (code.branch for code in codes),
         "values of": public.left_out,
+        "text metrics": (name for run in runs for name in _text_metrics(run)),
         "variables": (name for run in runs if run.environment for name in run.environment.variables),
         "source files": (file.name for file in files if file.kind != "settings"),
         "config files": (file.name for file in files if file.kind == "settings"),
@@ -44,6 +47,11 @@ def private_things(runs: Sequence[Run], packed: Iterable[str]) -> dict[str, tupl
     }
     found = {kind: tuple(sorted({each for each in items if each})) for kind, items in things.items()}
     return {kind: items for kind, items in found.items() if items}
+
+
+def _text_metrics(run: Run) -> list[str]:
+    metrics = [item for each in run.evaluations for item in flatten(each.metrics).items()]
+    return [name for name, value in metrics if isinstance(value, str)]
 
 
 def _has_console(run: Run) -> bool:

@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import contextlib
-import json
 import os
 from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 
-from lineage.provenance.snapshot import Snapshot, SnapshotArchive, SnapshotFile, read_snapshots
+from lineage.packing.data_files import without_data_files
+from lineage.provenance.snapshot import Snapshot, SnapshotArchive, read_snapshots
 from lineage.provenance.snapshot.redacting import secrets_of_files
 from lineage.redaction import redact, redact_file, redact_run, secrets_of
-from lineage.redaction.tables import without_data
 from lineage.run import Run
 from lineage.storage.mirror import with_local_files
 from lineage.summary.annotations import Annotation, encode_annotation, next_annotation_name
@@ -37,6 +35,7 @@ def _copy(folder: Path, run: Run, snapshots: list[Snapshot], secrets: Collection
     files = {name: (source / name).read_bytes() for name in curves}
     if run.warnings and run.unseen is not None:  # The copy is whole, and must not pass for complete.
         run = replace(run, unseen=(*run.unseen, "its record was damaged"))
+    run, snapshots = without_data_files(run, snapshots)
     run = redact_run(replace(run, earlier=()), secrets)
     record = lineage_name(run.started or run.updated or 0, run_id, run.host)
     files[record] = encode_run(run)
@@ -56,11 +55,8 @@ def _copy(folder: Path, run: Run, snapshots: list[Snapshot], secrets: Collection
 
 
 def _redact_snapshot(snapshot: Snapshot, secrets: Collection[str]) -> Snapshot:
-    files, tables = (
-        [],
-        dict.fromkeys((each.name for each in snapshot.files if _is_table(each)), "it looks like data"),
-    )
-    for file in (each for each in snapshot.files if each.name not in tables):
+    files = []
+    for file in snapshot.files:
         text = redact_file(file.name, file.content.decode(errors="surrogateescape"), secrets)
         content = text.encode(errors="surrogateescape")
         files.append(file if content == file.content else replace(file, content=content, redacted=True))
@@ -69,14 +65,4 @@ def _redact_snapshot(snapshot: Snapshot, secrets: Collection[str]) -> Snapshot:
         name: value if hidden.get(name) == value else None for name, value in snapshot.variables.items()
     }
     command = tuple(redact(list(snapshot.command), secrets))
-    left_out = {**snapshot.left_out, **tables}
-    return replace(snapshot, files=tuple(files), left_out=left_out, command=command, variables=variables)
-
-
-def _is_table(file: SnapshotFile) -> bool:
-    """A snapshot keeps any small JSON file that the script read, since it may be a config."""
-    with contextlib.suppress(ValueError, RecursionError):
-        if file.name.endswith(".json"):
-            stem = Path(file.name).stem
-            return isinstance(without_data({stem: json.loads(file.content)})[stem], str)
-    return False
+    return replace(snapshot, files=tuple(files), command=command, variables=variables)

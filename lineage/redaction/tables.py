@@ -9,10 +9,13 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
+from lineage.values import flatten
+
 _MAX_LIST_ITEMS = 32
 _MAX_UNIFORM_ENTRIES = 7
 _MAX_CONFIG_ENTRIES = 200
 _MOST = 0.75
+_DESCRIBED = re.compile(r"<(list|table) of [0-9]+ items")
 _TABLE_NAME = re.compile(
     r"(?i)(^|_)(vocab(ulary)?|lookup|lut|(label|class|name|id)_?(map(ping)?|dict)|stoi|itos"
     r"|[a-z]+(2|_to_)(ids?|idx|index|labels?|names?|words?|class|tokens?))$"
@@ -44,6 +47,15 @@ def is_literal_table(value: Collection[Any]) -> bool:
     if isinstance(value, dict):
         return bool(value) and not _has_hyperparameter_names(value)
     return isinstance(value, list) and len(value) > _MAX_UNIFORM_ENTRIES and isinstance(value[0], str)
+
+
+def holds_settings(content: Any) -> bool:
+    """Tell a config file's content from a small dataset, by single values under hyperparameters' names."""
+    if not isinstance(content, dict):
+        return False
+    leaves = flatten(without_data(content)).items()
+    names = [name for name, each in leaves if not (isinstance(each, list) or _DESCRIBED.match(str(each)))]
+    return _has_hyperparameter_names(names)
 
 
 def _has_hyperparameter_names(names: Collection[str]) -> bool:

@@ -12,7 +12,7 @@ from lineage.packing import archive, pack
 from lineage.provenance.digests import file_digest
 from lineage.provenance.model_folders import members_digest
 from lineage.provenance.snapshot import Snapshot, SnapshotArchive, SnapshotFile, read_snapshot
-from lineage.run import Checkpoint, Run, Training
+from lineage.run import Artifact, Checkpoint, Code, Evaluation, Run, Training
 from lineage.summary.names import console_name, snapshot_name
 from lineage.summary.run_file import RunFile
 from tests.exporting.chains import SECRET, chain_in
@@ -138,6 +138,36 @@ def test_a_table_that_a_snapshot_kept_stays_out_and_a_config_is_not_called_refer
     assert (packed.referred, packed.private["config files"]) == ((), ("raw.csv",))
     kept = read_snapshot(read_run(unpacked(tmp_path / "v1.zip", tmp_path) / "runs/split"))
     assert ([each.name for each in kept.files], list(kept.left_out)) == (["raw.csv"], ["people.json"])
+
+
+def test_small_data_stays_out_of_the_snapshot_and_the_record_and_text_metrics_are_listed(tmp_path):
+    user = {
+        "labels": {"ROW1": "flu", "ROW2": "cold"},
+        "squad": {"version": "1", "data": [{"text": "ROW3"}]},
+        "split": {"train": ["ROW4"], "test": ["ROW5"]},
+        "sizes": {"train_size": "ROW6"},
+        "net": {"depth": 3, "name": "wide"},
+    }
+    files = [SnapshotFile(f"{name}.json", "settings", json.dumps(e).encode()) for name, e in user.items()]
+    files += [SnapshotFile("nlu.yaml", "settings", b"- text: ROW7\n  y: 1\n")]
+    (model := tmp_path / "net.ckpt").write_text("weights")
+    store(
+        tmp_path / "runs/a",
+        training=Training().with_checkpoints((Checkpoint(str(model), digest=file_digest(model)),)),
+        user=user,
+        inputs=(Artifact(str(tmp_path / "sizes.json"), "data"),),
+        evaluations=(Evaluation({"sample": "a reply"}),),
+        code=Code(branch="client-x"),
+    )
+    snapshot = Snapshot(str(tmp_path), str(tmp_path), (), tuple(files))
+    (tmp_path / "runs/a" / snapshot_name("abc123")).write_bytes(SnapshotArchive().holding(snapshot))
+    private = pack(model, tmp_path / "v1.zip", tmp_path / "runs").private
+    top = unpacked(tmp_path / "v1.zip", tmp_path)
+    run = read_run(top / "runs/a")
+    assert [each.name for each in read_snapshot(run).files] == ["net.json"]
+    assert run.user["net"] == user["net"]
+    assert "ROW" not in str(run.user) + (top / "README.md").read_text("utf-8")
+    assert (private["git branches"], private["text metrics"]) == (("client-x",), ("sample",))
 
 
 def test_only_a_pack_is_replaced(chain, tmp_path):
