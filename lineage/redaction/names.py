@@ -38,6 +38,9 @@ _ANOTHER_PASS = re.compile(
     r"(^| )(low|high|band|all|by|com|per|each|one|two|single|multi|first|second|last|forward|backward|num|max"
     r"|min|n) ?pass$"
 )
+_LOOKUP_KEY = re.compile(
+    r"(^| )(sort|ckpt|checkpoint|state|dict|cache|metric|column|label|param|group) keys?$"
+)
 _KEY_FOR = re.compile(r"(^| )(keys?|tokens?|secret)( |$)|(wandb|swanlab|comet|openai|dingtalk)$")
 # Switches, quantities such as `12.3ms`, and what a tokenizer has: `<s>`, `@@PADDING@@`, `##ing`, `中`.
 _NO_TOKEN = re.compile(
@@ -136,7 +139,7 @@ def _is_key(words: str, text: str) -> bool:
         return not _IDENTIFIER.fullmatch(text)
     if last in ("auth", "signature", "pass") or last.endswith("token"):
         return re.fullmatch(r"[^\W0-9]{1,20}", text) is None  # `signature="serving_default"` is no secret.
-    return bool(_KEY_FOR.search(words) and _RANDOM.fullmatch(text))
+    return bool(_KEY_FOR.search(words) and not _LOOKUP_KEY.search(words) and _RANDOM.fullmatch(text))
 
 
 @functools.lru_cache(maxsize=4096)

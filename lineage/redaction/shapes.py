@@ -37,6 +37,7 @@ _PLACES = [
         ("-u", r"""(?<!\S)(?:-u|--user|--proxy-user)[ =]["']?[^\s:'"]+:([^\s'"/][^\s'"]*)"""),
         ("mysql", r"""\bmysql\w*["', ][^\n|;&]{0,200}?(?<![^\s'"])-p["']?([^\s'",\]][^\s'"]*)"""),
         ("sshpass", r"""\bsshpass["', ]+-p["', ]*([^\s'"]+)"""),
+        ("obsutil", r"""\bobsutil\w* config\b[^\n|;&]{0,200}? -k[= ]["']?([^\s'"]+)"""),
         ("aws configure", r"""\baws configure set \w*(?:key|token)\w* +["']?([^\s'"]+)"""),
         (" login", r"""\b(?:docker|podman) login\b[^\n|;&]{0,200}? -p *["']?([^\s'"]+)"""),
         (" login", r"\b(?:wandb|swanlab) login (?:--?[\w-]+ )?([\w-]{20,})"),

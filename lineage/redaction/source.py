@@ -28,7 +28,7 @@ _UNPACKED = re.compile(r"[ \t]*\(?([\w.]+(?:, *[\w.]+)+)\)? *= *[(\[]?")
 _ASSIGNED = re.compile(r"""(?<![\w.])([\w.]+)["'\]]*(?: *: *\w[\w.\[\]| ]{0,40}?)? *=(?!=) *(?:\\\r?\n)?""")
 _FALLBACK = re.compile(
     rf"""[\w.]*get(?:env)?\( *{_LITERAL}, *(?:default *= *)?(?={_LITERAL})"""
-    rf"""|[^\n#,]{{1,200}}? (?:or|else) +(?={_LITERAL})|(?:SecretStr)?\(?\s*(?={_LITERAL})|"""
+    rf"""|[^\n#,]{{1,200}}? (?:or|else) +(?={_LITERAL})|(?:[\w.]+ *= *)*(?:SecretStr)?\(?\s*(?={_LITERAL})|"""
 )
 _JOINED_LITERALS = re.compile(rf"{_LITERAL}(?:(?: *\+ *| *|\s*\\\s*|\r?\n {{4,}}){_LITERAL}(?! *[:\"']))*")
 _VARIABLE = re.compile(r"([A-Za-z_]\w*) *(?:[,)#\r\n]|$)")
@@ -42,8 +42,10 @@ _SIGNATURES = {
     "endpoint access_key secret_key": "Minio AipOcr AipNlp AipSpeech",
     "api_key": "comet_ml.Experiment",
 }
-_ABSL_FLAG = re.compile(r"""DEFINE_string\(\s*["'](\w+)["'],\s*""")
-_ONLY_A_TOKEN = re.compile(r"""login\(\s*["']([\w-]{16,})["']\s*\)""")
+_NAME_AS_ARGUMENT = re.compile(r"""(?:DEFINE_string\(|setattr\([\w.]+,)\s*["'](\w+)["'],\s*""")
+_ONLY_A_TOKEN = re.compile(
+    r"""login\(\s*(?:["']([\w-]{16,})["']\s*\)|(?:[^()]*, *)?key *= *["']([\w-]{6,})["'])"""
+)
 
 
 def spans_in_python(text: str) -> Iterator[Span]:
@@ -57,7 +59,7 @@ def spans_in_python(text: str) -> Iterator[Span]:
     bound = (
         span for name, start in _bindings(text) if names_a_key(name) for span in _values(text, name, start)
     )
-    tokens = (found.span(1) for found in _ONLY_A_TOKEN.finditer(text))
+    tokens = (found.span(found.lastindex or 0) for found in _ONLY_A_TOKEN.finditer(text))
     spans = in_literals(text, [*unnamed_spans(text), *named, *bound, *tokens])
     return (span for span in spans if not is_placeholder(text, span))
 
@@ -82,7 +84,7 @@ def _bindings(text: str) -> Iterator[tuple[str, int]]:
     for flags, end in options_in(text):
         if may_name_a_secret(" ".join(flags)) and (default := _DEFAULT.match(text, end)):
             yield from ((flag, default.end()) for flag in flags)
-    yield from ((found[1], found.end()) for found in _ABSL_FLAG.finditer(text))
+    yield from ((found[1], found.end()) for found in _NAME_AS_ARGUMENT.finditer(text))
     for start, end in hinted_lines(text):
         if unpacked := _UNPACKED.match(text, start):
             yield from zip(unpacked[1].split(","), _item_starts(text, unpacked.end()))

@@ -41,6 +41,10 @@ AK, SK = "MADEUP3XK0QZ7M2ND5RT", "m4DeUp2LmX0vTn5YbK7cHs1WdJ4fGp9AeU3iRo6N"
         'run(["sshpass", "-p", "{0}", "scp"])',
         'run(["mysql", "-uroot", "-p{0}"])',
         'flags.DEFINE_string("password", "{0}", "Of the database")',
+        'wandb.login(relogin=True, key="{0}")',
+        'self.password = self.again = "{0}"',
+        'setattr(cfg, "password", "{0}")',
+        'os.system("obsutil config -i=me -k={0}")',
         'Search(http_auth=("me", "{0}"))',
         'P = "{0}"\nconnect(password=P)',
         'def notify(self, user, password): ...\nmail.notify("me", "{0}")',
@@ -59,6 +63,7 @@ def test_innocent_code_stays_even_beside_a_password_that_is_a_word():
     text = b'import mindspore\ntoken = next(tokens)\npad_token = "<pad>"\nrows.sort(key=len)\n'
     text += b'sk = os.getenv("SK")\nsecret, mode = None, "fast"\nadd("--sk")\nadd("--net", default="a")\n'
     text += b'sk = os.environ["SK"] or ""\nif password == given or "x" in given: pass\n'
+    text += b'load(ckpt_key="resnet50v2backbone0", sort_key="val2017instances_x")\n'
     files = [SnapshotFile("a.py", "module", text), SnapshotFile("b.py", "module", b'password = "mindspore"')]
     assert [file.content for file in without_secrets(files, ())[0]] == [text, b'password = "***"']
 
