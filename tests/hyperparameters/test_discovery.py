@@ -71,6 +71,34 @@ def test_click_gives_a_commands_options_and_its_groups(found):
     ]
 
 
+def test_a_command_that_another_invokes_has_its_own_options_and_the_whole_those_that_never_differ(found):
+    source = """
+        @click.command()
+        @click.option("--rate", default=0.1)
+        @click.option("--depth", default=2)
+        def fit(**options):
+            train()
+
+        @click.group()
+        @click.option("--seed", default=1)
+        def main(seed): pass
+
+        @main.command()
+        @click.option("--rate", default=0.5)
+        def sweep(rate):
+            click.get_current_context().invoke(fit, rate=0.01)
+            train()
+
+        atexit.register(train)
+        main()
+    """
+    assert found(source, "sweep", library="click") == [
+        {"seed": 1, "rate": 0.01, "depth": 2},
+        {"seed": 1, "rate": 0.5},
+        {"seed": 1, "depth": 2},
+    ]
+
+
 def test_fire_gives_an_objects_and_its_methods_arguments_with_their_defaults(found):
     source = """
         class Job:

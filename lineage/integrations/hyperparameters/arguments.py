@@ -13,6 +13,8 @@ class Parsed(NamedTuple):
     """A dict, or the object that the script got and may change."""
     asked_by: str | None
     """The file that called the parser, where that may be a library which has options of its own."""
+    is_partial: bool
+    """It is one of several commands in a row, which need not have the same options."""
 
 
 results: dict[Hashable, list[Parsed]] = {}
@@ -21,8 +23,10 @@ options: list[tuple[Sequence[str], Any]] = []
 """All names of each option, with its value. One of them may show that the value is a secret."""
 
 
-def add_result(place: Hashable, values: Any, asked_by: str | None = None) -> None:
-    results[place] = [*results.pop(place, [])[-_MAX_RESULTS:], Parsed(values, asked_by)]
+def add_result(
+    place: Hashable, values: Any, asked_by: str | None = None, *, is_partial: bool = False
+) -> None:
+    results[place] = [*results.pop(place, [])[-_MAX_RESULTS:], Parsed(values, asked_by, is_partial)]
 
 
 def add_option(names: Sequence[str], value: Any) -> None:

@@ -10,11 +10,23 @@ from lineage.integrations.patching import Hook
 
 
 def install(hook: Hook) -> None:
-    def invoke(original: Any, command: Any, ctx: Any) -> Any:
-        hook.guarded(_keep)(ctx)
-        return original(command, ctx)
+    click = sys.modules["click"]
 
-    hook.wrap(sys.modules["click"].Command, "invoke", invoke)
+    def enter(original: Any, context: Any) -> Any:
+        """Click enters a context to parse, when it is empty, and again around the command's function."""
+        if context.params or not context.command.params:
+            hook.guarded(_keep)(context)
+        return original(context)
+
+    def invoke(original: Any, context: Any, /, *args: Any, **kwargs: Any) -> Any:
+        try:
+            return original(context, *args, **kwargs)
+        finally:
+            if args and isinstance(args[0], click.Command):  # The calling command's options hold again.
+                hook.guarded(_keep)(context)
+
+    hook.wrap(click.Context, "__enter__", enter)
+    hook.wrap(click.Context, "invoke", invoke)
 
 
 def _keep(context: Any) -> None:
@@ -25,4 +37,4 @@ def _keep(context: Any) -> None:
             names = [*option.opts, *["password"] * getattr(option, "hide_input", False)]
             add_option(names, context.params.get(option.name))
         context = context.parent
-    add_result("click", values)
+    add_result("click", values, is_partial=True)

@@ -6,6 +6,7 @@ import argparse
 import linecache
 import os
 import sys
+from collections import ChainMap
 from collections.abc import Mapping
 from types import FrameType
 from typing import Any
@@ -73,9 +74,9 @@ def _arguments(*, is_running: bool) -> dict[str, Any]:
     for results in list(arguments.results.values()):
         path = results[-1].asked_by
         if path is None or path == script or path[0] == "<" or is_local(path):
-            *earlier, latest = (_read(each.values) for each in results[-1 if is_running else 0 :])
-            for name, value in latest.items():
-                if all(each.get(name) == value for each in earlier):
+            jobs = [_read(each.values) for each in results[-1 if is_running else 0 :]]
+            for name, value in ChainMap(*reversed(jobs)).items():
+                if all(each[name] == value if name in each else results[-1].is_partial for each in jobs):
                     found[name] = value
     return found
 

@@ -31,4 +31,4 @@ def _keep(function: Any, args: list[Any], kwargs: dict[str, Any]) -> None:
     values: dict[str, Any] = {}
     for name, value in bound.arguments.items():
         values |= value if signature.parameters[name].kind is inspect.Parameter.VAR_KEYWORD else {name: value}
-    add_result(("fire", inspect.isclass(function)), values)
+    add_result(("fire", inspect.isclass(function)), values, is_partial=True)
