@@ -514,10 +514,15 @@ class Run:
         """Of the loss and of each metric over the whole training, by the names of their curves."""
         found = {**(self.training.loss_extremes if self.training else {}), **self.dropped_extremes}
         curves: dict[str, dict[float, Optional[int]]] = {}
-        for evaluation in self.evaluations:
-            if evaluation.is_of_own_weights:
-                for key, value in evaluation.numbers().items():
-                    curves.setdefault(key, {}).setdefault(value, evaluation.epoch)
+        # As on the curve, the last value of the same weights counts. An earlier one may be of other data.
+        points = {
+            (key, (each.step, each.weights) if each.step and each.weights else number): (value, each.epoch)
+            for number, each in enumerate(self.evaluations)
+            if each.is_of_own_weights
+            for key, value in each.numbers().items()
+        }
+        for (key, _), (value, epoch) in points.items():
+            curves.setdefault(key, {}).setdefault(value, epoch)
         for key, first_epochs in curves.items():
             low, high = min(first_epochs), max(first_epochs)
             later = Extremes(low, high, first_epochs[low], first_epochs[high])

@@ -35,6 +35,13 @@ class Losses:
             loss = {**self.last, **{key: its for key, its in loss.items() if its is not None}}
         self.last = loss
 
+    def forget(self, name: str) -> None:
+        if isinstance(self.last, dict):
+            self.last = {**self.last, name: None}
+        self._draft.update_training(
+            losses={key: its for key, its in self._training.losses.items() if key != name}
+        )
+
     def keep_point(self, step: int, epoch: int | None = None) -> None:
         """Keeps the last loss for `read_points`, without the other outputs of its step."""
         loss = self.last

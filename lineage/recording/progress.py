@@ -259,6 +259,10 @@ class Progress:
         """Returns whether the file, as it is now, was reported."""
         return self.draft.knows_checkpoint(path)
 
+    def forget_loss(self, name: str) -> None:
+        """Unsets one of several losses, whose latest value is not known."""
+        self._losses.forget(name)
+
     def forget_epochs(self) -> None:
         """For a loop whose steps turn out not to follow the passes that were counted."""
         self.epoch, self.model_info.has_epochs = 0, False

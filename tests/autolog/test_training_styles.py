@@ -299,3 +299,8 @@ def test_an_agents_optimizers_are_one_training(recorded):
 
 def test_of_several_gradients_on_one_batch_none_gives_the_loss(way):
     assert (way("two_tasks")[1].steps, way("two_tasks")[1].loss) == (3, None)
+
+
+def test_the_loss_is_that_of_the_last_batch_though_earlier_gradients_were_never_applied(way):
+    _, training, facts = way("unapplied_gradients")
+    assert (training.steps, training.loss) == (3, pytest.approx(facts["loss"]))

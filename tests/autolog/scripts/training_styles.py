@@ -726,6 +726,17 @@ def two_tasks():
 
 
 @way
+def unapplied_gradients():
+    net, optimizer, loss_fn = parts()
+    grad_fn = ms.value_and_grad(lambda x, y: loss_fn(net(x), y), None, optimizer.parameters)
+    for number, (x, y) in enumerate(data(40)):
+        loss, grads = grad_fn(x, y)
+        if number % 2 == 0:
+            optimizer(grads)
+    return outcome(net, loss)
+
+
+@way
 def two_threads():
     """MindSpore's gradients are not safe among threads, so the steps alternate."""
     turns, rates = [threading.Semaphore(1), threading.Semaphore(0)], (0.5, 0.25)

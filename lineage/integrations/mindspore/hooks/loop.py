@@ -156,7 +156,11 @@ class Loop:
         self._due = self._due or (0, 0)
         self._in_step += ids
         named = {self._names[optimizers[0]]: next(iter(losses.values()), None)}
-        self._losses.update(losses if len(losses) > 1 else named)
+        named = dict(losses) if len(losses) > 1 else named
+        for name in named:
+            if named[name] is None and self._losses.get(name) is not None:
+                self._progress.forget_loss(name)
+        self._losses.update(named)
         if not self._user_may_log:
             # The first of several losses must not be plotted as if it were the only one.
             is_early = len(set(self._in_step)) < len(self._names) or (

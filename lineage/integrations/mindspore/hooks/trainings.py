@@ -69,6 +69,8 @@ class DetectedRun(ActiveRun):
                 yield supplied_by(
                     "no whole pass over a dataset was seen, so there are no epochs", "log_epoch()"
                 )
+            if not (found.batch_size or found.samples):
+                yield supplied_by("the batch size is not certain", "log_step(loss, rows=...)")
             if self.loop.feeding.has_several and not found.dataset.pipeline:
                 yield supplied_by("several datasets fed the steps", "describe(network, dataset=...)")
 

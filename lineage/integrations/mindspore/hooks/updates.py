@@ -47,6 +47,8 @@ class _Gradient:
     cells: Cells = field(default_factory=list)
     is_unscaled: bool = False
     """Whether the loss is known to be free of a loss scale."""
+    batch: tuple[int, int] | None = None
+    """The pass that last gave a batch before it, and that batch's number."""
     taken_by: set[int] = field(default_factory=set)
 
 
@@ -240,6 +242,8 @@ class Updates:
             kept = [each for each in kept if not each.taken_by]
         self._trainings.here.gradients = [*kept[-3:], gradient]
         gradient.is_unscaled |= isinstance(found, _Plan) or bool(getattr(operation, "sens_param", False))
+        if latest := self._trainings.passes.latest():
+            gradient.batch = id(latest), latest.batches
         self._here.forward_calls += 1
         self._trainings.saw_gradients = True
 
@@ -318,8 +322,8 @@ class Updates:
         losses = {name: loss_at(result, place) for name, place in plan.losses.items()} if plan else {}
         # Where the gradients of two functions were added up, neither gives the loss.
         # Nor does one of several on the same batch, as for several tasks.
-        batches = max(1, sum(each.unused_batches for each in self._trainings.passes.fetched))
-        is_one_loss = len({_code_of(each.function) for each in gradients}) == 1 and len(gradients) <= batches
+        is_alone = all(each.batch != gradients[-1].batch for each in gradients[:-1])
+        is_one_loss = is_alone and len({_code_of(each.function) for each in gradients}) == 1
         if not losses and is_one_loss and not _hides_a_scale(optimizers[0], gradients[-1]):
             losses = {"": gradients[-1].loss}
         if self._trainings.updated(training, optimizers, losses, self._here.forward_calls):
