@@ -170,7 +170,7 @@ class _SignalWitness:
                 in_child()
                 os.close(self._ask)
                 os.closerange(0, 3)
-                self._serve(questions, answers)
+                self._answer_whether_signalled(questions, answers)
                 os.kill(command, signal.SIGKILL)
             finally:
                 os._exit(0)
@@ -178,7 +178,7 @@ class _SignalWitness:
         os.close(answers)
 
     @staticmethod
-    def _serve(questions: int, answers: int) -> None:
+    def _answer_whether_signalled(questions: int, answers: int) -> None:
         while question := os.read(questions, 1):
             if question[0] not in signal.sigpending():
                 time.sleep(0.05)  # A scheduler signals the processes of a job one by one.

@@ -14,7 +14,7 @@ from lineage.disk import Stamp, stamp_of
 from lineage.provenance.digests import file_digest, folder_files
 from lineage.provenance.file_access.exclusions import is_excluded_folder
 from lineage.provenance.file_access.folding import outermost, shared_folders
-from lineage.provenance.file_access.hook import FileHook
+from lineage.provenance.file_access.hook import CLOCK_GRAIN_SECONDS, FileHook
 from lineage.provenance.file_access.programs import (
     edited_paths,
     is_python,
@@ -30,7 +30,6 @@ if TYPE_CHECKING:
 _SCRIPTS = (".sh", ".bash", ".zsh", ".py", ".pl", ".rb", ".awk", ".sed", ".r", ".jl", ".js", ".lua")
 _HASHED_BYTES = 64 << 20
 _WALK_SECONDS = 10
-_CLOCK_GRAIN_SECONDS = 0.02
 
 
 class NamedPaths:
@@ -58,7 +57,7 @@ class NamedPaths:
         self._before = {path: stamp_of(path) for path in watched}
         if self.programs or request.inputs:
             self._hash_small_files(hook)
-        self._began = time.time() - _CLOCK_GRAIN_SECONDS
+        self._began = time.time() - CLOCK_GRAIN_SECONDS
         self._hook = FileHook(hook.channel, late=lambda: self._began)
 
     def report(self, log: FileLog, *, is_step: bool) -> list[str]:

@@ -100,12 +100,6 @@ def surveyed_digest(root: str, before: Survey, *, parallel: bool = True) -> str:
     return digest
 
 
-def size_and_digest(path: StrPath, *, cached: bool = False) -> tuple[int, str]:
-    """Returns those of a file, or of the files in a folder that `data_digest` counts. Raises OSError."""
-    digest = data_digest(path, cached=cached)
-    return survey(os.path.abspath(path)).size, digest
-
-
 def has_digest(path: StrPath, digest: str) -> bool:
     """Returns whether a file or folder, read again in full, is what was recorded. Raises OSError."""
     if data_digest(path) == digest:

@@ -13,6 +13,7 @@ from dataclasses import dataclass, replace
 from lineage.disk import stamp_of
 from lineage.process.threads import Lane, done_now
 from lineage.provenance.digests import file_digest, survey, surveyed_digest
+from lineage.provenance.file_access.hook import CLOCK_GRAIN_SECONDS
 from lineage.provenance.file_access.log import Access
 from lineage.provenance.origins import origin_of
 from lineage.run import Artifact
@@ -21,7 +22,6 @@ MAX_ARTIFACTS = 400
 NOT_READY = "the digest was not ready when the run was last recorded"
 CHANGED = "it changed or was removed before it could be hashed"
 _HASHED_AT_ONCE_BYTES = 1 << 20
-_CLOCK_GRAIN_SECONDS = 0.02
 _lanes = [Lane("lineage-file-digests") for _ in range(min(os.cpu_count() or 1, 8))]
 _turns = itertools.cycle(_lanes)
 
@@ -106,6 +106,6 @@ def _hashed(artifact: Artifact, access: Access, written_since: float | None, par
         return changed
     artifact = replace(artifact, size=found.size, files=None if artifact.files is None else found.files)
     if written_since is not None:
-        holds_others = found.first_change < written_since - _CLOCK_GRAIN_SECONDS
+        holds_others = found.first_change < written_since - CLOCK_GRAIN_SECONDS
         artifact = replace(artifact, time=found.last_change, role="part" if holds_others else artifact.role)
     return replace(artifact, digest=surveyed_digest(path, found, parallel=parallel), note=None)

@@ -112,11 +112,9 @@ class StoredRun:
         if run != self._stored:
             # MindInsight notices a change only by the size.
             size = len(self._content) + 1
-            self._content = encode_run(run, joins=decoded.joins, checkpoints=decoded.checkpoints)
-            if len(self._content) == size - 1:
-                self._content = encode_run(
-                    run, joins=decoded.joins, checkpoints=decoded.checkpoints, min_size=size
-                )
+            self._content = encode_run(
+                run, joins=decoded.joins, checkpoints=decoded.checkpoints, min_size=size
+            )
             replace_lineage_file(self.path, self._content)
             self._stored = run
 

@@ -27,6 +27,7 @@ from lineage.summary.run_file import writable_folder
 from lineage.values import plain, plain_mapping
 
 __all__ = ["Activity", "Kind", "Progress", "Recording"]
+_NO_DATASET = Dataset()
 
 
 class Recording:
@@ -147,8 +148,8 @@ class Recording:
     def log_metrics(
         self,
         metrics: object,
-        dataset: Dataset,
-        weights: tuple[str, ...] | None,
+        dataset: Dataset = _NO_DATASET,
+        weights: tuple[str, ...] | None = None,
         *,
         name: str | None = None,
         once: bool = False,

@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from lineage.provenance import digests
-from lineage.provenance.digests import data_digest, has_digest, size_and_digest
+from lineage.provenance.digests import data_digest, has_digest, survey
 
 
 @pytest.fixture
@@ -63,10 +63,10 @@ def test_unchanged_data_is_not_read_again(data, monkeypatch):
     [".git/HEAD", "cat/.DS_Store", "cat/._1.png", ".ipynb_checkpoints/a", "__pycache__/a.pyc", ".svn/a"],
 )
 def test_what_tools_keep_among_the_data_is_no_data(data, name):
-    before = size_and_digest(data)
+    before = (survey(str(data)).size, data_digest(data))
     (data / name).parent.mkdir(exist_ok=True)
     (data / name).write_text("bookkeeping")
-    assert size_and_digest(data) == before
+    assert (survey(str(data)).size, data_digest(data)) == before
     assert before[0] == 3 + 3 * 10**6
 
 

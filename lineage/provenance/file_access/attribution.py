@@ -11,9 +11,9 @@ from dataclasses import dataclass, field
 
 from lineage.disk import Stamp, stamp_of
 from lineage.provenance.file_access.folding import outermost
+from lineage.provenance.file_access.hook import CLOCK_GRAIN_SECONDS
 from lineage.provenance.file_access.log import Access, FileLog, Span
 
-_CLOCK_GRAIN_SECONDS = 0.02
 _began = operator.attrgetter("began")
 _MODEL_SUFFIXES = (".ckpt", ".safetensors", ".mindir", ".pt", ".pth")
 
@@ -177,7 +177,7 @@ def _was_made_by(read: Access, write: Access) -> bool:
     if write.time >= read.time:
         return False
     if read.is_folder or write.is_folder:
-        return (read.changed or 0) >= write.time - _CLOCK_GRAIN_SECONDS
+        return (read.changed or 0) >= write.time - CLOCK_GRAIN_SECONDS
     return not write.stamp or read.stamp != write.stamp
 
 

@@ -45,7 +45,8 @@ WRITTEN_ALREADY = 1 << 30
 _HASHED_BYTES = 512 << 20
 _HASHED_BYTES_IF_UNSURE = 64 << 20
 _LOG_BYTES_WITH_TEXTS = 256 << 20
-_CLOCK_GRAIN_SECONDS = 0.02
+CLOCK_GRAIN_SECONDS = 0.02
+"""How far a file's time may lag behind the clock, since the kernel updates it only at each tick."""
 _REOPENINGS_ALL_LOGGED, _REOPENING_SECONDS = 100, 0.2
 _MAX_KNOWN = 50_000
 _MAX_FOLDERS_MADE = 200
@@ -134,7 +135,7 @@ class FileHook:
 
     def send(self, kind: str, *details: Any) -> None:
         try:
-            self._introduce()
+            self._log_ancestors()
             self.channel.send((kind, self._pid, self.clock(), *details))
         except (OSError, ValueError):
             self.has_failed = True
@@ -179,7 +180,7 @@ class FileHook:
                 self.send("unseen", "it read from a pipe")
             return
         existed = bool(status and (status.st_size or seen is self._reads))
-        if self._is_late and not (status and status.st_ctime < self.clock() - _CLOCK_GRAIN_SECONDS):
+        if self._is_late and not (status and status.st_ctime < self.clock() - CLOCK_GRAIN_SECONDS):
             status, existed = None, not flags & os.O_CREAT  # How it was then is no longer known.
         if existed and not flags & (os.O_WRONLY | os.O_TRUNC):
             if self._take_text_of(path):
@@ -257,10 +258,10 @@ class FileHook:
             self._thread.is_busy = False
 
     def _forking(self) -> None:
-        self._introduce()
+        self._log_ancestors()
         self.forked_from.add(self._pid)
 
-    def _introduce(self) -> None:
+    def _log_ancestors(self) -> None:
         if self._pid != (pid := os.getpid()):
             self._ancestors += (self._pid,) if self._pid else ()
             self._pid = pid

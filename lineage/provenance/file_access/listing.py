@@ -90,7 +90,7 @@ def _compacted(entries: Collection[Access], shared: set[str]) -> list[Access]:
     holders = {each.path: outermost(each.path, folders) or each.path for each in entries}
     higher = folded(set(holders.values()), _MANY_FILES, _ENTRIES, shared)
     paths = {higher.get(each, each) for each in holders.values()}
-    folders = _joined(paths, (folders & paths) | set(higher.values()), shared)
+    folders = _with_complete_parents(paths, (folders & paths) | set(higher.values()), shared)
     kept: dict[str, Access] = {}
     for each in sorted(entries, key=lambda each: each.time):
         folder = outermost(each.path, folders)
@@ -98,11 +98,11 @@ def _compacted(entries: Collection[Access], shared: set[str]) -> list[Access]:
     return list(kept.values())
 
 
-def _joined(paths: set[str], folders: set[str], shared: set[str]) -> set[str]:
+def _with_complete_parents(paths: set[str], folders: set[str], shared: set[str]) -> set[str]:
     """Adds each parent that holds several of the folders and nothing but entries, as one of classes does."""
     for parent, count in Counter(map(os.path.dirname, folders)).items():
         if count > 1 and parent not in shared and parent not in folders:
             with contextlib.suppress(OSError), os.scandir(parent) as children:
                 if all(child.path in paths for child in children if is_data(child.name)):
-                    return _joined(paths | {parent}, folders | {parent}, shared)
+                    return _with_complete_parents(paths | {parent}, folders | {parent}, shared)
     return folders

@@ -31,7 +31,7 @@ _BARE_PATH_START = re.compile(rb"""[\s"'\[,=][^\s"'\[,=]*$""")
 _RESULT = re.compile(r"result|metric|score|histor|output|predict|report|summary|stats|\blogs?\b")
 _CONFIG_FOLDERS = ("", "config", "configs", "conf")
 _MAX_NAMES = 300
-_CLOCK_GRAIN_SECONDS = 0.05
+_START_MARGIN_SECONDS = 0.05
 _NOT_SEEN = "the code names it, but may have opened it, if at all, before files were watched"
 _EDITED = "it was edited after the process began, perhaps after it was used"
 
@@ -136,7 +136,7 @@ def edited_since_loaded(path: str, module: Mapping[str, Any]) -> bool:
 @functools.cache
 def process_began() -> float:
     """Returns the process's start, a moment late, so that a file written just before is surely older."""
-    process, now = this_process(), time.time() + _CLOCK_GRAIN_SECONDS
+    process, now = this_process(), time.time() + _START_MARGIN_SECONDS
     if process is None:
         return now - time.process_time()
     return now - time.clock_gettime(time.CLOCK_BOOTTIME) + process.start / os.sysconf("SC_CLK_TCK")
