@@ -55,9 +55,9 @@ def model_card(run: Run | StrPath, *, base: StrPath | None = None, include: Coll
     family, own = family_of(run, None if base is None else os.fspath(base))
     card = _Card(run, family.ancestors(own), include)
     sections = {
-        "Scores": card.metrics(),
+        "Metrics": card.metrics(),
         "Data": card.data(),
-        "Settings": card.params(),
+        "Hyperparameters": card.params(),
         "Ancestry": card.ancestry(),
         "Files": card.files(),
         "Code": card.code(),
@@ -171,7 +171,7 @@ class _Card:
             for name, loss in losses.items()
             if loss is not None
         ]
-        return self._table(("Score", "Value", "Data", "Rows", "Epoch", "Checkpoint"), rows)
+        return self._table(("Metric", "Value", "Data", "Rows", "Epoch", "Checkpoint"), rows)
 
     def _file(self, path: str | None) -> str | None:
         return self.public.file_name(path) if path else None
@@ -204,7 +204,7 @@ class _Card:
         return [*lines, *_count_of_others(inputs, "read"), *unseen][0 if lines else 1 :]
 
     def params(self) -> list[str]:
-        return table(("Setting", "Value"), self.public.params(self._run).items())
+        return table(("Hyperparameter", "Value"), self.public.params(self._run).items())
 
     def ancestry(self) -> list[str]:
         rows = [

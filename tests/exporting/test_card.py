@@ -69,8 +69,8 @@ def test_a_card_has_the_scores_with_their_data_the_settings_and_the_ancestry(lin
         test["epoch"],
         Path(test["checkpoint"]).name,
     ]
-    assert list(map(str, row)) in sections["Scores"]
-    assert ["learning_rate", str(entry["learning_rate"])] in sections["Settings"]
+    assert list(map(str, row)) in sections["Metrics"]
+    assert ["learning_rate", str(entry["learning_rate"])] in sections["Hyperparameters"]
     assert sections["Data"][0][:4] == ["training", "train", "Cifar10Dataset", "50000"]
     assert [row[:3] for row in sections["Ancestry"]] == [
         ["train_11", "starting weights", "train_10"],
@@ -147,7 +147,7 @@ def test_hosts_and_private_paths_are_left_out(tmp_path):
         == []
     )
     sections = parts(card)[1]
-    assert "Settings" not in sections
+    assert "Hyperparameters" not in sections
     assert (sections["Data"][0][1], sections["Code"][-1]) == ("cifar", ["CANN", "8.0.0.1"])
 
 
@@ -173,8 +173,8 @@ def test_of_the_users_values_only_numbers_booleans_and_short_choices_are_stated(
     store(tmp_path / "a", user=PUBLIC | PRIVATE, evaluations=(Evaluation({"top1": 0.5, "worst": "Ada L."}),))
     result = export("card", tmp_path / "a")
     sections = parts(result.stdout)[1]
-    assert sorted(row[0] for row in sections["Settings"]) == sorted(f"user.{name}" for name in PUBLIC)
-    assert sections["Scores"] == [["top1", "0.5"]]
+    assert sorted(row[0] for row in sections["Hyperparameters"]) == sorted(f"user.{name}" for name in PUBLIC)
+    assert sections["Metrics"] == [["top1", "0.5"]]
     (line,) = result.stderr.splitlines()
     assert set(re.findall(r"(?:user|metrics)\.(\w+)", line)) == {*PRIVATE, "worst"}
 
@@ -183,7 +183,7 @@ def test_what_a_transform_holds_goes_by_the_same_list(tmp_path):
     held = {"mean": [0.5, 0.25], "who": ["ada", "alan"], "ages": list(range(30, 40)), "input_columns": ["x"]}
     stage = Stage("Map", operations=(Operation("Lookup", held),))
     store(tmp_path / "a", training=Training(dataset=Dataset(pipeline=stage)))
-    names = [row[0].rpartition(".")[2] for row in parts(model_card(tmp_path / "a"))[1]["Settings"]]
+    names = [row[0].rpartition(".")[2] for row in parts(model_card(tmp_path / "a"))[1]["Hyperparameters"]]
     assert names == ["pipeline", "input_columns", "mean"]
 
 
@@ -194,7 +194,7 @@ def test_a_value_is_added_by_name_but_a_secret_never(tmp_path, export):
         "card", tmp_path / "a", *(f"--include={name}" for name in ("data_dir", "password", "text"))
     )
     rows = {"user.data_dir": "/sets/a", "user.password": "***", "user.text.eos": "</s>"}
-    assert dict(parts(result.stdout)[1]["Settings"]) == rows
+    assert dict(parts(result.stdout)[1]["Hyperparameters"]) == rows
     assert "go --data-dir /sets/a '--password=***'" in result.stdout
     refused = export("card", tmp_path / "a", "--include", "promt")
     assert (refused.exit_code, refused.stdout) == (1, "")
@@ -258,9 +258,9 @@ def test_users_text_stays_text(tmp_path):
     )
     matter, sections = parts(model_card(tmp_path / "a", include=[text, "lines"]))
     assert matter["model-index"][0]["results"][0]["metrics"] == [{"type": text, "name": text, "value": 1e-05}]
-    assert [f"user.{text}", text] in sections["Settings"]
-    assert ["user.lines", "a\\n# b\\x1b"] in sections["Settings"]
-    assert sections["Scores"] == [[text, "1e-05"], ["nan", "NaN"]]
+    assert [f"user.{text}", text] in sections["Hyperparameters"]
+    assert ["user.lines", "a\\n# b\\x1b"] in sections["Hyperparameters"]
+    assert sections["Metrics"] == [[text, "1e-05"], ["nan", "NaN"]]
 
 
 @pytest.mark.parametrize(
