@@ -16,7 +16,7 @@ import os
 import re
 import struct
 import types
-from collections.abc import Callable, Mapping, Set
+from collections.abc import Callable, Collection, Mapping, Set
 from pathlib import Path, PurePath
 from typing import Any
 
@@ -257,3 +257,9 @@ def as_text(value: Any) -> str:
     if isinstance(value, (str, PurePath)):
         return str(value)
     return json.dumps(value, ensure_ascii=False, default=str)
+
+
+def listed(names: Collection[str], most: int = 5) -> str:
+    """Return the first names for a message, as in `a, b and 3 more`."""
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(list(names)[:most]) + more

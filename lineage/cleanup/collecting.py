@@ -11,6 +11,7 @@ import os
 import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 
 from lineage.cleanup.keeping import MAY_BE_LIVE, Candidate, StoredCheckpoint, judged_checkpoints
 from lineage.cleanup.neighbours import listings_in, local_folder, roots_around, runs_in
@@ -22,6 +23,7 @@ from lineage.query.graph.files import NO_TRAINING, files_of, folders_above, unkn
 from lineage.query.table.scanning import default_base, scan
 from lineage.run import Run
 from lineage.summary.removals import Removal, removed_files, write_removals
+from lineage.values import listed
 
 _EAGER_SECONDS = 10
 _Key = tuple[str, "str | None", str]
@@ -52,9 +54,8 @@ def collect_checkpoints(base: StrPath | None = None, *, delete: bool = False) ->
     survey = _Survey(local_folder(default_base() if base is None else base))
     unknown = {name: reasons for name, run in survey.named_runs() if (reasons := _unknown_reads(run))}
     if unknown:
-        name, more = next(iter(unknown)), f" and {len(unknown) - 1} more" * (len(unknown) > 1)
-        message = "the reads of %s%s are not fully known (%s), so a checkpoint that looks unused may not be"
-        logging.getLogger("lineage").warning(message, name, more, unknown[name][0])
+        message = "the reads of %s are not fully known (%s), so a checkpoint that looks unused may not be"
+        logging.getLogger("lineage").warning(message, listed(unknown, 1), next(iter(unknown.values()))[0])
     planned = dict(survey.candidates)
     kept = {key: each.kept or _difference(each, cached=not delete) for key, each in planned.items()}
     # Of several runs' records of one file, all must let it go.
@@ -121,8 +122,9 @@ def _delete(each: Candidate, records: list[Candidate], survey: _Survey) -> str |
     for path in each.files:
         os.unlink(path)
         with contextlib.suppress(OSError):  # A checkpoint's folder goes once it is empty.
-            while f"{(path := os.path.dirname(path))}/".startswith(f"{real}/"):
-                os.rmdir(path)
+            for folder in folders_above(path):
+                if Path(folder).is_relative_to(real):
+                    os.rmdir(folder)
     return None
 
 

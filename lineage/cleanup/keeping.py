@@ -8,6 +8,7 @@ import re
 import stat
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple
 
 from lineage.cleanup.best import best_checkpoints, has_unmatched_scores, last_checkpoints, saved_with
@@ -115,13 +116,12 @@ def _own_reasons(run: Run, stored: list[Candidate], family: Family) -> dict[str,
     """Returns a reason for each place that the run itself needs, or that it has no right to."""
     # A file that has been replaced or cut short must not pass for the last or best, and let the real one go.
     whole = [each.checkpoint for each in stored if _looks_whole(each)]
-    reasons = {}
-    for saved in ([each.checkpoint for each in stored], whole):
-        reasons.update({each.path: f"best by {name}" for each, name in best_checkpoints(run, saved)})
-        reasons.update({each.path: "last" for each in last_checkpoints(run, saved)})
+    saved, reasons = [each.checkpoint for each in stored], {}
+    for choices in (saved, whole):
+        reasons.update({each.path: f"best by {name}" for each, name in best_checkpoints(run, choices)})
+        reasons.update({each.path: "last" for each in last_checkpoints(run, choices)})
     used = {each.path for each in family.used_files(run)}
     used.update(each.checkpoint for each in run.evaluations if each.code and each.checkpoint)
-    saved = [each.checkpoint for each in stored]
     used.update(each.path for each in saved_with([each for each in saved if each.path in used], saved))
     original = _original_of(run) if stored else None
 
@@ -148,7 +148,7 @@ def _reason_in_files(each: Candidate) -> str | None:
     if not each.checkpoint.digest:
         return "no digest was recorded"
     real = os.path.realpath(each.place)
-    if os.path.islink(each.place) or not all(f"{path}/".startswith(f"{real}/") for path in each.files):
+    if os.path.islink(each.place) or not all(Path(path).is_relative_to(real) for path in each.files):
         return "it is a symbolic link"
     if any(status.st_nlink > 1 or not stat.S_ISREG(status.st_mode) for status in each.files.values()):
         return "it has another hard link"

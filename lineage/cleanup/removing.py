@@ -19,6 +19,7 @@ from lineage.query.table.scanning import USUAL_BASE, default_base, load_run
 from lineage.run import Run, Status
 from lineage.summary.annotations import key_of
 from lineage.summary.names import in_order, is_curves_name, is_lineage_name, is_record_name, run_id_in
+from lineage.values import listed
 
 _LOOKALIKE = re.compile(r"lineage-[a-z]+-(?![0-9a-f]+[._])")  # Ours go on with hexadecimal digits.
 
@@ -110,10 +111,9 @@ def _check(name: str, run: Run, children: list[Run], force: bool) -> None:
     if run.status is Status.SILENT and not force:
         raise LineageError(f"{name} is silent, and may still be running on {run.host}: if not, give --force")
     if children and not force:
-        names = list(dict.fromkeys(each.name for each in children))
-        listed = ", ".join(names[:5]) + f" and {len(names) - 5} more" * (len(names) > 5)
+        names = listed(dict.fromkeys(each.name for each in children))
         raise LineageError(
-            f"{name} has descendants ({listed}), so nothing was removed: name them too, or give --force"
+            f"{name} has descendants ({names}), so nothing was removed: name them too, or give --force"
         )
 
 

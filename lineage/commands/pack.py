@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import click
 
 from lineage.commands.export import include_option
 from lineage.commands.options import dir_argument, format_option
+from lineage.values import listed
 
 if TYPE_CHECKING:
     from lineage.packing import Packed
@@ -41,13 +42,9 @@ def command(file: str, base: str, output: str, include: tuple[str, ...], output_
 
 
 def _lines(packed: Packed) -> Iterator[str]:
-    yield f"Wrote {packed.output}, with {packed.file} and the runs {_some(packed.runs)}."
+    yield f"Wrote {packed.output}, with {packed.file} and the runs {listed(packed.runs, _MAX_SHOWN)}."
     if packed.referred:
-        yield f"Only referred to: {_some(packed.referred)}"
+        yield f"Only referred to: {listed(packed.referred, _MAX_SHOWN)}"
     if packed.private:
         yield "It holds these private things:"
-        yield from (f"  {kind}: {_some(items)}" for kind, items in packed.private.items())
-
-
-def _some(items: Sequence[str]) -> str:
-    return ", ".join(items[:_MAX_SHOWN]) + f" and {len(items) - _MAX_SHOWN} more" * (len(items) > _MAX_SHOWN)
+        yield from (f"  {kind}: {listed(items, _MAX_SHOWN)}" for kind, items in packed.private.items())

@@ -63,15 +63,8 @@ def model_card(run: Run | StrPath, *, base: StrPath | None = None, include: Coll
         "Code": card.code(),
         "How to reproduce": card.reproduction(),
     }
-    lines = [
-        "---",
-        *yaml_lines(card.front_matter()),
-        "---",
-        "",
-        f"# {markdown(card.name)}",
-        "",
-        card.summary(),
-    ]
+    lines = ["---", *yaml_lines(card.front_matter()), "---", ""]
+    lines += [f"# {markdown(card.name)}", "", card.summary()]
     for title, body in sections.items():
         lines += ["", f"## {title}", "", *body] if body else []
     card.public.finish()
@@ -114,11 +107,8 @@ class _Card:
                 if evaluation.name:
                     name, data["split"] = name[len(evaluation.name) + 1 :], self.public.text(evaluation.name)
                 result = {"task": {"type": "other"}, "dataset": data, "metrics": []}
-                metric = {
-                    "type": self.public.text(name).lower(),
-                    "name": self.public.text(name),
-                    "value": value,
-                }
+                name = self.public.text(name)
+                metric = {"type": name.lower(), "name": name, "value": value}
                 results.setdefault(tuple(data.values()), result)["metrics"].append(metric)
         metrics = [each["type"] for result in results.values() for each in result["metrics"]]
         matter = {
@@ -151,21 +141,12 @@ class _Card:
         return markdown(" ".join(filter(None, sentences)))
 
     def metrics(self) -> list[str]:
-        rows: list[Sequence[Any]] = [
-            (
-                name,
-                value,
-                self._data_name(each.dataset),
-                each.dataset.size,
-                each.epoch,
-                self._file(each.checkpoint),
-            )
-            for name, value, each in self._metrics
-        ]
-        losses = {
-            "": self._training.loss,
-            **{f" ({name})": each for name, each in self._training.losses.items()},
-        }
+        rows: list[Sequence[Any]] = []
+        for name, value, each in self._metrics:
+            data, checkpoint = self._data_name(each.dataset), self._file(each.checkpoint)
+            rows.append((name, value, data, each.dataset.size, each.epoch, checkpoint))
+        losses = {"": self._training.loss}
+        losses |= {f" ({name})": each for name, each in self._training.losses.items()}
         rows += [
             (f"training loss{name}", loss, None, None, self._training.epoch, None)
             for name, loss in losses.items()
@@ -181,17 +162,10 @@ class _Card:
         uses = [("training", self._training.dataset, "train_")]
         uses += [("evaluation", run.evaluation.dataset, "valid_")] if run.evaluation else []
         uses += [(name, each.dataset, f"evaluations.{name}.") for name, each in run.named_evaluations.items()]
-        rows: list[Sequence[Any]] = [
-            (
-                use,
-                self._data_name(data),
-                _readers(data),
-                data.size,
-                self._row.get(f"{prefix}dataset_digest"),
-                None,
-            )
-            for use, data, prefix in uses
-        ]
+        rows: list[Sequence[Any]] = []
+        for use, data, prefix in uses:
+            digest = self._row.get(f"{prefix}dataset_digest")
+            rows.append((use, self._data_name(data), _readers(data), data.size, digest, None))
         inputs = [each for each in input_files(run) if not is_credential_file(each.path)]
         rows += [
             (each.role or "input", self._file(each.path), None, None, each.digest, each.files)
@@ -243,19 +217,17 @@ class _Card:
 
     def code(self) -> list[str]:
         code, row = self._code, self._row
-        changes = {None: None, True: "yes", False: "no"}[code.dirty]
         facts = {
             "Script": code.script and self.public.text(code.script),
             "Commit": code.commit,
-            "Uncommitted changes": changes,
+            "Uncommitted changes": {None: None, True: "yes", False: "no"}[code.dirty],
+            # Versions may look like addresses, and hold nothing private.
+            "MindSpore": row.get("mindspore"),
+            "Python": row.get("python"),
+            "Device": row.get("device"),
+            "CANN": row.get("cann"),
         }
-        labels = {"mindspore": "MindSpore", "python": "Python", "device": "Device", "cann": "CANN"}
-        # Versions may look like addresses, and hold nothing private.
-        rows = [
-            *facts.items(),
-            *((label, row.get(name)) for name, label in labels.items()),
-        ]
-        return table(("Part", "Recorded"), [each for each in rows if each[1] is not None])
+        return table(("Part", "Recorded"), [each for each in facts.items() if each[1] is not None])
 
     def reproduction(self) -> list[str]:
         code, seeds, snapshot = self._code, self._training.seeds, self._snapshot

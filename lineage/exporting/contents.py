@@ -18,7 +18,7 @@ from lineage.run import Evaluation, Run, Training
 from lineage.storage.mirror import with_local_files
 from lineage.storage.urls import is_bucket_url
 from lineage.summary.curves import is_system_curve, read_series
-from lineage.values import flatten, shortest_float32
+from lineage.values import flatten, listed, shortest_float32
 
 _logger = logging.getLogger("lineage")
 _LAST_STEP = 2**63 - 1
@@ -36,6 +36,8 @@ class Exported:
 
 
 class Tally:
+    """Collects what an export does with each run, and what it had to adapt."""
+
     def __init__(self) -> None:
         self.created: list[str] = []
         self.updated: list[str] = []
@@ -46,11 +48,10 @@ class Tally:
         self._runs.setdefault(change, {})[run.name] = None
 
     def finish(self) -> Exported:
-        """Runs of one sweep need the same changes, so each is reported once."""
-        adapted = []
-        for change, (first, *others) in self._runs.items():
-            adapted.append(f"{first}{f' and {len(others)} more' if others else ''}: {change}")
-            _logger.warning("%s", adapted[-1])
+        """Return the result, and log each change once, since the runs of a sweep need the same."""
+        adapted = [f"{listed(names, 1)}: {change}" for change, names in self._runs.items()]
+        for line in adapted:
+            _logger.warning("%s", line)
         return Exported(*map(tuple, (self.created, self.updated, self.unchanged, adapted)))
 
 
@@ -67,7 +68,7 @@ def chosen_runs(base: StrPath, where: str | None, earlier: bool) -> list[Run]:
 
 
 def named(run: Run, base: StrPath) -> Run:
-    """A run in `base` itself is listed as a dot. In a dashboard it has its folder's name, as others do."""
+    """Return the run under its folder's name, if it lies in `base` itself and so is listed as a dot."""
     if run.name != "." and not run.name.startswith(".@"):
         return run
     place = os.fspath(base)

@@ -25,11 +25,9 @@ def table(header: Iterable[str], rows: Iterable[Iterable[Any]]) -> list[str]:
     """Write a table without its empty columns, or nothing if there are no rows."""
     columns = [column for column in zip(header, *rows) if any(cell is not None for cell in column[1:])]
     lines = [[markdown("" if cell is None else cell) for cell in row] for row in zip(*columns)]
-    return (
-        [f"| {' | '.join(line)} |" for line in (lines[0], ["---"] * len(columns), *lines[1:])]
-        if lines
-        else []
-    )
+    if lines:
+        lines.insert(1, ["---"] * len(columns))
+    return [f"| {' | '.join(line)} |" for line in lines]
 
 
 def code_block(line: str) -> list[str]:

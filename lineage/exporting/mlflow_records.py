@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import hashlib
 import json
 import math
@@ -79,11 +80,8 @@ class Record:
 
 
 def record_of(run: Run, relatives: Mapping[str, str], tally: Tally) -> Record:
-    """`relatives` are further facts, such as `parent_id`, which become tags."""
-
-    def report(change: str) -> None:
-        tally.adapt(run, change)
-
+    """Return what MLflow is to hold of a run. `relatives` are further facts, such as `parent_id`, as tags."""
+    report = functools.partial(tally.adapt, run)
     row, status = row_of(run), _STATUSES.get(run.status, "FINISHED")
     params = {
         name: value

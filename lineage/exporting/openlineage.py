@@ -122,15 +122,12 @@ def _run_facets(run: Run, name: str, public: Publisher) -> Iterator[tuple[str, d
 
 
 def _datasets(files: Iterable[PublicFile], namespace: str) -> list[dict[str, Any]]:
-    return [
-        {"namespace": namespace, "name": key}
-        | (
-            {"facets": {"version": _facet("DatasetVersionDatasetFacet", datasetVersion=digest)}}
-            if digest
-            else {}
-        )
-        for key, digest in {each.key: each.digest for each in files}.items()
-    ]
+    datasets: dict[str, dict[str, Any]] = {}
+    for _, key, digest in files:
+        datasets[key] = {"namespace": namespace, "name": key}
+        if digest:
+            datasets[key]["facets"] = {"version": _facet("DatasetVersionDatasetFacet", datasetVersion=digest)}
+    return list(datasets.values())
 
 
 def _facet(kind: str, /, **fields: Any) -> dict[str, Any]:

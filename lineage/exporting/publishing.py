@@ -14,7 +14,7 @@ from lineage.query.table.rows import row_of
 from lineage.redaction import redact, redact_run, secrets_of
 from lineage.redaction.tables import possible_tables
 from lineage.run import Run
-from lineage.values import as_text, flatten
+from lineage.values import as_text, flatten, listed
 
 LEFT_OUT = "…"
 _HOST = "<host>"
@@ -87,12 +87,14 @@ class Publisher:
             if field.group in (Group.HYPERPARAMETERS, Group.PIPELINE) and name == field.name:
                 params[name] = self.text(value) if isinstance(value, str) else value
             elif table := next((each for each in tables if name.startswith(each)), None):
-                is_included = self._is_included(name)
-                params |= {self.text(name): value} if is_included else {}
-                self.left_out |= {} if is_included else {table[:-1]: None}
+                if self._is_included(name):
+                    params[self.text(name)] = value
+                else:
+                    self.left_out[table[:-1]] = None
             elif field.group in (Group.HYPERPARAMETERS, Group.PIPELINE, Group.USER):
                 items = value if field.group is not Group.USER and _is_librarys_list(name, value) else [value]
-                params |= {self.text(name): value} if self._allows(name, items) else {}
+                if self._allows(name, items):
+                    params[self.text(name)] = value
         return params
 
     def metrics(self, run: Run) -> dict[str, Any]:
@@ -163,9 +165,8 @@ class Publisher:
             raise LineageError(f"there is no value called {unknown[0]} to include; left out are: {choices}")
         names = list({_bare(name): name for name in reversed(self.left_out)}.values())[::-1]
         if names:
-            more = f" and {len(names) - _MAX_NAMED} more" * (len(names) > _MAX_NAMED)
-            message = "left out, since they may be private: %s%s; add one with --include NAME"
-            logging.getLogger("lineage").warning(message, ", ".join(names[:_MAX_NAMED]), more)
+            message = "left out, since they may be private: %s; add one with --include NAME"
+            logging.getLogger("lineage").warning(message, listed(names, _MAX_NAMED))
 
 
 def _is_librarys_list(name: str, value: Any) -> bool:

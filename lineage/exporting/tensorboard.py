@@ -86,9 +86,8 @@ def export_tensorboard(
             *(() if run.is_step else _session(run, kinds, tally)),
             *_scalars(run, curves_of(run, tally), tally),
         ]
-        _write(
-            Path(output, run.name), b"".join(frame(each.SerializeToString()) for each in events), run, tally
-        )
+        content = b"".join(frame(each.SerializeToString()) for each in events)
+        _write(Path(output, run.name), content, run, tally)
     return tally.finish()
 
 
@@ -156,6 +155,5 @@ def _write(folder: Path, content: bytes, run: Run, tally: Tally) -> None:
             replace_file(path, content)
     except OSError as error:
         raise LineageError(f"cannot write {path}: {error.strerror}; choose another output folder") from error
-    (tally.created if before is None else tally.unchanged if before == content else tally.updated).append(
-        run.name
-    )
+    names = tally.created if before is None else tally.unchanged if before == content else tally.updated
+    names.append(run.name)

@@ -63,10 +63,9 @@ def pack(
     trace = trace_to_writers(file, base)
     is_reserved = source.name in (_RUNS, _CARD, _REPORT, _SUMS, PACK_MANIFEST)
     name = f"model/{source.name}" if is_reserved else source.name
-    files = (
-        {f"{name}/{member}": path for member, path, _ in folder_files(str(source))} if source.is_dir() else {}
-    )
-    files = files if source.is_dir() else {name: str(source)}
+    files = {name: str(source)}
+    if source.is_dir():
+        files = {f"{name}/{member}": path for member, path, _ in folder_files(str(source))}
     with tempfile.TemporaryDirectory(prefix="lineage-pack-") as scratch:
         top = Path(scratch, target.stem)
         folders = {top / _RUNS / _folder_name(trace, run, base): run for run in trace.runs}

@@ -53,10 +53,8 @@ def remember_credentials(path: str) -> None:
 
 def _credentials(name: str, text: str) -> Iterator[str]:
     yield from secrets_in_file(name, text) or ()
-    values, pairs = (
-        _NETRC_PASSWORD.findall(text) if "netrc" in name else _LIST_ITEM.findall(text),
-        _PAIR.findall(text),
-    )
+    values = (_NETRC_PASSWORD if "netrc" in name else _LIST_ITEM).findall(text)
+    pairs = _PAIR.findall(text)
     for key, double_quoted, single_quoted, bare in pairs:
         value = double_quoted or single_quoted or ("" if name.endswith(".py") else bare)
         yield from secrets_in({key: value})

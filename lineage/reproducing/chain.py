@@ -12,7 +12,7 @@ from lineage.query.graph.checkpoint_metrics import exported_from
 from lineage.query.graph.files import NO_TRAINING, Read, unwatched_reasons, written_by
 from lineage.query.graph.parents import Link
 from lineage.query.graph.trace import Trace, trace_checkpoint
-from lineage.reproducing.planning import InputCheck, Plan, listed, moves_of
+from lineage.reproducing.planning import InputCheck, Plan, moves_of
 from lineage.reproducing.repetition import (
     Repetition,
     input_fault,
@@ -27,6 +27,7 @@ from lineage.storage.mirror import mirror_of
 from lineage.summary.decode import decode_run
 from lineage.summary.names import is_lineage_name
 from lineage.summary.reader import read_file
+from lineage.values import listed
 
 
 @dataclass(frozen=True)

@@ -15,9 +15,10 @@ import psutil
 from lineage.provenance.snapshot import Snapshot
 from lineage.redaction import redact, remember_secrets
 from lineage.reproducing.buckets import KEY_FILES, install_upload_block, refused_upload, wrong_keys
-from lineage.reproducing.planning import Plan, listed, search_path
+from lineage.reproducing.planning import Plan, search_path
 from lineage.reproducing.sandbox import Sandbox
 from lineage.reproducing.scratch import Scratch, UnprotectedScratch
+from lineage.values import listed
 
 _POLL_SECONDS = 0.5
 _REFUSAL = re.compile("Read-only file system|Value too large for defined data type|InvalidAccessKeyId")

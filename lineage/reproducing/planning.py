@@ -22,8 +22,8 @@ from lineage.reproducing.sandbox import is_within
 from lineage.reproducing.scratch import Scratch
 from lineage.run import Checkpoint, Run, Training
 from lineage.storage.urls import is_bucket_url
+from lineage.values import listed
 
-_MAX_NAMED = 5
 _PYTHON = re.compile(r"python[0-9.]*")
 _RESULTS_FLAG = re.compile(r"--train[_-]url")
 _AFFECT_RESULTS = ("HCCL_DETERMINISTIC", "OMP_NUM_THREADS", "PYTHONHASHSEED")
@@ -237,11 +237,6 @@ def _msrun(workers: int, logs: str) -> list[str]:
     counts = [f"--worker_num={workers}", f"--local_worker_num={workers}"]
     # msrun accepts the word `python`, but not the path of an interpreter.
     return [program, *counts, *address, "--join=True", f"--log_dir={logs}", "python"]
-
-
-def listed(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _MAX_NAMED} more" if len(names) > _MAX_NAMED else ""
-    return ", ".join(names[:_MAX_NAMED]) + more
 
 
 def search_path() -> str:

@@ -9,10 +9,11 @@ from dataclasses import dataclass, field, replace
 from lineage.errors import LineageError
 from lineage.provenance.snapshot import Snapshot
 from lineage.redaction import HIDDEN
-from lineage.reproducing.planning import InputCheck, Plan, is_the_runs, listed
+from lineage.reproducing.planning import InputCheck, Plan, is_the_runs
 from lineage.reproducing.restoring import original_path
 from lineage.reproducing.sandbox import is_within
 from lineage.run import Checkpoint, Environment, Layer, Run, Status, Training, Values
+from lineage.values import listed
 
 _ENDED_WELL = (Status.COMPLETED, Status.STOPPED)
 _UNSEEDED = re.compile(r"\b(?:default_rng|RandomState|Random|SystemRandom)\(\)|\burandom\(")

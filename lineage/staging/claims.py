@@ -16,9 +16,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from lineage.process.liveness import status_now, this_process
+from lineage.process.liveness import is_alive, this_process
 from lineage.provenance.origins import marker_path
-from lineage.run import Process, Status
+from lineage.run import Process
 from lineage.staging.repeating import Ticker
 from lineage.staging.run_names import job_key
 
@@ -138,7 +138,7 @@ def _read(path: Path) -> _Claim | None:
         fields, here = json.loads(content), this_process()
         process = Process(*fields["process"]) if fields["process"] else None
         if process and here and process.scope == here.scope:
-            return _Claim(touched, fields["job"], status_now(process, None, False) is not Status.KILLED)
+            return _Claim(touched, fields["job"], is_alive(process) is not False)
         return _Claim(touched, fields["job"])
     return _Claim(touched)
 

@@ -35,10 +35,10 @@ class Input:
 
 
 def fetch(source: Input, target: Path, *, merge: bool = False) -> None:
-    """Files that an earlier fetch brought are removed. With `merge`, those from another URL stay.
+    """Makes `target` a copy of the source, without the files that an earlier fetch brought.
 
-    The copy stays as it is until this process ends: another job that would change it gets
-    InUseError.
+    With `merge`, those from another URL stay. The copy stays as it is until this process ends: another job
+    that would change it gets InUseError.
     """
     target = Path(os.path.realpath(target))
     if identity(source.url) == str(target) and not source.unpack:

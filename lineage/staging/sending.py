@@ -5,8 +5,9 @@ from __future__ import annotations
 import logging
 import os
 import time
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection
 from pathlib import Path
+from posixpath import basename
 
 from lineage.errors import LineageError
 from lineage.process.ranks import job_id
@@ -24,6 +25,7 @@ from lineage.storage.local import walk
 from lineage.storage.progress import Progress
 from lineage.storage.urls import is_bucket_url, join
 from lineage.summary.names import is_rank_name, is_record_name, is_run_file
+from lineage.values import listed
 
 _log = logging.getLogger("lineage")
 _SMALL_BYTES = 4 << 20
@@ -94,11 +96,13 @@ class Sender:
         stored, sent = dict(zip(kept, in_parallel(self._stored_version, there))), self.ledger.read()
         if names := [name for name in kept if name in sent and stored[name] not in ("", sent[name].stored)]:
             message = "another job has overwritten %s at %s; this job's own are still in %s"
-            _log.warning(message, listed(names), self._url, self._folder)
+            _log.warning(message, one_line(listed(names, _NAMES_SHOWN)), self._url, self._folder)
 
     def _due(self, stored: Collection[str] | None, everything: bool) -> list[Entry]:
         earlier, due, withheld = leftovers(self._folder), [], []
-        for entry in walk(str(self._folder), lambda name: not self._records or is_record_name(_last(name))):
+        for entry in walk(
+            str(self._folder), lambda name: not self._records or is_record_name(basename(name))
+        ):
             sent = self.ledger.sent.get(entry.name)
             is_sent = sent is not None and sent.stamp == stamp_of(entry)
             is_missing = stored is not None and (sent or Sent("")).name_there(entry.name) not in stored
@@ -114,7 +118,7 @@ class Sender:
         self.unfinished, self.withheld = sorted(waiting), withheld
         self.seen.update((entry.name, entry.modified) for entry in due if is_model_name(entry.name))
         due = [entry for entry in due if entry.name not in waiting]
-        return sorted(due, key=lambda entry: (not is_run_file(_last(entry.name)), -entry.modified))
+        return sorted(due, key=lambda entry: (not is_run_file(basename(entry.name)), -entry.modified))
 
     def _send_all(self, due: list[Entry], last: bool) -> list[LineageError]:
         if not due:
@@ -169,7 +173,7 @@ class Sender:
         unsure = [e for e in due if not _has_unique_name(e) and _top(e.name) not in self._aside]
         found = dict(zip((entry.name for entry in unsure), in_parallel(self._compare_with_others, unsure)))
         if taken := sorted(name for name, is_same in found.items() if is_same is False):
-            warn_of_clash(listed(taken, 5), self._url)
+            warn_of_clash(one_line(listed(taken)), self._url)
             tops, names = set(map(_top, taken)), {entry.name for entry in due}
             self._aside.update(dict.fromkeys(tops, own_folder()))
             # A model's folder must be whole, also where it began to arrive in its usual place.
@@ -214,14 +218,8 @@ class Sender:
             _log.warning(
                 "rotated away before they could be sent to %s: %s; keep more checkpoints, or save less often",
                 self._url,
-                listed(lost),
+                one_line(listed(lost, _NAMES_SHOWN)),
             )
-
-
-def listed(names: Iterable[str], most: int = _NAMES_SHOWN) -> str:
-    names = list(names)
-    more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return one_line(", ".join(names[:most]) + more)
 
 
 def _top(name: str) -> str:
@@ -230,7 +228,7 @@ def _top(name: str) -> str:
 
 def _has_unique_name(entry: Entry) -> bool:
     """Whether it is a part of a run's record, whose name holds an id."""
-    return is_record_name(_last(entry.name)) and not is_rank_name(_last(entry.name))
+    return is_record_name(basename(entry.name)) and not is_rank_name(basename(entry.name))
 
 
 def _is_this_jobs(sent: Sent) -> bool:
@@ -239,10 +237,6 @@ def _is_this_jobs(sent: Sent) -> bool:
 
 
 def _is_small_record(entry: Entry) -> bool:
-    return is_run_file(_last(entry.name)) or (
-        is_record_name(_last(entry.name)) and entry.size <= _SMALL_BYTES
+    return is_run_file(basename(entry.name)) or (
+        is_record_name(basename(entry.name)) and entry.size <= _SMALL_BYTES
     )
-
-
-def _last(name: str) -> str:
-    return name.rpartition("/")[2]

@@ -25,7 +25,7 @@ def is_model_name(name: str) -> bool:
 
 
 def unfinished(folder: Path, names: Iterable[str]) -> set[str]:
-    """`.tmp` files, and models that a process of this node has open for writing."""
+    """Returns the `.tmp` files, and models that a process of this node has open for writing."""
     found, writable = set(), {}
     for name in names:
         if name.endswith(".tmp"):

@@ -18,15 +18,16 @@ from lineage.process.signals import SigtermHook, would_die
 from lineage.process.threads import in_background, in_parallel
 from lineage.staging.downloading import download_results
 from lineage.staging.repeating import Repeater, Ticker
-from lineage.staging.sending import Sender, listed
+from lineage.staging.sending import Sender
 from lineage.staging.unfinished import wait_for_async_saves
-from lineage.storage.backend import StorageError, on_disk
+from lineage.storage.backend import StorageError, on_disk, one_line
 from lineage.storage.copying import check_writable
 from lineage.storage.listing import files_if_any, storage_for
 from lineage.storage.local import walk
 from lineage.storage.placing import make_folder
 from lineage.storage.urls import identity, is_bucket_url, location
 from lineage.summary.names import is_lineage_name
+from lineage.values import listed
 from lineage.variables import STOP_SECONDS
 
 if TYPE_CHECKING:
@@ -167,10 +168,11 @@ class ResultUploader:
             self._results.check_models()
         storage_for(self._url).abort_uploads(self._url)
         if names := self._results.unfinished:
-            _log.warning("not sent to %s, being temporary or still written: %s", self._url, listed(names, 5))
+            message = "not sent to %s, being temporary or still written: %s"
+            _log.warning(message, self._url, one_line(listed(names)))
         if names := self._records.withheld + self._results.withheld:
             message = "not sent to %s, being an earlier job's: %s; to send them, run: %s --all"
-            _log.warning(message, self._url, listed(names, 3), self._command())
+            _log.warning(message, self._url, one_line(listed(names, 3)), self._command())
         _raise_first(errors)
 
     def _send_results(self) -> None:
