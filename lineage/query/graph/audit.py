@@ -79,13 +79,19 @@ def audit_file(
 
     other_runs = OtherRuns(base)
     checks = [check("origin", trace.checkpoint, origin)]
-    checks += [check("require", each, _unmet(each, own, trace)) for each in _as_list(require)]
-    for each in _as_list(require_all):
+    checks += [
+        check("require", each, _condition_objections(each, own, trace)) for each in _as_strings(require)
+    ]
+    for each in _as_strings(require_all):
         open_ends = (gap for run in trace.runs for gap in gaps(run, reads_of(run), trace))
         checks.append(
-            check("require-all", each, [*_unmet(each, every, trace), *open_ends, *other_runs.damage(trace)])
+            check(
+                "require-all",
+                each,
+                [*_condition_objections(each, every, trace), *open_ends, *other_runs.damage(trace)],
+            )
         )
-    for each in _as_list(never_trained_on):
+    for each in _as_strings(never_trained_on):
         checks.append(
             check(
                 "never-trained-on",
@@ -96,13 +102,14 @@ def audit_file(
     return Audit(trace.checkpoint, trace.digest, tuple(map(trace.label, trace.runs)), tuple(checks))
 
 
-def _as_list(given: StrPath | Iterable[StrPath]) -> list[str]:
+def _as_strings(given: StrPath | Iterable[StrPath]) -> list[str]:
     return (
         [os.fspath(given)] if isinstance(given, (str, os.PathLike)) else [os.fspath(each) for each in given]
     )
 
 
 def _origin_objections(trace: Trace, base: str) -> Iterator[Objection]:
+    """Yields why it is not proven that recorded runs wrote the file, or all weights in the folder."""
     if not trace.writers:
         yield UNKNOWN, f"no run in {base} recorded writing it"
     for match in trace.writers:
@@ -120,7 +127,9 @@ def _origin_objections(trace: Trace, base: str) -> Iterator[Objection]:
                 yield UNKNOWN, f"no run in {base} recorded writing {name}"
 
 
-def _unmet(condition: str, runs: Sequence[tuple[Run, Values]], trace: Trace) -> Iterator[Objection]:
+def _condition_objections(
+    condition: str, runs: Sequence[tuple[Run, Values]], trace: Trace
+) -> Iterator[Objection]:
     """Yields an objection for each run that does not meet the condition with the metrics of its file."""
     if not runs:
         return

@@ -36,7 +36,7 @@ def family_of(run: Run, base: str | None = None, *, ancestors: bool = True) -> t
     """Returns a `Family` with the run's parents or all its ancestors, and the run's own object in it."""
     has_clues = (run.training and run.training.initial_weights) or reads_of(run)
     found = []
-    if not base and has_clues and (base := _folder_of_runs(run.folder)) and not _is_small(base):
+    if not base and has_clues and (base := _folder_of_runs(run.folder)) and not _is_quick_to_scan(base):
         _logger.warning("parents were not looked for in %s, which may take long; name it with --dir", base)
         base = None
     if base:
@@ -50,8 +50,8 @@ def family_of(run: Run, base: str | None = None, *, ancestors: bool = True) -> t
     return family, next((each for each in own if key_of(each) == key_of(run)), run)
 
 
-def _is_small(base: str) -> bool:
-    """Whether a tree has few folders. Only a listing of it all would tell that of a bucket."""
+def _is_quick_to_scan(base: str) -> bool:
+    """Returns whether a tree has few folders. A bucket never counts, since only a full listing tells."""
     folders = [base]
     for folder in folders:
         with contextlib.suppress(OSError), os.scandir(folder) as entries:

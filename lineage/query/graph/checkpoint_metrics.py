@@ -53,7 +53,7 @@ def exported_from(export: Artifact, training: Training) -> list[Checkpoint]:
 
 
 def is_score_of(evaluation: Evaluation, checkpoint: Checkpoint, training: Training) -> bool:
-    """Whether the evaluation was of the weights in the checkpoint."""
+    """Returns whether the evaluation was of the weights in the checkpoint."""
     if evaluation.failure:
         return False
     if not (evaluation.weights and checkpoint.weights):

@@ -75,6 +75,7 @@ def reads_from_outside(run: Run) -> list[Read]:
 
 
 def as_read(parent: Checkpoint) -> Read:
+    """Returns a checkpoint as a `Read` of the kind `parent`."""
     members = tuple(parent.members.items())
     return Read("parent", parent.path, parent.digest, parent.url, size=parent.size, members=members)
 
@@ -92,7 +93,7 @@ def input_files(run: Run) -> tuple[Artifact, ...]:
 
 @functools.lru_cache(maxsize=1024)
 def _snapshot_inputs(folder: str, run_id: str, updated: float | None) -> tuple[Artifact, ...]:
-    """`updated` makes the cache forget a run that has changed."""
+    """Returns the inputs in a run's snapshots. `updated` is only part of the cache's key."""
     from lineage.provenance.snapshot import read_snapshots
 
     found: dict[Artifact, None] = {}
@@ -171,6 +172,7 @@ def codes_of(run: Run) -> list[Code]:
 
 
 def source_path(code: Code, name: str) -> str:
+    """Returns the path that one of `code.files` had when the run read it."""
     path = f"{code.folder}/{name}" if code.folder else name
     return os.path.normpath(path) if name.startswith("..") else path
 

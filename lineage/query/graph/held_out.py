@@ -62,6 +62,7 @@ class OtherRuns:
             return Table(mirror_of(self._base))
 
     def damage(self, trace: Trace) -> Iterator[Objection]:
+        """Yields an objection for each run with a damaged record, if the trace has any source."""
         for name, nodes in zip(self._table.column("run"), self._table.column(NODES)) if trace.sources else ():
             if DAMAGED in Node._make(nodes[-1]).unknown_reads:
                 yield UNKNOWN, f"the record of {name} is damaged, and that run may have written a source"
@@ -108,7 +109,7 @@ class HeldOut:
         self._subject.digests.update(self._files)
 
     def objections(self) -> Iterator[Objection]:
-        """Walks up from the writers, through all but what was only evaluated on."""
+        """Yields why the data did or may have gone into the weights. Evaluating on it is no objection."""
         trace = self._trace
         for file in self._files.values():
             yield from ((UNKNOWN, f"{file}: {reason}") for reason in why_never_recorded(file))
@@ -124,7 +125,7 @@ class HeldOut:
             links = [e for e in self._parents[id(run)] if (e.role == EVALUATION) == visit.of_evaluation]
             if fed_training or not trace.checkpoint.lower().endswith(_TEXT_SUFFIXES):
                 # A step after the training may have calibrated the weights on the data, or only tested them.
-                for state, reason in self._of_reads(run, reads, links, visit.way):
+                for state, reason in self._read_objections(run, reads, links, visit.way):
                     yield state if fed_training and visit.is_certain else UNKNOWN, reason
             else:  # Predictions hold no weights, so only the models that made them count.
                 yield from gaps(run, [each for each in reads if each.path.endswith(MODEL_SUFFIXES)], trace)
@@ -134,16 +135,17 @@ class HeldOut:
                 if fed_training and _may_be_predictions(link, parent):
                     queue.append(_Visit(parent, way, True, is_certain=False, of_evaluation=True))
 
-    def _of_reads(
+    def _read_objections(
         self, run: Run, reads: list[Read], links: list[Link], way: tuple[str, ...]
     ) -> Iterator[Objection]:
+        """Yields the objections to one run's reads. `way` leads from that run to the file's writer."""
         proven = {read for link in links if link.by == "digest" for read in link.reads}
         onward = f", and that went on: {' > '.join(way)}" * (len(way) > 1)
         yield from gaps(run, reads, self._trace)
         for read in reads:
             use = next(self._subject.uses_among([read]), None)
             if use is None:
-                yield from () if read in proven else self._copies_in(read, way[0], onward)
+                yield from () if read in proven else self._copy_objections(read, way[0], onward)
             elif read.files is not None and read.path in self._subject.holders:
                 yield UNKNOWN, f"{way[0]} read files in {use.path}, which holds it{onward}"
             elif use.by == OTHER_CONTENT or not use.certain:
@@ -156,8 +158,8 @@ class HeldOut:
             else:
                 yield FAILED, f"{way[0]} {use.how} {use.path}{onward}"
 
-    def _copies_in(self, read: Read, reader: str, onward: str) -> Iterator[Objection]:
-        """Looks into a folder that was read. Its one digest does not tell whether a file was copied there."""
+    def _copy_objections(self, read: Read, reader: str, onward: str) -> Iterator[Objection]:
+        """Searches a folder that was read for a copy of the data, which its one digest would not show."""
         if os.path.isdir(read.path) and read.digest:
             files = [(name, file_digest(file)) for name, file, _ in folder_files(read.path)]
             copy = next((each for each in files if each[1] in self._files), None)
@@ -186,7 +188,7 @@ class HeldOut:
 
 
 def _may_be_predictions(link: Link, parent: Run) -> bool:
-    """Whether the parent may have made the files, which are no models, from the data that it evaluated on."""
+    """Returns whether the linked files may be the parent's predictions on its evaluation data."""
     paths = {
         each.path for each in link.checkpoints if not (each.weights or each.path.endswith(MODEL_SUFFIXES))
     }

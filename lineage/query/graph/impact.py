@@ -42,7 +42,7 @@ class Hop:
 
 
 @dataclass(frozen=True)
-class _Listed:
+class _RunEntry:
     run: str
     id: str | None
     earlier: bool
@@ -55,7 +55,7 @@ class _Listed:
 
 
 @dataclass(frozen=True)
-class Affected(_Listed):
+class Affected(_RunEntry):
     """A run that used the path, or descends from one that did."""
 
     status: str
@@ -82,7 +82,7 @@ class Affected(_Listed):
 
 
 @dataclass(frozen=True)
-class Undecided(_Listed):
+class Undecided(_RunEntry):
     """A run that is not known to have used the path, but whose reads are not fully known."""
 
     reasons: tuple[str, ...]
@@ -130,7 +130,7 @@ def impact_of(path: StrPath, base: StrPath | None = None) -> Impact:
     """
     given, source = location(path), location(default_base() if base is None else base)
     with collector_paused():
-        search = _Search(given, source)
+        search = _ImpactSearch(given, source)
         search.add_users()
         search.drop_backbone_sharers()
         search.add_descendants()
@@ -143,7 +143,7 @@ def impact_of(path: StrPath, base: StrPath | None = None) -> Impact:
     return impact
 
 
-class _Search:
+class _ImpactSearch:
     def __init__(self, path: str, base: str) -> None:
         table = Table(mirror_of(base))
         if not table:
@@ -160,7 +160,7 @@ class _Search:
         self.subject = subject_of(path, [Read(*each) for each in set().union(*self._reads.values())], base)
         self.found: dict[_Label, Affected] = {}
         self.other_versions: dict[_Label, Affected] = {}
-        self._followed: dict[_Label, set[str]] = {}
+        self._affected_paths: dict[_Label, set[str]] = {}
         """Of a run that is affected only in part: the paths of those results."""
 
     def add_users(self) -> None:
@@ -170,39 +170,41 @@ class _Search:
         every = (
             (key, [use for read in reads for use in uses_of(read)]) for key, reads in self._reads.items()
         )
-        indexed = {key: _summary(uses) for key, uses in every if uses}
-        told = {key for key, (use, _) in indexed.items() if _tells_all(use, subject)}
+        indexed = {key: _summarize_uses(uses) for key, uses in every if uses}
+        told = {key for key, (use, _) in indexed.items() if _index_suffices(use, subject)}
         known_users = {name for (name, _), node in self._nodes.items() if id(node.reads) in told}
-        runs = self._runs_to_ask(known_users.difference(name for name, suffix in self._nodes if suffix))
+        runs = self._read_candidate_runs(
+            known_users.difference(name for name, suffix in self._nodes if suffix)
+        )
         for label, node in self._nodes.items():
             run = runs.get(label)
             uses = subject.uses_by(run) if run else None
-            if summary := _summary(uses) if uses else indexed.get(id(node.reads)):
+            if summary := _summarize_uses(uses) if uses else indexed.get(id(node.reads)):
                 first, hows = summary
                 way = (Hop(label[0], node.id, first.how, first.path),)
-                entry = self._entry(label, first.by, first.certain, hows, way)
+                entry = self._affected_entry(label, first.by, first.certain, hows, way)
                 if first.by == OTHER_CONTENT:
                     self.other_versions[label] = entry
                 else:
                     self.found[label] = entry
                     if run:
-                        self._narrow_to_script(label, run)
+                        self._limit_if_used_after_training(label, run)
                     elif hows == (_READ_LATER,):
-                        self._narrow(label, node.artifacts)
+                        self._limit_to_artifacts(label, node.artifacts)
 
     def drop_backbone_sharers(self) -> None:
         """Drops the runs whose start has tensors of the checkpoint, but more of another."""
         weak = {key for key, e in self.found.items() if e.by == "weights" and e.uses == ("started from",)}
         for edge in self._graph.edges if weak else ():
             if (label := edge.child_label) in weak and label in self.found and not edge.role:
-                start = (self._run(label).training or NO_TRAINING).initial_weights
+                start = (self._read_run(label).training or NO_TRAINING).initial_weights
                 if edge.matched > len(set(start).intersection(self.subject.file.weights)):
                     del self.found[label]
                 elif len(edge.paths) > 1 or not edge.certain:
                     self.found[label] = replace(self.found[label], certain=False)
 
     def add_descendants(self) -> None:
-        """Adds them nearest first, and each by a certain way if there is one."""
+        """Adds the descendants of the runs found so far, nearest first, by a certain way if there is one."""
         children: defaultdict[_Label, list[Edge]] = defaultdict(list)
         for edge in self._graph.edges if self.found else ():
             children[edge.parent_label].append(edge)
@@ -223,13 +225,13 @@ class _Search:
         )
 
     def _add_children(self, edges: Iterable[Edge]) -> list[_Label]:
-        """Returns those that are new, or that were affected only in part and now are as a whole."""
+        """Adds the edges' children. Returns those that are new, or that are now affected as a whole."""
         added = []
         for edge in sorted(edges):
-            label, followed = edge.child_label, self._followed.get(edge.parent_label)
+            label, followed = edge.child_label, self._affected_paths.get(edge.parent_label)
             if followed is not None and followed.isdisjoint(edge.paths):
                 continue
-            if label not in self.found or (label in self._followed and edge.role != EVALUATION):
+            if label not in self.found or (label in self._affected_paths and edge.role != EVALUATION):
                 parent, uses = (
                     self.found[edge.parent_label],
                     self.found[label].uses if label in self.found else (),
@@ -237,31 +239,33 @@ class _Search:
                 how = f"read as {edge.role} a file of" if edge.role else "started from"
                 hop = Hop(edge.child, self._nodes[label].id, how, edge.paths[-1] if edge.paths else None)
                 certain = parent.certain and edge.certain
-                self.found[label] = self._entry(label, parent.by, certain, uses, (*parent.way, hop))
-                self._followed.pop(label, None)
+                self.found[label] = self._affected_entry(label, parent.by, certain, uses, (*parent.way, hop))
+                self._affected_paths.pop(label, None)
                 if edge.role == EVALUATION:
-                    self._narrow(label, self._nodes[label].artifacts)
+                    self._limit_to_artifacts(label, self._nodes[label].artifacts)
                 added.append(label)
         return added
 
-    def _narrow_to_script(self, label: _Label, run: Run) -> None:
-        """Narrows a run that used the subject only after its training, to what it made from it."""
+    def _limit_if_used_after_training(self, label: _Label, run: Run) -> None:
+        """Limits a run that used the subject only after its training to the artifacts made from it."""
         subject, uses = self.subject, set(self.found[label].uses)
         if subject.own_checkpoints(run.training or NO_TRAINING) and uses <= {"exported", "scored"}:
-            self._narrow(label, subject.made_from_it(run))
+            self._limit_to_artifacts(label, subject.made_from_it(run))
         elif uses <= {_READ_LATER, "ran"} and not subject.uses_by(Run(code=run.code, attempts=run.attempts)):
             scripts = [each for each in joined_scripts(run) if subject.uses_by(each)]
-            self._narrow(label, [file.path for each in scripts or [run] for file in each.artifacts])
+            self._limit_to_artifacts(
+                label, [file.path for each in scripts or [run] for file in each.artifacts]
+            )
 
-    def _narrow(self, label: _Label, artifacts: Iterable[str]) -> None:
-        """Leaves to an affected run only these results, and none of its checkpoints."""
-        paths = self._followed[label] = set(artifacts)
+    def _limit_to_artifacts(self, label: _Label, artifacts: Iterable[str]) -> None:
+        """Marks only these artifacts of a run as affected, and none of its checkpoints."""
+        paths = self._affected_paths[label] = set(artifacts)
         listed = zip(self._nodes[label].artifacts, self.found[label].artifacts)
         places = tuple(place for path, place in listed if path in paths)
         self.found[label] = replace(self.found[label], checkpoints=(), artifacts=places)
 
-    def _runs_to_ask(self, known_users: set[str]) -> dict[_Label, Run]:
-        """Reads the runs that may have used the subject as weights or code, which their nodes do not tell."""
+    def _read_candidate_runs(self, known_users: set[str]) -> dict[_Label, Run]:
+        """Reads the runs that may have used the subject as weights or code, which nodes do not show."""
         subject, graph, file = self.subject, self._graph, self.subject.file
         own = graph.making(keys_of([*subject.digests, *file.weights]))
         writers, similar = writers_among(file, graph.runs(own)) if file.weights else ([], [])
@@ -277,15 +281,15 @@ class _Search:
         rows.difference_update(map(graph.rows.__getitem__, known_users))
         return {(each.name, suffix): run for each in graph.runs(rows | own) for suffix, run in labelled(each)}
 
-    def _entry(
+    def _affected_entry(
         self, label: _Label, by: str, certain: bool, uses: tuple[str, ...], way: tuple[Hop, ...]
     ) -> Affected:
         node = self._nodes[label]
         status, checkpoints, artifacts = node.status, node.checkpoints, node.artifacts
         if status == "running":
-            status = self._run(label).status.value
+            status = self._read_run(label).status.value
         if self._bucket:
-            run = self._run(label)
+            run = self._read_run(label)
             urls = {each.path: each.url or each.path for each in self._bucket.with_urls(run, written_by(run))}
             checkpoints, artifacts = (
                 tuple(urls.get(p, p) for p in each) for each in (checkpoints, artifacts)
@@ -304,18 +308,18 @@ class _Search:
             node.unwatched,
         )
 
-    def _run(self, label: _Label) -> Run:
-        """Reads one in full. It is empty if it has been deleted since it was listed."""
+    def _read_run(self, label: _Label) -> Run:
+        """Reads a run in full. It is empty if it has been deleted since it was listed."""
         folders = self._graph.runs([self._graph.rows[label[0]]])
         return next((run for each in folders for suffix, run in labelled(each) if suffix == label[1]), Run())
 
 
-def _tells_all(use: Use, subject: Subject) -> bool:
-    """Whether the run need not be read. Only its record tells what else it did with some weights."""
+def _index_suffices(use: Use, subject: Subject) -> bool:
+    """Returns whether the run need not be read. Only its record has its other uses of weights."""
     return (use.how, use.by) == ("started from", "digest") or not subject.file.weights
 
 
-def _summary(uses: list[Use]) -> tuple[Use, tuple[str, ...]]:
-    """Returns the first use that is certain, and what all of them did."""
+def _summarize_uses(uses: list[Use]) -> tuple[Use, tuple[str, ...]]:
+    """Returns the first use that is certain, or else the first, and each distinct `Use.how`."""
     real = [each for each in uses if each.by != OTHER_CONTENT] or uses
     return max(real, key=lambda each: each.certain), tuple(dict.fromkeys(each.how for each in real))

@@ -34,7 +34,7 @@ def author_of(run: Run, files: Iterable[Checkpoint]) -> Run:
 
 @functools.lru_cache(maxsize=256)
 def _read_scripts(folder: str, names: tuple[str, ...], version: int) -> tuple[Run, ...]:
-    """`version` makes the cache forget a script that has recorded more since."""
+    """Reads those of the lineage files that hold no training. `version` is only part of the cache's key."""
     found = []
     # The run's own warnings tell of a file that cannot be read.
     with contextlib.suppress(LineageError, DamageError, OSError):

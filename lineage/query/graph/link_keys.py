@@ -76,7 +76,7 @@ def link_cells(folder: Run) -> tuple[bytes, bytes, bytes, tuple[tuple[Any, ...],
     made, kept, read, nodes = array("I"), array("I"), array("I"), []
     for suffix, run in labelled(folder):
         training = run.training or NO_TRAINING
-        held, others = _tensors_of(run, training)
+        held, others = _held_and_used_tensors(run, training)
         if frozen := set(training.initial_weights).intersection(held):
             kept += _tensor_keys(frozen)
             held = [each for each in held if each not in frozen]
@@ -84,7 +84,7 @@ def link_cells(folder: Run) -> tuple[bytes, bytes, bytes, tuple[tuple[Any, ...],
         read += _tensor_keys((*training.initial_weights, *others))
         made += _output_keys(run, checkpoints := files_of(training))
         reads = reads_of(run)
-        stored_reads, keys = _read_cells(tuple([each[:_STORED_FIELDS] for each in reads]))
+        stored_reads, keys = _shared_reads_and_keys(tuple([each[:_STORED_FIELDS] for each in reads]))
         read += keys
         for _, dataset in datasets_of(run):
             if not dataset.sources:
@@ -97,7 +97,7 @@ def link_cells(folder: Run) -> tuple[bytes, bytes, bytes, tuple[tuple[Any, ...],
         span = (
             (run.started, run.updated) if run.unseen and run.is_step and run.started and run.updated else None
         )
-        paths = _paths(checkpoints), _paths(run.artifacts)
+        paths = _distinct_paths(checkpoints), _distinct_paths(run.artifacts)
         nodes.append(
             (suffix, run.id, run.status.value, stored_reads, *paths, unknown, unwatched_reasons(run), span)
         )
@@ -126,31 +126,35 @@ def keys_of(texts: Iterable[str | None]) -> array[int]:
 
 
 @functools.lru_cache(maxsize=2048)
-def _read_cells(reads: tuple[tuple[Any, ...], ...]) -> tuple[tuple[tuple[Any, ...], ...], array[int]]:
-    """Returns the first equal tuple that it was given, which the index then stores once, and the keys."""
+def _shared_reads_and_keys(
+    reads: tuple[tuple[Any, ...], ...],
+) -> tuple[tuple[tuple[Any, ...], ...], array[int]]:
+    """Returns the reads and their keys. Equal reads give one object, which the index stores once."""
     return reads, array("I", {key for each in reads for key in read_keys(Read(*each))})
 
 
-def _paths(files: Collection[Checkpoint | Artifact]) -> tuple[str, ...]:
+def _distinct_paths(files: Collection[Checkpoint | Artifact]) -> tuple[str, ...]:
     return tuple({each.path: None for each in files}) if files else ()
 
 
 def _output_keys(run: Run, checkpoints: Iterable[Checkpoint]) -> array[int]:
     keys = array("I")
     for file in checkpoints:
-        keys += _write_keys(file.path, file.digest, is_folder=bool(file.members))
+        keys += _written_file_keys(file.path, file.digest, is_folder=bool(file.members))
         if file.members:
             keys += keys_of(shard_digests(file.members.items()))
     for each in run.artifacts:
         # An older run does not say whether an artifact is a folder.
-        keys += _write_keys(each.path, each.digest, is_folder=each.files is not None or run.unseen is None)
+        keys += _written_file_keys(
+            each.path, each.digest, is_folder=each.files is not None or run.unseen is None
+        )
         if each.files:
             keys += keys_of([count_key(each.files)])
     return keys
 
 
-def _write_keys(path: str, digest: str | None, *, is_folder: bool) -> array[int]:
-    """The bare path is left out where it can be, since every run of a sweep may write to the same one."""
+def _written_file_keys(path: str, digest: str | None, *, is_folder: bool) -> array[int]:
+    """Returns an output's keys. Its bare path is one only if needed: a whole sweep may share it."""
     encoded = path.encode("utf-8", "surrogatepass")
     # A CRC that goes on from that of a prefix is the key of both together.
     keys = array("I", (_key(digest or name_key(path)), crc32(encoded, _AT)))
@@ -166,7 +170,7 @@ def _code_keys(code: Code) -> array[int]:
     return keys_of([*code.files.values(), *[source_path(code, name) for name in code.files]])
 
 
-def _tensors_of(run: Run, training: Training) -> tuple[list[str], Collection[str]]:
+def _held_and_used_tensors(run: Run, training: Training) -> tuple[list[str], Collection[str]]:
     """Returns the tensors that the run ever held, and the others that it loaded, evaluated or exported."""
     held: list[str] = []
     saved: dict[str | None, tuple[str, ...]] = {}
@@ -188,7 +192,7 @@ def _key(text: str) -> int:
 
 
 def _tensor_keys(hashes: Collection[str]) -> array[int]:
-    """As `keys_of`, but all at once: a long training has thousands."""
+    """Returns `keys_of(hashes)` in one pass, since a long training has thousands of tensors."""
     try:
         joined = bytes.fromhex("".join(hashes))
     except ValueError:

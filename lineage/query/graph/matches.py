@@ -62,25 +62,27 @@ def find_writers(file: Checkpoint, graph: RunGraph, base: str) -> tuple[list[Mat
     writers, similar = writers_among(file, graph.runs(graph.making(keys)))
     if not writers and file.weights:
         trainings = trainings_of(graph.runs(graph.reading(keys)))
-        writers = [match for run, training in trainings for match in _by_evaluation(file, run, training)]
+        writers = [
+            match for run, training in trainings for match in _match_by_evaluated_weights(file, run, training)
+        ]
     if not writers or writers[0].by == "part":
         found = {id(each.run) for each in writers}
-        writers += [each for each in _by_place(file, graph) if id(each.run) not in found]
-    return writers or _by_moved_folder(file, graph, base), similar
+        writers += [each for each in _match_by_location(file, graph) if id(each.run) not in found]
+    return writers or _match_by_moved_folder(file, graph, base), similar
 
 
 def writers_among(file: Checkpoint, runs: Sequence[Run]) -> tuple[list[Match], list[Match]]:
-    """As `find_writers`, among runs that were read already and by content alone."""
+    """Returns what `find_writers` does, among runs that were read already and by content alone."""
     trainings = trainings_of(runs)
-    similar = [match for run, training in trainings for match in _by_weights(file, run, training)]
-    whole = [each for each in similar if _is_whole(each, file)]
+    similar = [match for run, training in trainings for match in _match_by_weights(file, run, training)]
+    whole = [each for each in similar if _matches_all_weights(each, file)]
     writers = Writers(run for run, _ in trainings)
     same = writers.with_content(as_read(file))
     # Of a checkpoint's very bytes, a training that was repeated stays a tie.
     if any(each.artifact or each.file.digest != file.digest for each in same):
         same = likeliest(same, file.path)
     if same:
-        return [_with_metrics(each, file, whole) for each in _matches(same, "digest")], similar
+        return [_with_metrics(each, file, whole) for each in _matches_per_run(same, "digest")], similar
     digests = set(file.members.values())
     parts = [
         write
@@ -89,16 +91,17 @@ def writers_among(file: Checkpoint, runs: Sequence[Run]) -> tuple[list[Match], l
         # One shard alone may be a frozen part of another model.
         if digests.issuperset(write.file.members.values())
     ]
-    return _matches(parts, "part") or whole, similar
+    return _matches_per_run(parts, "part") or whole, similar
 
 
-def _matches(writes: Sequence[Write], by: str) -> list[Match]:
-    """Returns one for each run, in the order of their names."""
+def _matches_per_run(writes: Sequence[Write], by: str) -> list[Match]:
+    """Groups the writes into one `Match` for each run, in the order of their names."""
     runs = sorted({id(each.run): each.run for each in writes}.values(), key=lambda run: run.name)
     return [Match(run, tuple(dict.fromkeys(w.file for w in writes if w.run is run)), by) for run in runs]
 
 
 def _with_metrics(match: Match, file: Checkpoint, whole: list[Match]) -> Match:
+    """Adds the metrics and epoch of the matched file. `whole` are the matches of all its weights."""
     last = match.checkpoints[-1]
     count = len(last.weights)
     metrics, epoch = scores_of(match.run, last), last.epoch
@@ -110,25 +113,25 @@ def _with_metrics(match: Match, file: Checkpoint, whole: list[Match]) -> Match:
     return replace(match, matched=count, total=count, metrics=metrics, epoch=epoch)
 
 
-def _is_whole(match: Match, file: Checkpoint) -> bool:
-    """Whether the file holds the run's weights and no others. An export may lack those for training."""
+def _matches_all_weights(match: Match, file: Checkpoint) -> bool:
+    """Returns whether the file has the run's weights and no others. An export may lack some."""
     return match.matched in (match.total, len(file.weights))
 
 
-def _by_weights(file: Checkpoint, run: Run, training: Training) -> Iterator[Match]:
+def _match_by_weights(file: Checkpoint, run: Run, training: Training) -> Iterator[Match]:
     found, matched, trained = best_fit(file.weights, training)
     if trained:
         total = len(set(found[0].weights if found else training.final_weights))
         match = Match(run, found, "weights", matched, total)
         epochs = {each.epoch for each in found} or {training.epoch}
-        if _is_whole(match, file):
+        if _matches_all_weights(match, file):
             epoch = epochs.pop() if len(epochs) == 1 else None
             match = replace(match, metrics=common_scores(run, found), epoch=epoch)
         yield match
 
 
-def _by_evaluation(file: Checkpoint, run: Run, training: Training) -> Iterator[Match]:
-    """Finds weights that the run evaluated, and saved without a record. A teacher's never change."""
+def _match_by_evaluated_weights(file: Checkpoint, run: Run, training: Training) -> Iterator[Match]:
+    """Yields a match if the run trained and evaluated these weights, but recorded no file of them."""
     scored = [each for each in run.evaluations if each.weights and set(each.weights) <= set(file.weights)]
     if len({each.step for each in scored}) == 1 and (last := scored[-1]).step and last.is_of_own_weights:
         count, start = len(last.weights), set(training.initial_weights)
@@ -136,18 +139,20 @@ def _by_evaluation(file: Checkpoint, run: Run, training: Training) -> Iterator[M
             yield Match(run, (), "weights", count, count, scores_of(run, file), last.epoch)
 
 
-def _by_place(file: Checkpoint, graph: RunGraph) -> list[Match]:
+def _match_by_location(file: Checkpoint, graph: RunGraph) -> list[Match]:
     """Finds the writers of folders above or below the file, and those that recorded no digest for it."""
     read = Read("input", file.path, file.digest, size=file.size)
     rows = graph.making([*read_keys(read), *keys_of([name_key(file.path)])])
     runs = [run for run, _ in trainings_of(graph.runs(rows))]
-    near = [w for w in Writers(runs).in_place(read, Run()) if _is_still_there(w, file)]
+    near = [w for w in Writers(runs).in_place(read, Run()) if _is_unchanged_since(w, file)]
     inside = [each for each in near if len(each.file.path) > len(file.path)]
-    found = _matches(inside, "part") + _matches([each for each in near if each not in inside], "folder")
-    return found or [match for run in runs for match in _by_path(file, run)]
+    found = _matches_per_run(inside, "part") + _matches_per_run(
+        [each for each in near if each not in inside], "folder"
+    )
+    return found or [match for run in runs for match in _match_by_path_and_size(file, run)]
 
 
-def _by_moved_folder(file: Checkpoint, graph: RunGraph, base: str) -> list[Match]:
+def _match_by_moved_folder(file: Checkpoint, graph: RunGraph, base: str) -> list[Match]:
     """Finds the writers of a folder above the file that has been copied or moved as a whole."""
     with contextlib.suppress(OSError):
         for folder in enclosing_folders(file.path, base):
@@ -158,12 +163,12 @@ def _by_moved_folder(file: Checkpoint, graph: RunGraph, base: str) -> list[Match
                 runs = [run for run, _ in trainings_of(graph.runs(graph.making(keys_of([digest]))))]
                 writes = likeliest(Writers(runs).with_content(Read("input", folder, digest)), folder)
                 if whole := [each for each in writes if not each.is_partial]:
-                    return _matches(whole, "folder")
+                    return _matches_per_run(whole, "folder")
     return []
 
 
-def _is_still_there(write: Write, file: Checkpoint) -> bool:
-    """Whether the file, or the part of the folder, is as the run left it."""
+def _is_unchanged_since(write: Write, file: Checkpoint) -> bool:
+    """Returns whether the file, or the part of the folder, is as the run left it."""
     path, run = write.file.path, write.run
     if write.file.members and file.size is not None:
         return file.digest in write.file.members.values()
@@ -175,7 +180,7 @@ def _is_still_there(write: Write, file: Checkpoint) -> bool:
     return not write.is_partial and bool(write.file.digest) and digest_now(path) == write.file.digest
 
 
-def _by_path(file: Checkpoint, run: Run) -> Iterator[Match]:
+def _match_by_path_and_size(file: Checkpoint, run: Run) -> Iterator[Match]:
     for each in written_by(run):
         unproven = not (each.digest or each.weights or each.rotated) and each.size in (None, file.size)
         if unproven and "\0" not in each.path and os.path.realpath(each.path) == file.path:

@@ -135,7 +135,7 @@ class Family:
         self._writers = Writers(run for run, _ in self._trainings)
         self._trained_by: defaultdict[str, list[int]] = defaultdict(list)
         self._frozen_in: defaultdict[str, list[int]] = defaultdict(list)
-        wanted = {tensor for run, _ in self._trainings for tensor in _weights_taken(run)}
+        wanted = {tensor for run, _ in self._trainings for tensor in _tensors_loaded(run)}
         inputs = [self._input_links(run) for run, _ in self._trainings]
         teachers = [_teacher_tensors(links) for links in inputs]
         for number, (_, training) in enumerate(self._trainings):
@@ -151,7 +151,7 @@ class Family:
                 f.weights or f.path.endswith(MODEL_SUFFIXES) for e in links for f in e.checkpoints
             )
             starts = [] if has_model and not run.training else self._start_links(run, teacher)
-            self._parents[id(run)] = _joined(starts, links)
+            self._parents[id(run)] = _merge_start_with_input(starts, links)
             for link in self._parents[id(run)]:
                 self._children[id(link.parent)].append(link)
 
@@ -165,11 +165,11 @@ class Family:
 
     def ancestors(self, *runs: Run) -> list[Link]:
         """Returns the links to the runs' ancestors, nearest first."""
-        return _reach(runs, self.parents, lambda link: link.parent)
+        return _walk_links(runs, self.parents, lambda link: link.parent)
 
     def descendants(self, *runs: Run) -> list[Link]:
         """Returns the links to the runs' descendants, nearest first."""
-        return _reach(runs, self.children, lambda link: link.child)
+        return _walk_links(runs, self.children, lambda link: link.child)
 
     def sources(self, run: Run) -> list[Read]:
         """Returns what the run read, other than code, that these runs did not write, or only in part."""
@@ -178,7 +178,7 @@ class Family:
             read.digest or read
             for link in self.parents(run)
             for read in link.reads
-            if link.parent and (link.by != "folder" or _holds(link.checkpoints, read.path))
+            if link.parent and (link.by != "folder" or _any_contains_path(link.checkpoints, read.path))
         }
         unwritten = (each for each in reads_from_outside(run) if (each.digest or each) not in written)
         return [each for each in unwritten if each.path not in code and not each.path.endswith(_SCRIPTS)]
@@ -201,7 +201,7 @@ class Family:
         explained = {each.digest for each in reads if each.digest and each.role not in (None, EVALUATION)}
         for read in (e for e in reads if e.kind != "parent" and (e.role or e.digest not in explained)):
             for writes, by in self._writers.of(read, child):
-                for new in _file_links(writes, child, read, by, read.role or "input"):
+                for new in _links_to_writers(writes, child, read, by, read.role or "input"):
                     old = links.setdefault(key := (id(new.parent), new.role, by, new.tied), new)
                     files = tuple(dict.fromkeys(old.checkpoints + new.checkpoints))
                     links[key] = replace(
@@ -213,24 +213,25 @@ class Family:
         """Returns the links to the runs whose weights it began with. `teacher` are tensors to leave out."""
         named, training = named_parent(child), child.training or NO_TRAINING
         if named is None:
-            return self._by_weights(child, set(_weights_taken(child)) - teacher)
+            return self._links_by_weights(child, set(_tensors_loaded(child)) - teacher)
         start, read = set(training.initial_weights), as_read(named)
         links = []
         for writes, by in self._writers.of(read, child):
-            for link in _file_links(writes, child, read, by, None):
+            for link in _links_to_writers(writes, child, read, by, None):
                 shared = start.intersection(link.checkpoints[0].weights or named.weights)
                 theirs = ((link.parent and link.parent.training) or NO_TRAINING).initial_weights
                 trained = len(shared.difference(theirs))
                 links.append(replace(link, matched=len(shared), total=len(start), trained=trained))
         links = links or [
             replace(link, named=True, reads=(read,)) if named.weights and link.matched == link.total else link
-            for link in self._by_weights(child, set(named.weights) or start - teacher)
+            for link in self._links_by_weights(child, set(named.weights) or start - teacher)
         ]
         if not any(link.named for link in links):
             links.insert(0, Link(None, child, (named,), total=len(start), named=True, reads=(read,)))
         return links
 
-    def _by_weights(self, child: Run, weights: set[str]) -> list[Link]:
+    def _links_by_weights(self, child: Run, weights: set[str]) -> list[Link]:
+        """Returns links to the earlier runs that hold most of these tensors, if any run trained some."""
         end = (
             len(self._trainings) if child.started is None else bisect_right(self._start_times, child.started)
         )
@@ -263,7 +264,7 @@ class Family:
         return [replace(link, tied=len(best) > 1) for link in best]
 
 
-def _weights_taken(run: Run) -> Iterable[str]:
+def _tensors_loaded(run: Run) -> Iterable[str]:
     """Returns the tensors that a training began with, or that a step exported."""
     if run.training:
         return (*run.training.initial_weights, *(parent.weights if (parent := named_parent(run)) else ()))
@@ -271,12 +272,12 @@ def _weights_taken(run: Run) -> Iterable[str]:
 
 
 def _teacher_tensors(links: list[Link]) -> set[str]:
-    """Returns the tensors of inputs with a role that the child only held. Others may be a frozen backbone."""
+    """Returns the tensors that the child read in a role, such as `teacher`, and kept unchanged."""
     read = [t for link in links if link.role != "input" for file in link.checkpoints for t in file.weights]
     return held_unchanged(read, links[0].child.training or NO_TRAINING) if read else set()
 
 
-def _file_links(writes: list[Write], child: Run, read: Read, by: str, role: str | None) -> list[Link]:
+def _links_to_writers(writes: list[Write], child: Run, read: Read, by: str, role: str | None) -> list[Link]:
     by_run: dict[int, list[Write]] = {}
     for write in writes:
         by_run.setdefault(id(write.run), []).append(write)
@@ -287,8 +288,8 @@ def _file_links(writes: list[Write], child: Run, read: Read, by: str, role: str 
     ]
 
 
-def _joined(starts: list[Link], inputs: list[Link]) -> list[Link]:
-    """Makes one link of a start and the input that it was loaded from, which also settles a tie."""
+def _merge_start_with_input(starts: list[Link], inputs: list[Link]) -> list[Link]:
+    """Returns all links, with a start and the input that it was loaded from as one. That settles a tie."""
     for start, read in product(starts, inputs):
         files = tuple(each for each in read.checkpoints if each in start.checkpoints)
         if files and read.role == "input" and read.certain and not start.named:
@@ -300,14 +301,17 @@ def _joined(starts: list[Link], inputs: list[Link]) -> list[Link]:
     return [*starts, *inputs]
 
 
-def _holds(files: Iterable[Checkpoint], path: str) -> bool:
+def _any_contains_path(files: Iterable[Checkpoint], path: str) -> bool:
     return any(f"{path}/".startswith(f"{each.path}/") for each in files)
 
 
-def _reach(
+def _walk_links(
     start: Iterable[Run], links_of: Callable[[Run], list[Link]], far_end: Callable[[Link], Run | None]
 ) -> list[Link]:
-    """A link that rests on untrained tensors leads no further, and is listed only if no better one is."""
+    """Returns the links that a breadth-first walk meets.
+
+    A link that rests on untrained tensors leads no further, and is listed only if no better one is.
+    """
     queue, found = list(start), []
     seen = set(map(id, queue))
     for run in queue:

@@ -32,7 +32,7 @@ class PossibleWriters:
         self._removed = Writers(_trashed_runs(graph.folder) if reads else ())
 
     def of(self, read: Read, reader: Run) -> Iterator[str]:
-        """Yields their labels."""
+        """Yields the label of each run that may have written what `reader` read."""
         for write in self._recorded.in_place(read, reader):
             if write.file.path == read.path:  # The file was changed outside any run before it was read.
                 yield self._labels[id(write.run)]
@@ -49,7 +49,7 @@ class PossibleWriters:
 
 
 def _trashed_runs(base: str) -> Iterator[Run]:
-    """The trash keeps each removed run's files under numbers, so each file is tried as a record."""
+    """Yields the runs in the trash. Its files have numbers for names, so each is tried as a record."""
     for path in Path(base, TRASH_NAME).glob("*/[0-9]*"):
         with contextlib.suppress(OSError, DamageError):
             yield from filter(None, [decode_run(read_file(str(path))).run])

@@ -74,15 +74,15 @@ def _original_folder(run: Run, here: Path, paths: Collection[Path]) -> Path | No
     """Returns the folder that `here` is a copy of: it has the same record, nearer to the recorded paths."""
     folders = {folder for path in paths for folder in path.parents}
     for folder in sorted(folders, key=lambda each: (-len(each.parts), each)):
-        if here.is_relative_to(folder) and not _holds_record(folder, run, here):
+        if here.is_relative_to(folder) and not _has_copy_of_record(folder, run, here):
             return None
         for start in range(len(here.parts), 0, -1):
-            if _holds_record(candidate := folder.joinpath(*here.parts[start:]), run, here):
+            if _has_copy_of_record(candidate := folder.joinpath(*here.parts[start:]), run, here):
                 return candidate
     return None
 
 
-def _holds_record(folder: Path, run: Run, here: Path) -> bool:
+def _has_copy_of_record(folder: Path, run: Run, here: Path) -> bool:
     return any(os.path.exists(folder / name) for name in run.files) and not folder.samefile(here)
 
 
@@ -109,7 +109,7 @@ def _has_recorded_size(file: Checkpoint, place: Path) -> bool:
 def _likely_moves(
     lost: list[Path], here: Path, is_same: Callable[[Path, Path], bool]
 ) -> Iterator[tuple[Path, Path]]:
-    """Yields an old folder with the one above the run that now holds its files, the best supported first."""
+    """Yields (old folder, new folder) for lost paths that are found around the run, likeliest first."""
     found: defaultdict[tuple[Path, Path], list[tuple[Path, Path]]] = defaultdict(list)
     for path in lost[:: len(lost) // _PATHS_TRIED + 1]:
         for old in (each for each in path.parents if not here.is_relative_to(each)):
@@ -148,17 +148,25 @@ class BucketFiles:
         for url in (f"{home}/{tail}" for tail in tails):
             if self._size_of(url) is not None or identity(url) in self._folders:
                 return url
-        if file.url and self._size_of(file.url) is not None and not self._is_in_other_copy(file.url, run):
+        if (
+            file.url
+            and self._size_of(file.url) is not None
+            and not self._is_in_other_copy_of_run(file.url, run)
+        ):
             return file.url
         # A job's results may hold the run's folder beside that of its checkpoints.
         for level in range(1, min(_LEVELS_ABOVE, len(PurePosixPath(split(home)[1]).parts)) + 1):
             for tail in () if file.rotated else tails[-_LEVELS_ABOVE - 1 :]:
                 url = f"{home.rsplit('/', level)[0]}/{tail}"
-                if file.size and self._size_of(url) == file.size and not self._is_in_other_copy(url, run):
+                if (
+                    file.size
+                    and self._size_of(url) == file.size
+                    and not self._is_in_other_copy_of_run(url, run)
+                ):
                     return url
         return None
 
-    def _is_in_other_copy(self, url: str, run: Run) -> bool:
+    def _is_in_other_copy_of_run(self, url: str, run: Run) -> bool:
         folders = [url.rsplit("/", level)[0] for level in range(1, split(url)[1].count("/") + 2)]
         others = [each for each in folders if identity(each) != identity(run.folder)]
         return any(self._size_of(f"{folder}/{name}") for folder in others for name in run.files[:1])

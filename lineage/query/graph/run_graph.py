@@ -88,20 +88,20 @@ class RunGraph:
 
     def with_parents(self, rows: set[int]) -> set[int]:
         """Returns the rows, and all that a `Family` would weigh as their parents."""
-        return rows | self.possible_parents({key for keys in self._keys(READ, rows) for key in keys})
+        return rows | self.possible_parents({key for keys in self._keys_per_row(READ, rows) for key in keys})
 
     def making(self, keys: Iterable[int]) -> set[int]:
         """Returns the rows that may have written or trained any of these digests, paths and tensors."""
-        return self._search(MADE, set(keys))
+        return self._rows_with_any_key(MADE, set(keys))
 
     def reading(self, keys: Iterable[int]) -> set[int]:
         """Returns the rows that may have read, run, evaluated or started from any of them."""
-        return self._search(READ, set(keys))
+        return self._rows_with_any_key(READ, set(keys))
 
     def possible_parents(self, keys: set[int]) -> set[int]:
         """Returns the rows that made any of the keys, or that kept frozen a tensor which a run trained."""
-        makers, made = self._makers(keys)
-        return makers | self._search(KEPT, made)
+        makers, made = self._makers_and_made_keys(keys)
+        return makers | self._rows_with_any_key(KEPT, made)
 
     @functools.cached_property
     def blind_spans(self) -> list[tuple[str, float, float]]:
@@ -134,7 +134,7 @@ class RunGraph:
 
     def edges_to(self, rows: set[int]) -> list[Edge]:
         """Returns the links from these rows' runs to their parents, without the cache."""
-        parents = self.possible_parents({key for keys in self._keys(READ, rows) for key in keys})
+        parents = self.possible_parents({key for keys in self._keys_per_row(READ, rows) for key in keys})
         children = rows & self._possible_children(parents)
         # These may be most runs, so they are not kept.
         folders = RunGraph(self._index).runs(children | parents)
@@ -153,29 +153,30 @@ class RunGraph:
         ]
 
     def _possible_children(self, rows: Collection[int]) -> set[int]:
+        """Returns the rows that may have read anything that these rows made, or kept frozen."""
         # Frozen tensors that no run trained are shared with every run of the same seed or download.
-        _, keys = self._makers({key for kept in self._keys(KEPT, rows) for key in kept})
+        _, keys = self._makers_and_made_keys({key for kept in self._keys_per_row(KEPT, rows) for key in kept})
         found: set[int] = set()
-        for made in self._keys(MADE, rows):
+        for made in self._keys_per_row(MADE, rows):
             keys.update(made)
             if len(keys) > _KEYS_AT_ONCE:
-                found |= self._search(READ, keys)
+                found |= self._rows_with_any_key(READ, keys)
                 keys = set()
-        return found | self._search(READ, keys)
+        return found | self._rows_with_any_key(READ, keys)
 
-    def _makers(self, keys: set[int]) -> tuple[set[int], set[int]]:
+    def _makers_and_made_keys(self, keys: set[int]) -> tuple[set[int], set[int]]:
         """Returns the rows that made any of the keys, and the keys that they made."""
-        makers = self._search(MADE, keys)
-        return makers, {key for made in self._keys(MADE, makers) for key in keys.intersection(made)}
+        makers = self._rows_with_any_key(MADE, keys)
+        return makers, {key for made in self._keys_per_row(MADE, makers) for key in keys.intersection(made)}
 
-    def _keys(self, column: str, rows: Collection[int]) -> Iterator[array[int]]:
+    def _keys_per_row(self, column: str, rows: Collection[int]) -> Iterator[array[int]]:
         """Yields each row's keys. A long training has thousands, so few rows are in memory at a time."""
         ordered = sorted(rows)
         for start in range(0, len(ordered), BLOCK_ROWS):
             for cell in self._index.cells(column, ordered[start : start + BLOCK_ROWS]):
                 yield array("I", cell)
 
-    def _search(self, column: str, keys: set[int]) -> set[int]:
+    def _rows_with_any_key(self, column: str, keys: set[int]) -> set[int]:
         """Returns the rows that have any of the keys in a column."""
         found: set[int] = set()
         first = 0

@@ -126,12 +126,14 @@ class Subject:
         ]
 
     def _start_by_weights(self, run: Run, training: Training) -> Iterator[Use]:
+        """Yields `started from` if the run began with tensors of the subject that its writer trained."""
         held, start, named = set(self.file.weights), set(training.initial_weights), named_parent(run)
         is_teacher = any(each.role and each.digest in self.digests for each in run.inputs)
         if start & held - self.untrained - held_unchanged(held if is_teacher else (), training):
             yield Use("started from", (named or self.file).path, "weights", start <= held or not named)
 
     def _other_uses_of_weights(self, run: Run, training: Training) -> Iterator[Use]:
+        """Yields the run's resumes from the subject's weights, and its evaluations and exports of them."""
         held, own = set(self.file.weights), {each.path for each in self.own_checkpoints(training)}
         for attempt in run.attempts:
             if attempt.resumed_from and attempt.resumed_from in own:
@@ -160,7 +162,7 @@ def subject_of(path: str, reads: Collection[Read], base: str | None = None) -> S
     file = identify(path, cached=True) if here else Checkpoint(identity(path))
     inside = {os.path.join(file.path, name): digest for name, digest in file.members.items()}
     subject = Subject(file, places={**inside, file.path: file.digest, path: file.digest})
-    given, resolve = os.path.join(file.path, ""), _resolver()
+    given, resolve = os.path.join(file.path, ""), _cached_realpath()
     for place in {each for read in reads for each in (read.path, read.url) if each}:
         real = identity(place) if is_bucket_url(place) else resolve(place)
         as_folder = os.path.join(real, "")
@@ -173,7 +175,7 @@ def subject_of(path: str, reads: Collection[Read], base: str | None = None) -> S
         # What cannot be read here is known by the digests that were recorded for it, and so are its copies.
         is_gone = any(subject.places.get(each or "", "") is None for each in (read.path, read.url))
         if read.digest and (
-            is_gone or (subject.places.get(read.path) and _is_older_digest(read.path, read.digest))
+            is_gone or (subject.places.get(read.path) and _has_legacy_digest(read.path, read.digest))
         ):
             subject.digests.add(read.digest)
     recorded = {read.digest for read in reads if read.digest}
@@ -208,7 +210,7 @@ def _weights_on_disk(artifact: Artifact) -> tuple[str, ...]:
     return ()
 
 
-def _resolver() -> Callable[[str], str]:
+def _cached_realpath() -> Callable[[str], str]:
     """Returns `os.path.realpath` for many paths, which looks at each folder only once."""
 
     @functools.cache
@@ -221,8 +223,8 @@ def _resolver() -> Callable[[str], str]:
     return resolve
 
 
-def _is_older_digest(place: str, digest: str) -> bool:
-    """Whether a folder has the digest by the rule of older runs, which counted `.git` and the like."""
+def _has_legacy_digest(place: str, digest: str) -> bool:
+    """Returns whether a folder has the digest by older runs' rule, which counted `.git` and the like."""
     with contextlib.suppress(OSError):
         return any(name[0] in "._" for name in os.listdir(place)) and has_digest(place, digest)
     return False

@@ -155,30 +155,32 @@ def trace_checkpoint(checkpoint: StrPath, base: StrPath | None = None) -> Trace:
         raise LineageError(f"{path}: there is no such file; give a file first, and then the folder of runs")
     file = identify(path)
     with collector_paused():
-        trace = _trace(path, file, RunGraph(Table(mirror_of(base))), base)
+        trace = _build_trace(path, file, RunGraph(Table(mirror_of(base))), base)
     if not is_bucket_url(base):
         packed = packed_files(base)
         return trace if packed is None else replace(trace, packed=frozenset(packed))
     bucket = BucketFiles(base)
     return replace(
         trace,
-        writers=_with_urls(trace.writers, bucket),
-        relatives=_with_urls(trace.relatives, bucket),
-        ancestors=_with_urls(trace.ancestors, bucket),
-        descendants=_with_urls(trace.descendants, bucket),
+        writers=_with_bucket_urls(trace.writers, bucket),
+        relatives=_with_bucket_urls(trace.relatives, bucket),
+        ancestors=_with_bucket_urls(trace.ancestors, bucket),
+        descendants=_with_bucket_urls(trace.descendants, bucket),
     )
 
 
-def _trace(path: str, file: Checkpoint, graph: RunGraph, base: str) -> Trace:
+def _build_trace(path: str, file: Checkpoint, graph: RunGraph, base: str) -> Trace:
     assert file.digest
     writers, similar = find_writers(file, graph, base)
     found = [match.run for match in writers]
     # Tensors that the writer never trained would lead to every run with the same seed.
     untrained = {tensor for run in found for tensor in (run.training or NO_TRAINING).initial_weights}
     # Where the writer is known, its links tell who read the file, and only weights can have been evaluated.
-    clues = [*(() if writers else _contents(as_read(file))), *set(file.weights) - untrained]
+    clues = [*(() if writers else _content_digests(as_read(file))), *set(file.weights) - untrained]
     readers = graph.runs(graph.reading(keys_of(clues)))
-    users = [] if writers else [link for each in trainings_of(readers) for link in _uses(file, *each)]
+    users = (
+        [] if writers else [link for each in trainings_of(readers) for link in _links_from_file(file, *each)]
+    )
     first = found or list({id(link.child): link.child for link in users}.values())
     runs = graph.relatives({graph.rows[run.name] for run in first}, ancestors=bool(writers))
     family, most = Family(runs), max((match.matched for match in similar), default=0)
@@ -197,15 +199,19 @@ def _trace(path: str, file: Checkpoint, graph: RunGraph, base: str) -> Trace:
         ),
         frozenset((each.name, each.id) for run in folders for each in run.earlier),
     )
-    return replace(trace, sources=_sources(trace, family, later, graph))
+    return replace(trace, sources=_source_files(trace, family, later, graph))
 
 
 def _without_later_reads(links: list[Link], writers: list[Match]) -> tuple[tuple[Link, ...], set[_RunRead]]:
-    """Drops and returns the inputs of joined scripts that wrote no file of the chain."""
+    """Splits off the inputs of joined scripts that wrote no file of the chain. Returns both parts."""
     reached = {id(each.run): (each.run, set(each.checkpoints)) for each in writers}
     kept: set[int] = set()
     while True:
-        later = {(id(run), *read) for run, files in reached.values() for read in _later_reads(run, files)}
+        later = {
+            (id(run), *read)
+            for run, files in reached.values()
+            for read in _unrelated_script_inputs(run, files)
+        }
         new = [
             link
             for link in links
@@ -220,7 +226,8 @@ def _without_later_reads(links: list[Link], writers: list[Match]) -> tuple[tuple
                 reached.setdefault(id(link.parent), (link.parent, set()))[1].update(link.checkpoints)
 
 
-def _later_reads(run: Run, files: set[Checkpoint]) -> set[tuple[str, str | None]]:
+def _unrelated_script_inputs(run: Run, files: set[Checkpoint]) -> set[tuple[str, str | None]]:
+    """Returns the path and role of what joined scripts read, unless one of `files` was made from it."""
     authors, scripts = [author_of(run, [each]) for each in files], joined_scripts(run)
     needed = {each.path for author in authors if author is not run for each in author.inputs}
     return {
@@ -231,7 +238,9 @@ def _later_reads(run: Run, files: set[Checkpoint]) -> set[tuple[str, str | None]
     }
 
 
-def _sources(trace: Trace, family: Family, later: set[_RunRead], graph: RunGraph) -> tuple[SourceFile, ...]:
+def _source_files(
+    trace: Trace, family: Family, later: set[_RunRead], graph: RunGraph
+) -> tuple[SourceFile, ...]:
     reads = [
         (run, read)
         for run in trace.runs
@@ -256,10 +265,10 @@ def _sources(trace: Trace, family: Family, later: set[_RunRead], graph: RunGraph
     return tuple(found.values())
 
 
-def _uses(file: Checkpoint, run: Run, training: Training) -> Iterator[Link]:
+def _links_from_file(file: Checkpoint, run: Run, training: Training) -> Iterator[Link]:
     """Yields a link for each way in which the run used a file that no run wrote."""
-    start, contents = set(training.initial_weights), _contents(as_read(file))
-    reads = [each for each in reads_of(run) if not contents.isdisjoint(_contents(each))]
+    start, contents = set(training.initial_weights), _content_digests(as_read(file))
+    reads = [each for each in reads_of(run) if not contents.isdisjoint(_content_digests(each))]
     roles = dict.fromkeys(each.role for each in reads if each.kind != "parent")
     matched = len(start.intersection(file.weights) - held_unchanged(file.weights * any(roles), training))
     named = any(each.kind == "parent" for each in reads)
@@ -270,13 +279,13 @@ def _uses(file: Checkpoint, run: Run, training: Training) -> Iterator[Link]:
         yield Link(None, run, (file,), named=True, role=role or "input", by="digest")
 
 
-def _contents(read: Read) -> set[str]:
+def _content_digests(read: Read) -> set[str]:
     """Returns the digests that identify a file or folder: its own, and those of a model's shards."""
     shards = (digest for name, digest in read.members if is_weights(name))
     return {digest for digest in (read.digest, *shards) if digest and digest != EMPTY_DIGEST}
 
 
-def _with_urls(entries: Sequence[_Entry], bucket: BucketFiles) -> tuple[_Entry, ...]:
+def _with_bucket_urls(entries: Sequence[_Entry], bucket: BucketFiles) -> tuple[_Entry, ...]:
     writers = (each.run if isinstance(each, Match) else each.parent for each in entries)
     return tuple(
         replace(each, checkpoints=bucket.with_urls(run, each.checkpoints)) if run else each

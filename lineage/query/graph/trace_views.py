@@ -22,6 +22,7 @@ def link_document(link: Link) -> dict[str, Any]:
 
 
 def link_facts(link: Link) -> dict[str, Any]:
+    """Returns the JSON of a link's evidence."""
     return {key: getattr(link, key) for key in _LINK_KEYS}
 
 

@@ -112,7 +112,7 @@ def verify_runs(base: StrPath | None = None) -> list[Verification]:
 
 
 def is_one_run(place: str) -> bool:
-    """Whether it names a run, as FOLDER@ID does too, rather than a folder of runs."""
+    """Returns whether a place names a run, as FOLDER@ID does too, rather than a folder of runs."""
     try:
         names = os.listdir(mirror_of(place, deep=False).folder)
     except (OSError, LineageError):
@@ -122,7 +122,7 @@ def is_one_run(place: str) -> bool:
     return any(is_lineage_name(name) for name in names)
 
 
-def _recorded(run: Run) -> dict[Read, bool]:
+def _files_to_verify(run: Run) -> dict[Read, bool]:
     """Returns each file with whether the run itself replaced it. The code is the latest attempt's."""
     later = [each.code for each in run.evaluations] + [each.code for each in joined_scripts(run)]
     codes = filter(None, (run.code, *later))
@@ -154,7 +154,8 @@ class _Verifier:
         self._in_bucket = functools.cache(_compare_in_bucket)
 
     def verify(self, run: Run) -> Verification:
-        recorded = _recorded(run)
+        """Returns the state of each file that the run recorded."""
+        recorded = _files_to_verify(run)
         if self._bucket:
             findings = self._bucket_findings(run, recorded, self._bucket)
         elif (packed := packed_files(run.folder)) is not None:
@@ -188,7 +189,7 @@ class _Verifier:
                 state, note = "unknown", f"it is {state}, but the run may not have read it"
             elif state == "unknown":
                 note = file.note or note
-            elif state == "missing" and kind == "checkpoint" and _has_successor(place, run):
+            elif state == "missing" and kind == "checkpoint" and _has_newer_checkpoint(place, run):
                 state, note = "unknown", "the training may have rotated it after its last record"
             elif state == "missing" and file.url:
                 note = f"it was {'sent to' if kind in _OUTPUTS else 'staged from'} {file.url}"
@@ -199,7 +200,7 @@ class _Verifier:
     def _bucket_findings(
         self, run: Run, recorded: dict[Read, bool], bucket: BucketFiles
     ) -> Iterator[Finding]:
-        """This machine's files say nothing of a bucket, so none of them is read."""
+        """Yields the state of each file in the bucket. No file of this machine is read."""
         for file, is_replaced in recorded.items():
             kind, output = file.kind, Checkpoint(file.path, file.size, rotated=is_replaced, url=file.url)
             url = bucket.url_of(run, output) if kind in _OUTPUTS else file.url
@@ -244,7 +245,7 @@ def _compare_on_disk(
 def _compare_in_bucket(
     url: str, digest: str | None, size: int | None, members: _Members
 ) -> tuple[str, str | None]:
-    """A bucket tells no hash that can be trusted, so the bytes are downloaded."""
+    """Returns a state and a note. The bytes are downloaded, since a bucket's hashes cannot be trusted."""
     try:
         entries = survey(url, Expected.EITHER)
     except StorageError as error:
@@ -266,8 +267,8 @@ def _is_archive_of(url: str, path: str) -> bool:
     return bool(_ARCHIVE.search(url)) and not _ARCHIVE.search(path)
 
 
-def _has_successor(path: str, run: Run) -> bool:
-    """Whether a run without an end has saved a checkpoint since its last record."""
+def _has_newer_checkpoint(path: str, run: Run) -> bool:
+    """Returns whether an unfinished run has saved a checkpoint since its last record."""
     if run.status in _UNFINISHED:
         with contextlib.suppress(OSError, ValueError), os.scandir(os.path.dirname(path)) as entries:
             suffix, recorded = PurePath(path).suffix, run.updated or 0

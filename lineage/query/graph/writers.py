@@ -44,6 +44,7 @@ class Write(NamedTuple):
 
 
 def writes_of(run: Run) -> list[Write]:
+    """Returns the run's checkpoints and then its artifacts."""
     files = written_by(run)
     artifacts = (*[None] * (len(files) - len(run.artifacts)), *run.artifacts)
     return [Write(run, file, artifact) for file, artifact in zip(files, artifacts)]
@@ -83,16 +84,16 @@ class Writers:
         Writes of several runs in one list are a tie. Each further list is another part of a folder.
         """
         written = self.with_content(read)
-        earlier = _before(written, read, reader)
+        earlier = _writes_before_read(written, read, reader)
         if not earlier and read.kind == "data":  # It may have been made after the run began.
-            earlier = _before(written, read._replace(time=reader.updated), reader)
+            earlier = _writes_before_read(written, read._replace(time=reader.updated), reader)
         same = likeliest(earlier, read.path)
         if same:
             yield same, "digest"
         in_place = self.in_place(read, reader)
         if same and same[0] not in in_place:
             return  # It was copied here, over whatever runs had written at this path.
-        proven = _exact_contents(read, in_place)
+        proven = _writes_making_up_folder(read, in_place)
         for write in (each for each in proven or in_place if each not in same):
             file = write.file
             if file.path != read.path:
@@ -127,7 +128,7 @@ class Writers:
         if not (project and read.path in (project, *folders_above(project))):
             writes += self._below.get(read.path, ())
         found, replaced = [], set[str]()
-        for write in sorted(_before(writes, read, reader), key=lambda each: each.time)[::-1]:
+        for write in sorted(_writes_before_read(writes, read, reader), key=lambda each: each.time)[::-1]:
             path = write.file.path
             if replaced.isdisjoint((*places, path, *folders_above(path))):
                 if write.file.members and path in places[1:] and not _has_member(write.file, read):
@@ -138,20 +139,20 @@ class Writers:
         return found
 
 
-def _before(writes: Iterable[Write], read: Read, reader: Run) -> list[Write]:
+def _writes_before_read(writes: Iterable[Write], read: Read, reader: Run) -> list[Write]:
     """Keeps the writes of other runs that can have come before the read."""
-    time = read.time or _latest(read, reader)
+    time = read.time or _latest_read_time(read, reader)
     return [
         write
         for write in writes
         if write.run is not reader
         # A copy of a resumed run's folder holds the checkpoint that it resumed from.
         and not (reader.attempts and reader.id and write.run.id == reader.id)
-        and (time is None or _earliest(write, reader) <= time)
+        and (time is None or _earliest_write_time(write, reader) <= time)
     ]
 
 
-def _latest(read: Read, reader: Run) -> float | None:
+def _latest_read_time(read: Read, reader: Run) -> float | None:
     """Returns the time by which the run must have read a file that has no time of its own."""
     if read.kind == "parent":
         return reader.started
@@ -160,7 +161,7 @@ def _latest(read: Read, reader: Run) -> float | None:
     return max(filter(None, [reader.updated, *(each.time for each in reader.evaluations)]), default=None)
 
 
-def _earliest(write: Write, reader: Run) -> float:
+def _earliest_write_time(write: Write, reader: Run) -> float:
     """Returns the time before which the write cannot have been.
 
     The clocks of two hosts may differ, and older runs have the time of logging and not that of writing.
@@ -177,7 +178,7 @@ def _has_member(folder: Checkpoint, read: Read) -> bool:
     return bool(read.digest) and folder.members.get(read.path[len(folder.path) + 1 :]) == read.digest
 
 
-def _exact_contents(read: Read, writes: list[Write]) -> list[Write]:
+def _writes_making_up_folder(read: Read, writes: list[Write]) -> list[Write]:
     """Returns the newest writes that are exactly the folder that was read. Older files may be gone."""
     files = [(write.file.path[len(read.path) + 1 :], write.file.digest or "") for write in writes]
     ends = [end for end in range(1, len(writes)) if writes[end].run is not writes[end - 1].run]

@@ -44,10 +44,11 @@ def pack(rows: Iterable[Row]) -> Block:
     """Returns the rows as one block. They keep their order only among those with the same column names."""
     # The rows are freed first, since `marshal` keeps track of each value that something else holds too.
     size, columns = _as_columns(rows)
-    return size, {name: _packed(name, stretches) for name, stretches in columns.items()}
+    return size, {name: _encode_column(name, stretches) for name, stretches in columns.items()}
 
 
 def _as_columns(rows: Iterable[Row]) -> tuple[int, Mapping[str, Any]]:
+    """Returns the number of rows, and each column as stretches of (first row, length, values)."""
     # The runs of a sweep have the same columns in the same order, so `zip` can turn them at C speed.
     shapes: dict[tuple[str, ...], list[Sequence[Any]]] = {}
     for names, values in rows:
@@ -69,37 +70,40 @@ def _as_columns(rows: Iterable[Row]) -> tuple[int, Mapping[str, Any]]:
     return start, columns
 
 
-def _packed(name: str, stretches: Any) -> bytes:
+def _encode_column(name: str, stretches: Any) -> bytes:
     """Returns a column as bytes. Those whose names start with # are read often, and are not compressed."""
     content = marshal.dumps(stretches)
     return content if name.startswith("#") else zlib.compress(content, 1)
 
 
-def _unpacked(name: str, packed: bytes) -> Iterator[tuple[int, Sequence[Any]]]:
+def _decode_column(name: str, packed: bytes) -> Iterator[tuple[int, Sequence[Any]]]:
     """Yields the row at which each stretch of a column starts, and its values."""
     for start, size, values in marshal.loads(packed if name.startswith("#") else zlib.decompress(packed)):
         yield start, values if len(values) == size else values * size
 
 
 def pack_all(rows: Iterable[Row]) -> Iterator[Block]:
+    """Yields the rows as blocks of at most `BLOCK_ROWS`."""
     rest = iter(rows)
     while (block := pack(itertools.islice(rest, BLOCK_ROWS)))[0]:
         yield block
 
 
 def unpack_column(block: Block, name: str) -> list[Any]:
+    """Returns a value for each row of the block, and None where a row lacks the column."""
     size, columns = block
     values: list[Any] = [None] * size
     if name in columns:
-        for start, stretch in _unpacked(name, columns[name]):
+        for start, stretch in _decode_column(name, columns[name]):
             values[start : start + len(stretch)] = stretch
     return values
 
 
 def unpack_rows(block: Block) -> list[Row]:
+    """Returns the block's rows. A row may lack the columns in which it had None."""
     rows: list[tuple[list[str], list[Any]]] = [([], []) for _ in range(block[0])]
     for name, packed in block[1].items():
-        for start, stretch in _unpacked(name, packed):
+        for start, stretch in _decode_column(name, packed):
             for (names, values), value in zip(rows[start : start + len(stretch)], stretch):
                 names.append(name)
                 values.append(value)
@@ -114,6 +118,7 @@ class _IndexFile:
         weakref.finalize(self, self._file.close)
 
     def blocks(self) -> list[Block]:
+        """Returns the blocks, whose columns are read on demand. Empty if it is damaged or from other code."""
         version, expected, size = _HEAD.unpack(self._file.read(_HEAD.size))
         chunks = iter(functools.partial(self._file.read, 1 << 18), b"")
         if version != _code_version() or _checksum(chunks) != expected:
@@ -148,7 +153,7 @@ class _StoredColumns(Mapping[str, bytes]):
 def load_index(base: str, kind: str = "runs") -> list[Block]:
     """Returns the cached blocks of a base, or none if the file is missing, damaged or from other code."""
     try:
-        return _IndexFile(_path(base, kind)).blocks()
+        return _IndexFile(_index_path(base, kind)).blocks()
     except (OSError, EOFError, ValueError, struct.error):
         return []
 
@@ -167,7 +172,7 @@ def save_index(base: str, blocks: list[Block], kind: str = "runs") -> None:
             offset += len(packed)
         contents.append((rows, places))
     chunks.insert(0, marshal.dumps(contents))
-    path, head = _path(base, kind), _HEAD.pack(_code_version(), _checksum(chunks), len(chunks[0]))
+    path, head = _index_path(base, kind), _HEAD.pack(_code_version(), _checksum(chunks), len(chunks[0]))
     with contextlib.suppress(OSError):
         path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
         replace_file(path, b"".join([head, *chunks]))
@@ -177,7 +182,7 @@ def save_index(base: str, blocks: list[Block], kind: str = "runs") -> None:
                 other.unlink()
 
 
-def _path(base: str, kind: str) -> Path:
+def _index_path(base: str, kind: str) -> Path:
     identity = os.fsencode(f"{os.path.realpath(base)}\0{kind}\0{sys.implementation.cache_tag}")
     return cache_folder() / "index" / hashlib.sha256(identity).hexdigest()[:32]
 

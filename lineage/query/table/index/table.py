@@ -81,7 +81,7 @@ def _drop_outdated(keys: Container[int], block: Block) -> Iterable[Block]:
     return [block] if all(valid) else pack_all(itertools.compress(unpack_rows(block), valid))
 
 
-class _Part(NamedTuple):
+class _ScannedPart(NamedTuple):
     """What was found in one part of the tree."""
 
     unchanged: array[int]
@@ -95,9 +95,9 @@ class _Part(NamedTuple):
 
 def _read_changed(
     mirror: Mirror, cells: _Cells, known: set[int], settled: float, listings: list[Listing]
-) -> _Part:
+) -> _ScannedPart:
     """Reads the folders whose stamps are not `known`. Files that changed after `settled` are not cached."""
-    part, changed = _Part(array("q"), [], [], []), []
+    part, changed = _ScannedPart(array("q"), [], [], []), []
     for listing in listings:
         if known and (key := listing.key) in known:
             part.unchanged.append(key)
@@ -111,9 +111,9 @@ def _read_changed(
                 part.warnings.extend(run.warnings)
                 # Damage is read anew each time: it may be a passing fault, and its warning must be repeated.
                 if run.warnings or listing.changed > settled:
-                    uncached.append(_row(run, cells, None))
+                    uncached.append(_index_row(run, cells, None))
                 else:
-                    yield _row(run, cells, listing.key)
+                    yield _index_row(run, cells, listing.key)
 
     part.cached.extend(pack_all(cacheable_rows()))
     part.uncached.extend(pack_all(uncached))
@@ -121,7 +121,7 @@ def _read_changed(
 
 
 def _read_in_batches(listings: list[Listing], mirror: Mirror) -> Iterator[tuple[Listing, Run | None]]:
-    """Decoding runs and making their rows are each a tenth quicker when they do not alternate."""
+    """Yields each listing with its run. Batches make decoding and building rows a tenth quicker."""
     for start in range(0, len(listings), _BATCH_RUNS):
         yield from [
             (each, read_listed(each, mirror, read_stored)) for each in listings[start : start + _BATCH_RUNS]
@@ -135,7 +135,7 @@ def _indexed_cells(run: Run) -> tuple[list[str], list[Any]]:
     return names, values
 
 
-def _row(run: Run, cells: _Cells, stamp: int | None, order: str | None = None) -> Row:
+def _index_row(run: Run, cells: _Cells, stamp: int | None, order: str | None = None) -> Row:
     names, values = cells(run)
     # What became of a stored `running` changes with time, so the index keeps what it is judged by.
     running = run.status is Status.RUNNING
@@ -165,7 +165,7 @@ def _earlier_rows(mirror: Mirror, blocks: list[Block]) -> Iterator[Row]:
                 for number, (key, each) in enumerate(list(trainings.items())[:-1]):
                     order = natural_key(name).replace("\0", f"\0\0{number:09}", 1)  # Just before the latest.
                     named = dataclasses.replace(each, name=f"{name}@{key}")
-                    names, values = _row(named, cells_of, None, order)
+                    names, values = _index_row(named, cells_of, None, order)
                     yield [*names, _TRAINING], [*values, (name, key)]
 
 
@@ -208,7 +208,7 @@ class Table:
     @classmethod
     def of_runs(cls, runs: Iterable[Run]) -> Table:
         """Returns a table of runs that are in memory, for a condition to test. It has no links."""
-        rows = (_row(dataclasses.replace(each, process=None), cells_of, None) for each in runs)
+        rows = (_index_row(dataclasses.replace(each, process=None), cells_of, None) for each in runs)
         table = cls(Mirror("", ""), blocks=list(pack_all(rows)))
         table._linked.update(range(len(table)))
         return table
@@ -221,6 +221,7 @@ class Table:
         return (unpack_column(block, name) for block in self._blocks)
 
     def column(self, name: str) -> list[Any]:
+        """Returns `cells` for all rows, and keeps them in memory."""
         if name not in self._unpacked:
             self._unpacked[name] = self.cells(name, range(len(self)))
         return self._unpacked[name]
@@ -250,6 +251,7 @@ class Table:
         return runs
 
     def run(self, position: int) -> Run | None:
+        """Reads one row's run, as `runs` does, and keeps the names unpacked for the next call."""
         self.column("run")
         self.column(_TRAINING)
         return self.runs([position])[0]
@@ -286,7 +288,7 @@ class Table:
         return statuses
 
     def _parent_cells(self, name: str, positions: Sequence[int]) -> list[Any]:
-        """Fills in the start that is certain. The checkpoint that a run named stands, whatever is found."""
+        """Returns `parent` or `parent_run`: what the run recorded, or else what a certain link shows."""
         named, labels = self._stored(name, positions), self.column("run")
         asked = [row for row, value in zip(positions, named) if value is None and row not in self._linked]
         if asked:
