@@ -18,7 +18,7 @@ _logger = logging.getLogger("lineage")
 
 
 def pack_code(selection: Selection) -> dict[str, Any]:
-    """Each distinct text once, and for each run its files as (name, the text's number, a remark)."""
+    """Returns each distinct text once, and each run's files as (name, the text's number, a remark)."""
     numbers: dict[str, int] = {}
     listings: dict[str, Any] = {}
     characters = 0

@@ -40,32 +40,32 @@ def for_page(value: Any) -> Any:
     """Returns the value in one of the forms that page/values.js describes."""
     kind = type(value)
     if kind is int and abs(value) > _LARGEST_EXACT_INTEGER:
-        return _spelled(value)
-    return json_safe(value, _spelled) if kind in (str, bool, int, float) else as_text(value)
+        return _number_as_text(value)
+    return json_safe(value, _number_as_text) if kind in (str, bool, int, float) else as_text(value)
 
 
-def _spelled(number: float) -> list[str]:
+def _number_as_text(number: float) -> list[str]:
     return [json.dumps(number)]
 
 
 def time_text(seconds: Any) -> Any:
-    """In UTC, because the page is read in other places than it was written."""
+    """Returns a time in UTC, because the page is read in other places than it was written."""
     when = moment(seconds)
-    return f"{when.isoformat(' ', 'seconds')[:19]} UTC" if when else json_safe(seconds, _spelled)
+    return f"{when.isoformat(' ', 'seconds')[:19]} UTC" if when else json_safe(seconds, _number_as_text)
 
 
 def pack_columns(columns: Columns, base: str) -> list[dict[str, Any]]:
-    """The runs' names are relative to `base`."""
-    labels = _labels(list(columns))
+    """Returns each column as the page reads it. The runs' names are relative to `base`."""
+    labels = _short_labels(list(columns))
     return [
-        {**_packed(name, labels[name], columns), "isOutput": _is_output(name, columns, base)}
+        {**_pack_column(name, labels[name], columns), "isOutput": _is_output_column(name, columns, base)}
         for name in columns
     ]
 
 
-def _packed(name: str, label: str, columns: Columns) -> dict[str, Any]:
+def _pack_column(name: str, label: str, columns: Columns) -> dict[str, Any]:
     field = field_of(name)
-    distinct, codes = _coded(columns[name])
+    distinct, codes = _dictionary_encode(columns[name])
     repeats = field.repeats in columns and only_repeats(name, columns.__getitem__)
     return {
         "name": name,
@@ -78,13 +78,13 @@ def _packed(name: str, label: str, columns: Columns) -> dict[str, Any]:
         "leads": field.leads,
         "inOverviews": field.in_overviews and not repeats,
         "repeats": repeats,
-        "values": _readable(field, distinct),
+        "values": _values_for_page(field, distinct),
         "codes": codes if codes.count(codes[0]) < len(codes) else codes[0],
     }
 
 
-def _is_output(name: str, columns: Columns, base: str) -> bool:
-    """Whether a user's value only tells where a run wrote or what it is called. The first runs decide."""
+def _is_output_column(name: str, columns: Columns, base: str) -> bool:
+    """Returns whether a user's column only says where runs wrote or what they are called."""
     if field_of(name).group is not Group.USER or is_seed(name):
         return False
     known = ((value, run) for value, run in zip(columns[name], columns["run"]) if value is not None)
@@ -98,8 +98,8 @@ def _is_output(name: str, columns: Columns, base: str) -> bool:
     )
 
 
-def _coded(values: Sequence[Any]) -> tuple[list[Any], list[int]]:
-    """The distinct values, and each run's code: its value's place among them from 1, or 0 for None."""
+def _dictionary_encode(values: Sequence[Any]) -> tuple[list[Any], list[int]]:
+    """Returns the distinct values, and each run's code: its value's place from 1, or 0 for None."""
     kinds = set(map(type, values)) - {type(None)}
     is_own_identity = kinds in ({str}, {int}, {bool}) or (kinds == {float} and not _has_nan(values))
     keys = values if is_own_identity else list(map(identity, values))
@@ -113,14 +113,14 @@ def _has_nan(values: Sequence[Any]) -> bool:
     return any(value != value for value in values)
 
 
-def _labels(names: list[str]) -> dict[str, str]:
-    """`accuracy` for `metrics.accuracy`, unless another column would then look the same."""
+def _short_labels(names: list[str]) -> dict[str, str]:
+    """Returns `accuracy` for `metrics.accuracy`, unless another column would then look the same."""
     short = {name: name.partition(".")[2] if field_of(name).bare else "" for name in names}
     uses = Counter([*short.values(), *names])
     return {name: label if label.strip() and uses[label] == 1 else name for name, label in short.items()}
 
 
-def _readable(field: Field, values: list[Any]) -> list[Any]:
+def _values_for_page(field: Field, values: list[Any]) -> list[Any]:
     if field.time:
         return list(map(time_text, values))
     if field.shown is Shown.DURATION:

@@ -32,7 +32,7 @@ _OF_PARENTS = ("parent", "parent_run")  # Slow, since they depend on the other r
 
 
 class _Batch(NamedTuple):
-    """Its dicts go by the runs' rows in the report."""
+    """The details of some runs as JSON. Its dicts are keyed by the runs' rows in the report."""
 
     text: str
     warnings: dict[int, list[str]]
@@ -46,17 +46,17 @@ def content_of(
 
     No process holds all the runs: columns come from the index, and workers read the rest.
     """
-    own = _columns(selection, [name for name in selection.columns if name not in _OF_PARENTS])
+    own = _nonempty_columns(selection, [name for name in selection.columns if name not in _OF_PARENTS])
     steps = [row for row, kind in enumerate(own["kind"]) if kind == "step"]
     ranked = sorted(set(range(len(selection))).difference(steps)) or steps
     if metric:
-        require_numbers(metric, _some_rows(own, ranked).get(metric, ()))
-    metrics_found = metrics_in(_some_rows(own, ranked))
+        require_numbers(metric, _take_rows(own, ranked).get(metric, ()))
+    metrics_found = metrics_in(_take_rows(own, ranked))
     compared = {name for name in selection.columns if diff_traits(name)["isCompared"]}
     details = Details(
         len(selection), next(map(curve_of, filter(None, [metric, *metrics_found])), None), compared
     )
-    pack_batch = functools.partial(_batch, selection, details, _curve_folders(selection))
+    pack_batch = functools.partial(_pack_batch, selection, details, _fetch_curve_folders(selection))
 
     def do_all(*jobs: Callable[[], Any]) -> list[Any]:
         """Jobs are dealt to the workers in turn, so list those of a like cost side by side."""
@@ -64,14 +64,14 @@ def content_of(
         return map_on_cores(lambda job: job(), jobs) if is_large else [job() for job in jobs]
 
     of_parents, families, *batches = do_all(
-        lambda: _columns(selection, [name for name in selection.columns if name in _OF_PARENTS]),
+        lambda: _nonempty_columns(selection, [name for name in selection.columns if name in _OF_PARENTS]),
         lambda: pack_families(selection),
         *(functools.partial(pack_batch, start) for start in range(0, len(selection), _RUNS_IN_BATCH)),
     )
     rows = {row: cells for batch in batches for row, cells in batch.redacted_rows.items()}
-    columns = _with_rows({**own, **of_parents}, rows)
+    columns = _with_redacted_rows({**own, **of_parents}, rows)
     shown = with_steps({name: values for name, values in columns.items() if name != "tags"})
-    judged = _some_rows(shown, ranked)
+    judged = _take_rows(shown, ranked)
     names = dict.fromkeys(name for name in (metric, *metrics_found) if name and name in judged)
     directions = directions_of(list(names), lower_is_better)
     source = selection._table.mirror.source
@@ -99,7 +99,7 @@ def content_of(
         "total": selection.total,
         **further,
         "groups": [group.value for group in Group],
-        "fields": {field.name: _traits(field) for field in FIELDS},
+        "fields": {field.name: _field_traits(field) for field in FIELDS},
         "columns": packed_columns,
         "metrics": metrics,
         "steps": steps,
@@ -110,13 +110,13 @@ def content_of(
         "runsInBatch": _RUNS_IN_BATCH,
     }
     return {
-        "data": _dumps(content),
+        "data": _compact_json(content),
         **{f"batch-{number}": batch.text for number, batch in enumerate(batches)},
     }
 
 
-def _traits(field: Field) -> dict[str, Any]:
-    # A named score's data and epoch are noise in a table, but they matter in a comparison.
+def _field_traits(field: Field) -> dict[str, Any]:
+    # A named evaluation's data and epoch are noise in a table, but they matter in a comparison.
     is_incidental = field.incidental and field.name != "evaluations"
     return {
         "group": field.group.value,
@@ -126,8 +126,8 @@ def _traits(field: Field) -> dict[str, Any]:
     }
 
 
-def _columns(selection: Selection, names: list[str]) -> Columns:
-    """Those that one of the runs has, with the very values that `ls` and `importance` go by."""
+def _nonempty_columns(selection: Selection, names: list[str]) -> Columns:
+    """Returns those that any run has, with the values that `ls` and `importance` use."""
     every, columns = columns_in(selection), {}
     for name in names:
         if (values := every[name]).count(None) < len(values):
@@ -140,15 +140,15 @@ def _columns(selection: Selection, names: list[str]) -> Columns:
     return columns
 
 
-def _some_rows(columns: Columns, rows: list[int]) -> Columns:
+def _take_rows(columns: Columns, rows: list[int]) -> Columns:
     if len(rows) == len(columns["run"]):
         return columns
     some = {name: [values[row] for row in rows] for name, values in columns.items()}
     return {name: values for name, values in some.items() if values.count(None) < len(values)}
 
 
-def _with_rows(columns: Columns, rows: dict[int, dict[str, Any]]) -> Columns:
-    """The index holds what was stored, which may be private. These rows take the place of its own."""
+def _with_redacted_rows(columns: Columns, rows: dict[int, dict[str, Any]]) -> Columns:
+    """Replaces these rows, since the index holds the stored values, which may be private."""
     blank = [None] * len(columns["run"])
     changed = {}
     for name in in_field_order({*columns}.union(*rows.values())):
@@ -161,8 +161,8 @@ def _with_rows(columns: Columns, rows: dict[int, dict[str, Any]]) -> Columns:
     return changed
 
 
-def _curve_folders(selection: Selection) -> list[str] | None:
-    """For runs in a bucket, the local folders that their curves have now been fetched to."""
+def _fetch_curve_folders(selection: Selection) -> list[str] | None:
+    """Fetches the curves of runs in a bucket, and returns their local folders. None for local runs."""
     source = selection._table.mirror.source
     if not is_bucket_url(source):
         return None
@@ -170,8 +170,8 @@ def _curve_folders(selection: Selection) -> list[str] | None:
     return [run.folder for run in with_local_files(places)]
 
 
-def _batch(selection: Selection, details: Details, folders: list[str] | None, start: int) -> _Batch:
-    """A run that has been deleted since it was listed keeps only its name."""
+def _pack_batch(selection: Selection, details: Details, folders: list[str] | None, start: int) -> _Batch:
+    """Reads, redacts and packs the runs from row `start`. A run deleted meanwhile keeps only its name."""
     some = rows_of(selection, range(len(selection))[start : start + _RUNS_IN_BATCH])
     found = {run.name: run for run in some.runs()}
     runs, redacted_rows = [], {}
@@ -183,8 +183,10 @@ def _batch(selection: Selection, details: Details, folders: list[str] | None, st
         runs.append(run)
     packed, damage = details.pack(runs, folders[start:] if folders else [run.folder for run in runs])
     warnings = {row: [*run.warnings, *more] for row, (run, more) in enumerate(zip(runs, damage), start)}
-    return _Batch(_dumps(packed), {row: texts for row, texts in warnings.items() if texts}, redacted_rows)
+    return _Batch(
+        _compact_json(packed), {row: texts for row, texts in warnings.items() if texts}, redacted_rows
+    )
 
 
-def _dumps(value: Any) -> str:
+def _compact_json(value: Any) -> str:
     return json.dumps(value, separators=(",", ":"), allow_nan=False, check_circular=False)

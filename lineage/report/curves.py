@@ -43,21 +43,21 @@ def pack_curves(run: Run, folder: str, first: Collection[str | None], points: in
         curves.pop("loss/auto", None)
     start = min([run.started or math.inf, *(each.times[0] for each in curves.values())])
     resources = {name: curves.pop(name) for name in list(filter(is_system_curve, curves))}
-    damage = damage or _early_end(run, curves)
+    damage = damage or _truncation_warnings(run, curves)
     for name, step, value in _last_values_not_finite(run):
         if name in curves and math.isfinite(curves[name].values[-1]):
             steps, values, times = curves[name]
             time = max(run.updated or 0, times[-1])
             curves[name] = Series([*steps, max(step or 0, steps[-1])], [*values, value], [*times, time])
     return PackedCurves(
-        _packed_within(curves, first, _CURVES_IN_RUN, points, start),
-        _packed_within(resources, (MEMORY,), _RESOURCE_CURVES_IN_RUN, points // 2, start),
+        _pack_within_budget(curves, first, _CURVES_IN_RUN, points, start),
+        _pack_within_budget(resources, (MEMORY,), _RESOURCE_CURVES_IN_RUN, points // 2, start),
         damage,
     )
 
 
-def _early_end(run: Run, curves: Mapping[str, Series]) -> list[str]:
-    """A file that was cut between two records passes every checksum, but lacks the last step's loss."""
+def _truncation_warnings(run: Run, curves: Mapping[str, Series]) -> list[str]:
+    """Detects a curve file that was cut between records: its checksums pass, but it ends too early."""
     training = run.training
     if run.status is not Status.COMPLETED or not (training and training.steps and "loss" in curves):
         return []
@@ -67,17 +67,18 @@ def _early_end(run: Run, curves: Mapping[str, Series]) -> list[str]:
     return [text] if is_plotted and last < training.steps else []
 
 
-def _packed_within(
+def _pack_within_budget(
     curves: Mapping[str, Series], first: Collection[str | None], most: int, points: int, start: float
 ) -> list[Any]:
+    """Packs at most `most` curves with about `points` points in all, preferring those in `first`."""
     names = sorted(curves, key=lambda name: (name not in first, len(curves[name].steps) == 1))
     names = names[: min(most, points // _MIN_POINTS_IN_CURVE)]
     limit = min(_POINTS_IN_CURVE, points // max(1, sum(len(curves[name].steps) > 1 for name in names)))
-    return [_packed(name, curves[name], limit, start) for name in names]
+    return [_pack_curve(name, curves[name], limit, start) for name in names]
 
 
 def _last_values_not_finite(run: Run) -> Iterator[tuple[str, int | None, float]]:
-    """The final losses and scores that are NaN or infinite, which older curve files do not hold."""
+    """Yields the final losses and metrics that are NaN or infinite, which older curve files lack."""
 
     def is_not_finite(value: object) -> bool:
         return isinstance(value, float) and not math.isfinite(value)
@@ -92,16 +93,16 @@ def _last_values_not_finite(run: Run) -> Iterator[tuple[str, int | None, float]]
             yield curve_of_score(name), evaluation.step, value
 
 
-def _packed(name: str, series: Series, limit: int, start: float) -> list[Any]:
+def _pack_curve(name: str, series: Series, limit: int, start: float) -> list[Any]:
     if len(series.steps) > limit:
         kept = thinned(series.values, limit)
         series = Series._make([column[place] for place in kept] for column in series)
     # A time that a damaged or foreign file gives may be anything, and must fit a float32.
     seconds = [time - start if 0 <= time - start < 1e10 else math.nan for time in series.times]
-    return [name, series.steps, _float32(series.values), _float32(seconds)]
+    return [name, series.steps, _float32_base64(series.values), _float32_base64(seconds)]
 
 
-def _float32(numbers: Sequence[float]) -> str:
+def _float32_base64(numbers: Sequence[float]) -> str:
     return base64.b64encode(struct.pack(f"<{len(numbers)}f", *numbers)).decode()
 
 

@@ -36,7 +36,7 @@ class Details:
         `folders` are the local folders that hold the curves.
         """
         parts, points = Parts(), POINTS_IN_PAGE // self.runs_in_page
-        entries = [self._entry(run, parts) for run in runs]
+        entries = [self._pack_run(run, parts) for run in runs]
         curves = [
             pack_curves(run, folder, ("loss", self.curve), points) for run, folder in zip(runs, folders)
         ]
@@ -48,13 +48,13 @@ class Details:
         }
         return batch, [each.damage for each in curves]
 
-    def _entry(self, run: Run, parts: Parts) -> dict[str, Any]:
+    def _pack_run(self, run: Run, parts: Parts) -> dict[str, Any]:
         training, unnamed = run.training or NO_TRAINING, run.evaluation
         files = files_of(training)
         evaluations = [
-            _evaluation(each, training) for each in (unnamed, *run.named_evaluations.values()) if each
+            _pack_evaluation(each, training) for each in (unnamed, *run.named_evaluations.values()) if each
         ]
-        artifacts = [{**_artifact(each), **_source_of(each, training)} for each in run.artifacts]
+        artifacts = [{**_pack_artifact(each), **_source_checkpoint(each, training)} for each in run.artifacts]
         limit = min(_CHECKPOINTS_IN_RUN, _CHECKPOINTS_IN_PAGE // self.runs_in_page)
         listed = {each["file"] for each in (*evaluations, *artifacts) if "file" in each}
         listed.update(range(len(files))[-limit:])
@@ -65,25 +65,27 @@ class Details:
             "layers": list(map(parts.layer, training.layers)),
             "sources": parts.sources(training.dataset),
             "evaluations": evaluations,
-            "checkpoints": [_checkpoint(run, number, files[number]) for number in sorted(listed)],
+            "checkpoints": [_pack_checkpoint(run, number, files[number]) for number in sorted(listed)],
             "checkpointCount": len(files) + training.checkpoints_dropped,
-            "inputs": [_artifact(each) for each in run.inputs],
+            "inputs": [_pack_artifact(each) for each in run.inputs],
             "artifacts": artifacts,
-            "attempts": list(map(_attempt, run.attempts)),
-            "resources": _known(**json_safe(vars(run.resources), lambda _: None)) if run.resources else {},
+            "attempts": list(map(_pack_attempt, run.attempts)),
+            "resources": _without_none(**json_safe(vars(run.resources), lambda _: None))
+            if run.resources
+            else {},
             "unseen": run.unseen,
             "earlier": len(run.earlier),
         }
 
 
-def _known(**facts: Any) -> dict[str, Any]:
+def _without_none(**facts: Any) -> dict[str, Any]:
     return {key: value for key, value in facts.items() if value is not None}
 
 
-def _evaluation(evaluation: Evaluation, training: Training) -> dict[str, Any]:
+def _pack_evaluation(evaluation: Evaluation, training: Training) -> dict[str, Any]:
     file = checkpoint_scored(evaluation, training)
     path = file.path if file else evaluation.checkpoint
-    return _known(
+    return _without_none(
         name=evaluation.name,
         data=", ".join([each.url or each.path for each in evaluation.dataset.sources]) or None,
         rows=evaluation.dataset.size,
@@ -93,13 +95,13 @@ def _evaluation(evaluation: Evaluation, training: Training) -> dict[str, Any]:
     )
 
 
-def _checkpoint(run: Run, number: int, file: Checkpoint) -> tuple[Any, ...]:
+def _pack_checkpoint(run: Run, number: int, file: Checkpoint) -> tuple[Any, ...]:
     scores = [(name, for_page(value)) for name, value in flatten(scores_of(run, file)).items()]
     return number, posixpath.basename(file.path), file.epoch, file.step, file.size, file.rotated, scores
 
 
-def _source_of(output: Artifact, training: Training) -> dict[str, Any]:
-    """The checkpoint that it is a copy or an export of, if that is known."""
+def _source_checkpoint(output: Artifact, training: Training) -> dict[str, Any]:
+    """Returns under `file` the number of the checkpoint that it is a copy or an export of, if known."""
     files = files_of(training)
     fitting = [each for each in files if each.digest and each.digest == output.digest]
     fitting = fitting or exported_from(output, training)
@@ -108,8 +110,8 @@ def _source_of(output: Artifact, training: Training) -> dict[str, Any]:
     return {}
 
 
-def _artifact(artifact: Artifact) -> dict[str, Any]:
-    return _known(
+def _pack_artifact(artifact: Artifact) -> dict[str, Any]:
+    return _without_none(
         path=artifact.url or artifact.path,
         role=artifact.role,
         size=artifact.size,
@@ -119,9 +121,9 @@ def _artifact(artifact: Artifact) -> dict[str, Any]:
     )
 
 
-def _attempt(attempt: Attempt) -> dict[str, Any]:
+def _pack_attempt(attempt: Attempt) -> dict[str, Any]:
     code = attempt.code
-    return _known(
+    return _without_none(
         status=attempt.status.value,
         started=time_text(attempt.started),
         updated=time_text(attempt.updated),

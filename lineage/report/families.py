@@ -15,7 +15,7 @@ from lineage.run import Run
 
 
 def pack_families(selection: Selection) -> dict[str, Any]:
-    """Links join numbers: first the rows of the selection, then relatives that are not in it."""
+    """Returns the links between numbered runs: first the selection's rows, then relatives outside it."""
     relatives = list(map(redact_run, _relatives_of(selection)))
     family = Family(relatives)
     rows = {name: row for row, name in enumerate(selection.names)}
@@ -44,12 +44,13 @@ def pack_families(selection: Selection) -> dict[str, Any]:
     own = [link for run in runs for link in family.parents(run)]
     links = {id(link): link for link in (*own, *family.ancestors(*runs), *family.descendants(*runs))}
     packed = [
-        {"parent": parent_of(each), "child": member(each.child), **_facts(each)} for each in links.values()
+        {"parent": parent_of(each), "child": member(each.child), **_pack_link(each)}
+        for each in links.values()
     ]
     return {"links": packed, "others": others}
 
 
-def _facts(link: Link) -> dict[str, Any]:
+def _pack_link(link: Link) -> dict[str, Any]:
     saved = files_of((link.parent and link.parent.training) or NO_TRAINING)
     own = [each for each in link.checkpoints if each in saved]
     paths = [each.url or each.path for each in link.checkpoints]

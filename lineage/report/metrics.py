@@ -1,4 +1,4 @@
-"""What the page knows of each metric: its direction, its data, and which settings and seeds matter for it."""
+"""What the page knows of each metric: its direction, its data, and which hyperparameters and seeds matter."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ def curve_of(metric: str) -> str:
 
 
 def directions_of(names: Sequence[str], first_is_lower: bool | None) -> dict[str, bool | None]:
-    """Whether lower is better, or None where neither the user nor the name says."""
+    """Returns for each metric whether lower is better, or None where neither user nor name says."""
     directions = {name: lower_is_better(name) for name in names}
     if names and first_is_lower is not None:
         directions[names[0]] = first_is_lower
@@ -49,6 +49,7 @@ def rankings_to_make(directions: dict[str, bool | None], runs: int) -> list[tupl
 
 
 def pack_ranking(columns: Columns, metric: str, lower: bool) -> dict[str, Any]:
+    """Returns how much each hyperparameter matters for the metric, as the page shows it."""
     importance = importance_in(columns, metric, lower)
     effects = () if importance.verdict == "too_few_runs" else importance.settings
     return {
@@ -63,7 +64,7 @@ def pack_ranking(columns: Columns, metric: str, lower: bool) -> dict[str, Any]:
 def pack_metric(
     columns: Columns, name: str, lower: bool | None, groups: Sequence[Sequence[int]]
 ) -> dict[str, Any]:
-    """`groups` are all groups over seeds, or none if no two runs are in one."""
+    """Returns a metric's entry. `groups` are all groups over seeds, or none if each has one run."""
     data = Counter(filter(None, data_of(name, columns)) if is_metric(name) else ())
     scores = [[columns[name][run] for run in members] for members in groups]
     means = [(spread.mean, each) for each in scores if (spread := spread_of(each))]

@@ -23,37 +23,41 @@ WORKED_OUT = ("max_learning_rate", "parent", "parent_run", "tags")
 
 
 class Parts:
-    """Each method returns a place in `stored`."""
+    """Stores each distinct part once. Each public method returns the part's index in `stored`."""
 
     def __init__(self) -> None:
         self.stored: list[Any] = []
         self._by_content: dict[str, int] = {}
         self._by_id: dict[int, tuple[object, int]] = {}
 
-    def _add(self, part: Any) -> int:
+    def _store(self, part: Any) -> int:
         place = self._by_content.setdefault(repr(part), len(self.stored))
         if place == len(self.stored):
             self.stored.append(part)
         return place
 
-    def _once(self, original: _Part, packed: Callable[[_Part], Any]) -> int:
-        """The reader hands out one object for equal parts. It is held, so that its id stays its own."""
+    def _pack_once(self, original: _Part, packed: Callable[[_Part], Any]) -> int:
+        """Packs and stores an object once. The reader shares equal parts; holding one keeps its id unique."""
         if id(original) not in self._by_id:
-            self._by_id[id(original)] = original, self._add(packed(original))
+            self._by_id[id(original)] = original, self._store(packed(original))
         return self._by_id[id(original)][1]
 
     def sources(self, dataset: Dataset) -> int:
-        return self._add([{"path": each.url or each.path, "digest": each.digest} for each in dataset.sources])
+        """Stores the paths and digests of a dataset's sources."""
+        return self._store(
+            [{"path": each.url or each.path, "digest": each.digest} for each in dataset.sources]
+        )
 
     def stage(self, stage: Stage) -> int:
-        return self._once(stage, self._packed_stage)
+        """Stores a stage of a data pipeline, with those that feed it."""
+        return self._pack_once(stage, self._pack_stage)
 
-    def _packed_stage(self, stage: Stage) -> dict[str, Any]:
+    def _pack_stage(self, stage: Stage) -> dict[str, Any]:
         def described(part: Stage | Operation) -> dict[str, Any]:
-            return {"name": part.name, "params": _entries(flatten(part.params))}
+            return {"name": part.name, "params": _items_for_page(flatten(part.params))}
 
         inner = [stage.sampler, *stage.operations] if stage.sampler else stage.operations
-        operations = [self._add(described(each)) for each in inner]
+        operations = [self._store(described(each)) for each in inner]
         return {
             **described(stage),
             "operations": operations,
@@ -61,9 +65,10 @@ class Parts:
         }
 
     def layer(self, layer: Layer) -> int:
-        return self._once(layer, self._packed_layer)
+        """Stores a layer, with those inside it."""
+        return self._pack_once(layer, self._pack_layer)
 
-    def _packed_layer(self, layer: Layer) -> dict[str, Any]:
+    def _pack_layer(self, layer: Layer) -> dict[str, Any]:
         children, text = list(map(self.layer, layer.children)), layer_text(layer)
         inside = [[self.stored[child][key] for key in ("name", "repeats", "token")] for child in children]
         return {
@@ -72,38 +77,38 @@ class Parts:
             "repeats": layer.repeats,
             "shapes": list(layer.shapes.items()),
             "frozen": layer.frozen,
-            "settings": _entries(layer.settings),
+            "settings": _items_for_page(layer.settings),
             "children": children,
             "text": text,
             "token": _token([text, inside]),
         }
 
     def facts(self, run: Run, in_columns: Set[str]) -> int:
-        """What page/differences.js needs beside the values that it finds in the columns."""
+        """Stores what page/differences.js needs beside the values that it finds in the columns."""
         facts = facts_of(run)
         values, essences = facts.values, facts.essences
         extras = [(name, *_token_and_value(values[name])) for name in sorted(values.keys() - in_columns)]
-        usual = self._add(_packed_details(details_of(run)))
+        usual = self._store(_pack_details(details_of(run)))
         # `everything` adds only the attempts' hosts.
-        every = self._add(_packed_details(details_of(run, everything=True))) if run.attempts else usual
-        return self._add(
+        every = self._store(_pack_details(details_of(run, everything=True))) if run.attempts else usual
+        return self._store(
             {
-                "complete": self._add(sorted(facts.complete)),
-                "essences": self._add(list(zip(essences, map(_token, essences.values())))),
-                "extras": self._add(extras),
+                "complete": self._store(sorted(facts.complete)),
+                "essences": self._store(list(zip(essences, map(_token, essences.values())))),
+                "extras": self._store(extras),
                 "details": [usual, every],
                 "pipelines": {
-                    name: self._once(steps, self._steps) for name, steps in facts.pipelines.items()
+                    name: self._pack_once(steps, self._store_steps) for name, steps in facts.pipelines.items()
                 },
             }
         )
 
-    def _steps(self, steps: list[Step]) -> list[int]:
-        return [self._add(_packed_step(step)) for step in steps]
+    def _store_steps(self, steps: list[Step]) -> list[int]:
+        return [self._store(_pack_step(step)) for step in steps]
 
 
 def diff_traits(column: str) -> dict[str, Any]:
-    """What page/differences.js needs to know of a column, to leave out what `diff` leaves out."""
+    """Returns what page/differences.js needs of a column, to leave out what `diff` leaves out."""
     family, _, curve = column.partition(".")
     traits: dict[str, Any] = {"isCompared": column not in (*WORKED_OUT, *INPUT_COLUMNS)}
     if family in ("max", "min", "max_epoch", "min_epoch"):
@@ -116,7 +121,7 @@ def diff_traits(column: str) -> dict[str, Any]:
     return traits
 
 
-def _packed_details(details: Mapping[tuple[Group, str], Any]) -> list[Any]:
+def _pack_details(details: Mapping[tuple[Group, str], Any]) -> list[Any]:
     return [(name, group.value, *_token_and_value(value)) for (group, name), value in details.items()]
 
 
@@ -124,7 +129,7 @@ def _token_and_value(value: Any) -> tuple[Any, ...]:
     return () if value is None else (_token(value), for_page(value))
 
 
-def _packed_step(step: Step) -> dict[str, Any]:
+def _pack_step(step: Step) -> dict[str, Any]:
     return {
         "kind": step.kind,
         "label": step.label,
@@ -133,12 +138,12 @@ def _packed_step(step: Step) -> dict[str, Any]:
     }
 
 
-def _entries(values: Values) -> list[tuple[str, Any]]:
+def _items_for_page(values: Values) -> list[tuple[str, Any]]:
     return [(key, for_page(value)) for key, value in values.items() if value is not None]
 
 
 def _token(value: Any) -> str:
-    """Equal for the values that `lineage diff` calls the same."""
+    """Returns a short hash that is equal for the values that `lineage diff` calls the same."""
     return _short_hash(value if type(value) is str else identity(value))
 
 

@@ -40,7 +40,7 @@ def write_report(
     or too many are chosen, no run has the metric, or the file cannot be written.
     """
     require_numpy()
-    target = _target(output)
+    target = _checked_output_path(output)
     selection = some_runs(directory, where)
     if len(selection) > MAX_RUNS:
         raise LineageError(
@@ -56,7 +56,7 @@ def write_report(
             where=redact(where),
             code=pack_code(selection) if code else None,
         )
-        document = _document(_title(directory), content)
+        document = _render_html(_page_title(directory), content)
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         replace_file(target, document)
@@ -67,7 +67,7 @@ def write_report(
     return len(selection)
 
 
-def _target(output: StrPath) -> Path:
+def _checked_output_path(output: StrPath) -> Path:
     if is_bucket_url(os.fspath(output)):
         raise LineageError(f"{output} is a bucket URL; write the report to a local file, and copy that there")
     target = Path(os.path.realpath(output))
@@ -77,12 +77,12 @@ def _target(output: StrPath) -> Path:
     return target
 
 
-def _title(directory: StrPath) -> str:
+def _page_title(directory: StrPath) -> str:
     given = os.fspath(directory)
     return given if is_bucket_url(given) else os.path.basename(os.path.abspath(given)) or given
 
 
-def _document(title: str, content: dict[str, str]) -> bytes:
+def _render_html(title: str, content: dict[str, str]) -> bytes:
     folder = resources.files("lineage.report") / "page"
     files = {each.name: each.read_text("utf-8") for each in folder.iterdir() if each.name[0].isalpha()}
     # With no "<" in it, recorded text cannot end the script element.
@@ -107,6 +107,6 @@ def _document(title: str, content: dict[str, str]) -> bytes:
 
 
 def _module_url(source: str) -> str:
-    """A module in a data URL has no folder, so its imports go through the import map."""
+    """Returns a script as a data URL. That has no folder, so its imports go through the import map."""
     source = source.replace(' from "./', ' from "page/')
     return f"data:text/javascript;base64,{base64.b64encode(source.encode()).decode()}"
