@@ -30,7 +30,7 @@ _NETWORKS = {
 
 
 def network_named(name: str) -> Network:
-    """A network that we do not know still has one size, which follows from its name."""
+    """Returns a known network, or else one whose size follows from the name."""
     return _NETWORKS.get(name) or Network(100_000 + int(hashes(name, 1)[0], 16) % 50_000_000)
 
 
@@ -61,7 +61,10 @@ CORPORA = {
 
 @functools.lru_cache(maxsize=64)
 def code_at(seed: int, revision: int, modules: int) -> Code:
-    """Each commit changes the script, and every third one also the model. Further `modules` stay the same."""
+    """Returns the code at a commit. Each changes the script, and every third one also the model.
+
+    `modules` is a number of further files, which never change.
+    """
     library = {f"library/module_{index:02}.py": digest(f"{seed}/module/{index}") for index in range(modules)}
     return Code(
         command=("python", "train.py"),
@@ -103,7 +106,7 @@ REAL_SIZE_VALUES = {
 
 @functools.cache
 def real_size_environment(host: str) -> Environment:
-    """With as many packages as a platform's image has."""
+    """Returns a host's environment, with as many packages as a platform's image has."""
     environment = dict(MACHINES)[host]
     packages = {f"package-{index:03}": f"{index % 7}.{index % 23}.{index % 3}" for index in range(150)}
     return replace(environment, packages={**environment.packages, **packages})
@@ -129,6 +132,7 @@ class Pipeline:
 # Runs share the result, which lets the codec encode each pipeline once.
 @functools.lru_cache(maxsize=512)
 def training_data(pipeline: Pipeline, source: str, batch_size: int, device_num: int) -> Dataset:
+    """Returns one of `CORPORA` behind the whole data pipeline, from sampler to batches."""
     corpus = CORPORA[source]
     if device_num == 1:
         sampler = Operation("RandomSampler", {"num_samples": corpus.rows, "replacement": False})
@@ -136,19 +140,19 @@ def training_data(pipeline: Pipeline, source: str, batch_size: int, device_num: 
         sampler = Operation("DistributedSampler", {"num_shards": device_num, "shard_id": 0, "shuffle": True})
     stage = Stage(source, {"dataset_dir": corpus.train.path}, sampler=sampler)
     if pipeline.operations:
-        stage = _mapped(stage, "image", pipeline.operations)
-    stage = _mapped(stage, "label", (Operation("OneHot", {"num_classes": corpus.classes}),))
+        stage = _with_map_stage(stage, "image", pipeline.operations)
+    stage = _with_map_stage(stage, "label", (Operation("OneHot", {"num_classes": corpus.classes}),))
     if pipeline.shuffle:
         stage = Stage("ShuffleDataset", {"buffer_size": pipeline.shuffle}, children=(stage,))
     stage = Stage("BatchDataset", {"batch_size": batch_size, "drop_remainder": True}, children=(stage,))
     return replace(corpus.train, pipeline=stage)
 
 
-def _mapped(stage: Stage, column: str, operations: tuple[Operation, ...]) -> Stage:
+def _with_map_stage(stage: Stage, column: str, operations: tuple[Operation, ...]) -> Stage:
     columns = {"input_columns": [column], "output_columns": [column]}
     return Stage("MapDataset", columns, operations, children=(stage,))
 
 
 def steps_per_epoch(source: str, batch_size: int, device_num: int) -> int:
-    """Shards are padded to one length, and the last partial batch is dropped."""
+    """Counts an epoch's batches. Shards are padded to one length, and a partial batch is dropped."""
     return -(-CORPORA[source].rows // device_num) // batch_size

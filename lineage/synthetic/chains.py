@@ -22,11 +22,11 @@ def make_chain(recipe: Recipe, slots: Sequence[Slot]) -> Iterator[Fake]:
     waiting, project = iter(slots), f"/home/user/project-{slots[0].number}"
 
     def step(case: str, command: str, reads: Sequence[Artifact], writes: Sequence[str], **facts: Any) -> Fake:
-        return _step(next(waiting), project, command, reads, writes, facts).with_answers(case=case)
+        return _fake_step(next(waiting), project, command, reads, writes, facts).with_answers(case=case)
 
     def training(case: str) -> Fake:
         fake = simulate(recipe, next(waiting), status=Status.COMPLETED, checkpoints=3)
-        return _with_data(fake, records, test).with_answers(case=case)
+        return _with_datasets(fake, records, test).with_answers(case=case)
 
     path = f"{project}/raw/survey.csv"
     raw = Artifact(path, size=len(path), digest=digest(path))
@@ -49,7 +49,7 @@ def make_chain(recipe: Recipe, slots: Sequence[Slot]) -> Iterator[Fake]:
 
     sibling = training("own-export")
     weights = sibling.training.checkpoints[0].weights
-    own = _output(sibling, f"/output/{sibling.run.name}/model.mindir", weights=weights)
+    own = _output_artifact(sibling, f"/output/{sibling.run.name}/model.mindir", weights=weights)
     yield sibling.with_run(artifacts=(own,))
     command = "python deduplicate.py data/clean.csv"
     yield (edited := step("edit-in-place", command, clean.run.artifacts, ["data/clean.csv"]))
@@ -57,7 +57,7 @@ def make_chain(recipe: Recipe, slots: Sequence[Slot]) -> Iterator[Fake]:
     yield failed.with_run(status=Status.FAILED, failures=(Failure("ValueError", "--test must be below 1"),))
 
 
-def _step(
+def _fake_step(
     slot: Slot, project: str, command: str, reads: Sequence[Artifact], writes: Sequence[str], facts: Any
 ) -> Fake:
     run, words = blank_run(slot, SeededRandom(slot.key)), tuple(command.split())
@@ -71,10 +71,12 @@ def _step(
         code=Code(words, project, script, files, working_folder=project),
         inputs=tuple(replace(each, time=started + 1, weights=()) for each in reads),
     )
-    return fake.with_run(artifacts=tuple(_output(fake, f"{project}/{name}", **facts) for name in writes))
+    return fake.with_run(
+        artifacts=tuple(_output_artifact(fake, f"{project}/{name}", **facts) for name in writes)
+    )
 
 
-def _output(fake: Fake, path: str, **facts: Any) -> Artifact:
+def _output_artifact(fake: Fake, path: str, **facts: Any) -> Artifact:
     content = f"{fake.run.id}:{posixpath.basename(path)}"
     return Artifact(path, size=len(content), digest=digest(content), time=fake.run.updated, **facts)
 
@@ -83,7 +85,7 @@ def _as_artifact(file: Checkpoint | Source) -> Artifact:
     return Artifact(file.path, size=getattr(file, "size", None), digest=file.digest)
 
 
-def _with_data(fake: Fake, train: Artifact, test: Artifact) -> Fake:
+def _with_datasets(fake: Fake, train: Artifact, test: Artifact) -> Fake:
     def dataset(old: Dataset, file: Artifact) -> Dataset:
         return Dataset(old.size, (Source(file.path, digest=file.digest),))
 

@@ -1,4 +1,4 @@
-"""What a recipe's `[details]` and its rates add to a run: seeds, layers, attempts, inputs, files and tags.
+"""What a recipe's `[details]` and `[rates]` add to a run: seeds, layers, attempts, inputs, files and tags.
 
 Each addition draws its own random numbers, so asking for one changes no other value.
 """
@@ -35,6 +35,7 @@ def draw_traits(details: Details, slot: Slot) -> set[str]:
 def with_details(
     recipe: Recipe, slot: Slot, fake: Fake, traits: Collection[str] = (), teachers: Sequence[Run] = ()
 ) -> Fake:
+    """Adds the run's history and its `traits`, if the recipe has details."""
     if not (details := recipe.details):
         return fake
     traits = {trait for trait in traits if trait != "gan" or "parent" not in fake.answers}
@@ -99,14 +100,14 @@ def _at_real_size(fake: Fake) -> Fake:
 
 
 def _resume_epochs(fake: Fake) -> list[int]:
-    """One in each half of the epochs before the last, where there are that many."""
+    """Draws an epoch to resume from in each half of those before the last, if there are so many."""
     rng, epochs = SeededRandom(f"{fake.run.id}/attempts"), range(1, fake.training.epoch or 1)
     halves = epochs[: len(epochs) // 2], epochs[len(epochs) // 2 :]
     return [rng.pick(half) for half in halves if half]
 
 
 def _with_attempts(details: Details, slot: Slot, fake: Fake, resumed_at: Sequence[int]) -> Fake:
-    """Each attempt but the last dies halfway through an epoch, which the next one does again."""
+    """Adds attempts. Each but the last dies halfway through an epoch, which the next one repeats."""
     run, training, per_epoch = fake.run, fake.training, fake.steps_per_epoch
     paths = {each.epoch: each.path for each in training.checkpoints}
     hosts = [host for host, _ in MACHINES if host != run.host]
@@ -162,7 +163,7 @@ def _with_exports(fake: Fake) -> Fake:
 
 
 def _with_earlier_training(recipe: Recipe, slot: Slot, fake: Fake) -> Fake:
-    """A short training with other settings, in the minute between this run and the one before."""
+    """Adds a short run with other hyperparameters, which used the folder in the minute before."""
     assert recipe.details
     recipe = replace(recipe, details=replace(recipe.details, seeds=()))
     slot, started = slot._replace(name=f"{slot.name}/first"), fake.run.started or 0

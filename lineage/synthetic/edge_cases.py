@@ -30,22 +30,22 @@ def _with_params(run: Run, values: dict[str, Any]) -> Run:
     return replace(run, user={**run.user, **values})
 
 
-def _chinese(run: Run) -> Run:
+def _with_chinese_text(run: Run) -> Run:
     run = _with_metrics(_with_training(run, network="残差网络"), {**run.metrics, "准确率": 0.875})
     return _with_params(run, {"实验名称": "图像分类（第二轮）", "数据": {"增强": True}, "mood": "🚀 naïve"})
 
 
-def _markup(run: Run) -> Run:
+def _with_markup(run: Run) -> Run:
     run = _with_metrics(_with_training(run, network="<b>Net</b>"), {**run.metrics, "<i>score</i>": 0.5})
     return _with_params(run, {"note": _MARKUP, "<u>key</u>": "[bold red]**a** | `b` &amp; {{ 1 + 1 }}[/]"})
 
 
-def _formulas(run: Run) -> Run:
+def _with_spreadsheet_formulas(run: Run) -> Run:
     values = {"note": "=SUM(A1:A9)", "plus": "+1+1", "minus": "-1+1", "at": "@SUM(1,1)", "=key": "\t=1+1"}
     return _with_params(_with_training(run, network="=1+1"), values)
 
 
-def _odd_text(run: Run) -> Run:
+def _with_odd_text(run: Run) -> Run:
     values = {
         "note": 'two\nlines, "quoted", \\ and \x1b[31mred\x1b[0m',
         "long": "word " * 400,
@@ -56,24 +56,24 @@ def _odd_text(run: Run) -> Run:
     return _with_params(run, values)
 
 
-def _odd_keys(run: Run) -> Run:
+def _with_odd_keys(run: Run) -> Run:
     values = {"a.b": 1, "a": {"b": 2}, "Dropout": 0.9, "with space": 3, "loss": "mine", "nothing": {}}
     return _with_params(_with_metrics(run, {**run.metrics, "accuracy": 0.25, "mAP@0.5/small": 0.125}), values)
 
 
-def _huge_integers(run: Run) -> Run:
+def _with_huge_integers(run: Run) -> Run:
     values = {"tokens": 2**31, "past_double": 2**53 + 1, "past_int64": 2**64 + 1, "negative": -(10**30)}
     return _with_params(_with_training(run, model_size=5 * 2**40), values)
 
 
-def _many_metrics(run: Run) -> Run:
+def _with_300_metrics(run: Run) -> Run:
     rng = SeededRandom(f"{run.id}/metrics")
     scores = {f"class_{index:03}": rounded(rng.fraction(), 4) for index in range(300 - len(run.metrics))}
     return _with_metrics(run, {**run.metrics, **scores})
 
 
-def _branching(run: Run) -> Run:
-    """Two halves of the data are joined, and then paired with masks."""
+def _with_branching_pipeline(run: Run) -> Run:
+    """Gives it a pipeline that joins two halves of the data, and then pairs them with masks."""
     training = run.training or Training()
     rows = training.dataset.size or 0
     paths = "/data/photos/day", "/data/photos/night", "/data/masks"
@@ -117,17 +117,17 @@ AWKWARD: dict[str, Callable[[Run], Run]] = {
     "mixed-others": lambda run: _with_params(
         run, {"mixed": True, "layers": [64, [3, 3], "relu"], "resume": None}
     ),
-    "chinese": _chinese,
-    "markup": _markup,
-    "formulas": _formulas,
-    "odd-text": _odd_text,
-    "odd-keys": _odd_keys,
-    "huge-integers": _huge_integers,
+    "chinese": _with_chinese_text,
+    "markup": _with_markup,
+    "formulas": _with_spreadsheet_formulas,
+    "odd-text": _with_odd_text,
+    "odd-keys": _with_odd_keys,
+    "huge-integers": _with_huge_integers,
     "zeros": lambda run: _with_metrics(
         _with_training(run, loss=0.0, learning_rate=0.0), dict.fromkeys(run.metrics, 0.0)
     ),
-    "300-metrics": _many_metrics,
-    "branching-pipeline": _branching,
+    "300-metrics": _with_300_metrics,
+    "branching-pipeline": _with_branching_pipeline,
 }
 AWKWARD_SUFFIXES = {"chinese": "_实验", "odd-text": " (copy) & more"}
 """For the names of these runs' folders."""
@@ -141,15 +141,16 @@ class Damage:
     in_mindinsight: str
 
     def description(self, kind: str, run: Run) -> dict[str, Any]:
+        """Returns the manifest's entry for this damage to the run."""
         name, _ = self.corrupt(*lineage_file(run))
         return {"kind": kind, "file": name, "readable": self.readable, "in_mindinsight": self.in_mindinsight}
 
 
-def _content(change: Callable[[bytes], bytes]) -> _Corrupt:
+def _corrupt_content(change: Callable[[bytes], bytes]) -> _Corrupt:
     return lambda name, content: (name, change(content))
 
 
-def _event(field: str, change: Callable[[Any], object]) -> _Corrupt:
+def _corrupt_event(field: str, change: Callable[[Any], object]) -> _Corrupt:
     """Changes what MindInsight reads in one record. The checksums and our extension stay right."""
 
     def changed(body: bytes) -> bytes:
@@ -158,11 +159,11 @@ def _event(field: str, change: Callable[[Any], object]) -> _Corrupt:
             change(getattr(event, field))
         return frame(event.SerializeToString())
 
-    return _content(lambda content: b"".join(map(changed, bodies(content))))
+    return _corrupt_content(lambda content: b"".join(map(changed, bodies(content))))
 
 
 def _flip_bit(content: bytes) -> bytes:
-    """In the first letter of the optimizer's field, so that the file still parses and says something else."""
+    """Flips a bit in the optimizer's name, so that the file still parses and says something else."""
     training = LineageEvent.FromString(list(bodies(content))[1]).train_lineage
     place = content.index(training.hyper_parameters.SerializeToString()) + 2
     return content[:place] + bytes([content[place] ^ 1]) + content[place + 1 :]
@@ -174,31 +175,33 @@ def _strip_operations(graph: Any) -> None:
         _strip_operations(child)
 
 
-def _metric(text: bytes) -> _Corrupt:
-    return _event("evaluation_lineage", lambda message: setattr(message, "metric", text))
+def _corrupt_metrics(text: bytes) -> _Corrupt:
+    return _corrupt_event("evaluation_lineage", lambda message: setattr(message, "metric", text))
 
 
-def _in_milliseconds(name: str, content: bytes) -> File:
+def _name_in_milliseconds(name: str, content: bytes) -> File:
     return re.sub(r"summary\.[0-9]+", r"\g<0>000", name), content
 
 
 _DROPPED, _WITH_OLDER = "the run is dropped", "the run and all older ones fail to load"
 # Accidents, and inputs that our own writers never produce.
 DAMAGED = {
-    "torn": Damage(_content(lambda content: content[:-10]), False, _DROPPED),
-    "bit-flip": Damage(_content(_flip_bit), False, "the optimizer is wrong"),
-    "empty-file": Damage(_content(lambda content: b""), False, _DROPPED),
-    "not-protobuf": Damage(_content(lambda content: content + frame(b"\xff" * 16)), False, _DROPPED),
-    "empty-user-values": Damage(_event("user_defined_info", lambda info: info.Clear()), True, _WITH_OLDER),
-    "invalid-metric": Damage(_metric(b"{'Accuracy': 0.9}"), True, _WITH_OLDER),
-    "nan-metric": Damage(_metric(b'{"Accuracy": NaN}'), True, "sorting by the metric is wrong"),
+    "torn": Damage(_corrupt_content(lambda content: content[:-10]), False, _DROPPED),
+    "bit-flip": Damage(_corrupt_content(_flip_bit), False, "the optimizer is wrong"),
+    "empty-file": Damage(_corrupt_content(lambda content: b""), False, _DROPPED),
+    "not-protobuf": Damage(_corrupt_content(lambda content: content + frame(b"\xff" * 16)), False, _DROPPED),
+    "empty-user-values": Damage(
+        _corrupt_event("user_defined_info", lambda info: info.Clear()), True, _WITH_OLDER
+    ),
+    "invalid-metric": Damage(_corrupt_metrics(b"{'Accuracy': 0.9}"), True, _WITH_OLDER),
+    "nan-metric": Damage(_corrupt_metrics(b'{"Accuracy": NaN}'), True, "sorting by the metric is wrong"),
     "infinite-loss": Damage(
-        _event("train_lineage", lambda message: setattr(message.algorithm, "loss", math.inf)),
+        _corrupt_event("train_lineage", lambda message: setattr(message.algorithm, "loss", math.inf)),
         True,
         "loss vanishes from the importance chart",
     ),
     "map-without-operations": Damage(
-        _event("dataset_graph", _strip_operations), True, "the dataset lineage page is empty"
+        _corrupt_event("dataset_graph", _strip_operations), True, "the dataset lineage page is empty"
     ),
-    "milliseconds-in-name": Damage(_in_milliseconds, True, "no run loads"),
+    "milliseconds-in-name": Damage(_name_in_milliseconds, True, "no run loads"),
 }

@@ -34,6 +34,7 @@ class Inheritance:
         return self.training.checkpoints[self.checkpoint_index]
 
     def description(self) -> dict[str, Any]:
+        """Returns the manifest's entry for what the child took from its parent."""
         tensors = len(self.checkpoint.weights)
         return {
             "checkpoint": self.checkpoint.path,
@@ -56,7 +57,7 @@ def with_weights(
     frozen = inherited[:-_HEAD] if inheritance and inheritance.frozen_backbone else ()
     loaded = inherited[:-_HEAD] if inheritance and inheritance.new_head else inherited
     checkpoints = tuple(
-        _checkpoint(run, training, epoch, size, _weights(run, epoch, frozen, tensors))
+        _checkpoint_at_epoch(run, training, epoch, size, _weights_at_epoch(run, epoch, frozen, tensors))
         for epoch in range(max(1, last - count + 1), last + 1)
     )
     return replace(
@@ -65,28 +66,32 @@ def with_weights(
         model_size=size,
         checkpoints=checkpoints,
         parent=inheritance.checkpoint if inheritance and inheritance.named else None,
-        initial_weights=_weights(run, 0, loaded, tensors),
+        initial_weights=_weights_at_epoch(run, 0, loaded, tensors),
         final_weights=checkpoints[-1].weights if ended else (),
     )
 
 
 def checkpoints_of_all_epochs(run: Run, training: Training) -> list[Checkpoint]:
+    """Returns the checkpoints that the training would have, had it kept one for each epoch."""
     frozen, tensors = frozen_weights(training), len(training.initial_weights)
     return [
-        _checkpoint(run, training, epoch, training.model_size, _weights(run, epoch, frozen, tensors))
+        _checkpoint_at_epoch(
+            run, training, epoch, training.model_size, _weights_at_epoch(run, epoch, frozen, tensors)
+        )
         for epoch in range(1, (training.epoch or 0) + 1)
     ]
 
 
 def frozen_weights(training: Training) -> tuple[str, ...]:
+    """Returns the tensors that are the same in its last checkpoint as at its start."""
     return tuple(each for each in training.checkpoints[-1].weights if each in training.initial_weights)
 
 
-def _weights(run: Run, epoch: int, unchanged: tuple[str, ...], tensors: int) -> tuple[str, ...]:
+def _weights_at_epoch(run: Run, epoch: int, unchanged: tuple[str, ...], tensors: int) -> tuple[str, ...]:
     return unchanged + hashes(f"{run.id}:{epoch}", tensors - len(unchanged))
 
 
-def _checkpoint(
+def _checkpoint_at_epoch(
     run: Run, training: Training, epoch: int, size: int | None, weights: tuple[str, ...]
 ) -> Checkpoint:
     per_epoch = (training.steps or 0) // (training.epoch or 1)

@@ -55,7 +55,7 @@ class Stop:
 
 @contextlib.contextmanager
 def held_signals() -> Iterator[Stop]:
-    """At the end of the block the signal takes its usual effect, unless the block has cleared it."""
+    """Defers Ctrl-C and SIGTERM to the end of the block, which may also clear them."""
     stop = Stop()
     with handling((signal.SIGINT, signal.SIGTERM), lambda got, frame: setattr(stop, "signal_number", got)):
         yield stop
@@ -66,6 +66,7 @@ def held_signals() -> Iterator[Stop]:
 def write_generation(
     folder: StrPath, plan: Plan, workers: int, advance: Callable[[int], None] = lambda count: None
 ) -> Path:
+    """Writes the plan's runs, and returns their manifest's path. `advance` gets each count written."""
     base = writable_folder(folder)
     with held_signals() as stop, open_manifest(base, plan) as manifest:
         write_runs(base, plan, manifest.add, stop, workers, advance)
@@ -74,7 +75,7 @@ def write_generation(
 
 @contextlib.contextmanager
 def open_manifest(folder: Path, plan: Plan) -> Iterator[Manifest]:
-    """If the generation ends early, the error or a warning says which runs were written."""
+    """Yields a new manifest. If the block ends early, an error or a warning says what was written."""
     with explain_write_errors(folder):
         require_free_names(folder, plan)
         manifest = Manifest(folder, plan)
@@ -106,8 +107,8 @@ def write_runs(
     workers: int = 1,
     advance: Callable[[int], None] = lambda count: None,
 ) -> None:
-    """Workers only encode. This process writes in order, so an early end leaves no gap in the numbers."""
-    rounds = map_in_workers(functools.partial(_encode_round, plan), plan.rounds, workers)
+    """Writes the plan's runs in order, so an early end leaves no gap. Workers only encode them."""
+    rounds = map_in_workers(functools.partial(_encode_runs, plan), plan.rounds, workers)
     with contextlib.closing(rounds):
         for encoded in rounds:
             for line, files in encoded:
@@ -121,24 +122,27 @@ def write_runs(
                 return
 
 
-def _encode_round(plan: Plan, numbers: range) -> list[tuple[Line, list[File]]]:
+def _encode_runs(plan: Plan, numbers: range) -> list[tuple[Line, list[File]]]:
+    """Returns the manifest line and the files of each run with one of these numbers."""
     return [(line_for(fake, plan), files_of(fake, curves=plan.curves)) for fake in plan.fakes(numbers)]
 
 
 def require_free_names(folder: Path, plan: Plan) -> None:
-    taken = min((number for number in _numbers_in(folder, plan) if number in plan.numbers), default=None)
+    """Raises LineageError if the folder has a name that the plan would use."""
+    taken = min((number for number in _run_numbers_in(folder, plan) if number in plan.numbers), default=None)
     if taken is not None:
         raise name_taken_error(folder, plan, plan.name(taken))
 
 
 def name_taken_error(folder: Path, plan: Plan, name: str) -> LineageError:
-    free = max(_numbers_in(folder, plan), default=plan.numbers.stop) + 1
+    """Returns the error for a name that exists, with a start id that is free."""
+    free = max(_run_numbers_in(folder, plan), default=plan.numbers.stop) + 1
     return LineageError(
         f"{folder / name} already exists, and is never overwritten; use --start-id {free} or another prefix"
     )
 
 
-def _numbers_in(folder: Path, plan: Plan) -> Iterator[int]:
+def _run_numbers_in(folder: Path, plan: Plan) -> Iterator[int]:
     with os.scandir(folder) as entries:
         for entry in entries:
             if (number := plan.number_in(entry.name)) is not None:

@@ -25,7 +25,7 @@ _SPLIT_ROWS = 5000
 
 
 def time_at(run: Run, progress: float) -> float:
-    """`progress` is the share of the run's steps that are done."""
+    """Returns the time at which the run had done this share of its steps."""
     updated = run.updated or 0
     return updated - round((updated - (run.started or 0)) * (1 - progress), 3)
 
@@ -33,7 +33,7 @@ def time_at(run: Run, progress: float) -> float:
 def with_history(
     recipe: Recipe, details: Details, fake: Fake, traits: Collection[str], resumed_at: Collection[int]
 ) -> Fake:
-    """`resumed_at` are epochs that must have left a checkpoint."""
+    """Adds curves, evaluations and checkpoints. `resumed_at` are epochs that must leave a checkpoint."""
     run, training, last = fake.run, fake.training, fake.training.epoch or 1
     points = _training_points(details, fake, gan="gan" in traits)
     ends = [
@@ -44,7 +44,7 @@ def with_history(
     every_epoch = checkpoints_of_all_epochs(run, training)
     evaluations = [
         replace(each, weights=every_epoch[(each.epoch or 1) - 1].weights)
-        for each in _evaluations(recipe, details, fake, "other_data" in traits)
+        for each in _draw_evaluations(recipe, details, fake, "other_data" in traits)
     ]
     needed = {last, *resumed_at, *(each.epoch or 1 for each in evaluations if each.other_weights)}
     checkpoints = {
@@ -86,7 +86,7 @@ def with_history(
         },
         "extremes": {tag: asdict(each) for tag, each in _extremes(losses + scores).items()},
         "losses": training.losses,
-        "curves": _curve_ends(points),
+        "curves": _curve_answers(points),
         "checkpoints": _checkpoint_answers(run, evaluations),
     }
     return replace(fake, run=run, points=sorted(points, key=lambda point: point[0])).with_answers(**answers)
@@ -107,8 +107,8 @@ def _training_points(details: Details, fake: Fake, *, gan: bool) -> list[Point]:
     return points
 
 
-def _evaluations(recipe: Recipe, details: Details, fake: Fake, other_data: bool) -> list[Evaluation]:
-    """Oldest first, and without their weights."""
+def _draw_evaluations(recipe: Recipe, details: Details, fake: Fake, other_data: bool) -> list[Evaluation]:
+    """Returns the run's evaluations, oldest first, and without their weights."""
     run, training, last = fake.run, fake.training, fake.training.epoch or 1
     rng = SeededRandom(f"{run.id}/scores")
     final = run.evaluations[0] if run.evaluations else evaluate(recipe, training, run.updated, rng)
@@ -122,7 +122,7 @@ def _evaluations(recipe: Recipe, details: Details, fake: Fake, other_data: bool)
         quality *= 1 + _OVERFITTING * math.sin(math.pi * (epoch / last) ** 2)
         return Evaluation(
             metrics=draw_metrics(recipe, min(quality, 1), rng),
-            dataset=_split(final.dataset.path or "", name, other_data) if name else final.dataset,
+            dataset=_named_split(final.dataset.path or "", name, other_data) if name else final.dataset,
             time=time_at(run, epoch / last),
             epoch=epoch,
             step=epoch * fake.steps_per_epoch,
@@ -146,7 +146,7 @@ def _evaluations(recipe: Recipe, details: Details, fake: Fake, other_data: bool)
 
 
 @functools.lru_cache(maxsize=64)
-def _split(test_path: str, name: str, other_data: bool) -> Dataset:
+def _named_split(test_path: str, name: str, other_data: bool) -> Dataset:
     path = f"{test_path.rpartition('/')[0]}/splits/{name}{'-v2' if other_data else ''}"
     return Dataset(_SPLIT_ROWS, (Source(path, digest=digest(path)),))
 
@@ -170,7 +170,7 @@ def _latest_metrics(evaluations: Iterable[Evaluation]) -> dict[str, Any]:
     return metrics
 
 
-def _curve_ends(points: Iterable[Point]) -> dict[str, Any]:
+def _curve_answers(points: Iterable[Point]) -> dict[str, Any]:
     ends: dict[str, Any] = {}
     for _, step, values in points:
         for tag, value in values.items():

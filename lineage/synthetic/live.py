@@ -34,9 +34,10 @@ class _LiveRun:
         drawn = with_initial_details(plan.recipe.details, slot, drawn) if plan.recipe.details else drawn
         self._target = drawn.with_run(started=time.time(), process=this_process())
         self._file = RunFile(self._folder)
-        self.fake = self._after(1)
+        self.fake = self._state_after_epoch(1)
 
     def start(self) -> None:
+        """Makes the run's folder and writes its first epoch. Raises LineageError if the name is taken."""
         try:
             with new_folder(self._folder):
                 self._write(self.fake)
@@ -48,10 +49,12 @@ class _LiveRun:
         return self.fake.run.status is Status.RUNNING
 
     def advance(self, epoch: int) -> None:
+        """Writes the run as it is after this epoch, unless it has ended."""
         if self.running:
-            self._write(self._after(epoch))
+            self._write(self._state_after_epoch(epoch))
 
     def interrupt(self) -> None:
+        """Writes the run as interrupted, unless it has ended."""
         if self.running:
             self.fake = self.fake.with_run(status=Status.INTERRUPTED, updated=time.time())
             self._file.write(self.fake.run)
@@ -63,7 +66,7 @@ class _LiveRun:
             with open(self._folder / curves_file_name(fake.run), "ab") as file:
                 file.write(encode_point(time.time(), training.steps or 0, {"loss": training.loss}))
 
-    def _after(self, epoch: int) -> Fake:
+    def _state_after_epoch(self, epoch: int) -> Fake:
         target = self._target.training
         loss = loss_at_progress(target.loss or 0, epoch / max(target.epoch or 1, 20), self._rng)
         fake = self._target.at_step(epoch * self._target.steps_per_epoch, loss)
@@ -79,9 +82,9 @@ def write_live(
     advance: Callable[[int], None],
     ready: Callable[[Path, list[str]], None],
 ) -> None:
-    """The last runs gain an epoch every `interval` seconds, until a signal marks them as interrupted.
+    """Writes the plan's runs, of which the last gain an epoch every `interval` seconds.
 
-    With a recipe's details they have planned epochs, and complete after those.
+    A signal marks those as interrupted. With a recipe's details they complete after their planned epochs.
     `ready` gets the manifest and the live runs' names. The manifest is brought up to date at the end.
     """
     if plan.scenario_name != "sweep" or not plan.random or "train" not in plan.modes:
@@ -100,7 +103,7 @@ def write_live(
             run.start()
         ready(manifest.publish(line_for(run.fake, plan) for run in runs), [run.fake.run.name for run in runs])
         epoch = 1
-        while any(run.running for run in runs) and _waited(interval, stop):
+        while any(run.running for run in runs) and _sleep_unless_stopped(interval, stop):
             epoch += 1
             for run in runs:
                 run.advance(epoch)
@@ -110,8 +113,8 @@ def write_live(
         stop.signal_number = None  # It is the expected way to end.
 
 
-def _waited(seconds: float, stop: Stop) -> bool:
-    """False if a signal came first."""
+def _sleep_unless_stopped(seconds: float, stop: Stop) -> bool:
+    """Returns False if a signal came first."""
     end = time.monotonic() + seconds
     while not stop.requested and (left := end - time.monotonic()) > 0:
         time.sleep(min(left, _WAKE_SECONDS))

@@ -41,14 +41,15 @@ class Line(NamedTuple):
 
 
 def line_for(fake: Fake, plan: Plan) -> Line:
-    name, sign = _target(plan)
-    entry = _entry(fake, _NO_DETAILS if plan.recipe.details else {})
+    """Returns a run's line in the manifest."""
+    name, sign = _goal_metric(plan)
+    entry = _run_entry(fake, _NO_DETAILS if plan.recipe.details else {})
     value = entry["metrics"].get(name, math.nan)
     score = sign * value if type(value) in (int, float) and math.isfinite(value) else None
     return Line(fake.run.name, _strict_json(entry), score)
 
 
-def _entry(fake: Fake, blanks: Mapping[str, Any]) -> dict[str, Any]:
+def _run_entry(fake: Fake, blanks: Mapping[str, Any]) -> dict[str, Any]:
     run, evaluation = fake.run, fake.run.evaluation
     training = run.training or _NO_TRAINING
     return {
@@ -76,11 +77,11 @@ def _entry(fake: Fake, blanks: Mapping[str, Any]) -> dict[str, Any]:
         **_NO_ANSWERS,
         **blanks,
         **fake.answers,
-        **({"earlier": [_entry(fake.earlier, blanks)]} if fake.earlier else {}),
+        **({"earlier": [_run_entry(fake.earlier, blanks)]} if fake.earlier else {}),
     }
 
 
-def _target(plan: Plan) -> tuple[str, int]:
+def _goal_metric(plan: Plan) -> tuple[str, int]:
     return plan.recipe.goal if plan.random else ("acc", 1)
 
 
@@ -105,10 +106,12 @@ class Manifest:
         """None until it is published."""
 
     def close(self) -> None:
+        """Deletes the temporary file. A published manifest stays."""
         with contextlib.suppress(OSError):  # It flushes, which fails again on a full disk.
             self._lines.close()
 
     def add(self, line: Line) -> None:
+        """Adds a run that has been written and will not change."""
         if line.score is not None and (self._best is None or line.score > (self._best.score or 0)):
             self._best = line
         self.count += 1
@@ -118,7 +121,7 @@ class Manifest:
         self._unwritten = []
 
     def publish(self, live: Iterable[Line] = ()) -> Path:
-        """Write the manifest, or bring it up to date. `live` are the runs that still change."""
+        """Writes or updates the manifest, and returns its path. `live` are the runs that still change."""
         texts = [line.text for line in (*self._unwritten, *live)]
         self.count = self._written + len(texts)
         path = self.path or self._free_path()
@@ -133,7 +136,7 @@ class Manifest:
 
     def _header(self) -> dict[str, Any]:
         plan = self._plan
-        metric, sign = _target(plan)
+        metric, sign = _goal_metric(plan)
         return {
             "format": _FORMAT,
             "scenario": plan.scenario_name,
@@ -147,7 +150,7 @@ class Manifest:
         }
 
     def _free_path(self) -> Path:
-        """Named after the first run. The name is taken only if that run was deleted and is made again."""
+        """Returns a path named after the first run, with a number if that run was deleted and made again."""
         # MindInsight takes a name that holds `summary.<digits>` or `.pb` for one of its own files.
         stem = "manifest-" + re.sub(r"[^\w-]", "-", self._plan.name(self._plan.numbers.start))
         paths = (self._folder / f"{stem}{f'-{n}' if n > 1 else ''}.json" for n in itertools.count(1))

@@ -36,9 +36,11 @@ class Override:
     pipeline: Stage | None
 
     def training(self, training: Training) -> Training:
+        """Returns the training with these values in place of its own."""
         return self._with_pipeline(training_with(training, self.args))
 
     def evaluation(self, evaluation: Evaluation) -> Evaluation:
+        """Returns the evaluation with these values in place of its own."""
         return self._with_pipeline(evaluation_with(evaluation, self.args))
 
     def _with_pipeline(self, part: _Part) -> _Part:
@@ -48,7 +50,7 @@ class Override:
 
 
 def overridden(run: Run, overrides: Mapping[str, Override]) -> Run:
-    """User values are added to those of the run."""
+    """Returns the run with each mode's override. User values are added to those of the run."""
     if train := overrides.get("train"):
         training = train.training(run.training or Training())
         run = replace(run, training=training, user={**run.user, **(train.user or {})})
@@ -59,7 +61,7 @@ def overridden(run: Run, overrides: Mapping[str, Override]) -> Run:
 
 
 def read_override(mode: str, entry: Entry) -> Override:
-    """Checked in full, so that a mistake shows before any run is written."""
+    """Reads one mode's values. Raises LineageError for any mistake, before a run is written."""
     own, others = (_TRAIN_KEYS, _EVAL_KEYS) if mode == "train" else (_EVAL_KEYS, _TRAIN_KEYS)
     for key, member in entry.table().items():
         if key in others:
@@ -79,16 +81,16 @@ def read_override(mode: str, entry: Entry) -> Override:
 
 
 def read_params(params: Mapping[str, Any] | StrPath) -> dict[str, dict[str, Override]]:
-    """By run and mode, from a dict or from a JSON file."""
+    """Returns the overrides by run and mode, from a dict or from a JSON file."""
     if isinstance(params, (str, os.PathLike)):
-        return _read_file(params)
-    return _by_run(Entry(params, "params"))
+        return _read_params_file(params)
+    return _overrides_by_run(Entry(params, "params"))
 
 
-def _read_file(path: StrPath) -> dict[str, dict[str, Override]]:
+def _read_params_file(path: StrPath) -> dict[str, dict[str, Override]]:
     text = read_text(path, _MAX_PARAMS_KIB)
     try:
-        return _by_run(Entry(json.loads(text, object_pairs_hook=_without_repeats)))
+        return _overrides_by_run(Entry(json.loads(text, object_pairs_hook=_dict_of_unique_keys)))
     except (ValueError, RecursionError) as error:
         example = '{"train_1": {"train": {"loss": 0.3}}}'
         raise LineageError(f"{path} is not JSON ({error}); write it like {example}") from None
@@ -96,8 +98,8 @@ def _read_file(path: StrPath) -> dict[str, dict[str, Override]]:
         raise LineageError(f"{path}: {error}") from None
 
 
-def _by_run(entry: Entry) -> dict[str, dict[str, Override]]:
-    return _without_repeats(
+def _overrides_by_run(entry: Entry) -> dict[str, dict[str, Override]]:
+    return _dict_of_unique_keys(
         [
             (
                 str(name).removeprefix("./").removesuffix("/"),
@@ -108,7 +110,7 @@ def _by_run(entry: Entry) -> dict[str, dict[str, Override]]:
     )
 
 
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _dict_of_unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     members: dict[str, Any] = {}
     for key, value in pairs:
         if key in members:
@@ -162,14 +164,14 @@ def generate_graph(
         "sampler": {"sampler_name": "RandomSampler", "num_samples": num_samples, "replacement": False},
         "children": [],
     }
-    images = _map(
+    images = _map_stage(
         source,
         "image",
         {"tensor_op_name": "RandomCrop", "size": [32, 32], "padding": [4, 4, 4, 4]},
         {"tensor_op_name": "Rescale", "rescale": rescale, "shift": 0.0},
         {"tensor_op_name": "Normalize", "weights": [normalize_weight] * 3},
     )
-    labels = _map(images, "label", {"tensor_op_name": "OneHot", "num_classes": 10})
+    labels = _map_stage(images, "label", {"tensor_op_name": "OneHot", "num_classes": 10})
     shuffled = {"op_type": "ShuffleDataset", "buffer_size": buffer_size, "children": [labels]}
     return {
         "op_type": "BatchDataset",
@@ -179,7 +181,7 @@ def generate_graph(
     }
 
 
-def _map(child: dict[str, Any], column: str, *operations: dict[str, Any]) -> dict[str, Any]:
+def _map_stage(child: dict[str, Any], column: str, *operations: dict[str, Any]) -> dict[str, Any]:
     return {
         "op_type": "MapDataset",
         "input_columns": [column],
@@ -190,9 +192,9 @@ def _map(child: dict[str, Any], column: str, *operations: dict[str, Any]) -> dic
 
 
 def fixed_run(slot: Slot, modes: Collection[str], own_user_values: Collection[str]) -> Run:
-    """`own_user_values` are the modes for which the user gives values in place of ours."""
+    """Returns a run that is not random. `own_user_values` are the modes whose user values are given."""
     run = blank_run(slot, SeededRandom(slot.key))
-    values = _values(tuple(modes), tuple(own_user_values))
+    values = _default_run(tuple(modes), tuple(own_user_values))
     return replace(
         run,
         status=Status.COMPLETED,
@@ -205,7 +207,7 @@ def fixed_run(slot: Slot, modes: Collection[str], own_user_values: Collection[st
 
 
 @functools.cache
-def _values(modes: tuple[str, ...], own_user_values: tuple[str, ...]) -> Run:
+def _default_run(modes: tuple[str, ...], own_user_values: tuple[str, ...]) -> Run:
     args = {"train": {**get_train_args(), "dataset_graph": generate_graph()}, "eval": get_eval_args()}
     for mode in own_user_values:
         del args[mode]["user_defined_info"]

@@ -46,27 +46,29 @@ class Plan:
         return SCENARIOS[self.scenario_name]
 
     def name(self, number: int) -> str:
+        """Returns the folder name of the run with this number."""
         return (
             f"{self.prefix}{number}{self.scenario.suffixes.get((number - 1) % self.scenario.round_size, '')}"
         )
 
     def number_in(self, name: str) -> int | None:
-        """The number of the run that has this name, whether or not the plan reaches it."""
+        """Returns the number of the run that has this name, whether or not the plan reaches it."""
         digits = "".join(itertools.takewhile("0123456789".__contains__, name[len(self.prefix) :]))[:20]
         return int(digits) if digits and self.name(int(digits)) == name else None
 
     def includes(self, name: str) -> bool:
+        """Returns whether the plan makes a run of this name."""
         number = self.number_in(name)
         return number is not None and number in self.numbers
 
     def rounds(self) -> Iterator[range]:
-        """The numbers, split where the scenario starts a new round. Run 1 starts one."""
+        """Yields the runs' numbers, split where the scenario starts a new round. Run 1 starts one."""
         size, start, stop = self.scenario.round_size, self.numbers.start, self.numbers.stop
         for first in range(start - (start - 1) % size, stop, size):
             yield range(max(first, start), min(first + size, stop))
 
     def fakes(self, numbers: range) -> Iterator[Fake]:
-        """The runs of one of `rounds`."""
+        """Returns the runs of one of `rounds`."""
         size = self.scenario.round_size
         first = numbers.start - (numbers.start - 1) % size
         slots = [Slot(self.seed, self.name(number), number) for number in range(first, first + size)]
@@ -94,6 +96,7 @@ class Plan:
         return fake
 
     def fixed(self, slot: Slot) -> Fake:
+        """Returns the slot's run with the default values, for a plan that is not random."""
         given = self.overrides.get(slot.name, {})
         return Fake(fixed_run(slot, self.modes, [mode for mode in given if given[mode].user is not None]))
 
@@ -117,6 +120,7 @@ def make_plan(
     params: Mapping[str, Any] | StrPath | None = None,
     curves: bool = False,
 ) -> Plan:
+    """Checks the options of `generate`. Raises LineageError, or MisuseError if they contradict."""
     if scenario not in SCENARIOS:
         raise MisuseError(f"there is no scenario {scenario!r}; {choices_hint(scenario, SCENARIOS)}")
     chosen = SCENARIOS[scenario]
@@ -159,11 +163,12 @@ def _refuse_contradictions(scenario: str, mode: str, random: bool, recipe: bool,
 
 
 def chosen_seed(seed: int | None) -> int:
+    """Returns the checked seed, or a random one for None."""
     return secrets.randbelow(10**9) if seed is None else Entry(seed, "the seed").integer(-(2**128), 2**128)
 
 
 def folder_name(given: str) -> str:
-    """MindInsight spells a run `./name`, so that is accepted too."""
+    """Returns a run's checked folder name. MindInsight's spelling `./name` is accepted too."""
     name = given.removeprefix("./").removesuffix("/")
     if name in ("", ".", ".."):
         raise LineageError(f"{given!r} cannot name a run; give it a folder of its own")

@@ -12,7 +12,7 @@ import pytest
 
 @pytest.fixture(scope="session")
 def lineage_runs(tmp_path_factory: pytest.TempPathFactory) -> Callable[..., tuple[Path, dict[str, Any]]]:
-    """Make fake runs: `folder, manifest = lineage_runs(50, scenario="sweep")`.
+    """Makes fake runs: `folder, manifest = lineage_runs(50, scenario="sweep")`.
 
     Takes the options of `lineage.synthetic.generate`. The seed is 0 unless given. Each call has a new folder.
     """

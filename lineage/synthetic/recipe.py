@@ -15,8 +15,8 @@ from lineage.synthetic.catalog import CORPORA, Pipeline, steps_per_epoch
 from lineage.synthetic.search_space import Choices, Effect, Range, is_interval, read_effects, read_range
 from lineage.synthetic.user_files import Entry, read_toml
 
-# Each setting's check, and its value where a recipe is silent.
-_SETTINGS: dict[str, tuple[Callable[[Entry], Any], Any]] = {
+# Each hyperparameter's check, and its value where a recipe is silent.
+_HYPERPARAMETERS: dict[str, tuple[Callable[[Entry], Any], Any]] = {
     "network": (Entry.text, "LeNet5"),
     "optimizer": (Entry.text, "Momentum"),
     "loss_function": (Entry.text, "SoftmaxCrossEntropyWithLogits"),
@@ -43,12 +43,12 @@ class Metric:
 
 @dataclass(frozen=True)
 class Details:
-    """What runs hold beyond their settings, one score and one checkpoint."""
+    """What runs hold beyond their hyperparameters, one evaluation and one checkpoint."""
 
     seeds: tuple[int, ...] = ()
     evaluate_every: int = 0
     scores: Mapping[str, str] = field(default_factory=dict)
-    """When each named score is measured: at `every` evaluation, or of the `last` or the `best` weights."""
+    """When each named evaluation is made: at `every` evaluation, or of the `last` or the `best` weights."""
     scalars: tuple[str, ...] = ()
     points_per_epoch: int = 1
     checkpoints: int = 1
@@ -81,29 +81,37 @@ class Recipe:
 
 @functools.cache
 def built_in_recipe(name: str = "sweep") -> Recipe:
+    """Returns one of the recipes that lie beside this module."""
     return read_recipe(Path(__file__).with_name(f"{name}.toml"))
 
 
 def read_recipe(path: StrPath) -> Recipe:
+    """Reads a TOML file. Raises LineageError with the path and the key of a mistake."""
     top = read_toml(path)
     try:
-        return _recipe(top)
+        return _parse_recipe(top)
     except LineageError as error:
         raise LineageError(f"{path}: {error}") from None
 
 
-def _recipe(top: Entry) -> Recipe:
+def _parse_recipe(top: Entry) -> Recipe:
     if not top.table(("settings", "user", "pipelines", "metrics", "effects", "rates", "details")):
         raise LineageError("the recipe is empty; start with a [settings] table")
-    ranges = _settings(top.get("settings", {}))
-    pipelines = {name: _pipeline(each) for name, each in _named(top.get("pipelines", _PLAIN_PIPELINE))}
+    ranges = _parse_hyperparameters(top.get("settings", {}))
+    pipelines = {
+        name: _parse_pipeline(each)
+        for name, each in _nonempty_table_items(top.get("pipelines", _PLAIN_PIPELINE))
+    }
     ranges["pipeline"] = Choices(tuple(pipelines))
     user_paths = {}
     for path, entry in _user_leaves(top.get("user", {}), ()):
         if entry.key in ranges:
             raise entry.error("is given twice, once with the dot in quotes; rename one")
         ranges[entry.key], user_paths[entry.key] = read_range(entry), path
-    metrics = {name: _metric(each) for name, each in _named(top.get("metrics", {"Accuracy": {}}))}
+    metrics = {
+        name: _parse_metric(each)
+        for name, each in _nonempty_table_items(top.get("metrics", {"Accuracy": {}}))
+    }
     effects = read_effects(top, ranges)
     rates = top.get("rates", {})
     given = rates.table((*_ENDINGS, "fine_tuned", *_TRAITS))
@@ -113,7 +121,9 @@ def _recipe(top: Entry) -> Recipe:
     if round(sum(shares.values()), 9) > 1:
         raise rates.error("gives statuses to more than all runs; make their shares add up to 1 at most")
     endings = {Status(name): share for name, share in shares.items()}
-    details = _details(top.get("details", {}), metrics, traits) if traits or "details" in top.value else None
+    details = (
+        _parse_details(top.get("details", {}), metrics, traits) if traits or "details" in top.value else None
+    )
     if details and max(ranges["epoch"].values) > _MAX_DETAILED_EPOCHS:
         raise LineageError(
             f"settings.epoch may be {_MAX_DETAILED_EPOCHS} at most in runs with details; lower it"
@@ -125,7 +135,7 @@ def _recipe(top: Entry) -> Recipe:
     return Recipe(ranges, user_paths, pipelines, metrics, effects, endings, fine_tuned, details)
 
 
-def _details(entry: Entry, metrics: Collection[str], shares: Mapping[str, float]) -> Details:
+def _parse_details(entry: Entry, metrics: Collection[str], shares: Mapping[str, float]) -> Details:
     entry.table([each.name for each in fields(Details) if each.name != "shares"])
     real_size = entry.get("real_size", False).flag()
     scores = entry.get("scores", {}).table()
@@ -151,9 +161,11 @@ def _details(entry: Entry, metrics: Collection[str], shares: Mapping[str, float]
     )
 
 
-def _settings(entry: Entry) -> dict[str, Range]:
-    entry.table(_SETTINGS)
-    ranges = {name: read_range(entry.get(name, usual), read) for name, (read, usual) in _SETTINGS.items()}
+def _parse_hyperparameters(entry: Entry) -> dict[str, Range]:
+    entry.table(_HYPERPARAMETERS)
+    ranges = {
+        name: read_range(entry.get(name, usual), read) for name, (read, usual) in _HYPERPARAMETERS.items()
+    }
     batch_size, device_num = (int(max(ranges[name].values)) for name in ("batch_size", "device_num"))
     for source in map(str, ranges["dataset"].values):
         if not steps_per_epoch(source, batch_size, device_num):
@@ -164,7 +176,7 @@ def _settings(entry: Entry) -> dict[str, Range]:
     return ranges
 
 
-def _named(entry: Entry) -> list[tuple[str, Entry]]:
+def _nonempty_table_items(entry: Entry) -> list[tuple[str, Entry]]:
     if not entry.table():
         raise entry.error("is empty; add an entry, or leave the table out")
     return list(entry.table().items())
@@ -178,7 +190,7 @@ def _user_leaves(table: Entry, path: tuple[str, ...]) -> Iterator[tuple[tuple[st
             yield (*path, name), entry
 
 
-def _pipeline(entry: Entry) -> Pipeline:
+def _parse_pipeline(entry: Entry) -> Pipeline:
     entry.table(("operations", "shuffle"))
     operations = []
     for each in entry.get("operations", []).items():
@@ -187,7 +199,7 @@ def _pipeline(entry: Entry) -> Pipeline:
     return Pipeline(tuple(operations), entry.get("shuffle", 1000).integer(0))
 
 
-def _metric(entry: Entry) -> Metric:
+def _parse_metric(entry: Entry) -> Metric:
     entry.table(("best", "worst", "noise"))
     best, worst = entry.get("best", 0.99).number(), entry.get("worst", 0.1).number()
     return Metric(best, worst, entry.get("noise", 0.01).number(0, 0.3))

@@ -26,7 +26,7 @@ _MAX_POINTS = 100
 
 
 def files_of(fake: Fake, *, curves: bool) -> list[File]:
-    """The lineage file comes last, because readers take a folder for a run as soon as it has one."""
+    """Returns a run's files. The lineage file is last, since it makes readers take the folder for a run."""
     lineage = lineage_file(fake.run)
     files = [fake.corrupt(*lineage) if fake.corrupt else lineage]
     if curves and (
@@ -39,21 +39,23 @@ def files_of(fake: Fake, *, curves: bool) -> list[File]:
 
 
 def lineage_file(run: Run) -> File:
+    """Returns the name and the content of a run's lineage file."""
     return lineage_name(run.started or 0, run.id or "0", run.host), encode_run(run)
 
 
 def _annotation_file(run: Run) -> File:
-    """Named by the run's time and id, where `lineage tag` takes the clock and a random number."""
+    """Returns the file of its tags and note, named by the run's time and id so that it is repeatable."""
     name = annotation_name_at(int(run.updated or 0) * 10**9, run.id or "0")
     return name, encode_annotation(Annotation(key_of(run), add=run.tags, note=run.note))
 
 
 def curves_file_name(run: Run) -> str:
+    """Returns the name of a run's curve file."""
     return curves_name(run.started or 0, run.id or "0", run.host)
 
 
 def _loss_curve(run: Run) -> list[Point]:
-    """A point for each epoch, thinned if there are many. Nothing for a run without a finite loss."""
+    """Returns a point for each epoch, thinned if there are many. Empty without a finite loss."""
     training = run.training
     if not training or not training.epoch or training.loss is None or not math.isfinite(training.loss):
         return []
@@ -74,7 +76,7 @@ def _loss_curve(run: Run) -> list[Point]:
 
 @contextlib.contextmanager
 def new_folder(folder: StrPath) -> Iterator[None]:
-    """Raises FileExistsError if the name is taken, so two generators cannot write into one folder."""
+    """Makes a folder, and removes it if the block fails. Raises FileExistsError if the name is taken."""
     os.mkdir(folder)
     try:
         yield
@@ -84,6 +86,7 @@ def new_folder(folder: StrPath) -> Iterator[None]:
 
 
 def write_folder(folder: StrPath, files: Iterable[File]) -> None:
+    """Writes the files into a new folder. Raises FileExistsError if the name is taken."""
     with new_folder(folder):
         for name, content in files:
             replace_file(f"{folder}/{name}", content)
@@ -91,6 +94,7 @@ def write_folder(folder: StrPath, files: Iterable[File]) -> None:
 
 @contextlib.contextmanager
 def explain_write_errors(folder: Path) -> Iterator[None]:
+    """Turns an OSError in the block into a LineageError that names the folder."""
     try:
         yield
     except BrokenPipeError:

@@ -31,7 +31,7 @@ class Scenario:
     """Adds the answers that depend on which of a round's runs are made."""
 
 
-def _sweep(recipe: Recipe, slots: Sequence[Slot]) -> Iterator[Fake]:
+def _sweep_round(recipe: Recipe, slots: Sequence[Slot]) -> Iterator[Fake]:
     rng = SeededRandom(f"{slots[0].key}/parents")
     parents: list[Run] = []
     for slot in slots:
@@ -44,7 +44,7 @@ def _sweep(recipe: Recipe, slots: Sequence[Slot]) -> Iterator[Fake]:
         yield fake
 
 
-def _crashes(recipe: Recipe, slots: Sequence[Slot]) -> Iterator[Fake]:
+def _crashes_round(recipe: Recipe, slots: Sequence[Slot]) -> Iterator[Fake]:
     *others, at_start, on_a_rank = slots
     for status, slot in zip(Status, others):
         yield _as_case(status.value, simulate(recipe, slot, status=status))
@@ -61,7 +61,7 @@ def _crashes(recipe: Recipe, slots: Sequence[Slot]) -> Iterator[Fake]:
     yield _as_case("failed-on-a-rank", fake.with_run(failures=(failure,)))
 
 
-def _family(recipe: Recipe, slots: Sequence[Slot]) -> Iterator[Fake]:
+def _family_round(recipe: Recipe, slots: Sequence[Slot]) -> Iterator[Fake]:
     waiting = iter(slots)
 
     def member(case: str, inheritance: Inheritance | None) -> Fake:
@@ -80,7 +80,7 @@ def _family(recipe: Recipe, slots: Sequence[Slot]) -> Iterator[Fake]:
     yield member("fourth-generation", Inheritance(grandchild.run, named=False))
 
 
-def _research(recipe: Recipe, slots: Sequence[Slot]) -> Iterator[Fake]:
+def _research_round(recipe: Recipe, slots: Sequence[Slot]) -> Iterator[Fake]:
     assert recipe.details
     waiting, details = iter(slots), recipe.details
 
@@ -125,12 +125,12 @@ def _research(recipe: Recipe, slots: Sequence[Slot]) -> Iterator[Fake]:
     yield member("failed-repeat", varied=repeated, status=Status.FAILED)
 
 
-def _awkward(recipe: Recipe, slots: Sequence[Slot]) -> Iterator[Fake]:
+def _awkward_round(recipe: Recipe, slots: Sequence[Slot]) -> Iterator[Fake]:
     for (case, change), slot in zip(AWKWARD.items(), slots):
         yield Fake(change(simulate(recipe, slot, status=Status.COMPLETED).run), {"case": case})
 
 
-def _damaged(recipe: Recipe, slots: Sequence[Slot]) -> Iterator[Fake]:
+def _damaged_round(recipe: Recipe, slots: Sequence[Slot]) -> Iterator[Fake]:
     # Whole runs at both ends show which kinds of damage take older or newer runs with them.
     for case, slot in zip(("whole", *DAMAGED, "whole"), slots):
         fake = _as_case(case, simulate(recipe, slot, status=Status.COMPLETED))
@@ -146,25 +146,27 @@ def _as_case(case: str, fake: Fake) -> Fake:
 
 
 SCENARIOS = {
-    "sweep": Scenario("A hyperparameter search with planted effects (the default)", 20, _sweep),
+    "sweep": Scenario("A hyperparameter search with planted effects (the default)", 20, _sweep_round),
     "awkward": Scenario(
         "Legal but hard: NaN, missing parts, mixed types, Chinese, markup, 300 metrics",
         len(AWKWARD),
-        _awkward,
+        _awkward_round,
         suffixes={list(AWKWARD).index(case): suffix for case, suffix in AWKWARD_SUFFIXES.items()},
     ),
-    "crashes": Scenario("Every status, from running to killed, with reasons", len(Status) + 2, _crashes),
-    "family": Scenario("Fine-tuning trees, with replaced heads and frozen backbones", 8, _family),
+    "crashes": Scenario(
+        "Every status, from running to killed, with reasons", len(Status) + 2, _crashes_round
+    ),
+    "family": Scenario("Fine-tuning trees, with replaced heads and frozen backbones", 8, _family_round),
     "damaged": Scenario(
         "Torn, bit-flipped and empty files, and inputs that break MindInsight",
         len(DAMAGED) + 2,
-        _damaged,
+        _damaged_round,
         breaks_mindinsight=True,
     ),
     "research": Scenario(
         "Named evaluations, best epochs, resumed jobs, layers, a GAN, a teacher, exports, seeds, tags",
         21,
-        _research,
+        _research_round,
         recipe="research",
     ),
     "pipeline": Scenario(

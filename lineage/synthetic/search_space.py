@@ -1,4 +1,4 @@
-"""The values that a recipe's settings may take, and their planted effects on a run's quality."""
+"""The values that a recipe's hyperparameters may take, and their planted effects on a run's quality."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from lineage.synthetic.user_files import Entry
 from lineage.values import as_text
 
 Cost = Callable[[Any], float]
-"""The share of a run's quality that a value of a setting takes away."""
+"""The share of a run's quality that a hyperparameter's value takes away."""
 _KINDS = ("uniform", "log_uniform", "integers")
 
 
@@ -45,7 +45,7 @@ Range = Union[Choices, Interval]
 
 
 def is_interval(table: dict[str, Any]) -> bool:
-    """True also for a misspelt kind, so that it is reported and not read as a nested value."""
+    """Returns whether a table is a range. A misspelt kind counts, so that it is reported."""
     return any(
         key in _KINDS or (isinstance(ends, list) and difflib.get_close_matches(key, _KINDS, cutoff=0.8))
         for key, ends in table.items()
@@ -53,7 +53,7 @@ def is_interval(table: dict[str, Any]) -> bool:
 
 
 def read_range(entry: Entry, read: Callable[[Entry], Any] | None = None) -> Range:
-    """One value, a list of choices, or an interval. `read` checks a value, and its type is the setting's."""
+    """Reads one value, a list of choices, or an interval. `read` checks and converts each value."""
     if not isinstance(entry.value, dict):
         choices = entry.items() if isinstance(entry.value, list) else [entry]
         if not choices:
@@ -65,7 +65,7 @@ def read_range(entry: Entry, read: Callable[[Entry], Any] | None = None) -> Rang
     ((kind, ends),) = table.items()
     if len(ends.items()) != 2:
         raise ends.type_error("[lowest, highest]")
-    low, high = (_read_end(end, kind, read) for end in ends.items())
+    low, high = (_read_interval_end(end, kind, read) for end in ends.items())
     if low > high:
         raise ends.type_error("[lowest, highest]")
     if kind == "log_uniform" and low < 1e-30:
@@ -73,7 +73,7 @@ def read_range(entry: Entry, read: Callable[[Entry], Any] | None = None) -> Rang
     return Interval((low, high), log=kind == "log_uniform", whole=kind == "integers" or type(low) is int)
 
 
-def _read_end(end: Entry, kind: str, read: Callable[[Entry], Any] | None) -> float:
+def _read_interval_end(end: Entry, kind: str, read: Callable[[Entry], Any] | None) -> float:
     number = end.integer(-(2**53), 2**53) if kind == "integers" else end.number()
     return read(end) if read else number
 
@@ -88,13 +88,16 @@ class Effect:
 
 
 def read_effects(top: Entry, ranges: Mapping[str, Range]) -> tuple[Effect, ...]:
-    return tuple(_effect(name, entry, ranges[name]) for name, entry in _entries(top, ranges).items())
+    """Reads how each hyperparameter affects a run's quality. Raises LineageError for a mistake."""
+    return tuple(
+        _read_effect(name, entry, ranges[name]) for name, entry in _effect_entries(top, ranges).items()
+    )
 
 
-def _entries(top: Entry, ranges: Mapping[str, Range]) -> dict[str, Entry]:
-    """Without an `[effects]` table, the rate and the epochs matter as they do in any training."""
+def _effect_entries(top: Entry, ranges: Mapping[str, Range]) -> dict[str, Entry]:
+    """Returns the `[effects]` table, or else the usual effects of the learning rate and the epochs."""
     if "effects" in top.value:
-        return Entry(dict(_by_setting(top.required("effects"), "")), "effects").table(ranges)
+        return Entry(dict(_flatten_effects(top.required("effects"), "")), "effects").table(ranges)
     rates, epochs = ranges["learning_rate"].values, ranges["epoch"].values
     usual: dict[str, Any] = {}
     if len(set(rates)) > 1:
@@ -105,17 +108,17 @@ def _entries(top: Entry, ranges: Mapping[str, Range]) -> dict[str, Entry]:
     return Entry(usual, "effects").table()
 
 
-def _by_setting(table: Entry, prefix: str) -> Iterator[tuple[str, Any]]:
-    """`[effects.user.dropout]` is nested to TOML, and means what `[effects."user.dropout"]` does."""
+def _flatten_effects(table: Entry, prefix: str) -> Iterator[tuple[str, Any]]:
+    """Yields each effect by its dotted name, since TOML reads `[effects.user.dropout]` as nested."""
     for name, entry in table.table().items():
         members = entry.table()
         if members and "costs" not in members and all(type(each.value) is dict for each in members.values()):
-            yield from _by_setting(entry, f"{prefix}{name}.")
+            yield from _flatten_effects(entry, f"{prefix}{name}.")
         else:
             yield f"{prefix}{name}", entry.value
 
 
-def _effect(setting: str, entry: Entry, values: Range) -> Effect:
+def _read_effect(setting: str, entry: Entry, values: Range) -> Effect:
     if len(set(map(as_text, values.values))) == 1:
         raise entry.error(f"can have no effect, for {setting} has one value; give it choices or a range")
     shape = entry.required("shape").text(_SHAPES)
@@ -127,7 +130,7 @@ def _effect(setting: str, entry: Entry, values: Range) -> Effect:
     return Effect(setting, read(entry, values), limit, {"setting": setting, **entry.value})
 
 
-def _categories(entry: Entry, values: Range) -> Cost:
+def _read_category_cost(entry: Entry, values: Range) -> Cost:
     if not isinstance(values, Choices):
         raise entry.error("has categories, but its setting is a range; list the setting's choices")
     table = entry.required("costs").table(dict.fromkeys(map(as_text, values.values)))
@@ -135,29 +138,29 @@ def _categories(entry: Entry, values: Range) -> Cost:
     return lambda value: costs.get(as_text(value), 0.0)
 
 
-def _peak(entry: Entry, values: Range) -> Cost:
-    place, strength = _position_in_range(entry, values), _strength(entry)
+def _read_peak_cost(entry: Entry, values: Range) -> Cost:
+    place, strength = _position_in_range(entry, values), _read_strength(entry)
     best = place(entry.required("best").number(min(values.values), max(values.values)))
     width = entry.get("width", 0.25).number(0.001, 10)
     return lambda value: strength * (1 - math.exp(-0.5 * ((place(value) - best) / width) ** 2))
 
 
-def _slope(share: Callable[[float], float]) -> Callable[[Entry, Range], Cost]:
-    """`share` is how much of the strength a value costs, by its place in the range."""
+def _slope_cost_reader(share: Callable[[float], float]) -> Callable[[Entry, Range], Cost]:
+    """Returns a reader of a slope. `share` maps a place in the range to its share of the strength."""
 
     def read(entry: Entry, values: Range) -> Cost:
-        place, strength = _position_in_range(entry, values), _strength(entry)
+        place, strength = _position_in_range(entry, values), _read_strength(entry)
         return lambda value: strength * share(place(value))
 
     return read
 
 
-def _strength(entry: Entry) -> float:
+def _read_strength(entry: Entry) -> float:
     return entry.required("strength").number(0, 1)
 
 
 def _position_in_range(entry: Entry, values: Range) -> Callable[[float], float]:
-    """Where a value lies in its range, from 0 to 1. Choices that span two decades are placed by logarithm."""
+    """Returns a function that places a value from 0 to 1, by logarithm for choices over two decades."""
     numbers = [Entry(value, f"each value for {entry.key}").number() for value in values.values]
     low, high = min(numbers), max(numbers)
     log = values.log if isinstance(values, Interval) else low > 0 and high >= 100 * low
@@ -169,9 +172,9 @@ def _position_in_range(entry: Entry, values: Range) -> Callable[[float], float]:
 
 _SLOPE = ("strength", "diverges_above")
 _SHAPES: dict[str, tuple[Callable[[Entry, Range], Cost], tuple[str, ...]]] = {
-    "categories": (_categories, ("costs",)),
-    "peak": (_peak, ("best", "width", *_SLOPE)),
-    "rising": (_slope(lambda place: 1 - place), _SLOPE),
-    "falling": (_slope(lambda place: place), _SLOPE),
-    "saturating": (_slope(lambda place: math.exp(-4 * place)), _SLOPE),
+    "categories": (_read_category_cost, ("costs",)),
+    "peak": (_read_peak_cost, ("best", "width", *_SLOPE)),
+    "rising": (_slope_cost_reader(lambda place: 1 - place), _SLOPE),
+    "falling": (_slope_cost_reader(lambda place: place), _SLOPE),
+    "saturating": (_slope_cost_reader(lambda place: math.exp(-4 * place)), _SLOPE),
 }

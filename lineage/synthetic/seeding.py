@@ -29,22 +29,24 @@ class SeededRandom:
         self.fraction = random.Random(key).random
 
     def pick(self, choices: Sequence[_T]) -> _T:
+        """Draws one of the choices."""
         return choices[int(self.fraction() * len(choices))]
 
     def noise(self) -> float:
-        """Bell-shaped, with mean 0 and deviation 1, and never beyond 3."""
+        """Draws a bell-shaped value with mean 0 and deviation 1, and never beyond 3."""
         return 2 * (self.fraction() + self.fraction() + self.fraction()) - 3
 
 
 def hashes(key: str, count: int) -> tuple[str, ...]:
-    """Sixteen hexadecimal digits each."""
+    """Returns hashes of sixteen hexadecimal digits, like those of tensors."""
     return tuple(hashlib.shake_128(key.encode()).digest(8 * count).hex(" ", 8).split())
 
 
 def digest(content: str) -> str:
+    """Returns the digest of a file that holds this text."""
     return f"sha256:{hashlib.sha256(content.encode()).hexdigest()}"
 
 
 def rounded(value: float, digits: int = 6) -> float:
-    """To significant digits. This also hides the last bit, on which maths libraries disagree."""
+    """Rounds to significant digits. This also hides the last bit, on which maths libraries disagree."""
     return float(f"{value:.{digits}g}")

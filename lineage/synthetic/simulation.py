@@ -1,6 +1,6 @@
 """One coherent run, drawn from a recipe.
 
-Its settings give it a quality from 0 to 1, from which its loss and its metrics follow.
+Its hyperparameters give it a quality from 0 to 1, from which its loss and its metrics follow.
 """
 
 from __future__ import annotations
@@ -51,7 +51,7 @@ class Fake:
     corrupt: Callable[[str, bytes], tuple[str, bytes]] | None = None
     """Damages the name or the content of its lineage file."""
     planned: Mapping[str, Any] = field(default_factory=dict)
-    """The settings as they were drawn."""
+    """The hyperparameters as they were drawn."""
     points: Sequence[Point] = ()
     """The curves of a run with details."""
     earlier: Fake | None = None
@@ -68,16 +68,19 @@ class Fake:
         )
 
     def with_run(self, **changes: Any) -> Fake:
+        """Returns a copy with these fields of its run replaced."""
         return replace(self, run=replace(self.run, **changes))
 
     def with_training(self, **changes: Any) -> Fake:
+        """Returns a copy with these fields of its training replaced."""
         return self.with_run(training=replace(self.training, **changes))
 
     def with_answers(self, **answers: Any) -> Fake:
+        """Returns a copy with these answers added."""
         return replace(self, answers={**self.answers, **answers})
 
     def at_step(self, steps: int, loss: float) -> Fake:
-        """The training after so many steps, with no checkpoint yet."""
+        """Returns the run after so many steps, with no checkpoint yet."""
         return self.with_training(
             epoch=steps // self.steps_per_epoch or None,
             steps=steps,
@@ -97,18 +100,18 @@ def simulate(
     inheritance: Inheritance | None = None,
     checkpoints: int = 1,
 ) -> Fake:
-    """`status` is drawn unless it is given. `checkpoints` is how many of the last epochs leave one."""
+    """Draws a run, and its status unless given. Each of the last `checkpoints` epochs leaves one."""
     rng, details = SeededRandom(slot.key), recipe.details or _NO_DETAILS
     shared = SeededRandom(f"{slot.seed}/repeats/{first_repeat(details, slot)}") if details.seeds else rng
     planned = {name: values.draw(shared) for name, values in recipe.ranges.items()}
     settings = dict(planned)
-    status = status or _ending(recipe, rng)
+    status = status or _draw_status(recipe, rng)
     if status not in _WHOLE:
         settings["epoch"] = max(1, int(settings["epoch"] * rng.fraction()))
     if inheritance:
         settings["network"] = inheritance.training.network
     run = blank_run(slot, shared)
-    training = _training(recipe, settings, inheritance, rng)
+    training = _draw_training(recipe, settings, inheritance, rng)
     training = with_weights(training, run, inheritance, checkpoints, ended=status in _EVALUATED)
     steps = training.steps or 0
     updated = (run.started or 0) + round(5 + 0.8 * _SECONDS_APART * steps / (steps + 30_000), 3)
@@ -129,30 +132,31 @@ def simulate(
 
 
 def first_repeat(details: Details, slot: Slot) -> int:
-    """The number of the first run that has this one's settings. The next ones differ only in their seed."""
+    """Returns the number of the first run with these hyperparameters. Its repeats differ in seed."""
     return slot.number - (slot.number - 1) % (len(details.seeds) or 1)
 
 
 def code_of(details: Details, slot: Slot, commits_ago: int = 0) -> Code:
+    """Returns the code that the slot's run ran, or that of an earlier commit."""
     revision = first_repeat(details, slot) // _RUNS_PER_COMMIT - commits_ago
     return code_at(slot.seed, revision, REAL_SIZE_MODULES * details.real_size)
 
 
 def blank_run(slot: Slot, rng: SeededRandom) -> Run:
-    """A run's name, id, time and machine."""
+    """Returns a run that has only a name, an id, a start time and a machine."""
     offset = math.fmod(slot.number - 1, _RUNS_BEFORE_TIME_REPEATS) * _SECONDS_APART
-    started = _first_second(slot.seed) + offset + int(60 * rng.fraction())
+    started = _sweep_start_time(slot.seed) + offset + int(60 * rng.fraction())
     host, environment = rng.pick(MACHINES)
     run_id = digest(slot.key)[-12:]
     return Run(name=slot.name, id=run_id, started=started, host=host, environment=environment, synthetic=True)
 
 
 @functools.lru_cache(maxsize=1)
-def _first_second(seed: int) -> int:
+def _sweep_start_time(seed: int) -> int:
     return _YEAR_2023 + int(SeededRandom(f"{seed}").fraction() * 365 * 86_400)
 
 
-def _ending(recipe: Recipe, rng: SeededRandom) -> Status:
+def _draw_status(recipe: Recipe, rng: SeededRandom) -> Status:
     left = rng.fraction()
     for status, share in recipe.endings.items():
         left -= share
@@ -161,7 +165,7 @@ def _ending(recipe: Recipe, rng: SeededRandom) -> Status:
     return Status.COMPLETED
 
 
-def _training(
+def _draw_training(
     recipe: Recipe, settings: Mapping[str, Any], inheritance: Inheritance | None, rng: SeededRandom
 ) -> Training:
     source, batch_size, device_num = settings["dataset"], settings["batch_size"], settings["device_num"]
@@ -214,12 +218,14 @@ def _final_loss(
 
 
 def quality_of(loss: float | None) -> float:
+    """Maps a loss to a quality from 0, for untrained or unknown, to 1."""
     if loss is None or not loss < _UNTRAINED_LOSS:
         return 0.0
     return min(1.0, (_UNTRAINED_LOSS - loss) / (_UNTRAINED_LOSS - _LOWEST_LOSS))
 
 
 def draw_metrics(recipe: Recipe, quality: float, rng: SeededRandom) -> dict[str, float]:
+    """Draws the recipe's metrics for weights of this quality."""
     metrics = {}
     for name, metric in recipe.metrics.items():
         # Noise is reflected at 0 and 1. Clipping it would give many runs the same value.
@@ -229,7 +235,7 @@ def draw_metrics(recipe: Recipe, quality: float, rng: SeededRandom) -> dict[str,
 
 
 def evaluate(recipe: Recipe, training: Training, time: float | None, rng: SeededRandom) -> Evaluation:
-    """An evaluation of the training's last weights."""
+    """Returns an evaluation of the training's last weights."""
     return Evaluation(
         metrics=draw_metrics(recipe, quality_of(training.loss), rng),
         dataset=_TEST_DATA.get(training.dataset.path) or Dataset(),
@@ -242,6 +248,6 @@ def evaluate(recipe: Recipe, training: Training, time: float | None, rng: Seeded
 
 
 def loss_at_progress(final: float, progress: float, rng: SeededRandom) -> float:
-    """`progress` is 0 at the start, and 1 where the loss has all but settled."""
+    """Draws the loss on the way to `final`. `progress` is 0 at the start, and 1 once it has settled."""
     start = _UNTRAINED_LOSS / 2 if final > _UNTRAINED_LOSS else _UNTRAINED_LOSS
     return rounded((final + (start - final) * math.exp(-5 * progress)) * (1 + 0.03 * rng.noise()))

@@ -33,6 +33,7 @@ _TOML_STRING_OR_COMMENT = re.compile(
 
 
 def read_toml(path: StrPath) -> Entry:
+    """Reads a TOML file. Raises LineageError if it is malformed, too large or nested too deep."""
     text = read_text(path, _MAX_TOML_KIB)
     try:
         _refuse_long_dotted_keys(text)
@@ -48,7 +49,7 @@ def read_toml(path: StrPath) -> Entry:
 
 
 def _refuse_long_dotted_keys(text: str) -> None:
-    """Before parsing, because tomllib takes time and memory by the square of a key's parts."""
+    """Raises LineageError for them before parsing, since tomllib's cost is the square of their parts."""
     bare = _TOML_STRING_OR_COMMENT.sub(lambda found: "\n" * found[0].count("\n"), text)
     for number, line in enumerate(bare.split("\n"), 1):
         if any(piece.count(".") >= _MAX_NESTING for piece in re.split("[=,]", line)):
@@ -66,6 +67,7 @@ def _check_size_limits(entry: Entry, depth: int) -> None:
 
 
 def read_text(path: StrPath, max_kib: int) -> str:
+    """Reads a file in UTF-8, -16 or -32. Raises LineageError if it is unreadable or too large."""
     try:
         with open(path, "rb") as file:
             content = file.read((max_kib << 10) + 1)
@@ -79,7 +81,7 @@ def read_text(path: StrPath, max_kib: int) -> str:
 
 
 def choices_hint(given: object, choices: Collection[Any]) -> str:
-    """The end of an error about a name that is none of `choices`."""
+    """Returns the end of an error about a name that is none of `choices`."""
     names = [str(choice) for choice in choices]
     close = difflib.get_close_matches(str(given), names, n=1)
     return f"choose from {', '.join(names)}" + (f" (did you mean {close[0]}?)" if close else "")
@@ -87,18 +89,21 @@ def choices_hint(given: object, choices: Collection[Any]) -> str:
 
 @dataclass(frozen=True)
 class Entry:
-    """A value in a document, which knows its key."""
+    """A value in a document, with its key. A method that reads it raises LineageError if it is unfit."""
 
     value: Any
     key: str = ""
 
     def error(self, problem: str) -> LineageError:
+        """Returns an error that names the key and the problem."""
         return LineageError(f"{self.key or 'the top level'} {problem}")
 
     def type_error(self, expected: str) -> LineageError:
+        """Returns an error that says what the value must be."""
         return self.error(f"must be {expected}, not {reprlib.repr(self.value)}")
 
     def table(self, keys: Collection[str] | None = None) -> dict[str, Entry]:
+        """Returns a table's members. With `keys`, no others are allowed."""
         if not isinstance(self.value, Mapping):
             raise self.type_error("a table of names and values")
         members = {name: self._member(name) for name in self.value}
@@ -108,11 +113,13 @@ class Entry:
         return members
 
     def required(self, name: str) -> Entry:
+        """Returns a member that the table must have."""
         if name not in self.table():
             raise self.error(f"lacks the key {name}; add it")
         return self._member(name)
 
     def get(self, name: str, default: Any) -> Entry:
+        """Returns a member of the table, or else the default."""
         return self._member(name, default)
 
     def _member(self, name: str, default: Any = None) -> Entry:
@@ -122,11 +129,13 @@ class Entry:
         return Entry(self.value.get(name, default), key)
 
     def items(self) -> list[Entry]:
+        """Returns a list's items."""
         if not isinstance(self.value, list):
             raise self.type_error("a list")
         return [Entry(item, f"{self.key}[{index}]") for index, item in enumerate(self.value)]
 
     def text(self, choices: Collection[str] | None = None) -> str:
+        """Returns a name, which must be one of `choices` if those are given."""
         if not isinstance(self.value, str) or self.value in ("", "None"):
             raise self.type_error("a name in quotes")
         if choices is not None and self.value not in choices:
@@ -134,16 +143,19 @@ class Entry:
         return self.value
 
     def flag(self) -> bool:
+        """Returns true or false."""
         if not isinstance(self.value, bool):
             raise self.type_error("true or false")
         return self.value
 
     def number(self, low: float = -1e30, high: float = 1e30) -> float:
+        """Returns a number from `low` to `high`."""
         if type(self.value) not in (int, float) or not low <= self.value <= high:
             raise self.type_error(f"a number from {low:g} to {high:g}")
         return float(self.value)
 
     def integer(self, low: int, high: float = math.inf) -> int:
+        """Returns a whole number from `low` to `high`."""
         if type(self.value) is not int or not low <= self.value <= high:
             raise self.type_error(f"a whole number from {low}" + (f" to {high}" if high < math.inf else ""))
         return self.value

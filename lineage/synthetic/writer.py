@@ -91,18 +91,18 @@ class LineageWriter:
         name = folder_name(str(train_id))
         args = Entry({} if user_defined_params is None else user_defined_params, "user_defined_params")
         override = read_override(Entry(mode, "mode").text(MODES), args)
-        half = self._half(name, mode, random_mode, override)
+        half = self._make_half(name, mode, random_mode, override)
         folder = self._base / name
         with held_signals(), explain_write_errors(writable_folder(self._base)):
             try:
                 write_folder(folder, [lineage_file(half)])
             except FileExistsError:
-                other = _other_half(folder, mode)
+                other = _read_other_half(folder, mode)
                 if mode == "eval" and random_mode:
-                    half = overridden(self._evaluated(other, half), {mode: override})
-                replace_file(folder / other.files[0], encode_run(_joined(other, half, override)))
+                    half = overridden(self._with_evaluation_of(other, half), {mode: override})
+                replace_file(folder / other.files[0], encode_run(_merge_halves(other, half, override)))
 
-    def _half(self, name: str, mode: str, random_mode: bool, override: Override) -> Run:
+    def _make_half(self, name: str, mode: str, random_mode: bool, override: Override) -> Run:
         plan = make_plan(0, seed=self.seed, mode=mode, random=random_mode)
         plan = replace(plan, overrides={name: {mode: override}})
         number = _NUMBER_AT_END.search(name)
@@ -110,8 +110,8 @@ class LineageWriter:
         fake = simulate(plan.recipe, slot) if random_mode else plan.fixed(slot)
         return plan.with_options(fake).run
 
-    def _evaluated(self, trained: Run, half: Run) -> Run:
-        """The metrics follow from the training that is there, whichever seed made it."""
+    def _with_evaluation_of(self, trained: Run, half: Run) -> Run:
+        """Draws the metrics of `half` from the training that is on disk, whichever seed made it."""
         assert trained.training
         rng = SeededRandom(f"{self.seed}/{trained.id}/evaluation")
         return replace(
@@ -119,7 +119,7 @@ class LineageWriter:
         )
 
 
-def _other_half(folder: Path, mode: str) -> Run:
+def _read_other_half(folder: Path, mode: str) -> Run:
     run = read_folder(str(folder), folder.name) if folder.is_dir() else None
     if not run or not run.synthetic or run.warnings or len(run.files) != 1:
         raise LineageError(f"{folder} already exists, and is not half of a fake run; choose another train_id")
@@ -130,7 +130,7 @@ def _other_half(folder: Path, mode: str) -> Run:
     return run
 
 
-def _joined(first: Run, second: Run, override: Override) -> Run:
+def _merge_halves(first: Run, second: Run, override: Override) -> Run:
     return replace(
         first,
         training=first.training or second.training,
