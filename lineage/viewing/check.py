@@ -52,10 +52,10 @@ def check_runs(base: StrPath) -> Check:
     mirror = mirror_of(base)
     found = discover(mirror.folder)
     rows = {name: load_row(mirror.folder_of(name)) for name in found.in_loading_order()}
-    findings, blocked = _chokes(found, rows)
+    findings, blocked = _loading_failures(found, rows)
     total, steps, shown = 0, 0, []
     with collector_paused():
-        for stored, damage in _runs(mirror):
+        for stored, damage in _runs_with_damage(mirror):
             findings += damage
             row, run = rows.get(stored.name), shown_run(stored)
             if run is None:
@@ -72,19 +72,19 @@ def check_runs(base: StrPath) -> Check:
     return Check(total, tuple(sorted(shown, key=natural_key)), tuple(findings), steps)
 
 
-def _runs(mirror: Mirror) -> Iterator[tuple[Run, list[Finding]]]:
-    """One at a time, so that memory does not grow with their number."""
+def _runs_with_damage(mirror: Mirror) -> Iterator[tuple[Run, list[Finding]]]:
+    """Yields each run with its damaged files, one at a time so that memory stays constant."""
     for listing in scan(mirror.folder):
         try:
             if run := read_folder(listing.folder, listing.name, listing.files):
-                damage = list(_damage_in(run, listing.files))
+                damage = list(_warnings_as_findings(run, listing.files))
                 # A bucket's mirror has only the side files that another command fetched, maybe long ago.
                 yield run, damage + list(_damaged_side_files(run) if mirror.source == mirror.folder else ())
         except FileNotFoundError:
             continue  # Deleted since it was listed.
 
 
-def _chokes(found: Discovery, rows: dict[str, Row]) -> tuple[list[Finding], dict[str, str]]:
+def _loading_failures(found: Discovery, rows: dict[str, Row]) -> tuple[list[Finding], dict[str, str]]:
     """Returns what stops MindInsight's loading, and the reason for each run that it then never loads."""
     findings = list(found.chokes)
     culprit = findings[0].run if findings else None
@@ -101,7 +101,7 @@ def _chokes(found: Discovery, rows: dict[str, Row]) -> tuple[list[Finding], dict
 
 
 def _why_absent(run: Run, found: Discovery) -> str | None:
-    """Why MindInsight does not find the run. None if the run is reported as one that it chokes on."""
+    """Returns why MindInsight does not find the run. None if it is reported as one that it chokes on."""
     if any(finding.run == run.name for finding in found.chokes):
         return None
     if "/" in run.name:
@@ -116,8 +116,8 @@ def _why_absent(run: Run, found: Discovery) -> str | None:
     return f"it has no file that MindInsight reads: {reasons[0] or 'the number in its name is no time'}"
 
 
-def _damage_in(run: Run, files: list[str]) -> Iterator[Finding]:
-    """`files` are those that the run was read from."""
+def _warnings_as_findings(run: Run, files: list[str]) -> Iterator[Finding]:
+    """Yields a finding for each of the run's warnings. `files` are those that it was read from."""
     for warning in run.warnings:
         text = warning.removeprefix(os.path.join(run.folder, ""))
         file = max((name for name in files if text.startswith(f"{name}: ")), key=len, default=None)
@@ -125,7 +125,7 @@ def _damage_in(run: Run, files: list[str]) -> Iterator[Finding]:
 
 
 def _damaged_side_files(run: Run) -> Iterator[Finding]:
-    """Its curves and its snapshot, which are not read with the run."""
+    """Yields the damage in the run's curves and snapshot, which are not read with the run."""
     if run.status is Status.RUNNING:
         return  # Curves are appended to, so a live run's last record may be on its way.
     with contextlib.suppress(FileNotFoundError):
@@ -151,7 +151,7 @@ def _curves_damage(path: str) -> str | None:
 
 
 def _row_findings(run: Run, row: Row, damaged: Collection[str | None]) -> Iterator[Finding]:
-    """For a folder that MindInsight gets through. `damaged` holds the names of its damaged files."""
+    """Yields what MindInsight drops or misreads in a folder. `damaged` names its damaged files."""
     # Trouble with an earlier training's file does not show in the row.
     earlier = {name for each in run.earlier for name in each.files}.difference(row.used)
     faults = {name: f"{cause}, so the file is skipped" for name, cause in row.skipped.items()}
@@ -177,7 +177,7 @@ def _row_findings(run: Run, row: Row, damaged: Collection[str | None]) -> Iterat
 
 
 def _metrics_lost(run: Run, row: Row) -> list[str]:
-    """Evaluations in later processes write files of their own, which we merge and MindInsight does not."""
+    """Returns the metrics that the row lacks, since MindInsight does not merge evaluations' files."""
     if len(row.used) < 2 or not isinstance(row.metrics, dict):
         return []
     return sorted(flatten(run.metrics).keys() - flatten(row.metrics).keys())

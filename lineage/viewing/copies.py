@@ -35,20 +35,20 @@ class RunCopies:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self._copies: dict[str, _Copy] = {}
+        self._copies: dict[str, _RunCopy] = {}
 
     def __len__(self) -> int:
         return len(self._copies)
 
     def show(self, runs: Sequence[Run], *, in_order: bool) -> None:
-        """Make these the only runs. MindInsight lists the newest file first, so file times set the order."""
+        """Makes these the only runs. MindInsight lists the newest file first, so file times set the order."""
         for source in set(self._copies).difference(run.folder for run in runs):
             self._remove(source)
         now = time.time()
         # Top-level runs come first, so that they keep their names when a nested one would get the same.
         for position, run in sorted(enumerate(runs), key=lambda entry: "/" in entry[1].name):
             if run.folder not in self._copies:
-                self._copies[run.folder] = _Copy(new_folder(self.folder, run.name))
+                self._copies[run.folder] = _RunCopy(new_folder(self.folder, run.name))
             copy = self._copies[run.folder]
             try:
                 copy.write(run)
@@ -64,7 +64,7 @@ class RunCopies:
 
 
 def new_folder(parent: Path, name: str) -> Path:
-    """A direct child, named as nearly like `name` as MindInsight and a browser allow."""
+    """Makes a child folder, named as nearly like `name` as MindInsight and a browser allow."""
     encoded = name.replace("/", "__").encode("utf-8", "replace")
     stem = encoded[-_MAX_NAME_BYTES:].decode("utf-8", "ignore")
     folder, number = parent / stem, 1
@@ -75,14 +75,15 @@ def new_folder(parent: Path, name: str) -> Path:
     return folder
 
 
-class _Copy:
+class _RunCopy:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self._file = RunFile(folder)
         self._digest = b""
 
     def write(self, run: Run) -> None:
-        # MindInsight has one evaluation for a run, so that one gets all scores, the named ones too.
+        """Writes the run as one lineage file, if it has changed."""
+        # MindInsight has one evaluation for a run, so that one gets all metrics, the named ones too.
         latest = run.evaluation or next(iter(run.named_evaluations.values()), None)
         evaluations = (Evaluation(run.metrics, latest.dataset),) if latest else ()
         remarks = {key: text for key, text in (("tags", ", ".join(run.tags)), ("note", run.note)) if text}
@@ -99,6 +100,7 @@ class _Copy:
             self._digest = digest
 
     def link_curves(self, run: Run) -> None:
+        """Brings the links to the run's curves and graphs up to date."""
         wanted = _files_to_link(run)
         linked = {entry.name for entry in os.scandir(self.folder) if entry.is_symlink()}
         for name in linked - wanted:
@@ -109,6 +111,7 @@ class _Copy:
             (self.folder / _CURVES_MARK).touch()
 
     def set_file_times(self, seconds: float) -> None:
+        """Dates the copy's own files, and not those that it links to."""
         for entry in list(os.scandir(self.folder)):
             if not entry.is_symlink():
                 os.utime(entry, (seconds, seconds))
@@ -124,7 +127,7 @@ def _last_change(run: Run) -> float:
 
 
 def _files_to_link(run: Run) -> set[str]:
-    """The training's curves, and the graphs of networks that a SummaryCollector saved."""
+    """Returns the names of the run's curve files, and of the graphs that a SummaryCollector saved."""
     try:
         names = os.listdir(run.folder)
     except OSError:

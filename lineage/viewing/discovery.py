@@ -49,10 +49,12 @@ class Discovery:
     """Any of these keeps every run from loading."""
 
     def in_loading_order(self) -> list[str]:
+        """Returns the folders' names as MindInsight loads them, newest first."""
         return sorted(self.times, key=lambda name: (-int(self.times[name][1]), "" if name == "." else name))
 
 
 def discover(base: str) -> Discovery:
+    """Returns the folders that MindInsight would find, and the file names that would stop it."""
     found = Discovery()
     for entry in real_entries(base):
         is_folder = entry.is_dir()
@@ -80,7 +82,7 @@ def _add_file(file: os.DirEntry[str], name: str, found: Discovery) -> None:
 
 
 def seconds_in_name(name: str) -> int | None:
-    """None where MindInsight passes over the name. Raises ValueError or OSError where it does."""
+    """Returns a name's time, or None if MindInsight skips it. Raises ValueError or OSError as it does."""
     if number := _SECONDS.search(name):
         with contextlib.suppress(OverflowError):
             datetime.datetime.fromtimestamp(int(number[1])).astimezone()
@@ -89,7 +91,7 @@ def seconds_in_name(name: str) -> int | None:
 
 
 def real_entries(folder: str) -> list[os.DirEntry[str]]:
-    """All but links, oldest first."""
+    """Returns a folder's entries without the links, oldest first."""
     dated = []
     with contextlib.suppress(OSError), os.scandir(folder) as entries:
         for entry in entries:

@@ -36,19 +36,20 @@ _FOREIGN_VARIABLES = ("PYTHONPATH", "PYTHONHOME", "PIP_TARGET", "PIP_PREFIX", "P
 
 
 def mindinsight_python(existing: StrPath | None = None, progress: Progress = lambda line: None) -> Path:
-    """The Python that has MindInsight: `existing`, else LINEAGE_MINDINSIGHT, else ours, made on first use."""
+    """Returns MindInsight's Python: `existing`, else LINEAGE_MINDINSIGHT, else ours, made on first use."""
     existing = existing or os.environ.get("LINEAGE_MINDINSIGHT")
     if existing:
-        return _python_of(Path(existing).expanduser().absolute())
+        return _find_python_in(Path(existing).expanduser().absolute())
     python = "{}.{}".format(*sys.version_info)
-    return _install(cache_folder() / f"mindinsight-{VERSION}-python{python}", progress)
+    return _ensure_installed(cache_folder() / f"mindinsight-{VERSION}-python{python}", progress)
 
 
 def isolated_variables() -> dict[str, str]:
+    """Returns the environment without the variables that would mix in the user's packages."""
     return {name: value for name, value in os.environ.items() if name not in _FOREIGN_VARIABLES}
 
 
-def _python_of(existing: Path) -> Path:
+def _find_python_in(existing: Path) -> Path:
     # Links stay unresolved: an environment's Python is a link to one that lacks its packages.
     if existing.name.startswith("python") and existing.is_file():
         candidates = [existing]
@@ -64,14 +65,14 @@ def _python_of(existing: Path) -> Path:
     )
 
 
-def _install(folder: Path, progress: Progress) -> Path:
-    """Make the environment unless it is there and whole, and return its Python."""
-    if not _is_whole(folder):
+def _ensure_installed(folder: Path, progress: Progress) -> Path:
+    """Makes the environment unless it is there and complete, and returns its Python."""
+    if not _is_installed(folder):
         try:
             folder.parent.mkdir(parents=True, exist_ok=True)
             with locked(Path(f"{folder}.lock"), on_wait=lambda: progress(_WAITING)) as lock:
-                if not _is_whole(folder):
-                    _build(folder, lock.descriptor, progress)
+                if not _is_installed(folder):
+                    _build_environment(folder, lock.descriptor, progress)
         except OSError as error:
             raise LineageError(
                 f"cannot install MindInsight in {folder}: {error.strerror}; "
@@ -80,8 +81,8 @@ def _install(folder: Path, progress: Progress) -> Path:
     return folder / "bin" / "python"
 
 
-def _is_whole(folder: Path) -> bool:
-    """The receipt is written last. It counts the files, since cache cleaners delete only some."""
+def _is_installed(folder: Path) -> bool:
+    """Checks the receipt, which is written last. It counts the files, since cache cleaners delete some."""
     try:
         count, *requirements = (folder / _RECEIPT).read_text().splitlines()
         unchanged = tuple(requirements) == _REQUIREMENTS and _count_files(folder) > int(count)
@@ -94,7 +95,7 @@ def _count_files(folder: Path) -> int:
     return sum(len(files) for path, _, files in os.walk(folder) if not path.endswith("__pycache__"))
 
 
-def _build(folder: Path, lock: int, progress: Progress) -> None:
+def _build_environment(folder: Path, lock: int, progress: Progress) -> None:
     progress(f"Installing MindInsight {VERSION} in {folder}. This happens once, and takes a minute or two")
     if folder.exists():
         shutil.rmtree(folder)
@@ -114,10 +115,10 @@ def _build(folder: Path, lock: int, progress: Progress) -> None:
 
 
 def _run_step(command: list[str], log: Path, lock: int, progress: Progress) -> str | None:
-    """None if the command succeeds, and otherwise the line that best says why not."""
+    """Runs and logs a command. Returns None if it succeeds, and else the line that best says why not."""
     lines = []
     with (
-        _started(command, lock) as process,
+        _install_process(command, lock) as process,
         log.open("a", buffering=1, encoding="utf-8") as output,
     ):
         for line in process.stdout or ():
@@ -134,8 +135,8 @@ def _run_step(command: list[str], log: Path, lock: int, progress: Progress) -> s
 
 
 @contextlib.contextmanager
-def _started(command: list[str], lock: int) -> Iterator[subprocess.Popen[str]]:
-    """If we are interrupted, neither its children nor its downloads stay behind."""
+def _install_process(command: list[str], lock: int) -> Iterator[subprocess.Popen[str]]:
+    """Starts a command. If the block is interrupted, neither its children nor its downloads remain."""
     with (
         tempfile.TemporaryDirectory(prefix="lineage-") as scratch,
         subprocess.Popen(

@@ -39,10 +39,10 @@ class Parsed:
 
 def _parse_file(content: bytes) -> Parsed:
     parsed = Parsed()
-    for number, body in enumerate(_bodies(content), 1):
+    for number, body in enumerate(_unchecked_record_bodies(content), 1):
         try:
             event = LineageEvent.FromString(body)
-            _decode_text(event)
+            _require_utf8(event)
         except (DecodeError, RecursionError):
             raise DropError(f"record {number} is no lineage event") from None
         except UnicodeDecodeError:
@@ -63,7 +63,7 @@ def _parse_file(content: bytes) -> Parsed:
     return parsed
 
 
-def _bodies(content: bytes) -> Iterator[bytes]:
+def _unchecked_record_bodies(content: bytes) -> Iterator[bytes]:
     offset, number = 0, 1
     while offset < len(content):
         start = offset + _HEAD.size
@@ -74,19 +74,19 @@ def _bodies(content: bytes) -> Iterator[bytes]:
         offset, number = end + _CHECKSUM_BYTES, number + 1
 
 
-def _decode_text(message: Any) -> None:
-    """What our schema calls bytes is text in MindInsight's."""
+def _require_utf8(message: Any) -> None:
+    """Raises UnicodeDecodeError where MindInsight would: our schema's bytes are text in its own."""
     for descriptor, value in message.ListFields():
         if descriptor.type == descriptor.TYPE_MESSAGE:
             for each in [value] if isinstance(value, Message) else value:
-                _decode_text(each)
+                _require_utf8(each)
         elif descriptor.type == descriptor.TYPE_BYTES and descriptor.name not in _UNKNOWN_TO_MINDINSIGHT:
             for each in [value] if isinstance(value, bytes) else value:
                 each.decode()
 
 
 def _colliding_user_keys(values: Any) -> Iterator[str]:
-    """The keys that share an entry, of which MindInsight keeps one. Raises where it would."""
+    """Yields the keys that share an entry, of which MindInsight keeps one. Raises where it would."""
     if not values.user_info:
         raise ChokeError("its user values hold an empty dict")
     for entry in values.user_info:
@@ -116,6 +116,7 @@ class Row:
 
 
 def load_row(folder: str) -> Row:
+    """Returns what MindInsight would make of a folder's lineage files."""
     row = Row()
     paths = {entry.name: entry.path for entry in real_entries(folder) if entry.is_file()}
     names = []
@@ -127,7 +128,7 @@ def load_row(folder: str) -> Row:
             return Row(choke=(name, "the number in its name is no time in seconds"))
     for name in in_order(names):
         try:
-            _apply(name, _parse_file(_content(paths[name])), row)
+            _add_file_to_row(name, _parse_file(_read_as_mindinsight(paths[name])), row)
         except DropError as error:
             row.skipped[name] = str(error)
         except ChokeError as error:
@@ -135,7 +136,7 @@ def load_row(folder: str) -> Row:
     return row
 
 
-def _content(path: str) -> bytes:
+def _read_as_mindinsight(path: str) -> bytes:
     try:
         content = read_file(path)
     except FileNotFoundError:
@@ -149,7 +150,7 @@ def _content(path: str) -> bytes:
     return content
 
 
-def _apply(name: str, file: Parsed, row: Row) -> None:
+def _add_file_to_row(name: str, file: Parsed, row: Row) -> None:
     colliding = [key for values in file.user for key in _colliding_user_keys(values)]
     if file.training is not None or file.graph is not None:
         row.used, row.metrics, row.breaks_pages, row.left_out = [], None, {}, []
@@ -168,12 +169,14 @@ def _apply(name: str, file: Parsed, row: Row) -> None:
             (name, f"of the user values {', '.join(colliding)}, only one to an entry is kept")
         )
     if file.evaluation is not None:
-        row.metrics = _metrics(file.evaluation, row.metrics)
+        row.metrics = _parse_metrics(file.evaluation, row.metrics)
         row.breaks_pages.pop("metrics", None)
-    row.breaks_pages.update((part, (name, cause)) for part, cause in _page_breakers(file, row.metrics))
+    row.breaks_pages.update(
+        (part, (name, cause)) for part, cause in _faults_that_break_pages(file, row.metrics)
+    )
 
 
-def _metrics(evaluation: Any, earlier: Any) -> Any:
+def _parse_metrics(evaluation: Any, earlier: Any) -> Any:
     if earlier and not evaluation.HasField("metric"):
         raise ChokeError("its evaluation has no metrics, after one that has")
     try:
@@ -182,7 +185,7 @@ def _metrics(evaluation: Any, earlier: Any) -> Any:
         raise ChokeError("its metrics are not JSON") from None
 
 
-def _page_breakers(file: Parsed, metrics: Any) -> Iterator[tuple[str, str]]:
+def _faults_that_break_pages(file: Parsed, metrics: Any) -> Iterator[tuple[str, str]]:
     if file.training is not None and math.isinf(file.training.algorithm.loss):
         yield "loss", "its loss is infinite, which takes loss off the importance chart"
     if file.evaluation is not None:
@@ -192,10 +195,10 @@ def _page_breakers(file: Parsed, metrics: Any) -> Iterator[tuple[str, str]]:
             key for key, value in metrics.items() if isinstance(value, float) and math.isnan(value)
         ]:
             yield "metrics", f"its metric {nans[0]} is NaN, which makes sorting by it wrong"
-    if file.graph is not None and _has_bare_map(file.graph):
+    if file.graph is not None and _has_map_without_operations(file.graph):
         yield "pipeline", "its pipeline has a MapDataset without operations, which empties the dataset page"
 
 
-def _has_bare_map(stage: Any) -> bool:
+def _has_map_without_operations(stage: Any) -> bool:
     is_map = any((text.key, text.value) == (b"op_type", b"MapDataset") for text in stage.parameter.texts)
-    return (is_map and not stage.operations) or any(map(_has_bare_map, stage.children))
+    return (is_map and not stage.operations) or any(map(_has_map_without_operations, stage.children))

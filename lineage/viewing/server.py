@@ -29,18 +29,19 @@ class Server:
     log: Path
 
     def watch(self, seconds: float | None = None) -> None:
-        """Return after that time, unless the server has ended by then."""
+        """Waits for that long. Raises LineageError if the server ends meanwhile."""
         with contextlib.suppress(subprocess.TimeoutExpired):
             status = self.process.wait(seconds)
             raise LineageError(f"MindInsight ended by itself with status {status}; start it again")
 
     def last_logged_line(self) -> str:
+        """Returns the last line of its log, or else its exit status in words."""
         lines = self.log.read_text(errors="replace").strip().splitlines()
         return lines[-1] if lines else f"it ended with status {self.process.wait()}"
 
 
 def listen(port: int) -> socket.socket:
-    """Take the port now, so that a busy one is reported before minutes of installing. 0 takes any."""
+    """Takes the port now, so that a busy one is reported before minutes of installing. 0 takes any."""
     if not hasattr(os, "killpg"):
         raise LineageError("MindInsight can only be started on Linux and macOS; `lineage report` works here")
     try:
@@ -54,7 +55,7 @@ def listen(port: int) -> socket.socket:
 
 @contextlib.contextmanager
 def serving(folder: Path, python: Path, listener: socket.socket) -> Iterator[Server]:
-    """Serve a folder as it is. Enters once MindInsight has been through all of it."""
+    """Serves a folder as it is, and yields once MindInsight has been through all of it."""
     port = listener.getsockname()[1]
     # MindInsight loads curves through a socket in its workspace, and a socket's path has about 100 bytes.
     parent = "/tmp" if len(os.fsencode(tempfile.gettempdir())) > _MAX_TMPDIR_BYTES else None
@@ -67,7 +68,7 @@ def serving(folder: Path, python: Path, listener: socket.socket) -> Iterator[Ser
                 stdout=subprocess.PIPE,
                 stderr=errors,
                 cwd=workspace,
-                env=_variables(folder, workspace, port),
+                env=_server_environment(folder, workspace, port),
                 pass_fds=[listener.fileno()],
                 start_new_session=True,
             )
@@ -80,10 +81,10 @@ def serving(folder: Path, python: Path, listener: socket.socket) -> Iterator[Ser
                 )
             yield server
         finally:
-            _stop(process)
+            _stop_process_group(process)
 
 
-def _variables(folder: Path, workspace: str, port: int) -> dict[str, str]:
+def _server_environment(folder: Path, workspace: str, port: int) -> dict[str, str]:
     inherited = {
         name: value for name, value in isolated_variables().items() if not name.startswith("MINDINSIGHT_")
     }
@@ -97,7 +98,7 @@ def _variables(folder: Path, workspace: str, port: int) -> dict[str, str]:
     }
 
 
-def _stop(process: subprocess.Popen[bytes]) -> None:
+def _stop_process_group(process: subprocess.Popen[bytes]) -> None:
     # Its workers share its output pipe, so reading that to the end waits for the last of them.
     for number in (signal.SIGTERM, signal.SIGKILL):
         with contextlib.suppress(ProcessLookupError, PermissionError):

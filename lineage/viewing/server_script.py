@@ -21,13 +21,14 @@ def _end_with_the_launcher() -> None:
 
 
 def _restore_removed_names() -> None:
-    """The importance chart uses these, and the last pandas that has them has no wheel for Python 3.12."""
+    """Restores what the importance chart needs. No pandas that has it has a wheel for Python 3.12."""
     frame = import_module("pandas").DataFrame
     frame.iteritems = frame.items
     vars(import_module("numpy")).update(NINF=float("-inf"), PINF=float("inf"))
 
 
 def main(listener: int) -> None:
+    """Serves on the socket with this descriptor, and prints `loaded` once the runs are."""
     threading.Thread(target=_end_with_the_launcher, daemon=True).start()
     ready, sys.stdout = sys.stdout, sys.stderr
     loader = import_module("mindinsight.backend.data_manager")

@@ -39,20 +39,21 @@ class CopiedSelection:
         self.copies = RunCopies(new_folder(scratch, self._name))  # MindInsight prints the folder's name.
         self.base, self._where, self._sort, self._limit = base, where, sort, limit
         self._in_order = bool(sort)
-        self._said: set[str] = set()
+        self._warned: set[str] = set()
 
     def refresh(self) -> None:
-        with each_warning_once(self._said):
-            chosen = self._chosen()
+        """Selects the runs again, and brings their copies up to date."""
+        with each_warning_once(self._warned):
+            chosen = self._select_without_steps()
             if len(chosen) > MAX_FOLDERS:
-                self._keep_to_the_limit(len(chosen))
-                chosen = self._chosen()
+                self._apply_folder_limit(len(chosen))
+                chosen = self._select_without_steps()
             runs = with_local_files(list(filter(None, map(shown_run, chosen.runs()))))
             runs = [dataclasses.replace(run, name=self._name) if run.name == "." else run for run in runs]
             self.copies.show(runs, in_order=self._in_order)
 
-    def _chosen(self) -> Selection:
-        """Steps have no place in MindInsight, but one may have followed a training into its folder."""
+    def _select_without_steps(self) -> Selection:
+        """Selects the runs, without folders that hold only steps, for which MindInsight has no place."""
         every = select_runs(self.base, self._where, self._sort)
         steps = [row for row, kind in enumerate(every.column("kind") if every else ()) if kind == "step"]
         left_out = {run.name for run in rows_of(every, steps).runs() if not shown_run(run)}
@@ -60,13 +61,14 @@ class CopiedSelection:
         return rows_of(every, rows[: self._limit])
 
     def refresh_or_warn(self) -> None:
+        """Refreshes, and turns a failure into a warning."""
         try:
             self.refresh()
         except (LineageError, OSError) as error:
-            with each_warning_once(self._said):
+            with each_warning_once(self._warned):
                 _logger.warning("the view is not up to date: %s", error)
 
-    def _keep_to_the_limit(self, count: int) -> None:
+    def _apply_folder_limit(self, count: int) -> None:
         newest = not self._sort and self._limit is None
         _logger.warning(
             "showing the %s %d of %d runs, MindInsight's limit; choose with --where, --sort and --limit",
