@@ -38,7 +38,7 @@ def parse_cards(text: str) -> list[Card]:
     chips, _, processes = text.partition("Process id")
     cards: dict[tuple[str, str], Card] = {}
     npu = power = None
-    for first, (*_, health_or_bus, last) in _rows(chips):
+    for first, (*_, health_or_bus, last) in _table_rows(chips):
         if first and not first[0].isdecimal():
             continue
         if first and ":" not in health_or_bus and health_or_bus != "NA":
@@ -52,7 +52,7 @@ def parse_cards(text: str) -> list[Card]:
                 name, _first_number(last), used[-1] if used else None, power
             )
             power = None
-    for first, cells in _rows(processes):
+    for first, cells in _table_rows(processes):
         if first and (key := (first[0], first[1] if len(first) > 1 else "0")) in cards:
             # A fourth cell is the process's id in its container.
             pid = next((int(cell) for cell in (*cells[3:4], cells[0]) if cell.isdecimal()), None)
@@ -60,13 +60,13 @@ def parse_cards(text: str) -> list[Card]:
     return list(cards.values())
 
 
-def _rows(text: str) -> list[tuple[list[str], list[str]]]:
+def _table_rows(text: str) -> list[tuple[list[str], list[str]]]:
     """Returns the words of each row's first cell, and its other cells."""
     rows = ([cell.strip() for cell in line.split("|")[1:-1]] for line in text.splitlines())
     return [(cells[0].split(), cells[1:]) for cells in rows if len(cells) > 2]
 
 
 def _first_number(cell: str) -> float | None:
-    """A card that cannot tell prints `NA` or `-`."""
+    """Returns the number that a cell begins with, or None for `NA` and `-`."""
     found = re.match(r"\d+(\.\d+)?(?=\s)", cell)
     return float(found[0]) if found else None

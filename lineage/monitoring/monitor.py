@@ -35,7 +35,7 @@ class Monitor:
         self, on_point: Callable[[], None], on_rise: Callable[[], None], pid: int | None = None
     ) -> None:
         self._on_point, self._on_rise, self._pid = on_point, on_rise, pid
-        self._born, self._born_at = time.monotonic(), time.time()
+        self._began, self._began_wall_time = time.monotonic(), time.time()
         self._job: JobProcesses | None = None
         self._samples = Samples(None)
         self._lock = threading.RLock()
@@ -60,15 +60,16 @@ class Monitor:
             self._job = job
         self._samples.forget_counts()
         self._is_active = True
-        self._repeat("host", self._sample_host, 0.25)
+        self._ensure_sampler_thread("host", self._sample_host, 0.25)
 
     def stop(self) -> None:
+        """Lets the threads end at their next wake-up. `start` may be called again."""
         self._is_active = False
 
     def count(self, steps: int | None, rows: int | None) -> None:
-        """Takes the training's totals, just after a step."""
+        """Notes the training's total steps and rows. Call it just after a step."""
         if steps:
-            self._samples.count(self._age(), steps, rows)
+            self._samples.count(self._elapsed_seconds(), steps, rows)
 
     def continue_run(self, earlier: Run) -> None:
         """Makes the peaks those of all attempts of a resumed run."""
@@ -81,16 +82,20 @@ class Monitor:
         with self._lock:
             if run.status is not Status.RUNNING:
                 self._samples.plot_host()
-                self._samples.plot_cards(self._age())
+                self._samples.plot_cards(self._elapsed_seconds())
             points, self._samples.points = self._samples.points, []
-        offset = max(0, self._born_at - (run.started or self._born_at))
-        return b"".join(encode_point(self._born_at + at, int(offset + at), values) for at, values in points)
+        offset = max(0, self._began_wall_time - (run.started or self._began_wall_time))
+        return b"".join(
+            encode_point(self._began_wall_time + at, int(offset + at), values) for at, values in points
+        )
 
-    def _age(self) -> float:
-        return time.monotonic() - self._born
+    def _elapsed_seconds(self) -> float:
+        return time.monotonic() - self._began
 
-    def _repeat(self, name: str, sample: Callable[[], float | None], pause: float | None) -> None:
-        """Calls `sample`, which returns the next pause, or None to end. A call that hangs is the last."""
+    def _ensure_sampler_thread(
+        self, name: str, sample: Callable[[], float | None], pause: float | None
+    ) -> None:
+        """Starts a thread for `sample`, once. It returns the seconds until its next call, or None to end."""
 
         def loop(pause: float | None) -> None:
             try:
@@ -112,8 +117,9 @@ class Monitor:
                 ).start()
 
     def _sample_host(self) -> float:
+        """Samples memory and CPU time, and returns the seconds until the next sample."""
         assert self._job
-        now, began = self._age(), time.thread_time()
+        now, began = self._elapsed_seconds(), time.thread_time()
         is_affordable = self._survey_seconds < _FIRST_SURVEYS_SECONDS + _SURVEY_SHARE * now
         if is_affordable and now - self._surveyed_at >= min(now / 4, 10):
             self._job.survey()
@@ -123,27 +129,28 @@ class Monitor:
             cpu_seconds = self._job.cpu_seconds()
             with self._lock:
                 known = len(self._samples.points)
-                is_rise = self._samples.add_host(self._age(), memory, cpu_seconds)
+                is_rise = self._samples.add_host(self._elapsed_seconds(), memory, cpu_seconds)
                 has_point = len(self._samples.points) > known
             if has_point:
                 (self._on_rise if is_rise else self._on_point)()
-        self._repeat("NPU", lambda: self._sample_cards(ascend.read_cards, ascend.DEVICE), 1)
-        self._repeat("GPU", lambda: self._sample_cards(nvidia.read_cards, nvidia.DEVICE), 1)
+        self._ensure_sampler_thread("NPU", lambda: self._sample_cards(ascend.read_cards, ascend.DEVICE), 1)
+        self._ensure_sampler_thread("GPU", lambda: self._sample_cards(nvidia.read_cards, nvidia.DEVICE), 1)
         return max(0.25 if now < 10 else 1, (time.thread_time() - began) / _SAMPLE_SHARE * min(1, now / 60))
 
     def _sample_cards(self, read: Callable[[], list[Card] | None], device: str) -> float | None:
+        """Samples the job's cards, and returns the seconds until the next sample. None without a driver."""
         assert self._job
-        began, cpu_before = self._age(), _cpu_with_children()
+        began, cpu_before = self._elapsed_seconds(), _cpu_seconds_with_children()
         if (cards := read()) is None:
             return None
         own = cards_of(self._job, cards, device)
         with self._lock:
-            self._samples.add_cards(self._age(), own)
+            self._samples.add_cards(self._elapsed_seconds(), own)
         # The job's own children may have ended meanwhile, so the wall time bounds the cost.
-        cost = min(_cpu_with_children() - cpu_before, self._age() - began)
+        cost = min(_cpu_seconds_with_children() - cpu_before, self._elapsed_seconds() - began)
         return max(CARD_SECONDS, cost / _CARDS_SHARE)
 
 
-def _cpu_with_children() -> float:
+def _cpu_seconds_with_children() -> float:
     times = os.times()
     return time.thread_time() + times.children_user + times.children_system

@@ -73,13 +73,13 @@ class JobProcesses:
         return sum(parent not in parents for parent in parents.values())
 
     def _other_ranks(self) -> list[psutil.Process]:
-        if not (self._has_other_ranks and (job := _job_of(self._root))):
+        if not (self._has_other_ranks and (job := _job_variables(self._root))):
             return []
-        return [each for each in psutil.process_iter() if _job_of(each) == job]
+        return [each for each in psutil.process_iter() if _job_variables(each) == job]
 
 
 @functools.lru_cache(maxsize=8192)
-def _job_of(process: psutil.Process) -> dict[str, str]:
+def _job_variables(process: psutil.Process) -> dict[str, str]:
     try:
         variables = process.environ()
     except (psutil.Error, OSError):
@@ -90,19 +90,22 @@ def _job_of(process: psutil.Process) -> dict[str, str]:
 def memory_limit(root: Path = Path("/")) -> int:
     """Returns the tightest limit of this process's control groups, or else the machine's memory."""
     limits = [psutil.virtual_memory().total]
-    for line in _text_of(root / "proc/self/cgroup").splitlines():
+    for line in _read_text_or_empty(root / "proc/self/cgroup").splitlines():
         _, controllers, group = line.split(":", 2)
         if controllers and "memory" not in controllers.split(","):
             continue
         mount, name = (controllers, "memory.limit_in_bytes") if controllers else ("", "memory.max")
         # A container is told its path on the host, but has its own group mounted at the top.
         path = PurePosixPath(group.lstrip("/"))
-        texts = (_text_of(root / "sys/fs/cgroup" / mount / each / name) for each in (path, *path.parents))
+        texts = (
+            _read_text_or_empty(root / "sys/fs/cgroup" / mount / each / name)
+            for each in (path, *path.parents)
+        )
         limits += [int(text) for text in texts if text.isdecimal()]
     return int(min(limits))
 
 
-def _text_of(path: Path) -> str:
+def _read_text_or_empty(path: Path) -> str:
     try:
         return path.read_text(errors="replace").strip()
     except OSError:

@@ -22,7 +22,7 @@ _NOTABLE_RISE = 1.05
 
 
 class Samples:
-    """Times are seconds since the sampling began."""
+    """A job's peak resources and the points of its curves. Times are seconds since the sampling began."""
 
     def __init__(self, limit: int | None) -> None:
         self.resources = Resources(memory_limit=limit)
@@ -37,6 +37,7 @@ class Samples:
         self._counted_at_point: tuple[float, int, int | None] | None = None
 
     def add_peaks(self, **peaks: float | None) -> None:
+        """Raises each named field of `resources` to the given value, if that is higher."""
         known = self.resources
         higher = {
             key: its for key, its in peaks.items() if its is not None and its >= (getattr(known, key) or 0)
@@ -44,19 +45,22 @@ class Samples:
         self.resources = replace(known, **higher)  # type: ignore[arg-type]
 
     def add_peaks_of(self, earlier: Resources) -> None:
+        """Takes in the peaks of an earlier attempt."""
         names = [each.name for each in fields(earlier) if each.name.startswith("peak_")]
         self.add_peaks(**{name: getattr(earlier, name) for name in names})
 
     def count(self, now: float, steps: int, rows: int | None) -> None:
+        """Notes the training's total steps and rows, from which its speed is worked out."""
         if not self._counted or steps != self._counted[1]:
             self._counted = now, steps, rows
             self._counted_at_point = self._counted_at_point or self._counted
 
     def forget_counts(self) -> None:
+        """Forgets those totals, so that a pause between trainings does not count as a slow step."""
         self._counted = self._counted_at_point = None
 
     def add_host(self, now: float, memory: int, cpu_seconds: float) -> bool:
-        """Returns whether the memory has risen above what is usual for this job, which may be its end."""
+        """Adds a sample. Returns whether memory rose above the job's usual, as before it runs out."""
         self._sampled_at = now
         self._cpu_seconds += cpu_seconds
         self._memory_peak = max(self._memory_peak, memory)
@@ -76,6 +80,7 @@ class Samples:
         return is_rise
 
     def plot_host(self) -> None:
+        """Adds a point for memory, CPU and speed since the last one, if a second has passed."""
         now, (then, used) = self._sampled_at, self._cpu_since_point
         if now - then < 1:
             return
@@ -94,6 +99,7 @@ class Samples:
         self._cpu_since_point, self._counted_at_point, self._memory_peak = (now, self._cpu_seconds), last, 0
 
     def add_cards(self, now: float, cards: Sequence[Card]) -> None:
+        """Adds a sample of each card, and a point if one is due."""
         for card in cards:
             self.add_peaks(
                 peak_device_use=card.use, peak_device_memory=card.memory, peak_device_power=card.power
@@ -108,6 +114,7 @@ class Samples:
             self.plot_cards(now)
 
     def plot_cards(self, now: float) -> None:
+        """Adds a point with each card's mean use and power, and its peak memory, since the last one."""
         if self._cards:
             values = {tag: (max if tag.endswith("_gib") else fmean)(its) for tag, its in self._cards.items()}
             self.points.append((now, values))
