@@ -29,7 +29,7 @@ def main(folder: Path, train_size: int, test_size: int, max_digits: int) -> None
         # An interrupted start must not leave what looks like a dataset.
         with tempfile.TemporaryDirectory(prefix=".captchas-", dir=folder) as unfinished:
             for split, size in sizes.items():
-                _draw(Path(unfinished, split), size, max_digits)
+                _draw_captchas(Path(unfinished, split), size, max_digits)
             for split in sizes:
                 Path(unfinished, split).rename(folder / split)
     except OSError as error:
@@ -37,7 +37,7 @@ def main(folder: Path, train_size: int, test_size: int, max_digits: int) -> None
     click.echo(f"{train_size} training and {test_size} test captchas are in {folder}")
 
 
-def _draw(folder: Path, size: int, max_digits: int) -> None:
+def _draw_captchas(folder: Path, size: int, max_digits: int) -> None:
     try:
         from captcha.image import ImageCaptcha
     except ImportError:

@@ -1,4 +1,4 @@
-"""How a job speaks to its user."""
+"""Where a job prints its results, progress and warnings."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ class Console:
 
 @contextmanager
 def silenced() -> Iterator[None]:
-    """Without Python's logging, ours or MindSpore's."""
+    """Turns off Python's logging in the block, ours and MindSpore's."""
     logging.disable(logging.CRITICAL)
     try:
         yield

@@ -11,7 +11,7 @@ from trainer.console import silenced
 
 
 def select(wanted: str | None) -> str:
-    """The device in use. MindSpore's default is the accelerator whose plug-in it could load, else CPU."""
+    """Sets and returns the device. The default is the accelerator whose plug-in loads, else CPU."""
     device: str = wanted or mindspore.get_context("device_target")
     card = None if device == "CPU" else current_rank().device_id
     try:
@@ -30,6 +30,7 @@ def select(wanted: str | None) -> str:
 
 
 def join_ranks() -> None:
+    """Joins the job's other ranks for data-parallel training. Raises LineageError if it cannot."""
     try:
         communication.init()
     except (RuntimeError, ValueError) as error:

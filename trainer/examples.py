@@ -31,6 +31,7 @@ class Examples:
     labels: NDArray[Any]
 
     def where(self, chosen: NDArray[Any]) -> Examples:
+        """Returns the rows that a mask chooses."""
         return Examples(self.dataset_dir, self.images[chosen], self.labels[chosen])
 
     def __len__(self) -> int:
@@ -48,7 +49,7 @@ class Data:
 
 
 def find_folder(datasets: Sequence[Path], holds_data: Callable[[Path], bool], cure: str) -> Path:
-    """The shallowest folder with data, in the first dataset that has one. Archives often add a level."""
+    """Returns the shallowest folder with data in the first dataset that has one. Archives add levels."""
     found = [folder for dataset in datasets if (folder := next(filter(holds_data, folders(dataset)), None))]
     if not found:
         raise LineageError(f"found no data to train on ({'; '.join(map(contents, datasets))}): {cure}")
@@ -58,7 +59,7 @@ def find_folder(datasets: Sequence[Path], holds_data: Callable[[Path], bool], cu
 
 
 def folders(root: Path) -> Iterator[Path]:
-    """`root` and the folders below it, level by level."""
+    """Yields `root` and the folders below it, level by level."""
     level = [root]
     for _ in range(_DEPTH):
         yield from level
@@ -67,20 +68,21 @@ def folders(root: Path) -> Iterator[Path]:
 
 
 def file_names(folder: Path) -> list[str]:
-    return [entry.name for entry in _entries(folder) if entry.is_file()]
+    """Returns the sorted names of a folder's files, without hidden ones."""
+    return [entry.name for entry in _visible_entries(folder) if entry.is_file()]
 
 
 def shown(path: Path) -> str:
-    """The name that the user knows: the bucket URL, if the path was staged from one."""
+    """Returns the name that the user knows: the bucket URL, if the path was staged from one."""
     return origin_of(path) or str(path)
 
 
 def _subfolders(folder: Path) -> list[Path]:
-    return [Path(entry.path) for entry in _entries(folder) if entry.is_dir()]
+    return [Path(entry.path) for entry in _visible_entries(folder) if entry.is_dir()]
 
 
-def _entries(folder: Path) -> list[os.DirEntry[str]]:
-    """Without what macOS and the platforms leave among the data."""
+def _visible_entries(folder: Path) -> list[os.DirEntry[str]]:
+    """Returns a folder's sorted entries, without what macOS and the platforms leave among the data."""
     with contextlib.suppress(FileNotFoundError, NotADirectoryError, PermissionError):
         entries = [entry for entry in os.scandir(folder) if not entry.name.startswith((".", "__MACOSX"))]
         return sorted(entries, key=lambda entry: entry.name)
@@ -88,8 +90,9 @@ def _entries(folder: Path) -> list[os.DirEntry[str]]:
 
 
 def contents(folder: Path) -> str:
+    """Describes what a folder holds, for an error."""
     if not os.access(folder, os.R_OK | os.X_OK):
         return f"{shown(folder)} cannot be read"
-    names = [entry.name + "/" * entry.is_dir() for entry in _entries(folder)]
+    names = [entry.name + "/" * entry.is_dir() for entry in _visible_entries(folder)]
     more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
     return f"{shown(folder)} holds {', '.join(names[:_NAMES_SHOWN]) or 'nothing'}{more}"

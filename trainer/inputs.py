@@ -24,12 +24,14 @@ class Inputs:
 
 
 def stage(settings: Settings) -> Job:
+    """Brings the job's data and checkpoints to this machine."""
     # Not one flag with two names: a platform adds its --data_url after the user's --dataset_path.
     flags = {**vars(settings), "data_url": settings.dataset_path or settings.data_url}
     return stage_job(flags, default_output="runs")
 
 
 def read_inputs(settings: Settings, job: Job, devices: int) -> Inputs:
+    """Loads the data, splits off validation rows, and finds the checkpoint to start from."""
     datasets = list(job.datasets.values())
     data, validation = load_data(settings.network, datasets), None
     if held_out := settings.validation_size:

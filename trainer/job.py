@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 
 def run(settings: Settings, console: Console) -> None:
+    """Trains alone, as one rank of a job, or by starting workers. Raises LineageError for bad input."""
     ranks = current_rank().world_size
     if _is_a_rank():
         if settings.devices not in (None, ranks):
@@ -37,6 +38,7 @@ def run(settings: Settings, console: Console) -> None:
 
 
 def starts_workers(settings: Settings) -> bool:
+    """Returns whether this process only launches the workers that train."""
     return (settings.devices or 1) > 1 and not _is_a_rank()
 
 
@@ -53,7 +55,7 @@ def _run_alone(settings: Settings, console: Console) -> None:
 
     # Made before the recorder, so that bad input leaves no run.
     training = Training(settings, inputs, devices.select(settings.device_target))
-    _record(settings, job, run_name(), lambda: training, console)
+    _train_and_record(settings, job, run_name(), lambda: training, console)
 
 
 def _run_launcher(settings: Settings, count: int, console: Console) -> None:
@@ -77,12 +79,12 @@ def _run_as_rank(settings: Settings, console: Console) -> None:
     name, ranks = run_name(), current_rank().world_size
     job = stage(settings)
     # Made under the recorder: one rank may fail alone, and the run must then say why.
-    _record(
+    _train_and_record(
         settings, job, name, lambda: Training(settings, read_inputs(settings, job, ranks), device), console
     )
 
 
-def _record(
+def _train_and_record(
     settings: Settings, job: Job, name: str, make_training: Callable[[], Training], console: Console
 ) -> None:
     with ResultUploader(job.output, job.output_url) as uploader, tempfile.TemporaryDirectory() as spare:
@@ -90,12 +92,12 @@ def _record(
         with Recorder(job.output / start.name, parent=start.checkpoint):
             make_training().run(job.output / start.name, start, uploader, console)
         if current_rank().rank == 0:
-            _leave_report(job, start.name)
+            _write_report_or_warn(job, start.name)
     console.say(f"Run: {(job.output_url or str(job.output)).rstrip('/')}/{start.name}")
 
 
 def _agreed_start(settings: Settings, job: Job, uploader: ResultUploader, name: str, spare: Path) -> Start:
-    """Rank 0 decides, and hands the others its checkpoint, since nodes need not share a disk."""
+    """Returns rank 0's choice of start. It sends its checkpoint too, since nodes need not share a disk."""
     rank = current_rank()
     start = find_start(settings, rank.world_size, job, uploader, name) if rank.rank == 0 else Start(name)
     if rank.world_size == 1:
@@ -110,7 +112,7 @@ def _agreed_start(settings: Settings, job: Job, uploader: ResultUploader, name: 
     return start
 
 
-def _leave_report(job: Job, name: str) -> None:
+def _write_report_or_warn(job: Job, name: str) -> None:
     try:
         shown = job.output / name if left_behind(job, name) else job.output
         lineage.write_report(shown, job.output / "report.html")

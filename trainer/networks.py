@@ -20,9 +20,10 @@ class Recipe(Protocol):
 
 
 def load_data(network: str, datasets: Sequence[Path]) -> Data:
-    """Needs no MindSpore."""
+    """Reads a network's data, without importing MindSpore."""
     return cast(Data, importlib.import_module(f"trainer.{network}.data").load(datasets))
 
 
 def recipe_of(network: str) -> Recipe:
+    """Imports a network's `model` module, and with it MindSpore."""
     return cast(Recipe, importlib.import_module(f"trainer.{network}.model"))

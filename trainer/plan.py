@@ -1,4 +1,4 @@
-"""What the settings come to, for this data on this device."""
+"""The steps and data sinking that the flags give, for this data on this device."""
 
 from __future__ import annotations
 
@@ -30,6 +30,7 @@ class Plan:
 
 
 def check_batch(batch_size: int, rows: int, devices: int) -> None:
+    """Raises LineageError if the rows do not fill one batch on each device."""
     if batch_size * devices > rows:
         each = f" on each of {devices} devices" if devices > 1 else ""
         cure = f"use --batch_size {rows // devices} or less" if rows >= devices else "use fewer devices"
@@ -37,6 +38,7 @@ def check_batch(batch_size: int, rows: int, devices: int) -> None:
 
 
 def make_plan(settings: Settings, rows: int, device: str, devices: int) -> Plan:
+    """Works out steps and data sinking, and warns of flags that have no effect."""
     sink_mode = device != "CPU" and settings.dataset_sink_mode is not False
     if not sink_mode and (settings.dataset_sink_mode or settings.sink_size > 0):
         cause = "MindSpore cannot sink data on CPU" if device == "CPU" else "--dataset_sink_mode is off"

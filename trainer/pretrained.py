@@ -14,7 +14,7 @@ _OPTIMIZER_STATE = ("moment", "accum.", "stat.", "adam_", "vhat.")
 
 
 def find_checkpoint(pretrained: Sequence[Path], datasets: Sequence[Path], data: Path) -> Path | None:
-    """The first that was named as pretrained, or else one that was delivered as a dataset of its own."""
+    """Returns the first pretrained checkpoint, or else one that came as a dataset of its own."""
     if pretrained:
         first, *others = pretrained
         for other in others:
@@ -35,7 +35,7 @@ def find_checkpoint(pretrained: Sequence[Path], datasets: Sequence[Path], data: 
 
 
 def load_weights(network: Any, path: Path) -> None:
-    """Stricter than `load_param_into_net`, which only logs the parameters that it did not find."""
+    """Loads all parameters or raises LineageError. `load_param_into_net` only logs missing ones."""
     import mindspore
 
     try:
@@ -63,7 +63,7 @@ def _checkpoints_in(root: Path) -> list[Path]:
 
 
 def _wrapper_prefix(stored: Mapping[str, Any], names: Sequence[str]) -> str:
-    """What a cell around the network put before each name, such as `network.`."""
+    """Returns what a cell around the network put before each name, such as `network.`."""
     prefixes = [key.removesuffix(names[0]) for key in stored if f".{key}".endswith(f".{names[0]}")]
     # An optimizer's state repeats the names, behind a prefix of its own.
     return min((each for each in prefixes if not each.startswith(_OPTIMIZER_STATE)), key=len, default="")

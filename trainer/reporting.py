@@ -1,4 +1,4 @@
-"""What a training says while it runs."""
+"""Callbacks that print progress, and that validate after each epoch."""
 
 from __future__ import annotations
 

@@ -41,16 +41,20 @@ class Start:
 
 
 def find_start(settings: Settings, devices: int, job: Job, uploader: ResultUploader, name: str) -> Start:
-    """`name` is that of a new run, or of this job's own if the platform has started it again."""
-    flags = _flags(settings, devices)
-    for candidate in () if settings.resume is False else _candidates(settings, job, name):
+    """Returns a run to resume, or else starts the run `name`, which a restarted job has used before."""
+    flags = _deciding_flags_json(settings, devices)
+    for candidate in () if settings.resume is False else _candidate_run_names(settings, job, name):
         folder = job.output / candidate
         if candidate == name or not folder.exists():
             uploader.download(candidate)
-        run = _run_with(flags, folder)
+        run = _read_run_if_same_flags(flags, folder)
         if not run or run.status in _FINISHED:
             continue
-        if candidate == name or run.status is Status.KILLED or (settings.resume and not _is_live(run)):
+        if (
+            candidate == name
+            or run.status is Status.KILLED
+            or (settings.resume and not _warn_if_running(run))
+        ):
             if start := _last_whole_epoch(run, folder, settings.epoch_size, uploader):
                 uploader.download(candidate)
                 return start
@@ -63,52 +67,55 @@ def find_start(settings: Settings, devices: int, job: Job, uploader: ResultUploa
     return Start(name)
 
 
-def _flags(settings: Settings, devices: int) -> str:
+def _deciding_flags_json(settings: Settings, devices: int) -> str:
     deciding = {name: value for name, value in asdict(settings).items() if name not in _FREE_TO_DIFFER}
     return json.dumps({**deciding, "devices": devices}, indent=2) + "\n"
 
 
-def _candidates(settings: Settings, job: Job, name: str) -> Iterator[str]:
-    """The job's own run, and then the others, newest first."""
+def _candidate_run_names(settings: Settings, job: Job, name: str) -> Iterator[str]:
+    """Yields the job's own run, and then the others, newest first."""
     yield name
-    names = _runs_here(job)
+    names = _local_run_names(job)
     if settings.resume:
-        names.update(run.name for run in _sent(job) if run.status not in _FINISHED and "/" not in run.name)
+        names.update(
+            run.name for run in _uploaded_runs(job) if run.status not in _FINISHED and "/" not in run.name
+        )
     else:
         names -= left_behind(job, name)
     yield from sorted(names - {name}, reverse=True)
 
 
 def left_behind(job: Job, name: str) -> set[str]:
-    """Other jobs' runs that the scratch disk has and the bucket lacks. They may have been deleted there."""
-    others = _runs_here(job) - {name} if job.output_url else set()
-    return others and others - {run.name for run in _sent(job)}
+    """Returns other jobs' runs that the scratch disk has and the bucket lacks, maybe after deletion."""
+    others = _local_run_names(job) - {name} if job.output_url else set()
+    return others and others - {run.name for run in _uploaded_runs(job)}
 
 
-def _runs_here(job: Job) -> set[str]:
+def _local_run_names(job: Job) -> set[str]:
     return {path.parent.name for path in job.output.glob("*/*_lineage")}
 
 
-def _sent(job: Job) -> list[Run]:
+def _uploaded_runs(job: Job) -> list[Run]:
     with contextlib.suppress(LineageError):  # Nothing has been sent there yet.
         return lineage.read_runs(job.output_url) if job.output_url else []
     return []
 
 
-def _run_with(flags: str, folder: Path) -> Run | None:
+def _read_run_if_same_flags(flags: str, folder: Path) -> Run | None:
     with contextlib.suppress(OSError, ValueError, LineageError):
         return lineage.read_run(folder) if (folder / _FLAGS).read_text("utf-8") == flags else None
     return None
 
 
-def _is_live(run: Run) -> bool:
+def _warn_if_running(run: Run) -> bool:
+    """Returns whether the run may still be running, and warns if so."""
     if run.status is Status.RUNNING:
         warn("%s may still be running on %s, and is left alone", run.name, run.host)
     return run.status is Status.RUNNING
 
 
 def _last_whole_epoch(run: Run, folder: Path, epochs: int, uploader: ResultUploader) -> Start | None:
-    """Not the last of all: `Model.train` must have an epoch to do."""
+    """Returns the latest checkpoint at an epoch's end that leaves `Model.train` an epoch to do."""
     if not run.training:
         return None
     epoch_steps, scored = run.training.steps_per_epoch or 0, {each.step for each in run.evaluations}

@@ -33,4 +33,5 @@ class Settings:
     resume: bool | None
 
     def as_flags(self) -> list[str]:
+        """Returns the command line that gives a worker these values."""
         return [f"--{name}={value}" for name, value in asdict(self).items() if value is not None]

@@ -17,7 +17,10 @@ _UPLOAD_SECONDS = 60
 def supervised(
     command: list[str], environment: dict[str, str], log: Path
 ) -> Iterator[subprocess.Popen[bytes]]:
-    """Nothing that it started outlives the block. The command turns SIGTERM and SIGHUP into SystemExit."""
+    """Starts msrun, and ends all that it started with the block, also at SIGTERM or SIGHUP.
+
+    The `train` command turns those signals into SystemExit.
+    """
     with log.open("wb") as output:
         # In a session of its own, because msrun answers Ctrl-C by killing its workers outright.
         msrun = subprocess.Popen(
@@ -27,11 +30,11 @@ def supervised(
         yield msrun
     finally:
         if msrun.poll() is None:
-            _stop(msrun)
+            _stop_msrun(msrun)
 
 
-def _stop(msrun: subprocess.Popen[bytes]) -> None:
-    """Rank 0 goes first, to record and upload the run: once a peer is gone, it would hang in a collective."""
+def _stop_msrun(msrun: subprocess.Popen[bytes]) -> None:
+    """Stops rank 0 first, so it can record and upload the run. Without a peer it would hang."""
     launcher = psutil.Process(msrun.pid)
     launcher.suspend()
     started = launcher.children(recursive=True)
@@ -41,7 +44,7 @@ def _stop(msrun: subprocess.Popen[bytes]) -> None:
                 variables = process.environ()
                 if (variables.get("MS_ROLE"), variables.get("RANK_ID")) == ("MS_WORKER", "0"):
                     process.terminate()
-                    _wait_for(process)
+                    _wait_for_exit(process)
     finally:
         for process in (*started, launcher):
             with contextlib.suppress(psutil.Error):
@@ -49,7 +52,7 @@ def _stop(msrun: subprocess.Popen[bytes]) -> None:
         msrun.wait()
 
 
-def _wait_for(process: psutil.Process) -> None:
+def _wait_for_exit(process: psutil.Process) -> None:
     deadline = time.monotonic() + _UPLOAD_SECONDS
     # Its parent is suspended, so it ends as a zombie.
     while process.status() != psutil.STATUS_ZOMBIE and time.monotonic() < deadline:

@@ -24,7 +24,7 @@ from trainer.settings import Settings
 
 
 class Training:
-    """Making one refuses what cannot be trained, and writes nothing."""
+    """A network that is ready to train. Making one refuses bad input, and writes nothing."""
 
     def __init__(self, settings: Settings, inputs: Inputs, device: str) -> None:
         self._settings = settings
@@ -40,7 +40,8 @@ class Training:
             load_weights(self._network, inputs.checkpoint)
 
     def run(self, folder: Path, start: Start, uploader: ResultUploader, console: Console) -> None:
-        self._announce(start, console)
+        """Trains, evaluates and exports into the run's folder."""
+        self._print_plan(start, console)
         model = self._recipe.make_model(self._network, self._plan)
         callbacks = [EpochReport(self._plan, console), UploadEachEpoch(uploader)]
         if validation := self._inputs.validation:
@@ -53,7 +54,7 @@ class Training:
             recorder.log_artifact(path)
             console.say(f"Exported {path.name}")
 
-    def _announce(self, start: Start, console: Console) -> None:
+    def _print_plan(self, start: Start, console: Console) -> None:
         plan, rows = self._plan, self._inputs.data.train
         where = plan.device if plan.devices == 1 else f"{plan.devices} {plan.device} devices"
         sinking = "with" if plan.sink_mode else "without"
@@ -103,7 +104,7 @@ class Training:
         return recording.recorder
 
     def _evaluate(self, model: Any, rows: Examples, name: str | None, folder: Path, console: Console) -> None:
-        """The test score has no name, so that it is the run's own `metrics.Accuracy`."""
+        """Evaluates and prints. The test has no name, so that it gives the run's own `metrics.Accuracy`."""
         # Every row counts once: shards would be padded, and sinking cannot take a short last batch.
         batches = self._pipeline(rows, shuffle=False).batch(self._settings.batch_size)
         scores = model.eval(batches, [EvalLineage(folder, name=name)], dataset_sink_mode=False)
@@ -111,7 +112,7 @@ class Training:
             console.say(f"{(name or 'test').capitalize()} on {len(rows)} rows: {metric} {float(value)}")
 
     def _export(self, folder: Path, kind: str) -> Path:
-        """For one image at a time, as the transforms leave it."""
+        """Exports the network for one transformed image at a time, and returns the file."""
         batches = self._pipeline(self._inputs.data.test, shuffle=False).batch(1)
         images, _ = next(batches.create_tuple_iterator(num_epochs=1))
         path = folder / f"{self._settings.network}.{kind}"

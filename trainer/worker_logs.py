@@ -19,7 +19,7 @@ _FAILED_WORKER = re.compile(r"Worker process \d+ exit with exception.*")
 
 
 def for_relay(console: Console) -> Console:
-    """In one of our own workers, results get a mark that tells them from all else in its log."""
+    """Returns a console that marks its results in a worker of ours, so the launcher finds them."""
     if RELAY_VARIABLE not in os.environ:
         return console
     return replace(console, say=lambda line: console.say(_RESULT + line))
@@ -34,8 +34,8 @@ class WorkerLogs:
         self._scanned = 0
 
     def relay(self, console: Console) -> None:
-        """Pass on what rank 0 has said since the last call."""
-        text, self._relayed = _whole_lines(self._workers[0], self._relayed)
+        """Passes on what rank 0 has said since the last call."""
+        text, self._relayed = _read_whole_lines(self._workers[0], self._relayed)
         for line in text.splitlines():
             if line.startswith(_RESULT):
                 console.say(line.removeprefix(_RESULT))
@@ -43,28 +43,31 @@ class WorkerLogs:
                 warn("%s", line.removeprefix(_WARNING))
 
     def a_worker_failed(self) -> bool:
-        text, self._scanned = _whole_lines(self.launcher, self._scanned)
+        """Returns whether msrun has logged a worker's failure since the last call."""
+        text, self._scanned = _read_whole_lines(self.launcher, self._scanned)
         return _FAILED_WORKER.search(text) is not None
 
     def failures(self) -> str:
-        """Which ranks failed, and why, on one line."""
+        """Returns which ranks failed, and why, on one line."""
         ranks: dict[str, list[str]] = {}
         for rank, log in enumerate(self._workers):
-            if reason := _last_reason(log):
+            if reason := _last_error_in(log):
                 ranks.setdefault(reason, []).append(str(rank))
         if ranks:
             return "; ".join(f"rank {', '.join(each)} failed: {reason}" for reason, each in ranks.items())
-        silent = _FAILED_WORKER.search(_whole_lines(self.launcher)[0])
-        return f"msrun failed: {silent[0] if silent else _last_reason(self.launcher) or 'it gave no reason'}"
+        silent = _FAILED_WORKER.search(_read_whole_lines(self.launcher)[0])
+        return (
+            f"msrun failed: {silent[0] if silent else _last_error_in(self.launcher) or 'it gave no reason'}"
+        )
 
 
-def _last_reason(log: Path) -> str | None:
-    reasons = _REASON.findall(_whole_lines(log)[0])
+def _last_error_in(log: Path) -> str | None:
+    reasons = _REASON.findall(_read_whole_lines(log)[0])
     return "".join(reasons[-1]) if reasons else None
 
 
-def _whole_lines(log: Path, start: int = 0) -> tuple[str, int]:
-    """The text from an offset on, and the offset at which to go on."""
+def _read_whole_lines(log: Path, start: int = 0) -> tuple[str, int]:
+    """Returns the complete lines from an offset on, and the offset at which to go on."""
     try:
         with log.open("rb") as file:
             file.seek(start)

@@ -21,8 +21,9 @@ from trainer.worker_logs import RELAY_VARIABLE, WorkerLogs
 
 
 def run_workers(settings: Settings, count: int, console: Console) -> None:
-    environment = _environment()
-    command = _msrun(count, environment["PATH"])
+    """Trains in `count` workers and relays rank 0's results. Raises LineageError if one fails."""
+    environment = _worker_environment()
+    command = _msrun_command(count, environment["PATH"])
     worker = [_python_name(), "-m", "lineage", "train", *settings.as_flags()]
     logs = WorkerLogs(Path(tempfile.mkdtemp(prefix="lineage-workers-")), count)
     with contextlib.ExitStack() as removal:
@@ -38,7 +39,7 @@ def run_workers(settings: Settings, count: int, console: Console) -> None:
             raise LineageError(f"{logs.failures()} (the workers' logs are in {logs.folder})")
 
 
-def _msrun(count: int, path: str) -> list[str]:
+def _msrun_command(count: int, path: str) -> list[str]:
     program = shutil.which("msrun", path=path)
     if program is None:
         raise LineageError("--devices needs msrun, which is not on PATH: install MindSpore 2.3 or later")
@@ -50,7 +51,7 @@ def _msrun(count: int, path: str) -> list[str]:
 
 
 def _python_name() -> str:
-    """msrun takes no path to an interpreter, only one of these names."""
+    """Returns `python` or `python3`, since msrun takes no path to an interpreter."""
     for name in ("python", "python3"):
         with contextlib.suppress(OSError):
             if Path(sys.executable).with_name(name).samefile(sys.executable):
@@ -58,7 +59,7 @@ def _python_name() -> str:
     raise LineageError(f"msrun cannot start {sys.executable}, only `python`: use a virtual environment")
 
 
-def _environment() -> dict[str, str]:
+def _worker_environment() -> dict[str, str]:
     environment = {**os.environ, RELAY_VARIABLE: "1"}
     first = {"PATH": os.path.dirname(sys.executable)}
     root = os.path.dirname(lineage.__path__[0])

@@ -9,7 +9,7 @@ from lineage.staging import Job, ResultUploader
 from lineage.summary.run_file import RunFile
 from tests.support.moxing import MoxingBucket
 from tests.support.trees import write_tree
-from trainer.job import _leave_report
+from trainer.job import _write_report_or_warn
 from trainer.resuming import find_start
 from trainer.settings import Settings
 
@@ -64,6 +64,6 @@ def test_a_run_that_was_deleted_from_the_bucket_is_neither_resumed_nor_reported(
     assert found.name == ("second-job" if is_deleted else "first-job")
     assert find_start(replace(SETTINGS, resume=True), 1, job, uploader, "second-job").name == "first-job"
     leave_run(job, "second-job", Status.COMPLETED)
-    _leave_report(job, "second-job")
+    _write_report_or_warn(job, "second-job")
     report = (job.output / "report.html").read_text()
     assert ("first-job" in report, "second-job" in report) == (not is_deleted, True)

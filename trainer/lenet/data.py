@@ -29,15 +29,16 @@ _LAYOUT = (
 
 
 def load(datasets: Sequence[Path]) -> Data:
+    """Reads the first dataset in this layout, or without any the sample. Raises LineageError."""
     folder = find_folder(datasets or [SAMPLE], _holds_data, _LAYOUT)
     return Data(_read_split(folder, "train"), _read_split(folder, "test"))
 
 
 def _holds_data(folder: Path) -> bool:
-    return any(_find(folder, "train", kind) for kind in ("images", "labels"))
+    return any(_find_idx_file(folder, "train", kind) for kind in ("images", "labels"))
 
 
-def _find(folder: Path, split: str, kind: str) -> Path | None:
+def _find_idx_file(folder: Path, split: str, kind: str) -> Path | None:
     # Some unpackers write a dot before `idx`. Where both are kept, the plain file sorts before its archive.
     pattern = re.compile(rf"{_PREFIXES[split]}-{kind}[-.]idx[13]-ubyte(\.gz)?")
     places = (folder / split, folder)
@@ -47,7 +48,10 @@ def _find(folder: Path, split: str, kind: str) -> Path | None:
 
 
 def _read_split(folder: Path, split: str) -> Examples:
-    images_file, labels_file = _find(folder, split, "images"), _find(folder, split, "labels")
+    images_file, labels_file = (
+        _find_idx_file(folder, split, "images"),
+        _find_idx_file(folder, split, "labels"),
+    )
     if images_file is None or labels_file is None:
         raise LineageError(
             f"{shown(folder)} has no {split} {'labels' if images_file else 'images'}: {_LAYOUT}"

@@ -36,10 +36,12 @@ class LeNet5(nn.Cell):  # type: ignore[misc]
 
 
 def make_network() -> LeNet5:
+    """Returns the untrained network."""
     return LeNet5()
 
 
 def make_transforms() -> list[Any]:
+    """Returns the operations that prepare an image."""
     return [
         vision.Resize((32, 32)),
         vision.Rescale(1 / 255, 0.0),
@@ -49,6 +51,7 @@ def make_transforms() -> list[Any]:
 
 
 def make_model(network: LeNet5, plan: Plan) -> Model:
+    """Returns the network with its loss, optimizer and metric."""
     return Model(
         network,
         nn.SoftmaxCrossEntropyWithLogits(sparse=True, reduction="mean"),

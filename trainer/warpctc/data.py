@@ -31,19 +31,23 @@ _LAYOUT = (
 
 
 def load(datasets: Sequence[Path]) -> Data:
+    """Reads the first dataset of captchas. Without `test/`, every tenth is held out for the test."""
     if not datasets:
         raise LineageError(f"no data was given: {_LAYOUT}")
     folder = find_folder(datasets, _holds_data, _LAYOUT)
     train = folder / "train" if _has_captchas(folder / "train") else folder
-    labels = _labels(train)
+    labels = _labels_by_file_name(train)
     if _has_captchas(folder / "test"):
-        return Data(_read(train, labels), _read(folder / "test", _labels(folder / "test")))
+        return Data(
+            _read_examples(train, labels),
+            _read_examples(folder / "test", _labels_by_file_name(folder / "test")),
+        )
     if len(labels) < _HOLD_OUT_EVERY:
         raise LineageError(
             f"{shown(train)} has too few captchas to hold some out: add more, or a test/ folder"
         )
     held_out = {name: labels.pop(name) for name in list(labels)[_HOLD_OUT_EVERY - 1 :: _HOLD_OUT_EVERY]}
-    return Data(_read(train, labels), _read(train, held_out))
+    return Data(_read_examples(train, labels), _read_examples(train, held_out))
 
 
 def _holds_data(folder: Path) -> bool:
@@ -54,7 +58,7 @@ def _has_captchas(folder: Path) -> bool:
     return any(map(_NAME.fullmatch, file_names(folder)))
 
 
-def _labels(folder: Path) -> dict[str, str]:
+def _labels_by_file_name(folder: Path) -> dict[str, str]:
     images = [name for name in file_names(folder) if name.lower().endswith(".png")]
     labels = {name: match[1] for name in images if (match := _NAME.fullmatch(name))}
     if misnamed := [name for name in images if name not in labels]:
@@ -65,7 +69,7 @@ def _labels(folder: Path) -> dict[str, str]:
     return labels
 
 
-def _read(folder: Path, labels: dict[str, str]) -> Examples:
+def _read_examples(folder: Path, labels: dict[str, str]) -> Examples:
     images = np.empty((len(labels), HEIGHT, WIDTH, 1), np.uint8)
     padded = np.full((len(labels), MAX_DIGITS), BLANK, np.int32)
     for row, (name, digits) in enumerate(labels.items()):
@@ -80,12 +84,12 @@ def _read_image(path: Path) -> NDArray[Any]:
     with path.open("rb") as file:
         try:
             with Image.open(file) as image:
-                return np.asarray(_grey(image).resize((WIDTH, HEIGHT), Image.Resampling.BILINEAR))
+                return np.asarray(_to_greyscale(image).resize((WIDTH, HEIGHT), Image.Resampling.BILINEAR))
         except (OSError, SyntaxError, ValueError, Image.DecompressionBombError):
             raise LineageError(f"{shown(path)} is cut off or no image: replace or remove it") from None
 
 
-def _grey(image: Image.Image) -> Image.Image:
+def _to_greyscale(image: Image.Image) -> Image.Image:
     if "A" in image.getbands() or "transparency" in image.info:
         # Transparent pixels are usually stored as black, the same as the ink.
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))

@@ -26,7 +26,7 @@ class WarpCTC(nn.Cell):  # type: ignore[misc]
         self.head = nn.Dense(_HIDDEN, BLANK + 1)
 
     def construct(self, images: Any) -> Any:
-        """Scores by strip, row and class."""
+        """Returns logits by strip, row and class."""
         # Ink comes in any colour, so give each image the same contrast.
         ink = images.mean((1, 2, 3), True) - images
         ink = ink / ops.sqrt((ink * ink).mean((1, 2, 3), True) + 1e-4)
@@ -80,14 +80,17 @@ class SequenceAccuracy(Metric):  # type: ignore[misc]
 
 
 def make_network() -> WarpCTC:
+    """Returns the untrained network."""
     return WarpCTC()
 
 
 def make_transforms() -> list[Any]:
+    """Returns the operations that prepare an image."""
     return [vision.Rescale(1 / 255, 0.0)]
 
 
 def make_model(network: WarpCTC, plan: Plan) -> Model:
+    """Returns the network with its loss, optimizer, cosine schedule and metric."""
     # Model takes an amp level only for a network that it wraps itself.
     network = amp.auto_mixed_precision(network, amp_level=plan.amp_level)
     decay = (1 + np.cos(np.pi * np.arange(plan.steps) / plan.steps)) / 2
