@@ -70,9 +70,9 @@ def audit_file(
     every = own + [(link.parent, link.metrics) for link in trace.ancestors if link.parent]
 
     def check(kind: str, argument: str, objections: Iterable[Objection]) -> Check:
-        found = dict.fromkeys(objections) or dict.fromkeys(
-            [(UNKNOWN, "its origin is not proven")] * len(origin)
-        )
+        found = list(dict.fromkeys(objections))
+        if origin and not found:
+            found = [(UNKNOWN, "its origin is not proven")]
         states = {state for state, _ in found}
         state = FAILED if FAILED in states else UNKNOWN if states else PASSED
         return Check(kind, argument, state, tuple(reason for each, reason in found if each == state))
@@ -84,21 +84,11 @@ def audit_file(
     ]
     for each in _as_strings(require_all):
         open_ends = (gap for run in trace.runs for gap in gaps(run, reads_of(run), trace))
-        checks.append(
-            check(
-                "require-all",
-                each,
-                [*_condition_objections(each, every, trace), *open_ends, *other_runs.damage(trace)],
-            )
-        )
+        objections = [*_condition_objections(each, every, trace), *open_ends, *other_runs.damage(trace)]
+        checks.append(check("require-all", each, objections))
     for each in _as_strings(never_trained_on):
-        checks.append(
-            check(
-                "never-trained-on",
-                each,
-                [*HeldOut(each, trace, other_runs).objections(), *other_runs.damage(trace)],
-            )
-        )
+        objections = [*HeldOut(each, trace, other_runs).objections(), *other_runs.damage(trace)]
+        checks.append(check("never-trained-on", each, objections))
     return Audit(trace.checkpoint, trace.digest, tuple(map(trace.label, trace.runs)), tuple(checks))
 
 

@@ -171,6 +171,11 @@ def codes_of(run: Run) -> list[Code]:
     return [code for code in codes if code]
 
 
+def code_reads(codes: Iterable[Code]) -> list[Read]:
+    """Returns each source file as a `Read` of the kind `code`."""
+    return [Read("code", source_path(each, name), each.files[name]) for each in codes for name in each.files]
+
+
 def source_path(code: Code, name: str) -> str:
     """Returns the path that one of `code.files` had when the run read it."""
     path = f"{code.folder}/{name}" if code.folder else name

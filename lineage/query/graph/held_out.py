@@ -160,27 +160,18 @@ class HeldOut:
 
     def _copy_objections(self, read: Read, reader: str, onward: str) -> Iterator[Objection]:
         """Searches a folder that was read for a copy of the data, which its one digest would not show."""
+        use = f"{reader} {read.how} {read.path}"
         if os.path.isdir(read.path) and read.digest:
             files = [(name, file_digest(file)) for name, file, _ in folder_files(read.path)]
             copy = next((each for each in files if each[1] in self._files), None)
             if folder_digest(files) != read.digest:
-                yield (
-                    UNKNOWN,
-                    f"{reader} {read.how} {read.path}, which has changed since and may have held a copy",
-                )
+                yield UNKNOWN, f"{use}, which has changed since and may have held a copy"
             elif copy:
-                yield (
-                    FAILED,
-                    f"{reader} {read.how} {read.path}, whose {copy[0]} is {self._files[copy[1]]}{onward}",
-                )
+                yield FAILED, f"{use}, whose {copy[0]} is {self._files[copy[1]]}{onward}"
             else:
-                for writer in self._other_runs.made_from(
-                    self._path, {each for _, each in files} - {EMPTY_DIGEST}
-                ):
-                    yield (
-                        UNKNOWN,
-                        f"{reader} {read.how} {read.path}, with a file that {writer} may have made from it",
-                    )
+                digests = {digest for _, digest in files} - {EMPTY_DIGEST}
+                for writer in self._other_runs.made_from(self._path, digests):
+                    yield UNKNOWN, f"{use}, with a file that {writer} may have made from it"
         elif read.files is not None or (
             read.kind == "data" and not (os.path.isfile(read.path) or os.path.splitext(read.path)[1])
         ):

@@ -232,10 +232,8 @@ class _ImpactSearch:
             if followed is not None and followed.isdisjoint(edge.paths):
                 continue
             if label not in self.found or (label in self._affected_paths and edge.role != EVALUATION):
-                parent, uses = (
-                    self.found[edge.parent_label],
-                    self.found[label].uses if label in self.found else (),
-                )
+                parent = self.found[edge.parent_label]
+                uses = self.found[label].uses if label in self.found else ()
                 how = f"read as {edge.role} a file of" if edge.role else "started from"
                 hop = Hop(edge.child, self._nodes[label].id, how, edge.paths[-1] if edge.paths else None)
                 certain = parent.certain and edge.certain

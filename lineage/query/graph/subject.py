@@ -22,6 +22,7 @@ from lineage.query.graph.files import (
     POSSIBLE_INPUT,
     WEIGHTS_SUFFIXES,
     Read,
+    code_reads,
     codes_of,
     datasets_of,
     digests_in_memory,
@@ -29,7 +30,6 @@ from lineage.query.graph.files import (
     named_parent,
     reads_of,
     shard_digests,
-    source_path,
 )
 from lineage.query.graph.identify import digest_now, enclosing_folders, identify
 from lineage.query.graph.parents import held_unchanged
@@ -90,8 +90,7 @@ class Subject:
         for role, dataset in datasets_of(run):
             digests = () if dataset.sources else digests_in_memory(dataset)
             reads += [Read("data", "data in memory", digest, role=role) for digest in digests]
-        for code in codes_of(run):
-            reads += [Read("code", source_path(code, name), digest) for name, digest in code.files.items()]
+        reads += code_reads(codes_of(run))
         found = list(self.uses_among(reads))
         if not any(each.how == "started from" and each.by == "digest" for each in found):
             found[:0] = self._start_by_weights(run, training)

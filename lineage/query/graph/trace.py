@@ -115,17 +115,10 @@ class Trace:
 
     def _repr_html_(self) -> str:
         def link_row(relation: str, link: Link, run: Run | None, metrics: Values) -> list[str]:
-            name, files = (
-                self.label(run) if run else "no recorded run",
-                files_text(link.parent, link.checkpoints),
-            )
-            return [
-                "possibly " * (not link.certain) + relation,
-                name,
-                scores_text(metrics),
-                files,
-                link.evidence,
-            ]
+            relation = relation if link.certain else f"possibly {relation}"
+            name = self.label(run) if run else "no recorded run"
+            files = files_text(link.parent, link.checkpoints)
+            return [relation, name, scores_text(metrics), files, link.evidence]
 
         rows = [["source", "", "", each.url or each.path, ""] for each in self.sources]
         rows += [link_row(f"parent of {e.child.name}", e, e.parent, e.metrics) for e in self.ancestors[::-1]]

@@ -20,9 +20,9 @@ from lineage.query.graph.files import (
     POSSIBLE_INPUT,
     Read,
     as_read,
+    code_reads,
     files_of,
     reads_of,
-    source_path,
     unwatched_reasons,
 )
 from lineage.query.graph.joined_scripts import joined_scripts
@@ -125,14 +125,10 @@ def is_one_run(place: str) -> bool:
 def _files_to_verify(run: Run) -> dict[Read, bool]:
     """Returns each file with whether the run itself replaced it. The code is the latest attempt's."""
     later = [each.code for each in run.evaluations] + [each.code for each in joined_scripts(run)]
-    codes = filter(None, (run.code, *later))
-    read = [
-        Read("code", source_path(code, name), digest) for code in codes for name, digest in code.files.items()
-    ]
-    code_files = {each[1:3] for each in read}
-    read += sorted(
-        (each for each in reads_of(run) if each[1:3] not in code_files), key=lambda e: e.kind != "data"
-    )
+    read = code_reads(filter(None, (run.code, *later)))
+    code_files = {(each.path, each.digest) for each in read}
+    others = [each for each in reads_of(run) if (each.path, each.digest) not in code_files]
+    read += sorted(others, key=lambda each: each.kind != "data")
     checkpoints = files_of(run.training or NO_TRAINING)
     written = {as_read(each)._replace(kind="checkpoint"): each.rotated for each in checkpoints}
     last: dict[str, str | None] = {each.path: each.digest for each in checkpoints if not each.rotated}
@@ -164,9 +160,8 @@ class _Verifier:
             findings = self._local_findings(run, recorded)
         damage = Finding("record", run.folder, "unreadable", "it is damaged, so this list may have gaps")
         unchecked = [f"any other files, since {reason}" for reason in unwatched_reasons(run)]
-        unchecked += [f"the folder's earlier runs ({len(run.earlier)}); give one as RUN@ID"] * bool(
-            run.earlier
-        )
+        if run.earlier:
+            unchecked.append(f"the folder's earlier runs ({len(run.earlier)}); give one as RUN@ID")
         return Verification(run.name, (*[damage] * bool(run.warnings), *findings), tuple(unchecked))
 
     def _compare(self, file: Read, place: str) -> tuple[str, str | None]:

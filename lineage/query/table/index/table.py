@@ -35,7 +35,8 @@ from lineage.storage.mirror import Mirror
 from lineage.summary.reader import read_folder, read_stored
 
 ORDER, _LIVENESS, _EARLIER, _TRAINING = "#order", "#liveness", "#earlier", "#training"
-_OF_PARENTS = ("parent", "parent_run")
+PARENT_COLUMNS = ("parent", "parent_run")
+"""These are slow, since they depend on the other runs."""
 _NO_PARENT = (None, None)
 # A file that changed this recently could change again within the same tick of its file system's clock.
 _SETTLED_SECONDS = 2.0
@@ -68,9 +69,8 @@ def current_blocks(mirror: Mirror, *, brief: bool = False) -> list[Block]:
         unchanged = {key for part in parts for key in part.unchanged}
         cached = [kept for block in cached for kept in _drop_outdated(unchanged, block)]
     if fresh or outdated:
-        cached = [
-            (size, dict(columns)) for size, columns in _merge_small_blocks(cached + fresh)
-        ]  # Closes the file.
+        # Copying the columns into memory lets the old file close.
+        cached = [(size, dict(columns)) for size, columns in _merge_small_blocks(cached + fresh)]
         save_index(mirror.folder, cached, kind)
     return cached + [block for part in parts for block in part.uncached]
 
@@ -198,7 +198,7 @@ class Table:
         self._linked: set[int] = set()
         stored = {name for name in set().union(*(columns for _, columns in self._blocks)) if name[0] != "#"}
         if not stored.isdisjoint(("parent", "initial_weights")):
-            stored.update(_OF_PARENTS)
+            stored.update(PARENT_COLUMNS)
         self.known = in_field_order(stored.difference(NESTED))
         """The columns that some run has."""
         self.columns = dict.fromkeys([*self.known, *(field.name for field in FIELDS if not field.family)])
@@ -234,7 +234,7 @@ class Table:
             return self._statuses(positions)
         if name == "max_learning_rate":
             return peak_rates(lambda each: self._stored(each, positions))
-        if name in _OF_PARENTS:
+        if name in PARENT_COLUMNS:
             return self._parent_cells(name, positions)
         values = self._stored(name, positions)
         return [each or [] for each in values] if name == "tags" else values
@@ -302,7 +302,7 @@ class Table:
                 # Of checkpoints that fit equally well, none is named.
                 path = edge.paths[0] if len(edge.paths) == 1 else None
                 self._parents[edge.child + edge.child_suffix] = path, edge.parent + edge.parent_suffix
-        place = _OF_PARENTS.index(name)
+        place = PARENT_COLUMNS.index(name)
         return [
             value or self._parents.get(labels[row], _NO_PARENT)[place] for row, value in zip(positions, named)
         ]
