@@ -13,6 +13,7 @@ from lineage.process.forks import map_on_cores
 from lineage.query.compare.importance.ranking import with_steps
 from lineage.query.table.fields import FIELDS, Field, Group, in_field_order
 from lineage.query.table.groups import across_seeds
+from lineage.query.table.index.table import PARENT_COLUMNS
 from lineage.query.table.metrics import Columns, metrics_in, require_numbers
 from lineage.query.table.rows import row_of
 from lineage.query.table.selection import Selection, columns_in, rows_of
@@ -28,7 +29,6 @@ from lineage.storage.urls import is_bucket_url, join
 
 MAX_CELLS = 10_000_000
 _RUNS_IN_BATCH = 500
-_OF_PARENTS = ("parent", "parent_run")  # Slow, since they depend on the other runs.
 
 
 class _Batch(NamedTuple):
@@ -46,7 +46,7 @@ def content_of(
 
     No process holds all the runs: columns come from the index, and workers read the rest.
     """
-    own = _nonempty_columns(selection, [name for name in selection.columns if name not in _OF_PARENTS])
+    own = _nonempty_columns(selection, [name for name in selection.columns if name not in PARENT_COLUMNS])
     steps = [row for row, kind in enumerate(own["kind"]) if kind == "step"]
     ranked = sorted(set(range(len(selection))).difference(steps)) or steps
     if metric:
@@ -64,7 +64,7 @@ def content_of(
         return map_on_cores(lambda job: job(), jobs) if is_large else [job() for job in jobs]
 
     of_parents, families, *batches = do_all(
-        lambda: _nonempty_columns(selection, [name for name in selection.columns if name in _OF_PARENTS]),
+        lambda: _nonempty_columns(selection, [name for name in selection.columns if name in PARENT_COLUMNS]),
         lambda: pack_families(selection),
         *(functools.partial(pack_batch, start) for start in range(0, len(selection), _RUNS_IN_BATCH)),
     )

@@ -13,7 +13,7 @@ from lineage.query.table.rows import failure_text
 from lineage.report.columns import for_page, time_text
 from lineage.report.curves import POINTS_IN_PAGE, pack_curves
 from lineage.report.parts import Parts
-from lineage.run import Artifact, Attempt, Checkpoint, Evaluation, Run, Training
+from lineage.run import Artifact, Attempt, Checkpoint, Evaluation, Run, Training, Values
 from lineage.values import flatten, json_safe
 
 _CHECKPOINTS_IN_PAGE = 40_000
@@ -65,7 +65,7 @@ class Details:
             "layers": list(map(parts.layer, training.layers)),
             "sources": parts.sources(training.dataset),
             "evaluations": evaluations,
-            "checkpoints": [_pack_checkpoint(run, number, files[number]) for number in sorted(listed)],
+            "checkpoints": [pack_checkpoint(n, files[n], scores_of(run, files[n])) for n in sorted(listed)],
             "checkpointCount": len(files) + training.checkpoints_dropped,
             "inputs": [_pack_artifact(each) for each in run.inputs],
             "artifacts": artifacts,
@@ -95,9 +95,10 @@ def _pack_evaluation(evaluation: Evaluation, training: Training) -> dict[str, An
     )
 
 
-def _pack_checkpoint(run: Run, number: int, file: Checkpoint) -> tuple[Any, ...]:
-    scores = [(name, for_page(value)) for name, value in flatten(scores_of(run, file)).items()]
-    return number, posixpath.basename(file.path), file.epoch, file.step, file.size, file.rotated, scores
+def pack_checkpoint(number: int, file: Checkpoint, metrics: Values) -> tuple[Any, ...]:
+    """Returns a checkpoint's row in the page. `number` is its place among the run's checkpoints."""
+    pairs = [(name, for_page(value)) for name, value in flatten(metrics).items()]
+    return number, posixpath.basename(file.path), file.epoch, file.step, file.size, file.rotated, pairs
 
 
 def _source_checkpoint(output: Artifact, training: Training) -> dict[str, Any]:

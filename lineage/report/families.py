@@ -11,6 +11,7 @@ from lineage.query.graph.parents import Family, Link
 from lineage.query.graph.run_graph import RunGraph
 from lineage.query.table.selection import Selection
 from lineage.redaction import redact_run
+from lineage.report.details import pack_checkpoint
 from lineage.run import Run
 
 
@@ -60,19 +61,8 @@ def _pack_link(link: Link) -> dict[str, Any]:
         "isDescent": bool(link.child.training and has_weights),
         "paths": paths,
         "reads": [each.url or each.path for each in link.reads],
-        # As details.py packs a checkpoint, since it may be older than those that are listed there.
-        "rows": [
-            (
-                saved.index(each),
-                posixpath.basename(each.path),
-                each.epoch,
-                each.step,
-                each.size,
-                each.rotated,
-                (),
-            )
-            for each in own
-        ],
+        # It may be older than the checkpoints that the run's details list.
+        "rows": [pack_checkpoint(saved.index(each), each, {}) for each in own],
         "checkpoint": _checkpoint_text(paths, is_choice=not link.role),
         "evidence": link.evidence,
         "certain": link.certain,

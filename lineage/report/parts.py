@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from lineage.query.compare.layers import layer_text
 from lineage.query.table.comparable import details_of, facts_of
 from lineage.query.table.fields import Group
+from lineage.query.table.index.table import PARENT_COLUMNS
 from lineage.query.table.inputs import INPUT_COLUMNS
 from lineage.query.table.metrics import lower_is_better
 from lineage.query.table.pipelines import Step
@@ -19,7 +20,7 @@ from lineage.values import as_text, flatten
 
 _Part = TypeVar("_Part")
 # The index works these out from other fields or other runs. `diff` goes by what a run itself recorded.
-WORKED_OUT = ("max_learning_rate", "parent", "parent_run", "tags")
+WORKED_OUT = ("max_learning_rate", *PARENT_COLUMNS, "tags")
 
 
 class Parts:

@@ -15,13 +15,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from lineage.disk import replacing
-from lineage.run import Training
 from lineage.synthetic.plan import Plan
 from lineage.synthetic.simulation import Fake
 from lineage.values import json_safe
 
 _FORMAT = 1
-_NO_TRAINING = Training()
 _NO_ANSWERS = dict.fromkeys(("pipeline", "diverged", "case", "parent", "inheritance", "damage"))
 _NO_DETAILS: dict[str, Any] = {
     **dict.fromkeys(("planned_epochs", "seed", "seed_group", "parameters", "trained_parameters", "note")),
@@ -50,8 +48,7 @@ def line_for(fake: Fake, plan: Plan) -> Line:
 
 
 def _run_entry(fake: Fake, blanks: Mapping[str, Any]) -> dict[str, Any]:
-    run, evaluation = fake.run, fake.run.evaluation
-    training = run.training or _NO_TRAINING
+    run, training, evaluation = fake.run, fake.training, fake.run.evaluation
     return {
         "run": run.name,
         "status": run.status.value,
