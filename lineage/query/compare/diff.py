@@ -39,7 +39,7 @@ class Difference:
 
 @dataclass(frozen=True)
 class CodeDiff:
-    """A run's source and settings files beside the first run's."""
+    """A run's source and config files, compared with the first run's."""
 
     run: str
     lines: int | None
@@ -50,6 +50,7 @@ class CodeDiff:
 
     @property
     def summary(self) -> str:
+        """One line that tells how many lines differ, and in which files."""
         if self.lines is None:
             return f"lines are not compared: {self.note}"
         files = ", ".join(each.name for each in self.files[:3]) + ", ..." * (len(self.files) > 3)
@@ -92,25 +93,34 @@ def diff_runs(runs: Iterable[Run | StrPath], *, everything: bool = False) -> Dif
         raise LineageError("there is nothing to compare: give two runs or more")
     loaded = [run if isinstance(run, Run) else load_run(run) for run in given]
     facts = [facts_of(run) for run in loaded]
-    found = [*_fields(facts), *_pipeline("pipeline", facts), *_pipeline("valid_pipeline", facts)]
+    found = [
+        *_field_differences(facts),
+        *_pipeline_differences("pipeline", facts),
+        *_pipeline_differences("valid_pipeline", facts),
+    ]
     if not everything:
         found = [
             each
             for each in found
             if not _is_noise(each, facts) and not _repeats_another_column(each.name, facts)
         ]
-    found += [*_layers(loaded), *_inputs(loaded), *_details(loaded, everything)]
+    found += [
+        *_network_differences(loaded),
+        *_input_differences(loaded),
+        *_detail_differences(loaded, everything),
+    ]
     found.sort(key=lambda each: list(Group).index(each.group))
     return Diff(
         tuple(run.name for run in loaded),
         tuple(each for each in found if each.change != "unknown"),
         tuple(each for each in found if each.change == "unknown"),
-        tuple(_code(loaded[0], run) for run in loaded[1:]),
+        tuple(_code_diff(loaded[0], run) for run in loaded[1:]),
         unseen_notes((run.name, run.unseen) for run in loaded),
     )
 
 
 def title_of(difference: Difference) -> str:
+    """Returns the difference's name, with the kind of change unless it is `changed`."""
     return difference.name if difference.change == "changed" else f"{difference.name} ({difference.change})"
 
 
@@ -127,17 +137,19 @@ def texts_of(difference: Difference) -> list[str]:
     return exact
 
 
-def _values(facts: list[Facts], column: str) -> list[Any]:
+def _column_values(facts: list[Facts], column: str) -> list[Any]:
     return [each.values.get(column) for each in facts]
 
 
 def _values_of_evaluated_runs(column: str, facts: list[Facts]) -> list[Any]:
     prefix = f"{column.rpartition('.')[0]}."
-    return _values([each for each in facts if any(name.startswith(prefix) for name in each.values)], column)
+    return _column_values(
+        [each for each in facts if any(name.startswith(prefix) for name in each.values)], column
+    )
 
 
-def _fields(facts: list[Facts]) -> Iterator[Difference]:
-    values_of = functools.partial(_values, facts)
+def _field_differences(facts: list[Facts]) -> Iterator[Difference]:
+    values_of = functools.partial(_column_values, facts)
     # Equal paths must not pass for equal data, so a digest that no run has is listed too.
     digests = {
         field.content
@@ -156,7 +168,7 @@ def _fields(facts: list[Facts]) -> Iterator[Difference]:
             yield Difference(field.group, column, "unknown", values)
 
 
-def _pipeline(name: str, facts: list[Facts]) -> Iterator[Difference]:
+def _pipeline_differences(name: str, facts: list[Facts]) -> Iterator[Difference]:
     known = [each.pipelines[name] for each in facts if name in each.pipelines]
 
     def difference(label: str, change: str, values: Iterable[Any]) -> Difference:
@@ -184,6 +196,7 @@ def _pipeline(name: str, facts: list[Facts]) -> Iterator[Difference]:
 
 
 def _is_noise(difference: Difference, facts: list[Facts]) -> bool:
+    """Tells whether it is a difference of times, hosts or outputs, or of paths to the same data."""
     field, name = field_of(difference.name), difference.name
     if field.group is Group.PIPELINE:
         name = f"{field.name}.{name.rpartition('.')[2]}"
@@ -193,8 +206,8 @@ def _is_noise(difference: Difference, facts: list[Facts]) -> bool:
 
 
 def _repeats_another_column(column: str, facts: list[Facts]) -> bool:
-    """Of a metric's extremes only the best is listed, and only where that is not also its last value."""
-    values_of = functools.partial(_values, facts)
+    """Tells whether the column adds nothing: it equals another, or is a metric's worst or last value."""
+    values_of = functools.partial(_column_values, facts)
     family, _, curve = column.partition(".")
     if family not in ("max", "min", "max_epoch", "min_epoch"):
         return only_repeats(column, values_of)
@@ -207,7 +220,7 @@ def _repeats_another_column(column: str, facts: list[Facts]) -> bool:
     return all(best in (None, value) for best, value in zip(values_of(f"{end}.{curve}"), values_of(last)))
 
 
-def _layers(runs: Sequence[Run]) -> Iterator[Difference]:
+def _network_differences(runs: Sequence[Run]) -> Iterator[Difference]:
     trees = [run.training.layers if run.training else () for run in runs]
     if any(trees) and not all(trees):
         yield Difference(
@@ -224,7 +237,7 @@ def _layers(runs: Sequence[Run]) -> Iterator[Difference]:
         )
 
 
-def _inputs(runs: Sequence[Run]) -> Iterator[Difference]:
+def _input_differences(runs: Sequence[Run]) -> Iterator[Difference]:
     """Compares the files that the runs read, by name. One that has only moved is no difference."""
     runs = [replace(run, inputs=input_files(run)) for run in runs]
     files = list(map(compared_inputs, runs))
@@ -247,7 +260,7 @@ def _inputs(runs: Sequence[Run]) -> Iterator[Difference]:
             yield Difference(Group.DATA, f"inputs.{name}", "unknown", values)
 
 
-def _details(runs: Sequence[Run], everything: bool) -> Iterator[Difference]:
+def _detail_differences(runs: Sequence[Run], everything: bool) -> Iterator[Difference]:
     details = [details_of(replace(run, inputs=()), everything=everything) for run in runs]
     for key in dict.fromkeys(key for each in details for key in each):
         values = tuple(each.get(key) for each in details)
@@ -257,7 +270,7 @@ def _details(runs: Sequence[Run], everything: bool) -> Iterator[Difference]:
             yield Difference(*key, "unknown" if all_same(known) else "changed", values)
 
 
-def _code(first: Run, other: Run) -> CodeDiff:
+def _code_diff(first: Run, other: Run) -> CodeDiff:
     try:
         before, after = (read_snapshot(run) if run.folder else None for run in (first, other))
     except (LineageError, OSError) as error:

@@ -11,7 +11,7 @@ from lineage.run import Layer
 from lineage.values import as_text
 
 _LAST_NUMBER = re.compile(r"(.*?)([0-9]{1,9})")
-_MAX_UNFOLDED = 10_000
+_MAX_REPEATS = 10_000
 
 
 def layer_text(layer: Layer) -> str:
@@ -31,9 +31,9 @@ def layer_differences(
 
     A layer that only one network has stands for all inside it. Neighbours that differ alike are one entry.
     """
-    unfolded = [_unfolded(layers, networks) for layers in networks]
-    names = dict.fromkeys(name for each in unfolded for name in each)
-    for versions, group in itertools.groupby(names, lambda name: [each.get(name) for each in unfolded]):
+    expanded = [_expand_repeats(layers, networks) for layers in networks]
+    names = dict.fromkeys(name for each in expanded for name in each)
+    for versions, group in itertools.groupby(names, lambda name: [each.get(name) for each in expanded]):
         if all(each == versions[0] for each in versions):
             continue
         first, *rest = group
@@ -47,21 +47,22 @@ def layer_differences(
             yield inner, [each and next(given) for each in versions]
 
 
-def _unfolded(layers: Sequence[Layer], networks: Sequence[Sequence[Layer]]) -> dict[str, Layer]:
+def _expand_repeats(layers: Sequence[Layer], networks: Sequence[Sequence[Layer]]) -> dict[str, Layer]:
     """Expands repeated layers by name. Only the first name is stored, so the others are inferred."""
     found: dict[str, Layer] = {}
     own = {layer.name for layer in layers}
     for layer in layers:
         single = replace(layer, name="", repeats=1)
-        for offset in range(min(layer.repeats, _MAX_UNFOLDED)):
-            name = _name_after(layer.name, offset, networks, own) if offset else layer.name
+        for offset in range(min(layer.repeats, _MAX_REPEATS)):
+            name = _repeat_name(layer.name, offset, networks, own) if offset else layer.name
             while name in found:
                 name += "'"
             found[name] = single
     return found
 
 
-def _name_after(first: str, offset: int, networks: Sequence[Sequence[Layer]], taken: set[str]) -> str:
+def _repeat_name(first: str, offset: int, networks: Sequence[Sequence[Layer]], taken: set[str]) -> str:
+    """Infers the name of the layer `offset` places after `first`, by counting or from another network."""
     if numbered := _LAST_NUMBER.fullmatch(first):
         counted = f"{numbered[1]}{int(numbered[2]) + offset}"
         if counted not in taken:

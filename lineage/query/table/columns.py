@@ -1,4 +1,4 @@
-"""From the names that a user typed to columns, and the type and order of a column's values."""
+"""Resolving typed names to columns, and typing and sorting a column's values."""
 
 from __future__ import annotations
 
@@ -31,17 +31,18 @@ def split_list(names: str | Iterable[str] | None) -> list[str]:
 
 def resolve(name: str, columns: Collection[str]) -> str:
     """Returns the only column with that name, or else with that short name. The exact case is tried first."""
-    return name if name in columns else resolve_parts(_parts(name), columns)
+    return name if name in columns else resolve_parts(_split_name(name), columns)
 
 
 def resolve_parts(parts: Sequence[str], columns: Collection[str]) -> str:
+    """Resolves a name that is already split at its dots. Raises `LineageError` unless one column fits."""
     name = ".".join(parts)
     # Where a key with a dot in it collides with a nested key, `flatten` has kept its quotes.
     quoted = ".".join(json.dumps(part, ensure_ascii=False) if "." in part else part for part in parts)
     for spelling in (quoted, name):
         if spelling in columns:
             return spelling
-    for form in (str, _short_name, _last_parts(len(name))):
+    for form in (str, _short_name, _suffix_getter(len(name))):
         for case in (str, str.casefold):
             alike = [column for column in columns if case(form(column)) == case(name)]
             if len(alike) > 1:
@@ -49,7 +50,7 @@ def resolve_parts(parts: Sequence[str], columns: Collection[str]) -> str:
                 raise LineageError(f"column {name} is ambiguous: write {choices}")
             if alike and name:
                 return alike[0]
-    raise UnknownColumnError(f"no run has a column {name}; {_suggestion(name, columns)}")
+    raise UnknownColumnError(f"no run has a column {name}; {_did_you_mean(name, columns)}")
 
 
 def _short_name(column: str) -> str:
@@ -57,8 +58,8 @@ def _short_name(column: str) -> str:
     return column.partition(".")[2] if field_of(column).bare else ""
 
 
-def _last_parts(length: int) -> Callable[[str], str]:
-    """Returns a function that gives a column's last parts of this length: `flip` for `user.aug.flip`."""
+def _suffix_getter(length: int) -> Callable[[str], str]:
+    """Returns a function that gives a column's suffix of this length: `flip` for `user.aug.flip`."""
     return lambda column: column[-length:] if _short_name(column)[-length - 1 :].startswith(".") else ""
 
 
@@ -66,7 +67,7 @@ def expand(name: str, columns: Collection[str]) -> list[str]:
     """Returns one column, or all that lie below a name such as `user.aug`, `aug` or `pipeline.*`."""
     if name == "*":
         return list(columns)
-    prefix = ".".join(_parts(name.removesuffix(".*"))) + "."
+    prefix = ".".join(_split_name(name.removesuffix(".*"))) + "."
     below = [column for column in columns if column.startswith(prefix)]
     if below and name not in columns and (name.endswith(".*") or prefix[:-1] not in columns):
         return below
@@ -80,17 +81,17 @@ def expand(name: str, columns: Collection[str]) -> list[str]:
 
 def spelled(column: str) -> str:
     """Returns a column's name with the quotes that it needs in a condition."""
-    parts = _parts(column)
+    parts = _split_name(column)
     if not any("." in part for part in parts):
         parts = column.split(".")
     return ".".join(part if part.isidentifier() else '"' + part.replace('"', '""') + '"' for part in parts)
 
 
-def _parts(name: str) -> list[str]:
+def _split_name(name: str) -> list[str]:
     return [quoted[1:-1].replace('""', '"') if quoted else bare for quoted, bare in _PART.findall(name)]
 
 
-def _suggestion(name: str, columns: Collection[str]) -> str:
+def _did_you_mean(name: str, columns: Collection[str]) -> str:
     import difflib
 
     wanted = name.casefold()
@@ -107,15 +108,16 @@ def _suggestion(name: str, columns: Collection[str]) -> str:
         )
 
     # Each metric has four more columns for its best epochs, which are less likely to be meant.
-    scores = {column: likeness(column) - field_of(column).minor / 100 for column in columns}
-    best = max(scores.values(), default=0.0)
+    similarity = {column: likeness(column) - field_of(column).minor / 100 for column in columns}
+    best = max(similarity.values(), default=0.0)
     if best < 0.6:
         return "`lineage show RUN` lists the columns of a run"
-    closest = [column for column, score in scores.items() if score == best][:3]
+    closest = [column for column, value in similarity.items() if value == best][:3]
     return f"did you mean {' or '.join(map(spelled, closest))}?"
 
 
 def common_type(values: list[Any]) -> Literal["integer", "float", "truth", "other"]:
+    """Returns the type that holds all the known values without loss."""
     kinds = set(map(type, values)) - {type(None)}
     largest = max(abs(value) for value in values if type(value) is int) if int in kinds else 0
     if kinds == {int} and largest < 2**63:
@@ -152,11 +154,11 @@ def ordered(positions: list[int], values: Sequence[Any], *, descending: bool) ->
             rest.get(kind, rest[list]).append(position)
     for alike in (numbers, rest[bool], rest[str]):
         alike.sort(key=values.__getitem__, reverse=descending)
-    rest[list].sort(key=lambda position: _list_key(values[position]), reverse=descending)
+    rest[list].sort(key=lambda position: _list_sort_key(values[position]), reverse=descending)
     return numbers + [position for alike in rest.values() for position in alike]
 
 
-def _list_key(items: Any) -> list[tuple[int, Any]]:
+def _list_sort_key(items: Any) -> list[tuple[int, Any]]:
     return [
         (0, item) if type(item) in (int, float) and item == item else (1, as_text(item)) for item in items
     ]

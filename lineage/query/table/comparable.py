@@ -18,9 +18,9 @@ from lineage.values import shortest_float32
 
 _PIPELINES = {field.name for field in FIELDS if field.group is Group.PIPELINE}
 _OPTIONAL = {field.name for field in FIELDS if field.optional}
-_PATHS = [field for field in FIELDS if field.content]
-_OUTPUT = "an output path"
-_PLACES = ("dataset_dir", "dataset_file", "dataset_files", "dataset_path")
+_PATH_FIELDS = [field for field in FIELDS if field.content]
+_ANY_OUTPUT_PATH = "an output path"
+_DATA_PATH_PARAMS = ("dataset_dir", "dataset_file", "dataset_files", "dataset_path")
 _OUTPUT_KEY = re.compile(r"out|dir|folder|path|save|log|summary|url|run|exp", re.IGNORECASE)
 _FLAG = re.compile(r"(-*[\w.-]+=)?(.*)", re.DOTALL)
 
@@ -61,7 +61,7 @@ def facts_of(run: Run, row: Values | None = None) -> Facts:
     return Facts(
         values,
         frozenset(names.values()).union(optional) - _PIPELINES,
-        _essences(run, values),
+        _comparison_keys(run, values),
         {
             name: _float32_steps(dataset.pipeline)
             for name, dataset in datasets.items()
@@ -106,19 +106,20 @@ def _process_details(run: Run, everything: bool) -> Iterator[tuple[tuple[Group, 
         yield from (((Group.CODE, f"{prefix}.files.{name}"), digest) for name, digest in code.files.items())
 
 
-def _essences(run: Run, values: Values) -> Values:
+def _comparison_keys(run: Run, values: Values) -> Values:
+    """Returns `Facts.essences`: a digest for each data path, and one placeholder for all output paths."""
     essences: dict[str, Any] = {"command": command_without_outputs(run) or None}
-    for field in _PATHS:
+    for field in _PATH_FIELDS:
         # A run that names no parent differs from one that does, even with the same weights.
         if field.content and (field.name in values or not field.optional):
             essences[field.name] = values.get(field.content)
     for dataset, pipeline in (("train_dataset", "pipeline"), ("valid_dataset", "valid_pipeline")):
-        essences.update({f"{pipeline}.{key}": values.get(f"{dataset}_digest") for key in _PLACES})
+        essences.update({f"{pipeline}.{key}": values.get(f"{dataset}_digest") for key in _DATA_PATH_PARAMS})
     for column, value in values.items():
         if not isinstance(value, (str, list)):
             continue
         if column.startswith("user.") and is_output(value, column.rpartition(".")[2], run):
-            essences[column] = _OUTPUT
+            essences[column] = _ANY_OUTPUT_PATH
         elif column.startswith("evaluations."):
             evaluation, _, key = column.rpartition(".")
             if key in ("dataset_path", "dataset_url"):
@@ -134,7 +135,7 @@ def _float32_steps(pipeline: Stage) -> list[Step]:
 
 
 def _as_float32(step: Step) -> Step:
-    """MindSpore applies an operation's numbers as float32, and a SummaryCollector keeps no more."""
+    """Rounds a step's numbers to float32, in which MindSpore applies and a SummaryCollector stores them."""
 
     def applied(value: Any) -> Any:
         if isinstance(value, list):
@@ -145,7 +146,7 @@ def _as_float32(step: Step) -> Step:
 
 
 def is_output(value: Any, key: str, run: Run) -> bool:
-    """Whether the value names the run's folder or checkpoint, a folder above them, or a file inside."""
+    """Tells whether the value names the run's folder or checkpoint, a folder above, or a file inside."""
     if not isinstance(value, str):
         return False
     parts = _path_parts(value)
@@ -165,6 +166,7 @@ def is_output(value: Any, key: str, run: Run) -> bool:
 
 
 def command_without_outputs(run: Run) -> list[str | None]:
+    """Returns the command's words. Of one that names an output, only its `--flag=` stays, or None."""
     words = run.code.command if run.code else ()
     kept: list[str | None] = []
     for previous, word in zip(("", *words), words):
@@ -181,7 +183,7 @@ def _path_parts(path: str) -> list[str]:
 
 
 def same(one: Any, other: Any) -> bool:
-    """Like ==, except that NaN is NaN, and True is not 1."""
+    """Compares like ==, except that NaN equals NaN, and True does not equal 1."""
     if isinstance(one, list) and isinstance(other, list):
         return len(one) == len(other) and all(map(same, one, other))
     if isinstance(one, dict) and isinstance(other, dict):
@@ -192,4 +194,5 @@ def same(one: Any, other: Any) -> bool:
 
 
 def all_same(values: Sequence[Any]) -> bool:
+    """Tells whether all the values are the `same`."""
     return all(same(values[0], value) for value in values)

@@ -52,11 +52,11 @@ def follow_console(run: Run | StrPath) -> Iterator[str]:
         # One more look after the end, since a traceback is printed after the run's last record.
         seen, has_ended = text, run.status is not Status.RUNNING
         time.sleep(_PAUSE_SECONDS)
-        run = _reloaded(run)
+        run = _reload_followed_run(run)
 
 
-def _reloaded(run: Run) -> Run:
-    """A command is a step until it begins to train. Then that record goes, and the training's follows."""
+def _reload_followed_run(run: Run) -> Run:
+    """Reloads the run. A step that has begun to train is followed into the training that replaced it."""
     try:
         return reload_run(run)
     except LineageError:
@@ -69,7 +69,7 @@ def _reloaded(run: Run) -> Run:
 
 
 def _added_lines(before: list[str], now: list[str]) -> list[str]:
-    """The file keeps its first lines, while the oldest of its last lines give way to new ones."""
+    """Returns the new lines of a console file, which keeps its head and drops the oldest of its tail."""
     from lineage.launch.console import GAP  # `show` need not load the launcher.
 
     shared = len(os.path.commonprefix([before, now]))  # noqa: RUF071

@@ -1,4 +1,4 @@
-"""Values as people read them."""
+"""Formatting values for people to read."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from lineage.values import as_text
 _LAST_SECOND = 9e9  # pandas counts no further than the year 2262.
 _DIGEST = re.compile(r"(sha256:[0-9a-f]{12})[0-9a-f]+")
 _UNITS = ("B", "KiB", "MiB", "GiB", "TiB")
-_WIDEST_IN_A_NOTEBOOK = 12
+MAX_NOTEBOOK_COLUMNS = 12
 
 
 class Spread(NamedTuple):
@@ -29,6 +29,7 @@ class Spread(NamedTuple):
     runs: int
 
     def text(self, decimals: int | None = None) -> str:
+        """Formats it as `mean ± std`, with `n` if some runs have no number."""
         if decimals is not None:
             text = " ± ".join(f"{each:.{decimals}f}" for each in (self.mean, self.std) if each is not None)
         elif self.std is None:
@@ -47,19 +48,23 @@ class Spread(NamedTuple):
 
 
 def is_time(seconds: Any) -> bool:
+    """Tells whether the value is a number of Unix seconds that pandas can hold."""
     return type(seconds) in (int, float) and 0 <= seconds < _LAST_SECOND
 
 
 def moment(seconds: Any) -> datetime.datetime | None:
+    """Converts Unix seconds to a UTC datetime, or returns None for any other value."""
     return datetime.datetime.fromtimestamp(seconds, datetime.timezone.utc) if is_time(seconds) else None
 
 
 def iso_time(seconds: Any) -> str | None:
+    """Formats Unix seconds as ISO 8601 in UTC, or returns None for any other value."""
     when = moment(seconds)
     return when.isoformat(timespec="milliseconds").replace("+00:00", "Z") if when else None
 
 
 def local_time(seconds: Any) -> str:
+    """Formats Unix seconds in local time, or returns an empty text for any other value."""
     when = moment(seconds)
     return f"{when.astimezone():%Y-%m-%d %H:%M:%S}" if when else ""
 
@@ -86,11 +91,13 @@ def cell(column: str, value: Any) -> str:
 
 
 def size_text(size: int) -> str:
+    """Formats a number of bytes: `1.5 MiB`."""
     power = min(max(size.bit_length() - 1, 0) // 10, len(_UNITS) - 1)
     return f"{size / 1024**power:.1f} {_UNITS[power]}" if power and size < 2**70 else f"{size} B"
 
 
 def table_cell(column: str, value: Any, decimals: int | None = None) -> str:
+    """Formats a value or a `Spread` for a table, with `-` for an unknown one."""
     if value is None or (column == "tags" and not value):
         return "-"
     if type(value) is Spread:
@@ -101,7 +108,7 @@ def table_cell(column: str, value: Any, decimals: int | None = None) -> str:
 
 
 def columns_html(columns: Iterable[tuple[str, Sequence[Any]]], caption: str) -> str:
-    """The first columns, as a table for Jupyter."""
-    shown = dict(itertools.islice(columns, _WIDEST_IN_A_NOTEBOOK))
+    """Renders the first columns as a table for Jupyter."""
+    shown = dict(itertools.islice(columns, MAX_NOTEBOOK_COLUMNS))
     cells = [[table_cell(name, value) for value in values] for name, values in shown.items()]
     return table_html(list(shown), zip(*cells), caption)

@@ -19,7 +19,7 @@ Document = dict[str, Any]
 
 
 def run_document(run: Run) -> Document:
-    """What `ls` says of a run, and then the whole record."""
+    """Returns a run for JSON: the keys that `ls` lists, and then the whole record."""
     row = {**row_of(run), "metrics": run.metrics, "user": run.user}
     record = {
         each.name: getattr(run, each.name) for each in fields(run) if each.name not in ("name", "process")
@@ -30,14 +30,15 @@ def run_document(run: Run) -> Document:
 
 _encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, check_circular=False).encode
 # What `json` leaves as it is, though a terminal would obey it or UTF-8 cannot hold it.
-_ACTIVE = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_UNSAFE_CHARACTERS = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def dumps(value: Any, *, indent: int | None = None) -> str:
+    """Encodes a value as strict JSON that is safe to print in a terminal."""
     try:
         text = json.dumps(json_safe(value), ensure_ascii=False, indent=indent) if indent else _encode(value)
     except (ValueError, TypeError):
         text = _encode(json_safe(value))
     if text.isascii() and "\x7f" not in text:
         return text
-    return _ACTIVE.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
+    return _UNSAFE_CHARACTERS.sub(lambda found: f"\\u{ord(found[0]):04x}", text)

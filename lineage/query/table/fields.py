@@ -82,6 +82,7 @@ class Field:
 
     @property
     def in_overviews(self) -> bool:
+        """Whether a table may show it when no columns are named."""
         return self.remark or (self.kind in (Kind.SETTING, Kind.RESULT) and not self.minor)
 
     @property
@@ -97,7 +98,7 @@ _RUN, _RESULTS, _HYPER, _USER, _PIPELINE, _DATA, _CODE, _ENVIRONMENT = Group
 _SETTING, _RESULT, _PATH, _IDENTITY, _NOISE = Kind
 
 
-def _dataset(name: str) -> Iterable[Field]:
+def _dataset_fields(name: str) -> Iterable[Field]:
     yield Field(f"{name}_size", _DATA, _SETTING, f"{name}.size")
     yield Field(f"{name}_path", _DATA, _PATH, f"{name}.path", content=f"{name}_digest")
     yield Field(f"{name}_url", _DATA, _PATH, f"{name}.url", content=f"{name}_digest")
@@ -137,7 +138,7 @@ FIELDS = (
     Field("model_path", _RESULTS, _NOISE),
     Field("artifacts", _RESULTS, _NOISE, "derived.artifacts", optional=True),
     Field("final_weights", _RESULTS, _RESULT, "derived.final_weights", Shown.DIGEST, minor=True),
-    # A warm-up's first rate is 0, so its peak comes first.
+    # A warm-up's first learning rate is 0, so its peak comes first.
     Field(
         "max_learning_rate",
         _HYPER,
@@ -179,8 +180,8 @@ FIELDS = (
     Field("user", _USER, _SETTING, "run.user", family=True, bare=True, nested=True, optional=True),
     Field("pipeline", _PIPELINE, _SETTING, "train_dataset.pipeline", family=True, bare=True),
     Field("valid_pipeline", _PIPELINE, _SETTING, "valid_dataset.pipeline", family=True, minor=True),
-    *_dataset("train_dataset"),
-    *_dataset("valid_dataset"),
+    *_dataset_fields("train_dataset"),
+    *_dataset_fields("valid_dataset"),
     Field("inputs", _DATA, _IDENTITY, "derived.inputs", Shown.DIGEST, family=True, optional=True),
     Field("input_paths", _DATA, _NOISE, "derived.input_paths", family=True, optional=True),
     Field("unseen", _DATA, _NOISE, "derived.unseen"),
@@ -220,11 +221,12 @@ def field_of(column: str) -> Field:
 
 
 def is_setting(column: str) -> bool:
+    """Tells whether the column is a hyperparameter, or another choice made before the training."""
     return field_of(column).kind is Kind.SETTING
 
 
 def only_repeats(column: str, values_of: Callable[[str], Sequence[Any]]) -> bool:
-    """Whether a column equals the one that its field `repeats`, in all runs that have it."""
+    """Tells whether a column equals the one that its field `repeats`, in all runs that have it."""
     other = field_of(column).repeats
     return bool(
         other and all(mine in (None, theirs) for mine, theirs in zip(values_of(column), values_of(other)))

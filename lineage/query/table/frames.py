@@ -17,11 +17,12 @@ except ModuleNotFoundError:
 
 
 def data_frame(columns: Mapping[str, list[Any]]) -> Any:
-    return pandas.DataFrame({name: _series(name, values) for name, values in columns.items()})
+    """Builds a DataFrame with nullable dtypes, and with times in UTC."""
+    return pandas.DataFrame({name: _typed_series(name, values) for name, values in columns.items()})
 
 
-def _series(name: str, values: list[Any]) -> Any:
-    """Left to itself, pandas would turn integers with a gap into floats, and round the large ones."""
+def _typed_series(name: str, values: list[Any]) -> Any:
+    """Sets the dtype, since pandas would turn integers with a gap into floats, and round large ones."""
     if field_of(name).time:
         return pandas.to_datetime(pandas.Series(list(map(moment, values)), dtype=object), utc=True)
     dtype = {"integer": "Int64", "float": "float64", "truth": "boolean"}.get(common_type(values), "object")

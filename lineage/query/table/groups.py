@@ -12,7 +12,7 @@ from lineage.errors import LineageError
 from lineage.notebook import MAX_ROWS
 from lineage.query.table.columns import hashable, ordered, split_list
 from lineage.query.table.comparable import all_same, is_output
-from lineage.query.table.display import columns_html, table_cell
+from lineage.query.table.display import MAX_NOTEBOOK_COLUMNS, columns_html, table_cell
 from lineage.query.table.fields import (
     LEADING,
     LISTED_KEYS,
@@ -61,11 +61,11 @@ class Groups:
     ) -> None:
         self._selection, self._members = selection, members
         self.by, self.order = tuple(by), tuple(order)
-        """The columns that make the groups, none for seeds. And those that sort them, as in a Selection."""
+        """The columns to group by (none across seeds), and those to sort by, as in a Selection."""
         self.total = selection.total
         self.notes: tuple[str, ...] = ()
         """What to know before trusting the order, such as that the best two are too close to tell apart."""
-        self._close: list[list[int]] = []
+        self._too_close: list[list[int]] = []
         self._compared_with: Groups | None = None
         self._means: dict[str, list[float | None]] = {}
         self._columns = columns_in(selection, itertools.chain.from_iterable(members))
@@ -81,7 +81,8 @@ class Groups:
         first = Groups(self._selection, self._members[:MAX_ROWS], self.by, self.order)
         caption = repr(self)[1:-1] + (f"; the first {MAX_ROWS} are shown" if len(self) > MAX_ROWS else "")
         shown = sorted(
-            itertools.islice(table_of(first, named=True), 12), key=lambda column: place_of(first, column[0])
+            itertools.islice(table_of(first, named=True), MAX_NOTEBOOK_COLUMNS),
+            key=lambda column: place_of(first, column[0]),
         )
         return columns_html(shown if self else (), ". ".join([caption, *self.notes]))
 
@@ -95,14 +96,14 @@ class Groups:
                 *usual,
                 *self._differing_columns(),
                 *filter(self._is_result, self._columns),
-                *self._summed(),
+                *self._summed_columns(),
             ]
         else:
-            names = self._expand(split_list(columns) if isinstance(columns, str) else list(columns))
-        values = dict(self._values_by_name([*self.by, *(name for name, _ in self.order), *names]))
-        measured = [name for name in values if self._is_measured(name)]
+            names = self._expand_columns(split_list(columns) if isinstance(columns, str) else list(columns))
+        values = dict(self._aggregate_columns([*self.by, *(name for name, _ in self.order), *names]))
+        measured = [name for name in values if self._is_aggregated(name)]
         rows = []
-        for number, (runs, flags) in enumerate(zip(self._split("run"), self._flags())):
+        for number, (runs, flags) in enumerate(zip(self._per_group("run"), self._flagged_runs())):
             spreads = {name: values[name][number] for name in measured}
             means = {name: each for name, each in spreads.items() if not field_of(name).summed}
             rows.append(
@@ -116,7 +117,7 @@ class Groups:
                         for key in ("mean", "std")
                     },
                     "n": {name: each.n if each else 0 for name, each in spreads.items()},
-                    "too_close": any(self._members[number] is each for each in self._close),
+                    "too_close": any(self._members[number] is each for each in self._too_close),
                     "runs": runs,
                     "flagged": flags,
                 }
@@ -129,42 +130,42 @@ class Groups:
 
         return data_frame(flat_columns(self, columns))
 
-    def _expand(self, asked: Sequence[str]) -> list[str]:
+    def _expand_columns(self, asked: Sequence[str]) -> list[str]:
         return filled_columns(rows_of(self._selection, itertools.chain.from_iterable(self._members)), asked)
 
-    def _summed(self) -> list[str]:
-        return [name for name in self._columns if field_of(name).summed and self._is_measured(name)]
+    def _summed_columns(self) -> list[str]:
+        return [name for name in self._columns if field_of(name).summed and self._is_aggregated(name)]
 
-    def _split(self, name: str) -> list[list[Any]]:
+    def _per_group(self, name: str) -> list[list[Any]]:
         values, ends = self._columns[name], list(itertools.accumulate(map(len, self._members)))
         return [list(values[start:end]) for start, end in zip([0, *ends], ends)]
 
     def _is_result(self, name: str) -> bool:
         return (
             is_metric(name) or name.startswith(("losses.", "max_epoch.", "min_epoch."))
-        ) and self._is_measured(name)
+        ) and self._is_aggregated(name)
 
-    def _is_measured(self, name: str) -> bool:
-        """Whether a group has a mean in this column, and not one value."""
+    def _is_aggregated(self, name: str) -> bool:
+        """Tells whether a group has a mean or a total in this column, and not one shared value."""
         field = field_of(name)
         if name in self.by or field.shown is Shown.TIME or (field.kind is Kind.SETTING and not self.by):
             return False
         return any(map(is_number, self._columns[name]))
 
-    def _values_by_name(self, names: Iterable[str]) -> Iterator[tuple[str, list[Any]]]:
+    def _aggregate_columns(self, names: Iterable[str]) -> Iterator[tuple[str, list[Any]]]:
         for name in dict.fromkeys(names):
             if name not in ("run", "count"):
-                yield name, self._values(name)
+                yield name, self._aggregate(name)
 
-    def _values(self, name: str) -> list[Any]:
-        """For each group a Spread, or what its runs share, or else the list of their distinct values."""
+    def _aggregate(self, name: str) -> list[Any]:
+        """Returns for each group a Spread, or the value that its runs share, or their distinct values."""
         if name == "count":
             return list(map(len, self._members))
-        if self._is_measured(name):
-            return list(map(total_of if field_of(name).summed else spread_of, self._split(name)))
-        groups = self._split(name)
+        if self._is_aggregated(name):
+            return list(map(total_of if field_of(name).summed else spread_of, self._per_group(name)))
+        groups = self._per_group(name)
         if not self.by and tells_apart(name):
-            # Unfinished runs lack some facts, and their epochs are not those that they were to have.
+            # Unfinished runs lack some values, and have not reached their planned epochs.
             done = iter(finished(self._columns))
             groups = [[value for value in group if next(done)] or group for group in groups]
         return [
@@ -173,61 +174,63 @@ class Groups:
         ]
 
     def _differing_columns(self, shown: Sequence[str] = ()) -> Iterator[str]:
-        """The settings in which the groups differ, and then whatever else is needed to tell them apart.
+        """Yields the hyperparameters in which the groups differ, then other columns that tell them apart.
 
-        Beside columns that are `shown` on request, a setting with the very values of another is left out.
+        If columns are `shown` on request, one with the same values as an earlier one is left out.
         """
         if self._compared_with:
             yield from self._compared_with._differing_columns(shown)
         if self.by or self._compared_with:
             return
         columns, done, rows = self._columns, finished(self._columns), itertools.count()
-        # Unfinished runs lack some facts, so the others speak for a group.
+        # Unfinished runs lack some facts, so a group is represented by its finished ones.
         groups = [list(itertools.islice(rows, len(group))) for group in self._members]
         groups = [[row for row in group if done[row]] or group[:1] for group in groups]
         firsts = [group[0] for group in groups]
         pairs = [(group[0], row) for group in groups for row in group[1:]]
         candidates = filter(tells_apart, dict.fromkeys([*shown, *LEADING, *by_interest(columns)]))
-        settings = (name for name in candidates if not self._holds_outputs(name, firsts))
-        others = [name for name in columns if _is_input(name) or (tells_apart(name) and not is_setting(name))]
+        hyperparameters = (name for name in candidates if not self._is_output_column(name, firsts))
+        others = [
+            name for name in columns if _describes_input(name) or (tells_apart(name) and not is_setting(name))
+        ]
         labels: list[int] = [0] * len(self)
         listed: set[tuple[Any, ...]] = set()
         for needed, names in (
-            (False, settings),
+            (False, hyperparameters),
             (True, [*sorted(others, key=lambda name: _LONG_COLUMNS.get(name, 0)), "pipeline"]),
         ):
             for name in filter(columns.__contains__, names):
                 if needed and len(set(labels)) == len(self):
                     return
                 values, codes = hashable(columns[name]), dict[Hashable, int]()
-                finer = list(map(codes.setdefault, zip(labels, _at(values, firsts)), itertools.count()))
+                finer = list(map(codes.setdefault, zip(labels, _take(values, firsts)), itertools.count()))
                 shared = name in _LONG_COLUMNS or all(values[a] == values[b] for a, b in pairs)
-                differs = finer != labels if needed else len(set(_at(values, firsts))) > 1
-                own = tuple(_at(values, firsts))
+                differs = finer != labels if needed else len(set(_take(values, firsts))) > 1
+                own = tuple(_take(values, firsts))
                 is_copy = bool(shown) and own in listed
                 if (
                     shared
                     and differs
                     and not is_copy
-                    and not only_repeats(name, lambda each: _at(columns[each], firsts))
+                    and not only_repeats(name, lambda each: _take(columns[each], firsts))
                 ):
                     labels = finer
                     listed.add(own)
                     yield name
 
-    def _holds_outputs(self, name: str, rows: list[int]) -> bool:
-        """Whether a user's column only names each run's own folder, as `--out` does."""
+    def _is_output_column(self, name: str, rows: list[int]) -> bool:
+        """Tells whether a user's column only names each run's own folder, as `--out` does."""
         if field_of(name).group is not Group.USER:
             return False
         base, key = self._selection._table.mirror.source, name.rpartition(".")[2]
-        facts = zip(*(_at(self._columns[each], rows) for each in (name, "run", "model_path")))
+        facts = zip(*(_take(self._columns[each], rows) for each in (name, "run", "model_path")))
         return all(
             is_output(value, key, Run(folder=f"{base}/{run}", training=Training(model_path=model)))
             for value, run, model in facts
         )
 
-    def _flags(self) -> list[dict[str, list[str]]]:
-        """For each group, the runs that did not end well, each with what is wrong."""
+    def _flagged_runs(self) -> list[dict[str, list[str]]]:
+        """Returns for each group the runs that did not end well, each with its `FLAGS`."""
         columns = self._columns
         results = [
             columns[name] for name in columns if name == "loss" or name.startswith(("losses.", "metrics."))
@@ -252,12 +255,12 @@ class Groups:
         return flags
 
 
-def _is_input(column: str) -> bool:
+def _describes_input(column: str) -> bool:
     field = field_of(column)
     return (field.group in (Group.DATA, Group.CODE) and not field.incidental) or column in _LONG_COLUMNS
 
 
-def _at(values: Sequence[Any], rows: Iterable[int]) -> list[Any]:
+def _take(values: Sequence[Any], rows: Iterable[int]) -> list[Any]:
     return list(map(values.__getitem__, rows))
 
 
@@ -268,41 +271,42 @@ def table_of(
 
     `named` adds each group's first run, by which to look it up.
     """
-    yield "count", groups._values("count")
+    yield "count", groups._aggregate("count")
     if named or "run" in asked:
-        yield "first_run", [runs[0] for runs in groups._split("run")]
+        yield "first_run", [runs[0] for runs in groups._per_group("run")]
     texts = [
         ", ".join(
             f"{count} {flag}" for flag in FLAGS if (count := sum(flag in each for each in flags.values()))
         )
-        for flags in groups._flags()
+        for flags in groups._flagged_runs()
     ]
     if any(texts):
         yield "flagged", [text or None for text in texts]
     names: Iterable[str] = [*groups.by, *(name for name, _ in groups.order)]
     if asked:
-        shown = groups._expand(asked)
+        shown = groups._expand_columns(asked)
         names = itertools.chain(names, shown, groups._differing_columns(shown))
     else:
         results = [name for name in metrics_in(groups._columns) if not field_of(name).minor]
         names = itertools.chain(
-            names, results[:2], groups._differing_columns(), results[2:], groups._summed()
+            names, results[:2], groups._differing_columns(), results[2:], groups._summed_columns()
         )
     seen = {"run", "count"}
     for name in names:
         if name not in seen:
             seen.add(name)
-            yield name, groups._values(name)
+            yield name, groups._aggregate(name)
 
 
 def place_of(groups: Groups, name: str) -> int:
     """Returns a sort key that puts hyperparameters first in a row, then the count, then the results."""
     if name in ("count", "flagged"):
         return 1
-    return 3 if name == "first_run" else 2 if groups._is_measured(name) else 0
+    return 3 if name == "first_run" else 2 if groups._is_aggregated(name) else 0
 
 
 def flat_columns(groups: Groups, columns: str | Iterable[str] | None) -> dict[str, list[Any]]:
+    """Returns `Groups.rows` by columns, with names such as `mean.loss` for the nested values."""
     flat: dict[str, list[Any]] = {} if groups else {"count": []}
     for row in groups.rows(columns):
         spreads = {f"{key}.{name}": row[key][name] for name in row["mean"] for key in ("mean", "std", "n")}
@@ -335,7 +339,9 @@ def group_runs(
     if not chosen:
         return Groups(chosen, [], split_list(by))
     with collector_paused():
-        names = list(dict.fromkeys(each for name in split_list(by) for each in _expanded(chosen, name)))
+        names = list(
+            dict.fromkeys(each for name in split_list(by) for each in _group_by_columns(chosen, name))
+        )
         selection = without_steps(chosen, names)
         columns = columns_in(selection)
         keys = sort_keys(sort, dict.fromkeys([*selection._table.columns, "count"]))
@@ -351,10 +357,10 @@ def group_runs(
         for name, descending in reversed([*keys, *((name, False) for name in names)]):
             warn_if_unfair(name, columns)
             places = ordered(places, _sort_values(every, name), descending=descending)
-        groups = Groups(selection, _at(members, places[:limit]), names, keys)
+        groups = Groups(selection, _take(members, places[:limit]), names, keys)
         if len(groups) < min(len(every), _MOST_COMPARED):  # Alone, the best group would differ in nothing.
-            groups._compared_with = Groups(selection, _at(members, places[:_MOST_COMPARED]), names)
-        groups._close, groups.notes = _compare_best_two(every, keys, judged_by)
+            groups._compared_with = Groups(selection, _take(members, places[:_MOST_COMPARED]), names)
+        groups._too_close, groups.notes = _compare_best_two(every, keys, judged_by)
         if files:
             named = ", ".join(files[:3]) + f" and {len(files) - 3:,} more" * (len(files) > 3)
             groups.notes += (
@@ -377,18 +383,18 @@ def across_seeds(selection: Selection) -> tuple[list[list[int]], list[str]]:
     table, rows = selection._table, sorted(range(len(selection)), key=selection._positions.__getitem__)
     stored = Selection(table, range(len(table)) if len(rows) == len(table) else sorted(selection._positions))
     groups = seed_groups(
-        columns_in(stored), table.mirror.source, lambda some: _parents(columns_in(stored, some))
+        columns_in(stored), table.mirror.source, lambda some: _parent_names(columns_in(stored, some))
     )
     return split_by_inputs(selection, [sorted(map(rows.__getitem__, group)) for group in groups])
 
 
-def _parents(columns: Columns) -> list[str | None]:
-    """The checkpoint that each run started from, or else the run whose weights those were."""
+def _parent_names(columns: Columns) -> list[str | None]:
+    """Returns the checkpoint that each run started from, or else the run whose weights those were."""
     files = columns["parent"]
     return [file or run for file, run in zip(files, columns["parent_run"])] if None in files else list(files)
 
 
-def _expanded(selection: Selection, name: str) -> list[str]:
+def _group_by_columns(selection: Selection, name: str) -> list[str]:
     found = ["run"] if name == "run" else [each for each in selection.expand([name]) if each != "run"]
     if not found:
         raise LineageError(f"no run has a column below {name}; choose another for --group-by")
@@ -396,16 +402,16 @@ def _expanded(selection: Selection, name: str) -> list[str]:
 
 
 def _sort_values(groups: Groups, name: str) -> list[Any]:
-    if name == "count" or not groups._is_measured(name):
-        return [each[0] for each in groups._split(name)] if name == "run" else groups._values(name)
+    if name == "count" or not groups._is_aggregated(name):
+        return [each[0] for each in groups._per_group(name)] if name == "run" else groups._aggregate(name)
     if field_of(name).summed:
-        return [each and each.mean for each in groups._values(name)]
+        return [each and each.mean for each in groups._aggregate(name)]
     if name not in groups._means:
-        groups._means[name] = list(map(_mean, groups._split(name)))
+        groups._means[name] = list(map(_finite_mean, groups._per_group(name)))
     return groups._means[name]
 
 
-def _mean(values: list[Any]) -> float | None:
+def _finite_mean(values: list[Any]) -> float | None:
     if len(values) == 1:
         return float(values[0]) if is_finite(values[0]) else None
     finite = list(filter(is_finite, values))
@@ -427,16 +433,16 @@ def _compare_best_two(
     ranking = ordered([row for row, mean in enumerate(means) if is_number(mean)], means, descending=not lower)
     if lower is None or len(ranking) < 2:
         return [], ()
-    best = Groups(groups._selection, _at(groups._members, ranking[:2]), groups.by)
-    one, other = best._values(metric)
-    keys_shown = zip(*([table_cell(name, each) for each in best._values(name)] for name in groups.by))
-    first, second = map(", ".join, keys_shown) if groups.by else (runs[0] for runs in best._split("run"))
+    best = Groups(groups._selection, _take(groups._members, ranking[:2]), groups.by)
+    one, other = best._aggregate(metric)
+    keys_shown = zip(*([table_cell(name, each) for each in best._aggregate(name)] for name in groups.by))
+    first, second = map(", ".join, keys_shown) if groups.by else (runs[0] for runs in best._per_group("run"))
     subject = f"The best two groups by {metric}, {one} ({first}) and {other} ({second}),"
     if one.n < 2 or other.n < 2:
         return best._members, (f"{subject} cannot be told apart: that takes two runs or more in each.",)
-    if too_close(*best._split(metric)):
+    if too_close(*best._per_group(metric)):
         return best._members, (f"{subject} are too close to tell apart.",)
-    seeds = [best._split(name) for name in filter(is_seed, best._columns)]
+    seeds = [best._per_group(name) for name in filter(is_seed, best._columns)]
     repeated = (list(zip(*map(hashable, group))) for group in zip(*seeds) if any(map(any, group)))
     if not groups.by and any(len(set(each)) < len(each) for each in repeated):
         return [], (f"{subject} hold runs with the same seed, so their spread may be too small.",)

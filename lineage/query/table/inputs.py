@@ -22,7 +22,7 @@ def compared_inputs(run: Run) -> dict[str, Artifact]:
     training, code = run.training or Training(), run.code or Code()
     checkpoints = {each.path for each in training.checkpoints} | {each.resumed_from for each in run.attempts}
     written = {(each.path, each.digest) for each in run.artifacts}
-    own_folders = _own_folders(run, training, code) if run.inputs else []
+    own_folders = _output_folder_patterns(run, training, code) if run.inputs else []
     project = os.path.join(code.folder or code.working_folder or "", "")
     found: dict[str, Artifact] = {}
     for each in run.inputs:
@@ -39,16 +39,16 @@ def compared_inputs(run: Run) -> dict[str, Artifact]:
 
 def unseen_notes(runs: Iterable[tuple[str, Sequence[str] | None]]) -> tuple[str, ...]:
     """Returns a caveat if any of the runs, each a name with its `Run.unseen`, may have read further files."""
-    blind = {name: reasons[0] for name, reasons in runs if reasons}
-    if not blind:
+    incomplete = {name: reasons[0] for name, reasons in runs if reasons}
+    if not incomplete:
         return ()
-    names = ", ".join(list(blind)[:3]) + f" and {len(blind) - 3:,} more" * (len(blind) > 3)
-    reason = next(iter(blind.values()))
+    names = ", ".join(list(incomplete)[:3]) + f" and {len(incomplete) - 3:,} more" * (len(incomplete) > 3)
+    reason = next(iter(incomplete.values()))
     return (f"The reads of {names} are not fully known ({reason}), so their data may differ.",)
 
 
-def _own_folders(run: Run, training: Training, code: Code) -> list[str]:
-    """Returns parts of paths: the end of the run's folder, and a checkpoint folder that has its name."""
+def _output_folder_patterns(run: Run, training: Training, code: Code) -> list[str]:
+    """Returns substrings that mark a path as in the run's folder, or a checkpoint folder of its name."""
     above, name = os.path.split(run.folder if "://" in run.folder else os.path.abspath(run.folder))
     parts = [f"/{os.path.basename(above)}/{name}/"] if run.folder else []
     before, found, _ = (training.model_path or "").rpartition(f"/{name}/")

@@ -16,13 +16,13 @@ from lineage.values import as_text
 Columns = Mapping[str, Sequence[Any]]
 """For each column, one value for each run."""
 
-_LOWER = re.compile(
+_LOWER_IS_BETTER = re.compile(
     r"(?:\w*(?:loss|losses|error|errors)|ade|bce|bp[bcdw]|brier|ce|cer|chamfer|cost|crossentropy|distance|"
     r"divergence|duration|ece|eer|entropy|epe|err|fde|fid|flops|fnr|fpr|hausdorff|hd95|kid|kld?|l1|l2|latency|"
     r"lpips|mae|mape|mcd|mpjpe|mse|msle|niqe|nll|nme|nmse|nrmse|perplexity|ppl|regret|rmse|rmsle|seconds|size|"
     r"smape|time|wer|xent|损失|误差|错误率)"
 )
-_HIGHER = re.compile(
+_HIGHER_IS_BETTER = re.compile(
     r"(?:\w*accuracy|acc|ap|auc|aupr|auprc|auroc|bleu|cider|correlation|dice|em|f1|fbeta|fps|fscore|hits?|iou|"
     r"jaccard|kappa|map|mcc|meteor|miou|mrr|ndcg|pearson|precision|psnr|r2|recall|reward|rouge|rougel|"
     r"sensitivity|snr|spearman|specificity|ssim|throughput|top[0-9]+|tpr|准确率|精度|精确率|召回率)"
@@ -31,16 +31,18 @@ _HIGHER = re.compile(
 _DERIVED = re.compile(
     "change|decrease|delta|diff|drop|epoch|gain|gap|inv|minus|neg|reduction|scale|std|step|var|weight"
 )
-_PART = re.compile("[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_CAMEL_CASE_PART = re.compile("[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _METRIC_FAMILIES = ("metrics", "max", "min")
 _MOST_NAMED = 4
 
 
 def is_number(value: Any) -> bool:
+    """Tells whether the value is an int or a float. A bool is neither."""
     return type(value) in (int, float)
 
 
 def is_finite(value: Any) -> bool:
+    """Tells whether the value is a number other than NaN and the infinities."""
     return type(value) in (int, float) and abs(value) < math.inf
 
 
@@ -51,10 +53,10 @@ def lower_is_better(metric: str) -> bool | None:
         return None
     if family == "losses" or (family in ("max", "min") and key.partition(".")[0] == "loss"):
         return True
-    words = list(_words(metric))
+    words = list(_name_words(metric))
     if "likelihood" in words:
         return not {"neg", "negative"}.isdisjoint(words)
-    votes = [bool(_LOWER.fullmatch(word)) for word in words if _is_metric_word(word)]
+    votes = [bool(_LOWER_IS_BETTER.fullmatch(word)) for word in words if _is_metric_word(word)]
     # `epoch_loss` is a loss, but `loss_epoch` may be the epoch at which it was lowest.
     other = (word for word in words if word not in ("epoch", "step") or word == words[-1])
     if not votes or any(map(_DERIVED.fullmatch, other)):
@@ -68,20 +70,20 @@ def lower_is_better(metric: str) -> bool | None:
 
 
 def is_cost(metric: str) -> bool:
-    """Like `lower_is_better`, with a default: higher is better, except in the `min.*` columns."""
+    """Tells whether lower is better. If the name does not say, it is only in the `min.*` columns."""
     known = lower_is_better(metric)
     return metric.startswith("min.") if known is None else known
 
 
 def _is_metric_word(word: str) -> bool:
-    return bool(_LOWER.fullmatch(word) or _HIGHER.fullmatch(word))
+    return bool(_LOWER_IS_BETTER.fullmatch(word) or _HIGHER_IS_BETTER.fullmatch(word))
 
 
-def _words(name: str) -> Iterator[str]:
+def _name_words(name: str) -> Iterator[str]:
     """Splits a name into words. `mIoU`, `L1` and `AP50` are one word each, and `top1Error` is two."""
     for word in re.findall(r"[^\W_]+", name):
         whole = next(filter(_is_metric_word, (word.lower(), word.lower().rstrip("0123456789"))), None)
-        parts = [part.lower() for part in _PART.findall(word)]
+        parts = [part.lower() for part in _CAMEL_CASE_PART.findall(word)]
         yield from [whole] if whole and not any(map(_DERIVED.fullmatch, parts)) else parts
 
 
@@ -91,6 +93,7 @@ def curve_of_score(name: str) -> str:
 
 
 def is_metric(column: str) -> bool:
+    """Tells whether the column is the loss, a metric, or a curve's maximum or minimum."""
     return column == "loss" or column.partition(".")[0] in _METRIC_FAMILIES
 
 
@@ -109,14 +112,14 @@ def metrics_in(columns: Columns) -> list[str]:
     most = max((count for name, count in counts.items() if name.startswith("metrics.")), default=0)
 
     def unlikeliness(name: str) -> tuple[bool, bool, bool, bool, int]:
-        accuracy = any(word == "acc" or word.endswith("accuracy") for word in _words(name))
+        accuracy = any(word == "acc" or word.endswith("accuracy") for word in _name_words(name))
         return name[:3] in worst, counts[name] < most / 2, name == "loss", not accuracy, -counts[name]
 
     return sorted(filter(counts.get, counts), key=unlikeliness)
 
 
 def metric_column(typed: str, columns: Collection[str]) -> str:
-    """`accuracy` stands for `metrics.accuracy`, also where there is a `user.accuracy`."""
+    """Resolves a typed name, and prefers a metric: `accuracy` is `metrics.accuracy`, not `user.accuracy`."""
     short = f"metrics.{typed}"
     if typed not in columns and short.casefold() in map(str.casefold, columns):
         return resolve(short, columns)
@@ -124,6 +127,7 @@ def metric_column(typed: str, columns: Collection[str]) -> str:
 
 
 def require_numbers(metric: str, values: Iterable[Any]) -> None:
+    """Raises `LineageError` if no run has a number for the metric."""
     if not any(map(is_number, values)):
         raise LineageError(f"none of these runs has a number for {metric}; choose another with --metric")
 
@@ -163,6 +167,7 @@ def data_of(metric: str, columns: Columns) -> list[str | None]:
 
 
 def _dataset_labels(facts: Collection[tuple[Any, ...]]) -> dict[tuple[Any, ...], str | None]:
+    """Maps each (digest, url, path, size) to a label, which is the same for the same data."""
     # A run that lacks a digest or a size gets those of another run that read the same place.
     digests = {url or path: digest for digest, url, path, _ in facts if digest and (url or path)}
     contents = {each: each[0] or digests.get(each[1] or each[2]) or each[1] or each[2] for each in facts}

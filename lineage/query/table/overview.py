@@ -12,7 +12,7 @@ from lineage.query.table.metrics import Columns, is_number
 from lineage.values import as_text
 
 _LEADING_METRICS = 2
-_LONG = 24
+_LONG_TEXT_LENGTH = 24
 _LIVE = sorted((field.name for field in FIELDS if field.live), key=lambda name: not field_of(name).leads)
 
 
@@ -22,17 +22,17 @@ def default_columns(columns: Columns, criteria: Sequence[str]) -> Iterator[tuple
     Where there are both trainings and steps, the trainings choose all but `kind` and `status`.
     """
     kinds = columns["kind"]
-    is_judged = [kind != "step" for kind in kinds] if set(kinds) != {"step"} else [True] * len(kinds)
+    is_counted = [kind != "step" for kind in kinds] if set(kinds) != {"step"} else [True] * len(kinds)
 
-    def judged(values: Sequence[Any]) -> list[Any]:
-        return list(itertools.compress(values, is_judged))
+    def counted(values: Sequence[Any]) -> list[Any]:
+        return list(itertools.compress(values, is_counted))
 
     asked = dict.fromkeys(["run", *["kind"] * ("step" in kinds), *criteria])
     for name in asked:
         yield name, columns[name]
-    metrics = _metric_columns(columns, criteria, judged)
+    metrics = _metric_columns(columns, criteria, counted)
     # How well the runs did is worth seeing even where they all did equally well.
-    always = _leading_metrics({name: judged(values) for name, values in metrics.items()})
+    always = _leading_metrics({name: counted(values) for name, values in metrics.items()})
     if not {"running", "silent"}.isdisjoint(columns["status"]):
         always = ["status", *always[:1], *_LIVE, *always[1:]]
     long = []
@@ -42,7 +42,7 @@ def default_columns(columns: Columns, criteria: Sequence[str]) -> Iterator[tuple
         values = metrics.get(name) or columns[name]
         if name not in always and only_repeats(name, columns.__getitem__):
             continue
-        own = values if name == "status" or field_of(name).remark else judged(values)
+        own = values if name == "status" or field_of(name).remark else counted(values)
         steady = len(own) == 1 or name in always or name == "planned_epochs" or field_of(name).remark
         if not all_same(own) or (steady and own[0] not in (None, [])):
             if name not in LEADING and any(map(_is_long, values)):
@@ -53,8 +53,8 @@ def default_columns(columns: Columns, criteria: Sequence[str]) -> Iterator[tuple
 
 
 def _leading_metrics(metrics: Columns) -> list[str]:
-    """Returns the first few that most runs have, or else the first."""
-    common = [name for name, values in metrics.items() if _numbers(values) * 2 > len(values)]
+    """Returns the first few metrics that most runs have, or else the first metric."""
+    common = [name for name, values in metrics.items() if _count_numbers(values) * 2 > len(values)]
     return common[:_LEADING_METRICS] or list(metrics)[:1]
 
 
@@ -72,13 +72,13 @@ def by_interest(names: Iterable[str]) -> list[str]:
 
 
 def _metric_columns(
-    columns: Columns, criteria: Sequence[str], judged: Callable[[Sequence[Any]], list[Any]]
+    columns: Columns, criteria: Sequence[str], counted: Callable[[Sequence[Any]], list[Any]]
 ) -> dict[str, Sequence[Any]]:
-    """Returns the fullest first. One script's `accuracy` and another's `Accuracy` may share a column."""
+    """Returns the metrics, the commonest first. `accuracy` and `Accuracy` merge if no run has both."""
     found = {name: columns[name] for name in columns if name.startswith("metrics.")}
     metrics: dict[str, Sequence[Any]] = {}
     spellings: dict[str, str] = {}
-    for name in sorted(found, key=lambda name: -_numbers(judged(found[name]))):
+    for name in sorted(found, key=lambda name: -_count_numbers(counted(found[name]))):
         values, usual = found[name], spellings.setdefault(name.casefold(), name)
         pairs = list(zip(metrics.get(usual, ()), values))
         if pairs and {name, usual}.isdisjoint(criteria) and all(None in pair for pair in pairs):
@@ -89,8 +89,8 @@ def _metric_columns(
 
 
 def _is_long(value: Any) -> bool:
-    return isinstance(value, (str, list)) and len(as_text(value)) > _LONG
+    return isinstance(value, (str, list)) and len(as_text(value)) > _LONG_TEXT_LENGTH
 
 
-def _numbers(values: Sequence[Any]) -> int:
+def _count_numbers(values: Sequence[Any]) -> int:
     return sum(map(is_number, values))

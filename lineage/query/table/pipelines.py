@@ -45,6 +45,7 @@ def _kinds_and_params(pipeline: Stage) -> Iterator[tuple[str, Values]]:
 
 
 def outline(steps: list[Step]) -> str:
+    """Names the steps in one line: `Mnist > Resize > Batch`."""
     return " > ".join(step.kind for step in steps)
 
 
@@ -77,13 +78,13 @@ def match_steps(pipelines: Sequence[list[Step]]) -> list[MatchedStep]:
     ]
     added: dict[tuple[str, int], MatchedStep] = {}
     for number, steps in enumerate(pipelines[1:], 1):
-        pairs = _pairs(first, steps)
-        in_order = _longest_rising([pairs[place] for place in sorted(pairs)])
+        pairs = _pair_steps(first, steps)
+        unmoved = _longest_increasing_subsequence([pairs[place] for place in sorted(pairs)])
         uses: Counter[str] = Counter()
         for place, step in enumerate(steps):
             if place in pairs:
                 match = matches[pairs[place]]
-                match.moved |= pairs[place] not in in_order
+                match.moved |= pairs[place] not in unmoved
             else:
                 uses[step.kind] += 1
                 match = added.setdefault(
@@ -93,7 +94,7 @@ def match_steps(pipelines: Sequence[list[Step]]) -> list[MatchedStep]:
     return matches + list(added.values())
 
 
-def _pairs(first: list[Step], other: list[Step]) -> dict[int, int]:
+def _pair_steps(first: list[Step], other: list[Step]) -> dict[int, int]:
     """Maps places in `other` to places in `first`. Equal steps pair first, then those of one kind."""
     pairs: dict[int, int] = {}
     keys: list[Callable[[Step], str]] = [
@@ -118,8 +119,7 @@ def _pairs(first: list[Step], other: list[Step]) -> dict[int, int]:
     return pairs
 
 
-def _longest_rising(places: list[int]) -> set[int]:
-    """Returns the longest increasing subsequence: the steps that did not move."""
+def _longest_increasing_subsequence(places: list[int]) -> set[int]:
     chains: list[tuple[int, ...]] = [()]
     for place in places:
         below = [chain for chain in chains if not chain or chain[-1] < place]

@@ -28,7 +28,10 @@ def progress_of(run: Run) -> Progress:
     pace = steps_done / seconds if steps_done > 0 and seconds > 0 else None
     if not training.planned_epochs:
         return Progress(steps_per_second=pace)
-    share, start = _share(training, training.epoch, training.steps), _share(training, epoch, steps)
+    share, start = (
+        _fraction_done(training, training.epoch, training.steps),
+        _fraction_done(training, epoch, steps),
+    )
     if not is_timed or share <= start:
         return Progress(share, None, pace)
     left = seconds * (1 - share) / (share - start)
@@ -45,7 +48,7 @@ def _attempt_start(run: Run, training: Training) -> tuple[float | None, int | No
     return attempt.started, epoch, steps
 
 
-def _share(training: Training, epoch: int | None, steps: int | None) -> float:
+def _fraction_done(training: Training, epoch: int | None, steps: int | None) -> float:
     done: float = epoch or 0
     if steps and training.steps_per_epoch:
         done = min(max(done, steps / training.steps_per_epoch), done + 1)

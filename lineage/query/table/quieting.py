@@ -11,6 +11,7 @@ _logger = logging.getLogger("lineage")
 
 @contextlib.contextmanager
 def only_warnings(wanted: Callable[[logging.LogRecord], bool]) -> Iterator[None]:
+    """Drops the package's log records for which `wanted` is false."""
     _logger.addFilter(wanted)
     try:
         yield
@@ -19,7 +20,7 @@ def only_warnings(wanted: Callable[[logging.LogRecord], bool]) -> Iterator[None]
 
 
 def each_warning_once(said: set[str]) -> contextlib.AbstractContextManager[None]:
-    """For what looks at runs again and again, and meets the same damage each time. It adds to `said`."""
+    """Drops the warnings that are in `said`, and adds new ones to it. For code that polls runs."""
 
     def is_new(record: logging.LogRecord) -> bool:
         new = record.getMessage() not in said

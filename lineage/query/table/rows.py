@@ -22,7 +22,7 @@ _SCALARS = frozenset({str, int, float, bool, type(None)})
 NO_SEED = "none set"
 _NO_TRAINING = Training()
 _NAME = attrgetter("name")
-_PLACE = attrgetter("path", "url", "digest")
+_path_url_digest = attrgetter("path", "url", "digest")
 _EXTREMES = {
     field.name: field.source.partition(".")[2] for field in FIELDS if field.source.startswith("extremes.")
 }
@@ -32,7 +32,7 @@ _listed_of_training = attrgetter(*_LISTED_OF_TRAINING)
 _command_line = functools.lru_cache(maxsize=256)(shlex.join)
 
 
-class _Reader:
+class _ColumnReader:
     """Takes from one part of a run the columns whose fields name it as their source."""
 
     def __init__(self, part: str) -> None:
@@ -48,14 +48,17 @@ class _Reader:
         )
 
     def add(self, holder: Any, names: list[str], values: list[Any]) -> None:
+        """Appends the part's columns to `names`, and their values to `values`."""
         names += self._names
         values += self._get(holder)
         for name, attribute in self._families:
             if members := getattr(holder, attribute):
-                _add_members(members, name, names, values)
+                _add_family_columns(members, name, names, values)
 
 
-_READERS = {part: _Reader(part) for part in {each.source.partition(".")[0] or "training" for each in FIELDS}}
+_READERS = {
+    part: _ColumnReader(part) for part in {each.source.partition(".")[0] or "training" for each in FIELDS}
+}
 
 
 def row_of(run: Run) -> dict[str, Any]:
@@ -67,23 +70,23 @@ def cells_of(run: Run) -> tuple[list[str], list[Any]]:
     """Returns a row's names and values, with None among them. Two lists are quicker to make than a dict."""
     names: list[str] = []
     values: list[Any] = []
-    for part, holder in _parts_of(run).items():
+    for part, holder in _field_sources(run).items():
         if holder is None:
             continue
         if part in ("code", "environment"):
-            shared_names, shared_values = _shared_cells(holder, part)
+            shared_names, shared_values = _cached_cells(holder, part)
             names += shared_names
             values += shared_values
         else:
             _READERS[part].add(holder, names, values)
     for curve, extremes in run.extremes.items():
-        names += _extreme_names(curve)
+        names += _extreme_columns(curve)
         values += _extreme_values(extremes)
     return names, values
 
 
 def listed_cells(run: Run) -> tuple[list[str], list[Any]]:
-    """Returns only `kind` and the single values among `LISTED_KEYS`, which are much quicker to come by."""
+    """Returns only `kind` and the single values among `LISTED_KEYS`, which is much faster than `cells_of`."""
     training = run.training or _NO_TRAINING
     return (
         ["run", "kind", "status", "train_dataset_size", *_LISTED_OF_TRAINING],
@@ -102,7 +105,7 @@ def peak_rates(values_of: Callable[[str], Sequence[Any]]) -> list[Any]:
 
 
 @cached_by_identity
-def _shared_cells(holder: Any, part: str) -> tuple[list[str], list[Any]]:
+def _cached_cells(holder: Any, part: str) -> tuple[list[str], list[Any]]:
     cells: tuple[list[str], list[Any]] = [], []
     _READERS[part].add(holder, *cells)
     return cells
@@ -111,7 +114,7 @@ def _shared_cells(holder: Any, part: str) -> tuple[list[str], list[Any]]:
 _pipeline_columns = cached_by_identity(pipeline_columns)
 
 
-def _add_members(members: Any, name: str, names: list[str], values: list[Any]) -> None:
+def _add_family_columns(members: Any, name: str, names: list[str], values: list[Any]) -> None:
     """Adds the columns of a family, from a pipeline, a mapping, or a text that stands for all of it."""
     if type(members) is str:
         columns: Values = {name: members}
@@ -122,7 +125,7 @@ def _add_members(members: Any, name: str, names: list[str], values: list[Any]) -
     else:
         for key, value in members.items():
             if type(value) is dict and value:
-                _add_members(value, f"{name}.{key}", names, values)
+                _add_family_columns(value, f"{name}.{key}", names, values)
             else:
                 names.append(f"{name}.{key}")
                 values.append(value if type(value) in _SCALARS else without_paths(value))
@@ -132,6 +135,7 @@ def _add_members(members: Any, name: str, names: list[str], values: list[Any]) -
 
 
 def without_paths(value: Any) -> Any:
+    """Returns the value with each `Path` in it as text."""
     kind = type(value)
     if kind is dict:
         return {key: each if type(each) in _SCALARS else without_paths(each) for key, each in value.items()}
@@ -140,7 +144,7 @@ def without_paths(value: Any) -> Any:
     return str(value) if isinstance(value, PurePath) else value
 
 
-def _parts_of(run: Run) -> dict[str, Any]:
+def _field_sources(run: Run) -> dict[str, Any]:
     """Returns the objects that a field's `source` can name."""
     training, evaluation = run.training or _NO_TRAINING, run.evaluation
     return {
@@ -153,11 +157,11 @@ def _parts_of(run: Run) -> dict[str, Any]:
         "code": run.code,
         "environment": run.environment,
         "resources": run.resources,
-        "derived": _derived(run, training, evaluation),
+        "derived": _derived_values(run, training, evaluation),
     }
 
 
-def _derived(run: Run, training: Training, evaluation: Evaluation | None) -> SimpleNamespace:
+def _derived_values(run: Run, training: Training, evaluation: Evaluation | None) -> SimpleNamespace:
     groups, evaluated_epoch = training.parameter_groups, evaluation and evaluation.epoch
     return SimpleNamespace(
         status=run.status.value,
@@ -168,17 +172,17 @@ def _derived(run: Run, training: Training, evaluation: Evaluation | None) -> Sim
         evaluated_epoch=None if evaluated_epoch == training.epoch else evaluated_epoch,
         failure="; ".join(map(failure_text, run.failures)) or None,
         command=_command_line(run.code.command) if run.code and run.code.command else None,
-        initial_weights=_fingerprint(training.initial_weights),
-        final_weights=_fingerprint(training.final_weights),
+        initial_weights=_weights_digest(training.initial_weights),
+        final_weights=_weights_digest(training.final_weights),
         tags=list(run.tags) or None,
         evaluations=any(map(_NAME, run.evaluations))
         and {name: _evaluation_columns(each) for name, each in run.named_evaluations.items()},
         attempts=len(run.attempts) or None,
         artifacts=[each.url or each.path for each in run.artifacts] or None,
-        architecture=_architecture(training.layers) if training.layers else None,
+        architecture=_layers_digest(training.layers) if training.layers else None,
         seeds=NO_SEED if training.seeds == {} else training.seeds,
-        inputs=run.inputs and _by_role(run.inputs, lambda each: each.digest or each.url or each.path),
-        input_paths=run.inputs and _by_role(run.inputs, lambda each: each.path),
+        inputs=run.inputs and _inputs_by_role(run.inputs, lambda each: each.digest or each.url or each.path),
+        input_paths=run.inputs and _inputs_by_role(run.inputs, lambda each: each.path),
         unseen=None if run.unseen is None else list(run.unseen),
         # A single group says nothing that the other fields do not.
         parameter_groups=len(groups) > 1 and {str(n): asdict(group) for n, group in enumerate(groups, 1)},
@@ -196,7 +200,7 @@ def _device_hours(run: Run, training: Training) -> float | None:
 
 
 @functools.lru_cache(maxsize=1024)
-def _extreme_names(curve: str) -> list[str]:
+def _extreme_columns(curve: str) -> list[str]:
     return [f"{family}.{curve}" for family in _EXTREMES]
 
 
@@ -206,7 +210,7 @@ def _evaluation_columns(evaluation: Evaluation) -> Values:
     return {"checkpoint": evaluation.checkpoint, "epoch": evaluation.epoch, **facts}
 
 
-def _by_role(inputs: tuple[Artifact, ...], value_of: Callable[[Artifact], str]) -> Values:
+def _inputs_by_role(inputs: tuple[Artifact, ...], value_of: Callable[[Artifact], str]) -> Values:
     """Returns a value for each role, or a list where several inputs have it."""
     roles: dict[str, list[str]] = {}
     for each in inputs:
@@ -215,7 +219,7 @@ def _by_role(inputs: tuple[Artifact, ...], value_of: Callable[[Artifact], str]) 
 
 
 @cached_by_identity
-def _architecture(layers: tuple[Layer, ...]) -> str:
+def _layers_digest(layers: tuple[Layer, ...]) -> str:
     return hashlib.sha256(ascii(layers).encode()).hexdigest()[:16]
 
 
@@ -227,21 +231,22 @@ def _arrays_digest(pipeline: Stage) -> str | list[str] | None:
 
 
 def failure_text(failure: Failure) -> str:
+    """Formats a failure: `rank 1: ValueError: bad shape`."""
     rank = "" if failure.rank is None else f"rank {failure.rank}: "
     return f"{rank}{failure.type}: {failure.message}" if failure.message else f"{rank}{failure.type}"
 
 
-def _fingerprint(weights: tuple[str, ...]) -> str | None:
+def _weights_digest(weights: tuple[str, ...]) -> str | None:
     return hashlib.sha256(" ".join(sorted(weights)).encode()).hexdigest()[:16] if weights else None
 
 
 def _dataset_columns(dataset: Dataset) -> SimpleNamespace:
     """Returns a dataset's columns. Several sources give lists, or None if any source lacks the value."""
     if len(dataset.sources) == 1:
-        path, url, digest = _PLACE(dataset.sources[0])
+        path, url, digest = _path_url_digest(dataset.sources[0])
     elif dataset.sources:
         path, url, digest = (
-            None if None in each else list(each) for each in zip(*map(_PLACE, dataset.sources))
+            None if None in each else list(each) for each in zip(*map(_path_url_digest, dataset.sources))
         )
     else:
         path, url, digest = None, None, dataset.pipeline and _arrays_digest(dataset.pipeline)

@@ -25,8 +25,8 @@ from lineage.summary.names import is_annotation_name, is_run_file
 from lineage.summary.reader import read_folder
 
 Stamp = tuple[Any, ...]
-_Place = tuple[str, str]  # A folder's name below the base, and its path.
-_ENDINGS = ("_lineage", ".json")  # A quick first test, for most names below a base are data or checkpoints.
+_NameAndPath = tuple[str, str]  # A folder's name below the base, and its path.
+_RUN_FILE_SUFFIXES = ("_lineage", ".json")  # A quick first test: most files are data or checkpoints.
 _DIGITS = re.compile(r"[0-9]+")
 _logger = logging.getLogger("lineage")
 _Result = TypeVar("_Result")
@@ -49,7 +49,7 @@ class Listing(NamedTuple):
 
     @property
     def key(self) -> int:
-        """Changes with the name and the stamp. It is the same in each process, as a hash of text is not."""
+        """A hash of the name and the stamp that, unlike the hash of a str, is the same in each process."""
         stamp = self.stamp
         if len(stamp) == 5:
             return hash((crc32(f"{self.name}/{stamp[0]}".encode("utf-8", "surrogatepass")), stamp[1:]))
@@ -62,7 +62,7 @@ class Listing(NamedTuple):
 
 
 def scan(base: str) -> Iterator[Listing]:
-    """The folders that hold runs, at any depth and in no order."""
+    """Yields the folders that hold runs, at any depth and in no order."""
     return itertools.chain.from_iterable(scan_in_parts(base, list, map))
 
 
@@ -77,14 +77,14 @@ def scan_in_parts(
         os.scandir(base).close()
     except OSError as error:
         raise LineageError(f"{base}: {error.strerror}; give a folder that holds runs") from error
-    walk, folders, listings = _Walk(), [(".", base)], []
+    walk, folders, listings = _FolderWalk(), [(".", base)], []
     while 0 < len(folders) < PART_SIZE:  # Level by level, until there are enough folders to share out.
         level, folders = folders, []
         listings += walk.listings(level, folders)
     folders.sort(key=itemgetter(0))  # Neighbours share their code and pipeline, which are then decoded once.
 
-    def visit_part(start: int) -> tuple[_Result, _Walk]:
-        own, part = _Walk(), folders[start : start + PART_SIZE]
+    def visit_part(start: int) -> tuple[_Result, _FolderWalk]:
+        own, part = _FolderWalk(), folders[start : start + PART_SIZE]
         return visit(own.listings(part, part)), own
 
     for result, own in spread(visit_part, range(0, len(folders), PART_SIZE)):
@@ -97,26 +97,26 @@ def scan_in_parts(
 
 
 @dataclass
-class _Walk:
-    links: list[_Place] = field(default_factory=list)
+class _FolderWalk:
+    links: list[_NameAndPath] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     walked: set[str] = field(default_factory=set)
     """The real paths of the trees that are done, once links are being followed."""
 
-    def listings(self, pending: list[_Place], deeper: list[_Place]) -> list[Listing]:
+    def listings(self, pending: list[_NameAndPath], deeper: list[_NameAndPath]) -> list[Listing]:
         """Empties `pending`. Subfolders go to `deeper`, so they are walked too if that is the same list."""
         found = []
         while pending:
             name, folder = pending.pop()
-            if self.walked and _real(folder) in self.walked:
+            if self.walked and _real_prefix(folder) in self.walked:
                 continue
             stamp: Stamp = ()
             try:
                 with os.scandir(folder) as entries:
                     for entry in entries:
                         child = entry.name
-                        if child.endswith(_ENDINGS) and is_run_file(child):
-                            stamp += _stamp(entry)
+                        if child.endswith(_RUN_FILE_SUFFIXES) and is_run_file(child):
+                            stamp += _file_stamp(entry)
                         elif (
                             _is_folder(entry)
                             and child not in (".git", TRASH_NAME)
@@ -134,23 +134,24 @@ class _Walk:
 
     def linked_listings(self, base: str) -> list[Listing]:
         """Walks the linked folders that lead neither above the base nor into a tree that was walked."""
-        found, real_base = [], _real(base)
+        found, real_base = [], _real_prefix(base)
         self.walked.add(real_base)
         while self.links:
             self.links, links = [], sorted(self.links)
             for link in links:
-                real, pending = _real(link[1]), [link]
-                if not real_base.startswith(real) and self.walked.isdisjoint(_ancestry(real)):
+                real, pending = _real_prefix(link[1]), [link]
+                if not real_base.startswith(real) and self.walked.isdisjoint(_path_prefixes(real)):
                     found += self.listings(pending, pending)
                     self.walked.add(real)
         return found
 
 
-def _real(folder: str) -> str:
+def _real_prefix(folder: str) -> str:
+    """Returns the folder's real path, with a separator at its end."""
     return os.path.join(os.path.realpath(folder), "")
 
 
-def _stamp(entry: os.DirEntry[str]) -> Stamp:
+def _file_stamp(entry: os.DirEntry[str]) -> Stamp:
     try:
         status = entry.stat()
     except OSError:
@@ -165,16 +166,16 @@ def _is_folder(entry: os.DirEntry[str]) -> bool:
         return False
 
 
-def _ancestry(folder: str) -> Iterator[str]:
+def _path_prefixes(folder: str) -> Iterator[str]:
     return (folder[: found.end()] for found in re.finditer(re.escape(os.sep), folder))
 
 
 def natural_key(name: str) -> str:
     """Sorts `run_2` before `run_10`."""
-    return f"{_DIGITS.sub(_with_length, name)}\0{name}"
+    return f"{_DIGITS.sub(_length_prefixed, name)}\0{name}"
 
 
-def _with_length(number: re.Match[str]) -> str:
+def _length_prefixed(number: re.Match[str]) -> str:
     digits = number[0].lstrip("0")
     return f"0{chr(48 + len(digits))}{digits}"
 
@@ -188,7 +189,7 @@ def read_runs(base: StrPath) -> list[Run]:
     mirror = mirror_of(base)
     with collector_paused():
         listings = sorted(scan(mirror.folder), key=lambda listing: natural_key(listing.name))
-        return [_reported(run) for listing in listings if (run := read_listed(listing, mirror))]
+        return [_log_warnings(run) for listing in listings if (run := read_listed(listing, mirror))]
 
 
 def load_run(folder: StrPath) -> Run:
@@ -200,36 +201,36 @@ def load_run(folder: StrPath) -> Run:
     """
     given = os.fspath(folder).rstrip("/") or "/"
     try:
-        return _reported(_run_at(given))
+        return _log_warnings(_run_by_name(given))
     except LineageError as error:
         is_a_word = not (is_bucket_url(given) or os.path.isabs(given) or os.path.lexists(given))
-        holders = _tagged(given) if is_a_word else []
+        holders = _runs_with_tag(given) if is_a_word else []
         if len(holders) > 1:
             names = ", ".join(run.name for run in holders[:5]) + ", ..." * (len(holders) > 5)
             raise LineageError(f"{len(holders)} runs have the tag {given}: choose from {names}") from error
         if not holders:
             raise
-    return _reported(holders[0])
+    return _log_warnings(holders[0])
 
 
 def names_a_run(word: str) -> bool:
-    """Whether the word is a run's folder, URL or `FOLDER@ID`. Tags do not count."""
+    """Tells whether the word is a run's folder, URL or `FOLDER@ID`. Tags do not count."""
     try:
-        return bool(word and _run_at(word))
+        return bool(word and _run_by_name(word))
     except LineageError:
         return False
 
 
 def reload_run(run: Run) -> Run:
     """Reads the same run again, also if a later one has taken its folder."""
-    latest = _latest(run.folder, run.name)
+    latest = _latest_run(run.folder, run.name)
     for each in (latest, *latest.earlier):
         if key_of(each) == key_of(run):
             return each
     raise LineageError(f"{run.folder} no longer holds this run; read the folder again")
 
 
-def _tagged(tag: str) -> list[Run]:
+def _runs_with_tag(tag: str) -> list[Run]:
     base, found = default_base(), []
     for listing in scan(base):
         if any(map(is_annotation_name, listing.files)) and (run := read_listed(listing, Mirror(base, base))):
@@ -239,15 +240,16 @@ def _tagged(tag: str) -> list[Run]:
     return sorted(found, key=lambda run: natural_key(run.name))
 
 
-def _run_at(given: str) -> Run:
+def _run_by_name(given: str) -> Run:
+    """Reads the run at a folder, a URL or `FOLDER@ID`."""
     try:
-        return _latest(given, given)
+        return _latest_run(given, given)
     except LineageError:
         found = _WITH_ID.fullmatch(given)
         if not found:
             raise
     place, wanted = found.groups()
-    trainings = named_trainings(_latest(place, given))
+    trainings = named_trainings(_latest_run(place, given))
     matches = [wanted] if wanted in trainings else [key for key in trainings if key.startswith(wanted)]
     if len(matches) != 1:
         count = "several trainings" if matches else "no training"
@@ -256,7 +258,7 @@ def _run_at(given: str) -> Run:
     return trainings[matches[0]]
 
 
-def _latest(place: str, name: str) -> Run:
+def _latest_run(place: str, name: str) -> Run:
     if not (is_bucket_url(place) or os.path.exists(place)) and os.path.isdir(os.path.join(USUAL_BASE, place)):
         place = os.path.join(USUAL_BASE, place)
     mirror = mirror_of(place, deep=False)
@@ -275,6 +277,7 @@ def named_trainings(run: Run) -> dict[str, Run]:
 
 
 def default_base() -> str:
+    """Returns `runs` if there is such a folder, or else the current one."""
     return USUAL_BASE if os.path.isdir(USUAL_BASE) else os.curdir
 
 
@@ -292,7 +295,7 @@ def read_listed(
     return run and mirror.at_source(run)
 
 
-def _reported(run: Run) -> Run:
+def _log_warnings(run: Run) -> Run:
     for warning in run.warnings:
         _logger.warning("%s", warning)
     return run
@@ -300,7 +303,7 @@ def _reported(run: Run) -> Run:
 
 @contextlib.contextmanager
 def collector_paused() -> Iterator[None]:
-    """Runs hold no cycles, and searching a growing heap for some would slow a large read."""
+    """Pauses garbage collection: runs hold no cycles, and looking for some slows a large read."""
     enabled = gc.isenabled()
     gc.disable()
     try:

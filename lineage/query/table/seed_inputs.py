@@ -22,11 +22,13 @@ _NUMBER = re.compile(
     r"((?:seed|split|fold|perm|shuffle|init|trial|(?<![a-z])(?:s|rs|rng|run|rep))[_=-]?)?([0-9]+)",
     re.IGNORECASE,
 )
-_SETTING = re.compile(r"""["']?([\w.-]{1,100})["']?[ \t]*[:=][ \t]*["']?([^\s"',{}\[\]]+)""")
+_CONFIG_ENTRY = re.compile(r"""["']?([\w.-]{1,100})["']?[ \t]*[:=][ \t]*["']?([^\s"',{}\[\]]+)""")
 
 
 @dataclass
-class _Member:
+class _Repeat:
+    """One run of a group whose hyperparameters agree."""
+
     row: int
     run: Run
     seeds: set[str]
@@ -52,16 +54,16 @@ def split_by_inputs(selection: Selection, groups: list[list[int]]) -> tuple[list
         return lacks_digests or any(is_older[place] for place in own) or not all(map(all_same, cells))
 
     doubtful = [group for group in groups if len(group) > 1 and may_differ(group)]
-    members = _members(selection, [row for group in doubtful for row in group])
+    members = _load_repeats(selection, [row for group in doubtful for row in group])
     result, names = [group for group in groups if group[0] not in members], set[str]()
     for group in doubtful:
-        parts, differing = _split([members[row] for row in group])
+        parts, differing = _split_group([members[row] for row in group])
         result += parts
         names.update(differing)
     return sorted(result), sorted(names)
 
 
-def _members(selection: Selection, rows: list[int]) -> dict[int, _Member]:
+def _load_repeats(selection: Selection, rows: list[int]) -> dict[int, _Repeat]:
     chosen = rows_of(selection, rows)
     columns, runs = columns_in(chosen), {run.name: run for run in chosen.runs()}
     seeds = [columns[name] for name in filter(is_seed, columns)]
@@ -71,14 +73,17 @@ def _members(selection: Selection, rows: list[int]) -> dict[int, _Member]:
         run = replace(run, inputs=input_files(run))
         own = {str(values[place]) for values in seeds if values[place] is not None}
         is_watched = run.unseen is not None or bool(run.inputs)
-        members[row] = _Member(row, run, own, is_finished and is_watched, compared_inputs(run))
+        members[row] = _Repeat(row, run, own, is_finished and is_watched, compared_inputs(run))
     return members
 
 
-def _split(members: list[_Member]) -> tuple[list[list[int]], set[str]]:
-    """A run joins the one part that agrees with all that it is known to have read."""
-    _look_through_caches(members)
-    contents = _contents(members)
+def _split_group(members: list[_Repeat]) -> tuple[list[list[int]], set[str]]:
+    """Splits a group by its runs' inputs. Returns each part's rows, and the files that differ.
+
+    A run whose inputs are partly unknown joins a part only if that is the only one that it agrees with.
+    """
+    _replace_caches_by_sources(members)
+    contents = _input_digests(members)
     optional = {name for each in contents for name in each if name.endswith(f"({EVALUATION})")}
     alike: dict[object, tuple[dict[str, str | None], bool, list[int]]] = {}
     for member, own in zip(members, contents):
@@ -110,8 +115,8 @@ def _split(members: list[_Member]) -> tuple[list[list[int]], set[str]]:
     return [sorted(rows) for _, rows in parts], {name for name in names if len(versions[name]) > 1}
 
 
-def _look_through_caches(members: list[_Member]) -> None:
-    """The first seed may write a cache or a download, which later ones read in place of its sources."""
+def _replace_caches_by_sources(members: list[_Repeat]) -> None:
+    """Replaces an input that another seed's run wrote, such as a cache, by the inputs of that run."""
     writers = {
         each.digest: member
         for member in members
@@ -126,9 +131,9 @@ def _look_through_caches(members: list[_Member]) -> None:
                 member.files = {**writer.files, **member.files}
 
 
-def _contents(members: list[_Member]) -> list[dict[str, str | None]]:
+def _input_digests(members: list[_Repeat]) -> list[dict[str, str | None]]:
     """Returns each run's digests by file name, with what follows from its seed masked. None is unknown."""
-    readers: dict[str, list[_Member]] = {}
+    readers: dict[str, list[_Repeat]] = {}
     for member in members:
         for name in member.files:
             readers.setdefault(name, []).append(member)
@@ -141,13 +146,13 @@ def _contents(members: list[_Member]) -> list[dict[str, str | None]]:
         is_of_one_seed = all(each.seeds == its_readers[0].seeds for each in its_readers)
         key = name
         if is_of_one_seed and not is_common and not has_versions:
-            key = _without_seed(name, its_readers[0].seeds)
+            key = _mask_seed(name, its_readers[0].seeds)
         for member in its_readers:
             file = member.files[name]
             # Without a digest, the size may still tell two versions apart.
             content = key if key != name else file.digest or (f"{file.size} bytes" if has_sizes else None)
             if file.role == CONFIG and (has_versions or not is_common):
-                content = _config_text(member, file) or content
+                content = _masked_config_text(member, file) or content
             may_have_moved = not is_common and file.role != EVALUATION
             contents[member.row][
                 first_names.setdefault(content, key) if content and may_have_moved else key
@@ -155,8 +160,8 @@ def _contents(members: list[_Member]) -> list[dict[str, str | None]]:
     return list(contents.values())
 
 
-def _without_seed(text: str, seeds: Collection[str]) -> str:
-    """`split_s1` is taken to hold seed 1, and `data_42` seed 42. But `data_1` may well be other data."""
+def _mask_seed(text: str, seeds: Collection[str]) -> str:
+    """Masks the seed in `split_s1` and `data_42`, but not in `data_1`, which may well be other data."""
 
     def masked(found: re.Match[str]) -> str:
         marker, number = found[1] or "", found[2].lstrip("0") or "0"
@@ -165,18 +170,18 @@ def _without_seed(text: str, seeds: Collection[str]) -> str:
     return _NUMBER.sub(masked, text)
 
 
-def _config_text(member: _Member, file: Artifact) -> str | None:
-    """Returns a settings file's text from the snapshot, without the seed, the run's name and its outputs."""
+def _masked_config_text(member: _Repeat, file: Artifact) -> str | None:
+    """Returns a config file's text from the snapshot, without the seed, the run's name and its outputs."""
 
     def masked(found: re.Match[str]) -> str:
         key, value = found.groups()
         if PER_RUN_KEY.fullmatch(key) or is_output(value, key, member.run):
             return key
-        return found[0] if value.replace(".", "").isdigit() else f"{key}={_without_seed(value, member.seeds)}"
+        return found[0] if value.replace(".", "").isdigit() else f"{key}={_mask_seed(value, member.seeds)}"
 
     with contextlib.suppress(LineageError, OSError):
         if snapshot := read_snapshot(member.run):
             for each in snapshot.files:
                 if os.path.normpath(os.path.join(snapshot.folder, each.name)) == file.path:
-                    return _SETTING.sub(masked, each.text)
+                    return _CONFIG_ENTRY.sub(masked, each.text)
     return None

@@ -25,7 +25,7 @@ _logger = logging.getLogger("lineage")
 _WHOLE_FAMILIES = {field.name for field in FIELDS if field.family and field.group is not Group.PIPELINE}
 
 
-class _Columns(Mapping[str, list[Any]]):
+class _LazyColumns(Mapping[str, list[Any]]):
     """The columns that some run has, each read from the index when it is asked for."""
 
     def __init__(self, table: Table, positions: Sequence[int]) -> None:
@@ -125,12 +125,15 @@ class Selection:
 
 
 def rows_of(selection: Selection, rows: Iterable[int]) -> Selection:
+    """Returns a selection of the runs in these rows."""
     return Selection(selection._table, list(map(selection._positions.__getitem__, rows)))
 
 
 def columns_in(selection: Selection, rows: Iterable[int] | None = None) -> Columns:
     """Returns the columns of all its runs, or of those in some rows, each read on demand."""
-    return _Columns(selection._table, (selection if rows is None else rows_of(selection, rows))._positions)
+    return _LazyColumns(
+        selection._table, (selection if rows is None else rows_of(selection, rows))._positions
+    )
 
 
 def without_steps(selection: Selection, named: Collection[str] = ()) -> Selection:
@@ -143,7 +146,7 @@ def without_steps(selection: Selection, named: Collection[str] = ()) -> Selectio
 
 
 def filled_columns(selection: Selection, asked: Sequence[str] | None) -> list[str]:
-    """Like `Selection.expand`, but a prefix or `*` stands only for columns that a chosen run has."""
+    """Expands names as `Selection.expand` does, but a prefix or `*` only to columns that its runs have."""
     names = selection.expand(asked)
     if len(selection) in (0, selection.total):
         return names
@@ -159,7 +162,7 @@ def filled_columns(selection: Selection, asked: Sequence[str] | None) -> list[st
 
 
 def sort_keys(sort: str | Iterable[str] | None, columns: Collection[str]) -> list[tuple[str, bool]]:
-    """Each column that `sort` names, and whether it is descending."""
+    """Returns each column that `sort` names, and whether it is descending."""
     return [(resolve(key.removeprefix("-"), columns), key[0] == "-") for key in split_list(sort)]
 
 
@@ -208,18 +211,18 @@ def select_runs(
 
 
 def _with_steps_last(table: Table, positions: list[int], metric: str) -> list[int]:
-    """A step may log a metric, but it is no model to rank among the trainings."""
+    """Moves the steps behind the trainings, and warns if those measured the metric on different data."""
     kinds = table.column("kind")
     steps = [position for position in positions if kinds[position] == "step"]
     models = [position for position in positions if kinds[position] != "step"]
     values = table.column(metric)
     if all(values[position] is None for position in models):
         steps, models = [], positions  # Only steps have this metric.
-    warn_if_unfair(metric, _Columns(table, models))
+    warn_if_unfair(metric, _LazyColumns(table, models))
     return models + steps
 
 
 def listed_runs(base: StrPath) -> Selection:
-    """All runs, for a caller that asks for no column beyond `LISTED_KEYS`."""
+    """Selects all runs quickly, for a caller that needs no column beyond `LISTED_KEYS`."""
     table = Table(mirror_of(base), brief=True)
     return Selection(table, sorted(range(len(table)), key=table.column(ORDER).__getitem__))

@@ -9,9 +9,9 @@ from typing import Any
 from lineage.query.table.display import Spread
 from lineage.query.table.metrics import is_finite
 
-_CHANCE = 0.05
-_ALWAYS_CLEAR = 13  # A t above this is beyond chance even with one degree of freedom.
-_SLICES = 500
+_SIGNIFICANCE_LEVEL = 0.05
+_ALWAYS_SIGNIFICANT_T = 13  # A t above this is significant even with one degree of freedom.
+_INTEGRATION_STEPS = 500
 
 
 def spread_of(values: Sequence[Any]) -> Spread | None:
@@ -27,26 +27,26 @@ def spread_of(values: Sequence[Any]) -> Spread | None:
 
 
 def total_of(values: Sequence[Any]) -> Spread | None:
-    """Like `spread_of`, with the sum in place of the mean."""
+    """Returns a `Spread` with the sum of the finite numbers as its mean, or None if there are none."""
     numbers = list(filter(is_finite, values))
     return Spread(math.fsum(numbers), None, len(numbers), len(values)) if numbers else None
 
 
 def too_close(first: Sequence[Any], second: Sequence[Any]) -> bool:
-    """Whether chance may explain the difference of the means: Welch's t-test, two-sided, at 5%."""
+    """Tells whether chance may explain the difference of the means: Welch's t-test, two-sided, at 5%."""
     one, other = spread_of(first), spread_of(second)
     if not one or not other or one.std is None or other.std is None:
         return True
     errors = one.std / math.sqrt(one.n), other.std / math.sqrt(other.n)
     error, distance = math.hypot(*errors), abs(one.mean - other.mean)
-    if distance >= _ALWAYS_CLEAR * error:
+    if distance >= _ALWAYS_SIGNIFICANT_T * error:
         return distance == 0
     freedom = 1 / sum((part / error) ** 4 / (each.n - 1) for part, each in zip(errors, (one, other)))
-    return not _t_probability(distance / error, freedom) >= 1 - _CHANCE
+    return not _t_probability(distance / error, freedom) >= 1 - _SIGNIFICANCE_LEVEL
 
 
 def _t_probability(t: float, freedom: float) -> float:
     """Integrates Student's distribution from -t to t, over the angle atan(t / sqrt(freedom))."""
-    width = math.atan(t / math.sqrt(freedom)) / _SLICES
-    area = width * sum(math.cos((each + 0.5) * width) ** (freedom - 1) for each in range(_SLICES))
+    width = math.atan(t / math.sqrt(freedom)) / _INTEGRATION_STEPS
+    area = width * sum(math.cos((each + 0.5) * width) ** (freedom - 1) for each in range(_INTEGRATION_STEPS))
     return 2 * area * math.exp(math.lgamma((freedom + 1) / 2) - math.lgamma(freedom / 2)) / math.sqrt(math.pi)

@@ -36,11 +36,11 @@ def tag_run(run: Run | StrPath, add: str | Iterable[str] = (), *, remove: str | 
 def tag_runs(
     runs: Iterable[Run | StrPath], *, add: str | Iterable[str], remove: str | Iterable[str]
 ) -> list[Run]:
-    """Like `tag_run`. Nothing is written unless all the runs exist, and one holds each removed tag."""
-    added, removed = _tags(add), _tags(remove)
+    """Tags several runs. Nothing is written unless they all exist, and one holds each removed tag."""
+    added, removed = _checked_tags(add), _checked_tags(remove)
     if both := set(added).intersection(removed):
         raise LineageError(f"{min(both)!r} is to be both added and removed; choose one")
-    current = list(map(_current, runs))
+    current = list(map(_read_afresh, runs))
     held = sorted({tag for run in current for tag in run.tags})
     if absent := [tag for tag in removed if tag not in held]:
         known = f"its tags are {', '.join(held)}" if held else "it has none"
@@ -49,7 +49,7 @@ def tag_runs(
     def changed(run: Run) -> Run:
         new = tuple(tag for tag in added if tag not in run.tags)
         gone = tuple(tag for tag in removed if tag in run.tags)
-        return _store(run, Annotation(key_of(run), new, gone)) if new or gone else run
+        return _write_annotation(run, Annotation(key_of(run), new, gone)) if new or gone else run
 
     return list(map(changed, current))
 
@@ -59,16 +59,18 @@ def note_run(run: Run | StrPath, text: str | None) -> Run:
 
     Raises `LineageError` for a note of over 10,000 characters.
     """
-    note = _checked((text or "").strip(), "a note", MAX_NOTE_LENGTH)
-    current = _current(run)
+    note = _checked_text((text or "").strip(), "a note", MAX_NOTE_LENGTH)
+    current = _read_afresh(run)
     return (
-        current if note == (current.note or "") else _store(current, Annotation(key_of(current), note=note))
+        current
+        if note == (current.note or "")
+        else _write_annotation(current, Annotation(key_of(current), note=note))
     )
 
 
-def _tags(given: str | Iterable[str]) -> tuple[str, ...]:
+def _checked_tags(given: str | Iterable[str]) -> tuple[str, ...]:
     tags = [
-        _checked(tag, "a tag", MAX_TAG_LENGTH).strip()
+        _checked_text(tag, "a tag", MAX_TAG_LENGTH).strip()
         for tag in ([given] if isinstance(given, str) else given)
     ]
     for tag in tags:
@@ -77,7 +79,7 @@ def _tags(given: str | Iterable[str]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(tags))
 
 
-def _checked(text: object, what: str, limit: int) -> str:
+def _checked_text(text: object, what: str, limit: int) -> str:
     if not isinstance(text, str):
         raise LineageError(f"{what} must be text, not {type(text).__name__}")
     if len(text) > limit:
@@ -89,12 +91,12 @@ def _checked(text: object, what: str, limit: int) -> str:
     return text
 
 
-def _current(run: Run | StrPath) -> Run:
-    """A `Run` in hand may be older than the tags in its folder."""
+def _read_afresh(run: Run | StrPath) -> Run:
+    """Reads the run from its folder, since a `Run` object may be older than the tags there."""
     return reload_run(run) if isinstance(run, Run) else load_run(run)
 
 
-def _store(run: Run, annotation: Annotation) -> Run:
+def _write_annotation(run: Run, annotation: Annotation) -> Run:
     name = next_annotation_name(os.listdir(mirror_of(run.folder, deep=False).folder))
     content = encode_annotation(annotation)
     if is_bucket_url(run.folder):

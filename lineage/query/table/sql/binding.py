@@ -30,16 +30,17 @@ class Cast(Enum):
     TIME = auto()
 
 
-_DEFAULTS = {int: Cast.NUMBER, float: Cast.NUMBER, bool: Cast.TRUTH, list: Cast.LIST, str: Cast.TEXT}
+_DEFAULT_CASTS = {int: Cast.NUMBER, float: Cast.NUMBER, bool: Cast.TRUTH, list: Cast.LIST, str: Cast.TEXT}
 
 
 def default_cast(values: list[Any]) -> Cast:
-    """Numbers if there are any, since `auto` among learning rates does not make them text."""
+    """Chooses a column's cast. Numbers win, since `auto` among learning rates does not make them text."""
     kinds = set(map(type, values))
-    return next((cast for kind, cast in _DEFAULTS.items() if kind in kinds), Cast.NUMBER)
+    return next((cast for kind, cast in _DEFAULT_CASTS.items() if kind in kinds), Cast.NUMBER)
 
 
 def cast_of_type(sql_type: str) -> Cast | None:
+    """Returns the cast that suits a DuckDB type, or None."""
     if sql_type.endswith("]"):
         return Cast.LIST
     if sql_type.startswith(("TIMESTAMP", "DATE")):
@@ -71,19 +72,19 @@ def _are_integers(values: list[Any]) -> bool:
     )
 
 
-def _float(value: Any) -> Any:
+def _as_float(value: Any) -> Any:
     if type(value) is int:
         return float(max(-_LARGEST, min(value, _LARGEST)))
     return value if type(value) is float else None
 
 
-def _number(value: Any) -> Any:
+def _as_float_without_nan(value: Any) -> Any:
     if type(value) is float:
         return value if value == value else None
-    return _float(value)
+    return _as_float(value)
 
 
-def _any(value: Any) -> Any:
+def _as_comparable_text(value: Any) -> Any:
     if value is None or type(value) is str:
         return value
     return as_text(value) if type(value) is float and not math.isfinite(value) else f"\x01{as_text(value)}"
@@ -91,11 +92,11 @@ def _any(value: Any) -> Any:
 
 _LARGEST = 10**308
 _PROJECTIONS: dict[Cast, tuple[str, Callable[[Any], Any]]] = {
-    Cast.NUMBER: ("DOUBLE", _number),
-    Cast.FLOAT: ("DOUBLE", _float),
+    Cast.NUMBER: ("DOUBLE", _as_float_without_nan),
+    Cast.FLOAT: ("DOUBLE", _as_float),
     Cast.TIME: ("DOUBLE", lambda value: value if is_time(value) else None),
     Cast.TEXT: ("VARCHAR", lambda value: value if type(value) is str else None),
-    Cast.ANY: ("VARCHAR", _any),
+    Cast.ANY: ("VARCHAR", _as_comparable_text),
     Cast.KNOWN: ("BOOLEAN", lambda value: None if value is None else True),
     Cast.SPELLED: ("VARCHAR", lambda value: None if value is None else as_text(value)),
     Cast.TRUTH: ("BOOLEAN", lambda value: value if type(value) is bool else None),
@@ -103,15 +104,15 @@ _PROJECTIONS: dict[Cast, tuple[str, Callable[[Any], Any]]] = {
 
 
 _EQUALITIES = ("COMPARE_EQUAL", "COMPARE_NOTEQUAL", "COMPARE_DISTINCT_FROM", "COMPARE_NOT_DISTINCT_FROM")
-_ARGUMENTS = {
+_ARGUMENT_CASTS = {
     **dict.fromkeys(("isnan", "isinf", "isfinite"), Cast.FLOAT),
     **dict.fromkeys(("~~", "!~~", "~~*", "!~~*", "~~~", "||", "concat", "lower", "upper"), Cast.SPELLED),
     **dict.fromkeys(("starts_with", "ends_with", "regexp_matches", "regexp_full_match"), Cast.SPELLED),
 }
-_OF_LISTS = ("list_", "array_", "len", "contains")
-_CHOICES = ("OPERATOR_COALESCE", "COALESCE")
+_LIST_FUNCTION_PREFIXES = ("list_", "array_", "len", "contains")
+_COALESCE = ("OPERATOR_COALESCE", "COALESCE")
 # Each with whether it is a negation. The tildes are LIKE and ILIKE.
-_TESTS_OF_TEXTS = {
+_TEXT_TESTS = {
     **dict.fromkeys(("COMPARE_EQUAL", "COMPARE_IN", "starts_with", "ends_with", "~~", "~~*"), False),
     **dict.fromkeys(("COMPARE_NOTEQUAL", "COMPARE_NOT_IN", "!~~", "!~~*"), True),
 }
@@ -136,81 +137,83 @@ class Binder:
         self._sandbox, self._load, self._table = sandbox, load, table
 
     def bind(self, node: Node, cast: Cast | None = None) -> Node:
+        """Returns the expression with each column replaced by its cast in the table."""
         kind = node["type"]
         if node["class"] in ("SUBQUERY", "STAR", "PARAMETER", "POSITIONAL_REFERENCE", "WINDOW", "LAMBDA"):
             raise LineageError("it may hold only a run's columns, values, operators and functions of them")
-        if self._is_test_of_texts(node):
-            return self._any_text(node)
-        if clock := _CLOCK.get(_name(node) or f"{node.get('function_name')}()"):
+        if self._compares_list_with_text(node):
+            return self._bind_list_test(node)
+        if clock := _CLOCK.get(_column_name(node) or f"{node.get('function_name')}()"):
             return self._sandbox.parse(clock)
         if kind == "COLUMN_REF":
             column = {**node, "column_names": [self._load(node["column_names"], cast)]}
-            is_spelled_time = cast is Cast.SPELLED and cast_of_type(self._type(column)) is Cast.TIME
-            return self._wrapped("CAST(", column, " AS VARCHAR)") if is_spelled_time else column
+            is_spelled_time = cast is Cast.SPELLED and cast_of_type(self._sql_type(column)) is Cast.TIME
+            return self._wrap_sql("CAST(", column, " AS VARCHAR)") if is_spelled_time else column
         if kind == "VALUE_CONSTANT":
             # From DECIMAL, a long literal would not become the double that `ls` printed it from.
-            exact = self._type(node).startswith("DECIMAL")
-            return self._wrapped("CAST(CAST(", node, " AS VARCHAR) AS DOUBLE)") if exact else node
+            exact = self._sql_type(node).startswith("DECIMAL")
+            return self._wrap_sql("CAST(CAST(", node, " AS VARCHAR) AS DOUBLE)") if exact else node
         return self._bind_operator(node, cast)
 
     def _bind_operator(self, node: Node, cast: Cast | None) -> Node:
         kind = node["type"]
         if node["class"] == "COMPARISON":
-            left, right = self._compared([node["left"], node["right"]], kind in _EQUALITIES)
+            left, right = self._bind_comparands([node["left"], node["right"]], kind in _EQUALITIES)
             return {**node, "left": left, "right": right}
         if node["class"] == "BETWEEN":
             keys = ("input", "lower", "upper")
-            return {**node, **dict(zip(keys, self._compared([node[key] for key in keys], False)))}
+            return {**node, **dict(zip(keys, self._bind_comparands([node[key] for key in keys], False)))}
         if kind in ("COMPARE_IN", "COMPARE_NOT_IN"):
-            return self._membership(node)
+            return self._bind_in(node)
         if (
             node["class"] == "CAST"
             and node["child"]["type"] == "COLUMN_REF"
-            and _name(node["child"]) not in _CLOCK
+            and _column_name(node["child"]) not in _CLOCK
         ):
             return self._bind_cast(node)
-        if kind in _CHOICES:
+        if kind in _COALESCE:
             shared = cast or self._common_cast(node["children"])
             return {**node, "children": [self.bind(child, shared) for child in node["children"]]}
-        bound = _with_operands(node, lambda operand: self.bind(operand, _cast_below(node)))
+        bound = _map_operands(node, lambda operand: self.bind(operand, _operand_cast(node)))
         if domain := _DOMAINS.get(str(node.get("function_name")).lower()):
             tests = [f"({self._sandbox.text(operand)}) {domain}" for operand in _operands(bound)]
-            return self._wrapped(f"CASE WHEN {' AND '.join(tests) or 'true'} THEN ", bound, " END")
+            return self._wrap_sql(f"CASE WHEN {' AND '.join(tests) or 'true'} THEN ", bound, " END")
         return bound
 
     def _bind_cast(self, node: Node) -> Node:
-        """A value that cannot be cast is unknown. A time is cast as the user's clock shows it."""
+        """Binds a CAST so that a value which does not convert is NULL, and a time is in local time."""
         column = {**node["child"], "column_names": [self._load(node["child"]["column_names"], Cast.SPELLED)]}
-        if cast_of_type(self._type(column)) is Cast.TIME:
-            return {**node, "child": self._wrapped("CAST(", column, " AS TIMESTAMP)")}
+        if cast_of_type(self._sql_type(column)) is Cast.TIME:
+            return {**node, "child": self._wrap_sql("CAST(", column, " AS TIMESTAMP)")}
         return {**node, "child": column, "try_cast": True}
 
-    def _is_test_of_texts(self, node: Node) -> bool:
-        """Whether it compares a list such as `tags` with text, as in `tags = 'paper'`."""
-        if node.get("function_name", node["type"]) not in _TESTS_OF_TEXTS:
+    def _compares_list_with_text(self, node: Node) -> bool:
+        """Tells whether it is a test such as `tags = 'paper'`."""
+        if node.get("function_name", node["type"]) not in _TEXT_TESTS:
             return False
         others = [each for each in _operands(node) if not _is_list_of_texts(each)]
         has_one_list = len(others) == len(_operands(node)) - 1
-        return has_one_list and all(self._type(self.bind(each)) == "VARCHAR" for each in others)
+        return has_one_list and all(self._sql_type(self.bind(each)) == "VARCHAR" for each in others)
 
-    def _any_text(self, node: Node) -> Node:
-        """The test holds if it does for any item, and its negation if it does for all."""
+    def _bind_list_test(self, node: Node) -> Node:
+        """Rewrites the test to hold if it does for any item, and a negated test if it does for all."""
         sandbox = self._sandbox
         items = self.bind(next(filter(_is_list_of_texts, _operands(node))), Cast.LIST)
         item = sandbox.parse("item")
-        test = _with_operands(node, lambda each: item if _is_list_of_texts(each) else self.bind(each))
+        test = _map_operands(node, lambda each: item if _is_list_of_texts(each) else self.bind(each))
         results = f"[{sandbox.text(test)} FOR item IN coalesce({sandbox.text(items)}, [])]"
-        if _TESTS_OF_TEXTS[node.get("function_name") or node["type"]]:
+        if _TEXT_TESTS[node.get("function_name") or node["type"]]:
             return sandbox.parse(f"NOT list_contains({results}, false)")
         return sandbox.parse(f"list_contains({results}, true)")
 
-    def _compared(self, operands: list[Node], equality: bool) -> list[Node]:
+    def _bind_comparands(self, operands: list[Node], equality: bool) -> list[Node]:
+        """Binds the operands of a comparison with one common cast."""
         cast = self._common_cast(operands)
         cast = Cast.ANY if equality and cast is Cast.TEXT else cast
         bound = [self.bind(operand, cast) for operand in operands]
         if cast is Cast.TIME:  # DuckDB 1.2 would take a date for midnight in UTC.
             return [
-                self._wrapped("CAST(", each, " AS TIMESTAMP)") if self._type(each) == "DATE" else each
+                self._wrap_sql("CAST(", each, " AS TIMESTAMP)") if self._sql_type(each) == "DATE" else each
                 for each in bound
             ]
         if cast is not Cast.NUMBER:
@@ -218,25 +221,27 @@ class Binder:
         # Arithmetic can make a NaN of its own.
         return [
             each
-            if operand["type"] in ("COLUMN_REF", "VALUE_CONSTANT") or self._type(each) != "DOUBLE"
-            else self._wrapped("nullif(", each, ", CAST('NaN' AS DOUBLE))")
+            if operand["type"] in ("COLUMN_REF", "VALUE_CONSTANT") or self._sql_type(each) != "DOUBLE"
+            else self._wrap_sql("nullif(", each, ", CAST('NaN' AS DOUBLE))")
             for operand, each in zip(operands, bound)
         ]
 
     def _common_cast(self, operands: list[Node]) -> Cast | None:
         """Returns the type of the literals among the operands, or else the type that the columns hold."""
         in_turn = sorted(operands, key=lambda operand: operand["type"] == "COLUMN_REF")
-        casts = [cast_of_type(self._type(self.bind(operand))) for operand in in_turn]
+        casts = [cast_of_type(self._sql_type(self.bind(operand))) for operand in in_turn]
         cast = next(filter(None, casts), None)
         return Cast.TIME if cast is Cast.TEXT and Cast.TIME in casts else cast
 
-    def _membership(self, node: Node) -> Node:
-        """Each choice is compared by itself, so that `in (8, 'auto')` works."""
+    def _bind_in(self, node: Node) -> Node:
+        """Binds IN with one test for each type among the choices, so that `in (8, 'auto')` works."""
         subject, *choices = node["children"]
         groups: dict[Cast | None, list[Node]] = {}
         for choice in choices:
-            groups.setdefault(cast_of_type(self._type(self.bind(choice))), []).append(choice)
-        tests = [{**node, "children": self._compared([subject, *group], True)} for group in groups.values()]
+            groups.setdefault(cast_of_type(self._sql_type(self.bind(choice))), []).append(choice)
+        tests = [
+            {**node, "children": self._bind_comparands([subject, *group], True)} for group in groups.values()
+        ]
         if len(tests) == 1:
             return tests[0]
         found = " OR ".join(
@@ -247,14 +252,14 @@ class Binder:
             f"CASE WHEN {known} THEN {'' if node['type'] == 'COMPARE_IN' else 'NOT'} ({found}) END"
         )
 
-    def _type(self, bound: Node) -> str:
+    def _sql_type(self, bound: Node) -> str:
         return self._sandbox.type_of(bound, self._table)
 
-    def _wrapped(self, before: str, bound: Node, after: str) -> Node:
+    def _wrap_sql(self, before: str, bound: Node, after: str) -> Node:
         return self._sandbox.parse(before + self._sandbox.text(bound) + after)
 
 
-def _with_operands(node: Node, change: Callable[[Node], Node]) -> Node:
+def _map_operands(node: Node, change: Callable[[Node], Node]) -> Node:
     """Replaces the expressions just below a node, under whatever keys this version of DuckDB has them."""
 
     def changed(value: Any) -> Any:
@@ -262,7 +267,7 @@ def _with_operands(node: Node, change: Callable[[Node], Node]) -> Node:
             return list(map(changed, value))
         if not isinstance(value, dict) or value.get("class") == "TYPE":
             return value
-        return change(value) if "class" in value else _with_operands(value, change)
+        return change(value) if "class" in value else _map_operands(value, change)
 
     return {key: changed(value) for key, value in node.items()}
 
@@ -274,22 +279,22 @@ def _operands(node: Node) -> list[Node]:
         found.append(operand)
         return operand
 
-    _with_operands(node, note)
+    _map_operands(node, note)
     return found
 
 
 def _is_list_of_texts(node: Node) -> bool:
-    return _name(node) in ("tags", "artifacts", "unseen")
+    return _column_name(node) in ("tags", "artifacts", "unseen")
 
 
-def _name(node: Node) -> str:
+def _column_name(node: Node) -> str:
     return ".".join(node.get("column_names", ())).lower()
 
 
-def _cast_below(node: Node) -> Cast | None:
+def _operand_cast(node: Node) -> Cast | None:
     if node["class"] == "CONJUNCTION" or node["type"] == "OPERATOR_NOT":
         return Cast.TRUTH
     if node["type"] in ("OPERATOR_IS_NULL", "OPERATOR_IS_NOT_NULL"):
         return Cast.KNOWN
     function = str(node.get("function_name", node["type"])).lower()
-    return Cast.LIST if function.startswith(_OF_LISTS) else _ARGUMENTS.get(function)
+    return Cast.LIST if function.startswith(_LIST_FUNCTION_PREFIXES) else _ARGUMENT_CASTS.get(function)

@@ -17,7 +17,7 @@ from lineage.query.table.index.table import Table
 from lineage.query.table.sql.binding import Binder, Cast, default_cast, projection
 from lineage.query.table.sql.sandbox import Sandbox, literal, well_formed
 
-_SINGLE = (Cast.NUMBER, Cast.TEXT, Cast.ANY)
+_SCALAR_CASTS = (Cast.NUMBER, Cast.TEXT, Cast.ANY)
 
 
 def matching(condition: str, table: Table) -> tuple[list[int], list[str]]:
@@ -35,7 +35,7 @@ def matching(condition: str, table: Table) -> tuple[list[int], list[str]]:
 
 
 def _are_floats(values: list[Any]) -> bool:
-    """Whether all known values are floats, and none is infinite."""
+    """Tells whether all known values are floats, and none is infinite."""
     return {float, type(None)}.issuperset(map(type, values)) and {math.inf, -math.inf}.isdisjoint(values)
 
 
@@ -52,7 +52,7 @@ class _Query:
         sandbox = self._sandbox
         # Types are worked out on an empty table, and only the casts that stay in the condition are loaded.
         sandbox.run("CREATE TABLE shapes (position BIGINT)")
-        bound = Binder(sandbox, self._declare, "shapes").bind(sandbox.parse(condition), Cast.TRUTH)
+        bound = Binder(sandbox, self._declare_column, "shapes").bind(sandbox.parse(condition), Cast.TRUTH)
         if sandbox.type_of(bound, "shapes") not in ("BOOLEAN", '"NULL"'):
             raise LineageError("it is neither true nor false; compare it with something")
         text = sandbox.text(bound)
@@ -70,7 +70,8 @@ class _Query:
         sql = f"SELECT list(position) FROM (SELECT {', '.join(selects)}) WHERE {text}"
         return sandbox.run(sql, *contents)[0][0] or []
 
-    def _declare(self, parts: list[str], cast: Cast | None) -> str:
+    def _declare_column(self, parts: list[str], cast: Cast | None) -> str:
+        """Adds a column with this cast to the empty table `shapes`, and returns its alias there."""
         column = resolve_parts(parts, self._table.columns)
         values = self._table.column(column)
         if field_of(column).time and cast in (None, Cast.SPELLED):
@@ -79,7 +80,7 @@ class _Query:
             cast = default_cast(values)
         if cast is Cast.TIME and not self._sandbox.has_local_time:
             raise LineageError("no known time zone has your clock's offset; set TZ to a zone's name")
-        if cast in _SINGLE and any(values) and {list, type(None)}.issuperset(map(type, values)):
+        if cast in _SCALAR_CASTS and any(values) and {list, type(None)}.issuperset(map(type, values)):
             raise LineageError(
                 f"{column} is a list; ask for an item with list_contains({spelled(column)}, ...)"
             )

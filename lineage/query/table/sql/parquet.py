@@ -22,11 +22,14 @@ _ROWS_PER_GROUP = 20_000
 
 
 def parquet_bytes(columns: dict[str, list[Any]]) -> bytes:
-    """A column of mixed types is text. Spark ignores case, so a name that differs in no more is numbered."""
-    typed = [_typed(name, values) for name, values in columns.items()]
+    """Encodes the columns as Parquet. One of mixed types becomes text.
+
+    Names that differ only in case are numbered, since Spark ignores case.
+    """
+    typed = [_sql_type_and_values(name, values) for name, values in columns.items()]
     keys = [f"c{number}" for number in range(len(typed))]
     shapes = ", ".join(f"{key}: '{sql_type}'" for key, (sql_type, _) in zip(keys, typed))
-    names = ", ".join(f"{key} AS {name}" for key, name in zip(keys, _identifiers(columns)))
+    names = ", ".join(f"{key} AS {name}" for key, name in zip(keys, _unique_identifiers(columns)))
     with tempfile.TemporaryDirectory(prefix="mindlineage-") as folder:
         source, target = Path(folder, "rows.json"), Path(folder, "rows.parquet")
         longest = 0
@@ -48,14 +51,14 @@ def parquet_bytes(columns: dict[str, list[Any]]) -> bytes:
         return target.read_bytes()
 
 
-def _typed(name: str, values: list[Any]) -> tuple[str, Iterable[Any]]:
+def _sql_type_and_values(name: str, values: list[Any]) -> tuple[str, Iterable[Any]]:
     if field_of(name).time:
         return "TIMESTAMPTZ", map(iso_time, values)
     kind = common_type(values)
     return _TYPES[kind], (value if value is None or kind != "other" else as_text(value) for value in values)
 
 
-def _identifiers(names: Iterable[str]) -> list[str]:
+def _unique_identifiers(names: Iterable[str]) -> list[str]:
     taken: dict[str, str] = {}
     for name in names:
         unique = plain = well_formed(name).replace("\0", "\\x00")

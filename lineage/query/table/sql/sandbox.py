@@ -25,49 +25,54 @@ class Sandbox:
         self.has_local_time = set_local_zone(self._connection)
         self.run("SET python_enable_replacements = false; SET lock_configuration = true")
         self._types: dict[str, str] = {}
-        self._frame = self._statements("SELECT 1 WHERE true")
+        self._template = self._syntax_tree("SELECT 1 WHERE true")
 
     def close(self) -> None:
         self._connection.close()
 
     def run(self, sql: str, *parameters: str) -> list[tuple[Any, ...]]:
+        """Executes SQL, and returns all its rows."""
         return self._connection.execute(sql, parameters or None).fetchall()
 
     def parse(self, expression: str) -> Node:
-        tree = self._statements(f"SELECT 1 WHERE {expression}")
+        """Parses one expression. Raises `LineageError` for bad syntax, or if anything follows it."""
+        tree = self._syntax_tree(f"SELECT 1 WHERE {expression}")
         if tree["error"]:
             raise LineageError(tree["error_message"])
         found: Node | None = tree["statements"][0]["node"].get("where_clause")
-        if not found or self._with_condition(found) != tree:
+        if not found or self._select_where(found) != tree:
             raise LineageError("it must be one condition, with no clause or statement after it")
         return found
 
     def text(self, expression: Node) -> str:
+        """Returns the SQL of a parsed expression."""
         [(sql,)] = self.run(
-            "SELECT json_deserialize_sql(?::JSON)", json.dumps(self._with_condition(expression))
+            "SELECT json_deserialize_sql(?::JSON)", json.dumps(self._select_where(expression))
         )
         return str(sql).partition(" WHERE ")[2]
 
     def type_of(self, expression: Node, table: str) -> str:
+        """Returns the SQL type that the expression has over the table."""
         sql = f"SELECT {self.text(expression)} FROM {table}"
         if sql not in self._types:
             self._types[sql] = str(self._connection.sql(sql).types[0])
         return self._types[sql]
 
-    def _statements(self, sql: str) -> Node:
+    def _syntax_tree(self, sql: str) -> Node:
         tree: Node = json.loads(self.run("SELECT json_serialize_sql(?::VARCHAR)", sql)[0][0])
         return tree
 
-    def _with_condition(self, expression: Node) -> Node:
-        [statement] = self._frame["statements"]
+    def _select_where(self, expression: Node) -> Node:
+        [statement] = self._template["statements"]
         node = {**statement["node"], "where_clause": expression}
-        return {**self._frame, "statements": [{**statement, "node": node}]}
+        return {**self._template, "statements": [{**statement, "node": node}]}
 
 
 def literal(text: str) -> str:
+    """Quotes a text as an SQL string."""
     return "'" + text.replace("'", "''") + "'"
 
 
 def well_formed(text: str) -> str:
-    """Folder names may hold bytes that are no UTF-8, which DuckDB refuses."""
+    """Replaces the bytes that are not UTF-8, which folder names may hold and DuckDB refuses."""
     return text.encode("utf-8", "replace").decode()

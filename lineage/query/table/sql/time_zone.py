@@ -21,21 +21,21 @@ _WRONG_OFFSETS = """(
 def set_local_zone(connection: duckdb.DuckDBPyConnection) -> bool:
     """Sets the zone whose offsets agree best with the C library's. Returns False if none has today's."""
     now = int(time.time())
-    offsets = json.dumps([(moment, _offset(moment)) for moment in _sample_times(now)])
+    offsets = json.dumps([(moment, _utc_offset(moment)) for moment in _sample_times(now)])
     own = _WRONG_OFFSETS.format(zone="current_setting('TimeZone')")
     if connection.execute(f"SELECT {own}", [offsets]).fetchall() == [(0,)]:
         return True
     zones = connection.execute(
         "SELECT name FROM (SELECT name FROM pg_timezone_names() WHERE epoch(utc_offset) = $2) "
         f"ORDER BY {_WRONG_OFFSETS.format(zone='name')}, name NOT LIKE 'Etc/%', name LIMIT 1",
-        [offsets, _offset(now)],
+        [offsets, _utc_offset(now)],
     ).fetchall()
     for (name,) in zones:
         connection.execute(f"SET TimeZone = '{name}'")
     return bool(zones)
 
 
-def _offset(moment: int) -> int:
+def _utc_offset(moment: int) -> int:
     return time.localtime(moment).tm_gmtoff
 
 
@@ -44,8 +44,8 @@ def _sample_times(now: int) -> list[int]:
     samples = {now}
     for end in range(now, now - _WEEKS_BACK * _WEEK, -_WEEK):
         low, high = end - _WEEK, end
-        while _offset(low) != _offset(high) and high - low > 1:
+        while _utc_offset(low) != _utc_offset(high) and high - low > 1:
             middle = (low + high) // 2
-            low, high = (middle, high) if _offset(middle) == _offset(low) else (low, middle)
+            low, high = (middle, high) if _utc_offset(middle) == _utc_offset(low) else (low, middle)
         samples.update((low, high))
     return sorted(samples)
