@@ -42,11 +42,12 @@ def key_of(run: Run) -> str:
 
 
 def encode_annotation(annotation: Annotation) -> bytes:
+    """Returns the bytes of an annotation file."""
     return json.dumps(asdict(annotation), ensure_ascii=False).encode() + b"\n"
 
 
 def annotated(run: Run, files: Mapping[str, bytes]) -> Run:
-    """The run and its earlier trainings with their tags and notes, from the annotation files by name."""
+    """Returns the run and its earlier runs with their tags and notes, from annotation files by name."""
     annotations, warnings = [], []
     for name in sorted(files):
         try:
@@ -61,7 +62,7 @@ def annotated(run: Run, files: Mapping[str, bytes]) -> Run:
 
 
 def with_annotations(run: Run, annotations: Iterable[Annotation]) -> Run:
-    """Applies, oldest first, those that are about this training."""
+    """Returns the run with the annotations that are about it applied, in the given order."""
     tags, note = set(run.tags), run.note
     for each in annotations:
         if each.training == run.id or each.training in (run.files or [""]):

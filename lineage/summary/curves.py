@@ -35,6 +35,7 @@ class Series(NamedTuple):
     times: list[float]
 
     def cut_after(self, step: int) -> None:
+        """Drops the points at the end whose step is above this one."""
         while self.steps and self.steps[-1] > step:
             for column in self:
                 column.pop()
@@ -52,7 +53,7 @@ def encode_point(time: float, step: int, values: Mapping[str, object]) -> bytes:
 
 
 def curve_files(run: Run, names: Collection[str]) -> list[str]:
-    """Which of a folder's files hold this training's curves, oldest first.
+    """Returns the names of the files that hold this run's curves, oldest first.
 
     They are those with its id, and those that another writer began since the training before it ended.
     """
@@ -88,7 +89,7 @@ def read_curves(run: Run | StrPath, *, times: bool = False) -> Curves | TimedCur
 
 
 def is_system_curve(tag: str) -> bool:
-    """Whether a curve is of the job's resources. Its steps are then seconds since the run started."""
+    """Tells whether a curve is of the job's resources, whose steps are seconds since the run started."""
     return tag.startswith("system.")
 
 
@@ -145,11 +146,12 @@ def read_curve_file(path: str, curves: dict[str, Series], *, not_finite: bool = 
 
 
 def encode_restart(time: float, step: int) -> bytes:
-    """The first record of a resumed attempt's file."""
+    """Returns the first record of a resumed attempt's file, which makes readers drop later steps."""
     return frame(CurveEvent(wall_time=time, step=step, version=b"MindSpore.Event:1").SerializeToString())
 
 
 def append_records(path: Path, records: bytes) -> None:
+    """Appends all the records or none. Raises `OSError` if the disk is full."""
     make_folders(path.parent)
     with open(path, "ab", buffering=0) as file:
         start = file.tell()

@@ -1,4 +1,4 @@
-"""The bytes of one lineage file, ours or another writer's, as a run."""
+"""Decoding one lineage file, ours or another writer's, into a run."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ _USUAL_START = b'{"format":%d,' % FORMAT
 _EVALUATIONS = list[Evaluation]
 _MAX_CACHED_BYTES = 1 << 16
 _STATUSES = {status.value: status for status in Status}
-_BLANK = vars(Run())
+_RUN_DEFAULTS = vars(Run())
 
 # What the `run` part holds. The status is text, so that one of a later version reads as unknown.
 _Header: Any = msgspec.defstruct(
@@ -44,7 +44,7 @@ _Header: Any = msgspec.defstruct(
         ("joins", Optional[str], None),
         ("status", str, ""),
         *(
-            (field.name, field.type, _BLANK[field.name])
+            (field.name, field.type, _RUN_DEFAULTS[field.name])
             for field in dataclasses.fields(Run)
             if field.compare and field.name not in ("status", *IN_OTHER_RECORDS)
         ),
@@ -59,11 +59,11 @@ class Decoded(NamedTuple):
     joins: str | None = None
     damage: str | None = None
     checkpoints: tuple[Checkpoint, ...] = ()
-    """More of the training that it joins."""
+    """Checkpoints to add to the training whose id is `joins`."""
 
 
 def decode_run(content: bytes, **unstored: Any) -> Decoded:
-    """Never raises: reading stops at the first damage, and keeps what came before.
+    """Decodes a file's bytes. It never raises: it stops at the first damage, and keeps what came before.
 
     `unstored` are fields that the reader fills in.
     """
@@ -80,7 +80,7 @@ def decode_run(content: bytes, **unstored: Any) -> Decoded:
     except DamageError as error:
         damage = f"{error}; kept the {count} before it"
     damage = damage or parts.get("newer")
-    run = _assemble(parts, unstored) if count else None
+    run = _build_run(parts, unstored) if count else None
     return Decoded(run, "run" in parts, parts.get("joins"), damage, parts.get("checkpoints", ()))
 
 
@@ -127,18 +127,19 @@ def _read_part(name: bytes, text: bytes, parts: dict[str, Any]) -> None:
         check_pipeline(training.dataset.pipeline)
         parts["training"] = training
     elif name == b"evaluations":
-        parts["evaluations"] = _evaluations(text)
+        parts["evaluations"] = _decode_evaluations(text)
     elif name == b"checkpoints":
         parts["checkpoints"] = load(tuple[Checkpoint, ...], text)
     elif name == b"user":
-        parts["user"] = _user_values(parse(text))
+        parts["user"] = _decode_user_values(parse(text))
     elif name in _SHARED:
-        read = _shared_part if len(text) < _MAX_CACHED_BYTES else _shared_part.__wrapped__
+        read = _decode_shared_part if len(text) < _MAX_CACHED_BYTES else _decode_shared_part.__wrapped__
         parts[name.decode()] = read(name, text)
 
 
 @functools.lru_cache(maxsize=512)
-def _shared_part(name: bytes, text: bytes) -> Any:
+def _decode_shared_part(name: bytes, text: bytes) -> Any:
+    """Decodes a part that many runs have in common, so that they share one object."""
     part = load(_SHARED[name], text)
     if name == b"pipeline":
         check_pipeline(part)
@@ -147,7 +148,7 @@ def _shared_part(name: bytes, text: bytes) -> Any:
     return part
 
 
-def _evaluations(text: bytes) -> list[Evaluation]:
+def _decode_evaluations(text: bytes) -> list[Evaluation]:
     """Decodes the evaluations. One that is stored without a dataset has that of the one before."""
     evaluations: list[Evaluation] = load(_EVALUATIONS, text)
     for index, evaluation in enumerate(evaluations):
@@ -159,7 +160,7 @@ def _evaluations(text: bytes) -> list[Evaluation]:
     return evaluations
 
 
-def _user_values(part: Any) -> dict[str, Any]:
+def _decode_user_values(part: Any) -> dict[str, Any]:
     try:
         values: dict[str, Any] = check_values(part["values"])
         for *parents, last in part.get("paths", ()):
@@ -170,7 +171,7 @@ def _user_values(part: Any) -> dict[str, Any]:
     return values
 
 
-def _assemble(parts: dict[str, Any], unstored: dict[str, Any]) -> Run:
+def _build_run(parts: dict[str, Any], unstored: dict[str, Any]) -> Run:
     """Builds the frozen `Run` in place, since its constructors would take as long as decoding it."""
     training = parts.get("training")
     if "pipeline" in parts:
@@ -182,7 +183,7 @@ def _assemble(parts: dict[str, Any], unstored: dict[str, Any]) -> Run:
         object.__setattr__(training, "layers", parts["layers"])
     run = object.__new__(Run)
     fields = vars(run)
-    fields.update(_BLANK)
+    fields.update(_RUN_DEFAULTS)
     fields.update(
         parts.get("run") or {"updated": parts.get("updated")},
         training=training,

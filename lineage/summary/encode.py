@@ -25,17 +25,17 @@ IN_OTHER_RECORDS = ("training", "evaluations", "user", "code", "environment")
 def encode_run(
     run: Run, *, joins: str | None = None, checkpoints: tuple[Checkpoint, ...] = (), min_size: int = 0
 ) -> bytes:
-    """The same run gives the same bytes. Its values must be plain, as `lineage.values` makes them.
+    """Encodes a run, always to the same bytes. Its values must be plain, as `lineage.values` makes them.
 
-    `joins` is the id of the training, in another file, that a run without a training belongs to, and
-    `checkpoints` are more of that training's.
+    A run without a training may belong to one in another file: `joins` is that training's id, and
+    `checkpoints` are added to it. The file is padded to `min_size`.
     """
-    parts = list(_parts(run, checkpoints))
+    parts = list(_encode_parts(run, checkpoints))
     header: dict[str, Any] = {"format": FORMAT, "records": 1 + len(parts)}
     if joins:
         header["joins"] = joins
     header.update(stored_fields(run, without=IN_OTHER_RECORDS))
-    first = _part(LineageEvent(version=b"MindSpore.Event:1"), b"run", header)
+    first = _encode_part(LineageEvent(version=b"MindSpore.Event:1"), b"run", header)
     # Serialised messages merge when they are joined, which lets the parts be cached without their time.
     time = LineageEvent(wall_time=run.updated or 0.0).SerializeToString()
     rest = b"".join([frame(time + part) for part in parts])
@@ -48,31 +48,32 @@ def encode_run(
     return head + rest
 
 
-def _parts(run: Run, checkpoints: tuple[Checkpoint, ...]) -> Iterator[bytes]:
+def _encode_parts(run: Run, checkpoints: tuple[Checkpoint, ...]) -> Iterator[bytes]:
     if training := run.training:
         fields = stored_fields(training, without=("dataset", "layers"))
         fields["dataset"] = stored_fields(training.dataset, without=("pipeline",))
-        yield _part(events.train_event(training), b"training", fields)
+        yield _encode_part(events.train_event(training), b"training", fields)
     if checkpoints:
-        yield _part(LineageEvent(), b"checkpoints", checkpoints)
+        yield _encode_part(LineageEvent(), b"checkpoints", checkpoints)
     if run.evaluations:
-        yield _evaluations_part(run)
+        yield _encode_evaluations(run)
     if run.user:
-        yield _user_part(run.user)
+        yield _encode_user_values(run.user)
     if training and training.dataset.pipeline:
-        yield _pipeline_part(training.dataset.pipeline)
+        yield _encode_pipeline(training.dataset.pipeline)
     shared = {"layers": training and training.layers, "code": run.code, "environment": run.environment}
-    yield from (_extension_part(value, name) for name, value in shared.items() if value)
+    yield from (_encode_without_event(value, name) for name, value in shared.items() if value)
 
 
-def _part(event: Any, name: bytes, value: Any) -> bytes:
+def _encode_part(event: Any, name: bytes, value: Any) -> bytes:
+    """Serialises the event with `<name>:<JSON of value>` in its extension field."""
     event.extension = b"%b:%b" % (name, dump(value))
     body: bytes = event.SerializeToString()
     return body
 
 
-def _evaluations_part(run: Run) -> bytes:
-    """A history mostly repeats one dataset, so an entry names its own only where that changes."""
+def _encode_evaluations(run: Run) -> bytes:
+    """Encodes the evaluations, each with its dataset only if that differs from the one before."""
     entries, previous = [], None
     for evaluation in run.evaluations:
         entries.append(stored_fields(evaluation, without=("dataset",)))
@@ -82,28 +83,31 @@ def _evaluations_part(run: Run) -> bytes:
             entries[-1]["dataset"] = evaluation.dataset
         previous = evaluation.dataset
     # MindInsight would list a step's metrics as a model's, or put them in place of a training's.
-    return _part(LineageEvent() if run.is_step else events.evaluation_event(run), b"evaluations", entries)
+    return _encode_part(
+        LineageEvent() if run.is_step else events.evaluation_event(run), b"evaluations", entries
+    )
 
 
-def _paths_in(value: Any, location: tuple[str | int, ...]) -> Iterator[tuple[str | int, ...]]:
+def _path_locations(value: Any, location: tuple[str | int, ...]) -> Iterator[tuple[str | int, ...]]:
+    """Yields the keys and indices that lead to each `Path` in a nested value."""
     for key, member in enumerate(value) if isinstance(value, list) else value.items():
         if isinstance(member, (dict, list)):
-            yield from _paths_in(member, (*location, key))
+            yield from _path_locations(member, (*location, key))
         elif isinstance(member, PurePath):
             yield (*location, key)
 
 
 @cached_by_identity
-def _pipeline_part(pipeline: Stage) -> bytes:
+def _encode_pipeline(pipeline: Stage) -> bytes:
     if depth_of(pipeline) > MAX_STAGES_DEEP:
         raise LineageError(f"the pipeline is nested past the limit of {MAX_STAGES_DEEP} stages")
-    return _part(events.graph_event(pipeline), b"pipeline", pipeline)
+    return _encode_part(events.graph_event(pipeline), b"pipeline", pipeline)
 
 
 @cached_by_identity
-def _user_part(values: Values) -> bytes:
-    paths = list(_paths_in(values, ()))
-    return _part(
+def _encode_user_values(values: Values) -> bytes:
+    paths = list(_path_locations(values, ()))
+    return _encode_part(
         events.user_event(values),
         b"user",
         {"values": values, "paths": paths} if paths else {"values": values},
@@ -111,6 +115,6 @@ def _user_part(values: Values) -> bytes:
 
 
 @cached_by_identity
-def _extension_part(value: object, name: str) -> bytes:
-    """A part for which MindInsight has no event."""
-    return _part(LineageEvent(), name.encode(), value)
+def _encode_without_event(value: object, name: str) -> bytes:
+    """Encodes a part for which MindInsight has no event."""
+    return _encode_part(LineageEvent(), name.encode(), value)

@@ -22,6 +22,7 @@ _strict_json = json.JSONEncoder(allow_nan=False).encode
 
 
 def train_event(training: Training) -> Any:
+    """Builds MindInsight's `train_lineage` event."""
     event = LineageEvent()
     message = event.train_lineage
     message.SetInParent()
@@ -48,6 +49,7 @@ def train_event(training: Training) -> Any:
 
 
 def evaluation_event(run: Run) -> Any:
+    """Builds MindInsight's `evaluation_lineage` event, or an empty event if there is no evaluation."""
     event = LineageEvent()
     if evaluation := run.evaluation or next(iter(run.named_evaluations.values()), None):
         # Always an object, even if empty: MindInsight fails on an event that lacks one after one that has it.
@@ -59,6 +61,7 @@ def evaluation_event(run: Run) -> Any:
 
 
 def graph_event(pipeline: Stage) -> Any:
+    """Builds MindInsight's `dataset_graph` event, or an empty event if the pipeline is too deep."""
     event = LineageEvent()
     if depth_of(pipeline) <= _MAX_GRAPH_DEPTH:
         write_graph(pipeline, event.dataset_graph)
@@ -66,7 +69,7 @@ def graph_event(pipeline: Stage) -> Any:
 
 
 def user_event(values: Values) -> Any:
-    """One key to an entry, and no entry without one: an empty entry stops every older run from loading."""
+    """Builds the `user_defined_info` event. Each entry has one key: an empty one hides all older runs."""
     event = LineageEvent()
     add_entry = event.user_defined_info.user_info.add
     for name, value in flatten(values).items():
@@ -90,42 +93,44 @@ def _write_dataset(dataset: Dataset, message: Any) -> None:
 
 
 def read_event(event: Any, parts: dict[str, Any]) -> None:
-    """Apply one event to the parts read so far, as MindInsight would."""
+    """Applies one event to the parts read so far, as MindInsight would."""
     time = event.wall_time if 0 < event.wall_time < math.inf else None
     if event.HasField("train_lineage"):
-        parts["training"] = _training(event.train_lineage)
+        parts["training"] = _read_training(event.train_lineage)
     elif event.HasField("dataset_graph"):
         parts["pipeline"] = read_graph(event.dataset_graph)
     elif event.HasField("evaluation_lineage"):
         message = event.evaluation_lineage
         metrics = check_values(parse(message.metric)) if message.metric else {}
-        parts.setdefault("evaluations", []).append(Evaluation(metrics, _dataset(message.valid_dataset), time))
+        parts.setdefault("evaluations", []).append(
+            Evaluation(metrics, _read_dataset(message.valid_dataset), time)
+        )
     elif event.HasField("user_defined_info"):
-        parts.setdefault("user", {}).update(_user_values(event.user_defined_info, 1))
+        parts.setdefault("user", {}).update(_read_user_values(event.user_defined_info, 1))
     if time:
         parts["updated"] = time
 
 
-def _training(message: Any) -> Training:
+def _read_training(message: Any) -> Training:
     hyper_parameters, algorithm = message.hyper_parameters, message.algorithm
     return Training(
-        network=_text(algorithm.network),
-        optimizer=_text(hyper_parameters.optimizer),
-        loss_function=_text(hyper_parameters.loss_function),
-        learning_rate=_float(hyper_parameters, "learning_rate"),
+        network=_read_text(algorithm.network),
+        optimizer=_read_text(hyper_parameters.optimizer),
+        loss_function=_read_text(hyper_parameters.loss_function),
+        learning_rate=_read_float(hyper_parameters, "learning_rate"),
         epoch=hyper_parameters.epoch or None,
-        loss=_float(algorithm, "loss"),
+        loss=_read_float(algorithm, "loss"),
         batch_size=hyper_parameters.batch_size or None,
         device_num=hyper_parameters.device_num or None,
-        parallel_mode=_text(hyper_parameters.parallel_mode),
-        dataset=_dataset(message.train_dataset),
-        model_path=unwrap_model_path(_text(message.model.path)),
+        parallel_mode=_read_text(hyper_parameters.parallel_mode),
+        dataset=_read_dataset(message.train_dataset),
+        model_path=unwrap_model_path(_read_text(message.model.path)),
         model_size=message.model.size or None,
     )
 
 
 def unwrap_model_path(text: str | None) -> str | None:
-    """MindInsight's convention is `{"ckpt": path}`."""
+    """Returns the path in MindInsight's `{"ckpt": path}`, or any other text as it is."""
     if text and text.startswith("{"):
         with contextlib.suppress(DamageError):
             wrapped = parse(text.encode())
@@ -134,26 +139,28 @@ def unwrap_model_path(text: str | None) -> str | None:
     return text
 
 
-def _dataset(message: Any) -> Dataset:
-    path = _text(message.path)
+def _read_dataset(message: Any) -> Dataset:
+    path = _read_text(message.path)
     return Dataset(size=message.size or None, sources=(Source(path),) if path else ())
 
 
-def _text(data: bytes) -> str | None:
-    """Other writers spell "not known" as nothing, as None, or as 0 in a count."""
+def _read_text(data: bytes) -> str | None:
+    """Decodes a text. Other writers store an unknown one as empty or as `None`."""
     return None if data in (b"", b"None") else from_wire(data)
 
 
-def _float(message: Any, name: str) -> float | None:
+def _read_float(message: Any, name: str) -> float | None:
     return shortest_float32(getattr(message, name)) if message.HasField(name) else None
 
 
-def _user_values(message: Any, depth: int) -> dict[str, Any]:
+def _read_user_values(message: Any, depth: int) -> dict[str, Any]:
     if depth > MAX_DEPTH:
         raise DamageError(f"it holds a value nested past the limit of {MAX_DEPTH}")
     values: dict[str, Any] = {}
     for info in (message, *message.user_info):
         values.update((from_wire(entry.key), entry.value) for entry in (*info.map_int32, *info.map_double))
         values.update((from_wire(entry.key), from_wire(entry.value)) for entry in info.map_str)
-        values.update((from_wire(entry.key), _user_values(entry.value, depth + 1)) for entry in info.map_dict)
+        values.update(
+            (from_wire(entry.key), _read_user_values(entry.value, depth + 1)) for entry in info.map_dict
+        )
     return values

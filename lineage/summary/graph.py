@@ -14,22 +14,25 @@ from lineage.summary.typed_json import MAX_STAGES_DEEP, check_values, parse
 from lineage.values import as_text, shortest_float32
 
 # MindInsight mixes these keys with a stage's parameters, and its pages rely on their shape.
-_STRUCTURE = frozenset({"children", "operations", "sampler"})
-_RESOURCES = frozenset({"connector_queue_size", "num_parallel_workers"})
+_RESERVED_KEYS = frozenset({"children", "operations", "sampler"})
+_PERFORMANCE_KEYS = frozenset({"connector_queue_size", "num_parallel_workers"})
 
 
 def fits_int32(value: object) -> bool:
+    """Tells whether the value is an int that a protobuf int32 holds."""
     return type(value) is int and -(2**31) <= value < 2**31
 
 
 def fits_float32(value: object) -> bool:
+    """Tells whether the value is a finite number within the range of float32."""
     return isinstance(value, (int, float)) and abs(value) < 3.4e38
 
 
 def write_graph(stage: Stage, message: Any) -> None:
+    """Fills a `DatasetGraph` message from a stage and those below it."""
     # One MapDataset without operations empties the dataset lineage page for every run.
     name = "Map" if stage.name == "MapDataset" and not stage.operations else stage.name
-    params = {key: value for key, value in stage.params.items() if key not in _STRUCTURE}
+    params = {key: value for key, value in stage.params.items() if key not in _RESERVED_KEYS}
     _write_params({**params, "op_type": name}, message.parameter)
     for operation in stage.operations:
         _write_operation(operation, "tensor_op_name", message.operations.add())
@@ -68,13 +71,14 @@ def _write_params(params: Mapping[str, Any], message: Any) -> None:
 
 
 def read_graph(message: Any, depth: int = 1) -> Stage:
+    """Reads a `DatasetGraph` message. Raises `DamageError` if it is nested too deeply."""
     if depth > MAX_STAGES_DEEP:
         raise DamageError(f"its pipeline is nested past the limit of {MAX_STAGES_DEEP} stages")
     params = _read_params(message.parameter)
     name = str(params.pop("op_type", None) or "Unknown")
     return Stage(
         name=name if name.endswith("Dataset") else f"{name}Dataset",
-        params={key: value for key, value in params.items() if key not in _RESOURCES},
+        params={key: value for key, value in params.items() if key not in _PERFORMANCE_KEYS},
         operations=tuple(_read_operation(each, "tensor_op_name") for each in message.operations),
         sampler=_read_operation(message.sampler, "sampler_name") if message.HasField("sampler") else None,
         children=tuple(read_graph(child, depth + 1) for child in message.children),
@@ -98,7 +102,7 @@ def _read_operation(message: Any, name_key: str) -> Operation:
 
 
 def _without_float32_noise(value: Any) -> Any:
-    """MindSpore keeps an operation's numbers as float32, and prints them as doubles."""
+    """Shortens the floats in a value, which MindSpore keeps as float32 but prints as doubles."""
     if isinstance(value, dict):
         return {key: _without_float32_noise(each) for key, each in value.items()}
     if isinstance(value, list):
@@ -114,12 +118,12 @@ def _read_params(message: Any) -> dict[str, Any]:
     for entries in (message.bools, message.ints, message.doubles):
         params.update((from_wire(entry.key), entry.value) for entry in entries)
     for entry in message.lists:
-        params[from_wire(entry.key)] = [_read_item(item) for item in entry.value.items]
+        params[from_wire(entry.key)] = [_read_list_item(item) for item in entry.value.items]
     return dict(sorted(params.items()))
 
 
-def _read_item(item: bytes) -> Any:
-    """MindSpore 2 writes each item of a list as JSON, so column names arrive in quotes."""
+def _read_list_item(item: bytes) -> Any:
+    """Decodes an item as JSON, which MindSpore 2 writes, or else as text."""
     with contextlib.suppress(DamageError):
         return check_values({"item": parse(item)})["item"]
     return from_wire(item) or None

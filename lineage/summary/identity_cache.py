@@ -10,7 +10,10 @@ _MAX_ENTRIES = 1024
 
 
 def cached_by_identity(function: Callable[..., _Result]) -> Callable[..., _Result]:
-    """The runs of a sweep, and the saves of one training, share the very same code and pipeline objects."""
+    """Caches a function by the identity of its first argument, and the values of the others.
+
+    The runs of a sweep, and the saves of one training, share the same code and pipeline objects.
+    """
     cache: dict[tuple[Any, ...], tuple[object, _Result]] = {}
 
     def cached(part: object, *rest: str) -> _Result:

@@ -46,69 +46,70 @@ class Metadata:
     metrics = "metrics"
 
 
-def _text(key: str, value: Any) -> str | None:
+def _as_text(key: str, value: Any) -> str | None:
     if not isinstance(value, str):
         raise LineageError(f"{key} must be text, not {value!r}")
     return value or None
 
 
-def _number(key: str, value: Any) -> float:
+def _as_number(key: str, value: Any) -> float:
     if isinstance(value, list) and len(value) == 1:
-        return _number(key, value[0])
+        return _as_number(key, value[0])
     if type(value) not in (int, float):
         raise LineageError(f"{key} must be a number, not {value!r}")
     return float(value)
 
 
-def _count(key: str, value: Any) -> int:
+def _as_count(key: str, value: Any) -> int:
     if not (type(value) is int or (type(value) is float and value.is_integer())) or value < 0:
         raise LineageError(f"{key} must be a whole number from 0, not {value!r}")
     return int(value)
 
 
-def _model_path(key: str, value: Any) -> str | None:
-    return unwrap_model_path(_text(key, json.dumps(value) if isinstance(value, dict) else value))
+def _as_model_path(key: str, value: Any) -> str | None:
+    return unwrap_model_path(_as_text(key, json.dumps(value) if isinstance(value, dict) else value))
 
 
 _Convert = Callable[[str, Any], Any]
 _TRAINING_FIELDS: dict[str, tuple[str, _Convert]] = {
-    Metadata.train_network: ("network", _text),
-    Metadata.optimizer: ("optimizer", _text),
-    Metadata.loss_function: ("loss_function", _text),
-    Metadata.parallel_mode: ("parallel_mode", _text),
-    Metadata.learning_rate: ("learning_rate", _number),
-    Metadata.loss: ("loss", _number),
-    Metadata.epoch: ("epoch", _count),
-    Metadata.step_num: ("steps", _count),
-    Metadata.device_num: ("device_num", _count),
-    Metadata.batch_size: ("batch_size", _count),
-    Metadata.model_size: ("model_size", _count),
-    Metadata.model_ckpt: ("model_path", _model_path),
-    Metadata.model_path: ("model_path", _model_path),
+    Metadata.train_network: ("network", _as_text),
+    Metadata.optimizer: ("optimizer", _as_text),
+    Metadata.loss_function: ("loss_function", _as_text),
+    Metadata.parallel_mode: ("parallel_mode", _as_text),
+    Metadata.learning_rate: ("learning_rate", _as_number),
+    Metadata.loss: ("loss", _as_number),
+    Metadata.epoch: ("epoch", _as_count),
+    Metadata.step_num: ("steps", _as_count),
+    Metadata.device_num: ("device_num", _as_count),
+    Metadata.batch_size: ("batch_size", _as_count),
+    Metadata.model_size: ("model_size", _as_count),
+    Metadata.model_ckpt: ("model_path", _as_model_path),
+    Metadata.model_path: ("model_path", _as_model_path),
 }
 
 
 def training_with(training: Training, args: Mapping[str, Any]) -> Training:
-    """`training` with each key of `args` applied. None makes a value unknown, and other keys are ignored."""
+    """Returns `training` with `args` applied. None makes a value unknown, and other keys are ignored."""
     _require_mapping(args, "args")
     changes: dict[str, Any] = {}
     for key, (field, convert) in _TRAINING_FIELDS.items():
         if key in args and (args[key] is not None or field not in changes):
-            changes[field] = _converted(args, key, convert)
+            changes[field] = _convert_arg(args, key, convert)
     dataset = _dataset_with(training.dataset, args, Metadata.train_dataset_path, Metadata.train_dataset_size)
     return replace(training, dataset=dataset, **changes)
 
 
 def evaluation_with(evaluation: Evaluation, args: Mapping[str, Any]) -> Evaluation:
+    """Returns `evaluation` with the metrics and the validation dataset of `args` applied."""
     _require_mapping(args, "args")
-    metrics = _metrics(args[Metadata.metrics]) if Metadata.metrics in args else evaluation.metrics
+    metrics = _parse_metrics(args[Metadata.metrics]) if Metadata.metrics in args else evaluation.metrics
     dataset = _dataset_with(
         evaluation.dataset, args, Metadata.valid_dataset_path, Metadata.valid_dataset_size
     )
     return replace(evaluation, metrics=metrics, dataset=dataset)
 
 
-def _metrics(given: Any) -> dict[str, Any]:
+def _parse_metrics(given: Any) -> dict[str, Any]:
     if isinstance(given, str):
         try:
             given = json.loads(given)
@@ -121,17 +122,17 @@ def _metrics(given: Any) -> dict[str, Any]:
 
 def _dataset_with(dataset: Dataset, args: Mapping[str, Any], path_key: str, size_key: str) -> Dataset:
     if path_key in args:
-        path = _converted(args, path_key, _text)
+        path = _convert_arg(args, path_key, _as_text)
         dataset = replace(dataset, sources=(Source(path),) if path else ())
-    return replace(dataset, size=_converted(args, size_key, _count)) if size_key in args else dataset
+    return replace(dataset, size=_convert_arg(args, size_key, _as_count)) if size_key in args else dataset
 
 
-def _converted(args: Mapping[str, Any], key: str, convert: _Convert) -> Any:
+def _convert_arg(args: Mapping[str, Any], key: str, convert: _Convert) -> Any:
     return None if args[key] is None else convert(key, redact(plain(args[key])))
 
 
 def stage_from(graph: Mapping[str, Any], depth: int = 1) -> Stage:
-    """A pipeline from nested dicts: `op_type`, `children`, `operations`, `sampler`, and parameters."""
+    """Builds a pipeline from nested dicts: `op_type`, `children`, `operations`, `sampler`, parameters."""
     if depth > MAX_STAGES_DEEP:
         raise LineageError(f"the dataset graph is nested past the limit of {MAX_STAGES_DEEP} stages")
     _require_mapping(graph, "each node of a dataset graph")
@@ -140,17 +141,17 @@ def stage_from(graph: Mapping[str, Any], depth: int = 1) -> Stage:
     sampler = params.pop("sampler", None)
     if sampler:
         _require_mapping(sampler, "a sampler")
-        sampler = _operation({"sampler_name": "Sampler", **sampler}, "sampler_name")
+        sampler = _operation_from({"sampler_name": "Sampler", **sampler}, "sampler_name")
     return Stage(
         name=_pop_name(params, "op_type"),
         params=redact(plain(params)),
-        operations=tuple(_operation(each, "tensor_op_name") for each in operations),
+        operations=tuple(_operation_from(each, "tensor_op_name") for each in operations),
         sampler=sampler or None,
         children=tuple(stage_from(child, depth + 1) for child in children),
     )
 
 
-def _operation(given: Any, name_key: str) -> Operation:
+def _operation_from(given: Any, name_key: str) -> Operation:
     params = redact(plain_mapping(given, "each operation of a dataset graph"))
     name = _pop_name(params, name_key)
     if isinstance(params.get("tensor_op_params", ""), (dict, type(None))):  # As `dataset.serialize` gives it.
@@ -234,19 +235,20 @@ class LineageSummary:
         """Renames an evaluation's file if it was written just before its training's, which it must follow."""
         folder = os.path.realpath(self._file.folder)
         if not stored.training:
-            if len(_waiting) >= _MAX_WAITING:
-                del _waiting[next(iter(_waiting))]
-            _waiting[folder] = self._file, stored
-        elif folder in _waiting:
-            file, partner = _waiting.pop(folder)
+            if len(_evaluations_awaiting_training) >= _MAX_WAITING:
+                del _evaluations_awaiting_training[next(iter(_evaluations_awaiting_training))]
+            _evaluations_awaiting_training[folder] = self._file, stored
+        elif folder in _evaluations_awaiting_training:
+            file, partner = _evaluations_awaiting_training.pop(folder)
             if file is not self._file and abs((partner.started or 0) - self._opened) <= _PAIR_SECONDS:
                 file.move_last(partner, past_ours=True)
 
 
-_waiting: dict[str, tuple[RunFile, Run]] = {}
+_evaluations_awaiting_training: dict[str, tuple[RunFile, Run]] = {}
 
 
 def _with_pipeline(run: Run, pipeline: Stage | None) -> Run:
+    """Sets the pipeline on the training, or on the last evaluation of a run that has only those."""
     if pipeline is None:
         return run
     if run.evaluations and not run.training:

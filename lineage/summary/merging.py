@@ -28,29 +28,32 @@ def merge_files(files: Iterable[Decoded]) -> list[Run]:
     for decoded, position in joining:
         position = positions.get(decoded.joins or "", position)
         if position >= 0:
-            runs[position] = _joined(runs[position], decoded)
+            runs[position] = _merge_later_file(runs[position], decoded)
         else:
-            untrained = _joined(untrained, decoded) if untrained else decoded.run
+            untrained = _merge_later_file(untrained, decoded) if untrained else decoded.run
     return [untrained, *runs] if untrained else runs
 
 
 def _without_superseded(files: Iterable[Decoded]) -> list[Decoded]:
+    """Drops the files that a later one replaces, and a damaged file that has an intact copy."""
     kept: list[Decoded] = []
     for decoded in files:
-        if decoded.run and not (decoded.damage and any(_is_spare_of(each, decoded.run) for each in kept)):
+        if decoded.run and not (
+            decoded.damage and any(_is_intact_copy_of(each, decoded.run) for each in kept)
+        ):
             if decoded.ours and kept:
                 kept = [each for each in kept if not _is_superseded(each, decoded.run)]
             kept.append(decoded)
     return kept
 
 
-def _is_spare_of(earlier: Decoded, run: Run) -> bool:
-    """On a mount that cannot rename, a whole spare file stands by while the run's file is overwritten."""
+def _is_intact_copy_of(earlier: Decoded, run: Run) -> bool:
+    """Recognises the spare copy that is kept while a file is overwritten on a mount without rename."""
     return bool(run.id and earlier.run and earlier.run.id == run.id and not earlier.damage)
 
 
 def _is_superseded(earlier: Decoded, run: Run) -> bool:
-    """Whether a later file of ours, which holds `run`, records the same training or evaluation."""
+    """Tells whether a later file of ours, which holds `run`, records the same training or evaluation."""
     other = earlier.run
     assert other
     if earlier.ours:
@@ -62,7 +65,8 @@ def _is_superseded(earlier: Decoded, run: Run) -> bool:
     return bool(run.training) if other.training else bool(run.evaluations) and not run.is_step
 
 
-def _joined(run: Run, file: Decoded) -> Run:
+def _merge_later_file(run: Run, file: Decoded) -> Run:
+    """Adds to a run the evaluations, checkpoints, user values and files that a later process recorded."""
     later, training = file.run, run.training
     assert later
     added = tuple(replace(each, code=later.code, environment=later.environment) for each in later.evaluations)
@@ -84,22 +88,22 @@ def _joined(run: Run, file: Decoded) -> Run:
         evaluations=evaluations,
         evaluations_dropped=run.evaluations_dropped + later.evaluations_dropped,
         user={**run.user, **later.user},
-        inputs=_first_reads(run.inputs + later.inputs),
+        inputs=_distinct_inputs(run.inputs + later.inputs),
         artifacts=tuple({each.path: each for each in run.artifacts + later.artifacts}.values()),
-        unseen=_joined_unseen(run, later),
+        unseen=_merge_unseen(run, later),
         files=run.files + later.files,
     )
 
 
-def _first_reads(inputs: tuple[Artifact, ...]) -> tuple[Artifact, ...]:
-    """A later process that read another version of a file must not hide the one that the training read."""
+def _distinct_inputs(inputs: tuple[Artifact, ...]) -> tuple[Artifact, ...]:
+    """Drops repeated inputs. Each version of a file stays, so a later read does not hide the training's."""
     found: dict[tuple[str | None, ...], Artifact] = {}
     for each in inputs:
         found.setdefault((each.path, each.role, each.digest), each)
     return tuple(found.values())
 
 
-def _joined_unseen(run: Run, later: Run) -> tuple[str, ...] | None:
+def _merge_unseen(run: Run, later: Run) -> tuple[str, ...] | None:
     if run.unseen is None:
         return None
     unwatched = ("the files of a later evaluation were not recorded",) if later.evaluations else ()

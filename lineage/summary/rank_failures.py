@@ -26,6 +26,7 @@ class _Document:
 
 
 def add_rank_failure(folder: Path, entry: RankFailure) -> None:
+    """Adds a failure to its rank's file in the folder, unless that holds it already."""
     path = folder / rank_name(entry.failure.rank or 0)
     earlier: list[RankFailure] = []
     with contextlib.suppress(FileNotFoundError, DamageError):
@@ -35,11 +36,12 @@ def add_rank_failure(folder: Path, entry: RankFailure) -> None:
 
 
 def encode_rank_failures(entries: list[RankFailure]) -> bytes:
+    """Returns the bytes of a rank's file."""
     return dump(_Document(entries))
 
 
 def decode_rank_failures(content: bytes) -> list[RankFailure]:
-    """Empty for a file of the same name that is not ours: users dump their own results per rank."""
+    """Decodes a rank's file. Returns nothing for a user's own `rank_<n>.json`."""
     is_ours = content.startswith(b'{"mindlineage"')
     entries: list[RankFailure] = load(_Document, content).mindlineage if is_ours else []
     return entries

@@ -44,7 +44,10 @@ def read_run(folder: StrPath) -> Run:
 
 
 def read_folder(folder: str, name: str, file_names: Iterable[str] | None = None) -> Run | None:
-    """Like `read_run`, but quiet, and None where there is no run. A caller that has the listing passes it."""
+    """Reads as `read_run` does, but logs nothing, and returns None if there is no run.
+
+    A caller that has listed the folder passes `file_names`.
+    """
     run = read_stored(folder, name, file_names)
     if run is None:
         return None
@@ -87,12 +90,12 @@ def read_stored(folder: str, name: str, file_names: Iterable[str] | None = None)
 
 
 def assemble(folder: str, name: str, file_names: Iterable[str], read: Callable[[str], bytes]) -> Run | None:
-    """A run from files that `read` gets by name, wherever they are. FileNotFoundError passes through."""
+    """Builds a run from the files that `read` gets by name. FileNotFoundError passes through."""
     file_names = list(file_names)
     lineage_names = [each for each in file_names if is_lineage_name(each)]
     if len(lineage_names) > 1:
         lineage_names = in_order(lineage_names)
-    files = [(each, _decode(each, read, name, folder)) for each in lineage_names]
+    files = [(each, _read_and_decode(each, read, name, folder)) for each in lineage_names]
     if len(file_names) == len(files) == 1 and (only := files[0][1]).run and not only.damage:
         return only.run
     warnings = [f"{os.path.join(folder, each)}: {file.damage}" for each, file in files if file.damage]
@@ -119,7 +122,7 @@ def assemble(folder: str, name: str, file_names: Iterable[str], read: Callable[[
     return annotated(run, annotations) if annotations else run
 
 
-def _decode(file_name: str, read: Callable[[str], bytes], name: str, folder: str) -> Decoded:
+def _read_and_decode(file_name: str, read: Callable[[str], bytes], name: str, folder: str) -> Decoded:
     try:
         return decode_run(read(file_name), name=name, folder=folder, files=(file_name,))
     except FileNotFoundError:
@@ -131,6 +134,7 @@ def _decode(file_name: str, read: Callable[[str], bytes], name: str, folder: str
 
 
 def read_file(path: str) -> bytes:
+    """Returns a file's bytes. Raises `DamageError` if it is not a regular file, or is too large."""
     descriptor = os.open(path, _OPEN_FLAGS)
     try:
         status = os.fstat(descriptor)

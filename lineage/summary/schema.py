@@ -20,7 +20,7 @@ _IMPLEMENTATION = "PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION"
 
 
 def _mindspore_needs_pure_python() -> bool:
-    """Up to 2.7, its generated code loads on protobuf 4 or later only in the pure Python implementation."""
+    """Detects MindSpore up to 2.7, whose generated code needs protobuf's pure Python backend from 4 on."""
     if "mindspore" in sys.modules or _IMPLEMENTATION in os.environ or google.protobuf.__version__[:2] == "3.":
         return False
     spec = importlib.util.find_spec("mindspore")
@@ -109,7 +109,7 @@ _MESSAGES: dict[str, dict[str, tuple[int, str]]] = {
 
 
 def message_classes(messages: dict[str, dict[str, tuple[int, str]]], *names: str) -> list[Any]:
-    """The named classes of a table like ours, in a pool of their own."""
+    """Builds the named message classes from a table like `_MESSAGES`, in a pool of their own."""
     file = descriptor_pb2.FileDescriptorProto(name="mindlineage.proto", package="mindlineage")
     for message_name, fields in messages.items():
         message = file.message_type.add(name=message_name)
@@ -134,8 +134,10 @@ LineageEvent, ExtensionOnly, CurveEvent = message_classes(
 
 
 def to_wire(text: str) -> bytes:
+    """Encodes text for a bytes field, replacing what UTF-8 cannot hold."""
     return text.encode("utf-8", "replace")
 
 
 def from_wire(data: bytes) -> str:
+    """Decodes a bytes field, replacing invalid UTF-8."""
     return data.decode("utf-8", "replace")

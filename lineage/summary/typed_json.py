@@ -22,15 +22,16 @@ MAX_STAGES_DEEP = 100
 
 
 def stored_fields(value: Any, *, without: tuple[str, ...] = ()) -> dict[str, Any]:
+    """Returns the fields of a dataclass that are compared and differ from their defaults."""
     return {
         name: member
-        for name, default in _defaults(value.__class__, without)
+        for name, default in _field_defaults(value.__class__, without)
         if (member := getattr(value, name)) is not default and (default is None or member != default)
     }
 
 
 @functools.cache
-def _defaults(kind: Any, without: tuple[str, ...]) -> list[tuple[str, Any]]:
+def _field_defaults(kind: Any, without: tuple[str, ...]) -> list[tuple[str, Any]]:
     return [
         (
             field.name,
@@ -51,11 +52,12 @@ _encode = json.JSONEncoder(
 
 
 def dump(value: Any) -> bytes:
+    """Encodes a value, with any dataclasses and paths in it, as compact JSON."""
     return _encode(value).encode("utf-8", "replace")
 
 
 def load(kind: Any, text: bytes) -> Any:
-    """A value of that type. Raises DamageError for bad JSON, or a value that is not of its field's type.
+    """Decodes JSON as `kind`. Raises `DamageError` for bad JSON, or a value of the wrong type.
 
     Read a dataclass from here by its attributes: `vars` lacks the fields that are at their default.
     """
@@ -74,6 +76,7 @@ def load(kind: Any, text: bytes) -> Any:
 
 
 def parse(text: bytes) -> Any:
+    """Decodes JSON of any shape. Raises `DamageError` for bad JSON."""
     return load(Any, text)
 
 
@@ -83,7 +86,7 @@ def _decoder(kind: Any) -> Callable[[bytes], Any]:
 
 
 def check_values(values: Any, depth: int = 1) -> Any:
-    """The same dict, if it is nested no deeper than our writers nest."""
+    """Returns the dict. Raises `DamageError` if it is none, or is nested deeper than our writers nest."""
     if depth > MAX_DEPTH:
         raise DamageError(f"it holds a value nested past the limit of {MAX_DEPTH}")
     if depth == 1 and type(values) is not dict:
@@ -95,6 +98,7 @@ def check_values(values: Any, depth: int = 1) -> Any:
 
 
 def check_pipeline(pipeline: Stage | None) -> None:
+    """Raises `DamageError` if the stages or their parameters are nested too deeply."""
     if pipeline:
         if depth_of(pipeline) > MAX_STAGES_DEEP:
             raise DamageError(f"its pipeline is nested past the limit of {MAX_STAGES_DEEP} stages")
@@ -104,6 +108,7 @@ def check_pipeline(pipeline: Stage | None) -> None:
 
 
 def check_layers(layers: tuple[Layer, ...], depth: int = 1) -> None:
+    """Raises `DamageError` if the layers or their arguments are nested too deeply."""
     if depth > MAX_STAGES_DEEP:
         raise DamageError(f"its layers are nested past the limit of {MAX_STAGES_DEEP}")
     for layer in layers:
@@ -113,7 +118,7 @@ def check_layers(layers: tuple[Layer, ...], depth: int = 1) -> None:
 
 
 def depth_of(root: Any) -> int:
-    """The number of levels in a tree whose nodes have `children`."""
+    """Counts the levels of a tree whose nodes have `children`."""
     depth, level = 0, [root]
     while level:
         depth, level = depth + 1, [child for each in level for child in each.children]
