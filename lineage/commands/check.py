@@ -34,25 +34,24 @@ def command(base: str, output_format: str) -> None:
     Says which runs MindInsight would drop, hide, misread or choke on if it were started on DIR, and why.
     Exits with 1 if it finds anything.
     """
-    from lineage.commands.render.output import write_lines
-    from lineage.query.table.documents import dumps
+    from lineage.commands.render.output import write_json, write_lines
     from lineage.viewing import check_runs
 
     check = check_runs(base)
     if output_format == "json":
-        write_lines([dumps(check, indent=2)], for_people=False)
+        write_json(check)
     else:
-        write_lines(map(inert, _lines(check)))
+        write_lines(map(inert, _report_lines(check)))
     if check.findings:
         raise click.exceptions.Exit(1)
 
 
-def _lines(check: Check) -> Iterator[str]:
+def _report_lines(check: Check) -> Iterator[str]:
     for kind, group in itertools.groupby(check.findings, lambda finding: finding.kind):
         findings = list(group)
         yield f"{_HEADINGS[kind]}:"
         if kind == "hidden":
-            yield from _by_cause(findings)
+            yield from _lines_by_cause(findings)
         else:
             for finding in findings:
                 yield f"  {finding.run}/{finding.file}" if finding.file else f"  {finding.run}"
@@ -68,7 +67,7 @@ def _lines(check: Check) -> Iterator[str]:
         yield f"Checked {runs}: no file is damaged, and MindInsight would lose nothing."
 
 
-def _by_cause(findings: Sequence[Finding]) -> Iterator[str]:
+def _lines_by_cause(findings: Sequence[Finding]) -> Iterator[str]:
     """Names only the first runs for each cause, since one cause may hide thousands."""
     runs: dict[str, list[str]] = {}
     for finding in findings:

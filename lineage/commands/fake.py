@@ -79,12 +79,12 @@ def command(
     from lineage.synthetic.plan import MisuseError, make_plan
 
     try:
-        _write(folder, make_plan(random=not no_random, **options), workers, interval if live else None)
+        _write_runs(folder, make_plan(random=not no_random, **options), workers, interval if live else None)
     except MisuseError as error:
         raise click.UsageError(inert(str(error))) from None
 
 
-def _write(folder: str, plan: Plan, workers: int | None, live_interval: float | None) -> None:
+def _write_runs(folder: str, plan: Plan, workers: int | None, live_interval: float | None) -> None:
     from lineage.synthetic.generation import write_generation
     from lineage.synthetic.live import write_live
 

@@ -34,10 +34,10 @@ def command(path: str, base: str, output_format: str) -> None:
     if output_format == "json":
         write_json(impact)
     else:
-        write_lines(_lines(impact, base))
+        write_lines(_impact_lines(impact, base))
 
 
-def _lines(impact: Impact, base: str) -> Iterator[str]:
+def _impact_lines(impact: Impact, base: str) -> Iterator[str]:
     from lineage.commands.render.grid import section
     from lineage.commands.render.output import bold
     from lineage.commands.render.terminal import inert
@@ -49,16 +49,22 @@ def _lines(impact: Impact, base: str) -> Iterator[str]:
     for title, is_user in (("Used by", True), ("Their descendants", False)):
         if runs := [each for each in impact.runs if bool(each.uses) == is_user]:
             yield f"\n{bold(f'{title} ({len(runs)})')}"
-            yield from (line if line.isprintable() else inert(line) for each in runs for line in _entry(each))
+            yield from (
+                line if line.isprintable() else inert(line)
+                for each in runs
+                for line in _affected_run_lines(each)
+            )
     title = "Not counted: these read the same path while it held something else"
     yield from section(title, [[each.label, each.way_text] for each in impact.other_versions])
     title = "There may be more descendants: what these wrote is not fully known"
-    yield from _reasons(title, [(each, each.unseen) for each in impact.runs if each.unseen])
+    yield from _reasons_section(title, [(each, each.unseen) for each in impact.runs if each.unseen])
     title = "May have used it: their reads are not fully known"
-    yield from _reasons(title, [(each, each.reasons) for each in impact.unknown])
+    yield from _reasons_section(title, [(each, each.reasons) for each in impact.unknown])
 
 
-def _reasons(title: str, runs: Sequence[tuple[Affected | Undecided, tuple[str, ...]]]) -> Iterator[str]:
+def _reasons_section(
+    title: str, runs: Sequence[tuple[Affected | Undecided, tuple[str, ...]]]
+) -> Iterator[str]:
     from lineage.commands.render.grid import section
 
     rows = [[run.label, "; ".join(reasons)] for run, reasons in runs[:_UNKNOWN_SHOWN]]
@@ -67,7 +73,7 @@ def _reasons(title: str, runs: Sequence[tuple[Affected | Undecided, tuple[str, .
     return section(f"{title} ({len(runs)})", rows)
 
 
-def _entry(run: Affected) -> list[str]:
+def _affected_run_lines(run: Affected) -> list[str]:
     lines = [f"  {'' if run.certain else 'possibly '}{run.label}  ({run.status})  {run.way_text}"]
     if (more := len(run.checkpoints) - _CHECKPOINTS_SHOWN) > 0:
         lines.append(f"    checkpoint  ... {more} earlier, which the JSON lists")

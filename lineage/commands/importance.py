@@ -17,7 +17,7 @@ _WIDEST_VALUE = 40
 
 
 def metric_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Adds `metric` and `lower_is_better`."""
+    """Adds the options `metric` and `lower_is_better` to a command."""
     metric = click.option(
         "--metric",
         metavar="NAME",
@@ -44,18 +44,17 @@ def command(
     DIR is a folder or a bucket URL, with runs at any depth. By default it is `runs`, or else the current
     folder. A hyperparameter is named only if its effect stands out from chance. Steps are left out.
     """
-    from lineage.commands.render.output import write_lines
+    from lineage.commands.render.output import write_json, write_lines
     from lineage.query.compare.importance.ranking import rank_settings
-    from lineage.query.table.documents import dumps
 
     importance = rank_settings(base, metric, where=where, lower_is_better=lower_is_better)
     if output_format == "json":
-        write_lines([dumps(importance, indent=2)], for_people=False)
+        write_json(importance)
     else:
-        write_lines(_lines(importance))
+        write_lines(_importance_lines(importance))
 
 
-def _lines(importance: Importance) -> list[str]:
+def _importance_lines(importance: Importance) -> list[str]:
     from lineage.commands.render.grid import grid_lines, shortened
     from lineage.query.compare.importance.result import best_text, share_text, verdict_text
 
@@ -65,7 +64,7 @@ def _lines(importance: Importance) -> list[str]:
             inert(effect.name),
             share,
             shortened(inert(best_text(effect)), _WIDEST_VALUE),
-            inert(_some(effect.same_as, 2)),
+            inert(_join_first(effect.same_as, 2)),
         ]
         for effect in importance.settings
         if (share := share_text(effect))
@@ -76,9 +75,9 @@ def _lines(importance: Importance) -> list[str]:
         lines += ["", *grid_lines([header, *rows], right=[1])]
     others = tuple(effect.name for effect in importance.settings if not effect.matters)
     if others and importance.verdict != "too_few_runs":
-        lines += ["", inert(f"No clear effect: {_some(others, 20)}")]
+        lines += ["", inert(f"No clear effect: {_join_first(others, 20)}")]
     return lines
 
 
-def _some(names: tuple[str, ...], limit: int) -> str:
+def _join_first(names: tuple[str, ...], limit: int) -> str:
     return ", ".join(names[:limit]) + (f" and {len(names) - limit} more" if len(names) > limit else "")

@@ -15,17 +15,23 @@ from lineage.commands.render.terminal import inert
 if TYPE_CHECKING:
     from lineage.query import Groups, Selection
 
-_SUFFIXES = {".json": "json", ".csv": "csv", ".md": "markdown", ".tex": "latex", ".parquet": "parquet"}
+_FORMATS_BY_SUFFIX = {
+    ".json": "json",
+    ".csv": "csv",
+    ".md": "markdown",
+    ".tex": "latex",
+    ".parquet": "parquet",
+}
 
 
-def _titles(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
+def _parse_titles(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
     pairs = [each for text in given for each in re.split(r",(?=[^\s,=]+=)", text)]
     if wrong := [text for text in pairs if "=" not in text[1:]]:
         raise click.BadParameter(f"write COLUMN=TITLE, not {wrong[0]!r}")
     return {name.strip(): title for name, _, title in (text.partition("=") for text in pairs)}
 
 
-def _decimals(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -> dict[str, int]:
+def _parse_decimals(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -> dict[str, int]:
     pairs = (each.rpartition("=") for text in given for each in text.split(","))
     return {name.strip(): click.IntRange(0, 17)(count, param, ctx) or 0 for name, _, count in pairs}
 
@@ -44,7 +50,7 @@ def _decimals(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]
     "titles",
     metavar="COLUMN=TITLE,...",
     multiple=True,
-    callback=_titles,
+    callback=_parse_titles,
     help="Give a table's column this title.",
 )
 @click.option(
@@ -52,7 +58,7 @@ def _decimals(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]
     "decimals",
     metavar="[COLUMN=]N",
     multiple=True,
-    callback=_decimals,
+    callback=_parse_decimals,
     help="Print N decimals in a table: in this column, or else in all metrics and losses.",
 )
 @click.option("--across-seeds", is_flag=True, help="Average the runs that differ only in their seed.")
@@ -62,7 +68,7 @@ def _decimals(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]
 @click.option(
     "--format",
     "output_format",
-    type=click.Choice(["table", *_SUFFIXES.values()]),
+    type=click.Choice(["table", *_FORMATS_BY_SUFFIX.values()]),
     help="By default a table, or what the ending of --output says.",
 )
 @click.option("--output", metavar="FILE", type=click.Path(dir_okay=False), help="Write to this file.")
@@ -93,11 +99,13 @@ def command(
     from lineage.query.table.scanning import collector_paused
     from lineage.query.table.selection import listed_runs, select_runs
 
-    output_format = output_format or _SUFFIXES.get(os.path.splitext(output or "")[1].lower(), "table")
+    output_format = output_format or _FORMATS_BY_SUFFIX.get(
+        os.path.splitext(output or "")[1].lower(), "table"
+    )
     asked, grouped = split_list(columns), across_seeds or bool(group_by)
     if group_by and (across_seeds or not split_list(group_by)):
         raise click.UsageError("give either --across-seeds, or --group-by with a column")
-    _check_output(output_format, output, watch=watch, is_styled=bool(titles or decimals))
+    _check_format_options(output_format, output, watch=watch, is_styled=bool(titles or decimals))
     if watch:
         from lineage.commands.render.watching import follow
 
@@ -134,18 +142,18 @@ def command(
             write_lines(lines, output, for_people=output_format == "table")
             if more and sys.stdout.isatty() and not output:
                 notes.append("Not all columns fit: choose with --columns, or see all with --format csv.")
-    for note in _why_empty(found, base, limit) or notes:
+    for note in _empty_result_notes(found, base, limit) or notes:
         click.echo(inert(note), err=True)
 
 
-def _check_output(output_format: str, output: str | None, *, watch: bool, is_styled: bool) -> None:
+def _check_format_options(output_format: str, output: str | None, *, watch: bool, is_styled: bool) -> None:
     if output_format == "parquet" and not output and sys.stdout.isatty():
         raise click.UsageError("Parquet is not for a terminal: add --output FILE")
     if is_styled and (watch or output_format in ("json", "csv", "parquet")):
         raise click.UsageError("--rename and --round are for the formats table, markdown and latex")
 
 
-def _why_empty(found: Selection | Groups, base: str, limit: int | None) -> list[str]:
+def _empty_result_notes(found: Selection | Groups, base: str, limit: int | None) -> list[str]:
     if not found.total:
         return [f"There are no runs in {base}."]
     return [] if len(found) or limit == 0 else [f"None of the {found.total} runs meets the condition."]

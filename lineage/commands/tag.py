@@ -46,7 +46,7 @@ def command(
     given = [*names, *tags]
     tagged = tag_runs([first, *others], add=() if remove else given, remove=given if remove else ())
     for name in () if remove else names:
-        if _looks_like(name, run):
+        if _resembles_run_name(name, run):
             warn(f"no run is called {name}, so it was taken for a tag; --remove takes it away")
     if output_format == "json":
         documents = [{"run": each.name, "id": each.id, "tags": each.tags} for each in tagged]
@@ -56,8 +56,8 @@ def command(
         write_lines(map(inert, lines))
 
 
-def _looks_like(word: str, run: str) -> bool:
-    """Whether a word may be a mistyped neighbour of the run, as `s33` and `runs/s33` are of `runs/s1`."""
+def _resembles_run_name(word: str, run: str) -> bool:
+    """Tells whether a word may be a mistyped name of a sibling run, as `s33` is beside `runs/s1`."""
     import difflib
 
     if word == os.path.basename(run.rstrip("/")):

@@ -26,17 +26,17 @@ _POSITIVE = click.IntRange(1)
 _SWITCH: dict[str, Any] = {"type": bool, "is_flag": False, "flag_value": True, "default": None}
 
 
-def _defaults(name: str) -> str:
+def _defaults_help(name: str) -> str:
     return f"[default: {', '.join(f'{values[name]} for {key}' for key, values in _DEFAULTS.items())}]"
 
 
-def _finite(context: click.Context, option: click.Parameter, value: float | None) -> float | None:
+def _check_finite(context: click.Context, option: click.Parameter, value: float | None) -> float | None:
     if value is not None and not math.isfinite(value):
         raise click.BadParameter(f"{value} is not a finite number.")
     return value
 
 
-def _sink_size(context: click.Context, option: click.Parameter, value: int) -> int:
+def _check_sink_size(context: click.Context, option: click.Parameter, value: int) -> int:
     if value != -1 and value <= 0:
         raise click.BadParameter(f"{value} is neither -1 nor positive.")
     return value
@@ -57,18 +57,18 @@ def _sink_size(context: click.Context, option: click.Parameter, value: int) -> i
 @click.option("--ckpt_url", metavar="FILE", help="A checkpoint to start from.")
 @click.option("--pretrain_url", metavar="JSON", help="OpenI's list of pretrained checkpoints.")
 @click.option("--train_url", metavar="DIR", help="The folder or bucket URL for the run. [default: runs]")
-@click.option("--epoch_size", type=_POSITIVE, metavar="N", help=f"Epochs. {_defaults('epoch_size')}")
+@click.option("--epoch_size", type=_POSITIVE, metavar="N", help=f"Epochs. {_defaults_help('epoch_size')}")
 @click.option("--batch_size", type=_POSITIVE, metavar="N", default=32, help="Rows per step on one device.")
 @click.option(
     "--learning_rate",
     "--lr",
     type=click.FloatRange(0, min_open=True),
     metavar="X",
-    callback=_finite,
-    help=_defaults("learning_rate"),
+    callback=_check_finite,
+    help=_defaults_help("learning_rate"),
 )
 @click.option(
-    "--momentum", type=click.FloatRange(0, 1, max_open=True), metavar="X", default=0.9, callback=_finite
+    "--momentum", type=click.FloatRange(0, 1, max_open=True), metavar="X", default=0.9, callback=_check_finite
 )
 @click.option("--seed", type=click.IntRange(0, 2**31 - 1), metavar="N", default=1)
 @click.option("--save_checkpoint_steps", type=_POSITIVE, metavar="N", help="[default: once an epoch]")
@@ -83,13 +83,15 @@ def _sink_size(context: click.Context, option: click.Parameter, value: int) -> i
 @click.option("--devices", type=_POSITIVE, metavar="N", help="Start N data-parallel workers through msrun.")
 @click.option("--run_distribute", help="Refuse to train on one device.", **_SWITCH)
 @click.option("--dataset_sink_mode", help="Feed the device directly. [default: except on CPU]", **_SWITCH)
-@click.option("--sink_size", metavar="N", default=-1, callback=_sink_size, help="Steps per epoch if sinking.")
+@click.option(
+    "--sink_size", metavar="N", default=-1, callback=_check_sink_size, help="Steps per epoch if sinking."
+)
 @click.option(
     "--validation_size",
     type=click.IntRange(0),
     metavar="N",
     default=0,
-    help="Hold out N training rows, and score them after each epoch.",
+    help="Hold out N training rows, and evaluate on them after each epoch.",
 )
 @click.option(
     "--export", type=click.Choice(["mindir", "onnx"], case_sensitive=False), help="Export the model."
@@ -110,7 +112,7 @@ def command(unknown: tuple[str, ...], model_url: str | None, **flags: Any) -> No
     words = [*unknown, *([f"--model_url={model_url}"] if model_url else [])]
     if results := c2net_results(flags_in(words)):
         flags["train_url"], words = results, list(unknown)
-    _ignore(words)
+    _warn_of_unknown_flags(words)
     if importlib.util.find_spec("mindspore") is None:
         raise MissingExtraError.of("MindSpore", "mindspore")
     _import_our_trainer()
@@ -126,7 +128,7 @@ def command(unknown: tuple[str, ...], model_url: str | None, **flags: Any) -> No
         run(settings, Console(lambda line: click.echo(inert(line)), progress))
 
 
-def _ignore(words: list[str]) -> None:
+def _warn_of_unknown_flags(words: list[str]) -> None:
     if words and not words[0].startswith("-"):
         raise click.UsageError(
             f"'{inert(words[0])}' follows no flag. Name data with --data_url, and put JSON in single quotes."
@@ -137,7 +139,7 @@ def _ignore(words: list[str]) -> None:
 
 
 def _import_our_trainer() -> None:
-    """The one beside this package: users often have a trainer.py of their own earlier on the path."""
+    """Imports the `trainer` beside this package, since users often have a trainer.py of their own."""
     spec = importlib.machinery.PathFinder.find_spec("trainer", [os.path.dirname(lineage.__path__[0])])
     if "trainer" not in sys.modules and spec and spec.loader:
         sys.modules["trainer"] = importlib.util.module_from_spec(spec)

@@ -35,13 +35,13 @@ def command(base: str, output_format: str) -> None:
         documents = [{"run": each.run, "ok": each.ok, **vars(each)} for each in results]
         write_json(documents[0] if single else {"ok": not failed, "runs": documents})
     else:
-        lines = [line for each in results for line in _lines(each, brief=not single)]
+        lines = [line for each in results for line in _verification_lines(each, brief=not single)]
         write_lines(lines if single else [*lines, f"{len(results) - failed} of {len(results)} runs pass"])
     if failed:
         raise click.exceptions.Exit(1)
 
 
-def _lines(result: Verification, *, brief: bool) -> Iterator[str]:
+def _verification_lines(result: Verification, *, brief: bool) -> Iterator[str]:
     from lineage.commands.render.grid import grid_lines
     from lineage.commands.render.terminal import inert
 

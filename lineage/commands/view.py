@@ -52,17 +52,19 @@ def command(
         raise click.UsageError("--as-is shows all of DIR: leave it out to use --where, --sort or --limit")
     with handling(_STOP_SIGNALS, _interrupt_once):
         if as_is:
-            _serve_as_it_is(base, port, mindinsight)
+            _serve_unrepaired(base, port, mindinsight)
             return
         with (
-            view_runs(base, where, sort, limit, port=port, mindinsight=mindinsight, progress=_say) as view,
+            view_runs(
+                base, where, sort, limit, port=port, mindinsight=mindinsight, progress=_print_progress
+            ) as view,
             contextlib.suppress(KeyboardInterrupt),
         ):
-            _announce("1 run" if len(view) == 1 else f"{len(view)} runs", view.url)
+            _print_url("1 run" if len(view) == 1 else f"{len(view)} runs", view.url)
             view.follow()
 
 
-def _serve_as_it_is(base: str, port: int, mindinsight: str | None) -> None:
+def _serve_unrepaired(base: str, port: int, mindinsight: str | None) -> None:
     from pathlib import Path
 
     from lineage.viewing.installation import mindinsight_python
@@ -72,26 +74,26 @@ def _serve_as_it_is(base: str, port: int, mindinsight: str | None) -> None:
         raise click.ClickException(f"{inert(base)} is no local folder, which --as-is needs")
     with (
         listen(port) as listener,
-        serving(Path(base), mindinsight_python(mindinsight, _say), listener) as server,
+        serving(Path(base), mindinsight_python(mindinsight, _print_progress), listener) as server,
         contextlib.suppress(KeyboardInterrupt),
     ):
-        _announce(base, server.url)
+        _print_url(base, server.url)
         server.watch()
 
 
-def _say(line: str) -> None:
+def _print_progress(line: str) -> None:
     is_detail = line.startswith(" ")
     if sys.stderr.isatty() or not is_detail:
         click.echo(inert(line), err=True)
 
 
-def _announce(what: str, url: str) -> None:
-    _say(f"MindInsight shows {what}. Ctrl-C stops it.")
+def _print_url(what: str, url: str) -> None:
+    _print_progress(f"MindInsight shows {what}. Ctrl-C stops it.")
     click.echo(f"{url}/#/model-traceback")
 
 
 def _interrupt_once(*_: object) -> None:
-    """A second signal must not cut the cleaning up short."""
+    """Raises KeyboardInterrupt, and ignores further signals so that the clean-up can finish."""
     for number in _STOP_SIGNALS:
         signal.signal(number, signal.SIG_IGN)
     raise KeyboardInterrupt

@@ -16,6 +16,8 @@ _WIDEST_LINE = 60
 
 
 def dot_lines(trace: Trace) -> Iterator[str]:
+    """Yields the trace as a Graphviz graph."""
+
     def quoted(lines: list[str]) -> str:
         escaped = (re.sub(r'(["\\])', r"\\\1", line).replace("&", "&amp;") for line in lines)
         return '"' + "\\n".join(escaped) + '"'
@@ -31,6 +33,8 @@ def dot_lines(trace: Trace) -> Iterator[str]:
 
 
 def mermaid_lines(trace: Trace) -> Iterator[str]:
+    """Yields the trace as a Mermaid flowchart."""
+
     def quoted(lines: list[str]) -> str:
         escaped = (re.sub(r"[^\w .,=/-]", lambda found: f"#{ord(found[0])};", line) for line in lines)
         return f'"{"<br>".join(escaped)}"'
@@ -52,30 +56,38 @@ class _Diagram:
         self.arrows: dict[tuple[str, str, str, bool], None] = {}
         runs = {trace.label(run): run for run in trace.runs}
         for source in trace.sources:
-            lines = [source.hub_name or _name(source.path)] + ["(its run is missing)"] * source.missing_run
+            lines = [source.hub_name or _file_name(source.path)] + [
+                "(its run is missing)"
+            ] * source.missing_run
             for label in source.read_by:
-                self._connect(self._node((source.path, source.digest), "file", lines), self._run(runs[label]))
-        traced = self._node(trace.digest, "file", [_name(trace.checkpoint)])
+                self._connect(
+                    self._add_node((source.path, source.digest), "file", lines), self._run_node(runs[label])
+                )
+        traced = self._add_node(trace.digest, "file", [_file_name(trace.checkpoint)])
         records = {(id(e.run), file) for e in trace.writers if e.by == "digest" for file in e.checkpoints}
         for link in (*(each for each in trace.ancestors[::-1] if each.parent), *trace.descendants):
             role = "" if link.role == "input" else link.role or "weights"
             certain = link.certain and (link.named or len(link.checkpoints) < 2)
             if link.parent is None:
-                self._connect(traced, self._run(link.child), role, certain)
+                self._connect(traced, self._run_node(link.child), role, certain)
             elif not link.checkpoints:
-                self._connect(self._run(link.parent), self._run(link.child), "final weights", certain)
+                self._connect(
+                    self._run_node(link.parent), self._run_node(link.child), "final weights", certain
+                )
             for file in link.checkpoints if link.parent else ():
                 key = id(link.parent), file
-                node = traced if key in records else self._node(key, "file", [_name(file.path)])
-                self._connect(self._run(link.parent or link.child), node)
-                self._connect(node, self._run(link.child), role, certain)
+                node = traced if key in records else self._add_node(key, "file", [_file_name(file.path)])
+                self._connect(self._run_node(link.parent or link.child), node)
+                self._connect(node, self._run_node(link.child), role, certain)
         for match in trace.writers:
-            self._connect(self._run(match.run), traced, "", len(trace.writers) == 1 or match.by == "part")
+            self._connect(
+                self._run_node(match.run), traced, "", len(trace.writers) == 1 or match.by == "part"
+            )
 
-    def _run(self, run: Run) -> str:
-        return self._node(id(run), "run", [self._trace.label(run), command_text(run)])
+    def _run_node(self, run: Run) -> str:
+        return self._add_node(id(run), "run", [self._trace.label(run), command_text(run)])
 
-    def _node(self, key: object, kind: str, lines: list[str]) -> str:
+    def _add_node(self, key: object, kind: str, lines: list[str]) -> str:
         texts = [shortened(inert(line), _WIDEST_LINE) for line in lines if line]
         return self.nodes.setdefault(key, (f"{kind}{len(self.nodes)}", texts))[0]
 
@@ -83,5 +95,5 @@ class _Diagram:
         self.arrows[start, end, inert(label), certain] = None
 
 
-def _name(path: str) -> str:
+def _file_name(path: str) -> str:
     return os.path.basename(os.path.abspath(path)) or path

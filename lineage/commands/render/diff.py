@@ -13,6 +13,7 @@ from lineage.query.compare.diff import Diff, texts_of, title_of
 
 
 def diff_lines(diff: Diff) -> Iterator[str]:
+    """Yields the table of differences, and then what could not be compared."""
     rows, group = [["", *diff.runs]], None
     for difference in diff.differences:
         if difference.group is not group:

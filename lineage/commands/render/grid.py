@@ -12,6 +12,7 @@ from lineage.commands.render.output import bold
 from lineage.commands.render.terminal import inert
 
 GAP = 2
+PIPE_WIDTH = 120  # For what must be fitted even where there is no terminal.
 _NARROWEST = 16
 _Node = TypeVar("_Node")
 
@@ -28,6 +29,7 @@ def terminal_width() -> int | None:
 
 
 def width_of(text: str) -> int:
+    """Returns the number of terminal cells that the text takes."""
     if text.isascii():
         return len(text)
     from rich.cells import cell_len
@@ -66,14 +68,16 @@ def wrapped_grid(rows: Sequence[Sequence[str]]) -> Iterator[str]:
     while widest > _NARROWEST and sum(min(width, widest) for width in widths) > room:
         widest -= 1
     widest = max(widest, _NARROWEST)
-    pieces = [list(zip_longest(*(_chopped(text, widest) for text in row), fillvalue="")) for row in cells]
+    pieces = [
+        list(zip_longest(*(_split_to_width(text, widest) for text in row), fillvalue="")) for row in cells
+    ]
     lines = grid_lines([piece for row, each in zip(cells, pieces) if len(row) > 1 for piece in each])
     for number, (row, each) in enumerate(zip(cells, pieces)):
         text = "\n".join(next(lines) for _ in each) if len(row) > 1 else row[0]
         yield text if number and len(row) > 1 else bold(text)
 
 
-def _chopped(text: str, width: int) -> list[str]:
+def _split_to_width(text: str, width: int) -> list[str]:
     pieces = [""]
     for character in text:
         if width_of(pieces[-1] + character) > width:
@@ -95,6 +99,7 @@ def tree_lines(
     lines_of: Callable[[_Node], list[str]],
     children_of: Callable[[_Node], Sequence[_Node]],
 ) -> Iterator[str]:
+    """Draws trees depth first, with each node's own lines."""
     pending = [(root, "", "") for root in reversed(roots)]
     while pending:
         node, first_prefix, prefix = pending.pop()

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from lineage.commands.render import tables
-from lineage.commands.render.grid import terminal_width
+from lineage.commands.render.grid import PIPE_WIDTH, terminal_width
 from lineage.commands.render.tables import Columns
 from lineage.commands.render.terminal import inert
 from lineage.errors import LineageError
@@ -27,17 +27,16 @@ from lineage.values import as_text
 if TYPE_CHECKING:
     from lineage.query.table.groups import Groups
 
-WIDTH_OF_A_PIPE = 120
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r\n]")
-_CONTROL = re.compile("[^\t\n]+")
+_BETWEEN_TABS_AND_NEWLINES = re.compile("[^\t\n]+")
 
 
 def export_lines(
     found: Selection | Groups, asked: list[str], output_format: str, *, ids: bool
 ) -> Iterable[str]:
-    """Returns JSON or CSV. `ids` adds them to the usual keys of the JSON."""
+    """Returns the lines of JSON or CSV. `ids` adds each run's id to the usual keys of the JSON."""
     if output_format == "json":
-        return _json_lines(_documents(found, asked, ids), len(found))
+        return _json_lines(_json_rows(found, asked, ids), len(found))
     return csv_lines(_all_columns(found, asked))
 
 
@@ -57,10 +56,10 @@ def listing_lines(
     columns, place = _table_columns(found, asked, named=is_fitted)
     if titles or decimals:
         columns = list(columns)
-        style = _style([name for name, _ in columns], titles, decimals)
+        style = _resolve_style([name for name, _ in columns], titles, decimals)
     if is_fitted:
         width = None if to_file else terminal_width()
-        room = width or WIDTH_OF_A_PIPE
+        room = width or PIPE_WIDTH
         return tables.fitted_lines(columns, room, cut_names=bool(width), style=style, place=place)
     columns = sorted(columns, key=lambda column: place(column[0]))
     if output_format == "latex":
@@ -72,8 +71,8 @@ def listing_lines(
     return lines_of(columns, style), False
 
 
-def _style(shown: list[str], titles: Mapping[str, str], decimals: Mapping[str, int]) -> tables.Style:
-    """The decimals under an empty name are those of the results: 0.001 as a learning rate must stay."""
+def _resolve_style(shown: list[str], titles: Mapping[str, str], decimals: Mapping[str, int]) -> tables.Style:
+    """Resolves --rename and --round to columns. A bare --round is for results, not for hyperparameters."""
 
     def column(name: str) -> str:
         try:
@@ -88,6 +87,7 @@ def _style(shown: list[str], titles: Mapping[str, str], decimals: Mapping[str, i
 
 
 def parquet_of(found: Selection | Groups, asked: list[str]) -> bytes:
+    """Returns the runs or groups as the bytes of a Parquet file."""
     from lineage.query.table.sql.parquet import parquet_bytes
 
     return parquet_bytes({name: list(values) for name, values in _all_columns(found, asked)})
@@ -113,7 +113,7 @@ def _all_columns(found: Selection | Groups, asked: list[str]) -> Columns:
     return [(name, found.column(name)) for name in filled_columns(found, asked or None)]
 
 
-def _documents(found: Selection | Groups, asked: list[str], ids: bool) -> Iterable[dict[str, Any]]:
+def _json_rows(found: Selection | Groups, asked: list[str], ids: bool) -> Iterable[dict[str, Any]]:
     if not isinstance(found, Selection):
         return found.rows(asked or None)
     names = [*LISTED_KEYS, "id"] if ids else [*LISTED_KEYS]
@@ -128,33 +128,34 @@ def _documents(found: Selection | Groups, asked: list[str], ids: bool) -> Iterab
 
 
 def _json_lines(documents: Iterable[dict[str, Any]], count: int) -> Iterator[str]:
-    """One row on each line."""
+    """Yields a JSON array with one row on each line."""
     yield "[" if count else "[]"
     for number, document in enumerate(documents, 1):
         yield f"  {dumps(document)}" + ("," if number < count else "\n]")
 
 
 def csv_lines(columns: Columns) -> Iterator[str]:
+    """Yields the columns as CSV, in which no text can act as a formula."""
     buffer = io.StringIO()
     writer = csv.writer(buffer, lineterminator="\n")
-    for row in zip(*[map(_csv_cell, [name, *_exported(name, values)]) for name, values in columns]):
+    for row in zip(*[map(_csv_cell, [name, *_with_iso_times(name, values)]) for name, values in columns]):
         writer.writerow(row)
         yield buffer.getvalue()[:-1]
         buffer.seek(0)
         buffer.truncate()
 
 
-def _exported(name: str, values: Sequence[Any]) -> Sequence[Any]:
+def _with_iso_times(name: str, values: Sequence[Any]) -> Sequence[Any]:
     return [iso_time(value) for value in values] if field_of(name).time else values
 
 
 def _csv_cell(value: Any) -> Any:
     if value is None or type(value) is int or (type(value) is float and math.isfinite(value)):
         return value
-    return _csv_text(as_text(value))  # A spreadsheet would take even -Infinity for a formula.
+    return _spreadsheet_safe(as_text(value))  # A spreadsheet would take even -Infinity for a formula.
 
 
 @functools.lru_cache(maxsize=4096)
-def _csv_text(text: str) -> str:
-    safe = _CONTROL.sub(lambda found: inert(found[0]), text)
+def _spreadsheet_safe(text: str) -> str:
+    safe = _BETWEEN_TABS_AND_NEWLINES.sub(lambda found: inert(found[0]), text)
     return f"'{safe}" if _FORMULA.match(text) else safe

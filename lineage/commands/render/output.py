@@ -26,10 +26,12 @@ def write_lines(lines: Iterable[str], path: str | None = None, *, for_people: bo
 
 
 def write_json(value: object) -> None:
+    """Prints a value as indented JSON."""
     write_lines([dumps(value, indent=2)], for_people=False)
 
 
 def write_bytes(chunks: Iterable[bytes], path: str | None) -> None:
+    """Writes to a file, or to stdout if `path` is None or `-`. Raises `LineageError` if it cannot."""
     if not path or path == "-":
         for chunk in chunks:
             click.echo(chunk, nl=False)
@@ -49,4 +51,5 @@ def write_bytes(chunks: Iterable[bytes], path: str | None) -> None:
 
 
 def bold(text: str) -> str:
+    """Makes the text bold in a terminal, unless NO_COLOR is set."""
     return click.style(text, bold=True) if sys.stdout.isatty() and not os.environ.get("NO_COLOR") else text

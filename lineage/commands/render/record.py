@@ -38,6 +38,7 @@ _LISTS_OF_FILES = {
 
 
 def record_lines(run: Run, parents: Sequence[Link]) -> Iterator[str]:
+    """Yields what `lineage show --all` prints."""
     row = row_of(run)
     # A user's None is no value to filter by, but it was recorded.
     row.update({f"user.{key}": "null" for key, value in flatten(run.user).items() if value is None})
@@ -48,10 +49,10 @@ def record_lines(run: Run, parents: Sequence[Link]) -> Iterator[str]:
     yield from section("Damage", [[warning] for warning in run.warnings])
     for group in Group:
         if group is Group.PIPELINE:
-            yield from _pipelines(run)
+            yield from _pipeline_sections(run)
         else:
             columns = [column for column in in_field_order(row) if field_of(column).group is group]
-            notes = _missing_digests(run) if group is Group.DATA else []
+            notes = _missing_digest_rows(run) if group is Group.DATA else []
             yield from section(
                 group.value.title(), [*([name, in_full(name, row[name])] for name in columns), *notes]
             )
@@ -59,33 +60,36 @@ def record_lines(run: Run, parents: Sequence[Link]) -> Iterator[str]:
     layers = tree_lines(training.layers, _layer_lines, lambda layer: layer.children)
     yield from section("Layers", [[line] for line in layers])
     yield from section("Parents", [[parent_text(link)] for link in parents])
-    yield from section("Inputs", list(map(_artifact, run.inputs)))
+    yield from section("Inputs", list(map(_artifact_row, run.inputs)))
     yield from section("Not seen", [[reason] for reason in run.unseen or ()])
     used = vars(run.resources) if run.resources else {}
     yield from section(
         "Resources", [[name, as_text(value)] for name, value in used.items() if value is not None]
     )
-    yield from section("Attempts", list(map(_attempt, run.attempts)))
-    yield from _history(
-        "Evaluations", [_evaluation(each, run) for each in run.evaluations], run.evaluations_dropped
+    yield from section("Attempts", list(map(_attempt_row, run.attempts)))
+    yield from _capped_section(
+        "Evaluations", [_evaluation_row(each, run) for each in run.evaluations], run.evaluations_dropped
     )
-    checkpoints = [row for each in training.checkpoints for row in _checkpoint(each, run)]
-    yield from _history("Checkpoints", checkpoints, training.checkpoints_dropped)
-    yield from section("Artifacts", list(map(_artifact, run.artifacts)))
+    checkpoints = [row for each in training.checkpoints for row in _checkpoint_rows(each, run)]
+    yield from _capped_section("Checkpoints", checkpoints, training.checkpoints_dropped)
+    yield from section("Artifacts", list(map(_artifact_row, run.artifacts)))
     yield from earlier_section(run, len(run.earlier))
     yield from section("Lineage files", [[name] for name in run.files])
 
 
 def status_text(run: Run) -> str:
+    """Formats the status, with the time of the last update if the run may still be alive."""
     is_open = run.status in (Status.SILENT, Status.RUNNING) and run.updated
     return f"{run.status}, last seen {local_time(run.updated)}" if is_open else run.status.value
 
 
 def ending_text(attempt: Attempt) -> str:
+    """Tells how an attempt ended: `failed after epoch 3`."""
     return attempt.status.value if attempt.epoch is None else f"{attempt.status} after epoch {attempt.epoch}"
 
 
 def checkpoint_text(checkpoint: Checkpoint) -> str:
+    """Tells where a checkpoint is, with its name on the hub if it has one."""
     place = f"{checkpoint.url or checkpoint.path}{count_text(len(checkpoint.members))}"
     if not checkpoint.hub_name:
         return place
@@ -99,6 +103,7 @@ def count_text(files: int) -> str:
 
 
 def parent_text(link: Link) -> str:
+    """Names a parent run and its checkpoints, with the evidence for the link."""
     name = f"{link.parent.name}: " if link.parent else ""
     if link.parent and link.parent.folder == link.child.folder:
         name = f"the earlier training {link.parent.id or 'here'}: "
@@ -107,7 +112,8 @@ def parent_text(link: Link) -> str:
 
 
 def earlier_section(run: Run, most: int) -> Iterator[str]:
-    rows = list(map(_earlier, run.earlier[len(run.earlier) - min(most, len(run.earlier)) :]))
+    """Yields a section on the last `most` earlier runs in the folder."""
+    rows = list(map(_earlier_run_row, run.earlier[len(run.earlier) - min(most, len(run.earlier)) :]))
     count = f" (the last {len(rows)} of {len(run.earlier)})" if len(rows) < len(run.earlier) else ""
     return section(f"Earlier trainings in this folder{count}", rows)
 
@@ -117,7 +123,7 @@ def _layer_lines(layer: Layer) -> list[str]:
     return [text if layer.repeats == 1 else f"{text}, {layer.repeats} times"]
 
 
-def _pipelines(run: Run) -> Iterator[str]:
+def _pipeline_sections(run: Run) -> Iterator[str]:
     for title, holder in (("Pipeline", run.training), ("Evaluation pipeline", run.evaluation)):
         if holder and holder.dataset.pipeline:
             lines = tree_lines([holder.dataset.pipeline], _stage_lines, lambda stage: stage.children)
@@ -126,28 +132,28 @@ def _pipelines(run: Run) -> Iterator[str]:
 
 def _stage_lines(stage: Stage) -> list[str]:
     inner = [*stage.operations, *filter(None, [stage.sampler])]
-    return [_call(stage), *(f"- {_call(operation)}" for operation in inner)]
+    return [_call_text(stage), *(f"- {_call_text(operation)}" for operation in inner)]
 
 
-def _call(step: Stage | Operation) -> str:
+def _call_text(step: Stage | Operation) -> str:
     return f"{step.name}({', '.join(f'{key}={as_text(value)}' for key, value in step.params.items())})"
 
 
-def _missing_digests(run: Run) -> list[list[str]]:
+def _missing_digest_rows(run: Run) -> list[list[str]]:
     sources = [source for each in (run.training, run.evaluation) if each for source in each.dataset.sources]
     return [["no digest", f"{source.path}: {source.note}"] for source in sources if source.note]
 
 
-def _history(title: str, rows: Sequence[Sequence[str]], dropped: int) -> Iterable[str]:
+def _capped_section(title: str, rows: Sequence[Sequence[str]], dropped: int) -> Iterable[str]:
     return section(f"{title} ({dropped} more were not kept)" if dropped else title, rows)
 
 
-def _progress(entry: Evaluation | Checkpoint) -> str:
+def _epoch_and_step_text(entry: Evaluation | Checkpoint) -> str:
     counts = {"epoch": entry.epoch, "step": entry.step}
     return ", ".join(f"{name} {count}" for name, count in counts.items() if count is not None)
 
 
-def _evaluation(evaluation: Evaluation, run: Run) -> list[str]:
+def _evaluation_row(evaluation: Evaluation, run: Run) -> list[str]:
     weights = checkpoint_path(evaluation, run) or ""
     if evaluation.other_weights:
         weights = f"not the latest weights{weights and ': '}{weights}"
@@ -160,7 +166,7 @@ def _evaluation(evaluation: Evaluation, run: Run) -> list[str]:
     return [
         local_time(evaluation.time),
         evaluation.name or "",
-        _progress(evaluation),
+        _epoch_and_step_text(evaluation),
         outcome,
         weights,
         data,
@@ -168,21 +174,21 @@ def _evaluation(evaluation: Evaluation, run: Run) -> list[str]:
     ]
 
 
-def _checkpoint(checkpoint: Checkpoint, run: Run) -> Iterator[list[str]]:
-    digest, scores = cell("files", checkpoint.digest), scores_text(scores_of(run, checkpoint))
+def _checkpoint_rows(checkpoint: Checkpoint, run: Run) -> Iterator[list[str]]:
+    digest, metrics = cell("files", checkpoint.digest), scores_text(scores_of(run, checkpoint))
     fate = "rotated away" if checkpoint.rotated else ""
-    yield [checkpoint.path, _progress(checkpoint), digest, scores, fate, checkpoint.url or ""]
+    yield [checkpoint.path, _epoch_and_step_text(checkpoint), digest, metrics, fate, checkpoint.url or ""]
     for name, member in checkpoint.members.items():
         yield [f"  {name}", "", cell("files", member), "", "", ""]
 
 
-def _artifact(artifact: Artifact) -> list[str]:
+def _artifact_row(artifact: Artifact) -> list[str]:
     digest = cell("files", artifact.digest) or artifact.note or "no digest"
     path = artifact.path + count_text(artifact.files or 0)
     return [artifact.role or "", path, cell("model_size", artifact.size), digest, artifact.url or ""]
 
 
-def _attempt(attempt: Attempt) -> list[str]:
+def _attempt_row(attempt: Attempt) -> list[str]:
     start = f"from {attempt.resumed_from}" if attempt.resumed_from else ""
     failures = "; ".join(map(failure_text, attempt.failures))
     return [
@@ -195,13 +201,13 @@ def _attempt(attempt: Attempt) -> list[str]:
     ]
 
 
-def _earlier(run: Run) -> list[str]:
+def _earlier_run_row(run: Run) -> list[str]:
     row = row_of(run)
-    settings = ", ".join(f"{name} {cell(name, row[name])}" for name in LEADING if name in row)
+    hyperparameters = ", ".join(f"{name} {cell(name, row[name])}" for name in LEADING if name in row)
     return [
         run.id or "",
         local_time(run.started or run.updated),
         run.status.value,
-        settings,
+        hyperparameters,
         scores_text(run.metrics),
     ]

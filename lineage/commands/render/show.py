@@ -8,7 +8,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 
 from lineage.commands.render.curve import curve_lines
-from lineage.commands.render.grid import grid_lines, section, shortened, terminal_width, width_of
+from lineage.commands.render.grid import PIPE_WIDTH, grid_lines, section, shortened, terminal_width, width_of
 from lineage.commands.render.output import bold
 from lineage.commands.render.record import (
     checkpoint_text,
@@ -31,7 +31,6 @@ from lineage.query.table.rows import failure_text, row_of
 from lineage.run import Artifact, Dataset, Evaluation, Resources, Run, Status, Training, Values
 from lineage.summary.curves import Series
 
-_PIPE_WIDTH = 120
 _LABEL_WIDTH = 16
 _LINES_PER_LIST = 3
 _MOST_METRICS = 8
@@ -45,25 +44,27 @@ _HAVE_OWN_LINES = {
 
 
 def summary_lines(run: Run, parents: Sequence[Link], health: Health) -> Iterator[str]:
+    """Yields what `lineage show` prints."""
     row, training = row_of(run), run.training or Training()
-    room = max((terminal_width() or _PIPE_WIDTH) - _LABEL_WIDTH, 20)
+    room = max((terminal_width() or PIPE_WIDTH) - _LABEL_WIDTH, 20)
     entries = [
         ("kind", "step" * run.is_step),
-        *_status(run, row),
-        ("warning", _divergence(health)),
-        *_resources(run),
+        *_status_entries(run, row),
+        ("warning", _divergence_text(health)),
+        *_resource_entries(run),
         ("command", shlex.join(run.code.launcher or run.code.command) if run.code and run.is_step else ""),
-        ("network", _network(training)),
-        ("seeds", _seeds(training)),
-        *((label, line) for label, items in _grouped_values(row) for line in _wrapped(items, room)),
-        *_first("data", _data(training.dataset)),
+        ("network", _network_text(training)),
+        ("seeds", _seeds_text(training)),
+        *((label, line) for label, items in _values_by_group(row) for line in _wrap_items(items, room)),
+        *_capped_entries("data", _dataset_texts(training.dataset)),
         ("pipeline", row.get("pipeline", "")),
-        *_origins(run, parents),
+        *_capped_entries("parent", list(map(parent_text, parents))),
+        *_file_entries("input", run.inputs, run),
         ("code", code_text(run.code)),
-        *_outputs(run, training),
-        *_first("not seen", run.unseen or ()),
+        *_output_entries(run, training),
+        *_capped_entries("not seen", run.unseen or ()),
         ("tags", ", ".join(run.tags)),
-        *_first("note", (run.note or "").splitlines()),
+        *_capped_entries("note", (run.note or "").splitlines()),
     ]
     entries = [(label, text) for label, text in entries if text]
     labels = [
@@ -73,10 +74,10 @@ def summary_lines(run: Run, parents: Sequence[Link], health: Health) -> Iterator
     yield bold(inert(run.name))
     rows = [[label, shortened(inert(text), room)] for label, (_, text) in zip(labels, entries)]
     yield from (f"  {line}" for line in grid_lines(rows))
-    yield from _metrics(run)
-    yield from _loss(training, health)
+    yield from _metrics_section(run)
+    yield from _loss_section(training, health)
     if run.status in (Status.KILLED, Status.SILENT):
-        yield from section("Memory in GiB", _curve(health.curves.get("system.memory_gib"), "seconds"))
+        yield from section("Memory in GiB", _curve_rows(health.curves.get("system.memory_gib"), "seconds"))
     last_lines = [
         [shortened(inert(line.expandtabs()), room + _LABEL_WIDTH - 2)] for line in health.last_lines
     ]
@@ -86,12 +87,13 @@ def summary_lines(run: Run, parents: Sequence[Link], health: Health) -> Iterator
     yield "\n--all prints the rest."
 
 
-def _first(label: str, texts: Sequence[str], lines: int = _LINES_PER_LIST) -> list[tuple[str, str]]:
+def _capped_entries(label: str, texts: Sequence[str], lines: int = _LINES_PER_LIST) -> list[tuple[str, str]]:
+    """Pairs the label with each text. If there are more than `lines`, the last line counts the rest."""
     shown = [*texts[: lines - 1], f"and {len(texts) - lines + 1} more"] if len(texts) > lines else texts
     return [(label, text) for text in shown]
 
 
-def _status(run: Run, row: Values) -> Iterator[tuple[str, str]]:
+def _status_entries(run: Run, row: Values) -> Iterator[tuple[str, str]]:
     training = run.training or Training()
     planned = f" of {training.planned_epochs}" if training.planned_epochs else ""
     progress = [
@@ -100,23 +102,20 @@ def _status(run: Run, row: Values) -> Iterator[tuple[str, str]]:
         in_full("duration", row.get("duration")),
     ]
     yield "status", status_text(run)
-    yield from _first("failure", list(map(failure_text, run.failures)))
+    yield from _capped_entries("failure", list(map(failure_text, run.failures)))
     yield "duration" if run.is_step else "progress", ", ".join(filter(None, progress))
     yield "started", " on ".join(filter(None, [local_time(run.started), run.host]))
     if run.attempts:
         yield "attempts", f"{len(run.attempts)}: {', '.join(map(ending_text, run.attempts))}"
-    failed = [each for each in run.evaluations if each.failure]
-    yield from _first(
-        "evaluation",
-        [
-            f"{each.name or 'one'} failed: {failure_text(each.failure)}"
-            for each in failed[::-1]
-            if each.failure
-        ],
-    )
+    failed = [
+        f"{each.name or 'one'} failed: {failure_text(each.failure)}"
+        for each in reversed(run.evaluations)
+        if each.failure
+    ]
+    yield from _capped_entries("evaluation", failed)
 
 
-def _network(training: Training) -> str:
+def _network_text(training: Training) -> str:
     count, trained = training.parameters, training.trained_parameters
     facts = [
         training.network or " and ".join(f"{each.name} {each.type}".strip() for each in training.layers),
@@ -126,7 +125,7 @@ def _network(training: Training) -> str:
     return ", ".join(each for each in facts if each)
 
 
-def _grouped_values(row: Values) -> Iterator[tuple[str, list[str]]]:
+def _values_by_group(row: Values) -> Iterator[tuple[str, list[str]]]:
     columns = [
         each
         for each in in_field_order(row)
@@ -142,7 +141,7 @@ def _grouped_values(row: Values) -> Iterator[tuple[str, list[str]]]:
         yield label, [f"{name} {cell(column, row[column])}" for name, column in zip(names, own)]
 
 
-def _wrapped(items: list[str], room: int) -> list[str]:
+def _wrap_items(items: list[str], room: int) -> list[str]:
     """Joins as many items as fit in a few lines, and counts the rest."""
     lines: list[str] = []
     for number, item in enumerate(shortened(inert(each), room // 2) for each in items):
@@ -157,44 +156,39 @@ def _wrapped(items: list[str], room: int) -> list[str]:
     return lines
 
 
-def _seeds(training: Training) -> str:
+def _seeds_text(training: Training) -> str:
     if training.seeds is None:
         return "" if training.seed is None else str(training.seed)
     return ", ".join(f"{name} {seed}" for name, seed in training.seeds.items()) or "none was set"
 
 
-def _data(dataset: Dataset) -> list[str]:
+def _dataset_texts(dataset: Dataset) -> list[str]:
     first, *rest = data_texts(dataset) or [""]
     rows = "" if dataset.size is None else f"{dataset.size:,} rows"
     return [", ".join(filter(None, [rows, first])), *rest]
 
 
-def _origins(run: Run, parents: Sequence[Link]) -> Iterator[tuple[str, str]]:
-    yield from _first("parent", list(map(parent_text, parents)))
-    yield from _files("input", run.inputs, run)
-
-
-def _files(label: str, files: Sequence[Artifact], run: Run) -> list[tuple[str, str]]:
-    """A step has little else to show, so it gets more lines."""
+def _file_entries(label: str, files: Sequence[Artifact], run: Run) -> list[tuple[str, str]]:
+    """Lists input or output files. A step has little else to show, so it gets more lines."""
     texts = [
         f"{each.role + ': ' if each.role else ''}{each.url or each.path}{count_text(each.files or 0)}"
         for each in files
     ]
-    return _first(label, list(dict.fromkeys(texts)), _LINES_PER_LIST * (3 if run.is_step else 1))
+    return _capped_entries(label, list(dict.fromkeys(texts)), _LINES_PER_LIST * (3 if run.is_step else 1))
 
 
-def _outputs(run: Run, training: Training) -> Iterator[tuple[str, str]]:
+def _output_entries(run: Run, training: Training) -> Iterator[tuple[str, str]]:
     if files := files_of(training):
         count = len(files) + training.checkpoints_dropped
         yield "checkpoint", f"{checkpoint_text(files[-1])}{f' (the last of {count})' * (count > 1)}"
-    yield from _files("artifact", run.artifacts, run)
+    yield from _file_entries("artifact", run.artifacts, run)
 
 
-def _metrics(run: Run) -> Iterator[str]:
-    scores, extremes = standing_scores(run), run.extremes
+def _metrics_section(run: Run) -> Iterator[str]:
+    metrics, extremes = standing_scores(run), run.extremes
 
-    def best(score: Score) -> str:
-        found, lower = extremes.get(curve_of_score(score.name)), lower_is_better(f"metrics.{score.name}")
+    def best(metric: Score) -> str:
+        found, lower = extremes.get(curve_of_score(metric.name)), lower_is_better(f"metrics.{metric.name}")
         if not found or found.min == found.max:
             return ""
         ends = {"lowest": (found.min, found.min_epoch), "highest": (found.max, found.max_epoch)}
@@ -204,59 +198,61 @@ def _metrics(run: Run) -> Iterator[str]:
             if lower in (None, word == "lowest")
         )
 
-    # Each name gets its turn, so that many scores of one evaluation do not crowd out the test's.
+    # The evaluations take turns, so that the many metrics of one do not crowd out the test set's.
     turns = [
-        sum(other.evaluation == score.evaluation for other in scores[:number])
-        for number, score in enumerate(scores)
+        sum(other.evaluation == metric.evaluation for other in metrics[:number])
+        for number, metric in enumerate(metrics)
     ]
-    shown = sorted(sorted(range(len(scores)), key=turns.__getitem__)[:_MOST_METRICS])
+    shown = sorted(sorted(range(len(metrics)), key=turns.__getitem__)[:_MOST_METRICS])
     rows = [
         [
             f"metrics.{each.name}",
             shortened(cell("metrics", each.value), 30),
-            _evaluated_weights(each, run),
-            _evaluation_data(each),
+            _evaluated_weights_text(each, run),
+            _evaluation_data_text(each),
             best(each),
         ]
-        for each in map(scores.__getitem__, shown)
+        for each in map(metrics.__getitem__, shown)
     ]
-    return section(f"Metrics ({len(rows)} of {len(scores)})" if len(rows) < len(scores) else "Metrics", rows)
+    return section(
+        f"Metrics ({len(rows)} of {len(metrics)})" if len(rows) < len(metrics) else "Metrics", rows
+    )
 
 
-def _evaluated_weights(score: Score, run: Run) -> str:
-    """Networks that were scored together may be saved apart, as a generator and its critic are."""
-    training, evaluation = run.training or Training(), run.evaluation_of(score.name) or Evaluation()
+def _evaluated_weights_text(metric: Score, run: Run) -> str:
+    """Names a metric's epoch and checkpoint, or all its files if networks were saved apart, as in a GAN."""
+    training, evaluation = run.training or Training(), run.evaluation_of(metric.name) or Evaluation()
     parts = {
         each.weights: each.path for each in training.checkpoints if is_score_of(evaluation, each, training)
     }
     apart = len(parts) > 1 and sum(map(len, parts)) == len(set().union(*parts))
-    file = " and ".join(map(os.path.basename, parts.values() if apart else [score.checkpoint or ""]))
-    return ", ".join(filter(None, [f"epoch {score.epoch}" if score.epoch is not None else "", file]))
+    file = " and ".join(map(os.path.basename, parts.values() if apart else [metric.checkpoint or ""]))
+    return ", ".join(filter(None, [f"epoch {metric.epoch}" if metric.epoch is not None else "", file]))
 
 
-def _evaluation_data(score: Score) -> str:
-    first, *rest = [each.url or each.path for each in score.data] or [""]
-    rows = "" if score.data_size is None else f"{score.data_size:,} rows"
+def _evaluation_data_text(metric: Score) -> str:
+    first, *rest = [each.url or each.path for each in metric.data] or [""]
+    rows = "" if metric.data_size is None else f"{metric.data_size:,} rows"
     return " of ".join(filter(None, [rows, shortened(first, 40) + f" and {len(rest)} more" * bool(rest)]))
 
 
-def _loss(training: Training, health: Health) -> Iterator[str]:
+def _loss_section(training: Training, health: Health) -> Iterator[str]:
     facts = [] if training.loss is None else [f"{cell('loss', training.loss)} at the last step"]
     facts += [f"{name} {cell('loss', value)}" for name, value in training.losses.items()]
     if (found := training.loss_extremes.get("loss")) and found.min < found.max:
         facts.append(f"lowest {cell('loss', found.min)} at epoch {found.min_epoch}")
     rows = [[", ".join(facts)]] if facts else []
     title = "Loss" if health.loss_name == "loss" else f"Loss, with the curve of {inert(health.loss_name)}"
-    return section(title, rows + _curve(health.curves.get(health.loss_name), "steps"))
+    return section(title, rows + _curve_rows(health.curves.get(health.loss_name), "steps"))
 
 
-def _curve(series: Series | None, unit: str) -> list[list[str]]:
+def _curve_rows(series: Series | None, unit: str) -> list[list[str]]:
     if not series or len(set(series.steps)) < 2:
         return []
     return [[line] for line in curve_lines(series.steps, series.values, unit)]
 
 
-def _resources(run: Run) -> Iterator[tuple[str, str]]:
+def _resource_entries(run: Run) -> Iterator[tuple[str, str]]:
     used = run.resources or Resources()
     if used.last_memory is not None and run.status not in (Status.COMPLETED, Status.STOPPED):
         limit = f", of a limit of {size_text(used.memory_limit)}" if used.memory_limit else ""
@@ -271,7 +267,7 @@ def _resources(run: Run) -> Iterator[tuple[str, str]]:
     yield "peaks", ", ".join(each for each in peaks if each)
 
 
-def _divergence(health: Health) -> str:
+def _divergence_text(health: Health) -> str:
     if (found := health.not_finite) is None:
         return ""
     word = "NaN" if math.isnan(found.value) else "infinite"

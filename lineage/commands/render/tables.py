@@ -54,6 +54,7 @@ _PLAIN = Style()
 
 
 def markdown_lines(columns: Columns, style: Style = _PLAIN) -> Iterator[str]:
+    """Yields a Markdown table, with numbers aligned right."""
     texts = []
     for name, values in columns:
         header, *cells = [_MARKUP.sub(r"\\\g<0>", text) for text in style.cells(name, values)]
@@ -71,10 +72,10 @@ def latex_lines(
     texts, alignment = [], ""
     for name, values in columns:
         numeric = _is_numeric(name, values)
-        header, *cells = [_tex(text) for text in style.cells(name, values)]
+        header, *cells = [_escape_tex(text) for text in style.cells(name, values)]
         if numeric:
             ranked = [None if row in unranked else value for row, value in enumerate(values)]
-            best = _best(name, ranked, directions.get(name))
+            best = _best_rows(name, ranked, directions.get(name))
             cells = [re.sub("^-(?=.)", "$-$", text) for text in cells]
             cells = [rf"\textbf{{{text}}}" if row in best else text for row, text in enumerate(cells)]
         texts.append([header, *cells])
@@ -89,12 +90,12 @@ def latex_lines(
     yield from (r"\bottomrule", r"\end{tabular}")
 
 
-def _tex(text: str) -> str:
+def _escape_tex(text: str) -> str:
     return _LIGATURE.sub(r"\1{}", "".join(_TEX.get(character, character) for character in text))
 
 
-def _best(name: str, values: Sequence[Any], ascending: bool | None) -> set[int]:
-    """The rows with a metric's best value. None, if neither its name nor the order tells which that is."""
+def _best_rows(name: str, values: Sequence[Any], ascending: bool | None) -> set[int]:
+    """Returns the rows with a metric's best value, or none if neither its name nor the order tells."""
     lower = lower_is_better(name)
     lower = ascending if lower is None else lower
     numbers = {row: each.mean if type(each) is Spread else each for row, each in enumerate(values)}
@@ -108,7 +109,7 @@ def _best(name: str, values: Sequence[Any], ascending: bool | None) -> set[int]:
 def table_lines(columns: Columns, style: Style = _PLAIN) -> Iterator[str]:
     """Yields all the columns, however wide they are."""
     listed = list(columns)
-    return _laid_out([style.cells(name, values) for name, values in listed], listed)
+    return _aligned_lines([style.cells(name, values) for name, values in listed], listed)
 
 
 def fitted_lines(
@@ -119,7 +120,7 @@ def fitted_lines(
     style: Style = _PLAIN,
     place: Callable[[str], int] = lambda name: 0,
 ) -> tuple[Iterator[str], bool]:
-    """The first columns, as far as they fit, and whether any was left out. `place` can reorder them."""
+    """Returns a table of the first columns that fit, and whether any was left out. `place` sorts them."""
     shown, texts, left_out = [], [], 0
     room = width + GAP
     for name, values in columns:
@@ -139,10 +140,10 @@ def fitted_lines(
         else:
             left_out += 1
     order = sorted(range(len(shown)), key=lambda number: place(shown[number][0]))
-    return _laid_out([texts[each] for each in order], [shown[each] for each in order]), left_out > 0
+    return _aligned_lines([texts[each] for each in order], [shown[each] for each in order]), left_out > 0
 
 
-def _laid_out(texts: list[list[str]], columns: list[tuple[str, Sequence[Any]]]) -> Iterator[str]:
+def _aligned_lines(texts: list[list[str]], columns: list[tuple[str, Sequence[Any]]]) -> Iterator[str]:
     return grid_lines(
         list(zip(*texts)), {number for number, each in enumerate(columns) if _is_numeric(*each)}
     )

@@ -1,4 +1,4 @@
-"""Printing that recorded text cannot take over."""
+"""Printing recorded text safely, and warnings and progress on stderr."""
 
 from __future__ import annotations
 
@@ -10,15 +10,16 @@ from collections.abc import Callable, Iterator
 import click
 
 # Control characters, lone surrogates, and the marks that break a line or reorder it.
-_ACTIVE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_UNSAFE_CHARACTERS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def inert(text: str) -> str:
-    """The text on one line, with whatever a terminal would obey spelled out as an escape."""
-    return _ACTIVE.sub(lambda found: ascii(found[0])[1:-1], text)
+    """Returns the text on one line, with whatever a terminal would obey spelled out as an escape."""
+    return _UNSAFE_CHARACTERS.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def warn(message: str) -> None:
+    """Prints a warning on stderr."""
     click.echo(f"Warning: {inert(message)}", err=True)
 
 

@@ -24,6 +24,8 @@ _RUN_IS_MISSING = "its run is missing from this folder, or it was downloaded"
 
 
 def trace_document(trace: Trace) -> dict[str, Any]:
+    """Returns the JSON of `lineage trace`."""
+
     def match_entry(match: Match) -> dict[str, Any]:
         evidence = {key: getattr(match, key) for key in ("by", "matched", "total", "epoch")}
         return {**run_entry(match.run, match.metrics, match.checkpoints), **evidence}
@@ -47,6 +49,8 @@ def trace_document(trace: Trace) -> dict[str, Any]:
 
 
 def trace_lines(trace: Trace) -> Iterator[str]:
+    """Yields the text of `lineage trace`."""
+
     def matches(found: Sequence[Match]) -> list[list[str]]:
         return [[line] for match in found for line in _match_lines(match, trace)]
 
@@ -57,11 +61,13 @@ def trace_lines(trace: Trace) -> Iterator[str]:
     title = "Written by none of these runs, but it shares trained tensors with"
     yield from section(title, matches(trace.relatives))
     yield from section("Scored by", [[trace.label(e.run), scores_text(e.metrics)] for e in trace.scored_by])
-    yield from _tree("Ancestors", trace.ancestors, trace, lambda link: link.child, lambda link: link.parent)
+    yield from _links_section(
+        "Ancestors", trace.ancestors, trace, lambda link: link.child, lambda link: link.parent
+    )
     yield from section("Sources", [_source_cells(each, trace) for each in trace.sources])
     title = "There may be more: the reads of these runs are not fully known"
     yield from section(title, [[run, "; ".join(reasons)] for run, reasons in trace.unknown.items()])
-    yield from _tree(
+    yield from _links_section(
         "Descendants", trace.descendants, trace, lambda link: link.parent, lambda link: link.child
     )
 
@@ -73,11 +79,11 @@ def _source_cells(source: SourceFile, trace: Trace) -> list[str]:
     if source.possible_writers:
         notes.append(f"possibly written by {' or '.join(source.possible_writers)}")
     notes += [_RUN_IS_MISSING] * source.missing_run
-    place = (source.url or source.path) + _pack_note([source.digest], trace)
+    place = (source.url or source.path) + _not_in_pack_note([source.digest], trace)
     return [place, cell("files", source.digest) or "no digest", "; ".join(notes)]
 
 
-def _pack_note(digests: Sequence[str | None], trace: Trace) -> str:
+def _not_in_pack_note(digests: Sequence[str | None], trace: Trace) -> str:
     return (
         " (only referred to)"
         if trace.packed is not None and digests and trace.packed.isdisjoint(digests)
@@ -86,7 +92,7 @@ def _pack_note(digests: Sequence[str | None], trace: Trace) -> str:
 
 
 def _match_lines(match: Match, trace: Trace) -> list[str]:
-    files = _several(match.run, match.checkpoints) if match.by == "part" else None
+    files = _first_files_text(match.run, match.checkpoints) if match.by == "part" else None
     text = f"{files or files_text(match.run, match.checkpoints, match.epoch)} ({match.evidence})"
     is_artifact = {each.path for each in match.run.artifacts} & {each.path for each in match.checkpoints}
     return _run_lines(
@@ -99,20 +105,20 @@ def _match_lines(match: Match, trace: Trace) -> list[str]:
     )
 
 
-def _several(writer: Run | None, files: Sequence[Checkpoint]) -> str:
+def _first_files_text(writer: Run | None, files: Sequence[Checkpoint]) -> str:
     more = len(files) - _FILES_SHOWN
-    return ", ".join(files_text(writer, [each]) for each in files[:_FILES_SHOWN]) + f" and {more} more" * (
-        more > 0
-    )
+    shown = ", ".join(files_text(writer, [each]) for each in files[:_FILES_SHOWN])
+    return f"{shown} and {more} more" if more > 0 else shown
 
 
-def _tree(
+def _links_section(
     title: str,
     links: Sequence[Link],
     trace: Trace,
     near: Callable[[Link], Run | None],
     far: Callable[[Link], Run | None],
 ) -> Iterator[str]:
+    """Draws links as a tree. `near` gives a link's end towards the traced file, and `far` its other end."""
     onward: dict[int, list[Link]] = {}
     for link in links:
         onward.setdefault(id(near(link)), []).append(link)
@@ -120,8 +126,8 @@ def _tree(
     roots = [link for start in starts for link in onward.pop(start, ())]
 
     def lines(link: Link) -> list[str]:
-        files = (_several if link.role else files_text)(link.parent, link.checkpoints)
-        files += f"{_pack_note([each.digest for each in link.checkpoints], trace)} ({link.evidence})"
+        files = (_first_files_text if link.role else files_text)(link.parent, link.checkpoints)
+        files += f"{_not_in_pack_note([each.digest for each in link.checkpoints], trace)} ({link.evidence})"
         if (run := far(link)) is None:
             origin = f"a checkpoint from elsewhere: {_RUN_IS_MISSING}"
             return [
@@ -141,7 +147,7 @@ def _tree(
 
 
 def _run_lines(run: Run, author: Run, name: str, metrics: Values, kind: str, files: str) -> list[str]:
-    """`author` is the run itself, or the script that joined it and wrote the files."""
+    """Describes one run. `author` is the run itself, or the script that joined it and wrote the files."""
     facts = [run.status.value, local_time(author.started or author.updated), scores_text(metrics)]
     data = data_texts((run.training or NO_TRAINING).dataset)
     lines = [f"{name}  ({', '.join(filter(None, facts))})", f"{kind:8} {files}"]
@@ -159,6 +165,7 @@ def command_text(run: Run) -> str:
 
 
 def data_texts(dataset: Dataset) -> list[str]:
+    """Names each source of a dataset, with its digest."""
     files = [
         f"{each.url or each.path} ({cell('files', each.digest) or 'no digest'})" for each in dataset.sources
     ]
@@ -166,6 +173,7 @@ def data_texts(dataset: Dataset) -> list[str]:
 
 
 def code_text(code: Code | None) -> str:
+    """Names the script with its digest, and the commit."""
     code = code or Code()
     digest = code.files.get(code.script or "")
     commit = code.commit and f"commit {code.commit[:12]}{' with changes' if code.dirty else ''}"

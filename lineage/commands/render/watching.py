@@ -13,8 +13,7 @@ from typing import Any
 
 import click
 
-from lineage.commands.render.grid import terminal_width
-from lineage.commands.render.listing import WIDTH_OF_A_PIPE
+from lineage.commands.render.grid import PIPE_WIDTH, terminal_width
 from lineage.commands.render.output import write_lines
 from lineage.commands.render.tables import fitted_lines
 from lineage.errors import LineageError
@@ -24,7 +23,7 @@ from lineage.query.table.quieting import each_warning_once
 from lineage.query.table.selection import Selection, rows_of
 
 _PAUSE_SECONDS = 2.0
-_BAR = 10
+_BAR_WIDTH = 10
 _COLUMNS = ("run", "status", "epoch", "planned_epochs", "steps", "loss", "updated")
 _logger = logging.getLogger("lineage")
 _Row = dict[str, Any]
@@ -38,7 +37,7 @@ def follow(select: Callable[[], Selection], asked: list[str], limit: int | None,
         while True:
             start = time.monotonic()
             try:
-                rows = _rows(select(), seen, asked)[:limit]
+                rows = _watched_rows(select(), seen, asked)[:limit]
             except LineageError as error:
                 if last is None:
                     raise
@@ -46,18 +45,20 @@ def follow(select: Callable[[], Selection], asked: list[str], limit: int | None,
             else:
                 state = dumps([{**row, "seconds_left": None} for row in rows])
                 if redrawn:
-                    lines = _lines(rows)[: max(3, shutil.get_terminal_size().lines - 1)]
+                    lines = _screen_lines(rows)[: max(3, shutil.get_terminal_size().lines - 1)]
                     click.clear()
                     write_lines(lines)
                 elif state != last:
-                    write_lines([dumps(rows)] if as_json else [*_lines(rows), ""], for_people=not as_json)
+                    write_lines(
+                        [dumps(rows)] if as_json else [*_screen_lines(rows), ""], for_people=not as_json
+                    )
                 last = state
             # A large folder or a slow bucket is asked less often.
             time.sleep(max(_PAUSE_SECONDS, 4 * (time.monotonic() - start)))
 
 
-def _rows(selection: Selection, seen: set[str], asked: list[str]) -> list[_Row]:
-    """The runs that are live, and after them those that ended while they were watched."""
+def _watched_rows(selection: Selection, seen: set[str], asked: list[str]) -> list[_Row]:
+    """Returns the live runs, then those that ended while they were watched. Adds the live ones to `seen`."""
     names, statuses = selection.names, selection.column("status")
     seen.update(name for name, status in zip(names, statuses) if status == "running")
     places = [place for place, name in enumerate(names) if name in seen]
@@ -76,43 +77,46 @@ def _rows(selection: Selection, seen: set[str], asked: list[str]) -> list[_Row]:
     ]
 
 
-def _lines(rows: list[_Row]) -> list[str]:
+def _screen_lines(rows: list[_Row]) -> list[str]:
     live = sum(row["status"] == "running" for row in rows)
     count = {0: "no run is", 1: "1 run is"}.get(live, f"{live} runs are")
     heading = f"{datetime.datetime.now().astimezone():%H:%M:%S}  {count} live. Ctrl-C ends this."
     if not rows:
         return [heading]
     width = terminal_width()
-    return [heading, *fitted_lines(_columns(rows), width or WIDTH_OF_A_PIPE, cut_names=bool(width))[0]]
+    return [heading, *fitted_lines(_display_columns(rows), width or PIPE_WIDTH, cut_names=bool(width))[0]]
 
 
-def _columns(rows: list[_Row]) -> Iterator[tuple[str, Sequence[Any]]]:
+def _display_columns(rows: list[_Row]) -> Iterator[tuple[str, Sequence[Any]]]:
     columns = {name: [row[name] for row in rows] for name in rows[0]}
     yield from ((name, columns.pop(name)) for name in ("run", "status"))
     epochs = zip(columns.pop("epoch"), columns.pop("planned_epochs"))
     yield "epoch", [f"{epoch or 0}/{planned}" if planned else epoch for epoch, planned in epochs]
     shares, seconds_left, paces = map(columns.pop, ("progress", "seconds_left", "steps_per_second"))
     if shares.count(None) < len(shares):
-        yield "progress", [None if share is None else _bar(share) for share in shares]
-        yield "left", [None if each is None else _span(each) for each in seconds_left]
+        yield "progress", [None if share is None else _progress_bar(share) for share in shares]
+        yield "left", [None if each is None else _duration_text(each) for each in seconds_left]
     if any(paces):
-        yield "pace", [each and _pace(each) for each in paces]
+        yield "pace", [each and _pace_text(each) for each in paces]
     yield from ((name, columns.pop(name)) for name in ("loss", "steps"))
-    yield "seen", [each and f"{_span(max(0, time.time() - each))} ago" for each in columns.pop("updated")]
+    yield (
+        "seen",
+        [each and f"{_duration_text(max(0, time.time() - each))} ago" for each in columns.pop("updated")],
+    )
     yield from ((name, values) for name, values in columns.items() if values.count(None) < len(values))
 
 
-def _bar(share: float) -> str:
-    return f"{'#' * int(share * _BAR):.<{_BAR}} {int(share * 100):3}%"
+def _progress_bar(share: float) -> str:
+    return f"{'#' * int(share * _BAR_WIDTH):.<{_BAR_WIDTH}} {int(share * 100):3}%"
 
 
-def _pace(steps_per_second: float) -> str:
+def _pace_text(steps_per_second: float) -> str:
     if steps_per_second >= 1:
         return f"{steps_per_second:.1f} steps/s"
     return f"{1 / steps_per_second:.1f} s/step"
 
 
-def _span(seconds: float) -> str:
+def _duration_text(seconds: float) -> str:
     for unit, size in (("d", 86400), ("h", 3600), ("min", 60)):
         if seconds >= 2 * size:
             return f"{seconds / size:.1f} {unit}" if unit != "min" else f"{seconds / size:.0f} min"
