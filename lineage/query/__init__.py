@@ -12,97 +12,40 @@ from typing import TYPE_CHECKING
 from lineage.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from lineage.query.compare.diff import CodeDiff, Diff, Difference, diff_runs
-    from lineage.query.compare.importance.ranking import rank_settings
-    from lineage.query.compare.importance.result import Importance
-    from lineage.query.graph.audit import Audit, Check, audit_file
-    from lineage.query.graph.impact import Affected, Hop, Impact, Undecided, impact_of
-    from lineage.query.graph.matches import Match
-    from lineage.query.graph.parents import Family, Link
-    from lineage.query.graph.trace import SourceFile, Trace, trace_checkpoint
-    from lineage.query.graph.verify import Finding, Verification, verify_run, verify_runs
-    from lineage.query.table.console import follow_console, read_console
-    from lineage.query.table.groups import Groups, group_runs
-    from lineage.query.table.progress import Progress, progress_of
-    from lineage.query.table.scanning import load_run
-    from lineage.query.table.selection import Selection, select_runs
-    from lineage.query.table.tagging import note_run, tag_run
+    from lineage.query.compare.diff import CodeDiff as CodeDiff
+    from lineage.query.compare.diff import Diff as Diff
+    from lineage.query.compare.diff import Difference as Difference
+    from lineage.query.compare.diff import diff_runs as diff_runs
+    from lineage.query.compare.importance.ranking import rank_settings as rank_settings
+    from lineage.query.compare.importance.result import Importance as Importance
+    from lineage.query.graph.audit import Audit as Audit
+    from lineage.query.graph.audit import Check as Check
+    from lineage.query.graph.audit import audit_file as audit_file
+    from lineage.query.graph.impact import Affected as Affected
+    from lineage.query.graph.impact import Hop as Hop
+    from lineage.query.graph.impact import Impact as Impact
+    from lineage.query.graph.impact import Undecided as Undecided
+    from lineage.query.graph.impact import impact_of as impact_of
+    from lineage.query.graph.matches import Match as Match
+    from lineage.query.graph.parents import Family as Family
+    from lineage.query.graph.parents import Link as Link
+    from lineage.query.graph.trace import SourceFile as SourceFile
+    from lineage.query.graph.trace import Trace as Trace
+    from lineage.query.graph.trace import trace_checkpoint as trace_checkpoint
+    from lineage.query.graph.verify import Finding as Finding
+    from lineage.query.graph.verify import Verification as Verification
+    from lineage.query.graph.verify import verify_run as verify_run
+    from lineage.query.graph.verify import verify_runs as verify_runs
+    from lineage.query.table.console import follow_console as follow_console
+    from lineage.query.table.console import read_console as read_console
+    from lineage.query.table.groups import Groups as Groups
+    from lineage.query.table.groups import group_runs as group_runs
+    from lineage.query.table.progress import Progress as Progress
+    from lineage.query.table.progress import progress_of as progress_of
+    from lineage.query.table.scanning import load_run as load_run
+    from lineage.query.table.selection import Selection as Selection
+    from lineage.query.table.selection import select_runs as select_runs
+    from lineage.query.table.tagging import note_run as note_run
+    from lineage.query.table.tagging import tag_run as tag_run
 
-__all__ = [
-    "Affected",
-    "Audit",
-    "Check",
-    "CodeDiff",
-    "Diff",
-    "Difference",
-    "Family",
-    "Finding",
-    "Groups",
-    "Hop",
-    "Impact",
-    "Importance",
-    "Link",
-    "Match",
-    "Progress",
-    "Selection",
-    "SourceFile",
-    "Trace",
-    "Undecided",
-    "Verification",
-    "audit_file",
-    "diff_runs",
-    "follow_console",
-    "group_runs",
-    "impact_of",
-    "load_run",
-    "note_run",
-    "progress_of",
-    "rank_settings",
-    "read_console",
-    "select_runs",
-    "tag_run",
-    "trace_checkpoint",
-    "verify_run",
-    "verify_runs",
-]
-
-__getattr__, __dir__ = lazy_exports(
-    __name__,
-    {
-        "Affected": "lineage.query.graph.impact",
-        "Audit": "lineage.query.graph.audit",
-        "Check": "lineage.query.graph.audit",
-        "audit_file": "lineage.query.graph.audit",
-        "CodeDiff": "lineage.query.compare.diff",
-        "Diff": "lineage.query.compare.diff",
-        "Difference": "lineage.query.compare.diff",
-        "Family": "lineage.query.graph.parents",
-        "Finding": "lineage.query.graph.verify",
-        "Groups": "lineage.query.table.groups",
-        "Hop": "lineage.query.graph.impact",
-        "Impact": "lineage.query.graph.impact",
-        "Importance": "lineage.query.compare.importance.result",
-        "Link": "lineage.query.graph.parents",
-        "Match": "lineage.query.graph.matches",
-        "Progress": "lineage.query.table.progress",
-        "Selection": "lineage.query.table.selection",
-        "SourceFile": "lineage.query.graph.trace",
-        "Trace": "lineage.query.graph.trace",
-        "Undecided": "lineage.query.graph.impact",
-        "Verification": "lineage.query.graph.verify",
-        "diff_runs": "lineage.query.compare.diff",
-        "follow_console": "lineage.query.table.console",
-        "read_console": "lineage.query.table.console",
-        "group_runs": "lineage.query.table.groups",
-        "impact_of": "lineage.query.graph.impact",
-        "load_run": "lineage.query.table.scanning",
-        "note_run": "lineage.query.table.tagging",
-        "progress_of": "lineage.query.table.progress",
-        "rank_settings": "lineage.query.compare.importance.ranking",
-        "select_runs": "lineage.query.table.selection",
-        "tag_run": "lineage.query.table.tagging",
-        "trace_checkpoint": "lineage.query.graph.trace",
-        "verify_run": "lineage.query.graph.verify",
-        "verify_runs": "lineage.query.graph.verify",
-    },
-)
+__getattr__, __dir__ = lazy_exports(__name__)

@@ -11,20 +11,11 @@ from typing import TYPE_CHECKING
 from lineage.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from lineage.synthetic.generation import fake_runs, generate
-    from lineage.synthetic.overrides import generate_graph, get_eval_args, get_train_args
-    from lineage.synthetic.writer import LineageWriter
+    from lineage.synthetic.generation import fake_runs as fake_runs
+    from lineage.synthetic.generation import generate as generate
+    from lineage.synthetic.overrides import generate_graph as generate_graph
+    from lineage.synthetic.overrides import get_eval_args as get_eval_args
+    from lineage.synthetic.overrides import get_train_args as get_train_args
+    from lineage.synthetic.writer import LineageWriter as LineageWriter
 
-__all__ = ["LineageWriter", "fake_runs", "generate", "generate_graph", "get_eval_args", "get_train_args"]
-
-__getattr__, __dir__ = lazy_exports(
-    __name__,
-    {
-        "LineageWriter": "lineage.synthetic.writer",
-        "fake_runs": "lineage.synthetic.generation",
-        "generate": "lineage.synthetic.generation",
-        "generate_graph": "lineage.synthetic.overrides",
-        "get_eval_args": "lineage.synthetic.overrides",
-        "get_train_args": "lineage.synthetic.overrides",
-    },
-)
+__getattr__, __dir__ = lazy_exports(__name__)
