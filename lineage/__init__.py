@@ -1,9 +1,4 @@
-"""Know what produced a MindSpore model.
-
-model.train(10, train_data, callbacks=[TrainLineage("runs/first")])
-model.eval(test_data, callbacks=[EvalLineage("runs/first")])
-print(read_run("runs/first").metrics)
-"""
+"""Know what produced a MindSpore model: record runs, and read them back."""
 
 import sys
 from typing import TYPE_CHECKING

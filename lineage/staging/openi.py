@@ -35,7 +35,7 @@ __all__ = [
     "pretrain_to_env",
 ]
 
-__getattr__, __dir__ = lazy_exports(__name__, {"EnvToOpenIEpochEnd": "lineage.staging.callbacks"})
+__getattr__, __dir__ = lazy_exports(__name__)
 
 
 def openi_dataset_to_Env(data_url: str, data_dir: StrPath) -> None:
