@@ -18,7 +18,7 @@ from lineage.recording.resuming import EPOCHS_ALWAYS_SAVED, Resumption, find_res
 from lineage.recording.scalars import Scalars, is_kept
 from lineage.recording.turns import Turn, move_losses
 from lineage.recording.writer import SAVE_SECONDS
-from lineage.run import Checkpoint, Evaluation, Training
+from lineage.run import Checkpoint, Evaluation, ParameterGroup, Training
 
 _UNCOUNTED = "steps may skip their update and the optimizer counted none, so they are not recorded"
 _MAX_EPOCH_WEIGHTS = 300
@@ -51,7 +51,7 @@ class Progress:
         self._samples_before: int | None = 0
         self._batches = BatchSizes()
         self._epochs_seen = 0
-        self._calls_at_epoch_end = self.calls_read = self._exact_steps = 0
+        self._calls_at_epoch_end = self._calls_read = self._exact_steps = 0
         self._read_epoch_end = (0, 0)
         """The last epoch whose end was read, and the steps by then."""
         self._is_epoch_read = True
@@ -171,6 +171,8 @@ class Progress:
 
     def _take_point(self) -> None:
         if time.monotonic() >= self._pace.next_read:
+            if self._is_by_hand:
+                self.draft.faults.attempt("the learning rate", self.model_info.see_rates)
             self.read()
             self._plot()
         else:
@@ -367,10 +369,10 @@ class Progress:
         self._pace.was_read()
         self._read_pending()
         training, loss = self.training, self._losses.last
-        has_stepped = self.calls > self.calls_read or (self.steps or None) != training.steps
+        has_stepped = self.calls > self._calls_read or (self.steps or None) != training.steps
         if loss is None and not has_stepped and (self.epoch or None) == training.epoch:
             return
-        self.calls_read = self.calls
+        self._calls_read = self.calls
         changes: dict[str, Any] = {"epoch": self.epoch or None, "steps": self.steps or None}
         if has_stepped or not self.calls + self.steps:
             samples = self._samples() if self.steps else None
@@ -420,6 +422,8 @@ class Progress:
             with self.draft.faults.guard("the learning rate"):
                 rate, groups = self.model_info.last_rates(self.training.parameter_groups)
                 self.draft.update_training(parameter_groups=groups)
+                if groups and groups[0].schedule == "assigned" and not _is_in_range(rate, groups[0]):
+                    rate = None  # It was assigned after the last step.
             rates = {} if self.turn else {"learning_rate": rate}
             self._add_point({**self._losses.latest(of_epoch=of_epoch), **rates})
             self._losses.were_plotted()
@@ -437,6 +441,11 @@ class Progress:
 
     def _close_epoch(self) -> None:
         self._samples_before, self.steps_in_epoch, self.rows_in_epoch = self._samples(), 0, 0
+
+
+def _is_in_range(rate: float | None, group: ParameterGroup) -> bool:
+    low, high = group.min_learning_rate, group.max_learning_rate
+    return rate is not None and low is not None and high is not None and low <= rate <= high
 
 
 def _with_weights(known: Mapping[str, str], epoch: int, weights: tuple[str, ...]) -> dict[str, str]:

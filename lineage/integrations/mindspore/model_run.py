@@ -113,14 +113,13 @@ class ModelRun:
             self.steps.look_at_the_next()
         if self._is_split:
             self._count_passes()
+            self._note_model_epochs()
         elif self._progress.steps_in_epoch == self.steps.per_epoch:
             self._complete_epoch()  # A callback before ours may yet fail in its own end of the epoch.
         return self._model_info.rate_is_due or self._has_pass_ended
 
     def end_epoch(self, *, was_stopped: bool) -> None:
         if self._is_split:
-            if self.steps.number < self._args.cur_step_num:
-                self.steps.catch_up()
             self._count_passes()
             if self._has_pass_ended:
                 self._end_pass()
@@ -137,14 +136,14 @@ class ModelRun:
 
     def _count_passes(self) -> None:
         """Where MindSpore's epochs are no passes. With `sink_size=1` this runs at every step."""
-        done, size = self.steps.number - self._first_step_number, self._pass_steps
+        done, size = self._args.cur_step_num - self._first_step_number, self._pass_steps
         self._epochs_done = done // self._args.batch_num
         if done >= self._next_pass_at:
+            self.steps.catch_up()
             passes, steps_ago = divmod(self._steps_before + done, size)
             self._next_pass_at = math.ceil(done - steps_ago + size)
             self._progress.complete_epoch(self._epochs_before + passes, steps_ago=int(steps_ago))
             self._has_pass_ended = True
-        if self._has_pass_ended or self._progress.calls == self._progress.calls_read:
             self._note_model_epochs()
 
     def _end_pass(self) -> None:
@@ -236,6 +235,8 @@ class Steps:
         self.per_epoch: int | None = None if args.dataset_sink_mode else args.train_dataset.dataset_size
         self._rows, self._recording = rows, recording
         self._is_sinking = args.dataset_sink_mode
+        self._per_hook = 0 if self._is_sinking else 1
+        """The steps that one hook stands for. The first sink tells."""
         self._counts_rows: bool | None = None
         self.number = args.cur_step_num
         """MindSpore's number of the last step that was reported."""
@@ -249,20 +250,20 @@ class Steps:
         is_early = (
             self.is_preceded
             and args.mode == "train"
-            and args.cur_step_num > self.number + count
+            and args.cur_step_num > self.number + count * self._per_hook
             and id(args.get("net_outputs")) != self.outputs
         )
         if is_early:
             count, self.outputs = count + 1, id(args.net_outputs)
         if count > 0:
-            if self._is_sinking:  # One hook then stands for many steps.
-                count = args.cur_step_num - self.number
+            self._per_hook = self._per_hook or args.cur_step_num - self.number
+            hooks, count = count, count * self._per_hook
             self.number += count
             self._planned = self.countdown = 1
             place = self.loss_place
             loss = args.net_outputs if place == () else place and loss_at(args.net_outputs, place)
             self._recording.log_step(loss, self._rows_in(count), count)
-            self._plan(count)
+            self._plan(hooks)
         if is_early:
             self._planned, self.countdown = 0, 1
         elif not self.countdown:
@@ -284,10 +285,10 @@ class Steps:
 
     def _plan(self, count: int) -> None:
         """Where any batch may be short, every step must be looked at."""
-        if self._is_sinking or (self._counts_rows and not self._rows.is_only_last_short):
+        if self._counts_rows and not self._rows.is_only_last_short:
             return
         now = time.monotonic()
         pace, self._caught_up_at = count / max(now - self._caught_up_at, 1e-6), now
         self._stride = max(1, min(2 * self._stride, int(pace * _CATCH_UP_SECONDS)))
         left = (self.per_epoch or 0) - self.progress.steps_in_epoch
-        self._planned = self.countdown = max(1, min(self._stride, left))
+        self._planned = self.countdown = max(1, min(self._stride, left // self._per_hook))

@@ -145,6 +145,7 @@ def test_a_rate_that_a_loop_assigns_at_each_epoch_has_the_range_of_its_steps(tmp
     assert read_run(tmp_path).training.parameter_groups == (
         ParameterGroup(0.125, "assigned", 0.0625, 0.5, 0.0, 4),
     )
+    assert min(rate for _, rate in read_curves(tmp_path)["learning_rate"]) >= 0.0625
 
 
 @pytest.mark.skipif(VERSION < (2, 2), reason="MindSpore has no experimental optimizers yet")
