@@ -22,7 +22,7 @@ checkout_option = click.option(
 @checkout_option
 @format_option
 def command(run: str, folder: str, attempt: int | None, checkout: str | None, output_format: str) -> None:
-    """Write a run's code and settings into FOLDER, and print its command.
+    """Write a run's code and config files into FOLDER, and print its command.
 
     A requirements file has the recorded versions. Nothing is overwritten.
     """

@@ -26,6 +26,7 @@ print(*set(sys.modules) - known)
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True, env=environment()).split()
     assert sorted(loaded) == [
         "lineage",
+        "lineage.disk",
         "lineage.errors",
         "lineage.lazy",
         "lineage.synthetic",
