@@ -30,7 +30,7 @@ def lazy_exports(package: str) -> tuple[Callable[[str], Any], Callable[[], list[
     @functools.cache
     def homes() -> dict[str, str]:
         loader: Any = module.__loader__
-        return {name: home for home, name in _EXPORT.findall(loader.get_source(package))}
+        return {name: home for home, name in _EXPORT.findall(loader.get_data(module.__file__).decode())}
 
     def load(name: str) -> Any:
         if name == "__all__":  # Without the callbacks, or `import *` would load MindSpore.
