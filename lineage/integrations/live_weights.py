@@ -57,7 +57,7 @@ def stored_names(network: Any) -> list[str]:
     """Returns what a checkpoint may call the sampled tensors. peft drops the adapter's name as it saves."""
     adapters = "|".join(map(re.escape, getattr(network, "peft_config", ())))
     names = []
-    for name, each in _sample(saved_parameters(network)).items():
+    for name, each in _sampled_parameters(saved_parameters(network)).items():
         short = re.sub(rf"(\.modules_to_save)?\.({adapters})(?=\.|$)", "", name)
         names += [name, each.name, short, f"base_model.model.{short}"]
     return names
@@ -65,8 +65,8 @@ def stored_names(network: Any) -> list[str]:
 
 def weights_of(network: Any) -> tuple[str, ...]:
     """Returns hashes that are comparable with `Checkpoint.weights`."""
-    sample = _sample(saved_parameters(network)).values()
-    return tensor_hashes((shape_of(each), bytes(_content(each)[:HASHED_BYTES])) for each in sample)
+    sample = _sampled_parameters(saved_parameters(network)).values()
+    return tensor_hashes((shape_of(each), bytes(_tensor_bytes(each)[:HASHED_BYTES])) for each in sample)
 
 
 def digest_of(parameters: list[Any]) -> str | None:
@@ -77,7 +77,7 @@ def digest_of(parameters: list[Any]) -> str | None:
     digest = hashlib.sha256()
     for each in parameters:
         digest.update(f"{each.dtype}{shape_of(each)}".encode())
-        digest.update(_content(each))
+        digest.update(_tensor_bytes(each))
     return f"sha256:{digest.hexdigest()}"
 
 
@@ -85,9 +85,9 @@ def found_in(path: str, parameters: Parameters) -> list[bool]:
     """Tells of a few parameters whether a checkpoint holds each, exactly or in a wider or narrower type."""
     stored = np.empty((0, _COMPARED_VALUES), "float32")
     with contextlib.suppress(OSError):
-        stored = _readings(leading_bytes(path, 4 * _COMPARED_VALUES))
+        stored = _decode_as_each_dtype(leading_bytes(path, 4 * _COMPARED_VALUES))
     found: list[bool] = []
-    for each in _sample(parameters).values() if len(stored) else ():
+    for each in _sampled_parameters(parameters).values() if len(stored) else ():
         values = host_array(each).ravel()[:_COMPARED_VALUES].astype("float32")
         if len(set(values.tolist())) > 1:  # Unrelated networks share their zeros and ones.
             found.append(bool((stored[:, : len(values)] == values).all(axis=1).any()))
@@ -110,21 +110,21 @@ def parent_of(network: Any) -> str | None:
     configs = {
         id(config): config for part in parts_of(network) if (config := vars(part).get("config")) is not None
     }
-    folders = dict.fromkeys(path for config in configs.values() for path in _folders_named_by(config))
+    folders = dict.fromkeys(path for config in configs.values() for path in _pretrained_folders(config))
     # A model that was made from a config alone has the name too, so its weights must bear the name out.
-    named = (path for path in folders if any(found_in(path, _without_adapter(network))))
+    named = (path for path in folders if any(found_in(path, _base_parameters(network))))
     pretrained = next(named, None)
     if pretrained and all(found_in(pretrained, saved_parameters(network))):
         return pretrained
     return loaded_checkpoint(network) or pretrained
 
 
-def _without_adapter(network: Any) -> dict[str, Any]:
+def _base_parameters(network: Any) -> dict[str, Any]:
     named, saved = parameters_of(network), saved_parameters(network)
     return {name: each for name, each in named.items() if name not in saved} or named
 
 
-def _folders_named_by(config: Any) -> Iterator[str]:
+def _pretrained_folders(config: Any) -> Iterator[str]:
     if not (name := str(getattr(config, "_name_or_path", None) or "")):
         return
     if os.path.isdir(name):
@@ -140,7 +140,7 @@ def _folders_named_by(config: Any) -> Iterator[str]:
         yield os.path.join(constants.HF_HUB_CACHE, cached)
 
 
-def _sample(parameters: Parameters) -> dict[str, Any]:
+def _sampled_parameters(parameters: Parameters) -> dict[str, Any]:
     names = choose_sample({name: shape_of(each) for name, each in parameters.items()})
     return {name: parameters[name] for name in names if _is_readable(parameters[name])}
 
@@ -153,14 +153,14 @@ def _is_readable(parameter: Any) -> bool:
     return has_values and not _QUANTIZED.search(str(parameter.dtype))
 
 
-def _content(parameter: Any) -> memoryview:
+def _tensor_bytes(parameter: Any) -> memoryview:
     if "bfloat" in str(parameter.dtype).lower():  # numpy has no such type.
         return memoryview(parameter.get_bytes())
     content: memoryview = host_array(parameter).ravel().view("uint8").data
     return content
 
 
-def _readings(beginnings: set[bytes]) -> Any:
+def _decode_as_each_dtype(beginnings: set[bytes]) -> Any:
     """Returns a row for each type that a tensor may be stored in, and each that it may be loaded as."""
     padded = b"".join(each.ljust(4 * _COMPARED_VALUES, b"\xff") for each in beginnings)
     single = np.frombuffer(padded, "float32").reshape(-1, _COMPARED_VALUES)

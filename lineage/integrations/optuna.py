@@ -35,32 +35,35 @@ class _OpenTrial:
 class _Trials:
     def __init__(self, hook: Hook, optuna: Any) -> None:
         self._open: dict[tuple[str, int], _OpenTrial] = {}
-        self._begin, self._end = hook.guarded(self._add), hook.guarded(self._finish)
+        self._begin, self._end = hook.guarded(self._open_trial), hook.guarded(self._finish_trial)
         self._note = hook.guarded(self._note_suggestion)
-        hook.on(Event.RUN_STARTED, lambda run: None if run.is_joined else self._attach(run.recording, run))
-        hook.on(Event.BLOCK_ENTERED, self._attach)
-        hook.wrap(optuna.Study, "ask", self._ask)
-        hook.wrap(optuna.Study, "tell", self._tell)
-        hook.wrap(optuna.Study, "optimize", self._optimize)
+        hook.on(
+            Event.RUN_STARTED,
+            lambda run: None if run.is_joined else self._attach_trial_to_run(run.recording, run),
+        )
+        hook.on(Event.BLOCK_ENTERED, self._attach_trial_to_run)
+        hook.wrap(optuna.Study, "ask", self._around_ask)
+        hook.wrap(optuna.Study, "tell", self._around_tell)
+        hook.wrap(optuna.Study, "optimize", self._around_optimize)
         for name in ("suggest_float", "suggest_int", "suggest_categorical"):
-            hook.wrap(optuna.Trial, name, self._suggest)
+            hook.wrap(optuna.Trial, name, self._around_suggest)
 
-    def _ask(self, original: Any, /, *args: Any, **kwargs: Any) -> Any:
+    def _around_ask(self, original: Any, /, *args: Any, **kwargs: Any) -> Any:
         trial = original(*args, **kwargs)
         self._begin(trial)
         return trial
 
-    def _suggest(self, original: Any, trial: Any, /, *args: Any, **kwargs: Any) -> Any:
+    def _around_suggest(self, original: Any, trial: Any, /, *args: Any, **kwargs: Any) -> Any:
         value = original(trial, *args, **kwargs)
         self._note(trial)
         return value
 
-    def _tell(self, original: Any, study: Any, /, *args: Any, **kwargs: Any) -> Any:
+    def _around_tell(self, original: Any, study: Any, /, *args: Any, **kwargs: Any) -> Any:
         finished = original(study, *args, **kwargs)
         self._end(study, finished)
         return finished
 
-    def _optimize(self, original: Any, /, *args: Any, **kwargs: Any) -> Any:
+    def _around_optimize(self, original: Any, /, *args: Any, **kwargs: Any) -> Any:
         call = inspect.signature(original).bind(*args, **kwargs)
         objective = call.arguments["func"]
 
@@ -75,7 +78,7 @@ class _Trials:
         call.arguments.update(func=followed, callbacks=callbacks)
         return original(*call.args, **call.kwargs)
 
-    def _add(self, trial: Any) -> None:
+    def _open_trial(self, trial: Any) -> None:
         self._open[trial.study.study_name, trial.number] = _OpenTrial(trial, threading.get_ident())
 
     def _note_suggestion(self, trial: Any) -> None:
@@ -84,7 +87,7 @@ class _Trials:
             for recording in found.runs:  # So that a job that is killed has it too.
                 recording.log_params(trial.params)
 
-    def _attach(self, recording: Recording, run: ActiveRun | None = None) -> None:
+    def _attach_trial_to_run(self, recording: Recording, run: ActiveRun | None = None) -> None:
         trials = list(self._open.values())
         own = [each for each in trials if each.thread == threading.get_ident()] or trials
         suggesting = [each for each in own if each.is_new]
@@ -96,7 +99,7 @@ class _Trials:
         elif own:
             active.hint("several trials were open, so a run lacks its parameters", "log_values(trial.params)")
 
-    def _finish(self, study: Any, trial: Any, error: BaseException | None = None) -> None:
+    def _finish_trial(self, study: Any, trial: Any, error: BaseException | None = None) -> None:
         """`trial` is frozen, unless its objective has just raised `error`."""
         if not (found := self._open.pop((study.study_name, trial.number), None)):
             return

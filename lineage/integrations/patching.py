@@ -78,12 +78,12 @@ class Hook:
 
     def wrap(self, owner: Any, name: str, around: Callable[..., Any]) -> Patch:
         """Replaces a method. `around` is given the original before the call's own arguments."""
-        return self.set(owner, name, _wrapped(getattr(owner, name), around))
+        return self.set(owner, name, _make_wrapper(getattr(owner, name), around))
 
     def wrap_functions(self, module: Any, arounds: Mapping[str, Callable[..., Any]]) -> None:
         """Replaces functions, also under every name that a module has imported them by."""
         originals = {name: getattr(module, name) for name in arounds}
-        new = {id(each): _wrapped(each, arounds[name]) for name, each in originals.items()}
+        new = {id(each): _make_wrapper(each, arounds[name]) for name, each in originals.items()}
         for each in list(sys.modules.values()):
             with contextlib.suppress(AttributeError):
                 names = object.__getattribute__(each, "__dict__")  # `vars` would load a lazy module.
@@ -140,7 +140,7 @@ class Hook:
                     self.when_off()
 
 
-def _wrapped(original: Callable[..., Any], around: Callable[..., Any]) -> Callable[..., Any]:
+def _make_wrapper(original: Callable[..., Any], around: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(original)
     def call(*args: Any, **kwargs: Any) -> Any:
         return around(original, *args, **kwargs)

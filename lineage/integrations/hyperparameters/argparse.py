@@ -14,13 +14,13 @@ from lineage.integrations.patching import Hook
 def install(hook: Hook) -> None:
     def parse(original: Any, parser: Any, /, *args: Any, **kwargs: Any) -> Any:
         result = original(parser, *args, **kwargs)
-        hook.guarded(_keep)(parser, result[0], sys._getframe(2))
+        hook.guarded(_store_namespace)(parser, result[0], sys._getframe(2))
         return result
 
     hook.wrap(argparse.ArgumentParser, "parse_known_args", parse)
 
 
-def _keep(parser: argparse.ArgumentParser, namespace: Any, caller: FrameType) -> None:
+def _store_namespace(parser: argparse.ArgumentParser, namespace: Any, caller: FrameType) -> None:
     for action in parser._actions:
         add_option([*action.option_strings, action.dest], getattr(namespace, action.dest, None))
     while caller.f_globals.get("__name__") == "argparse" and caller.f_back:

@@ -15,7 +15,7 @@ def install(hook: Hook) -> None:
     def enter(original: Any, context: Any) -> Any:
         """Click enters a context to parse, when it is empty, and again around the command's function."""
         if context.params or not context.command.params:
-            hook.guarded(_keep)(context)
+            hook.guarded(_store_params)(context)
         return original(context)
 
     def invoke(original: Any, context: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -23,13 +23,13 @@ def install(hook: Hook) -> None:
             return original(context, *args, **kwargs)
         finally:
             if args and isinstance(args[0], click.Command):  # The calling command's options hold again.
-                hook.guarded(_keep)(context)
+                hook.guarded(_store_params)(context)
 
     hook.wrap(click.Context, "__enter__", enter)
     hook.wrap(click.Context, "invoke", invoke)
 
 
-def _keep(context: Any) -> None:
+def _store_params(context: Any) -> None:
     values: dict[str, Any] = {}
     while context:
         values = context.params | values

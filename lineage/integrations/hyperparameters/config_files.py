@@ -27,7 +27,7 @@ def read_config_files() -> dict[str, dict[Any, Any]]:
     Where the script has read further files since its last job began, the earlier ones were that job's.
     """
     unseen = {path: content for path, content in opened_settings().items() if _seen.get(path) != content}
-    if new := {path: content for path, content in unseen.items() if not _is_a_models(path)}:
+    if new := {path: content for path, content in unseen.items() if not _is_saved_with_model(path)}:
         _seen.update(new)
         _current.clear()
         _current.update(new)
@@ -40,7 +40,7 @@ def ignore_files_read_so_far() -> None:
     _current.clear()
 
 
-def _is_a_models(path: str) -> bool:
+def _is_saved_with_model(path: str) -> bool:
     """Tell whether a library saved the file with a model. A Trainer's integration logs the model's config."""
     folder, name = os.path.split(path)
     if name == "config.json":

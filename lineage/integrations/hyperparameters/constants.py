@@ -25,7 +25,7 @@ class Constants:
         self._imports: list[tuple[str, str, str]] = []
         self._dependencies: dict[str, set[str]] = {}
         with contextlib.suppress(SyntaxError, ValueError):
-            self._read(ast.parse(source), in_loop=False, in_function=False)
+            self._visit(ast.parse(source), in_loop=False, in_function=False)
         self.fixed = self._assigned - self._computed - self.changing
         """Only ever given literals, arguments, variables of the environment, or sums of such."""
         imported = {name for name, _, _ in self._imports}
@@ -45,7 +45,7 @@ class Constants:
             if alias in (name, "*") and name not in self._assigned:
                 yield module, name if alias == "*" else original
 
-    def _read(self, node: ast.AST, *, in_loop: bool, in_function: bool) -> None:
+    def _visit(self, node: ast.AST, *, in_loop: bool, in_function: bool) -> None:
         if isinstance(node, ast.Global):
             self.changing.update(node.names)
         elif isinstance(node, ast.ImportFrom) and not in_function:
@@ -54,11 +54,13 @@ class Constants:
             # `history["loss"].append(...)` makes a result of it, but a script may add to `config["layers"]`.
             is_direct = isinstance(getattr(node.func, "value", 0), ast.Name)
             self.changing.update(
-                each for each in _root(node.func) if is_direct or not _SOURCE.fullmatch(each)
+                each for each in _base_variable(node.func) if is_direct or not _SOURCE.fullmatch(each)
             )
         elif isinstance(node, (ast.Assign, ast.AnnAssign, ast.AugAssign)) and node.value:
             for target in getattr(node, "targets", None) or [node.target]:  # type: ignore[union-attr]
-                self._assign(target, node.value, in_loop or isinstance(node, ast.AugAssign), in_function)
+                self._note_assignment(
+                    target, node.value, in_loop or isinstance(node, ast.AugAssign), in_function
+                )
         elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store) and not in_function:
             (self.changing if in_loop else self._computed).update(
                 {node.id} - self._assigned if not in_loop else {node.id}
@@ -67,13 +69,15 @@ class Constants:
         if isinstance(node, (ast.FunctionDef, ast.ClassDef, ast.Lambda, ast.comprehension)):
             in_function, in_loop = True, False
         for child in ast.iter_child_nodes(node):
-            self._read(child, in_loop=in_loop, in_function=in_function)
+            self._visit(child, in_loop=in_loop, in_function=in_function)
 
-    def _assign(self, target: ast.expr, value: ast.expr, is_repeated: bool, in_function: bool) -> None:
+    def _note_assignment(
+        self, target: ast.expr, value: ast.expr, is_repeated: bool, in_function: bool
+    ) -> None:
         if isinstance(target, (ast.Tuple, ast.List)):
             values = getattr(value, "elts", ())
             for index, each in enumerate(target.elts):
-                self._assign(
+                self._note_assignment(
                     each,
                     values[index] if len(values) == len(target.elts) else value,
                     is_repeated,
@@ -81,7 +85,7 @@ class Constants:
                 )
         elif not isinstance(target, ast.Name):
             # `best["accuracy"] = score` makes a result of it, but a sweep may set `config["lr"]`.
-            names = {each for each in _root(target) if not _SOURCE.fullmatch(each)}
+            names = {each for each in _base_variable(target) if not _SOURCE.fullmatch(each)}
             self.changing.update(names if is_repeated or in_function else ())
         elif not in_function:
             self._assigned.add(target.id)
@@ -90,7 +94,7 @@ class Constants:
                 self._computed.add(target.id)
 
 
-def _root(node: ast.expr) -> set[str]:
+def _base_variable(node: ast.expr) -> set[str]:
     while isinstance(node, (ast.Attribute, ast.Subscript, ast.Starred)):
         node = node.value
     return {node.id} if isinstance(node, ast.Name) else set()

@@ -44,8 +44,8 @@ def found_values() -> dict[str, Any]:
     # The snapshot finds these too, but only after the first record is written.
     remember(secrets_in_file("script.py", "".join(linecache.getlines(main_file()))) or ())
     frames, files = list(script_frames()), read_config_files()
-    given, objects = _arguments(is_running=bool(frames)), {}
-    for name, (kind, read) in _variables(frames, list(files.values())).items():
+    given, objects = _parsed_arguments(is_running=bool(frames)), {}
+    for name, (kind, read) in _hyperparameter_variables(frames, list(files.values())).items():
         # A project that merges its file and its flags in one object goes by that object.
         is_config = CONFIG_NAME.search(name) or kind.__name__ == "DictConfig"
         is_merged = is_config and isinstance(read, dict) and given and given.keys() <= read.keys()
@@ -57,50 +57,52 @@ def found_values() -> dict[str, Any]:
     hidden = {name: each for name, each in objects.items() if given.get(name, each) != each}
     hidden = {name: each for name, each in hidden.items() if not isinstance(each, dict)}
     found = objects | given | ({"globals": hidden} if hidden else {})
-    contents = {path: _read(held) for path, held in files.items()}
+    contents = {path: _plain_copy(held) for path, held in files.items()}
     configs = [each for each in (*objects.values(), *given.values()) if isinstance(each, dict)]
     for path, read in contents.items():
         # A plain copy of another file has not taken this one in. Of the same form, this is another job's.
-        merged = [each for each in configs if each not in contents.values() or _is_same_form(each, read)]
+        merged = [each for each in configs if each not in contents.values() or _have_same_keys(each, read)]
         if read and not _is_recorded(read, given, merged):
             folder, name = os.path.split(os.path.splitext(path)[0])
             found.setdefault(name if name not in found else f"{os.path.basename(folder)}_{name}", read)
     return found
 
 
-def _arguments(*, is_running: bool) -> dict[str, Any]:
+def _parsed_arguments(*, is_running: bool) -> dict[str, Any]:
     """Return the latest results of the script's parsers. After a sweep, only what all its jobs had."""
     script, found = main_file(), {}
     for results in list(arguments.results.values()):
         path = results[-1].asked_by
         if path is None or path == script or path[0] == "<" or is_local(path):
-            jobs = [_read(each.values) for each in results[-1 if is_running else 0 :]]
+            jobs = [_plain_copy(each.values) for each in results[-1 if is_running else 0 :]]
             for name, value in ChainMap(*reversed(jobs)).items():
                 if all(each[name] == value if name in each else results[-1].is_partial for each in jobs):
                     found[name] = value
     return found
 
 
-def _variables(frames: list[FrameType], files: list[dict[Any, Any]]) -> dict[str, tuple[type, Any]]:
+def _hyperparameter_variables(
+    frames: list[FrameType], files: list[dict[Any, Any]]
+) -> dict[str, tuple[type, Any]]:
     """Return the type and the plain value of each variable that holds hyperparameters."""
     found = {}
     for name, value in global_values(frames, files):
-        kind, read = type(value), _read(value)
+        kind, read = type(value), _plain_copy(value)
         is_config = CONFIG_NAME.search(name) or (
             kind is dict and any(each.keys() <= value.keys() for each in files)
         )
         is_table = kind in (dict, list, tuple) and not is_config and is_literal_table(read)
         found[name] = kind, describe_data(read) if is_table else read
     for frame in reversed(frames):
-        own = {name: (type(value), _read(value)) for name, value in local_configs(frame, files)}
+        own = {name: (type(value), _plain_copy(value)) for name, value in local_configs(frame, files)}
         # A function goes by its own config. Others of that form are its defaults, or other jobs'.
         for _, read in own.values():
-            found = {name: each for name, each in found.items() if not _is_same_form(each[1], read)}
+            found = {name: each for name, each in found.items() if not _have_same_keys(each[1], read)}
         found |= own
     return found
 
 
-def _is_same_form(first: Any, second: Any) -> bool:
+def _have_same_keys(first: Any, second: Any) -> bool:
     return isinstance(first, dict) and isinstance(second, dict) and first.keys() == second.keys()
 
 
@@ -112,7 +114,7 @@ def _is_recorded(file: Mapping[str, Any], given: Mapping[str, Any], configs: lis
     return all(name in given and (given[name] == value or name in flags) for name, value in file.items())
 
 
-def _read(value: Any) -> Any:
+def _plain_copy(value: Any) -> Any:
     """Copy a value into plain types. A config is empty if it is too large to be one."""
     is_simple = isinstance(value, (*SCALAR, list, tuple)) and not hasattr(value, "_fields")
     members = None if is_simple else members_of(value)

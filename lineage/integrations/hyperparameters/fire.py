@@ -14,7 +14,7 @@ def install(hook: Hook) -> None:
     def make_parser(original: Any, function: Any, metadata: Any) -> Any:
         def parse(words: list[str]) -> Any:
             result = original(function, metadata)(words)
-            hook.guarded(_keep)(function, *result[0])
+            hook.guarded(_store_arguments)(function, *result[0])
             return result
 
         return parse
@@ -22,7 +22,7 @@ def install(hook: Hook) -> None:
     hook.wrap(sys.modules["fire.core"], "_MakeParseFn", make_parser)
 
 
-def _keep(function: Any, args: list[Any], kwargs: dict[str, Any]) -> None:
+def _store_arguments(function: Any, args: list[Any], kwargs: dict[str, Any]) -> None:
     if inspect.isbuiltin(function):  # Fire also calls methods of a result, as in `train - upper`.
         return
     signature = inspect.signature(function)

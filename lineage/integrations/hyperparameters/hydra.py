@@ -11,13 +11,13 @@ from lineage.integrations.patching import Hook
 
 def install(hook: Hook) -> None:
     def on_job_start(original: Any, callbacks: Any, config: Any, **others: Any) -> Any:
-        hook.guarded(_keep)(config)
+        hook.guarded(_store_config)(config)
         return original(callbacks, config, **others)
 
     hook.wrap(sys.modules["hydra._internal.callbacks"].Callbacks, "on_job_start", on_job_start)
 
 
-def _keep(config: Any) -> None:
+def _store_config(config: Any) -> None:
     from lineage.integrations.hyperparameters.config_files import ignore_files_read_so_far
     from lineage.settings_objects import members_of
     from lineage.values import plain

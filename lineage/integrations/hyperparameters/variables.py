@@ -28,7 +28,7 @@ def script_frames() -> Iterator[FrameType]:
     """Yield the calls under way in the user's own code, the innermost first."""
     frame: FrameType | None = sys._getframe(1)
     while frame:
-        if frame.f_globals.get("__name__") == "__main__" or _is_users(frame.f_code.co_filename):
+        if frame.f_globals.get("__name__") == "__main__" or _is_user_file(frame.f_code.co_filename):
             yield frame
         frame = frame.f_back
 
@@ -62,7 +62,7 @@ def local_configs(frame: FrameType, file_keys: Keys) -> Iterator[tuple[str, Any]
             yield name, value
 
 
-def _is_users(path: str) -> bool:
+def _is_user_file(path: str) -> bool:
     return not path.startswith("<") and is_local(path)
 
 
@@ -89,17 +89,17 @@ def _is_config_object(value: Any) -> bool:
 
 def _is_hyperparameter(name: str, value: Any, constants: Constants) -> bool:
     if isinstance(value, ModuleType):
-        is_own = _is_users(vars(value).get("__file__") or "<")
+        is_own = _is_user_file(vars(value).get("__file__") or "<")
         return is_own and bool(CONFIG_NAME.search(value.__name__.rpartition(".")[2]))
     if type(value) in (list, tuple):
         return name in constants.fixed and len(value) > 0 and all(isinstance(each, SCALAR) for each in value)
     if isinstance(value, SCALAR) or (type(value).__module__ == "numpy" and getattr(value, "shape", 0) == ()):
-        return value is not None and (name in constants.fixed or _is_imported(name, constants))
+        return value is not None and (name in constants.fixed or _is_imported_constant(name, constants))
     if isinstance(value, Mapping) and type(value).__module__ in ("builtins", "collections", "os"):
         return type(value) is dict and name in constants.fixed
     if isinstance(value, type):
         path = getattr(sys.modules.get(value.__module__), "__file__", "<")
-        is_own = value.__module__ == "__main__" or _is_users(path)
+        is_own = value.__module__ == "__main__" or _is_user_file(path)
         # A class's defaults would contradict the object that was made of it.
         scopes = [vars(sys.modules["__main__"]), *(frame.f_locals for frame in script_frames())]
         has_object = any(value in type(each).__mro__ for scope in scopes for each in list(scope.values()))
@@ -107,25 +107,25 @@ def _is_hyperparameter(name: str, value: Any, constants: Constants) -> bool:
     return _is_config_object(value) and not isinstance(value, tuple)
 
 
-def _is_imported(name: str, constants: Constants) -> bool:
+def _is_imported_constant(name: str, constants: Constants) -> bool:
     """Tell whether a name is a constant of another module of the user's, as in `from config import LR`."""
     for module_name, original in constants.imported(name):
         path = getattr(sys.modules.get(module_name), "__file__", None) or "<"
-        if _is_users(path) and original in Constants("".join(linecache.getlines(path))).fixed:
+        if _is_user_file(path) and original in Constants("".join(linecache.getlines(path))).fixed:
             return True
     return False
 
 
 def _main_source(main: dict[str, Any]) -> str:
     if "_ih" in main and "__file__" not in main:  # IPython's cells, with their magic turned into Python.
-        return "\n".join(cell for cell in main["_ih"] if _parses(cell))
+        return "\n".join(cell for cell in main["_ih"] if _is_valid_python(cell))
     words = getattr(sys, "orig_argv", [])
     return "".join(linecache.getlines(main_file())) or (
         words[words.index("-c") + 1] if "-c" in words[:-1] else ""
     )
 
 
-def _parses(source: str) -> bool:
+def _is_valid_python(source: str) -> bool:
     with contextlib.suppress(SyntaxError, ValueError):
         return bool(ast.parse(source))
     return False

@@ -46,10 +46,12 @@ class ModelRun:
         callbacks = list(args.list_callback or ())
         place = callbacks.index(callback) if callback in callbacks else len(callbacks)
         earlier, later = callbacks[:place], callbacks[place + 1 :]
-        self._rate_may_be_set_later = any(map(_acts_before_a_step, later))
-        self._may_evaluate = any(_holds_a_way_to_evaluate(each, args.train_dataset) for each in callbacks)
+        self._rate_may_be_set_later = any(map(_has_user_step_begin, later))
+        self._may_evaluate = any(_may_run_evaluation(each, args.train_dataset) for each in callbacks)
         self.steps = Steps(args, model_info.rows, recording)
-        self.steps.is_preceded = any(isinstance(it, LambdaCallback) or not _is_known(it) for it in earlier)
+        self.steps.is_preceded = any(
+            isinstance(it, LambdaCallback) or not _is_builtin_callback(it) for it in earlier
+        )
         model_info.has_epochs = self._pass_steps < sys.maxsize or not self._is_split
         if self._is_split:
             self.steps.per_epoch = int(self._pass_steps)
@@ -129,7 +131,7 @@ class ModelRun:
         is_whole = not (was_stopped and self._progress.steps_in_epoch < (self.steps.per_epoch or 0))
         if is_whole:
             self._complete_epoch()
-            self._learn_size()
+            self._infer_dataset_size()
         self.collect_checkpoints()
         self._savers.find_unreported()
         self._recording.log_epoch(is_whole=is_whole)
@@ -179,7 +181,7 @@ class ModelRun:
         self._epochs_done = self._args.cur_epoch_num - (self._first_epoch or 1) + 1
         self._progress.complete_epoch(self._epochs_before + self._epochs_done)
 
-    def _learn_size(self) -> None:
+    def _infer_dataset_size(self) -> None:
         """Where the pipeline does not tell its size, a whole pass does, if no row can have been missed."""
         rows, counted = self._model_info.rows, self._progress.rows_in_epoch
         is_whole = rows.shards == 1 and not (rows.is_repeated or rows.are_batches_full)
@@ -191,13 +193,13 @@ def _rounds_in(recording: Recording, dataset: Any) -> int:
     return recording.faults.attempt("the dataset's size", lambda: rounds_in(dataset)) or 1
 
 
-def _holds_a_way_to_evaluate(callback: Any, train_data: Any) -> bool:
+def _may_run_evaluation(callback: Any, train_data: Any) -> bool:
     """A callback of the user's own that keeps a dataset or a Model is there to evaluate."""
-    held = () if _is_known(callback) else getattr(callback, "__dict__", {}).values()
+    held = () if _is_builtin_callback(callback) else getattr(callback, "__dict__", {}).values()
     return any(isinstance(each, (Dataset, Model)) and each is not train_data for each in held)
 
 
-def _is_known(callback: Any) -> bool:
+def _is_builtin_callback(callback: Any) -> bool:
     return bool(type(callback).__module__.startswith(("mindspore.", "lineage.")))
 
 
@@ -213,10 +215,10 @@ def _model_info(recording: Recording, args: Any) -> CellInfo:
     return model_info
 
 
-def _acts_before_a_step(callback: Any) -> bool:
+def _has_user_step_begin(callback: Any) -> bool:
     kind = type(callback)
     hooks = ("step_begin", "on_train_step_begin")
-    return not _is_known(callback) and any(
+    return not _is_builtin_callback(callback) and any(
         getattr(kind, hook) is not getattr(Callback, hook) for hook in hooks
     )
 

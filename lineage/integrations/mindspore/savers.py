@@ -27,7 +27,7 @@ class Savers:
         self._from_before = {(os.path.abspath(name), version_of(name)) for name in self._names if name}
         known = ("mindspore.", "lineage.")
         has_own = any(not type(each).__module__.startswith(known) for each in callbacks)
-        self._seen = self._written() if has_own and self.should_scan else None
+        self._seen = self._written_checkpoints() if has_own and self.should_scan else None
         self._looks, self._looked_at = 0, 0.0
 
     @property
@@ -44,7 +44,7 @@ class Savers:
                 self._names[index] = name
                 is_old = (path, version_of(path)) in self._from_before or not (is_new or os.path.exists(path))
                 if not is_old and not self._progress.knows_checkpoint(path):
-                    self._recording.log_checkpoint(path, functools.partial(_if_there, path))
+                    self._recording.log_checkpoint(path, functools.partial(_path_if_exists, path))
 
     def find_unreported(self, *, is_last: bool = False) -> None:
         """Finds those that a callback of the user's own has saved.
@@ -58,8 +58,8 @@ class Savers:
         self.collect(thoroughly=True)
         self._looked_at = time.monotonic()
         if is_last or not async_savers():
-            before, self._seen = self._seen, self._written()
-            for path in self._new_among(self._seen, before):
+            before, self._seen = self._seen, self._written_checkpoints()
+            for path in self._new_checkpoints(self._seen, before):
                 is_inside = self._recording.folder in Path(path).parents
                 if is_inside or self._progress.checkpoint_here(path, is_certain=False).step:
                     self._recording.log_checkpoint(path, is_here=False)
@@ -69,10 +69,10 @@ class Savers:
         for saver in self.watched:
             if getattr(getattr(saver, "_config", None), "exception_save", False):
                 pattern = os.path.join(glob.escape(saver._directory), "*_breakpoint.ckpt")
-                find = functools.partial(_finished_since, pattern, set(glob.glob(pattern)))
+                find = functools.partial(_new_complete_checkpoint, pattern, set(glob.glob(pattern)))
                 self._recording.log_checkpoint(pattern, find)
 
-    def _written(self) -> dict[str, Any]:
+    def _written_checkpoints(self) -> dict[str, Any]:
         """Returns the stamp of each checkpoint that this process has written, by the log of file access."""
         paths = opened_paths(written=True)
         found = [
@@ -80,17 +80,17 @@ class Savers:
         ]
         return {path: version for path in found if (version := version_of(path))}
 
-    def _new_among(self, now: dict[str, Any], before: dict[str, Any]) -> list[str]:
+    def _new_checkpoints(self, now: dict[str, Any], before: dict[str, Any]) -> list[str]:
         """Oldest first."""
         changed = sorted((version[2], path) for path, version in now.items() if before.get(path) != version)
         return [path for _, path in changed if not self._progress.knows_checkpoint(path)]
 
 
-def _if_there(path: str) -> str | None:
+def _path_if_exists(path: str) -> str | None:
     return path if os.path.exists(path) else None
 
 
-def _finished_since(pattern: str, before: set[str]) -> str | None:
+def _new_complete_checkpoint(pattern: str, before: set[str]) -> str | None:
     """MindSpore makes a checkpoint read-only when it is whole."""
     new = (path for path in glob.glob(pattern) if path not in before)
     return next((os.path.abspath(path) for path in new if not os.stat(path).st_mode & stat.S_IWUSR), None)

@@ -10,9 +10,9 @@ from lineage.integrations.patching import Hook
 
 
 def install(hook: Hook) -> None:
-    reporting.before_method(hook, sys.modules["h5py"].File, "__init__", _opening)
+    reporting.before_method(hook, sys.modules["h5py"].File, "__init__", _report_open)
     reporting.mark_as_covered(hook, "h5py")
 
 
-def _opening(file: Any, name: Any = None, mode: Any = "r", *_: Any, **__: Any) -> None:
+def _report_open(file: Any, name: Any = None, mode: Any = "r", *_: Any, **__: Any) -> None:
     reporting.report(name.decode() if isinstance(name, bytes) else name, reporting.flags_of(mode))

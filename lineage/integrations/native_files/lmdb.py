@@ -12,11 +12,11 @@ from lineage.integrations.patching import Hook
 
 def install(hook: Hook) -> None:
     for name in ("open", "Environment"):
-        reporting.before_native_class(hook, sys.modules["lmdb"], name, _opening)
+        reporting.before_native_class(hook, sys.modules["lmdb"], name, _report_open)
     reporting.mark_as_covered(hook, "lmdb")
 
 
-def _opening(
+def _report_open(
     path: Any = None, map_size: int = 0, subdir: bool = True, readonly: bool = False, *_: Any, **__: Any
 ) -> None:
     if isinstance(path, (str, bytes, os.PathLike)):

@@ -25,24 +25,24 @@ def install(hook: Hook) -> None:
     from mindspore.dataset import text
     from mindspore.train import serialization
 
-    reporting.before_method(hook, dataset.Dataset, "parse_tree", _running)
-    reporting.before_method(hook, dataset.Dataset, "save", _saving)
+    reporting.before_method(hook, dataset.Dataset, "parse_tree", _report_pipeline_sources)
+    reporting.before_method(hook, dataset.Dataset, "save", _report_dataset_save)
     for name in ("write_raw_data", "commit"):
-        reporting.before_method(hook, mindrecord.FileWriter, name, _writing)
-    reporting.before_method(hook, mindrecord.FileWriter, "init_append", _appending)
+        reporting.before_method(hook, mindrecord.FileWriter, name, _report_mindrecord_write)
+    reporting.before_method(hook, mindrecord.FileWriter, "init_append", _report_mindrecord_append)
     for kind in (mindrecord.FileReader, mindrecord.MindPage):
-        reporting.before_method(hook, kind, "__init__", _reading)
+        reporting.before_method(hook, kind, "__init__", _report_mindrecord_read)
     for name in ("Vocab", "Vectors", "GloVe", "FastText", "CharNGram", "SentencePieceVocab"):
         _watch_from_file(hook, getattr(text, name))
     for name in ("JiebaTokenizer", "SentencePieceTokenizer"):
-        reporting.before_method(hook, getattr(text, name), "__init__", _all_are_read)
+        reporting.before_method(hook, getattr(text, name), "__init__", _report_arguments_as_read)
     for module, reporters in _FUNCTIONS.items():
         reporting.before_functions(hook, sys.modules[module], reporters)
-    reporting.before_functions(hook, serialization, {"_save_air": _exporting})
+    reporting.before_functions(hook, serialization, {"_save_air": _report_air_export})
     reporting.mark_as_covered(hook, "mindspore")
 
 
-def _running(node: Any, *_: Any, **__: Any) -> None:
+def _report_pipeline_sources(node: Any, *_: Any, **__: Any) -> None:
     """MindSpore parses each stage of a pipeline when it is about to run."""
     if node.children or hasattr(node, "source"):  # A generator opens its files in Python.
         return
@@ -56,21 +56,21 @@ def _running(node: Any, *_: Any, **__: Any) -> None:
     reporting.report(getattr(node, "schema", None), READ)
 
 
-def _saving(node: Any, file_name: Any = None, num_files: Any = 1, *_: Any, **__: Any) -> None:
+def _report_dataset_save(node: Any, file_name: Any = None, num_files: Any = 1, *_: Any, **__: Any) -> None:
     if isinstance(file_name, str) and isinstance(num_files, int) and num_files <= 1000:
         numbered = [f"{file_name}{number}" for number in range(num_files)]
         _report_shards([file_name] if num_files == 1 else numbered, WRITE)
 
 
-def _writing(writer: Any, *_: Any, **__: Any) -> None:
+def _report_mindrecord_write(writer: Any, *_: Any, **__: Any) -> None:
     _report_shards(writer._paths, WRITE)
 
 
-def _appending(writer: Any, file_name: str, *_: Any, **__: Any) -> None:
+def _report_mindrecord_append(writer: Any, file_name: str, *_: Any, **__: Any) -> None:
     _report_shards(other_shards(file_name) or [file_name], UPDATE)
 
 
-def _reading(reader: Any, file_name: Any = None, *_: Any, **__: Any) -> None:
+def _report_mindrecord_read(reader: Any, file_name: Any = None, *_: Any, **__: Any) -> None:
     if isinstance(file_name, (str, list)):
         _report_shards(other_shards(file_name) if isinstance(file_name, str) else file_name, READ)
 
@@ -83,7 +83,7 @@ def _report_shards(paths: list[str], flags: int) -> None:
 
 
 def _watch_from_file(hook: Hook, kind: Any) -> None:
-    load, report = kind.from_file.__func__, hook.guarded(_all_are_read)
+    load, report = kind.from_file.__func__, hook.guarded(_report_arguments_as_read)
 
     def from_file(cls: type, /, *args: Any, **kwargs: Any) -> Any:
         report(*args[:1], kwargs.get("file_path"))
@@ -92,11 +92,11 @@ def _watch_from_file(hook: Hook, kind: Any) -> None:
     hook.set(kind, "from_file", classmethod(from_file))
 
 
-def _all_are_read(*args: Any, **kwargs: Any) -> None:
+def _report_arguments_as_read(*args: Any, **kwargs: Any) -> None:
     for given in (*args, *kwargs.values()):
         for path in given if isinstance(given, list) else [given]:
             reporting.report(path, READ)
 
 
-def _exporting(network: Any, file_name: str, *_: Any, **__: Any) -> None:
+def _report_air_export(network: Any, file_name: str, *_: Any, **__: Any) -> None:
     reporting.report(f"{file_name.removesuffix('.air')}.air", WRITE)

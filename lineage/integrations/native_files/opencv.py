@@ -20,20 +20,20 @@ def install(hook: Hook) -> None:
         "VideoCapture": read,
         "CascadeClassifier": read,
         "VideoWriter": write,
-        "FileStorage": _storage,
+        "FileStorage": _report_file_storage,
     }
     for name, reporter in classes.items():
         reporting.before_native_class(hook, cv2, name, reporter)
     if dnn := getattr(cv2, "dnn", None):
         loaders = (name for name in dir(dnn) if name.startswith("readNet"))
-        reporting.before_functions(hook, dnn, dict.fromkeys(loaders, _all_are_read))
+        reporting.before_functions(hook, dnn, dict.fromkeys(loaders, _report_arguments_as_read))
     reporting.mark_as_covered(hook, "cv2")
 
 
-def _storage(filename: Any = None, flags: int = 0, *_: Any, **__: Any) -> None:
+def _report_file_storage(filename: Any = None, flags: int = 0, *_: Any, **__: Any) -> None:
     reporting.report(filename, WRITE if flags & 3 else reporting.READ)
 
 
-def _all_are_read(*args: Any, **kwargs: Any) -> None:
+def _report_arguments_as_read(*args: Any, **kwargs: Any) -> None:
     for each in (*args, *kwargs.values()):
         reporting.report(each, reporting.READ)

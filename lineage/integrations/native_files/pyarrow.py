@@ -18,8 +18,8 @@ def install(hook: Hook) -> None:
         "output_stream": Argument(0, "source", WRITE),
         "create_memory_map": Argument(0, "path", WRITE),
     }
-    reporting.before_functions(hook, arrow, {**functions, "memory_map": _opening})
-    reporting.before_native_class(hook, arrow, "OSFile", _opening)
+    reporting.before_functions(hook, arrow, {**functions, "memory_map": _report_open})
+    reporting.before_native_class(hook, arrow, "OSFile", _report_open)
     for kind in ("Stream", "File"):
         reader, writer = (getattr(arrow.ipc, f"RecordBatch{kind}{each}") for each in ("Reader", "Writer"))
         reporting.before_method(hook, reader, "__init__", Argument(1, "source"))
@@ -85,5 +85,5 @@ def in_parquet(hook: Hook) -> None:
     reporting.before_functions(hook, parquet, {"read_metadata": where, "read_schema": where})
 
 
-def _opening(path: Any = None, mode: str = "r", *_: Any, **__: Any) -> None:
+def _report_open(path: Any = None, mode: str = "r", *_: Any, **__: Any) -> None:
     reporting.report(path, WRITE if "a" in mode else reporting.flags_of(mode))

@@ -55,12 +55,14 @@ def flags_of(mode: object) -> int:
 
 def before_functions(hook: Hook, module: Any, reporters: Mapping[str, Callable[..., None]]) -> None:
     """Calls each reporter with its function's arguments. One that this version lacks is passed over."""
-    present = {name: _preceded_by(hook, each) for name, each in reporters.items() if hasattr(module, name)}
+    present = {
+        name: _patch_calling_first(hook, each) for name, each in reporters.items() if hasattr(module, name)
+    }
     hook.wrap_functions(module, present)
 
 
 def before_method(hook: Hook, kind: type, name: str, reporter: Callable[..., None]) -> None:
-    hook.wrap(kind, name, _preceded_by(hook, reporter))
+    hook.wrap(kind, name, _patch_calling_first(hook, reporter))
 
 
 def before_native_class(hook: Hook, module: Any, name: str, reporter: Callable[..., None]) -> None:
@@ -69,7 +71,7 @@ def before_native_class(hook: Hook, module: Any, name: str, reporter: Callable[.
         hook.set(module, name, _ClassProxy(getattr(module, name), hook.guarded(reporter)))
 
 
-def _preceded_by(hook: Hook, reporter: Callable[..., None]) -> Callable[..., Any]:
+def _patch_calling_first(hook: Hook, reporter: Callable[..., None]) -> Callable[..., Any]:
     guarded = hook.guarded(reporter)
 
     def around(original: Any, /, *args: Any, **kwargs: Any) -> Any:

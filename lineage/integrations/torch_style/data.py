@@ -51,7 +51,7 @@ def describe_data(faults: Faults, data: Any) -> Dataset:
         return replace(describe_data(faults, data.dataset), size=size)
     if data is None or isinstance(data, ds.Dataset):
         return describe_dataset(faults, data)[0]
-    return faults.attempt("the dataset", lambda: _describe(data)) or Dataset()
+    return faults.attempt("the dataset", lambda: _describe_sized(data)) or Dataset()
 
 
 def batching_of(faults: Faults, loader: Any, dataset: Dataset, devices: int = 1) -> Batching:
@@ -60,7 +60,7 @@ def batching_of(faults: Faults, loader: Any, dataset: Dataset, devices: int = 1)
         rows = describe_dataset(faults, loader)[1]
         # Asking a pipeline for a length that it does not know yet would run through it.
         return Batching(
-            rows.batch_size, dataset.size, None if rows.is_repeated else _batches(loader, rows), devices
+            rows.batch_size, dataset.size, None if rows.is_repeated else _count_batches(loader, rows), devices
         )
     sampler = getattr(loader, "batch_sampler", None)
     sampler = getattr(sampler, "batch_sampler", sampler)  # accelerate deals out the batches of another.
@@ -74,13 +74,13 @@ def length_of(data: Any) -> int | None:
         return None
 
 
-def _batches(pipeline: Any, rows: Any) -> int | None:
+def _count_batches(pipeline: Any, rows: Any) -> int | None:
     if pipeline.dataset_size or not (rows.in_shard and rows.batch_size):
         return pipeline.dataset_size or None
     return int((math.floor if rows.are_batches_full else math.ceil)(rows.in_shard / rows.batch_size))
 
 
-def _describe(data: Any) -> Dataset:
+def _describe_sized(data: Any) -> Dataset:
     params: dict[str, Any] = {}
     files: list[str] = []
     if type(data).__module__.startswith("datasets."):

@@ -37,7 +37,7 @@ def in_mindnlp(hook: Hook) -> None:
         _Loops(hook).patch("mindnlp.core")
 
 
-class _Thread(threading.local):
+class _ThreadState(threading.local):
     def __init__(self) -> None:
         self.run: LoopRun | None = None
         self.is_in_module = self.is_in_gradient = self.is_scaled = False
@@ -55,7 +55,7 @@ class _Thread(threading.local):
 
 class _Loops:
     def __init__(self, hook: Hook) -> None:
-        self._hook, self._here = hook, _Thread()
+        self._hook, self._here = hook, _ThreadState()
         self._passes: weakref.WeakKeyDictionary[Any, Pass] = weakref.WeakKeyDictionary()
         self._optimizer_classes: set[type] = set()
         hook.on(Event.LOG_STEP, self._user_logs_step)
@@ -67,27 +67,27 @@ class _Loops:
         def module(name: str) -> Any:
             return importlib.import_module(f"{library}.{name}")
 
-        hook.wrap(module("nn").Module, "__call__", self._call_module)
-        hook.wrap(module("optim").Optimizer, "__init__", self._make_optimizer)
-        hook.wrap_functions(module("autograd"), {"value_and_grad": self._make_gradient})
+        hook.wrap(module("nn").Module, "__call__", self._around_module_call)
+        hook.wrap(module("optim").Optimizer, "__init__", self._around_optimizer_init)
+        hook.wrap_functions(module("autograd"), {"value_and_grad": self._around_value_and_grad})
         if hasattr(Tensor, "backward"):  # mindnlp 0.4 has none.
-            hook.wrap(Tensor, "backward", self._backward)
+            hook.wrap(Tensor, "backward", self._around_backward)
         if scaler := getattr(sys.modules.get(f"{library}.amp"), "GradScaler", None):
-            hook.wrap(scaler, "scale", self._scale)
+            hook.wrap(scaler, "scale", self._around_scale)
         loaders = sys.modules.get(f"{library}.utils.data.dataloader")
         for kind in filter(None, (PipelineIterator, getattr(loaders, "_BaseDataLoaderIter", None))):
-            hook.wrap(kind, "__init__", self._make_iterator)
-            hook.wrap(kind, "__next__", self._fetch)
+            hook.wrap(kind, "__init__", self._around_iterator_init)
+            hook.wrap(kind, "__next__", self._around_next)
         saves = hook.part("checkpoints")
         saves.wrap_functions(module("serialization"), {"save": after_saving(saves, "f", log_file)})
         if hasattr(module("serialization"), "save_checkpoint"):
             around = after_saving(saves, "ckpt_file_name", _log_ckpt)
             saves.wrap_functions(module("serialization"), {"save_checkpoint": around})
 
-    def _tell(self, listener: Callable[..., Any], *args: Any) -> Any:
+    def _notify_unless_muted(self, listener: Callable[..., Any], *args: Any) -> Any:
         return None if thread.is_muted or thread.is_in_trainer else self._hook.guarded(listener)(*args)
 
-    def _call_module(self, original: Any, module: Any, /, *args: Any, **kwargs: Any) -> Any:
+    def _around_module_call(self, original: Any, module: Any, /, *args: Any, **kwargs: Any) -> Any:
         """Runs for every layer at every step, so it does the least that it can."""
         here = self._here
         if here.is_in_module:
@@ -97,17 +97,17 @@ class _Loops:
             output = original(module, *args, **kwargs)
         finally:
             here.is_in_module = False
-        self._tell(self._called, module, output)
+        self._notify_unless_muted(self._note_module_output, module, output)
         return output
 
-    def _called(self, module: Any, output: Any) -> None:
+    def _note_module_output(self, module: Any, output: Any) -> None:
         self._here.modules[module] = None
         if type(module).__name__.endswith("Loss"):
             self._here.models_loss = output, type(module).__name__
         elif isinstance(output, dict) and "loss" in output:
             self._here.models_loss = output["loss"], None
 
-    def _make_gradient(self, original: Any, /, *args: Any, **kwargs: Any) -> Any:
+    def _around_value_and_grad(self, original: Any, /, *args: Any, **kwargs: Any) -> Any:
         made = original(*args, **kwargs)
 
         @functools.wraps(made)
@@ -117,22 +117,22 @@ class _Loops:
                 result = made(*inputs, **named)
             finally:
                 self._here.is_in_gradient = was_inside
-            self._tell(self._differentiated, result)
+            self._notify_unless_muted(self._note_gradient, result)
             return result
 
         # Without `attach_grads` it may be MindSpore's own function, which the compiler must find unchanged.
         return differentiate if made.__module__.startswith(("mindtorch.", "mindnlp.")) else made
 
-    def _backward(self, original: Any, loss: Any, /, *args: Any, **kwargs: Any) -> Any:
-        self._tell(self._differentiated, loss)
+    def _around_backward(self, original: Any, loss: Any, /, *args: Any, **kwargs: Any) -> Any:
+        self._notify_unless_muted(self._note_gradient, loss)
         return original(loss, *args, **kwargs)
 
-    def _scale(self, original: Any, scaler: Any, loss: Any) -> Any:
+    def _around_scale(self, original: Any, scaler: Any, loss: Any) -> Any:
         scaled = original(scaler, loss)
         self._here.is_scaled = scaled is not loss
         return scaled
 
-    def _differentiated(self, loss: Any) -> None:
+    def _note_gradient(self, loss: Any) -> None:
         here = self._here
         if here.is_in_gradient or len(here.gradients) == _MAX_GRADIENTS:
             return
@@ -143,40 +143,40 @@ class _Loops:
         over, rows = fetched[0] if len(set(fetched)) == 1 else None, None
         if over and len(fetched) == 1:
             over.trained_batches += 1
-            rows = self._described(over)[1].rows_in(over.batches - 1)
+            rows = self._dataset_and_batching(over)[1].rows_in(over.batches - 1)
         is_known = loss is not None and not (here.is_scaled or loss.shape)
         function = function if loss is models_loss else None
         here.gradients.append(Gradient(loss if is_known else None, models_loss, function, rows, over))
 
-    def _make_iterator(self, original: Any, iterator: Any, /, *args: Any, **kwargs: Any) -> None:
+    def _around_iterator_init(self, original: Any, iterator: Any, /, *args: Any, **kwargs: Any) -> None:
         original(iterator, *args, **kwargs)
-        self._tell(self._begin_pass, iterator, args[0] if args else None)
+        self._notify_unless_muted(self._begin_pass, iterator, args[0] if args else None)
 
     def _begin_pass(self, iterator: Any, loader: Any) -> None:
         found = self._passes[iterator] = Pass(loader)
         if getattr(loader, "persistent_workers", False):
             # It holds the iterator, so we would keep both alive.
-            found.described, found.loader = self._described(found), None
+            found.described, found.loader = self._dataset_and_batching(found), None
         # Batches so far of a pass that has fed no gradient were only looked at.
         self._here.fetched = [each for each in self._here.fetched if each.trained_batches]
 
-    def _fetch(self, original: Any, iterator: Any) -> Any:
+    def _around_next(self, original: Any, iterator: Any) -> Any:
         try:
             batch = original(iterator)
         except StopIteration:
-            self._tell(self._ran_out, iterator)
+            self._notify_unless_muted(self._end_pass, iterator)
             raise
-        self._tell(self._fetched, iterator)
+        self._notify_unless_muted(self._count_batch, iterator)
         return batch
 
-    def _fetched(self, iterator: Any) -> None:
+    def _count_batch(self, iterator: Any) -> None:
         if found := self._passes.get(iterator):
             found.batches += 1
             self._here.fetched, self._here.has_fetched = [*self._here.fetched[-2:], found], True
             if len(self._here.fetched) > 1:
                 self._here.models_loss = None, None
 
-    def _ran_out(self, iterator: Any) -> None:
+    def _end_pass(self, iterator: Any) -> None:
         if ended := self._passes.get(iterator):
             self._passes[iterator] = Pass(ended.loader, described=ended.described)
             self._here.fetched = [each for each in self._here.fetched if each is not ended]
@@ -184,25 +184,25 @@ class _Loops:
             for run in ended.runs:
                 run.end_pass(ended, is_whole=ended.trained_batches == ended.batches and not is_repeated)
 
-    def _described(self, over: Pass) -> Any:
+    def _dataset_and_batching(self, over: Pass) -> Any:
         if not over.described:
             faults = Faults(Path(active.request.base))
             dataset = describe_data(faults, over.loader)
             over.described = dataset, batching_of(faults, over.loader, dataset, current_rank().world_size)
         return over.described
 
-    def _make_optimizer(self, original: Any, optimizer: Any, /, *args: Any, **kwargs: Any) -> None:
+    def _around_optimizer_init(self, original: Any, optimizer: Any, /, *args: Any, **kwargs: Any) -> None:
         original(optimizer, *args, **kwargs)
         if type(optimizer) not in self._optimizer_classes:
             self._optimizer_classes.add(type(optimizer))
-            self._hook.wrap(type(optimizer), "step", self._update)
+            self._hook.wrap(type(optimizer), "step", self._around_optimizer_step)
 
-    def _update(self, original: Any, optimizer: Any, /, *args: Any, **kwargs: Any) -> Any:
-        run = self._tell(self._run_for, optimizer)
+    def _around_optimizer_step(self, original: Any, optimizer: Any, /, *args: Any, **kwargs: Any) -> Any:
+        run = self._notify_unless_muted(self._run_for, optimizer)
         with flag("is_muted"):
             result = original(optimizer, *args, **kwargs)
         if run:
-            self._tell(self._updated, run, optimizer)
+            self._notify_unless_muted(self._after_update, run, optimizer)
         return result
 
     def _run_for(self, optimizer: Any) -> LoopRun | None:
@@ -210,11 +210,11 @@ class _Loops:
             self._here.gradients = []
             return None
         if self._here.fetched and not self._here.gradients:
-            self._differentiated(None)  # By a call that we do not see.
+            self._note_gradient(None)  # By a call that we do not see.
         runs = (each for each in reversed(active.runs) if isinstance(each, LoopRun))
         run = next((each for each in runs if any(one() is optimizer for one in each.optimizers)), None)
         if run is None:
-            run = self._add(optimizer)
+            run = self._join_or_start_run(optimizer)
         elif not (run.activity or run.is_users):
             run.open()
             run.describe()
@@ -225,7 +225,7 @@ class _Loops:
             run.info.see_rates()
         return run
 
-    def _add(self, optimizer: Any) -> LoopRun:
+    def _join_or_start_run(self, optimizer: Any) -> LoopRun:
         here = self._here
         network = network_of(optimizer, list(here.modules))
         run, is_on_same_batch = here.run, here.run and here.run.over and not here.has_fetched
@@ -241,12 +241,14 @@ class _Loops:
         run.open()
         if parent:
             run.recording.log_parent(parent)
-        run.dataset = next((self._described(each.over)[0] for each in here.gradients if each.over), None)
+        run.dataset = next(
+            (self._dataset_and_batching(each.over)[0] for each in here.gradients if each.over), None
+        )
         run.add(optimizer, network, here.gradients)
         active.announce(run)
         return run
 
-    def _updated(self, run: LoopRun, optimizer: Any) -> None:
+    def _after_update(self, run: LoopRun, optimizer: Any) -> None:
         here = self._here
         gradients, here.gradients, here.has_fetched, here.is_scaled = here.gradients, [], False, False
         run.updated(optimizer, gradients)

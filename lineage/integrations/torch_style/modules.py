@@ -53,7 +53,7 @@ class ModuleInfo(ModelInfo):
             "execution_mode": "pynative",
         }
         with faults.guard("the optimizer"):
-            self.facts["optimizer_settings"] = redact(_settings_of(optimizers))
+            self.facts["optimizer_settings"] = redact(_hyperparameters_of(optimizers))
         with faults.guard("the layers"):
             self._read_layers(networks)
 
@@ -64,7 +64,7 @@ class ModuleInfo(ModelInfo):
         self.facts.update(
             parameters=sum(math.prod(shape_of(each)) for each in parameters) or None,
             trained_parameters=sum(math.prod(shape_of(each)) for each in trained.values()) or None,
-            layers=tuple(trimmed(_layer(name, each, trained)) for name, each in networks.items()),
+            layers=tuple(trimmed(_layer_tree(name, each, trained)) for name, each in networks.items()),
         )
         # mindtorch places each tensor, and mindnlp 0.4 leaves that to MindSpore.
         kind = getattr(getattr(next(iter(trained.values()), None), "device", None), "type", None)
@@ -100,22 +100,22 @@ class ModuleInfo(ModelInfo):
 
     def see_rates(self) -> None:
         """Notes the rates of the coming update. They are plain numbers, so the device is not asked."""
-        self._note_rates(self._rates())
+        self._note_rates(self._learning_rates())
 
-    def _rates(self) -> list[float | None]:
-        return [_number(group.get("lr")) for group in self._param_groups()]
+    def _learning_rates(self) -> list[float | None]:
+        return [_as_float(group.get("lr")) for group in self._param_groups()]
 
     def _note_rates(self, rates: list[float | None]) -> None:
         groups = (*self._groups, *self.first_rates()[len(self._groups) :])
-        self._groups = tuple(self._widened(group, rate) for group, rate in zip(groups, rates))
+        self._groups = tuple(self._with_rate_range(group, rate) for group, rate in zip(groups, rates))
         self._rate = next(iter(rates), None)
 
     def first_rates(self) -> tuple[ParameterGroup, ...]:
         return tuple(
             ParameterGroup(
-                _number(group.get("lr")),
+                _as_float(group.get("lr")),
                 self.schedule,
-                weight_decay=_number(group.get("weight_decay")),
+                weight_decay=_as_float(group.get("weight_decay")),
                 tensors=len(group["params"]),
             )
             for group in self._param_groups()
@@ -127,10 +127,10 @@ class ModuleInfo(ModelInfo):
         widened = list(groups)
         for number, (known, seen) in enumerate(zip(groups, self._groups)):
             for rate in (seen.learning_rate, seen.min_learning_rate, seen.max_learning_rate):
-                widened[number] = known = self._widened(known, rate)
+                widened[number] = known = self._with_rate_range(known, rate)
         return self._rate, tuple(widened)
 
-    def _widened(self, group: ParameterGroup, rate: float | None) -> ParameterGroup:
+    def _with_rate_range(self, group: ParameterGroup, rate: float | None) -> ParameterGroup:
         if rate is None or (rate == group.learning_rate and not group.schedule):
             return group
         known = (rate, group.learning_rate, group.min_learning_rate, group.max_learning_rate)
@@ -145,14 +145,14 @@ class LoggedModuleInfo(ModuleInfo):
     _first: tuple[ParameterGroup, ...] = ()
 
     def start(self) -> None:
-        self._first, self._seen, self.rate_is_due = super().first_rates(), self._rates(), True
+        self._first, self._seen, self.rate_is_due = super().first_rates(), self._learning_rates(), True
 
     def first_rates(self) -> tuple[ParameterGroup, ...]:
         return self._first or super().first_rates()
 
     def see_rates(self) -> None:
         """A rate counts once a further step has followed, so that one which was never used does not."""
-        seen, self._seen = self._seen, self._rates()
+        seen, self._seen = self._seen, self._learning_rates()
         self._note_rates(seen)
 
 
@@ -162,11 +162,11 @@ def _alive(references: list[weakref.ref[Any]]) -> list[Any]:
     return [] if any(each is None for each in objects) else objects
 
 
-def _number(value: Any) -> float | None:
+def _as_float(value: Any) -> float | None:
     return float(value) if isinstance(value, (int, float)) else None
 
 
-def _settings_of(optimizers: Sequence[Any]) -> dict[str, Any]:
+def _hyperparameters_of(optimizers: Sequence[Any]) -> dict[str, Any]:
     """Returns their defaults, but for those that the groups overrule. The second's `eps` is `eps_2`."""
     return {
         f"{name}_{number}" if number > 1 else name: plain(value)
@@ -176,7 +176,7 @@ def _settings_of(optimizers: Sequence[Any]) -> dict[str, Any]:
     }
 
 
-def _layer(name: str, module: Any, trained: Mapping[int, Any], parents: tuple[Any, ...] = ()) -> Layer:
+def _layer_tree(name: str, module: Any, trained: Mapping[int, Any], parents: tuple[Any, ...] = ()) -> Layer:
     own = {key: each for key, each in module._parameters.items() if each is not None}
     parents = (*parents, module)
     children = {key: each for key, each in module._modules.items() if each not in (None, *parents)}
@@ -186,5 +186,5 @@ def _layer(name: str, module: Any, trained: Mapping[int, Any], parents: tuple[An
         shapes={key: shape_of(each) for key, each in own.items()},
         frozen=tuple(key for key, each in own.items() if id(each) not in trained),
         settings=settings_of(module),
-        children=folded([_layer(key, each, trained, parents) for key, each in children.items()]),
+        children=folded([_layer_tree(key, each, trained, parents) for key, each in children.items()]),
     )

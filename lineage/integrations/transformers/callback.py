@@ -55,7 +55,7 @@ class TrainerCallback:
 
     def on_train_begin(self, *args: Any, **kwargs: Any) -> None:
         self._end_unfinished()
-        loop = _sender()
+        loop = _trainer_frame()
         self._loop_id, variables = id(loop), loop.f_locals
         trainer, found = variables["self"], list[Any]()
 
@@ -88,12 +88,12 @@ class TrainerCallback:
     def on_substep_end(self, *args: Any, **kwargs: Any) -> None:
         with self._guard("a step"):
             if self._training:
-                self._training.end_batch(_sender().f_locals)
+                self._training.end_batch(_trainer_frame().f_locals)
 
     def on_step_end(self, *args: Any, **kwargs: Any) -> None:
         with self._guard("a step"):
             if self._training:
-                self._training.end_step(_sender().f_locals)
+                self._training.end_step(_trainer_frame().f_locals)
 
     def on_epoch_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         with self._guard("an epoch"):
@@ -109,14 +109,14 @@ class TrainerCallback:
     def on_save(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         with self._guard("a checkpoint"):
             if self.run and self._training:
-                variables = _sender().f_locals
+                variables = _trainer_frame().f_locals
                 trial = [variables["trial"]] if "trial" in variables else []
                 base = variables["self"]._get_output_dir(*trial)
                 if members_of(folder := os.path.join(base, f"checkpoint-{state.global_step}")):
                     self.run.recording.log_checkpoint(folder)
 
     def on_evaluate(self, args: Any, state: Any, control: Any, metrics: Any, **kwargs: Any) -> None:
-        variables = _sender().f_locals
+        variables = _trainer_frame().f_locals
         trainer = variables.get("self")
         if "metric_key_prefix" not in variables or not (run := self._run_to_evaluate(trainer)):
             return
@@ -160,10 +160,10 @@ class TrainerCallback:
         named = {key[len(prefix) + 1 :]: its for key, its in metrics.items() if key.startswith(f"{prefix}_")}
         if values := {key: its for key, its in named.items() if key not in _TIMINGS}:
             dataset = describe_data(run.recording.faults, data)
-            name = self._name_of(prefix, data, dataset)
+            name = self._evaluation_name(prefix, data, dataset)
             run.recording.log_metrics(values, dataset, weights_of(trainer.model), name=name)
 
-    def _name_of(self, prefix: str, data: Any, dataset: Dataset) -> str | None:
+    def _evaluation_name(self, prefix: str, data: Any, dataset: Dataset) -> str | None:
         """Returns another name for other data under the same prefix, so that no metric replaces one."""
         while getattr(data, "children", None):  # mindnlp 0.4 batches a pipeline anew for each evaluation.
             data = data.children[0]
@@ -212,7 +212,7 @@ class TrainerLineage(TrainerCallback):
         return self.run or NetworkRun(recording_of(self.recorder), is_users=True)
 
 
-def _sender() -> FrameType:
+def _trainer_frame() -> FrameType:
     """Returns the frame of the Trainer's method whose event is being handled."""
     frame = sys._getframe()
     while frame.f_back and frame.f_code.co_name != "call_event":

@@ -22,25 +22,30 @@ from lineage.recording.run_context import Recording
 def in_mindnlp(hook: Hook) -> None:
     """mindnlp 0.5 runs the Trainer of transformers itself. 0.4 has one of its own, in `mindnlp.engine`."""
     if module := sys.modules.get("transformers.trainer"):
-        _patch(hook, module.Trainer)
+        _patch_trainer(hook, module.Trainer)
 
 
 def in_mindnlp_engine(hook: Hook) -> None:
-    _patch(hook, sys.modules["mindnlp.engine.trainer.base"].Trainer)
+    _patch_trainer(hook, sys.modules["mindnlp.engine.trainer.base"].Trainer)
 
 
 def in_mindone(hook: Hook) -> None:
-    _patch(hook, sys.modules["mindone.transformers.trainer"].Trainer)
+    _patch_trainer(hook, sys.modules["mindone.transformers.trainer"].Trainer)
 
 
-def _patch(hook: Hook, kind: type) -> None:
-    patches = {"train": _train, "evaluate": _evaluate, "predict": _evaluate, "save_model": _save_model}
+def _patch_trainer(hook: Hook, kind: type) -> None:
+    patches = {
+        "train": _around_train,
+        "evaluate": _around_evaluate,
+        "predict": _around_evaluate,
+        "save_model": _around_save_model,
+    }
     for name, around in patches.items():
         if hasattr(kind, name):  # mindone's does not evaluate.
             hook.wrap(kind, name, functools.partial(around, hook))
 
 
-def _callback_of(hook: Hook, trainer: Any) -> TrainerCallback:
+def _ensure_callback(hook: Hook, trainer: Any) -> TrainerCallback:
     """Returns the user's, or ours. That goes first, so a step is counted when another callback saves."""
     callbacks = trainer.callback_handler.callbacks
     if any(isinstance(each, TrainerLineage) for each in callbacks):
@@ -50,8 +55,8 @@ def _callback_of(hook: Hook, trainer: Any) -> TrainerCallback:
     return next(each for each in callbacks if isinstance(each, TrainerCallback))
 
 
-def _train(hook: Hook, original: Any, trainer: Any, /, *args: Any, **kwargs: Any) -> Any:
-    callback = hook.guarded(_callback_of)(hook, trainer)
+def _around_train(hook: Hook, original: Any, trainer: Any, /, *args: Any, **kwargs: Any) -> Any:
+    callback = hook.guarded(_ensure_callback)(hook, trainer)
     try:
         with flag("is_in_trainer"):
             return original(trainer, *args, **kwargs)
@@ -61,13 +66,13 @@ def _train(hook: Hook, original: Any, trainer: Any, /, *args: Any, **kwargs: Any
         raise
 
 
-def _evaluate(hook: Hook, original: Any, trainer: Any, /, *args: Any, **kwargs: Any) -> Any:
-    hook.guarded(_callback_of)(hook, trainer)
+def _around_evaluate(hook: Hook, original: Any, trainer: Any, /, *args: Any, **kwargs: Any) -> Any:
+    hook.guarded(_ensure_callback)(hook, trainer)
     with flag("is_in_trainer"):
         return original(trainer, *args, **kwargs)
 
 
-def _save_model(hook: Hook, original: Any, trainer: Any, /, *args: Any, **kwargs: Any) -> None:
+def _around_save_model(hook: Hook, original: Any, trainer: Any, /, *args: Any, **kwargs: Any) -> None:
     is_users_call = not (thread.is_muted or kwargs.get("_internal_call"))  # `on_save` follows any other.
     with flag("is_muted"):
         original(trainer, *args, **kwargs)

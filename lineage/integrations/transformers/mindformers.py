@@ -18,7 +18,7 @@ from lineage.recording.run_context import Kind
 
 def install(hook: Hook) -> None:
     def train(original: Any, trainer: Any) -> Any:
-        callbacks, callback = trainer.callback_handler.callbacks, hook.guarded(_begin)(hook, trainer)
+        callbacks, callback = trainer.callback_handler.callbacks, hook.guarded(_start_run)(hook, trainer)
         if callback is None:
             return original(trainer)
         callbacks.insert(0, callback)
@@ -37,7 +37,7 @@ def install(hook: Hook) -> None:
     hook.wrap(sys.modules["mindformers.pynative.trainer.trainer"].Trainer, "_inner_train_loop", train)
 
 
-def _begin(hook: Hook, trainer: Any) -> _Callback | None:
+def _start_run(hook: Hook, trainer: Any) -> _Callback | None:
     if not active.may_write():
         return None
     # Reading a tensor that is spread over devices may be a collective, which the other ranks would not join.

@@ -80,7 +80,7 @@ class Training:
 
     def end_batch(self, loop: Variables) -> None:
         """Takes the loss from the loop. That in the logs is rounded, hides NaN, and in mindone is a sum."""
-        self._losses.append(_loss_in(loop))
+        self._losses.append(_batch_loss(loop))
         self._rows.append(self._batching.rows_in(loop["step"]) if "step" in loop else None)
 
     def end_step(self, loop: Variables) -> None:
@@ -105,7 +105,7 @@ class Training:
         return Status.STOPPED if is_early else Status.COMPLETED
 
 
-def _loss_in(loop: Variables) -> Any:
+def _batch_loss(loop: Variables) -> Any:
     """Returns None where a batch's share of the step's loss is not certain."""
     if "overflow" in loop and loop["self"].args.gradient_accumulation_steps > 1:
         version = sys.modules["mindone"].__version__

@@ -34,7 +34,7 @@ def arrays_digest(data: Any) -> str | None:
     """Of arrays, numbers and text in lists, tuples and dicts. None for other things, or past the limits."""
     arrays: list[Any] = []
     size = 0
-    for array in _arrays(data, 0):
+    for array in _leaf_arrays(data, 0):
         size += getattr(array, "nbytes", 0)
         if array is None or size > MAX_HASHED_BYTES or len(arrays) == MAX_HASHED_ARRAYS:
             return None
@@ -46,23 +46,23 @@ def arrays_digest(data: Any) -> str | None:
     return digest.hexdigest()[:16] if arrays else None
 
 
-def _arrays(data: Any, depth: int) -> Iterator[Any]:
+def _leaf_arrays(data: Any, depth: int) -> Iterator[Any]:
     """None stands for what cannot be hashed."""
     if isinstance(data, Tensor):
         yield None if data.has_init else data
-    elif isinstance(data, (np.generic, int, float, str, bytes)) or _is_flat(data):
+    elif isinstance(data, (np.generic, int, float, str, bytes)) or _is_list_of_numbers(data):
         array = np.asarray(data)
         yield None if array.dtype.hasobject else array
     elif isinstance(data, np.ndarray) and not data.dtype.hasobject:
         yield data
     elif is_in_memory(data) and depth < _MAX_DEPTH and getattr(data, "shape", None) != ():
         for member in data.values() if isinstance(data, dict) else data:
-            yield from _arrays(member, depth + 1)
+            yield from _leaf_arrays(member, depth + 1)
     else:
         yield None
 
 
-def _is_flat(data: Any) -> bool:
+def _is_list_of_numbers(data: Any) -> bool:
     """A list of numbers is one array, and not one for each number."""
     is_short = type(data) in (list, tuple) and 0 < len(data) <= MAX_HASHED_ARRAYS
     return is_short and all(type(each) in (int, float) for each in data)

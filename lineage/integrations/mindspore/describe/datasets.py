@@ -25,8 +25,8 @@ _sources: weakref.WeakKeyDictionary[Any, tuple[Source, ...]] = weakref.WeakKeyDi
 
 def describe_dataset(faults: Faults, dataset: Any) -> tuple[Dataset, Rows]:
     if holds_arrays(dataset):
-        return faults.attempt("the dataset", lambda: _in_memory(dataset)) or (Dataset(), Rows())
-    if dataset is None or not faults.attempt("the dataset", lambda: _is_dataset(dataset)):
+        return faults.attempt("the dataset", lambda: _describe_in_memory(dataset)) or (Dataset(), Rows())
+    if dataset is None or not faults.attempt("the dataset", lambda: _require_dataset(dataset)):
         return Dataset(), Rows()
     rows = faults.attempt("the dataset's size", lambda: rows_of(dataset)) or Rows()
     described = Dataset(
@@ -37,14 +37,14 @@ def describe_dataset(faults: Faults, dataset: Any) -> tuple[Dataset, Rows]:
     return described, rows
 
 
-def _in_memory(data: Any) -> tuple[Dataset, Rows]:
+def _describe_in_memory(data: Any) -> tuple[Dataset, Rows]:
     """Arrays, or a list of batches, that a loop goes over without any pipeline."""
     digest, rows = arrays_digest(data), listed_batches(data)
     stage = Stage(type(data).__name__, {"digest": digest} if digest else {})
     return Dataset(rows.size or column_rows(data), pipeline=stage), rows
 
 
-def _is_dataset(dataset: Any) -> bool:
+def _require_dataset(dataset: Any) -> bool:
     if not isinstance(dataset, ds.Dataset):
         raise TypeError(
             f"it is a {type(dataset).__name__}, not a mindspore.dataset.Dataset or a list of arrays"
@@ -54,7 +54,7 @@ def _is_dataset(dataset: Any) -> bool:
 
 def sources_of(dataset: Any) -> tuple[Source, ...]:
     """The files and folders that it reads. Past `MAX_SOURCES` files, their folders stand for them."""
-    paths = list(dict.fromkeys(map(os.path.abspath, _paths(dataset))))
+    paths = list(dict.fromkeys(map(os.path.abspath, _source_paths(dataset))))
     if len(paths) > MAX_SOURCES:
         paths = list(dict.fromkeys(path if os.path.isdir(path) else os.path.dirname(path) for path in paths))
     if len(paths) > MAX_SOURCES:
@@ -66,9 +66,9 @@ def sources_of(dataset: Any) -> tuple[Source, ...]:
     return _sources[dataset]
 
 
-def _paths(node: Any) -> Iterator[str]:
+def _source_paths(node: Any) -> Iterator[str]:
     for child in node.children:
-        yield from _paths(child)
+        yield from _source_paths(child)
     # A user's own loader says what it reads by having one of the same attributes.
     held = getattr(source_of(node), "__dict__", {}) if kind_of(node) == "GeneratorDataset" else vars(node)
     for name in _PATH_ATTRIBUTES:

@@ -31,22 +31,22 @@ _SETTINGS = frozenset(
 
 
 def layers_of(name: str, network: Any, is_trained: Callable[[Any], bool]) -> Layer:
-    return trimmed(_layer(name, network, is_trained, (network,)))
+    return trimmed(_layer_tree(name, network, is_trained, (network,)))
 
 
 def trimmed(tree: Layer) -> Layer:
     """Leaves out the deepest levels of a tree that has over `MAX_LAYERS` layers."""
     for depth in range(_MAX_DEPTH, 0, -1):
-        if _count(cut := _cut(tree, depth)) <= MAX_LAYERS:
+        if _count_layers(cut := _truncate(tree, depth)) <= MAX_LAYERS:
             return cut
-    return _cut(tree, 1, MAX_LAYERS // 2 - 1)
+    return _truncate(tree, 1, MAX_LAYERS // 2 - 1)
 
 
-def _layer(name: str, cell: Any, is_trained: Callable[[Any], bool], parents: tuple[Any, ...]) -> Layer:
+def _layer_tree(name: str, cell: Any, is_trained: Callable[[Any], bool], parents: tuple[Any, ...]) -> Layer:
     parameters = own_parameters(cell)
     children = [
-        _layer(key, child, is_trained, (*parents, child))
-        for key, child in _places_in(cell).items()
+        _layer_tree(key, child, is_trained, (*parents, child))
+        for key, child in _children_with_repeats(cell).items()
         if not any(child is each for each in parents)
     ]
     return Layer(
@@ -61,26 +61,28 @@ def _layer(name: str, cell: Any, is_trained: Callable[[Any], bool], parents: tup
     )
 
 
-def _places_in(cell: Any) -> dict[str, Any]:
+def _children_with_repeats(cell: Any) -> dict[str, Any]:
     """A list may hold one cell at several places, which `name_cells` gives only once."""
     return dict(cell._cells) if isinstance(cell, (nn.SequentialCell, nn.CellList)) else children_of(cell)
 
 
 def settings_of(cell: Any) -> dict[str, Any]:
     held = vars(cell)
-    settings = {name: plain(held[name]) for name in sorted(_SETTINGS & held.keys()) if _is_plain(held[name])}
+    settings = {
+        name: plain(held[name]) for name in sorted(_SETTINGS & held.keys()) if _is_short_value(held[name])
+    }
     if "p" in settings:  # Dropout then ignores its `keep_prob`, and leaves it at the default.
         settings.pop("keep_prob", None)
     return settings
 
 
-def _is_plain(value: Any) -> bool:
+def _is_short_value(value: Any) -> bool:
     if isinstance(value, (tuple, list)):
         return len(value) <= 8 and all(isinstance(each, int) for each in value)
     return isinstance(value, (int, float)) or (isinstance(value, str) and len(value) <= 40)
 
 
-def _likeness(layer: Layer) -> Layer:
+def _without_name_number(layer: Layer) -> Layer:
     """Equal for layers that differ only in the number at the end of their names."""
     return replace(layer, name=layer.name.rstrip("0123456789"))
 
@@ -92,7 +94,7 @@ def folded(children: list[Layer]) -> tuple[Layer, ...]:
 
 def _fold_equal(layers: list[Layer]) -> Iterator[Layer]:
     """`fc1` and `fc2` keep their names. The items of a list, or many numbered blocks, fold."""
-    for likeness, group in itertools.groupby(layers, _likeness):
+    for likeness, group in itertools.groupby(layers, _without_name_number):
         equal = list(group)
         if not likeness.name or len(equal) >= _MIN_NAMED_REPEATS:
             yield replace(equal[0], repeats=len(equal))
@@ -104,7 +106,7 @@ def _fold_patterns(layers: list[Layer]) -> tuple[Layer, ...]:
     """In a long list, a pattern such as Dense, ReLU, Dense, ReLU folds into one layer without a name."""
     if len(layers) <= _MAX_UNGROUPED:
         return tuple(layers)
-    likenesses, grouped, start = list(map(_likeness, layers)), [], 0
+    likenesses, grouped, start = list(map(_without_name_number, layers)), [], 0
     while start < len(layers):
         length, repeats = _pattern_at(likenesses, start)
         members = tuple(layers[start : start + length])
@@ -125,14 +127,14 @@ def _pattern_at(layers: list[Layer], start: int) -> tuple[int, int]:
     return 1, 1
 
 
-def _cut(layer: Layer, depth: int, width: int | None = None) -> Layer:
+def _truncate(layer: Layer, depth: int, width: int | None = None) -> Layer:
     if not layer.children:
         return layer
-    kept = [_cut(child, depth - 1) for child in layer.children[: width if depth else 0]]
-    if omitted := sum(map(_count, layer.children[len(kept) :])):
+    kept = [_truncate(child, depth - 1) for child in layer.children[: width if depth else 0]]
+    if omitted := sum(map(_count_layers, layer.children[len(kept) :])):
         kept.append(Layer("...", "...", settings={"omitted": omitted}))
     return replace(layer, children=tuple(kept))
 
 
-def _count(layer: Layer) -> int:
-    return 1 + sum(map(_count, layer.children))
+def _count_layers(layer: Layer) -> int:
+    return 1 + sum(map(_count_layers, layer.children))

@@ -62,7 +62,7 @@ class Rate:
         return self._seen
 
 
-class _Table(Rate):
+class _RateList(Rate):
     kind = "list"
 
     def at(self, step: int) -> float | None:
@@ -76,14 +76,14 @@ class _Table(Rate):
         )
 
 
-class _Schedule(Rate):
+class _UserSchedule(Rate):
     """A user's cell, which may branch on the step. Each call takes milliseconds, so there are few."""
 
     def __init__(self, source: Any) -> None:
         super().__init__(_eager_copy(source))
         self.kind = type(source).__name__
         self._may_keep_state = any(
-            isinstance(each, Parameter) and each.size == 1 for each in _held_by(source)
+            isinstance(each, Parameter) and each.size == 1 for each in _objects_in(source)
         )
         self._known: dict[int, float] = {}
         self._searches, self._searched_at = 0, 0.0
@@ -94,10 +94,10 @@ class _Schedule(Rate):
                 return None
             if len(self._known) > _BLOCK_STEPS:
                 self._known.clear()
-            self._known[step] = mean_of(self._call([step]))
+            self._known[step] = mean_of(self._evaluate_at([step]))
         return self._known[step]
 
-    def _call(self, steps: Any) -> Any:
+    def _evaluate_at(self, steps: Any) -> Any:
         result = self._source(ms.Tensor(np.array(steps, np.int32)))
         # Not through `host_array`, which would let an error of our call through as the user's.
         return result.asnumpy() if isinstance(result, ms.Tensor) else result
@@ -116,19 +116,21 @@ class _Schedule(Rate):
         may_search = may_search or time.monotonic() - self._searched_at > _SEARCH_PAUSE_SECONDS
         if may_search and (self._searches < 2 or not is_monotonic):
             self._searches, self._searched_at = self._searches + 1, time.monotonic()
-            return _search(at, start, end - 1, min), _search(at, start, end - 1, max)
+            return _search_extreme_rate(at, start, end - 1, min), _search_extreme_rate(
+                at, start, end - 1, max
+            )
         return (at(end - 1),)
 
 
-class _BuiltinSchedule(_Schedule):
+class _BuiltinSchedule(_UserSchedule):
     """MindSpore's own work on arrays, so one call gives the rates of many steps."""
 
     def __init__(self, source: Any) -> None:
         super().__init__(source)
-        self._block = functools.lru_cache(maxsize=2)(self._rates_from)
+        self._block = functools.lru_cache(maxsize=2)(self._block_of_rates)
 
-    def _rates_from(self, first: int) -> Any:
-        return self._call(np.arange(first, first + _BLOCK_STEPS))
+    def _block_of_rates(self, first: int) -> Any:
+        return self._evaluate_at(np.arange(first, first + _BLOCK_STEPS))
 
     def at(self, step: int) -> float | None:
         return self.extremes(step, step + 1)[0]
@@ -145,16 +147,16 @@ def _eager_copy(schedule: Any) -> Any:
     Calling a cell compiles it, and with `parameter_broadcast` that is a collective which the other ranks
     never join. Calling the user's own cell would also advance any count that it keeps.
     """
-    if not all(map(_is_safe, _held_by(schedule))):
+    if not all(map(_is_safe_to_call, _objects_in(schedule))):
         return None
     copied = copy.deepcopy(schedule)
-    for cell in _held_by(copied):
+    for cell in _objects_in(copied):
         if isinstance(cell, nn.Cell):
             object.__setattr__(cell, "__class__", _eager_class(cell.__class__))
     return copied
 
 
-def _held_by(schedule: Any) -> list[Any]:
+def _objects_in(schedule: Any) -> list[Any]:
     """The cell and all that it holds, also in plain lists and dicts, which MindSpore does not look into."""
     waiting, found = [schedule], {}
     while waiting:
@@ -168,17 +170,17 @@ def _held_by(schedule: Any) -> list[Any]:
     return list(found.values())
 
 
-def _is_safe(held: Any) -> bool:
+def _is_safe_to_call(held: Any) -> bool:
     """Whether the copy can use it without communicating, and without running an initializer."""
     if isinstance(held, nn.Cell):
-        names = (name for each in _own_methods(type(held)).values() for name in each.__code__.co_names)
+        names = (name for each in _user_methods(type(held)).values() for name in each.__code__.co_names)
         return not any(map(_COLLECTIVE.fullmatch, names))
     if isinstance(held, ms.Tensor):
         return not held.has_init
     return not type(held).__module__.endswith(".comm_ops")
 
 
-def _own_methods(kind: type) -> dict[str, Any]:
+def _user_methods(kind: type) -> dict[str, Any]:
     """Those that the user wrote, without their `jit`."""
     own = (base for base in reversed(kind.__mro__) if not is_builtin(base))
     members = {name: each for base in own for name, each in vars(base).items() if not name.startswith("__")}
@@ -189,30 +191,32 @@ def _own_methods(kind: type) -> dict[str, Any]:
 @functools.lru_cache(maxsize=64)
 def _eager_class(kind: type) -> type:
     """A subclass whose call is its `construct`, and whose methods are without their `jit`."""
-    members = _own_methods(kind)
+    members = _user_methods(kind)
     members["__call__"] = lambda self, *args, **kwargs: self.construct(*args, **kwargs)
     return type(kind.__name__, (kind,), members)
 
 
-def _search(at: Callable[[int], float], first: int, last: int, best: Any) -> float:
+def _search_extreme_rate(at: Callable[[int], float], first: int, last: int, best: Any) -> float:
     """Probes evenly, and again around the best probe, down to single steps."""
     stride = max(1, (last - first) // _PROBES)
     step = best([*range(first, last, stride), last], key=at)
     if stride == 1:
         return at(step)
-    found: float = best(at(step), _search(at, max(first, step - stride), min(last, step + stride), best))
+    found: float = best(
+        at(step), _search_extreme_rate(at, max(first, step - stride), min(last, step + stride), best)
+    )
     return found
 
 
 def rate_of(source: Any) -> Rate:
     kind = type(source).__name__
     if kind == "_IteratorLearningRate":
-        return _Table(source.learning_rate)
+        return _RateList(source.learning_rate)
     if kind == "_ConvertToCell":
         return Rate(source.learning_rate)
     if not isinstance(source, nn.Cell):
         return Rate(source)
     if source not in _schedules:
         is_elementwise = type(source).__module__ == "mindspore.nn.learning_rate_schedule"
-        _schedules[source] = (_BuiltinSchedule if is_elementwise else _Schedule)(source)
+        _schedules[source] = (_BuiltinSchedule if is_elementwise else _UserSchedule)(source)
     return _schedules[source]

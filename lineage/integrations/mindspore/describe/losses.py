@@ -36,7 +36,7 @@ FORMULA = object()
 
 
 @dataclass(frozen=True)
-class _Found:
+class _Loss:
     name: str
     place: Place
     is_differentiated: bool = False
@@ -47,7 +47,9 @@ def places_of_losses(called: Any, arguments: Sequence[Any]) -> dict[str, Place]:
     """Returns where a compiled function returns its losses. What was differentiated counts before a name."""
     # A compiled gradient function's own result is unscaled by whoever reads it.
     found = [
-        each for each in _returned(called, arguments, 0) if not each.is_scaled or inside_gradient(called)
+        each
+        for each in _returned_losses(called, arguments, 0)
+        if not each.is_scaled or inside_gradient(called)
     ]
     for chosen in (
         [each for each in found if each.is_differentiated],
@@ -62,30 +64,32 @@ def place_under_model(train_cell: Any) -> Place | None:
     """Returns where a train cell of `Model` has its loss: first, unless the source shows otherwise."""
     places = list(places_of_losses(train_cell, ()).values())
     is_scaled = (
-        any(each.is_scaled for each in _returned(train_cell, (), 0))
+        any(each.is_scaled for each in _returned_losses(train_cell, (), 0))
         or makers_of_loss(train_cell)[1] is not None
     )
     return places[0] if len(places) == 1 else None if is_scaled else ()
 
 
-def _returned(called: Any, arguments: Sequence[Any], depth: int) -> list[_Found]:
+def _returned_losses(called: Any, arguments: Sequence[Any], depth: int) -> list[_Loss]:
     if gradient := inside_gradient(called):
         gives_value = getattr(gradient.get("grad_"), "get_value", False)
         is_scaled = makers_of_loss(gradient["fn"], arguments)[1] is not None
-        return [_Found("loss", (0,), is_differentiated=True, is_scaled=is_scaled)] if gives_value else []
+        return [_Loss("loss", (0,), is_differentiated=True, is_scaled=is_scaled)] if gives_value else []
     if function := Function.of(called, arguments):
-        return _agreed([_losses_in(function, each, depth) for each in _results_of(function)])
+        return _losses_in_all_branches(
+            [_losses_in(function, each, depth) for each in _return_expressions(function)]
+        )
     if not (is_cell(cell := getattr(called, "__self__", called)) and hasattr(cell, "optimizer")):
         return []
     # MindSpore's own train cells return the loss first.
     is_scaled = makers_of_loss(getattr(cell, "network", None))[1] is not None
-    return [_Found("loss", (), is_differentiated=True, is_scaled=is_scaled)]
+    return [_Loss("loss", (), is_differentiated=True, is_scaled=is_scaled)]
 
 
-def _agreed(branches: list[list[_Found]]) -> list[_Found]:
+def _losses_in_all_branches(branches: list[list[_Loss]]) -> list[_Loss]:
     """Returns the losses that stand at the same place whichever branch runs. `(loss, ...)` is as `loss`."""
 
-    def key(found: _Found) -> Place:
+    def key(found: _Loss) -> Place:
         return (*found.place, *[0] * _MAX_DEPTH)[:_MAX_DEPTH]
 
     shared = [set(map(key, each)) for each in branches]
@@ -95,30 +99,32 @@ def _agreed(branches: list[list[_Found]]) -> list[_Found]:
     return [replace(each, is_scaled=key(each) in scaled) for each in kept]
 
 
-def _statements(function: Function, body: Sequence[ast.AST], *, is_sure: bool = True) -> list[_Statement]:
+def _reachable_statements(
+    function: Function, body: Sequence[ast.AST], *, is_sure: bool = True
+) -> list[_Statement]:
     """Returns those that can run, without branches that a constant flag rules out and inner functions."""
     found: list[_Statement] = []
     for node in body:
         if isinstance(node, ast.If) and type(test := function.value_of(node.test)) is bool:
-            found += _statements(function, node.body if test else node.orelse, is_sure=is_sure)
+            found += _reachable_statements(function, node.body if test else node.orelse, is_sure=is_sure)
         elif not isinstance(node, (ast.FunctionDef, ast.ClassDef, ast.expr)):
             inner = list(ast.iter_child_nodes(node))
-            below = _statements(function, inner, is_sure=is_sure and isinstance(node, ast.With))
+            below = _reachable_statements(function, inner, is_sure=is_sure and isinstance(node, ast.With))
             found += [(node, is_sure), *below]
         if found and isinstance(found[-1][0], ast.Return) and found[-1][1]:
             break
     return found
 
 
-def _results_of(function: Function) -> list[ast.expr]:
+def _return_expressions(function: Function) -> list[ast.expr]:
     if isinstance(function.tree, ast.Lambda):
         return [function.tree.body]
-    statements = _statements(function, getattr(function.tree, "body", []))
+    statements = _reachable_statements(function, getattr(function.tree, "body", []))
     return [node.value or ast.Constant(None) for node, _ in statements if isinstance(node, ast.Return)]
 
 
-def _losses_in(function: Function, node: ast.expr, depth: int) -> list[_Found]:
-    if (bare := _bare(function, node)) is not node:
+def _losses_in(function: Function, node: ast.expr, depth: int) -> list[_Loss]:
+    if (bare := _strip_wrapping_calls(function, node)) is not node:
         is_unscaled = any(isinstance(it, ast.Call) and _called_name(it) == "unscale" for it in ast.walk(node))
         found = _losses_in(function, bare, depth)
         return [replace(each, is_scaled=each.is_scaled and not is_unscaled) for each in found]
@@ -128,78 +134,86 @@ def _losses_in(function: Function, node: ast.expr, depth: int) -> list[_Found]:
         items = ((index, _losses_in(function, item, depth)) for index, item in enumerate(node.elts))
         return [replace(each, place=(index, *each.place)) for index, found in items for each in found]
     if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Div):
-        is_unscaled = _as_scale(function, node.right) is not None
+        is_unscaled = _as_loss_scale(function, node.right) is not None
         return [
             replace(it, is_scaled=it.is_scaled and not is_unscaled)
             for it in _losses_in(function, node.left, depth)
         ]
     if isinstance(node, ast.IfExp):
-        return _agreed([_losses_in(function, each, depth) for each in (node.body, node.orelse)])
+        return _losses_in_all_branches(
+            [_losses_in(function, each, depth) for each in (node.body, node.orelse)]
+        )
     if isinstance(node, ast.Call):
         return _losses_of_call(function, node, depth)
     if isinstance(node, ast.Name):
-        origins = _origins(function, node) or [(None, ())]
-        return _agreed([_losses_in_variable(function, node.id, *each, depth) for each in origins])
+        origins = _last_assignments(function, node) or [(None, ())]
+        return _losses_in_all_branches(
+            [_losses_in_variable(function, node.id, *each, depth) for each in origins]
+        )
     return []
 
 
-def _losses_of_call(function: Function, node: ast.Call, depth: int) -> list[_Found]:
-    makers = [each[0] for each in _origins(function, node.func)] or [node.func]
+def _losses_of_call(function: Function, node: ast.Call, depth: int) -> list[_Loss]:
+    makers = [each[0] for each in _last_assignments(function, node.func)] or [node.func]
     gradients = [it for it in makers if isinstance(it, ast.Call) and "value_and_grad" in ast.unparse(it.func)]
     if len(gradients) < len(makers):
-        return _returned(function.value_of(node.func), list(map(function.value_of, node.args)), depth + 1)
+        return _returned_losses(
+            function.value_of(node.func), list(map(function.value_of, node.args)), depth + 1
+        )
     scales = [makers_of_loss(function.value_of(each.args[0]))[1] for each in gradients if each.args]
-    return [_Found("loss", (0,), is_differentiated=True, is_scaled=any(it is not None for it in scales))]
+    return [_Loss("loss", (0,), is_differentiated=True, is_scaled=any(it is not None for it in scales))]
 
 
 def _losses_in_variable(
     function: Function, name: str, value: ast.expr | None, place: Place, depth: int
-) -> list[_Found]:
+) -> list[_Loss]:
     inner = [] if value is None else _losses_in(function, value, depth + 1)
     # A loss that comes with other results is the first of them, so its place may go on with zeros.
     held = [each for each in inner if (*each.place, 0, 0)[: len(place)] == place]
     if not held:
         # A name counts only for what a call returned, and not beside what was differentiated.
-        is_result = value and isinstance(_bare(function, value), ast.Call) and _LOSS_NAME.search(name)
+        is_result = (
+            value and isinstance(_strip_wrapping_calls(function, value), ast.Call) and _LOSS_NAME.search(name)
+        )
         if not (value and is_result) or any(each.is_differentiated for each in inner):
             return []
-        return [_Found(name, (), is_scaled=_made_by(function, value, depth + 1)[1] is not None)]
+        return [_Loss(name, (), is_scaled=_maker_and_scale(function, value, depth + 1)[1] is not None)]
     return [
         replace(each, name=name if len(held) == 1 else each.name, place=each.place[len(place) :])
         for each in held
     ]
 
 
-def _origins(function: Function, name: ast.expr) -> list[tuple[ast.expr | None, Place]]:
+def _last_assignments(function: Function, name: ast.expr) -> list[tuple[ast.expr | None, Place]]:
     """Returns what may last have been assigned to a variable before this use, each with its place in that."""
     found: list[tuple[ast.expr | None, Place]] = []
     body = getattr(function.tree, "body", None)
     if not (isinstance(name, ast.Name) and isinstance(body, list)):
         return found
-    for node, is_sure in _statements(function, body):
+    for node, is_sure in _reachable_statements(function, body):
         if isinstance(node, (ast.Assign, ast.AugAssign)) and (node.end_lineno or 0) < name.lineno:
             target, value = node.targets[0] if isinstance(node, ast.Assign) else node.target, node.value
             if isinstance(node, ast.AugAssign):
                 value = ast.BinOp(node.target, node.op, value)
-            for place in _places(target, name.id):
-                found = [*([] if is_sure else found), _unpacked(value, place)]
+            for place in _places_in_target(target, name.id):
+                found = [*([] if is_sure else found), _index_into_tuples(value, place)]
     return found
 
 
-def _unpacked(value: ast.expr, place: Place) -> tuple[ast.expr, Place]:
+def _index_into_tuples(value: ast.expr, place: Place) -> tuple[ast.expr, Place]:
     while place and isinstance(value, ast.Tuple) and place[0] < len(value.elts):
         value, place = value.elts[place[0]], place[1:]
     return value, place
 
 
-def _places(target: ast.expr, name: str) -> Iterator[Place]:
+def _places_in_target(target: ast.expr, name: str) -> Iterator[Place]:
     if isinstance(target, ast.Name) and target.id == name:
         yield ()
     for index, item in enumerate(getattr(target, "elts", ())):
-        yield from ((index, *place) for place in _places(item, name))
+        yield from ((index, *place) for place in _places_in_target(item, name))
 
 
-def _bare(function: Function, node: ast.expr, around: Sequence[str] = _KEEPING) -> ast.expr:
+def _strip_wrapping_calls(function: Function, node: ast.expr, around: Sequence[str] = _KEEPING) -> ast.expr:
     """Strips the calls around a value that keep it what it is, such as `ops.depend(loss, ...)`."""
     while isinstance(node, ast.Call) and _called_name(node) in around:
         owner = getattr(node.func, "value", None)
@@ -228,10 +242,12 @@ def makers_of_loss(differentiated: Any, arguments: Sequence[Any] = (), depth: in
         return None, makers_of_loss(differentiated._loss_fn, (), depth + 1)[1]
     if function is None or depth > _MAX_DEPTH:
         return None, None
-    return _one_of([_made_by(function, each, depth) for each in _results_of(function)])
+    return _common_maker_and_scale(
+        [_maker_and_scale(function, each, depth) for each in _return_expressions(function)]
+    )
 
 
-def _one_of(branches: list[tuple[Any, Any]]) -> tuple[Any, Any]:
+def _common_maker_and_scale(branches: list[tuple[Any, Any]]) -> tuple[Any, Any]:
     maker, scale = branches[0] if branches else (None, None)
     return (
         maker if all(each is maker for each, _ in branches) else None,
@@ -239,22 +255,24 @@ def _one_of(branches: list[tuple[Any, Any]]) -> tuple[Any, Any]:
     )
 
 
-def _made_by(function: Function, node: ast.expr, depth: int) -> tuple[Any, Any]:
+def _maker_and_scale(function: Function, node: ast.expr, depth: int) -> tuple[Any, Any]:
     node = node.elts[0] if isinstance(node, ast.Tuple) and node.elts else node
     is_unscaled = isinstance(node, ast.Call) and _called_name(node) == "unscale"
-    node = _bare(function, node, (*_KEEPING, "sum"))
+    node = _strip_wrapping_calls(function, node, (*_KEEPING, "sum"))
     callee: Any = function.value_of(node.func) if isinstance(node, ast.Call) else None
     if is_unscaled or depth > 2 * _MAX_DEPTH:
         return None, None
     if isinstance(node, ast.Name):
-        origins = _origins(function, node)
-        return _one_of([_made_by(function, it, depth + 1) for it, place in origins if it and not any(place)])
+        origins = _last_assignments(function, node)
+        return _common_maker_and_scale(
+            [_maker_and_scale(function, it, depth + 1) for it, place in origins if it and not any(place)]
+        )
     if isinstance(node, ast.Call) and node.args and _called_name(node) == "scale":
         scale = getattr(getattr(callee, "__self__", None), "scale_value", UNKNOWN)
-        return _made_by(function, node.args[0], depth + 1)[0], scale
+        return _maker_and_scale(function, node.args[0], depth + 1)[0], scale
     for loss, factor in itertools.permutations(_factors(function, node), 2):
-        if (scale := _as_scale(function, factor)) is not None:
-            return _made_by(function, loss, depth + 1)[0], scale
+        if (scale := _as_loss_scale(function, factor)) is not None:
+            return _maker_and_scale(function, loss, depth + 1)[0], scale
     if isinstance(node, ast.Call):
         maker, scale = makers_of_loss(callee, list(map(function.value_of, node.args)), depth + 1)
         if inspect.isfunction(callee) and _LOSS_FUNCTION.search(callee.__name__):
@@ -264,8 +282,8 @@ def _made_by(function: Function, node: ast.expr, depth: int) -> tuple[Any, Any]:
     if isinstance(node, ast.BinOp) and isinstance(
         node.op, ast.Div
     ):  # As by the number of accumulated batches.
-        maker, scale = _made_by(function, node.left, depth + 1)
-        return maker, scale if _as_scale(function, node.right) is None else None
+        maker, scale = _maker_and_scale(function, node.left, depth + 1)
+        return maker, scale if _as_loss_scale(function, node.right) is None else None
     return FORMULA if isinstance(node, ast.BinOp) and not isinstance(node.op, ast.Mult) else None, None
 
 
@@ -277,13 +295,13 @@ def _factors(function: Function, node: ast.expr) -> list[ast.expr]:
     return []
 
 
-def _as_scale(function: Function, factor: ast.expr) -> Any:
+def _as_loss_scale(function: Function, factor: ast.expr) -> Any:
     """Returns a loss scale's value. A large power of two that has no such name may as well be a weight."""
     is_named = False
     for _ in range(_MAX_DEPTH):
-        factor = _bare(function, factor, _CASTS)
+        factor = _strip_wrapping_calls(function, factor, _CASTS)
         is_named |= bool(_SCALE_NAME.fullmatch(getattr(factor, "attr", getattr(factor, "id", ""))))
-        origins = _origins(function, factor)
+        origins = _last_assignments(function, factor)
         if len(origins) != 1 or origins[0][0] is None or origins[0][1]:
             break
         factor = origins[0][0]

@@ -36,20 +36,22 @@ def unwrap(cell: Any, optimizers: tuple[Any, ...] = (), loss: Any = None) -> Par
     if not isinstance(cell, nn.Cell):
         raise TypeError(f"the network is a {type(cell).__name__}, not a Cell")
     optimizers = optimizers or tuple(dict.fromkeys(_optimizers_in(cell)))
-    trained = _updated_by(optimizers, parameters_of(cell))
+    trained = _ids_updated_by(optimizers, parameters_of(cell))
     is_below_loss = loss is not None
     while True:
         own_loss = _loss_of(cell)
-        inner = _inner(cell, own_loss, trained, is_below_loss=is_below_loss)
+        inner = _wrapped_child(cell, own_loss, trained, is_below_loss=is_below_loss)
         loss = own_loss if loss is None else loss
         if inner is None:
             break
         is_below_loss |= loss is not None or not (_is_builtin_wrapper(cell) or _has_optimizer(cell))
         cell = inner
     # A wrapper around several networks, as a GAN has, is not itself the user's model.
-    is_wrapper = _has_optimizer(cell) or (_is_named_as_wrapper(cell) and _was_handed(cell, _children(cell)))
+    is_wrapper = _has_optimizer(cell) or (
+        _is_named_as_wrapper(cell) and _takes_child_as_argument(cell, _children(cell))
+    )
     is_wrapper = is_wrapper or (_is_builtin_wrapper(cell) and is_builtin(type(cell)))
-    name = None if is_wrapper or _keeps_copies(cell, trained) else class_name(cell)
+    name = None if is_wrapper or _has_weight_copies(cell, trained) else class_name(cell)
     return Parts(cell, name, optimizers, loss)
 
 
@@ -86,11 +88,11 @@ def children_of(cell: Any) -> dict[str, Any]:
 
 def trained_by(optimizers: Iterable[Any], parameters: list[Any]) -> Callable[[Any], bool]:
     """Tells whether a parameter is trained. Where no optimizer is known, its own flag decides."""
-    updated = _updated_by(optimizers, parameters)
-    return lambda parameter: bool(parameter.requires_grad) and _is_trained([parameter], updated)
+    updated = _ids_updated_by(optimizers, parameters)
+    return lambda parameter: bool(parameter.requires_grad) and _is_any_trained([parameter], updated)
 
 
-def _updated_by(optimizers: Iterable[Any], parameters: list[Any]) -> set[int]:
+def _ids_updated_by(optimizers: Iterable[Any], parameters: list[Any]) -> set[int]:
     """Returns the ids of what they update. Under ZeRO, or with master weights, they hold clones of it."""
     given = [each for found in optimizers for each in getattr(found, "parameters", ())]
     # Initialising a parameter may put another object in its place in the network.
@@ -102,46 +104,46 @@ def _updated_by(optimizers: Iterable[Any], parameters: list[Any]) -> set[int]:
     return updated | set(map(id, cloned))
 
 
-def _keeps_copies(cell: Any, trained: set[int]) -> bool:
+def _has_weight_copies(cell: Any, trained: set[int]) -> bool:
     """Returns whether it has a copy of each trained weight below it, as a moving average does."""
     weights = Counter(tuple(each.shape) for each in parameters_of(cell) if id(each) in trained)
     copies = Counter(tuple(each.shape) for each in own_parameters(cell).values() if id(each) not in trained)
     return sum(weights.values()) > 1 and not weights - copies and not is_builtin(type(cell))
 
 
-def _inner(cell: Any, own_loss: Any, trained: set[int], *, is_below_loss: bool) -> Any:
+def _wrapped_child(cell: Any, own_loss: Any, trained: set[int], *, is_below_loss: bool) -> Any:
     """The child to go on with if the cell is a wrapper, or None if it is the user's network."""
     weighted = {
         name: child
         for name, child in children_of(cell).items()
         if child is not own_loss and parameters_of(child)
     }
-    learning = [name for name, child in weighted.items() if _is_trained(parameters_of(child), trained)]
-    learning = [name for name in learning if not _keeps_copies(weighted[name], trained)] or learning
+    learning = [name for name, child in weighted.items() if _is_any_trained(parameters_of(child), trained)]
+    learning = [name for name in learning if not _has_weight_copies(weighted[name], trained)] or learning
     if len(learning) != 1:
         return None
     name, child = learning[0], weighted.pop(learning[0])
-    if _is_builtin_wrapper(cell) or _has_optimizer(cell) or _keeps_copies(cell, trained):
+    if _is_builtin_wrapper(cell) or _has_optimizer(cell) or _has_weight_copies(cell, trained):
         return child
-    if is_builtin(type(cell)) or _is_trained(cell.get_parameters(expand=False), trained):
+    if is_builtin(type(cell)) or _is_any_trained(cell.get_parameters(expand=False), trained):
         return None
     is_model = not is_builtin(type(child)) or _is_builtin_wrapper(child)
     if _is_named_as_wrapper(cell):
-        return child if is_model or (_was_handed(cell, [name]) and not weighted) else None
+        return child if is_model or (_takes_child_as_argument(cell, [name]) and not weighted) else None
     # A frozen teacher stands beside the model, but a frozen backbone is a part of it.
     if is_below_loss or not all(map(_BYSTANDER_NAME.search, weighted)):
         return None
     # `Net`, which builds one layer and its own loss, looks much like a wrapper that was handed a network.
     if own_loss is not None:
-        return child if is_model or _was_handed(cell, [name]) else None
-    return child if _was_handed(cell, [name]) and _takes_labels(cell) else None
+        return child if is_model or _takes_child_as_argument(cell, [name]) else None
+    return child if _takes_child_as_argument(cell, [name]) and _takes_labels(cell) else None
 
 
 def _is_named_as_wrapper(cell: Any) -> bool:
     return not is_builtin(type(cell)) and _WRAPPER_WORDS.search(type(cell).__name__) is not None
 
 
-def _was_handed(cell: Any, children: Iterable[str]) -> bool:
+def _takes_child_as_argument(cell: Any, children: Iterable[str]) -> bool:
     arguments = inspect.signature(type(cell).__init__).parameters
     names = {name.strip("_") for name in children if not _LOSS_NAME.search(name)}
     return not arguments.keys().isdisjoint(names | _NETWORK_NAMES)
@@ -152,7 +154,7 @@ def _takes_labels(cell: Any) -> bool:
     return len(inputs) > 1 or any(each.kind is each.VAR_POSITIONAL for each in inputs)
 
 
-def _is_trained(parameters: Any, trained: set[int]) -> bool:
+def _is_any_trained(parameters: Any, trained: set[int]) -> bool:
     """Whether an optimizer updates one of them. Where no optimizer is known, all count as trained."""
     return any(not trained or id(each) in trained for each in parameters)
 

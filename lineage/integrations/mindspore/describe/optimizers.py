@@ -35,15 +35,15 @@ def settings_of_all(optimizers: tuple[Any, ...]) -> dict[str, Any]:
     return {
         f"{name}_{number}" if number > 1 else name: value
         for number, optimizer in enumerate(optimizers, 1)
-        for name, value in _settings_of(optimizer).items()
+        for name, value in _hyperparameters_of(optimizer).items()
     }
 
 
-def _settings_of(optimizer: Any) -> dict[str, Any]:
+def _hyperparameters_of(optimizer: Any) -> dict[str, Any]:
     given = dict(
         getattr(optimizer, "defaults", None)
         or getattr(optimizer, "init_args", None)
-        or _settings_in_attributes(optimizer)
+        or _hyperparameters_in_attributes(optimizer)
     )
     given.update(given.pop("kwargs", {}))
     settings = {
@@ -51,41 +51,43 @@ def _settings_of(optimizer: Any) -> dict[str, Any]:
         for name, value in given.items()
         if name not in _NO_SETTINGS
     }
-    inner = _wrapped(optimizer)
-    return settings if inner is None else {**_settings_of(inner), **settings}
+    inner = _inner_optimizer(optimizer)
+    return settings if inner is None else {**_hyperparameters_of(inner), **settings}
 
 
-def _settings_in_attributes(optimizer: Any) -> dict[str, Any]:
+def _hyperparameters_in_attributes(optimizer: Any) -> dict[str, Any]:
     """The attributes that are named like the arguments, for a class that does not keep those."""
     names = [
         name for name in inspect.signature(type(optimizer).__init__).parameters if name not in _NO_SETTINGS
     ]
-    values = {name: _number(getattr(optimizer, name, None)) for name in names}
+    values = {name: _as_scalar(getattr(optimizer, name, None)) for name in names}
     if "weight_decay" in values:
-        values["weight_decay"] = None if optimizer.is_group else _decay(optimizer, optimizer.weight_decay)
+        values["weight_decay"] = (
+            None if optimizer.is_group else _unscaled_weight_decay(optimizer, optimizer.weight_decay)
+        )
     return {name: value for name, value in values.items() if value is not None}
 
 
-def _number(value: Any) -> Any:
+def _as_scalar(value: Any) -> Any:
     if isinstance(value, Tensor) and value.size == 1:
         value = plain(value)
         return value[0] if isinstance(value, list) else value
     return value if isinstance(value, (int, float)) else None
 
 
-def _decay(optimizer: Any, held: Any) -> float | None:
+def _unscaled_weight_decay(optimizer: Any, held: Any) -> float | None:
     """The weight decay as it was given. MindSpore keeps it multiplied by the loss scale."""
-    value = _number(held)
+    value = _as_scalar(held)
     return None if value is None else value / optimizer.loss_scale
 
 
-def _wrapped(optimizer: Any) -> Any:
+def _inner_optimizer(optimizer: Any) -> Any:
     """The optimizer that does the work inside one such as LARS."""
     return next(filter(is_optimizer, optimizer.cells()), None)
 
 
 def groups_of(optimizer: Any) -> list[Group]:
-    if (inner := _wrapped(optimizer)) is not None:
+    if (inner := _inner_optimizer(optimizer)) is not None:
         return groups_of(inner)
     if hasattr(optimizer, "param_groups"):
         return [
@@ -113,18 +115,20 @@ def _groups_as_given(optimizer: Any) -> list[tuple[list[Any], Any]]:
 
 def _groups_by_rate_and_decay(optimizer: Any, source_of: dict[int, Any]) -> list[tuple[list[Any], Any]]:
     if not optimizer.is_group:
-        given = getattr(optimizer, "init_args", None) or _settings_in_attributes(optimizer)
+        given = getattr(optimizer, "init_args", None) or _hyperparameters_in_attributes(optimizer)
         return [(optimizer.parameters, given.get("weight_decay"))]
     groups: dict[tuple[int, Any], list[Any]] = {}
     for parameter, decay in zip(optimizer.parameters, optimizer.group_weight_decay):
-        groups.setdefault((id(source_of[id(parameter)]), _decay(optimizer, decay)), []).append(parameter)
+        groups.setdefault(
+            (id(source_of[id(parameter)]), _unscaled_weight_decay(optimizer, decay)), []
+        ).append(parameter)
     found = [(parameters, decay) for (_, decay), parameters in groups.items()]
     if optimizer.is_group_params_ordered:
-        found.sort(key=lambda group: _position(source_of[id(group[0][0])]))
+        found.sort(key=lambda group: _group_order(source_of[id(group[0][0])]))
     return found
 
 
-def _position(source: Any) -> float:
+def _group_order(source: Any) -> float:
     """`order_params` hides the user's order, but a group's own rate is named after its place."""
     number = _GROUP_NUMBER.search(getattr(getattr(source, "learning_rate", source), "name", ""))
     return int(number[1]) if number else 0.5
@@ -200,7 +204,7 @@ def _schedule_position(optimizer: Any) -> int:
 
 def updates_of(optimizer: Any) -> int | None:
     """The optimizer's own count of steps, which a checkpoint restores and an overflow does not advance."""
-    if (inner := _wrapped(optimizer)) is not None:
+    if (inner := _inner_optimizer(optimizer)) is not None:
         return updates_of(inner)
     counters = (getattr(optimizer, name, None) for name in ("global_step", "state_step"))
     counter = next((each for each in counters if isinstance(each, Tensor) and each.size == 1), None)

@@ -40,30 +40,32 @@ def sampled_parameters(networks: Iterable[Any]) -> list[Any]:
 
 
 def weights_of(networks: Iterable[Any]) -> tuple[str, ...]:
-    readable = (each for each in sampled_parameters(networks) if _is_whole(each) and each.size > 1)
-    return tensor_hashes((tuple(each.shape), bytes(_content(each)[:HASHED_BYTES])) for each in readable)
+    readable = (
+        each for each in sampled_parameters(networks) if _is_whole_and_initialized(each) and each.size > 1
+    )
+    return tensor_hashes((tuple(each.shape), bytes(_tensor_bytes(each)[:HASHED_BYTES])) for each in readable)
 
 
 def digest_of(networks: Iterable[Any]) -> str | None:
     """Over the shapes, types and bytes of all parameters in order. Names change with the cells around."""
     parameters = all_parameters(networks)
-    if not (parameters and all(map(_is_whole, parameters))):
+    if not (parameters and all(map(_is_whole_and_initialized, parameters))):
         return None
     if sum(each.size * each.itemsize for each in parameters) > MAX_DIGESTED_BYTES:
         return None
     digest = hashlib.sha256()
     for each in parameters:
         digest.update(f"{each.dtype}{tuple(each.shape)}".encode())
-        digest.update(_content(each))
+        digest.update(_tensor_bytes(each))
     return f"sha256:{digest.hexdigest()}"
 
 
-def _is_whole(parameter: Any) -> bool:
+def _is_whole_and_initialized(parameter: Any) -> bool:
     # Reading a parameter that still waits for its initializer would draw from the user's generator.
     return not (parameter.has_init or parameter.sliced or parameter.layerwise_parallel)
 
 
-def _content(parameter: Any) -> memoryview:
+def _tensor_bytes(parameter: Any) -> memoryview:
     if "bfloat" in str(parameter.dtype).lower():  # numpy has no such type.
         return memoryview(parameter.get_bytes())
     content: memoryview = host_array(parameter).ravel().view("uint8").data

@@ -44,21 +44,23 @@ _digests: weakref.WeakKeyDictionary[Any, str | None] = weakref.WeakKeyDictionary
 def pipeline_of(node: Any, depth: int = 1) -> Stage:
     if depth > MAX_STAGES_DEEP:
         raise ValueError(f"the pipeline is nested past the limit of {MAX_STAGES_DEEP} stages")
-    held, params = vars(node), _params(node)
+    held, params = vars(node), _stage_params(node)
     sampler = sampler_of(node)
     if sampler is not None:
         params = {name: value for name, value in params.items() if name not in _TOLD_BY_THE_SAMPLER}
     if held.get("batch_size_func") is not None:
         del params["batch_size"]
     if kind_of(node) == "GeneratorDataset":
-        params["source"] = _as_value(describe_code(source_of(node)))
+        params["source"] = _operation_as_dict(describe_code(source_of(node)))
     if digest := _data_digest(node):
         params["digest"] = digest
     return Stage(
         name=kind_of(node),
         params=params,
-        operations=tuple(each for operation in held.get("operations", ()) for each in _operations(operation)),
-        sampler=None if sampler is None else _operation(sampler),
+        operations=tuple(
+            each for operation in held.get("operations", ()) for each in _flatten_compose(operation)
+        ),
+        sampler=None if sampler is None else _describe_operation(sampler),
         children=tuple(pipeline_of(child, depth + 1) for child in node.children),
     )
 
@@ -102,44 +104,48 @@ def _data_digest(node: Any) -> str | None:
     return arrays_digest(node.source) if is_listed else None
 
 
-def _operations(operation: Any) -> list[Operation]:
+def _flatten_compose(operation: Any) -> list[Operation]:
     if is_builtin(type(operation)) and type(operation).__name__ == "Compose":
-        return [each for inner in operation.transforms for each in _operations(inner)]
-    return [_operation(operation)]
+        return [each for inner in operation.transforms for each in _flatten_compose(inner)]
+    return [_describe_operation(operation)]
 
 
-def _operation(thing: Any) -> Operation:
+def _describe_operation(thing: Any) -> Operation:
     if type(thing).__name__ == "FuncWrapper":
-        return _operation(thing.transform)
+        return _describe_operation(thing.transform)
     if isinstance(thing, types.FunctionType) and thing.__qualname__.startswith("FilterDataset."):
-        return _operation(closure_of(thing)["predicate"])
+        return _describe_operation(closure_of(thing)["predicate"])
     if not is_builtin(type(thing)):
         return describe_code(thing)
-    params = _params(thing)
+    params = _stage_params(thing)
     if (child := vars(thing).get("child_sampler")) is not None:
-        params["child"] = _as_value(_operation(child))
+        params["child"] = _operation_as_dict(_describe_operation(child))
     return Operation(type(thing).__name__, params)
 
 
-def _params(thing: Any) -> dict[str, Any]:
+def _stage_params(thing: Any) -> dict[str, Any]:
     params = {}
     for name, value in vars(thing).items():
         is_empty = value is None or (isinstance(value, (list, dict)) and not value)
         if not (is_empty or name.startswith(("_", "c_")) or name in _NO_PARAMETERS):
             # An operation with two implementations keeps a setting for each, and Python's is as it was given.
-            params[name.removeprefix("py_")] = _value(value)
+            params[name.removeprefix("py_")] = _describe_value(value)
     return params
 
 
-def _value(value: Any) -> Any:
+def _describe_value(value: Any) -> Any:
     if isinstance(value, (list, tuple)):
-        return [_value(each) for each in value] if len(value) <= _MAX_LISTED else f"<{len(value)} items>"
+        return (
+            [_describe_value(each) for each in value]
+            if len(value) <= _MAX_LISTED
+            else f"<{len(value)} items>"
+        )
     if isinstance(value, (enum.Enum, type)) or not callable(value):
         return plain(value)
-    return _as_value(_operation(value))
+    return _operation_as_dict(_describe_operation(value))
 
 
-def _as_value(operation: Operation) -> dict[str, Any]:
+def _operation_as_dict(operation: Operation) -> dict[str, Any]:
     return {**operation.params, "name": operation.name}
 
 
@@ -148,7 +154,7 @@ def describe_code(thing: Any) -> Operation:
     if isinstance(thing, functools.partial):
         inner = describe_code(thing.func)
         bound = {**{f"argument_{index}": each for index, each in enumerate(thing.args)}, **thing.keywords}
-        return Operation(inner.name, {**inner.params, **_settings(bound)})
+        return Operation(inner.name, {**inner.params, **_plain_params(bound)})
     if isinstance(thing, types.MethodType):
         owner = describe_code(thing.__self__)
         return Operation(f"{owner.name}.{thing.__name__}", owner.params)
@@ -156,21 +162,22 @@ def describe_code(thing: Any) -> Operation:
         function = inspect.unwrap(thing)
         function = function if isinstance(function, types.FunctionType) else thing
         return Operation(
-            thing.__name__, {**_settings(_bound_values(function)), "digest": _digest((function.__code__,))}
+            thing.__name__,
+            {**_plain_params(_closure_and_defaults(function)), "digest": _code_digest((function.__code__,))},
         )
     if isinstance(thing, types.GeneratorType):
-        return Operation(thing.__name__, {"digest": _digest((thing.gi_code,))})
-    codes = _methods(type(thing))
+        return Operation(thing.__name__, {"digest": _code_digest((thing.gi_code,))})
+    codes = _method_codes(type(thing))
     if not codes:
         return Operation(thing.__name__ if inspect.isroutine(thing) else type(thing).__name__)
     # Other attributes are state, such as a counter, which would make equal pipelines differ.
     arguments = {name for code in codes if code.co_name == "__init__" for name in inspect.getargs(code).args}
     held = {name.lstrip("_"): each for name, each in getattr(thing, "__dict__", {}).items()}
-    settings = _settings({name: each for name, each in held.items() if name in arguments})
-    return Operation(type(thing).__name__, {**settings, "digest": _digest(codes)})
+    settings = _plain_params({name: each for name, each in held.items() if name in arguments})
+    return Operation(type(thing).__name__, {**settings, "digest": _code_digest(codes)})
 
 
-def _bound_values(function: types.FunctionType) -> dict[str, Any]:
+def _closure_and_defaults(function: types.FunctionType) -> dict[str, Any]:
     names = function.__code__.co_varnames[: function.__code__.co_argcount]
     defaults = dict(zip(reversed(names), reversed(function.__defaults__ or ())))
     return {**closure_of(function), **defaults, **(function.__kwdefaults__ or {})}
@@ -184,38 +191,38 @@ def closure_of(function: types.FunctionType) -> dict[str, Any]:
     return values
 
 
-def _methods(kind: type) -> tuple[types.CodeType, ...]:
+def _method_codes(kind: type) -> tuple[types.CodeType, ...]:
     members = (member for base in kind.__mro__ for member in vars(base).values())
     functions = (each.__func__ if isinstance(each, (staticmethod, classmethod)) else each for each in members)
     return tuple(each.__code__ for each in functions if isinstance(each, types.FunctionType))
 
 
-def _settings(values: dict[str, Any]) -> dict[str, Any]:
-    return {name: plain(value) for name, value in values.items() if _is_setting(value)}
+def _plain_params(values: dict[str, Any]) -> dict[str, Any]:
+    return {name: plain(value) for name, value in values.items() if _is_short_value(value)}
 
 
-def _is_setting(value: Any) -> bool:
+def _is_short_value(value: Any) -> bool:
     if isinstance(value, (tuple, list)):
         return 0 < len(value) <= _MAX_SETTING_ITEMS and all(isinstance(each, (int, float)) for each in value)
     return isinstance(value, (int, float)) or (isinstance(value, str) and len(value) <= 200)
 
 
-def _digest(codes: tuple[types.CodeType, ...]) -> str:
-    sources = (_source(code, code.co_filename) for code in codes)
+def _code_digest(codes: tuple[types.CodeType, ...]) -> str:
+    sources = (_source_text(code, code.co_filename) for code in codes)
     return hashlib.sha256("\n".join(sources).encode(errors="replace")).hexdigest()[:16]
 
 
 @functools.lru_cache(maxsize=1024)
-def _source(code: types.CodeType, file_name: str) -> str:
+def _source_text(code: types.CodeType, file_name: str) -> str:
     """Equal code in two files may have different text, so the cache goes by the file's name too."""
     # What `inspect` gives for a lambda is the whole line around it.
     if code.co_name != "<lambda>":
         with contextlib.suppress(OSError, SyntaxError):
             return textwrap.dedent(inspect.getsource(code))
-    return _compiled(code)
+    return _bytecode_text(code)
 
 
-def _compiled(value: Any) -> str:
+def _bytecode_text(value: Any) -> str:
     if isinstance(value, types.CodeType):
-        return f"{value.co_code.hex()} {value.co_names} {[_compiled(each) for each in value.co_consts]}"
+        return f"{value.co_code.hex()} {value.co_names} {[_bytecode_text(each) for each in value.co_consts]}"
     return repr(sorted(map(repr, value)) if isinstance(value, frozenset) else value)

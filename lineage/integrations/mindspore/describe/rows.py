@@ -81,7 +81,7 @@ def listed_batches(data: Any) -> Rows:
 
 
 def rows_of(node: Any) -> Rows:
-    rows = _rows(node)
+    rows = _rows_after_stage(node)
     if rows.is_batched or rows.may_be_reshaped:
         return rows
     # Without a batch stage, what was counted may be samples or ready batches.
@@ -113,25 +113,25 @@ def _joins_repeats(node: Any) -> bool:
     sources = [
         [source_identity(each) for each in nodes_in(part) if not each.children] for part in node.children
     ]
-    sizes = {_rows(part).size for part in node.children}
+    sizes = {_rows_after_stage(part).size for part in node.children}
     return len(sizes) == 1 and all(each == sources[0] for each in sources)
 
 
-def _rows(node: Any) -> Rows:
-    kind, inputs = kind_of(node), [_rows(child) for child in node.children]
+def _rows_after_stage(node: Any) -> Rows:
+    kind, inputs = kind_of(node), [_rows_after_stage(child) for child in node.children]
     if not inputs:
-        return _source(node)
+        return _rows_of_source(node)
     if _joins_repeats(node):
-        return replace(_joined(node, inputs, max), is_repeated=True)
+        return replace(_rows_after_concat_or_zip(node, inputs, max), is_repeated=True)
     if kind in ("ConcatDataset", "ZipDataset"):
-        return _joined(node, inputs, sum if kind == "ConcatDataset" else min)
+        return _rows_after_concat_or_zip(node, inputs, sum if kind == "ConcatDataset" else min)
     rows = inputs[0]
     if kind in _BATCHING:
-        return _batched(node, rows)
+        return _rows_after_batch(node, rows)
     if kind in ("RepeatDataset", "ShuffleDataset") and not rows.are_batches_full:
         rows = replace(rows, is_only_last_short=False)
     if kind in ("TakeDataset", "SkipDataset"):
-        return _cut(rows, node.count, is_take=kind == "TakeDataset")
+        return _take_or_skip(rows, node.count, is_take=kind == "TakeDataset")
     if kind == "RepeatDataset":
         return replace(rows, is_repeated=rows.is_repeated or node.count != 1)
     if kind == "MapDataset":
@@ -139,7 +139,7 @@ def _rows(node: Any) -> Rows:
     return rows if kind in _KEEPING_ROWS else replace(rows, size=None)
 
 
-def _batched(node: Any, rows: Rows) -> Rows:
+def _rows_after_batch(node: Any, rows: Rows) -> Rows:
     if rows.is_batched:
         return Rows(shards=rows.shards, is_repeated=rows.is_repeated, may_be_reshaped=True)
     held = vars(node)
@@ -154,7 +154,7 @@ def _batched(node: Any, rows: Rows) -> Rows:
     )
 
 
-def _cut(rows: Rows, count: int, *, is_take: bool) -> Rows:
+def _take_or_skip(rows: Rows, count: int, *, is_take: bool) -> Rows:
     if count == (-1 if is_take else 0):
         return rows
     per_item = rows.batch_size if rows.is_batched else 1
@@ -164,7 +164,7 @@ def _cut(rows: Rows, count: int, *, is_take: bool) -> Rows:
     return replace(rows, size=cut if is_take else rows.size - cut)
 
 
-def _joined(node: Any, inputs: list[Rows], combine: Any) -> Rows:
+def _rows_after_concat_or_zip(node: Any, inputs: list[Rows], combine: Any) -> Rows:
     first = inputs[0]
     is_alike = all((each.shards, each.is_batched) == (first.shards, first.is_batched) for each in inputs)
     sizes, batch_sizes = [each.size for each in inputs], {each.batch_size for each in inputs}
@@ -183,13 +183,13 @@ def _joined(node: Any, inputs: list[Rows], combine: Any) -> Rows:
         are_batches_full=all(each.are_batches_full for each in inputs),
         may_be_reshaped=any(each.may_be_reshaped for each in inputs),
     )
-    dealt = _sampled(joined, sampler_of(node))
+    dealt = _apply_sampler(joined, sampler_of(node))
     # A concatenation's own sampler does not pad its shards.
     is_uneven = dealt.shards > joined.shards and (dealt.size or 0) % dealt.shards
     return replace(dealt, are_shards_even=False) if is_uneven else dealt
 
 
-def _source(node: Any) -> Rows:
+def _rows_of_source(node: Any) -> Rows:
     held = vars(node)
     if "source_len" in held:
         if held.get("has_batch_sampler"):
@@ -198,10 +198,10 @@ def _source(node: Any) -> Rows:
     else:
         rows = Rows(size=_rows_in_files(node))
     if held.get("sampler") is not None:
-        return _sampled(rows, node.sampler)
+        return _apply_sampler(rows, node.sampler)
     # A source without a sampler deals out whole files.
     rows = replace(rows, shards=node.num_shards or 1, are_shards_even=(node.num_shards or 1) == 1)
-    return _cut(rows, node.num_samples or -1, is_take=True)
+    return _take_or_skip(rows, node.num_samples or -1, is_take=True)
 
 
 def _rows_in_files(node: Any) -> int:
@@ -217,17 +217,17 @@ def _rows_in_files(node: Any) -> int:
     return _file_rows[node]
 
 
-def _sampled(rows: Rows, sampler: Any) -> Rows:
+def _apply_sampler(rows: Rows, sampler: Any) -> Rows:
     if sampler is None:
         return rows
     kind, held = type(sampler).__name__, vars(sampler)
-    rows = _sampled(rows, held.get("child_sampler"))
+    rows = _apply_sampler(rows, held.get("child_sampler"))
     if kind == "DistributedSampler":
         rows = replace(rows, shards=rows.shards * sampler.num_shards)
     elif kind == "SequentialSampler":
-        rows = _cut(rows, sampler.start_index or 0, is_take=False)
+        rows = _take_or_skip(rows, sampler.start_index or 0, is_take=False)
     elif kind in ("SubsetSampler", "SubsetRandomSampler") and rows.shards == 1:
         rows = replace(rows, size=len(sampler.indices))
     elif kind not in ("RandomSampler", "WeightedRandomSampler"):
         return replace(rows, size=None)
-    return _cut(rows, held.get("num_samples") or -1, is_take=True)
+    return _take_or_skip(rows, held.get("num_samples") or -1, is_take=True)

@@ -43,11 +43,11 @@ class Function:
     def of(cls, called: Any, arguments: Sequence[Any] = ()) -> Function | None:
         """None for MindSpore's own code, and where there is no source."""
         if is_cell(called):
-            called, arguments = _attribute(called, "construct"), arguments
+            called, arguments = _static_attribute(called, "construct"), arguments
         elif type(called) is functools.partial:
             return cls.of(called.func, (*called.args, *arguments))
         elif hasattr(type(called), "__ms_class__"):
-            called = _attribute(called, "__call__")
+            called = _static_attribute(called, "__call__")
         if type(called) is types.MethodType:
             called, arguments = called.__func__, (called.__self__, *arguments)
         if type(called) is not types.FunctionType:
@@ -55,7 +55,7 @@ class Function:
         called = inspect.unwrap(called)
         module = getattr(called, "__module__", None) or ""
         is_foreign = module.startswith(("mindspore.", "numpy")) and module != DATA_SINK
-        tree = None if is_foreign or not hasattr(called, "__code__") else _tree_of(called.__code__)
+        tree = None if is_foreign or not hasattr(called, "__code__") else _syntax_tree(called.__code__)
         return cls(called, tree, arguments) if tree else None
 
     def value_of(self, node: ast.AST) -> Any:
@@ -64,9 +64,9 @@ class Function:
         if isinstance(node, ast.Name):
             return self._names.get(node.id, self._globals.get(node.id, UNKNOWN))
         if isinstance(node, ast.Attribute):
-            return _attribute(self.value_of(node.value), node.attr)
+            return _static_attribute(self.value_of(node.value), node.attr)
         if isinstance(node, ast.Subscript):
-            return _members(self.value_of(node.value)).get(str(self.value_of(node.slice)), UNKNOWN)
+            return _container_items(self.value_of(node.value)).get(str(self.value_of(node.slice)), UNKNOWN)
         if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
             value = self.value_of(node.operand)
             return not value if type(value) is bool else UNKNOWN
@@ -74,7 +74,7 @@ class Function:
 
 
 @functools.lru_cache(maxsize=1000)
-def _tree_of(code: types.CodeType) -> ast.AST | None:
+def _syntax_tree(code: types.CodeType) -> ast.AST | None:
     with contextlib.suppress(OSError, SyntaxError, TypeError):
         # Behind an `if`, a method parses as it is indented, whatever its strings and comments do.
         source = inspect.getsource(code)
@@ -84,7 +84,7 @@ def _tree_of(code: types.CodeType) -> ast.AST | None:
     return None
 
 
-def _attribute(owner: Any, name: str) -> Any:
+def _static_attribute(owner: Any, name: str) -> Any:
     if is_cell(owner) and name in owner._cells:
         return owner._cells[name]
     value = UNKNOWN if owner is UNKNOWN else inspect.getattr_static(owner, name, UNKNOWN)
@@ -92,7 +92,7 @@ def _attribute(owner: Any, name: str) -> Any:
     return types.MethodType(value, owner) if is_method else value
 
 
-def _members(value: Any) -> dict[str, Any]:
+def _container_items(value: Any) -> dict[str, Any]:
     if issubclass(type(value), nn.CellList):
         return dict(value.name_cells())
     if type(value) in (list, tuple, dict) and len(value) <= _MAX_MEMBERS:
@@ -146,15 +146,15 @@ class Reach:
         )
         if is_cell(value) and is_optimizer(value):
             self._add_optimizer(value, is_sure=is_sure)
-        elif members := _members(value):
+        elif members := _container_items(value):
             for label, member in members.items():
                 if is_cell(member):
                     self._visit(f"{name}_{label}" if label.isdigit() else label, member, (), is_sure=False)
         elif key not in self._seen and callable(value):
             self._seen.add(key)
-            self._enter(name, value, arguments, is_sure=is_sure)
+            self._visit_callable(name, value, arguments, is_sure=is_sure)
 
-    def _enter(self, name: str, value: Any, arguments: Sequence[Any], *, is_sure: bool) -> None:
+    def _visit_callable(self, name: str, value: Any, arguments: Sequence[Any], *, is_sure: bool) -> None:
         gradient = inside_gradient(value)
         makes_gradient = value is grad or value is value_and_grad or type(value) is ops.GradOperation
         self.differentiates |= bool(gradient) or makes_gradient
@@ -171,7 +171,7 @@ class Reach:
         # In graph mode, one call of it runs a whole sink.
         self.may_skip |= type(value) is types.FunctionType and value.__module__ == DATA_SINK
         if len(self._seen) < _MAX_FUNCTIONS and (function := Function.of(value, arguments)):
-            self._read(function, is_sure=is_sure)
+            self._visit_source(function, is_sure=is_sure)
         elif is_cell(cell) and (cell is value or value.__name__ == "construct"):
             # Of MindSpore's own train cells, the others skip an update after an overflow, or accumulate.
             is_plain = inspect.unwrap(type(cell).construct) is inspect.unwrap(nn.TrainOneStepCell.construct)
@@ -180,8 +180,8 @@ class Reach:
                     self._visit("", child, (), is_sure=is_sure and (is_plain or not is_optimizer(child)))
         self._depth -= is_network
 
-    def _read(self, function: Function, *, is_sure: bool) -> None:
-        for node, runs_once in _uses(function, function.tree, is_sure=is_sure):
+    def _visit_source(self, function: Function, *, is_sure: bool) -> None:
+        for node, runs_once in _calls_and_names(function, function.tree, is_sure=is_sure):
             target = node.func if isinstance(node, ast.Call) else node
             value = function.value_of(target)
             while value is UNKNOWN and isinstance(target, ast.Subscript):  # Any member may be meant.
@@ -190,10 +190,12 @@ class Reach:
             # `model.encoder(x)` uses the model too, though nobody calls it.
             if isinstance(target, (ast.Attribute, ast.Subscript)) and is_cell(value):
                 owner = function.value_of(target.value)
-                if is_cell(owner) and _name_in(target.value) and not is_optimizer(owner):
-                    self.cells.append((_name_in(target.value), weakref.ref(owner)))
+                if is_cell(owner) and _variable_name(target.value) and not is_optimizer(owner):
+                    self.cells.append((_variable_name(target.value), weakref.ref(owner)))
             given = [function.value_of(each) for each in node.args] if isinstance(node, ast.Call) else []
-            name = _name_in(target.value if inspect.ismethod(value) and hasattr(target, "value") else target)
+            name = _variable_name(
+                target.value if inspect.ismethod(value) and hasattr(target, "value") else target
+            )
             self._visit(name, value, given, is_sure=runs_once and isinstance(node, ast.Call))
 
     def _add_optimizer(self, optimizer: Any, *, is_sure: bool) -> None:
@@ -207,7 +209,7 @@ def skips_inside(optimizer: Any) -> bool:
     """Returns whether a user's optimizer calls the one that it wraps or derives from only now and then."""
     if (function := Function.of(optimizer)) is None:
         return False
-    uses = _uses(function, function.tree, is_sure=True)
+    uses = _calls_and_names(function, function.tree, is_sure=True)
     unsure = [
         function.value_of(node.func) for node, is_sure in uses if isinstance(node, ast.Call) and not is_sure
     ]
@@ -215,14 +217,14 @@ def skips_inside(optimizer: Any) -> bool:
     return any(map(is_optimizer, unsure)) or any("super(" in each for each in branches)
 
 
-def _name_in(node: ast.AST) -> str:
+def _variable_name(node: ast.AST) -> str:
     if isinstance(node, ast.Subscript):
         return str(getattr(node.slice, "value", ""))
     name: str = getattr(node, "attr", getattr(node, "id", ""))
     return "" if name == "self" else name.strip("_")
 
 
-def _uses(function: Function, node: ast.AST, *, is_sure: bool) -> Iterator[tuple[ast.AST, bool]]:
+def _calls_and_names(function: Function, node: ast.AST, *, is_sure: bool) -> Iterator[tuple[ast.AST, bool]]:
     """The calls and names below a node, each with whether it runs exactly once."""
     children = list(ast.iter_child_nodes(node))
     if isinstance(node, (ast.Name, ast.Attribute, ast.Subscript)) and is_reference(node):
@@ -236,7 +238,7 @@ def _uses(function: Function, node: ast.AST, *, is_sure: bool) -> Iterator[tuple
     elif isinstance(node, (ast.If, ast.IfExp, ast.For, ast.While, ast.ListComp, ast.BoolOp)):
         is_sure = False
     for child in children:
-        yield from _uses(function, child, is_sure=is_sure)
+        yield from _calls_and_names(function, child, is_sure=is_sure)
         # What follows a branch that may return need not run.
         is_sure &= not (
             isinstance(child, ast.If) and any(type(each) is ast.Return for each in ast.walk(child))

@@ -45,14 +45,14 @@ class CellInfo(ModelInfo):
         super().__init__()
         self._faults = faults
         self._number = next(_numbers)
-        given, losses = _several(optimizer), _several(loss)
-        parts = _unwrapped(faults, network, given, losses[0] if losses else None)
+        given, losses = _as_list(optimizer), _as_list(loss)
+        parts = _unwrap_networks(faults, network, given, losses[0] if losses else None)
         self._optimizers = _distinct([*given, *(each for part in parts.values() for each in part.optimizers)])
         self._optimizer_refs = list(map(weakref.ref, self._optimizers))
         self._network_refs = {key: weakref.ref(part.network) for key, part in parts.items()}
         self._names = [part.name for part in parts.values()]
         losses = losses or [part.loss for part in parts.values() if part.loss is not None]
-        self._loss_names = list(map(_name_of, losses))
+        self._loss_names = list(map(_loss_name, losses))
         self._groups: Groups | None = None
         self._tensor_names: list[str] = []
         self._counts: list[int] = []
@@ -63,7 +63,7 @@ class CellInfo(ModelInfo):
         self.facts: dict[str, Any] = {"amp_level": None, "batch_size": self.rows.batch_size}
         self._read_networks()
         with faults.guard("the context"):
-            wrapped = [cell for key, cell in _by_name(network).items() if key in parts]
+            wrapped = [cell for key, cell in _networks_by_name(network).items() if key in parts]
             self.facts["amp_level"] = next(filter(None, map(amp_level_of, wrapped)), None)
             self._parallelism = parallelism_of(wrapped)
             self._read_context()
@@ -73,9 +73,9 @@ class CellInfo(ModelInfo):
 
     def _read_networks(self) -> None:
         self.facts.update(
-            network=_joined(self._names),
-            optimizer=_joined(type(each).__name__ for each in self._optimizers),
-            loss_function=_joined(self._loss_names),
+            network=_join_names(self._names),
+            optimizer=_join_names(type(each).__name__ for each in self._optimizers),
+            loss_function=_join_names(self._loss_names),
         )
         if self._optimizers:
             with self._faults.guard("the optimizer"):
@@ -117,13 +117,13 @@ class CellInfo(ModelInfo):
         networks = {key: each() for key, each in self._network_refs.items()}
         return {} if any(each is None for each in networks.values()) else networks
 
-    def _identity(self) -> set[int]:
+    def _object_ids(self) -> set[int]:
         return {id(each()) for each in (*self._network_refs.values(), *self._optimizer_refs)}
 
     def continues(self, earlier: ModelInfo) -> bool:
         if not isinstance(earlier, CellInfo):
             return False
-        mine, theirs = self._identity(), earlier._identity()
+        mine, theirs = self._object_ids(), earlier._object_ids()
         is_one_of_several = len(earlier._network_refs) > 1 and bool(self._network_refs) and mine <= theirs
         return mine == theirs or is_one_of_several
 
@@ -133,7 +133,7 @@ class CellInfo(ModelInfo):
 
     def absorb(self, earlier: ModelInfo) -> None:
         """Makes it stand for the earlier one's networks and optimizers too, as for Models that take turns."""
-        if not isinstance(earlier, CellInfo) or self._identity() == earlier._identity():
+        if not isinstance(earlier, CellInfo) or self._object_ids() == earlier._object_ids():
             return
         # Losses and parameter groups are in the order in which the Models first trained.
         first, second = sorted((earlier, self), key=lambda each: each._number)
@@ -206,14 +206,14 @@ def evaluated(faults: Faults, network: Any, dataset: Any) -> tuple[Dataset, tupl
     weights: tuple[str, ...] = ()
     if network is not None:
         with faults.guard("the weights"):
-            wrapped = _by_name(network).values()
+            wrapped = _networks_by_name(network).values()
             networks = [unwrap(each).network for each in wrapped]
             weights = () if parallelism_of(wrapped).splits_weights else weights_of(networks)
     described, rows = describe_dataset(faults, dataset)
     return replace(described, size=rows.in_shard if rows.size else described.size), weights
 
 
-def _by_name(network: Any) -> dict[str, Any]:
+def _networks_by_name(network: Any) -> dict[str, Any]:
     if isinstance(network, (list, tuple)):
         network = dict(enumerate(network))
     return (
@@ -221,15 +221,15 @@ def _by_name(network: Any) -> dict[str, Any]:
     )
 
 
-def _unwrapped(faults: Faults, network: Any, optimizers: list[Any], loss: Any) -> dict[str, Parts]:
+def _unwrap_networks(faults: Faults, network: Any, optimizers: list[Any], loss: Any) -> dict[str, Parts]:
     found = {}
-    for key, cell in _by_name(network).items():
+    for key, cell in _networks_by_name(network).items():
         with faults.guard("the network"):
             found[key] = unwrap(cell, tuple(optimizers), loss)
     return found
 
 
-def _several(given: Any) -> list[Any]:
+def _as_list(given: Any) -> list[Any]:
     if isinstance(given, Mapping):
         return list(given.values())
     return list(given) if isinstance(given, (list, tuple)) else [] if given is None else [given]
@@ -239,12 +239,12 @@ def _distinct(objects: list[Any]) -> tuple[Any, ...]:
     return tuple({id(each): each for each in objects if each is not None}.values())
 
 
-def _joined(names: Iterable[str | None]) -> str | None:
+def _join_names(names: Iterable[str | None]) -> str | None:
     """None if any of them is not known."""
     distinct = dict.fromkeys(names)
     return None if None in distinct else ", ".join(map(str, distinct)) or None
 
 
-def _name_of(loss: Any) -> str:
+def _loss_name(loss: Any) -> str:
     function = getattr(loss, "func", loss)
     return function.__name__ if inspect.isroutine(function) else type(loss).__name__

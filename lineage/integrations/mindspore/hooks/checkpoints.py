@@ -36,27 +36,35 @@ class Files:
         hook.on(Event.RUN_STARTED, self._loads.give_inputs)
         with hook.installing():
             self._bystanders = Bystanders(hook)
-            export = self._around(self._flush, self._exported, is_muted=True)
+            export = self._patch_with(self._flush, self._after_export, is_muted=True)
             hook.wrap_functions(
                 serialization,
                 {
-                    "save_checkpoint": self._around(self._saving, self._saved),
-                    "load_checkpoint": self._around(self._flush, self._loaded),
-                    "load_param_into_net": self._around(self._filling, self._filled),
+                    "save_checkpoint": self._patch_with(self._before_save, self._after_save),
+                    "load_checkpoint": self._patch_with(self._flush, self._after_load),
+                    "load_param_into_net": self._patch_with(
+                        self._before_load_into_net, self._after_load_into_net
+                    ),
                     "export": export,
                 },
             )
-            distributed = self._around(self._filling, self._loaded_slices, is_muted=True)
+            distributed = self._patch_with(
+                self._before_load_into_net, self._after_distributed_load, is_muted=True
+            )
             for name in ("mindspore.parallel.checkpoint_transform", serialization.__name__):
                 if hasattr(module := sys.modules.get(name), "load_distributed_checkpoint"):
                     hook.wrap_functions(module, {"load_distributed_checkpoint": distributed})
             # Older versions lack these two.
             if hasattr(mindspore.nn.Cell, "load_state_dict"):
-                hook.wrap(mindspore.nn.Cell, "load_state_dict", self._around(self._filling, self._filled))
+                hook.wrap(
+                    mindspore.nn.Cell,
+                    "load_state_dict",
+                    self._patch_with(self._before_load_into_net, self._after_load_into_net),
+                )
             if hasattr(mindspore, "onnx"):
                 hook.wrap_functions(mindspore.onnx, {"export": export})
 
-    def _around(
+    def _patch_with(
         self, before: Callable[[Arguments], None], after: Callable[..., None], *, is_muted: bool = False
     ) -> Callable[..., Any]:
         before, after = self._hook.guarded(before), self._hook.guarded(after)
@@ -80,12 +88,12 @@ class Files:
     def _flush(self, given: Arguments) -> None:
         self._trainings.flush()
 
-    def _saving(self, given: Arguments) -> None:
+    def _before_save(self, given: Arguments) -> None:
         """Finds the owner first, since saving initialises the weights that were never used."""
         self._trainings.flush()
         given["owner"] = self._owner_of(given["save_obj"], join=False)
 
-    def _saved(self, given: Arguments, _: Any) -> None:
+    def _after_save(self, given: Arguments, _: Any) -> None:
         path, ending = os.path.abspath(given["ckpt_file_name"]), given.get("format", "ckpt")
         if not (path.endswith(f".{ending}") or (os.path.isfile(path) and path.endswith(ending))):
             path = f"{path}.{ending}"
@@ -96,7 +104,7 @@ class Files:
                 self._loads.writers[os.path.realpath(path)] = training
             training.recording.log_checkpoint(path, is_here=_is_of_last_step(given, training))
 
-    def _loaded(self, given: Arguments, tensors: dict[str, Any]) -> None:
+    def _after_load(self, given: Arguments, tensors: dict[str, Any]) -> None:
         if isinstance(name := given["ckpt_file_name"], (str, os.PathLike)):  # It may be a BytesIO.
             path = os.path.abspath(name)
             load = self._loads.add(
@@ -105,21 +113,21 @@ class Files:
             if given.get("net") is not None:
                 self._loads.went_into(given["net"], [load])
 
-    def _loaded_slices(self, given: Arguments, _: Any) -> None:
+    def _after_distributed_load(self, given: Arguments, _: Any) -> None:
         names = given.get("checkpoint_filenames") or [given.get("unified_safetensors_dir")]
         loads = [self._loads.add(os.path.abspath(name), {}) for name in filter(None, names)]
         if given["network"] is not None:
             self._loads.went_into(given["network"], loads)
 
-    def _filling(self, given: Arguments) -> None:
+    def _before_load_into_net(self, given: Arguments) -> None:
         self._trainings.flush()
         self._trainings.weight_loads += 1
 
-    def _filled(self, given: Arguments, result: Any) -> None:
+    def _after_load_into_net(self, given: Arguments, result: Any) -> None:
         network, tensors, *_ = given.values()
         self._loads.given(network, tensors, result[0] if isinstance(result, tuple) else result or ())
 
-    def _exported(self, given: Arguments, _: Any) -> None:
+    def _after_export(self, given: Arguments, _: Any) -> None:
         path, ending = os.path.abspath(given["file_name"]), f".{given.get('file_format', 'onnx').lower()}"
         stem = path.removesuffix(ending)
         # Past 1 GB, a MindIR is a graph with a folder of tensors beside it.
@@ -148,13 +156,13 @@ class Files:
                 loads = self._loads.holding(tensors)
                 return loads[-1].writer if loads else trainings.current
         training = self.training_behind(saved, join=join)
-        if isinstance(training, DetectedRun) and self._is_foreign(saved, training):
+        if isinstance(training, DetectedRun) and self._is_unrelated_network(saved, training):
             kind = "artifact" if join else "checkpoint"
             active.hint(_LEFT_OUT.format(kind), f"log_{kind}(path)")
             return None
         return training
 
-    def _is_foreign(self, network: Any, training: DetectedRun) -> bool:
+    def _is_unrelated_network(self, network: Any, training: DetectedRun) -> bool:
         """Returns whether it has no weights of this run, as another fold's network has none."""
         if training.is_joined or training.is_in_model or not training.has_trained or training.holds(network):
             return False
@@ -179,13 +187,13 @@ class Files:
             and not (trained and not load.writer)
         ):
             if load.writer is None and join and load.is_unchanged:
-                load.writer = self._joined(load.path)
+                load.writer = self._join_run_that_wrote(load.path)
             if load.writer and (join or not load.writer.is_joined):
                 return load.writer
         current = trainings.current
         return trained or (current if current and not current.is_joined else None)
 
-    def _joined(self, path: str) -> DetectedRun | None:
+    def _join_run_that_wrote(self, path: str) -> DetectedRun | None:
         folder = writer_of(path, active.request.base) if active.may_write() else None
         if folder is None:
             return None

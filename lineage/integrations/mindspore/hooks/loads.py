@@ -108,12 +108,12 @@ class Loads:
         parent = self.parent_of([*training.networks, *training.optimizers], training)
         running = parameter_ids([*self._trainings.recent_cells(), *training.used])
         for load in self.all:
-            if load.path != parent and (role := _role_of(load, training, running)) and load.is_unchanged:
+            if load.path != parent and (role := _input_role(load, training, running)) and load.is_unchanged:
                 training.recording.log_input(load.path, role)
             load.is_claimed = True
 
 
-def _role_of(load: Load, training: DetectedRun, running: set[int]) -> str | None:
+def _input_role(load: Load, training: DetectedRun, running: set[int]) -> str | None:
     cells = list(load.into)
     if any(is_optimizer(each) and each in training.optimizers for each in cells):
         return "optimizer"

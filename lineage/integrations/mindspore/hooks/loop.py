@@ -65,7 +65,7 @@ class Loop:
         if not self._may_skip:
             self.count()
             self._may_skip = True
-            self._describe()
+            self._describe_training()
 
     def knows(self, optimizer: Any) -> bool:
         return optimizer in self._names
@@ -85,11 +85,11 @@ class Loop:
                 # Of several kinds, none is "the" loss function.
                 self.loss_function = loss if len(self._loss_kinds) == 1 else None
         self._amp_level = next(filter(None, (amp_level_of(cell) for _, cell in cells)), self._amp_level)
-        self._describe()
+        self._describe_training()
         if self.steps:
             self._progress.read_first_rates()
 
-    def _describe(self) -> None:
+    def _describe_training(self) -> None:
         recording, datasets = self.recording, self.feeding.datasets
         found = {
             "network": self.networks if len(self.networks) > 1 else next(iter(self.networks.values()), None),
@@ -133,7 +133,7 @@ class Loop:
             self.feeding.restore_refs()
             self.networks = {name: each() for name, each in networks.items() if each() is not None}
             self.optimizers = [each() for each in optimizers if each() is not None]
-            self._describe()
+            self._describe_training()
 
     def updated(
         self, optimizers: Sequence[Any], losses: Mapping[str, Any], passes: Passes, calls: int
@@ -142,13 +142,13 @@ class Loop:
         ids = list(map(id, optimizers))
         is_new = self._begins_step(ids, passes.fetched)
         if is_new:
-            self._report()
+            self._log_due_step()
             if passes.fetched or self._user_may_log or self._replayed:
-                self._end_epochs()
-            self._follow_replay(has_fetched=bool(passes.fetched))
+                self._log_due_epochs()
+            self._count_cycled_epochs(has_fetched=bool(passes.fetched))
             rows, passes.fetched = self.feeding.take(passes.fetched, calls), []
             if self.feeding.datasets and not self._described_data:
-                self._describe()
+                self._describe_training()
             if len(self.feeding.batch_sizes) > 1 and self.feeding.lead and self.feeding.lead.steps == 1:
                 self._progress.update(batch_size=None, global_batch_size=None)
             self._due, self._in_step, self.steps = (rows, 1), [], self.steps + 1
@@ -166,10 +166,10 @@ class Loop:
             is_early = len(set(self._in_step)) < len(self._names) or (
                 self._expects_other_models and self.steps == 1
             )
-            self.count() if is_early else self._report()
+            self.count() if is_early else self._log_due_step()
         return is_new
 
-    def _follow_replay(self, *, has_fetched: bool) -> None:
+    def _count_cycled_epochs(self, *, has_fetched: bool) -> None:
         """Batches that come again from memory make epochs under `itertools.cycle`. Else those are lost."""
         lead = self.feeding.lead
         is_replay = not (has_fetched or self._user_counts_epochs) and lead and lead.has_ended and lead.epochs
@@ -202,7 +202,7 @@ class Loop:
             return False
         return len(self._names) == 1
 
-    def _loss(self) -> Any:
+    def _step_loss(self) -> Any:
         distinct = {id(each): each for each in self._losses.values()}
         known = {name: each for name, each in self._losses.items() if each is not None}
         return (known or None) if len(distinct) > 1 else next(iter(known.values()), None)
@@ -213,11 +213,11 @@ class Loop:
             self.recording.log_step(None, *self._due)
             self._due = (0, 0)
 
-    def _report(self, loss: Any = None) -> None:
+    def _log_due_step(self, loss: Any = None) -> None:
         if due := self._due:
             rows, count = None if self._held else due[0], due[1] + self._held
             self.steps, self._held, self._due = self.steps + self._held, 0, None
-            self.recording.log_step(self._loss() if loss is None else loss, rows, count)
+            self.recording.log_step(self._step_loss() if loss is None else loss, rows, count)
 
     def take_logged_step(self, loss: Any, rows: Any) -> bool:
         """Returns whether the user's `log_step` is of the step that we saw."""
@@ -225,7 +225,7 @@ class Loop:
         if was_seen:
             ours, count = self._due or (0, 0)
             self._due = (operator.index(rows) if count and rows is not None else ours), count
-            self._report(loss)
+            self._log_due_step(loss)
         return was_seen
 
     def take_logged_epoch(self, loss: Any) -> bool:
@@ -245,18 +245,18 @@ class Loop:
         """Brings the record up to this moment. `ended` is a pass that has just run out."""
         if self._weak_refs:
             return
-        self._report()
+        self._log_due_step()
         epochs = self.feeding.finished_epochs(ended)
         if self.feeding.datasets and not self._described_data:
-            self._describe()
+            self._describe_training()
         if epochs and not self._user_counts_epochs and self.steps > self._steps_at_epoch_end:
             self._steps_at_epoch_end, self._epochs_due = self.steps, self._epochs_due + epochs
-            self._learn_size()
+            self._infer_dataset_size()
         # The user's `log_epoch` may come next, or a step on the batches that are left over.
         if not (ended and (self._user_may_log or ended.steps < ended.batches)):
-            self._end_epochs()
+            self._log_due_epochs()
 
-    def _learn_size(self) -> None:
+    def _infer_dataset_size(self) -> None:
         """Where the pipeline does not tell its size, a whole pass does, if no row can have been missed."""
         rows, lead = self._model_info and self._model_info.rows, self.feeding.lead
         if not (rows and lead and lead.has_ended and rows.size is None and len(self.feeding.datasets) == 1):
@@ -265,7 +265,7 @@ class Loop:
         if rows.is_batched and rows.shards == 1 and not may_miss_rows:
             self._progress.set_data_size(lead.rows)
 
-    def _end_epochs(self) -> None:
+    def _log_due_epochs(self) -> None:
         while self._epochs_due:
             self._epochs_due, self._unlogged_epoch = self._epochs_due - 1, True
             self.recording.log_epoch()

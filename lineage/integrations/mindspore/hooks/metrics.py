@@ -32,7 +32,7 @@ _SEVERAL_NETWORKS = (
 
 
 @dataclass
-class _Span:
+class _MetricInputs:
     """What a metric has been given since it was cleared."""
 
     over: Pass | None
@@ -48,7 +48,7 @@ class _Span:
 class _Result:
     name: str
     value: Any
-    span: _Span
+    span: _MetricInputs
     place: tuple[int, ...]
     """The lines of the calls that led to it."""
     weights: tuple[str, ...] | None
@@ -61,7 +61,7 @@ class _Result:
 class Metrics:
     def __init__(self, hook: Hook, trainings: Trainings, files: Files) -> None:
         self._trainings, self._files = trainings, files
-        self._spans: weakref.WeakKeyDictionary[Any, _Span] = weakref.WeakKeyDictionary()
+        self._spans: weakref.WeakKeyDictionary[Any, _MetricInputs] = weakref.WeakKeyDictionary()
         self._pending: dict[int, _Result] = {}
         self._last_evaluated: tuple[tuple[str, ...] | None, DetectedRun] | None = None
         self._network_id = id(None)
@@ -73,34 +73,34 @@ class Metrics:
         self._ran_at = (0, 0.0)
         """The count of cell calls, and the time of the last step, at that update."""
         self._hook, self._loads_seen = hook, 0
-        self._updated, self._cleared = hook.guarded(self._note_update), hook.guarded(self._forget)
+        self._updated, self._cleared = hook.guarded(self._note_update), hook.guarded(self._note_clear)
         self._evaluated = hook.guarded(self._note_result)
-        hook.on(Event.FLUSH, self._flush)
+        hook.on(Event.FLUSH, self._log_pending)
         hook.on(Event.METRICS_PRINTED, self._log_printed)
         with hook.installing():
             for kind in _subclasses(Metric):
-                self._watch(kind)
+                self._patch_metric_class(kind)
 
             def watch_new(kind: Any, /, **kwargs: Any) -> None:
                 super(Metric, kind).__init_subclass__(**kwargs)
-                self._watch(kind)
+                self._patch_metric_class(kind)
 
             hook.set(Metric, "__init_subclass__", classmethod(watch_new))
 
-    def _watch(self, kind: type) -> None:
+    def _patch_metric_class(self, kind: type) -> None:
         for name, after in (("update", self._updated), ("clear", self._cleared), ("eval", self._evaluated)):
             if isinstance(vars(kind).get(name), FunctionType):
-                self._hook.wrap(kind, name, _followed_by(after))
+                self._hook.wrap(kind, name, _patch_calling_after(after))
 
-    def _forget(self, metric: Any, *_: Any) -> None:
+    def _note_clear(self, metric: Any, *_: Any) -> None:
         self._spans.pop(metric, None)
 
     def _note_update(self, metric: Any, given: tuple[Any, ...], _: Any) -> None:
-        over, step = self._trainings.passes.latest(), self._last_step()
+        over, step = self._trainings.passes.latest(), self._last_step_time()
         sizes = set(map(leading_dimension, given)) - {None}
         if over and (over.has_ended or not over.is_held or (over.steps and over.last_rows not in sizes)):
             over = None
-        span = self._spans.setdefault(metric, _Span(over, first_step=step))
+        span = self._spans.setdefault(metric, _MetricInputs(over, first_step=step))
         span.saw_steps = bool(over.steps) if over else step != span.first_step
         span.over = over if over is span.over else None
         span.cells = self._cells_for_update(step)
@@ -110,7 +110,7 @@ class Metrics:
     def _cells_for_update(self, step: float) -> list[weakref.ref[Any]]:
         """Several metrics may share one forward run."""
         calls, earlier_step = self._ran_at
-        cells = _with_weights(self._trainings.recent_cells(since=calls))
+        cells = _cells_with_weights(self._trainings.recent_cells(since=calls))
         if cells or step != earlier_step:
             self._ran = list(map(weakref.ref, cells))
         self._ran_at = self._trainings.here.cell_calls, step
@@ -119,14 +119,14 @@ class Metrics:
     def _note_result(self, metric: Any, _: Any, value: Any) -> None:
 
         self._trainings.settle()
-        span = _Span(**vars(self._spans.get(metric, _Span(None))))
+        span = _MetricInputs(**vars(self._spans.get(metric, _MetricInputs(None))))
         cells = [] if span.saw_steps else [cell for each in span.cells if (cell := each()) is not None]
         found = self._evaluated_weights(cells)
         if found is None:
             return
         frames = list(script_frames())
         result = _Result(
-            _name_of(metric, frames), plain(value), span, tuple(each.f_lineno for each in frames), *found
+            _metric_name(metric, frames), plain(value), span, tuple(each.f_lineno for each in frames), *found
         )
         # A metric that is made anew for each batch is known by its name.
         alike = (
@@ -140,15 +140,15 @@ class Metrics:
             if earlier.place == result.place and not (span.over or earlier.span.over):
                 result.is_repeated = True
             elif not is_same_pass:
-                self._flush(forget=False)
+                self._log_pending(forget=False)
             elif key != id(metric) and earlier.span.last_batch == span.last_batch:
                 result.name, key = f"{result.name}_{len(self._pending) + 1}", id(metric)
                 # As with a network and its averaged twin, each with a metric of its own.
-                earlier.is_unsure = result.is_unsure = _has_twins(cells)
+                earlier.is_unsure = result.is_unsure = _has_two_of_one_class(cells)
         self._pending[key] = result
         self._trainings.has_pending_metrics = True
 
-    def _flush(self, *, forget: bool = True) -> None:
+    def _log_pending(self, *, forget: bool = True) -> None:
         """The results of one pass are one evaluation. Only now is it known whether they covered it."""
 
         pending, self._pending = self._pending, {}
@@ -196,15 +196,17 @@ class Metrics:
         trainings = self._trainings
         if self._loads_seen != trainings.weight_loads:
             self._last_evaluated, self._loads_seen = None, trainings.weight_loads
-        recent = _with_weights(trainings.recent_cells(forget=True))
+        recent = _cells_with_weights(trainings.recent_cells(forget=True))
         cells = given or recent
         # A feature extractor or a teacher may have run after the network.
         trained = _trained_among(cells, trainings)
         network = (trained or cells or [None])[-1]
         if cells:
-            is_mixed = len(set(map(trainings.holder_of, trained))) > 1 if trained else _has_twins(cells)
-            self._is_mixed_at = self._last_step() if is_mixed else None
-        if self._is_mixed_at == self._last_step():
+            is_mixed = (
+                len(set(map(trainings.holder_of, trained))) > 1 if trained else _has_two_of_one_class(cells)
+            )
+            self._is_mixed_at = self._last_step_time() if is_mixed else None
+        if self._is_mixed_at == self._last_step_time():
             active.hint(*_SEVERAL_NETWORKS)
             return None
         if recent or not self._last_evaluated or (given and id(network) != self._network_id):
@@ -221,7 +223,7 @@ class Metrics:
             )
         return self._last_evaluated
 
-    def _last_step(self) -> float:
+    def _last_step_time(self) -> float:
         return self._trainings.current.stepped_at if self._trainings.current else 0
 
     def run_for(self, network: Any) -> DetectedRun | None:
@@ -238,11 +240,11 @@ class Metrics:
         return training
 
 
-def _with_weights(cells: list[Any]) -> list[Any]:
+def _cells_with_weights(cells: list[Any]) -> list[Any]:
     return [each for each in cells if next(each.get_parameters(), None) is not None]
 
 
-def _has_twins(cells: Sequence[Any]) -> bool:
+def _has_two_of_one_class(cells: Sequence[Any]) -> bool:
     return len(set(map(type, cells))) < len(cells)
 
 
@@ -256,7 +258,7 @@ def _trained_among(cells: Sequence[Any], trainings: Trainings) -> list[Any]:
     return [cell for cell, run in holders if run is last or not parameter_ids([cell]) <= helping]
 
 
-def _followed_by(after: Callable[..., None]) -> Callable[..., Any]:
+def _patch_calling_after(after: Callable[..., None]) -> Callable[..., Any]:
     def around(original: Any, metric: Any, /, *args: Any, **kwargs: Any) -> Any:
         # Our callbacks see the metrics that `Model` works out.
         if thread.is_muted or sys._getframe(2).f_globals.get("__name__") == "mindspore.train.model":
@@ -275,9 +277,9 @@ def _subclasses(kind: type) -> set[type]:
     return {each for child in children for each in (child, *_subclasses(child))}
 
 
-def _name_of(metric: Any, frames: list[FrameType]) -> str:
+def _metric_name(metric: Any, frames: list[FrameType]) -> str:
     """Its key in a dict of the script's, as `Model` would have it, or else its class's name."""
-    for held in _dicts_in(frames):
+    for held in _script_dicts(frames):
         for key, each in held.items():
             if each is metric and isinstance(key, str):
                 return key
@@ -288,7 +290,7 @@ def _name_of(metric: Any, frames: list[FrameType]) -> str:
     return re.sub(r"(?<=[a-z0-9])(?=[A-Z][a-z])", "_", kind).lower()
 
 
-def _dicts_in(frames: list[FrameType]) -> Iterator[dict[Any, Any]]:
+def _script_dicts(frames: list[FrameType]) -> Iterator[dict[Any, Any]]:
     for frame in frames[:3]:
         names = frame.f_locals
         for value in (

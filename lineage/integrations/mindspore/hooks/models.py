@@ -28,13 +28,15 @@ class Models:
         self._hook, self._trainings, self._metrics, self._user_calls = hook, trainings, metrics, user_calls
         with hook.installing():
             for name, ours in (
-                ("train", self._for_training),
-                ("fit", self._for_training),
-                ("eval", self._for_eval),
+                ("train", self._callbacks_for_training),
+                ("fit", self._callbacks_for_training),
+                ("eval", self._callbacks_for_eval),
             ):
-                hook.wrap(Model, name, self._adding(self._hook.guarded(ours)))
+                hook.wrap(Model, name, self._patch_adding_callbacks(self._hook.guarded(ours)))
 
-    def _adding(self, ours: Callable[[Any, list[Any]], list[Any] | None]) -> Callable[..., Any]:
+    def _patch_adding_callbacks(
+        self, ours: Callable[[Any, list[Any]], list[Any] | None]
+    ) -> Callable[..., Any]:
         """Ours go first, so that the run exists when another callback saves or evaluates."""
 
         def around(original: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -53,7 +55,7 @@ class Models:
 
         return around
 
-    def _for_training(self, model: Any, callbacks: list[Any]) -> list[Any]:
+    def _callbacks_for_training(self, model: Any, callbacks: list[Any]) -> list[Any]:
 
         trainings, cell = self._trainings, model.train_network
         theirs = [each for each in callbacks if isinstance(each, TrainLineage)]
@@ -85,19 +87,19 @@ class Models:
             training.loop.weaken_refs(is_over=True)
         return [
             *(theirs or [TrainLineage(training.recording.folder)]),
-            _Marks(
+            _TrainingTracker(
                 weakref.ref(training),
                 self._hook.guarded(active.announce) if is_new else None,
-                self._hook.guarded(self._stepping),
+                self._hook.guarded(self._before_step),
             ),
         ]
 
-    def _stepping(self) -> None:
+    def _before_step(self) -> None:
         """A metric that the user's callback worked out belongs to the step before this one."""
         if self._trainings.has_pending_metrics:
             self._trainings.flush()
 
-    def _for_eval(self, model: Any, callbacks: list[Any]) -> list[Any]:
+    def _callbacks_for_eval(self, model: Any, callbacks: list[Any]) -> list[Any]:
 
         self._trainings.flush()
         theirs = [each for each in callbacks if isinstance(each, (EvalLineage, TrainLineage))]
@@ -108,7 +110,7 @@ class Models:
         return [EvalLineage(training.recording.folder)] if training else []
 
 
-class _Marks(Callback):  # type: ignore[misc]
+class _TrainingTracker(Callback):  # type: ignore[misc]
     """Tells the hooks when `Model` trains. It follows `TrainLineage`, so the run exists by then."""
 
     def __init__(
@@ -118,7 +120,7 @@ class _Marks(Callback):  # type: ignore[misc]
         stepping: Callable[[], None],
     ) -> None:
         super().__init__()
-        self._training, self._began, self._stepping = training, began, stepping
+        self._training, self._began, self._before_step = training, began, stepping
 
     def on_train_begin(self, run_context: Any) -> None:
         if training := self._training():
@@ -127,7 +129,7 @@ class _Marks(Callback):  # type: ignore[misc]
                 self._began(training)
 
     def on_train_step_begin(self, run_context: Any) -> None:
-        self._stepping()
+        self._before_step()
 
     def on_train_end(self, run_context: Any) -> None:
         if training := self._training():

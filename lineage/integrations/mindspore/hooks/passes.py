@@ -59,11 +59,11 @@ class Pass:
     @property
     def length(self) -> Fraction | None:
         """The batches that hold the data once."""
-        self._length = self._length or [_batches_in(self.dataset)]
+        self._length = self._length or [_batches_per_epoch(self.dataset)]
         return self._length[0]
 
 
-def _batches_in(dataset: Any) -> Fraction | None:
+def _batches_per_epoch(dataset: Any) -> Fraction | None:
     is_repeated = rounds_in(dataset) != 1
     if not is_repeated and dataset.dataset_size:
         return Fraction(dataset.dataset_size)
@@ -96,18 +96,18 @@ class Iterators:
         self._passes, self._fetching, self._ended = passes, fetching, ended
         self._current: weakref.WeakKeyDictionary[Any, Pass] = weakref.WeakKeyDictionary()
         self._made, self._before = hook.guarded(self._begin_pass), hook.guarded(self._pass_of)
-        self._gave, self._ran_out = hook.guarded(self._count), hook.guarded(self._end_pass)
+        self._gave, self._ran_out = hook.guarded(self._count_batch), hook.guarded(self._end_pass)
         with hook.installing():
             from mindspore.dataset.engine.iterators import Iterator
 
-            hook.wrap(Iterator, "__init__", self._make)
-            hook.wrap(Iterator, "__next__", self._fetch)
+            hook.wrap(Iterator, "__init__", self._around_init)
+            hook.wrap(Iterator, "__next__", self._around_next)
 
-    def _make(self, original: Any, iterator: Any, /, *args: Any, **kwargs: Any) -> None:
+    def _around_init(self, original: Any, iterator: Any, /, *args: Any, **kwargs: Any) -> None:
         original(iterator, *args, **kwargs)
         self._made(iterator, *args, **kwargs)
 
-    def _fetch(self, original: Any, iterator: Any) -> Any:
+    def _around_next(self, original: Any, iterator: Any) -> Any:
         found = None if thread.is_muted else self._before(iterator)
         try:
             batch = original(iterator)
@@ -127,7 +127,7 @@ class Iterators:
             self._fetching(found)
         return found
 
-    def _count(self, found: Pass, batch: Any) -> None:
+    def _count_batch(self, found: Pass, batch: Any) -> None:
         passes = self._passes
         found.batches, found.last_batch_id = found.batches + 1, id(batch)
         found.last_rows = leading_dimension(next(iter(batch.values() if type(batch) is dict else batch)))
@@ -191,16 +191,16 @@ class Feeding:
             feeds = self.last
         for each in self.last:
             each.steps, each.stepped_at = each.steps + 1, each.batches
-        rows = self._rows_in(feeds[0], calls) if len(feeds) == 1 else None
+        rows = self._rows_in_step(feeds[0], calls) if len(feeds) == 1 else None
         for each in fetched:
             each.unused_rows, each.unused_batches = 0, 0
         if self._first is None and not self.datasets:
             self._first = self.last
         elif feeds and self.lead not in feeds:
-            self._follow(feeds)
+            self._choose_lead_pass(feeds)
         return rows
 
-    def _follow(self, feeds: list[Pass]) -> None:
+    def _choose_lead_pass(self, feeds: list[Pass]) -> None:
         self.lead = feeds[0] if len(feeds) == 1 else self._choose(feeds, key=lambda each: each.length or 0)
         self.is_repeated = rounds_in(self.lead.dataset) != 1
         self.batch_sizes.add(
@@ -212,10 +212,10 @@ class Feeding:
         )
         self.datasets = self.datasets or [each.dataset for each in feeds]
 
-    def _ended_beside(self, lead: Pass) -> Pass | None:
+    def _other_ended_pass(self, lead: Pass) -> Pass | None:
         return next((each for each in self.last if each is not lead and each.has_ended), None)
 
-    def _rows_in(self, feed: Pass, calls: int) -> int | None:
+    def _rows_in_step(self, feed: Pass, calls: int) -> int | None:
         rows = self._rows = self._rows or rows_of(feed.dataset)
         is_plain = rows.is_batched and (not rows.may_be_reshaped or feed.last_rows == rows.batch_size)
         has_leftovers, self._has_leftovers = self._has_leftovers, False
@@ -227,10 +227,10 @@ class Feeding:
     def finished_epochs(self, ended: Pass | None = None) -> int:
         """How many have been completed since the last call. `ended` is a pass that has just run out."""
         if ended and not self.datasets and ended in self.last and ended.stepped_at >= min(2, ended.batches):
-            self._follow([ended])
+            self._choose_lead_pass([ended])
         self._has_leftovers |= bool(ended and ended.steps and ended.unused_batches)
         lead = self.lead
-        if lead and not (lead.is_held or lead.is_through) and (short := self._ended_beside(lead)):
+        if lead and not (lead.is_held or lead.is_through) and (short := self._other_ended_pass(lead)):
             lead = self.lead = short  # As `zip` does it.
             self._choose = min
         if lead is None or not (lead.stepped_at == lead.batches or (lead.stepped_at > 1 and lead.is_through)):

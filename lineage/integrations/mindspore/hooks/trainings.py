@@ -83,7 +83,7 @@ class DetectedRun(ActiveRun):
             self.loop.weaken_refs(is_over=True)
 
 
-class _Thread(threading.local):
+class _ThreadState(threading.local):
     """Threads that train side by side have a training each."""
 
     def __init__(self) -> None:
@@ -97,7 +97,7 @@ class _Thread(threading.local):
 
 class Trainings:
     def __init__(self, hook: Hook) -> None:
-        self.passes, self.here = Passes(), _Thread()
+        self.passes, self.here = Passes(), _ThreadState()
         self.saw_gradients = False
         self.has_pending_metrics = False
         self.weight_loads = 0
@@ -110,10 +110,10 @@ class Trainings:
         hook.on(Event.FLUSH, self.settle)
         hook.on(Event.SCRIPT_ENDED, self._hint_at_unseen_optimizer)
         if hasattr(os, "register_at_fork"):
-            os.register_at_fork(after_in_child=self._forget)
+            os.register_at_fork(after_in_child=self._reset_after_fork)
 
-    def _forget(self) -> None:
-        self.here, self._latest, self._blocks, self.saw_gradients = _Thread(), None, {}, False
+    def _reset_after_fork(self) -> None:
+        self.here, self._latest, self._blocks, self.saw_gradients = _ThreadState(), None, {}, False
 
     def _hint_at_unseen_optimizer(self) -> None:
         if self.saw_gradients and not active.runs and active.writes is not False:
@@ -152,9 +152,9 @@ class Trainings:
             here.recent[id(cell)] = weakref.ref(cell), here.cell_calls
             if cell not in self._seen:
                 self._seen.add(cell)
-                self._make_room_for(cell)
+                self._release_networks_if_new(cell)
 
-    def _make_room_for(self, cell: Any) -> None:
+    def _release_networks_if_new(self, cell: Any) -> None:
         """Lets the script free the current training's networks when it builds another."""
         current = self.here.current
         is_new = current and current.loop and cell.create_time > current.stepped_at * 1e9
@@ -183,13 +183,13 @@ class Trainings:
         if not (training and training.loop and all(map(training.loop.knows, optimizers))):
             if not active.may_write():
                 return None
-            training = self._with_loop(optimizers, find_parts)
+            training = self._find_or_start_loop(optimizers, find_parts)
         if training and training.loop:
             training.open()
             training.loop.restore_refs()
         return training
 
-    def _with_loop(self, optimizers: Sequence[Any], find_parts: FindParts) -> DetectedRun:
+    def _find_or_start_loop(self, optimizers: Sequence[Any], find_parts: FindParts) -> DetectedRun:
         training = self.training_of(optimizers)
         if training and training.loop and all(map(training.loop.knows, optimizers)):
             self.turn_to(training)
@@ -204,7 +204,7 @@ class Trainings:
         training.call_site = training.call_site or _call_site([cell for _, cell in cells])
         given, training.given = training.given, {}
         goes_on = bool(given) or not is_new
-        if given.get("dataset") is None and (sunk := _sunk_dataset()) is not None:
+        if given.get("dataset") is None and (sunk := _data_sink_dataset()) is not None:
             given["dataset"] = sunk
         loop = training.loop = training.loop or Loop(training.recording, given, goes_on, training.is_users)
         loop.restore_refs()
@@ -337,7 +337,7 @@ def _share_an_owner(optimizers: Sequence[Any]) -> bool:
     return any(set(map(id, optimizers)) <= set(map(id, each.values())) for each in owners)
 
 
-def _sunk_dataset() -> Any:
+def _data_sink_dataset() -> Any:
     """Returns the dataset of the `mindspore.data_sink` that is running the step, if one is."""
     for frame, _ in traceback.walk_stack(sys._getframe()):
         if (frame.f_globals.get("__name__"), frame.f_code.co_name) == (DATA_SINK, "sink_process"):

@@ -44,10 +44,10 @@ class Bystanders:
         """By their ids, and the times at which their cells were made."""
         self._before: weakref.WeakKeyDictionary[Any, int | None] = weakref.WeakKeyDictionary()
         self._note = hook.guarded(self._note_parameter)
-        hook.wrap(nn.Cell, "insert_param_to_cell", self._insert)
+        hook.wrap(nn.Cell, "insert_param_to_cell", self._around_insert_param)
         hook.on(Event.RUN_STARTED, self._note_weights)
 
-    def _insert(self, original: Any, cell: Any, /, *args: Any, **kwargs: Any) -> None:
+    def _around_insert_param(self, original: Any, cell: Any, /, *args: Any, **kwargs: Any) -> None:
         original(cell, *args, **kwargs)
         self._note(cell, *args, **kwargs)
 
@@ -62,7 +62,9 @@ class Bystanders:
             layers = [
                 each for each in list(self._cells) if held.isdisjoint(map(id, own_parameters(each).values()))
             ]
-            self._before = weakref.WeakKeyDictionary({each: _mark_of(each) for each in layers[:_MAX_CELLS]})
+            self._before = weakref.WeakKeyDictionary(
+                {each: _weight_fingerprint(each) for each in layers[:_MAX_CELLS]}
+            )
 
     def layers_with(self, tensors: Iterable[Any]) -> Layers | None:
         """Returns None if no tensor is a cell's own parameter, as with copies."""
@@ -75,10 +77,10 @@ class Bystanders:
         """Returns whether it is known to have the weights that it had as the last training started."""
         layers = network.cells if isinstance(network, Layers) else cells_in(network)
         marks = [(mark, each) for each in layers if (mark := self._before.get(each)) is not None]
-        return bool(marks) and all(mark == _mark_of(each) for mark, each in marks)
+        return bool(marks) and all(mark == _weight_fingerprint(each) for mark, each in marks)
 
 
-def _mark_of(layer: Any) -> int | None:
+def _weight_fingerprint(layer: Any) -> int | None:
     """Returns a hash of its smallest weight, 0 if that waits for its initializer, and None if it is large."""
     weights = [each for name, each in own_parameters(layer).items() if not name.startswith(_STATISTICS)]
     smallest = min(weights, key=lambda each: math.prod(each.shape), default=None)

@@ -53,14 +53,14 @@ class _Gradient:
 
 
 @dataclass(frozen=True)
-class _Plan:
+class _CompiledCall:
     """What the source says of a compiled call."""
 
     reach: Reach
     losses: dict[str, Place]
 
 
-class _Thread(threading.local):
+class _ThreadState(threading.local):
     is_in_cell = False
     forward_calls = 0
     gradient: _Gradient | None = None
@@ -71,39 +71,39 @@ class _Thread(threading.local):
 class Updates:
     def __init__(self, hook: Hook, trainings: Trainings) -> None:
         self._trainings = trainings
-        self._here = _Thread()
-        self._plans: weakref.WeakKeyDictionary[Any, dict[Any, _Plan]] = weakref.WeakKeyDictionary()
+        self._here = _ThreadState()
+        self._plans: weakref.WeakKeyDictionary[Any, dict[Any, _CompiledCall]] = weakref.WeakKeyDictionary()
         self._scalers: dict[Any, bool] = {}
         self._is_optimizer: dict[type, bool] = {}
         hook.when_off = trainings.give_up
         self._used, self._plan_of = hook.guarded(trainings.used), hook.guarded(self._find_plan)
-        self._before, self._after = hook.guarded(self._updating), hook.guarded(self._updated)
+        self._before, self._after = hook.guarded(self._before_update), hook.guarded(self._after_update)
         loss_hook = hook.part("the loss of a hand-written loop")
         self._patches: list[Patch] = []
-        self._captures: list[tuple[_Plan | None, list[Any], _Begun | None]] = []
+        self._captures: list[tuple[_CompiledCall | None, list[Any], _Begun | None]] = []
         self._keep = loss_hook.guarded(self._keep_gradient)
         self._hook = hook
         with hook.installing():
-            self._wrap(nn.Cell, "__call__", self._cell)
-            self._wrap(nn.Cell, "compile_and_run", self._compiled_cell)
+            self._wrap(nn.Cell, "__call__", self._around_cell_call)
+            self._wrap(nn.Cell, "compile_and_run", self._around_compile_and_run)
         # These names are private, and differ between versions.
         with hook.part("steps under mindspore.jit").installing():
-            executor = _private("_JitExecutor", "_MindsporeFunctionExecutor")
-            self._wrap(executor, "__call__", self._compiled_function)
+            executor = _private_mindspore_class("_JitExecutor", "_MindsporeFunctionExecutor")
+            self._wrap(executor, "__call__", self._around_jit_call)
         with contextlib.suppress(AttributeError):  # Older versions capture no bytecode.
-            capture = _private("PIJitCaptureContext")
-            hook.wrap(capture, "__exit__", self._capture_ended)
-            hook.wrap(capture, "__enter__", self._capturing)
+            capture = _private_mindspore_class("PIJitCaptureContext")
+            hook.wrap(capture, "__exit__", self._around_capture_exit)
+            hook.wrap(capture, "__enter__", self._around_capture_enter)
         with loss_hook.installing():
             operations = importlib.import_module("mindspore.ops.composite.base")
-            self._wrap(_private("_PyNativeExecutor"), "end_graph", self._forward_ended)
+            self._wrap(_private_mindspore_class("_PyNativeExecutor"), "end_graph", self._around_end_graph)
             for kind in (operations._Grad, operations.GradOperation):
-                self._wrap(kind, "__call__", self._differentiating)
+                self._wrap(kind, "__call__", self._around_grad_operation)
 
     def _wrap(self, owner: Any, name: str, around: Callable[..., Any]) -> None:
         self._patches.append(self._hook.wrap(owner, name, around))
 
-    def _cell(self, original: Any, cell: Any, /, *args: Any, **kwargs: Any) -> Any:
+    def _around_cell_call(self, original: Any, cell: Any, /, *args: Any, **kwargs: Any) -> Any:
         """Runs for every layer at every step, so it does the least that it can."""
         if thread.is_muted:
             return original(cell, *args, **kwargs)
@@ -111,7 +111,7 @@ class Updates:
         if is_update is None:
             is_update = self._is_optimizer[type(cell)] = is_optimizer(cell)
         if is_update:
-            return self._update([cell], None, functools.partial(original, cell, *args, **kwargs))
+            return self._run_update([cell], None, functools.partial(original, cell, *args, **kwargs))
         here = self._here
         if here.is_in_cell:
             return original(cell, *args, **kwargs)
@@ -124,23 +124,23 @@ class Updates:
         finally:
             here.is_in_cell = False
 
-    def _compiled_cell(self, original: Any, cell: Any, /, *args: Any, **kwargs: Any) -> Any:
-        return self._compiled(cell, args, functools.partial(original, cell, *args, **kwargs))
+    def _around_compile_and_run(self, original: Any, cell: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return self._run_compiled(cell, args, functools.partial(original, cell, *args, **kwargs))
 
-    def _compiled_function(self, original: Any, executor: Any, /, *args: Any, **kwargs: Any) -> Any:
-        return self._compiled(executor, args, functools.partial(original, executor, *args, **kwargs))
+    def _around_jit_call(self, original: Any, executor: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return self._run_compiled(executor, args, functools.partial(original, executor, *args, **kwargs))
 
-    def _compiled(self, called: Any, args: Sequence[Any], run: Callable[[], Any]) -> Any:
+    def _run_compiled(self, called: Any, args: Sequence[Any], run: Callable[[], Any]) -> Any:
         is_seen = thread.is_muted or thread.is_in_trainer or self._here.gradient
         plan = None if is_seen else self._plan_of(called, args)
         if plan and plan.reach.optimizers:
-            return self._update([each() for each in plan.reach.optimizers], plan, run)
+            return self._run_update([each() for each in plan.reach.optimizers], plan, run)
         result = run()
         if plan and plan.reach.differentiates:
             self._keep(plan, result)
         return result
 
-    def _capturing(self, original: Any, capture: Any) -> Any:
+    def _around_capture_enter(self, original: Any, capture: Any) -> Any:
         """Bytecode capture reads the code of all that it calls, so our patches are lifted while it runs."""
         plan = None
         if not (self._captures or thread.is_muted or thread.is_in_trainer or self._here.gradient):
@@ -153,7 +153,7 @@ class Updates:
             each.lift()
         return original(capture)
 
-    def _capture_ended(self, original: Any, capture: Any, kind: Any, *details: Any) -> Any:
+    def _around_capture_exit(self, original: Any, capture: Any, kind: Any, *details: Any) -> Any:
         answer = original(capture, kind, *details)
         plan, optimizers, begun = self._captures.pop() if self._captures else (None, [], None)
         for each in () if self._captures else self._patches:
@@ -164,7 +164,7 @@ class Updates:
             self._keep(plan, getattr(capture, "ret", None))
         return answer
 
-    def _find_plan(self, called: Any, args: Sequence[Any]) -> _Plan | None:
+    def _find_plan(self, called: Any, args: Sequence[Any]) -> _CompiledCall | None:
         if not is_cell(called):
             owner, function = called.obj, called.fn
             called, args = (function.__get__(owner), args[1:]) if is_cell(owner) else (function, args)
@@ -178,21 +178,21 @@ class Updates:
         plans = self._plans.setdefault(holder, {})
         if key not in plans and len(plans) < _MAX_PLANS:
             reach = Reach.of(called, args)
-            plans[key] = _Plan(
+            plans[key] = _CompiledCall(
                 reach, places_of_losses(called, args) if reach.optimizers or reach.differentiates else {}
             )
         plan = plans.get(key)
         if plan and not self._here.is_in_cell:
-            self._trainings.used(*(cell for _, cell in _alive(plan.reach.outer_cells)))
+            self._trainings.used(*(cell for _, cell in _live_cells(plan.reach.outer_cells)))
         return plan
 
-    def _forward_ended(
+    def _around_end_graph(
         self, original: Any, executor: Any, called: Any, output: Any, /, *args: Any, **kwargs: Any
     ) -> Any:
         self._here.forward = None if thread.is_in_trainer else (called, output)
         return original(executor, called, output, *args, **kwargs)
 
-    def _differentiating(self, original: Any, operation: Any, /, *args: Any, **kwargs: Any) -> Any:
+    def _around_grad_operation(self, original: Any, operation: Any, /, *args: Any, **kwargs: Any) -> Any:
         """The function that a script keeps must stay as it is, since the compiler may parse it.
 
         In PyNative mode that function asks a second operation, at each call, for one that it calls at once.
@@ -218,8 +218,8 @@ class Updates:
         self._keep(gradient, result, operation)
         return result
 
-    def _keep_gradient(self, found: _Gradient | _Plan, result: Any, operation: Any = None) -> None:
-        if isinstance(found, _Plan):
+    def _keep_gradient(self, found: _Gradient | _CompiledCall, result: Any, operation: Any = None) -> None:
+        if isinstance(found, _CompiledCall):
             reach = found.reach
             inside = inside_gradient(reach.gradients[0]()) if reach.gradients else {"fn": reach.root()}
             loss = loss_at(result, *found.losses.values()) if len(found.losses) == 1 else None
@@ -236,23 +236,25 @@ class Updates:
         if gradient.loss is not None and (
             isinstance(found, _Gradient) or inside_gradient(found.reach.root())
         ):
-            gradient.loss = self._unscaled(gradient)
+            gradient.loss = self._unscaled_loss(gradient)
         kept = self._trainings.here.gradients
         if kept and kept[-1].taken_by:
             kept = [each for each in kept if not each.taken_by]
         self._trainings.here.gradients = [*kept[-3:], gradient]
-        gradient.is_unscaled |= isinstance(found, _Plan) or bool(getattr(operation, "sens_param", False))
+        gradient.is_unscaled |= isinstance(found, _CompiledCall) or bool(
+            getattr(operation, "sens_param", False)
+        )
         if latest := self._trainings.passes.latest():
             gradient.batch = id(latest), latest.batches
         self._here.forward_calls += 1
         self._trainings.saw_gradients = True
 
-    def _unscaled(self, gradient: _Gradient) -> Any:
+    def _unscaled_loss(self, gradient: _Gradient) -> Any:
         function = gradient.function
         # One factory may make functions around different losses.
         held = closure_of(function).values() if inspect.isfunction(function) else ()
         key = (
-            _code_of(function),
+            _function_key(function),
             *(each.__code__ if inspect.isfunction(each) else type(each) for each in held),
         )
         if self._scalers.get(key, True):
@@ -263,7 +265,7 @@ class Updates:
                 return None if scale is UNKNOWN else gradient.loss / scale
         return gradient.loss
 
-    def _update(self, optimizers: list[Any], plan: _Plan | None, run: Callable[[], Any]) -> Any:
+    def _run_update(self, optimizers: list[Any], plan: _CompiledCall | None, run: Callable[[], Any]) -> Any:
         begun = None if thread.is_in_trainer else self._before(optimizers, plan)
         thread.is_muted = True
         try:
@@ -277,9 +279,11 @@ class Updates:
             self._after(*begun, optimizers, plan, result)
         return result
 
-    def _updating(self, optimizers: list[Any], plan: _Plan | None) -> _Begun | None:
+    def _before_update(self, optimizers: list[Any], plan: _CompiledCall | None) -> _Begun | None:
         gradients = [] if plan and plan.reach.differentiates else self._gradients_for(optimizers[0])
-        training = self._trainings.updating(optimizers, lambda: self._parts(plan, gradients))
+        training = self._trainings.updating(
+            optimizers, lambda: self._cells_and_loss_function(plan, gradients)
+        )
         if training is None:
             return None
         if plan and plan.reach.may_skip and training.loop:
@@ -289,13 +293,19 @@ class Updates:
     def _gradients_for(self, optimizer: Any) -> list[_Gradient]:
         new = [each for each in self._trainings.here.gradients if id(optimizer) not in each.taken_by]
         first = optimizer.parameters[0]
-        found = [each for each in new if type(each.weights) is not type(None) and _holds(each.weights, first)]
+        found = [
+            each
+            for each in new
+            if type(each.weights) is not type(None) and _contains_parameter(each.weights, first)
+        ]
         found = found or [each for each in new[-1:] if each.weights is None]
         for each in found:
             each.taken_by.add(id(optimizer))
         return found
 
-    def _parts(self, plan: _Plan | None, gradients: list[_Gradient]) -> tuple[list[tuple[str, Any]], Any]:
+    def _cells_and_loss_function(
+        self, plan: _CompiledCall | None, gradients: list[_Gradient]
+    ) -> tuple[list[tuple[str, Any]], Any]:
         """The cells that the step uses, and the function that made its loss."""
         cells: Cells = list(plan.reach.cells) if plan else []
         functions: list[tuple[Any, Sequence[Any]]]
@@ -305,17 +315,17 @@ class Updates:
             functions.append((gradient.function, gradient.arguments))
         makers = {makers_of_loss(*each)[0] for each in functions}
         makers.update(None for each in gradients if each.loss is None)  # It may be a sum of several.
-        named = _alive(cells)
+        named = _live_cells(cells)
         if not any(cell.trainable_params() for _, cell in named if not is_optimizer(cell)):
             named += [("", each) for each in self._trainings.recent_cells()]
         return named, makers.pop() if len(makers) == 1 else None
 
-    def _updated(
+    def _after_update(
         self,
         training: DetectedRun,
         gradients: list[_Gradient],
         optimizers: list[Any],
-        plan: _Plan | None,
+        plan: _CompiledCall | None,
         result: Any,
     ) -> None:
         self._here.forward_calls += bool(plan and not gradients)
@@ -323,14 +333,14 @@ class Updates:
         # Where the gradients of two functions were added up, neither gives the loss.
         # Nor does one of several on the same batch, as for several tasks.
         is_alone = all(each.batch != gradients[-1].batch for each in gradients[:-1])
-        is_one_loss = is_alone and len({_code_of(each.function) for each in gradients}) == 1
-        if not losses and is_one_loss and not _hides_a_scale(optimizers[0], gradients[-1]):
+        is_one_loss = is_alone and len({_function_key(each.function) for each in gradients}) == 1
+        if not losses and is_one_loss and not _has_unseen_loss_scale(optimizers[0], gradients[-1]):
             losses = {"": gradients[-1].loss}
         if self._trainings.updated(training, optimizers, losses, self._here.forward_calls):
             self._here.forward_calls = 0
 
 
-def _private(*names: str) -> Any:
+def _private_mindspore_class(*names: str) -> Any:
     modules = [sys.modules.get(name) for name in ("mindspore.graph.api", "mindspore.common.api")]
     for module in modules:
         for name in names:
@@ -339,19 +349,19 @@ def _private(*names: str) -> Any:
     raise AttributeError(f"this MindSpore has no {names[0]}")
 
 
-def _hides_a_scale(optimizer: Any, gradient: _Gradient) -> bool:
+def _has_unseen_loss_scale(optimizer: Any, gradient: _Gradient) -> bool:
     """Returns whether the optimizer divides by a loss scale that was not found in the loss's source."""
     return not gradient.is_unscaled and vars(optimizer).get("loss_scale", 1) != 1
 
 
-def _alive(cells: Cells) -> list[tuple[str, Any]]:
+def _live_cells(cells: Cells) -> list[tuple[str, Any]]:
     return [(name, cell) for name, each in cells if (cell := each()) is not None]
 
 
-def _code_of(function: Any) -> Any:
+def _function_key(function: Any) -> Any:
     """A key for a function, which stays the same if the function is made anew at each step."""
     return getattr(function, "__code__", None) or id(function)
 
 
-def _holds(weights: Any, parameter: Any) -> bool:
+def _contains_parameter(weights: Any, parameter: Any) -> bool:
     return any(each is parameter for each in (weights if isinstance(weights, (list, tuple)) else [weights]))
