@@ -53,7 +53,9 @@ def find_effects(settings: Mapping[str, Setting], scores: Floats) -> tuple[dict[
         left = float(rest @ rest)
         shuffled = rest[orders].T / np.sqrt(left)
         explained = {name: np.cumsum((basis @ shuffled) ** 2, axis=0) for name, basis in bases.items()}
-        strengths = {name: _strength(explained[name], freedom, settings[name].ordered) for name in bases}
+        strengths = {
+            name: _evidence_strength(explained[name], freedom, settings[name].ordered) for name in bases
+        }
         by_chance = np.max(list(strengths.values()), axis=0)
         for name, basis in bases.items():
             beyond_chance = 1 - (1 - explained[name][-1, 0]) * freedom / (freedom - len(basis))
@@ -73,7 +75,7 @@ def find_effects(settings: Mapping[str, Setting], scores: Floats) -> tuple[dict[
     return fits, rest
 
 
-def _strength(explained: Floats, freedom: int, ordered: bool) -> Floats:
+def _evidence_strength(explained: Floats, freedom: int, ordered: bool) -> Floats:
     """Returns the evidence as a normal deviate, which makes few shapes and many comparable.
 
     It is the signed root of the likelihood ratio, less its mean under chance. Row k of `explained` is the
@@ -111,7 +113,7 @@ def rank_effects(
     affordable = min(_MAX_RUNS, _MAX_CELLS // max(1, len(varied)))
     if len(runs) > affordable:
         runs = sorted(random.Random(0).sample(runs, affordable))
-    scores = _scores([results[run] for run in runs], lower_is_better)
+    scores = _metric_ranks([results[run] for run in runs], lower_is_better)
 
     settings: dict[str, Setting] = {}
     twins: dict[bytes, list[str]] = {}
@@ -120,7 +122,7 @@ def rank_effects(
             settings[name] = setting
             twins.setdefault(setting.pattern(), []).append(name)
     fits, rest = find_effects({names[0]: settings[names[0]] for names in twins.values()}, scores)
-    effects = [_effect(names, settings[names[0]], fits[names[0]], rest) for names in twins.values()]
+    effects = [_effect_from_fit(names, settings[names[0]], fits[names[0]], rest) for names in twins.values()]
     effects.sort(key=lambda effect: (not effect.matters, -(effect.share or 0), effect.p_value))
 
     verdict = "no_effect" if len(runs) >= ENOUGH_RUNS else "too_few_runs"
@@ -128,13 +130,13 @@ def rank_effects(
     return Importance(metric, lower_is_better, len(runs), "effects" if found else verdict, tuple(effects))
 
 
-def _scores(values: Sequence[Any], lower_is_better: bool) -> Floats:
+def _metric_ranks(values: Sequence[Any], lower_is_better: bool) -> Floats:
     """Returns ranks, so that one exploded loss cannot outweigh the rest. A diverged run is the worst."""
     numbers = np.array(values, dtype=float) * (-1 if lower_is_better else 1)
     return quantiles(np.where(np.isfinite(numbers), numbers, -math.inf))
 
 
-def _effect(names: list[str], setting: Setting, fit: _Fit, rest: Floats) -> Effect:
+def _effect_from_fit(names: list[str], setting: Setting, fit: _Fit, rest: Floats) -> Effect:
     name, *twins = names
     if fit.fitted is None:
         return Effect(name, False, None, fit.p_value, (), tuple(twins))

@@ -56,7 +56,7 @@ def importance_in(columns: Columns, metric: str, lower_is_better: bool | None = 
 
     require_numbers(metric, columns.get(metric, ()))
     lower = is_cost(metric) if lower_is_better is None else lower_is_better
-    return rank_effects(_hyperparameters(columns), columns[metric], metric, lower)
+    return rank_effects(_hyperparameter_columns(columns), columns[metric], metric, lower)
 
 
 def some_runs(directory: StrPath, where: str | None) -> Selection:
@@ -89,7 +89,7 @@ def with_steps(columns: Columns) -> dict[str, Sequence[Any]]:
     return result
 
 
-def _hyperparameters(columns: Columns) -> dict[str, Sequence[Any]]:
+def _hyperparameter_columns(columns: Columns) -> dict[str, Sequence[Any]]:
     settings = {name: values for name, values in columns.items() if is_setting(name) and not is_seed(name)}
     unknown = [None] * len(next(iter(columns.values())))
     if "max_learning_rate" in settings:

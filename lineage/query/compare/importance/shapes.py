@@ -56,7 +56,7 @@ class Setting:
         if len(codes) < ENOUGH_RUNS:
             return ()  # Slices of a few runs are too coarse to place a peak.
         slices = (quantiles(codes) * (self._shape_count() + 1)).astype(np.intp)
-        members = codes[_in_best_stretch(slices, scores)]
+        members = codes[_in_best_range(slices, scores)]
         return tuple(self.levels[code] for code in sorted({members.min(), members.max()}))
 
     def _shape_count(self) -> int:
@@ -71,7 +71,7 @@ def setting_of(values: Sequence[Any], *, optional: bool) -> Setting | None:
 
     Where a setting is `optional`, leaving it out is a choice like its other categories.
     """
-    keys = list(map(_key, values))
+    keys = list(map(_hashable_level, values))
     counts = Counter(keys)
     absent = counts.pop(None, 0)
     numbers = [key for key in counts if not isinstance(key, str)]
@@ -96,7 +96,7 @@ def quantiles(values: NDArray[Any]) -> Floats:
     return ranks
 
 
-def _in_best_stretch(slices: NDArray[np.intp], scores: Floats) -> NDArray[np.bool_]:
+def _in_best_range(slices: NDArray[np.intp], scores: Floats) -> NDArray[np.bool_]:
     """The best slice, and its neighbours as far as they are not clearly worse."""
     _, slices, counts = np.unique(slices, return_inverse=True, return_counts=True)
     means = np.bincount(slices, scores) / counts
@@ -110,7 +110,7 @@ def _in_best_stretch(slices: NDArray[np.intp], scores: Floats) -> NDArray[np.boo
     return (slices >= first) & (slices <= last)
 
 
-def _key(value: Any) -> Any:
+def _hashable_level(value: Any) -> Any:
     if value is None or (type(value) in (int, float) and value == value):
         return value
     return repr(value)
