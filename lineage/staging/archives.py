@@ -105,8 +105,8 @@ def _tar_members(path: Path, file: IO[bytes], announce: Callable[[int, int], Non
         if name.isascii():
             return name
         # Decided only when needed, since a look at the other names costs a second pass.
-        encoding = encoding or _encoding_of([_raw(name), *_first_tar_names(path)], from_windows=False)
-        return _raw(name).decode(encoding, "surrogateescape")
+        encoding = encoding or _encoding_of([_name_bytes(name), *_first_tar_names(path)], from_windows=False)
+        return _name_bytes(name).decode(encoding, "surrogateescape")
 
     for archive, info in _tar_headers(file):
         announce(1, info.size)
@@ -128,12 +128,12 @@ def _tar_headers(file: IO[bytes]) -> Iterator[tuple[tarfile.TarFile, tarfile.Tar
 def _first_tar_names(path: Path) -> Iterator[bytes]:
     with open(path, "rb") as file:
         for _, info in _tar_headers(file):
-            yield _raw(info.name)
+            yield _name_bytes(info.name)
             if info.offset + info.size > _MOST_LOOKAHEAD_BYTES:
                 return
 
 
-def _raw(name: str) -> bytes:
+def _name_bytes(name: str) -> bytes:
     return name.encode("utf-8", "surrogateescape")
 
 

@@ -56,9 +56,9 @@ class Lease:
 @contextlib.contextmanager
 def leased(path: Path, on_wait: Callable[[], None]) -> Iterator[Lease]:
     """Lets one process at a time into the block, of all that share the folder."""
-    content, last, since, waited = _content(), None, time.monotonic(), False
-    while not _create(path, content):
-        if claim := _read(path):
+    content, last, since, waited = _new_claim_content(), None, time.monotonic(), False
+    while not _create_exclusively(path, content):
+        if claim := _read_claim(path):
             if last is None or claim.touched != last.touched:
                 waited, since = waited or bool(last or claim.is_alive), time.monotonic()
             if claim.has_ended or time.monotonic() - since > STALE_SECONDS:
@@ -81,7 +81,7 @@ def leased(path: Path, on_wait: Callable[[], None]) -> Iterator[Lease]:
 def hold(target: Path) -> None:
     """Says that this process uses the copy, until it ends."""
     path = marker_path(target, f"{_token}-{os.getpid()}.user")
-    _create(path, _content())
+    _create_exclusively(path, _new_claim_content())
     if not _held:
         atexit.register(_release, os.getpid())
         Ticker(_touch_held).start()
@@ -91,7 +91,7 @@ def hold(target: Path) -> None:
 def is_held(target: Path, *, by_others: bool = False) -> bool:
     """Whether a running process uses the copy. With `by_others`, those of this job do not count."""
     for path in markers(target, "user"):
-        claim = _read(path)
+        claim = _read_claim(path)
         if claim and claim.has_ended:
             with contextlib.suppress(OSError):
                 path.unlink()
@@ -110,13 +110,13 @@ _token = os.urandom(4).hex()
 _held: set[Path] = set()
 
 
-def _content() -> bytes:
+def _new_claim_content() -> bytes:
     process = this_process()
     seen = process and [process.scope, process.pid, process.start]
     return json.dumps({"job": job_key(), "process": seen, "token": os.urandom(8).hex()}).encode()
 
 
-def _create(path: Path, content: bytes) -> bool:
+def _create_exclusively(path: Path, content: bytes) -> bool:
     try:
         with open(path, "xb") as file:
             file.write(content)
@@ -125,7 +125,7 @@ def _create(path: Path, content: bytes) -> bool:
     return True
 
 
-def _read(path: Path) -> _Claim | None:
+def _read_claim(path: Path) -> _Claim | None:
     try:
         # NFS renews what it knows of a file when that is opened.
         with open(path, "rb") as file:

@@ -56,7 +56,7 @@ def single(url: str, expected: Expected) -> Input:
     """Returns the input of a flag that holds one URL."""
     url = location(url)
     name = last_name(url)
-    return _input(
+    return _make_input(
         url,
         name if name.strip(".") else "data",
         url,
@@ -68,21 +68,25 @@ def single(url: str, expected: Expected) -> Input:
 def datasets_in(text: str, what: str, *, unpack: bool | None = None) -> list[Input]:
     """`unpack` is the platform's word on whether they are archives. Without it, the names tell."""
     expected = Expected.FOLDER if unpack is None else Expected.EITHER
-    return distinct(_input(url, name, what, expected, unpack) for url, name in _pairs(text, what, "dataset"))
+    return distinct(
+        _make_input(url, name, what, expected, unpack)
+        for url, name in _parse_urls_and_names(text, what, "dataset")
+    )
 
 
 def models_in(text: str, what: str, *, unpack: bool = False) -> list[Input]:
-    pairs = _pairs(text, what, "model")
+    pairs = _parse_urls_and_names(text, what, "model")
     # A checkpoint beside the archives is not one.
     return distinct(
-        _input(url, name, what, Expected.EITHER, unpack and _is_packed(url, name)) for url, name in pairs
+        _make_input(url, name, what, Expected.EITHER, unpack and _is_archive(url, name))
+        for url, name in pairs
     )
 
 
 def distinct(inputs: Iterable[Input]) -> list[Input]:
     kept: list[Input] = []
     for new in inputs:
-        rival = next((old for old in kept if _overlap(old.name, new.name)), None)
+        rival = next((old for old in kept if _names_overlap(old.name, new.name)), None)
         if rival is None:
             kept.append(new)
         elif (identity(rival.url), rival.name) != (identity(new.url), new.name):
@@ -102,9 +106,9 @@ def switch(name: str, choices: Mapping[str, bool]) -> bool | None:
     return spellings.get(text.lower())
 
 
-def _input(url: str, name: str, what: str, expected: Expected, unpack: bool | None) -> Input:
+def _make_input(url: str, name: str, what: str, expected: Expected, unpack: bool | None) -> Input:
     if unpack is None:
-        unpack = _is_packed(url, name)
+        unpack = _is_archive(url, name)
     folder = confined(name, what)
     if unpack:
         parent, slash, last = folder.rpartition("/")
@@ -114,15 +118,15 @@ def _input(url: str, name: str, what: str, expected: Expected, unpack: bool | No
     return Input(url, folder, Expected.EITHER if unpack else expected, unpack)
 
 
-def _is_packed(url: str, name: str) -> bool:
+def _is_archive(url: str, name: str) -> bool:
     return not url.endswith("/") and any(without_suffix(each) != each for each in (name, last_name(url)))
 
 
-def _overlap(first: str, second: str) -> bool:
+def _names_overlap(first: str, second: str) -> bool:
     return f"{first}/".startswith(f"{second}/") or f"{second}/".startswith(f"{first}/")
 
 
-def _pairs(text: str, what: str, noun: str) -> list[tuple[str, str]]:
+def _parse_urls_and_names(text: str, what: str, noun: str) -> list[tuple[str, str]]:
     keys = f"{noun}_url", f"{noun}_name"
     shape = f'write it as \'[{{"{keys[0]}": "...", "{keys[1]}": "..."}}]\''
     try:
@@ -130,21 +134,21 @@ def _pairs(text: str, what: str, noun: str) -> list[tuple[str, str]]:
     except (RecursionError, ValueError) as error:
         unquoted = text.startswith("[") and '"' not in text and "'" not in text
         cause = "a shell has taken its quotes" if unquoted else str(error)
-        raise LineageError(f"{what} is not JSON ({cause}): {shape}, not {_excerpt(text)}") from None
+        raise LineageError(f"{what} is not JSON ({cause}): {shape}, not {_safe_excerpt(text)}") from None
     if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
-        raise LineageError(f"{what} is no list of objects: {shape}, not {_excerpt(text)}")
+        raise LineageError(f"{what} is no list of objects: {shape}, not {_safe_excerpt(text)}")
     pairs = []
     for number, item in enumerate(items, 1):
         if not item:
             continue
         for key in keys:
             if not isinstance(item.get(key), str) or not item[key].strip():
-                raise LineageError(f"{what}: item {number} has no {key}; {shape}, not {_excerpt(text)}")
+                raise LineageError(f"{what}: item {number} has no {key}; {shape}, not {_safe_excerpt(text)}")
         pairs.append((location(item[keys[0]].strip()), item[keys[1]]))
     return pairs
 
 
-def _excerpt(text: str) -> str:
+def _safe_excerpt(text: str) -> str:
     # Text that we could not parse cannot be searched for secrets either, so it is cut where one may start.
     kept = re.split(r"\?|(?<=://)(?=[^\s\"']*@)", text, maxsplit=1)[0][:120]
     return one_line(kept if kept == text else f"{kept}...")
@@ -157,7 +161,7 @@ def datasets_of(flags: Mapping[str, str], downloads: bool | None) -> list[Input]
         listed = datasets_in(variable("DATASET_URL") or "[]", "DATASET_URL", unpack=unpack)
     elif not listed and downloads is False:
         listed = _mounted_datasets()
-    return _first(flags.get("data_url"), Expected.FOLDER, listed)
+    return _prepend_single_url(flags.get("data_url"), Expected.FOLDER, listed)
 
 
 def models_of(flags: Mapping[str, str], downloads: bool | None) -> list[Input]:
@@ -167,10 +171,10 @@ def models_of(flags: Mapping[str, str], downloads: bool | None) -> list[Input]:
         listed = models_in(variable("PRETRAIN_MODEL_URL") or "[]", "PRETRAIN_MODEL_URL", unpack=unpack)
     elif not listed and downloads is False:
         listed = _mounted_models(unpack)
-    return _first(flags.get("ckpt_url"), Expected.FILE, listed)
+    return _prepend_single_url(flags.get("ckpt_url"), Expected.FILE, listed)
 
 
-def _first(url: str | None, expected: Expected, listed: list[Input]) -> list[Input]:
+def _prepend_single_url(url: str | None, expected: Expected, listed: list[Input]) -> list[Input]:
     """Puts the single URL's input first, and once: OpenI repeats it in the list."""
     if url is None:
         return listed
@@ -182,7 +186,7 @@ def _first(url: str | None, expected: Expected, listed: list[Input]) -> list[Inp
 
 
 def _mounted_datasets() -> list[Input]:
-    paths = _mounted("LOCAL_DATASET_PATH")
+    paths = _mounted_paths("LOCAL_DATASET_PATH")
     inputs = [single(path, Expected.FOLDER) for path in paths]
     folders = [each for each in inputs if os.path.isdir(each.url)]
     taken = {each.name for each in folders}
@@ -192,14 +196,14 @@ def _mounted_datasets() -> list[Input]:
 
 
 def _mounted_models(unpack: bool) -> list[Input]:
-    paths = _mounted("LOCAL_PRETRAIN_MODEL_PATH")
+    paths = _mounted_paths("LOCAL_PRETRAIN_MODEL_PATH")
     inputs = [
-        _input(
+        _make_input(
             path,
             last_name(path),
             path,
             Expected.EITHER,
-            unpack and os.path.isfile(path) and _is_packed(path, ""),
+            unpack and os.path.isfile(path) and _is_archive(path, ""),
         )
         for path in paths
     ]
@@ -207,7 +211,7 @@ def _mounted_models(unpack: bool) -> list[Input]:
     return [each for each in inputs if not (each.unpack and each.name in map(last_name, paths))]
 
 
-def _mounted(name: str) -> list[str]:
+def _mounted_paths(name: str) -> list[str]:
     folder = variable(name)
     if not folder or not os.path.isdir(folder):
         return []

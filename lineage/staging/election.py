@@ -42,7 +42,7 @@ def once_per_node(target: Path, task: str, work: Callable[[Lease], None], then: 
     Each calls `then` after a success, while no other can begin.
     """
     path = marker_path(target, "turn")
-    earlier = _read(path)
+    earlier = _read_attempt(path)
 
     def announce() -> None:
         logging.getLogger("lineage").info("waiting for another process to %s", task)
@@ -51,10 +51,10 @@ def once_per_node(target: Path, task: str, work: Callable[[Lease], None], then: 
         locked(marker_path(target, "lock"), on_wait=announce) as lock,
         leased(marker_path(target, "lease"), announce) as lease,
     ):
-        turn = _read(path)
+        turn = _read_attempt(path)
         was_waited_for = turn != earlier or (turn and not turn.ended and (lock.waited or lease.waited))
         if not turn or turn.task != task or not was_waited_for:
-            _lead(path, task, lambda: work(lease))
+            _do_work_as_leader(path, task, lambda: work(lease))
         elif not turn.ended:
             raise LineageError(f"{turn.leader} began to {task}, and died: see its log, and start again")
         elif turn.failure:
@@ -62,9 +62,9 @@ def once_per_node(target: Path, task: str, work: Callable[[Lease], None], then: 
         then()
 
 
-def _lead(path: Path, task: str, work: Callable[[], None]) -> None:
+def _do_work_as_leader(path: Path, task: str, work: Callable[[], None]) -> None:
     turn = _Attempt(task, f"rank {current_rank().rank}, process {os.getpid()}", os.urandom(8).hex())
-    _write(path, turn)
+    _write_attempt(path, turn)
     try:
         work()
     except InUseError:
@@ -73,17 +73,17 @@ def _lead(path: Path, task: str, work: Callable[[], None]) -> None:
     except BaseException as error:
         reason = str(error) if isinstance(error, LineageError) else f"cannot {task}: {error!r}"
         with contextlib.suppress(OSError):
-            _write(path, replace(turn, ended=True, failure=one_line(reason)))
+            _write_attempt(path, replace(turn, ended=True, failure=one_line(reason)))
         raise
-    _write(path, replace(turn, ended=True))
+    _write_attempt(path, replace(turn, ended=True))
 
 
-def _read(path: Path) -> _Attempt | None:
+def _read_attempt(path: Path) -> _Attempt | None:
     try:
         return _Attempt(**json.loads(path.read_bytes()))
     except (OSError, TypeError, ValueError):
         return None
 
 
-def _write(path: Path, turn: _Attempt) -> None:
+def _write_attempt(path: Path, turn: _Attempt) -> None:
     replace_file(path, json.dumps(asdict(turn)).encode())

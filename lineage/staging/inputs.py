@@ -49,7 +49,7 @@ def fetch(source: Input, target: Path, *, merge: bool = False) -> None:
     def refresh(lease: Lease) -> None:
         # Here too, so that those who wait are given the disk's reason in words.
         with on_disk(task):
-            _refresh(source, target, merge, lease)
+            _refresh_copy(source, target, merge, lease)
 
     with on_disk(task):
         make_folder(target.parent)
@@ -68,12 +68,12 @@ def _discard_unless_held(target: Path) -> None:
         _discard(target)
 
 
-def _refresh(source: Input, target: Path, merge: bool, lease: Lease) -> None:
+def _refresh_copy(source: Input, target: Path, merge: bool, lease: Lease) -> None:
     entries = survey(source.url, source.expected)
     if is_one_file(entries) and not entries[0].size:
         raise empty(source.url)
     unpacked = source.unpack and is_one_file(entries)
-    fingerprint = _fingerprint(source.url, entries)
+    fingerprint = _listing_fingerprint(source.url, entries)
     earlier = Receipt.read(target)
     if earlier and (earlier.fingerprint, earlier.unpacked) == (fingerprint, unpacked) and _is_intact(target):
         logging.getLogger("lineage").info("%s is a current copy of %s", target, source.url)
@@ -111,7 +111,7 @@ def _put_in_place(
     elif earlier and not merge:
         _discard(target)
         logging.getLogger("lineage").warning("%s: %s replaces %s", target, receipt.url, earlier.url)
-    _check_kind(receipt.url, partial, target)
+    _require_same_kind(receipt.url, partial, target)
     receipt = replace(
         receipt, mixed=outdated.mixed if outdated else target.is_dir() and any(_files_in(target))
     )
@@ -143,13 +143,13 @@ def _download(url: str, entries: list[Entry], partial: Path, unpacked: bool) -> 
     return files
 
 
-def _check_kind(url: str, partial: Path, target: Path) -> None:
+def _require_same_kind(url: str, partial: Path, target: Path) -> None:
     if target.exists() and target.is_dir() != partial.is_dir():
         kind = "folder" if target.is_dir() else "file"
         raise LineageError(f"cannot put {url} at {target}: a {kind} is in the way; move it, or go elsewhere")
 
 
-def _fingerprint(url: str, entries: list[Entry]) -> str:
+def _listing_fingerprint(url: str, entries: list[Entry]) -> str:
     digest = hashlib.sha256(ascii(identity(url)).encode())
     for entry in sorted(entries, key=lambda entry: entry.name):
         digest.update(ascii((entry.name, entry.size, entry.version)).encode())

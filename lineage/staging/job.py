@@ -78,11 +78,11 @@ def stage_job(
 
     # Every mistake that needs no download to find is found before the first.
     data, models = datasets_of(chosen, downloads), models_of(chosen, downloads)
-    output, url = _output(chosen, downloads, root, Path(default_output))
+    output, url = _output_folder_and_url(chosen, downloads, root, Path(default_output))
     if not current_rank().is_scheduler:
         _prepare_output(output, url)
-    pretrained = _staged(models, root, "pretrain", model_folder)
-    return Job(_staged(data, root, "data", data_folder), pretrained, output, url)
+    pretrained = _stage_inputs(models, root, "pretrain", model_folder)
+    return Job(_stage_inputs(data, root, "data", data_folder), pretrained, output, url)
 
 
 def _prepare_output(output: Path, url: str | None) -> None:
@@ -96,7 +96,7 @@ def _prepare_output(output: Path, url: str | None) -> None:
         raise LineageError(f"{output} is not writable: choose another --train_url")
 
 
-def _staged(inputs: list[Input], root: Path, kind: str, named: str | None) -> dict[str, Path]:
+def _stage_inputs(inputs: list[Input], root: Path, kind: str, named: str | None) -> dict[str, Path]:
     """Jobs with other inputs get other folders, so that they can share a scratch disk."""
     first = Path(named or root / f"{kind}-{tag(*sorted(identity(each.url) for each in inputs))}").absolute()
     if current_rank().is_scheduler:
@@ -106,7 +106,7 @@ def _staged(inputs: list[Input], root: Path, kind: str, named: str | None) -> di
         placed = _local_paths(inputs, folder)
         try:
             for source in inputs:
-                _stage(source, placed[source.name])
+                _stage_input(source, placed[source.name])
             break
         except InUseError:
             if named:
@@ -128,7 +128,7 @@ def _is_used_in_place(source: Input) -> bool:
     return not is_bucket_url(source.url) and not (source.unpack and os.path.isfile(source.url))
 
 
-def _stage(source: Input, target: Path) -> None:
+def _stage_input(source: Input, target: Path) -> None:
     if not _is_used_in_place(source):
         fetch(source, target)
         return
@@ -140,7 +140,7 @@ def _stage(source: Input, target: Path) -> None:
         raise empty(source.url)
 
 
-def _output(
+def _output_folder_and_url(
     flags: Mapping[str, str], downloads: bool | None, root: Path, default: Path
 ) -> tuple[Path, str | None]:
     local = variable("LOCAL_OUTPUT_PATH") if downloads is not None else None

@@ -60,12 +60,12 @@ class Ledger:
     @contextlib.contextmanager
     def opened(self) -> Iterator[None]:
         """Raises if the holder before us gave up on a silent server: else each rank would wait in turn."""
-        failure = self._failure()
+        failure = self._last_failure()
         with self._lock, contextlib.ExitStack() as stack:
             # A full disk must not keep results from leaving it.
             with contextlib.suppress(OSError):
                 stack.enter_context(locked(self._path(".lock")))
-            if (latest := self._failure()) != failure:
+            if (latest := self._last_failure()) != failure:
                 raise LineageError(latest.partition(" ")[2])
             self.sent = self.read()
             self._saved = dict(self.sent)
@@ -89,7 +89,7 @@ class Ledger:
             with contextlib.suppress(OSError):
                 self._path().unlink()
 
-    def _failure(self) -> str:
+    def _last_failure(self) -> str:
         with contextlib.suppress(OSError):
             return self._path(".failure").read_text("utf-8", "replace")
         return ""

@@ -45,17 +45,19 @@ def openi_dataset_to_Env(data_url: str, data_dir: StrPath) -> None:
 
 def openi_multidataset_to_env(multi_data_url: str, data_dir: StrPath) -> None:
     """Puts each dataset of the JSON list in `data_dir/<name>/`."""
-    _fetch_all(contracts.datasets_in(_list(multi_data_url), "multi_data_url"), data_dir)
+    _fetch_all(contracts.datasets_in(_json_list_text(multi_data_url), "multi_data_url"), data_dir)
 
 
 def c2net_multidataset_to_env(multi_data_url: str, data_dir: StrPath) -> None:
     """Unpacks each archive of the JSON list: `x.zip` or `x.tar.gz` goes to `data_dir/x/`."""
-    _fetch_all(contracts.datasets_in(_list(multi_data_url), "multi_data_url", unpack=True), data_dir)
+    _fetch_all(
+        contracts.datasets_in(_json_list_text(multi_data_url), "multi_data_url", unpack=True), data_dir
+    )
 
 
 def pretrain_to_env(pretrain_url: str, pretrain_dir: StrPath) -> None:
     """Puts each model of the JSON list at `pretrain_dir/<name>`."""
-    _fetch_all(contracts.models_in(_list(pretrain_url), "pretrain_url"), pretrain_dir)
+    _fetch_all(contracts.models_in(_json_list_text(pretrain_url), "pretrain_url"), pretrain_dir)
 
 
 def env_to_openi(train_dir: StrPath, train_url: str) -> None:
@@ -96,21 +98,21 @@ def _is_download(source: StrPath, destination: StrPath) -> bool:
     return is_bucket_url(source) and not is_bucket_url(destination)
 
 
-def _list(value: str) -> str:
+def _json_list_text(value: str) -> str:
     return contracts.given(value) or "[]"
 
 
 def _fetch_all(inputs: list[Input], folder: StrPath) -> None:
     for source in inputs:
-        _fetch(source, _local(folder) / source.name)
+        _fetch(source, _require_local_path(folder) / source.name)
 
 
 def _fetch(source: Input, target: StrPath, *, merge: bool = False) -> None:
     if not current_rank().is_scheduler:
-        fetch(source, _local(target), merge=merge)
+        fetch(source, _require_local_path(target), merge=merge)
 
 
-def _local(path: StrPath) -> Path:
+def _require_local_path(path: StrPath) -> Path:
     text = location(path)
     if is_bucket_url(text):
         raise LineageError(f"{text} is no local folder: give the URL first, and then the folder")

@@ -30,14 +30,14 @@ class Repeater:
             request = self._request = self._request or threading.Event()
             start, self._is_working = not self._is_working, True
         if start:
-            in_background(self._repeat)
+            in_background(self._work_while_requested)
         return request
 
     def cancel(self) -> None:
         self._request = None
 
-    def _repeat(self) -> None:
-        while request := self._next():
+    def _work_while_requested(self) -> None:
+        while request := self._take_request():
             try:
                 self._work()
                 self.has_failed, self._warned = False, float("-inf")
@@ -48,7 +48,7 @@ class Repeater:
                     logging.getLogger("lineage").warning("%s; this is tried again later", error)
             request.set()
 
-    def _next(self) -> threading.Event | None:
+    def _take_request(self) -> threading.Event | None:
         with self._lock:
             request, self._request = self._request, None
             self._is_working = request is not None
@@ -65,14 +65,16 @@ class Ticker:
     def start(self) -> None:
         self.stop()
         self._stopped = threading.Event()
-        thread = threading.Thread(target=self._run, args=(self._stopped,), name="lineage-ticker", daemon=True)
+        thread = threading.Thread(
+            target=self._tick_until_stopped, args=(self._stopped,), name="lineage-ticker", daemon=True
+        )
         with contextlib.suppress(RuntimeError):  # Python 3.12 starts no thread at exit.
             thread.start()
 
     def stop(self) -> None:
         self._stopped.set()
 
-    def _run(self, stopped: threading.Event) -> None:
+    def _tick_until_stopped(self, stopped: threading.Event) -> None:
         began = time.monotonic()
         while not stopped.wait(
             min(max((time.monotonic() - began) / 10, SHORTEST_PAUSE_SECONDS), self._longest)

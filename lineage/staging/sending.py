@@ -74,9 +74,11 @@ class Sender:
         with on_disk(f"upload {self._folder}"), self.ledger.opened():
             try:
                 first()
-                return self._send_all(self._without_clashes(self._due(stored, everything)), last)
+                return self._send_all(
+                    self._resolve_name_clashes(self._files_to_send(stored, everything)), last
+                )
             finally:
-                self._report_lost()
+                self._warn_of_rotated_checkpoints()
 
     def take_over(self, names: Collection[str], downloaded: Collection[str]) -> None:
         """Makes files at the destination this job's own, as those of a run that it resumes are."""
@@ -90,7 +92,9 @@ class Sender:
 
     def check_models(self) -> None:
         """Warns of those that we sent, and that another job has overwritten since."""
-        ours = [name for name, sent in self.ledger.read().items() if sent.stored and _is_this_jobs(sent)]
+        ours = [
+            name for name, sent in self.ledger.read().items() if sent.stored and _was_sent_by_this_job(sent)
+        ]
         kept = [name for name in ours if os.path.lexists(self._folder / name)]
         there = [self.ledger.sent.get(name, Sent("")).name_there(name) for name in kept]
         stored, sent = dict(zip(kept, in_parallel(self._stored_version, there))), self.ledger.read()
@@ -98,7 +102,7 @@ class Sender:
             message = "another job has overwritten %s at %s; this job's own are still in %s"
             _log.warning(message, one_line(listed(names, _NAMES_SHOWN)), self._url, self._folder)
 
-    def _due(self, stored: Collection[str] | None, everything: bool) -> list[Entry]:
+    def _files_to_send(self, stored: Collection[str] | None, everything: bool) -> list[Entry]:
         earlier, due, withheld = leftovers(self._folder), [], []
         for entry in walk(
             str(self._folder), lambda name: not self._records or is_record_name(basename(name))
@@ -129,12 +133,12 @@ class Sender:
         queues += [[entry] for entry in due if entry.size <= _SMALL_BYTES]
 
         def send(queue: list[Entry]) -> list[LineageError]:
-            return [error for entry in queue if (error := self._send(entry, progress))]
+            return [error for entry in queue if (error := self._send_file(entry, progress))]
 
         with Progress(f"upload to {self._url}", sum(entry.size for entry in due), draw=last) as progress:
             return [error for errors in in_parallel(send, queues, stop=progress.stop) for error in errors]
 
-    def _send(self, entry: Entry, progress: Progress) -> LineageError | None:
+    def _send_file(self, entry: Entry, progress: Progress) -> LineageError | None:
         path = self._folder / entry.name
         if not os.path.lexists(path):
             return None
@@ -146,7 +150,7 @@ class Sender:
 
         try:
             # The stamp is from before the upload, so a file that changed on its way goes again.
-            aside = "" if _has_unique_name(entry) else self._aside.get(_top(entry.name), "")
+            aside = "" if _has_unique_name(entry) else self._aside.get(_top_folder(entry.name), "")
             sent = Sent(stamp_of(entry), entry.modified, job_key(), aside=aside)
             url = join(self._url, sent.name_there(entry.name))
             upload(storage_for(url), path, url, progress, check=check)
@@ -166,30 +170,36 @@ class Sender:
             self.ledger.save()
         return None
 
-    def _without_clashes(self, due: list[Entry]) -> list[Entry]:
+    def _resolve_name_clashes(self, due: list[Entry]) -> list[Entry]:
         """Returns what is to be sent. If another job has a file's name, its whole top folder goes aside."""
         sent = self.ledger.sent
-        self._aside = {_top(name): e.aside for name, e in sent.items() if e.aside and _is_this_jobs(e)}
-        unsure = [e for e in due if not _has_unique_name(e) and _top(e.name) not in self._aside]
-        found = dict(zip((entry.name for entry in unsure), in_parallel(self._compare_with_others, unsure)))
+        self._aside = {
+            _top_folder(name): e.aside for name, e in sent.items() if e.aside and _was_sent_by_this_job(e)
+        }
+        unsure = [e for e in due if not _has_unique_name(e) and _top_folder(e.name) not in self._aside]
+        found = dict(
+            zip((entry.name for entry in unsure), in_parallel(self._matches_other_jobs_file, unsure))
+        )
         if taken := sorted(name for name, is_same in found.items() if is_same is False):
             warn_of_clash(one_line(listed(taken)), self._url)
-            tops, names = set(map(_top, taken)), {entry.name for entry in due}
+            tops, names = set(map(_top_folder, taken)), {entry.name for entry in due}
             self._aside.update(dict.fromkeys(tops, own_folder()))
             # A model's folder must be whole, also where it began to arrive in its usual place.
             earlier = {
-                name for name, e in sent.items() if _top(name) in tops and (not e.job or _is_this_jobs(e))
+                name
+                for name, e in sent.items()
+                if _top_folder(name) in tops and (not e.job or _was_sent_by_this_job(e))
             }
             again = walk(str(self._folder), (earlier - names - {*self.unfinished}).__contains__)
             due = [*due, *(entry for entry in again if not _has_unique_name(entry))]
-        shared = {e.name: e for e in due if found.get(e.name) and _top(e.name) not in self._aside}
+        shared = {e.name: e for e in due if found.get(e.name) and _top_folder(e.name) not in self._aside}
         sent.update({name: Sent(stamp_of(e), e.modified) for name, e in shared.items()})  # Still that job's.
         return [entry for entry in due if entry.name not in shared]
 
-    def _compare_with_others(self, entry: Entry) -> bool | None:
+    def _matches_other_jobs_file(self, entry: Entry) -> bool | None:
         """Returns whether another job's file of this name has the same bytes, or None if there is none."""
         sent = self.ledger.sent.get(entry.name)
-        version = sent.stored if sent and _is_this_jobs(sent) else None
+        version = sent.stored if sent and _was_sent_by_this_job(sent) else None
         there = None if version == "" else stored_entry(join(self._url, entry.name))
         if not there or version == self._version(there):
             return None
@@ -204,7 +214,7 @@ class Sender:
         # A mount's inode numbers do not last.
         return stamp_of(stored) if is_bucket_url(self._url) else f"{stored.size}-{stored.modified}"
 
-    def _report_lost(self) -> None:
+    def _warn_of_rotated_checkpoints(self) -> None:
         lost = []
         for name, modified in list(self.seen.items()):
             if not os.path.lexists(self._folder / name):
@@ -222,7 +232,7 @@ class Sender:
             )
 
 
-def _top(name: str) -> str:
+def _top_folder(name: str) -> str:
     return name.partition("/")[0] if "/" in name else ""
 
 
@@ -231,7 +241,7 @@ def _has_unique_name(entry: Entry) -> bool:
     return is_record_name(basename(entry.name)) and not is_rank_name(basename(entry.name))
 
 
-def _is_this_jobs(sent: Sent) -> bool:
+def _was_sent_by_this_job(sent: Sent) -> bool:
     """Whether this job sent it. Under a launcher, only the time tells successive jobs apart."""
     return sent.job == job_key() and (bool(job_id()) or not 0 < sent.sent_at < clashes.STARTED)
 

@@ -49,19 +49,19 @@ class SentOutputs:
                 # The list is an extra: a full disk must not keep the results from going.
                 with contextlib.suppress(OSError, LineageError):
                     if is_changed:
-                        self._runs[run] = its_stamps, self._outputs(run)
-                    self._write(run, sent, seen)
+                        self._runs[run] = its_stamps, self._read_outputs(run)
+                    self._write_upload_list(run, sent, seen)
         self._sent = sent
 
-    def _outputs(self, folder: Path) -> _Outputs:
+    def _read_outputs(self, folder: Path) -> _Outputs:
         latest, found = read_stored(str(folder), ""), {}
         for run in (*latest.earlier, latest) if latest else ():
             for output in outputs_of(run):
-                if name := self._name_of(output.path):
+                if name := self._relative_name(output.path):
                     found[name] = run.id, output
         return found
 
-    def _write(self, run: Path, sent: Mapping[str, Sent], seen: Mapping[str, float]) -> None:
+    def _write_upload_list(self, run: Path, sent: Mapping[str, Sent], seen: Mapping[str, float]) -> None:
         names = sorted(filter(is_uploads_name, os.listdir(run)))
         path, before = run / (names[0] if names else uploads_name(os.urandom(4).hex())), []
         with contextlib.suppress(FileNotFoundError, DamageError):
@@ -83,7 +83,7 @@ class SentOutputs:
             return stamp_of(entry) == sent.stamp and not getattr(output, "rotated", False)
         return seen.get(name, 0) <= sent.modified
 
-    def _name_of(self, path: str) -> str | None:
+    def _relative_name(self, path: str) -> str | None:
         for spelling in (Path(path), Path(os.path.realpath(path))):
             if spelling.is_relative_to(self._folder):
                 return spelling.relative_to(self._folder).as_posix()

@@ -41,7 +41,7 @@ def unpack(archive: Path, folder: Path, url: str) -> None:
     """Unpacks into `folder`, which must be new. The caller clears up after a failure."""
     folder.mkdir()
     try:
-        _unpack(archive, folder, url)
+        _extract_all(archive, folder, url)
     except ArchiveError as error:
         raise LineageError(one_line(f"cannot unpack {url}: {error}")) from None
     except NotImplementedError as error:
@@ -52,7 +52,7 @@ def unpack(archive: Path, folder: Path, url: str) -> None:
         ) from None
 
 
-def _unpack(archive: Path, folder: Path, url: str) -> None:
+def _extract_all(archive: Path, folder: Path, url: str) -> None:
     allowance = _SizeLimits(folder)
     symlinks: dict[str, str] = {}
     with open(archive, "rb") as file, Progress(f"unpack {url}", archive.stat().st_size) as progress:
@@ -65,10 +65,10 @@ def _unpack(archive: Path, folder: Path, url: str) -> None:
             if member.kind is Kind.SYMLINK:
                 symlinks[name] = member.link
             else:
-                _write(member, folder, name, url)
+                _extract_member(member, folder, name, url)
             progress.advance(file.tell() - position)
             position = file.tell()
-    _link(folder, symlinks)
+    _make_symlinks(folder, symlinks)
 
 
 class _SizeLimits:
@@ -86,7 +86,7 @@ class _SizeLimits:
             require_space(self._folder, size)
 
 
-def _write(member: Member, folder: Path, name: str, url: str) -> None:
+def _extract_member(member: Member, folder: Path, name: str, url: str) -> None:
     path = folder / name
     if member.kind is Kind.SPECIAL:
         raise ArchiveError(f"{name!r} is a device or a pipe; pack only files and folders")
@@ -103,7 +103,7 @@ def _write(member: Member, folder: Path, name: str, url: str) -> None:
             shutil.copyfileobj(content, file, 1 << 20)
 
 
-def _link(folder: Path, symlinks: dict[str, str]) -> None:
+def _make_symlinks(folder: Path, symlinks: dict[str, str]) -> None:
     """Makes the symbolic links. It comes last, so that no member is written through one."""
     for name in symlinks:
         make_folder((folder / name).parent)

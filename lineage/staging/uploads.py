@@ -51,7 +51,7 @@ class ResultUploader:
         if is_bucket_url(folder):
             raise LineageError(f"{folder} is no local folder: give the folder first, and then the URL")
         self._folder = Path(os.path.realpath(location(folder)))
-        self._url = _destination(self._folder, url) or ""
+        self._url = _checked_destination(self._folder, url) or ""
         self._pid = os.getpid()
         self._is_stopping = False
         if not self._url:
@@ -64,7 +64,7 @@ class ResultUploader:
         self._sending_records = Repeater(lambda: _raise_first(self._send_records()))
         self._sending_results = Repeater(self._send_results)
         self._ticker = Ticker(self._tick)
-        self._hook = SigtermHook(self._on_sigterm, survived=self._on_survival, order=10)
+        self._hook = SigtermHook(self._on_sigterm, survived=self._after_surviving_sigterm, order=10)
 
     def __deepcopy__(self, memo: object) -> ResultUploader:
         """A copy of a callback uploads through the same object."""
@@ -146,7 +146,7 @@ class ResultUploader:
             return
         try:
             # Only other threads may hold the locks, since SIGTERM comes to this one and needs them.
-            in_parallel(self._complete, [everything])
+            in_parallel(self._upload_remaining, [everything])
         except LineageError as error:
             raise LineageError(f"{error}; {self._retry_hint()}") from None
         except BaseException:
@@ -154,7 +154,7 @@ class ResultUploader:
             self._abort_uploads()
             raise
 
-    def _complete(self, everything: bool) -> None:
+    def _upload_remaining(self, everything: bool) -> None:
         self._sending_records.cancel()
         self._sending_results.cancel()
         errors = self._send_records()
@@ -162,7 +162,7 @@ class ResultUploader:
         wait_for_async_saves()
         errors += self._results.send(last=True)
         errors += [] if records_failed else self._send_records()
-        if not errors and (stored := _stored(self._url)) is not None:
+        if not errors and (stored := _stored_names(self._url)) is not None:
             for sender in (self._records, self._results):
                 errors += sender.send(last=True, stored=stored, everything=everything)
             self._results.check_models()
@@ -172,7 +172,7 @@ class ResultUploader:
             _log.warning(message, self._url, one_line(listed(names)))
         if names := self._records.withheld + self._results.withheld:
             message = "not sent to %s, being an earlier job's: %s; to send them, run: %s --all"
-            _log.warning(message, self._url, one_line(listed(names, 3)), self._command())
+            _log.warning(message, self._url, one_line(listed(names, 3)), self._retry_command())
         _raise_first(errors)
 
     def _send_results(self) -> None:
@@ -201,7 +201,7 @@ class ResultUploader:
     def _on_sigterm(self) -> None:
         # SIGKILL may come before there is an outcome to report.
         message = "stopped by a signal: uploading %s to %s for up to %d s; if that is cut short, run: %s"
-        _log.warning(message, self._folder, self._url, self._stop_seconds, self._command())
+        _log.warning(message, self._folder, self._url, self._stop_seconds, self._retry_command())
         self._is_stopping = True
         if not would_die():
             # The user's handler needs the time before SIGKILL more, for a last checkpoint.
@@ -216,7 +216,7 @@ class ResultUploader:
         for request in [self._sending_records.request(), self._sending_results.request()]:
             request.wait(_BEFORE_USERS_HANDLER_SECONDS)
 
-    def _on_survival(self) -> None:
+    def _after_surviving_sigterm(self) -> None:
         self._is_stopping = False
 
     def _upload_before_kill(self) -> None:
@@ -241,13 +241,13 @@ class ResultUploader:
         _run_with_timeout(_ABORT_SECONDS, lambda: storage_for(self._url).abort_uploads(self._url))
 
     def _retry_hint(self) -> str:
-        return f"the results are still in {self._folder}; to send them, run: {self._command()}"
+        return f"the results are still in {self._folder}; to send them, run: {self._retry_command()}"
 
-    def _command(self) -> str:
+    def _retry_command(self) -> str:
         return shlex.join([sys.executable, "-m", "lineage.staging", str(self._folder), self._url])
 
 
-def _destination(folder: Path, url: StrPath | None) -> str | None:
+def _checked_destination(folder: Path, url: StrPath | None) -> str | None:
     if not url or current_rank().is_scheduler:
         return None
     url = location(url)
@@ -260,7 +260,7 @@ def _destination(folder: Path, url: StrPath | None) -> str | None:
     return None if path == folder else str(path)
 
 
-def _stored(url: str) -> set[str] | None:
+def _stored_names(url: str) -> set[str] | None:
     """Returns the names at the URL, or None: a job may have the right to write and not to list."""
     try:
         return {entry.name for entry in files_if_any(url, lambda name: True) or ()}
