@@ -33,7 +33,7 @@ def copy_file(source: StrPath, destination: StrPath) -> None:
     entries = survey(source, Expected.FILE)
     with on_disk(f"copy {source} to {destination}"):
         if is_bucket_url(destination):
-            _send(source, {"": entries[0]}, destination)
+            _upload_entries(source, {"": entries[0]}, destination)
         else:
             with new_file(Path(os.path.realpath(destination))) as partial:
                 download(source, entries, partial)
@@ -45,7 +45,7 @@ def copy_folder(source: StrPath, destination: StrPath) -> None:
     entries = survey(source, Expected.FOLDER)
     if is_bucket_url(destination):
         with on_disk(f"copy {source} to {destination}"):
-            _send(source, local_names(source, entries), destination)
+            _upload_entries(source, local_names(source, entries), destination)
     else:
         copy_entries(source, entries, destination)
 
@@ -73,7 +73,7 @@ def download(url: str, entries: list[Entry], partial: Path) -> None:
             make_folder(partial / folder)
     with Progress(f"download {url}", total) as progress:
         in_parallel(
-            lambda name: _get(storage, url, named[name], partial / name, progress),
+            lambda name: _download_entry(storage, url, named[name], partial / name, progress),
             list(named),
             stop=progress.stop,
         )
@@ -107,8 +107,8 @@ def check_writable(url: str) -> None:
         logging.getLogger("lineage").warning("%s; results will not arrive unless this passes", error)
 
 
-def _get(storage: Storage, source: str, entry: Entry, path: Path, progress: Progress) -> None:
-    url = _inside(source, entry.name)
+def _download_entry(storage: Storage, source: str, entry: Entry, path: Path, progress: Progress) -> None:
+    url = _entry_url(source, entry.name)
 
     def one_try() -> None:
         with progress.one_try() as advance:
@@ -117,22 +117,22 @@ def _get(storage: Storage, source: str, entry: Entry, path: Path, progress: Prog
     attempt(storage, f"download {url}", one_try)
 
 
-def _send(source: str, named: dict[str, Entry], destination: str) -> None:
+def _upload_entries(source: str, named: dict[str, Entry], destination: str) -> None:
     storage, relayed = storage_for(destination), is_bucket_url(source)
     total = sum(entry.size for entry in named.values()) * (2 if relayed else 1)
 
     def send(name: str) -> None:
-        url = _inside(destination, name)
+        url = _entry_url(destination, name)
         if not relayed:
             upload(storage, Path(source, name), url, progress)
             return
         with temporary_place(temporary_in(Path(tempfile.gettempdir()))) as path:
-            _get(storage, source, named[name], path, progress)
+            _download_entry(storage, source, named[name], path, progress)
             upload(storage, path, url, progress)
 
     with Progress(f"upload to {destination}", total) as progress:
         in_parallel(send, list(named), stop=progress.stop)
 
 
-def _inside(url: str, name: str) -> str:
+def _entry_url(url: str, name: str) -> str:
     return join(url, name) if name else url

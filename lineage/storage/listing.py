@@ -38,7 +38,7 @@ def list_files(url: str, wanted: Wanted = lambda name: True) -> list[Entry]:
     url = location(url)
     entries = files_if_any(url, wanted)
     if entries is None:
-        raise _not_a_folder(url) if stat_file(url) else _missing(url)
+        raise _not_a_folder_error(url) if stat_file(url) else _missing_error(url)
     return entries
 
 
@@ -57,7 +57,7 @@ def survey(url: str, expected: Expected) -> list[Entry]:
         raise empty(url)
     if file:
         return [file]
-    raise _not_a_folder(url) if expected is Expected.FOLDER and stat_file(url) else _missing(url)
+    raise _not_a_folder_error(url) if expected is Expected.FOLDER and stat_file(url) else _missing_error(url)
 
 
 def local_names(url: str, entries: list[Entry]) -> dict[str, Entry]:
@@ -91,9 +91,9 @@ def files_if_any(url: str, wanted: Wanted) -> list[Entry] | None:
     return attempt(storage, f"list {url}", lambda: storage.files(url, wanted))
 
 
-def _missing(url: str) -> LineageError:
+def _missing_error(url: str) -> LineageError:
     return LineageError(f"{url} does not exist: check its spelling")
 
 
-def _not_a_folder(url: str) -> LineageError:
+def _not_a_folder_error(url: str) -> LineageError:
     return LineageError(f"{url} is a file, where a folder is due: give the folder that holds it")

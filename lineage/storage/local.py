@@ -19,8 +19,8 @@ class LocalStorage:
     is_remote = False
 
     def stat(self, url: str) -> Entry | None:
-        status = _status(url)
-        return _entry("", status) if status and stat.S_ISREG(status.st_mode) else None
+        status = _stat_if_exists(url)
+        return _entry_from_stat("", status) if status and stat.S_ISREG(status.st_mode) else None
 
     def files(self, url: str, wanted: Wanted) -> list[Entry] | None:
         if not os.path.isdir(url):
@@ -58,12 +58,12 @@ def walk(
     path: str, wanted: Wanted = lambda name: True, name: str = "", parents: tuple[tuple[int, int], ...] = ()
 ) -> Iterator[Entry]:
     """Yields the regular files, without our markers. Links are followed, but not in a circle."""
-    status = _status(path)
+    status = _stat_if_exists(path)
     if status is None:
         return
     identity = status.st_dev, status.st_ino
     if stat.S_ISREG(status.st_mode) and wanted(name):
-        yield _entry(name, status)
+        yield _entry_from_stat(name, status)
     elif stat.S_ISDIR(status.st_mode) and identity not in parents:
         try:
             with os.scandir(path) as listing:
@@ -81,7 +81,7 @@ def walk(
                 yield from walk(os.path.join(path, child), wanted, below, (*parents, identity))
 
 
-def _status(path: str) -> os.stat_result | None:
+def _stat_if_exists(path: str) -> os.stat_result | None:
     """Returns None for a broken link, and for a file that a running training has just removed."""
     try:
         return os.stat(path)
@@ -93,6 +93,6 @@ def _status(path: str) -> os.stat_result | None:
         raise
 
 
-def _entry(name: str, status: os.stat_result) -> Entry:
+def _entry_from_stat(name: str, status: os.stat_result) -> Entry:
     version = f"{status.st_ino}-{status.st_mtime_ns}-{status.st_ctime_ns}"
     return Entry(name, status.st_size, version, status.st_mtime)

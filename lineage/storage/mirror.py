@@ -111,8 +111,8 @@ def _refresh(url: str, folders: set[str] | None, wanted: Wanted) -> str:
         note_use(home, size)
         gone.update(entry.name for entry in stale if entry.name in held)
         size -= sum(on_disk_size(held[name].size) for name in gone)
-        for entry in _copied(url, [entry for entry in stale if _can_be_mirrored(url, entry)], files):
-            os.utime(files / entry.name, ns=(_stamp(entry) * 1000,) * 2)
+        for entry in _copy_available(url, [entry for entry in stale if _can_be_mirrored(url, entry)], files):
+            os.utime(files / entry.name, ns=(_version_mtime(entry) * 1000,) * 2)
             gone.discard(entry.name)
             size += on_disk_size(entry.size)
         # Only now, so that another process that is reading the copy never finds a run without its file.
@@ -129,13 +129,16 @@ def _check_server(url: str) -> None:
     list_files(url, lambda name: False)
 
 
-def _stamp(entry: Entry) -> int:
+def _version_mtime(entry: Entry) -> int:
     """Returns a copy's time in microseconds: the object's second, and then a hash of its version."""
     return int(entry.modified) * 10**6 + zlib.crc32(entry.version.encode()) % 10**6
 
 
 def _is_current(copy: Entry | None, entry: Entry) -> bool:
-    return copy is not None and (copy.size, round(copy.modified * 10**6)) == (entry.size, _stamp(entry))
+    return copy is not None and (copy.size, round(copy.modified * 10**6)) == (
+        entry.size,
+        _version_mtime(entry),
+    )
 
 
 def _can_be_mirrored(url: str, entry: Entry) -> bool:
@@ -149,7 +152,7 @@ def _can_be_mirrored(url: str, entry: Entry) -> bool:
     return False
 
 
-def _copied(url: str, entries: list[Entry], folder: Path) -> list[Entry]:
+def _copy_available(url: str, entries: list[Entry], folder: Path) -> list[Entry]:
     """Copies the files and returns those that came. Halving finds one that a live run has just replaced."""
     if not entries:
         return []
@@ -163,5 +166,5 @@ def _copied(url: str, entries: list[Entry], folder: Path) -> list[Entry]:
             _logger.warning("%s", error)
             return []
         middle = len(entries) // 2
-        return _copied(url, entries[:middle], folder) + _copied(url, entries[middle:], folder)
+        return _copy_available(url, entries[:middle], folder) + _copy_available(url, entries[middle:], folder)
     return entries

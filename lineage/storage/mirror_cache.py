@@ -36,9 +36,9 @@ def home_of(url: str) -> tuple[Path, str]:
     while not _has_mirror(above):
         above, _, last = above.rpartition("/")
         if above == "s3:/" or not is_plain(last):
-            return _writable(place), ""
+            return _writable_mirror_path(place), ""
         below = f"{last}/{below}"
-    return _writable(above), below
+    return _writable_mirror_path(above), below
 
 
 def is_plain(name: str) -> bool:
@@ -66,7 +66,9 @@ def prune() -> None:
     """Removes the mirrors that were used longest ago, but none that a command may still be reading."""
     limit, total = MIRROR_BYTES.read(), 0
     with contextlib.suppress(OSError):
-        for used, home in sorted(((_last_use(home), home) for home in _root().iterdir()), reverse=True):
+        for used, home in sorted(
+            ((_last_use(home), home) for home in _mirrors_folder().iterdir()), reverse=True
+        ):
             total += size_of(home)
             age = time.time() - used
             if age > _FORGOTTEN_SECONDS or (total > limit and age > _IN_USE_SECONDS):
@@ -74,7 +76,7 @@ def prune() -> None:
 
 
 def _has_mirror(place: str) -> bool:
-    home = _path(place)
+    home = _mirror_path(place)
     return any(os.path.exists(root / home.name / "size") for root in (home.parent, *_spare))
 
 
@@ -82,16 +84,16 @@ def _last_use(home: Path) -> float:
     return (home / "size" if (home / "size").exists() else home).stat().st_mtime
 
 
-def _root() -> Path:
+def _mirrors_folder() -> Path:
     return cache_folder() / "buckets"
 
 
-def _path(place: str) -> Path:
-    return _root() / hashlib.sha256(os.fsencode(place)).hexdigest()[:32]
+def _mirror_path(place: str) -> Path:
+    return _mirrors_folder() / hashlib.sha256(os.fsencode(place)).hexdigest()[:32]
 
 
-def _writable(place: str) -> Path:
-    home = _path(place)
+def _writable_mirror_path(place: str) -> Path:
+    home = _mirror_path(place)
     with contextlib.suppress(OSError):
         home.mkdir(parents=True, exist_ok=True, mode=0o700)
     if not os.access(home, os.W_OK):

@@ -40,12 +40,12 @@ _REFUSED = re.compile(
 
 def platform_moxing() -> Any:
     """Returns the real `moxing.file`, or None. An unrelated package on PyPI has the same name."""
-    file = getattr(sys.modules.get("moxing") or _import(), "file", None)
+    file = getattr(sys.modules.get("moxing") or _import_moxing(), "file", None)
     return file if hasattr(file, "copy_parallel") else None
 
 
 @functools.cache
-def _import() -> object:
+def _import_moxing() -> object:
     try:
         return importlib.import_module("moxing")
     except Exception as error:  # noqa: BLE001 - its import sets up frameworks, which may fail in any way
@@ -84,25 +84,25 @@ class MoxingStorage:
         self._file = file
 
     def stat(self, url: str) -> Entry | None:
-        return self._entry(url, "") if self._ask(self._file.exists, url) else None
+        return self._stat_entry(url, "") if self._request(self._file.exists, url) else None
 
     def files(self, url: str, wanted: Wanted) -> list[Entry] | None:
         folder = join(url, "")
-        if not self._ask(self._file.exists, folder) or not self._ask(self._file.is_directory, folder):
+        if not self._request(self._file.exists, folder) or not self._request(self._file.is_directory, folder):
             return None
         listing = functools.partial(self._file.list_directory, folder, recursive=True)
         names = set(_call_with_timeout(_LISTING_TIMEOUTS * TIMEOUT.read(), listing))
         # Folders are listed too, and each name costs a request.
         names -= {name.rpartition("/")[0] for name in names}
         chosen = sorted(name for name in names if not name.endswith("/") and wanted(name))
-        entries = in_parallel(lambda name: self._listed(join(folder, name), name), chosen)
+        entries = in_parallel(lambda name: self._stat_with_retries(join(folder, name), name), chosen)
         return [entry for entry in entries if entry]
 
     def download(self, url: str, entry: Entry, path: Path, advance: Advance) -> None:
         self._copy(url, str(path), entry.size)
         size = path.stat().st_size if path.exists() else None
         # A running job may have replaced the object since it was listed.
-        if size is None or (size != entry.size and size != self._ask(self._file.stat, url).length):
+        if size is None or (size != entry.size and size != self._request(self._file.stat, url).length):
             raise StorageError(f"{size or 0:,} of its {entry.size:,} bytes arrived", transient=True)
         advance(size)
 
@@ -111,13 +111,13 @@ class MoxingStorage:
         status = path.stat()
         is_active = status.st_mode & stat.S_IWUSR and time.time() - status.st_mtime < _SETTLED_SECONDS
         if not (is_active and shutil.disk_usage(tempfile.gettempdir()).free > 2 * status.st_size):
-            self._upload(path, url, advance)
+            self._upload_and_verify(path, url, advance)
             return
         with tempfile.TemporaryDirectory(".tmp", ".lineage-") as folder:
             copy_whole(path, copy := Path(folder, path.name), lambda _: None)
-            self._upload(copy, url, advance)
+            self._upload_and_verify(copy, url, advance)
 
-    def _upload(self, path: Path, url: str, advance: Advance) -> None:
+    def _upload_and_verify(self, path: Path, url: str, advance: Advance) -> None:
         before = path.stat()
         self._copy(str(path), url, before.st_size)
         stored, after = self.stat(url), before
@@ -135,12 +135,12 @@ class MoxingStorage:
 
     def probe(self, url: str) -> None:
         marker = join(url, temporary_name())
-        self._ask(self._file.exists, marker)
+        self._request(self._file.exists, marker)
         if hasattr(self._file, "write"):
-            self._ask(self._file.write, marker, "")
+            self._request(self._file.write, marker, "")
             # A job may have the right to write and not to delete.
             with contextlib.suppress(Exception):
-                self._ask(self._file.remove, marker)
+                self._request(self._file.remove, marker)
 
     def abort_uploads(self, url: str) -> None:
         pass  # moxing does not show its multipart uploads.
@@ -155,20 +155,20 @@ class MoxingStorage:
             status = 404
         return client_fault(error, status=status, detail=f"{kind}: {text[:300]}")
 
-    def _ask(self, call: Callable[..., Any], *arguments: str) -> Any:
+    def _request(self, call: Callable[..., Any], *arguments: str) -> Any:
         return _call_with_timeout(TIMEOUT.read(), call, *arguments)
 
     def _copy(self, source: str, destination: str, size: int) -> None:
         seconds = TIMEOUT.read() * (1 if is_bucket_url(source) else 3) + size / _SLOWEST_BYTES_A_SECOND
         _call_with_timeout(seconds, self._file.copy, source, destination, usual=size / _USUAL_BYTES_A_SECOND)
 
-    def _listed(self, url: str, name: str) -> Entry | None:
+    def _stat_with_retries(self, url: str, name: str) -> Entry | None:
         """Returns one entry of a listing. It has its own retries, so the listing need not start again."""
-        return attempt(self, f"read {url}", lambda: self._entry(url, name))
+        return attempt(self, f"read {url}", lambda: self._stat_entry(url, name))
 
-    def _entry(self, url: str, name: str) -> Entry | None:
+    def _stat_entry(self, url: str, name: str) -> Entry | None:
         try:
-            status = self._ask(self._file.stat, url)
+            status = self._request(self._file.stat, url)
         except Exception as error:
             if type(error).__name__ == "MoxFileNotExistsException":
                 return None

@@ -45,7 +45,7 @@ def make_folder(folder: Path) -> None:
 def move_into(partial: Path, target: Path) -> None:
     """Moves a file or folder, in one step if the target is new. An existing folder keeps its other files."""
     if partial.is_symlink() or not partial.is_dir():
-        _replace(partial, target)
+        _replace_file_or_link(partial, target)
         return
     if not os.path.lexists(target):
         # Another process may be quicker, and some mounts cannot rename.
@@ -64,7 +64,7 @@ def require_space(folder: Path, size: int) -> None:
         raise OSError(errno.ENOSPC, f"{size:,} bytes are needed in {folder}, and {usage.free:,} are free")
 
 
-def _replace(partial: Path, target: Path) -> None:
+def _replace_file_or_link(partial: Path, target: Path) -> None:
     if not target.is_symlink():
         _refuse_folder(target)
     if partial.is_symlink():

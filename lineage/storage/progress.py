@@ -33,7 +33,7 @@ class Progress:
             self._draws = False
             print("\r\x1b[K", end="", file=sys.stderr, flush=True)
         if kind is None:
-            logging.getLogger("lineage").info("%s", self._line())
+            logging.getLogger("lineage").info("%s", self._status_line())
 
     @contextlib.contextmanager
     def one_try(self) -> Iterator[Advance]:
@@ -60,13 +60,13 @@ class Progress:
             now = time.monotonic()
             if self._draws and now - self._drawn >= _DRAW_SECONDS:
                 self._drawn = now
-                line = self._line()[: shutil.get_terminal_size().columns - 1]
+                line = self._status_line()[: shutil.get_terminal_size().columns - 1]
                 print(f"\r{line}\x1b[K", end="", file=sys.stderr, flush=True)
             if now - self._logged >= _LOG_SECONDS:
                 self._logged = now
-                logging.getLogger("lineage").info("%s", self._line())
+                logging.getLogger("lineage").info("%s", self._status_line())
 
-    def _line(self) -> str:
+    def _status_line(self) -> str:
         return f"{amount(self._done)} of {amount(max(self._total, self._done))}: {self._action}"
 
 

@@ -64,7 +64,7 @@ class S3Storage:
                 f"{url}: no back end can reach it without moxing; set S3_ENDPOINT to OBS's host"
             )
         settings = (item for item in os.environ.items() if item[0].startswith(("AWS_", "S3_", "LINEAGE_")))
-        return _shared(endpoint, frozenset(settings), os.getpid())
+        return _cached_storage(endpoint, frozenset(settings), os.getpid())
 
     def stat(self, url: str) -> Entry | None:
         key = split(url)[1]
@@ -73,37 +73,37 @@ class S3Storage:
         try:
             head = self._head(url)
         except exceptions.ClientError as error:
-            if _status(error) == 404:
+            if _http_status(error) == 404:
                 return None
             raise
-        return _entry("", head["ContentLength"], head)
+        return _entry_from_response("", head["ContentLength"], head)
 
     def files(self, url: str, wanted: Wanted) -> list[Entry] | None:
         prefix = split(join(url, ""))[1]
         entries, exists = [], not prefix
-        for item in self._objects(join(url, "")):
+        for item in self._list_objects(join(url, "")):
             name, exists = item["Key"][len(prefix) :], True
             if not item["Key"].endswith("/") and wanted(name):
-                entries.append(_entry(name, item["Size"], item))
+                entries.append(_entry_from_response(name, item["Size"], item))
         return entries if exists else None
 
     def download(self, url: str, entry: Entry, path: Path, advance: Advance) -> None:
         with open(path, "wb") as file:
             if entry.size <= _PART_BYTES:
-                advance(_receive(self._client().get_object(**_named(url)), file))
+                advance(_write_body(self._client().get_object(**_bucket_and_key(url)), file))
                 return
         head = self._head(url)
 
         def get(start: int) -> None:
             span = f"bytes={start}-{min(start + _PART_BYTES, head['ContentLength']) - 1}"
-            answer = self._client().get_object(**_named(url), Range=span)
+            answer = self._client().get_object(**_bucket_and_key(url), Range=span)
             with contextlib.closing(answer["Body"]), open(path, "r+b") as file:
                 if answer.get("ETag") != head.get("ETag"):
                     raise ChangedError
                 file.seek(start)
-                advance(_receive(answer, file))
+                advance(_write_body(answer, file))
 
-        self._in_parts(f"download {url}", range(0, head["ContentLength"], _PART_BYTES), get, advance)
+        self._transfer_parts(f"download {url}", range(0, head["ContentLength"], _PART_BYTES), get, advance)
 
     def upload(self, path: Path, url: str, advance: Advance) -> None:
         with StableReader(path) as reading:
@@ -112,17 +112,17 @@ class S3Storage:
                 return
             content = reading.part(0, reading.size)
             reading.check()
-        self._client(_WRITING).put_object(**_named(url), Body=content)
+        self._client(_WRITING).put_object(**_bucket_and_key(url), Body=content)
         advance(len(content))
 
     def probe(self, url: str) -> None:
         # This takes the same right as an upload, and makes no object.
-        self._abort(self._begin(join(url, temporary_name()), _READING))
+        self._abort_multipart(self._begin_multipart(join(url, temporary_name()), _READING))
 
     def abort_uploads(self, url: str) -> None:
         bucket, prefix = split(join(url, ""))
         for upload, (its_bucket, key) in list(self._open.items()):
-            if its_bucket == bucket and key.startswith(prefix) and not self._abort(upload):
+            if its_bucket == bucket and key.startswith(prefix) and not self._abort_multipart(upload):
                 return
         # Younger ones may be another job's, and under way.
         before = time.time() - _ABANDONED_AFTER_SECONDS
@@ -132,13 +132,16 @@ class S3Storage:
         if isinstance(error, (exceptions.NoCredentialsError, exceptions.PartialCredentialsError)):
             return StorageError("there are no credentials; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY")
         if isinstance(error, exceptions.ClientError):
-            code = _code(error)
+            code = _error_code(error)
             if code == "RequestTimeout":
                 return client_fault(error, status=None, detail=code)
-            if _status(error) in (400, 401, 403) and abs(ahead := _seconds_ahead(error)) > _MAX_SKEW_SECONDS:
+            if (
+                _http_status(error) in (400, 401, 403)
+                and abs(ahead := _seconds_ahead(error)) > _MAX_SKEW_SECONDS
+            ):
                 side = "ahead of" if ahead > 0 else "behind"
                 code = f"RequestTimeTooSkewed: {abs(ahead) / 60:,.0f} minutes {side} the server's"
-            return client_fault(error, status=_status(error), detail=code)
+            return client_fault(error, status=_http_status(error), detail=code)
         if isinstance(error, _NETWORK_ERRORS):
             server = f" at {self._endpoint.url}" if self._endpoint.url else ""
             return client_fault(error, status=None, detail=type(error).__name__ + server)
@@ -146,18 +149,18 @@ class S3Storage:
 
     def _head(self, url: str) -> Any:
         try:
-            return self._client().head_object(**_named(url))
+            return self._client().head_object(**_bucket_and_key(url))
         except exceptions.ClientError as error:
-            if _status(error) in (400, 401, 403):
+            if _http_status(error) in (400, 401, 403):
                 # The answer to HEAD has no body, and so no reason. That to GET has.
-                self._client().get_object(**_named(url), Range="bytes=0-0")["Body"].close()
+                self._client().get_object(**_bucket_and_key(url), Range="bytes=0-0")["Body"].close()
             raise
 
     def _upload_in_parts(self, reading: StableReader, url: str, advance: Advance) -> None:
         """Does a multipart upload. boto3's own cannot run at exit, and completes a file that changed."""
         length = max(_PART_BYTES, -(-reading.size // _MOST_PARTS))
-        client, upload, parts = self._client(_WRITING), self._begin(url, _WRITING), {}
-        named = {**_named(url), "UploadId": upload}
+        client, upload, parts = self._client(_WRITING), self._begin_multipart(url, _WRITING), {}
+        named = {**_bucket_and_key(url), "UploadId": upload}
 
         def put(start: int) -> None:
             number, content = start // length + 1, reading.part(start, length)
@@ -165,24 +168,26 @@ class S3Storage:
             advance(len(content))
 
         try:
-            self._in_parts(f"upload to {url}", range(0, reading.size, length), put, advance)
+            self._transfer_parts(f"upload to {url}", range(0, reading.size, length), put, advance)
             reading.check()
             listed = [{"PartNumber": number, "ETag": parts[number]} for number in sorted(parts)]
-            self._in_parts(
+            self._transfer_parts(
                 f"upload to {url}",
                 range(1),
                 lambda _: client.complete_multipart_upload(**named, MultipartUpload={"Parts": listed}),
                 advance,
             )
         except BaseException:
-            self._abort(upload)
+            self._abort_multipart(upload)
             raise
         self._open.pop(upload, None)
         # Those of a process that was killed while it sent this file.
         bucket, key = split(url)
         self._abort_listed(bucket, key, lambda each: bool(each["Key"] == key))
 
-    def _in_parts(self, action: str, starts: range, move: Callable[[int], object], advance: Advance) -> None:
+    def _transfer_parts(
+        self, action: str, starts: range, move: Callable[[int], object], advance: Advance
+    ) -> None:
         """Transfers the parts, each with its own retries, so that a fault does not cost the whole file."""
         waiting, stop = iter(starts), threading.Event()
 
@@ -195,7 +200,7 @@ class S3Storage:
             except ChangedError as error:
                 raise _StartAgainError(error) from None
             except exceptions.ClientError as error:
-                if _code(error) != "NoSuchUpload":
+                if _error_code(error) != "NoSuchUpload":
                     raise
                 raise _StartAgainError(StorageError("its parts were removed", transient=True)) from None
 
@@ -210,12 +215,12 @@ class S3Storage:
         except _StartAgainError as error:
             raise error.args[0] from None
 
-    def _begin(self, url: str, timeout: float) -> str:
-        upload: str = self._client(timeout).create_multipart_upload(**_named(url))["UploadId"]
+    def _begin_multipart(self, url: str, timeout: float) -> str:
+        upload: str = self._client(timeout).create_multipart_upload(**_bucket_and_key(url))["UploadId"]
         self._open[upload] = split(url)
         return upload
 
-    def _abort(self, upload: str) -> bool:
+    def _abort_multipart(self, upload: str) -> bool:
         """Returns False if the server could not be told. Then the upload is kept for `abort_uploads`."""
         try:
             bucket, key = self._open[upload]
@@ -232,9 +237,9 @@ class S3Storage:
             listing = self._client(_CLEARING).list_multipart_uploads(Bucket=bucket, Prefix=prefix)
             for each in filter(is_dead, listing.get("Uploads", [])):
                 self._open[each["UploadId"]] = bucket, each["Key"]
-                self._abort(each["UploadId"])
+                self._abort_multipart(each["UploadId"])
 
-    def _objects(self, folder: str) -> Iterator[dict[str, Any]]:
+    def _list_objects(self, folder: str) -> Iterator[dict[str, Any]]:
         """Lists with ListObjects V1, since OBS has been seen to repeat the first page of V2."""
         bucket, prefix = split(folder)
         markers, marker = set(), ""
@@ -260,16 +265,16 @@ class S3Storage:
 
 
 @functools.lru_cache(maxsize=1)
-def _shared(endpoint: Endpoint, settings: frozenset[tuple[str, str]], pid: int) -> S3Storage:
+def _cached_storage(endpoint: Endpoint, settings: frozenset[tuple[str, str]], pid: int) -> S3Storage:
     """Caches the client, which is slow to make, until a setting changes or the process forks."""
     return S3Storage(endpoint)
 
 
-def _named(url: str) -> dict[str, str]:
+def _bucket_and_key(url: str) -> dict[str, str]:
     return dict(zip(("Bucket", "Key"), split(url)))
 
 
-def _receive(answer: dict[str, Any], file: IO[bytes]) -> int:
+def _write_body(answer: dict[str, Any], file: IO[bytes]) -> int:
     size = 0
     for chunk in answer["Body"].iter_chunks(1 << 18):
         note_answer()
@@ -277,11 +282,11 @@ def _receive(answer: dict[str, Any], file: IO[bytes]) -> int:
     return size
 
 
-def _code(error: Any) -> str:
+def _error_code(error: Any) -> str:
     return str(error.response.get("Error", {}).get("Code") or "no reason given")
 
 
-def _status(error: Any) -> int | None:
+def _http_status(error: Any) -> int | None:
     status: int | None = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode")
     return status
 
@@ -294,6 +299,6 @@ def _seconds_ahead(error: Any) -> float:
     return 0
 
 
-def _entry(name: str, size: int, facts: dict[str, Any]) -> Entry:
+def _entry_from_response(name: str, size: int, facts: dict[str, Any]) -> Entry:
     modified = facts["LastModified"].timestamp()
     return Entry(name, size, f"{facts.get('ETag')}-{int(modified)}", modified)

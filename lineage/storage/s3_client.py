@@ -30,11 +30,11 @@ class Endpoint:
 
     @classmethod
     def from_environment(cls) -> Endpoint:
-        url = _first("S3_ENDPOINT", "AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL")
+        url = _first_set_variable("S3_ENDPOINT", "AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL")
         if url and "://" not in url:
-            plain = (_first("S3_USE_HTTPS") or "").lower() in ("0", "false", "no")
+            plain = (_first_set_variable("S3_USE_HTTPS") or "").lower() in ("0", "false", "no")
             url = f"{'http' if plain else 'https'}://{url}"
-        addressing = _first("LINEAGE_S3_ADDRESSING") or (_addressing_for(url) if url else "auto")
+        addressing = _first_set_variable("LINEAGE_S3_ADDRESSING") or (_addressing_for(url) if url else "auto")
         if addressing not in ("auto", "path", "virtual"):
             raise LineageError(f"LINEAGE_S3_ADDRESSING is {addressing!r}: set it to path or virtual")
         return cls(url, addressing)
@@ -57,9 +57,11 @@ class Endpoint:
 
 def new_session() -> Any:
     core = botocore.session.get_session()
-    core.get_component("response_parser_factory").set_parser_defaults(timestamp_parser=_time)
+    core.get_component("response_parser_factory").set_parser_defaults(timestamp_parser=_parse_timestamp_fast)
     core.register("before-send.s3.PutObject", _expect_nothing_if_empty)
-    return boto3.session.Session(botocore_session=core, region_name=_first("S3_REGION", "AWS_REGION"))
+    return boto3.session.Session(
+        botocore_session=core, region_name=_first_set_variable("S3_REGION", "AWS_REGION")
+    )
 
 
 def _expect_nothing_if_empty(request: Any, **_: object) -> None:
@@ -68,7 +70,7 @@ def _expect_nothing_if_empty(request: Any, **_: object) -> None:
         request.headers.pop("Expect", None)
 
 
-def _time(text: Any) -> Any:
+def _parse_timestamp_fast(text: Any) -> Any:
     """Parses a timestamp. botocore's own parser takes most of the time that a listing does."""
     if isinstance(text, str) and text.endswith("Z"):
         with contextlib.suppress(ValueError):
@@ -89,5 +91,5 @@ def _addressing_for(url: str) -> str:
     return "path"
 
 
-def _first(*variables: str) -> str | None:
+def _first_set_variable(*variables: str) -> str | None:
     return next(filter(None, (os.environ.get(variable, "").strip() for variable in variables)), None)
