@@ -16,7 +16,7 @@ from lineage.run import Dataset
 def model_info_of(
     faults: Faults, network: Any, optimizer: Any, loss_fn: Any, dataset: Any
 ) -> ModuleInfo | cells.CellInfo:
-    """`network` may be a dict of networks, and `optimizer` a list."""
+    """Describes a network or a dict of networks, with an optimizer or a list of them."""
     if not (modules := _modules_in(network)):
         return cells.CellInfo(faults, network, optimizer, loss_fn, dataset)
     optimizers = optimizer if isinstance(optimizer, (list, tuple)) else [optimizer] if optimizer else []

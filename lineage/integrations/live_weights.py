@@ -33,6 +33,7 @@ def is_module(network: Any) -> bool:
 
 
 def parameters_of(network: Any) -> dict[str, Any]:
+    """Returns the parameters of a Cell or a Module, by name."""
     return dict(network.named_parameters() if is_module(network) else network.parameters_and_names())
 
 
@@ -48,7 +49,7 @@ def shape_of(tensor: Any) -> tuple[int, ...]:
 
 
 def saved_parameters(network: Any) -> dict[str, Any]:
-    """Returns those that stand for its weights: the adapter's if it has one, since only that is saved."""
+    """Returns the parameters that a save writes: the adapter's if it has one, or else all."""
     named, adapters = parameters_of(network), set(getattr(network, "peft_config", ()))
     return {name: each for name, each in named.items() if adapters & set(name.split("."))} or named
 
@@ -70,7 +71,7 @@ def weights_of(network: Any) -> tuple[str, ...]:
 
 
 def digest_of(parameters: list[Any]) -> str | None:
-    """Returns one over all their shapes, types and bytes, unless reading them would take long."""
+    """Returns a digest of all shapes, types and bytes, or None if reading them would take long."""
     size = sum(math.prod(shape_of(each)) for each in parameters)
     if not (0 < size <= _MAX_DIGESTED_VALUES and all(map(_is_readable, parameters))):
         return None
@@ -82,7 +83,7 @@ def digest_of(parameters: list[Any]) -> str | None:
 
 
 def found_in(path: str, parameters: Parameters) -> list[bool]:
-    """Tells of a few parameters whether a checkpoint holds each, exactly or in a wider or narrower type."""
+    """Returns, for a few sampled parameters, whether a checkpoint holds each, in any float type."""
     stored = np.empty((0, _COMPARED_VALUES), "float32")
     with contextlib.suppress(OSError):
         stored = _decode_as_each_dtype(leading_bytes(path, 4 * _COMPARED_VALUES))

@@ -100,7 +100,7 @@ class _Trials:
             active.hint("several trials were open, so a run lacks its parameters", "log_values(trial.params)")
 
     def _finish_trial(self, study: Any, trial: Any, error: BaseException | None = None) -> None:
-        """`trial` is frozen, unless its objective has just raised `error`."""
+        """Ends a trial's runs as it ended. `trial` is frozen, unless its objective just raised `error`."""
         if not (found := self._open.pop((study.study_name, trial.number), None)):
             return
         emit(Event.FLUSH)

@@ -120,7 +120,7 @@ class Hook:
 
     @contextlib.contextmanager
     def installing(self) -> Iterator[Hook]:
-        """A fault in the block switches this hook off, and does not reach the user's `import`."""
+        """Switches this hook off after a fault in the block, which does not reach the user's `import`."""
         try:
             yield self
         except Exception as error:  # noqa: BLE001 - the border around recording

@@ -44,7 +44,7 @@ class ArchiveError(Exception):
 
 
 def without_suffix(name: str) -> str:
-    """`x` for `x.zip` and `x.tar.gz`. Other names stay as they are."""
+    """Returns `x` for `x.zip` and `x.tar.gz`. Other names stay as they are."""
     for suffix in _SUFFIXES:
         if name.lower().endswith(suffix) and name[: -len(suffix)].strip("."):
             return name[: -len(suffix)]
@@ -52,7 +52,7 @@ def without_suffix(name: str) -> str:
 
 
 def members(path: Path, file: IO[bytes], announce: Callable[[int, int], None]) -> Iterator[Member]:
-    """`announce` gets the number and the size of members as soon as they are known."""
+    """Returns an archive's members. `announce` gets their number and size as soon as those are known."""
     # The content decides, and tar goes first: a tar that ends with a zip passes for one.
     if tarfile.is_tarfile(path):
         return _tar_members(path, file, announce)

@@ -62,9 +62,9 @@ class EnvToOpenIEpochEnd(UploadEachEpoch):
 
 
 def _exit_with_failure() -> None:
-    """An `atexit` function cannot set the exit status, and `os._exit` would skip the script's other ones.
+    """Makes the process exit with 1 from `atexit`, where `os._exit` would skip the script's handlers.
 
-    So the C library is asked to flush and exit with 1, which it does once Python has wholly shut down.
+    The C library is asked to flush and exit with 1, which it does once Python has wholly shut down.
     """
     if os.name != "posix":
         os._exit(1)

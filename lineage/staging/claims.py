@@ -47,7 +47,7 @@ class Lease:
     """Whether a living process had it first."""
 
     def is_ours(self) -> bool:
-        """Whether we still have it. After a long pause, another node may have taken us for dead."""
+        """Returns whether we still have it. After a long pause, another node may have taken us for dead."""
         with contextlib.suppress(OSError):
             return self.path.read_bytes() == self.content
         return False
@@ -89,7 +89,7 @@ def hold(target: Path) -> None:
 
 
 def is_held(target: Path, *, by_others: bool = False) -> bool:
-    """Whether a running process uses the copy. With `by_others`, those of this job do not count."""
+    """Returns whether a running process uses the copy. With `by_others`, those of this job do not count."""
     for path in markers(target, "user"):
         claim = _read_claim(path)
         if claim and claim.has_ended:

@@ -40,6 +40,7 @@ def stored_entry(url: str) -> Entry | None:
 
 
 def has_content(url: str, path: Path) -> bool:
+    """Returns whether the file at the URL has the local file's bytes, by downloading it."""
     with contextlib.suppress(OSError, LineageError), tempfile.TemporaryDirectory() as folder:
         copy_file(url, copy := Path(folder, "copy"))
         return filecmp.cmp(copy, path, shallow=False)

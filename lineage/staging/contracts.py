@@ -66,7 +66,7 @@ def single(url: str, expected: Expected) -> Input:
 
 
 def datasets_in(text: str, what: str, *, unpack: bool | None = None) -> list[Input]:
-    """`unpack` is the platform's word on whether they are archives. Without it, the names tell."""
+    """Returns the datasets of a JSON list. `unpack` says whether they are archives; else the names tell."""
     expected = Expected.FOLDER if unpack is None else Expected.EITHER
     return distinct(
         _make_input(url, name, what, expected, unpack)
@@ -75,6 +75,7 @@ def datasets_in(text: str, what: str, *, unpack: bool | None = None) -> list[Inp
 
 
 def models_in(text: str, what: str, *, unpack: bool = False) -> list[Input]:
+    """Returns the models of a JSON list. With `unpack`, those that are named like archives are unpacked."""
     pairs = _parse_urls_and_names(text, what, "model")
     # A checkpoint beside the archives is not one.
     return distinct(
@@ -84,6 +85,7 @@ def models_in(text: str, what: str, *, unpack: bool = False) -> list[Input]:
 
 
 def distinct(inputs: Iterable[Input]) -> list[Input]:
+    """Drops repeated inputs. Raises LineageError if two different ones would land in one place."""
     kept: list[Input] = []
     for new in inputs:
         rival = next((old for old in kept if _names_overlap(old.name, new.name)), None)
@@ -95,10 +97,12 @@ def distinct(inputs: Iterable[Input]) -> list[Input]:
 
 
 def variable(name: str) -> str | None:
+    """Returns an environment variable's value, or None if it says nothing."""
     return given(os.environ.get(name))
 
 
 def switch(name: str, choices: Mapping[str, bool]) -> bool | None:
+    """Returns the choice that an environment variable names, or None. Raises LineageError for other text."""
     text = variable(name) or ""
     spellings = {choice.lower(): value for choice, value in choices.items()}
     if text and text.lower() not in spellings:
@@ -155,6 +159,7 @@ def _safe_excerpt(text: str) -> str:
 
 
 def datasets_of(flags: Mapping[str, str], downloads: bool | None) -> list[Input]:
+    """Returns the datasets that the flags, or else the platform's variables, name."""
     listed = datasets_in(flags.get("multi_data_url", "[]"), "--multi_data_url")
     if not listed and downloads:
         unpack = switch("DATASET_NEED_UNZIP", _YES_OR_NO)
@@ -165,6 +170,7 @@ def datasets_of(flags: Mapping[str, str], downloads: bool | None) -> list[Input]
 
 
 def models_of(flags: Mapping[str, str], downloads: bool | None) -> list[Input]:
+    """Returns the pretrained models that the flags, or else the platform's variables, name."""
     unpack = downloads is not None and bool(switch("PRETRAIN_MODEL_NEED_UNZIP", _YES_OR_NO))
     listed = models_in(flags.get("pretrain_url", "[]"), "--pretrain_url", unpack=unpack)
     if not listed and downloads:

@@ -37,9 +37,10 @@ class InUseError(LineageError):
 
 
 def once_per_node(target: Path, task: str, work: Callable[[Lease], None], then: Callable[[], None]) -> None:
-    """`task` completes "began to ...". A process that comes after the work has ended does it again.
+    """Does `work` in one of the processes that ask at the same time. `task` completes "began to ...".
 
-    Each calls `then` after a success, while no other can begin.
+    One that comes after the work has ended does it again. Each calls `then` after a success, while no other
+    can begin.
     """
     path = marker_path(target, "turn")
     earlier = _read_attempt(path)

@@ -123,7 +123,7 @@ def _put_in_place(
 
 
 def _has_room_for_both(target: Path, entries: list[Entry]) -> bool:
-    """The old copy's size stands in for what an archive unpacks to."""
+    """Returns whether a new copy fits beside the old, whose size stands in for what an archive unpacks to."""
     needed = sum(each.size for each in staged_files(target)) + sum(entry.size for entry in entries)
     return shutil.disk_usage(target.parent).free >= needed
 

@@ -15,6 +15,7 @@ _found: dict[Path, dict[str, _Stamps]] = {}
 
 
 def note_leftovers(folder: Path, url: str) -> None:
+    """Notes, once for each folder, the runs that it holds before this job writes any."""
     folder = Path(os.path.realpath(folder))
     if folder not in _found:
         # Where nothing has ever uploaded, an earlier step of this job may have left its results for us.

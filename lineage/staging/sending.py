@@ -237,12 +237,12 @@ def _top_folder(name: str) -> str:
 
 
 def _has_unique_name(entry: Entry) -> bool:
-    """Whether it is a part of a run's record, whose name holds an id."""
+    """Returns whether it is a part of a run's record, whose name holds an id."""
     return is_record_name(basename(entry.name)) and not is_rank_name(basename(entry.name))
 
 
 def _was_sent_by_this_job(sent: Sent) -> bool:
-    """Whether this job sent it. Under a launcher, only the time tells successive jobs apart."""
+    """Returns whether this job sent it. Under a launcher, only the time tells successive jobs apart."""
     return sent.job == job_key() and (bool(job_id()) or not 0 < sent.sent_at < clashes.STARTED)
 
 

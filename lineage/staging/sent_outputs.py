@@ -37,7 +37,7 @@ class SentOutputs:
         self._sent: Mapping[str, Sent] = {}
 
     def write(self, sent: Mapping[str, Sent], seen: Mapping[str, float]) -> None:
-        """`seen` has the times of files that may have changed since they were sent."""
+        """Updates each run's list of uploads. `seen` has the times of files that may have changed since."""
         stamps: dict[Path, list[str]] = {}
         earlier = leftovers(self._folder)
         for entry in walk(str(self._folder), is_lineage_name):

@@ -67,7 +67,7 @@ class ResultUploader:
         self._hook = SigtermHook(self._on_sigterm, survived=self._after_surviving_sigterm, order=10)
 
     def __deepcopy__(self, memo: object) -> ResultUploader:
-        """A copy of a callback uploads through the same object."""
+        """Returns itself, so that a copy of a callback uploads through the same object."""
         return self
 
     def __reduce__(self) -> tuple[type[ResultUploader], tuple[Path, str]]:

@@ -139,6 +139,7 @@ def one_line(message: str) -> str:
 
 
 def disk_fault(error: OSError) -> StorageError:
+    """Returns the error to show for a fault of the local disk."""
     if error.errno in (errno.ENOSPC, errno.EDQUOT):
         return StorageError(f"the disk is full ({error.strerror}); free some space, or use another disk")
     cause = error.strerror or str(error)

@@ -80,13 +80,14 @@ def download(url: str, entries: list[Entry], partial: Path) -> None:
 
 
 def is_one_file(entries: list[Entry]) -> bool:
+    """Returns whether a listing is of a file, and not of a folder."""
     return len(entries) == 1 and not entries[0].name
 
 
 def upload(
     storage: Storage, path: Path, url: str, progress: Progress, *, check: Callable[[], None] = lambda: None
 ) -> None:
-    """`check` is called before each try, and may raise what the try would."""
+    """Uploads a file, with retries. `check` is called before each try, and may raise what the try would."""
 
     def one_try() -> None:
         check()

@@ -14,6 +14,7 @@ from lineage.storage.urls import confined, is_bucket_url, location
 
 
 def storage_for(url: str) -> Storage:
+    """Returns the back end for a path or URL. Raises MissingExtraError if no bucket client is installed."""
     if not is_bucket_url(url):
         return LocalStorage()
     # Inside a platform job, moxing is the only client known to have credentials.
@@ -76,6 +77,7 @@ def local_names(url: str, entries: list[Entry]) -> dict[str, Entry]:
 
 
 def empty(url: str) -> LineageError:
+    """Returns the error for a source that holds nothing."""
     return LineageError(f"{url} is empty: check the URL, and that the upload to it has finished")
 
 

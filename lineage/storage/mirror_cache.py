@@ -42,7 +42,7 @@ def home_of(url: str) -> tuple[Path, str]:
 
 
 def is_plain(name: str) -> bool:
-    """Whether a key can be a path below a folder."""
+    """Returns whether a key can be a path below a folder."""
     parts = name.replace(os.sep, "/").split("/")
     return {"", ".", ".."}.isdisjoint(parts) and not os.path.splitdrive(name)[0]
 
@@ -59,6 +59,7 @@ def size_of(home: Path) -> int:
 
 
 def note_use(home: Path, size: int) -> None:
+    """Stores a mirror's size, which also marks it as used now."""
     replace_file(home / "size", b"%d" % size)
 
 

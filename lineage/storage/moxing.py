@@ -107,7 +107,7 @@ class MoxingStorage:
         advance(size)
 
     def upload(self, path: Path, url: str, advance: Advance) -> None:
-        """moxing reads the file itself, so one that its writer may change is given to it as a copy."""
+        """Uploads a file. moxing reads it itself, so one that its writer may change goes as a copy."""
         status = path.stat()
         is_active = status.st_mode & stat.S_IWUSR and time.time() - status.st_mtime < _SETTLED_SECONDS
         if not (is_active and shutil.disk_usage(tempfile.gettempdir()).free > 2 * status.st_size):

@@ -58,6 +58,7 @@ def move_into(partial: Path, target: Path) -> None:
 
 
 def require_space(folder: Path, size: int) -> None:
+    """Raises OSError unless the folder's disk has that many bytes free."""
     usage = shutil.disk_usage(folder)
     # Some mounted file systems report no size at all.
     if usage.total and usage.free < size:
@@ -83,6 +84,7 @@ def _refuse_folder(target: Path) -> None:
 
 
 def remove(path: Path) -> None:
+    """Removes a file or folder as far as it can. Never raises."""
     shutil.rmtree(path, ignore_errors=True)
     with contextlib.suppress(OSError):
         path.unlink()

@@ -71,6 +71,7 @@ class Progress:
 
 
 def amount(size: float) -> str:
+    """Returns a number of bytes as text, such as `1.5 MB`."""
     if size < 1000:
         return f"{size:.0f} bytes"
     for unit in ("kB", "MB", "GB"):

@@ -65,7 +65,7 @@ def new_session() -> Any:
 
 
 def _expect_nothing_if_empty(request: Any, **_: object) -> None:
-    """A server may skip "100 Continue" for an empty file. Older botocore then hangs on the next request."""
+    """Drops `Expect` for an empty file: if a server skips "100 Continue", older botocore hangs."""
     if request.headers.get("Content-Length") == "0":
         request.headers.pop("Expect", None)
 

@@ -28,6 +28,7 @@ def note_answer() -> None:
 
 
 def silence(since: float) -> float:
+    """Returns the seconds since that time, or since the server's last answer if that is later."""
     return time.monotonic() - max(since, _answered)
 
 
@@ -42,7 +43,7 @@ def as_query() -> Iterator[None]:
 
 
 def has_waited_enough(first_try: float, last_try: float) -> bool:
-    """Whether to stop after a failed try, whatever the number of retries allows."""
+    """Returns whether to stop after a failed try, whatever the number of retries allows."""
     timeout = TIMEOUT.read()
     if _queries:
         return silence(first_try) >= _QUERY_PATIENCE * timeout
@@ -52,7 +53,7 @@ def has_waited_enough(first_try: float, last_try: float) -> bool:
 
 @contextlib.contextmanager
 def warning_of_silence(action: str) -> Iterator[None]:
-    """`action` completes "still trying to ..."."""
+    """Warns while the server is silent during the block. `action` completes "still trying to ..."."""
     began, timeout, done = time.monotonic(), TIMEOUT.read(), threading.Event()
 
     def watch() -> None:

@@ -26,8 +26,10 @@ options: list[tuple[Sequence[str], Any]] = []
 def add_result(
     place: Hashable, values: Any, asked_by: str | None = None, *, is_partial: bool = False
 ) -> None:
+    """Stores what a parser returned, after the earlier results of the same place."""
     results[place] = [*results.pop(place, [])[-_MAX_RESULTS:], Parsed(values, asked_by, is_partial)]
 
 
 def add_option(names: Sequence[str], value: Any) -> None:
+    """Stores an option's names and value, so that a secret can be recognised by any of the names."""
     options[:] = [*options[-_MAX_RESULTS:], (names, value)]

@@ -22,7 +22,7 @@ _current: dict[str, bytes] = {}
 
 
 def read_config_files() -> dict[str, dict[Any, Any]]:
-    """Return each file's values by its path.
+    """Returns each file's values by its path.
 
     Where the script has read further files since its last job began, the earlier ones were that job's.
     """
@@ -36,12 +36,13 @@ def read_config_files() -> dict[str, dict[Any, Any]]:
 
 
 def ignore_files_read_so_far() -> None:
+    """Leaves the files that the script has read until now out of `read_config_files`."""
     _seen.update(opened_settings())
     _current.clear()
 
 
 def _is_saved_with_model(path: str) -> bool:
-    """Tell whether a library saved the file with a model. A Trainer's integration logs the model's config."""
+    """Returns whether a library saved it with a model, whose config a Trainer's integration logs."""
     folder, name = os.path.split(path)
     if name == "config.json":
         return bool(glob.glob(f"{glob.escape(folder)}/*.safetensors"))
@@ -49,7 +50,7 @@ def _is_saved_with_model(path: str) -> bool:
 
 
 def _parse(path: str, content: bytes) -> Any:
-    """Parse a file with the library that the script has loaded. Return None if that fails."""
+    """Parses a file with the library that the script has loaded. Returns None if that fails."""
     with contextlib.suppress(Exception):
         ending, text = os.path.splitext(path)[1].lower(), content.decode("utf-8-sig")
         if ending == ".json":

@@ -40,7 +40,7 @@ class Constants:
             self.fixed -= unsure
 
     def imported(self, name: str) -> Iterator[tuple[str, str]]:
-        """Yield the modules that a name may have come from, each with its name there."""
+        """Yields the modules that a name may have come from, each with its name there."""
         for alias, module, original in self._imports:
             if alias in (name, "*") and name not in self._assigned:
                 yield module, name if alias == "*" else original
@@ -101,7 +101,7 @@ def _base_variable(node: ast.expr) -> set[str]:
 
 
 def _is_constant(node: ast.AST, used: set[str]) -> bool:
-    """Tell whether an expression is constant if its variables are. Add their names to `used`."""
+    """Returns whether an expression is constant if its variables are. Adds their names to `used`."""
     if isinstance(node, ast.Name):
         used.add(node.id)
     if isinstance(node, ast.Call):

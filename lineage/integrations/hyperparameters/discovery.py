@@ -35,7 +35,7 @@ _MAX_VALUES = 1000
 
 
 def found_values() -> dict[str, Any]:
-    """Return the hyperparameters of the job that now begins or, once the script has ended, of all of it.
+    """Returns the hyperparameters of the job that now begins or, once the script has ended, of all of it.
 
     Arguments and constants stand under their own names, and the rest under that of its object or file.
     """
@@ -69,7 +69,7 @@ def found_values() -> dict[str, Any]:
 
 
 def _parsed_arguments(*, is_running: bool) -> dict[str, Any]:
-    """Return the latest results of the script's parsers. After a sweep, only what all its jobs had."""
+    """Returns the latest results of the script's parsers. After a sweep, only what all its jobs had."""
     script, found = main_file(), {}
     for results in list(arguments.results.values()):
         path = results[-1].asked_by
@@ -84,7 +84,7 @@ def _parsed_arguments(*, is_running: bool) -> dict[str, Any]:
 def _hyperparameter_variables(
     frames: list[FrameType], files: list[dict[Any, Any]]
 ) -> dict[str, tuple[type, Any]]:
-    """Return the type and the plain value of each variable that holds hyperparameters."""
+    """Returns the type and the plain value of each variable that holds hyperparameters."""
     found = {}
     for name, value in global_values(frames, files):
         kind, read = type(value), _plain_copy(value)
@@ -107,7 +107,7 @@ def _have_same_keys(first: Any, second: Any) -> bool:
 
 
 def _is_recorded(file: Mapping[str, Any], given: Mapping[str, Any], configs: list[dict[str, Any]]) -> bool:
-    """Tell whether a file's values went into a config object, or into arguments that may override them."""
+    """Returns whether a file's values went into a config object, or into arguments that may override them."""
     if any(2 * len(file.keys() & each.keys()) > len(file) for each in configs):
         return True
     flags = {word.partition("=")[0].lstrip("-").replace("-", "_") for word in sys.argv[1:]}
@@ -115,7 +115,7 @@ def _is_recorded(file: Mapping[str, Any], given: Mapping[str, Any], configs: lis
 
 
 def _plain_copy(value: Any) -> Any:
-    """Copy a value into plain types. A config is empty if it is too large to be one."""
+    """Copies a value into plain types. A config is empty if it is too large to be one."""
     is_simple = isinstance(value, (*SCALAR, list, tuple)) and not hasattr(value, "_fields")
     members = None if is_simple else members_of(value)
     if members is None:

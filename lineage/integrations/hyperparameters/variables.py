@@ -25,7 +25,7 @@ Keys = Collection[Collection[Any]]
 
 
 def script_frames() -> Iterator[FrameType]:
-    """Yield the calls under way in the user's own code, the innermost first."""
+    """Yields the calls under way in the user's own code, the innermost first."""
     frame: FrameType | None = sys._getframe(1)
     while frame:
         if frame.f_globals.get("__name__") == "__main__" or _is_user_file(frame.f_code.co_filename):
@@ -34,13 +34,13 @@ def script_frames() -> Iterator[FrameType]:
 
 
 def main_file() -> str:
-    """Return the script's path, or ''. Python deletes its `__file__` before the exit handlers run."""
+    """Returns the script's path, or ''. Python deletes its `__file__` before the exit handlers run."""
     main = vars(sys.modules["__main__"])
     return str(main.get("__file__") or getattr(main.get("__loader__"), "path", ""))
 
 
 def global_values(frames: list[FrameType], file_keys: Keys) -> Iterator[tuple[str, Any]]:
-    """Yield the globals that are hyperparameters. `file_keys` are the keys of each config file."""
+    """Yields the globals that are hyperparameters. `file_keys` are the keys of each config file."""
     main = vars(sys.modules["__main__"])
     constants = Constants(_main_source(main))
     scopes = [frame.f_locals for frame in frames if frame.f_locals is not frame.f_globals]
@@ -56,7 +56,7 @@ def global_values(frames: list[FrameType], file_keys: Keys) -> Iterator[tuple[st
 
 
 def local_configs(frame: FrameType, file_keys: Keys) -> Iterator[tuple[str, Any]]:
-    """Yield the config objects of a running function, as in `def main(cfg)`."""
+    """Yields the config objects of a running function, as in `def main(cfg)`."""
     for name, value in list(frame.f_locals.items()) if frame.f_locals is not frame.f_globals else ():
         if name[0] != "_" and name != "self" and _is_config(name, value, file_keys):
             yield name, value
@@ -67,7 +67,7 @@ def _is_user_file(path: str) -> bool:
 
 
 def _is_config(name: str, value: Any, file_keys: Keys) -> bool:
-    """Tell a config by its type, by its name, or by its having all the keys of a file that was read."""
+    """Recognises a config by its type, by its name, or by its having all the keys of a file that was read."""
     kind = type(value)  # `isinstance` would wake a lazy proxy.
     if kind is argparse.Namespace or kind.__name__ == "DictConfig":
         return True
@@ -108,7 +108,7 @@ def _is_hyperparameter(name: str, value: Any, constants: Constants) -> bool:
 
 
 def _is_imported_constant(name: str, constants: Constants) -> bool:
-    """Tell whether a name is a constant of another module of the user's, as in `from config import LR`."""
+    """Returns whether a name is a constant of another module of the user's, as in `from config import LR`."""
     for module_name, original in constants.imported(name):
         path = getattr(sys.modules.get(module_name), "__file__", None) or "<"
         if _is_user_file(path) and original in Constants("".join(linecache.getlines(path))).fixed:

@@ -33,7 +33,7 @@ class _Lineage(Callback):  # type: ignore[misc]
         self._open: list[tuple[int, Activity]] = []
 
     def __getstate__(self) -> dict[str, Any]:
-        """A copy has the same settings, and is not in the middle of a training."""
+        """Returns the state for a copy, which has the same options and is not in the middle of a training."""
         return {**vars(self), "_depth": 0, "_open": [], "_run": None, "_steps": None, "_is_watching": False}
 
     def __enter__(self) -> _Lineage:

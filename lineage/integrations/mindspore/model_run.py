@@ -76,7 +76,7 @@ class ModelRun:
             self._savers.find_unreported()
 
     def _before_first_step(self) -> None:
-        """Only now have all callbacks had their chance to load weights."""
+        """Works out where epochs start. Only now have all callbacks had their chance to load weights."""
         args, progress = self._args, self._progress
         initial, planned = (self._first_epoch or 1) - 1, args.epoch_num
         passes = initial
@@ -137,7 +137,7 @@ class ModelRun:
         self._recording.log_epoch(is_whole=is_whole)
 
     def _count_passes(self) -> None:
-        """Where MindSpore's epochs are no passes. With `sink_size=1` this runs at every step."""
+        """Counts passes over the data where they are not MindSpore's epochs. May run at every step."""
         done, size = self._args.cur_step_num - self._first_step_number, self._pass_steps
         self._epochs_done = done // self._args.batch_num
         if done >= self._next_pass_at:
@@ -149,7 +149,7 @@ class ModelRun:
             self._note_model_epochs()
 
     def _end_pass(self) -> None:
-        """Comes when the other callbacks have heard of the pass's last step too, and have saved."""
+        """Logs the epoch, once the other callbacks have heard of its last step too, and have saved."""
         self._has_pass_ended = False
         self.collect_checkpoints()
         self._savers.find_unreported()
@@ -182,7 +182,7 @@ class ModelRun:
         self._progress.complete_epoch(self._epochs_before + self._epochs_done)
 
     def _infer_dataset_size(self) -> None:
-        """Where the pipeline does not tell its size, a whole pass does, if no row can have been missed."""
+        """Takes an unknown dataset size from a whole pass, if no row can have been missed."""
         rows, counted = self._model_info.rows, self._progress.rows_in_epoch
         is_whole = rows.shards == 1 and not (rows.is_repeated or rows.are_batches_full)
         if self._epochs_done == 1 and rows.size is None and counted and is_whole:
@@ -194,7 +194,7 @@ def _rounds_in(recording: Recording, dataset: Any) -> int:
 
 
 def _may_run_evaluation(callback: Any, train_data: Any) -> bool:
-    """A callback of the user's own that keeps a dataset or a Model is there to evaluate."""
+    """Returns whether it is a user's callback that keeps a Model or another dataset."""
     held = () if _is_builtin_callback(callback) else getattr(callback, "__dict__", {}).values()
     return any(isinstance(each, (Dataset, Model)) and each is not train_data for each in held)
 
@@ -286,7 +286,7 @@ class Steps:
         return (count - 1) * full + (full if has_next_begun else rows)
 
     def _plan(self, count: int) -> None:
-        """Where any batch may be short, every step must be looked at."""
+        """Sets how many steps may pass until the next report. Where any batch may be short, none may."""
         if self._counts_rows and not self._rows.is_only_last_short:
             return
         now = time.monotonic()

@@ -36,7 +36,7 @@ class Savers:
         return not thread.is_in_trainer
 
     def collect(self, *, thoroughly: bool = False) -> None:
-        """From callbacks that name their last file. Only `thoroughly` finds one written again."""
+        """Logs the files of callbacks that name their last one. Only `thoroughly` finds one written again."""
         for index, saver in enumerate(self.watched):
             name = saver.latest_ckpt_file_name
             if name and (thoroughly or name != self._names[index]):
@@ -65,7 +65,7 @@ class Savers:
                     self._recording.log_checkpoint(path, is_here=False)
 
     def await_crash_checkpoint(self) -> None:
-        """With `exception_save`, MindSpore writes one more after it has left its callbacks."""
+        """Expects the checkpoint that `exception_save` writes after MindSpore has left its callbacks."""
         for saver in self.watched:
             if getattr(getattr(saver, "_config", None), "exception_save", False):
                 pattern = os.path.join(glob.escape(saver._directory), "*_breakpoint.ckpt")
@@ -81,7 +81,7 @@ class Savers:
         return {path: version for path in found if (version := version_of(path))}
 
     def _new_checkpoints(self, now: dict[str, Any], before: dict[str, Any]) -> list[str]:
-        """Oldest first."""
+        """Returns the changed checkpoints that the run lacks, oldest first."""
         changed = sorted((version[2], path) for path, version in now.items() if before.get(path) != version)
         return [path for _, path in changed if not self._progress.knows_checkpoint(path)]
 
@@ -91,6 +91,6 @@ def _path_if_exists(path: str) -> str | None:
 
 
 def _new_complete_checkpoint(pattern: str, before: set[str]) -> str | None:
-    """MindSpore makes a checkpoint read-only when it is whole."""
+    """Returns a new file that is read-only, as MindSpore makes a checkpoint once it is whole."""
     new = (path for path in glob.glob(pattern) if path not in before)
     return next((os.path.abspath(path) for path in new if not os.stat(path).st_mode & stat.S_IWUSR), None)

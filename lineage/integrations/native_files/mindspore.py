@@ -43,7 +43,7 @@ def install(hook: Hook) -> None:
 
 
 def _report_pipeline_sources(node: Any, *_: Any, **__: Any) -> None:
-    """MindSpore parses each stage of a pipeline when it is about to run."""
+    """Reports a source stage's files. MindSpore parses each stage when it is about to run."""
     if node.children or hasattr(node, "source"):  # A generator opens its files in Python.
         return
     for source in sources_of(node):
@@ -76,7 +76,7 @@ def _report_mindrecord_read(reader: Any, file_name: Any = None, *_: Any, **__: A
 
 
 def _report_shards(paths: list[str], flags: int) -> None:
-    """Each has its index beside it."""
+    """Reports MindRecord files, each with the index beside it."""
     for path in paths:
         reporting.report(path, flags)
         reporting.report(f"{path}.db", flags)

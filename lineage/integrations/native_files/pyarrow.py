@@ -35,7 +35,7 @@ def in_csv(hook: Hook) -> None:
 
 
 def in_dataset(hook: Hook) -> None:
-    """The files of pyarrow's datasets, which are known only once a call has found or written them."""
+    """Reports the files of pyarrow's datasets, which are known only once a call has found or written them."""
 
     @hook.guarded
     def report_files(dataset: Any) -> None:
@@ -77,7 +77,7 @@ def in_orc(hook: Hook) -> None:
 
 
 def in_parquet(hook: Hook) -> None:
-    """Parquet files. A folder of them is read and written through `pyarrow.dataset`."""
+    """Reports Parquet files. A folder of them is read and written through `pyarrow.dataset`."""
     parquet, where = sys.modules["pyarrow.parquet"], Argument(0, "where")
     reporting.before_method(hook, parquet.ParquetFile, "__init__", Argument(1, "source"))
     reporting.before_method(hook, parquet.ParquetDataset, "__init__", Argument(1, "path_or_paths"))

@@ -62,11 +62,12 @@ def before_functions(hook: Hook, module: Any, reporters: Mapping[str, Callable[.
 
 
 def before_method(hook: Hook, kind: type, name: str, reporter: Callable[..., None]) -> None:
+    """Calls the reporter with a method's arguments, before the method."""
     hook.wrap(kind, name, _patch_calling_first(hook, reporter))
 
 
 def before_native_class(hook: Hook, module: Any, name: str, reporter: Callable[..., None]) -> None:
-    """For a class whose `__init__` cannot be replaced."""
+    """Calls the reporter before an object is made, for a class whose `__init__` cannot be replaced."""
     if hasattr(module, name):
         hook.set(module, name, _ClassProxy(getattr(module, name), hook.guarded(reporter)))
 

@@ -55,7 +55,7 @@ def describe_data(faults: Faults, data: Any) -> Dataset:
 
 
 def batching_of(faults: Faults, loader: Any, dataset: Dataset, devices: int = 1) -> Batching:
-    """`loader` is a DataLoader or a MindSpore pipeline over the dataset."""
+    """Returns how a DataLoader or a MindSpore pipeline cuts the dataset into batches."""
     if isinstance(loader, ds.Dataset):
         rows = describe_dataset(faults, loader)[1]
         # Asking a pipeline for a length that it does not know yet would run through it.

@@ -258,7 +258,7 @@ class _Loops:
         return run if run and run.recording.folder == recording.folder else None
 
     def _user_logs_step(self, recording: Recording, loss: Any, rows: int | None) -> bool:
-        """A step that we have counted only gets the user's loss."""
+        """Gives the user's loss to a step that we have counted. Returns whether the step is ours to count."""
         if (run := self._run_in(recording)) and "step" in run.unlogged:
             run.unlogged.remove("step")
             recording.log_step(loss, 0, 0)
@@ -266,7 +266,7 @@ class _Loops:
         return bool(run and self._here.gradients)  # Its update is yet to come.
 
     def _user_logs_epoch(self, recording: Recording, loss: Any) -> bool:
-        """From now on, the user says what an epoch is."""
+        """Leaves the epochs to the user from now on. Returns whether we have counted this one."""
         if not (run := self._run_in(recording)):
             return False
         run.user_counts_epochs, was_counted = True, "epoch" in run.unlogged

@@ -113,7 +113,7 @@ class LoopRun(NetworkRun):
                 self.unlogged.add("epoch")
 
     def _forget_epochs(self) -> None:
-        """Once steps lie outside the counted passes, any further count would be too low."""
+        """Makes the epochs unknown: once steps lie outside the counted passes, any count would be too low."""
         if self._follows_passes and not self.user_counts_epochs:
             self._progress.forget_epochs()
         self._follows_passes = False
@@ -130,7 +130,7 @@ class LoopRun(NetworkRun):
             self.recording.log_step(loss, 0, 0)
 
     def _loss_of(self, gradients: list[Gradient]) -> Any:
-        """Accumulated losses may or may not have been divided, so only the model's own can tell."""
+        """Returns a step's loss. Accumulated losses may have been divided, so the model's own are used."""
         if len(gradients) == 1:
             return gradients[0].loss
         if not gradients or any(each.loss is None or each.models_loss is None for each in gradients):

@@ -151,7 +151,7 @@ class LoggedModuleInfo(ModuleInfo):
         return self._first or super().first_rates()
 
     def see_rates(self) -> None:
-        """A rate counts once a further step has followed, so that one which was never used does not."""
+        """Notes a learning rate once a further step has followed, so that an unused one does not count."""
         seen, self._seen = self._seen, self._learning_rates()
         self._note_rates(seen)
 

@@ -147,7 +147,7 @@ class TrainerCallback:
             self.run.recording.stop()
 
     def _end_unfinished(self) -> None:
-        """A Trainer has no event for an exception, so only one that ended the script or a cell is known."""
+        """Ends a training that sent no end. Only an exception that ended the script or a cell is seen."""
         error = getattr(sys, "last_value", None)
         frames = traceback.walk_tb(error.__traceback__) if error else ()
         is_ours = any(id(frame) == self._loop_id for frame, _ in frames)
@@ -222,7 +222,7 @@ def _trainer_frame() -> FrameType:
 
 
 def _resumed_from(loop: Variables) -> str | None:
-    """mindone resumes only from a file, and goes on without a word of a folder."""
+    """Returns the checkpoint that was resumed from. mindone silently ignores one that is a folder."""
     path = loop.get("resume_from_checkpoint")
     return (
         os.path.abspath(path) if path and (loop["self"].state.global_step or os.path.isfile(path)) else None

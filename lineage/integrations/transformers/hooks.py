@@ -20,12 +20,13 @@ from lineage.recording.run_context import Recording
 
 
 def in_mindnlp(hook: Hook) -> None:
-    """mindnlp 0.5 runs the Trainer of transformers itself. 0.4 has one of its own, in `mindnlp.engine`."""
+    """Patches the Trainer of transformers, which mindnlp 0.5 runs itself."""
     if module := sys.modules.get("transformers.trainer"):
         _patch_trainer(hook, module.Trainer)
 
 
 def in_mindnlp_engine(hook: Hook) -> None:
+    """Patches mindnlp 0.4's own Trainer."""
     _patch_trainer(hook, sys.modules["mindnlp.engine.trainer.base"].Trainer)
 
 

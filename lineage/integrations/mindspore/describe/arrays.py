@@ -17,12 +17,12 @@ _MAX_DEPTH = 8
 
 
 def is_in_memory(data: Any) -> bool:
-    """A subclass may load or change its items as they are asked for."""
+    """Returns whether it is a plain container or array. A subclass may load its items lazily."""
     return type(data) in (list, tuple, dict, np.ndarray) or isinstance(data, Tensor)
 
 
 def holds_arrays(data: Any) -> bool:
-    """Whether it is an array, or starts with one."""
+    """Returns whether it is an array, or starts with one."""
     for _ in range(_MAX_DEPTH):
         if isinstance(data, (np.ndarray, Tensor)) or not (is_in_memory(data) and data):
             break
@@ -31,7 +31,7 @@ def holds_arrays(data: Any) -> bool:
 
 
 def arrays_digest(data: Any) -> str | None:
-    """Of arrays, numbers and text in lists, tuples and dicts. None for other things, or past the limits."""
+    """Returns a digest of nested arrays, numbers and text. None for other things, or past the limits."""
     arrays: list[Any] = []
     size = 0
     for array in _leaf_arrays(data, 0):
@@ -47,7 +47,7 @@ def arrays_digest(data: Any) -> str | None:
 
 
 def _leaf_arrays(data: Any, depth: int) -> Iterator[Any]:
-    """None stands for what cannot be hashed."""
+    """Yields the arrays inside nested containers, and None for what cannot be hashed."""
     if isinstance(data, Tensor):
         yield None if data.has_init else data
     elif isinstance(data, (np.generic, int, float, str, bytes)) or _is_list_of_numbers(data):
@@ -63,7 +63,7 @@ def _leaf_arrays(data: Any, depth: int) -> Iterator[Any]:
 
 
 def _is_list_of_numbers(data: Any) -> bool:
-    """A list of numbers is one array, and not one for each number."""
+    """Returns whether to hash it as one array, and not as one for each number."""
     is_short = type(data) in (list, tuple) and 0 < len(data) <= MAX_HASHED_ARRAYS
     return is_short and all(type(each) in (int, float) for each in data)
 
@@ -89,7 +89,7 @@ def leading_dimension(column: Any) -> int | None:
 
 
 def column_rows(data: Any) -> int | None:
-    """The rows of columns such as `(x, y)`. None if they agree further, as stacked batches do."""
+    """Returns the rows of columns such as `(x, y)`. None if they may be stacked batches."""
     columns = data.values() if type(data) is dict else data if type(data) is tuple else ()
     if not all(isinstance(each, (np.ndarray, Tensor)) and each.shape for each in columns):
         return None
@@ -97,7 +97,7 @@ def column_rows(data: Any) -> int | None:
 
 
 def ready_batches(data: Any) -> list[int] | None:
-    """The rows of each batch in a list of batches. None where its items might as well be samples."""
+    """Returns the rows of each batch in a list of batches. None if its items may be samples."""
     if type(data) not in (list, tuple) or not 0 < len(data) <= MAX_HASHED_ARRAYS:
         return None
     sizes = []

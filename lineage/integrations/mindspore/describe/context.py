@@ -30,7 +30,10 @@ class Parallelism:
 
 
 def parallelism_of(networks: Iterable[Any]) -> Parallelism:
-    """`AutoParallel` keeps its settings to itself, and sets the context only while it compiles."""
+    """Returns how a training is spread over devices.
+
+    `AutoParallel` keeps its settings to itself, and sets the context only while it compiles.
+    """
     cells = (cell for network in networks for cell in cells_in(network))
     for cell in cells:
         if is_builtin(type(cell)) and type(cell).__name__ == "AutoParallel":
@@ -46,7 +49,7 @@ def parallelism_of(networks: Iterable[Any]) -> Parallelism:
 
 
 def current_seeds() -> dict[str, int]:
-    """`set_seed` also seeds the datasets, but not the generator behind `manual_seed`."""
+    """Returns the seeds that were set. `set_seed` also seeds datasets, but not `manual_seed`'s generator."""
     seeds = {"set_seed": ms.get_seed(), "manual_seed": _manual_seed(), "dataset": ds.config.get_seed()}
     if seeds["dataset"] == _NO_DATASET_SEED:
         del seeds["dataset"]
@@ -54,7 +57,10 @@ def current_seeds() -> dict[str, int]:
 
 
 def _manual_seed() -> int | None:
-    """The default generator, which 2.0 lacks, starts with a random seed. Its operator notes a given one."""
+    """Returns the seed that was given to `manual_seed`, if any.
+
+    The default generator, which 2.0 lacks, starts with a random seed. Its operator notes a given one.
+    """
     generator = getattr(ms, "default_generator", None)
     if generator is None or not generator._generator.attrs.get("manual_seed"):
         return None

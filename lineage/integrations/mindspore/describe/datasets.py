@@ -24,6 +24,7 @@ _sources: weakref.WeakKeyDictionary[Any, tuple[Source, ...]] = weakref.WeakKeyDi
 
 
 def describe_dataset(faults: Faults, dataset: Any) -> tuple[Dataset, Rows]:
+    """Returns the dataset as a run stores it, and what is known of its rows and batches."""
     if holds_arrays(dataset):
         return faults.attempt("the dataset", lambda: _describe_in_memory(dataset)) or (Dataset(), Rows())
     if dataset is None or not faults.attempt("the dataset", lambda: _require_dataset(dataset)):
@@ -53,7 +54,7 @@ def _require_dataset(dataset: Any) -> bool:
 
 
 def sources_of(dataset: Any) -> tuple[Source, ...]:
-    """The files and folders that it reads. Past `MAX_SOURCES` files, their folders stand for them."""
+    """Returns the files and folders that it reads. Past `MAX_SOURCES` files, returns their folders."""
     paths = list(dict.fromkeys(map(os.path.abspath, _source_paths(dataset))))
     if len(paths) > MAX_SOURCES:
         paths = list(dict.fromkeys(path if os.path.isdir(path) else os.path.dirname(path) for path in paths))
@@ -81,7 +82,7 @@ def _source_paths(node: Any) -> Iterator[str]:
 
 
 def other_shards(path: str) -> list[str]:
-    """Given one MindRecord file, MindSpore reads all that were written with it. Its header names them."""
+    """Returns the MindRecord files that this one's header names, since MindSpore reads them all."""
     with contextlib.suppress(OSError, ValueError, KeyError), open(path, "rb") as file:
         header = json.loads(file.read(min(int.from_bytes(file.read(8), "little"), _MAX_HEADER_BYTES)))
         shards = (os.path.join(os.path.dirname(path), name) for name in header["shard_addresses"])

@@ -31,6 +31,7 @@ _SETTINGS = frozenset(
 
 
 def layers_of(name: str, network: Any, is_trained: Callable[[Any], bool]) -> Layer:
+    """Returns a network's tree of layers, with repeats folded and at most `MAX_LAYERS` layers."""
     return trimmed(_layer_tree(name, network, is_trained, (network,)))
 
 
@@ -62,11 +63,12 @@ def _layer_tree(name: str, cell: Any, is_trained: Callable[[Any], bool], parents
 
 
 def _children_with_repeats(cell: Any) -> dict[str, Any]:
-    """A list may hold one cell at several places, which `name_cells` gives only once."""
+    """Returns the children, also one that a list holds twice, which `name_cells` gives once."""
     return dict(cell._cells) if isinstance(cell, (nn.SequentialCell, nn.CellList)) else children_of(cell)
 
 
 def settings_of(cell: Any) -> dict[str, Any]:
+    """Returns a layer's config, such as its kernel size or dropout."""
     held = vars(cell)
     settings = {
         name: plain(held[name]) for name in sorted(_SETTINGS & held.keys()) if _is_short_value(held[name])
@@ -83,7 +85,7 @@ def _is_short_value(value: Any) -> bool:
 
 
 def _without_name_number(layer: Layer) -> Layer:
-    """Equal for layers that differ only in the number at the end of their names."""
+    """Makes layers equal that differ only in the number at the end of their names."""
     return replace(layer, name=layer.name.rstrip("0123456789"))
 
 
@@ -93,7 +95,7 @@ def folded(children: list[Layer]) -> tuple[Layer, ...]:
 
 
 def _fold_equal(layers: list[Layer]) -> Iterator[Layer]:
-    """`fc1` and `fc2` keep their names. The items of a list, or many numbered blocks, fold."""
+    """Folds equal items of a list, or many numbered blocks. `fc1` and `fc2` keep their names."""
     for likeness, group in itertools.groupby(layers, _without_name_number):
         equal = list(group)
         if not likeness.name or len(equal) >= _MIN_NAMED_REPEATS:
@@ -103,7 +105,7 @@ def _fold_equal(layers: list[Layer]) -> Iterator[Layer]:
 
 
 def _fold_patterns(layers: list[Layer]) -> tuple[Layer, ...]:
-    """In a long list, a pattern such as Dense, ReLU, Dense, ReLU folds into one layer without a name."""
+    """Folds a pattern such as Dense, ReLU, Dense, ReLU in a long list into one unnamed layer."""
     if len(layers) <= _MAX_UNGROUPED:
         return tuple(layers)
     likenesses, grouped, start = list(map(_without_name_number, layers)), [], 0
@@ -117,7 +119,7 @@ def _fold_patterns(layers: list[Layer]) -> tuple[Layer, ...]:
 
 
 def _pattern_at(layers: list[Layer], start: int) -> tuple[int, int]:
-    """The length of the shortest pattern that repeats from here, and how often it does."""
+    """Returns the length of the shortest pattern that repeats from here, and how often it does."""
     for length in range(2, _MAX_PATTERN + 1):
         pattern, repeats = layers[start : start + length], 1
         while layers[start + repeats * length : start + (repeats + 1) * length] == pattern:

@@ -58,7 +58,7 @@ class Rate:
         return before != self._latest
 
     def extremes(self, start: int, end: int) -> tuple[float | None, ...]:
-        """The lowest and highest rate of these steps."""
+        """Returns the lowest and highest rate of these steps."""
         return self._seen
 
 
@@ -142,7 +142,7 @@ class _BuiltinSchedule(_UserSchedule):
 
 
 def _eager_copy(schedule: Any) -> Any:
-    """A copy that runs as plain Python, one operator at a time. None if no copy is safe to call.
+    """Returns a copy that runs as plain Python, or None if no copy is safe to call.
 
     Calling a cell compiles it, and with `parameter_broadcast` that is a collective which the other ranks
     never join. Calling the user's own cell would also advance any count that it keeps.
@@ -157,7 +157,7 @@ def _eager_copy(schedule: Any) -> Any:
 
 
 def _objects_in(schedule: Any) -> list[Any]:
-    """The cell and all that it holds, also in plain lists and dicts, which MindSpore does not look into."""
+    """Returns the cell and all that it holds, also in lists and dicts, which MindSpore skips."""
     waiting, found = [schedule], {}
     while waiting:
         if id(each := waiting.pop()) in found:
@@ -171,7 +171,7 @@ def _objects_in(schedule: Any) -> list[Any]:
 
 
 def _is_safe_to_call(held: Any) -> bool:
-    """Whether the copy can use it without communicating, and without running an initializer."""
+    """Returns whether the copy can use it without communicating, and without running an initializer."""
     if isinstance(held, nn.Cell):
         names = (name for each in _user_methods(type(held)).values() for name in each.__code__.co_names)
         return not any(map(_COLLECTIVE.fullmatch, names))
@@ -181,7 +181,7 @@ def _is_safe_to_call(held: Any) -> bool:
 
 
 def _user_methods(kind: type) -> dict[str, Any]:
-    """Those that the user wrote, without their `jit`."""
+    """Returns the methods that the user wrote, without their `jit`."""
     own = (base for base in reversed(kind.__mro__) if not is_builtin(base))
     members = {name: each for base in own for name, each in vars(base).items() if not name.startswith("__")}
     bare = {name: inspect.unwrap(each) for name, each in members.items() if inspect.isfunction(each)}
@@ -190,7 +190,7 @@ def _user_methods(kind: type) -> dict[str, Any]:
 
 @functools.lru_cache(maxsize=64)
 def _eager_class(kind: type) -> type:
-    """A subclass whose call is its `construct`, and whose methods are without their `jit`."""
+    """Returns a subclass whose call is its `construct`, and whose methods are without their `jit`."""
     members = _user_methods(kind)
     members["__call__"] = lambda self, *args, **kwargs: self.construct(*args, **kwargs)
     return type(kind.__name__, (kind,), members)
@@ -209,6 +209,7 @@ def _search_extreme_rate(at: Callable[[int], float], first: int, last: int, best
 
 
 def rate_of(source: Any) -> Rate:
+    """Returns the `Rate` for what an optimizer holds: a constant, a list or a schedule cell."""
     kind = type(source).__name__
     if kind == "_IteratorLearningRate":
         return _RateList(source.learning_rate)

@@ -319,7 +319,7 @@ def _as_loss_scale(function: Function, factor: ast.expr) -> Any:
 
 
 def loss_at(result: Any, place: Place) -> Any:
-    """The tensor there, or the first of several. None if the result is not as the source suggested."""
+    """Returns the tensor at a place, or the first of several. None if the result has another form."""
     for index in place:
         result = result[index] if isinstance(result, (tuple, list)) and index < len(result) else None
     while isinstance(result, (tuple, list)) and result:
@@ -328,7 +328,7 @@ def loss_at(result: Any, place: Place) -> Any:
 
 
 def loss_among(outputs: Any, *, has_aux: bool) -> Any:
-    """A differentiated function's loss. Without `has_aux` its outputs are added up, so two give none."""
+    """Returns a differentiated function's loss. Without `has_aux` outputs are summed, so two give None."""
     if has_aux or not isinstance(outputs, (tuple, list)):
         return loss_at(outputs, ())
     numbers = [each for each in outputs if isinstance(each, Tensor) and each.size == 1]

@@ -33,6 +33,7 @@ class Parts:
 
 
 def unwrap(cell: Any, optimizers: tuple[Any, ...] = (), loss: Any = None) -> Parts:
+    """Returns the user's network, optimizers and loss from inside wrappers such as `WithLossCell`."""
     if not isinstance(cell, nn.Cell):
         raise TypeError(f"the network is a {type(cell).__name__}, not a Cell")
     optimizers = optimizers or tuple(dict.fromkeys(_optimizers_in(cell)))
@@ -56,23 +57,24 @@ def unwrap(cell: Any, optimizers: tuple[Any, ...] = (), loss: Any = None) -> Par
 
 
 def amp_level_of(cell: Any) -> str | None:
-    """As `auto_mixed_precision` notes it on a cell. `Model` does not note its own O2 and O3."""
+    """Returns the level that `auto_mixed_precision` noted. `Model` does not note its own O2 and O3."""
     return next(filter(None, (vars(each).get("_amp_level") for each in cells_in(cell))), None)
 
 
 def parameters_of(cell: Any) -> list[Any]:
-    """The cell's parameters at any depth, but not the state of an optimizer inside it."""
+    """Returns the cell's parameters at any depth, but not the state of an optimizer inside it."""
     return list(
         {id(each): each for inner in cells_in(cell) for each in own_parameters(inner).values()}.values()
     )
 
 
 def own_parameters(cell: Any) -> dict[str, Any]:
+    """Returns the cell's parameters by name, without those of its children."""
     return dict(cell.parameters_and_names(expand=False))
 
 
 def cells_in(cell: Any) -> Iterator[Any]:
-    """The cell and each one below it once, parents first, without optimizers."""
+    """Yields the cell and each one below it once, parents first, without optimizers."""
     waiting, seen = [cell], set()
     while waiting:
         if id(cell := waiting.pop()) not in seen:
@@ -82,7 +84,7 @@ def cells_in(cell: Any) -> Iterator[Any]:
 
 
 def children_of(cell: Any) -> dict[str, Any]:
-    """Without optimizers."""
+    """Returns the cell's children by name, without optimizers."""
     return {name: child for name, child in _children(cell).items() if not is_optimizer(child)}
 
 
@@ -112,7 +114,7 @@ def _has_weight_copies(cell: Any, trained: set[int]) -> bool:
 
 
 def _wrapped_child(cell: Any, own_loss: Any, trained: set[int], *, is_below_loss: bool) -> Any:
-    """The child to go on with if the cell is a wrapper, or None if it is the user's network."""
+    """Returns the child to go on with if the cell is a wrapper, or None if it is the user's network."""
     weighted = {
         name: child
         for name, child in children_of(cell).items()
@@ -155,7 +157,7 @@ def _takes_labels(cell: Any) -> bool:
 
 
 def _is_any_trained(parameters: Any, trained: set[int]) -> bool:
-    """Whether an optimizer updates one of them. Where no optimizer is known, all count as trained."""
+    """Returns whether an optimizer updates one of them. Where no optimizer is known, all count as trained."""
     return any(not trained or id(each) in trained for each in parameters)
 
 
@@ -167,7 +169,7 @@ def _loss_of(cell: Any) -> Any:
 
 
 def is_loss(name: str, member: Any) -> bool:
-    """Whether a cell or function that is held under this name computes a loss."""
+    """Returns whether a cell or function that is held under this name computes a loss."""
     kind = type(member).__name__
     if isinstance(member, nn.LossBase) or (is_builtin(type(member)) and kind.endswith("Loss")):
         return True
@@ -192,6 +194,7 @@ def is_optimizer(cell: Any) -> bool:
 
 
 def is_builtin(kind: type) -> bool:
+    """Returns whether the class is MindSpore's own."""
     return kind.__module__.startswith("mindspore.")
 
 
@@ -200,7 +203,7 @@ def _is_builtin_wrapper(cell: Any) -> bool:
 
 
 def class_name(cell: Any) -> str:
-    """amp O1 writes a class `NetOpt` for `Net`, in a module `NetOpt_<number>`."""
+    """Returns the name of the cell's class as the user wrote it. amp O1 rewrites `Net` as `NetOpt`."""
     kind = type(cell)
     was_rewritten = kind.__module__.startswith(f"{kind.__name__}_")
     return kind.__name__.removesuffix("Opt") if was_rewritten else kind.__name__

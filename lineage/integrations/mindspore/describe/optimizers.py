@@ -31,7 +31,7 @@ class Group:
 
 
 def settings_of_all(optimizers: tuple[Any, ...]) -> dict[str, Any]:
-    """The second one's `beta1` is `beta1_2`."""
+    """Returns the optimizers' hyperparameters. The second one's `beta1` is `beta1_2`."""
     return {
         f"{name}_{number}" if number > 1 else name: value
         for number, optimizer in enumerate(optimizers, 1)
@@ -56,7 +56,7 @@ def _hyperparameters_of(optimizer: Any) -> dict[str, Any]:
 
 
 def _hyperparameters_in_attributes(optimizer: Any) -> dict[str, Any]:
-    """The attributes that are named like the arguments, for a class that does not keep those."""
+    """Returns the attributes that are named like the arguments, for a class that does not keep those."""
     names = [
         name for name in inspect.signature(type(optimizer).__init__).parameters if name not in _NO_SETTINGS
     ]
@@ -76,17 +76,18 @@ def _as_scalar(value: Any) -> Any:
 
 
 def _unscaled_weight_decay(optimizer: Any, held: Any) -> float | None:
-    """The weight decay as it was given. MindSpore keeps it multiplied by the loss scale."""
+    """Returns the weight decay as it was given. MindSpore keeps it multiplied by the loss scale."""
     value = _as_scalar(held)
     return None if value is None else value / optimizer.loss_scale
 
 
 def _inner_optimizer(optimizer: Any) -> Any:
-    """The optimizer that does the work inside one such as LARS."""
+    """Returns the optimizer that does the work inside one such as LARS."""
     return next(filter(is_optimizer, optimizer.cells()), None)
 
 
 def groups_of(optimizer: Any) -> list[Group]:
+    """Returns an optimizer's parameter groups, in the order in which the user gave them."""
     if (inner := _inner_optimizer(optimizer)) is not None:
         return groups_of(inner)
     if hasattr(optimizer, "param_groups"):
@@ -129,7 +130,7 @@ def _groups_by_rate_and_decay(optimizer: Any, source_of: dict[int, Any]) -> list
 
 
 def _group_order(source: Any) -> float:
-    """`order_params` hides the user's order, but a group's own rate is named after its place."""
+    """Returns a group's place from the name of its learning rate, since `order_params` hides it."""
     number = _GROUP_NUMBER.search(getattr(getattr(source, "learning_rate", source), "name", ""))
     return int(number[1]) if number else 0.5
 
@@ -166,7 +167,7 @@ class Groups:
         self._looks_left = _LOOKS_AFTER_A_CHANGE if is_followed else max(self._looks_left - 1, 0)
 
     def first(self) -> tuple[ParameterGroup, ...]:
-        """May be asked again after the first step. A scheduler has then gone on to the second's rate."""
+        """Returns the groups with their first learning rates. After a step, a scheduler's own is kept."""
         return tuple(
             known if group.rate.has_scheduler else replace(known, learning_rate=group.rate.at(step))
             for known, group, step in zip(self._first, self._groups, self._next_steps)
@@ -203,7 +204,7 @@ def _schedule_position(optimizer: Any) -> int:
 
 
 def updates_of(optimizer: Any) -> int | None:
-    """The optimizer's own count of steps, which a checkpoint restores and an overflow does not advance."""
+    """Returns the optimizer's step count, which a checkpoint restores and an overflow does not advance."""
     if (inner := _inner_optimizer(optimizer)) is not None:
         return updates_of(inner)
     counters = (getattr(optimizer, name, None) for name in ("global_step", "state_step"))

@@ -15,7 +15,7 @@ MAX_DIGESTED_BYTES = 1 << 30
 
 
 def whole_shape(parameter: Any) -> tuple[int, ...]:
-    """Its shape before MindSpore cut it into slices for several devices."""
+    """Returns its shape before MindSpore cut it into slices for several devices."""
     return tuple(parameter.param_info.parameter_shape if parameter.sliced else parameter.shape)
 
 
@@ -24,12 +24,12 @@ def count_values(parameters: Iterable[Any]) -> int:
 
 
 def all_parameters(networks: Iterable[Any]) -> list[Any]:
-    """Each once, though networks may share some."""
+    """Returns each parameter once, though networks may share some."""
     return list({id(each): each for network in networks for each in parameters_of(network)}.values())
 
 
 def sampled_parameters(networks: Iterable[Any]) -> list[Any]:
-    """A full sample of each network, so that a checkpoint of any one of them is recognised.
+    """Returns a full sample of each network, so that a checkpoint of any one is recognised.
 
     A checkpoint's tensors are picked by name, so a name that is sampled in one network is sampled in all.
     """
@@ -40,6 +40,7 @@ def sampled_parameters(networks: Iterable[Any]) -> list[Any]:
 
 
 def weights_of(networks: Iterable[Any]) -> tuple[str, ...]:
+    """Returns hashes that are comparable with `Checkpoint.weights`."""
     readable = (
         each for each in sampled_parameters(networks) if _is_whole_and_initialized(each) and each.size > 1
     )
@@ -47,7 +48,7 @@ def weights_of(networks: Iterable[Any]) -> tuple[str, ...]:
 
 
 def digest_of(networks: Iterable[Any]) -> str | None:
-    """Over the shapes, types and bytes of all parameters in order. Names change with the cells around."""
+    """Returns a digest of all shapes, types and bytes in order. Names are left out: wrappers change them."""
     parameters = all_parameters(networks)
     if not (parameters and all(map(_is_whole_and_initialized, parameters))):
         return None

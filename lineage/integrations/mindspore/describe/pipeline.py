@@ -42,6 +42,7 @@ _digests: weakref.WeakKeyDictionary[Any, str | None] = weakref.WeakKeyDictionary
 
 
 def pipeline_of(node: Any, depth: int = 1) -> Stage:
+    """Returns a dataset's tree of stages. Raises ValueError past `MAX_STAGES_DEEP` levels."""
     if depth > MAX_STAGES_DEEP:
         raise ValueError(f"the pipeline is nested past the limit of {MAX_STAGES_DEEP} stages")
     held, params = vars(node), _stage_params(node)
@@ -66,12 +67,12 @@ def pipeline_of(node: Any, depth: int = 1) -> Stage:
 
 
 def kind_of(thing: Any) -> str:
-    """The name of its class, or for a user's subclass, of MindSpore's class behind it."""
+    """Returns the name of its class, or for a user's subclass, of MindSpore's class behind it."""
     return next(kind.__name__ for kind in type(thing).__mro__ if is_builtin(kind) or kind is object)
 
 
 def sampler_of(node: Any) -> Any:
-    """The stage's sampler, if any. A concatenation's default sampler does not count."""
+    """Returns the stage's sampler, if any. A concatenation's default sampler does not count."""
     concatenation = vars(node).get("_sampler")
     if concatenation is not None and type(concatenation).__name__ != "SequentialSampler":
         return concatenation
@@ -79,7 +80,7 @@ def sampler_of(node: Any) -> Any:
 
 
 def source_of(generator: Any) -> Any:
-    """The user's object behind a GeneratorDataset."""
+    """Returns the user's object behind a GeneratorDataset."""
     source = generator.source
     return source.generator if type(source).__name__ == "_GeneratorWrapper" else source
 
@@ -95,7 +96,7 @@ def source_identity(node: Any) -> tuple[Any, ...]:
 
 
 def _data_digest(node: Any) -> str | None:
-    """Of a source that holds its data in memory."""
+    """Returns a digest of a source's data, if it holds that in memory."""
     if kind_of(node) == "NumpySlicesDataset":
         if node not in _digests:  # It has its own copy of the arrays, which each evaluation would hash again.
             _digests[node] = arrays_digest(node.source.data)
@@ -150,7 +151,7 @@ def _operation_as_dict(operation: Operation) -> dict[str, Any]:
 
 
 def describe_code(thing: Any) -> Operation:
-    """A user's function or object: its name, a digest of its source, and the values it is bound to."""
+    """Describes a user's function or object by its name, its source's digest and its bound values."""
     if isinstance(thing, functools.partial):
         inner = describe_code(thing.func)
         bound = {**{f"argument_{index}": each for index, each in enumerate(thing.args)}, **thing.keywords}
@@ -184,6 +185,7 @@ def _closure_and_defaults(function: types.FunctionType) -> dict[str, Any]:
 
 
 def closure_of(function: types.FunctionType) -> dict[str, Any]:
+    """Returns the variables that a function has captured, by name."""
     values = {}
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or ()):
         with contextlib.suppress(ValueError):  # Not assigned yet.
@@ -214,7 +216,7 @@ def _code_digest(codes: tuple[types.CodeType, ...]) -> str:
 
 @functools.lru_cache(maxsize=1024)
 def _source_text(code: types.CodeType, file_name: str) -> str:
-    """Equal code in two files may have different text, so the cache goes by the file's name too."""
+    """Returns the code's text. `file_name` is for the cache: equal code in two files may differ in text."""
     # What `inspect` gives for a lambda is the whole line around it.
     if code.co_name != "<lambda>":
         with contextlib.suppress(OSError, SyntaxError):

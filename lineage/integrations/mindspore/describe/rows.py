@@ -46,7 +46,7 @@ class Rows:
         return math.ceil(self.size / self.shards) if self.are_shards_even else None
 
     def in_batch(self, columns: Any) -> int | None:
-        """The rows in the columns of one step, or None if their first dimension may be something else."""
+        """Returns the rows in one step's columns, or None if their first dimension may be something else."""
         if not self.is_batched:
             return None if self.may_be_reshaped else batch_rows(columns)
         leading = set(map(leading_dimension, columns))
@@ -54,7 +54,7 @@ class Rows:
         return leading.pop() if is_plain and len(leading) == 1 else None
 
     def in_first(self, steps: int) -> int | None:
-        """The rows that one device gets in the first steps of a pass."""
+        """Returns the rows that one device gets in the first steps of a pass."""
         if self.batch_size and self.are_batches_full:
             return steps * self.batch_size
         if (
@@ -67,7 +67,7 @@ class Rows:
 
 
 def listed_batches(data: Any) -> Rows:
-    """Of a list that holds ready batches."""
+    """Returns the `Rows` of a list that holds ready batches."""
     sizes = ready_batches(data)
     if not sizes:
         return Rows()
@@ -81,6 +81,7 @@ def listed_batches(data: Any) -> Rows:
 
 
 def rows_of(node: Any) -> Rows:
+    """Returns what is known of the rows and batches that leave a pipeline."""
     rows = _rows_after_stage(node)
     if rows.is_batched or rows.may_be_reshaped:
         return rows

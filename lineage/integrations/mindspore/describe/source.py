@@ -41,7 +41,7 @@ class Function:
 
     @classmethod
     def of(cls, called: Any, arguments: Sequence[Any] = ()) -> Function | None:
-        """None for MindSpore's own code, and where there is no source."""
+        """Returns None for MindSpore's own code, and where there is no source."""
         if is_cell(called):
             called, arguments = _static_attribute(called, "construct"), arguments
         elif type(called) is functools.partial:
@@ -105,7 +105,7 @@ def is_cell(value: Any) -> bool:
 
 
 def inside_gradient(function: Any) -> dict[str, Any]:
-    """The variables of a function that `grad` or `value_and_grad` made. Empty for any other object."""
+    """Returns the variables of a function that `grad` or `value_and_grad` made. Empty for anything else."""
     function = inspect.unwrap(function) if type(function) is types.FunctionType else None
     if getattr(function, "__name__", "") not in ("after_grad", "aux_fn"):
         return {}
@@ -225,7 +225,7 @@ def _variable_name(node: ast.AST) -> str:
 
 
 def _calls_and_names(function: Function, node: ast.AST, *, is_sure: bool) -> Iterator[tuple[ast.AST, bool]]:
-    """The calls and names below a node, each with whether it runs exactly once."""
+    """Yields the calls and names below a node, each with whether it runs exactly once."""
     children = list(ast.iter_child_nodes(node))
     if isinstance(node, (ast.Name, ast.Attribute, ast.Subscript)) and is_reference(node):
         yield node, is_sure
@@ -246,7 +246,7 @@ def _calls_and_names(function: Function, node: ast.AST, *, is_sure: bool) -> Ite
 
 
 def is_reference(node: ast.AST) -> bool:
-    """Whether it is a name with only attributes and indexes after it."""
+    """Returns whether it is a name with only attributes and indexes after it."""
     while isinstance(node, (ast.Attribute, ast.Subscript)):
         node = node.value
     return isinstance(node, ast.Name)

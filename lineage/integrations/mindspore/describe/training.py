@@ -113,7 +113,7 @@ class CellInfo(ModelInfo):
             self._faults.warn_once("slices", _SLICES)
 
     def _networks(self) -> dict[str, Any]:
-        """Empty once the user has let go of one of them."""
+        """Returns the networks by name, or none once one of them has been freed."""
         networks = {key: each() for key, each in self._network_refs.items()}
         return {} if any(each is None for each in networks.values()) else networks
 
@@ -202,7 +202,7 @@ class CellInfo(ModelInfo):
 
 
 def evaluated(faults: Faults, network: Any, dataset: Any) -> tuple[Dataset, tuple[str, ...]]:
-    """The data that this process evaluated, and a sample of the weights."""
+    """Returns the data that this process evaluated, and a sample of the weights."""
     weights: tuple[str, ...] = ()
     if network is not None:
         with faults.guard("the weights"):
@@ -240,7 +240,7 @@ def _distinct(objects: list[Any]) -> tuple[Any, ...]:
 
 
 def _join_names(names: Iterable[str | None]) -> str | None:
-    """None if any of them is not known."""
+    """Joins the distinct names with commas. Returns None if any of them is not known."""
     distinct = dict.fromkeys(names)
     return None if None in distinct else ", ".join(map(str, distinct)) or None
 

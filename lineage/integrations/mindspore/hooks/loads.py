@@ -71,7 +71,7 @@ class Loads:
             self.went_into(network, [self.add(path, {})] if path else loads)
 
     def went_into(self, network: Any, loads: list[Load]) -> None:
-        """Several files that are all the weights in a folder are one checkpoint."""
+        """Notes that files were loaded into a network. All weight files of a folder are one checkpoint."""
         paths = {each.path for each in loads}
         for each in self.all if loads else ():
             each.into.discard(network)

@@ -61,7 +61,7 @@ class Loop:
         self._is_cycled = False
 
     def expect_skips(self) -> None:
-        """From now on the optimizers' own count gives the steps."""
+        """Takes the steps from the optimizers' own count from now on."""
         if not self._may_skip:
             self.count()
             self._may_skip = True
@@ -138,7 +138,7 @@ class Loop:
     def updated(
         self, optimizers: Sequence[Any], losses: Mapping[str, Any], passes: Passes, calls: int
     ) -> bool:
-        """`losses` are by their names in a compiled step, or one under ''. Returns whether a step began."""
+        """Notes an update, and returns whether it began a step. `losses` are by name, or one under ''."""
         ids = list(map(id, optimizers))
         is_new = self._begins_step(ids, passes.fetched)
         if is_new:
@@ -170,7 +170,7 @@ class Loop:
         return is_new
 
     def _count_cycled_epochs(self, *, has_fetched: bool) -> None:
-        """Batches that come again from memory make epochs under `itertools.cycle`. Else those are lost."""
+        """Counts epochs of batches that `itertools.cycle` repeats. Any other replay makes epochs unknown."""
         lead = self.feeding.lead
         is_replay = not (has_fetched or self._user_counts_epochs) and lead and lead.has_ended and lead.epochs
         self._replayed = self._replayed + 1 if is_replay else 0
@@ -257,7 +257,7 @@ class Loop:
             self._log_due_epochs()
 
     def _infer_dataset_size(self) -> None:
-        """Where the pipeline does not tell its size, a whole pass does, if no row can have been missed."""
+        """Takes an unknown dataset size from a whole pass, if no row can have been missed."""
         rows, lead = self._model_info and self._model_info.rows, self.feeding.lead
         if not (rows and lead and lead.has_ended and rows.size is None and len(self.feeding.datasets) == 1):
             return

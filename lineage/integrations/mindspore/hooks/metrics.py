@@ -108,7 +108,7 @@ class Metrics:
             span.batches, span.last_batch = span.batches + 1, over.batches
 
     def _cells_for_update(self, step: float) -> list[weakref.ref[Any]]:
-        """Several metrics may share one forward run."""
+        """Returns the cells that ran for a metric's update. Several metrics may share one forward run."""
         calls, earlier_step = self._ran_at
         cells = _cells_with_weights(self._trainings.recent_cells(since=calls))
         if cells or step != earlier_step:
@@ -149,7 +149,7 @@ class Metrics:
         self._trainings.has_pending_metrics = True
 
     def _log_pending(self, *, forget: bool = True) -> None:
-        """The results of one pass are one evaluation. Only now is it known whether they covered it."""
+        """Logs the results of one pass as one evaluation. Only now is it known whether they covered it."""
 
         pending, self._pending = self._pending, {}
         self._last_evaluated = None if forget else self._last_evaluated
@@ -188,7 +188,7 @@ class Metrics:
     def _evaluated_weights(
         self, given: Sequence[Any] = ()
     ) -> tuple[tuple[str, ...] | None, DetectedRun] | None:
-        """The weights behind a metric that comes now, and their run. None stands for the run's own weights.
+        """Returns the weights behind a metric that comes now, and their run. None is the run's own.
 
         `given` are the cells that made the metric, where those are known.
         """
@@ -227,7 +227,7 @@ class Metrics:
         return self._trainings.current.stepped_at if self._trainings.current else 0
 
     def run_for(self, network: Any) -> DetectedRun | None:
-        """Where a metric of this network goes. A network of no known run gets one without a training."""
+        """Returns the run for a network's metrics. A network of no run gets one without a training."""
         trainings = self._trainings
         training = trainings.run_of_block(is_new=False) or self._files.training_behind(network)
         if training is None and (network is not None or self._files.last_loaded) and active.may_write():
@@ -249,7 +249,7 @@ def _has_two_of_one_class(cells: Sequence[Any]) -> bool:
 
 
 def _trained_among(cells: Sequence[Any], trainings: Trainings) -> list[Any]:
-    """Without those that one of the others was trained with, such as a backbone from an earlier run."""
+    """Returns the trained cells, but not one that helped to train another, such as an older backbone."""
 
     holders = [(cell, run) for cell in cells if (run := trainings.holder_of(cell))]
     last = max((run for _, run in holders), key=trainings.all.index, default=None)
@@ -278,7 +278,7 @@ def _subclasses(kind: type) -> set[type]:
 
 
 def _metric_name(metric: Any, frames: list[FrameType]) -> str:
-    """Its key in a dict of the script's, as `Model` would have it, or else its class's name."""
+    """Returns its key in a dict of the script's, as `Model` would have it, or else its class's name."""
     for held in _script_dicts(frames):
         for key, each in held.items():
             if each is metric and isinstance(key, str):

@@ -37,7 +37,7 @@ class Models:
     def _patch_adding_callbacks(
         self, ours: Callable[[Any, list[Any]], list[Any] | None]
     ) -> Callable[..., Any]:
-        """Ours go first, so that the run exists when another callback saves or evaluates."""
+        """Returns a patch that puts our callbacks first, so the run exists when others save or evaluate."""
 
         def around(original: Any, /, *args: Any, **kwargs: Any) -> Any:
             with contextlib.suppress(TypeError):  # MindSpore says what is wrong with the call.
@@ -95,7 +95,7 @@ class Models:
         ]
 
     def _before_step(self) -> None:
-        """A metric that the user's callback worked out belongs to the step before this one."""
+        """Logs pending metrics: one that the user's callback worked out belongs to the step before."""
         if self._trainings.has_pending_metrics:
             self._trainings.flush()
 

@@ -21,7 +21,7 @@ Named = Sequence[tuple[str, Any]]
 
 
 def parameter_ids(cells: Iterable[Any]) -> set[int]:
-    """The ids of the parameters that networks hold, or that optimizers update."""
+    """Returns the ids of the parameters that networks hold, or that optimizers update."""
     return {
         id(each)
         for cell in cells
@@ -30,7 +30,7 @@ def parameter_ids(cells: Iterable[Any]) -> set[int]:
 
 
 def networks_of(optimizer: Any, cells: Named) -> dict[str, Any]:
-    """The largest cells that hold what it updates, without their wrappers, by the script's names."""
+    """Returns the largest cells that hold what it updates, unwrapped, by the script's names."""
     updated, waiting, found = parameter_ids([optimizer]), list(cells), {}
     for _, cell in waiting:
         if not is_optimizer(cell) and not updated.isdisjoint(parameter_ids([cell])):
@@ -47,7 +47,7 @@ def networks_of(optimizer: Any, cells: Named) -> dict[str, Any]:
 
 
 def _drop_weight_sharing_cells(cells: list[Any]) -> list[Any]:
-    """A loss with a penalty, or a second way through a model, holds only weights that are another cell's."""
+    """Drops cells that hold only another's weights, such as a loss with a weight penalty."""
     kept: list[Any] = []
     for cell in sorted(cells, key=lambda each: (-len(parameter_ids([each])), "Loss" in class_name(each))):
         if not parameter_ids([cell]) <= parameter_ids(kept):
@@ -64,7 +64,7 @@ def add_named(networks: dict[str, Any], name: str, network: Any) -> str:
 
 
 def loss_cells(optimizer: Any, cells: Named) -> list[Any]:
-    """The losses among the cells and inside their wrappers, one of each class."""
+    """Returns the losses among the cells and inside their wrappers, one of each class."""
     found = [cell for name, cell in cells if not is_optimizer(cell) and is_loss(name, cell)]
     wrappers = [
         cell for _, cell in cells if not is_optimizer(cell) and not any(cell is each for each in found)
@@ -103,11 +103,11 @@ class DetectedModelInfo(CellInfo):
         return self.first_groups
 
     def rows_in(self, steps: int) -> int | None:
-        """A step of a hand-written loop may take any number of batches."""
+        """Returns None, since a step of a hand-written loop may take any number of batches."""
         return None
 
     def weaken_refs(self) -> None:
-        """The script may free its network after this, so we keep what the end of the run needs."""
+        """Keeps only what the end of the run needs, so that the script can free its network."""
         self._last = self.weights(), self.digest()
         self._updates = self.new_updates()
         self.release()

@@ -173,7 +173,7 @@ class Feeding:
         return len(self.datasets or self._weak_refs) > 1
 
     def weaken_refs(self) -> None:
-        """A sweep may make data for each trial, and counts on the last one's memory being freed."""
+        """Lets the datasets be freed, since a sweep may make new data for each trial."""
         self._weak_refs += map(weakref.ref, self.datasets)
         self.datasets, self.lead, self.last, self._first = [], None, [], None
 
@@ -225,7 +225,7 @@ class Feeding:
         return feed.unused_rows or None if is_plain and feed.unused_batches <= max(calls, 1) else None
 
     def finished_epochs(self, ended: Pass | None = None) -> int:
-        """How many have been completed since the last call. `ended` is a pass that has just run out."""
+        """Returns the epochs completed since the last call. `ended` is a pass that has just run out."""
         if ended and not self.datasets and ended in self.last and ended.stepped_at >= min(2, ended.batches):
             self._choose_lead_pass([ended])
         self._has_leftovers |= bool(ended and ended.steps and ended.unused_batches)

@@ -302,7 +302,7 @@ class Trainings:
             loop.settle(ended)
 
     def _loop_of_this_thread(self) -> Loop | None:
-        """A pipeline's own threads iterate datasets too, while a step is under way."""
+        """Returns no other thread's loop, since a pipeline's own threads iterate datasets during a step."""
         return self.here.current.loop if self.here.current else None
 
     def settle(self) -> None:
@@ -319,7 +319,7 @@ class Trainings:
         emit(Event.FLUSH)
 
     def give_up(self) -> None:
-        """We can no longer follow the steps, so the record must not say that it is complete."""
+        """Ends the runs of hand-written loops with an unknown status, once steps cannot be followed."""
         for each in self.all:
             if each.loop:
                 each.close(outcome=Status.UNKNOWN)

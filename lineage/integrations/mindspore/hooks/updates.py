@@ -141,7 +141,7 @@ class Updates:
         return result
 
     def _around_capture_enter(self, original: Any, capture: Any) -> Any:
-        """Bytecode capture reads the code of all that it calls, so our patches are lifted while it runs."""
+        """Lifts our patches during bytecode capture, which reads the code of all that it calls."""
         plan = None
         if not (self._captures or thread.is_muted or thread.is_in_trainer or self._here.gradient):
             args = sys._getframe(2).f_locals.get("args", ())
@@ -193,7 +193,7 @@ class Updates:
         return original(executor, called, output, *args, **kwargs)
 
     def _around_grad_operation(self, original: Any, operation: Any, /, *args: Any, **kwargs: Any) -> Any:
-        """The function that a script keeps must stay as it is, since the compiler may parse it.
+        """Wraps only the inner gradient function: the compiler may parse the one that a script keeps.
 
         In PyNative mode that function asks a second operation, at each call, for one that it calls at once.
         """
@@ -306,7 +306,7 @@ class Updates:
     def _cells_and_loss_function(
         self, plan: _CompiledCall | None, gradients: list[_Gradient]
     ) -> tuple[list[tuple[str, Any]], Any]:
-        """The cells that the step uses, and the function that made its loss."""
+        """Returns the cells that the step uses, and the function that made its loss."""
         cells: Cells = list(plan.reach.cells) if plan else []
         functions: list[tuple[Any, Sequence[Any]]]
         functions = [(inside_gradient(each())["fn"], ()) for each in plan.reach.gradients] if plan else []
@@ -359,7 +359,7 @@ def _live_cells(cells: Cells) -> list[tuple[str, Any]]:
 
 
 def _function_key(function: Any) -> Any:
-    """A key for a function, which stays the same if the function is made anew at each step."""
+    """Returns a key for a function, which stays the same if the function is made anew at each step."""
     return getattr(function, "__code__", None) or id(function)
 
 

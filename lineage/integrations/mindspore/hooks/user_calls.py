@@ -26,7 +26,7 @@ class UserCalls:
         hook.on(Event.LOG_METRICS, self._log_metrics)
 
     def evaluating_in(self, recording: Recording, network: Any = None) -> None:
-        """A training that began in our folder, and is evaluated in the user's, moves there at the end."""
+        """Has a run that began in our folder, and is evaluated in the user's, move there at its end."""
         current = self._trainings.current
         is_ours = current and current.has_trained and not current.is_users
         if current and is_ours and (network is None or current.holds(network)):
@@ -45,7 +45,7 @@ class UserCalls:
             training.given = given
 
     def _log_step(self, recording: Recording, loss: Any, rows: int | None) -> bool:
-        """A step that we have counted only gets the user's loss."""
+        """Gives the user's loss to a step that we have counted. Returns whether there was one."""
         loop = self._loop_in(recording)
         return bool(loop and loop.take_logged_step(loss, rows))
 

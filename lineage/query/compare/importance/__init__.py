@@ -1,1 +1,1 @@
-"""Which settings matter for a metric. Only `effects`, `shapes` and `judging` import numpy."""
+"""Which hyperparameters matter for a metric. Only `effects` and `shapes` import numpy."""

@@ -90,7 +90,7 @@ def _evidence_strength(explained: Floats, freedom: int, ordered: bool) -> Floats
 
 
 def _orthonormal(rows: Floats) -> Floats:
-    """Gram-Schmidt. Unlike QR, it both keeps the order and drops the rows that add nothing."""
+    """Applies Gram-Schmidt. Unlike QR, it both keeps the order and drops the rows that add nothing."""
     basis, count = np.empty_like(rows), 0
     for row in rows:
         new = row - (basis[:count] @ row) @ basis[:count]

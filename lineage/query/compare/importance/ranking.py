@@ -1,4 +1,4 @@
-"""Ranking the settings of the runs in a folder."""
+"""Ranking the hyperparameters of the runs in a folder."""
 
 from __future__ import annotations
 
@@ -52,6 +52,7 @@ def rank_settings(
 
 
 def importance_in(columns: Columns, metric: str, lower_is_better: bool | None = None) -> Importance:
+    """Ranks the hyperparameters among the columns by their effect on the metric's column."""
     from lineage.query.compare.importance.effects import rank_effects
 
     require_numbers(metric, columns.get(metric, ()))
@@ -60,6 +61,7 @@ def importance_in(columns: Columns, metric: str, lower_is_better: bool | None = 
 
 
 def some_runs(directory: StrPath, where: str | None) -> Selection:
+    """Returns the runs that meet `where`. Raises LineageError if there are none."""
     selection = select_runs(directory, where)
     if not selection.total:
         raise LineageError(f"{directory} holds no runs; give a folder that has run folders below it")

@@ -1,4 +1,4 @@
-"""What is known of the settings' effects on a metric. The field names are the keys of the JSON."""
+"""What is known of the hyperparameters' effects on a metric. The field names are the keys of the JSON."""
 
 from __future__ import annotations
 
@@ -38,6 +38,7 @@ class Importance:
 
 
 def verdict_text(importance: Importance) -> str:
+    """Returns one sentence on how many hyperparameters matter."""
     metric = importance.metric.removeprefix("metrics.")
     runs = f"{importance.runs:,} run{'' if importance.runs == 1 else 's'}"
     if importance.verdict == "too_few_runs":
@@ -54,6 +55,8 @@ def share_text(effect: Effect) -> str | None:
 
 
 def best_text(effect: Effect) -> str:
+    """Returns the best value, or the best range as `low to high`."""
+
     def brief(value: Any) -> str:
         if value is None:
             return "not set"

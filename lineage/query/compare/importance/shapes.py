@@ -1,4 +1,4 @@
-"""The shapes that a setting's effect may take, as vectors with one entry for each run."""
+"""The shapes that a hyperparameter's effect may take, as vectors with one entry for each run."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ class Setting:
     ordered: bool
 
     def shapes(self) -> Floats:
-        """For categories, one step each. For numbers, ever finer waves: a slope, a peak, and so on."""
+        """Returns one step for each category, or for numbers ever finer waves: a slope, a peak, and so on."""
         known = self.codes >= 0
         codes = self.codes[known]
         orders = np.arange(1, self._shape_count() + 1)[:, None]
@@ -41,7 +41,7 @@ class Setting:
         return shapes
 
     def pattern(self) -> bytes:
-        """Equal for settings that these runs cannot tell apart."""
+        """Returns a key that is equal for hyperparameters that these runs cannot tell apart."""
         if self._shape_count() < len(self.levels) - 1:
             mirrored = np.where(self.codes < 0, -1, len(self.levels) - 1 - self.codes)
             return b"order" + min(self.codes.tobytes(), mirrored.tobytes())
@@ -49,7 +49,7 @@ class Setting:
         return np.array([seen.setdefault(code, len(seen)) for code in self.codes.tolist()]).tobytes()
 
     def best(self, scores: Floats) -> tuple[Any, ...]:
-        """The value with the highest mean score. For a number with many values, the ends of a range."""
+        """Returns the value with the best mean rank. For a number with many values, the ends of a range."""
         codes, scores = self.codes[self.codes >= 0], scores[self.codes >= 0]
         if self._shape_count() == len(self.levels) - 1:
             return (self.levels[int(np.argmax(np.bincount(codes, scores) / np.bincount(codes)))],)
@@ -67,7 +67,7 @@ class Setting:
 
 
 def setting_of(values: Sequence[Any], *, optional: bool) -> Setting | None:
-    """None if there is nothing to compare: one value throughout, or a different text in every run.
+    """Encodes a hyperparameter's values. Returns None for one value throughout, or a new text in every run.
 
     Where a setting is `optional`, leaving it out is a choice like its other categories.
     """
@@ -97,7 +97,7 @@ def quantiles(values: NDArray[Any]) -> Floats:
 
 
 def _in_best_range(slices: NDArray[np.intp], scores: Floats) -> NDArray[np.bool_]:
-    """The best slice, and its neighbours as far as they are not clearly worse."""
+    """Returns which runs are in the best slice, or in its neighbours that are not clearly worse."""
     _, slices, counts = np.unique(slices, return_inverse=True, return_counts=True)
     means = np.bincount(slices, scores) / counts
     first = last = top = int(means.argmax())
