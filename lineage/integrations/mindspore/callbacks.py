@@ -10,7 +10,8 @@ from mindspore.train import Callback
 
 from lineage.disk import StrPath
 from lineage.integrations.mindspore.describe.training import evaluated
-from lineage.integrations.mindspore.model_run import ModelRun, Steps
+from lineage.integrations.mindspore.model_run import ModelRun
+from lineage.integrations.mindspore.steps import Steps
 from lineage.recorder import callbacks_recorder, recording_of
 from lineage.recording.run_context import Activity, Kind, checked_name
 from lineage.run import Status
