@@ -67,7 +67,7 @@ def stored_names(network: Any) -> list[str]:
 def weights_of(network: Any) -> tuple[str, ...]:
     """Returns hashes that are comparable with `Checkpoint.weights`."""
     sample = _sampled_parameters(saved_parameters(network)).values()
-    return tensor_hashes((shape_of(each), bytes(_tensor_bytes(each)[:HASHED_BYTES])) for each in sample)
+    return tensor_hashes((shape_of(each), bytes(tensor_bytes(each)[:HASHED_BYTES])) for each in sample)
 
 
 def digest_of(parameters: list[Any]) -> str | None:
@@ -78,7 +78,7 @@ def digest_of(parameters: list[Any]) -> str | None:
     digest = hashlib.sha256()
     for each in parameters:
         digest.update(f"{each.dtype}{shape_of(each)}".encode())
-        digest.update(_tensor_bytes(each))
+        digest.update(tensor_bytes(each))
     return f"sha256:{digest.hexdigest()}"
 
 
@@ -154,7 +154,7 @@ def _is_readable(parameter: Any) -> bool:
     return has_values and not _QUANTIZED.search(str(parameter.dtype))
 
 
-def _tensor_bytes(parameter: Any) -> memoryview:
+def tensor_bytes(parameter: Any) -> memoryview:
     if "bfloat" in str(parameter.dtype).lower():  # numpy has no such type.
         return memoryview(parameter.get_bytes())
     content: memoryview = host_array(parameter).ravel().view("uint8").data

@@ -16,7 +16,7 @@ from lineage.integrations.mindspore.describe.networks import amp_level_of
 from lineage.integrations.mindspore.describe.rows import rounds_in
 from lineage.integrations.mindspore.describe.source import Reach
 from lineage.integrations.mindspore.describe.training import CellInfo
-from lineage.integrations.mindspore.savers import Savers
+from lineage.integrations.mindspore.savers import Savers, is_builtin_callback
 from lineage.integrations.mindspore.steps import Steps
 from lineage.recording.run_context import Recording
 
@@ -49,7 +49,7 @@ class ModelRun:
         self._may_evaluate = any(_may_run_evaluation(each, args.train_dataset) for each in callbacks)
         self.steps = Steps(args, model_info.rows, recording)
         self.steps.is_preceded = any(
-            isinstance(it, LambdaCallback) or not _is_builtin_callback(it) for it in earlier
+            isinstance(it, LambdaCallback) or not is_builtin_callback(it) for it in earlier
         )
         model_info.has_epochs = self._pass_steps < sys.maxsize or not self._is_split
         if self._is_split:
@@ -194,12 +194,8 @@ def _rounds_in(recording: Recording, dataset: Any) -> int:
 
 def _may_run_evaluation(callback: Any, train_data: Any) -> bool:
     """Returns whether it is a user's callback that keeps a Model or another dataset."""
-    held = () if _is_builtin_callback(callback) else getattr(callback, "__dict__", {}).values()
+    held = () if is_builtin_callback(callback) else getattr(callback, "__dict__", {}).values()
     return any(isinstance(each, (Dataset, Model)) and each is not train_data for each in held)
-
-
-def _is_builtin_callback(callback: Any) -> bool:
-    return bool(type(callback).__module__.startswith(("mindspore.", "lineage.")))
 
 
 def _model_info(recording: Recording, args: Any) -> CellInfo:
@@ -217,6 +213,6 @@ def _model_info(recording: Recording, args: Any) -> CellInfo:
 def _has_user_step_begin(callback: Any) -> bool:
     kind = type(callback)
     hooks = ("step_begin", "on_train_step_begin")
-    return not _is_builtin_callback(callback) and any(
+    return not is_builtin_callback(callback) and any(
         getattr(kind, hook) is not getattr(Callback, hook) for hook in hooks
     )

@@ -25,8 +25,7 @@ class Savers:
         self.watched = [each for each in callbacks if hasattr(each, "latest_ckpt_file_name")]
         self._names = [each.latest_ckpt_file_name for each in self.watched]
         self._from_before = {(os.path.abspath(name), version_of(name)) for name in self._names if name}
-        known = ("mindspore.", "lineage.")
-        has_own = any(not type(each).__module__.startswith(known) for each in callbacks)
+        has_own = not all(map(is_builtin_callback, callbacks))
         self._seen = self._written_checkpoints() if has_own and self.should_scan else None
         self._looks, self._looked_at = 0, 0.0
 
@@ -84,6 +83,11 @@ class Savers:
         """Returns the changed checkpoints that the run lacks, oldest first."""
         changed = sorted((version[2], path) for path, version in now.items() if before.get(path) != version)
         return [path for _, path in changed if not self._progress.knows_checkpoint(path)]
+
+
+def is_builtin_callback(callback: Any) -> bool:
+    """Returns whether it is MindSpore's or ours, and so not the user's own."""
+    return bool(type(callback).__module__.startswith(("mindspore.", "lineage.")))
 
 
 def _path_if_exists(path: str) -> str | None:

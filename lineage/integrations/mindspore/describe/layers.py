@@ -19,7 +19,7 @@ _MAX_DEPTH = 16
 _MIN_NAMED_REPEATS = 4
 _MAX_UNGROUPED = 64
 _MAX_PATTERN = 16
-_STATISTICS = ("moving_", "running_", "num_batches_tracked")
+RUNNING_STATISTICS = ("moving_", "running_", "num_batches_tracked")
 # A fixed list, since other attributes hold a block's own number, or not what was given: BatchNorm keeps
 # `1 - momentum` as its `momentum`.
 _SETTINGS = frozenset(
@@ -55,7 +55,9 @@ def _layer_tree(name: str, cell: Any, is_trained: Callable[[Any], bool], parents
         class_name(cell),
         shapes={key: whole_shape(each) for key, each in parameters.items()},
         frozen=tuple(
-            key for key, each in parameters.items() if not (is_trained(each) or key.startswith(_STATISTICS))
+            key
+            for key, each in parameters.items()
+            if not (is_trained(each) or key.startswith(RUNNING_STATISTICS))
         ),
         settings=settings_of(cell),
         children=folded(children),

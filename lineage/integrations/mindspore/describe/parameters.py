@@ -7,9 +7,9 @@ import math
 from collections.abc import Iterable
 from typing import Any
 
+from lineage.integrations.live_weights import tensor_bytes
 from lineage.integrations.mindspore.describe.networks import parameters_of
 from lineage.provenance.weights import HASHED_BYTES, choose_sample, tensor_hashes
-from lineage.values import host_array
 
 MAX_DIGESTED_BYTES = 1 << 30
 
@@ -44,7 +44,7 @@ def weights_of(networks: Iterable[Any]) -> tuple[str, ...]:
     readable = (
         each for each in sampled_parameters(networks) if _is_whole_and_initialized(each) and each.size > 1
     )
-    return tensor_hashes((tuple(each.shape), bytes(_tensor_bytes(each)[:HASHED_BYTES])) for each in readable)
+    return tensor_hashes((tuple(each.shape), bytes(tensor_bytes(each)[:HASHED_BYTES])) for each in readable)
 
 
 def digest_of(networks: Iterable[Any]) -> str | None:
@@ -57,17 +57,10 @@ def digest_of(networks: Iterable[Any]) -> str | None:
     digest = hashlib.sha256()
     for each in parameters:
         digest.update(f"{each.dtype}{tuple(each.shape)}".encode())
-        digest.update(_tensor_bytes(each))
+        digest.update(tensor_bytes(each))
     return f"sha256:{digest.hexdigest()}"
 
 
 def _is_whole_and_initialized(parameter: Any) -> bool:
     # Reading a parameter that still waits for its initializer would draw from the user's generator.
     return not (parameter.has_init or parameter.sliced or parameter.layerwise_parallel)
-
-
-def _tensor_bytes(parameter: Any) -> memoryview:
-    if "bfloat" in str(parameter.dtype).lower():  # numpy has no such type.
-        return memoryview(parameter.get_bytes())
-    content: memoryview = host_array(parameter).ravel().view("uint8").data
-    return content

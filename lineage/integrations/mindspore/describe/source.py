@@ -43,7 +43,7 @@ class Function:
     def of(cls, called: Any, arguments: Sequence[Any] = ()) -> Function | None:
         """Returns None for MindSpore's own code, and where there is no source."""
         if is_cell(called):
-            called, arguments = _static_attribute(called, "construct"), arguments
+            called = _static_attribute(called, "construct")
         elif type(called) is functools.partial:
             return cls.of(called.func, (*called.args, *arguments))
         elif hasattr(type(called), "__ms_class__"):

@@ -9,6 +9,7 @@ from typing import Any
 
 from mindspore import nn
 
+from lineage.integrations.mindspore.describe.layers import RUNNING_STATISTICS
 from lineage.integrations.mindspore.describe.networks import cells_in, is_optimizer, own_parameters
 from lineage.integrations.mindspore.hooks.networks import parameter_ids
 from lineage.integrations.mindspore.hooks.trainings import DetectedRun
@@ -19,7 +20,6 @@ from lineage.values import host_array
 
 _MAX_VALUES = 1 << 16
 _MAX_CELLS = 2000
-_STATISTICS = ("moving_", "running_", "num_batches_tracked")
 
 
 class Layers:
@@ -82,7 +82,9 @@ class Bystanders:
 
 def _weight_fingerprint(layer: Any) -> int | None:
     """Returns a hash of its smallest weight, 0 if that waits for its initializer, and None if it is large."""
-    weights = [each for name, each in own_parameters(layer).items() if not name.startswith(_STATISTICS)]
+    weights = [
+        each for name, each in own_parameters(layer).items() if not name.startswith(RUNNING_STATISTICS)
+    ]
     smallest = min(weights, key=lambda each: math.prod(each.shape), default=None)
     if smallest is None or math.prod(smallest.shape) > _MAX_VALUES:
         return None
