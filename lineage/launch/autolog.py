@@ -47,7 +47,7 @@ def autolog(
         os.environ["LINEAGE_SNAPSHOT"] = "0"
     if os.environ.get("MS_ROLE") != "MS_SCHED":
         _follow_script()
-        _early().watch(INTEGRATIONS)
+        _startup_module().watch(INTEGRATIONS)
     active.request = request
 
 
@@ -68,10 +68,10 @@ def _follow_script() -> None:
 
         watch_files()
         active.request = Request.from_variables()
-        _script = script = Script(_early())
+        _script = script = Script(_startup_module())
         script.install()
 
 
-def _early() -> ModuleType:
-    """The start-up module. Under `lineage run`, Python has loaded it under another name already."""
+def _startup_module() -> ModuleType:
+    """Returns the start-up module, which `lineage run` has already loaded under another name."""
     return sys.modules.get("_lineage_early", _lineage_early)

@@ -44,7 +44,7 @@ class CommandRecord:
         self._earlier_text: dict[Path, bytes] = {}
         self._decoders = {stream: codecs.getincrementaldecoder("utf-8")("replace") for stream in (1, 2)}
         self._has_ended = threading.Event()
-        self._thread = threading.Thread(target=self._follow, name="lineage-step", daemon=True)
+        self._thread = threading.Thread(target=self._save_while_running, name="lineage-step", daemon=True)
         self._thread.start()
 
     def finish(
@@ -55,10 +55,10 @@ class CommandRecord:
         self._thread.join()
         log, is_step = self._log, not self._log.notes_of("stored")
         for path in named.report(log, is_step=is_step):
-            yield f"the command did not write {_short(path)}, which --output names"
+            yield f"the command did not write {_relative(path)}, which --output names"
         if _has_processes_left(log):
             log.hook.send("unseen", "processes went on in the background")
-            yield f"processes go on in the background: their trainings go to {_short(self._request.base)}"
+            yield f"processes go on in the background: their trainings go to {_relative(self._request.base)}"
         self._read_output()
         self._console.finish_lines()
         if is_step:
@@ -80,9 +80,9 @@ class CommandRecord:
         for run in runs:
             run.save()
         yield from self._hints(runs)
-        yield from (f"recorded in {_short(folder)}" for folder in folders if os.path.isdir(folder))
+        yield from (f"recorded in {_relative(folder)}" for folder in folders if os.path.isdir(folder))
 
-    def _follow(self) -> None:
+    def _save_while_running(self) -> None:
         saved_at, offset = 0.0, -1
         while not self._has_ended.wait(_POLL_SECONDS):
             self._read_output()
@@ -104,7 +104,7 @@ class CommandRecord:
         return any(each.kind in ("claim", "stored") for each in self._log.refresh().notes)
 
     def _save_console(self, *, is_last: bool) -> None:
-        """Saves it with the step, or with the runs of a `Recorder` whose process keeps none for them."""
+        """Saves the console with the step, or with the `Recorder` runs whose process keeps no console."""
         log, places = self._log, {"": (self._step.folder, self._step.run.id, False)}
         followed = {each.pid for each in log.notes_of("followed")}
         announced = {each.details[0] for each in log.notes_of("run")}
@@ -150,7 +150,7 @@ class CommandRecord:
 
 
 def _await_digests(runs: list[StoredRun], seconds: float, is_cancelled: Callable[[], bool]) -> int:
-    """Returns how many are still outstanding."""
+    """Waits for the digests, showing progress on a terminal. Returns how many are still pending."""
     began, is_shown = time.monotonic(), False
     waiting = {each for run in runs for each in run.unfinished_digests()}
     while waiting and (waited := time.monotonic() - began) < seconds and not is_cancelled():
@@ -177,7 +177,7 @@ def _has_processes_left(log: FileLog) -> bool:
     return False
 
 
-def _short(path: str) -> str:
+def _relative(path: str) -> str:
     with contextlib.suppress(OSError):
         return path.removeprefix(os.path.join(os.getcwd(), ""))
     return path

@@ -55,6 +55,7 @@ class Console:
         return self._head + self._tail
 
     def write(self, stream: str, text: str) -> None:
+        """Takes text that was printed. Of a progress bar, only the last state is kept."""
         *lines, rest = (self._unfinished.get(stream, "") + text).split("\n")
         self._unfinished[stream] = rest[max(0, rest.rstrip("\r").rfind("\r")) :][: 2 * _MAX_LINE]
         for line in lines:
@@ -63,28 +64,30 @@ class Console:
             is_redrawn, goes_up = _REDRAWN.search(line), _CURSOR_UP.search(line)
             line = _TERMINAL_CODE.sub("", line.rpartition("\r")[2])
             if bar := _BAR.search(line) if is_redrawn else None:
-                self._hold_bar(line, _NUMBERS.sub("", line[: bar.start()]))
+                self._update_progress_bar(line, _NUMBERS.sub("", line[: bar.start()]))
             elif line.strip() or not (self._bars or goes_up):
-                self._keep(line)
+                self._queue_lines(line)
             if self.read_line:
                 self.read_line(line)
 
-    def _hold_bar(self, line: str, name: str) -> None:
+    def _update_progress_bar(self, line: str, name: str) -> None:
         if len(self._bars) >= _MAX_BARS and name not in self._bars:
-            self._keep()
+            self._queue_lines()
         self._bars[name] = line
 
-    def _keep(self, *lines: str) -> None:
+    def _queue_lines(self, *lines: str) -> None:
+        """Queues the pending progress bars, and then `lines`, for the next save."""
         bars, self._bars = self._bars, {}
         for line in (*bars.values(), *lines):
             is_late = self._latest or len(self._first) >= _MAX_UNSAVED
             (self._latest if is_late else self._first).append(line[: 2 * _MAX_LINE])
 
     def finish_lines(self) -> None:
+        """Queues the unfinished lines and progress bars for the next save."""
         for stream, rest in list(self._unfinished.items()):
             if rest:
                 self.write(stream, "\n")
-        self._keep()
+        self._queue_lines()
 
     def keep_in(self, target: Callable[[], Path]) -> None:
         """Saves to the file that `target` gives from now on. Earlier output stays with the earlier run."""
@@ -94,10 +97,12 @@ class Console:
                 self._head = self._tail = ""
             self._target, self._path = target, None
         if self._thread is None:
-            self._thread = threading.Thread(target=self._keep_saving, name="lineage-console", daemon=True)
+            self._thread = threading.Thread(
+                target=self._save_periodically, name="lineage-console", daemon=True
+            )
             self._thread.start()
 
-    def _keep_saving(self) -> None:
+    def _save_periodically(self) -> None:
         while True:
             time.sleep(_SAVE_SECONDS)
             self.save()
@@ -115,7 +120,7 @@ class Console:
             path, earlier = self._target(), self._path
             if path != earlier and path.exists():  # From before the run was resumed.
                 self._head, self._tail, text = "", "", self.text if earlier else ""
-                self._add(path.read_text("utf-8", "replace") + text)
+                self._append_and_truncate(path.read_text("utf-8", "replace") + text)
                 self._path = path
             if self.update_text() or (self.text and earlier != path):
                 replace_file(path, self.text.encode("utf-8", "replace"))
@@ -137,10 +142,13 @@ class Console:
             for lines, gap in ((first, False), (latest, has_gap)):
                 # A line is cut after its secrets are hidden, since half of one could not be recognised.
                 text = redact("".join(f"{each}\n" for each in lines))
-                self._add(GAP * gap + "".join(f"{each[:_MAX_LINE]}\n" for each in text.split("\n")[:-1]))
+                self._append_and_truncate(
+                    GAP * gap + "".join(f"{each[:_MAX_LINE]}\n" for each in text.split("\n")[:-1])
+                )
             return self.text != before
 
-    def _add(self, text: str) -> None:
+    def _append_and_truncate(self, text: str) -> None:
+        """Appends text, and drops the middle of the output once it is too long."""
         if not self._tail:
             room = text.rfind("\n", 0, HEAD_CHARACTERS - len(self._head)) + 1
             self._head, text = self._head + text[:room], text[room:]

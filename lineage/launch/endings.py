@@ -27,7 +27,7 @@ class Ending:
             self._outermost, frame = frame, frame.f_back
 
     def install(self, hook: Hook, leaving: Callable[[int | None], None]) -> None:
-        """`leaving` is given the code of `os._exit`, or None before `exec`. Neither runs exit handlers."""
+        """Calls `leaving` before `os._exit` (its code) and `exec` (None), which skip exit handlers."""
 
         def exit_at_once(original: Any, /, status: Any) -> None:
             if isinstance(status, int):
@@ -39,11 +39,11 @@ class Ending:
                 leaving(None)
             original(path, *args, **kwargs)
 
-        hook.wrap(sys, "exit", self._exiting)
-        hook.wrap(_sitebuiltins.Quitter, "__call__", self._exiting)
+        hook.wrap(sys, "exit", self._note_exit_request)
+        hook.wrap(_sitebuiltins.Quitter, "__call__", self._note_exit_request)
         hook.wrap_functions(os, {"_exit": exit_at_once, "execv": replace_program, "execve": replace_program})
 
-    def _exiting(self, original: Any, /, *args: Any, **kwargs: Any) -> None:
+    def _note_exit_request(self, original: Any, /, *args: Any, **kwargs: Any) -> None:
         try:
             original(*args, **kwargs)
         except SystemExit as request:
@@ -65,7 +65,7 @@ class Ending:
 
 
 def _was_swallowed(request: SystemExit) -> bool:
-    """Returns whether the frame that last caught it went on to anything but raising it again."""
+    """Returns whether the script caught this `SystemExit` and did not raise it again."""
     if (caught := request.__traceback__) is None:
         return False
     code, last = caught.tb_frame.f_code.co_code, caught.tb_frame.f_lasti
@@ -95,7 +95,7 @@ def after_each_thread(hook: Hook, ended: Callable[[BaseException | None], None])
 
 
 def after_each_task(hook: Hook, ended: Callable[[BaseException | None], None]) -> None:
-    """In a pool's worker, calls `ended` with a task's exception just before its result is sent back."""
+    """Calls `ended` in a pool's worker with a task's exception, before its result is sent back."""
     from multiprocessing.reduction import ForkingPickler
 
     def dumps(original: Any, /, result: Any, *args: Any, **kwargs: Any) -> Any:

@@ -64,15 +64,15 @@ class Launch:
     def wait(self, say: Callable[[str], None]) -> int:
         """Returns the exit status, or minus the signal. Nothing that fails in our own work changes it."""
         record = None
-        with _saying_faults(say):
+        with _reporting_faults(say):
             # Only now, so that the command does not wait for these imports.
             from lineage.launch.command_record import CommandRecord
 
             record = CommandRecord(
                 self._hook, self._output, self._request, self._command, self._started, self._pid
             )
-        status = self._pass_signals_on() if _CAN_FORK else self._process.wait()
-        with _saying_faults(say):
+        status = self._forward_signals_until_exit() if _CAN_FORK else self._process.wait()
+        with _reporting_faults(say):
             for end in self._endings:
                 end()
             seconds = min(self._seconds, _DIGEST_SECONDS_AFTER_SIGNAL) if status < 0 else self._seconds
@@ -110,7 +110,7 @@ class Launch:
         self._endings = [each.finish for each in (strace, relay) if each]
         return pid
 
-    def _pass_signals_on(self) -> int:
+    def _forward_signals_until_exit(self) -> int:
         with contextlib.closing(self._witness):
             while True:
                 number = signal.sigwait(self._signals)
@@ -122,7 +122,7 @@ class Launch:
 
 
 @contextlib.contextmanager
-def _saying_faults(say: Callable[[str], None]) -> Iterator[None]:
+def _reporting_faults(say: Callable[[str], None]) -> Iterator[None]:
     try:
         yield
     except Exception as error:
@@ -179,6 +179,7 @@ class _SignalWitness:
 
     @staticmethod
     def _answer_whether_signalled(questions: int, answers: int) -> None:
+        """Replies, for each signal number that it is asked, whether this process got that signal too."""
         while question := os.read(questions, 1):
             if question[0] not in signal.sigpending():
                 time.sleep(0.05)  # A scheduler signals the processes of a job one by one.
@@ -188,6 +189,7 @@ class _SignalWitness:
             os.write(answers, bytes([is_pending]))
 
     def got(self, number: int) -> bool:
+        """Returns whether the signal went to the whole process group."""
         with contextlib.suppress(OSError):
             os.write(self._ask, bytes([number]))
         return os.read(self._hear, 1) == b"\1"

@@ -67,7 +67,7 @@ class NamedPaths:
             reads = {each.path for process in log.processes.values() for each in process.reads.values()}
             writes = {each.path for process in log.processes.values() for each in process.writes.values()}
         for path in (*request.inputs, *self._stdin):
-            self._read(path)
+            self._log_as_read(path)
         if _pipe_state() != self._piped:
             log.hook.send("unseen", "it read from a pipe")
         if self.is_python and not (self.programs or log.notes_of("python")):  # It is older than 3.8.
@@ -78,12 +78,13 @@ class NamedPaths:
             if not (self._log_changes(path, writes) or path in self._stdout):
                 missing.append(path)
         for path in self._named if self.programs else ():
-            self._report_word(path, reads, writes)
+            self._log_named_path(path, reads, writes)
         for name in set(os.listdir()) - self._beside if self._beside is not None else ():
             self._log_changes(os.path.abspath(name), writes)
         return missing
 
-    def _report_word(self, path: str, reads: set[str], writes: set[str]) -> None:
+    def _log_named_path(self, path: str, reads: set[str], writes: set[str]) -> None:
+        """Logs a path that is a word of the command as written, as read, or as both."""
         request, is_changed = self._request, self._log_changes(path, writes)
         if path in request.outputs or (request.strace and path not in reads):
             return
@@ -92,10 +93,10 @@ class NamedPaths:
         before, now = self._before[path], stamp_of(path)
         was_edited = before and (path in self._edited or request.strace)
         if (before and not now) or was_edited or not (is_changed or is_covered):
-            self._read(path)
+            self._log_as_read(path)
 
     def _hash_small_files(self, hook: FileHook) -> None:
-        """The command may edit or remove them."""
+        """Hashes the named files before the command can edit or remove them."""
         room = _HASHED_BYTES
         for path, stamp in self._before.items():
             if stamp and stamp.size <= room and path not in self._stdout:
@@ -103,7 +104,7 @@ class NamedPaths:
                 with contextlib.suppress(OSError):
                     hook.send("digest", path, tuple(stamp), file_digest(path))
 
-    def _read(self, path: str) -> None:
+    def _log_as_read(self, path: str) -> None:
         if stamp := self._before[path]:
             self._hook.send("read", path, tuple(stamp), None)
         elif os.path.isdir(path):
@@ -126,7 +127,7 @@ class NamedPaths:
             elif os.path.isdir(path):
                 deadline = time.monotonic() + _WALK_SECONDS
                 for _, each, status in folder_files(path):
-                    if self._is_new(status):
+                    if self._was_written_by_command(status):
                         deadline = time.monotonic() + _WALK_SECONDS
                         yield each
                     elif time.monotonic() > deadline:
@@ -136,11 +137,11 @@ class NamedPaths:
                 unpacked = os.path.splitext(name)[0] if before else None
                 for entry in list(os.scandir(folder)):
                     is_alike = entry.name.startswith((f"{name}.", f"{name}_")) or entry.name == unpacked
-                    if is_alike and entry.is_file() and self._is_new(entry.stat()):
+                    if is_alike and entry.is_file() and self._was_written_by_command(entry.stat()):
                         yield entry.path
 
-    def _is_new(self, status: os.stat_result) -> bool:
-        """The log that takes the command's stderr is no output."""
+    def _was_written_by_command(self, status: os.stat_result) -> bool:
+        """Returns whether a file changed since the start, and is not the log that takes our stderr."""
         return status.st_ctime >= self._began and not os.path.samestat(status, os.fstat(2))
 
 

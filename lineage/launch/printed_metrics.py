@@ -31,12 +31,12 @@ def metric_in(line: str, pattern: re.Pattern[str]) -> float | None:
     matches = [*pattern.finditer(line), *(pattern.finditer(digits) if digits != line else ())]
     for match in sorted(matches, key=lambda each: each.start(), reverse=True):
         group = next((index for index, text in enumerate(match.groups(), 1) if text), None)
-        if group and (value := _number_at(line, digits, match, group)) is not None:
+        if group and (value := _whole_number_at(line, digits, match, group)) is not None:
             return value
     return None
 
 
-def _number_at(line: str, digits: str, match: re.Match[str], group: int) -> float | None:
+def _whole_number_at(line: str, digits: str, match: re.Match[str], group: int) -> float | None:
     start, end = match.span(group)
     # A pattern that goes on with a comma is of a list of numbers, and not of thousands.
     searched = digits.replace(",", " ") if digits[end : match.end()].startswith(",") else digits

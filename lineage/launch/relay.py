@@ -24,7 +24,7 @@ class Relay:
     """Make it with signals blocked, start the command with `file_actions`, and then call `started`."""
 
     def __init__(self, console: Channel, in_child: Callable[[], None]) -> None:
-        ends = {stream: _ends_like(stream) for stream in _streams_to_keep()}
+        ends = {stream: _open_pty_or_pipe(stream) for stream in _streams_to_relay()}
         self._writers = [writer for _, writer in ends.values()]
         self.file_actions = [(os.POSIX_SPAWN_DUP2, writer, stream) for stream, (_, writer) in ends.items()]
         if 2 in ends and os.path.sameopenfile(1, 2):  # One pipe keeps their order.
@@ -35,13 +35,14 @@ class Relay:
                 in_child()
                 for each in (0, *self._writers):
                     os.close(each)
-                _pass_on({reader: stream for stream, (reader, _) in ends.items()}, console)
+                _relay_until_closed({reader: stream for stream, (reader, _) in ends.items()}, console)
             finally:
                 os._exit(0)
         for each in (alive, *(reader for reader, _ in ends.values())):
             os.close(each)
 
     def started(self) -> None:
+        """Closes our copies of the descriptors that the command writes to."""
         for writer in self._writers:
             os.close(writer)
 
@@ -50,8 +51,8 @@ class Relay:
         select.select([self._has_ended], [], [], _DRAIN_SECONDS)
 
 
-def _streams_to_keep() -> list[int]:
-    """What `> FILE` takes apart from stderr is data."""
+def _streams_to_relay() -> list[int]:
+    """Returns the descriptors to relay. Stdout in a file of its own is data, and is left alone."""
     try:
         is_apart = not os.path.sameopenfile(1, 2)
         return [1, 2] if is_apart and not stat.S_ISREG(os.fstat(1).st_mode) else [2]
@@ -59,7 +60,7 @@ def _streams_to_keep() -> list[int]:
         return []
 
 
-def _ends_like(stream: int) -> tuple[int, int]:
+def _open_pty_or_pipe(stream: int) -> tuple[int, int]:
     if os.isatty(stream):
         with contextlib.suppress(OSError, termios.error):
             reader, writer = os.openpty()
@@ -76,7 +77,7 @@ def _copy_window_size(source: int, target: int) -> None:
         fcntl.ioctl(target, termios.TIOCSWINSZ, fcntl.ioctl(source, termios.TIOCGWINSZ, _WINDOW_SIZE))
 
 
-def _pass_on(streams: dict[int, int], console: Channel) -> None:
+def _relay_until_closed(streams: dict[int, int], console: Channel) -> None:
     while streams:
         for reader in select.select(list(streams), [], [])[0]:
             try:
@@ -87,13 +88,13 @@ def _pass_on(streams: dict[int, int], console: Channel) -> None:
                 with contextlib.suppress(OSError):
                     console.send((streams[reader], chunk))
             _copy_window_size(streams[reader], reader)
-            if not (chunk and _write(streams[reader], chunk)):
+            if not (chunk and _write_all(streams[reader], chunk)):
                 os.close(reader)
                 del streams[reader]
 
 
-def _write(stream: int, chunk: bytes) -> bool:
-    """Returns False if the reader has gone, which the command must learn as it would have."""
+def _write_all(stream: int, chunk: bytes) -> bool:
+    """Writes the chunk. Returns False on a broken pipe, so that the command can be given one too."""
     while chunk:
         try:
             chunk = chunk[os.write(stream, chunk) :]

@@ -47,22 +47,22 @@ class Script:
 
     def install(self) -> None:
         self._early.note("followed")
-        self._exit_hook.on(Event.RUN_STARTED, self._announce)
+        self._exit_hook.on(Event.RUN_STARTED, self._register_run)
         Hook("the script's hyperparameters").on(Event.RUN_STARTED, self._log_hyperparameters)
-        self._console_hook.on(Event.RUN_STARTED, self._keep_console)
+        self._console_hook.on(Event.RUN_STARTED, self._save_console_with)
         with self._console_hook.installing():
-            self._listen()
+            self._capture_output()
         with self._exit_hook.installing() as hook:
-            self._ending.install(hook, hook.guarded(self._leaving))
+            self._ending.install(hook, hook.guarded(self._finish_before_exit_or_exec))
             after_each_thread(hook, hook.guarded(self._thread_ended))
             atexit.register(self._at_exit)
             if shell := getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)():
                 shell.events.register("pre_run_cell", lambda *_: self._early.tap_streams())
                 shell.events.register("post_run_cell", hook.guarded(self._cell_ended))
             if hasattr(os, "register_at_fork"):
-                os.register_at_fork(after_in_child=self._forget)
+                os.register_at_fork(after_in_child=self._reset_in_child)
 
-    def _listen(self) -> None:
+    def _capture_output(self) -> None:
         def write(stream: str, text: str) -> None:
             if not self._console_hook.is_off:
                 has_patterns = active.request.metrics and not thread.is_muted
@@ -78,18 +78,18 @@ class Script:
         self._early.tap_streams()
 
     def _log_printed_metrics(self, line: str) -> None:
-        """The integration that knows which weights were evaluated records them. Else the latest run does."""
+        """Logs a line's metrics through the integration that knows the weights, or else to the latest run."""
         found = {name: metric_in(line, pattern) for name, pattern in active.request.metrics.items()}
         if values := {name: value for name, value in found.items() if value is not None}:
             self._printed.update(values)
             if not emit(Event.METRICS_PRINTED, values) and self._announced:
                 self._announced[-1].recording.log_metrics(values, Dataset(), None)
 
-    def _forget(self) -> None:
+    def _reset_in_child(self) -> None:
         self._console, self._announced = Console(), []
         self._sigterm = SigtermHook(self._console_hook.guarded(self._console.save))
 
-    def _announce(self, run: ActiveRun) -> None:
+    def _register_run(self, run: ActiveRun) -> None:
         if not self._announced:
             # Exit handlers run last to first, and this one must run before those that stop our threads.
             atexit.unregister(self._at_exit)
@@ -109,7 +109,7 @@ class Script:
         if not run.is_joined and (values := found_values()):
             run.recording.log_params(values, overwrite=False)
 
-    def _keep_console(self, run: ActiveRun) -> None:
+    def _save_console_with(self, run: ActiveRun) -> None:
         if not run.is_joined:
             self._early.tap_streams()
             self._early.step_console.clear()
@@ -117,9 +117,9 @@ class Script:
             self._sigterm.install()
 
     def _cell_ended(self, result: Any) -> None:
-        self._end_all(result.error_in_exec, is_known=True)
+        self._close_runs(result.error_in_exec, is_known=True)
         self._console.save()
-        self._report()
+        self._report_hints_and_folders()
 
     def _thread_ended(self, error: BaseException | None) -> None:
         ident = threading.get_ident()
@@ -130,14 +130,14 @@ class Script:
                 each.close(error)
 
     def _task_ended(self, error: BaseException | None) -> None:
-        """A pool kills its workers when it is done, and hides from them that a task has failed."""
+        """Ends a pool task's runs at once, since the pool kills its workers and hides failures from them."""
         if self._announced:
             self._console.finish_lines()
-            self._end_all(error, is_known=True)
+            self._close_runs(error, is_known=True)
             self._console.save()
 
-    def _leaving(self, code: int | None) -> None:
-        """The process is about to end without exit handlers, or with None, to become another program."""
+    def _finish_before_exit_or_exec(self, code: int | None) -> None:
+        """Ends the open runs before `os._exit(code)` or (None) `exec`, which skip exit handlers."""
         if any(each.activity for each in active.runs):
             self._finish((SystemExit(code), True))
 
@@ -150,17 +150,17 @@ class Script:
         error, is_known = ending or self._ending.find()
         self._console.read_line = self._log_printed_metrics
         self._console.finish_lines()
-        self._end_all(error, is_known=is_known)
+        self._close_runs(error, is_known=is_known)
         self._console.stop()
         self._sigterm.remove()
         for each in self._announced:
-            self._move(each)
+            self._move_to_wanted_folder(each)
         if active.writes is False:
-            self._tell_rank_zero(error)
+            self._record_rank_failure(error)
         emit(Event.SCRIPT_ENDED)
-        self._report()
+        self._report_hints_and_folders()
 
-    def _end_all(self, error: BaseException | None, *, is_known: bool) -> None:
+    def _close_runs(self, error: BaseException | None, *, is_known: bool) -> None:
         emit(Event.FLUSH)
         for each in active.runs:
             # `sys.exit(main())` stops nothing early.
@@ -170,14 +170,15 @@ class Script:
             if not each.is_users:
                 each.close(None if is_plain_exit else error, None if is_known else Status.UNKNOWN)
 
-    def _move(self, run: ActiveRun) -> None:
+    def _move_to_wanted_folder(self, run: ActiveRun) -> None:
+        """Moves a run to the folder where the user logged its metrics, unless that holds a training."""
         target, run.wanted_folder = run.wanted_folder, None
         if target and has_run(target) and (stored := read_stored(target, "")) and not stored.training:
             move_record(str(run.recording.folder), target)
             run.recording = Recording(target)
             self._early.note("run", target)
 
-    def _tell_rank_zero(self, error: BaseException | None) -> None:
+    def _record_rank_failure(self, error: BaseException | None) -> None:
         """Leaves this rank's failure in rank 0's folder, which is the last that was announced."""
         request = active.request
         folders = [request.base] if request.may_use_base and has_run(request.base) else []
@@ -187,7 +188,7 @@ class Script:
             recording = Recording(folders[-1])
             recording.end(recording.start(Kind.BLOCK), error)
 
-    def _report(self) -> None:
+    def _report_hints_and_folders(self) -> None:
         folders = [str(each.recording.folder) for each in self._announced]
         hints, active.hints = active.hints, []
         if folders and folders[-1] not in self._reported and (stored := read_stored(folders[-1], "")):

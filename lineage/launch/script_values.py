@@ -12,16 +12,17 @@ from lineage.redaction import known_secrets, redact_params, remember_secrets
 
 
 def send_values(hook: FileHook) -> None:
+    """Sends the script's hyperparameters to `lineage run`, with their secrets hidden."""
     remember_secrets(dict(os.environ))
     values = redact_params(found_values())
     hook.send("secrets", *known_secrets())
-    hook.send("values", _portable(values))
+    hook.send("values", _encode_paths(values))
 
 
-def _portable(value: Any) -> Any:
-    """The log holds only built-in types, so a path goes as a tuple."""
+def _encode_paths(value: Any) -> Any:
+    """Replaces each path by a tuple of its text, since the log holds only built-in types."""
     if isinstance(value, dict):
-        return {key: _portable(each) for key, each in value.items()}
+        return {key: _encode_paths(each) for key, each in value.items()}
     if isinstance(value, (list, tuple)):
-        return list(map(_portable, value))
+        return list(map(_encode_paths, value))
     return (str(value),) if isinstance(value, PurePath) else value

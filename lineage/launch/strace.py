@@ -45,9 +45,10 @@ class Strace:
         self._reader, self._writer = os.pipe()
         self._folders: dict[bytes, str] = {}
         self._ignored: set[bytes] = set()
-        self._thread = threading.Thread(target=self._read, name="lineage-strace", daemon=True)
+        self._thread = threading.Thread(target=self._read_trace, name="lineage-strace", daemon=True)
 
     def around(self, command: Sequence[str]) -> list[str]:
+        """Returns the command that runs `command` under strace."""
         return [*self._words, "-o", f"/proc/{os.getpid()}/fd/{self._writer}", "--", *command]
 
     def close_in_child(self) -> None:
@@ -64,7 +65,7 @@ class Strace:
         if self._time and not self._thread.is_alive():
             self._hook.send("traced")
 
-    def _read(self) -> None:
+    def _read_trace(self) -> None:
         with open(self._reader, "rb") as lines:
             for line in lines:
                 if found := _LINE.match(line):
@@ -72,7 +73,9 @@ class Strace:
                     self._log_call(found[1], found[3], found[4], found[5])
 
     def _log_call(self, pid: bytes, call: bytes, arguments: bytes, opened: bytes | None) -> None:
-        given = [(_decoded(folder), _decoded(name)) for folder, name in _PATH.findall(arguments)]
+        given = [
+            (_decode_hex_path(folder), _decode_hex_path(name)) for folder, name in _PATH.findall(arguments)
+        ]
         if call == b"execve":
             # We run git ourselves, and libraries ask programs about the machine.
             (self._ignored.add if handles_no_data([name for _, name in given]) else self._ignored.discard)(
@@ -86,7 +89,9 @@ class Strace:
         folder, name = given[-1]
         is_placed = folder or os.path.isabs(name) or not opened
         path = (
-            os.path.join(folder or self._folders.get(pid, ""), name) if is_placed else _decoded(opened or b"")
+            os.path.join(folder or self._folders.get(pid, ""), name)
+            if is_placed
+            else _decode_hex_path(opened or b"")
         )
         if pid in self._ignored:
             return
@@ -101,5 +106,5 @@ class Strace:
                 self._hook.report(each, os.O_WRONLY | os.O_CREAT)
 
 
-def _decoded(text: bytes) -> str:
+def _decode_hex_path(text: bytes) -> str:
     return os.fsdecode(bytes.fromhex(text.replace(b"\\x", b"").decode()))

@@ -29,7 +29,7 @@ _done: set[str] = set()
 
 
 def start() -> None:
-    """Under `lineage run`, which names the log and the integrations in variables."""
+    """Watches files, output and imports, as the variables that `lineage run` has set ask."""
     # Importing `lineage` would load other modules, and settle which copy of it the script gets.
     package = sys.modules["_lineage_file_access"] = type(sys)("_lineage_file_access")
     package.__path__ = [_FILE_ACCESS]
@@ -56,7 +56,7 @@ def watch(integrations: dict[str, str]) -> None:
     for name, library in integrations.items():
         if name not in _done:
             _done.add(name)
-            after_import(library, lambda name=name: _install(name))  # type: ignore[misc]
+            after_import(library, lambda name=name: _install_integration(name))  # type: ignore[misc]
 
 
 def note(kind: str, *details: object) -> bool:
@@ -68,13 +68,14 @@ def note(kind: str, *details: object) -> bool:
 
 
 def after_import(name: str, action: Callable[[], None]) -> None:
+    """Calls `action` once the module has been imported, or now if it already is."""
     if name in sys.modules:
         action()
     else:
-        sys.meta_path.insert(0, _Finder(name, action))
+        sys.meta_path.insert(0, _PostImportFinder(name, action))
 
 
-class _Finder:
+class _PostImportFinder:
     """Lets the other finders find one module, and acts when it has been run."""
 
     def __init__(self, name: str, action: Callable[[], None]) -> None:
@@ -87,7 +88,7 @@ class _Finder:
         specs = (each.find_spec(name, path, target) for each in later if hasattr(each, "find_spec"))
         spec = next(filter(None, specs), None)
         if spec and hasattr(spec.loader, "exec_module"):
-            spec.loader = _Loader(spec.loader, self)  # type: ignore[assignment]
+            spec.loader = _PostImportLoader(spec.loader, self)  # type: ignore[assignment]
         return spec
 
     def finish(self) -> None:
@@ -97,8 +98,8 @@ class _Finder:
             self._action()
 
 
-class _Loader:
-    def __init__(self, loader: Any, finder: _Finder) -> None:
+class _PostImportLoader:
+    def __init__(self, loader: Any, finder: _PostImportFinder) -> None:
         self._loader, self._finder = loader, finder
 
     def __getattr__(self, name: str) -> Any:
@@ -110,8 +111,8 @@ class _Loader:
         self._finder.finish()
 
 
-def _install(name: str) -> None:
-    _call("lineage.launch.autolog", "install_integration", name)
+def _install_integration(name: str) -> None:
+    _call_into_package("lineage.launch.autolog", "install_integration", name)
 
 
 def _send_values(pid: int) -> None:
@@ -121,10 +122,10 @@ def _send_values(pid: int) -> None:
     script = getattr(main, "__file__", None) or getattr(getattr(main, "__loader__", None), "path", None)
     if main and script and hook.has_run_user_code and not (is_worker or "run" in _done):
         main.__file__ = script  # Python has removed it by now.
-        _call("lineage.launch.script_values", "send_values", hook)
+        _call_into_package("lineage.launch.script_values", "send_values", hook)
 
 
-def _call(module: str, function: str, argument: object) -> None:
+def _call_into_package(module: str, function: str, argument: object) -> None:
     """Calls into the package from the middle of the script, whose own modules must not hide Python's."""
     import gc
 
@@ -132,7 +133,7 @@ def _call(module: str, function: str, argument: object) -> None:
     was_collecting = gc.isenabled()
     gc.disable()
     folder, names = _shadowing_modules()
-    own = {name: sys.modules.pop(name) for name in names if _is_from(folder, sys.modules.get(name))}
+    own = {name: sys.modules.pop(name) for name in names if _is_module_in(folder, sys.modules.get(name))}
     loaded = names & sys.modules.keys()
     try:
         if names:
@@ -167,13 +168,13 @@ def _shadowing_modules() -> tuple[str, set[str]]:
     return folder, set() if folder == standard else names
 
 
-def _is_from(folder: str, module: object) -> bool:
+def _is_module_in(folder: str, module: object) -> bool:
     path = getattr(module, "__file__", None)
     return isinstance(path, str) and os.path.dirname(os.path.abspath(path)) == os.path.abspath(folder)
 
 
 def tap_streams() -> None:
-    """The streams stay the same objects, on the same terminal. Only their `write` also tells us."""
+    """Has `write` of stdout and stderr report to us too. The streams stay the same objects."""
     for name in ("stdout", "stderr"):
         stream = getattr(sys, name)
         # A class of the user's that copies to a log file passes its text on to a stream that is tapped.
@@ -182,11 +183,11 @@ def tap_streams() -> None:
         if is_console and own is not None:
             # IPython puts a `write` of its own there for each cell, and takes away ours with it.
             if not hasattr(own.get("write"), "is_lineage_tap"):
-                own["write"] = _tapped(name, stream, own.get("write"))
+                own["write"] = _tapping_write(name, stream, own.get("write"))
             own["_lineage_tap"] = id(own["write"])
 
 
-def _tapped(name: str, stream: Any, earlier: Callable[[str], int] | None) -> Callable[[str], int]:
+def _tapping_write(name: str, stream: Any, earlier: Callable[[str], int] | None) -> Callable[[str], int]:
     from _weakref import ref
 
     # In a cycle, a log file that the script drops would not be flushed and closed at once.
