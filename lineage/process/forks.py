@@ -24,7 +24,7 @@ class WorkerDiedError(LineageError):
 
 
 def map_on_cores(work: Callable[[_Task], _Result], tasks: Sequence[_Task]) -> list[_Result]:
-    """Like `map`. Only the results are pickled, so `work` may be a closure over large data."""
+    """Maps `work` over the tasks. Only results are pickled, so `work` may be a closure over large data."""
     results: list[_Result] = []
     with contextlib.suppress(WorkerDiedError, OSError):
         results.extend(map_in_workers(work, lambda: tasks, min(usable_cores(), len(tasks)), quiet=True))

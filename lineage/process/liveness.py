@@ -14,7 +14,7 @@ SILENT_AFTER_SECONDS = 3600
 
 def this_process() -> Process | None:
     """Returns what identifies this process, or None where there is no /proc."""
-    scope, start = _scope(), _start_of("self")
+    scope, start = _pid_scope(), _start_of("self")
     return Process(scope, os.getpid(), start) if scope and start else None
 
 
@@ -29,7 +29,8 @@ def status_now(process: Process | None, updated: float | None, synthetic: bool) 
 
 
 def is_alive(process: Process) -> bool | None:
-    if process.scope != _scope() or not 0 < process.pid < 2**31:
+    """Returns whether the process still runs, or None if that cannot be told from here."""
+    if process.scope != _pid_scope() or not 0 < process.pid < 2**31:
         return None
     try:
         os.kill(process.pid, 0)
@@ -43,8 +44,8 @@ def is_alive(process: Process) -> bool | None:
 
 
 @functools.cache
-def _scope() -> str | None:
-    """Process ids mean the same only within one boot and one container."""
+def _pid_scope() -> str | None:
+    """Returns an id of this boot and container, outside which a process id means nothing."""
     try:
         with open("/proc/sys/kernel/random/boot_id") as file:
             identity = file.read() + os.readlink("/proc/self/ns/pid")
@@ -54,7 +55,7 @@ def _scope() -> str | None:
 
 
 def _start_of(pid: str) -> int | None:
-    """Returns clock ticks since boot, and 0 for a process that is dead but not yet reaped."""
+    """Returns a process's start in clock ticks since boot, 0 for a zombie, and None if it is unknown."""
     try:
         with open(f"/proc/{pid}/stat", "rb") as file:
             fields = file.read().rpartition(b")")[2].split()

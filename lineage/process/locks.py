@@ -38,7 +38,7 @@ class Lock:
 
 @contextlib.contextmanager
 def locked(path: StrPath, *, on_wait: Callable[[], None] = lambda: None) -> Iterator[Lock]:
-    """`on_wait` is called once if the lock is taken, and may raise to give up."""
+    """Holds the lock on `path`. Calls `on_wait` once if another has it, which may raise to give up."""
     descriptor, waited = os.open(path, os.O_RDWR | os.O_CREAT, 0o666), False
     _descriptors.add(descriptor)
     if not os.path.islink(path):
@@ -61,6 +61,7 @@ def locked(path: StrPath, *, on_wait: Callable[[], None] = lambda: None) -> Iter
 
 
 def _take(descriptor: int) -> bool:
+    """Tries to lock the file without waiting. Returns False if another holds the lock."""
     try:
         if fcntl:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)

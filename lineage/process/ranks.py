@@ -26,7 +26,7 @@ class Rank:
 
 def current_rank() -> Rank:
     """Returns this process's rank. Ask again after `init()`: on several nodes, only MindSpore knows it."""
-    launched = _from_environment()
+    launched = _rank_from_environment()
     if launched.is_scheduler or not is_connected():
         return launched
     communication = sys.modules["mindspore.communication"]
@@ -37,7 +37,7 @@ def current_rank() -> Rank:
 
 
 def is_connected() -> bool:
-    """Whether MindSpore's `init()` has run in this process."""
+    """Returns whether MindSpore's `init()` has run in this process."""
     state = getattr(sys.modules.get("mindspore.communication"), "GlobalComm", None)
     return bool(getattr(state, "INITED", False))
 
@@ -49,25 +49,28 @@ def job_id() -> str | None:
     return next(filter(None, names), None)
 
 
-def _from_environment() -> Rank:
+def _rank_from_environment() -> Rank:
     role = os.environ.get("MS_ROLE")
     if role in ("MS_WORKER", "MS_SCHED"):
-        rank, size = _number("RANK_ID"), _number("RANK_SIZE", "MS_WORKER_NUM")
-        device = _number("DEVICE_ID")
-    elif _number("OMPI_COMM_WORLD_RANK") is not None:
-        rank, size = _number("OMPI_COMM_WORLD_RANK"), _number("OMPI_COMM_WORLD_SIZE")
-        device = _number("OMPI_COMM_WORLD_LOCAL_RANK")
+        rank, size = _first_integer_variable("RANK_ID"), _first_integer_variable("RANK_SIZE", "MS_WORKER_NUM")
+        device = _first_integer_variable("DEVICE_ID")
+    elif _first_integer_variable("OMPI_COMM_WORLD_RANK") is not None:
+        rank, size = (
+            _first_integer_variable("OMPI_COMM_WORLD_RANK"),
+            _first_integer_variable("OMPI_COMM_WORLD_SIZE"),
+        )
+        device = _first_integer_variable("OMPI_COMM_WORLD_LOCAL_RANK")
     else:
-        rank, size = _number("RANK_ID"), _number("RANK_SIZE")
-        device = _number("DEVICE_ID") if os.environ.get("RANK_TABLE_FILE") else None
+        rank, size = _first_integer_variable("RANK_ID"), _first_integer_variable("RANK_SIZE")
+        device = _first_integer_variable("DEVICE_ID") if os.environ.get("RANK_TABLE_FILE") else None
         if device is None:
-            device = _number("ASCEND_DEVICE_ID", "DEVICE_ID")
+            device = _first_integer_variable("ASCEND_DEVICE_ID", "DEVICE_ID")
     # Launch scripts set RANK_ID to the card's number for a job on one card too.
     rank = rank if size and size > 1 else 0
     return Rank(rank or 0, size or 1, device, is_scheduler=role == "MS_SCHED")
 
 
-def _number(*variables: str) -> int | None:
+def _first_integer_variable(*variables: str) -> int | None:
     for variable in variables:
         text = os.environ.get(variable, "").strip()
         if text.isdecimal() and len(text) < 10:

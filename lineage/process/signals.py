@@ -53,7 +53,7 @@ class SigtermHook:
         self.pid = os.getpid()
 
     def install(self) -> None:
-        """Does nothing outside the main thread, or where the signal is ignored or handled in C."""
+        """Installs the hook, except outside the main thread or where SIGTERM is ignored or handled in C."""
         if not _can_handle(signal.SIGTERM):
             return
         current = signal.getsignal(signal.SIGTERM)
@@ -67,7 +67,7 @@ class SigtermHook:
         if self in _hooks:
             _hooks.remove(self)
         if not _hooks and _in_main_thread():
-            _restore()
+            _restore_previous_handler()
 
 
 class _Handler:
@@ -79,17 +79,17 @@ class _Handler:
 
     def __call__(self, number: int, frame: FrameType | None) -> None:
         if _Handler.is_running:
-            self._pass_on(number, frame)
+            self._call_previous_handler(number, frame)
             return
         _Handler.is_running, hooks = True, _own_hooks()
         try:
             actions = [] if _wakeup_thread.has_acted() else [hook.action for hook in hooks]
-            _call_all([*actions, lambda: self._pass_on(number, frame)])
+            _call_all([*actions, lambda: self._call_previous_handler(number, frame)])
         finally:
             _Handler.is_running = False
         _call_all([hook.survived for hook in hooks if hook.survived])
 
-    def _pass_on(self, number: int, frame: FrameType | None) -> None:
+    def _call_previous_handler(self, number: int, frame: FrameType | None) -> None:
         if callable(self.previous):
             try:
                 self.previous(number, frame)
@@ -123,7 +123,9 @@ class _WakeupThread:
             if sys.platform == "linux":
                 reader.setsockopt(socket.SOL_SOCKET, socket.SO_PASSCRED, 1)
             self._wakeup = writer.detach()
-            threading.Thread(target=self._watch, args=(reader,), name="lineage-sigterm", daemon=True).start()
+            threading.Thread(
+                target=self._act_on_sigterm, args=(reader,), name="lineage-sigterm", daemon=True
+            ).start()
         previous = signal.set_wakeup_fd(self._wakeup, warn_on_full_buffer=False)
         self._previous = self._previous if previous == self._wakeup else previous
 
@@ -133,13 +135,13 @@ class _WakeupThread:
                 signal.set_wakeup_fd(self._previous if current == self._wakeup else current)
 
     def has_acted(self) -> bool:
-        """For the handler. It waits if the thread is at work, and otherwise keeps it from starting."""
+        """Returns whether the thread ran the hooks. Waits for it, or else keeps it from starting."""
         with self._acting:
             has_acted, self._has_acted = self._has_acted, False
             self._was_handled = not has_acted
             return has_acted
 
-    def _watch(self, reader: socket.socket) -> None:
+    def _act_on_sigterm(self, reader: socket.socket) -> None:
         for numbers in _own_signals(reader):
             with contextlib.suppress(OSError):
                 os.write(self._previous, numbers)  # An event loop has its signals from there.
@@ -154,7 +156,7 @@ class _WakeupThread:
 
 
 def _own_signals(reader: socket.socket) -> Iterator[bytes]:
-    """A child that a library forked in C writes its signals to the same socket. Linux names the writer."""
+    """Yields this process's signal numbers. A child forked in C writes its own to the same socket."""
     while True:
         numbers, senders, _, _ = reader.recvmsg(512, socket.CMSG_SPACE(_SENDER_BYTES))
         if not numbers:
@@ -172,7 +174,7 @@ def _die_if_unhandled() -> None:
 
 
 def would_die() -> bool:
-    """Whether SIGTERM ends the process after the hooks. Not under a user's handler, even one that chains."""
+    """Returns whether SIGTERM ends the process after the hooks, as it does without a user's handler."""
     current = signal.getsignal(signal.SIGTERM)
     return isinstance(current, _Handler) and not callable(current.previous)
 
@@ -186,6 +188,7 @@ _hooks: list[SigtermHook] = []
 
 
 def _call_all(calls: list[Callable[[], None]]) -> None:
+    """Calls each in order, even if an earlier one raises."""
     if calls:
         try:
             calls[0]()
@@ -201,7 +204,7 @@ def _in_main_thread() -> bool:
     return threading.current_thread() is threading.main_thread()
 
 
-def _restore() -> None:
+def _restore_previous_handler() -> None:
     current = signal.getsignal(signal.SIGTERM)
     if isinstance(current, _Handler):
         signal.signal(signal.SIGTERM, current.previous)
@@ -223,16 +226,16 @@ def _unblock_sigterm() -> None:
         signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGTERM})
 
 
-def _forget_in_child() -> None:
+def _remove_hooks_in_child() -> None:
     # A data worker that is blocked in C would never run a Python handler, and so outlive its SIGTERM.
     global _wakeup_thread
     _hooks.clear()
-    _restore()
+    _restore_previous_handler()
     _wakeup_thread = _WakeupThread()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forget_in_child)
+    os.register_at_fork(after_in_child=_remove_hooks_in_child)
     os.register_at_fork(
         before=_block_sigterm, after_in_parent=_unblock_sigterm, after_in_child=_unblock_sigterm
     )

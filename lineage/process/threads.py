@@ -23,7 +23,7 @@ _Result = TypeVar("_Result")
 def in_parallel(
     work: Callable[[_Item], _Result], items: Sequence[_Item], *, stop: threading.Event | None = None
 ) -> list[_Result]:
-    """Results in the order of the items. The first failure sets `stop`, and is raised once all have."""
+    """Returns the results in order. The first failure sets `stop`, and is raised when all threads end."""
     stopped = stop or threading.Event()
     waiting, lock = iter(range(len(items))), threading.Lock()
     results: dict[int, _Result] = {}
@@ -52,6 +52,7 @@ def in_parallel(
 
 
 def in_background(work: Callable[[], None]) -> threading.Thread:
+    """Runs `work` in a daemon thread, or at once where no thread can start. Returns the thread."""
     thread = threading.Thread(target=work, name="lineage-staging", daemon=True)
     with contextlib.suppress(RuntimeError):
         thread.start()
@@ -62,6 +63,7 @@ def in_background(work: Callable[[], None]) -> threading.Thread:
 
 
 def finish(thread: threading.Thread) -> None:
+    """Waits for a thread, and lets signals be handled meanwhile."""
     # A signal that reaches another thread is handled only when the main one wakes.
     while thread.is_alive():
         thread.join(0.2)
@@ -78,7 +80,7 @@ class Lane:
     def submit(self, job: Callable[[], _Result]) -> Future[_Result]:
         if not self.is_running:
             self._jobs = queue.SimpleQueue()
-            threading.Thread(target=self._work, name=self._name, daemon=True).start()
+            threading.Thread(target=self._run_jobs, name=self._name, daemon=True).start()
             self._pid = os.getpid()
         future: Future[_Result] = Future()
         self._jobs.put((job, future))
@@ -88,13 +90,13 @@ class Lane:
     def is_running(self) -> bool:
         return self._pid == os.getpid()
 
-    def _work(self) -> None:
+    def _run_jobs(self) -> None:
         while True:
             _run_into_future(*self._jobs.get())
 
 
 def done_now(job: Callable[[], _Result]) -> Future[_Result]:
-    """For a job that is too small to be worth a `Lane`."""
+    """Runs a job that is too small to be worth a `Lane`, and returns its finished future."""
     future: Future[_Result] = Future()
     _run_into_future(job, future)
     return future
