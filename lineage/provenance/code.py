@@ -27,6 +27,7 @@ loaded_sources: dict[str, bytes] = {}
 
 
 def current_code() -> Code:
+    """Returns this process's command, source files and git state."""
     main = _source_path(_globals_of(sys.modules.get("__main__")))
     script = script_path()
     code = Code(command=tuple(sys.argv), working_folder=working_folder(), launcher=launcher())
@@ -47,14 +48,14 @@ def command_code(command: tuple[str, ...], script: str | None, sources: Mapping[
     start = os.path.dirname(script) if script else working_folder() or os.sep
     folder = (repository := repository_of(start)) or start
     kept = [(path, text) for path, text in sources.items() if text is not None][:_MAX_FILES]
-    files = {relative_name(path, folder): _digest_of(text) for path, text in sorted(kept)}
+    files = {relative_name(path, folder): _source_digest(text) for path, text in sorted(kept)}
     code = Code(
         command, folder, script and relative_name(script, folder), files, working_folder=working_folder()
     )
     return with_git_state(code) if repository else code
 
 
-def _digest_of(text: bytes) -> str:
+def _source_digest(text: bytes) -> str:
     return f"sha256:{hashlib.sha256(text).hexdigest()}"
 
 
@@ -68,7 +69,7 @@ def with_new_modules(code: Code) -> Code:
         if name not in files and (len(files) < _MAX_FILES or name == code.script):
             with contextlib.suppress(OSError):
                 text = loaded_sources[path] if path in loaded_sources else Path(path).read_bytes()
-                files[name] = _digest_of(text)
+                files[name] = _source_digest(text)
     if len(files) == len(code.files):
         return code
     code = replace(code, files=dict(sorted(files.items())))
@@ -76,6 +77,7 @@ def with_new_modules(code: Code) -> Code:
 
 
 def relative_name(path: str, folder: str) -> str:
+    """Returns the path relative to the folder."""
     # `relpath` takes ten times as long, and there may be hundreds of files.
     return path[len(folder) + 1 :] if path.startswith(folder + os.sep) else os.path.relpath(path, folder)
 
@@ -94,7 +96,7 @@ def local_modules() -> dict[str, dict[str, Any]]:
 
 def python_command() -> tuple[str, ...]:
     """Returns this process's whole command, with the interpreter first. Scripts often change `sys.argv`."""
-    if given := getattr(sys, "orig_argv", None) or _command_of("self"):
+    if given := getattr(sys, "orig_argv", None) or _process_command("self"):
         return tuple(given)
     return (sys.executable, *_ARGUMENTS_AT_IMPORT)
 
@@ -128,12 +130,12 @@ def launcher() -> tuple[str, ...]:
     with contextlib.suppress(KeyError, TypeError, ValueError):
         given = tuple(map(str, json.loads(os.environ["LINEAGE_RUN_COMMAND"])))
         return () if given[1:] == python_command()[1:] else given
-    parent = _command_of(str(os.getppid()))
+    parent = _process_command(str(os.getppid()))
     starts = (place for place, word in enumerate(parent[:2]) if os.path.basename(word) in _LAUNCHERS)
     return next((parent[start:] for start in starts), ())
 
 
-def _command_of(process: str) -> tuple[str, ...]:
+def _process_command(process: str) -> tuple[str, ...]:
     with contextlib.suppress(OSError):
         return tuple(os.fsdecode(Path("/proc", process, "cmdline").read_bytes()).split("\0")[:-1])
     return ()
@@ -171,20 +173,20 @@ def is_local(path: str) -> bool:
     if "site-packages" in path or "dist-packages" in path or path.startswith(_installed_folders()):
         return False
     return not any(
-        path.startswith(entry) and path[len(entry) :].split(os.sep)[1] in _installed_in(entry)
-        for entry in _search_folders(tuple(sys.path))
+        path.startswith(entry) and path[len(entry) :].split(os.sep)[1] in _pip_installed_names(entry)
+        for entry in _sys_path_folders(tuple(sys.path))
         if path[len(entry) : len(entry) + 1] == os.sep
     )
 
 
 @functools.lru_cache(maxsize=1)
-def _search_folders(entries: tuple[object, ...]) -> frozenset[str]:
+def _sys_path_folders(entries: tuple[object, ...]) -> frozenset[str]:
     texts = [entry for entry in entries if isinstance(entry, str)]
     return frozenset({*texts, *map(os.path.realpath, texts)} - {""})
 
 
 @functools.cache
-def _installed_in(folder: str) -> frozenset[str]:
+def _pip_installed_names(folder: str) -> frozenset[str]:
     """Returns what `pip install --target` put into a folder, which may hold the user's own files too."""
     names: set[str] = set()
     with contextlib.suppress(OSError):

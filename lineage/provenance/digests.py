@@ -59,6 +59,7 @@ def stream_digest(file: BinaryIO) -> str:
 
 
 def file_digest(path: StrPath) -> str:
+    """Returns a file's SHA-256, after `sha256:`. Raises OSError."""
     with open(path, "rb") as file:
         return stream_digest(file)
 
@@ -78,7 +79,9 @@ def data_digest(path: StrPath, *, cached: bool = False) -> str:
     The main thread has a folder's large files hashed on all cores. Any other may run beside a training.
     """
     root, parallel = os.path.abspath(path), threading.current_thread() is threading.main_thread()
-    return surveyed_digest(root, survey(root), parallel=parallel) if cached else _digest(root, parallel)
+    return (
+        surveyed_digest(root, survey(root), parallel=parallel) if cached else _uncached_digest(root, parallel)
+    )
 
 
 def surveyed_digest(root: str, before: Survey, *, parallel: bool = True) -> str:
@@ -90,7 +93,7 @@ def surveyed_digest(root: str, before: Survey, *, parallel: bool = True) -> str:
             return known_digest
     # A further change within the same tick of the file system's clock would leave the stamp as it is.
     is_settled = time.time() - before.last_change > _CLOCK_GRAIN_SECONDS
-    digest = _digest(root, parallel)
+    digest = _uncached_digest(root, parallel)
     if survey(root).stamp != before.stamp:
         raise OSError(errno.EBUSY, "the data changed while it was read", root)
     if is_settled:
@@ -107,8 +110,8 @@ def has_digest(path: StrPath, digest: str) -> bool:
     # The folder digests of older runs also count what tools keep among the data.
     root = os.path.abspath(path)
     with contextlib.suppress(OSError):
-        names = (part for name, _, _ in folder_files(root, _is_users) for part in name.split("/"))
-        return not all(map(is_data, names)) and _digest(root, True, _is_users) == digest
+        names = (part for name, _, _ in folder_files(root, _is_users_file) for part in name.split("/"))
+        return not all(map(is_data, names)) and _uncached_digest(root, True, _is_users_file) == digest
     return False
 
 
@@ -124,13 +127,13 @@ def survey(root: str) -> Survey:
     return Survey(files, size, first, last, stamp.hexdigest())
 
 
-def _is_users(name: str) -> bool:
+def _is_users_file(name: str) -> bool:
     return not (is_marker(name) or is_record_name(name))
 
 
 def is_data(name: str) -> bool:
     """Returns whether a folder's digest counts a file or folder of this name."""
-    return _is_users(name) and not _TOOLS_FILE.fullmatch(name)
+    return _is_users_file(name) and not _TOOLS_FILE.fullmatch(name)
 
 
 def folder_files(
@@ -140,14 +143,14 @@ def folder_files(
     return (each for each in _walk(root, counts) if stat.S_ISREG(each[2].st_mode))
 
 
-def _digest(root: str, parallel: bool, counts: Callable[[str], bool] = is_data) -> str:
+def _uncached_digest(root: str, parallel: bool, counts: Callable[[str], bool] = is_data) -> str:
     if os.path.isfile(root):
         return file_digest(root)
-    return folder_digest(_hashed(folder_files(root, counts), (os.cpu_count() or 1) if parallel else 1))
+    return folder_digest(_hash_files(folder_files(root, counts), (os.cpu_count() or 1) if parallel else 1))
 
 
-def _hashed(files: Iterable[tuple[str, str, os.stat_result]], threads: int) -> Iterator[tuple[str, str]]:
-    """Large files go to the thread with the fewest bytes so far. Small ones would only fight for the GIL."""
+def _hash_files(files: Iterable[tuple[str, str, os.stat_result]], threads: int) -> Iterator[tuple[str, str]]:
+    """Yields names and digests in order. Only large files go to threads: small ones fight for the GIL."""
     loads = [0] * min(threads, _MAX_THREADS)
     waiting: deque[tuple[str, Future[str]]] = deque()
     for name, path, status in files:

@@ -32,24 +32,24 @@ _CANN_VERSION = re.compile(r"^version=(\S+)", re.MULTILINE)
 
 
 def current_environment() -> Environment:
-    """Returns this process's, without the device, which only the framework can name."""
+    """Returns this process's environment, without the device, which only the framework can name."""
     found = command_environment({"version": platform.python_version(), "path": sys.path})
     return replace(found, mindspore=getattr(sys.modules.get("mindspore"), "__version__", None))
 
 
 def command_environment(python: Mapping[str, Any] | None) -> Environment:
-    """Returns that of a command. `python` has the `version` and `path` of its first Python, if it ran one."""
+    """Returns a command's environment. `python` has the `version` and `path` of its first Python, if any."""
     system = platform.uname()
     return Environment(
         python=python["version"] if python else None,
         platform=f"{system.system}-{system.release}-{system.machine}",
         cann=_cann_version(),
-        packages=_packages(python["path"]) if python else {},
+        packages=_package_versions(python["path"]) if python else {},
         variables={name: os.environ[name] for name in VARIABLES if name in os.environ},
     )
 
 
-def _packages(folders: Iterable[str]) -> dict[str, str]:
+def _package_versions(folders: Iterable[str]) -> dict[str, str]:
     """Returns versions by package, from folder names. importlib.metadata would parse a file for each."""
     versions: dict[str, str] = {}
     for folder in folders:
@@ -60,7 +60,7 @@ def _packages(folders: Iterable[str]) -> dict[str, str]:
 
 
 def _cann_version() -> str | None:
-    """Of the installation that the variables name, or else of one in a usual place."""
+    """Returns the version of the CANN that the variables name, or else of one in a usual place."""
     named = [Path(os.environ[name]) for name in _CANN_HOMES if os.environ.get(name)]
     if operators := os.environ.get("ASCEND_OPP_PATH"):  # Older images set only this, to `<home>/opp`.
         named.append(Path(operators).parent)

@@ -27,6 +27,7 @@ _CHECKOUT_VARIABLES = (
 
 
 def repository_of(folder: str) -> str | None:
+    """Returns the root of the git checkout that holds the folder, or None."""
     path = Path(folder)
     return next((str(each) for each in (path, *path.parents) if os.path.exists(each / ".git")), None)
 
@@ -45,7 +46,7 @@ def with_git_state(code: Code) -> Code:
         commit=None if commit == "(initial)" else commit,
         branch=None if branch == "(detached)" else branch,
         dirty=any(not line.startswith("# ") for line in lines) or runs_uncommitted_files(code),
-        remote=_remote(code.folder, headers.get("branch.upstream", "origin").partition("/")[0]),
+        remote=_remote_url(code.folder, headers.get("branch.upstream", "origin").partition("/")[0]),
     )
 
 
@@ -80,7 +81,7 @@ def _runs_untracked_files(code: Code) -> bool | None:
 def committed_files(folder: str, commit: str, max_bytes: int) -> dict[str, bytes | None] | None:
     """Returns each file of a commit, with None for a larger one, or None if the checkout lacks it."""
     with _isolated_git_variables(folder, commit) as variables:
-        listing = variables and _git(folder, ["ls-tree", "-rlz", "--full-tree", commit], variables, None)
+        listing = variables and _run_git(folder, ["ls-tree", "-rlz", "--full-tree", commit], variables, None)
         if not listing:
             return None
         entries = [
@@ -89,7 +90,7 @@ def committed_files(folder: str, commit: str, max_bytes: int) -> dict[str, bytes
         sizes = {name: facts.split()[2:] for facts, _, name in entries}
         wanted = {name: blob for name, (blob, size) in sizes.items() if int(size) <= max_bytes}
         request = "".join(f"{blob}\n" for blob in wanted.values()).encode()
-        answer = _git(folder, ["cat-file", "--batch"], variables, None, request)
+        answer = _run_git(folder, ["cat-file", "--batch"], variables, None, request)
     if answer is None:
         return None
     stream = io.BytesIO(answer)  # For each a line that ends with its size, its content, and a line end.
@@ -103,7 +104,7 @@ def _with_state_from_refs(code: Code) -> Code:
     commit = _read_metadata(code.folder, "rev-parse", "--verify", "--quiet", "HEAD")
     branch = _read_metadata(code.folder, "symbolic-ref", "--quiet", "--short", "HEAD")
     upstream = branch and _read_metadata(code.folder, "config", "--get", f"branch.{branch}.remote")
-    remote = _remote(code.folder, upstream or "origin")
+    remote = _remote_url(code.folder, upstream or "origin")
     if commit is None or _git_text(code.folder, "rev-parse", "--git-dir"):
         return replace(code, commit=commit, branch=branch, remote=remote)
     status = _query_foreign_checkout(
@@ -113,17 +114,17 @@ def _with_state_from_refs(code: Code) -> Code:
     return code if status is None else replace(code, dirty=bool(status) or runs_uncommitted_files(code))
 
 
-def _remote(folder: str, name: str) -> str | None:
+def _remote_url(folder: str, name: str) -> str | None:
     return _read_metadata(folder, "config", "--get", f"remote.{name}.url")
 
 
 def _read_metadata(folder: str, *arguments: str) -> str | None:
-    """Works whoever owns the checkout, so it is only for commands that read no index and no object."""
+    """Runs git whoever owns the checkout. Use it only for commands that read no index and no object."""
     return _git_text(folder, f"--git-dir={os.path.join(folder, '.git')}", *arguments) or None
 
 
 def _query_foreign_checkout(folder: str, commit: str, *arguments: str) -> str | None:
-    """Returns None where the answer depends on submodules or filters, which its own settings define."""
+    """Runs git on another user's checkout. Returns None if that has submodules or filters."""
     if os.path.exists(os.path.join(folder, ".gitmodules")) or _read_metadata(
         folder, "config", "--local", "--get-regexp", r"^filter\."
     ):
@@ -131,7 +132,7 @@ def _query_foreign_checkout(folder: str, commit: str, *arguments: str) -> str | 
     settings = (_read_metadata(folder, "config", "--get-regexp", _HARMLESS_SETTINGS) or "").splitlines()
     options = [word for line in settings for word in ("-c", line.replace(" ", "=", 1))]
     with _isolated_git_variables(folder, commit) as variables:
-        output = _git(folder, [*options, *arguments], variables) if variables else None
+        output = _run_git(folder, [*options, *arguments], variables) if variables else None
     return None if output is None else os.fsdecode(output).strip()
 
 
@@ -161,11 +162,11 @@ def _isolated_git_variables(folder: str, commit: str) -> Iterator[dict[str, str]
 
 
 def _git_text(folder: str, *arguments: str) -> str | None:
-    output = _git(folder, arguments, {})
+    output = _run_git(folder, arguments, {})
     return None if output is None else os.fsdecode(output).strip()
 
 
-def _git(
+def _run_git(
     folder: str,
     arguments: Sequence[str],
     variables: Mapping[str, str],

@@ -37,6 +37,7 @@ def members_of(folder: StrPath) -> list[str]:
 
 
 def is_weights(name: str) -> bool:
+    """Returns whether a file is named like a model's weights, and not like an optimizer's state."""
     return bool(_WEIGHTS.fullmatch(os.path.basename(name)))
 
 

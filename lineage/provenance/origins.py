@@ -42,7 +42,7 @@ def tag(*texts: str) -> str:
 
 
 def marker_path(target: Path, kind: str) -> Path:
-    """Bookkeeping lies beside its target where it can, since scripts take all in a folder for data."""
+    """Returns a marker file's path: beside the target if possible, since scripts take all in it for data."""
     inside = target.is_dir() and (os.path.ismount(target) or not os.access(target.parent, os.W_OK))
     return (target if inside else target.parent) / f"{MARKER_PREFIX}{tag(target.name)}.{kind}"
 

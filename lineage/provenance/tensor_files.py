@@ -34,21 +34,21 @@ class StoredTensor(NamedTuple):
 
 
 def tensors_in(file: BinaryIO) -> Iterator[StoredTensor]:
-    """Tells the format by the content. It stops at damage, without an error."""
+    """Yields a file's tensors, and tells the format by the content. Stops at damage, without an error."""
     size = file.seek(0, os.SEEK_END)
     file.seek(0)
     head = file.read(9)
     header_bytes = int.from_bytes(head[:8], "little")
     if head[8:] == b"{" and header_bytes <= min(size, _MAX_HEADER_BYTES):
-        tensors = _safetensors(file, header_bytes)
+        tensors = _safetensors_tensors(file, header_bytes)
     else:
-        tensors = _protobuf(file, size)
+        tensors = _protobuf_tensors(file, size)
     with contextlib.suppress(ValueError, TypeError, KeyError, RecursionError):
         yield from tensors
 
 
 def first_bytes(file: BinaryIO, tensor: StoredTensor, count: int) -> bytes | None:
-    """None if the file does not hold all of the tensor."""
+    """Returns a tensor's first `count` bytes, or None if the file does not hold all of the tensor."""
     if tensor.location is not None:
         # A graph must not make us read outside its own folder, or wait on a pipe.
         path = os.path.join(os.path.dirname(file.name), tensor.location)
@@ -64,7 +64,7 @@ def first_bytes(file: BinaryIO, tensor: StoredTensor, count: int) -> bytes | Non
     return file.read(min(count, end - tensor.start))
 
 
-def _safetensors(file: BinaryIO, header_bytes: int) -> Iterator[StoredTensor]:
+def _safetensors_tensors(file: BinaryIO, header_bytes: int) -> Iterator[StoredTensor]:
     file.seek(8)
     for name, entry in json.loads(file.read(header_bytes)).items():
         if name != "__metadata__":
@@ -72,53 +72,59 @@ def _safetensors(file: BinaryIO, header_bytes: int) -> Iterator[StoredTensor]:
             yield StoredTensor(name, tuple(map(int.__index__, entry["shape"])), start, end)
 
 
-def _protobuf(file: BinaryIO, size: int) -> Iterator[StoredTensor]:
-    """Field 1 is ONNX's version as a number, MindIR's as text, or a checkpoint's first entry."""
-    number, kind, start, _ = next(_fields(file, 0, size), (0, 0, 0, 0))
+def _protobuf_tensors(file: BinaryIO, size: int) -> Iterator[StoredTensor]:
+    """Tells the format by field 1: ONNX's version as a number, MindIR's as text, or a checkpoint's entry."""
+    number, kind, start, _ = next(_read_fields(file, 0, size), (0, 0, 0, 0))
     if number != 1:
         return
-    if kind == _SIZED and _bytes(file, start, start + 1) == b"\n":
-        yield from _checkpoint(file, size)
+    if kind == _SIZED and _read_short_bytes(file, start, start + 1) == b"\n":
+        yield from _ckpt_tensors(file, size)
         return
     listed, read = (5, _onnx_tensor) if kind == _VARINT else (3, _mindir_tensor)
-    for graph in _messages(file, 0, size, _GRAPH):
-        for span in _messages(file, *graph, listed):
-            yield from read(file, list(_fields(file, *span)))
+    for graph in _submessage_spans(file, 0, size, _GRAPH):
+        for span in _submessage_spans(file, *graph, listed):
+            yield from read(file, list(_read_fields(file, *span)))
 
 
-def _checkpoint(file: BinaryIO, size: int) -> Iterator[StoredTensor]:
-    """Repeated 1: {1: name, 2: {repeated 1: dimension, 2: type, 3: content}}."""
+def _ckpt_tensors(file: BinaryIO, size: int) -> Iterator[StoredTensor]:
+    """Reads repeated 1: {1: name, 2: {repeated 1: dimension, 2: type, 3: content}}."""
     seen = set()
-    for span in _messages(file, 0, size, 1):
-        entry = _spans(list(_fields(file, *span)))
-        name = _bytes(file, *entry[1]).decode()
+    for span in _submessage_spans(file, 0, size, 1):
+        entry = _spans_by_number(list(_read_fields(file, *span)))
+        name = _read_short_bytes(file, *entry[1]).decode()
         # MindSpore cuts a large tensor into several entries of one name.
         if 2 in entry and name not in seen:
             seen.add(name)
-            tensor = list(_fields(file, *entry[2]))
-            if content := _spans(tensor).get(3):
-                yield StoredTensor(name, _shape(file, tensor), *content)
+            tensor = list(_read_fields(file, *entry[2]))
+            if content := _spans_by_number(tensor).get(3):
+                yield StoredTensor(name, _read_shape(file, tensor), *content)
 
 
 def _mindir_tensor(file: BinaryIO, tensor: list[_Field]) -> Iterator[StoredTensor]:
-    """{repeated 1: dimension, 7: name, 9: content, 12: {1: file, 2: offset, 3: length}}."""
-    spans, shape = _spans(tensor), _shape(file, tensor)
-    name = _bytes(file, *spans.get(7, (0, 0))).decode().rpartition(":")[2]
+    """Reads {repeated 1: dimension, 7: name, 9: content, 12: {1: file, 2: offset, 3: length}}."""
+    spans, shape = _spans_by_number(tensor), _read_shape(file, tensor)
+    name = _read_short_bytes(file, *spans.get(7, (0, 0))).decode().rpartition(":")[2]
     if 12 in spans:
-        place = list(_fields(file, *spans[12]))
+        place = list(_read_fields(file, *spans[12]))
         numbers = {number: value for number, kind, value, _ in place if kind == _VARINT}
-        offset, location = numbers.get(2, 0), _bytes(file, *_spans(place)[1]).decode()
+        offset, location = numbers.get(2, 0), _read_short_bytes(file, *_spans_by_number(place)[1]).decode()
         yield StoredTensor(name, shape, offset, offset + numbers[3], location)
     elif 9 in spans:
         yield StoredTensor(name, shape, *spans[9])
 
 
 def _onnx_tensor(file: BinaryIO, tensor: list[_Field]) -> Iterator[StoredTensor]:
-    """{repeated 1: dimension, 4: floats, 8: name, 9: content, 10: doubles, repeated 13: {key, value}}."""
-    spans, shape = _spans(tensor), _shape(file, tensor)
-    name = _bytes(file, *spans.get(8, (0, 0))).decode()
-    pairs = (_spans(list(_fields(file, *field[2:]))) for field in tensor if field[:2] == (13, _SIZED))
-    place = {_bytes(file, *pair[1]): _bytes(file, *pair.get(2, (0, 0))) for pair in pairs}
+    """Reads {repeated 1: dimension, 4: floats, 8: name, 9: content, 10: doubles, repeated 13: pairs}."""
+    spans, shape = _spans_by_number(tensor), _read_shape(file, tensor)
+    name = _read_short_bytes(file, *spans.get(8, (0, 0))).decode()
+    pairs = (
+        _spans_by_number(list(_read_fields(file, *field[2:])))
+        for field in tensor
+        if field[:2] == (13, _SIZED)
+    )
+    place = {
+        _read_short_bytes(file, *pair[1]): _read_short_bytes(file, *pair.get(2, (0, 0))) for pair in pairs
+    }
     if b"location" in place:
         offset = int(place.get(b"offset", 0))
         end = offset + int(place[b"length"]) if b"length" in place else None
@@ -127,8 +133,8 @@ def _onnx_tensor(file: BinaryIO, tensor: list[_Field]) -> Iterator[StoredTensor]
         yield StoredTensor(name, shape, *content)
 
 
-def _shape(file: BinaryIO, tensor: list[_Field]) -> Shape:
-    """A writer may give each dimension a field, or pack them into one."""
+def _read_shape(file: BinaryIO, tensor: list[_Field]) -> Shape:
+    """Returns the dimensions, whether each has a field or all are packed into one."""
     shape = []
     for number, kind, start, end in tensor:
         if (number, kind) == (1, _VARINT):
@@ -136,32 +142,32 @@ def _shape(file: BinaryIO, tensor: list[_Field]) -> Shape:
         elif number == 1:
             file.seek(start)
             while file.tell() < end and len(shape) < _MAX_DIMENSIONS:
-                shape.append(_varint(file))
+                shape.append(_read_varint(file))
     return tuple(shape[:_MAX_DIMENSIONS])
 
 
-def _bytes(file: BinaryIO, start: int, end: int) -> bytes:
+def _read_short_bytes(file: BinaryIO, start: int, end: int) -> bytes:
     file.seek(start)
     return file.read(min(end - start, _MAX_NAME_BYTES))
 
 
-def _spans(fields: list[_Field]) -> dict[int, tuple[int, int]]:
+def _spans_by_number(fields: list[_Field]) -> dict[int, tuple[int, int]]:
     return {number: (start, end) for number, kind, start, end in fields if kind == _SIZED}
 
 
-def _messages(file: BinaryIO, start: int, end: int, wanted: int) -> Iterator[tuple[int, int]]:
-    for number, kind, first, last in _fields(file, start, end):
+def _submessage_spans(file: BinaryIO, start: int, end: int, wanted: int) -> Iterator[tuple[int, int]]:
+    for number, kind, first, last in _read_fields(file, start, end):
         if (number, kind) == (wanted, _SIZED):
             yield first, last
 
 
-def _fields(file: BinaryIO, position: int, end: int) -> Iterator[_Field]:
+def _read_fields(file: BinaryIO, position: int, end: int) -> Iterator[_Field]:
     for _ in range(_MAX_FIELDS):
         if position >= end:
             return
         file.seek(position)
-        number, kind = divmod(_varint(file), 8)
-        value = _varint(file) if kind in (_VARINT, _SIZED) else _FIXED_BYTES[kind]
+        number, kind = divmod(_read_varint(file), 8)
+        value = _read_varint(file) if kind in (_VARINT, _SIZED) else _FIXED_BYTES[kind]
         start = file.tell()
         position = start if kind == _VARINT else start + value
         if position > end or not number:
@@ -169,7 +175,7 @@ def _fields(file: BinaryIO, position: int, end: int) -> Iterator[_Field]:
         yield (number, kind, value, value) if kind == _VARINT else (number, kind, start, position)
 
 
-def _varint(file: BinaryIO) -> int:
+def _read_varint(file: BinaryIO) -> int:
     value = 0
     for shift in range(0, 70, 7):
         (byte,) = file.read(1)

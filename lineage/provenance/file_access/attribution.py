@@ -36,7 +36,7 @@ def attributed(log: FileLog, key: str | None) -> Attribution:
     """Returns the part of the run whose spans have `key`, or with None that of the whole command."""
     found = Attribution()
     with log.refresh().lock:
-        owners = {pid: _Owners(log, pid, key) for pid in log.processes}
+        owners = {pid: _OwningRuns(log, pid, key) for pid in log.processes}
         writes = sorted(
             (
                 (each, owners[pid].at(each.time))
@@ -77,32 +77,34 @@ def attributed(log: FileLog, key: str | None) -> Attribution:
         if read.is_folder:
             near = near + [pair for pair in writes if pair[0].path.startswith(read.path + os.sep)]
         if not any(
-            (key in writers or not writers.isdisjoint(readers)) and _was_made_by(read, write)
+            (key in writers or not writers.isdisjoint(readers)) and _read_saw_write(read, write)
             for write, writers in near
         ):
             found.reads.setdefault(read.path, read)
     if key:
         _drop_other_runs_models(log, key, found)
         if withheld := [
-            path for path in _read_before(log, key) if not (outermost(path, found.reads) or path in by_path)
+            path
+            for path in _read_in_earlier_blocks(log, key)
+            if not (outermost(path, found.reads) or path in by_path)
         ]:
             found.unseen.append(f"what an earlier block read may still have been in memory: {withheld[-1]}")
     return found
 
 
-def _read_before(log: FileLog, key: str) -> list[str]:
+def _read_in_earlier_blocks(log: FileLog, key: str) -> list[str]:
     """Returns what the run's own process had read in other `Recorder` blocks by the time that it began."""
     with log.lock:
         own = next((span for span in log.spans if span.key == key), None)
         if not (own and own.pid in log.processes):
             return []
-        owners = _Owners(log, own.pid, key)
+        owners = _OwningRuns(log, own.pid, key)
         reads = log.processes[own.pid].reads.values()
         return [each.path for each in reads if each.time < own.began and not owners.passes_on_read(each.time)]
 
 
 def _drop_other_runs_models(log: FileLog, key: str, found: Attribution) -> None:
-    """A model that a process loads for one training is no ancestor of its others."""
+    """Removes from the reads each model that the process loaded for another of its trainings."""
     if not (own := next((span for span in log.spans if span.key == key), None)):
         return
     others = [span for span in log.spans if span.pid == own.pid and span.key != key]
@@ -130,7 +132,7 @@ def family_of(log: FileLog, pid: int) -> list[int]:
         ]
 
 
-class _Owners:
+class _OwningRuns:
     """The runs that one process works for: those of the nearest process above it that records, or all."""
 
     def __init__(self, log: FileLog, pid: int, key: str | None) -> None:
@@ -154,10 +156,10 @@ class _Owners:
             return self._keys
         last = self._spans[begun - 1]
         gets_the_rest = self._is_of_command or not last.is_block
-        return {span.key for span in self._under_way(time)} or ({last.key} if gets_the_rest else set())
+        return {span.key for span in self._spans_open_at(time)} or ({last.key} if gets_the_rest else set())
 
     def passes_on_read(self, time: float) -> bool:
-        """Data that was read earlier may still be in memory, unless another `Recorder` block read it."""
+        """Returns whether a read at this time counts for the run, as an earlier one outside a block does."""
         if not (self._key and self.is_related):
             return self.is_related
         if any(span.began <= time <= span.ended for span in self._own):
@@ -166,14 +168,17 @@ class _Owners:
         if time > last.ended:
             is_followed = self._recorder and self._starts[-1] > last.ended
             return not is_followed and self._key in self.at(time)
-        return not any(span.is_block and span.pid == self._pid == last.pid for span in self._under_way(time))
+        return not any(
+            span.is_block and span.pid == self._pid == last.pid for span in self._spans_open_at(time)
+        )
 
-    def _under_way(self, time: float) -> Iterator[Span]:
+    def _spans_open_at(self, time: float) -> Iterator[Span]:
         first = bisect.bisect_left(self._latest_ends, time)
         return (span for span in self._spans[first : bisect.bisect(self._starts, time)] if time <= span.ended)
 
 
-def _was_made_by(read: Access, write: Access) -> bool:
+def _read_saw_write(read: Access, write: Access) -> bool:
+    """Returns whether what was read is the result of that earlier write."""
     if write.time >= read.time:
         return False
     if read.is_folder or write.is_folder:

@@ -27,7 +27,7 @@ class Channel:
         self._limit = limit
         inode, *self._paths = (address or "0").split("|")
         self._inode = int(inode)
-        self.is_joined = self._open()
+        self.is_joined = self._open_existing()
         if not self.is_joined:
             self._create()
         if os.path.isdir("/proc/self/fd"):
@@ -50,14 +50,14 @@ class Channel:
         return own if os.path.exists(own) else self._paths[0]
 
     def size(self) -> int:
-        """Raises OSError if the file can no longer be reached."""
+        """Returns the file's size, and opens it again if need be. Raises OSError if it cannot be reached."""
         try:
             # A script may close all descriptors, and the number may then stand for a file of its own.
             if (status := os.fstat(self._descriptor)).st_ino == self._inode:
                 return status.st_size
         except OSError:
             pass
-        if not self._open():
+        if not self._open_existing():
             raise OSError("the log of file access was closed")
         return self.size()
 
@@ -84,7 +84,7 @@ class Channel:
     def close(self) -> None:
         os.close(self._descriptor)
 
-    def _open(self) -> bool:
+    def _open_existing(self) -> bool:
         for path in reversed(self._paths):
             try:
                 # The process that the path names may be gone, and its id in use again.
@@ -105,9 +105,9 @@ class Channel:
             os.unlink(path)
         else:
             self._paths.append(path)
-            atexit.register(self._remove, os.getpid())
+            atexit.register(self._remove_if_creator, os.getpid())
 
-    def _remove(self, creator: int) -> None:
+    def _remove_if_creator(self, creator: int) -> None:
         try:
             if os.getpid() == creator:
                 self.close()

@@ -53,7 +53,7 @@ _MAX_FOLDERS_MADE = 200
 _MAX_SOURCES = 2000  # More that are only read are a dataset of code.
 
 
-class _Seen:
+class _LoggedPaths:
     """The paths that the log has for one direction, `read` or `write`."""
 
     def __init__(self, kind: str, many: int, limit: int) -> None:
@@ -86,7 +86,7 @@ class FileHook:
         self.has_failed = self.has_run_user_code = False
         self.forked_from: set[int] = set()
         """The processes whose loaded code this one has inherited."""
-        self._reads, self._writes = _Seen("read", 100, 1000), _Seen("write", 1000, 2000)
+        self._reads, self._writes = _LoggedPaths("read", 100, 1000), _LoggedPaths("write", 1000, 2000)
         self._shared = shared_folders([os.curdir])
         self._texts: dict[str, tuple[int, ...]] = {}
         self._json_files: dict[str, int] = {}
@@ -98,27 +98,29 @@ class FileHook:
         self._pid = 0
         self._ancestors = channel.holders[:-1] or ((os.getppid(),) if channel.is_joined else ())
         self._handlers: dict[str, Callable[..., None]] = {
-            "open": self._opening,
-            "exec": self._executed,
-            "os.chdir": self._changed_folder,
+            "open": self._on_open,
+            "exec": self._on_exec,
+            "os.chdir": self._on_chdir,
             "os.link": lambda _, path, *__: self.opened(path, os.O_WRONLY),
-            "os.mkdir": self._made_folder,
+            "os.mkdir": self._on_mkdir,
             "os.remove": lambda path, *_: self._hash_before_change(os.path.abspath(os.fsdecode(path))),
             "os.rename": self.renamed,
             "os.truncate": lambda path, _: self.opened(path, os.O_WRONLY),
-            "shutil.rmtree": self._removing_folder,
-            "sqlite3.connect": self._connected,
-            "subprocess.Popen": lambda _, words, folder, variables: self._started(words, variables, folder),
-            "os.exec": lambda _, words, variables: self._started(words, variables),
-            "os.posix_spawn": lambda _, words, variables: self._started(words, variables),
-            "os.system": lambda text: self._started(["sh", "-c", text], None),
+            "shutil.rmtree": self._on_rmtree,
+            "sqlite3.connect": self._on_sqlite_connect,
+            "subprocess.Popen": lambda _, words, folder, variables: self._on_subprocess(
+                words, variables, folder
+            ),
+            "os.exec": lambda _, words, variables: self._on_subprocess(words, variables),
+            "os.posix_spawn": lambda _, words, variables: self._on_subprocess(words, variables),
+            "os.system": lambda text: self._on_subprocess(["sh", "-c", text], None),
             "sys.excepthook": lambda _, kind, error, __: self.send("error", kind.__name__, str(error)),
         }
 
     def install(self) -> None:
         # The hook outlives this module's names, which Python clears as it shuts down.
         read, written, writing = self._reads.known, self._writes.known, WRITING
-        handlers, notice, is_ending = self._handlers, self._notice, sys.is_finalizing
+        handlers, notice, is_ending = self._handlers, self._call_handler, sys.is_finalizing
 
         def hook(event: str, arguments: tuple[Any, ...]) -> None:
             if event == "open":
@@ -130,7 +132,7 @@ class FileHook:
 
         os.environ[VARIABLE] = self.channel.address
         if hasattr(os, "register_at_fork"):
-            os.register_at_fork(before=self._forking)
+            os.register_at_fork(before=self._before_fork)
         sys.addaudithook(hook)
 
     def send(self, kind: str, *details: Any) -> None:
@@ -144,7 +146,7 @@ class FileHook:
         """Notes that native code is about to open a file, with the flags of `os.open`."""
         known = self._writes.known if flags & WRITING else self._reads.known
         if not (isinstance(path, str) and (path[: path.rfind("/") + 1] in known or path in known)):
-            self._notice(self.opened, (path, flags), is_reported=True)
+            self._call_handler(self.opened, (path, flags), is_reported=True)
 
     def report_folder(self, given: str) -> None:
         """Notes that native code reads a folder, and does not say which of its files."""
@@ -166,13 +168,14 @@ class FileHook:
         self._hashed.clear()
 
     def opened(self, given: Any, flags: int) -> None:
+        """Logs a file as read, written or both, according to the flags of `os.open`."""
         if isinstance(given, int):
             return
         spelled = os.fsdecode(given)
         # `link/..` is not where the link is.
         path = os.path.realpath(spelled) if ".." in spelled.split("/")[1:-1] else os.path.abspath(spelled)
         seen = self._writes if flags & WRITING else self._reads
-        if self._is_passed_over(seen, spelled, path):
+        if self._should_skip(seen, spelled, path):
             return
         status = None if flags & WRITTEN_ALREADY else _status_of(path)
         if status and not stat.S_ISREG(status.st_mode):
@@ -183,15 +186,15 @@ class FileHook:
         if self._is_late and not (status and status.st_ctime < self.clock() - CLOCK_GRAIN_SECONDS):
             status, existed = None, not flags & os.O_CREAT  # How it was then is no longer known.
         if existed and not flags & (os.O_WRONLY | os.O_TRUNC):
-            if self._take_text_of(path):
+            if self._log_text_if_code_or_config(path):
                 return
-            self._add(self._reads, path, status)
+            self._log_once(self._reads, path, status)
             if seen is self._reads and not path.lower().endswith(CONFIG_SUFFIXES):
                 seen.known.add(spelled)
         if seen is self._writes:
-            self._writing(path, status, flags)
+            self._log_write(path, status, flags)
 
-    def _writing(self, path: str, status: os.stat_result | None, flags: int) -> None:
+    def _log_write(self, path: str, status: os.stat_result | None, flags: int) -> None:
         if path in self._writes.files:
             # The reader must know that the file is not closed for good.
             count, logged = self._reopenings.get(path, (0, 0.0))
@@ -201,14 +204,15 @@ class FileHook:
             return
         size = status.st_size if status else 0
         if flags & os.O_APPEND and size and path not in self._reads.files and not is_log(path):
-            self._add(self._reads, path, status)  # What it held stays part of it.
+            self._log_once(self._reads, path, status)  # What it held stays part of it.
             self.send("appended", path)
         # A database is often opened for writing only to be read.
         if flags & (os.O_WRONLY | os.O_TRUNC) or size <= _HASHED_BYTES_IF_UNSURE:
             self._hash_before_change(path)
-        self._add(self._writes, path, status)
+        self._log_once(self._writes, path, status)
 
     def renamed(self, source: Any, target: Any, *_: Any) -> None:
+        """Logs a rename as a read of each source file and a write of its target."""
         source, target = (os.path.abspath(os.fsdecode(each)) for each in (source, target))
         if is_excluded_folder(os.path.dirname(target)):
             return
@@ -241,14 +245,15 @@ class FileHook:
                 self._thread.is_busy = was_busy
         self.send("text", path, kind, status.st_size, content, note)
 
-    def _notice(
+    def _call_handler(
         self, handle: Callable[..., None], arguments: tuple[Any, ...], *, is_reported: bool = False
     ) -> None:
+        """Calls an event's handler, except for our own file access. No fault in it reaches the script."""
         if getattr(self._thread, "is_busy", False):
             return
         self._thread.is_busy = True
         try:
-            if is_reported or handle == self._executed or not _is_our_call():
+            if is_reported or handle == self._on_exec or not _is_our_call():
                 handle(*arguments)
         except (TypeError, ValueError):  # The call itself will refuse its argument.
             pass
@@ -257,7 +262,7 @@ class FileHook:
         finally:
             self._thread.is_busy = False
 
-    def _forking(self) -> None:
+    def _before_fork(self) -> None:
         self._log_ancestors()
         self.forked_from.add(self._pid)
 
@@ -267,7 +272,7 @@ class FileHook:
             self._pid = pid
             self.send("process", self._ancestors)
 
-    def _is_passed_over(self, seen: _Seen, spelled: str, path: str) -> bool:
+    def _should_skip(self, seen: _LoggedPaths, spelled: str, path: str) -> bool:
         """Returns whether a file is excluded, or lies in a folder that the log has as a whole."""
         folder, name = os.path.split(path)
         if len(seen.known) > _MAX_KNOWN:
@@ -286,15 +291,16 @@ class FileHook:
             return is_excluded_name(name)
         return True
 
-    def _add(self, seen: _Seen, path: str, status: os.stat_result | None) -> None:
+    def _log_once(self, seen: _LoggedPaths, path: str, status: os.stat_result | None) -> None:
         if path in seen.files or len(seen.files) > 3 * seen.limit:
             return
         seen.files[path] = self.clock(), status
         self.send(seen.kind, path, status and _stamp(status), status.st_ctime if status else None)
         if len(seen.files) > seen.fold_at:
-            self._fold(seen, path)
+            self._merge_into_folders(seen, path)
 
-    def _fold(self, seen: _Seen, latest: str) -> None:
+    def _merge_into_folders(self, seen: _LoggedPaths, latest: str) -> None:
+        """Logs a folder in place of the many files below it, so that memory stays bounded."""
         if seen is self._writes:
             for path in list(seen.files):
                 if path != latest and not os.path.exists(path) and os.path.isdir(os.path.dirname(path)):
@@ -312,7 +318,7 @@ class FileHook:
         if len(seen.files) > 3 * seen.limit:
             self.send("unseen", f"too many files to list lie directly in {os.path.dirname(latest)}")
 
-    def _take_text_of(self, path: str) -> bool:
+    def _log_text_if_code_or_config(self, path: str) -> bool:
         """Logs the text of a file that is being read, if it is code or a config. True for code."""
         if path.endswith(".py") and (path in self._texts or len(self._texts) < _MAX_SOURCES):
             # Tracebacks and MindSpore's compiler read a module again, long after it ran.
@@ -334,7 +340,7 @@ class FileHook:
         return False
 
     def _hash_before_change(self, path: str) -> None:
-        """An input that is about to be overwritten or removed can be hashed only now."""
+        """Logs the digest of an input that is about to be overwritten or removed."""
         _, read = self._reads.files.get(path, (0, None))
         if not read or self._is_late or path in self._hashed or path in self._writes.files:
             return
@@ -353,7 +359,7 @@ class FileHook:
                 return
             self.send("digest", path, _stamp(read), f"sha256:{digest.hexdigest()}")
 
-    def _opening(self, path: Any, mode: str | None, flags: int) -> None:
+    def _on_open(self, path: Any, mode: str | None, flags: int) -> None:
         caller = sys._getframe(2).f_back
         # The event of `os.open` does not tell of a `dir_fd`, so the path may not be the one that it seems.
         if (
@@ -368,36 +374,36 @@ class FileHook:
         else:
             self.opened(path, flags)
 
-    def _executed(self, code: Any) -> None:
+    def _on_exec(self, code: Any) -> None:
         if getattr(code, "co_name", None) == "<module>" and code.co_filename[:1] != "<":
             folder, name = os.path.split(path := os.path.abspath(code.co_filename))
             if (
                 name == "__init__.py"
                 and os.path.basename(folder) in NATIVE_LIBRARIES
-                and _is_top_level(folder)
+                and _is_top_level_package(folder)
             ):
                 self.send("library", os.path.basename(folder))
             if not is_excluded_folder(folder):
                 self.has_run_user_code = True
                 self.take_text(path, "module")
 
-    def _changed_folder(self, path: Any) -> None:
+    def _on_chdir(self, path: Any) -> None:
         self._reads.known.clear()
         self._writes.known.clear()
 
-    def _made_folder(self, given: Any, *_: Any) -> None:
+    def _on_mkdir(self, given: Any, *_: Any) -> None:
         path = os.path.abspath(os.fsdecode(given))
         if self._folders_to_tell and not (is_excluded_folder(path) or os.path.exists(path)):
             self._folders_to_tell -= 1
             self.send("mkdir", path)
 
-    def _removing_folder(self, given: Any, *_: Any) -> None:
+    def _on_rmtree(self, given: Any, *_: Any) -> None:
         inside = os.path.join(os.path.abspath(os.fsdecode(given)), "")
         for path in list(self._reads.files):
             if path.startswith(inside):
                 self._hash_before_change(path)
 
-    def _connected(self, database: Any) -> None:
+    def _on_sqlite_connect(self, database: Any) -> None:
         path = os.fsdecode(database)
         if path.startswith("file:"):
             first, *escaped = path[len("file:") :].partition("?")[0].encode().split(b"%")
@@ -409,7 +415,7 @@ class FileHook:
                 self.send("unseen", f"rows lay in the write-ahead log of {path}, which no digest covers")
             self.opened(path, os.O_RDWR | os.O_CREAT)
 
-    def _started(self, given: Any, variables: Any, folder: Any = None) -> None:
+    def _on_subprocess(self, given: Any, variables: Any, folder: Any = None) -> None:
         words = [os.fsdecode(word) for word in ([given] if isinstance(given, (str, bytes)) else given)]
         variables = os.environ if variables is None else variables
         variables = {os.fsdecode(name): os.fsdecode(value) for name, value in variables.items()}
@@ -464,7 +470,7 @@ def _is_our_call() -> bool:
 
 
 def _is_importing_library() -> bool:
-    """Libraries run programs to learn about the machine as they are imported."""
+    """Returns whether a library is being imported, when it may run programs to probe the machine."""
     frame = sys._getframe().f_back
     while frame:
         is_module = frame.f_code.co_name == "<module>" and frame.f_globals.get("__name__") != "__main__"
@@ -474,7 +480,7 @@ def _is_importing_library() -> bool:
     return False
 
 
-def _is_top_level(package: str) -> bool:
+def _is_top_level_package(package: str) -> bool:
     return not os.path.exists(os.path.join(os.path.dirname(package), "__init__.py"))
 
 
@@ -486,5 +492,5 @@ def _status_of(path: str) -> os.stat_result | None:
 
 
 def _stamp(status: os.stat_result) -> tuple[int, ...]:
-    """The fields of `lineage.disk.Stamp`, which cannot be imported here."""
+    """Returns the fields of `lineage.disk.Stamp`, which cannot be imported here."""
     return status.st_ino, status.st_size, status.st_mtime_ns

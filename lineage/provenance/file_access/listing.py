@@ -38,11 +38,11 @@ def listed(
     shared: set[str],
     until: float,
 ) -> Listing:
-    """Leaves out what the record holds elsewhere, such as its datasets, its parent and its checkpoints."""
-    inputs = [each for each in found.reads.values() if _counts(each.path, read_elsewhere)]
+    """Returns the inputs and outputs, without what the run holds as a dataset, parent or checkpoint."""
+    inputs = [each for each in found.reads.values() if _should_list(each.path, read_elsewhere)]
     outputs = []
     for each in found.writes.values():
-        if _counts(each.path, written_elsewhere):
+        if _should_list(each.path, written_elsewhere):
             stamp = stamp_of(each.path)
             stamp = stamp and found.closed.get(each.path, stamp)
             if os.path.isdir(each.path) if each.is_folder else stamp and stamp != each.stamp:
@@ -62,14 +62,14 @@ def listed(
             and len(unseen) < _MAX_REASONS
         ):
             unseen.append(f"{each.path} changed while it ran, and may have been read again")
-    inputs, outputs = _compacted(inputs, shared), _compacted(outputs, shared)
+    inputs, outputs = _merge_into_folders(inputs, shared), _merge_into_folders(outputs, shared)
     for verb, entries in (("read", inputs), ("wrote", outputs)):
         if len(entries) > _MAX_ENTRIES:
             unseen.append(f"it {verb} more files than can be listed in {os.path.dirname(entries[-1].path)}")
     return Listing(inputs[:_MAX_ENTRIES], outputs[:_MAX_ENTRIES], unseen)
 
 
-def _counts(path: str, elsewhere: Container[str]) -> bool:
+def _should_list(path: str, elsewhere: Container[str]) -> bool:
     name = os.path.basename(path)
     is_ours = is_marker(name) or (is_record_name(name) and not name.startswith("rank_"))
     return not (
@@ -85,7 +85,7 @@ def _is_link_to_output(read: Access, written: float | None) -> bool:
     return written is not None and written < read.time
 
 
-def _compacted(entries: Collection[Access], shared: set[str]) -> list[Access]:
+def _merge_into_folders(entries: Collection[Access], shared: set[str]) -> list[Access]:
     folders = {each.path for each in entries if each.is_folder}
     holders = {each.path: outermost(each.path, folders) or each.path for each in entries}
     higher = folded(set(holders.values()), _MANY_FILES, _ENTRIES, shared)
@@ -99,7 +99,7 @@ def _compacted(entries: Collection[Access], shared: set[str]) -> list[Access]:
 
 
 def _with_complete_parents(paths: set[str], folders: set[str], shared: set[str]) -> set[str]:
-    """Adds each parent that holds several of the folders and nothing but entries, as one of classes does."""
+    """Adds each parent of several folders whose children are all listed, such as one of class folders."""
     for parent, count in Counter(map(os.path.dirname, folders)).items():
         if count > 1 and parent not in shared and parent not in folders:
             with contextlib.suppress(OSError), os.scandir(parent) as children:

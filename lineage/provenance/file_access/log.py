@@ -99,11 +99,12 @@ class FileLog:
         self._last_key: str | None = None
 
     def refresh(self) -> FileLog:
+        """Reads the records that were added since the last call, and returns the log."""
         with self.lock:
             try:
                 if self.hook.channel.size() > self.offset and not self.is_damaged:
                     for offset, (kind, pid, time, *details) in self.hook.channel.records(self.offset):
-                        self._add(kind, pid, time, details)
+                        self._apply_record(kind, pid, time, details)
                         self.offset = offset
             except (EOFError, OSError, TypeError, ValueError):  # A full disk tears a record.
                 self.is_damaged = True
@@ -128,7 +129,7 @@ class FileLog:
     def notes_of(self, kind: str) -> list[Note]:
         return [each for each in self.refresh().notes if each.kind == kind]
 
-    def _add(self, kind: str, pid: int, time: float, details: list[Any]) -> None:
+    def _apply_record(self, kind: str, pid: int, time: float, details: list[Any]) -> None:
         if kind.startswith(("read", "write")):
             self._add_opening(kind, pid, time, *details)
         elif kind == "private":
@@ -140,17 +141,17 @@ class FileLog:
         elif kind == "process":
             self.ancestors[pid] = details[0]
         elif kind == "mkdir":
-            self._process(pid).made.append(details[0])
+            self._files_of_process(pid).made.append(details[0])
         elif kind in ("unseen", "programs", "library", "covered", "named to program", "appended"):
-            self._process(pid).unseen.update(((kind, each), None) for each in details)
+            self._files_of_process(pid).unseen.update(((kind, each), None) for each in details)
         elif kind in ("begin", "end", "erase"):
-            self._change_spans(kind, pid, time, *details)
+            self._apply_span_record(kind, pid, time, *details)
         elif len(self.notes) < _MAX_NOTES or kind not in ("python", "error", "values"):
             self.notes.append(Note(kind, pid, time, tuple(details)))
             remember(details if kind == "secrets" else ())
 
     def _add_opening(self, kind: str, pid: int, time: float, path: str, middle: Any, changed: Any) -> None:
-        """`middle` is a file's stamp, or the time at which the first file of a folder was opened."""
+        """Adds a read or write. `middle` is a file's stamp, or when a folder's first file was opened."""
         direction, _, variant = kind.partition(" ")
         if variant == "folder":
             access = Access(path, middle, None, changed, is_folder=True)
@@ -166,7 +167,7 @@ class FileLog:
                 if len(self.being_written) < _MAX_WRITES:
                     self.being_written[path] = access._replace(changed=time)
         if variant != "again":
-            self._add_access(self._process(pid), direction, access)
+            self._add_access(self._files_of_process(pid), direction, access)
 
     def _add_access(self, process: ProcessFiles, direction: str, access: Access) -> None:
         table = process.reads if direction == "read" else process.writes
@@ -193,7 +194,7 @@ class FileLog:
                 if text.kind == "module" and text.content is not None:
                     code.loaded_sources[code.resolved(path)] = text.content
 
-    def _change_spans(self, kind: str, pid: int, time: float, key: str, is_block: bool = False) -> None:
+    def _apply_span_record(self, kind: str, pid: int, time: float, key: str, is_block: bool = False) -> None:
         own = [span for span in self.spans if span.pid == pid]
         if kind == "erase":
             self.spans = [span for span in self.spans if span.key != key]
@@ -205,7 +206,7 @@ class FileLog:
         else:
             self.spans.append(Span(key, pid, time, is_block))
 
-    def _process(self, pid: int) -> ProcessFiles:
+    def _files_of_process(self, pid: int) -> ProcessFiles:
         if pid not in self.processes and len(self.processes) >= _MAX_PROCESSES:
             self._merge_workers()
         return self.processes.setdefault(pid, ProcessFiles())
@@ -229,7 +230,7 @@ class FileLog:
                         known.add(each.path)
 
     def _merge_workers(self) -> None:
-        """A loader may start new workers in each epoch. The files of the older ones go to their parents."""
+        """Gives old workers' files to their parents, since a loader may start new ones each epoch."""
         recording = {span.pid for span in self.spans}
         workers = [pid for pid in self.processes if pid not in recording and self.ancestors.get(pid)]
         for pid in reversed(workers[: _MAX_PROCESSES // 2]):

@@ -84,13 +84,13 @@ def _named_files(modules: Mapping[str, Mapping[str, Any]]) -> dict[str, bool]:
     words = [] if notebook_cells() else sys.argv[1:]
     names = [(word.rpartition("=")[2], "", False) for word in words]
     names += [
-        (name, "", False) for cell in notebook_cells() for name in _named_in(cell.encode(), _PATH_START)
+        (name, "", False) for cell in notebook_cells() for name in _paths_in_text(cell.encode(), _PATH_START)
     ]
     for path, values in modules.items():
         folder = os.path.dirname(path)
-        names += [(name, folder, is_open) for name, is_open in _held_in(values)]
+        names += [(name, folder, is_open) for name, is_open in _paths_in_globals(values)]
         names += [
-            (name, folder, False) for name in _named_in(code.loaded_sources.get(path, b""), _PATH_START)
+            (name, folder, False) for name in _paths_in_text(code.loaded_sources.get(path, b""), _PATH_START)
         ]
     found: dict[str, bool] = {}
     waiting = [each for each in dict.fromkeys(names) if each[0].endswith(_SUFFIXES)]
@@ -102,7 +102,7 @@ def _named_files(modules: Mapping[str, Mapping[str, Any]]) -> dict[str, bool]:
             continue
         if place not in found and place.endswith(CONFIG_SUFFIXES) and len(waiting) < _MAX_NAMES:
             with contextlib.suppress(OSError), open(place, "rb") as file:
-                inner = _named_in(file.read(1 << 17), _BARE_PATH_START)
+                inner = _paths_in_text(file.read(1 << 17), _BARE_PATH_START)
                 waiting += [(each, os.path.dirname(place), False) for each in inner][:_MAX_NAMES]
         found[place] = is_open or found.get(place, False)
     return found
@@ -142,14 +142,14 @@ def process_began() -> float:
     return now - time.clock_gettime(time.CLOCK_BOOTTIME) + process.start / os.sysconf("SC_CLK_TCK")
 
 
-def _named_in(text: bytes, start: re.Pattern[bytes]) -> Iterator[str]:
+def _paths_in_text(text: bytes, start: re.Pattern[bytes]) -> Iterator[str]:
     for suffix in _SUFFIX.finditer(text):
         if stem := start.search(text[max(0, suffix.start() - 200) : suffix.start()]):
             yield os.fsdecode(stem[0][1:] + suffix[0])
 
 
-def _held_in(values: Mapping[str, Any], depth: int = 0) -> Iterator[tuple[str, bool]]:
-    """`with open(...) as file` leaves the closed file among a module's names, and parsed flags stay too."""
+def _paths_in_globals(values: Mapping[str, Any], depth: int = 0) -> Iterator[tuple[str, bool]]:
+    """Yields the possible paths among globals and parsed flags, each with whether it was surely opened."""
     for value in list(values.values()):
         kind = type(value)  # `isinstance` would wake a lazy proxy.
         if kind is str or issubclass(kind, PurePath):
@@ -158,4 +158,4 @@ def _held_in(values: Mapping[str, Any], depth: int = 0) -> Iterator[tuple[str, b
             with contextlib.suppress(AttributeError, TypeError, ValueError):
                 yield from [(os.fsdecode(value.name), True)] if value.mode in ("r", "rt", "rb") else []
         elif not depth and kind.__name__ in ("Namespace", "SimpleNamespace", "Config"):
-            yield from _held_in(getattr(value, "__dict__", {}), 1)
+            yield from _paths_in_globals(getattr(value, "__dict__", {}), 1)

@@ -25,14 +25,15 @@ _ONLY_WITH = {
 
 
 def unwatched_programs(words: Sequence[str], variables: Mapping[str, str]) -> list[str]:
-    """Returns the names of those that may read or write data, and that will not load our hook."""
+    """Returns the command's programs that may read or write data, and that will not load our hook."""
     found = []
     for command in _commands_in(words):
-        while len(command) > 1 and _only_leads_up(command[0]):
+        while len(command) > 1 and _is_wrapper_word(command[0]):
             command = command[1:]
         name = os.path.basename(command[0])
         if not (
-            handles_no_data(command) or (is_python(command[0], variables) and _loads_hook(command, variables))
+            handles_no_data(command)
+            or (is_python(command[0], variables) and _python_will_load_hook(command, variables))
         ):
             found.append(name)
         elif ">" in command or "<" in command:
@@ -58,7 +59,7 @@ def named_paths(words: Sequence[str]) -> Iterator[str]:
 
 
 def edited_paths(words: Sequence[str]) -> Iterator[str]:
-    """Yields those whose old content stays part of the new: the files of `sed -i` and of `>>`."""
+    """Yields the paths whose old content stays part of the new: the files of `sed -i` and of `>>`."""
     for command in _commands_in(words):
         is_in_place = any(word.startswith(("-i", "--in-place")) for word in command)
         if is_in_place and os.path.basename(command[0]) == "sed":
@@ -101,8 +102,8 @@ def _commands_in(words: Sequence[str]) -> list[list[str]]:
     return [kept for command in commands if (kept := [word for word in command if word])]
 
 
-def _only_leads_up(word: str) -> bool:
-    """As each word before `python` does in `env A=1 timeout 60 taskset -c 0-3 python`."""
+def _is_wrapper_word(word: str) -> bool:
+    """Returns True for words like those before `python` in `env A=1 timeout 60 taskset -c 0-3 python`."""
     return os.path.basename(word) in _WRAPPERS or "=" in word or word[:1] == "-" or word[:1].isdigit()
 
 
@@ -120,7 +121,7 @@ def is_python(program: str, variables: Mapping[str, str]) -> bool:
     return False
 
 
-def _loads_hook(command: Sequence[str], variables: Mapping[str, str]) -> bool:
+def _python_will_load_hook(command: Sequence[str], variables: Mapping[str, str]) -> bool:
     for word in command[1:]:
         if not word.startswith("-") or word[:2] in ("-c", "-m", "--"):
             break

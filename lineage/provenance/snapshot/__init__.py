@@ -104,8 +104,8 @@ def read_snapshots(run: Run, which: slice = slice(None)) -> list[Snapshot]:
     for name in names:
         try:
             with zipfile.ZipFile(os.path.join(folder, name)) as archive:
-                members = _descriptions(archive)[which]
-                return [_with_contents(archive, json.loads(_member(archive, each))) for each in members]
+                members = _description_names(archive)[which]
+                return [_load_snapshot(archive, json.loads(_read_bounded(archive, each))) for each in members]
         except FileNotFoundError:
             continue
         except (
@@ -123,17 +123,17 @@ def read_snapshots(run: Run, which: slice = slice(None)) -> list[Snapshot]:
     return []
 
 
-def _descriptions(archive: zipfile.ZipFile) -> list[str]:
+def _description_names(archive: zipfile.ZipFile) -> list[str]:
     return [name for name in archive.namelist() if name.startswith("snapshot-")]
 
 
-def _member(archive: zipfile.ZipFile, name: str) -> bytes:
+def _read_bounded(archive: zipfile.ZipFile, name: str) -> bytes:
     if archive.getinfo(name).file_size > MAX_BYTES:
         raise ValueError(f"{name} is larger than a snapshot can be")
     return archive.read(name)
 
 
-def _with_contents(archive: zipfile.ZipFile, description: dict[str, Any]) -> Snapshot:
+def _load_snapshot(archive: zipfile.ZipFile, description: dict[str, Any]) -> Snapshot:
     import msgspec
 
     snapshot = msgspec.convert(description, Snapshot)
@@ -141,7 +141,7 @@ def _with_contents(archive: zipfile.ZipFile, description: dict[str, Any]) -> Sna
     if sum(archive.getinfo(each).file_size for each in members) > 2 * MAX_BYTES:
         raise ValueError("it is larger than a snapshot can be")
     files = (
-        dataclasses.replace(file, content=_member(archive, member))
+        dataclasses.replace(file, content=_read_bounded(archive, member))
         for file, member in zip(snapshot.files, members)
     )
     return dataclasses.replace(snapshot, files=tuple(files))
@@ -155,9 +155,10 @@ class SnapshotArchive:
         self._earlier = earlier
         self._texts = io.BytesIO(earlier)
         self._held: set[bytes] = set()
-        self._number = 1 + (len(_descriptions(zipfile.ZipFile(self._texts))) if earlier else 0)
+        self._number = 1 + (len(_description_names(zipfile.ZipFile(self._texts))) if earlier else 0)
 
     def holding(self, snapshot: Snapshot) -> bytes:
+        """Returns the bytes of a zip with the earlier attempts' snapshots and this one."""
         contents = {file.content for file in snapshot.files}
         if not self._held <= contents:  # A text may have held what has since turned out to be a secret.
             self._texts = io.BytesIO(self._earlier)

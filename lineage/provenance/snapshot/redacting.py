@@ -32,27 +32,27 @@ _clean_files: set[Text] = set()
 def without_secrets(
     files: Sequence[SnapshotFile], known: Collection[str] = ()
 ) -> tuple[list[SnapshotFile], frozenset[str]]:
-    """Return the files with their secrets hidden, and all known secrets. The files' own are remembered."""
+    """Returns the files with secrets hidden, and all known secrets. It remembers the files' own."""
     _scan_in_subprocess([(file.name, file.content) for file in files])
     searches = [None if (f.name, f.content) in _clean_files else _search(f.name, f.content) for f in files]
     remember(each for found in searches for each in found or ())
-    remember_arguments([flags for file in files for flags in _options(file.content)], sys.argv)
+    remember_arguments([flags for file in files for flags in _declared_flags(file.content)], sys.argv)
     secrets = known_secrets().union(known)
     hidden = []
     for file, found in zip(files, searches):
         present = frozenset(each for each in secrets if each.encode(errors="replace") in file.content)
-        content = _hidden(file.name, file.content, present) if present or found is not None else None
+        content = _redact_content(file.name, file.content, present) if present or found is not None else None
         hidden.append(replace(file, content=content, redacted=True) if content else file)
     return hidden, secrets
 
 
 def secrets_of_files(files: Iterable[SnapshotFile]) -> frozenset[str]:
-    """Return the secrets that a stored snapshot still holds, as one of an earlier release may."""
+    """Returns the secrets that a stored snapshot still holds, as one of an earlier release may."""
     return frozenset(each for file in files for each in _search(file.name, file.content) or ())
 
 
 def _scan_in_subprocess(texts: list[Text]) -> None:
-    """Have another process search many texts, since a thread would hold the interpreter's lock meanwhile.
+    """Has another process search many texts, since a thread would hold the interpreter's lock.
 
     It only says which are clean. The others, or all if it fails, are then searched here.
     """
@@ -85,19 +85,20 @@ def _print_clean() -> None:
 
 @functools.lru_cache(maxsize=4096)
 def _search(name: str, content: bytes) -> frozenset[str] | None:
+    """Returns the secrets found in a file, or None if it is clean."""
     time.sleep(0)  # Or else the training waits 5 ms for the interpreter, at every call that it returns from.
     return secrets_in_file(name, content.decode(errors="surrogateescape"))
 
 
 @functools.lru_cache(maxsize=4096)
-def _options(content: bytes) -> list[list[str]]:
+def _declared_flags(content: bytes) -> list[list[str]]:
     has_parser = b"add_argument" in content or b"option(" in content
     return [flags for flags, _ in options_in(content.decode(errors="replace"))] if has_parser else []
 
 
 @functools.lru_cache(maxsize=256)
-def _hidden(name: str, content: bytes, secrets: frozenset[str]) -> bytes | None:
-    """Return None if nothing had to be hidden."""
+def _redact_content(name: str, content: bytes, secrets: frozenset[str]) -> bytes | None:
+    """Returns the content with its secrets hidden, or None if it had none."""
     text = content.decode(errors="surrogateescape")
     hidden = redact_file(name, text, secrets)
     return None if hidden == text else hidden.encode(errors="surrogateescape")

@@ -19,6 +19,7 @@ PART_OF_DATA = "it is part of the data"
 
 
 def snapshots_are_on() -> bool:
+    """Returns False if LINEAGE_SNAPSHOT switches snapshots off."""
     return os.environ.get("LINEAGE_SNAPSHOT", "").strip().lower() not in ("0", "false", "no", "off")
 
 
@@ -29,6 +30,7 @@ def opened_settings() -> dict[str, bytes]:
 
 
 def configs_among(texts: Mapping[str, Text]) -> dict[str, bytes]:
+    """Returns the content, by path, of the config files that a snapshot may hold and has no note on."""
     kept = screened({path: each for path, each in texts.items() if each.kind == "settings"})
     return {path: each.content for path, each in kept.items() if each.content is not None and not each.note}
 
@@ -40,17 +42,17 @@ def screened(texts: Mapping[str, Text]) -> dict[str, Text]:
     for path, text in texts.items():
         folder, name = os.path.split(path)
         if code.is_local(path) and not (
-            is_record_name(name) or (text.kind == "settings" and _is_hidden(folder))
+            is_record_name(name) or (text.kind == "settings" and _is_tool_folder(folder))
         ):
             is_label = path.endswith(".json") and json_files[folder] > MAX_JSON_FILES
-            refusal = PART_OF_DATA if is_label else _refusal(path, text)
+            refusal = PART_OF_DATA if is_label else _reason_to_leave_out(path, text)
             real = code.resolved(path) if text.kind == "module" else path
             found[real] = text._replace(content=None, note=refusal) if refusal else text
     return found
 
 
 @functools.lru_cache(maxsize=4096)
-def _refusal(path: str, text: Text) -> str | None:
+def _reason_to_leave_out(path: str, text: Text) -> str | None:
     limit = MAX_CONFIG_BYTES if text.kind == "settings" else MAX_SOURCE_BYTES
     if is_credential_file(path):
         return "it may hold credentials"
@@ -60,11 +62,11 @@ def _refusal(path: str, text: Text) -> str | None:
         return "it could not be read"
     if b"\0" in text.content:
         return "it is not text that can be searched for secrets"
-    return "it looks like data" if path.endswith(".json") and _is_data(text.content) else None
+    return "it looks like data" if path.endswith(".json") and _is_json_data(text.content) else None
 
 
-def _is_data(content: bytes) -> bool:
-    """Settings in JSON are one object, with some hundred keys at most and only short lists."""
+def _is_json_data(content: bytes) -> bool:
+    """Returns whether JSON looks like data. A config is one object, with few keys and short lists."""
     try:
         waiting = [json.loads(content)]
     except ValueError as error:  # Comments are common in settings, and one object to a line in data.
@@ -82,7 +84,7 @@ def _is_data(content: bytes) -> bool:
     return keys > 1000 or items > 128
 
 
-def _is_hidden(folder: str) -> bool:
+def _is_tool_folder(folder: str) -> bool:
     """Returns whether a folder is a tool's, such as `~/.cache`, and not one that the project lies in."""
     own = f"{code.working_folder()}{os.sep}{code.script_path()}".split(os.sep)
     return any(part[:1] == "." and part not in own for part in folder.split(os.sep))

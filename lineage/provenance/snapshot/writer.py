@@ -73,10 +73,10 @@ class SnapshotWriter:
         self._warned: set[str] = set()
 
     def update(self, run: Run, *, is_last: bool = False) -> None:
-        """Returns at once. The file is written only if the process has used more files since."""
+        """Has the snapshot written in the background, if the process has used more files since."""
         if (log := self._log) is None:
             return
-        with self._faults(), self._lock:
+        with self._warning_on_fault(), self._lock:
             texts = dict(log.refresh().first_texts if self._is_of_command else log.refresh().texts)
             cells = notebook_cells()
             # A job may be killed, but not every checkpoint is worth a new zip.
@@ -86,7 +86,7 @@ class SnapshotWriter:
                 return
             self._state, self._waiting = state, (run, texts, cells)
             if self._thread is None:
-                thread = threading.Thread(target=self._work, name="lineage-snapshot", daemon=True)
+                thread = threading.Thread(target=self._write_pending, name="lineage-snapshot", daemon=True)
                 thread.start()
                 self._thread = thread
 
@@ -97,20 +97,20 @@ class SnapshotWriter:
         if thread := self._thread:
             thread.join(timeout)
 
-    def _work(self) -> None:
+    def _write_pending(self) -> None:
         while True:
             with self._lock:
                 waiting, self._waiting = self._waiting, None
                 if waiting is None:
                     self._thread = None
                     return
-            with self._faults():
+            with self._warning_on_fault():
                 run, texts, cells = waiting
                 self._keep_first_texts(screened(texts))
-                self._write(self._snapshot(run, cells))
+                self._write_if_changed(self._build_snapshot(run, cells))
 
     @contextlib.contextmanager
-    def _faults(self) -> Iterator[None]:
+    def _warning_on_fault(self) -> Iterator[None]:
         try:
             yield
         except Exception as error:  # noqa: BLE001 - A snapshot must never cost the training.
@@ -130,28 +130,28 @@ class SnapshotWriter:
             elif first.content not in (now.content, None):
                 self._texts[path] = first._replace(note="it was edited and used again during the run")
 
-    def _write(self, snapshot: Snapshot) -> None:
+    def _write_if_changed(self, snapshot: Snapshot) -> None:
         if snapshot == self._written:
             return
         if self._archive is None:
             self._archive = SnapshotArchive()
-            with self._faults(), contextlib.suppress(FileNotFoundError):
+            with self._warning_on_fault(), contextlib.suppress(FileNotFoundError):
                 self._archive = SnapshotArchive(self._path.read_bytes())
         replace_file(self._path, self._archive.holding(snapshot), spare=self._spare)
         self._written = snapshot
 
-    def _snapshot(self, run: Run, cells: list[str]) -> Snapshot:
+    def _build_snapshot(self, run: Run, cells: list[str]) -> Snapshot:
         assert self._log
         working, own = code.working_folder() or os.sep, run.code or Code()
         folder = own.folder or working
         script = own.script and os.path.normpath(os.path.join(folder, own.script))
-        files, left_out = self._files(folder, script, _data_folders(run, folder), cells)
+        files, left_out = self._select_files(folder, script, _data_folders(run, folder), cells)
         files, _ = without_secrets(files)
         if lost := [name for name, reason in left_out.items() if "limit" in reason or "at most" in reason]:
             self._warn_once("limit", f"the snapshot leaves out {lost[0]}: {left_out[lost[0]]}")
         command = own.command if self._is_of_command else code.python_command()
         hidden = redact_run(Run(code=Code(command), user=run.user)).code or own
-        inputs, outputs = _further_files(self._log, is_of_command=self._is_of_command)
+        inputs, outputs = _extra_inputs_and_outputs(self._log, is_of_command=self._is_of_command)
         snapshot = Snapshot(
             folder=folder,
             working_folder=working,
@@ -161,7 +161,7 @@ class SnapshotWriter:
             attempt=len(run.attempts) or 1,
             position=self._position,
             run_folder=str(self._path.parent),
-            variables=_variables(files),
+            variables=_variables_read_by(files),
             inputs=inputs,
             outputs=outputs,
             home=_VARIABLES.get("HOME"),
@@ -177,12 +177,12 @@ class SnapshotWriter:
         return replace(
             snapshot,
             import_folders=_import_folders(modules),
-            workers=_local_workers(),
+            workers=_local_worker_count(),
             metric_patterns=None if patterns is None else tuple(json.loads(patterns)),
-            links=_links(modules),
+            links=_symlinks_to_code(modules),
         )
 
-    def _files(
+    def _select_files(
         self, folder: str, script: str | None, data: tuple[str, ...], cells: list[str]
     ) -> tuple[list[SnapshotFile], dict[str, str]]:
         files: list[SnapshotFile] = []
@@ -209,7 +209,9 @@ class SnapshotWriter:
         return sorted(files, key=lambda file: file.name), left_out
 
 
-def _further_files(log: FileLog, *, is_of_command: bool) -> tuple[tuple[InputFile, ...], tuple[str, ...]]:
+def _extra_inputs_and_outputs(
+    log: FileLog, *, is_of_command: bool
+) -> tuple[tuple[InputFile, ...], tuple[str, ...]]:
     """Returns what the process needs beside the run's inputs, and the first paths that it made.
 
     It needs what another process of the same command wrote for it, and perhaps what its code names.
@@ -227,7 +229,7 @@ def _further_files(log: FileLog, *, is_of_command: bool) -> tuple[tuple[InputFil
 
 
 def _data_folders(run: Run, project: str) -> tuple[str, ...]:
-    """The datasets' paths, each with a last slash. One that holds the whole project tells nothing."""
+    """Returns the datasets' paths, each with a last slash, except one that holds the whole project."""
     datasets = (each.dataset for each in (run.training, *run.evaluations) if each)
     paths = {os.path.join(source.path, "") for dataset in datasets for source in dataset.sources}
     return tuple(path for path in paths if not os.path.join(project, "").startswith(path))
@@ -239,7 +241,7 @@ def _import_folders(modules: Mapping[str, Mapping[str, Any]]) -> tuple[str, ...]
     return tuple(dict.fromkeys(filter(None, folders)))
 
 
-def _links(modules: Mapping[str, Mapping[str, Any]]) -> dict[str, str]:
+def _symlinks_to_code(modules: Mapping[str, Mapping[str, Any]]) -> dict[str, str]:
     spelled = (Path(names["__file__"]) for path, names in modules.items() if names["__file__"] != path)
     places = {each for path in spelled if path.is_absolute() for each in (path, *path.parents)}
     return {
@@ -249,24 +251,24 @@ def _links(modules: Mapping[str, Mapping[str, Any]]) -> dict[str, str]:
     }
 
 
-def _variables(files: list[SnapshotFile]) -> dict[str, str | None]:
-    """Keeps only a number, a short word or a path, since anything else might be a secret."""
+def _variables_read_by(files: list[SnapshotFile]) -> dict[str, str | None]:
+    """Returns the environment variables that the files name, with None for a value that may be a secret."""
     names = {found.decode() for file in files for found in _VARIABLE.findall(file.content)}
     scripts = (file.content for file in files if file.kind != "settings" and not file.name.endswith(".py"))
     names.update(found.decode() for text in scripts for found in _SHELL_VARIABLE.findall(text))
     values = {name: _VARIABLES[name] for name in sorted(names & _VARIABLES.keys())}
     hidden = redact(values)
     return {
-        name: value if hidden.get(name) == value and _is_plain(value) else None
+        name: value if hidden.get(name) == value and _is_safe_to_store(value) else None
         for name, value in values.items()
     }
 
 
-def _is_plain(value: str) -> bool:
+def _is_safe_to_store(value: str) -> bool:
     return bool(_PLAIN_VALUE.fullmatch(value)) or os.path.exists(value)
 
 
-def _local_workers() -> int | None:
+def _local_worker_count() -> int | None:
     count = _VARIABLES.get("MS_WORKER_NUM", "")
     if _VARIABLES.get("MS_ROLE") != "MS_WORKER" or not count.isdecimal():
         return None
