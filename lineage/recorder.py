@@ -105,14 +105,14 @@ class Recorder:
 
                 model_info = model_info_of(self._recording.faults, network, optimizer, loss_fn, dataset)
                 if epochs is not None:
-                    model_info.facts["planned_epochs"] = self._count("the planned epochs", epochs)
+                    model_info.facts["planned_epochs"] = self._as_integer("the planned epochs", epochs)
                 self._recording.describe(model_info)
 
     def log_step(self, loss: Any = None, *, rows: int | None = None) -> None:
         """Records one step. `loss` may be a dict. Give the batch's `rows` if no dataset tells them."""
         self._require_block("log_step")
         if rows is not None and type(rows) is not int:
-            rows = self._count("the rows of a step", rows)
+            rows = self._as_integer("the rows of a step", rows)
         if not (listeners and self._emit(Event.LOG_STEP, loss, rows)):
             self._recording.log_step(loss, rows)
 
@@ -179,7 +179,7 @@ class Recorder:
         """Tells the hooks, which may follow the same training. Returns whether they have recorded it."""
         return not thread.is_muted and emit(event, self._recording, *args, **kwargs)
 
-    def _count(self, part: str, number: Any) -> int | None:
+    def _as_integer(self, part: str, number: Any) -> int | None:
         return self._recording.faults.attempt(part, functools.partial(operator.index, number))
 
     def _require_block(self, call: str) -> None:
@@ -188,12 +188,12 @@ class Recorder:
 
 
 def recording_of(recorder: Recorder) -> Recording:
-    """For the callbacks and the hooks, which record through the same one."""
+    """Returns the recorder's `Recording`, through which callbacks and hooks write to the same run."""
     return recorder._recording
 
 
 def callbacks_recorder(folder: StrPath, values: object, **options: Any) -> Recorder:
-    """What it is told before its training begins waits for that, and never amends the folder's last run."""
+    """Returns a callback's recorder, whose early values wait for its training and amend no stored run."""
     recorder = Recorder(folder, values, **options)
     recorder._is_a_callbacks = True
     return recorder

@@ -118,11 +118,12 @@ class ActiveRuns:
             self.hints.append(text)
 
     def forget(self) -> None:
-        """A forked child, such as a data worker, has no part in our runs. If it trains, it makes its own."""
+        """Drops the parent's runs in a forked child, which makes its own if it trains."""
         self.blocks, self.runs, self.hints, self.writes = [], [], [], None
 
 
 def supplied_by(what: str, call: str) -> str:
+    """Returns a hint that names the `Recorder` call which would record a missing value."""
     return f"{what}: in a `with lineage.Recorder(folder) as run:` block, `run.{call}` would supply it"
 
 

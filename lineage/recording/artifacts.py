@@ -44,7 +44,7 @@ class HashedArtifact:
         self, access: Access, *, written_since: float | None = None, alone: bool = False
     ) -> HashedArtifact:
         """Starts to hash what `access` saw. With `alone`, no job runs beside us, and all cores are used."""
-        job = functools.partial(_hashed, self.artifact, access, written_since, alone)
+        job = functools.partial(_hash_if_unchanged, self.artifact, access, written_since, alone)
         self.digest = done_now(job) if is_small(access) else submit(job, alone=alone)
         return self
 
@@ -63,7 +63,7 @@ class Artifacts:
         self.entries: dict[tuple[str, str | None], HashedArtifact] = {}
 
     def add(self, entry: HashedArtifact) -> bool:
-        """Returns False if the oldest had to make room."""
+        """Adds or replaces an entry. Returns False if the oldest had to make room."""
         key = entry.artifact.path, entry.artifact.role
         self.entries.pop(key, None)
         self.entries[key] = entry
@@ -73,6 +73,7 @@ class Artifacts:
         return False
 
     def put_after(self, earlier: Iterable[Artifact]) -> None:
+        """Puts an earlier attempt's artifacts before this one's."""
         self.entries = {**{(each.path, each.role): HashedArtifact(each) for each in earlier}, **self.entries}
 
     def current(self) -> tuple[Artifact, ...]:
@@ -80,21 +81,26 @@ class Artifacts:
 
 
 def is_small(access: Access) -> bool:
+    """Returns whether a file is small enough to be hashed at once, in the caller's thread."""
     return access.stamp is not None and access.stamp.size <= _HASHED_AT_ONCE_BYTES
 
 
 def submit(job: Callable[[], Artifact], *, alone: bool) -> Future[Artifact]:
+    """Queues a hashing job: on any thread with `alone`, or else on the one that runs beside a training."""
     return (next(_turns) if alone else _lanes[0]).submit(job)
 
 
 def why_not_hashed(error: BaseException) -> str:
+    """Returns the note for a file whose hashing failed."""
     if isinstance(error, FileNotFoundError):
         return CHANGED
     return f"it could not be hashed: {getattr(error, 'strerror', None) or error}"
 
 
-def _hashed(artifact: Artifact, access: Access, written_since: float | None, parallel: bool) -> Artifact:
-    """Gives a digest only to the very file of `access.stamp`, or else to what is older than `access.time`."""
+def _hash_if_unchanged(
+    artifact: Artifact, access: Access, written_since: float | None, parallel: bool
+) -> Artifact:
+    """Returns the artifact with its digest, or with a note if it has changed since `access`."""
     path, changed = access.path, replace(artifact, note=CHANGED)
     if access.stamp:
         if stamp_of(path) != access.stamp:

@@ -12,6 +12,7 @@ class BatchSizes:
         self._short: tuple[int, int] | None = None
 
     def add_other(self, rows: int, step: int) -> None:
+        """Notes the first batch, or one whose rows differ from the first's."""
         if not self.first:
             self.first = self.size = rows
         elif rows > self.first or (self._short and (self._short[0] != rows or self._short[1] == step - 1)):

@@ -39,7 +39,7 @@ def async_savers() -> list[Any]:
 
 
 def checkpoint_files(folder: str, depth: int = 2) -> Iterator[str]:
-    """Yields those in a folder and in the folders close below it, but for another run's."""
+    """Yields the checkpoints in a folder and close below it, except in another run's folder."""
     try:
         with os.scandir(folder) as listing:
             entries = [entry for entry, _ in zip(listing, range(_MAX_LISTED))]
@@ -91,7 +91,7 @@ class HashedCheckpoint:
         weights = checkpoint.weights or (checkpoint_weights(path, names) if names else ())
         name, revision = hub_origin(path)
         checkpoint = replace(checkpoint, size=version.size, weights=weights, hub_name=name, revision=revision)
-        job = functools.partial(_digests, path, version)
+        job = functools.partial(_hash_checkpoint, path, version)
         return cls(
             checkpoint, version, (done_now if version.size <= HASHED_AT_ONCE_BYTES else _lane.submit)(job)
         )
@@ -104,7 +104,9 @@ class HashedCheckpoint:
             return cls(replace(checkpoint, rotated=True), None, None)
         if checkpoint.digest or version.mtime_ns / 1e9 > (written_by or 0):
             return cls(checkpoint, version, None)
-        return cls(checkpoint, version, _lane.submit(functools.partial(_digests, checkpoint.path, version)))
+        return cls(
+            checkpoint, version, _lane.submit(functools.partial(_hash_checkpoint, checkpoint.path, version))
+        )
 
     @property
     def is_gone(self) -> bool:
@@ -119,8 +121,8 @@ class HashedCheckpoint:
         return self.checkpoint
 
 
-class _WhileThere:
-    """A deleted file keeps its room on the disk for as long as it is open, so reading ends with it."""
+class _UnchangedFileReader:
+    """Stops reading a file that was deleted or rewritten, since an open file keeps its disk space."""
 
     def __init__(self, file: BinaryIO) -> None:
         self._file, self._stamp = file, stamp_of(file.fileno())
@@ -131,12 +133,14 @@ class _WhileThere:
         return self._file.read(size)
 
 
-def _digests(path: str, version: Stamp) -> tuple[str, dict[str, str]]:
+def _hash_checkpoint(path: str, version: Stamp) -> tuple[str, dict[str, str]]:
+    """Returns the digest of a checkpoint, and those of a folder's members. Raises OSError."""
+
     def digest_of(name: str) -> str:
         with open(name, "rb") as file:
             if version_of(path) != version:
                 raise OSError(f"{path} was deleted or written again before it was hashed")
-            return stream_digest(cast(BinaryIO, _WhileThere(file)))
+            return stream_digest(cast(BinaryIO, _UnchangedFileReader(file)))
 
     if members := member_digests(path, digest_of):
         return members_digest(members), members
@@ -180,7 +184,7 @@ class CheckpointHistory:
         entry.checkpoint = replace(entry.checkpoint, rotated=True)
 
     def trim(self) -> None:
-        """Past the limit, those that are gone go first, and then the oldest."""
+        """Drops checkpoints past the limit: first the deleted ones, and then the oldest."""
         if (excess := len(self._entries) - MAX_CHECKPOINTS) > 0:
             leaving = set(sorted(self._entries, key=lambda entry: not entry.checkpoint.rotated)[:excess])
             self._entries = [entry for entry in self._entries if entry not in leaving]

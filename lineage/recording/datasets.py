@@ -49,7 +49,7 @@ class HashedDataset:
         self._dataset = replace(self._dataset, size=size)
 
     def keep_sources_of(self, earlier: HashedDataset) -> None:
-        """A training that goes on with other data has still learned from the earlier."""
+        """Adds the earlier dataset's sources, since a training that changes data has learned from both."""
         paths = {each.path for each in self._dataset.sources}
         kept = [each for each in earlier.current().sources if each.path not in paths]
         self._dataset = replace(self._dataset, sources=(*self._dataset.sources, *kept[:MAX_SOURCES]))

@@ -123,6 +123,7 @@ class Draft:
                     log.hook.send("parent", self.key, path)
 
     def conclude(self, status: Status) -> None:
+        """Sets the final status, and adds the modules that were imported since the start."""
         self.update(status=status)
         if self.run.code:
             with self.faults.guard("the code"):
@@ -130,7 +131,7 @@ class Draft:
                 self.update(code=with_new_modules(self.run.code))
 
     def begin_training(self, place: Resumption | None) -> None:
-        """With a place, the run becomes a further attempt of the one that it resumes."""
+        """Starts the training. With `place`, the run becomes a further attempt of the one that it resumes."""
         if place:
             run = continued(place, replace(self.run, training=self.training))
             assert run.training
@@ -215,6 +216,7 @@ class Draft:
             log.begin(self.key, is_block=is_users)
 
     def leave_files(self, *, for_good: bool = False) -> None:
+        """Stops giving the run what is opened. `for_good` is for one that became part of another."""
         if self._watched:
             self._watched.log.end(self.key, for_good=for_good)
 
@@ -244,7 +246,7 @@ class Draft:
             )
 
     def knows_checkpoint(self, path: str) -> bool:
-        """Whether the file, as it is now, is listed or is about to be."""
+        """Returns whether the file, as it is now, is listed or is about to be."""
         if any(each.checkpoint.path == path for each in list(self._awaited)):
             return True
         known = self._checkpoints.version_at(path)
@@ -264,10 +266,10 @@ class Draft:
             with self._checkpoint_lock:
                 for each in list(self._awaited):
                     with self.faults.guard("a checkpoint", may_raise=may_raise):
-                        self._take_if_written(each)
+                        self._add_checkpoint_if_written(each)
         return bool(self._awaited)
 
-    def _take_if_written(self, awaited: Awaited) -> None:
+    def _add_checkpoint_if_written(self, awaited: Awaited) -> None:
         if any(saver.is_alive() for saver in awaited.savers) or not (path := awaited.find()):
             return
         try:
@@ -283,6 +285,7 @@ class Draft:
             self._awaited.remove(awaited)
 
     def note_rotation(self) -> None:
+        """Marks the checkpoints that were deleted or overwritten, once a new one has come."""
         if self._has_new_checkpoints:
             self._has_new_checkpoints = False
             with self._lock:
@@ -293,7 +296,7 @@ class Draft:
                     self._checkpoints.mark_as_rotated(entry)
 
     def add_evaluation(self, evaluation: Evaluation, live: Training | None = None) -> Evaluation:
-        """`live` is the training in this process, as it stands. Returns the evaluation as it is kept."""
+        """Adds an evaluation, and returns it as kept. `live` is the training in this process, if any."""
         data, stored = self._hashed(evaluation.dataset), self.joins
         evaluation = named_apart(evaluation, stored, self.run.code) if stored else evaluation
         with self._lock:
@@ -321,6 +324,7 @@ class Draft:
             ).with_checkpoints(checkpoints)
 
     def to_store(self) -> Stored | None:
+        """Returns what to write now, or None while it is unclear whether this adds to the stored run."""
         with self._lock:
             joined = self.joins
             # Until it is clear that this is no new training, its values must not land on the stored one.
@@ -364,7 +368,7 @@ class Draft:
 
 
 def _is_step(run: Run) -> bool:
-    """A block that only logs metrics is an evaluation, unless they are just figures of the files it made."""
+    """Returns whether a block is a step: it trains and evaluates no model, and logs more than metrics."""
     is_of_model = any(each.weights or each.dataset != Dataset() for each in run.evaluations)
     return not (run.training or is_of_model) and bool(run.artifacts or not run.evaluations)
 
@@ -373,7 +377,7 @@ _drafts: weakref.WeakSet[Draft] = weakref.WeakSet()
 
 
 def _renew_locks() -> None:
-    """A forked child would inherit, for ever locked, a lock that the writer's thread held at the fork."""
+    """Gives a forked child new locks, since one that a thread held at the fork would stay locked."""
     for draft in _drafts:
         draft._lock, draft._checkpoint_lock, draft._listing_lock = (threading.RLock() for _ in range(3))
 

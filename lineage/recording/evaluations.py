@@ -19,18 +19,18 @@ _RECENT = 32
 
 
 def weights_hash(weights: tuple[str, ...]) -> str:
-    """A value of `Training.epoch_weights`."""
+    """Returns the short hash that `Training.epoch_weights` stores for these weights."""
     return hashlib.sha256("".join(weights).encode()).hexdigest()[:12]
 
 
 def epoch_with(weights: tuple[str, ...], training: Training) -> int | None:
-    """The last one that ended with these weights."""
+    """Returns the last epoch that ended with these weights."""
     wanted = weights_hash(weights)
     return max((int(key) for key, its in training.epoch_weights.items() if its == wanted), default=None)
 
 
 def holder_of(weights: tuple[str, ...], training: Training) -> Checkpoint | None:
-    """The last checkpoint with these weights. Of several networks, a file or a metric may have only one."""
+    """Returns the last checkpoint with these weights, or else one that shares a trained part of them."""
     wanted, untrained = set(weights), set(training.initial_weights)
     partial = None
     for checkpoint in reversed(training.checkpoints) if wanted else ():
@@ -43,12 +43,12 @@ def holder_of(weights: tuple[str, ...], training: Training) -> Checkpoint | None
 
 
 def attributed(evaluation: Evaluation, training: Training, *, is_live: bool) -> Evaluation:
-    """With its checkpoint, epoch and step, and marked if its weights are not the training's latest.
+    """Returns the evaluation with its checkpoint, epoch and step, marked if its weights are not the latest.
 
     `is_live` says that the training is in this process, where its weights may be newer than all on record.
     """
     holder = holder_of(evaluation.weights, training)
-    if _are_latest(set(evaluation.weights), holder, training, is_live):
+    if _are_latest_weights(set(evaluation.weights), holder, training, is_live):
         evaluation = replace(evaluation, epoch=training.epoch, step=training.steps)
     else:
         evaluation = replace(evaluation, other_weights=True, epoch=epoch_with(evaluation.weights, training))
@@ -59,7 +59,9 @@ def attributed(evaluation: Evaluation, training: Training, *, is_live: bool) -> 
     return replace(evaluation, checkpoint=holder.path, epoch=holder.epoch, step=holder.step)
 
 
-def _are_latest(weights: set[str], holder: Checkpoint | None, training: Training, is_live: bool) -> bool:
+def _are_latest_weights(
+    weights: set[str], holder: Checkpoint | None, training: Training, is_live: bool
+) -> bool:
     final = set(training.final_weights)
     if not weights or weights == final:
         return True
@@ -78,7 +80,7 @@ def _are_latest(weights: set[str], holder: Checkpoint | None, training: Training
 
 
 def adds_to(evaluation: Evaluation, standing: Sequence[Evaluation]) -> bool:
-    """Whether the metrics that stand under its name stay beside its own, as being of the same weights."""
+    """Returns whether the evaluation adds to the metrics of `standing`, rather than replacing them."""
     if not standing or (evaluation.other_weights and not evaluation.name):
         return False
     last, keys = standing[-1], {key for each in standing for key in flatten(each.metrics)}
@@ -117,7 +119,7 @@ def _is_same_data(first: Dataset, second: Dataset) -> bool:
 
 
 def standing_in(evaluations: Sequence[Evaluation], name: str | None) -> list[Evaluation]:
-    """Those whose metrics stand under a name in `Run.metrics`, oldest first."""
+    """Returns the evaluations that supply `Run.metrics` under a name, oldest first."""
     found: list[Evaluation] = []
     for each in reversed(evaluations):
         if each.name == name and each.is_of_own_weights and (name or not each.other_weights):
@@ -156,27 +158,27 @@ class EvaluationHistory:
         return [entry.evaluation for entry in self._entries[-_RECENT:]]
 
     def current(self) -> tuple[Evaluation, ...]:
-        self._trim()
+        self._drop_oldest_over_limit()
         return tuple([entry.current() for entry in self._entries])
 
     def add(self, evaluation: Evaluation, data: HashedDataset | None = None) -> None:
         self._entries.append(_Entry(evaluation, data, 0))
 
     def link(self, checkpoint: Checkpoint) -> None:
-        """People evaluate first, and save if the metric improved."""
+        """Names a new checkpoint in recent evaluations of its weights, as people evaluate first."""
         for entry in self._entries[-_RECENT:] if checkpoint.weights else ():
             if entry.evaluation.weights == checkpoint.weights and not entry.evaluation.checkpoint:
                 entry.evaluation = replace(entry.evaluation, checkpoint=checkpoint.path)
 
     def prefer(self, final_weights: tuple[str, ...]) -> None:
-        """Early stopping may go back to its best weights. Later metrics are then of other weights."""
+        """Marks the evaluations after that of `final_weights` as of other weights (early stopping)."""
         judged = [each.evaluation.weights for each in reversed(self._entries)]
         if final_weights and final_weights in judged:
             for entry in self._entries[len(judged) - judged.index(final_weights) :]:
                 entry.evaluation = replace(entry.evaluation, other_weights=True)
 
     def mark_as_current(self, weights: tuple[str, ...], epoch: int, steps: int) -> list[Evaluation]:
-        """A resumed job may evaluate the weights that it has loaded, before it is known to be resumed."""
+        """Gives the resumed epoch and step to the evaluations of the loaded weights, and returns those."""
         entries = [each for each in self._entries if weights and each.evaluation.weights == weights]
         for entry in entries:
             known = entry.evaluation.epoch or epoch or None
@@ -189,8 +191,8 @@ class EvaluationHistory:
                 entry.evaluation, other_weights=True, epoch=None, step=None, checkpoint=None
             )
 
-    def _trim(self) -> None:
-        """Past the limit the oldest go, but never the newest, nor those that give the run its metrics."""
+    def _drop_oldest_over_limit(self) -> None:
+        """Drops the oldest evaluations, but never the newest, nor those that supply the run's metrics."""
         for entry in self._entries:
             if not entry.size:
                 entry.size = len(dump(entry.current()))

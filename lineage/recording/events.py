@@ -35,14 +35,14 @@ def emit(event: Event, /, *args: Any, **kwargs: Any) -> bool:
     return any(results)
 
 
-class _Thread(threading.local):
+class _ThreadFlags(threading.local):
     is_muted = False
     """This thread is inside an optimizer, an export or our own code, where no call is the script's."""
     is_in_trainer = False
     """A trainer that reports its own steps and metrics is running, so nobody infers them from tensors."""
 
 
-thread = _Thread()
+thread = _ThreadFlags()
 
 
 @contextlib.contextmanager

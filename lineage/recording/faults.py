@@ -25,7 +25,7 @@ class Faults:
 
     @contextlib.contextmanager
     def guard(self, part: str, *, may_raise: bool = True) -> Iterator[None]:
-        """`may_raise` is False where an exception would reach nobody, or the wrong code."""
+        """Turns a fault in the block into a warning. With `strict` and `may_raise`, raises LineageError."""
         try:
             yield
         except Exception as error:
@@ -40,6 +40,7 @@ class Faults:
             self.warn_once(part, f"{message}; the training goes on")
 
     def attempt(self, part: str, find: Callable[[], _T]) -> _T | None:
+        """Returns the result of `find`, or None after a fault, which is handled as in `guard`."""
         with self.guard(part):
             return find()
         return None

@@ -38,7 +38,7 @@ class StoredRun:
         stored = self._decoded.run
         self.is_live = bool(key and stored.process and is_alive(stored.process))
         self._files = WatchedFiles(log, key, alone=True)
-        self._late: dict[tuple[str, float], HashedArtifact] = {}
+        self._late_digests: dict[tuple[str, float], HashedArtifact] = {}
         logged = {each.details[1] for each in log.notes_of("logged") if each.details[0] == key}
         resumed = began if stored.attempts else 0  # What is older belongs to earlier attempts.
         inputs, artifacts = (
@@ -54,16 +54,16 @@ class StoredRun:
 
     @property
     def run(self) -> Run:
-        """Returns it with the digests that are ready."""
-        run, began, ended = self._run, self._began, self._run.updated or 0
+        """Returns the run with the digests that are ready."""
+        run, began, ended = self._run, self._attempt_started, self._run.updated or 0
         training = run.training and replace(
             run.training,
-            dataset=self._with_digests(run.training.dataset, began),
-            parent=run.training.parent and self._hashed_checkpoint(run.training.parent, began),
-            checkpoints=tuple(self._hashed_checkpoint(each, ended) for each in run.training.checkpoints),
+            dataset=self._with_source_digests(run.training.dataset, began),
+            parent=run.training.parent and self._with_checkpoint_digest(run.training.parent, began),
+            checkpoints=tuple(self._with_checkpoint_digest(each, ended) for each in run.training.checkpoints),
         )
         evaluations = (
-            replace(each, dataset=self._with_digests(each.dataset, began)) for each in run.evaluations
+            replace(each, dataset=self._with_source_digests(each.dataset, began)) for each in run.evaluations
         )
         inputs, artifacts = (
             tuple(self._with_digest(each, each.time or 0) for each in files)
@@ -75,12 +75,12 @@ class StoredRun:
         return self._files.added_to(run)
 
     @property
-    def _began(self) -> float:
+    def _attempt_started(self) -> float:
         return (self._run.attempts[-1].started if self._run.attempts else self._run.started) or 0
 
     def list_files(self) -> None:
         joined = (
-            read_stored(str(self.path.parent), "", _other_files(self.path)) if self._decoded.joins else None
+            read_stored(str(self.path.parent), "", _sibling_names(self.path)) if self._decoded.joins else None
         )
         run = (
             replace(self._run, training=Training(checkpoints=self._decoded.checkpoints))
@@ -103,11 +103,11 @@ class StoredRun:
             self._run = with_exit_status(run, exit_status, is_in_epoch=in_epoch.get(self._key or "", False))
 
     def unfinished_digests(self) -> list[Future[Any]]:
-        late = (each.digest for each in self._late.values())
+        late = (each.digest for each in self._late_digests.values())
         return [*self._files.unfinished_digests(), *(each for each in late if each and not each.done())]
 
     def save(self) -> None:
-        """Raises OSError."""
+        """Writes the run again if it has changed. Raises OSError."""
         run, decoded = redact_run(self.run), self._decoded
         if run != self._stored:
             # MindInsight notices a change only by the size.
@@ -118,34 +118,36 @@ class StoredRun:
             replace_lineage_file(self.path, self._content)
             self._stored = run
 
-    def _with_digests(self, dataset: Dataset, since: float) -> Dataset:
+    def _with_source_digests(self, dataset: Dataset, since: float) -> Dataset:
         return replace(dataset, sources=tuple(self._with_digest(each, since) for each in dataset.sources))
 
     def _with_digest(self, file: _File, since: float) -> _File:
         if file.note != NOT_READY:
             return file
-        found = self._hashed(file.path, since)
+        found = self._hash_in_background(file.path, since)
         size: dict[str, Any] = {"size": found.size} if hasattr(file, "size") and found.digest else {}
         return replace(file, digest=found.digest, note=found.note, **size)
 
-    def _hashed_checkpoint(self, checkpoint: Checkpoint, since: float) -> Checkpoint:
+    def _with_checkpoint_digest(self, checkpoint: Checkpoint, since: float) -> Checkpoint:
         path = checkpoint.path
         if checkpoint.digest or checkpoint.rotated or (version_of(path) or (0, None))[1] != checkpoint.size:
             return checkpoint
         if not (names := members_of(path)):
-            return replace(checkpoint, digest=self._hashed(path, since).digest)
-        members = {name: self._hashed(os.path.join(path, name), since).digest or "" for name in names}
+            return replace(checkpoint, digest=self._hash_in_background(path, since).digest)
+        members = {
+            name: self._hash_in_background(os.path.join(path, name), since).digest or "" for name in names
+        }
         is_whole = all(members.values())
         return (
             replace(checkpoint, digest=members_digest(members), members=members) if is_whole else checkpoint
         )
 
-    def _hashed(self, path: str, since: float) -> Artifact:
+    def _hash_in_background(self, path: str, since: float) -> Artifact:
         """Starts to hash a file or folder, which gets a digest only if it has not changed `since`."""
-        if (path, since) not in self._late:
+        if (path, since) not in self._late_digests:
             entry = HashedArtifact(Artifact(path, note=NOT_READY))
-            self._late[path, since] = entry.started(Access(path, since), alone=True)
-        return self._late[path, since].current()
+            self._late_digests[path, since] = entry.started(Access(path, since), alone=True)
+        return self._late_digests[path, since].current()
 
 
 def stored_runs(log: FileLog, folders: Collection[str], began: float) -> Iterator[StoredRun]:
@@ -162,5 +164,5 @@ def stored_runs(log: FileLog, folders: Collection[str], began: float) -> Iterato
                 yield stored
 
 
-def _other_files(path: Path) -> list[str]:
+def _sibling_names(path: Path) -> list[str]:
     return [name for name in os.listdir(path.parent) if name != path.name]

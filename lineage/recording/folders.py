@@ -86,10 +86,12 @@ def _folder_to_resume(request: Request, parent: str | None) -> str | None:
 
 
 def script_name() -> str:
+    """Returns the main script's name, as a new run's folder is named after it."""
     return folder_name(getattr(sys.modules.get("__main__"), "__file__", None) or "")
 
 
 def folder_name(script: str) -> str:
+    """Returns a safe folder name for the runs of a script."""
     folder, name = os.path.split(script)
     name = os.path.splitext(name)[0]
     if name in ("main", "__main__"):  # The name of its folder tells it from other scripts.
@@ -110,6 +112,7 @@ def _folders_with_runs(folder: str, depth: int = _MAX_DEPTH) -> Iterator[str]:
 
 
 def has_run(folder: str) -> bool:
+    """Returns whether the folder itself holds a lineage file."""
     return next(_folders_with_runs(folder, 0), None) is not None
 
 

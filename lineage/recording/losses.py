@@ -51,13 +51,14 @@ class Losses:
             self._unread.append(_Point(step, time.time(), loss, epoch))
 
     def move_points(self, to: Callable[[int], int]) -> None:
+        """Corrects the steps of the points that are not yet read."""
         self._unread = [each._replace(step=to(each.step)) for each in self._unread]
 
     def read_points(self) -> None:
         unread, self._unread = self._unread, []
         for point in unread:
             with self._draft.faults.guard("the loss"):
-                values = {_curve_of(key): its for key, its in self._read(point.loss).items()}
+                values = {_curve_name(key): its for key, its in self._read_from_device(point.loss).items()}
                 self._draft.writer.plot(point.step or point.epoch or 0, values, point.time)
                 if point.epoch:
                     self.add_extremes(point.epoch, values)
@@ -65,19 +66,20 @@ class Losses:
     def read_last(self) -> dict[str, Any]:
         """Returns the fields of `Training` that the last loss changes."""
         loss, self.last = self.last, None
-        losses = self._read(loss)
+        losses = self._read_from_device(loss)
         total = {"loss": losses.pop("loss")} if "loss" in losses else {}
         self._unplotted.update(losses)
         self._seen_in_epoch.update(losses)
         return {**total, "losses": {**self._training.losses, **losses}}
 
     def latest(self, *, of_epoch: bool = False) -> dict[str, float]:
-        """Returns by curve those that were read since the last point, or at any time in this epoch."""
+        """Returns the losses, by curve, read since the last point, or with `of_epoch` in this epoch."""
         training, names = self._training, self._seen_in_epoch if of_epoch else self._unplotted
-        named = {_curve_of(key): its for key, its in training.losses.items() if key in names}
+        named = {_curve_name(key): its for key, its in training.losses.items() if key in names}
         return named if training.loss is None else {"loss": training.loss, **named}
 
     def were_plotted(self, *, epoch_ended: bool = False) -> None:
+        """Notes that the losses read so far are on their curves."""
         self._unplotted.clear()
         if epoch_ended:
             self._seen_in_epoch.clear()
@@ -85,7 +87,7 @@ class Losses:
     def add_extremes(self, epoch: int, values: Mapping[str, float]) -> None:
         self._draft.update_training(loss_extremes=Extremes.added(self._training.loss_extremes, values, epoch))
 
-    def _read(self, loss: Any) -> dict[str, float]:
+    def _read_from_device(self, loss: Any) -> dict[str, float]:
         loss = {self.name: loss} if self.name else loss
         named = {str(key): its for key, its in loss.items()} if isinstance(loss, Mapping) else {"loss": loss}
         return {key: mean_of(value) for key, value in flatten(named).items() if value is not None}
@@ -95,5 +97,5 @@ class Losses:
         return self._draft.training or Training()
 
 
-def _curve_of(name: str) -> str:
+def _curve_name(name: str) -> str:
     return name if name == "loss" else f"loss.{name}"

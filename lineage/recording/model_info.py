@@ -26,25 +26,25 @@ class ModelInfo:
         """Whether `see_rates` wants to be called at this step."""
 
     def continues(self, earlier: ModelInfo) -> bool:
-        """Whether this is the same network with the same optimizer."""
+        """Returns whether this is the same network with the same optimizer."""
         return False
 
     def shares_network(self, earlier: ModelInfo) -> bool:
-        """Whether it is the very same network object, whatever the optimizer."""
+        """Returns whether it is the very same network object, whatever the optimizer."""
         return False
 
     def absorb(self, earlier: ModelInfo) -> None:
         """Makes it stand for the earlier one's networks and optimizers too."""
 
     def digest(self) -> str | None:
-        """Of all the weights, which it reads from the device."""
+        """Returns a digest of all the weights, which it reads from the device."""
         return None
 
     def see_rates(self) -> None:
-        """While the optimizer holds this step's rate, which the user may have assigned."""
+        """Notes this step's learning rate, which the user may have assigned to the optimizer."""
 
     def sinks(self) -> bool:
-        """Whether one step of a hand-written loop stands for many on the device."""
+        """Returns whether one step of a hand-written loop stands for many on the device."""
         return False
 
     def new_updates(self) -> int:
@@ -52,27 +52,28 @@ class ModelInfo:
         return 0
 
     def weights(self) -> tuple[str, ...]:
+        """Returns the hashes of a sample of the network's tensors."""
         return ()
 
     def sampled_tensors(self) -> list[str]:
-        """The names in a checkpoint of the tensors that `weights` hashes."""
+        """Returns the names, as in a checkpoint, of the tensors that `weights` hashes."""
         return []
 
     def start(self) -> None:
-        """Just before the first step of each call, when all checkpoints have been loaded."""
+        """Prepares for the first step of each call, when all checkpoints have been loaded."""
 
     def first_rates(self) -> tuple[ParameterGroup, ...]:
-        """The groups as they are before a step."""
+        """Returns the parameter groups with their learning rates before the first step."""
         return ()
 
     def last_rates(
         self, groups: tuple[ParameterGroup, ...]
     ) -> tuple[float | None, tuple[ParameterGroup, ...]]:
-        """The first group's rate at the last step, and the groups with all steps since the last call."""
+        """Returns the first group's latest learning rate, and the groups updated by the steps since."""
         return None, groups
 
     def rows_in(self, steps: int) -> int | None:
-        """In the first steps of an epoch, where the pipeline tells."""
+        """Returns the rows in an epoch's first `steps` steps, if the pipeline tells."""
         return None
 
     def release(self) -> None:

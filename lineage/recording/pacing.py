@@ -23,12 +23,16 @@ class Pace:
         return time.monotonic() - self._born
 
     def point_taken(self) -> None:
-        self.next_point = time.monotonic() + self._pause(self.age / 10, _USUAL_POINT_SECONDS)
+        """Schedules the next point of the loss curve."""
+        self.next_point = time.monotonic() + self._interval_seconds(self.age / 10, _USUAL_POINT_SECONDS)
 
     def was_read(self) -> None:
+        """Schedules the next point, and the next read from the device."""
         self.point_taken()
         is_young = self.age < _FREE_SECONDS - _USUAL_POINT_SECONDS
-        self.next_read = 0 if is_young else time.monotonic() + self._pause(self.age, _USUAL_READ_SECONDS)
+        self.next_read = (
+            0 if is_young else time.monotonic() + self._interval_seconds(self.age, _USUAL_READ_SECONDS)
+        )
 
     def may_read_epoch(self) -> bool:
         """Returns True for each epoch's end in the first minute, and then once a minute."""
@@ -37,5 +41,5 @@ class Pace:
         self._epoch_read_at = now if is_due else self._epoch_read_at
         return is_due
 
-    def _pause(self, growing: float, usual: float) -> float:
+    def _interval_seconds(self, growing: float, usual: float) -> float:
         return min(max(1.0, min(growing, usual), self.age / 1000), _LONGEST_SECONDS)

@@ -46,7 +46,7 @@ class Progress:
         self.may_resume = True
         self.turn: Turn | None = None
         self._turns: list[Turn] = []
-        self._place: Resumption | None = None
+        self._resumption: Resumption | None = None
         self._has_begun = False
         self._samples_before: int | None = 0
         self._batches = BatchSizes()
@@ -55,7 +55,7 @@ class Progress:
         self._read_epoch_end = (0, 0)
         """The last epoch whose end was read, and the steps by then."""
         self._is_epoch_read = True
-        self._is_by_hand = True
+        self._is_custom_loop = True
         self._losses = Losses(draft)
         self._pace = Pace()
         self._sampled_at = self._digest_seconds = 0.0
@@ -63,11 +63,11 @@ class Progress:
     def describe(self, model_info: ModelInfo, catch_up: Callable[[], None] | None) -> None:
         self._read_pending()
         if catch_up:
-            self._close_epoch()
+            self._reset_epoch_counters()
         self.turn = next((each for each in self._turns if model_info.continues(each.model_info)), None)
         if model_info.continues(self.model_info) and not self.model_info.continues(model_info):
             model_info.absorb(self.model_info)
-        self.model_info, self.catch_up, self._is_by_hand = model_info, catch_up, catch_up is None
+        self.model_info, self.catch_up, self._is_custom_loop = model_info, catch_up, catch_up is None
         self._losses.name = self.turn.name if self.turn else None
         self.draft.update_training(**model_info.facts, final_weights=(), final_digest=None)
         self.draft.use_data(model_info.dataset)
@@ -82,8 +82,8 @@ class Progress:
             move_losses(self.draft, self.draft, self._turns[0].name, 0)
         self._turns += other._turns or [Turn.of(other.model_info, other.epoch, self._turns)]
         move_losses(other.draft, self.draft, self._turns[-1].name, self.steps)
-        samples = self._samples(), other._samples()
-        self._close_epoch()
+        samples = self._samples_seen(), other._samples_seen()
+        self._reset_epoch_counters()
         self._samples_before = None if samples[0] is None or samples[1] is None else samples[0] + samples[1]
         self.draft.absorb(other.draft, self.steps)
         self.steps = self._exact_steps = self.steps + other.steps
@@ -92,6 +92,7 @@ class Progress:
         self.model_info.absorb(other.model_info)
 
     def before_first_step(self, initial_epoch: int = 0) -> None:
+        """Records the initial weights and learning rates, and looks for a run that this resumes."""
         faults = self.draft.faults
         faults.attempt("the learning rate", self.model_info.start)
         self._exact_steps = self.steps
@@ -103,12 +104,12 @@ class Progress:
         self.draft.update_training(initial_weights=self.weights())
         self.read_first_rates()
         if self.may_resume:
-            self._place = faults.attempt("a resumed run", lambda: self._find_place(initial_epoch))
+            self._resumption = faults.attempt("a resumed run", lambda: self._find_resumption(initial_epoch))
         # A script that only evaluates or exports also describes its network, so the first step decides.
-        if self.catch_up or (self.training.optimizer and not self._place):
+        if self.catch_up or (self.training.optimizer and not self._resumption):
             self.begin()
 
-    def _find_place(self, initial_epoch: int) -> Resumption | None:
+    def _find_resumption(self, initial_epoch: int) -> Resumption | None:
         draft = self.draft
         new = replace(draft.run, training=draft.current_training())
         found = find_resumption(draft.stored, new, draft.parent_path, initial_epoch) if draft.stored else None
@@ -125,7 +126,7 @@ class Progress:
         """Marks the run as a training, and takes over the counts of the one that it resumes."""
         if self._has_begun:
             return
-        self._has_begun, place = True, self._place
+        self._has_begun, place = True, self._resumption
         if place:
             per_epoch = place.run.training and place.run.training.steps_per_epoch
             self._samples_before = samples_at(
@@ -147,7 +148,7 @@ class Progress:
         self.draft.writer.save_soon()
 
     def step(self, loss: Any, rows: int | None, count: int = 1) -> None:
-        """Runs at every step, so it only counts. Reading a loss makes the host wait for the device."""
+        """Counts steps and keeps the loss, which is read seldom: that makes the host wait for the device."""
         if not self._has_begun:
             self.begin()
         if count:
@@ -164,17 +165,17 @@ class Progress:
             self._losses.add(loss)
         if self.model_info.rate_is_due and self.catch_up is None:
             self.draft.faults.attempt("the learning rate", self.model_info.see_rates)
-            if self.calls == count and not self._place:  # The loop may have assigned a rate by now.
+            if self.calls == count and not self._resumption:  # The loop may have assigned a rate by now.
                 self.read_first_rates()
         if time.monotonic() >= self._pace.next_point:
-            self._take_point()
+            self._sample_loss()
 
-    def _take_point(self) -> None:
+    def _sample_loss(self) -> None:
         if time.monotonic() >= self._pace.next_read:
-            if self._is_by_hand:
+            if self._is_custom_loop:
                 self.draft.faults.attempt("the learning rate", self.model_info.see_rates)
             self.read()
-            self._plot()
+            self._plot_latest_values()
         else:
             self._pace.point_taken()
             self._losses.keep_point(self.steps)
@@ -203,8 +204,8 @@ class Progress:
         if not self._is_epoch_read:
             self._losses.keep_point(self.steps, self.epoch)
             self.draft.update_training(epoch=self.epoch, final_weights=(), final_digest=None)
-            if not self._counts_updates():
-                self.draft.update_training(steps=self.steps or None, samples=self._samples())
+            if not self._steps_come_from_optimizer():
+                self.draft.update_training(steps=self.steps or None, samples=self._samples_seen())
             return
         self.read()
         if is_new and self.catch_up and self._is_save_due():
@@ -221,18 +222,18 @@ class Progress:
             self._losses.add_extremes(self.epoch, self._losses.latest(of_epoch=True))
         if is_whole and (steps := self._steps_of_epoch()):
             changes["steps_per_epoch"] = steps
-        self._close_epoch()
+        self._reset_epoch_counters()
         is_due = self._is_save_due()
         self._epochs_seen += 1
         if is_due and is_whole and is_read and (weights := self.weights()):
-            changes["epoch_weights"] = _with_weights(training.epoch_weights, self.epoch, weights)
+            changes["epoch_weights"] = _with_epoch_weights(training.epoch_weights, self.epoch, weights)
             if self.catch_up is None:
                 changes["final_weights"] = weights
         self.draft.update_training(**changes)
         if is_due:
             self._sampled_at = time.monotonic()
             if is_read:
-                self._plot(of_epoch=is_whole)
+                self._plot_latest_values(of_epoch=is_whole)
             self.draft.take_written_checkpoints()
             self.draft.writer.save_at_milestone()
         elif is_read and is_kept(self._epochs_seen):
@@ -241,8 +242,8 @@ class Progress:
 
     def _steps_of_epoch(self) -> int | None:
         """Returns the steps of the epoch that has just ended, if it was seen from its start."""
-        if not self._counts_updates():
-            is_seen = self.catch_up is None and self._epochs_seen >= bool(self._place)
+        if not self._steps_come_from_optimizer():
+            is_seen = self.catch_up is None and self._epochs_seen >= bool(self._resumption)
             return self.steps_in_epoch if is_seen else None
         if not self._is_epoch_read or self.calls > self._calls_at_epoch_end:
             return None
@@ -266,7 +267,7 @@ class Progress:
         self._losses.forget(name)
 
     def forget_epochs(self) -> None:
-        """For a loop whose steps turn out not to follow the passes that were counted."""
+        """Unsets the epochs of a loop whose steps turn out not to follow the counted passes."""
         self.epoch, self.model_info.has_epochs = 0, False
         self.draft.update_training(epoch=None, steps_per_epoch=None)
 
@@ -274,37 +275,39 @@ class Progress:
         return self._epochs_seen < EPOCHS_ALWAYS_SAVED or time.monotonic() - self._sampled_at >= SAVE_SECONDS
 
     def finish(self, error: BaseException | None) -> None:
-        """A training that was cut short has no final weights: its last checkpoint stands for it."""
+        """Reads the last values and, unless `error` cut the training short, records its final weights."""
         self.catch_up = None
-        if not self._has_begun and not self._was_a_training():
+        if not self._has_begun and not self._counts_as_training():
             return
         self.begin()
         # A device that has raised may never answer again, and waiting for it would hang the job.
         if not isinstance(error, RuntimeError) or self.model_info.device == "CPU":
             self.read()
-            self._plot()
+            self._plot_latest_values()
             self.scalars.read(to_the_end=True)
             if self.calls and not self.steps and error is None:
                 self.draft.faults.warn_once("uncounted steps", _UNCOUNTED)
         if error is None:
-            self._take_final_weights()
+            self._record_final_weights()
         self.draft.end_training()
 
-    def _was_a_training(self) -> bool:
-        """Returns whether a block without a step is a restarted job that found its work done."""
-        if not (self._is_by_hand and self.draft.stored):
+    def _counts_as_training(self) -> bool:
+        """Returns whether a run without a step is a training, as a restart with no work left is."""
+        if not (self._is_custom_loop and self.draft.stored):
             return True
-        place, code = self._place, self.draft.run.code
+        place, code = self._resumption, self.draft.run.code
         is_same_job = bool(place and code and place.run.code and code.script == place.run.code.script)
         is_last = bool(place and place.is_at_the_end and place.run.status != "completed")
         return is_same_job and is_last and bool(self.training.optimizer)
 
-    def _take_final_weights(self) -> None:
+    def _record_final_weights(self) -> None:
         training, weights = self.draft.current_training() or Training(), self.weights()
         if not training.final_weights:
             # After their last step, people load their best checkpoint to test or export it.
             older = {each.weights for each in training.checkpoints if each.step != training.steps}
-            self.draft.update_training(final_weights=() if self._is_by_hand and weights in older else weights)
+            self.draft.update_training(
+                final_weights=() if self._is_custom_loop and weights in older else weights
+            )
         # Reading all weights after each of many short calls of `train` would slow the job.
         began = time.monotonic()
         is_affordable = self._digest_seconds < max(1.0, self._pace.age / 200)
@@ -334,7 +337,7 @@ class Progress:
             self.scalars.read()
 
     def checkpoint_here(self, path: str, *, is_certain: bool) -> Checkpoint:
-        """A file that was only found is of this step if it holds this step's weights."""
+        """Returns the checkpoint with its epoch and step. Unless `is_certain`, its weights decide."""
         if self.catch_up:
             self.catch_up()
         self._read_pending()  # Saving has waited for the device anyway.
@@ -375,7 +378,7 @@ class Progress:
         self._calls_read = self.calls
         changes: dict[str, Any] = {"epoch": self.epoch or None, "steps": self.steps or None}
         if has_stepped or not self.calls + self.steps:
-            samples = self._samples() if self.steps else None
+            samples = self._samples_seen() if self.steps else None
             changes.update(loss=None, final_weights=(), final_digest=None, samples=samples)
         if self._batches.first and not self.model_info.facts.get("batch_size"):
             changes["batch_size"] = self._batches.size
@@ -386,28 +389,28 @@ class Progress:
         self.draft.update_training(**changes)
         self.draft.writer.save_eventually()
 
-    def _counts_updates(self) -> bool:
-        return self.model_info.may_skip or (self._is_by_hand and self.model_info.sinks())
+    def _steps_come_from_optimizer(self) -> bool:
+        return self.model_info.may_skip or (self._is_custom_loop and self.model_info.sinks())
 
     def _read_pending(self) -> None:
         """Reads the optimizer's own count, where that decides, and the losses that were kept unread."""
-        if self._counts_updates() and self.calls:
-            self._count_updates()
+        if self._steps_come_from_optimizer() and self.calls:
+            self._correct_steps_from_optimizer()
         self._losses.read_points()
 
-    def _count_updates(self) -> None:
+    def _correct_steps_from_optimizer(self) -> None:
         """Puts the optimizer's count in place of the reported steps, and spreads unread points over it."""
         first, calls = self._exact_steps, self.steps - self._exact_steps
         updates = self.draft.faults.attempt("the steps", self.model_info.new_updates) or 0
         self.steps = self._exact_steps = first + updates
-        if self._is_by_hand and self.model_info.sinks():
+        if self._is_custom_loop and self.model_info.sinks():
             self.steps_in_epoch, self.rows_in_epoch = self.steps_in_epoch + updates - calls, None
             self.draft.update_training(sink_mode=True)
 
         def moved(step: int) -> int:
             return first + (step - first) * updates // calls if first < step <= first + calls else step
 
-        if updates != calls and not self._is_by_hand and self._read_epoch_end[0] < 1:
+        if updates != calls and not self._is_custom_loop and self._read_epoch_end[0] < 1:
             self.draft.update_training(steps_per_epoch=None)  # It was the pipeline's count of batches.
         self._losses.move_points(moved)
         self.scalars.move(moved)
@@ -416,13 +419,13 @@ class Progress:
     def training(self) -> Training:
         return self.draft.training or Training()
 
-    def _plot(self, *, of_epoch: bool = False) -> None:
+    def _plot_latest_values(self, *, of_epoch: bool = False) -> None:
         rate = None
         if self.steps or self.epoch:
             with self.draft.faults.guard("the learning rate"):
                 rate, groups = self.model_info.last_rates(self.training.parameter_groups)
                 self.draft.update_training(parameter_groups=groups)
-                if groups and groups[0].schedule == "assigned" and not _is_in_range(rate, groups[0]):
+                if groups and groups[0].schedule == "assigned" and not _is_within_rate_range(rate, groups[0]):
                     rate = None  # It was assigned after the last step.
             rates = {} if self.turn else {"learning_rate": rate}
             self._add_point({**self._losses.latest(of_epoch=of_epoch), **rates})
@@ -433,23 +436,23 @@ class Progress:
         self.scalars.make_way_for([tag for tag, value in values.items() if value is not None])
         self.draft.writer.plot(self.steps or self.epoch, values)
 
-    def _samples(self) -> int | None:
+    def _samples_seen(self) -> int | None:
         rows = (
             self.model_info.rows_in(self.steps_in_epoch) if self.rows_in_epoch is None else self.rows_in_epoch
         )
         return None if rows is None or self._samples_before is None else self._samples_before + rows
 
-    def _close_epoch(self) -> None:
-        self._samples_before, self.steps_in_epoch, self.rows_in_epoch = self._samples(), 0, 0
+    def _reset_epoch_counters(self) -> None:
+        self._samples_before, self.steps_in_epoch, self.rows_in_epoch = self._samples_seen(), 0, 0
 
 
-def _is_in_range(rate: float | None, group: ParameterGroup) -> bool:
+def _is_within_rate_range(rate: float | None, group: ParameterGroup) -> bool:
     low, high = group.min_learning_rate, group.max_learning_rate
     return rate is not None and low is not None and high is not None and low <= rate <= high
 
 
-def _with_weights(known: Mapping[str, str], epoch: int, weights: tuple[str, ...]) -> dict[str, str]:
-    """Past the limit, every second of the middle third goes."""
+def _with_epoch_weights(known: Mapping[str, str], epoch: int, weights: tuple[str, ...]) -> dict[str, str]:
+    """Adds an epoch's weights. Past the limit, every second epoch of the middle third is dropped."""
     items, third = list({**known, str(epoch): weights_hash(weights)}.items()), _MAX_EPOCH_WEIGHTS // 3
     if len(items) > _MAX_EPOCH_WEIGHTS:
         items = items[:third] + items[third:-third:2] + items[-third:]

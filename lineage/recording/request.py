@@ -37,7 +37,7 @@ class Request:
         return (*declared, "--strace") if self.strace else declared
 
     def check_base(self) -> None:
-        """Fails before the training does. The folder is made only when there is a run to put in it."""
+        """Raises LineageError now if runs cannot be written later. It does not make the folder."""
         existing = self.base
         while not os.path.lexists(existing):
             existing = os.path.dirname(existing)
@@ -47,6 +47,7 @@ class Request:
             )
 
     def variables(self) -> dict[str, str]:
+        """Returns the environment variables that carry the request to the command."""
         return {
             "LINEAGE_RUN_DIR": self.base,
             "LINEAGE_RUN_NAME": self.name or "",
@@ -57,7 +58,7 @@ class Request:
 
     @classmethod
     def from_variables(cls) -> Request:
-        """The defaults, where there is no `lineage run`."""
+        """Returns the request that `lineage run` passed on, or the defaults without one."""
         return cls(
             os.environ.get("LINEAGE_RUN_DIR") or os.path.abspath("runs"),
             os.environ.get("LINEAGE_RUN_NAME") or None,
@@ -66,7 +67,7 @@ class Request:
 
 
 def patterns_of(words: Iterable[str]) -> dict[str, re.Pattern[str]]:
-    """The compiled patterns by their names, from words like `NAME=REGEX`."""
+    """Returns compiled patterns by name, from words like `NAME=REGEX`. Raises LineageError."""
     patterns = {}
     for word in words:
         name, _, text = word.partition("=")

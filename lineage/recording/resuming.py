@@ -41,19 +41,21 @@ class Resumption:
 
 
 def find_resumption(stored: Run, new: Run, parent: str | None, initial_epoch: int) -> Resumption | str | None:
-    """`new` is before its first step. Text says why a start from a run's own weights is no continuation."""
+    """Returns where `new`, before its first step, continues a stored run, or text that says why not."""
     judged = with_status_now(stored)
     for run in (judged, *reversed(judged.earlier[-_MAX_FILES_TRIED:])):
         if run.id and run.training and not run.synthetic:
             if found := _resumption_of(run, new, parent, initial_epoch):
-                return replace(found, run=_own_part(run)) if isinstance(found, Resumption) else found
+                return (
+                    replace(found, run=_without_amendments(run)) if isinstance(found, Resumption) else found
+                )
             if run.training.steps or run.training.epoch:
                 return None  # Only a start that failed before its first step is looked past.
     return None
 
 
-def _own_part(run: Run) -> Run:
-    """Without what other processes added, which stays in their files."""
+def _without_amendments(run: Run) -> Run:
+    """Returns the run without what other processes added, which stays in their files."""
     content = read_file(os.path.join(run.folder, run.files[0]))
     own = decode_run(content, folder=run.folder, files=run.files, earlier=run.earlier).run or run
     return replace(own, status=run.status, failures=run.failures)
@@ -65,8 +67,8 @@ def _resumption_of(run: Run, new: Run, parent: str | None, initial_epoch: int) -
     assert training
     weights = training.initial_weights
     if weights and weights == old.initial_weights:
-        return Resumption(run, 0, 0) if _starts_over(run, new) else None
-    found = _place_of(run, training, parent, initial_epoch)
+        return Resumption(run, 0, 0) if _is_restart_from_scratch(run, new) else None
+    found = _locate_initial_weights(run, training, parent, initial_epoch)
     if not isinstance(found, Resumption):
         return found
     if training.optimizer and old.optimizer and training.optimizer not in old.optimizer:
@@ -78,8 +80,8 @@ def _resumption_of(run: Run, new: Run, parent: str | None, initial_epoch: int) -
     return found
 
 
-def _starts_over(run: Run, new: Run) -> bool:
-    """The very same job again, after it was killed before its first checkpoint."""
+def _is_restart_from_scratch(run: Run, new: Run) -> bool:
+    """Returns whether the very same job runs again, after it was killed before its first checkpoint."""
 
     def identity(each: Run) -> object:
         training, code = each.training or Training(), each.code
@@ -95,10 +97,13 @@ def _starts_over(run: Run, new: Run) -> bool:
     )
 
 
-def _place_of(run: Run, new: Training, parent: str | None, initial_epoch: int) -> Resumption | str | None:
+def _locate_initial_weights(
+    run: Run, new: Training, parent: str | None, initial_epoch: int
+) -> Resumption | str | None:
+    """Returns the epoch and step at which `run` had the new training's weights, or why that is unknown."""
     old, weights = run.training or Training(), new.initial_weights
-    per_epoch = old.steps_per_epoch or new.steps_per_epoch or _steps_in_a_pass(new)
-    listed = holder_of(weights, old) if weights else _listed_at(parent, old)
+    per_epoch = old.steps_per_epoch or new.steps_per_epoch or _steps_per_epoch_from_data(new)
+    listed = holder_of(weights, old) if weights else _listed_checkpoint_at(parent, old)
     if listed and (listed.step or (listed.epoch and not old.steps)):
         epoch = (listed.epoch or 1) - (not _ends_its_epoch(listed, old, per_epoch))
         return Resumption(run, epoch, listed.step or 0, listed.path)
@@ -106,26 +111,26 @@ def _place_of(run: Run, new: Training, parent: str | None, initial_epoch: int) -
         return None
     ended = epoch_with(weights, old)
     if weights == old.final_weights:
-        return Resumption(run, old.epoch or 0, old.steps or 0, _file_with(weights, run, parent))
+        return Resumption(run, old.epoch or 0, old.steps or 0, _find_checkpoint_file(weights, run, parent))
     path = listed.path if listed else None
     if not path and (ended or run.status not in _FINISHED):
-        path = _file_with(weights, run, parent)
+        path = _find_checkpoint_file(weights, run, parent)
     if not (path or ended):
         return None
     # The job was killed between writing the file and recording it.
-    ended = ended or initial_epoch or _epoch_under_way(run, per_epoch)
+    ended = ended or initial_epoch or _guess_unrecorded_epoch(run, per_epoch)
     is_regular = per_epoch and (old.steps or 0) // per_epoch - (old.epoch or 0) in (0, 1)
     if not ended or (old.steps and not is_regular):
         return f"the record does not say at which step {path or 'they'} stood: log each checkpoint"
     return Resumption(run, ended, ended * (per_epoch or 0) if old.steps or not old.epoch else 0, path)
 
 
-def _steps_in_a_pass(training: Training) -> int | None:
+def _steps_per_epoch_from_data(training: Training) -> int | None:
     size, batch = training.dataset.size, training.global_batch_size
     return size // batch if size and batch and size % batch == 0 else None
 
 
-def _listed_at(path: str | None, training: Training) -> Checkpoint | None:
+def _listed_checkpoint_at(path: str | None, training: Training) -> Checkpoint | None:
     found = next((each for each in reversed(training.checkpoints) if each.path == path), None)
     version = version_of(found.path) if found else None
     return found if found and version and not found.rotated and version[1] == found.size else None
@@ -140,8 +145,8 @@ def _ends_its_epoch(checkpoint: Checkpoint, training: Training, per_epoch: int |
     )
 
 
-def _epoch_under_way(run: Run, per_epoch: int | None) -> int | None:
-    """Where checkpoints come at the ends of epochs, and the record was saved at each of those."""
+def _guess_unrecorded_epoch(run: Run, per_epoch: int | None) -> int | None:
+    """Returns the epoch after the last recorded one, if each epoch's end was saved and checkpointed."""
     training, epoch = run.training or Training(), (run.training and run.training.epoch) or 0
     attempt = run.attempts[-1] if run.attempts else Attempt(started=run.started)
     first = next((each.epoch for each in training.checkpoints if each.path == attempt.resumed_from), None)
@@ -151,8 +156,8 @@ def _epoch_under_way(run: Run, per_epoch: int | None) -> int | None:
     return epoch + 1 if is_up_to_date and at_ends and (training.checkpoints or not epoch) else None
 
 
-def _file_with(weights: tuple[str, ...], run: Run, parent: str | None) -> str | None:
-    """A checkpoint in the run's folder that was written while it ran."""
+def _find_checkpoint_file(weights: tuple[str, ...], run: Run, parent: str | None) -> str | None:
+    """Returns a checkpoint with these weights that was written in the run's folder since it started."""
     times = {path: (version_of(path) or (0, 0, 0))[2] / 1e9 for path in checkpoint_files(run.folder)}
     since = (run.started or 0) - 1
     recent = sorted((path for path in times if times[path] >= since), key=times.__getitem__, reverse=True)
@@ -164,6 +169,7 @@ def _file_with(weights: tuple[str, ...], run: Run, parent: str | None) -> str | 
 
 
 def samples_at(place: Resumption, rows_per_epoch: int | None) -> int | None:
+    """Returns how many samples the training had seen where it is resumed, or None if that is unknown."""
     old = place.run.training or Training()
     if place.steps == (old.steps or 0):
         return old.samples if place.steps else 0
@@ -179,7 +185,7 @@ def samples_at(place: Resumption, rows_per_epoch: int | None) -> int | None:
 
 
 def continued(place: Resumption, new: Run) -> Run:
-    """The stored run up to the place, described as the new attempt is. Work past it will be done again."""
+    """Returns the stored run, cut back to `place` and described as the new attempt is."""
     run, old, training = place.run, place.run.training, new.training
     assert old
     assert training
@@ -195,7 +201,7 @@ def continued(place: Resumption, new: Run) -> Run:
             steps_per_epoch=training.steps_per_epoch or old.steps_per_epoch,
             loss=old.loss if place.steps == old.steps else None,
             epoch_weights={key: its for key, its in old.epoch_weights.items() if int(key) <= place.epoch},
-            loss_extremes=_loss_extremes(place),
+            loss_extremes=_loss_extremes_up_to(place),
         )
     checkpoints = old.checkpoints
     if place.path and all(each.path != place.path or each.rotated for each in checkpoints):
@@ -212,22 +218,22 @@ def continued(place: Resumption, new: Run) -> Run:
         training=replace(
             training, checkpoints=checkpoints, checkpoints_dropped=old.checkpoints_dropped, parent=old.parent
         ),
-        evaluations=tuple(each for each in run.evaluations if not _was_redone(each, place)),
+        evaluations=tuple(each for each in run.evaluations if not _is_past_resumption(each, place)),
         evaluations_dropped=run.evaluations_dropped,
         dropped_extremes=run.dropped_extremes,
         user={**run.user, **new.user},
         inputs=run.inputs,
         artifacts=run.artifacts,
-        attempts=(*_attempts_before(run), attempt_of(new, new.started, place.path)),
+        attempts=(*_earlier_attempts(run), attempt_of(new, new.started, place.path)),
     )
 
 
-def _was_redone(evaluation: Evaluation, place: Resumption) -> bool:
+def _is_past_resumption(evaluation: Evaluation, place: Resumption) -> bool:
     return evaluation.step > place.steps if evaluation.step else (evaluation.epoch or 0) > place.epoch
 
 
-def _loss_extremes(place: Resumption) -> dict[str, Extremes]:
-    """Worked out anew from the curve, if an extreme lies past the place or the record ends before it."""
+def _loss_extremes_up_to(place: Resumption) -> dict[str, Extremes]:
+    """Returns the losses' extremes, from the curves where the stored ones do not fit `place`."""
     old = place.run.training or Training()
     extremes = dict(old.loss_extremes)
     stale = [
@@ -246,8 +252,8 @@ def _loss_extremes(place: Resumption) -> dict[str, Extremes]:
     return extremes
 
 
-def _attempts_before(run: Run) -> tuple[Attempt, ...]:
-    """With the last one's ending as it is known now."""
+def _earlier_attempts(run: Run) -> tuple[Attempt, ...]:
+    """Returns the run's attempts, the last one with its ending as it is known now."""
     last = run.attempts[-1] if run.attempts else Attempt()
     run = replace(run, status=Status.SILENT) if run.status is Status.RUNNING else run
     attempts = (*run.attempts[:-1], attempt_of(run, last.started, last.resumed_from))
@@ -255,6 +261,7 @@ def _attempts_before(run: Run) -> tuple[Attempt, ...]:
 
 
 def attempt_of(run: Run, started: float | None = None, resumed_from: str | None = None) -> Attempt:
+    """Returns the run's present state as one attempt."""
     training = run.training or Training()
     return Attempt(
         status=run.status,

@@ -99,7 +99,7 @@ class Recording:
             with session.faults.guard("the start of the run"):
                 self._target.end_amendment(keep=kind is Kind.EVALUATION)
                 session.begin(activity)
-                self._make_way_for_other_writer()
+                self._expect_summary_collector()
                 if (draft := self._target.draft) and kind is not Kind.TRAINING and not draft.training:
                     draft.add_provenance(None)
                     draft.writer.save_at_milestone()
@@ -119,16 +119,16 @@ class Recording:
         if catch_up is None:
             progress.before_first_step()
         progress.draft.writer.save_at_milestone()
-        self._make_way_for_other_writer()
+        self._expect_summary_collector()
         return progress
 
     def log_step(self, loss: Any = None, rows: int | None = None, count: int = 1) -> None:
-        """`rows` are those of all `count` steps. The loss, or a dict of them, is read later, if at all."""
+        """Records `count` steps with `rows` in all. The loss, or a dict of them, is read later, if at all."""
         if progress := self._target.training():
             progress.step(loss, rows, count)
 
     def log_scalars(self, scalars: Mapping[Any, Any]) -> None:
-        """The user's own values at this step."""
+        """Plots the user's own values at this step."""
         if progress := self._target.training():
             try:  # Entering a guard at every step would cost more than the work inside it.
                 progress.add_scalars(scalars)
@@ -137,7 +137,7 @@ class Recording:
                     raise
 
     def log_epoch(self, loss: Any = None, *, is_whole: bool = True) -> None:
-        """Without `catch_up`, this also completes the next epoch. `loss` replaces the last step's."""
+        """Records an epoch's end, and without `catch_up` counts it too. `loss` replaces the last step's."""
         if progress := self._target.training():
             with self.faults.guard("an epoch"):
                 if progress.catch_up is None:
@@ -154,7 +154,7 @@ class Recording:
         name: str | None = None,
         once: bool = False,
     ) -> None:
-        """None for `weights` stands for the training's. With `once`, the same `metrics` again are ignored."""
+        """Records an evaluation of `weights`, or else of the training's. `once` skips a repeat."""
         session = self._target.session
         if once and session.last_evaluated is metrics:
             return
@@ -175,13 +175,13 @@ class Recording:
     def log_checkpoint(
         self, path: StrPath, find: Callable[[], str | None] | None = None, *, is_here: bool = True
     ) -> None:
-        """A checkpoint of this moment, or without `is_here`, of some step since the last epoch ended.
+        """Records a checkpoint of this moment, or without `is_here`, of some step since the last epoch.
 
         MindSpore's asynchronous saves are awaited. `find` gives any other late file's path, once it is whole.
         """
         with self._target.amending("a checkpoint") as draft:
             if draft is None:
-                return self._say_nothing_is_recorded("a checkpoint")
+                return self._raise_no_training_on_rank_zero("a checkpoint")
             path, savers = os.path.abspath(path), async_savers()
             progress = (
                 self._target.progress
@@ -192,20 +192,24 @@ class Recording:
                 checkpoint = progress.checkpoint_here(path, is_certain=is_here)
             elif draft.stored and draft.stored.training:
                 checkpoint = (
-                    Checkpoint(path) if savers else placed_in(_with_ending(path), draft.stored.training)
+                    Checkpoint(path)
+                    if savers
+                    else placed_in(_with_checkpoint_suffix(path), draft.stored.training)
                 )
             else:
                 raise LineageError("no training has been recorded that could have written it")
             names = progress.model_info.sampled_tensors() if progress else ()
-            draft.add_checkpoint(Awaited(checkpoint, names, find or (lambda: _with_ending(path)), savers))
+            draft.add_checkpoint(
+                Awaited(checkpoint, names, find or (lambda: _with_checkpoint_suffix(path)), savers)
+            )
             return None
 
     def log_parent(self, path: StrPath) -> None:
-        """The parent of the next training, unless the user names one."""
+        """Notes the parent checkpoint of the next training, unless the user names one."""
         self._target.session.loaded = os.path.abspath(path)
 
     def log_input(self, path: StrPath, role: str | None, *, may_amend: bool = True) -> None:
-        """Another input. One that is logged before the run begins is kept until then."""
+        """Records an input. One that is logged before the run begins is kept until then."""
         with self._target.amending("an input", may_amend=may_amend) as draft:
             path, role = os.path.abspath(path), None if role is None else str(plain(role))
             if draft:
@@ -219,10 +223,10 @@ class Recording:
             if draft:
                 draft.add_file(Artifact(os.path.abspath(path), weights=weights), is_input=False)
             else:
-                self._say_nothing_is_recorded("an artifact")
+                self._raise_no_training_on_rank_zero("an artifact")
 
     def log_params(self, values: object, *, overwrite: bool = True, may_amend: bool = True) -> None:
-        """More of the user's values. Those that are logged before the run begins are kept until then."""
+        """Records hyperparameters. Those that are logged before the run begins are kept until then."""
         with self._target.amending("the user's values", may_amend=may_amend) as draft:
             given, settings = plain_mapping(values, "values", paths=True), self._target.settings
             if draft:
@@ -232,10 +236,11 @@ class Recording:
                 settings.waiting.update((key, value) for key, value in given.items() if key not in taken)
 
     def stop(self) -> None:
+        """Marks the training as ending early on purpose."""
         self._target.session.request_stop()
 
     def end(self, activity: Activity, error: BaseException | None, outcome: Status | None = None) -> None:
-        """`outcome` is given by a training that knows whether it did all its epochs."""
+        """Ends what `start` began. A training that knows whether it did all epochs gives `outcome`."""
         self._target.stay_with(self._target.progress)
         self._target.session.end(activity, error, outcome)
 
@@ -247,22 +252,22 @@ class Recording:
                 if error and status is Status.FAILED:
                     draft.update(failures=(*draft.run.failures, failure_of(error, None)))
 
-    def _make_way_for_other_writer(self) -> None:
+    def _expect_summary_collector(self) -> None:
         if self._has_other_writer and (draft := self._target.draft):
             draft.writer.expect_other_writer()
 
-    def _say_nothing_is_recorded(self, part: str) -> None:
+    def _raise_no_training_on_rank_zero(self, part: str) -> None:
         if current_rank().writes:
             raise LineageError(f"no training has been recorded that could have written {part}")
 
 
 def checked_name(name: object) -> str | None:
-    """An evaluation's name, as it is stored."""
+    """Returns an evaluation's name as it is stored. Raises LineageError if it is no text or is blank."""
     if name is not None and not (isinstance(name, str) and name.strip()):
         raise LineageError(f"an evaluation's name must be text such as 'test', not {name!r}")
     return None if name is None else str(plain(name))
 
 
-def _with_ending(path: str) -> str:
-    """MindSpore adds the ending to a name that lacks it."""
+def _with_checkpoint_suffix(path: str) -> str:
+    """Returns the existing file, since MindSpore adds a suffix to a name that lacks one."""
     return next(filter(os.path.isfile, (path, f"{path}.ckpt", f"{path}.safetensors")), path)

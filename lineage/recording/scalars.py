@@ -17,7 +17,7 @@ _MAX_NAMES = 1000
 
 
 def is_kept(number: int) -> bool:
-    """All of a curve's first 10,000 points, every second up to 20,000, every fourth up to 40,000 ..."""
+    """Returns whether a curve keeps its nth point: all to 10,000, every second to 20,000, and so on."""
     return not number % (1 << ((number - 1) // _ALL_KEPT).bit_length())
 
 
@@ -31,26 +31,26 @@ class Scalars:
         self._taken: set[str] = set()
 
     def make_way_for(self, tags: Iterable[str]) -> None:
-        """The run has curves of these names. A scalar of the same name goes by `scalars.NAME`."""
+        """Reserves curve names for the run. A user's scalar of such a name becomes `scalars.NAME`."""
         self._taken.update(tags)
         if clashing := self._plotted & self._taken:
             self._plotted -= clashing
             with self._faults.guard("the scalars"):
                 for tag, series in self._writer.take_curves().items():
-                    self._writer.plot_series(self._tag_of(tag) if tag in clashing else tag, series)
+                    self._writer.plot_series(self._curve_name(tag) if tag in clashing else tag, series)
 
-    def _tag_of(self, name: str) -> str:
+    def _curve_name(self, name: str) -> str:
         return f"scalars.{name}" if name in self._taken or name.startswith("system.") else name
 
     def add(self, step: int, values: Mapping[Any, Any]) -> bool:
-        """Returns whether so many have gathered that they should be read."""
+        """Keeps the values unread. Returns whether so many have gathered that they should be read."""
         now, counts = time.time(), self._counts
         for name, value in values.items():
             if type(value) is not float:
                 if isinstance(value, Mapping):
                     self.add(step, {f"{name}.{key}": member for key, member in value.items()})
                     continue
-                value = _as_it_is_now(value)
+                value = _copy_if_mutable(value)
             count = counts.get(name, 0) + 1
             if count == 1 and len(counts) >= _MAX_NAMES:
                 raise LineageError(f"a run keeps {_MAX_NAMES} curves, and {name!r} is one more")
@@ -75,7 +75,7 @@ class Scalars:
             self._last_skipped = {}
         for step, at, name, value in unread:
             try:
-                tag = self._tag_of(plain(str(name)))
+                tag = self._curve_name(plain(str(name)))
                 self._writer.plot(step, {tag: mean_of(value)}, at)
                 self._plotted.add(tag)
             except Exception:
@@ -83,8 +83,8 @@ class Scalars:
                     raise
 
 
-def _as_it_is_now(value: Any) -> Any:
-    """A Parameter or an array may be changed in place. Copying the first is queued on its device."""
+def _copy_if_mutable(value: Any) -> Any:
+    """Copies a Parameter on its device, or reads an array, since both may be changed in place."""
     kind = type(value)
     if kind.__module__ == "numpy":
         return mean_of(value)

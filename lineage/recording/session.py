@@ -146,7 +146,7 @@ class Session:
     def train(self, model_info: ModelInfo, catch_up: Callable[[], None] | None = None) -> Progress:
         """Continues the training of this network and optimizer, or else starts one."""
         with self._lock:
-            progress = self._progress_of(model_info)
+            progress = self._continue_or_start_training(model_info)
             draft = self._activate_draft(progress.draft)
             self.progress = progress
             if type(model_info) is not ModelInfo:
@@ -164,7 +164,7 @@ class Session:
             progress.describe(model_info, catch_up)
             return progress
 
-    def _progress_of(self, model_info: ModelInfo) -> Progress:
+    def _continue_or_start_training(self, model_info: ModelInfo) -> Progress:
         assert self.draft
         last, draft = self.progress, self.draft
         if last and (model_info.continues(last.model_info) or last.model_info.continues(model_info)):
@@ -209,7 +209,7 @@ class Session:
                 self._activities = [each for each in self._activities if each is not activity]
                 self.faults.strict = any(each.settings.strict for each in self._activities)
                 if not self._activities:
-                    self._go_idle()
+                    self._release_resources()
 
     def request_stop(self) -> None:
         self._outcome = Status.STOPPED
@@ -234,7 +234,7 @@ class Session:
         remember_secrets([dict(os.environ), sys.argv])
 
     def _continues_draft(self, kind: Kind) -> bool:
-        """An evaluation goes with the training before it, and a training with a baseline before it."""
+        """Returns whether the last run goes on: with an evaluation, or with a training after its baseline."""
         draft = self.draft
         if draft is None or kind is Kind.BLOCK or draft.writer.is_erased:
             return False
@@ -298,7 +298,7 @@ class Session:
             return status_after_sigterm(error, outcome or self._outcome, handler_raised)
         return status_after(error, outcome or self._outcome)
 
-    def _go_idle(self) -> None:
+    def _release_resources(self) -> None:
         self._hook.remove()
         if self.draft:
             self.draft.leave_files()
@@ -324,6 +324,7 @@ _sessions: dict[tuple[int, str], Session] = {}
 
 
 def session_for(folder: Path) -> Session:
+    """Returns this process's session for a folder, which is made on first use."""
     key = os.getpid(), os.path.realpath(folder)
     session = _sessions.get(key) or _sessions.setdefault(key, Session(folder))  # Atomic among threads.
     # A forgotten run is still joined by later evaluations, through its files.

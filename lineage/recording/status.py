@@ -41,11 +41,12 @@ def status_after_sigterm(
 
 
 def failure_of(error: BaseException, rank: int | None) -> Failure:
+    """Returns the exception as a `Failure`, with its message shortened and its secrets hidden."""
     try:
         message = str(error)
     except Exception:  # noqa: BLE001 - a user's __str__, while their exception is on its way
         message = ""
-    return Failure(type(error).__name__, _shortened(message), rank)
+    return Failure(type(error).__name__, _redact_and_truncate(message), rank)
 
 
 def ending_of_command(
@@ -63,7 +64,7 @@ def ending_of_command(
     if exit_status < 0:
         return Status.FAILED, (Failure("Signal", signal.strsignal(number) or str(number)),)
     kind, message = errors[-1] if errors else ("SystemExit", str(exit_status))
-    return Status.FAILED, (Failure(kind, _shortened(message)),)
+    return Status.FAILED, (Failure(kind, _redact_and_truncate(message)),)
 
 
 def with_exit_status(run: Run, exit_status: int, *, is_in_epoch: bool) -> Run:
@@ -74,7 +75,7 @@ def with_exit_status(run: Run, exit_status: int, *, is_in_epoch: bool) -> Run:
     return replace(run, status=status, failures=failures, attempts=(*run.attempts[:-1], *last))
 
 
-def _shortened(message: str) -> str:
+def _redact_and_truncate(message: str) -> str:
     message = redact(plain(message)).strip()
     if len(message) > _MAX_MESSAGE:  # MindSpore names the cause at either end of a long stack.
         message = f"{message[: _MAX_MESSAGE // 2]} ... {message[-_MAX_MESSAGE // 2 :]}"

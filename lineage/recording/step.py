@@ -65,16 +65,17 @@ class Step:
             errors = [each.details for each in self._log.notes_of("error")]
             status, failures = ending_of_command(exit_status, errors)
             self.run = replace(self.run, status=status, failures=failures)
-        run = self._described()
+        run = self._current_run()
         self._files.update(run, None, is_last=exit_status is not None)
         run = self._files.added_to(run)
-        file, snapshot = self._open(run)
+        file, snapshot = self._open_writers(run)
         snapshot.finish(run, _SNAPSHOT_SECONDS)  # It may find secrets that the record must hide.
         if records := self._monitor.take_records(run):
             append_records(file.folder / curves_name(run.started or 0, run.id or "", run.host), records)
         file.write(redact_run(run))
 
     def withdraw(self) -> None:
+        """Deletes the step's files, since a process of the command records a run of its own."""
         self._monitor.stop()
         if self._snapshot:
             self._snapshot.finish(None, _SNAPSHOT_SECONDS)
@@ -82,13 +83,13 @@ class Step:
             remove_step(self.folder, self.run.id or "")
         self.folder = self._file = self._snapshot = None
 
-    def _described(self) -> Run:
+    def _current_run(self) -> Run:
         texts = dict(self._log.refresh().first_texts)
         if len(texts) != self._texts:
             self._texts, sources = len(texts), screened(texts)
             scripts = [path for path, each in sources.items() if each.kind in ("script", "module")]
             contents = {path: each.content for path, each in sources.items() if each.kind != "settings"}
-            code = command_code(tuple(map(plain, self._command)), self._main_among(scripts), contents)
+            code = command_code(tuple(map(plain, self._command)), self._main_script_among(scripts), contents)
             self.run = replace(self.run, code=replace(code, remote=redact(code.remote)))
         pythons = [each.details[0] for each in self._log.notes_of("python")]
         return replace(
@@ -99,7 +100,7 @@ class Step:
             resources=self._monitor.resources,
         )
 
-    def _main_among(self, scripts: list[str]) -> str | None:
+    def _main_script_among(self, scripts: list[str]) -> str | None:
         """Returns the first script that the command names, as a path or after `-m`."""
         for word in self._command:
             module = os.sep + word.replace(".", os.sep)
@@ -110,7 +111,7 @@ class Step:
                     return path
         return None
 
-    def _open(self, run: Run) -> tuple[RunFile, SnapshotWriter]:
+    def _open_writers(self, run: Run) -> tuple[RunFile, SnapshotWriter]:
         if not (self._file and self._snapshot):
             script = run.code and run.code.script and os.path.join(run.code.folder or "", run.code.script)
             self.folder = new_folder(self._request, folder_name(script or self._command[0]))
@@ -127,14 +128,14 @@ def sent_values(log: FileLog, pid: int | None = None) -> dict[str, Any]:
     values: dict[str, Any] = {}
     for note in log.notes_of("values"):
         if pid in (None, note.pid):
-            values = {**_restored(note.details[0]), **values}
+            values = {**_decode_paths(note.details[0]), **values}
     return redact_params(values)
 
 
-def _restored(value: Any) -> Any:
-    """Undoes `launch.script_values`, which sends a path as a tuple."""
+def _decode_paths(value: Any) -> Any:
+    """Turns back into paths the tuples that `launch.script_values` sends for them."""
     if isinstance(value, dict):
-        return {key: _restored(each) for key, each in value.items()}
+        return {key: _decode_paths(each) for key, each in value.items()}
     if isinstance(value, list):
-        return list(map(_restored, value))
+        return list(map(_decode_paths, value))
     return Path(value[0]) if isinstance(value, tuple) else value

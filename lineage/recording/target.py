@@ -31,12 +31,12 @@ class Target:
         return self._joined
 
     def stay_with(self, progress: Progress | None) -> None:
-        """What is logged later goes to this training, even if another has begun in the folder by then."""
+        """Sends what is logged later to this training, even if another has begun in the folder by then."""
         if progress:
             self._last_progress, self._last_draft = progress, progress.draft
 
     def end_amendment(self, *, keep: bool) -> None:
-        """What was logged before a new run began was meant for it, and not for the stored one."""
+        """Stops adding to the stored run. Without `keep` it erases the additions, as meant for a new run."""
         if self._amendment and not keep:
             self._amendment.writer.erase()
             self._amendment.leave_files(for_good=True)

@@ -58,7 +58,7 @@ class WatchedFiles:
             for path in _files_of(each)
         }
         # A dataset that is the whole project tells nothing of the files in it.
-        read = {*_sources_of(run), *checkpoints.difference(found.overwritten)} - shared
+        read = {*_data_and_parent_paths(run), *checkpoints.difference(found.overwritten)} - shared
         texts = dict(self.log.first_texts)
         read.update(path for path, each in texts.items() if each.kind == "script")
         if run.training or joined:  # A table of results that each seed adds to is no data.
@@ -71,14 +71,14 @@ class WatchedFiles:
         role = "evaluation" if joined else None
         self._inputs = {
             (each.path, each.time): self._inputs.get((each.path, each.time))
-            or self._input(each, role or ("config" if each.path in configs else None), known)
+            or self._input_entry(each, role or ("config" if each.path in configs else None), known)
             for each in listing.inputs
         }
         self._outputs = dict(
-            self._output(each, role, known, is_last=is_last, is_gone=each.path in found.overwritten)
+            self._output_entry(each, role, known, is_last=is_last, is_gone=each.path in found.overwritten)
             for each in listing.outputs
         )
-        self._unseen = (*listing.unseen, *_unseen_workers(self.log, run))
+        self._unseen = (*listing.unseen, *_unwatched_worker_reasons(self.log, run))
 
     def added_to(self, run: Run) -> Run:
         """Returns the run with the watched files after those that were logged by name. Reads no file."""
@@ -108,24 +108,24 @@ class WatchedFiles:
         digests = (each.digest for each in (*self._inputs.values(), *self._outputs.values()))
         return [each for each in digests if each and not each.done()]
 
-    def _input(self, access: Access, role: str | None, known: Run | None) -> HashedArtifact:
-        artifact = _described(access, role, access.time)
-        if _may_be_guessed(access):
+    def _input_entry(self, access: Access, role: str | None, known: Run | None) -> HashedArtifact:
+        artifact = _unhashed_artifact(access, role, access.time)
+        if _is_small_credential_file(access):
             return HashedArtifact(replace(artifact, note=_PRIVATE))
         if digest := access.stamp and self.log.digests.get((access.path, access.stamp)):
             return HashedArtifact(replace(artifact, digest=digest, note=None))
-        if earlier := known and _same_version(artifact, known.inputs):
+        if earlier := known and _hashed_same_version(artifact, known.inputs):
             return HashedArtifact(earlier)
         entry = HashedArtifact(replace(artifact, url=origin_of(access.path)))
         return entry.started(access, alone=self._alone) if self._large or is_small(access) else entry
 
-    def _output(
+    def _output_entry(
         self, access: Access, role: str | None, known: Run | None, *, is_last: bool, is_gone: bool
     ) -> tuple[tuple[Any, ...], HashedArtifact]:
         now = time.time()
         written = access.stamp.mtime_ns / 1e9 if access.stamp else access.time
-        artifact = _described(access, role, written if access.time < written <= now else access.time)
-        if _may_be_guessed(access):
+        artifact = _unhashed_artifact(access, role, written if access.time < written <= now else access.time)
+        if _is_small_credential_file(access):
             return (access.path,), HashedArtifact(replace(artifact, note=_PRIVATE))
         if not is_gone and (digest := access.stamp and self.log.digests.get((access.path, access.stamp))):
             return (access.path,), HashedArtifact(replace(artifact, digest=digest, note=None))
@@ -140,7 +140,7 @@ class WatchedFiles:
             return (access.path,), next((each for each in before if each.current().digest), lost)
         is_ripe = is_last or bool(access.stamp and now - written > _SETTLED_SECONDS)
         is_due = is_ripe and (self._large or is_small(access))
-        if earlier := known and _same_version(artifact, known.artifacts):
+        if earlier := known and _hashed_same_version(artifact, known.artifacts):
             return (access.path,), HashedArtifact(earlier)
         key = access.path, access.stamp, "hashed"
         # A folder has no stamp that would tell whether its digest still holds.
@@ -152,13 +152,13 @@ class WatchedFiles:
         return key, entry.started(access._replace(time=now), written_since=access.time, alone=self._alone)
 
 
-def _described(access: Access, role: str | None, at: float) -> Artifact:
+def _unhashed_artifact(access: Access, role: str | None, at: float) -> Artifact:
     size = access.stamp.size if access.stamp else None
     return Artifact(access.path, role, size, time=at, note=NOT_READY, files=0 if access.is_folder else None)
 
 
-def _may_be_guessed(access: Access) -> bool:
-    """A short password can be found from the digest of its file."""
+def _is_small_credential_file(access: Access) -> bool:
+    """Returns whether the file must get no digest, from which a short password could be guessed."""
     return bool(access.stamp and access.stamp.size <= _CREDENTIAL_BYTES and is_credential_file(access.path))
 
 
@@ -166,7 +166,7 @@ def _training_of(run: Run) -> Training:
     return run.training or Training()
 
 
-def _sources_of(run: Run) -> Iterator[str]:
+def _data_and_parent_paths(run: Run) -> Iterator[str]:
     training = _training_of(run)
     for dataset in (training.dataset, *(each.dataset for each in run.evaluations)):
         yield from (source.path for source in dataset.sources)
@@ -175,12 +175,12 @@ def _sources_of(run: Run) -> Iterator[str]:
 
 
 def _files_of(checkpoint: Checkpoint) -> list[str]:
-    """A model's folder may hold other files too, such as an optimizer's state or a log."""
+    """Returns a checkpoint's own files. Its folder may hold others, such as an optimizer's state."""
     members = checkpoint.members or members_of(checkpoint.path)
     return [os.path.join(checkpoint.path, name) for name in members] or [checkpoint.path]
 
 
-def _same_version(artifact: Artifact, known: Sequence[Artifact]) -> Artifact | None:
+def _hashed_same_version(artifact: Artifact, known: Sequence[Artifact]) -> Artifact | None:
     same = (
         each for each in known if (each.path, each.time) == (artifact.path, artifact.time) and each.digest
     )
@@ -196,7 +196,7 @@ def _is_newer(output: Artifact, logged: Sequence[Artifact]) -> bool:
     return any((each.time or 0) < (output.time or 0) and each.digest != output.digest for each in same)
 
 
-def _unseen_workers(log: FileLog, run: Run) -> Iterator[str]:
+def _unwatched_worker_reasons(log: FileLog, run: Run) -> Iterator[str]:
     ranks = {each.details[0]["rank"] for each in log.notes_of("python")} - {None}
     if max(len(ranks), 1) < (_training_of(run).device_num or 1):
         yield "the files of other ranks were not watched"

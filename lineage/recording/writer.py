@@ -93,22 +93,23 @@ class Writer:
         self._is_active, self.keeps_snapshot = True, snapshot
         with self._faults.guard("the resources"):
             self.monitor.start()
-        self._run_thread()
+        self._ensure_thread()
 
     def stop(self) -> None:
-        """The thread stays for as long as a checkpoint or a digest is still to come."""
+        """Ends the heartbeat. The thread stays for as long as a checkpoint or a digest is still to come."""
         self._is_active, self._stopped_at = False, time.monotonic()
         self.monitor.stop()
         self._wake.set()
         if not self.is_forked:
             _last_stopped[:] = [self]
-            atexit.unregister(_finish_late_work)
-            atexit.register(_finish_late_work)  # Anew, so that it runs before an upload at exit.
+            atexit.unregister(_finish_writers_at_exit)
+            atexit.register(_finish_writers_at_exit)  # Anew, so that it runs before an upload at exit.
             if self._has_pending_digests():
                 _late.add(self)
-                self._run_thread()
+                self._ensure_thread()
 
     def expect_other_writer(self) -> None:
+        """Has our lineage file sort after one that a SummaryCollector has just named."""
         self._file.not_before = int(time.time())
 
     def plot(self, step: int, values: Mapping[str, object], at: float | None = None) -> None:
@@ -126,9 +127,11 @@ class Writer:
         self._has_progress = True
 
     def save_soon(self) -> None:
+        """Asks the thread for a save, normally within about a second."""
         self._is_changed = True
 
     def save_at_milestone(self) -> None:
+        """Saves now, or has the thread do it if the disk is slow or a save is under way."""
         self._is_changed = True
         if self.is_disk_slow or self.is_forked or not self._writing.acquire(timeout=2 * _SLOW_SECONDS):
             self._wake.set()
@@ -139,7 +142,7 @@ class Writer:
             self._writing.release()
 
     def save_points(self) -> None:
-        """Only appends to the curves. The next save tries again, and reports any fault."""
+        """Appends to the curves, and no more. The next save tries again, and reports any fault."""
         if not (self.is_disk_slow or self.is_forked) and self._writing.acquire(blocking=False):
             try:
                 with contextlib.suppress(OSError):
@@ -148,13 +151,14 @@ class Writer:
                 self._writing.release()
 
     def save_amendment(self) -> None:
+        """Asks for a save, and does it at once if the run is over."""
         self._is_changed = True
         if not self._is_active:
             self.save_when_hashed()
             self.stop()
 
     def save_on_sigterm(self) -> None:
-        """Waits for no digest. The thread that the signal has stopped may be in the middle of a save."""
+        """Saves without waiting for digests, or for long on a save that the signal has interrupted."""
         if self._writing.acquire(timeout=2):
             try:
                 self._list_files_if_due(0)
@@ -209,7 +213,7 @@ class Writer:
             self.save()
 
     def continue_run(self, run: Run, step: int) -> None:
-        """From now on the files are a further attempt's of that run, whose lineage file ours replaces."""
+        """Writes as a further attempt of `run` from now on. Our lineage file replaces that run's."""
         with self._writing:
             self._superseded = [*run.files[:1], *filter(None, [self._file.forget()])]
             curve_names = filter(is_curves_name, os.listdir(self._faults.folder))
@@ -270,7 +274,7 @@ class Writer:
             self._snapshot.update(run)
 
     def _list_files_if_due(self, seconds: float) -> None:
-        """Lists them `seconds` after the log has grown, and at each heartbeat for the digests."""
+        """Lists inputs and outputs `seconds` after the log has grown, and at each heartbeat for digests."""
         log, waited = current_log(), time.monotonic() - self._listed_at
         if log and waited >= (_HEARTBEAT_SECONDS if log.offset == self._listed_offset else seconds):
             self._listed_at, self._listed_offset = time.monotonic(), log.offset
@@ -291,13 +295,15 @@ class Writer:
     def _has_pending_digests(self) -> bool:
         return self._state.take_written_checkpoints() or any(self._state.unfinished_digests())
 
-    def _run_thread(self) -> None:
+    def _ensure_thread(self) -> None:
         if not (self._thread and self._thread.is_alive()):
-            self._thread = threading.Thread(target=self._watch, name="lineage-writer", daemon=True)
+            self._thread = threading.Thread(
+                target=self._save_in_background, name="lineage-writer", daemon=True
+            )
             with contextlib.suppress(RuntimeError):  # Python 3.12 starts no thread at exit.
                 self._thread.start()
 
-    def _watch(self) -> None:
+    def _save_in_background(self) -> None:
         waiting, pause = 0, _POLL_SECONDS
         while True:
             is_asked = self._wake.wait(pause)
@@ -315,12 +321,12 @@ class Writer:
             if not (is_awaiting or waiting) or now - self._stopped_at > _LATE_SECONDS:
                 self._thread = None
                 if self._is_active:
-                    self._run_thread()
+                    self._ensure_thread()
                 return
             pause = min(SAVE_SECONDS, max(_POLL_SECONDS, (now - self._stopped_at) / 10))
 
     def _save_if_due(self, now: float, is_asked: bool) -> float:
-        """Returns how long to sleep."""
+        """Saves if a change or the heartbeat is due. Returns how long to sleep."""
         if log := current_log():
             note_closed_files(log)
         self._list_files_if_due(min((now - self._born) / 10, _PROGRESS_SECONDS))
@@ -349,7 +355,7 @@ _late: set[Writer] = set()
 _last_stopped: list[Writer] = []
 
 
-def _finish_late_work() -> None:
+def _finish_writers_at_exit() -> None:
     for writer in {*_late, *_last_stopped}:
         writer.finish_at_exit()
     _late.clear()
