@@ -105,12 +105,12 @@ def _with_state_from_refs(code: Code) -> Code:
     branch = _read_metadata(code.folder, "symbolic-ref", "--quiet", "--short", "HEAD")
     upstream = branch and _read_metadata(code.folder, "config", "--get", f"branch.{branch}.remote")
     remote = _remote_url(code.folder, upstream or "origin")
-    if commit is None or _git_text(code.folder, "rev-parse", "--git-dir"):
-        return replace(code, commit=commit, branch=branch, remote=remote)
+    folder, code = code.folder, replace(code, commit=commit, branch=branch, remote=remote)
+    if commit is None or _git_text(folder, "rev-parse", "--git-dir"):
+        return code
     status = _query_foreign_checkout(
-        code.folder, commit, "status", "--porcelain", "-uno", "--ignore-submodules=all"
+        folder, commit, "status", "--porcelain", "-uno", "--ignore-submodules=all"
     )
-    code = replace(code, commit=commit, branch=branch, remote=remote)
     return code if status is None else replace(code, dirty=bool(status) or runs_uncommitted_files(code))
 
 

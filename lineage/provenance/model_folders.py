@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import contextlib
-import hashlib
 import os
 import re
 from collections.abc import Callable, Mapping
 
 from lineage.disk import Stamp, StrPath, stamp_of
-from lineage.provenance.digests import file_digest
+from lineage.provenance.digests import file_digest, folder_digest
 
 _WEIGHTS = re.compile(r"(?!optimizer|scheduler|scaler|\.).*(\.safetensors|\.ckpt|model[\w.-]*\.bin)")
 _DESCRIPTION = re.compile(r"(adapter_)?config\.json|.+\.index\.json|param_name_map\.json")
@@ -77,8 +76,7 @@ def member_digests(folder: StrPath, digest_of: Callable[[str], str] = file_diges
 
 def members_digest(members: Mapping[str, str]) -> str:
     """Returns `Checkpoint.digest` of a folder."""
-    lines = (b"%b\0%b\n" % (os.fsencode(name), members[name].encode()) for name in sorted(members))
-    return f"sha256:{hashlib.sha256(b''.join(lines)).hexdigest()}"
+    return folder_digest(sorted(members.items()))
 
 
 def checkpoint_digest(path: StrPath) -> str:

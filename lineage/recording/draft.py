@@ -62,7 +62,7 @@ class Draft:
         self.writer = Writer(faults, self, self.run)
         self._lock = threading.RLock()
         self._digests: Digests = {}
-        self._data = self._hashed(Dataset())
+        self._data = HashedDataset(Dataset(), self._digests)
         self._parent: HashedCheckpoint | None = None
         self._checkpoints = CheckpointHistory()
         self._awaited: deque[Awaited] = deque(maxlen=_MAX_AWAITED)
@@ -199,7 +199,7 @@ class Draft:
 
     def use_data(self, dataset: Dataset) -> None:
         with self.faults.guard("the data's digest"):
-            data = self._hashed(dataset)
+            data = HashedDataset(dataset, self._digests)
             with self._lock:
                 data.keep_sources_of(self._data)
                 self._data = data
@@ -297,7 +297,7 @@ class Draft:
 
     def add_evaluation(self, evaluation: Evaluation, live: Training | None = None) -> Evaluation:
         """Adds an evaluation, and returns it as kept. `live` is the training in this process, if any."""
-        data, stored = self._hashed(evaluation.dataset), self.joins
+        data, stored = HashedDataset(evaluation.dataset, self._digests), self.joins
         evaluation = named_apart(evaluation, stored, self.run.code) if stored else evaluation
         with self._lock:
             training = live or (stored.training if stored else self.training)
@@ -362,9 +362,6 @@ class Draft:
                 ],
             ]
         return [[each for each in queue if each and not each.done()] for queue in queues]
-
-    def _hashed(self, dataset: Dataset) -> HashedDataset:
-        return HashedDataset(dataset, self._digests)
 
 
 def _is_step(run: Run) -> bool:

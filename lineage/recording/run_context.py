@@ -99,7 +99,7 @@ class Recording:
             with session.faults.guard("the start of the run"):
                 self._target.end_amendment(keep=kind is Kind.EVALUATION)
                 session.begin(activity)
-                self._expect_summary_collector()
+                self._expect_other_writer()
                 if (draft := self._target.draft) and kind is not Kind.TRAINING and not draft.training:
                     draft.add_provenance(None)
                     draft.writer.save_at_milestone()
@@ -119,7 +119,7 @@ class Recording:
         if catch_up is None:
             progress.before_first_step()
         progress.draft.writer.save_at_milestone()
-        self._expect_summary_collector()
+        self._expect_other_writer()
         return progress
 
     def log_step(self, loss: Any = None, rows: int | None = None, count: int = 1) -> None:
@@ -252,7 +252,7 @@ class Recording:
                 if error and status is Status.FAILED:
                     draft.update(failures=(*draft.run.failures, failure_of(error, None)))
 
-    def _expect_summary_collector(self) -> None:
+    def _expect_other_writer(self) -> None:
         if self._has_other_writer and (draft := self._target.draft):
             draft.writer.expect_other_writer()
 
