@@ -34,7 +34,7 @@ from lineage.summary.run_file import new_run_id
 from lineage.values import plain
 
 _MAX_AWAITED = 8
-_OTHER_WEIGHTS = "the evaluated weights are not the training's latest, so the score is kept as history only"
+_OTHER_WEIGHTS = "the evaluated weights are not the training's latest, so the metric is kept as history only"
 
 
 class Draft:
