@@ -18,10 +18,10 @@ demo: .venv/installed
 	@echo "Or in one HTML file:      $(BIN)/lineage report demo"
 
 test: tools
-	@$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder $(TESTS); status=$$?; cat .venv-tools/missing.txt; exit $$status
+	@$(BIN)/pytest -n 2 --max-worker-restart 0 --dist loadfile --no-loadscope-reorder $(TESTS); status=$$?; cat .venv-tools/missing.txt; exit $$status
 
 test-quick: .venv/installed
-	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder -m "not mindspore and not system and not slow"
+	$(BIN)/pytest -n 2 --max-worker-restart 0 --dist loadfile --no-loadscope-reorder -m "not mindspore and not system and not slow"
 
 lint: .venv/installed
 	$(BIN)/ruff check

@@ -4,10 +4,17 @@ import json
 
 import pytest
 
+from lineage.commands import main
 from lineage.exporting import openlineage_events
 from lineage.run import Evaluation
 from tests.exporting.chains import SECRET, chain_in
 from tests.exporting.storing import store
+from tests.support.programs import cli_runner
+
+
+@pytest.fixture
+def export():
+    return lambda *arguments: cli_runner().invoke(main, ["export", *map(str, arguments)])
 
 
 def through_the_client(event):

@@ -4,7 +4,6 @@ import subprocess
 import zipfile
 
 import pytest
-from click.testing import CliRunner
 
 from lineage import LineageError, read_run
 from lineage.commands import main
@@ -18,11 +17,12 @@ from lineage.summary.run_file import RunFile
 from tests.exporting.chains import SECRET, chain_in
 from tests.exporting.storing import START, store
 from tests.support.platforms import bucket, obs  # noqa: F401
+from tests.support.programs import cli_runner
 from tests.synthetic.generations import contents
 
 
 def lineage(*words, exits=0):
-    result = CliRunner().invoke(main, list(map(str, words)))
+    result = cli_runner().invoke(main, list(map(str, words)))
     assert result.exit_code == exits, result.output
     return result.stdout
 

@@ -2,12 +2,10 @@
 
 import json
 
-from click.testing import CliRunner
-
 from lineage.commands import main
 from lineage.run import Evaluation, Run, Status, Training
 from lineage.summary.run_file import RunFile
-from tests.support.programs import ROOT
+from tests.support.programs import ROOT, cli_runner
 
 COLLECTOR = ROOT / "fixtures" / "summary-collector"
 
@@ -34,12 +32,8 @@ def file_of(folder):
 
 
 def lineage(*arguments, code=0, **variables):
-    try:
-        runner = CliRunner(mix_stderr=False)
-    except TypeError:  # From click 8.2 the streams are always apart.
-        runner = CliRunner()
     variables = {"COLUMNS": "", **variables}
-    result = runner.invoke(main, list(map(str, arguments)), env=variables, catch_exceptions=False)
+    result = cli_runner().invoke(main, list(map(str, arguments)), env=variables, catch_exceptions=False)
     assert result.exit_code == code, result.stderr
     return result
 

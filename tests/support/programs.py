@@ -1,5 +1,6 @@
 """Finding system programs, and running our own command as a user would."""
 
+import inspect
 import os
 import shutil
 import socket
@@ -8,6 +9,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -51,3 +53,12 @@ def needs_mindspores_messages():
 
     if int(version("protobuf").split(".")[0]) > 3 and int(version("mindspore").split(".")[1]) <= 7:
         pytest.skip("this MindSpore's own summary classes need protobuf 3")
+
+
+def cli_runner():
+    """One that keeps stderr apart from stdout, as click does by itself from 8.2."""
+    return (
+        CliRunner(mix_stderr=False)
+        if "mix_stderr" in inspect.signature(CliRunner).parameters
+        else CliRunner()
+    )
