@@ -158,7 +158,7 @@ class TrainLineage(_Lineage):
                 self._is_watching |= self._run.end_steps()
 
     def on_train_epoch_end(self, run_context: Any) -> None:
-        if self._run:
+        if self._run and not self._run.is_inside_pass:
             with self._recording.faults.guard("an epoch"):
                 self._run.end_epoch(was_stopped=run_context.get_stop_requested())
 

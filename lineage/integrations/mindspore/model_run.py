@@ -64,7 +64,17 @@ class ModelRun:
 
     @property
     def is_complete(self) -> bool:
-        return bool(self._epochs_done >= self._args.epoch_num)
+        done = self._steps_done // self._args.batch_num if self._is_split else self._epochs_done
+        return bool(done >= self._args.epoch_num)
+
+    @property
+    def is_inside_pass(self) -> bool:
+        """Whether `end_epoch` has nothing to do. With `sink_size=1` this is asked at every step."""
+        return self._is_split and not self._has_pass_ended and self._steps_done < self._next_pass_at
+
+    @property
+    def _steps_done(self) -> int:
+        return int(self._args.cur_step_num - self._first_step_number)
 
     def begin_epoch(self) -> None:
         if self._first_epoch is None:
@@ -136,9 +146,8 @@ class ModelRun:
         self._recording.log_epoch(is_whole=is_whole)
 
     def _count_passes(self) -> None:
-        """Counts passes over the data where they are not MindSpore's epochs. May run at every step."""
-        done, size = self._args.cur_step_num - self._first_step_number, self._pass_steps
-        self._epochs_done = done // self._args.batch_num
+        """Counts passes over the data where they are not MindSpore's epochs."""
+        done, size = self._steps_done, self._pass_steps
         if done >= self._next_pass_at:
             self.steps.catch_up()
             passes, steps_ago = divmod(self._steps_before + done, size)
@@ -155,8 +164,8 @@ class ModelRun:
         self._recording.log_epoch()
 
     def _note_model_epochs(self) -> None:
-        if self._is_split and self._epochs_done:
-            self._progress.update(model_epochs=self._model_epochs_before + self._epochs_done)
+        if self._is_split and (done := (self.steps.number - self._first_step_number) // self._args.batch_num):
+            self._progress.update(model_epochs=self._model_epochs_before + done)
 
     def collect_checkpoints(self) -> None:
         self.steps.catch_up()
