@@ -22,7 +22,7 @@ def test_the_walkthrough_leads_from_raw_data_to_predictions_and_back(tmp_path):
     page, folder = "docs/walkthrough.md", shutil.copytree(ROOT / "examples/pipeline", tmp_path / "project")
     (folder / "summarize.py").write_text(*blocks_of(page, "python"))
     commands = [*commands_of(page), "python summarize.py"]
-    outputs = follow(commands, folder, PROGRAMS, environment(LINEAGE_RESOURCES=1))
+    outputs = follow(commands, folder, PROGRAMS, environment(LINEAGE_RESOURCES=1, COLUMNS=400))
 
     runs = {run.name: run for run in read_runs(folder / "runs")}
     records = ["test.mindrecord", "test.mindrecord.db"]

@@ -10,9 +10,12 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import fields, replace
 from statistics import fmean
+from typing import TYPE_CHECKING
 
-from lineage.monitoring.cards import Card
 from lineage.run import Resources
+
+if TYPE_CHECKING:  # The report reads this module's names, and has no need of psutil.
+    from lineage.monitoring.cards import Card
 
 MEMORY = "system.memory_gib"
 _GIB = 1 << 30

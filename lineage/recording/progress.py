@@ -20,7 +20,7 @@ from lineage.recording.turns import Turn, move_losses
 from lineage.recording.writer import SAVE_SECONDS
 from lineage.run import Checkpoint, Evaluation, ParameterGroup, Training
 
-_UNCOUNTED = "steps may skip their update and the optimizer counted none, so they are not recorded"
+_UNCOUNTED = "a step need not be one update and the optimizer keeps no count, so none is recorded"
 _MAX_EPOCH_WEIGHTS = 300
 
 

@@ -20,7 +20,7 @@ import os
 os.makedirs("parts")
 rows = open("renamed.csv").read()
 open("parts/train.csv", "w").write(rows + os.environ.get("SALT", ""))
-open("parts/log.txt", "w").write(str(os.getpid()))
+open("parts/log.txt", "w").write(os.urandom(8).hex())
 """,
 }
 COMMANDS = """

@@ -139,8 +139,8 @@ def test_the_second_run_ends_when_the_command_is_told_to(tmp_path):
 import time
 train('runs/a', 'x')
 if 'WAIT' in os.environ:
-    print(os.getpid(), flush=True)
-    time.sleep(60)
+    print('waiting', flush=True)
+    time.sleep(600)
 """
     project = record(tmp_path, source)
     command = [sys.executable, "-m", "lineage", "reproduce", "runs/a", "-y", "--folder", tmp_path / "again"]
@@ -149,9 +149,11 @@ if 'WAIT' in os.environ:
         while not (console.exists() and console.read_text().endswith("\n")):
             assert process.poll() is None
             time.sleep(0.05)
+        started = psutil.Process(process.pid).children(recursive=True)
         process.terminate()
     assert process.returncode == 128 + signal.SIGTERM
-    assert not psutil.pid_exists(int(console.read_text()))
+    assert started
+    assert [each for each in psutil.wait_procs(started, 10)[1] if each.status() != psutil.STATUS_ZOMBIE] == []
 
 
 def test_a_run_that_needs_a_hidden_secret_fails_and_says_so(tmp_path):
