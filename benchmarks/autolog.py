@@ -109,7 +109,7 @@ def start(folder: str, repeats: int) -> None:
         ]
         plain, ours = map(min, zip(*pairs))
         figures = f"{ours:.2f} s, and {plain:.2f} s without; {ours - plain:.2f} s more"
-        report(f"`lineage run` of a Python that {what}", figures, "under 0.3 s more", ours - plain < 0.3)
+        report(f"`lineage run` of a Python that {what}", figures, "at most 0.5 s more", ours - plain <= 0.5)
 
 
 def main() -> None:

@@ -63,11 +63,13 @@ class Stopwatch(Callback):
             threads = sum(now - self.threads.get(each, 0) for each, now in background_seconds().items())
             self.result = len(self.waiting), self.seconds, threads, time.perf_counter() - self.began
 
-    def timed(self, hook):
+    def timed(self, hook, sign):
+        """An empty callback's hooks count with a sign of -1, which takes the stopwatch itself out."""
+
         def call(*arguments):
             self.is_ours, start = True, time.thread_time()
             result = hook(*arguments)
-            self.is_ours, self.seconds = False, self.seconds + time.thread_time() - start
+            self.is_ours, self.seconds = False, self.seconds + sign * (time.thread_time() - start)
             return result
 
         return call
@@ -82,14 +84,18 @@ def main() -> None:
         return read(tensor)
 
     ms.Tensor.asnumpy = asnumpy
-    hooks = {name: watch.timed(getattr(TrainLineage, name)) for name in STEP_HOOKS + OTHER_HOOKS}
+
+    def timed(kind, sign):
+        hooks = {name: watch.timed(getattr(kind, name), sign) for name in STEP_HOOKS + OTHER_HOOKS}
+        return type("Timed", (kind,), hooks)
+
     x, net = np.ones((BATCHES * 4, 16), np.float32), nn.Dense(16, 1)
     data = ds.NumpySlicesDataset((x, x[:, :1])).batch(4)
     with tempfile.TemporaryDirectory() as folder:
         os.environ["LINEAGE_CACHE_DIR"] = f"{folder}/cache"
-        callback = type("Timed", (TrainLineage,), hooks)(f"{folder}/run", True)
+        callbacks = [timed(TrainLineage, 1)(f"{folder}/run", True), timed(Callback, -1)(), watch]
         model = Sinking(net, nn.MSELoss(), nn.SGD(net.trainable_params(), 0.001))
-        model.train(STEPS, data, [callback, watch], dataset_sink_mode=True, sink_size=1)
+        model.train(STEPS, data, callbacks, dataset_sink_mode=True, sink_size=1)
     waits, in_hooks, in_threads, seconds = watch.result
     share = waits / (STEPS - FIRST_MINUTE)
     report("steps that wait for the device", f"{waits}, or {share:.2%}", "under 1%", share < 0.01)
