@@ -71,6 +71,12 @@ def test_the_chinese_quick_start_runs(tmp_path):
     assert (run.user, list(run.metrics["test"]), run.training.epoch) == ({"备注": "线性"}, ["mae"], 2)
 
 
+@pytest.mark.mindspore
+def test_the_guide_to_the_built_in_trainer_runs(tmp_path):
+    outputs = follow(commands_of("docs/trainer.md"), tmp_path, PROGRAMS, environment())
+    assert re.search(r"completed.*LeNet5", output_of(outputs, "lineage ls"))
+
+
 def anchors_in(page):
     headings = re.findall(r"(?m)^#+ (.*)", re.sub(r"(?s)```.*?```", "", page.read_text("utf-8")))
     return {"", *(re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings)}
