@@ -42,6 +42,7 @@ def _private_cache_and_no_cloud(tmp_path_factory):
         patch.setenv("LINEAGE_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("LINEAGE_STRICT_HOOKS", "1")
         patch.setenv("LINEAGE_RESOURCES", "0")  # Its first point would make files depend on timing.
+        patch.delenv("COLUMNS", raising=False)  # readline exports it, so only xdist's workers would have it.
         patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
         yield
 

@@ -170,12 +170,16 @@ def test_the_index_leads_to_the_same_family_as_reading_every_run(tmp_path, monke
 def test_strangers_are_not_read(sweep, tmp_path, monkeypatch):
     folder, manifest = sweep
     parents = {each["parent"] for each in manifest["runs"]}
-    truth = next(each for each in manifest["runs"] if not each["parent"] and each["run"] not in parents)
+    linked = [each for each in manifest["runs"] if each["parent"] or each["run"] in parents]
+    truth = next(each for each in manifest["runs"] if each not in linked)
     (tmp_path / "file").write_text(f"{truth['id']}:{truth['epoch']}")
+    monkeypatch.setenv("LINEAGE_CACHE_DIR", str(tmp_path / "cache"))
     read, runs = [], Table.runs
     monkeypatch.setattr(Table, "runs", lambda table, rows: read.extend(rows) or runs(table, rows))
-    assert [each.run.name for each in trace_checkpoint(tmp_path / "file", folder).writers] == [truth["run"]]
-    assert len(read) == 1
+    for expected in (1 + len(linked), 1):  # The first trace also fills the cache of links.
+        read.clear()
+        (writer,) = trace_checkpoint(tmp_path / "file", folder).writers
+        assert (writer.run.name, len(read)) == (truth["run"], expected)
 
 
 def test_a_trace_draws_itself_and_has_a_short_repr(tmp_path):
