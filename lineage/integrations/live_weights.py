@@ -8,7 +8,7 @@ import math
 import os
 import re
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -66,17 +66,25 @@ def stored_names(network: Any) -> list[str]:
 
 def weights_of(network: Any) -> tuple[str, ...]:
     """Returns hashes that are comparable with `Checkpoint.weights`."""
-    sample = _sampled_parameters(saved_parameters(network)).values()
-    return tensor_hashes((shape_of(each), bytes(tensor_bytes(each)[:HASHED_BYTES])) for each in sample)
+    return hashes_of_tensors(_sampled_parameters(saved_parameters(network)).values())
+
+
+def hashes_of_tensors(tensors: Iterable[Any]) -> tuple[str, ...]:
+    return tensor_hashes((shape_of(each), bytes(tensor_bytes(each)[:HASHED_BYTES])) for each in tensors)
 
 
 def digest_of(parameters: list[Any]) -> str | None:
-    """Returns a digest of all shapes, types and bytes, or None if reading them would take long."""
+    """Returns a digest of all the weights, or None if reading them would take long."""
     size = sum(math.prod(shape_of(each)) for each in parameters)
     if not (0 < size <= _MAX_DIGESTED_VALUES and all(map(_is_readable, parameters))):
         return None
+    return digest_of_tensors(parameters)
+
+
+def digest_of_tensors(tensors: list[Any]) -> str:
+    """Returns a digest of their shapes, types and bytes in order, but not names, which wrappers change."""
     digest = hashlib.sha256()
-    for each in parameters:
+    for each in tensors:
         digest.update(f"{each.dtype}{shape_of(each)}".encode())
         digest.update(tensor_bytes(each))
     return f"sha256:{digest.hexdigest()}"

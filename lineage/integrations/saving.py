@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import sys
-import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -13,15 +12,10 @@ from lineage.integrations.patching import Hook
 from lineage.provenance.model_folders import members_of
 from lineage.recording.active import ActiveRun, active
 from lineage.recording.events import Event, emit, flag, thread
-from lineage.recording.run_context import Recording
 
 
 class NetworkRun(ActiveRun):
-    """A run whose networks are known. It does not keep them alive."""
-
-    def __init__(self, recording: Recording, *, is_users: bool = False, is_joined: bool = False) -> None:
-        super().__init__(recording, is_users=is_users, is_joined=is_joined)
-        self.networks: weakref.WeakSet[Any] = weakref.WeakSet()
+    """The run of a Trainer or a torch-style loop, whose networks may be Cells or Modules."""
 
     def holds(self, network: Any) -> bool:
         """Returns whether its networks have any of this one's parameters."""
@@ -39,7 +33,7 @@ def install(hook: Hook) -> None:
 
     def watch_classes(run: ActiveRun) -> None:
         """The classes are taken from the networks, since each library has its own."""
-        parts = (part for network in _networks_in(run) for part in parts_of(network))
+        parts = (part for network in list(run.networks) for part in parts_of(network))
         # A script may give the Trainer the model inside a PeftModel, and save the PeftModel.
         modules = (its for name, its in list(sys.modules.items()) if name.endswith("peft.peft_model"))
         kinds = {*map(type, parts), *(vars(each).get("PeftModel", object) for each in modules)}
@@ -81,7 +75,7 @@ def log_folder(network: Any, folder: str) -> None:
 def log_file(_: Any, path: str) -> None:
     """Records a file if it holds weights that a run has trained. Any other is one of its artifacts."""
     for run in reversed(active.runs):
-        for network in _networks_in(run):
+        for network in list(run.networks):
             trained = {name: each for name, each in parameters_of(network).items() if each.requires_grad}
             if any(found := found_in(path, trained)):
                 emit(Event.FLUSH)
@@ -89,10 +83,6 @@ def log_file(_: Any, path: str) -> None:
                 return
 
 
-def _networks_in(run: ActiveRun) -> list[Any]:
-    return list(getattr(run, "networks", ()))
-
-
 def _shares_parameters(run: ActiveRun, network: Any) -> bool:
-    held = {id(each) for own in _networks_in(run) for each in parameters_of(own).values()}
+    held = {id(each) for own in list(run.networks) for each in parameters_of(own).values()}
     return bool(held) and not held.isdisjoint(map(id, parameters_of(network).values()))

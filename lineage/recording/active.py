@@ -8,15 +8,17 @@ from __future__ import annotations
 
 import os
 import threading
+import weakref
 from collections.abc import Iterator
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from lineage.process.ranks import current_rank
+from lineage.recording.caught_errors import CaughtErrors
 from lineage.recording.events import Event, emit
 from lineage.recording.folders import folder_for
 from lineage.recording.request import Request
 from lineage.recording.run_context import Activity, Kind, Recording
-from lineage.run import Run, Status
+from lineage.run import Run, Status, Training
 
 _R = TypeVar("_R", bound="ActiveRun")
 _MAX_HINTS = 5
@@ -37,6 +39,9 @@ class ActiveRun:
         """The thread that last reported a step."""
         self.wanted_folder: str | None = None
         """Where the user logged its metrics, after it had started in a folder of ours. It moves there."""
+        self.networks: weakref.WeakSet[Any] = weakref.WeakSet()
+        """Those that it trains, where the integration knows them."""
+        self.caught = CaughtErrors()
 
     @property
     def is_in_epoch(self) -> bool:
@@ -52,8 +57,9 @@ class ActiveRun:
             self.activity = self.recording.start(Kind.EVALUATION if self.is_joined else Kind.BLOCK)
 
     def close(self, error: BaseException | None = None, outcome: Status | None = None) -> None:
-        """Ends the run, with the status that follows from `error`, or else with `outcome`."""
+        """Ends the run, with the status that follows from `error` or a caught one, or else with `outcome`."""
         activity, self.activity = self.activity, None
+        error, self.caught.error = error or self.caught.error, None
         if activity:
             self.recording.end(activity, error, outcome)
 
@@ -83,13 +89,13 @@ class ActiveRuns:
             self.writes = current_rank().writes
         return self.writes
 
-    def start_run(self, parent: str | None = None) -> ActiveRun:
-        """Opens a run: in the user's `Recorder` block, or else in `new_recording`.
+    def start_run(self, kind: type[_R], parent: str | None = None) -> _R:
+        """Opens a run of an `ActiveRun` class: in the user's `Recorder` block, or else in `new_recording`.
 
         Ask `may_write` first, and call `announce` once the model is described.
         """
-        run = ActiveRun(self.block or self.new_recording(parent), is_users=bool(self.block))
-        self.add(run).open()
+        run = self.add(kind(self.block or self.new_recording(parent), is_users=bool(self.block)))
+        run.open()
         if parent:
             run.recording.log_parent(parent)
         return run
@@ -112,6 +118,12 @@ class ActiveRuns:
         """Says that the run exists, so that it gets the script's hyperparameters and console."""
         emit(Event.RUN_STARTED, run)
 
+    def note_handled(self, error: BaseException) -> None:
+        """Tells this thread's open runs of the exception that the script is handling now."""
+        for each in self.runs:
+            if each.activity and each.thread == threading.get_ident():
+                each.caught.note_handled(error)
+
     def hint(self, what: str, call: str) -> None:
         """Notes, for the script's end, a value that was left unset and the `Recorder` call that gives it."""
         if (text := supplied_by(what, call)) not in self.hints and len(self.hints) < _MAX_HINTS:
@@ -120,6 +132,16 @@ class ActiveRuns:
     def forget(self) -> None:
         """Drops the parent's runs in a forked child, which makes its own if it trains."""
         self.blocks, self.runs, self.hints, self.writes = [], [], [], None
+
+
+def loop_hints(training: Training) -> Iterator[str]:
+    """Yields a hint for each value that the training of any hand-written loop may lack."""
+    if not training.network:
+        yield supplied_by("the network is not certain", "describe(network, optimizer)")
+    if training.loss is None and not training.losses:
+        yield supplied_by("the loss is not certain", "log_step(loss)")
+    if not training.epoch:
+        yield supplied_by("no whole pass over a dataset was seen, so there are no epochs", "log_epoch()")
 
 
 def supplied_by(what: str, call: str) -> str:

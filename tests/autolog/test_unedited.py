@@ -193,6 +193,7 @@ def endings(tmp_path_factory):
         ("executor", 0, "failed"),
         ("thread", 0, "failed"),
         ("thread_pool", 0, "failed"),
+        ("caught_trial", 0, "failed"),
     ],
 )
 def test_the_status_tells_how_the_script_ended(endings, ending, exit_status, status):

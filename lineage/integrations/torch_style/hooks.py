@@ -236,11 +236,7 @@ class _Loops:
         ):
             run.add(optimizer, network, here.gradients)
             return run
-        parent = None if network is None else parent_of(network)
-        run = active.add(LoopRun(active.block or active.new_recording(parent), is_users=bool(active.block)))
-        run.open()
-        if parent:
-            run.recording.log_parent(parent)
+        run = active.start_run(LoopRun, None if network is None else parent_of(network))
         run.dataset = next(
             (self._dataset_and_batching(each.over)[0] for each in here.gradients if each.over), None
         )

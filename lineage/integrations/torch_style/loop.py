@@ -13,7 +13,7 @@ from lineage.integrations.saving import NetworkRun
 from lineage.integrations.torch_style.data import Batching
 from lineage.integrations.torch_style.modules import ModuleInfo, network_name
 from lineage.process.ranks import current_rank
-from lineage.recording.active import supplied_by
+from lineage.recording.active import loop_hints
 from lineage.recording.run_context import Recording
 from lineage.run import Dataset, Run
 from lineage.values import mean_of, shortest_float32
@@ -119,6 +119,7 @@ class LoopRun(NetworkRun):
         self._follows_passes = False
 
     def updated(self, optimizer: Any, gradients: list[Gradient]) -> None:
+        self.caught.note_update()
         loss = self._loss_of(gradients)
         if len(self.optimizers) > 1 and len(self.networks) > 1:
             loss = {self._names[id(optimizer)]: loss}
@@ -145,15 +146,8 @@ class LoopRun(NetworkRun):
         return mean if self._is_mean_of_models_losses else None
 
     def hints(self, run: Run) -> Iterator[str]:
-        if (found := run.training) and found.steps:
-            if not found.network:
-                yield supplied_by("the network is not certain", "describe(network, optimizer)")
-            if found.loss is None and not found.losses:
-                yield supplied_by("the loss is not certain", "log_step(loss)")
-            if not found.epoch:
-                yield supplied_by(
-                    "no whole pass over a loader was seen, so there are no epochs", "log_epoch()"
-                )
+        if run.training and run.training.steps:
+            yield from loop_hints(run.training)
 
 
 @dataclass

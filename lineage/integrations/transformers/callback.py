@@ -120,7 +120,7 @@ class TrainerCallback:
         trainer = variables.get("self")
         if "metric_key_prefix" not in variables or not (run := self._run_to_evaluate(trainer)):
             return
-        is_new = run is not self.run and not getattr(run, "networks", None)
+        is_new = run is not self.run and not run.networks
         self.run, recording = run, run.recording
         activity = recording.start(Kind.EVALUATION)
         try:

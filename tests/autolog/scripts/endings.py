@@ -19,6 +19,7 @@ from tiny import data, eager_step, parts, train  # noqa: E402
 ENDINGS = """
 error error_after_model exit_0 exit_3 exit_in_epoch keyboard sigterm sigkill broken_hook
 at_once_0 at_once_3 exec cleanup_after_exit caught_exit pool executor thread thread_pool
+caught_trial caught_ctrl_c
 """
 
 exits = {}
@@ -58,6 +59,19 @@ if ending == "thread":
     sys.exit()
 if ending == "thread_pool":
     ThreadPoolExecutor(1).submit(trial, 2).exception()
+    sys.exit()
+if ending == "caught_trial":
+    try:
+        trial(2)
+    except ValueError:
+        trial = None
+    sys.exit()
+if ending == "caught_ctrl_c":
+    try:
+        train(eager_step(net, optimizer, loss_fn), data())
+        raise KeyboardInterrupt
+    except KeyboardInterrupt:
+        print("leaving early", file=sys.stderr)
     sys.exit()
 step = eager_step(net, optimizer, loss_fn)
 train(step, data())

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import hashlib
 import math
 from collections.abc import Iterable
 from typing import Any
 
-from lineage.integrations.live_weights import tensor_bytes
+from lineage.integrations.live_weights import digest_of_tensors, hashes_of_tensors
 from lineage.integrations.mindspore.describe.networks import parameters_of
-from lineage.provenance.weights import HASHED_BYTES, choose_sample, tensor_hashes
+from lineage.provenance.weights import choose_sample
 
 MAX_DIGESTED_BYTES = 1 << 30
 
@@ -41,24 +40,18 @@ def sampled_parameters(networks: Iterable[Any]) -> list[Any]:
 
 def weights_of(networks: Iterable[Any]) -> tuple[str, ...]:
     """Returns hashes that are comparable with `Checkpoint.weights`."""
-    readable = (
-        each for each in sampled_parameters(networks) if _is_whole_and_initialized(each) and each.size > 1
-    )
-    return tensor_hashes((tuple(each.shape), bytes(tensor_bytes(each)[:HASHED_BYTES])) for each in readable)
+    sample = sampled_parameters(networks)
+    return hashes_of_tensors(each for each in sample if _is_whole_and_initialized(each) and each.size > 1)
 
 
 def digest_of(networks: Iterable[Any]) -> str | None:
-    """Returns a digest of all shapes, types and bytes in order. Names are left out: wrappers change them."""
+    """Returns a digest of all the weights, or None if some are not here or reading them would take long."""
     parameters = all_parameters(networks)
     if not (parameters and all(map(_is_whole_and_initialized, parameters))):
         return None
     if sum(each.size * each.itemsize for each in parameters) > MAX_DIGESTED_BYTES:
         return None
-    digest = hashlib.sha256()
-    for each in parameters:
-        digest.update(f"{each.dtype}{tuple(each.shape)}".encode())
-        digest.update(tensor_bytes(each))
-    return f"sha256:{digest.hexdigest()}"
+    return digest_of_tensors(parameters)
 
 
 def _is_whole_and_initialized(parameter: Any) -> bool:

@@ -117,7 +117,6 @@ class Metrics:
         return self._ran
 
     def _note_result(self, metric: Any, _: Any, value: Any) -> None:
-
         self._trainings.settle()
         span = _MetricInputs(**vars(self._spans.get(metric, _MetricInputs(None))))
         cells = [] if span.saw_steps else [cell for each in span.cells if (cell := each()) is not None]
@@ -150,7 +149,6 @@ class Metrics:
 
     def _log_pending(self, *, forget: bool = True) -> None:
         """Logs the results of one pass as one evaluation. Only now is it known whether they covered it."""
-
         pending, self._pending = self._pending, {}
         self._last_evaluated = None if forget else self._last_evaluated
         groups: dict[Any, dict[str, Any]] = {}
@@ -192,7 +190,6 @@ class Metrics:
 
         `given` are the cells that made the metric, where those are known.
         """
-
         trainings = self._trainings
         if self._loads_seen != trainings.weight_loads:
             self._last_evaluated, self._loads_seen = None, trainings.weight_loads
@@ -250,7 +247,6 @@ def _has_two_of_one_class(cells: Sequence[Any]) -> bool:
 
 def _trained_among(cells: Sequence[Any], trainings: Trainings) -> list[Any]:
     """Returns the trained cells, but not one that helped to train another, such as an older backbone."""
-
     holders = [(cell, run) for cell in cells if (run := trainings.holder_of(cell))]
     last = max((run for _, run in holders), key=trainings.all.index, default=None)
     is_mixed = any(run is not last for _, run in holders)

@@ -56,7 +56,6 @@ class Models:
         return around
 
     def _callbacks_for_training(self, model: Any, callbacks: list[Any]) -> list[Any]:
-
         trainings, cell = self._trainings, model.train_network
         theirs = [each for each in callbacks if isinstance(each, TrainLineage)]
         parts = unwrap(cell)
@@ -83,6 +82,7 @@ class Models:
             [*trainings.recent_cells(), *(each for each in cells_in(cell) if not is_optimizer(each))]
         )
         trainings.turn_to(training, parts.optimizers, [parts.network])
+        training.caught.note_update()
         if training.loop:
             training.loop.weaken_refs(is_over=True)
         return [
@@ -100,7 +100,6 @@ class Models:
             self._trainings.flush()
 
     def _callbacks_for_eval(self, model: Any, callbacks: list[Any]) -> list[Any]:
-
         self._trainings.flush()
         theirs = [each for each in callbacks if isinstance(each, (EvalLineage, TrainLineage))]
         if theirs:

@@ -17,7 +17,7 @@ from lineage.integrations.mindspore.hooks.loop import Loop
 from lineage.integrations.mindspore.hooks.networks import networks_of, parameter_ids
 from lineage.integrations.mindspore.hooks.passes import Pass, Passes
 from lineage.integrations.patching import Hook
-from lineage.recording.active import ActiveRun, active, supplied_by
+from lineage.recording.active import ActiveRun, active, loop_hints, supplied_by
 from lineage.recording.events import Event, emit
 from lineage.recording.run_context import Recording
 from lineage.run import Run, Status
@@ -39,7 +39,6 @@ class DetectedRun(ActiveRun):
         """How many calls of `Model.train` and `fit` have returned."""
         self.is_in_model = False
         self.optimizers: weakref.WeakSet[Any] = weakref.WeakSet()
-        self.networks: weakref.WeakSet[Any] = weakref.WeakSet()
         self.used: weakref.WeakSet[Any] = weakref.WeakSet()
         """The cells that ran between its steps."""
         self.first_used: weakref.WeakSet[Any] = weakref.WeakSet()
@@ -47,8 +46,6 @@ class DetectedRun(ActiveRun):
         self.call_site: tuple[Any, ...] = ()
         """The line of the script that made its first update, and the kinds of cell that it used."""
         self.stepped_at = 0.0
-        self.error: BaseException | None = None
-        """What its last step raised."""
 
     def holds(self, cell: Any) -> bool:
         """Returns whether the run trains any of the cell's weights, or has them in its networks."""
@@ -61,23 +58,16 @@ class DetectedRun(ActiveRun):
 
     def hints(self, run: Run) -> Iterator[str]:
         if (found := run.training) and found.steps and self.loop:
-            if not found.network:
-                yield supplied_by("the network is not certain", "describe(network)")
-            if found.loss is None and not found.losses:
-                yield supplied_by("the loss is not certain", "log_step(loss)")
-            if not found.epoch:
-                yield supplied_by(
-                    "no whole pass over a dataset was seen, so there are no epochs", "log_epoch()"
-                )
+            yield from loop_hints(found)
             if not (found.batch_size or found.samples):
                 yield supplied_by("the batch size is not certain", "log_step(loss, rows=...)")
             if self.loop.feeding.has_several and not found.dataset.pipeline:
                 yield supplied_by("several datasets fed the steps", "describe(network, dataset=...)")
 
     def close(self, error: BaseException | None = None, outcome: Status | None = None) -> None:
-        error, self.error = error or self.error, None
         if self.model_calls == 1 and not (self.loop or self.is_in_model):
-            error = outcome = None  # It is over, and keeps its status whatever the script did next.
+            # It is over, and keeps its status whatever the script did next.
+            error = outcome = self.caught.error = None
         super().close(error, outcome)
         if self.loop:
             self.loop.weaken_refs(is_over=True)
@@ -223,15 +213,15 @@ class Trainings:
         """Returns whether the update began a step."""
         assert run.loop
         (run.used if run.loop.steps else run.first_used).update(self.recent_cells())
-        self.here.recent, run.stepped_at, run.error = {}, time.time(), None
+        self.here.recent, run.stepped_at = {}, time.time()
+        run.caught.note_update()
         return run.loop.updated(optimizers, losses, self.passes, calls)
 
     def step_failed(self, error: Exception) -> None:
         """Keeps a step's error for the run's end, since a sweep may catch it and start its next trial."""
         current = self.here.current
         if current and current.loop and current.loop.holds_refs:
-            # Without the traceback, whose frames hold the step's tensors.
-            current.error = type(type(error).__name__, (RuntimeError,), {})(*map(str, error.args))
+            current.caught.keep(error)
 
     def training_of(self, optimizers: Sequence[Any]) -> DetectedRun | None:
         known = (each for each in reversed(self.all) if any(one in each.optimizers for one in optimizers))
