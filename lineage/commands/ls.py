@@ -95,9 +95,9 @@ def command(
     """
     from lineage.commands.render.listing import export_lines, listing_lines, parquet_of
     from lineage.commands.render.output import write_bytes, write_lines
+    from lineage.query.compare.selection import listed_runs, select_runs
     from lineage.query.table.columns import split_list
     from lineage.query.table.scanning import collector_paused
-    from lineage.query.table.selection import listed_runs, select_runs
 
     output_format = output_format or _FORMATS_BY_SUFFIX.get(
         os.path.splitext(output or "")[1].lower(), "table"
@@ -121,7 +121,7 @@ def command(
     with collector_paused():
         found: Selection | Groups
         if grouped:
-            from lineage.query.table.groups import group_runs
+            from lineage.query.compare.groups import group_runs
 
             found = group_runs(
                 base, group_by, where=where, sort=sort, limit=limit, earlier=earlier, judged_by=asked

@@ -16,8 +16,12 @@ if TYPE_CHECKING:
     from lineage.query.compare.diff import Diff as Diff
     from lineage.query.compare.diff import Difference as Difference
     from lineage.query.compare.diff import diff_runs as diff_runs
+    from lineage.query.compare.groups import Groups as Groups
+    from lineage.query.compare.groups import group_runs as group_runs
     from lineage.query.compare.importance.ranking import rank_settings as rank_settings
     from lineage.query.compare.importance.result import Importance as Importance
+    from lineage.query.compare.selection import Selection as Selection
+    from lineage.query.compare.selection import select_runs as select_runs
     from lineage.query.graph.audit import Audit as Audit
     from lineage.query.graph.audit import Check as Check
     from lineage.query.graph.audit import audit_file as audit_file
@@ -38,13 +42,9 @@ if TYPE_CHECKING:
     from lineage.query.graph.verify import verify_runs as verify_runs
     from lineage.query.table.console import follow_console as follow_console
     from lineage.query.table.console import read_console as read_console
-    from lineage.query.table.groups import Groups as Groups
-    from lineage.query.table.groups import group_runs as group_runs
     from lineage.query.table.progress import Progress as Progress
     from lineage.query.table.progress import progress_of as progress_of
     from lineage.query.table.scanning import load_run as load_run
-    from lineage.query.table.selection import Selection as Selection
-    from lineage.query.table.selection import select_runs as select_runs
     from lineage.query.table.tagging import note_run as note_run
     from lineage.query.table.tagging import tag_run as tag_run
 

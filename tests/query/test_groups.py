@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from lineage.query import group_runs
-from lineage.query.table.statistics import too_close
+from lineage.query.compare.statistics import too_close
 from lineage.run import Checkpoint, Code, Dataset, Evaluation, Layer, ParameterGroup, Source, Status
 from tests.query.making import as_json, lineage, write
 

@@ -14,10 +14,10 @@ import pytest
 from lineage import read_runs
 from lineage.provenance.snapshot import InputFile, Snapshot, SnapshotArchive
 from lineage.query import Family, load_run, trace_checkpoint
+from lineage.query.graph.linked_table import LinkedTable
 from lineage.query.graph.run_graph import RunGraph
 from lineage.query.table.index.table import Table
 from lineage.run import Artifact, Code, Evaluation, Run
-from lineage.storage.mirror import mirror_of
 from lineage.summary.names import snapshot_name
 from lineage.summary.run_file import RunFile
 from tests.query.making import as_json, lineage, write
@@ -364,7 +364,7 @@ def test_the_cached_links_follow_any_series_of_changes():
         step(name, dice.sample([*paths, "d"], 2), writes, listed=["d"] * (dice.random() < 0.2))
         family = Family(runs := read_runs("runs"))
         links = [link for run in runs for each in (*run.earlier, run) for link in family.parents(each)]
-        cached = RunGraph(Table(mirror_of("runs"))).edges
+        cached = RunGraph(LinkedTable("runs")).edges
         assert sorted((e.child, e.parent, e.paths, e.certain) for e in cached) == sorted(
             (e.child.name, e.parent.name, tuple(file.path for file in e.checkpoints), e.certain)
             for e in links

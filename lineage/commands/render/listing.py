@@ -15,17 +15,17 @@ from lineage.commands.render.grid import PIPE_WIDTH, terminal_width
 from lineage.commands.render.tables import Columns
 from lineage.commands.render.terminal import inert
 from lineage.errors import LineageError
+from lineage.query.compare.overview import default_columns
+from lineage.query.compare.selection import Selection, columns_in, filled_columns
 from lineage.query.table.columns import UnknownColumnError, resolve
 from lineage.query.table.display import iso_time
 from lineage.query.table.documents import dumps
 from lineage.query.table.fields import LISTED_KEYS, NESTED, field_of
 from lineage.query.table.metrics import is_metric
-from lineage.query.table.overview import default_columns
-from lineage.query.table.selection import Selection, columns_in, filled_columns
 from lineage.values import as_text
 
 if TYPE_CHECKING:
-    from lineage.query.table.groups import Groups
+    from lineage.query.compare.groups import Groups
 
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r\n]")
 _BETWEEN_TABS_AND_NEWLINES = re.compile("[^\t\n]+")
@@ -98,7 +98,7 @@ def _table_columns(
 ) -> tuple[Columns, Callable[[str], int]]:
     """Returns the columns, the most important first, and a sort key for their places in a row."""
     if not isinstance(found, Selection):
-        from lineage.query.table.groups import place_of, table_of
+        from lineage.query.compare.groups import place_of, table_of
 
         return table_of(found, asked, named=named), functools.partial(place_of, found)
     columns = _all_columns(found, asked) if asked else default_columns(columns_in(found), found.criteria)
@@ -107,7 +107,7 @@ def _table_columns(
 
 def _all_columns(found: Selection | Groups, asked: list[str]) -> Columns:
     if not isinstance(found, Selection):
-        from lineage.query.table.groups import flat_columns
+        from lineage.query.compare.groups import flat_columns
 
         return flat_columns(found, asked or None).items()
     return [(name, found.column(name)) for name in filled_columns(found, asked or None)]

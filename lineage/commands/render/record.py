@@ -8,13 +8,13 @@ from lineage.commands.render.grid import section, tree_lines
 from lineage.commands.render.output import bold
 from lineage.commands.render.terminal import inert
 from lineage.commands.render.trace import code_text, data_texts
+from lineage.query.compare.inputs import INPUT_COLUMNS
 from lineage.query.compare.layers import layer_text
 from lineage.query.graph.checkpoint_metrics import checkpoint_path, scores_of
 from lineage.query.graph.parents import Link
 from lineage.query.graph.trace_views import scores_text
 from lineage.query.table.display import cell, in_full, local_time
 from lineage.query.table.fields import LEADING, Group, field_of, in_field_order
-from lineage.query.table.inputs import INPUT_COLUMNS
 from lineage.query.table.rows import failure_text, row_of
 from lineage.run import (
     Artifact,

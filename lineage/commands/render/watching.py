@@ -17,10 +17,10 @@ from lineage.commands.render.grid import PIPE_WIDTH, terminal_width
 from lineage.commands.render.output import write_lines
 from lineage.commands.render.tables import fitted_lines
 from lineage.errors import LineageError
+from lineage.query.compare.selection import Selection, rows_of
 from lineage.query.table.documents import dumps
 from lineage.query.table.progress import progress_of
 from lineage.query.table.quieting import each_warning_once
-from lineage.query.table.selection import Selection, rows_of
 
 _PAUSE_SECONDS = 2.0
 _BAR_WIDTH = 10

@@ -1,1 +1,1 @@
-"""How do runs differ, and which hyperparameters matter?"""
+"""How do runs compare? Selecting and grouping them, `diff`, and which hyperparameters matter."""

@@ -14,12 +14,12 @@ from lineage.errors import LineageError
 from lineage.notebook import table_html
 from lineage.provenance.snapshot import read_snapshot
 from lineage.provenance.snapshot.diff import FileDiff, diff_snapshots
+from lineage.query.compare.comparable import Facts, all_same, details_of, facts_of
+from lineage.query.compare.inputs import compared_inputs, unseen_notes
 from lineage.query.compare.layers import layer_differences
 from lineage.query.graph.files import EVALUATION, input_files
-from lineage.query.table.comparable import Facts, all_same, details_of, facts_of
 from lineage.query.table.display import cell, in_full
 from lineage.query.table.fields import FIELDS, Group, Kind, field_of, in_field_order, only_repeats
-from lineage.query.table.inputs import compared_inputs, unseen_notes
 from lineage.query.table.metrics import lower_is_better
 from lineage.query.table.pipelines import match_steps, outline
 from lineage.query.table.rows import peak_rates

@@ -10,13 +10,12 @@ from array import array
 
 from lineage.query.graph.files import reads_of
 from lineage.query.graph.link_keys import link_cells
+from lineage.query.graph.linked_table import LinkedTable
 from lineage.query.graph.parents import Family, Link, trainings_of
 from lineage.query.graph.run_graph import RunGraph
-from lineage.query.table.index.table import Table
 from lineage.query.table.quieting import only_warnings
 from lineage.query.table.scanning import USUAL_BASE
 from lineage.run import Run
-from lineage.storage.mirror import mirror_of
 from lineage.storage.urls import identity, is_bucket_url
 from lineage.summary.annotations import key_of
 from lineage.summary.names import is_lineage_name
@@ -41,7 +40,7 @@ def family_of(run: Run, base: str | None = None, *, ancestors: bool = True) -> t
         base = None
     if base:
         with only_warnings(lambda _: False):  # Damage in a neighbour is no news about this run.
-            graph = RunGraph(Table(mirror_of(base)))
+            graph = RunGraph(LinkedTable(base))
         rows = graph.possible_parents(set(array("I", link_cells(run)[2])))
         found = graph.relatives(rows, descendants=False) if ancestors else graph.runs(rows)
     # If the index led to the run's own folder, the copy that was read there stands for it.

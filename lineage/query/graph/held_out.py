@@ -21,6 +21,7 @@ from lineage.query.graph.files import (
 )
 from lineage.query.graph.impact import impact_of
 from lineage.query.graph.link_keys import NODES, Node, keys_of
+from lineage.query.graph.linked_table import LinkedTable
 from lineage.query.graph.parents import Link, trainings_of
 from lineage.query.graph.run_graph import RunGraph
 from lineage.query.graph.subject import OTHER_CONTENT, subject_of, why_never_recorded
@@ -29,7 +30,6 @@ from lineage.query.graph.writers import EMPTY_DIGEST
 from lineage.query.table.index.table import Table
 from lineage.query.table.quieting import only_warnings
 from lineage.run import Run
-from lineage.storage.mirror import mirror_of
 
 PASSED, FAILED, UNKNOWN = "passed", "failed", "unknown"
 _TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".json", ".jsonl")
@@ -59,7 +59,7 @@ class OtherRuns:
     @functools.cached_property
     def _table(self) -> Table:
         with only_warnings(lambda _: False):  # The trace has given them.
-            return Table(mirror_of(self._base))
+            return LinkedTable(self._base)
 
     def damage(self, trace: Trace) -> Iterator[Objection]:
         """Yields an objection for each run with a damaged record, if the trace has any source."""

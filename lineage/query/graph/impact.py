@@ -14,14 +14,14 @@ from lineage.notebook import table_html
 from lineage.query.graph.files import EVALUATION, NO_TRAINING, Read, written_by
 from lineage.query.graph.joined_scripts import joined_scripts
 from lineage.query.graph.link_keys import NODES, Node, keys_of, labelled
+from lineage.query.graph.linked_table import LinkedTable
 from lineage.query.graph.matches import writers_among
 from lineage.query.graph.relocation import BucketFiles
 from lineage.query.graph.run_graph import Edge, RunGraph
 from lineage.query.graph.subject import OTHER_CONTENT, Subject, Use, subject_of, why_never_recorded
-from lineage.query.table.index.table import ORDER, Table
+from lineage.query.table.index.table import ORDER
 from lineage.query.table.scanning import collector_paused, default_base
 from lineage.run import Run
-from lineage.storage.mirror import mirror_of
 from lineage.storage.urls import is_bucket_url, location
 
 _READ_LATER = f"read as {EVALUATION}"
@@ -145,7 +145,7 @@ def impact_of(path: StrPath, base: StrPath | None = None) -> Impact:
 
 class _ImpactSearch:
     def __init__(self, path: str, base: str) -> None:
-        table = Table(mirror_of(base))
+        table = LinkedTable(base)
         if not table:
             raise LineageError(f"{base} holds no lineage file; give a folder of runs")
         self._graph, self._bucket = RunGraph(table), BucketFiles(base) if is_bucket_url(base) else None

@@ -28,6 +28,7 @@ from lineage.query.graph.files import (
     unknown_reads,
     unwatched_reasons,
 )
+from lineage.query.table.rows import cells_of
 from lineage.query.table.scanning import named_trainings
 from lineage.run import Artifact, Checkpoint, Code, Run, Training
 from lineage.summary.identity_cache import cached_by_identity
@@ -40,7 +41,6 @@ READ = "#read"
 """The keys of the weights, files, data and code that it started from, read or evaluated."""
 NODES = "#nodes"
 """A `Node` for each run in the folder, as a plain tuple."""
-LINK_COLUMNS = (MADE, KEPT, READ, NODES)
 _STORED_FIELDS = Read._fields.index("members") + 1
 _AT, _BELOW = crc32(b"at "), crc32(b"below ")
 _TENSOR = re.compile("[0-9a-fA-F]{16}")
@@ -71,8 +71,16 @@ def labelled(folder: Run) -> list[tuple[str, Run]]:
     return [(f"@{key}" * (run is not folder), run) for key, run in named_trainings(folder).items()]
 
 
+def cells_with_links(folder: Run) -> tuple[list[str], list[Any]]:
+    """Returns the names and values of a folder's row in the index."""
+    names, values = cells_of(folder)
+    names += (MADE, KEPT, READ, NODES)
+    values += link_cells(folder)
+    return names, values
+
+
 def link_cells(folder: Run) -> tuple[bytes, bytes, bytes, tuple[tuple[Any, ...], ...]]:
-    """Returns one value for each of `LINK_COLUMNS`, over all the runs in the folder."""
+    """Returns the values of `MADE`, `KEPT`, `READ` and `NODES`, over all the runs in the folder."""
     made, kept, read, nodes = array("I"), array("I"), array("I"), []
     for suffix, run in labelled(folder):
         training = run.training or NO_TRAINING

@@ -9,30 +9,18 @@ from __future__ import annotations
 import functools
 from array import array
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Collection, Iterable, Iterator
+from typing import NamedTuple
 
 from lineage.query.graph.link_keys import KEPT, MADE, NODES, READ, Node, labelled
 from lineage.query.graph.parents import Family
 from lineage.query.table.index.blocks import BLOCK_ROWS, STAMP, load_index, pack, save_index, unpack_column
+from lineage.query.table.index.table import Table
 from lineage.query.table.scanning import natural_key
 from lineage.run import Run
-from lineage.storage.mirror import Mirror
 
 _ROWS_AT_ONCE = 32
 _KEYS_AT_ONCE = 500_000
-
-
-class Index(Protocol):
-    """What the graph needs of a `Table`. A row is a position in it."""
-
-    mirror: Mirror
-    folders: int
-
-    def stretches(self, name: str) -> Iterator[list[Any]]: ...
-    def column(self, name: str) -> list[Any]: ...
-    def cells(self, name: str, positions: Sequence[int]) -> list[Any]: ...
-    def run(self, position: int) -> Run | None: ...
 
 
 class Edge(NamedTuple):
@@ -58,29 +46,29 @@ class Edge(NamedTuple):
 
 
 class RunGraph:
-    """The links among all the runs in an index."""
+    """The links among all the runs in a `LinkedTable`. A row is a position in that."""
 
-    def __init__(self, index: Index) -> None:
-        self._index = index
-        self.folder = index.mirror.folder
+    def __init__(self, table: Table) -> None:
+        self._table = table
+        self.folder = table.mirror.folder
         self._runs: dict[int, Run | None] = {}
 
     @functools.cached_property
     def rows(self) -> dict[str, int]:
         """The row of each folder, by its name."""
-        return dict(zip(self._index.column("run"), range(self._index.folders)))
+        return dict(zip(self._table.column("run"), range(self._table.folders)))
 
     def runs(self, rows: Iterable[int]) -> list[Run]:
         """Reads the rows' runs, in the order of their names. A row always gives the same object."""
         for row in (rows := set(rows)).difference(self._runs):
-            self._runs[row] = self._index.run(row)
+            self._runs[row] = self._table.run(row)
         return sorted(filter(None, map(self._runs.get, rows)), key=lambda run: natural_key(run.name))
 
     def relatives(
         self, rows: Iterable[int], *, ancestors: bool = True, descendants: bool = True
     ) -> list[Run]:
         """Reads these runs and their relatives, and all else that a `Family` needs to link them."""
-        names = list(map(self._index.column("run").__getitem__, rows))
+        names = list(map(self._table.column("run").__getitem__, rows))
         up = _reachable(names, ((each.child, each.parent) for each in self.edges)) if ancestors else []
         down = _reachable(names, ((each.parent, each.child) for each in self.edges)) if descendants else []
         found = {self.rows[name] for name in (*names, *up, *down)}
@@ -106,13 +94,13 @@ class RunGraph:
     @functools.cached_property
     def blind_spans(self) -> list[tuple[str, float, float]]:
         """The label, start and end of each step that may have written files which it did not record."""
-        field, folders = Node._fields.index("blind_span"), zip(self.rows, self._index.column(NODES))
+        field, folders = Node._fields.index("blind_span"), zip(self.rows, self._table.column(NODES))
         return [(name + node[0], *node[field]) for name, nodes in folders for node in nodes if node[field]]
 
     @functools.cached_property
     def edges(self) -> list[Edge]:
         """All links between recorded runs."""
-        stamps = dict(zip(self.rows, self._index.column(STAMP)))
+        stamps = dict(zip(self.rows, self._table.column(STAMP)))
         old: dict[str, int | None] = {}
         edges: list[Edge] = []
         for block in load_index(self.folder, "links"):
@@ -137,7 +125,7 @@ class RunGraph:
         parents = self.possible_parents({key for keys in self._keys_per_row(READ, rows) for key in keys})
         children = rows & self._possible_children(parents)
         # These may be most runs, so they are not kept.
-        folders = RunGraph(self._index).runs(children | parents)
+        folders = RunGraph(self._table).runs(children | parents)
         suffixes = {id(run): suffix for folder in folders for suffix, run in labelled(folder)}
         family = Family(folders)
         return [
@@ -173,15 +161,15 @@ class RunGraph:
         """Yields each row's keys. A long training has thousands, so few rows are in memory at a time."""
         ordered = sorted(rows)
         for start in range(0, len(ordered), BLOCK_ROWS):
-            for cell in self._index.cells(column, ordered[start : start + BLOCK_ROWS]):
+            for cell in self._table.cells(column, ordered[start : start + BLOCK_ROWS]):
                 yield array("I", cell)
 
     def _rows_with_any_key(self, column: str, keys: set[int]) -> set[int]:
         """Returns the rows that have any of the keys in a column."""
         found: set[int] = set()
         first = 0
-        for cells in self._index.stretches(column) if keys else ():
-            for start in range(0, len(cells) if first < self._index.folders else 0, _ROWS_AT_ONCE):
+        for cells in self._table.stretches(column) if keys else ():
+            for start in range(0, len(cells) if first < self._table.folders else 0, _ROWS_AT_ONCE):
                 some = cells[start : start + _ROWS_AT_ONCE]
                 if hits := keys.intersection(array("I", b"".join(some))):
                     rows = enumerate(some, first + start)

@@ -24,6 +24,7 @@ from lineage.query.graph.files import (
 from lineage.query.graph.identify import identify
 from lineage.query.graph.joined_scripts import author_of, joined_scripts
 from lineage.query.graph.link_keys import keys_of
+from lineage.query.graph.linked_table import LinkedTable
 from lineage.query.graph.matches import Match, find_writers
 from lineage.query.graph.parents import Family, Link, held_unchanged, trainings_of
 from lineage.query.graph.possible_writers import PossibleWriters
@@ -31,10 +32,8 @@ from lineage.query.graph.relocation import BucketFiles, packed_files
 from lineage.query.graph.run_graph import RunGraph
 from lineage.query.graph.trace_views import files_text, scores_text
 from lineage.query.graph.writers import EMPTY_DIGEST
-from lineage.query.table.index.table import Table
 from lineage.query.table.scanning import collector_paused, default_base
 from lineage.run import Checkpoint, Run, Training, Values
-from lineage.storage.mirror import mirror_of
 from lineage.storage.urls import is_bucket_url
 
 _RunRead = tuple[int, str, "str | None"]
@@ -148,7 +147,7 @@ def trace_checkpoint(checkpoint: StrPath, base: StrPath | None = None) -> Trace:
         raise LineageError(f"{path}: there is no such file; give a file first, and then the folder of runs")
     file = identify(path)
     with collector_paused():
-        trace = _build_trace(path, file, RunGraph(Table(mirror_of(base))), base)
+        trace = _build_trace(path, file, RunGraph(LinkedTable(base)), base)
     if not is_bucket_url(base):
         packed = packed_files(base)
         return trace if packed is None else replace(trace, packed=frozenset(packed))

@@ -1,1 +1,1 @@
-"""Which runs are there? Scanning, the index, columns, conditions and groups."""
+"""What is each run's row? Scanning, fields, the index, columns and conditions."""

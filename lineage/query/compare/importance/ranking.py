@@ -9,6 +9,8 @@ from typing import Any
 from lineage.disk import StrPath
 from lineage.errors import LineageError, MissingExtraError
 from lineage.query.compare.importance.result import Importance
+from lineage.query.compare.seeds import is_seed
+from lineage.query.compare.selection import Selection, columns_in, select_runs, warn_if_unfair, without_steps
 from lineage.query.table.fields import is_setting, only_repeats
 from lineage.query.table.metrics import (
     Columns,
@@ -18,8 +20,6 @@ from lineage.query.table.metrics import (
     require_numbers,
 )
 from lineage.query.table.rows import peak_rates
-from lineage.query.table.seeds import is_seed
-from lineage.query.table.selection import Selection, columns_in, select_runs, warn_if_unfair, without_steps
 
 
 def rank_settings(

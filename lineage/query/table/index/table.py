@@ -14,8 +14,7 @@ from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from lineage.process.liveness import status_now
-from lineage.query.graph.link_keys import LINK_COLUMNS, link_cells
-from lineage.query.graph.run_graph import RunGraph
+from lineage.query.graph.link_keys import cells_with_links
 from lineage.query.table.fields import FIELDS, NESTED, in_field_order
 from lineage.query.table.index.blocks import (
     BLOCK_ROWS,
@@ -34,10 +33,11 @@ from lineage.run import Process, Run, Status
 from lineage.storage.mirror import Mirror
 from lineage.summary.reader import read_folder, read_stored
 
-ORDER, _LIVENESS, _EARLIER, _TRAINING = "#order", "#liveness", "#earlier", "#training"
+ORDER, _LIVENESS, _EARLIER = "#order", "#liveness", "#earlier"
+EARLIER_RUN = "#training"
+"""In the row of a run that is not its folder's latest: the folder's name, and what follows the @."""
 PARENT_COLUMNS = ("parent", "parent_run")
 """These are slow, since they depend on the other runs."""
-_NO_PARENT = (None, None)
 # A file that changed this recently could change again within the same tick of its file system's clock.
 _SETTLED_SECONDS = 2.0
 _MAX_SMALL_BLOCKS = 8
@@ -46,14 +46,14 @@ _Cells = Callable[[Run], tuple[list[str], list[Any]]]
 _logger = logging.getLogger("lineage")
 
 
-def current_blocks(mirror: Mirror, *, brief: bool = False) -> list[Block]:
+def current_blocks(mirror: Mirror, cells: _Cells, *, brief: bool = False) -> list[Block]:
     """Returns a row for each run folder, after reading those that changed and saving the index.
 
-    With `brief` only `LISTED_KEYS` are needed. Until there is a full index those have a small one, which is
-    built in half the time.
+    `cells` makes a run's row. With `brief` only `LISTED_KEYS` are needed. Until there is a full index those
+    have a small one, which is built in half the time.
     """
     settled = time.time() - _SETTLED_SECONDS
-    kind, cells, cached = "runs", _indexed_cells, load_index(mirror.folder)
+    kind, cached = "runs", load_index(mirror.folder)
     if brief and not cached:
         kind, cells, cached = "brief", listed_cells, load_index(mirror.folder, "brief")
     # Small, since the workers copy each page of memory in which they so much as look at an object.
@@ -128,13 +128,6 @@ def _read_in_batches(listings: list[Listing], mirror: Mirror) -> Iterator[tuple[
         ]
 
 
-def _indexed_cells(run: Run) -> tuple[list[str], list[Any]]:
-    names, values = cells_of(run)
-    names += LINK_COLUMNS
-    values += link_cells(run)
-    return names, values
-
-
 def _index_row(run: Run, cells: _Cells, stamp: int | None, order: str | None = None) -> Row:
     names, values = cells(run)
     # What became of a stored `running` changes with time, so the index keeps what it is judged by.
@@ -166,7 +159,7 @@ def _earlier_rows(mirror: Mirror, blocks: list[Block]) -> Iterator[Row]:
                     order = natural_key(name).replace("\0", f"\0\0{number:09}", 1)  # Just before the latest.
                     named = dataclasses.replace(each, name=f"{name}@{key}")
                     names, values = _index_row(named, cells_of, None, order)
-                    yield [*names, _TRAINING], [*values, (name, key)]
+                    yield [*names, EARLIER_RUN], [*values, (name, key)]
 
 
 def _read_run(mirror: Mirror, name: str) -> Run | None:
@@ -179,23 +172,16 @@ def _read_run(mirror: Mirror, name: str) -> Run | None:
 
 
 class Table:
-    """The runs below a base: a row for each folder, in no order, or with `earlier` for each run in it.
+    """The runs below a base: a row for each folder, in no order, or with `earlier` for each run in it."""
 
-    With `brief`, only the columns in `LISTED_KEYS` can be relied on.
-    """
-
-    def __init__(
-        self, mirror: Mirror, *, earlier: bool = False, brief: bool = False, blocks: list[Block] | None = None
-    ) -> None:
+    def __init__(self, mirror: Mirror, blocks: list[Block] | None = None, *, earlier: bool = False) -> None:
         self.mirror = mirror
-        self._blocks = current_blocks(mirror, brief=brief) if blocks is None else blocks
+        self._blocks = current_blocks(mirror, cells_with_links) if blocks is None else blocks
         self.folders = len(self)
         """How many rows are those of folders. The rows of earlier runs follow them."""
         if earlier:
             self._blocks = [*self._blocks, *pack_all(_earlier_rows(mirror, self._blocks))]
         self._unpacked: dict[str, list[Any]] = {}
-        self._parents: dict[str, tuple[str | None, str | None]] = {}
-        self._linked: set[int] = set()
         stored = {name for name in set().union(*(columns for _, columns in self._blocks)) if name[0] != "#"}
         if not stored.isdisjoint(("parent", "initial_weights")):
             stored.update(PARENT_COLUMNS)
@@ -209,9 +195,7 @@ class Table:
     def of_runs(cls, runs: Iterable[Run]) -> Table:
         """Returns a table of runs that are in memory, for a condition to test. It has no links."""
         rows = (_index_row(dataclasses.replace(each, process=None), cells_of, None) for each in runs)
-        table = cls(Mirror("", ""), blocks=list(pack_all(rows)))
-        table._linked.update(range(len(table)))
-        return table
+        return cls(Mirror("", ""), list(pack_all(rows)))
 
     def __len__(self) -> int:
         return sum(size for size, _ in self._blocks)
@@ -227,22 +211,20 @@ class Table:
         return self._unpacked[name]
 
     def cells(self, name: str, positions: Sequence[int]) -> list[Any]:
-        """Returns some rows of a column, with current statuses and with the parents that other runs tell."""
+        """Returns some rows of a column, with current statuses."""
         if name in self._unpacked:
             return list(map(self._unpacked[name].__getitem__, positions))
         if name == "status":
             return self._statuses(positions)
         if name == "max_learning_rate":
             return peak_rates(lambda each: self._stored(each, positions))
-        if name in PARENT_COLUMNS:
-            return self._parent_cells(name, positions)
         values = self._stored(name, positions)
         return [each or [] for each in values] if name == "tags" else values
 
     def runs(self, positions: Sequence[int]) -> list[Run | None]:
         """Reads the rows' runs in full. One that has been deleted since is None."""
         runs = []
-        for name, training in zip(self.cells("run", positions), self.cells(_TRAINING, positions)):
+        for name, training in zip(self.cells("run", positions), self.cells(EARLIER_RUN, positions)):
             run = _read_run(self.mirror, training[0] if training else name)
             if run and training:
                 run = named_trainings(run).get(training[1])
@@ -253,7 +235,7 @@ class Table:
     def run(self, position: int) -> Run | None:
         """Reads one row's run, as `runs` does, and keeps the names unpacked for the next call."""
         self.column("run")
-        self.column(_TRAINING)
+        self.column(EARLIER_RUN)
         return self.runs([position])[0]
 
     def _stored(self, name: str, positions: Sequence[int]) -> list[Any]:
@@ -286,23 +268,3 @@ class Table:
                 status = run.status
             statuses[place] = status.value
         return statuses
-
-    def _parent_cells(self, name: str, positions: Sequence[int]) -> list[Any]:
-        """Returns `parent` or `parent_run`: what the run recorded, or else what a certain link shows."""
-        named, labels = self._stored(name, positions), self.column("run")
-        asked = [row for row, value in zip(positions, named) if value is None and row not in self._linked]
-        if asked:
-            graph, trainings = RunGraph(self), self.column(_TRAINING)
-            if len(asked) * 4 > len(self):
-                edges, asked = graph.edges, list(range(len(self)))
-            else:
-                edges = graph.edges_to({graph.rows[trainings[r][0]] if trainings[r] else r for r in asked})
-            self._linked.update(asked)
-            for edge in (each for each in edges if each.certain and not each.role):
-                # Of checkpoints that fit equally well, none is named.
-                path = edge.paths[0] if len(edge.paths) == 1 else None
-                self._parents[edge.child + edge.child_suffix] = path, edge.parent + edge.parent_suffix
-        place = PARENT_COLUMNS.index(name)
-        return [
-            value or self._parents.get(labels[row], _NO_PARENT)[place] for row, value in zip(positions, named)
-        ]

@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
-from lineage.query.table.comparable import all_same
+from lineage.query.compare.comparable import all_same
 from lineage.query.table.fields import FIELDS, LEADING, Group, field_of, only_repeats
 from lineage.query.table.metrics import Columns, is_number
 from lineage.values import as_text

@@ -11,11 +11,11 @@ from dataclasses import dataclass, replace
 
 from lineage.errors import LineageError
 from lineage.provenance.snapshot import read_snapshot
+from lineage.query.compare.comparable import all_same, is_output
+from lineage.query.compare.inputs import CONFIG, INPUT_COLUMNS, compared_inputs
+from lineage.query.compare.seeds import PER_RUN_KEY, finished, is_seed
+from lineage.query.compare.selection import Selection, columns_in, rows_of
 from lineage.query.graph.files import EVALUATION, input_files
-from lineage.query.table.comparable import all_same, is_output
-from lineage.query.table.inputs import CONFIG, INPUT_COLUMNS, compared_inputs
-from lineage.query.table.seeds import PER_RUN_KEY, finished, is_seed
-from lineage.query.table.selection import Selection, columns_in, rows_of
 from lineage.run import Artifact, Run
 
 _NUMBER = re.compile(
