@@ -6,6 +6,7 @@ import contextlib
 import filecmp
 import logging
 import platform
+import posixpath
 import tempfile
 import time
 from pathlib import Path
@@ -16,10 +17,11 @@ from lineage.provenance.origins import tag
 from lineage.staging.run_names import job_key
 from lineage.storage.backend import Entry, GivenUpError
 from lineage.storage.copying import copy_file
-from lineage.storage.listing import stat_file
-from lineage.storage.urls import join
+from lineage.storage.listing import files_if_any, stat_file
+from lineage.storage.urls import is_bucket_url, join
 
 STARTED = time.time()
+_MOST_NAMES_ASKED_SINGLY = 32
 _sent_to: dict[str, str] = {}
 """Where this process has sent single files, by the URL that it was asked for."""
 
@@ -37,6 +39,21 @@ def stored_entry(url: str) -> Entry | None:
         if error.is_the_servers:
             raise
         return None
+
+
+def possibly_taken(url: str, names: list[str]) -> set[str]:
+    """Returns the names that may be in use below the URL. For many, a listing rules out the others."""
+    if len(names) <= _MOST_NAMES_ASKED_SINGLY or not is_bucket_url(url):
+        return set(names)
+    # Only their common folder, since the URL may hold the results of many jobs.
+    folder = posixpath.commonpath(names)
+    below = {name.removeprefix(folder).lstrip("/"): name for name in names}
+    try:
+        return {below[entry.name] for entry in files_if_any(join(url, folder), below.__contains__) or ()}
+    except GivenUpError as error:
+        if error.is_the_servers:
+            raise
+        return set(names)  # A job may have the right to read and not to list.
 
 
 def has_content(url: str, path: Path) -> bool:

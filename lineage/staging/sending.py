@@ -13,7 +13,7 @@ from lineage.errors import LineageError
 from lineage.process.ranks import job_id
 from lineage.process.threads import in_parallel
 from lineage.staging import clashes
-from lineage.staging.clashes import has_content, own_folder, stored_entry, warn_of_clash
+from lineage.staging.clashes import has_content, own_folder, possibly_taken, stored_entry, warn_of_clash
 from lineage.staging.ledger import Ledger, Sent, stamp_of
 from lineage.staging.leftovers import leftovers
 from lineage.staging.run_names import job_key
@@ -177,10 +177,8 @@ class Sender:
             _top_folder(name): e.aside for name, e in sent.items() if e.aside and _was_sent_by_this_job(e)
         }
         unsure = [e for e in due if not _has_unique_name(e) and _top_folder(e.name) not in self._aside]
-        found = dict(
-            zip((entry.name for entry in unsure), in_parallel(self._matches_other_jobs_file, unsure))
-        )
-        if taken := sorted(name for name, is_same in found.items() if is_same is False):
+        found = self._compare_with_other_jobs_files(unsure)
+        if taken := sorted(name for name, is_same in found.items() if not is_same):
             warn_of_clash(one_line(listed(taken)), self._url)
             tops, names = set(map(_top_folder, taken)), {entry.name for entry in due}
             self._aside.update(dict.fromkeys(tops, own_folder()))
@@ -196,16 +194,21 @@ class Sender:
         sent.update({name: Sent(stamp_of(e), e.modified) for name, e in shared.items()})  # Still that job's.
         return [entry for entry in due if entry.name not in shared]
 
-    def _matches_other_jobs_file(self, entry: Entry) -> bool | None:
-        """Returns whether another job's file of this name has the same bytes, or None if there is none."""
-        sent = self.ledger.sent.get(entry.name)
-        version = sent.stored if sent and _was_sent_by_this_job(sent) else None
-        there = None if version == "" else stored_entry(join(self._url, entry.name))
-        if not there or version == self._version(there):
-            return None
-        return there.size == entry.size and has_content(
-            join(self._url, entry.name), self._folder / entry.name
-        )
+    def _compare_with_other_jobs_files(self, entries: list[Entry]) -> dict[str, bool]:
+        """Returns, for each name under which another job has a file, whether that has the same bytes."""
+        ours = {name: sent.stored for name, sent in self.ledger.sent.items() if _was_sent_by_this_job(sent)}
+        # Once a name is ours, only a model is checked again, by the version that the destination gave it.
+        sizes = {entry.name: entry.size for entry in entries if ours.get(entry.name) != ""}
+
+        def is_same(name: str) -> bool | None:
+            url = join(self._url, name)
+            there = stored_entry(url)
+            if not there or ours.get(name) == self._version(there):
+                return None
+            return there.size == sizes[name] and has_content(url, self._folder / name)
+
+        names = sorted(possibly_taken(self._url, list(sizes)))
+        return {name: same for name, same in zip(names, in_parallel(is_same, names)) if same is not None}
 
     def _stored_version(self, name: str) -> str:
         return self._version(entry) if (entry := stored_entry(join(self._url, name))) else ""

@@ -12,6 +12,7 @@ import pytest
 
 from lineage import LineageError, Recorder, Status, read_runs
 from lineage.staging import ResultUploader, leftovers, openi, repeating, stage_job
+from tests.support.moxing import MoxFileRespException
 from tests.support.platforms import eventually
 from tests.support.programs import environment
 from tests.support.s3 import READER
@@ -159,6 +160,28 @@ def test_a_models_folder_goes_aside_as_a_whole(obs, send):
     aside = {name.partition("/")[2]: stored.pop(name) for name in list(stored) if name.startswith("job-")}
     assert stored == {**theirs, "other/a": b"a"}
     assert aside == {"model/config.json": b"{}", "model/w.safetensors": b"ours", "model/new": b"n"}
+
+
+@pytest.mark.system
+def test_many_new_files_cost_no_request_each_to_find_other_jobs(s3, relay):
+    ResultUploader(write_tree("out", {f"run/{n}.png": b"ours" for n in range(50)}), s3.url("out")).upload()
+    assert len(s3.keys("out/run/")) == 50
+    assert len([line for line in relay.requests if not line.startswith("PUT")]) < 10
+
+
+@pytest.mark.parametrize("may_list", [True, False])
+@pytest.mark.parametrize("folder", ["", "run/", "run/images/"])
+def test_another_jobs_file_is_found_among_many_new_ones(obs, monkeypatch, folder, may_list):
+    def refuse(url, recursive):
+        raise MoxFileRespException(403, "AccessDenied")
+
+    obs.put(f"out/{folder}7.png", b"theirs")
+    if not may_list:
+        monkeypatch.setattr(obs.file, "list_directory", refuse)
+    ours = write_tree("out", {f"{folder}{n}.png": b"ours" for n in range(50)})
+    ResultUploader(ours, obs.url("out")).upload()
+    assert obs.get(f"out/{folder}7.png") == b"theirs"
+    assert len([key for key in obs.keys("out/") if key.startswith("out/job-")]) == 50
 
 
 def test_a_single_file_replaces_only_what_this_job_sent(obs):
