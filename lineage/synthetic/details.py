@@ -81,9 +81,8 @@ def _with_layers(fake: Fake, gan: bool) -> Fake:
     counts = {"parameters": count_values(layers), "trained_parameters": count_values(layers, trained=True)}
     size = 4 * counts["parameters"] + 48 * len(training.initial_weights)
     network = None if gan else training.network
-    return fake.with_training(network=network, layers=layers, model_size=size, **counts).with_answers(
-        **counts
-    )
+    fake = fake.with_training(network=network, layers=layers, model_size=size, **counts)
+    return fake.with_answers(**counts)
 
 
 def _at_real_size(fake: Fake) -> Fake:

@@ -2,20 +2,29 @@
 
 from __future__ import annotations
 
+import copy
 import math
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from lineage.run import Dataset, Evaluation, Operation, Run, Source, Stage, Training
+from lineage.run import Dataset, Evaluation, Operation, Run, Source, Stage, Training, Values
 from lineage.summary.records import bodies, frame
 from lineage.summary.schema import LineageEvent
 from lineage.synthetic.run_files import File, lineage_file
 from lineage.synthetic.seeding import SeededRandom, rounded
 
+_Change = Callable[[Run], Run]
 _Corrupt = Callable[[str, bytes], File]
 _MARKUP = "<img src=x onerror=\"document.title='markup ran'\"></script>"
+_ODD_TEXTS = {
+    "note": 'two\nlines, "quoted", \\ and \x1b[31mred\x1b[0m',
+    "long": "word " * 400,
+    "blank": "",
+    "looks_missing": "None",
+    "it's": "'; DROP TABLE runs; --",
+}
 
 
 def _with_training(run: Run, **changes: Any) -> Run:
@@ -26,44 +35,14 @@ def _with_metrics(run: Run, metrics: dict[str, Any]) -> Run:
     return replace(run, evaluations=(replace(run.evaluation or Evaluation(), metrics=metrics),))
 
 
-def _with_params(run: Run, values: dict[str, Any]) -> Run:
-    return replace(run, user={**run.user, **values})
+def _adding(*, metrics: Values | None = None, user: Values | None = None, **training: Any) -> _Change:
+    """Returns a change that adds these metrics and user values, and sets these fields of the training."""
 
+    def change(run: Run) -> Run:
+        run = _with_metrics(_with_training(run, **training), {**run.metrics, **(metrics or {})})
+        return replace(run, user={**run.user, **copy.deepcopy(user or {})})
 
-def _with_chinese_text(run: Run) -> Run:
-    run = _with_metrics(_with_training(run, network="残差网络"), {**run.metrics, "准确率": 0.875})
-    return _with_params(run, {"实验名称": "图像分类（第二轮）", "数据": {"增强": True}, "mood": "🚀 naïve"})
-
-
-def _with_markup(run: Run) -> Run:
-    run = _with_metrics(_with_training(run, network="<b>Net</b>"), {**run.metrics, "<i>score</i>": 0.5})
-    return _with_params(run, {"note": _MARKUP, "<u>key</u>": "[bold red]**a** | `b` &amp; {{ 1 + 1 }}[/]"})
-
-
-def _with_spreadsheet_formulas(run: Run) -> Run:
-    values = {"note": "=SUM(A1:A9)", "plus": "+1+1", "minus": "-1+1", "at": "@SUM(1,1)", "=key": "\t=1+1"}
-    return _with_params(_with_training(run, network="=1+1"), values)
-
-
-def _with_odd_text(run: Run) -> Run:
-    values = {
-        "note": 'two\nlines, "quoted", \\ and \x1b[31mred\x1b[0m',
-        "long": "word " * 400,
-        "blank": "",
-        "looks_missing": "None",
-        "it's": "'; DROP TABLE runs; --",
-    }
-    return _with_params(run, values)
-
-
-def _with_odd_keys(run: Run) -> Run:
-    values = {"a.b": 1, "a": {"b": 2}, "Dropout": 0.9, "with space": 3, "loss": "mine", "nothing": {}}
-    return _with_params(_with_metrics(run, {**run.metrics, "accuracy": 0.25, "mAP@0.5/small": 0.125}), values)
-
-
-def _with_huge_integers(run: Run) -> Run:
-    values = {"tokens": 2**31, "past_double": 2**53 + 1, "past_int64": 2**64 + 1, "negative": -(10**30)}
-    return _with_params(_with_training(run, model_size=5 * 2**40), values)
+    return change
 
 
 def _with_300_metrics(run: Run) -> Run:
@@ -94,35 +73,46 @@ def _with_branching_pipeline(run: Run) -> Run:
 
 
 # MindInsight loads every one of these.
-AWKWARD: dict[str, Callable[[Run], Run]] = {
+AWKWARD: dict[str, _Change] = {
     "ordinary": lambda run: run,
     "nan-loss": lambda run: _with_metrics(
         _with_training(run, loss=math.nan), dict.fromkeys(run.metrics, math.nan)
     ),
     "infinite-loss": lambda run: _with_metrics(_with_training(run, loss=math.inf), {"Perplexity": math.inf}),
-    "negative-infinite-loss": lambda run: _with_params(
-        _with_training(run, loss=-math.inf), {"clip": math.nan}
-    ),
+    "negative-infinite-loss": _adding(loss=-math.inf, user={"clip": math.nan}),
     "no-evaluation": lambda run: replace(run, evaluations=()),
     "evaluation-only": lambda run: replace(run, training=None),
     "almost-nothing": lambda run: replace(
         run, training=Training(network="Net"), evaluations=(), user={}, code=None, environment=None
     ),
     "other-columns": lambda run: replace(_with_metrics(run, {"BLEU": 31.4}), user={"beam": {"width": 4}}),
-    "mixed-integer": lambda run: _with_params(run, {"mixed": 8}),
-    "mixed-float": lambda run: _with_params(run, {"mixed": 0.5}),
-    "mixed-text": lambda run: _with_params(
-        _with_metrics(run, {**run.metrics, "grade": "good"}), {"mixed": "16"}
+    "mixed-integer": _adding(user={"mixed": 8}),
+    "mixed-float": _adding(user={"mixed": 0.5}),
+    "mixed-text": _adding(metrics={"grade": "good"}, user={"mixed": "16"}),
+    "mixed-others": _adding(user={"mixed": True, "layers": [64, [3, 3], "relu"], "resume": None}),
+    "chinese": _adding(
+        network="残差网络",
+        metrics={"准确率": 0.875},
+        user={"实验名称": "图像分类（第二轮）", "数据": {"增强": True}, "mood": "🚀 naïve"},
     ),
-    "mixed-others": lambda run: _with_params(
-        run, {"mixed": True, "layers": [64, [3, 3], "relu"], "resume": None}
+    "markup": _adding(
+        network="<b>Net</b>",
+        metrics={"<i>score</i>": 0.5},
+        user={"note": _MARKUP, "<u>key</u>": "[bold red]**a** | `b` &amp; {{ 1 + 1 }}[/]"},
     ),
-    "chinese": _with_chinese_text,
-    "markup": _with_markup,
-    "formulas": _with_spreadsheet_formulas,
-    "odd-text": _with_odd_text,
-    "odd-keys": _with_odd_keys,
-    "huge-integers": _with_huge_integers,
+    "formulas": _adding(
+        network="=1+1",
+        user={"note": "=SUM(A1:A9)", "plus": "+1+1", "minus": "-1+1", "at": "@SUM(1,1)", "=key": "\t=1+1"},
+    ),
+    "odd-text": _adding(user=_ODD_TEXTS),
+    "odd-keys": _adding(
+        metrics={"accuracy": 0.25, "mAP@0.5/small": 0.125},
+        user={"a.b": 1, "a": {"b": 2}, "Dropout": 0.9, "with space": 3, "loss": "mine", "nothing": {}},
+    ),
+    "huge-integers": _adding(
+        model_size=5 * 2**40,
+        user={"tokens": 2**31, "past_double": 2**53 + 1, "past_int64": 2**64 + 1, "negative": -(10**30)},
+    ),
     "zeros": lambda run: _with_metrics(
         _with_training(run, loss=0.0, learning_rate=0.0), dict.fromkeys(run.metrics, 0.0)
     ),

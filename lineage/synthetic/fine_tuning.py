@@ -52,48 +52,41 @@ def with_weights(
 ) -> Training:
     """Adds the initial and final weights, and a checkpoint for each of the last `count` epochs."""
     network = network_named(training.network or "")
-    last, size, tensors = training.epoch or 1, network.checkpoint_size, network.sampled_tensors
+    tensors = network.sampled_tensors
     inherited = inheritance.checkpoint.weights if inheritance else ()
     frozen = inherited[:-_HEAD] if inheritance and inheritance.frozen_backbone else ()
     loaded = inherited[:-_HEAD] if inheritance and inheritance.new_head else inherited
-    checkpoints = tuple(
-        _checkpoint_at_epoch(run, training, epoch, size, _weights_at_epoch(run, epoch, frozen, tensors))
-        for epoch in range(max(1, last - count + 1), last + 1)
-    )
+    checkpoints = _last_checkpoints(run, training, count, network.checkpoint_size, tensors, frozen)
     return replace(
         training,
         model_path=checkpoints[-1].path,
-        model_size=size,
+        model_size=network.checkpoint_size,
         checkpoints=checkpoints,
         parent=inheritance.checkpoint if inheritance and inheritance.named else None,
-        initial_weights=_weights_at_epoch(run, 0, loaded, tensors),
+        initial_weights=loaded + hashes(f"{run.id}:0", tensors - len(loaded)),
         final_weights=checkpoints[-1].weights if ended else (),
     )
 
 
-def checkpoints_of_all_epochs(run: Run, training: Training) -> list[Checkpoint]:
+def checkpoints_of_all_epochs(run: Run, training: Training) -> tuple[Checkpoint, ...]:
     """Returns the checkpoints that the training would have, had it kept one for each epoch."""
     frozen, tensors = frozen_weights(training), len(training.initial_weights)
-    return [
-        _checkpoint_at_epoch(
-            run, training, epoch, training.model_size, _weights_at_epoch(run, epoch, frozen, tensors)
-        )
-        for epoch in range(1, (training.epoch or 0) + 1)
-    ]
+    return _last_checkpoints(run, training, training.epoch or 0, training.model_size, tensors, frozen)
+
+
+def _last_checkpoints(
+    run: Run, training: Training, count: int, size: int | None, tensors: int, frozen: tuple[str, ...]
+) -> tuple[Checkpoint, ...]:
+    """Returns a checkpoint for each of the last `count` epochs. All hold the same `frozen` tensors."""
+    last, checkpoints = training.epoch or 1, []
+    per_epoch = (training.steps or 0) // last
+    for epoch in range(max(1, last - count + 1), last + 1):
+        path, content = f"/output/{run.name}/model-{epoch}_{per_epoch}.ckpt", f"{run.id}:{epoch}"
+        weights = frozen + hashes(content, tensors - len(frozen))
+        checkpoints.append(Checkpoint(path, size, digest(content), epoch, epoch * per_epoch, weights))
+    return tuple(checkpoints)
 
 
 def frozen_weights(training: Training) -> tuple[str, ...]:
     """Returns the tensors that are the same in its last checkpoint as at its start."""
     return tuple(each for each in training.checkpoints[-1].weights if each in training.initial_weights)
-
-
-def _weights_at_epoch(run: Run, epoch: int, unchanged: tuple[str, ...], tensors: int) -> tuple[str, ...]:
-    return unchanged + hashes(f"{run.id}:{epoch}", tensors - len(unchanged))
-
-
-def _checkpoint_at_epoch(
-    run: Run, training: Training, epoch: int, size: int | None, weights: tuple[str, ...]
-) -> Checkpoint:
-    per_epoch = (training.steps or 0) // (training.epoch or 1)
-    path = f"/output/{run.name}/model-{epoch}_{per_epoch}.ckpt"
-    return Checkpoint(path, size, digest(f"{run.id}:{epoch}"), epoch, epoch * per_epoch, weights)

@@ -43,24 +43,14 @@ def fake_runs(runs: int | None = None, **options: Any) -> Iterator[Run]:
     return (fake.run for numbers in plan.rounds() for fake in plan.fakes(numbers))
 
 
-class Stop:
-    """A Ctrl-C or SIGTERM that waits until the run being written is whole."""
-
-    signal_number: int | None = None
-
-    @property
-    def requested(self) -> bool:
-        return self.signal_number is not None
-
-
 @contextlib.contextmanager
-def held_signals() -> Iterator[Stop]:
-    """Defers Ctrl-C and SIGTERM to the end of the block, which may also clear them."""
-    stop = Stop()
-    with handling((signal.SIGINT, signal.SIGTERM), lambda got, frame: setattr(stop, "signal_number", got)):
-        yield stop
-    if stop.signal_number is not None:
-        signal.raise_signal(stop.signal_number)
+def held_signals() -> Iterator[list[int]]:
+    """Defers Ctrl-C and SIGTERM to the end of the block. Yields those received so far, which it may clear."""
+    received: list[int] = []
+    with handling((signal.SIGINT, signal.SIGTERM), lambda number, frame: received.append(number)):
+        yield received
+    if received:
+        signal.raise_signal(received[-1])
 
 
 def write_generation(
@@ -68,8 +58,8 @@ def write_generation(
 ) -> Path:
     """Writes the plan's runs, and returns their manifest's path. `advance` gets each count written."""
     base = writable_folder(folder)
-    with held_signals() as stop, open_manifest(base, plan) as manifest:
-        write_runs(base, plan, manifest.add, stop, workers, advance)
+    with held_signals() as signals, open_manifest(base, plan) as manifest:
+        write_runs(base, plan, manifest.add, signals, workers, advance)
         return manifest.publish()
 
 
@@ -103,7 +93,7 @@ def write_runs(
     folder: Path,
     plan: Plan,
     written: Callable[[Line], None],
-    stop: Stop,
+    signals: list[int],
     workers: int = 1,
     advance: Callable[[int], None] = lambda count: None,
 ) -> None:
@@ -118,7 +108,7 @@ def write_runs(
                     raise name_taken_error(folder, plan, line.name) from None
                 written(line)
             advance(len(encoded))
-            if stop.requested:
+            if signals:
                 return
 
 

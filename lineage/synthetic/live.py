@@ -14,7 +14,7 @@ from lineage.run import Status
 from lineage.summary.curves import encode_point
 from lineage.summary.run_file import RunFile, writable_folder
 from lineage.synthetic.details import with_initial_details
-from lineage.synthetic.generation import Stop, held_signals, name_taken_error, open_manifest, write_runs
+from lineage.synthetic.generation import held_signals, name_taken_error, open_manifest, write_runs
 from lineage.synthetic.manifest import line_for
 from lineage.synthetic.plan import MisuseError, Plan
 from lineage.synthetic.run_files import curves_file_name, new_folder
@@ -92,30 +92,29 @@ def write_live(
     if math.isnan(interval):
         raise MisuseError("--interval is not a number; give it in seconds")
     base = writable_folder(folder)
-    with held_signals() as stop, open_manifest(base, plan) as manifest:
-        write_runs(
-            base, replace(plan, numbers=plan.numbers[:-_LIVE_RUNS]), manifest.add, stop, workers, advance
-        )
-        if stop.requested:
+    with held_signals() as signals, open_manifest(base, plan) as manifest:
+        finished = replace(plan, numbers=plan.numbers[:-_LIVE_RUNS])
+        write_runs(base, finished, manifest.add, signals, workers, advance)
+        if signals:
             return
         runs = [_LiveRun(base, plan, number) for number in plan.numbers[-_LIVE_RUNS:]]
         for run in runs:
             run.start()
         ready(manifest.publish(line_for(run.fake, plan) for run in runs), [run.fake.run.name for run in runs])
         epoch = 1
-        while any(run.running for run in runs) and _sleep_unless_stopped(interval, stop):
+        while any(run.running for run in runs) and _sleep_unless_stopped(interval, signals):
             epoch += 1
             for run in runs:
                 run.advance(epoch)
         for run in runs:
             run.interrupt()
         manifest.publish(line_for(run.fake, plan) for run in runs)
-        stop.signal_number = None  # It is the expected way to end.
+        signals.clear()  # It is the expected way to end.
 
 
-def _sleep_unless_stopped(seconds: float, stop: Stop) -> bool:
+def _sleep_unless_stopped(seconds: float, signals: list[int]) -> bool:
     """Returns False if a signal came first."""
     end = time.monotonic() + seconds
-    while not stop.requested and (left := end - time.monotonic()) > 0:
+    while not signals and (left := end - time.monotonic()) > 0:
         time.sleep(min(left, _WAKE_SECONDS))
-    return not stop.requested
+    return not signals

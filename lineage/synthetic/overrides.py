@@ -35,15 +35,8 @@ class Override:
     user: Mapping[str, Any] | None
     pipeline: Stage | None
 
-    def training(self, training: Training) -> Training:
-        """Returns the training with these values in place of its own."""
-        return self._with_pipeline(training_with(training, self.args))
-
-    def evaluation(self, evaluation: Evaluation) -> Evaluation:
-        """Returns the evaluation with these values in place of its own."""
-        return self._with_pipeline(evaluation_with(evaluation, self.args))
-
-    def _with_pipeline(self, part: _Part) -> _Part:
+    def with_pipeline(self, part: _Part) -> _Part:
+        """Returns the training or evaluation with this data pipeline, if one was given."""
         if _GRAPH not in self.args:
             return part
         return replace(part, dataset=replace(part.dataset, pipeline=self.pipeline))
@@ -52,10 +45,11 @@ class Override:
 def overridden(run: Run, overrides: Mapping[str, Override]) -> Run:
     """Returns the run with each mode's override. User values are added to those of the run."""
     if train := overrides.get("train"):
-        training = train.training(run.training or Training())
+        training = train.with_pipeline(training_with(run.training or Training(), train.args))
         run = replace(run, training=training, user={**run.user, **(train.user or {})})
     if evaluated := overrides.get("eval"):
-        evaluation = evaluated.evaluation(run.evaluation or Evaluation(time=run.updated))
+        evaluation = run.evaluation or Evaluation(time=run.updated)
+        evaluation = evaluated.with_pipeline(evaluation_with(evaluation, evaluated.args))
         run = replace(run, evaluations=(evaluation,), user={**run.user, **(evaluated.user or {})})
     return run
 
@@ -82,20 +76,16 @@ def read_override(mode: str, entry: Entry) -> Override:
 
 def read_params(params: Mapping[str, Any] | StrPath) -> dict[str, dict[str, Override]]:
     """Returns the overrides by run and mode, from a dict or from a JSON file."""
-    if isinstance(params, (str, os.PathLike)):
-        return _read_params_file(params)
-    return _overrides_by_run(Entry(params, "params"))
-
-
-def _read_params_file(path: StrPath) -> dict[str, dict[str, Override]]:
-    text = read_text(path, _MAX_PARAMS_KIB)
+    if not isinstance(params, (str, os.PathLike)):
+        return _overrides_by_run(Entry(params, "params"))
+    text = read_text(params, _MAX_PARAMS_KIB)
     try:
         return _overrides_by_run(Entry(json.loads(text, object_pairs_hook=_dict_of_unique_keys)))
     except (ValueError, RecursionError) as error:
         example = '{"train_1": {"train": {"loss": 0.3}}}'
-        raise LineageError(f"{path} is not JSON ({error}); write it like {example}") from None
+        raise LineageError(f"{params} is not JSON ({error}); write it like {example}") from None
     except LineageError as error:
-        raise LineageError(f"{path}: {error}") from None
+        raise LineageError(f"{params}: {error}") from None
 
 
 def _overrides_by_run(entry: Entry) -> dict[str, dict[str, Override]]:

@@ -47,9 +47,8 @@ class Plan:
 
     def name(self, number: int) -> str:
         """Returns the folder name of the run with this number."""
-        return (
-            f"{self.prefix}{number}{self.scenario.suffixes.get((number - 1) % self.scenario.round_size, '')}"
-        )
+        suffix = self.scenario.suffixes.get((number - 1) % self.scenario.round_size, "")
+        return f"{self.prefix}{number}{suffix}"
 
     def number_in(self, name: str) -> int | None:
         """Returns the number of the run that has this name, whether or not the plan reaches it."""

@@ -27,26 +27,20 @@ _MAX_POINTS = 100
 
 def files_of(fake: Fake, *, curves: bool) -> list[File]:
     """Returns a run's files. The lineage file is last, since it makes readers take the folder for a run."""
-    lineage = lineage_file(fake.run)
-    files = [fake.corrupt(*lineage) if fake.corrupt else lineage]
-    if curves and (
-        content := b"".join(itertools.starmap(encode_point, fake.points or _loss_curve(fake.run)))
-    ):
-        files.insert(0, (curves_file_name(fake.run), content))
-    if fake.run.tags or fake.run.note:
-        files.insert(0, _annotation_file(fake.run))
-    return [*files_of(fake.earlier, curves=curves), *files] if fake.earlier else files
+    run = fake.run
+    files = files_of(fake.earlier, curves=curves) if fake.earlier else []
+    if run.tags or run.note:
+        # Named by the run's time and id, so that it is repeatable.
+        name = annotation_name_at(int(run.updated or 0) * 10**9, run.id or "0")
+        files.append((name, encode_annotation(Annotation(key_of(run), add=run.tags, note=run.note))))
+    if curves and (content := b"".join(itertools.starmap(encode_point, fake.points or _loss_curve(run)))):
+        files.append((curves_file_name(run), content))
+    return [*files, fake.corrupt(*lineage_file(run)) if fake.corrupt else lineage_file(run)]
 
 
 def lineage_file(run: Run) -> File:
     """Returns the name and the content of a run's lineage file."""
     return lineage_name(run.started or 0, run.id or "0", run.host), encode_run(run)
-
-
-def _annotation_file(run: Run) -> File:
-    """Returns the file of its tags and note, named by the run's time and id so that it is repeatable."""
-    name = annotation_name_at(int(run.updated or 0) * 10**9, run.id or "0")
-    return name, encode_annotation(Annotation(key_of(run), add=run.tags, note=run.note))
 
 
 def curves_file_name(run: Run) -> str:

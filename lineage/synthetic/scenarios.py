@@ -47,18 +47,18 @@ def _sweep_round(recipe: Recipe, slots: Sequence[Slot]) -> Iterator[Fake]:
 def _crashes_round(recipe: Recipe, slots: Sequence[Slot]) -> Iterator[Fake]:
     *others, at_start, on_a_rank = slots
     for status, slot in zip(Status, others):
-        yield _as_case(status.value, simulate(recipe, slot, status=status))
+        yield simulate(recipe, slot, status=status).with_answers(case=status.value)
 
     fake = simulate(recipe, at_start, status=Status.FAILED)
     known = ("network", "optimizer", "loss_function", "learning_rate", "batch_size", "device_num", "dataset")
     training = Training(**{name: getattr(fake.training, name) for name in known})
     run = replace(fake.run, training=training, updated=(fake.run.started or 0) + 5)
-    yield _as_case("failed-at-start", Fake(run, {**fake.answers, "diverged": False}))
+    yield Fake(run, fake.answers).with_answers(diverged=False, case="failed-at-start")
 
     fake = simulate(recipe, on_a_rank, status=Status.FAILED)
     last_rank = (fake.training.device_num or 1) - 1
     failure = Failure("RuntimeError", "The collective operation timed out\nafter 1800 seconds", last_rank)
-    yield _as_case("failed-on-a-rank", fake.with_run(failures=(failure,)))
+    yield fake.with_run(failures=(failure,)).with_answers(case="failed-on-a-rank")
 
 
 def _family_round(recipe: Recipe, slots: Sequence[Slot]) -> Iterator[Fake]:
@@ -68,7 +68,7 @@ def _family_round(recipe: Recipe, slots: Sequence[Slot]) -> Iterator[Fake]:
         fake = simulate(
             recipe, next(waiting), status=Status.COMPLETED, inheritance=inheritance, checkpoints=3
         )
-        return _as_case(case, fake)
+        return fake.with_answers(case=case)
 
     yield (root := member("root", None))
     yield (child := member("named-parent", Inheritance(root.run)))
@@ -94,7 +94,7 @@ def _research_round(recipe: Recipe, slots: Sequence[Slot]) -> Iterator[Fake]:
     ) -> Fake:
         slot = next(waiting)
         fake = simulate(varied, slot, status=status, inheritance=inheritance)
-        return _as_case(case, with_details(varied, slot, fake, traits, teachers))
+        return with_details(varied, slot, fake, traits, teachers).with_answers(case=case)
 
     def fixing(setting: str, value: object) -> Recipe:
         return replace(recipe, ranges={**recipe.ranges, setting: Choices((value,))})
@@ -117,7 +117,7 @@ def _research_round(recipe: Recipe, slots: Sequence[Slot]) -> Iterator[Fake]:
     slot = next(waiting)
     fake = with_initial_details(details, slot, simulate(recipe, slot, status=Status.RUNNING))
     loss = loss_at_progress(fake.training.loss or 0, 0.03, SeededRandom(f"{slot.key}/live"))
-    yield _as_case("first-epoch", fake.at_step(fake.steps_per_epoch // 3, loss))
+    yield fake.at_step(fake.steps_per_epoch // 3, loss).with_answers(case="first-epoch")
 
     # Repeats count from run 1, so these must start at a multiple of three.
     repeated = replace(recipe, details=replace(details, seeds=(0, 1, 2)))
@@ -133,16 +133,12 @@ def _awkward_round(recipe: Recipe, slots: Sequence[Slot]) -> Iterator[Fake]:
 def _damaged_round(recipe: Recipe, slots: Sequence[Slot]) -> Iterator[Fake]:
     # Whole runs at both ends show which kinds of damage take older or newer runs with them.
     for case, slot in zip(("whole", *DAMAGED, "whole"), slots):
-        fake = _as_case(case, simulate(recipe, slot, status=Status.COMPLETED))
+        fake = simulate(recipe, slot, status=Status.COMPLETED).with_answers(case=case)
         if damage := DAMAGED.get(case):
             fake = replace(fake, corrupt=damage.corrupt).with_answers(
                 damage=damage.description(case, fake.run)
             )
         yield fake
-
-
-def _as_case(case: str, fake: Fake) -> Fake:
-    return fake.with_answers(case=case)
 
 
 SCENARIOS = {

@@ -15,6 +15,17 @@ from lineage.values import as_text
 Cost = Callable[[Any], float]
 """The share of a run's quality that a hyperparameter's value takes away."""
 _KINDS = ("uniform", "log_uniform", "integers")
+# Each maps a place in the range to its share of the strength.
+_SLOPES: dict[str, Callable[[float], float]] = {
+    "rising": lambda place: 1 - place,
+    "falling": lambda place: place,
+    "saturating": lambda place: math.exp(-4 * place),
+}
+_SHAPE_KEYS = {
+    "categories": ("costs",),
+    "peak": ("best", "width", "strength", "diverges_above"),
+    **dict.fromkeys(_SLOPES, ("strength", "diverges_above")),
+}
 
 
 @dataclass(frozen=True)
@@ -121,13 +132,13 @@ def _flatten_effects(table: Entry, prefix: str) -> Iterator[tuple[str, Any]]:
 def _read_effect(setting: str, entry: Entry, values: Range) -> Effect:
     if len(set(map(as_text, values.values))) == 1:
         raise entry.error(f"can have no effect, for {setting} has one value; give it choices or a range")
-    shape = entry.required("shape").text(_SHAPES)
-    read, keys = _SHAPES[shape]
-    entry.table(("shape", *keys))
+    shape = entry.required("shape").text(_SHAPE_KEYS)
+    entry.table(("shape", *_SHAPE_KEYS[shape]))
     if shape != "categories" and not all(type(value) in (int, float) for value in values.values):
         raise entry.error(f'needs shape = "categories", for the values of {setting} are not all numbers')
     limit = entry.required("diverges_above").number() if "diverges_above" in entry.value else math.inf
-    return Effect(setting, read(entry, values), limit, {"setting": setting, **entry.value})
+    cost = _read_category_cost(entry, values) if shape == "categories" else _read_cost(shape, entry, values)
+    return Effect(setting, cost, limit, {"setting": setting, **entry.value})
 
 
 def _read_category_cost(entry: Entry, values: Range) -> Cost:
@@ -138,25 +149,14 @@ def _read_category_cost(entry: Entry, values: Range) -> Cost:
     return lambda value: costs.get(as_text(value), 0.0)
 
 
-def _read_peak_cost(entry: Entry, values: Range) -> Cost:
-    place, strength = _position_in_range(entry, values), _read_strength(entry)
+def _read_cost(shape: str, entry: Entry, values: Range) -> Cost:
+    """Reads the cost of a numeric hyperparameter, which is a slope or a peak over its range."""
+    place, strength = _position_in_range(entry, values), entry.required("strength").number(0, 1)
+    if shape in _SLOPES:
+        return lambda value: strength * _SLOPES[shape](place(value))
     best = place(entry.required("best").number(min(values.values), max(values.values)))
     width = entry.get("width", 0.25).number(0.001, 10)
     return lambda value: strength * (1 - math.exp(-0.5 * ((place(value) - best) / width) ** 2))
-
-
-def _slope_cost_reader(share: Callable[[float], float]) -> Callable[[Entry, Range], Cost]:
-    """Returns a reader of a slope. `share` maps a place in the range to its share of the strength."""
-
-    def read(entry: Entry, values: Range) -> Cost:
-        place, strength = _position_in_range(entry, values), _read_strength(entry)
-        return lambda value: strength * share(place(value))
-
-    return read
-
-
-def _read_strength(entry: Entry) -> float:
-    return entry.required("strength").number(0, 1)
 
 
 def _position_in_range(entry: Entry, values: Range) -> Callable[[float], float]:
@@ -168,13 +168,3 @@ def _position_in_range(entry: Entry, values: Range) -> Callable[[float], float]:
     start, span = scale(low), (scale(high) - scale(low)) or 1.0
     # A run that ends early has fewer epochs than the lowest planned.
     return lambda value: (scale(value) - start) / span if value > low else 0.0
-
-
-_SLOPE = ("strength", "diverges_above")
-_SHAPES: dict[str, tuple[Callable[[Entry, Range], Cost], tuple[str, ...]]] = {
-    "categories": (_read_category_cost, ("costs",)),
-    "peak": (_read_peak_cost, ("best", "width", *_SLOPE)),
-    "rising": (_slope_cost_reader(lambda place: 1 - place), _SLOPE),
-    "falling": (_slope_cost_reader(lambda place: place), _SLOPE),
-    "saturating": (_slope_cost_reader(lambda place: math.exp(-4 * place)), _SLOPE),
-}

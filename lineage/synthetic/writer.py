@@ -76,9 +76,9 @@ class LineageWriter:
             recipe=recipe,
             curves=curves,
         )
-        with held_signals() as stop, explain_write_errors(writable_folder(self._base)):
+        with held_signals() as signals, explain_write_errors(writable_folder(self._base)):
             require_free_names(self._base, plan)
-            write_runs(self._base, plan, lambda line: None, stop)
+            write_runs(self._base, plan, lambda line: None, signals)
 
     def create_summary_for_one_train(
         self,
@@ -97,10 +97,22 @@ class LineageWriter:
             try:
                 write_folder(folder, [lineage_file(half)])
             except FileExistsError:
-                other = _read_other_half(folder, mode)
-                if mode == "eval" and random_mode:
-                    half = overridden(self._with_evaluation_of(other, half), {mode: override})
-                replace_file(folder / other.files[0], encode_run(_merge_halves(other, half, override)))
+                self._add_half(folder, half, mode, random_mode, override)
+
+    def _add_half(self, folder: Path, half: Run, mode: str, random_mode: bool, override: Override) -> None:
+        """Joins a training or an evaluation with the other half of its run, which is on disk."""
+        other = _read_other_half(folder, mode)
+        if other.training and random_mode:  # The metrics follow from it, whichever seed made it.
+            rng = SeededRandom(f"{self.seed}/{other.id}/evaluation")
+            evaluation = evaluate(built_in_recipe(), other.training, other.updated, rng)
+            half = overridden(replace(half, evaluations=(evaluation,)), {mode: override})
+        whole = replace(
+            other,
+            training=other.training or half.training,
+            evaluations=other.evaluations or half.evaluations,
+            user={**half.user, **other.user, **(override.user or {})},
+        )
+        replace_file(folder / other.files[0], encode_run(whole))
 
     def _make_half(self, name: str, mode: str, random_mode: bool, override: Override) -> Run:
         plan = make_plan(0, seed=self.seed, mode=mode, random=random_mode)
@@ -109,14 +121,6 @@ class LineageWriter:
         slot = Slot(self.seed, name, int(number[0]) if number else 0)
         fake = simulate(plan.recipe, slot) if random_mode else plan.fixed(slot)
         return plan.with_options(fake).run
-
-    def _with_evaluation_of(self, trained: Run, half: Run) -> Run:
-        """Draws the metrics of `half` from the training that is on disk, whichever seed made it."""
-        assert trained.training
-        rng = SeededRandom(f"{self.seed}/{trained.id}/evaluation")
-        return replace(
-            half, evaluations=(evaluate(built_in_recipe(), trained.training, trained.updated, rng),)
-        )
 
 
 def _read_other_half(folder: Path, mode: str) -> Run:
@@ -128,12 +132,3 @@ def _read_other_half(folder: Path, mode: str) -> Run:
             f"{folder} already has mode {mode!r}, which is never overwritten; use another train_id"
         )
     return run
-
-
-def _merge_halves(first: Run, second: Run, override: Override) -> Run:
-    return replace(
-        first,
-        training=first.training or second.training,
-        evaluations=first.evaluations or second.evaluations,
-        user={**second.user, **first.user, **(override.user or {})},
-    )
