@@ -12,7 +12,9 @@ from typing import Any
 from lineage.query.table.comparable import is_output
 from lineage.query.table.display import moment
 from lineage.query.table.fields import Field, Group, Shown, field_of, is_setting, only_repeats
-from lineage.query.table.metrics import Columns
+from lineage.query.table.index.table import PARENT_COLUMNS
+from lineage.query.table.inputs import INPUT_COLUMNS
+from lineage.query.table.metrics import Columns, lower_is_better
 from lineage.query.table.seeds import is_seed, tells_apart
 from lineage.run import Run
 from lineage.values import as_text, json_safe
@@ -21,6 +23,8 @@ _LARGEST_EXACT_INTEGER = 2**53
 _OUTPUT_WORD = re.compile(
     "out|save|log|summary|result|export|(ckpt|checkpoint)s?_?(dir|folder)", re.IGNORECASE
 )
+# The index works these out from other fields or other runs. `diff` goes by what a run itself recorded.
+WORKED_OUT = ("max_learning_rate", *PARENT_COLUMNS, "tags")
 
 
 def identity(value: Any) -> Hashable:
@@ -57,13 +61,10 @@ def time_text(seconds: Any) -> Any:
 def pack_columns(columns: Columns, base: str) -> list[dict[str, Any]]:
     """Returns each column as the page reads it. The runs' names are relative to `base`."""
     labels = _short_labels(list(columns))
-    return [
-        {**_pack_column(name, labels[name], columns), "isOutput": _is_output_column(name, columns, base)}
-        for name in columns
-    ]
+    return [_pack_column(name, labels[name], columns, base) for name in columns]
 
 
-def _pack_column(name: str, label: str, columns: Columns) -> dict[str, Any]:
+def _pack_column(name: str, label: str, columns: Columns, base: str) -> dict[str, Any]:
     field = field_of(name)
     distinct, codes = _dictionary_encode(columns[name])
     repeats = field.repeats in columns and only_repeats(name, columns.__getitem__)
@@ -80,7 +81,23 @@ def _pack_column(name: str, label: str, columns: Columns) -> dict[str, Any]:
         "repeats": repeats,
         "values": _values_for_page(field, distinct),
         "codes": codes if codes.count(codes[0]) < len(codes) else codes[0],
+        "isOutput": _is_output_column(name, columns, base),
+        **diff_traits(name),
     }
+
+
+def diff_traits(column: str) -> dict[str, Any]:
+    """Returns what page/differences.js needs of a column, to leave out what `diff` leaves out."""
+    family, _, curve = column.partition(".")
+    traits: dict[str, Any] = {"isCompared": column not in (*WORKED_OUT, *INPUT_COLUMNS)}
+    if family in ("max", "min", "max_epoch", "min_epoch"):
+        end, is_loss = family.removesuffix("_epoch"), curve.partition(".")[0] == "loss"
+        traits["extreme"] = {
+            "column": f"{end}.{curve}",
+            "last": curve.replace("loss.", "losses.", 1) if is_loss else f"metrics.{curve}",
+            "isWorst": lower_is_better(curve) not in (None, end == "min"),
+        }
+    return traits
 
 
 def _is_output_column(name: str, columns: Columns, base: str) -> bool:
@@ -101,16 +118,14 @@ def _is_output_column(name: str, columns: Columns, base: str) -> bool:
 def _dictionary_encode(values: Sequence[Any]) -> tuple[list[Any], list[int]]:
     """Returns the distinct values, and each run's code: its value's place from 1, or 0 for None."""
     kinds = set(map(type, values)) - {type(None)}
-    is_own_identity = kinds in ({str}, {int}, {bool}) or (kinds == {float} and not _has_nan(values))
-    keys = values if is_own_identity else list(map(identity, values))
+    are_floats_without_nan = kinds == {float} and all(value == value for value in values)
+    keys = (
+        values if kinds in ({str}, {int}, {bool}) or are_floats_without_nan else list(map(identity, values))
+    )
     distinct = dict(zip(keys, values))
     distinct.pop(None, None)
     codes = dict(zip([None, *distinct], itertools.count()))
     return list(distinct.values()), list(map(codes.__getitem__, keys))
-
-
-def _has_nan(values: Sequence[Any]) -> bool:
-    return any(value != value for value in values)
 
 
 def _short_labels(names: list[str]) -> dict[str, str]:

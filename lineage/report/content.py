@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import functools
-import json
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 from lineage import __version__
 from lineage.errors import LineageError
@@ -15,28 +14,17 @@ from lineage.query.table.fields import FIELDS, Field, Group, in_field_order
 from lineage.query.table.groups import across_seeds
 from lineage.query.table.index.table import PARENT_COLUMNS
 from lineage.query.table.metrics import Columns, metrics_in, require_numbers
-from lineage.query.table.rows import row_of
 from lineage.query.table.selection import Selection, columns_in, rows_of
-from lineage.redaction import redact_run
-from lineage.report.columns import pack_columns
-from lineage.report.details import Details
+from lineage.report.columns import WORKED_OUT, diff_traits, pack_columns
+from lineage.report.details import compact_json, pack_batch
 from lineage.report.families import pack_families
 from lineage.report.metrics import curve_of, directions_of, pack_metric, pack_ranking, rankings_to_make
-from lineage.report.parts import WORKED_OUT, diff_traits
 from lineage.run import Run
 from lineage.storage.mirror import with_local_files
 from lineage.storage.urls import is_bucket_url, join
 
 MAX_CELLS = 10_000_000
 _RUNS_IN_BATCH = 500
-
-
-class _Batch(NamedTuple):
-    """The details of some runs as JSON. Its dicts are keyed by the runs' rows in the report."""
-
-    text: str
-    warnings: dict[int, list[str]]
-    redacted_rows: dict[int, dict[str, Any]]
 
 
 def content_of(
@@ -48,15 +36,14 @@ def content_of(
     """
     own = _nonempty_columns(selection, [name for name in selection.columns if name not in PARENT_COLUMNS])
     steps = [row for row, kind in enumerate(own["kind"]) if kind == "step"]
-    ranked = sorted(set(range(len(selection))).difference(steps)) or steps
+    all_rows = range(len(selection))
+    ranked = sorted(set(all_rows).difference(steps)) or steps
     if metric:
         require_numbers(metric, _take_rows(own, ranked).get(metric, ()))
     metrics_found = metrics_in(_take_rows(own, ranked))
     compared = {name for name in selection.columns if diff_traits(name)["isCompared"]}
-    details = Details(
-        len(selection), next(map(curve_of, filter(None, [metric, *metrics_found])), None), compared
-    )
-    pack_batch = functools.partial(_pack_batch, selection, details, _fetch_curve_folders(selection))
+    curve = next(map(curve_of, filter(None, [metric, *metrics_found])), None)
+    pack_rows = functools.partial(pack_batch, selection, curve, compared, _fetch_curve_folders(selection))
 
     def do_all(*jobs: Callable[[], Any]) -> list[Any]:
         """Jobs are dealt to the workers in turn, so list those of a like cost side by side."""
@@ -66,7 +53,7 @@ def content_of(
     of_parents, families, *batches = do_all(
         lambda: _nonempty_columns(selection, [name for name in selection.columns if name in PARENT_COLUMNS]),
         lambda: pack_families(selection),
-        *(functools.partial(pack_batch, start) for start in range(0, len(selection), _RUNS_IN_BATCH)),
+        *(functools.partial(pack_rows, all_rows[n : n + _RUNS_IN_BATCH]) for n in all_rows[::_RUNS_IN_BATCH]),
     )
     rows = {row: cells for batch in batches for row, cells in batch.redacted_rows.items()}
     columns = _with_redacted_rows({**own, **of_parents}, rows)
@@ -85,7 +72,7 @@ def content_of(
 
     wanted = rankings_to_make(directions, len(ranked))
     packed_columns, (groups, metrics), *rankings = do_all(
-        lambda: [{**each, **diff_traits(each["name"])} for each in pack_columns(shown, source)],
+        lambda: pack_columns(shown, source),
         seeds_and_metrics,
         *(functools.partial(pack_ranking, judged, *each) for each in wanted),
     )
@@ -110,7 +97,7 @@ def content_of(
         "runsInBatch": _RUNS_IN_BATCH,
     }
     return {
-        "data": _compact_json(content),
+        "data": compact_json(content),
         **{f"batch-{number}": batch.text for number, batch in enumerate(batches)},
     }
 
@@ -168,25 +155,3 @@ def _fetch_curve_folders(selection: Selection) -> list[str] | None:
         return None
     places = [Run(folder=source if name == "." else join(source, name)) for name in selection.names]
     return [run.folder for run in with_local_files(places)]
-
-
-def _pack_batch(selection: Selection, details: Details, folders: list[str] | None, start: int) -> _Batch:
-    """Reads, redacts and packs the runs from row `start`. A run deleted meanwhile keeps only its name."""
-    some = rows_of(selection, range(len(selection))[start : start + _RUNS_IN_BATCH])
-    found = {run.name: run for run in some.runs()}
-    runs, redacted_rows = [], {}
-    for row, name in enumerate(some.names, start):
-        stored = found.get(name)
-        run = redact_run(stored) if stored else Run(name=name)
-        if not stored or (run, run.tags, run.note) != (stored, stored.tags, stored.note):
-            redacted_rows[row] = row_of(run)
-        runs.append(run)
-    packed, damage = details.pack(runs, folders[start:] if folders else [run.folder for run in runs])
-    warnings = {row: [*run.warnings, *more] for row, (run, more) in enumerate(zip(runs, damage), start)}
-    return _Batch(
-        _compact_json(packed), {row: texts for row, texts in warnings.items() if texts}, redacted_rows
-    )
-
-
-def _compact_json(value: Any) -> str:
-    return json.dumps(value, separators=(",", ":"), allow_nan=False, check_circular=False)

@@ -7,7 +7,7 @@ import math
 import struct
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 from lineage.monitoring.sampling import MEMORY
 from lineage.query.table.metrics import curve_of_score
@@ -20,25 +20,22 @@ POINTS_IN_PAGE = 500_000
 _POINTS_IN_CURVE = 600
 _MIN_POINTS_IN_CURVE = 12
 _CURVES_IN_RUN = 24
-_RESOURCE_CURVES_IN_RUN = 52  # The host's four, and three for each of 16 cards.
+_SYSTEM_CURVES_IN_RUN = 52  # The host's four, and three for each of 16 cards.
 
 
-class PackedCurves(NamedTuple):
-    """Each curve is (name, steps, values, seconds)."""
+def pack_curves(
+    run: Run, folder: str, first: Collection[str | None], points: int
+) -> tuple[dict[str, list[Any]], list[str]]:
+    """Returns a run's curves from a local folder, each as (name, steps, values, seconds), and their damage.
 
-    metrics: list[Any]
-    resources: list[Any]
-    damage: list[str]
-
-
-def pack_curves(run: Run, folder: str, first: Collection[str | None], points: int) -> PackedCurves:
-    """Reads a run's curves from a local folder. Those named in `first` are the last to be left out."""
+    Those named in `first` are the last to be left out.
+    """
     damage: list[str] = []
     local = run if folder == run.folder else replace(run, folder=folder)
     try:
         curves = read_series(local, not_finite=True, on_damage=damage.append) if folder else {}
     except OSError as error:
-        return PackedCurves([], [], [f"its curves cannot be read: {error.strerror}"])
+        curves, damage = {}, [f"its curves cannot be read: {error.strerror}"]
     if curves.get("loss/auto") is curves.get("loss"):
         curves.pop("loss/auto", None)
     start = min([run.started or math.inf, *(each.times[0] for each in curves.values())])
@@ -49,11 +46,10 @@ def pack_curves(run: Run, folder: str, first: Collection[str | None], points: in
             steps, values, times = curves[name]
             time = max(run.updated or 0, times[-1])
             curves[name] = Series([*steps, max(step or 0, steps[-1])], [*values, value], [*times, time])
-    return PackedCurves(
-        _pack_within_budget(curves, first, _CURVES_IN_RUN, points, start),
-        _pack_within_budget(resources, (MEMORY,), _RESOURCE_CURVES_IN_RUN, points // 2, start),
-        damage,
-    )
+    return {
+        "curves": _pack_within_budget(curves, first, _CURVES_IN_RUN, points, start),
+        "resourceCurves": _pack_within_budget(resources, [MEMORY], _SYSTEM_CURVES_IN_RUN, points // 2, start),
+    }, damage
 
 
 def _truncation_warnings(run: Run, curves: Mapping[str, Series]) -> list[str]:

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import json
 import posixpath
 from collections.abc import Sequence, Set
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from lineage.query.graph.checkpoint_metrics import checkpoint_scored, exported_from, scores_of
 from lineage.query.graph.files import NO_TRAINING, files_of
-from lineage.query.table.rows import failure_text
+from lineage.query.table.rows import failure_text, row_of
+from lineage.query.table.selection import Selection, rows_of
+from lineage.redaction import redact_run
 from lineage.report.columns import for_page, time_text
 from lineage.report.curves import POINTS_IN_PAGE, pack_curves
 from lineage.report.parts import Parts
@@ -20,62 +22,68 @@ _CHECKPOINTS_IN_PAGE = 40_000
 _CHECKPOINTS_IN_RUN = 50
 
 
-@dataclass(frozen=True)
-class Details:
-    """How the runs of one report are packed."""
+class Batch(NamedTuple):
+    """The details of some runs as JSON. Its dicts are keyed by the runs' rows in the report."""
 
-    runs_in_page: int
-    curve: str | None
-    """The name of the curve that belongs to the report's metric."""
-    compared_columns: Set[str]
+    text: str
+    warnings: dict[int, list[str]]
+    redacted_rows: dict[int, dict[str, Any]]
 
-    def pack(self, runs: Sequence[Run], folders: Sequence[str]) -> tuple[dict[str, Any], list[list[str]]]:
-        """Returns a batch of runs for the page, and the damage in each run's curve files.
 
-        The batch has a list under each key, with an entry for each run, and the parts that they share.
-        `folders` are the local folders that hold the curves.
-        """
-        parts, points = Parts(), POINTS_IN_PAGE // self.runs_in_page
-        entries = [self._pack_run(run, parts) for run in runs]
-        curves = [
-            pack_curves(run, folder, ("loss", self.curve), points) for run, folder in zip(runs, folders)
-        ]
-        batch = {
-            "curves": [each.metrics for each in curves],
-            "resourceCurves": [each.resources for each in curves],
-            **{key: [entry[key] for entry in entries] for key in entries[0]},
-            "parts": parts.stored,
-        }
-        return batch, [each.damage for each in curves]
+def pack_batch(
+    selection: Selection, curve: str | None, compared: Set[str], folders: Sequence[str] | None, rows: range
+) -> Batch:
+    """Reads, redacts and packs the runs in these rows. A run deleted meanwhile keeps only its name.
 
-    def _pack_run(self, run: Run, parts: Parts) -> dict[str, Any]:
-        training, unnamed = run.training or NO_TRAINING, run.evaluation
-        files = files_of(training)
-        evaluations = [
-            _pack_evaluation(each, training) for each in (unnamed, *run.named_evaluations.values()) if each
-        ]
-        artifacts = [{**_pack_artifact(each), **_source_checkpoint(each, training)} for each in run.artifacts]
-        limit = min(_CHECKPOINTS_IN_RUN, _CHECKPOINTS_IN_PAGE // self.runs_in_page)
-        listed = {each["file"] for each in (*evaluations, *artifacts) if "file" in each}
-        listed.update(range(len(files))[-limit:])
-        pipelines = (training.dataset.pipeline, unnamed and unnamed.dataset.pipeline)
-        return {
-            "facts": parts.facts(run, self.compared_columns),
-            "pipelines": [parts.stage(each) if each else None for each in pipelines],
-            "layers": list(map(parts.layer, training.layers)),
-            "sources": parts.sources(training.dataset),
-            "evaluations": evaluations,
-            "checkpoints": [pack_checkpoint(n, files[n], scores_of(run, files[n])) for n in sorted(listed)],
-            "checkpointCount": len(files) + training.checkpoints_dropped,
-            "inputs": [_pack_artifact(each) for each in run.inputs],
-            "artifacts": artifacts,
-            "attempts": list(map(_pack_attempt, run.attempts)),
-            "resources": _without_none(**json_safe(vars(run.resources), lambda _: None))
-            if run.resources
-            else {},
-            "unseen": run.unseen,
-            "earlier": len(run.earlier),
-        }
+    The JSON has a list under each key, with an entry for each run, and the parts that they share.
+    `curve` belongs to the report's metric, and `folders` hold the curves of runs in a bucket.
+    """
+    some, points = rows_of(selection, rows), POINTS_IN_PAGE // len(selection)
+    found = {run.name: run for run in some.runs()}
+    parts, entries, warnings, redacted_rows = Parts(), [], {}, {}
+    for row, name in zip(rows, some.names):
+        stored = found.get(name)
+        run = redact_run(stored) if stored else Run(name=name)
+        if not stored or (run, run.tags, run.note) != (stored, stored.tags, stored.note):
+            redacted_rows[row] = row_of(run)
+        curves, damage = pack_curves(run, folders[row] if folders else run.folder, ("loss", curve), points)
+        entries.append({**curves, **_pack_run(run, parts, compared, len(selection))})
+        if run.warnings or damage:
+            warnings[row] = [*run.warnings, *damage]
+    lists = {key: [entry[key] for entry in entries] for key in entries[0]}
+    return Batch(compact_json({**lists, "parts": parts.stored}), warnings, redacted_rows)
+
+
+def compact_json(value: Any) -> str:
+    return json.dumps(value, separators=(",", ":"), allow_nan=False, check_circular=False)
+
+
+def _pack_run(run: Run, parts: Parts, compared: Set[str], runs_in_page: int) -> dict[str, Any]:
+    training, unnamed = run.training or NO_TRAINING, run.evaluation
+    files = files_of(training)
+    evaluations = [
+        _pack_evaluation(each, training) for each in (unnamed, *run.named_evaluations.values()) if each
+    ]
+    artifacts = [{**_pack_artifact(each), **_source_checkpoint(each, training)} for each in run.artifacts]
+    limit = min(_CHECKPOINTS_IN_RUN, _CHECKPOINTS_IN_PAGE // runs_in_page)
+    listed = {each["file"] for each in (*evaluations, *artifacts) if "file" in each}
+    listed.update(range(len(files))[-limit:])
+    pipelines = (training.dataset.pipeline, unnamed and unnamed.dataset.pipeline)
+    return {
+        "facts": parts.facts(run, compared),
+        "pipelines": [parts.stage(each) if each else None for each in pipelines],
+        "layers": list(map(parts.layer, training.layers)),
+        "sources": parts.sources(training.dataset),
+        "evaluations": evaluations,
+        "checkpoints": [pack_checkpoint(n, files[n], scores_of(run, files[n])) for n in sorted(listed)],
+        "checkpointCount": len(files) + training.checkpoints_dropped,
+        "inputs": [_pack_artifact(each) for each in run.inputs],
+        "artifacts": artifacts,
+        "attempts": list(map(_pack_attempt, run.attempts)),
+        "resources": _without_none(**json_safe(run.resources or {}, lambda _: None)),
+        "unseen": run.unseen,
+        "earlier": len(run.earlier),
+    }
 
 
 def _without_none(**facts: Any) -> dict[str, Any]:

@@ -26,9 +26,8 @@ _RANKED_RUNS = 20_000
 def curve_of(metric: str) -> str:
     """Returns the name of the curve that a metric's column belongs to."""
     family, _, key = metric.partition(".")
-    return {"metrics": curve_of_score(key), "losses": f"loss.{key}", "max": key, "min": key}.get(
-        family, metric
-    )
+    curves = {"metrics": curve_of_score(key), "losses": f"loss.{key}", "max": key, "min": key}
+    return curves.get(family, metric)
 
 
 def directions_of(names: Sequence[str], first_is_lower: bool | None) -> dict[str, bool | None]:

@@ -10,17 +10,12 @@ from typing import Any, TypeVar
 from lineage.query.compare.layers import layer_text
 from lineage.query.table.comparable import details_of, facts_of
 from lineage.query.table.fields import Group
-from lineage.query.table.index.table import PARENT_COLUMNS
-from lineage.query.table.inputs import INPUT_COLUMNS
-from lineage.query.table.metrics import lower_is_better
 from lineage.query.table.pipelines import Step
 from lineage.report.columns import for_page, identity
 from lineage.run import Dataset, Layer, Operation, Run, Stage, Values
 from lineage.values import as_text, flatten
 
 _Part = TypeVar("_Part")
-# The index works these out from other fields or other runs. `diff` goes by what a run itself recorded.
-WORKED_OUT = ("max_learning_rate", *PARENT_COLUMNS, "tags")
 
 
 class Parts:
@@ -106,20 +101,6 @@ class Parts:
 
     def _store_steps(self, steps: list[Step]) -> list[int]:
         return [self._store(_pack_step(step)) for step in steps]
-
-
-def diff_traits(column: str) -> dict[str, Any]:
-    """Returns what page/differences.js needs of a column, to leave out what `diff` leaves out."""
-    family, _, curve = column.partition(".")
-    traits: dict[str, Any] = {"isCompared": column not in (*WORKED_OUT, *INPUT_COLUMNS)}
-    if family in ("max", "min", "max_epoch", "min_epoch"):
-        end, is_loss = family.removesuffix("_epoch"), curve.partition(".")[0] == "loss"
-        traits["extreme"] = {
-            "column": f"{end}.{curve}",
-            "last": curve.replace("loss.", "losses.", 1) if is_loss else f"metrics.{curve}",
-            "isWorst": lower_is_better(curve) not in (None, end == "min"),
-        }
-    return traits
 
 
 def _pack_details(details: Mapping[tuple[Group, str], Any]) -> list[Any]:

@@ -48,6 +48,8 @@ def write_report(
             "choose some with --where"
         )
     metric = metric and metric_column(metric, selection.columns)
+    given = os.fspath(directory)
+    title = given if is_bucket_url(given) else os.path.basename(os.path.abspath(given)) or given
     with collector_paused():
         content = content_of(
             selection,
@@ -56,7 +58,7 @@ def write_report(
             where=redact(where),
             code=pack_code(selection) if code else None,
         )
-        document = _render_html(_page_title(directory), content)
+        document = _render_html(title, content)
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         replace_file(target, document)
@@ -75,11 +77,6 @@ def _checked_output_path(output: StrPath) -> Path:
     if os.path.exists(output) and not target.is_file():
         raise LineageError(f"{output} is not a plain file; give --output a name such as report.html")
     return target
-
-
-def _page_title(directory: StrPath) -> str:
-    given = os.fspath(directory)
-    return given if is_bucket_url(given) else os.path.basename(os.path.abspath(given)) or given
 
 
 def _render_html(title: str, content: dict[str, str]) -> bytes:
