@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from lineage.disk import StrPath
 from lineage.errors import LineageError
+from lineage.exporting.contents import datasets_in
 from lineage.exporting.markdown import code_block, markdown, table, yaml_lines
 from lineage.exporting.publishing import LEFT_OUT, Publisher
 from lineage.provenance.snapshot import Snapshot, read_snapshot
@@ -57,7 +58,7 @@ def model_card(run: Run | StrPath, *, base: StrPath | None = None, include: Coll
     sections = {
         "Metrics": card.metrics(),
         "Data": card.data(),
-        "Hyperparameters": card.params(),
+        "Hyperparameters": table(("Hyperparameter", "Value"), card.public.params(run).items()),
         "Ancestry": card.ancestry(),
         "Files": card.files(),
         "Code": card.code(),
@@ -159,13 +160,10 @@ class _Card:
 
     def data(self) -> list[str]:
         run = self._run
-        uses = [("training", self._training.dataset, "train_")]
-        uses += [("evaluation", run.evaluation.dataset, "valid_")] if run.evaluation else []
-        uses += [(name, each.dataset, f"evaluations.{name}.") for name, each in run.named_evaluations.items()]
-        rows: list[Sequence[Any]] = []
-        for use, data, prefix in uses:
-            digest = self._row.get(f"{prefix}dataset_digest")
-            rows.append((use, self._data_name(data), _readers(data), data.size, digest, None))
+        rows: list[Sequence[Any]] = [
+            (use, self._data_name(data), _readers(data), data.size, digest, None)
+            for use, data, digest in datasets_in(run, self._row)
+        ]
         inputs = [each for each in input_files(run) if not is_credential_file(each.path)]
         rows += [
             (each.role or "input", self._file(each.path), None, None, each.digest, each.files)
@@ -176,9 +174,6 @@ class _Card:
         )
         unseen = ["", "It may have read files that were not seen."] if run.unseen else []
         return [*lines, *_count_of_others(inputs, "read"), *unseen][0 if lines else 1 :]
-
-    def params(self) -> list[str]:
-        return table(("Hyperparameter", "Value"), self.public.params(self._run).items())
 
     def ancestry(self) -> list[str]:
         rows = [

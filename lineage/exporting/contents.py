@@ -14,9 +14,9 @@ from lineage.query.table.fields import is_setting
 from lineage.query.table.metrics import curve_of_score, is_number
 from lineage.query.table.selection import select_runs
 from lineage.redaction import redact_run
-from lineage.run import Evaluation, Run, Training
+from lineage.run import Dataset, Evaluation, Run, Training
 from lineage.storage.mirror import with_local_files
-from lineage.storage.urls import is_bucket_url
+from lineage.storage.urls import last_name
 from lineage.summary.curves import is_system_curve, read_series
 from lineage.values import flatten, listed, shortest_float32
 
@@ -71,13 +71,21 @@ def named(run: Run, base: StrPath) -> Run:
     """Return the run under its folder's name, if it lies in `base` itself and so is listed as a dot."""
     if run.name != "." and not run.name.startswith(".@"):
         return run
-    place = os.fspath(base)
-    folder = os.path.basename(place.rstrip("/") if is_bucket_url(place) else os.path.abspath(place))
-    return replace(run, name=(folder or "root") + run.name[1:])
+    return replace(run, name=(last_name(os.fspath(base)) or "root") + run.name[1:])
 
 
 def params_in(row: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in row.items() if is_setting(name)}
+
+
+def datasets_in(run: Run, row: Mapping[str, Any]) -> Iterator[tuple[str, Dataset, Any]]:
+    """Yield each dataset with its use and its digest. `row` has the run's columns."""
+    if run.training:
+        yield "training", run.training.dataset, row.get("train_dataset_digest")
+    if run.evaluation:
+        yield "evaluation", run.evaluation.dataset, row.get("valid_dataset_digest")
+    for name, evaluation in run.named_evaluations.items():
+        yield name, evaluation.dataset, row.get(f"evaluations.{name}.dataset_digest")
 
 
 def text_metrics(run: Run) -> dict[str, Any]:

@@ -9,14 +9,14 @@ import math
 import posixpath
 import re
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
-from lineage.exporting.contents import Tally, curves_of, params_in, text_metrics
+from lineage.exporting.contents import Tally, curves_of, datasets_in, params_in, text_metrics
 from lineage.query.table.fields import field_of
 from lineage.query.table.rows import row_of
-from lineage.run import Dataset, Run, Status
+from lineage.run import Run, Status
 from lineage.values import as_text
 
 OUR_TAGS = "lineage."
@@ -169,7 +169,7 @@ def _renamed(values: Mapping[str, _Value], report: _Report) -> dict[str, _Value]
 def _dataset_uses(run: Run, row: Mapping[str, Any], *, unfinished: bool) -> list[DatasetUse]:
     """MLflow lists a dataset once for a run, so one that served twice has both contexts in one."""
     uses: dict[tuple[str, str], DatasetUse] = {}
-    for context, dataset, digest in _datasets(run, row):
+    for context, dataset, digest in datasets_in(run, row):
         places = [(each.url or each.path, each.digest) for each in dataset.sources]
         for place, known in places or ([("in memory", as_text(digest))] if digest else []):
             if unfinished and not (known and dataset.size):
@@ -186,12 +186,3 @@ def _dataset_uses(run: Run, row: Mapping[str, Any], *, unfinished: bool) -> list
                 name, short, kind, source, rows, _storable(both)[:_MAX_DATASET_NAME]
             )
     return list(uses.values())
-
-
-def _datasets(run: Run, row: Mapping[str, Any]) -> Iterator[tuple[str, Dataset, Any]]:
-    if run.training:
-        yield "training", run.training.dataset, row.get("train_dataset_digest")
-    if run.evaluation:
-        yield "evaluation", run.evaluation.dataset, row.get("valid_dataset_digest")
-    for name, evaluation in run.named_evaluations.items():
-        yield name, evaluation.dataset, row.get(f"evaluations.{name}.dataset_digest")

@@ -59,8 +59,12 @@ def export_mlflow(
         target = _Experiment(MlflowClient(tracking_uri), experiment, tally)
         if not earlier and any(_key(each) in target.runs for run in runs for each in run.earlier):
             # A training that was exported before its folder was used again must not stay RUNNING for ever.
-            names, everything = {run.name for run in runs}, chosen_runs(base, None, True)
-            runs = [run for run in everything if run.name in names or _was_exported(run, names, target.runs)]
+            names = {run.name for run in runs}
+            runs = [
+                run
+                for run in chosen_runs(base, None, True)
+                if run.name in names or (run.name.rpartition("@")[0] in names and _key(run) in target.runs)
+            ]
         parents, seen = _parents(base, runs), set()
         for run in progress(runs):
             # A copy of a run's folder has the same id. It keeps its own key when it is exported alone.
@@ -77,10 +81,6 @@ def export_mlflow(
 def _key(run: Run) -> str:
     """A training keeps its key when its folder is renamed, unless its writer gave it no id."""
     return run.id or json.dumps([run.name.partition("@#")[0], *run.files[:1]])
-
-
-def _was_exported(run: Run, folders: set[str], exported: Mapping[str, Any]) -> bool:
-    return run.name.rpartition("@")[0] in folders and _key(run) in exported
 
 
 def _parents(base: StrPath, children: Iterable[Run]) -> dict[str, dict[str | None, Run]]:

@@ -10,15 +10,8 @@ from typing import Any
 
 from lineage.disk import StrPath, replace_file
 from lineage.errors import LineageError
-from lineage.exporting.contents import (
-    Exported,
-    Point,
-    Tally,
-    chosen_runs,
-    curves_of,
-    params_in,
-    text_metrics,
-)
+from lineage.exporting.contents import Exported, Point, Tally, chosen_runs, curves_of, params_in, text_metrics
+from lineage.query.table.metrics import is_finite
 from lineage.query.table.rows import row_of
 from lineage.run import Run, Status
 from lineage.storage.urls import is_bucket_url
@@ -94,20 +87,15 @@ def export_tensorboard(
 def _hparams(run: Run) -> dict[str, Any]:
     row = row_of(run)
     remarks: dict[str, Any] = {name: row[name] for name in ("status", "tags", "note") if name in row}
-    return {
-        **params_in(row),
-        **text_metrics(run),
-        **remarks,
-        **({"synthetic": True} if run.synthetic else {}),
-    }
+    if run.synthetic:
+        remarks["synthetic"] = True
+    return {**params_in(row), **text_metrics(run), **remarks}
 
 
 def _kind(value: Any) -> str:
     if type(value) is bool:
         return "flag"
-    return (
-        "number" if type(value) in (int, float) and math.isfinite(value) and float(value) == value else "text"
-    )
+    return "number" if is_finite(value) and float(value) == value else "text"
 
 
 def _session(run: Run, kinds: Mapping[str, set[str]], tally: Tally) -> Iterator[Any]:
