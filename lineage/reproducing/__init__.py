@@ -7,8 +7,8 @@ print(reproduce_file("net.mindir").first_different_step)
 
 from lineage.reproducing.chain import ChainReproduction, reproduce_file
 from lineage.reproducing.planning import InputCheck, Plan
+from lineage.reproducing.repetition import reproduce_run
 from lineage.reproducing.restoring import Restoration, restore_run
-from lineage.reproducing.running import reproduce_run
 from lineage.reproducing.verdict import Cause, OutputCheck, Reproduction
 
 __all__ = [

@@ -12,15 +12,10 @@ from lineage.query.graph.checkpoint_metrics import exported_from
 from lineage.query.graph.files import NO_TRAINING, Read, unwatched_reasons, written_by
 from lineage.query.graph.parents import Link
 from lineage.query.graph.trace import Trace, trace_checkpoint
-from lineage.reproducing.planning import InputCheck, Plan, moves_of
-from lineage.reproducing.repetition import (
-    Repetition,
-    input_fault,
-    new_scratch,
-    remove_scratch,
-    without_scratch,
-)
+from lineage.reproducing.planning import InputCheck, Plan, input_fault, moves_of
+from lineage.reproducing.repetition import Repetition, without_scratch
 from lineage.reproducing.restoring import stored_code
+from lineage.reproducing.scratch import new_scratch, remove_scratch
 from lineage.reproducing.verdict import Reproduction
 from lineage.run import Checkpoint, Run
 from lineage.storage.mirror import mirror_of
@@ -92,28 +87,26 @@ def reproduce_file(
     if before_running:
         before_running([each.plan for each in repetitions])
     results = tuple(_results(steps, repetitions, [each.path for each in sources]))
+    verdict, not_run = results[-1].verdict, tuple(names[len(results) :])
+    different = results[-1].run if verdict == "diverged" else None
+    summary = _summary(steps, results)
+    result = ChainReproduction(path, verdict, summary, different, results, not_run, sources, scratch)
+    if folder is None and verdict == "identical":
+        remove_scratch(scratch)
+        return replace(result, steps=tuple(map(without_scratch, results)), folder=None)
+    return result
+
+
+def _summary(steps: list[_Step], results: Sequence[Reproduction]) -> str:
     last = results[-1]
-    result = ChainReproduction(
-        path, last.verdict, "", None, results, tuple(names[len(results) :]), sources, scratch
-    )
-    place = f"step {len(results)} of {len(steps)}, {last.run},"
-    if last.verdict == "diverged":
-        return replace(
-            result, summary=f"{place} is the first whose result differs", first_different_step=last.run
-        )
-    if last.verdict == "failed":
-        return replace(result, summary=f"{place} could not be repeated")
-    summary = (
-        f"all {len(steps)} steps gave the same result"
-        if len(steps) > 1
-        else "its one step gave the same result"
-    )
+    if last.verdict != "identical":
+        problem = "could not be repeated" if last.verdict == "failed" else "is the first whose result differs"
+        return f"step {len(results)} of {len(steps)}, {last.run}, {problem}"
+    subject = f"all {len(steps)} steps" if len(steps) > 1 else "its one step"
+    summary = f"{subject} gave the same result"
     if blind := [step.run.name for step in steps if unwatched_reasons(step.run)]:
         summary += f"; {listed(blind)} may have read further files, which were taken as they are now"
-    if folder is None:
-        remove_scratch(scratch)
-        result = replace(result, steps=tuple(map(without_scratch, results)), folder=None)
-    return replace(result, summary=summary)
+    return summary
 
 
 def _results(steps: list[_Step], repetitions: list[Repetition], sources: list[str]) -> Iterator[Reproduction]:

@@ -8,7 +8,7 @@ import shlex
 import shutil
 import socket
 import sys
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from lineage.disk import StrPath
@@ -90,6 +90,13 @@ def make_plan(run: Run, snapshot: Snapshot, scratch: Scratch, made: Collection[s
         warnings=tuple(gaps_in(snapshot)),
         reads_buckets=reads_buckets,
     )
+
+
+def input_fault(inputs: Iterable[InputCheck]) -> str | None:
+    """Returns why nothing may run on these inputs, or None."""
+    faulty = dict.fromkeys(f"{e.path} ({e.state})" for e in inputs if e.state in ("missing", "changed"))
+    cure = "name the new place with --data OLD=NEW, or go on with --other-data"
+    return f"nothing was run, since its inputs differ: {', '.join(faulty)}; {cure}" if faulty else None
 
 
 def is_the_runs(variable: str) -> bool:
@@ -200,16 +207,14 @@ def _redirected_arguments(snapshot: Snapshot, scratch: Scratch) -> Iterator[str]
 
 
 def _python_command(run: Run, snapshot: Snapshot, scratch: Scratch, arguments: list[str]) -> list[str]:
-    command = [sys.executable, *arguments]
-    devices = (run.training and run.training.device_num) or 1
     if snapshot.workers:
-        command = [*_msrun(snapshot.workers, os.path.join(scratch.folder, "workers")), *arguments]
-    elif devices > 1:
+        return [*_msrun(snapshot.workers, os.path.join(scratch.folder, "workers")), *arguments]
+    if (devices := (run.training and run.training.device_num) or 1) > 1:
         raise LineageError(
             f"{run.name} trained on {devices} devices, and only msrun on one node can be started again: "
             "use `lineage restore`, and launch it yourself"
         )
-    return command
+    return [sys.executable, *arguments]
 
 
 def _recorded(command: list[str], snapshot: Snapshot, scratch: Scratch) -> list[str]:

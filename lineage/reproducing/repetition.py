@@ -1,32 +1,76 @@
-"""One run's way through the scratch folder: planned, executed and compared."""
+"""Running one run's stored code again."""
 
 from __future__ import annotations
 
 import contextlib
 import os
-import shutil
 import sys
-import tempfile
 import time
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from lineage.disk import StrPath
 from lineage.errors import LineageError
 from lineage.provenance.snapshot import Snapshot, read_snapshot
 from lineage.query.graph.files import written_by
+from lineage.query.table.scanning import load_run
 from lineage.reproducing.execution import Outcome, execute
 from lineage.reproducing.outputs import checked_output
-from lineage.reproducing.planning import InputCheck, make_plan, resumed_checkpoint
-from lineage.reproducing.sandbox import NoSandboxError, is_within
-from lineage.reproducing.scratch import Scratch, UnprotectedScratch
+from lineage.reproducing.planning import (
+    Plan,
+    input_fault,
+    make_plan,
+    moves_of,
+    resumed_checkpoint,
+)
+from lineage.reproducing.restoring import stored_code
+from lineage.reproducing.sandbox import NoSandboxError
+from lineage.reproducing.scratch import Scratch, UnprotectedScratch, new_scratch, remove_scratch
 from lineage.reproducing.verdict import Comparison, Reproduction, epochs_to_compare, has_weights
 from lineage.run import Checkpoint, Run
 from lineage.summary.names import is_lineage_name
 from lineage.summary.reader import read_folder
 
 
+def reproduce_run(
+    run: Run | StrPath,
+    *,
+    data: Mapping[str, StrPath] | None = None,
+    epochs: int | None = None,
+    folder: StrPath | None = None,
+    checkout: StrPath | None = None,
+    other_data: bool = False,
+    sandbox: bool = True,
+    before_running: Callable[[Plan], None] | None = None,
+) -> Reproduction:
+    """Executes the code that is stored with a run, and returns how its weights or a step's outputs compare.
+
+    Use it only on runs that you trust. `data` has the new place of inputs that moved, by the old one. If an
+    input has changed, nothing runs unless `other_data` is set. `before_running` is shown the plan, and may
+    raise to stop there. Without `folder`, a temporary one is used, and kept unless the runs are identical.
+
+    Raises LineageError if the run cannot be repeated here, or if the system has no sandbox. With
+    `sandbox=False` it runs all the same, and may overwrite your files.
+    """
+    first = run if isinstance(run, Run) else load_run(run)
+    snapshot, _ = stored_code(first, None, checkout)
+    scratch, moves = new_scratch([first], folder), moves_of([(first, snapshot)], data or {})
+    repetition = Repetition(first, snapshot, scratch, moves, sandbox=sandbox, epochs=epochs)
+    if not other_data and (fault := input_fault(repetition.plan.inputs)):
+        return repetition.comparison.failed(fault)
+    if before_running:
+        before_running(repetition.plan)
+    repetition.execute()
+    result = repetition.result()
+    if folder is None and result.verdict == "identical":
+        remove_scratch(scratch)
+        return without_scratch(result)
+    return replace(result, folder=scratch)
+
+
 class Repetition:
+    """One run's way through the scratch folder: planned, executed and compared."""
+
     def __init__(
         self,
         first: Run,
@@ -97,34 +141,6 @@ class Repetition:
             return runs[-1] if runs else None
         turn = self._snapshot.position
         return next((each for each in runs if (its := read_snapshot(each)) and its.position == turn), None)
-
-
-def input_fault(inputs: Iterable[InputCheck]) -> str | None:
-    """Returns why nothing may run on these inputs, or None."""
-    faulty = dict.fromkeys(f"{e.path} ({e.state})" for e in inputs if e.state in ("missing", "changed"))
-    cure = "name the new place with --data OLD=NEW, or go on with --other-data"
-    return f"nothing was run, since its inputs differ: {', '.join(faulty)}; {cure}" if faulty else None
-
-
-def new_scratch(runs: Iterable[Run], given: StrPath | None) -> str:
-    """Returns the path of a scratch folder, which is not made yet. Raises LineageError for one in use."""
-    if given is None:
-        return os.path.realpath(os.path.join(tempfile.gettempdir(), f"lineage-again-{os.urandom(6).hex()}"))
-    folder = os.path.realpath(given)
-    if any(is_within(folder, os.path.realpath(run.folder)) for run in runs):
-        raise LineageError(f"{os.fspath(given)} is inside the run's own folder: give another")
-    if os.path.exists(folder) and os.listdir(folder):
-        raise LineageError(f"{os.fspath(given)} is not empty: give a new folder for the second run")
-    return folder
-
-
-def remove_scratch(folder: str) -> None:
-    for parent, folders, _ in os.walk(folder):
-        for path in (os.path.join(parent, name) for name in folders):
-            if not os.path.islink(path):
-                with contextlib.suppress(OSError):
-                    os.chmod(path, 0o700)  # overlayfs leaves folders that nobody may enter.
-    shutil.rmtree(folder, ignore_errors=True)
 
 
 def without_scratch(result: Reproduction) -> Reproduction:

@@ -11,10 +11,10 @@ import re
 import shutil
 import sys
 import tempfile
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 
-from lineage.disk import cache_folder
+from lineage.disk import StrPath, cache_folder
 from lineage.errors import LineageError
 from lineage.provenance.snapshot import Snapshot
 from lineage.reproducing.restoring import original_path
@@ -25,6 +25,27 @@ from lineage.summary.names import is_record_name
 
 _MAX_LINKS = 40
 _OF_THE_KERNEL = re.compile(r"/(dev(?!/shm/)|proc|sys)(/|$)")
+
+
+def new_scratch(runs: Iterable[Run], given: StrPath | None) -> str:
+    """Returns the path of a scratch folder, which is not made yet. Raises LineageError for one in use."""
+    if given is None:
+        return os.path.realpath(os.path.join(tempfile.gettempdir(), f"lineage-again-{os.urandom(6).hex()}"))
+    folder = os.path.realpath(given)
+    if any(is_within(folder, os.path.realpath(run.folder)) for run in runs):
+        raise LineageError(f"{os.fspath(given)} is inside the run's own folder: give another")
+    if os.path.exists(folder) and os.listdir(folder):
+        raise LineageError(f"{os.fspath(given)} is not empty: give a new folder for the second run")
+    return folder
+
+
+def remove_scratch(folder: str) -> None:
+    for parent, folders, _ in os.walk(folder):
+        for path in (os.path.join(parent, name) for name in folders):
+            if not os.path.islink(path):
+                with contextlib.suppress(OSError):
+                    os.chmod(path, 0o700)  # overlayfs leaves folders that nobody may enter.
+    shutil.rmtree(folder, ignore_errors=True)
 
 
 class Scratch:
@@ -66,7 +87,18 @@ class Scratch:
 
     def lay_out(self, inputs: Collection[str], withheld: Collection[str]) -> None:
         """`inputs` are the paths that the first run is known to have read. `withheld` ones are hidden."""
-        self._link_moved()
+        for old, new in sorted(self._moves.items()):
+            if not is_bucket_url(old) and self._resolved(old) != self._resolved(new):
+                self._link(old, new)
+        self._write_project()
+        # In a user namespace, overlayfs cannot copy other owners' folders that lie on a write's way.
+        for path in (str(Path.home()), tempfile.gettempdir(), *inputs):
+            if os.path.isdir(real := self._resolved(path)) and not _OF_THE_KERNEL.match(real):
+                self._make_folder(real)
+        self._hide_first_outputs(inputs, withheld)
+
+    def _write_project(self) -> None:
+        """Writes the stored code with its links, the working folder, and the folders for outputs."""
         for link, target in self._snapshot.links.items():
             self._link(link, self.seen_at(target))
         for path, file in self._files.items():
@@ -76,12 +108,10 @@ class Scratch:
             if file.content.startswith(b"#!") or os.access(self.moved(path), os.X_OK):
                 place.chmod(0o755)
         self._make_folder(self._resolved(self._snapshot.working_folder))
-        self._open_ways(inputs)
         # A script may count on a folder for its outputs that was there before it ran.
         for folder in {os.path.dirname(path) for path in self._outputs}:
             if not any(is_within(folder, made) for made in self._snapshot.outputs):
                 self._make_folder(self._resolved(folder))
-        self._separate(inputs, withheld)
 
     def put_copy(self, place: str, path: str) -> None:
         """Gives the second run a copy at `path` of what is stored at `place`."""
@@ -102,18 +132,7 @@ class Scratch:
             if not (f"{path}/".startswith(own) or "__pycache__" in path or os.path.dirname(path) in temporary)
         ]
 
-    def _open_ways(self, inputs: Collection[str]) -> None:
-        """In a user namespace, overlayfs cannot copy other owners' folders that lie on a write's way."""
-        for path in (str(Path.home()), tempfile.gettempdir(), *inputs):
-            if os.path.isdir(real := self._resolved(path)) and not _OF_THE_KERNEL.match(real):
-                self._make_folder(real)
-
-    def _link_moved(self) -> None:
-        for old in sorted(self._moves):
-            if not is_bucket_url(old) and self._resolved(old) != self._resolved(self._moves[old]):
-                self._link(old, self._moves[old])
-
-    def _separate(self, inputs: Collection[str], withheld: Collection[str]) -> None:
+    def _hide_first_outputs(self, inputs: Collection[str], withheld: Collection[str]) -> None:
         """Hides what the first run wrote, so that the second neither resumes from it nor skips its work."""
         needed = (*inputs, *self._files, self.folder, sys.prefix, os.path.dirname(os.path.dirname(__file__)))
         kept = set(map(self._resolved, needed))
@@ -205,13 +224,8 @@ class UnprotectedScratch(Scratch):
 
         return {"HOME": self.seen_at(self._snapshot.home or "/home"), "PYTHONUSERBASE": site.getuserbase()}
 
-    def _open_ways(self, inputs: Collection[str]) -> None:
-        """There is no overlay."""
-
-    def _link_moved(self) -> None:
-        """Each input is linked to its new place."""
-
-    def _separate(self, inputs: Collection[str], withheld: Collection[str]) -> None:
+    def lay_out(self, inputs: Collection[str], withheld: Collection[str]) -> None:
+        self._write_project()
         home = self._snapshot.home or "/home"
         settings = {os.path.join(home, each.name): str(each) for each in Path.home().glob(".*")}
         for path, source in {**{each: self.moved(each) for each in sorted(inputs)}, **settings}.items():
