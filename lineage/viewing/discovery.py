@@ -33,14 +33,6 @@ class Finding:
     cause: str
 
 
-class ChokeError(Exception):
-    """MindInsight raises here, and stops loading."""
-
-
-class DropError(Exception):
-    """MindInsight gives up on the file, and goes on."""
-
-
 @dataclass
 class Discovery:
     times: dict[str, tuple[float, float]] = field(default_factory=dict)

@@ -41,7 +41,19 @@ def mindinsight_python(existing: StrPath | None = None, progress: Progress = lam
     if existing:
         return _find_python_in(Path(existing).expanduser().absolute())
     python = "{}.{}".format(*sys.version_info)
-    return _ensure_installed(cache_folder() / f"mindinsight-{VERSION}-python{python}", progress)
+    folder = cache_folder() / f"mindinsight-{VERSION}-python{python}"
+    if not _is_installed(folder):
+        try:
+            folder.parent.mkdir(parents=True, exist_ok=True)
+            with locked(Path(f"{folder}.lock"), on_wait=lambda: progress(_WAITING)) as lock:
+                if not _is_installed(folder):
+                    _build_environment(folder, lock.descriptor, progress)
+        except OSError as error:
+            raise LineageError(
+                f"cannot install MindInsight in {folder}: {error.strerror}; "
+                "set LINEAGE_CACHE_DIR to a writable folder with 1 GB free"
+            ) from error
+    return folder / "bin" / "python"
 
 
 def isolated_variables() -> dict[str, str]:
@@ -63,22 +75,6 @@ def _find_python_in(existing: Path) -> Path:
         f"{existing} is no Python environment; give --mindinsight or LINEAGE_MINDINSIGHT "
         "the folder of one that has MindInsight, or its python"
     )
-
-
-def _ensure_installed(folder: Path, progress: Progress) -> Path:
-    """Makes the environment unless it is there and complete, and returns its Python."""
-    if not _is_installed(folder):
-        try:
-            folder.parent.mkdir(parents=True, exist_ok=True)
-            with locked(Path(f"{folder}.lock"), on_wait=lambda: progress(_WAITING)) as lock:
-                if not _is_installed(folder):
-                    _build_environment(folder, lock.descriptor, progress)
-        except OSError as error:
-            raise LineageError(
-                f"cannot install MindInsight in {folder}: {error.strerror}; "
-                "set LINEAGE_CACHE_DIR to a writable folder with 1 GB free"
-            ) from error
-    return folder / "bin" / "python"
 
 
 def _is_installed(folder: Path) -> bool:

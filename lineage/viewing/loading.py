@@ -16,13 +16,21 @@ from lineage.summary.names import in_order
 from lineage.summary.reader import read_file
 from lineage.summary.records import DamageError
 from lineage.summary.schema import LineageEvent, from_wire
-from lineage.viewing.discovery import ChokeError, DropError, real_entries, seconds_in_name
+from lineage.viewing.discovery import real_entries, seconds_in_name
 
 _HEAD = struct.Struct("<Q4x")
 _CHECKSUM_BYTES = 4
 _UNKNOWN_TO_MINDINSIGHT = ("extension", "padding")
 FileFault = tuple[str, str]
 """A file's name, and what is wrong."""
+
+
+class ChokeError(Exception):
+    """MindInsight raises here, and stops loading."""
+
+
+class DropError(Exception):
+    """MindInsight gives up on the file, and goes on."""
 
 
 @dataclass

@@ -26,18 +26,12 @@ _SECONDS_TO_STOP = 5
 class Server:
     url: str
     process: subprocess.Popen[bytes]
-    log: Path
 
     def watch(self, seconds: float | None = None) -> None:
         """Waits for that long. Raises LineageError if the server ends meanwhile."""
         with contextlib.suppress(subprocess.TimeoutExpired):
             status = self.process.wait(seconds)
             raise LineageError(f"MindInsight ended by itself with status {status}; start it again")
-
-    def last_logged_line(self) -> str:
-        """Returns the last line of its log, or else its exit status in words."""
-        lines = self.log.read_text(errors="replace").strip().splitlines()
-        return lines[-1] if lines else f"it ended with status {self.process.wait()}"
 
 
 def listen(port: int) -> socket.socket:
@@ -73,13 +67,14 @@ def serving(folder: Path, python: Path, listener: socket.socket) -> Iterator[Ser
                 start_new_session=True,
             )
         try:
-            server = Server(f"http://{_HOST}:{port}", process, log)
             if b"loaded\n" not in (process.stdout or ()):
+                lines = log.read_text(errors="replace").strip().splitlines()
+                cause = lines[-1] if lines else f"it ended with status {process.wait()}"
                 raise LineageError(
-                    f"MindInsight did not start with {python}: {server.last_logged_line()}; "
+                    f"MindInsight did not start with {python}: {cause}; "
                     f"that Python needs mindinsight=={VERSION} and marshmallow<4"
                 )
-            yield server
+            yield Server(f"http://{_HOST}:{port}", process)
         finally:
             _stop_process_group(process)
 
