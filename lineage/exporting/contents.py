@@ -9,10 +9,10 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from lineage.disk import StrPath
-from lineage.query.table.comparable import same
+from lineage.query.compare.comparable import same
+from lineage.query.compare.selection import select_runs
 from lineage.query.table.fields import is_setting
 from lineage.query.table.metrics import curve_of_score, is_number
-from lineage.query.table.selection import select_runs
 from lineage.redaction import redact_run
 from lineage.run import Dataset, Evaluation, Run, Training
 from lineage.storage.mirror import with_local_files

@@ -17,12 +17,11 @@ from lineage.disk import StrPath
 from lineage.errors import LineageError, MissingExtraError
 from lineage.exporting.contents import Exported, Tally, chosen_runs, named
 from lineage.exporting.mlflow_records import BUILT_IN_TAGS, OUR_TAGS, MetricPoint, Record, record_of
+from lineage.query.graph.linked_table import LinkedTable
 from lineage.query.graph.parents import Family, Link
 from lineage.query.graph.run_graph import RunGraph
-from lineage.query.table.index.table import Table
 from lineage.redaction import redact
 from lineage.run import Run
-from lineage.storage.mirror import mirror_of
 from lineage.values import shortest_float32
 
 _KEY, _DIGEST, _ATTEMPTS = (OUR_TAGS + name for name in ("export.key", "export.digest", "attempts"))
@@ -85,7 +84,7 @@ def _key(run: Run) -> str:
 
 def _parents(base: StrPath, children: Iterable[Run]) -> dict[str, dict[str | None, Run]]:
     """Return each run's certain parents by their roles. They need not be among the exported."""
-    graph = RunGraph(Table(mirror_of(base)))
+    graph = RunGraph(LinkedTable(base))
     names = {".", *(name for run in children for name in (run.name, run.name.rpartition("@")[0]))}
     runs = graph.runs(graph.with_parents({row for name, row in graph.rows.items() if name in names}))
     family = Family(runs)

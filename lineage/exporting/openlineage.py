@@ -12,10 +12,10 @@ from lineage.disk import StrPath
 from lineage.exporting.contents import named
 from lineage.exporting.files import PublicFile, inputs_of, linked_files, public_file
 from lineage.exporting.publishing import Publisher
+from lineage.query.compare.selection import select_runs
 from lineage.query.graph.files import unknown_reads, written_by
 from lineage.query.graph.parents import Family
 from lineage.query.table.scanning import read_runs
-from lineage.query.table.selection import select_runs
 from lineage.redaction import is_credential_file
 from lineage.run import Run, Status
 from lineage.summary.annotations import key_of

@@ -8,7 +8,7 @@ from typing import Any
 
 from lineage.errors import LineageError
 from lineage.provenance.snapshot import read_snapshot
-from lineage.query.table.selection import Selection
+from lineage.query.compare.selection import Selection
 from lineage.redaction import redact_file, secrets_of
 from lineage.storage.mirror import with_local_files
 from lineage.summary.names import is_side_file

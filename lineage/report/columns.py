@@ -9,13 +9,13 @@ from collections import Counter
 from collections.abc import Hashable, Sequence
 from typing import Any
 
-from lineage.query.table.comparable import is_output
+from lineage.query.compare.comparable import is_output
+from lineage.query.compare.inputs import INPUT_COLUMNS
+from lineage.query.compare.seeds import is_seed, tells_apart
 from lineage.query.table.display import moment
 from lineage.query.table.fields import Field, Group, Shown, field_of, is_setting, only_repeats
 from lineage.query.table.index.table import PARENT_COLUMNS
-from lineage.query.table.inputs import INPUT_COLUMNS
 from lineage.query.table.metrics import Columns, lower_is_better
-from lineage.query.table.seeds import is_seed, tells_apart
 from lineage.run import Run
 from lineage.values import as_text, json_safe
 

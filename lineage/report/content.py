@@ -9,12 +9,12 @@ from typing import Any
 from lineage import __version__
 from lineage.errors import LineageError
 from lineage.process.forks import map_on_cores
+from lineage.query.compare.groups import across_seeds
 from lineage.query.compare.importance.ranking import with_steps
+from lineage.query.compare.selection import Selection, columns_in, rows_of
 from lineage.query.table.fields import FIELDS, Field, Group, in_field_order
-from lineage.query.table.groups import across_seeds
 from lineage.query.table.index.table import PARENT_COLUMNS
 from lineage.query.table.metrics import Columns, metrics_in, require_numbers
-from lineage.query.table.selection import Selection, columns_in, rows_of
 from lineage.report.columns import WORKED_OUT, diff_traits, pack_columns
 from lineage.report.details import compact_json, pack_batch
 from lineage.report.families import pack_families

@@ -7,10 +7,10 @@ import posixpath
 from collections.abc import Sequence, Set
 from typing import Any, NamedTuple
 
+from lineage.query.compare.selection import Selection, rows_of
 from lineage.query.graph.checkpoint_metrics import checkpoint_scored, exported_from, scores_of
 from lineage.query.graph.files import NO_TRAINING, files_of
 from lineage.query.table.rows import failure_text, row_of
-from lineage.query.table.selection import Selection, rows_of
 from lineage.redaction import redact_run
 from lineage.report.columns import for_page, time_text
 from lineage.report.curves import POINTS_IN_PAGE, pack_curves

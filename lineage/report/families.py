@@ -6,10 +6,10 @@ import itertools
 import posixpath
 from typing import Any
 
+from lineage.query.compare.selection import Selection
 from lineage.query.graph.files import NO_TRAINING, files_of
 from lineage.query.graph.parents import Family, Link
 from lineage.query.graph.run_graph import RunGraph
-from lineage.query.table.selection import Selection
 from lineage.redaction import redact_run
 from lineage.report.details import pack_checkpoint
 from lineage.run import Run

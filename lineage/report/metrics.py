@@ -8,6 +8,7 @@ from typing import Any
 
 from lineage.query.compare.importance.ranking import importance_in
 from lineage.query.compare.importance.result import best_text, share_text, verdict_text
+from lineage.query.compare.statistics import spread_of, too_close
 from lineage.query.table.metrics import (
     Columns,
     curve_of_score,
@@ -16,7 +17,6 @@ from lineage.query.table.metrics import (
     is_metric,
     lower_is_better,
 )
-from lineage.query.table.statistics import spread_of, too_close
 
 _MOST_RANKINGS = 16
 _FEWEST_RANKINGS = 2

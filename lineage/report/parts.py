@@ -7,8 +7,8 @@ import hashlib
 from collections.abc import Callable, Hashable, Mapping, Set
 from typing import Any, TypeVar
 
+from lineage.query.compare.comparable import details_of, facts_of
 from lineage.query.compare.layers import layer_text
-from lineage.query.table.comparable import details_of, facts_of
 from lineage.query.table.fields import Group
 from lineage.query.table.pipelines import Step
 from lineage.report.columns import for_page, identity

@@ -13,9 +13,9 @@ from pathlib import Path
 
 from lineage.disk import StrPath
 from lineage.errors import LineageError
+from lineage.query.compare.selection import Selection, rows_of, select_runs
 from lineage.query.table.columns import split_list
 from lineage.query.table.quieting import each_warning_once
-from lineage.query.table.selection import Selection, rows_of, select_runs
 from lineage.storage.mirror import with_local_files
 from lineage.storage.urls import is_bucket_url, last_name
 from lineage.viewing.copies import RunCopies, new_folder, shown_run
