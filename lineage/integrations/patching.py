@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple, TypeVar, cast
 
 from lineage.errors import is_users
+from lineage.provenance.file_access.exclusions import STANDARD_LIBRARY
 from lineage.recording.events import Event, flag, listeners, thread
 
 _F = TypeVar("_F", bound=Callable[..., Any])
@@ -85,13 +86,18 @@ class Hook:
         originals = {name: getattr(module, name) for name in arounds}
         new = {id(each): _make_wrapper(each, arounds[name]) for name, each in originals.items()}
         for each in list(sys.modules.values()):
-            with contextlib.suppress(AttributeError):
+            try:
                 names = object.__getattribute__(each, "__dict__")  # `vars` would load a lazy module.
-                # Going through all names of the thousands of installed modules would delay the start.
-                for name in arounds if "-packages" in str(names.get("__file__")) else list(names):
-                    if id(names.get(name)) in new:
-                        self._undoing.append(functools.partial(names.__setitem__, name, names[name]))
-                        names[name] = new[id(names[name])]
+            except AttributeError:
+                continue
+            # Going through all names of the thousands of installed modules would delay the start.
+            is_installed = "-packages" in (path := str(names.get("__file__"))) or path.startswith(
+                STANDARD_LIBRARY
+            )
+            for name in arounds if is_installed else list(names):
+                if id(names.get(name)) in new:
+                    self._undoing.append(functools.partial(names.__setitem__, name, names[name]))
+                    names[name] = new[id(names[name])]
 
     def on(self, event: Event, listener: Callable[..., Any]) -> None:
         """Listens to an event, inside `guarded`."""

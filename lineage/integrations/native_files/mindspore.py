@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import sys
 from typing import Any
 
 from lineage.integrations.mindspore.describe.datasets import other_shards, sources_of
@@ -11,18 +10,10 @@ from lineage.integrations.native_files import reporting
 from lineage.integrations.native_files.reporting import READ, UPDATE, WRITE, Argument
 from lineage.integrations.patching import Hook
 
-_FUNCTIONS = {
-    "mindspore.dataset.vision.utils": {
-        **dict.fromkeys(("read_file", "read_image", "read_video"), Argument(0, "filename")),
-        **dict.fromkeys(("write_file", "write_jpeg", "write_png"), Argument(0, "filename", WRITE)),
-    },
-    "mindspore.train.serialization": dict.fromkeys(("load_mindir", "_decrypt"), Argument(0, "file_name")),
-}
-
 
 def install(hook: Hook) -> None:
     from mindspore import dataset, mindrecord
-    from mindspore.dataset import text
+    from mindspore.dataset import text, vision
     from mindspore.train import serialization
 
     reporting.before_method(hook, dataset.Dataset, "parse_tree", _report_pipeline_sources)
@@ -36,9 +27,11 @@ def install(hook: Hook) -> None:
         _watch_from_file(hook, getattr(text, name))
     for name in ("JiebaTokenizer", "SentencePieceTokenizer"):
         reporting.before_method(hook, getattr(text, name), "__init__", _report_arguments_as_read)
-    for module, reporters in _FUNCTIONS.items():
-        reporting.before_functions(hook, sys.modules[module], reporters)
-    reporting.before_functions(hook, serialization, {"_save_air": _report_air_export})
+    readers = dict.fromkeys(("read_file", "read_image", "read_video"), Argument(0, "filename"))
+    writers = dict.fromkeys(("write_file", "write_jpeg", "write_png"), Argument(0, "filename", WRITE))
+    reporting.before_functions(hook, vision.utils, {**readers, **writers})
+    loaders = dict.fromkeys(("load_mindir", "_decrypt"), Argument(0, "file_name"))
+    reporting.before_functions(hook, serialization, {**loaders, "_save_air": _report_air_export})
     reporting.mark_as_covered(hook, "mindspore")
 
 

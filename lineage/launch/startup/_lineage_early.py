@@ -26,6 +26,8 @@ step_console: list[Any] = []
 """The channel that takes the writes to `lineage run`, until this process records a run of its own."""
 _hooks: list[Any] = []
 _done: set[str] = set()
+_waiting: dict[str, list[str]] = {}
+"""The integrations that are yet to be installed, by the module that they wait for."""
 
 
 def start() -> None:
@@ -53,10 +55,15 @@ def start() -> None:
 def watch(integrations: dict[str, str]) -> None:
     """Taps the streams, and installs each integration once its library has been imported."""
     tap_streams()
+    if _finder not in sys.meta_path:
+        sys.meta_path.insert(0, _finder)
     for name, library in integrations.items():
         if name not in _done:
             _done.add(name)
-            after_import(library, lambda name=name: _install_integration(name))  # type: ignore[misc]
+            if library in sys.modules:
+                _install_integration(name)
+            else:
+                _waiting.setdefault(library, []).append(name)
 
 
 def note(kind: str, *details: object) -> bool:
@@ -67,40 +74,25 @@ def note(kind: str, *details: object) -> bool:
     return bool(_hooks)
 
 
-def after_import(name: str, action: Callable[[], None]) -> None:
-    """Calls `action` once the module has been imported, or now if it already is."""
-    if name in sys.modules:
-        action()
-    else:
-        sys.meta_path.insert(0, _PostImportFinder(name, action))
-
-
 class _PostImportFinder:
-    """Lets the other finders find one module, and acts when it has been run."""
-
-    def __init__(self, name: str, action: Callable[[], None]) -> None:
-        self._name, self._action = name, action
+    """Lets the other finders find a module that an integration waits for, and wraps its loader."""
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
-        if name != self._name:
+        if name not in _waiting:
             return None
         later = sys.meta_path[sys.meta_path.index(self) + 1 :]
         specs = (each.find_spec(name, path, target) for each in later if hasattr(each, "find_spec"))
         spec = next(filter(None, specs), None)
         if spec and hasattr(spec.loader, "exec_module"):
-            spec.loader = _PostImportLoader(spec.loader, self)  # type: ignore[assignment]
+            spec.loader = _PostImportLoader(spec.loader, name)  # type: ignore[assignment]
         return spec
-
-    def finish(self) -> None:
-        if self in sys.meta_path:
-            # A new list, since another thread's import may be going through the old one.
-            sys.meta_path = [each for each in sys.meta_path if each is not self]
-            self._action()
 
 
 class _PostImportLoader:
-    def __init__(self, loader: Any, finder: _PostImportFinder) -> None:
-        self._loader, self._finder = loader, finder
+    """Runs a module, and then installs the integrations that wait for it."""
+
+    def __init__(self, loader: Any, library: str) -> None:
+        self._loader, self._library = loader, library
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._loader, name)
@@ -108,7 +100,11 @@ class _PostImportLoader:
     def exec_module(self, module: Any) -> None:
         module.__loader__ = module.__spec__.loader = self._loader
         self._loader.exec_module(module)
-        self._finder.finish()
+        for name in _waiting.pop(self._library, ()):
+            _install_integration(name)
+
+
+_finder = _PostImportFinder()
 
 
 def _install_integration(name: str) -> None:
@@ -122,6 +118,7 @@ def _send_values(pid: int) -> None:
     script = getattr(main, "__file__", None) or getattr(getattr(main, "__loader__", None), "path", None)
     if main and script and hook.has_run_user_code and not (is_worker or "run" in _done):
         main.__file__ = script  # Python has removed it by now.
+        _waiting.clear()  # What is imported from here on is for us.
         _call_into_package("lineage.launch.script_values", "send_values", hook)
 
 
