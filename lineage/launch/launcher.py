@@ -8,6 +8,8 @@ from __future__ import annotations
 
 import contextlib
 import errno
+import gc
+import importlib
 import json
 import os
 import shutil
@@ -16,7 +18,7 @@ import subprocess
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from lineage.integrations import INTEGRATIONS
 from lineage.launch.named_paths import NamedPaths, redirection_of
@@ -25,6 +27,9 @@ from lineage.provenance.file_access.channel import Channel
 from lineage.provenance.file_access.hook import VARIABLE, FileHook
 from lineage.recording.request import Request
 from lineage.variables import Setting
+
+if TYPE_CHECKING:
+    from lineage.launch.command_record import CommandRecord
 
 DIGEST_SECONDS = Setting("LINEAGE_DIGEST_SECONDS", 600, least=0)
 _DIGEST_SECONDS_AFTER_SIGNAL = 5
@@ -65,10 +70,7 @@ class Launch:
         """Returns the exit status, or minus the signal. Nothing that fails in our own work changes it."""
         record = None
         with _reporting_faults(say):
-            # Only now, so that the command does not wait for these imports.
-            from lineage.launch.command_record import CommandRecord
-
-            record = CommandRecord(
+            record = _import_command_record()(
                 self._hook, self._output, self._request, self._command, self._started, self._pid
             )
         status = self._forward_signals_until_exit() if _CAN_FORK else self._process.wait()
@@ -119,6 +121,18 @@ class Launch:
                 ended, status = os.waitpid(self._pid, os.WNOHANG)
                 if ended:
                     return os.waitstatus_to_exitcode(status)
+
+
+def _import_command_record() -> type[CommandRecord]:
+    """Imports what records the command, once that has started. A short command has to wait for this."""
+    gc.disable()
+    # The first import chooses protobuf's backend. No MindSpore runs here that would need the slow one.
+    importlib.import_module("google.protobuf.descriptor")
+    from lineage.launch.command_record import CommandRecord
+
+    gc.freeze()  # No collection, not even the one at exit, need go through the modules.
+    gc.enable()
+    return CommandRecord
 
 
 @contextlib.contextmanager

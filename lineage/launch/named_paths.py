@@ -11,7 +11,6 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from lineage.disk import Stamp, stamp_of
-from lineage.provenance.digests import file_digest, folder_files
 from lineage.provenance.file_access.exclusions import is_excluded_folder
 from lineage.provenance.file_access.folding import outermost, shared_folders
 from lineage.provenance.file_access.hook import CLOCK_GRAIN_SECONDS, FileHook
@@ -97,6 +96,8 @@ class NamedPaths:
 
     def _hash_small_files(self, hook: FileHook) -> None:
         """Hashes the named files before the command can edit or remove them."""
+        from lineage.provenance.digests import file_digest  # Most commands start without waiting for it.
+
         room = _HASHED_BYTES
         for path, stamp in self._before.items():
             if stamp and stamp.size <= room and path not in self._stdout:
@@ -120,6 +121,8 @@ class NamedPaths:
         return found
 
     def _changed_files(self, path: str, before: Stamp | None) -> Iterator[str]:
+        from lineage.provenance.digests import folder_files
+
         folder, name = os.path.split(path)
         with contextlib.suppress(OSError):
             if stamp := stamp_of(path):
