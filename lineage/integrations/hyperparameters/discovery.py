@@ -21,7 +21,7 @@ from lineage.integrations.hyperparameters.variables import (
     main_file,
     script_frames,
 )
-from lineage.provenance.code import is_local
+from lineage.provenance.user_code import is_local
 from lineage.redaction.arguments import remember_option
 from lineage.redaction.hiding import secrets_in_file
 from lineage.redaction.known import remember

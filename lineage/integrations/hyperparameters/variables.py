@@ -14,7 +14,7 @@ from types import FrameType, ModuleType
 from typing import Any
 
 from lineage.integrations.hyperparameters.constants import Constants
-from lineage.provenance.code import is_local
+from lineage.provenance.user_code import is_local
 from lineage.settings_objects import is_settings
 
 CONFIG_NAME = re.compile(

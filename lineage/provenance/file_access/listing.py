@@ -9,11 +9,11 @@ from collections.abc import Collection, Container
 from typing import NamedTuple
 
 from lineage.disk import is_marker, stamp_of
-from lineage.provenance.code import is_local
 from lineage.provenance.digests import is_data
 from lineage.provenance.file_access.attribution import Attribution
 from lineage.provenance.file_access.folding import folded, outermost
 from lineage.provenance.file_access.log import Access
+from lineage.provenance.user_code import is_local
 from lineage.redaction import is_credential_file
 from lineage.summary.names import is_record_name
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from lineage.disk import Stamp
-from lineage.provenance import code
+from lineage.provenance import user_code
 from lineage.provenance.file_access.channel import MAX_BYTES
 from lineage.provenance.file_access.folding import outermost
 from lineage.provenance.file_access.hook import FileHook
@@ -192,7 +192,7 @@ class FileLog:
             if pid == os.getpid() or pid in self.hook.forked_from:
                 self.texts[path] = first if first == text else text
                 if text.kind == "module" and text.content is not None:
-                    code.loaded_sources[code.resolved(path)] = text.content
+                    user_code.loaded_sources[user_code.resolved(path)] = text.content
 
     def _apply_span_record(self, kind: str, pid: int, time: float, key: str, is_block: bool = False) -> None:
         own = [span for span in self.spans if span.pid == pid]

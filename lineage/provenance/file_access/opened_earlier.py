@@ -18,7 +18,7 @@ from pathlib import Path, PurePath
 from typing import Any
 
 from lineage.process.liveness import this_process
-from lineage.provenance import code
+from lineage.provenance import user_code
 from lineage.provenance.file_access.exclusions import is_excluded_folder
 from lineage.provenance.file_access.hook import CONFIG_SUFFIXES, NATIVE_LIBRARIES
 from lineage.provenance.file_access.log import FileLog
@@ -38,7 +38,7 @@ _EDITED = "it was edited after the process began, perhaps after it was used"
 
 def catch_up(log: FileLog) -> None:
     """Logs the modules that are loaded already, and the files that they may have opened."""
-    hook, modules = log.hook, code.local_modules()
+    hook, modules = log.hook, user_code.local_modules()
     hook.send("library", *NATIVE_LIBRARIES.intersection(sys.modules))
     for path, names in modules.items():
         hook.take_text(path, "module", _EDITED if edited_since_loaded(path, names) else None)
@@ -60,11 +60,11 @@ def _has_only_imported(modules: Mapping[str, Mapping[str, Any]]) -> bool:
     """Returns whether the user's code so far is nothing but `import` lines that are still running."""
     lines, frame = {}, sys._getframe().f_back
     while frame:
-        lines[code.resolved(os.path.abspath(frame.f_code.co_filename))] = frame.f_lineno
+        lines[user_code.resolved(os.path.abspath(frame.f_code.co_filename))] = frame.f_lineno
         frame = frame.f_back
     for path in modules:
         try:
-            statements = ast.parse(code.loaded_sources[path]).body
+            statements = ast.parse(user_code.loaded_sources[path]).body
         except (KeyError, SyntaxError, ValueError):
             return False
         for each in statements:
@@ -79,7 +79,7 @@ def _named_files(modules: Mapping[str, Mapping[str, Any]]) -> dict[str, bool]:
     """Returns each existing file, and whether it is certain that it was opened."""
     if not hasattr(sys.modules.get("__main__"), "__file__") and not (modules or notebook_cells()):
         return {}  # The script has not begun.
-    here = [os.getcwd(), code.working_folder() or ""]
+    here = [os.getcwd(), user_code.working_folder() or ""]
     # A kernel's arguments name its connection file, which holds the key to it.
     words = [] if notebook_cells() else sys.argv[1:]
     names = [(word.rpartition("=")[2], "", False) for word in words]
@@ -87,11 +87,9 @@ def _named_files(modules: Mapping[str, Mapping[str, Any]]) -> dict[str, bool]:
         (name, "", False) for cell in notebook_cells() for name in _paths_in_text(cell.encode(), _PATH_START)
     ]
     for path, values in modules.items():
-        folder = os.path.dirname(path)
+        folder, source = os.path.dirname(path), user_code.loaded_sources.get(path, b"")
         names += [(name, folder, is_open) for name, is_open in _paths_in_globals(values)]
-        names += [
-            (name, folder, False) for name in _paths_in_text(code.loaded_sources.get(path, b""), _PATH_START)
-        ]
+        names += [(name, folder, False) for name in _paths_in_text(source, _PATH_START)]
     found: dict[str, bool] = {}
     waiting = [each for each in dict.fromkeys(names) if each[0].endswith(_SUFFIXES)]
     for name, folder, is_open in waiting:  # It grows by what settings files name in turn.
@@ -114,7 +112,7 @@ def notebook_cells() -> list[str]:
     history = getattr(get_shell and get_shell(), "history_manager", None)
     return (
         [cell for cell in history.input_hist_raw if cell.strip()]
-        if history and not code.script_path()
+        if history and not user_code.script_path()
         else []
     )
 

@@ -7,11 +7,10 @@ import os
 import sys
 import threading
 
-from lineage.provenance import code
+from lineage.provenance import user_code
 from lineage.provenance.file_access.attribution import family_of
 from lineage.provenance.file_access.hook import VARIABLE, install_hook, installed_hook
 from lineage.provenance.file_access.log import FileLog
-from lineage.provenance.file_access.opened_earlier import catch_up
 
 _log: FileLog | None = None
 _starting = threading.RLock()  # Another audit hook may call us again as we open files.
@@ -24,11 +23,13 @@ def watch_files() -> FileLog | None:
         if _log is None:
             hook = installed_hook() or install_hook(os.environ.get(VARIABLE) if _is_worker() else None)
             _log = FileLog(hook)
-            folders = filter(None, (os.environ.get("LINEAGE_RUN_FOLDER"), code.working_folder()))
-            for path in (os.path.join(each, word) for each in folders for word in code.launcher()):
+            folders = filter(None, (os.environ.get("LINEAGE_RUN_FOLDER"), user_code.working_folder()))
+            for path in (os.path.join(each, word) for each in folders for word in user_code.launcher()):
                 if path.endswith(".sh"):
                     hook.take_text(os.path.normpath(path), "launcher")
             if not hook.is_of_command:
+                from lineage.provenance.file_access.opened_earlier import catch_up
+
                 catch_up(_log)
     return _log
 

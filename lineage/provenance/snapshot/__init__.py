@@ -13,11 +13,13 @@ import zipfile
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Optional
+from typing import TYPE_CHECKING, Any, Optional
 
 from lineage.errors import LineageError
-from lineage.run import Run
 from lineage.summary.names import snapshot_name
+
+if TYPE_CHECKING:
+    from lineage.run import Run
 
 MAX_BYTES = 16 << 20
 """Of all the texts of one snapshot."""
@@ -87,12 +89,12 @@ class Snapshot:
     stdout: Optional[str] = None
 
 
-def read_snapshot(run: Run) -> Optional[Snapshot]:
+def read_snapshot(run: "Run") -> Optional[Snapshot]:
     """Returns the snapshot of the run's latest attempt, or None. Raises LineageError if it is damaged."""
     return next(iter(read_snapshots(run, slice(-1, None))), None)
 
 
-def read_snapshots(run: Run, which: slice = slice(None)) -> list[Snapshot]:
+def read_snapshots(run: "Run", which: slice = slice(None)) -> list[Snapshot]:
     """Returns a snapshot for each attempt that left one, oldest first. The run may be in a bucket."""
     from lineage.storage.mirror import with_local_files
 

@@ -8,7 +8,7 @@ import os
 from collections import Counter
 from collections.abc import Mapping
 
-from lineage.provenance import code
+from lineage.provenance import user_code
 from lineage.provenance.file_access.hook import MAX_CONFIG_BYTES, MAX_JSON_FILES, MAX_SOURCE_BYTES
 from lineage.provenance.file_access.log import Text
 from lineage.provenance.file_access.watching import current_log
@@ -41,12 +41,12 @@ def screened(texts: Mapping[str, Text]) -> dict[str, Text]:
     found = {}
     for path, text in texts.items():
         folder, name = os.path.split(path)
-        if code.is_local(path) and not (
+        if user_code.is_local(path) and not (
             is_record_name(name) or (text.kind == "settings" and _is_tool_folder(folder))
         ):
             is_label = path.endswith(".json") and json_files[folder] > MAX_JSON_FILES
             refusal = PART_OF_DATA if is_label else _reason_to_leave_out(path, text)
-            real = code.resolved(path) if text.kind == "module" else path
+            real = user_code.resolved(path) if text.kind == "module" else path
             found[real] = text._replace(content=None, note=refusal) if refusal else text
     return found
 
@@ -86,5 +86,5 @@ def _is_json_data(content: bytes) -> bool:
 
 def _is_tool_folder(folder: str) -> bool:
     """Returns whether a folder is a tool's, such as `~/.cache`, and not one that the project lies in."""
-    own = f"{code.working_folder()}{os.sep}{code.script_path()}".split(os.sep)
+    own = f"{user_code.working_folder()}{os.sep}{user_code.script_path()}".split(os.sep)
     return any(part[:1] == "." and part not in own for part in folder.split(os.sep))

@@ -14,7 +14,8 @@ from pathlib import Path
 from typing import Any
 
 from lineage.disk import StrPath, replace_file, stamp_of
-from lineage.provenance import code
+from lineage.provenance import user_code
+from lineage.provenance.code import relative_name
 from lineage.provenance.file_access.attribution import family_of
 from lineage.provenance.file_access.log import FileLog, Text
 from lineage.provenance.file_access.opened_earlier import notebook_cells
@@ -142,14 +143,14 @@ class SnapshotWriter:
 
     def _build_snapshot(self, run: Run, cells: list[str]) -> Snapshot:
         assert self._log
-        working, own = code.working_folder() or os.sep, run.code or Code()
+        working, own = user_code.working_folder() or os.sep, run.code or Code()
         folder = own.folder or working
         script = own.script and os.path.normpath(os.path.join(folder, own.script))
         files, left_out = self._select_files(folder, script, _data_folders(run, folder), cells)
         files, _ = without_secrets(files)
         if lost := [name for name, reason in left_out.items() if "limit" in reason or "at most" in reason]:
             self._warn_once("limit", f"the snapshot leaves out {lost[0]}: {left_out[lost[0]]}")
-        command = own.command if self._is_of_command else code.python_command()
+        command = own.command if self._is_of_command else user_code.python_command()
         hidden = redact_run(Run(code=Code(command), user=run.user)).code or own
         inputs, outputs = _extra_inputs_and_outputs(self._log, is_of_command=self._is_of_command)
         snapshot = Snapshot(
@@ -173,7 +174,7 @@ class SnapshotWriter:
             used = (each for each in folders if any(path.startswith(each + os.sep) for path in self._texts))
             return replace(snapshot, import_folders=tuple(used), metric_patterns=(), **self._fields)
         patterns = os.environ.get("LINEAGE_RUN_METRICS", "[]") if "LINEAGE_RUN_DIR" in os.environ else None
-        modules = code.local_modules()
+        modules = user_code.local_modules()
         return replace(
             snapshot,
             import_folders=_import_folders(modules),
@@ -195,7 +196,7 @@ class SnapshotWriter:
             )
             texts.insert(0, (f"{folder}/{name}", Text("cells", 0, text.encode(errors="replace"))))
         for path, (kind, _, content, note) in texts:
-            name = code.relative_name(path, folder)
+            name = relative_name(path, folder)
             if kind == "settings" and f"{path}{os.sep}".startswith(data):
                 left_out[name] = PART_OF_DATA
             elif content is None:
@@ -237,7 +238,7 @@ def _data_folders(run: Run, project: str) -> tuple[str, ...]:
 
 def _import_folders(modules: Mapping[str, Mapping[str, Any]]) -> tuple[str, ...]:
     specs = {path: names.get("__spec__") for path, names in modules.items()}
-    folders = (code.import_folder(path, spec.name) for path, spec in specs.items() if spec)
+    folders = (user_code.import_folder(path, spec.name) for path, spec in specs.items() if spec)
     return tuple(dict.fromkeys(filter(None, folders)))
 
 
@@ -272,5 +273,5 @@ def _local_worker_count() -> int | None:
     count = _VARIABLES.get("MS_WORKER_NUM", "")
     if _VARIABLES.get("MS_ROLE") != "MS_WORKER" or not count.isdecimal():
         return None
-    all_local = re.search(rf"--local_worker_num[= ]{count}\b", " ".join(code.launcher()))
+    all_local = re.search(rf"--local_worker_num[= ]{count}\b", " ".join(user_code.launcher()))
     return int(count) if all_local or _VARIABLES.get("MS_SCHED_HOST") in ("127.0.0.1", "localhost") else None
