@@ -63,7 +63,11 @@ class Script:
                 os.register_at_fork(after_in_child=self._reset_in_child)
 
     def _capture_output(self) -> None:
+        note_handled = Hook("exceptions that the script catches").guarded(active.note_handled)
+
         def write(stream: str, text: str) -> None:
+            if error := sys.exc_info()[1]:  # A print in an `except` block tells of a trial that raised.
+                note_handled(error)
             if not self._console_hook.is_off:
                 has_patterns = active.request.metrics and not thread.is_muted
                 self._console.read_line = self._read_line if has_patterns else None

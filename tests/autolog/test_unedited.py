@@ -194,6 +194,7 @@ def endings(tmp_path_factory):
         ("thread", 0, "failed"),
         ("thread_pool", 0, "failed"),
         ("caught_trial", 0, "failed"),
+        ("caught_ctrl_c", 0, "interrupted"),
     ],
 )
 def test_the_status_tells_how_the_script_ended(endings, ending, exit_status, status):
