@@ -128,7 +128,7 @@ class TrainLineage(_Lineage):
                 self._steps, self._is_watching = self._run.steps, True
 
     def on_train_epoch_begin(self, run_context: Any) -> None:
-        if self._run:
+        if self._run and self._run.needs_epoch_begin:
             with self._recording.faults.guard("an epoch"):
                 self._run.begin_epoch()
                 self._is_watching = True

@@ -68,6 +68,12 @@ class ModelRun:
         return bool(done >= self._args.epoch_num)
 
     @property
+    def needs_epoch_begin(self) -> bool:
+        """False where MindSpore's epochs are mere sinks, unless the next step's beginning matters."""
+        is_sink = self._is_split and not self._is_first_step
+        return not is_sink or self._model_info.rate_is_due or self.steps.is_preceded
+
+    @property
     def is_inside_pass(self) -> bool:
         """Whether `end_epoch` has nothing to do. With `sink_size=1` this is asked at every step."""
         return self._is_split and not self._has_pass_ended and self._steps_done < self._next_pass_at
