@@ -18,7 +18,7 @@ from collections.abc import Iterator
 from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
-from lineage.provenance.code import is_local
+from lineage.provenance.user_code import is_local
 from lineage.recording.status import failure_of
 
 _NO_FAILURES = ("StopIteration", "GeneratorExit", "SystemExit")

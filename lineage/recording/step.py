@@ -133,7 +133,7 @@ def sent_values(log: FileLog, pid: int | None = None) -> dict[str, Any]:
 
 
 def _decode_paths(value: Any) -> Any:
-    """Turns back into paths the tuples that `launch.script_values` sends for them."""
+    """Turns back into paths the tuples that `send_values` of the integrations sends for them."""
     if isinstance(value, dict):
         return {key: _decode_paths(each) for key, each in value.items()}
     if isinstance(value, list):

@@ -12,7 +12,7 @@ from typing import Any
 
 from mindspore.train import Metric
 
-from lineage.integrations.hyperparameters.discovery import script_frames
+from lineage.integrations.hyperparameters.variables import script_frames
 from lineage.integrations.mindspore.describe.arrays import leading_dimension
 from lineage.integrations.mindspore.describe.training import evaluated
 from lineage.integrations.mindspore.hooks.checkpoints import Files

@@ -11,7 +11,7 @@ import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from lineage.integrations.hyperparameters.discovery import script_frames
+from lineage.integrations.hyperparameters.variables import script_frames
 from lineage.integrations.mindspore.describe.source import DATA_SINK
 from lineage.integrations.mindspore.hooks.loop import Loop
 from lineage.integrations.mindspore.hooks.networks import networks_of, parameter_ids
