@@ -12,7 +12,7 @@ from typing import Any
 import click
 
 from lineage import LineageError, __version__
-from lineage.commands.render.terminal import inert, warn
+from lineage.commands.render.output import inert, warn
 
 # Each command is a module of this package that defines `command`.
 _SECTIONS = {

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import click
 
 from lineage.commands.options import dir_argument, format_option
-from lineage.commands.render.terminal import inert
+from lineage.commands.render.output import write_result
 
 if TYPE_CHECKING:
     from lineage.viewing.check import Check
@@ -34,14 +34,10 @@ def command(base: str, output_format: str) -> None:
     Says which runs MindInsight would drop, hide, misread or choke on if it were started on DIR, and why.
     Exits with 1 if it finds anything.
     """
-    from lineage.commands.render.output import write_json, write_lines
     from lineage.viewing import check_runs
 
     check = check_runs(base)
-    if output_format == "json":
-        write_json(check)
-    else:
-        write_lines(map(inert, _report_lines(check)))
+    write_result(output_format, check, _report_lines(check))
     if check.findings:
         raise click.exceptions.Exit(1)
 

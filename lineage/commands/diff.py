@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import click
 
+from lineage import query
 from lineage.commands.options import format_option
+from lineage.commands.render.output import write_json, write_lines
+from lineage.errors import LineageError
 
 
 @click.command("diff")
@@ -18,13 +21,10 @@ def command(runs: tuple[str, ...], everything: bool, code: bool, output_format: 
     Each RUN is a folder, a bucket URL, a tag that one run holds, or FOLDER@ID. The first is the baseline.
     """
     from lineage.commands.render.diff import code_lines, diff_document, diff_lines
-    from lineage.commands.render.output import write_json, write_lines
-    from lineage.errors import LineageError
-    from lineage.query.compare.diff import diff_runs
 
     if len(runs) < 2:
         raise click.UsageError("there is nothing to compare: give two runs or more")
-    diff = diff_runs(runs, everything=everything)
+    diff = query.diff_runs(runs, everything=everything)
     if code and (unknown := next((each for each in diff.code if each.lines is None), None)):
         raise LineageError(f"{unknown.note}; without --code, diff tells which files differ")
     if output_format == "json":

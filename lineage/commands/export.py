@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from lineage.commands.options import dir_argument, where_option
-from lineage.commands.render.terminal import inert, progress
+from lineage.commands.render.output import inert, progress, write_json, write_lines
 
 if TYPE_CHECKING:
     from lineage.exporting import Exported
@@ -49,7 +49,7 @@ def tensorboard(base: str, output: str, **options: Any) -> None:
     """Write event files with curves and hyperparameters, in a folder for each run."""
     from lineage.exporting import export_tensorboard
 
-    _announce(export_tensorboard(base, output, progress=_with_bar, **options), output)
+    _print_export_counts(export_tensorboard(base, output, progress=_with_progress_bar, **options), output)
 
 
 @command.command("mlflow")
@@ -73,10 +73,8 @@ def mlflow(base: str, tracking_uri: str, **options: Any) -> None:
 
     for name, value in _MLFLOW_DEFAULTS.items():
         os.environ.setdefault(name, value)
-    _announce(
-        export_mlflow(base, tracking_uri, progress=_with_bar, **options),
-        f"the experiment {options['experiment']}",
-    )
+    done = export_mlflow(base, tracking_uri, progress=_with_progress_bar, **options)
+    _print_export_counts(done, f"the experiment {options['experiment']}")
 
 
 @command.command("card")
@@ -89,7 +87,6 @@ def card(run: str, base: str | None, include: tuple[str, ...]) -> None:
     It states the training's fields, and of your own values and the command only numbers, booleans and short
     choices. stderr names what was left out.
     """
-    from lineage.commands.render.output import write_lines
     from lineage.exporting import model_card
 
     write_lines(model_card(run, base=base, include=include).splitlines(), for_people=False)
@@ -108,7 +105,6 @@ def openlineage(base: str, **options: Any) -> None:
 
     Files go by their last name and their digest. Values are left out as in the model card.
     """
-    from lineage.commands.render.output import write_lines
     from lineage.exporting import openlineage_events
 
     write_lines(map(json.dumps, openlineage_events(base, **options)), for_people=False)
@@ -123,20 +119,19 @@ def cyclonedx(file: str, base: str, include: tuple[str, ...]) -> None:
 
     It has the models, data and packages that FILE was made from. Values are left out as in the model card.
     """
-    from lineage.commands.render.output import write_json
     from lineage.exporting import cyclonedx_bom
 
     write_json(cyclonedx_bom(file, base, include=include))
 
 
-def _with_bar(runs: Sequence[Run]) -> Iterator[Run]:
+def _with_progress_bar(runs: Sequence[Run]) -> Iterator[Run]:
     with progress("Exporting runs", len(runs)) as advance:
         for run in runs:
             yield run
             advance(1)
 
 
-def _announce(done: Exported, target: str) -> None:
+def _print_export_counts(done: Exported, target: str) -> None:
     counts = {"new": len(done.created), "updated": len(done.updated), "unchanged": len(done.unchanged)}
     total, parts = sum(counts.values()), ", ".join(f"{count:,} {what}" for what, count in counts.items())
     click.echo(inert(f"Exported {total:,} run{'s' * (total != 1)} to {target}: {parts}."))

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from lineage.commands.render.terminal import inert, progress, warn
+from lineage.commands.render.output import inert, progress, warn
 
 if TYPE_CHECKING:
     from lineage.synthetic.plan import Plan

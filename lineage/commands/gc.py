@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING
 import click
 
 from lineage.commands.options import dir_argument, format_option
+from lineage.commands.render.grid import grid_lines
+from lineage.commands.render.output import inert, progress, write_result
 
 if TYPE_CHECKING:
     from lineage.cleanup import Collection
@@ -25,35 +27,24 @@ def command(base: str, yes: bool, output_format: str) -> None:
     tagged run. It deletes only local files that a run wrote and whose digest still agrees.
     """
     from lineage.cleanup import collect_checkpoints
-    from lineage.commands.render.output import write_json, write_lines
-    from lineage.commands.render.terminal import progress
 
     with progress("Reading the checkpoints"):
         result = collect_checkpoints(base, delete=yes)
-    if output_format == "json":
-        write_json(result)
-    else:
-        write_lines(_lines(result))
+    write_result(output_format, result, _collection_lines(result))
     if result.errors:
         raise click.exceptions.Exit(1)
 
 
-def _lines(result: Collection) -> Iterator[str]:
-    from lineage.commands.render.grid import grid_lines
-    from lineage.commands.render.terminal import inert
+def _collection_lines(result: Collection) -> Iterator[str]:
+    """Yields a row for each checkpoint, with why it is kept, and then the totals."""
     from lineage.query.table.display import size_text
 
     here, verb = os.path.join(os.getcwd(), ""), "deleted" if result.deleted else "can go"
-    rows = [
-        [
-            each.run,
-            each.path.removeprefix(here),
-            size_text(each.size),
-            f"keep: {each.kept}" if each.kept else verb,
-        ]
-        for each in result.checkpoints
-    ]
-    yield from grid_lines([list(map(inert, row)) for row in rows])
+    rows = []
+    for each in result.checkpoints:
+        fate = f"keep: {each.kept}" if each.kept else verb
+        rows.append(list(map(inert, [each.run, each.path.removeprefix(here), size_text(each.size), fate])))
+    yield from grid_lines(rows)
     count, freed = sum(not each.kept for each in result.checkpoints), size_text(result.freed)
     share = f"{count} of {len(rows)} checkpoints, {freed} of {size_text(result.size)}"
     if result.deleted:

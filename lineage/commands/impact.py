@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
 
 import click
 
+from lineage import query
 from lineage.commands.options import dir_argument, format_option
-
-if TYPE_CHECKING:
-    from lineage.query.graph.impact import Affected, Impact, Undecided
+from lineage.commands.render.grid import section
+from lineage.commands.render.output import bold, inert, write_json, write_lines
 
 _CHECKPOINTS_SHOWN = 3
 _UNKNOWN_SHOWN = 20
@@ -27,20 +26,14 @@ def command(path: str, base: str, output_format: str) -> None:
     its content, and all that was made from their results follows, down to exports and predictions. Runs
     whose reads are not fully known are named too, since they may have used it.
     """
-    from lineage.commands.render.output import write_json, write_lines
-    from lineage.query.graph.impact import impact_of
-
-    impact = impact_of(path, base)
+    impact = query.impact_of(path, base)
     if output_format == "json":
         write_json(impact)
     else:
         write_lines(_impact_lines(impact, base))
 
 
-def _impact_lines(impact: Impact, base: str) -> Iterator[str]:
-    from lineage.commands.render.grid import section
-    from lineage.commands.render.output import bold
-    from lineage.commands.render.terminal import inert
+def _impact_lines(impact: query.Impact, base: str) -> Iterator[str]:
 
     content = impact.digest or "is not here, so it goes by its path"
     yield bold(inert(impact.path)) + f"  {content}" * (content != impact.path)
@@ -49,31 +42,25 @@ def _impact_lines(impact: Impact, base: str) -> Iterator[str]:
     for title, is_user in (("Used by", True), ("Their descendants", False)):
         if runs := [each for each in impact.runs if bool(each.uses) == is_user]:
             yield f"\n{bold(f'{title} ({len(runs)})')}"
-            yield from (
-                line if line.isprintable() else inert(line)
-                for each in runs
-                for line in _affected_run_lines(each)
-            )
+            for run in runs:
+                yield from (line if line.isprintable() else inert(line) for line in _affected_run_lines(run))
     title = "Not counted: these read the same path while it held something else"
     yield from section(title, [[each.label, each.way_text] for each in impact.other_versions])
     title = "There may be more descendants: what these wrote is not fully known"
-    yield from _reasons_section(title, [(each, each.unseen) for each in impact.runs if each.unseen])
+    yield from _reasons_section(title, [(each.label, each.unseen) for each in impact.runs if each.unseen])
     title = "May have used it: their reads are not fully known"
-    yield from _reasons_section(title, [(each, each.reasons) for each in impact.unknown])
+    yield from _reasons_section(title, [(each.label, each.reasons) for each in impact.unknown])
 
 
-def _reasons_section(
-    title: str, runs: Sequence[tuple[Affected | Undecided, tuple[str, ...]]]
-) -> Iterator[str]:
-    from lineage.commands.render.grid import section
-
-    rows = [[run.label, "; ".join(reasons)] for run, reasons in runs[:_UNKNOWN_SHOWN]]
+def _reasons_section(title: str, runs: Sequence[tuple[str, tuple[str, ...]]]) -> Iterator[str]:
+    """Lists the first few runs, each by its label and with its reasons."""
+    rows = [[label, "; ".join(reasons)] for label, reasons in runs[:_UNKNOWN_SHOWN]]
     if (more := len(runs) - len(rows)) > 0:
         rows.append(["...", f"{more} more, which the JSON lists"])
     return section(f"{title} ({len(runs)})", rows)
 
 
-def _affected_run_lines(run: Affected) -> list[str]:
+def _affected_run_lines(run: query.Affected) -> list[str]:
     lines = [f"  {'' if run.certain else 'possibly '}{run.label}  ({run.status})  {run.way_text}"]
     if (more := len(run.checkpoints) - _CHECKPOINTS_SHOWN) > 0:
         lines.append(f"    checkpoint  ... {more} earlier, which the JSON lists")

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterator
 
 import click
 
+from lineage import query
 from lineage.commands.options import dir_argument, format_option, where_option
-from lineage.commands.render.terminal import inert
-
-if TYPE_CHECKING:
-    from lineage.query.compare.importance.result import Importance
+from lineage.commands.render.grid import grid_lines, shortened
+from lineage.commands.render.output import inert, write_result
+from lineage.values import listed
 
 _WIDEST_VALUE = 40
 
@@ -44,40 +43,23 @@ def command(
     DIR is a folder or a bucket URL, with runs at any depth. By default it is `runs`, or else the current
     folder. A hyperparameter is named only if its effect stands out from chance. Steps are left out.
     """
-    from lineage.commands.render.output import write_json, write_lines
-    from lineage.query.compare.importance.ranking import rank_settings
-
-    importance = rank_settings(base, metric, where=where, lower_is_better=lower_is_better)
-    if output_format == "json":
-        write_json(importance)
-    else:
-        write_lines(_importance_lines(importance))
+    importance = query.rank_settings(base, metric, where=where, lower_is_better=lower_is_better)
+    write_result(output_format, importance, _importance_lines(importance))
 
 
-def _importance_lines(importance: Importance) -> list[str]:
-    from lineage.commands.render.grid import grid_lines, shortened
+def _importance_lines(importance: query.Importance) -> Iterator[str]:
     from lineage.query.compare.importance.result import best_text, share_text, verdict_text
 
-    lines = [inert(verdict_text(importance))]
-    rows = [
-        [
-            inert(effect.name),
-            share,
-            shortened(inert(best_text(effect)), _WIDEST_VALUE),
-            inert(_join_first(effect.same_as, 2)),
-        ]
-        for effect in importance.settings
-        if (share := share_text(effect))
-    ]
+    yield verdict_text(importance)
+    rows = []
+    for effect in importance.settings:
+        if share := share_text(effect):
+            value = shortened(inert(best_text(effect)), _WIDEST_VALUE)
+            rows.append([inert(effect.name), share, value, inert(listed(effect.same_as, 2))])
     if rows:
         best = f"{'lowest' if importance.lower_is_better else 'highest'} at"
         header = ["hyperparameter", "explains", best, "in step with" if any(row[-1] for row in rows) else ""]
-        lines += ["", *grid_lines([header, *rows], right=[1])]
-    others = tuple(effect.name for effect in importance.settings if not effect.matters)
+        yield from ["", *grid_lines([header, *rows], right=[1])]
+    others = [effect.name for effect in importance.settings if not effect.matters]
     if others and importance.verdict != "too_few_runs":
-        lines += ["", inert(f"No clear effect: {_join_first(others, 20)}")]
-    return lines
-
-
-def _join_first(names: tuple[str, ...], limit: int) -> str:
-    return ", ".join(names[:limit]) + (f" and {len(names) - limit} more" if len(names) > limit else "")
+        yield from ["", f"No clear effect: {listed(others, 20)}"]

@@ -6,7 +6,10 @@ import contextlib
 
 import click
 
+from lineage import query
 from lineage.commands.options import format_option
+from lineage.commands.render.output import dumps, inert, write_lines
+from lineage.errors import LineageError
 
 
 @click.command("logs")
@@ -19,16 +22,9 @@ def command(run: str, follow: bool, output_format: str) -> None:
     RUN is its folder, its bucket URL, a tag that only it holds, or FOLDER@ID. `lineage run` keeps the start
     and the end of the output, without secrets. With --follow, the JSON has one object for each addition.
     """
-    from lineage.commands.render.output import write_lines
-    from lineage.commands.render.terminal import inert
-    from lineage.errors import LineageError
-    from lineage.query.table.console import follow_console, read_console
-    from lineage.query.table.documents import dumps
-    from lineage.query.table.scanning import load_run
-
-    loaded, is_kept = load_run(run), False
+    loaded, is_kept = query.load_run(run), False
     with contextlib.suppress(KeyboardInterrupt):
-        for text in follow_console(loaded) if follow else filter(None, [read_console(loaded)]):
+        for text in query.follow_console(loaded) if follow else filter(None, [query.read_console(loaded)]):
             is_kept = True
             if output_format == "json":
                 write_lines([dumps({"run": loaded.name, "id": loaded.id, "text": text})], for_people=False)

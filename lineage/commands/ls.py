@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import re
 import sys
-from typing import TYPE_CHECKING
 
 import click
 
+from lineage import query
 from lineage.commands.options import dir_argument, selection_options
-from lineage.commands.render.terminal import inert
-
-if TYPE_CHECKING:
-    from lineage.query import Groups, Selection
+from lineage.commands.render.output import inert, write_lines
 
 _FORMATS_BY_SUFFIX = {
     ".json": "json",
@@ -22,6 +20,7 @@ _FORMATS_BY_SUFFIX = {
     ".tex": "latex",
     ".parquet": "parquet",
 }
+_DATA_FORMATS = ("json", "csv", "parquet")
 
 
 def _parse_titles(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
@@ -93,8 +92,7 @@ def command(
     folder. The table shows the columns that differ among the selected runs, as far as they fit. A short
     name such as `accuracy` stands for the one column that has it.
     """
-    from lineage.commands.render.listing import export_lines, listing_lines, parquet_of
-    from lineage.commands.render.output import write_bytes, write_lines
+    from lineage.commands.render.listing import listing_lines, write_data
     from lineage.query.compare.selection import listed_runs, select_runs
     from lineage.query.table.columns import split_list
     from lineage.query.table.scanning import collector_paused
@@ -111,19 +109,13 @@ def command(
 
         if grouped or output or output_format not in ("table", "json"):
             raise click.UsageError("--watch shows single runs, as a table or as JSON, and writes no file")
-        follow(
-            lambda: select_runs(base, where, sort, earlier=earlier),
-            asked,
-            limit,
-            as_json=output_format == "json",
-        )
+        select = functools.partial(select_runs, base, where, sort, earlier=earlier)
+        follow(select, asked, limit, as_json=output_format == "json")
         return
     with collector_paused():
-        found: Selection | Groups
+        found: query.Selection | query.Groups
         if grouped:
-            from lineage.query.compare.groups import group_runs
-
-            found = group_runs(
+            found = query.group_runs(
                 base, group_by, where=where, sort=sort, limit=limit, earlier=earlier, judged_by=asked
             )
             notes = list(found.notes)
@@ -131,10 +123,8 @@ def command(
             found, notes = listed_runs(base), []
         else:
             found, notes = select_runs(base, where, sort, limit, earlier=earlier), []
-        if output_format == "parquet":
-            write_bytes([parquet_of(found, asked)], output)
-        elif output_format in ("json", "csv"):
-            write_lines(export_lines(found, asked, output_format, ids=earlier), output, for_people=False)
+        if output_format in _DATA_FORMATS:
+            write_data(found, asked, output_format, output, ids=earlier)
         else:
             lines, more = listing_lines(
                 found, asked, output_format, to_file=bool(output), titles=titles, decimals=decimals
@@ -149,11 +139,11 @@ def command(
 def _check_format_options(output_format: str, output: str | None, *, watch: bool, is_styled: bool) -> None:
     if output_format == "parquet" and not output and sys.stdout.isatty():
         raise click.UsageError("Parquet is not for a terminal: add --output FILE")
-    if is_styled and (watch or output_format in ("json", "csv", "parquet")):
+    if is_styled and (watch or output_format in _DATA_FORMATS):
         raise click.UsageError("--rename and --round are for the formats table, markdown and latex")
 
 
-def _empty_result_notes(found: Selection | Groups, base: str, limit: int | None) -> list[str]:
+def _empty_result_notes(found: query.Selection | query.Groups, base: str, limit: int | None) -> list[str]:
     if not found.total:
         return [f"There are no runs in {base}."]
     return [] if len(found) or limit == 0 else [f"None of the {found.total} runs meets the condition."]

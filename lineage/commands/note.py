@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import click
 
+from lineage import query
 from lineage.commands.options import format_option
+from lineage.commands.render.output import write_result
 
 
 @click.command("note")
@@ -18,15 +20,8 @@ def command(run: str, text: str | None, remove: bool, output_format: str) -> Non
     TEXT replaces an earlier note. It is kept in the run's folder or bucket, and is the column `note` of
     `lineage ls`.
     """
-    from lineage.commands.render.output import write_json, write_lines
-    from lineage.commands.render.terminal import inert
-    from lineage.query.table.scanning import load_run
-    from lineage.query.table.tagging import note_run
-
     if remove and text is not None:
         raise click.UsageError("give either a TEXT or --remove")
-    noted = load_run(run) if text is None and not remove else note_run(run, text)
-    if output_format == "json":
-        write_json({"run": noted.name, "id": noted.id, "note": noted.note})
-    else:
-        write_lines(map(inert, (noted.note or "").splitlines()))
+    noted = query.load_run(run) if text is None and not remove else query.note_run(run, text)
+    document = {"run": noted.name, "id": noted.id, "note": noted.note}
+    write_result(output_format, document, (noted.note or "").splitlines())

@@ -9,6 +9,7 @@ import click
 
 from lineage.commands.export import include_option
 from lineage.commands.options import dir_argument, format_option
+from lineage.commands.render.output import write_result
 from lineage.values import listed
 
 if TYPE_CHECKING:
@@ -29,19 +30,14 @@ def command(file: str, base: str, output: str, include: tuple[str, ...], output_
     Data stays out. Wherever the zip is unpacked, `sha256sum -c SHA256SUMS`, trace, show, restore and verify
     work on it. The records hold private things, such as paths and hosts, which are listed.
     """
-    from lineage.commands.render.output import write_json, write_lines
-    from lineage.commands.render.terminal import inert
     from lineage.packing import pack
-    from lineage.values import json_safe
 
     packed = pack(file, output, base, include=include)
-    if output_format == "json":
-        write_json(json_safe(packed))
-    else:
-        write_lines(map(inert, _lines(packed)))
+    write_result(output_format, packed, _pack_lines(packed))
 
 
-def _lines(packed: Packed) -> Iterator[str]:
+def _pack_lines(packed: Packed) -> Iterator[str]:
+    """Tells what the zip holds, what it only refers to, and what in it is private."""
     yield f"Wrote {packed.output}, with {packed.file} and the runs {listed(packed.runs, _MAX_SHOWN)}."
     if packed.referred:
         yield f"Only referred to: {listed(packed.referred, _MAX_SHOWN)}"

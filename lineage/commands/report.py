@@ -6,7 +6,7 @@ import click
 
 from lineage.commands.importance import metric_options
 from lineage.commands.options import dir_argument, where_option
-from lineage.commands.render.terminal import inert
+from lineage.commands.render.output import inert, write_lines
 
 
 @click.command("report")
@@ -25,7 +25,6 @@ def command(
     DIR is a folder or a bucket URL, with runs at any depth. The file works offline, and can be mailed.
     Secrets are hidden in it, but paths, hosts and commands are not.
     """
-    from lineage.commands.render.output import write_lines
     from lineage.report.writing import write_report
 
     count = write_report(base, output, where=where, metric=metric, lower_is_better=lower_is_better, code=code)

@@ -12,14 +12,17 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from lineage.commands.options import format_option
-from lineage.commands.render.terminal import inert, warn
+from lineage.commands.render.output import inert, warn, write_result
 from lineage.commands.restore import checkout_option, shell_lines
+from lineage.process.signals import handling
+from lineage.values import flatten
 
 if TYPE_CHECKING:
     from lineage.reproducing import ChainReproduction, Plan, Reproduction
 
 
-def _moves(context: click.Context, option: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
+def _parse_moves(context: click.Context, option: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
+    """Parses the OLD=NEW pairs of --data."""
     moves = {}
     for pair in pairs:
         old, _, new = pair.partition("=")
@@ -32,7 +35,9 @@ def _moves(context: click.Context, option: click.Parameter, pairs: tuple[str, ..
 @click.command("reproduce")
 @click.argument("target", metavar="RUN|FILE")
 @click.argument("base", metavar="[DIR]", required=False)
-@click.option("--data", metavar="OLD=NEW", multiple=True, callback=_moves, help="Where an input is now.")
+@click.option(
+    "--data", metavar="OLD=NEW", multiple=True, callback=_parse_moves, help="Where an input is now."
+)
 @click.option("--epochs", metavar="N", type=click.IntRange(1), help="Stop after N epochs, and compare those.")
 @click.option("--other-data", is_flag=True, help="Run even if an input has changed or is missing.")
 @click.option("--folder", metavar="DIR", help="Where to run, and keep the result. [default: a temporary one]")
@@ -51,12 +56,10 @@ def command(
     it, by the runs in DIR, and names the first whose result differs. All writes go to a scratch folder.
     Exits with 0 only if the result is identical.
     """
-    from lineage.commands.render.output import write_json, write_lines
-    from lineage.process.signals import handling
     from lineage.reproducing import reproduce_file, reproduce_run
 
     def confirm(*plans: Plan) -> None:
-        _show(target, plans)
+        _print_plans(target, plans)
         if no_sandbox:
             warn("without the sandbox, a write to an absolute path or to an input changes your own file")
         if not yes:
@@ -78,16 +81,13 @@ def command(
         else:
             result = reproduce_run(target, before_running=confirm, **options)
             lines = _run_lines(result)
-    if output_format == "json":
-        write_json(result)
-    else:
-        write_lines(map(inert, lines))
+    write_result(output_format, result, lines)
     if result.verdict != "identical":
         raise click.exceptions.Exit(1)
 
 
 def _is_file(target: str) -> bool:
-    """Whether it names a file, or a folder that holds no run's record."""
+    """Tells whether it names a file, or a folder that holds no run's record."""
     from lineage.summary.names import is_lineage_name
 
     return os.path.isfile(target) or (
@@ -95,7 +95,8 @@ def _is_file(target: str) -> bool:
     )
 
 
-def _show(target: str, plans: Sequence[Plan]) -> None:
+def _print_plans(target: str, plans: Sequence[Plan]) -> None:
+    """Prints on stderr the warnings, the inputs and the commands that are about to be run."""
     for warning in dict.fromkeys(each for plan in plans for each in plan.warnings):
         warn(warning)
     inputs = [each for plan in plans for each in plan.inputs if each.state != "made"]
@@ -108,6 +109,7 @@ def _show(target: str, plans: Sequence[Plan]) -> None:
 
 
 def _chain_lines(result: ChainReproduction) -> Iterator[str]:
+    """Yields the verdict on each step that led to a file, and then on the file."""
     for step in result.steps:
         yield from _run_lines(replace(step, second_run=None))
     yield f"{result.file}: {result.verdict}: {result.summary}"
@@ -116,7 +118,7 @@ def _chain_lines(result: ChainReproduction) -> Iterator[str]:
 
 
 def _run_lines(result: Reproduction) -> Iterator[str]:
-    from lineage.values import flatten
+    """Yields the verdict on one reproduced run, its metrics then and now, and the likely causes."""
 
     yield f"{result.run}: {result.verdict}: {result.summary}"
     then, now = flatten(result.original_scores), flatten(result.reproduced_scores)

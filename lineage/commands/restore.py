@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 import click
 
 from lineage.commands.options import format_option
+from lineage.commands.render.output import inert, warn, write_json, write_lines
 
 checkout_option = click.option(
     "--checkout", metavar="DIR", help="For a run without a snapshot: a git checkout that has its commit."
@@ -26,8 +27,6 @@ def command(run: str, folder: str, attempt: int | None, checkout: str | None, ou
 
     A requirements file has the recorded versions. Nothing is overwritten.
     """
-    from lineage.commands.render.output import write_json, write_lines
-    from lineage.commands.render.terminal import inert, warn
     from lineage.reproducing import restore_run
 
     result = restore_run(run, folder, attempt=attempt, checkout=checkout)

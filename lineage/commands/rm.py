@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import click
 
 from lineage.commands.options import format_option
+from lineage.commands.render.output import write_result
 
 if TYPE_CHECKING:
     from lineage.cleanup import MovedRun
@@ -27,19 +28,15 @@ def command(runs: tuple[str, ...], undo: bool, force: bool, base: str | None, ou
     DIR/.lineage-trash: delete that folder to empty it.
     """
     from lineage.cleanup import remove_runs, undo_removal
-    from lineage.commands.render.output import write_json, write_lines
-    from lineage.commands.render.terminal import inert
 
     if not (runs or undo):
         raise click.UsageError("name the runs to remove, or give --undo")
     moved = undo_removal(runs, base) if undo else remove_runs(runs, base, force=force)
-    if output_format == "json":
-        write_json(moved)
-    else:
-        write_lines(inert(line) for each in moved for line in _lines(each, undo))
+    write_result(output_format, moved, (line for each in moved for line in _moved_run_lines(each, undo)))
 
 
-def _lines(moved: MovedRun, is_back: bool) -> Iterator[str]:
+def _moved_run_lines(moved: MovedRun, is_back: bool) -> Iterator[str]:
+    """Tells that a run went to the trash and what stays in its folder, or that it came back."""
     from lineage.summary.names import is_lineage_name
 
     folder, trash = (each.removeprefix(os.path.join(os.getcwd(), "")) for each in (moved.folder, moved.trash))

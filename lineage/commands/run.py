@@ -7,7 +7,7 @@ import os
 
 import click
 
-from lineage.commands.render.terminal import inert
+from lineage.commands.render.output import inert
 from lineage.errors import LineageError
 
 
@@ -82,9 +82,9 @@ def command(
         click.echo(inert(f"Error: cannot run {words[0]}: {error.strerror}"), err=True)
         # A shell gives these.
         raise click.exceptions.Exit(127 if isinstance(error, FileNotFoundError) else 126) from None
-    end_like(launch.wait(_say))
+    end_like(launch.wait(_print_notice))
 
 
-def _say(line: str) -> None:
+def _print_notice(line: str) -> None:
     with contextlib.suppress(OSError):  # The terminal may be gone.
         click.echo(inert(f"lineage: {line}"), err=True)

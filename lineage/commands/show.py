@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import click
 
+from lineage import query
 from lineage.commands.options import format_option
+from lineage.commands.render.output import write_json, write_lines
 
 
 @click.command("show")
@@ -22,27 +24,16 @@ def command(run: str, everything: bool, base: str | None, output_format: str) ->
     RUN is its folder, its bucket URL, a tag that only it holds, or FOLDER@ID for an earlier run in a folder.
     The JSON always holds everything.
     """
-    from lineage.commands.render.output import write_json, write_lines
-    from lineage.commands.render.record import record_lines
+    from lineage.commands.render.record import record_document, record_lines
     from lineage.commands.render.show import summary_lines
-    from lineage.query.graph.candidates import parents_of
-    from lineage.query.graph.checkpoint_metrics import standing_scores
-    from lineage.query.graph.trace_views import link_document
-    from lineage.query.table.documents import run_document
+    from lineage.query.graph.candidates import family_of
     from lineage.query.table.health import health_of
-    from lineage.query.table.scanning import load_run
 
-    loaded = load_run(run)
-    parents = parents_of(loaded, base)
+    loaded = query.load_run(run)
+    family, own = family_of(loaded, base, ancestors=False)
+    parents = family.parents(own)
     if output_format == "json":
-        health = health_of(loaded)
-        more = {
-            "scores": standing_scores(loaded),
-            "extremes": loaded.extremes,
-            "not_finite": health.not_finite,
-            "last_lines": health.last_lines,
-        }
-        write_json({**run_document(loaded), **more, "parents": list(map(link_document, parents))})
+        write_json(record_document(loaded, parents, health_of(loaded)))
     elif everything:
         write_lines(record_lines(loaded, parents))
     else:

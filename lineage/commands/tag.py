@@ -9,6 +9,7 @@ import re
 import click
 
 from lineage.commands.options import format_option
+from lineage.commands.render.output import warn, write_result
 
 
 @click.command("tag")
@@ -26,8 +27,6 @@ def command(
     bucket, and are the column `tags` of `lineage ls`. A tag that one run holds can stand for that run.
     For several runs, the JSON is a list.
     """
-    from lineage.commands.render.output import write_json, write_lines
-    from lineage.commands.render.terminal import inert, warn
     from lineage.query.table.scanning import load_run, names_a_run
     from lineage.query.table.tagging import tag_runs
 
@@ -48,12 +47,11 @@ def command(
     for name in () if remove else names:
         if _resembles_run_name(name, run):
             warn(f"no run is called {name}, so it was taken for a tag; --remove takes it away")
-    if output_format == "json":
-        documents = [{"run": each.name, "id": each.id, "tags": each.tags} for each in tagged]
-        write_json(documents if others else documents[0])
+    documents = [{"run": each.name, "id": each.id, "tags": each.tags} for each in tagged]
+    if others:
+        write_result(output_format, documents, (f"{each.name}: {', '.join(each.tags)}" for each in tagged))
     else:
-        lines = [f"{each.name}: {', '.join(each.tags)}" for each in tagged] if others else tagged[0].tags
-        write_lines(map(inert, lines))
+        write_result(output_format, documents[0], tagged[0].tags)
 
 
 def _resembles_run_name(word: str, run: str) -> bool:

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import click
 
+from lineage import query
 from lineage.commands.options import dir_argument
+from lineage.commands.render.output import write_json, write_lines
+from lineage.errors import LineageError
 
 
 @click.command("trace")
@@ -25,12 +28,9 @@ def command(path: str, base: str, output_format: str) -> None:
     content, whatever it is called now. Exits with 1 if no run in DIR wrote it.
     """
     from lineage.commands.render.diagram import dot_lines, mermaid_lines
-    from lineage.commands.render.output import write_json, write_lines
     from lineage.commands.render.trace import trace_document, trace_lines
-    from lineage.errors import LineageError
-    from lineage.query.graph.trace import trace_checkpoint
 
-    trace = trace_checkpoint(path, base)
+    trace = query.trace_checkpoint(path, base)
     if output_format == "json":
         write_json(trace_document(trace))
     else:

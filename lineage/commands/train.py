@@ -13,7 +13,7 @@ from typing import Any
 import click
 
 import lineage
-from lineage.commands.render.terminal import inert, progress, warn
+from lineage.commands.render.output import inert, progress, warn
 from lineage.errors import MissingExtraError
 from lineage.process.signals import handling
 

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import click
 
+from lineage import query
 from lineage.commands.options import dir_argument, format_option
-
-if TYPE_CHECKING:
-    from lineage.query.graph.verify import Verification
+from lineage.commands.render.grid import grid_lines
+from lineage.commands.render.output import inert, progress, write_json, write_lines
 
 
 @click.command("verify")
@@ -23,8 +22,6 @@ def command(base: str, output_format: str) -> None:
     Exits with 1 if a file has changed, is missing or cannot be read. A file that the run itself replaced,
     that `lineage gc` removed or that a pack only refers to is no failure. What could not be checked is named.
     """
-    from lineage.commands.render.output import write_json, write_lines
-    from lineage.commands.render.terminal import progress
     from lineage.query.graph.verify import is_one_run, verify_run, verify_runs
 
     single = is_one_run(base)
@@ -41,9 +38,8 @@ def command(base: str, output_format: str) -> None:
         raise click.exceptions.Exit(1)
 
 
-def _verification_lines(result: Verification, *, brief: bool) -> Iterator[str]:
-    from lineage.commands.render.grid import grid_lines
-    from lineage.commands.render.terminal import inert
+def _verification_lines(result: query.Verification, *, brief: bool) -> Iterator[str]:
+    """Yields a run's files with their states, and a summary. `brief` leaves out those that are fine."""
 
     rows = [
         [each.state, each.kind, inert(f"{each.path} ({each.note})" if each.note else each.path)]

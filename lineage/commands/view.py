@@ -6,11 +6,13 @@ import contextlib
 import os
 import signal
 import sys
+from pathlib import Path
 
 import click
 
 from lineage.commands.options import dir_argument, selection_options
-from lineage.commands.render.terminal import inert
+from lineage.commands.render.output import inert
+from lineage.process.signals import handling
 
 _STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
@@ -45,7 +47,6 @@ def command(
 
     DIR is a folder or a bucket URL, and is never changed. MindInsight is installed on first use.
     """
-    from lineage.process.signals import handling
     from lineage.viewing.view import view_runs
 
     if as_is and (where or sort or limit is not None):
@@ -65,8 +66,7 @@ def command(
 
 
 def _serve_unrepaired(base: str, port: int, mindinsight: str | None) -> None:
-    from pathlib import Path
-
+    """Runs MindInsight on the folder itself, and not on repaired copies, until Ctrl-C."""
     from lineage.viewing.installation import mindinsight_python
     from lineage.viewing.server import listen, serving
 

@@ -7,10 +7,10 @@ between them. One that starts with EXTENSION is the text of our extension, and a
 import json
 
 from lineage.commands.render import listing, record, show, tables
+from lineage.commands.render.output import dumps
 from lineage.query import Family, diff_runs
 from lineage.query.graph.link_keys import link_cells
 from lineage.query.table.columns import ordered
-from lineage.query.table.documents import dumps, run_document
 from lineage.query.table.health import Health
 from lineage.query.table.index.blocks import pack
 from lineage.query.table.rows import cells_of, row_of
@@ -48,7 +48,7 @@ def exercise(data):
     pack([cells_of(run)])
     link_cells(run)
     ordered(list(range(len(row))), list(row.values()), descending=True)
-    json.loads(dumps(run_document(run), indent=2).encode(), parse_constant=_refuse)
+    json.loads(dumps(record.run_document(run), indent=2).encode(), parse_constant=_refuse)
     columns = [(name, [value]) for name, value in row.items()]
     for lines in (
         show.summary_lines(run, (), Health({})),

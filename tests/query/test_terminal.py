@@ -2,7 +2,7 @@ import sys
 
 import pytest
 
-from lineage.commands.render.terminal import progress
+from lineage.commands.render.output import progress
 
 
 @pytest.mark.parametrize(("total", "shown"), [(None, "1,500"), (3000, "50%")])

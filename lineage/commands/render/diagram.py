@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 
 from lineage.commands.render.grid import shortened
-from lineage.commands.render.terminal import inert
+from lineage.commands.render.output import inert
 from lineage.commands.render.trace import command_text
 from lineage.query.graph.trace import Trace
 from lineage.run import Run

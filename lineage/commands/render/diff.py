@@ -7,8 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from lineage.commands.render.grid import wrapped_grid
-from lineage.commands.render.output import bold
-from lineage.commands.render.terminal import inert, warn
+from lineage.commands.render.output import bold, inert, warn
 from lineage.query.compare.diff import Diff, texts_of, title_of
 
 

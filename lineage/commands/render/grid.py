@@ -8,8 +8,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from itertools import zip_longest
 from typing import TypeVar
 
-from lineage.commands.render.output import bold
-from lineage.commands.render.terminal import inert
+from lineage.commands.render.output import bold, inert
 
 GAP = 2
 PIPE_WIDTH = 120  # For what must be fitted even where there is no terminal.

@@ -12,14 +12,13 @@ from typing import TYPE_CHECKING, Any
 
 from lineage.commands.render import tables
 from lineage.commands.render.grid import PIPE_WIDTH, terminal_width
+from lineage.commands.render.output import dumps, inert, write_bytes, write_lines
 from lineage.commands.render.tables import Columns
-from lineage.commands.render.terminal import inert
 from lineage.errors import LineageError
 from lineage.query.compare.overview import default_columns
 from lineage.query.compare.selection import Selection, columns_in, filled_columns
 from lineage.query.table.columns import UnknownColumnError, resolve
 from lineage.query.table.display import iso_time
-from lineage.query.table.documents import dumps
 from lineage.query.table.fields import LISTED_KEYS, NESTED, field_of
 from lineage.query.table.metrics import is_metric
 from lineage.values import as_text
@@ -31,13 +30,18 @@ _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r\n]")
 _BETWEEN_TABS_AND_NEWLINES = re.compile("[^\t\n]+")
 
 
-def export_lines(
-    found: Selection | Groups, asked: list[str], output_format: str, *, ids: bool
-) -> Iterable[str]:
-    """Returns the lines of JSON or CSV. `ids` adds each run's id to the usual keys of the JSON."""
+def write_data(
+    found: Selection | Groups, asked: list[str], output_format: str, path: str | None, *, ids: bool
+) -> None:
+    """Writes JSON, CSV or Parquet. `ids` adds each run's id to the usual keys of the JSON."""
     if output_format == "json":
-        return _json_lines(_json_rows(found, asked, ids), len(found))
-    return csv_lines(_all_columns(found, asked))
+        write_lines(_json_lines(_json_rows(found, asked, ids), len(found)), path, for_people=False)
+    elif output_format == "csv":
+        write_lines(csv_lines(_all_columns(found, asked)), path, for_people=False)
+    else:
+        from lineage.query.table.sql.parquet import parquet_bytes
+
+        write_bytes([parquet_bytes({name: list(each) for name, each in _all_columns(found, asked)})], path)
 
 
 def listing_lines(
@@ -84,13 +88,6 @@ def _resolve_style(shown: list[str], titles: Mapping[str, str], decimals: Mappin
     usual = dict.fromkeys(results, decimals[""]) if "" in decimals else {}
     own = {column(name): count for name, count in decimals.items() if name}
     return tables.Style({column(name): title for name, title in titles.items()}, {**usual, **own})
-
-
-def parquet_of(found: Selection | Groups, asked: list[str]) -> bytes:
-    """Returns the runs or groups as the bytes of a Parquet file."""
-    from lineage.query.table.sql.parquet import parquet_bytes
-
-    return parquet_bytes({name: list(values) for name, values in _all_columns(found, asked)})
 
 
 def _table_columns(

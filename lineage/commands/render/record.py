@@ -1,20 +1,21 @@
-"""All that is known of one run, as text."""
+"""All that is known of one run, as text and as JSON. The keys of the JSON are public, and stay."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import fields
+from typing import Any
 
 from lineage.commands.render.grid import section, tree_lines
-from lineage.commands.render.output import bold
-from lineage.commands.render.terminal import inert
-from lineage.commands.render.trace import code_text, data_texts
+from lineage.commands.render.output import bold, inert
+from lineage.commands.render.trace import code_text, data_texts, link_document
 from lineage.query.compare.inputs import INPUT_COLUMNS
 from lineage.query.compare.layers import layer_text
-from lineage.query.graph.checkpoint_metrics import checkpoint_path, scores_of
+from lineage.query.graph.checkpoint_metrics import checkpoint_path, scores_of, standing_scores
 from lineage.query.graph.parents import Link
-from lineage.query.graph.trace_views import scores_text
-from lineage.query.table.display import cell, in_full, local_time
-from lineage.query.table.fields import LEADING, Group, field_of, in_field_order
+from lineage.query.table.display import cell, in_full, local_time, scores_text
+from lineage.query.table.fields import LEADING, LISTED_KEYS, Group, field_of, in_field_order
+from lineage.query.table.health import Health
 from lineage.query.table.rows import failure_text, row_of
 from lineage.run import (
     Artifact,
@@ -35,6 +36,28 @@ _LISTS_OF_FILES = {
     *INPUT_COLUMNS,
     *(name.replace("inputs", "input_paths", 1) for name in INPUT_COLUMNS),
 }
+
+
+def record_document(run: Run, parents: Sequence[Link], health: Health) -> dict[str, Any]:
+    """Returns the JSON of `lineage show`."""
+    return {
+        **run_document(run),
+        "scores": standing_scores(run),
+        "extremes": run.extremes,
+        "not_finite": health.not_finite,
+        "last_lines": health.last_lines,
+        "parents": list(map(link_document, parents)),
+    }
+
+
+def run_document(run: Run) -> dict[str, Any]:
+    """Returns a run for JSON: the keys that `ls` lists, and then the whole record."""
+    row = {**row_of(run), "metrics": run.metrics, "user": run.user}
+    record = {
+        each.name: getattr(run, each.name) for each in fields(run) if each.name not in ("name", "process")
+    }
+    listed = {key: row.get(key) for key in (*LISTED_KEYS, "kind", "device_hours", "peak_memory")}
+    return {**listed, **dict(sorted(record.items())), "earlier": list(map(run_document, run.earlier))}
 
 
 def record_lines(run: Run, parents: Sequence[Link]) -> Iterator[str]:

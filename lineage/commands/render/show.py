@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 
 from lineage.commands.render.curve import curve_lines
 from lineage.commands.render.grid import PIPE_WIDTH, grid_lines, section, shortened, terminal_width, width_of
-from lineage.commands.render.output import bold
+from lineage.commands.render.output import bold, inert
 from lineage.commands.render.record import (
     checkpoint_text,
     count_text,
@@ -18,7 +18,6 @@ from lineage.commands.render.record import (
     parent_text,
     status_text,
 )
-from lineage.commands.render.terminal import inert
 from lineage.commands.render.trace import code_text, data_texts
 from lineage.query.graph.checkpoint_metrics import Score, is_score_of, standing_scores
 from lineage.query.graph.files import files_of

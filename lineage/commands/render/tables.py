@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from lineage.commands.render.grid import GAP, grid_lines, shortened, width_of
-from lineage.commands.render.terminal import inert
+from lineage.commands.render.output import inert
 from lineage.query.table.display import Spread, table_cell
 from lineage.query.table.fields import field_of
 from lineage.query.table.metrics import is_finite, is_metric, lower_is_better

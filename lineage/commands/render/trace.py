@@ -8,18 +8,17 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from lineage.commands.render.grid import section, tree_lines
-from lineage.commands.render.output import bold
-from lineage.commands.render.terminal import inert
+from lineage.commands.render.output import bold, inert
 from lineage.query.graph.files import NO_TRAINING, digests_in_memory
 from lineage.query.graph.joined_scripts import author_of
 from lineage.query.graph.matches import Match
 from lineage.query.graph.parents import Link
-from lineage.query.graph.trace import SourceFile, Trace
-from lineage.query.graph.trace_views import files_text, link_document, link_facts, run_entry, scores_text
-from lineage.query.table.display import cell, local_time
+from lineage.query.graph.trace import SourceFile, Trace, files_text
+from lineage.query.table.display import cell, local_time, scores_text
 from lineage.run import Checkpoint, Code, Dataset, Run, Values
 
 _FILES_SHOWN = 3
+_LINK_KEYS = ("matched", "total", "trained", "named", "tied", "certain", "role", "by")
 _RUN_IS_MISSING = "its run is missing from this folder, or it was downloaded"
 
 
@@ -28,11 +27,11 @@ def trace_document(trace: Trace) -> dict[str, Any]:
 
     def match_entry(match: Match) -> dict[str, Any]:
         evidence = {key: getattr(match, key) for key in ("by", "matched", "total", "epoch")}
-        return {**run_entry(match.run, match.metrics, match.checkpoints), **evidence}
+        return {**_run_entry(match.run, match.metrics, match.checkpoints), **evidence}
 
     def child_entry(link: Link) -> dict[str, Any]:
-        child = run_entry(link.child, link.child.metrics, link.checkpoints)
-        return {**child, "parent": link.parent and link.parent.name, **link_facts(link)}
+        child = _run_entry(link.child, link.child.metrics, link.checkpoints)
+        return {**child, "parent": link.parent and link.parent.name, **_evidence_entry(link)}
 
     return {
         "checkpoint": trace.checkpoint,
@@ -43,8 +42,37 @@ def trace_document(trace: Trace) -> dict[str, Any]:
         "sources": trace.sources,
         "unknown": [{"run": run, "reasons": reasons} for run, reasons in trace.unknown.items()],
         "descendants": list(map(child_entry, trace.descendants)),
-        "scored_by": [run_entry(match.run, match.metrics, ()) for match in trace.scored_by],
+        "scored_by": [_run_entry(match.run, match.metrics, ()) for match in trace.scored_by],
         "packed": None if trace.packed is None else sorted(trace.packed),
+    }
+
+
+def link_document(link: Link) -> dict[str, Any]:
+    """Returns the JSON of a link's parent."""
+    parent = _run_entry(link.parent, link.metrics, link.checkpoints)
+    return {**parent, "child": link.child.name, **_evidence_entry(link), "missing": link.missing}
+
+
+def _evidence_entry(link: Link) -> dict[str, Any]:
+    """Returns the JSON of a link's evidence."""
+    return {key: getattr(link, key) for key in _LINK_KEYS}
+
+
+def _run_entry(run: Run | None, metrics: Values, files: Sequence[Checkpoint]) -> dict[str, Any]:
+    """Returns the keys that every run in the JSON of a trace has."""
+    known = run or Run()
+    author = author_of(known, files)
+    return {
+        "run": known.name or None,
+        "id": known.id,
+        "kind": run and run.kind,
+        "status": known.status,
+        "started": author.started or known.started,
+        "metrics": metrics,
+        "data": known.training.dataset.sources if known.training else (),
+        "code": author.code,
+        "checkpoints": [each.path for each in files],
+        "urls": [each.url for each in files if each.url],
     }
 
 

@@ -14,11 +14,10 @@ from typing import Any
 import click
 
 from lineage.commands.render.grid import PIPE_WIDTH, terminal_width
-from lineage.commands.render.output import write_lines
+from lineage.commands.render.output import dumps, write_lines
 from lineage.commands.render.tables import fitted_lines
 from lineage.errors import LineageError
 from lineage.query.compare.selection import Selection, rows_of
-from lineage.query.table.documents import dumps
 from lineage.query.table.progress import progress_of
 from lineage.query.table.quieting import each_warning_once
 

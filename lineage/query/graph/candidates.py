@@ -11,7 +11,7 @@ from array import array
 from lineage.query.graph.files import reads_of
 from lineage.query.graph.link_keys import link_cells
 from lineage.query.graph.linked_table import LinkedTable
-from lineage.query.graph.parents import Family, Link, trainings_of
+from lineage.query.graph.parents import Family, trainings_of
 from lineage.query.graph.run_graph import RunGraph
 from lineage.query.table.quieting import only_warnings
 from lineage.query.table.scanning import USUAL_BASE
@@ -25,14 +25,11 @@ _FOLDERS_UNASKED = 1000
 _logger = logging.getLogger("lineage")
 
 
-def parents_of(run: Run, base: str | None = None) -> list[Link]:
-    """Returns the links to the run's parents, among the runs below `base` or else the few beside it."""
-    family, own = family_of(run, base, ancestors=False)
-    return family.parents(own)
-
-
 def family_of(run: Run, base: str | None = None, *, ancestors: bool = True) -> tuple[Family, Run]:
-    """Returns a `Family` with the run's parents or all its ancestors, and the run's own object in it."""
+    """Returns a `Family` with the run's parents or all its ancestors, and the run's own object in it.
+
+    They are looked for among the runs below `base`, or else among the few beside the run.
+    """
     has_clues = (run.training and run.training.initial_weights) or reads_of(run)
     found = []
     if not base and has_clues and (base := _folder_of_runs(run.folder)) and not _is_quick_to_scan(base):

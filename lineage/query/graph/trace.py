@@ -30,8 +30,8 @@ from lineage.query.graph.parents import Family, Link, held_unchanged, trainings_
 from lineage.query.graph.possible_writers import PossibleWriters
 from lineage.query.graph.relocation import BucketFiles, packed_files
 from lineage.query.graph.run_graph import RunGraph
-from lineage.query.graph.trace_views import files_text, scores_text
 from lineage.query.graph.writers import EMPTY_DIGEST
+from lineage.query.table.display import scores_text
 from lineage.query.table.scanning import collector_paused, default_base
 from lineage.run import Checkpoint, Run, Training, Values
 from lineage.storage.urls import is_bucket_url
@@ -132,6 +132,14 @@ class Trace:
             rows.append(link_row(relation, link, link.child, link.child.metrics))
         caption = self.checkpoint if self.writers else f"No recorded run wrote {self.checkpoint}"
         return table_html(["", "run", "metrics", "file", "evidence"], rows, caption)
+
+
+def files_text(writer: Run | None, files: Sequence[Checkpoint], epoch: int | None = None) -> str:
+    """Returns the files as alternatives, or which weights of the run are meant if there is no file."""
+    note = " (not in the bucket)" if writer and is_bucket_url(writer.folder) else ""
+    is_final = epoch is None or (writer and writer.training and writer.training.epoch == epoch)
+    places = dict.fromkeys(each.url or each.path + note for each in files)
+    return " or ".join(places) or ("its final weights" if is_final else f"its weights at epoch {epoch}")
 
 
 def trace_checkpoint(checkpoint: StrPath, base: StrPath | None = None) -> Trace:

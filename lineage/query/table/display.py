@@ -11,11 +11,13 @@ from typing import Any, NamedTuple
 
 from lineage.notebook import table_html
 from lineage.query.table.fields import Shown, field_of
-from lineage.values import as_text
+from lineage.run import Values
+from lineage.values import as_text, flatten
 
 _LAST_SECOND = 9e9  # pandas counts no further than the year 2262.
 _DIGEST = re.compile(r"(sha256:[0-9a-f]{12})[0-9a-f]+")
 _UNITS = ("B", "KiB", "MiB", "GiB", "TiB")
+_MOST_METRICS = 4
 MAX_NOTEBOOK_COLUMNS = 12
 
 
@@ -105,6 +107,17 @@ def table_cell(column: str, value: Any, decimals: int | None = None) -> str:
     if decimals is not None and type(value) in (int, float) and abs(value) < 1e15:
         return f"{value:.{decimals}f}"
     return cell(column, value)
+
+
+def scores_text(metrics: Values) -> str:
+    """Returns the first few metrics with their values."""
+    scores = flatten(metrics)
+    texts = [
+        f"{name} {cell('metrics', value)}"
+        for name, value in scores.items()
+        if not isinstance(value, (list, dict))
+    ][:_MOST_METRICS]
+    return ", ".join(texts + ["..."] * (len(scores) > len(texts)))
 
 
 def columns_html(columns: Iterable[tuple[str, Sequence[Any]]], caption: str) -> str:
