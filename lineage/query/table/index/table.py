@@ -14,7 +14,6 @@ from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from lineage.process.liveness import status_now
-from lineage.query.graph.link_keys import cells_with_links
 from lineage.query.table.fields import FIELDS, NESTED, in_field_order
 from lineage.query.table.index.blocks import (
     BLOCK_ROWS,
@@ -174,9 +173,9 @@ def _read_run(mirror: Mirror, name: str) -> Run | None:
 class Table:
     """The runs below a base: a row for each folder, in no order, or with `earlier` for each run in it."""
 
-    def __init__(self, mirror: Mirror, blocks: list[Block] | None = None, *, earlier: bool = False) -> None:
+    def __init__(self, mirror: Mirror, blocks: list[Block], *, earlier: bool = False) -> None:
         self.mirror = mirror
-        self._blocks = current_blocks(mirror, cells_with_links) if blocks is None else blocks
+        self._blocks = blocks
         self.folders = len(self)
         """How many rows are those of folders. The rows of earlier runs follow them."""
         if earlier:
