@@ -169,6 +169,49 @@ def test_a_flag_that_overrides_a_file_stands_alone_and_a_file_that_may_override_
     ]
 
 
+ZOO = """
+    class Config:
+        def __init__(self, values):
+            vars(self).update(values)
+    def get_config():
+        values = json.load(open("a.json"))
+        parser.add_argument("--size", type=int, default=values["size"])
+        return Config(values | vars(parser.parse_args()))
+    config = get_config()
+    config.steps.append(20)
+"""
+DEFAULTS = """
+    parser.add_argument("--size", type=int)
+    parser.set_defaults(**json.load(open("a.json")))
+    args = parser.parse_args()
+    args.steps.append(20)
+"""
+BY_HAND = """
+    parser.add_argument("-s", "--size", type=int)
+    args = parser.parse_args()
+    json.load(open("a.json"))
+"""
+
+
+@pytest.mark.parametrize(
+    ("source", "flag", "others"),
+    [
+        (ZOO, "--size", {"steps": [10, 20]}),
+        (DEFAULTS, "--si", {"steps": [10, 20]}),
+        (BY_HAND, "-s", {"a": {"steps": [10]}}),
+    ],
+)
+def test_a_files_value_that_a_flag_replaced_is_never_recorded(found, source, flag, others):
+    source = f"import json\nparser = argparse.ArgumentParser(){textwrap.dedent(source)}train()"
+    assert found(source, flag, "8", a_json='{"size": 64, "steps": [10]}') == [{"size": 8, **others}]
+
+
+def test_a_files_nested_value_that_the_command_replaces_is_left_out(found):
+    source = 'import json\njson.load(open("a.json"))\ntrain()'
+    values = '{"train": {"size": 64, "rate": 0.1}}'
+    assert found(source, "train.size=8", a_json=values) == [{"a": {"train": {"rate": 0.1}}}]
+
+
 def test_the_files_of_a_saved_model_are_no_config_of_the_scripts(found):
     source = """
         import json

@@ -21,6 +21,8 @@ results: dict[Hashable, list[Parsed]] = {}
 """By the place where they were parsed. A sweep has several results of one place."""
 options: list[tuple[Sequence[str], Any]] = []
 """All names of each option, with its value. One of them may show that the value is a secret."""
+defaults: dict[str, Any] = {}
+"""The default of each option of argparse's, which the script may have taken from a config file."""
 
 
 def add_result(

@@ -44,7 +44,8 @@ def found_values() -> dict[str, Any]:
     # The snapshot finds these too, but only after the first record is written.
     remember(secrets_in_file("script.py", "".join(linecache.getlines(main_file()))) or ())
     frames, files = list(script_frames()), read_config_files()
-    given, objects = _parsed_arguments(is_running=bool(frames)), {}
+    parsed = _parsed_arguments(is_running=bool(frames))
+    given, objects = dict(parsed), {}
     for name, (kind, read) in _hyperparameter_variables(frames, list(files.values())).items():
         # A project that merges its file and its flags in one object goes by that object.
         is_config = CONFIG_NAME.search(name) or kind.__name__ == "DictConfig"
@@ -62,9 +63,11 @@ def found_values() -> dict[str, Any]:
     for path, read in contents.items():
         # A plain copy of another file has not taken this one in. Of the same form, this is another job's.
         merged = [each for each in configs if each not in contents.values() or _have_same_keys(each, read)]
-        if read and not _is_recorded(read, given, merged):
+        if (read.keys() - parsed.keys()) & given.keys():  # The script has merged it with the arguments.
+            merged.append(given)
+        if not _is_recorded(read, given, merged) and (kept := _without_overridden(read, given)):
             folder, name = os.path.split(os.path.splitext(path)[0])
-            found.setdefault(name if name not in found else f"{os.path.basename(folder)}_{name}", read)
+            found.setdefault(name if name not in found else f"{os.path.basename(folder)}_{name}", kept)
     return found
 
 
@@ -107,11 +110,34 @@ def _have_same_keys(first: Any, second: Any) -> bool:
 
 
 def _is_recorded(file: Mapping[str, Any], given: Mapping[str, Any], configs: list[dict[str, Any]]) -> bool:
-    """Returns whether a file's values went into a config object, or into arguments that may override them."""
+    """Returns whether a config object holds most of a file's keys, or the arguments all that counts of it."""
     if any(2 * len(file.keys() & each.keys()) > len(file) for each in configs):
         return True
-    flags = {word.partition("=")[0].lstrip("-").replace("-", "_") for word in sys.argv[1:]}
-    return all(name in given and (given[name] == value or name in flags) for name, value in file.items())
+    return _without_overridden(file, given).items() <= given.items()
+
+
+def _without_overridden(
+    file: Mapping[str, Any], given: Mapping[str, Any], prefix: str = ""
+) -> dict[str, Any]:
+    """Returns a file's values but those that a flag replaced, or that were only an option's default."""
+    flags, kept = _typed_flags(), {}
+    for name, value in file.items():
+        if given.get(name, value) != value:
+            was_default = name in arguments.defaults and _plain_copy(arguments.defaults[name]) == value
+            if was_default or name in flags:
+                continue
+        if isinstance(value, dict):
+            kept[name] = _without_overridden(value, given, f"{prefix}{name}.")
+        elif not (prefix and prefix + name in flags):
+            kept[name] = value
+    return kept
+
+
+def _typed_flags() -> set[str]:
+    """Returns the names on the command line, with each option's other names, as `batch_size` for `-b`."""
+    words = {word.partition("=")[0] for word in sys.argv[1:]}
+    aliases = (name for names, _ in arguments.options if not words.isdisjoint(names) for name in names)
+    return {word.lstrip("-").replace("-", "_") for word in (*words, *aliases)}
 
 
 def _plain_copy(value: Any) -> Any:
