@@ -133,6 +133,12 @@ def test_epochs_are_found_where_steps_and_batches_do_not_end_together(way, name,
     assert all(each.epoch == 2 for each in training.checkpoints)
 
 
+def test_steps_that_alternate_between_datasets_have_no_epochs_and_no_one_dataset(way):
+    training = way("interleaved")[1]
+    assert (training.epoch, training.steps_per_epoch, training.dataset.size) == (None, None, None)
+    assert (training.steps, saved(training)) == (14, [("interleaved.ckpt", None, 14)])
+
+
 def test_accumulated_gradients_make_one_step(way):
     training = way("accumulation")[1]
     assert (training.epoch, training.steps, training.samples) == (2, 4, 64)

@@ -146,6 +146,16 @@ def test_epochs_are_unset_where_steps_lie_outside_the_whole_passes(cases):
     assert (training.steps, training.epoch, training.steps_per_epoch) == (3, None, None)
 
 
+def test_steps_that_alternate_between_loaders_have_no_one_dataset(cases):
+    _, training, _ = cases.case("interleaved")
+    assert (training.steps, training.epoch, training.dataset.size) == (4, None, None)
+
+
+def test_a_loop_whose_exception_the_script_catches_has_failed(cases):
+    run, _, _ = cases.case("caught")
+    assert (run.status, [each.message for each in run.failures]) == ("failed", ["it diverged"])
+
+
 def test_the_loss_is_what_backward_was_called_on(cases):
     _, training, loss = cases.case("backward")
     assert (training.loss, training.steps, training.loss_function) == (approx(loss), 3, None)

@@ -80,7 +80,7 @@ class ModelRun:
 
     @property
     def _steps_done(self) -> int:
-        return int(self._args.cur_step_num - self._first_step_number)
+        return int(self._args["cur_step_num"] - self._first_step_number)
 
     def begin_epoch(self) -> None:
         if self._first_epoch is None:

@@ -102,6 +102,9 @@ class LoopRun(NetworkRun):
                 self._forget_epochs()
             over.runs.append(self)
             self.over = over
+        elif over and self.over and over is not self.over and self.dataset:
+            self.dataset = None  # The steps go back and forth between several.
+            self.describe()
         self._is_pass_uncounted |= not over or over is self.over
 
     def end_pass(self, ended: Pass, *, is_whole: bool) -> None:

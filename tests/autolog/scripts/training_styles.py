@@ -478,6 +478,19 @@ def zipped():
 
 
 @way
+def interleaved():
+    def endless(dataset):
+        while True:
+            yield from dataset.create_tuple_iterator(num_epochs=1)
+
+    step, streams = eager_step(*(made := parts())), [endless(data()), endless(data(20))]
+    for number in range(14):
+        step(*next(streams[number % 2]))
+    save_checkpoint(made[0], "interleaved.ckpt")
+    return outcome(made[0])
+
+
+@way
 def short_batch_is_dropped():
     step, rows = eager_step(*(made := parts())), data()
     for _ in range(2):

@@ -59,6 +59,20 @@ def test_an_image_folder_is_recorded_with_each_operations_parameters(tmp_path, i
     assert batch.params == {"batch_size": 3, "drop_remainder": False}
 
 
+def test_a_source_that_cannot_be_indexed_is_not_said_to_be_shuffled(tmp_path):
+    def rows():
+        return ((np.full(4, number, np.float32), np.int32(0)) for number in range(6))
+
+    stream, indexed = (ds.GeneratorDataset(each, ["x", "y"]) for each in (rows, list(rows())))
+    assert [int(x.asnumpy()[0]) for x, _ in stream] == list(range(6))
+    stream, indexed = (
+        next(iter(train(tmp_path / "run", dataset=each.batch(3)).training.dataset.pipeline.walk()))
+        for each in (stream, indexed)
+    )
+    assert (stream.sampler, indexed.sampler.name) == (None, "RandomSampler")
+    assert not [name for name in stream.params if "shuffle" in name]
+
+
 def test_a_copy_of_the_data_has_the_same_digest_and_a_moved_image_another(tmp_path, images):
     def digest(folder):
         return train(tmp_path / "run", dataset=from_images(folder)).training.dataset.sources[0].digest

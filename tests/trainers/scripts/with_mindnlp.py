@@ -265,6 +265,28 @@ def first_pass_is_cut():
 
 
 @case
+def interleaved():
+    model, optimizer, loader = classifier(4)
+    loop(model, optimizer, itertools.chain.from_iterable(zip_lazily(loader, classifier(6)[2])))
+
+
+def zip_lazily(*loaders):
+    iterators = list(map(iter, loaders))
+    return ((next(each) for each in iterators) for _ in range(2))
+
+
+@case
+def caught():
+    def diverge():
+        raise ValueError("it diverged")
+
+    try:
+        loop(*classifier(4), after_epoch=diverge)
+    except ValueError as error:
+        print(error)
+
+
+@case
 def backward():
     model, optimizer, loader = classifier()
     for x, y in loader:

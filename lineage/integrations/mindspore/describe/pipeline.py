@@ -49,6 +49,8 @@ def pipeline_of(node: Any, depth: int = 1) -> Stage:
     sampler = sampler_of(node)
     if sampler is not None:
         params = {name: value for name, value in params.items() if name not in _TOLD_BY_THE_SAMPLER}
+    elif _is_stream(node):
+        params = {name: value for name, value in params.items() if not name.startswith("shuffle")}
     if held.get("batch_size_func") is not None:
         del params["batch_size"]
     if kind_of(node) == "GeneratorDataset":
@@ -76,7 +78,12 @@ def sampler_of(node: Any) -> Any:
     concatenation = vars(node).get("_sampler")
     if concatenation is not None and type(concatenation).__name__ != "SequentialSampler":
         return concatenation
-    return vars(node).get("sampler")
+    return None if _is_stream(node) else vars(node).get("sampler")
+
+
+def _is_stream(node: Any) -> bool:
+    """Returns whether its source cannot be indexed. MindSpore then ignores its sampler and `shuffle`."""
+    return kind_of(node) == "GeneratorDataset" and not hasattr(node.source, "__getitem__")
 
 
 def source_of(generator: Any) -> Any:

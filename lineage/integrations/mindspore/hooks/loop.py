@@ -101,7 +101,8 @@ class Loop:
             name: each if self.given.get(name) is None else self.given[name] for name, each in found.items()
         }
         model_info = DetectedModelInfo(recording.faults, parts["network"] or {}, *list(parts.values())[1:])
-        model_info.has_epochs = bool(parts["dataset"] is not None or datasets or self._user_may_log)
+        has_passes = (parts["dataset"] is not None or bool(datasets)) and not self.feeding.is_interleaved
+        model_info.has_epochs = has_passes or self._user_may_log
         model_info.goes_on, self._goes_on = self._goes_on, True
         model_info.may_skip = self._may_skip
         model_info.first_groups = self._model_info.first_groups if self._model_info else ()
@@ -146,7 +147,11 @@ class Loop:
             if passes.fetched or self._user_may_log or self._replayed:
                 self._log_due_epochs()
             self._count_cycled_epochs(has_fetched=bool(passes.fetched))
+            was_interleaved = self.feeding.is_interleaved
             rows, passes.fetched = self.feeding.take(passes.fetched, calls), []
+            if self.feeding.is_interleaved and not (was_interleaved or self._user_counts_epochs):
+                self._described_data = False
+                self._progress.forget_epochs()
             if self.feeding.datasets and not self._described_data:
                 self._describe_training()
             if len(self.feeding.batch_sizes) > 1 and self.feeding.lead and self.feeding.lead.steps == 1:

@@ -160,6 +160,8 @@ class Feeding:
         self.last: list[Pass] = []
         """The passes that gave the last step a batch."""
         self.is_repeated = False
+        self.is_interleaved = False
+        """Whether the steps go back and forth between the passes of several datasets, which are no epochs."""
         self.batch_sizes: set[Any] = set()
         """Of each pipeline that has made epochs."""
         self._has_leftovers = False
@@ -187,7 +189,10 @@ class Feeding:
         held = [each for each in fetched if each.is_held] or fetched
         self.last = list({id(each.dataset): each for each in held}.values())
         feeds = [each for each in self.last if any(each.dataset is other for other in previous)]
-        if not feeds and len(self.last) == 1 and (self.datasets or self._first in (None, self.last)):
+        is_other = not feeds and len(self.last) == 1
+        if is_other and previous and self.last[0].steps:
+            self.is_interleaved, self.datasets = True, [self.last[0].dataset, *previous]
+        if is_other and (self.datasets or self._first in (None, self.last)):
             feeds = self.last
         for each in self.last:
             each.steps, each.stepped_at = each.steps + 1, each.batches
@@ -226,6 +231,8 @@ class Feeding:
 
     def finished_epochs(self, ended: Pass | None = None) -> int:
         """Returns the epochs completed since the last call. `ended` is a pass that has just run out."""
+        if self.is_interleaved:
+            return 0
         if ended and not self.datasets and ended in self.last and ended.stepped_at >= min(2, ended.batches):
             self._choose_lead_pass([ended])
         self._has_leftovers |= bool(ended and ended.steps and ended.unused_batches)
