@@ -76,7 +76,7 @@ def hashes_of_tensors(tensors: Iterable[Any]) -> tuple[str, ...]:
 def digest_of(parameters: list[Any]) -> str | None:
     """Returns a digest of all the weights, or None if reading them would take long."""
     size = sum(math.prod(shape_of(each)) for each in parameters)
-    if not (0 < size <= _MAX_DIGESTED_VALUES and all(map(_is_readable, parameters))):
+    if not (0 < size <= _MAX_DIGESTED_VALUES and all(map(_can_be_read_into_numpy, parameters))):
         return None
     return digest_of_tensors(parameters)
 
@@ -129,11 +129,13 @@ def parent_of(network: Any) -> str | None:
 
 
 def _base_parameters(network: Any) -> dict[str, Any]:
+    """Returns the parameters below an adapter, or all if there is none."""
     named, saved = parameters_of(network), saved_parameters(network)
     return {name: each for name, each in named.items() if name not in saved} or named
 
 
 def _pretrained_folders(config: Any) -> Iterator[str]:
+    """Yields the local folders that the model which a config names may have been loaded from."""
     if not (name := str(getattr(config, "_name_or_path", None) or "")):
         return
     if os.path.isdir(name):
@@ -151,10 +153,10 @@ def _pretrained_folders(config: Any) -> Iterator[str]:
 
 def _sampled_parameters(parameters: Parameters) -> dict[str, Any]:
     names = choose_sample({name: shape_of(each) for name, each in parameters.items()})
-    return {name: parameters[name] for name in names if _is_readable(parameters[name])}
+    return {name: parameters[name] for name in names if _can_be_read_into_numpy(parameters[name])}
 
 
-def _is_readable(parameter: Any) -> bool:
+def _can_be_read_into_numpy(parameter: Any) -> bool:
     # Reading a parameter that still waits for its initializer would draw from the user's generator.
     has_values = not (
         getattr(parameter, "has_init", False) or "meta" in str(getattr(parameter, "device", ""))

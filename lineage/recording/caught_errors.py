@@ -42,7 +42,7 @@ class _Try(NamedTuple):
     """The marker of the frame that `line` had called."""
 
     def handler_running_in(self, frame: FrameType) -> ast.ExceptHandler | None:
-        running = (each for each in self.handlers if _spans(each, frame.f_lineno))
+        running = (each for each in self.handlers if _contains_line(each, frame.f_lineno))
         return next(running, None) if frame.f_code is self.code else None
 
 
@@ -62,7 +62,7 @@ class CaughtErrors:
     def keep(self, error: BaseException) -> None:
         """Keeps a copy without the traceback, whose frames hold the step's tensors."""
         failure = failure_of(error, None)
-        self._keep_named(failure.type, failure.message, is_runtime=isinstance(error, RuntimeError))
+        self._keep_error_of_type(failure.type, failure.message, is_runtime=isinstance(error, RuntimeError))
 
     def note_handled(self, error: BaseException) -> None:
         """Keeps the exception that is being handled, if it came out of the training."""
@@ -75,7 +75,7 @@ class CaughtErrors:
                 if is_from_callee or caught.tb_lineno > each.line:
                     self.keep(error)
 
-    def _keep_named(self, name: str, message: str, *, is_runtime: bool) -> None:
+    def _keep_error_of_type(self, name: str, message: str, *, is_runtime: bool) -> None:
         if name not in _NO_FAILURES:
             self.error = type(name, (RuntimeError if is_runtime else Exception,), {})(message)
 
@@ -97,7 +97,9 @@ class CaughtErrors:
         for each in self._tries or ():
             if frame and not self.error and (handler := each.handler_running_in(frame)):
                 name = getattr(handler.type, "id", getattr(handler.type, "attr", "BaseException"))
-                self._keep_named(name, f"the script caught it in line {handler.lineno}", is_runtime=True)
+                self._keep_error_of_type(
+                    name, f"the script caught it in line {handler.lineno}", is_runtime=True
+                )
 
 
 @functools.lru_cache(maxsize=4096)
@@ -105,10 +107,12 @@ def _loops_and_tries(path: str, line: int) -> list[ast.AST]:
     """Returns the loops and `try` bodies around a line of the user's, in its function, innermost first."""
     found: list[ast.AST] = []
     for node in ast.walk(_syntax_tree(path)) if is_local(path) else ():
-        if isinstance(node, ast.FunctionDef) and _spans(node, line):
+        if isinstance(node, ast.FunctionDef) and _contains_line(node, line):
             found.clear()
-        is_try = isinstance(node, ast.Try) and node.handlers and any(_spans(it, line) for it in node.body)
-        if is_try or (isinstance(node, _LOOPS) and _spans(node, line)):
+        is_try = (
+            isinstance(node, ast.Try) and node.handlers and any(_contains_line(it, line) for it in node.body)
+        )
+        if is_try or (isinstance(node, _LOOPS) and _contains_line(node, line)):
             found.insert(0, node)
     return found
 
@@ -121,5 +125,5 @@ def _syntax_tree(path: str) -> ast.AST:
     return ast.Pass()
 
 
-def _spans(node: Any, line: int | None) -> bool:
+def _contains_line(node: Any, line: int | None) -> bool:
     return bool(line and node.lineno <= line <= node.end_lineno)

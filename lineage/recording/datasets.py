@@ -35,7 +35,7 @@ class HashedDataset:
             )
         self._digests = {each.path: known[id(each)][2] for each in dataset.sources}
         sources = tuple(replace(each, url=known[id(each)][1], note=NOT_READY) for each in dataset.sources)
-        pipeline = dataset.pipeline and _redacted(dataset.pipeline)
+        pipeline = dataset.pipeline and _without_secrets(dataset.pipeline)
         self._dataset = replace(dataset, sources=sources, pipeline=pipeline)
 
     def current(self) -> Dataset:
@@ -56,7 +56,7 @@ class HashedDataset:
         self._digests = {**earlier._digests, **self._digests}
 
 
-def _redacted(stage: Stage) -> Stage:
+def _without_secrets(stage: Stage) -> Stage:
     def clean(operation: Operation) -> Operation:
         return Operation(operation.name, redact(operation.params))
 
@@ -65,7 +65,7 @@ def _redacted(stage: Stage) -> Stage:
         redact(stage.params),
         tuple(map(clean, stage.operations)),
         stage.sampler and clean(stage.sampler),
-        tuple(_redacted(child) for child in stage.children),
+        tuple(_without_secrets(child) for child in stage.children),
     )
 
 

@@ -151,6 +151,7 @@ class Draft:
     def _adopt_resumed_run(
         self, run: Run, checkpoints: list[HashedCheckpoint], unseen: tuple[str, ...] | None
     ) -> None:
+        """Becomes the resumed run, with that one's checkpoints, evaluations and files before its own."""
         assert run.training
         unseen = ("the files of an earlier attempt were not recorded",) if unseen is None else unseen
         self.run, self.training = replace(run, training=None, evaluations=(), unseen=unseen), run.training

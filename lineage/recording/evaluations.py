@@ -62,6 +62,7 @@ def attributed(evaluation: Evaluation, training: Training, *, is_live: bool) -> 
 def _are_latest_weights(
     weights: set[str], holder: Checkpoint | None, training: Training, is_live: bool
 ) -> bool:
+    """Returns whether the evaluated weights are the training's newest. `holder` is their checkpoint."""
     final = set(training.final_weights)
     if not weights or weights == final:
         return True

@@ -122,6 +122,7 @@ class StoredRun:
         return replace(dataset, sources=tuple(self._with_digest(each, since) for each in dataset.sources))
 
     def _with_digest(self, file: _File, since: float) -> _File:
+        """Returns the file with the digest that its run had no time for, if it is unchanged `since`."""
         if file.note != NOT_READY:
             return file
         found = self._hash_in_background(file.path, since)

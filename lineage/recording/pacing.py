@@ -42,4 +42,5 @@ class Pace:
         return is_due
 
     def _interval_seconds(self, growing: float, usual: float) -> float:
+        """Returns `growing` up to `usual`, but at least a second and a thousandth of the training's age."""
         return min(max(1.0, min(growing, usual), self.age / 1000), _LONGEST_SECONDS)

@@ -168,9 +168,9 @@ class Progress:
             if self.calls == count and not self._resumption:  # The loop may have assigned a rate by now.
                 self.read_first_rates()
         if time.monotonic() >= self._pace.next_point:
-            self._sample_loss()
+            self._read_or_keep_loss_point()
 
-    def _sample_loss(self) -> None:
+    def _read_or_keep_loss_point(self) -> None:
         if time.monotonic() >= self._pace.next_read:
             if self._is_custom_loop:
                 self.draft.faults.attempt("the learning rate", self.model_info.see_rates)
@@ -210,7 +210,7 @@ class Progress:
         self.read()
         if is_new and self.catch_up and self._is_save_due():
             # Another callback saves a checkpoint about now, and a job resumed from it never does this step.
-            self._add_point(self._losses.latest(of_epoch=True))
+            self._add_curve_point(self._losses.latest(of_epoch=True))
             self.draft.writer.save_points()
 
     def after_epoch(self, *, is_whole: bool = True) -> None:
@@ -237,7 +237,7 @@ class Progress:
             self.draft.take_written_checkpoints()
             self.draft.writer.save_at_milestone()
         elif is_read and is_kept(self._epochs_seen):
-            self._add_point(self._losses.latest(of_epoch=is_whole))
+            self._add_curve_point(self._losses.latest(of_epoch=is_whole))
         self._losses.were_plotted(epoch_ended=True)
 
     def _steps_of_epoch(self) -> int | None:
@@ -327,7 +327,7 @@ class Progress:
         training = replace(self.training, epoch=self.epoch_under_way, final_weights=latest)
         kept = self.draft.add_evaluation(evaluation, training)
         if not kept.other_weights:
-            self._add_point(kept.numbers())
+            self._add_curve_point(kept.numbers())
 
     def add_scalars(self, values: Mapping[Any, Any]) -> None:
         if self.catch_up:
@@ -428,11 +428,11 @@ class Progress:
                 if groups and groups[0].schedule == "assigned" and not _is_within_rate_range(rate, groups[0]):
                     rate = None  # It was assigned after the last step.
             rates = {} if self.turn else {"learning_rate": rate}
-            self._add_point({**self._losses.latest(of_epoch=of_epoch), **rates})
+            self._add_curve_point({**self._losses.latest(of_epoch=of_epoch), **rates})
             self._losses.were_plotted()
         self.scalars.read()
 
-    def _add_point(self, values: Mapping[str, float | None]) -> None:
+    def _add_curve_point(self, values: Mapping[str, float | None]) -> None:
         self.scalars.make_way_for([tag for tag, value in values.items() if value is not None])
         self.draft.writer.plot(self.steps or self.epoch, values)
 

@@ -62,6 +62,7 @@ def _without_amendments(run: Run) -> Run:
 
 
 def _resumption_of(run: Run, new: Run, parent: str | None, initial_epoch: int) -> Resumption | str | None:
+    """Returns what `find_resumption` does, for one stored training."""
     old, training = run.training, new.training
     assert old
     assert training
@@ -105,7 +106,7 @@ def _locate_initial_weights(
     per_epoch = old.steps_per_epoch or new.steps_per_epoch or _steps_per_epoch_from_data(new)
     listed = holder_of(weights, old) if weights else _listed_checkpoint_at(parent, old)
     if listed and (listed.step or (listed.epoch and not old.steps)):
-        epoch = (listed.epoch or 1) - (not _ends_its_epoch(listed, old, per_epoch))
+        epoch = (listed.epoch or 1) - (not _was_saved_at_epoch_end(listed, old, per_epoch))
         return Resumption(run, epoch, listed.step or 0, listed.path)
     if not weights:
         return None
@@ -136,7 +137,7 @@ def _listed_checkpoint_at(path: str | None, training: Training) -> Checkpoint | 
     return found if found and version and not found.rotated and version[1] == found.size else None
 
 
-def _ends_its_epoch(checkpoint: Checkpoint, training: Training, per_epoch: int | None) -> bool:
+def _was_saved_at_epoch_end(checkpoint: Checkpoint, training: Training, per_epoch: int | None) -> bool:
     epoch = checkpoint.epoch or 0
     return (
         checkpoint.step is None
@@ -152,7 +153,7 @@ def _guess_unrecorded_epoch(run: Run, per_epoch: int | None) -> int | None:
     first = next((each.epoch for each in training.checkpoints if each.path == attempt.resumed_from), None)
     done = epoch - (first or 0)
     is_up_to_date = done < EPOCHS_ALWAYS_SAVED or (run.updated or 0) - (attempt.started or 0) > 2 * done
-    at_ends = all(_ends_its_epoch(each, training, per_epoch) for each in training.checkpoints)
+    at_ends = all(_was_saved_at_epoch_end(each, training, per_epoch) for each in training.checkpoints)
     return epoch + 1 if is_up_to_date and at_ends and (training.checkpoints or not epoch) else None
 
 

@@ -181,7 +181,7 @@ class Recording:
         """
         with self._target.amending("a checkpoint") as draft:
             if draft is None:
-                return self._raise_no_training_on_rank_zero("a checkpoint")
+                return self._raise_no_training_if_rank_writes("a checkpoint")
             path, savers = os.path.abspath(path), async_savers()
             progress = (
                 self._target.progress
@@ -223,7 +223,7 @@ class Recording:
             if draft:
                 draft.add_file(Artifact(os.path.abspath(path), weights=weights), is_input=False)
             else:
-                self._raise_no_training_on_rank_zero("an artifact")
+                self._raise_no_training_if_rank_writes("an artifact")
 
     def log_params(self, values: object, *, overwrite: bool = True, may_amend: bool = True) -> None:
         """Records hyperparameters. Those that are logged before the run begins are kept until then."""
@@ -253,10 +253,11 @@ class Recording:
                     draft.update(failures=(*draft.run.failures, failure_of(error, None)))
 
     def _expect_other_writer(self) -> None:
+        """Has our lineage file sort after a SummaryCollector's, if one writes to the folder."""
         if self._has_other_writer and (draft := self._target.draft):
             draft.writer.expect_other_writer()
 
-    def _raise_no_training_on_rank_zero(self, part: str) -> None:
+    def _raise_no_training_if_rank_writes(self, part: str) -> None:
         if current_rank().writes:
             raise LineageError(f"no training has been recorded that could have written {part}")
 

@@ -133,7 +133,7 @@ class Session:
             if len(self._activities) == 1:
                 self._rank, self._began = current_rank(), time.time()
                 self._outcome, self._was_signalled = None, False
-                self._remember_secrets()
+                self._remember_environment_secrets()
                 if not self._rank.writes:
                     self.draft = None
                     self._warn_that_rank_does_not_record()
@@ -230,7 +230,7 @@ class Session:
             )
             self.faults.warn_once("rank", message)
 
-    def _remember_secrets(self) -> None:
+    def _remember_environment_secrets(self) -> None:
         remember_secrets([dict(os.environ), sys.argv])
 
     def _continues_draft(self, kind: Kind) -> bool:
@@ -253,7 +253,7 @@ class Session:
         return draft
 
     def _failure_of(self, error: BaseException, rank: int | None) -> Failure:
-        self._remember_secrets()  # Again, since a script may set a variable late.
+        self._remember_environment_secrets()  # Again, since a script may set a variable late.
         return failure_of(error, rank)
 
     def _record_end(self, activity: Activity, error: BaseException | None, outcome: Status | None) -> None:
@@ -314,6 +314,7 @@ class Session:
             self.draft.writer.save_on_sigterm()
 
     def _after_sigterm(self) -> None:
+        """Sets the status back to `running`, since the process has survived the signal."""
         draft = self.draft
         if draft and draft.run.status is Status.INTERRUPTED and self._outcome is not Status.INTERRUPTED:
             draft.update(status=Status.RUNNING)

@@ -100,6 +100,7 @@ class Target:
             faults.strict = strict
 
     def _amendment_to_stored_run(self) -> Draft | None:
+        """Returns a draft that adds to the training on disk, or None if there is none to add to."""
         session = self.session
         is_possible = not self._amendment and not session.is_active and current_rank().writes
         if is_possible and (stored := session.stored_training()):

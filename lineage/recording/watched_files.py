@@ -86,15 +86,19 @@ class WatchedFiles:
             return run
         joined = self._joined or Run()
         reads, writes = (
-            [each for entry in entries.values() if not _is_among(each := entry.current(), before)]
+            [each for entry in entries.values() if not _is_same_file_among(each := entry.current(), before)]
             for entries, before in ((self._inputs, joined.inputs), (self._outputs, joined.artifacts))
         )
         since = run.attempts[-1].started if run.attempts else None
         named = {each.path for each in run.inputs if (each.time or 0) >= (since or 0)}
         # A file that the user calls an input is one, although the script made it.
-        writes = [each for each in writes if not _is_among(each, run.inputs) or not each.digest]
-        reads = [each for each in reads if not (outermost(each.path, named) or _is_among(each, run.inputs))]
-        newer = {each.path for each in writes if _is_newer(each, run.artifacts)}
+        writes = [each for each in writes if not _is_same_file_among(each, run.inputs) or not each.digest]
+        reads = [
+            each
+            for each in reads
+            if not (outermost(each.path, named) or _is_same_file_among(each, run.inputs))
+        ]
+        newer = {each.path for each in writes if _is_newer_than_logged(each, run.artifacts)}
         kept = [each for each in run.artifacts if each.path not in newer]
         named = {each.path for each in kept}
         return replace(
@@ -109,6 +113,7 @@ class WatchedFiles:
         return [each for each in digests if each and not each.done()]
 
     def _input_entry(self, access: Access, role: str | None, known: Run | None) -> HashedArtifact:
+        """Returns a read as an input, with a digest that is known already or is started now."""
         artifact = _unhashed_artifact(access, role, access.time)
         if _is_small_credential_file(access):
             return HashedArtifact(replace(artifact, note=_PRIVATE))
@@ -122,6 +127,7 @@ class WatchedFiles:
     def _output_entry(
         self, access: Access, role: str | None, known: Run | None, *, is_last: bool, is_gone: bool
     ) -> tuple[tuple[Any, ...], HashedArtifact]:
+        """Returns a write as an artifact, under its key in `_outputs`. It is hashed once it has settled."""
         now = time.time()
         written = access.stamp.mtime_ns / 1e9 if access.stamp else access.time
         artifact = _unhashed_artifact(access, role, written if access.time < written <= now else access.time)
@@ -181,17 +187,18 @@ def _files_of(checkpoint: Checkpoint) -> list[str]:
 
 
 def _hashed_same_version(artifact: Artifact, known: Sequence[Artifact]) -> Artifact | None:
+    """Returns the known record, with a digest, of the same file at the same time."""
     same = (
         each for each in known if (each.path, each.time) == (artifact.path, artifact.time) and each.digest
     )
     return next((each for each in same if artifact.size in (None, each.size)), None)
 
 
-def _is_among(artifact: Artifact, others: Sequence[Artifact]) -> bool:
+def _is_same_file_among(artifact: Artifact, others: Sequence[Artifact]) -> bool:
     return any(each.path == artifact.path and artifact.digest in (None, each.digest) for each in others)
 
 
-def _is_newer(output: Artifact, logged: Sequence[Artifact]) -> bool:
+def _is_newer_than_logged(output: Artifact, logged: Sequence[Artifact]) -> bool:
     same = (each for each in logged if each.path == output.path)
     return any((each.time or 0) < (output.time or 0) and each.digest != output.digest for each in same)
 

@@ -46,10 +46,10 @@ class _Lineage(Callback):  # type: ignore[misc]
     ) -> None:
         self._depth -= 1
         while self._open and self._open[-1][0] > self._depth:
-            self._end(self._open.pop()[1], error)
+            self._end_activity(self._open.pop()[1], error)
 
     def on_eval_begin(self, run_context: Any) -> None:
-        self._begin(Kind.EVALUATION, run_context)
+        self._begin_activity(Kind.EVALUATION, run_context)
 
     def on_eval_end(self, run_context: Any) -> None:
         args, recording = run_context.original_args(), self._recording
@@ -63,7 +63,7 @@ class _Lineage(Callback):  # type: ignore[misc]
                 recording.log_metrics(args.metrics, data, weights, name=name, once=True)
         self._end_unless_entered()
 
-    def _begin(self, kind: Kind, run_context: Any) -> None:
+    def _begin_activity(self, kind: Kind, run_context: Any) -> None:
         callbacks = run_context.original_args().get("list_callback") or ()
         has_collector = any(isinstance(each, SummaryCollector) for each in callbacks)
         self._open.append((self._depth, self._recording.start(kind, has_other_writer=has_collector)))
@@ -71,9 +71,9 @@ class _Lineage(Callback):  # type: ignore[misc]
     def _end_unless_entered(self) -> None:
         """Ends the open activity if no `__enter__` came, as from a framework's own loop."""
         if self._open and not self._depth:
-            self._end(self._open.pop()[1], None)
+            self._end_activity(self._open.pop()[1], None)
 
-    def _end(self, activity: Activity, error: BaseException | None) -> None:
+    def _end_activity(self, activity: Activity, error: BaseException | None) -> None:
         self._recording.end(activity, error)
 
 
@@ -121,7 +121,7 @@ class TrainLineage(_Lineage):
         self._is_watching = False
 
     def on_train_begin(self, run_context: Any) -> None:
-        self._begin(Kind.TRAINING, run_context)
+        self._begin_activity(Kind.TRAINING, run_context)
         if self._recording.has_run:
             with self._recording.faults.guard("the training"):
                 self._run = ModelRun(self._recording, run_context.original_args(), self)
@@ -143,7 +143,7 @@ class TrainLineage(_Lineage):
                 steps.outputs = id(steps.args.get("net_outputs"))
             steps.countdown -= 1
             if not steps.countdown:
-                self._end_steps()
+                self._report_due_steps()
 
     def _begin_step(self) -> None:
         try:  # Entering a guard at every step would cost more than the work inside it.
@@ -152,7 +152,7 @@ class TrainLineage(_Lineage):
             with self._recording.faults.guard("a step"):
                 raise
 
-    def _end_steps(self) -> None:
+    def _report_due_steps(self) -> None:
         if self._run:
             with self._recording.faults.guard("a step"):
                 self._is_watching |= self._run.end_steps()
@@ -171,9 +171,9 @@ class TrainLineage(_Lineage):
     def on_train_end(self, run_context: Any) -> None:
         self._end_unless_entered()
 
-    def _end(self, activity: Activity, error: BaseException | None) -> None:
+    def _end_activity(self, activity: Activity, error: BaseException | None) -> None:
         if activity.kind is not Kind.TRAINING:
-            return super()._end(activity, error)
+            return super()._end_activity(activity, error)
         run, self._run, self._steps, outcome = self._run, None, None, None
         try:
             if run:

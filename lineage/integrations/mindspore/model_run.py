@@ -170,6 +170,7 @@ class ModelRun:
         self._recording.log_epoch()
 
     def _note_model_epochs(self) -> None:
+        """Records MindSpore's own count of epochs, where those are no passes over the data."""
         if self._is_split and (done := (self.steps.number - self._first_step_number) // self._args.batch_num):
             self._progress.update(model_epochs=self._model_epochs_before + done)
 
@@ -204,6 +205,7 @@ class ModelRun:
 
 
 def _rounds_in(recording: Recording, dataset: Any) -> int:
+    """Returns how often the dataset repeats its data, or 1 after a fault."""
     return recording.faults.attempt("the dataset's size", lambda: rounds_in(dataset)) or 1
 
 

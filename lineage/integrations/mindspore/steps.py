@@ -54,8 +54,8 @@ class Steps:
             self._planned = self.countdown = 1
             place = self.loss_place
             loss = args.net_outputs if place == () else place and loss_at(args.net_outputs, place)
-            self._recording.log_step(loss, self._rows_in(count), count)
-            self._plan(hooks)
+            self._recording.log_step(loss, self._rows_in_last_steps(count), count)
+            self._plan_next_report(hooks)
         if is_early:
             self._planned, self.countdown = 0, 1
         elif not self.countdown:
@@ -64,7 +64,7 @@ class Steps:
     def look_at_the_next(self) -> None:
         self._planned = self.countdown = 1
 
-    def _rows_in(self, count: int) -> int | None:
+    def _rows_in_last_steps(self, count: int) -> int | None:
         if self._counts_rows is False or self._is_sinking:
             return None
         rows, full = self._rows.in_batch(self.args.train_dataset_element), self._rows.batch_size or 0
@@ -75,7 +75,7 @@ class Steps:
         has_next_begun = self.args.cur_step_num > self.number
         return (count - 1) * full + (full if has_next_begun else rows)
 
-    def _plan(self, count: int) -> None:
+    def _plan_next_report(self, count: int) -> None:
         """Sets how many steps may pass until the next report. Where any batch may be short, none may."""
         if self._counts_rows and not self._rows.is_only_last_short:
             return

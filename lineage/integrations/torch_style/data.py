@@ -51,7 +51,7 @@ def describe_data(faults: Faults, data: Any) -> Dataset:
         return replace(describe_data(faults, data.dataset), size=size)
     if data is None or isinstance(data, ds.Dataset):
         return describe_dataset(faults, data)[0]
-    return faults.attempt("the dataset", lambda: _describe_sized(data)) or Dataset()
+    return faults.attempt("the dataset", lambda: _describe_non_mindspore_data(data)) or Dataset()
 
 
 def batching_of(faults: Faults, loader: Any, dataset: Dataset, devices: int = 1) -> Batching:
@@ -80,7 +80,7 @@ def _count_batches(pipeline: Any, rows: Any) -> int | None:
     return int((math.floor if rows.are_batches_full else math.ceil)(rows.in_shard / rows.batch_size))
 
 
-def _describe_sized(data: Any) -> Dataset:
+def _describe_non_mindspore_data(data: Any) -> Dataset:
     params: dict[str, Any] = {}
     files: list[str] = []
     if type(data).__module__.startswith("datasets."):

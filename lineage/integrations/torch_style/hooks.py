@@ -81,7 +81,7 @@ class _Loops:
         saves = hook.part("checkpoints")
         saves.wrap_functions(module("serialization"), {"save": after_saving(saves, "f", log_file)})
         if hasattr(module("serialization"), "save_checkpoint"):
-            around = after_saving(saves, "ckpt_file_name", _log_ckpt)
+            around = after_saving(saves, "ckpt_file_name", _log_file_with_ckpt_suffix)
             saves.wrap_functions(module("serialization"), {"save_checkpoint": around})
 
     def _notify_unless_muted(self, listener: Callable[..., Any], *args: Any) -> Any:
@@ -101,6 +101,7 @@ class _Loops:
         return output
 
     def _note_module_output(self, module: Any, output: Any) -> None:
+        """Notes that the script has called a Module, and keeps its output if that is a loss."""
         self._here.modules[module] = None
         if type(module).__name__.endswith("Loss"):
             self._here.models_loss = output, type(module).__name__
@@ -133,6 +134,7 @@ class _Loops:
         return scaled
 
     def _note_gradient(self, loss: Any) -> None:
+        """Keeps a loss that was differentiated, with its batch, for the update that will follow."""
         here = self._here
         if here.is_in_gradient or len(here.gradients) == _MAX_GRADIENTS:
             return
@@ -198,14 +200,15 @@ class _Loops:
             self._hook.wrap(type(optimizer), "step", self._around_optimizer_step)
 
     def _around_optimizer_step(self, original: Any, optimizer: Any, /, *args: Any, **kwargs: Any) -> Any:
-        run = self._notify_unless_muted(self._run_for, optimizer)
+        run = self._notify_unless_muted(self._run_before_update, optimizer)
         with flag("is_muted"):
             result = original(optimizer, *args, **kwargs)
         if run:
             self._notify_unless_muted(self._after_update, run, optimizer)
         return result
 
-    def _run_for(self, optimizer: Any) -> LoopRun | None:
+    def _run_before_update(self, optimizer: Any) -> LoopRun | None:
+        """Returns the optimizer's run, started if need be, and tells it which passes fed this update."""
         if not active.may_write():
             self._here.gradients = []
             return None
@@ -249,13 +252,13 @@ class _Loops:
         gradients, here.gradients, here.has_fetched, here.is_scaled = here.gradients, [], False, False
         run.updated(optimizer, gradients)
 
-    def _run_in(self, recording: Recording) -> LoopRun | None:
+    def _run_recorded_in(self, recording: Recording) -> LoopRun | None:
         run = self._here.run
         return run if run and run.recording.folder == recording.folder else None
 
     def _user_logs_step(self, recording: Recording, loss: Any, rows: int | None) -> bool:
         """Gives the user's loss to a step that we have counted. Returns whether the step is ours to count."""
-        if (run := self._run_in(recording)) and "step" in run.unlogged:
+        if (run := self._run_recorded_in(recording)) and "step" in run.unlogged:
             run.unlogged.remove("step")
             recording.log_step(loss, 0, 0)
             return True
@@ -263,7 +266,7 @@ class _Loops:
 
     def _user_logs_epoch(self, recording: Recording, loss: Any) -> bool:
         """Leaves the epochs to the user from now on. Returns whether we have counted this one."""
-        if not (run := self._run_in(recording)):
+        if not (run := self._run_recorded_in(recording)):
             return False
         run.user_counts_epochs, was_counted = True, "epoch" in run.unlogged
         run.unlogged.discard("epoch")
@@ -279,5 +282,5 @@ def _is_repeated(loader: Any) -> bool:
     return is_repeat or type(loader).__name__ == "ConcatDataset" or any(map(_is_repeated, children))
 
 
-def _log_ckpt(saved: Any, path: str) -> None:
+def _log_file_with_ckpt_suffix(saved: Any, path: str) -> None:
     log_file(saved, path if path.endswith(".ckpt") else f"{path}.ckpt")

@@ -72,31 +72,31 @@ class TrainerCallback:
             run.activity = recording.start(Kind.TRAINING)
             atexit.register(self._end_unfinished)
         if recording.has_run:
-            with self._guard("the parent checkpoint"):
+            with self._guarded_and_muted("the parent checkpoint"):
                 if path := parent():
                     recording.log_parent(path)
-            with self._guard("the training"):
+            with self._guarded_and_muted("the training"):
                 run.networks.add(trainer.model)
                 self._training = Training(recording, variables)
             active.announce(run)
 
     def on_step_begin(self, *args: Any, **kwargs: Any) -> None:
-        with self._guard("the learning rate"):
+        with self._guarded_and_muted("the learning rate"):
             if self._training:
                 self._training.begin_step()
 
     def on_substep_end(self, *args: Any, **kwargs: Any) -> None:
-        with self._guard("a step"):
+        with self._guarded_and_muted("a step"):
             if self._training:
                 self._training.end_batch(_trainer_frame().f_locals)
 
     def on_step_end(self, *args: Any, **kwargs: Any) -> None:
-        with self._guard("a step"):
+        with self._guarded_and_muted("a step"):
             if self._training:
                 self._training.end_step(_trainer_frame().f_locals)
 
     def on_epoch_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
-        with self._guard("an epoch"):
+        with self._guarded_and_muted("an epoch"):
             if self._training:
                 self._training.end_epoch(state, control)
 
@@ -107,7 +107,7 @@ class TrainerCallback:
             self.run.recording.log_scalars({key: its for key, its in numbers.items() if key not in own})
 
     def on_save(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
-        with self._guard("a checkpoint"):
+        with self._guarded_and_muted("a checkpoint"):
             if self.run and self._training:
                 variables = _trainer_frame().f_locals
                 trial = [variables["trial"]] if "trial" in variables else []
@@ -124,7 +124,7 @@ class TrainerCallback:
         self.run, recording = run, run.recording
         activity = recording.start(Kind.EVALUATION)
         try:
-            with self._guard("the evaluation"):
+            with self._guarded_and_muted("the evaluation"):
                 if recording.has_run:
                     self._log_metrics(run, metrics, variables)
         finally:
@@ -176,7 +176,7 @@ class TrainerCallback:
         return None if name == "eval" else name
 
     @contextlib.contextmanager
-    def _guard(self, part: str) -> Iterator[None]:
+    def _guarded_and_muted(self, part: str) -> Iterator[None]:
         with (
             self.run.recording.faults.guard(part) if self.run else contextlib.nullcontext(),
             flag("is_muted"),

@@ -94,9 +94,9 @@ class _AddedCallback(TrainerCallback):
         super().end(error, outcome)
 
     def _run_to_train(self, trainer: Any, parent: Callable[[], str | None]) -> NetworkRun | None:
-        return self._hook.guarded(self._find_run_to_train)(trainer, parent) if active.may_write() else None
+        return self._hook.guarded(self._continued_or_new_run)(trainer, parent) if active.may_write() else None
 
-    def _find_run_to_train(self, trainer: Any, parent: Callable[[], str | None]) -> NetworkRun:
+    def _continued_or_new_run(self, trainer: Any, parent: Callable[[], str | None]) -> NetworkRun:
         last, optimizer = self.run, inner_optimizer(trainer.optimizer)
         is_resumed, is_same = trainer.state.global_step > 0, self._optimizer() is optimizer
         has_trained, self._optimizer = isinstance(self._optimizer, weakref.ref), weakref.ref(optimizer)

@@ -27,7 +27,7 @@ def describe_dataset(faults: Faults, dataset: Any) -> tuple[Dataset, Rows]:
     """Returns the dataset as a run stores it, and what is known of its rows and batches."""
     if holds_arrays(dataset):
         return faults.attempt("the dataset", lambda: _describe_in_memory(dataset)) or (Dataset(), Rows())
-    if dataset is None or not faults.attempt("the dataset", lambda: _require_dataset(dataset)):
+    if dataset is None or not faults.attempt("the dataset", lambda: _raise_unless_dataset(dataset)):
         return Dataset(), Rows()
     rows = faults.attempt("the dataset's size", lambda: rows_of(dataset)) or Rows()
     described = Dataset(
@@ -45,7 +45,7 @@ def _describe_in_memory(data: Any) -> tuple[Dataset, Rows]:
     return Dataset(rows.size or column_rows(data), pipeline=stage), rows
 
 
-def _require_dataset(dataset: Any) -> bool:
+def _raise_unless_dataset(dataset: Any) -> bool:
     if not isinstance(dataset, ds.Dataset):
         raise TypeError(
             f"it is a {type(dataset).__name__}, not a mindspore.dataset.Dataset or a list of arrays"

@@ -132,6 +132,7 @@ def _pattern_at(layers: list[Layer], start: int) -> tuple[int, int]:
 
 
 def _truncate(layer: Layer, depth: int, width: int | None = None) -> Layer:
+    """Replaces the layers below `depth`, and the children past `width`, by a count of them."""
     if not layer.children:
         return layer
     kept = [_truncate(child, depth - 1) for child in layer.children[: width if depth else 0]]

@@ -71,6 +71,7 @@ def place_under_model(train_cell: Any) -> Place | None:
 
 
 def _returned_losses(called: Any, arguments: Sequence[Any], depth: int) -> list[_Loss]:
+    """Returns the losses that a function or cell returns, by its source, each with its place."""
     if gradient := inside_gradient(called):
         gives_value = getattr(gradient.get("grad_"), "get_value", False)
         is_scaled = makers_of_loss(gradient["fn"], arguments)[1] is not None
@@ -124,6 +125,7 @@ def _return_expressions(function: Function) -> list[ast.expr]:
 
 
 def _losses_in(function: Function, node: ast.expr, depth: int) -> list[_Loss]:
+    """Returns the losses in the value of an expression, each with its place in that value."""
     if (bare := _strip_wrapping_calls(function, node)) is not node:
         is_unscaled = any(isinstance(it, ast.Call) and _called_name(it) == "unscale" for it in ast.walk(node))
         found = _losses_in(function, bare, depth)
@@ -154,6 +156,7 @@ def _losses_in(function: Function, node: ast.expr, depth: int) -> list[_Loss]:
 
 
 def _losses_of_call(function: Function, node: ast.Call, depth: int) -> list[_Loss]:
+    """Returns the losses in a call's result. That of `value_and_grad` has its loss first."""
     makers = [each[0] for each in _last_assignments(function, node.func)] or [node.func]
     gradients = [it for it in makers if isinstance(it, ast.Call) and "value_and_grad" in ast.unparse(it.func)]
     if len(gradients) < len(makers):
@@ -167,6 +170,7 @@ def _losses_of_call(function: Function, node: ast.Call, depth: int) -> list[_Los
 def _losses_in_variable(
     function: Function, name: str, value: ast.expr | None, place: Place, depth: int
 ) -> list[_Loss]:
+    """Returns the losses in a variable that was assigned the part of `value` at `place`."""
     inner = [] if value is None else _losses_in(function, value, depth + 1)
     # A loss that comes with other results is the first of them, so its place may go on with zeros.
     held = [each for each in inner if (*each.place, 0, 0)[: len(place)] == place]
@@ -201,12 +205,14 @@ def _last_assignments(function: Function, name: ast.expr) -> list[tuple[ast.expr
 
 
 def _index_into_tuples(value: ast.expr, place: Place) -> tuple[ast.expr, Place]:
+    """Follows `place` into literal tuples. Returns the item, and the rest of the place."""
     while place and isinstance(value, ast.Tuple) and place[0] < len(value.elts):
         value, place = value.elts[place[0]], place[1:]
     return value, place
 
 
 def _places_in_target(target: ast.expr, name: str) -> Iterator[Place]:
+    """Yields where a variable stands in an assignment's target, such as `(loss, _), grads`."""
     if isinstance(target, ast.Name) and target.id == name:
         yield ()
     for index, item in enumerate(getattr(target, "elts", ())):
@@ -248,6 +254,7 @@ def makers_of_loss(differentiated: Any, arguments: Sequence[Any] = (), depth: in
 
 
 def _common_maker_and_scale(branches: list[tuple[Any, Any]]) -> tuple[Any, Any]:
+    """Returns the loss function and the loss scale on which all branches agree."""
     maker, scale = branches[0] if branches else (None, None)
     return (
         maker if all(each is maker for each, _ in branches) else None,
@@ -256,6 +263,7 @@ def _common_maker_and_scale(branches: list[tuple[Any, Any]]) -> tuple[Any, Any]:
 
 
 def _maker_and_scale(function: Function, node: ast.expr, depth: int) -> tuple[Any, Any]:
+    """Returns the loss function and the loss scale behind an expression, as `makers_of_loss` does."""
     node = node.elts[0] if isinstance(node, ast.Tuple) and node.elts else node
     is_unscaled = isinstance(node, ast.Call) and _called_name(node) == "unscale"
     node = _strip_wrapping_calls(function, node, (*_KEEPING, "sum"))
@@ -288,6 +296,7 @@ def _maker_and_scale(function: Function, node: ast.expr, depth: int) -> tuple[An
 
 
 def _factors(function: Function, node: ast.expr) -> list[ast.expr]:
+    """Returns the two factors of a product, or none for any other expression."""
     if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mult):
         return [node.left, node.right]
     if isinstance(node, ast.Call) and _called_name(node) in ("mul", "Mul", "multiply"):

@@ -152,6 +152,7 @@ def _takes_child_as_argument(cell: Any, children: Iterable[str]) -> bool:
 
 
 def _takes_labels(cell: Any) -> bool:
+    """Returns whether `construct` takes more than one input."""
     inputs = inspect.signature(cell.construct).parameters.values()
     return len(inputs) > 1 or any(each.kind is each.VAR_POSITIONAL for each in inputs)
 
@@ -162,6 +163,7 @@ def _is_any_trained(parameters: Any, trained: set[int]) -> bool:
 
 
 def _loss_of(cell: Any) -> Any:
+    """Returns the loss cell or function that the cell holds, or None unless there is one kind."""
     functions = {name: each for name, each in vars(cell).items() if inspect.isroutine(each)}
     losses = [each for name, each in {**children_of(cell), **functions}.items() if is_loss(name, each)]
     # Where several kinds of loss are added up, naming one of them would mislead.

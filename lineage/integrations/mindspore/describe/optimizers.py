@@ -107,6 +107,7 @@ def groups_of(optimizer: Any) -> list[Group]:
 
 
 def _groups_as_given(optimizer: Any) -> list[tuple[list[Any], Any]]:
+    """Returns the parameters and weight decay of each group, if the optimizer has kept the user's list."""
     given = getattr(optimizer, "init_params", {}).get("params")
     default = getattr(optimizer, "init_args", {}).get("weight_decay")
     if not optimizer.is_group or not isinstance(given, (list, tuple)):
@@ -115,6 +116,7 @@ def _groups_as_given(optimizer: Any) -> list[tuple[list[Any], Any]]:
 
 
 def _groups_by_rate_and_decay(optimizer: Any, source_of: dict[int, Any]) -> list[tuple[list[Any], Any]]:
+    """Rebuilds the groups from each parameter's learning rate and weight decay."""
     if not optimizer.is_group:
         given = getattr(optimizer, "init_args", None) or _hyperparameters_in_attributes(optimizer)
         return [(optimizer.parameters, given.get("weight_decay"))]
@@ -200,6 +202,7 @@ def _with_rate_range(known: ParameterGroup, group: Group, start: int, end: int) 
 
 
 def _schedule_position(optimizer: Any) -> int:
+    """Returns the step that the learning rate's schedule is at, which is 0 for a constant."""
     return (getattr(optimizer, "dynamic_lr", False) and updates_of(optimizer)) or 0
 
 

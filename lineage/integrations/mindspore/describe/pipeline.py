@@ -162,7 +162,7 @@ def describe_code(thing: Any) -> Operation:
     if isinstance(thing, functools.partial):
         inner = describe_code(thing.func)
         bound = {**{f"argument_{index}": each for index, each in enumerate(thing.args)}, **thing.keywords}
-        return Operation(inner.name, {**inner.params, **_plain_params(bound)})
+        return Operation(inner.name, {**inner.params, **_short_values_among(bound)})
     if isinstance(thing, types.MethodType):
         owner = describe_code(thing.__self__)
         return Operation(f"{owner.name}.{thing.__name__}", owner.params)
@@ -171,17 +171,20 @@ def describe_code(thing: Any) -> Operation:
         function = function if isinstance(function, types.FunctionType) else thing
         return Operation(
             thing.__name__,
-            {**_plain_params(_closure_and_defaults(function)), "digest": _code_digest((function.__code__,))},
+            {
+                **_short_values_among(_closure_and_defaults(function)),
+                "digest": _code_digest((function.__code__,)),
+            },
         )
     if isinstance(thing, types.GeneratorType):
         return Operation(thing.__name__, {"digest": _code_digest((thing.gi_code,))})
-    codes = _method_codes(type(thing))
+    codes = _code_objects_of_methods(type(thing))
     if not codes:
         return Operation(thing.__name__ if inspect.isroutine(thing) else type(thing).__name__)
     # Other attributes are state, such as a counter, which would make equal pipelines differ.
     arguments = {name for code in codes if code.co_name == "__init__" for name in inspect.getargs(code).args}
     held = {name.lstrip("_"): each for name, each in getattr(thing, "__dict__", {}).items()}
-    settings = _plain_params({name: each for name, each in held.items() if name in arguments})
+    settings = _short_values_among({name: each for name, each in held.items() if name in arguments})
     return Operation(type(thing).__name__, {**settings, "digest": _code_digest(codes)})
 
 
@@ -200,13 +203,13 @@ def closure_of(function: types.FunctionType) -> dict[str, Any]:
     return values
 
 
-def _method_codes(kind: type) -> tuple[types.CodeType, ...]:
+def _code_objects_of_methods(kind: type) -> tuple[types.CodeType, ...]:
     members = (member for base in kind.__mro__ for member in vars(base).values())
     functions = (each.__func__ if isinstance(each, (staticmethod, classmethod)) else each for each in members)
     return tuple(each.__code__ for each in functions if isinstance(each, types.FunctionType))
 
 
-def _plain_params(values: dict[str, Any]) -> dict[str, Any]:
+def _short_values_among(values: dict[str, Any]) -> dict[str, Any]:
     return {name: plain(value) for name, value in values.items() if _is_short_value(value)}
 
 

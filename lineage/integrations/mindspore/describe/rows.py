@@ -132,7 +132,7 @@ def _rows_after_stage(node: Any) -> Rows:
     if kind in ("RepeatDataset", "ShuffleDataset") and not rows.are_batches_full:
         rows = replace(rows, is_only_last_short=False)
     if kind in ("TakeDataset", "SkipDataset"):
-        return _take_or_skip(rows, node.count, is_take=kind == "TakeDataset")
+        return _rows_after_take_or_skip(rows, node.count, is_take=kind == "TakeDataset")
     if kind == "RepeatDataset":
         return replace(rows, is_repeated=rows.is_repeated or node.count != 1)
     if kind == "MapDataset":
@@ -155,7 +155,7 @@ def _rows_after_batch(node: Any, rows: Rows) -> Rows:
     )
 
 
-def _take_or_skip(rows: Rows, count: int, *, is_take: bool) -> Rows:
+def _rows_after_take_or_skip(rows: Rows, count: int, *, is_take: bool) -> Rows:
     if count == (-1 if is_take else 0):
         return rows
     per_item = rows.batch_size if rows.is_batched else 1
@@ -184,7 +184,7 @@ def _rows_after_concat_or_zip(node: Any, inputs: list[Rows], combine: Any) -> Ro
         are_batches_full=all(each.are_batches_full for each in inputs),
         may_be_reshaped=any(each.may_be_reshaped for each in inputs),
     )
-    dealt = _apply_sampler(joined, sampler_of(node))
+    dealt = _rows_after_sampler(joined, sampler_of(node))
     # A concatenation's own sampler does not pad its shards.
     is_uneven = dealt.shards > joined.shards and (dealt.size or 0) % dealt.shards
     return replace(dealt, are_shards_even=False) if is_uneven else dealt
@@ -199,10 +199,10 @@ def _rows_of_source(node: Any) -> Rows:
     else:
         rows = Rows(size=_rows_in_files(node))
     if held.get("sampler") is not None:
-        return _apply_sampler(rows, node.sampler)
+        return _rows_after_sampler(rows, node.sampler)
     # A source without a sampler deals out whole files.
     rows = replace(rows, shards=node.num_shards or 1, are_shards_even=(node.num_shards or 1) == 1)
-    return _take_or_skip(rows, node.num_samples or -1, is_take=True)
+    return _rows_after_take_or_skip(rows, node.num_samples or -1, is_take=True)
 
 
 def _rows_in_files(node: Any) -> int:
@@ -218,17 +218,17 @@ def _rows_in_files(node: Any) -> int:
     return _file_rows[node]
 
 
-def _apply_sampler(rows: Rows, sampler: Any) -> Rows:
+def _rows_after_sampler(rows: Rows, sampler: Any) -> Rows:
     if sampler is None:
         return rows
     kind, held = type(sampler).__name__, vars(sampler)
-    rows = _apply_sampler(rows, held.get("child_sampler"))
+    rows = _rows_after_sampler(rows, held.get("child_sampler"))
     if kind == "DistributedSampler":
         rows = replace(rows, shards=rows.shards * sampler.num_shards)
     elif kind == "SequentialSampler":
-        rows = _take_or_skip(rows, sampler.start_index or 0, is_take=False)
+        rows = _rows_after_take_or_skip(rows, sampler.start_index or 0, is_take=False)
     elif kind in ("SubsetSampler", "SubsetRandomSampler") and rows.shards == 1:
         rows = replace(rows, size=len(sampler.indices))
     elif kind not in ("RandomSampler", "WeightedRandomSampler"):
         return replace(rows, size=None)
-    return _take_or_skip(rows, held.get("num_samples") or -1, is_take=True)
+    return _rows_after_take_or_skip(rows, held.get("num_samples") or -1, is_take=True)

@@ -85,6 +85,7 @@ def _syntax_tree(code: types.CodeType) -> ast.AST | None:
 
 
 def _static_attribute(owner: Any, name: str) -> Any:
+    """Returns an attribute without running a property or `__getattr__`, or else UNKNOWN."""
     if is_cell(owner) and name in owner._cells:
         return owner._cells[name]
     value = UNKNOWN if owner is UNKNOWN else inspect.getattr_static(owner, name, UNKNOWN)
@@ -139,6 +140,7 @@ class Reach:
         return reach
 
     def _visit(self, name: str, value: Any, arguments: Sequence[Any], *, is_sure: bool) -> None:
+        """Adds the cells and optimizers that a value leads to. `is_sure` says that it is called once."""
         key = (
             (id(getattr(value, "__func__", 0)), id(value.__self__))
             if inspect.ismethod(value)
@@ -155,6 +157,7 @@ class Reach:
             self._visit_callable(name, value, arguments, is_sure=is_sure)
 
     def _visit_callable(self, name: str, value: Any, arguments: Sequence[Any], *, is_sure: bool) -> None:
+        """Adds a cell, function or gradient function, and all that it calls."""
         gradient = inside_gradient(value)
         makes_gradient = value is grad or value is value_and_grad or type(value) is ops.GradOperation
         self.differentiates |= bool(gradient) or makes_gradient
@@ -181,6 +184,7 @@ class Reach:
         self._depth -= is_network
 
     def _visit_source(self, function: Function, *, is_sure: bool) -> None:
+        """Visits each object that a function's source calls or names."""
         for node, runs_once in _calls_and_names(function, function.tree, is_sure=is_sure):
             target = node.func if isinstance(node, ast.Call) else node
             value = function.value_of(target)

@@ -61,17 +61,17 @@ class CellInfo(ModelInfo):
         self.dataset, self.rows = describe_dataset(faults, dataset)
         self._dataset_vars = getattr(dataset, "__dict__", {})
         self.facts: dict[str, Any] = {"amp_level": None, "batch_size": self.rows.batch_size}
-        self._read_networks()
+        self._describe_networks_and_optimizers()
         with faults.guard("the context"):
             wrapped = [cell for key, cell in _networks_by_name(network).items() if key in parts]
             self.facts["amp_level"] = next(filter(None, map(amp_level_of, wrapped)), None)
             self._parallelism = parallelism_of(wrapped)
-            self._read_context()
+            self._describe_devices_and_mode()
         with faults.guard("the seeds"):
             self.facts.update(seed=ms.get_seed(), seeds=current_seeds())
         self.knows_loss = self._parallelism.stages == 1
 
-    def _read_networks(self) -> None:
+    def _describe_networks_and_optimizers(self) -> None:
         self.facts.update(
             network=_join_names(self._names),
             optimizer=_join_names(type(each).__name__ for each in self._optimizers),
@@ -94,7 +94,7 @@ class CellInfo(ModelInfo):
         with self._faults.guard("the weights"):
             self.sampled_tensors()
 
-    def _read_context(self) -> None:
+    def _describe_devices_and_mode(self) -> None:
         self.device = ms.get_context("device_target")
         mode, devices = self._parallelism.mode, self._parallelism.devices
         replicas = devices if mode == "data_parallel" or devices == 1 else self.rows.shards
@@ -117,13 +117,13 @@ class CellInfo(ModelInfo):
         networks = {key: each() for key, each in self._network_refs.items()}
         return {} if any(each is None for each in networks.values()) else networks
 
-    def _object_ids(self) -> set[int]:
+    def _network_and_optimizer_ids(self) -> set[int]:
         return {id(each()) for each in (*self._network_refs.values(), *self._optimizer_refs)}
 
     def continues(self, earlier: ModelInfo) -> bool:
         if not isinstance(earlier, CellInfo):
             return False
-        mine, theirs = self._object_ids(), earlier._object_ids()
+        mine, theirs = self._network_and_optimizer_ids(), earlier._network_and_optimizer_ids()
         is_one_of_several = len(earlier._network_refs) > 1 and bool(self._network_refs) and mine <= theirs
         return mine == theirs or is_one_of_several
 
@@ -133,7 +133,10 @@ class CellInfo(ModelInfo):
 
     def absorb(self, earlier: ModelInfo) -> None:
         """Makes it stand for the earlier one's networks and optimizers too, as for Models that take turns."""
-        if not isinstance(earlier, CellInfo) or self._object_ids() == earlier._object_ids():
+        if (
+            not isinstance(earlier, CellInfo)
+            or self._network_and_optimizer_ids() == earlier._network_and_optimizer_ids()
+        ):
             return
         # Losses and parameter groups are in the order in which the Models first trained.
         first, second = sorted((earlier, self), key=lambda each: each._number)
@@ -150,7 +153,7 @@ class CellInfo(ModelInfo):
         self._optimizer_refs = list(map(weakref.ref, self._optimizers))
         self._names = list(dict.fromkeys([*first._names, *second._names]))
         self._loss_names = list(dict.fromkeys([*first._loss_names, *second._loss_names]))
-        self._read_networks()
+        self._describe_networks_and_optimizers()
 
     def weights(self) -> tuple[str, ...]:
         return () if self._parallelism.splits_weights else weights_of(self._networks().values())

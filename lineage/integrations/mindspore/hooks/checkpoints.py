@@ -36,12 +36,12 @@ class Files:
         hook.on(Event.RUN_STARTED, self._loads.give_inputs)
         with hook.installing():
             self._bystanders = Bystanders(hook)
-            export = self._patch_with(self._flush, self._after_export, is_muted=True)
+            export = self._patch_with(self._log_pending_first, self._after_export, is_muted=True)
             hook.wrap_functions(
                 serialization,
                 {
                     "save_checkpoint": self._patch_with(self._before_save, self._after_save),
-                    "load_checkpoint": self._patch_with(self._flush, self._after_load),
+                    "load_checkpoint": self._patch_with(self._log_pending_first, self._after_load),
                     "load_param_into_net": self._patch_with(
                         self._before_load_into_net, self._after_load_into_net
                     ),
@@ -67,6 +67,7 @@ class Files:
     def _patch_with(
         self, before: Callable[[Arguments], None], after: Callable[..., None], *, is_muted: bool = False
     ) -> Callable[..., Any]:
+        """Returns a patch that calls `before` with a call's arguments, and `after` with its result too."""
         before, after = self._hook.guarded(before), self._hook.guarded(after)
 
         def around(original: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -85,7 +86,7 @@ class Files:
 
         return around
 
-    def _flush(self, given: Arguments) -> None:
+    def _log_pending_first(self, given: Arguments) -> None:
         self._trainings.flush()
 
     def _before_save(self, given: Arguments) -> None:
@@ -194,6 +195,7 @@ class Files:
         return trained or (current if current and not current.is_joined else None)
 
     def _join_run_that_wrote(self, path: str) -> DetectedRun | None:
+        """Returns another process's run that wrote this checkpoint, for metrics and exports to join."""
         folder = writer_of(path, active.request.base) if active.may_write() else None
         if folder is None:
             return None

@@ -114,6 +114,7 @@ class Loads:
 
 
 def _input_role(load: Load, training: DetectedRun, running: set[int]) -> str | None:
+    """Returns what a loaded checkpoint is to the training, or None if it is no input of it."""
     cells = list(load.into)
     if any(is_optimizer(each) and each in training.optimizers for each in cells):
         return "optimizer"

@@ -187,6 +187,7 @@ class Loop:
             self._progress.forget_epochs()
 
     def _begins_step(self, ids: list[int], fetched: list[Pass]) -> bool:
+        """Returns whether an update starts a new step, or is another optimizer's part of the same."""
         fed = self.feeding.last
         if not self._in_step or any(each.dataset is other.dataset for each in fetched for other in fed):
             return True
@@ -208,6 +209,7 @@ class Loop:
         return len(self._names) == 1
 
     def _step_loss(self) -> Any:
+        """Returns the step's loss, or a dict of them by network where optimizers have different ones."""
         distinct = {id(each): each for each in self._losses.values()}
         known = {name: each for name, each in self._losses.items() if each is not None}
         return (known or None) if len(distinct) > 1 else next(iter(known.values()), None)

@@ -73,8 +73,11 @@ class Metrics:
         self._ran_at = (0, 0.0)
         """The count of cell calls, and the time of the last step, at that update."""
         self._hook, self._loads_seen = hook, 0
-        self._updated, self._cleared = hook.guarded(self._note_update), hook.guarded(self._note_clear)
-        self._evaluated = hook.guarded(self._note_result)
+        self._updated, self._cleared = (
+            hook.guarded(self._after_metric_update),
+            hook.guarded(self._after_metric_clear),
+        )
+        self._evaluated = hook.guarded(self._after_metric_eval)
         hook.on(Event.FLUSH, self._log_pending)
         hook.on(Event.METRICS_PRINTED, self._log_printed)
         with hook.installing():
@@ -92,10 +95,11 @@ class Metrics:
             if isinstance(vars(kind).get(name), FunctionType):
                 self._hook.wrap(kind, name, _patch_calling_after(after))
 
-    def _note_clear(self, metric: Any, *_: Any) -> None:
+    def _after_metric_clear(self, metric: Any, *_: Any) -> None:
         self._spans.pop(metric, None)
 
-    def _note_update(self, metric: Any, given: tuple[Any, ...], _: Any) -> None:
+    def _after_metric_update(self, metric: Any, given: tuple[Any, ...], _: Any) -> None:
+        """Notes which pass and which cells this update of a Metric came from."""
         over, step = self._trainings.passes.latest(), self._last_step_time()
         sizes = set(map(leading_dimension, given)) - {None}
         if over and (over.has_ended or not over.is_held or (over.steps and over.last_rows not in sizes)):
@@ -116,7 +120,8 @@ class Metrics:
         self._ran_at = self._trainings.here.cell_calls, step
         return self._ran
 
-    def _note_result(self, metric: Any, _: Any, value: Any) -> None:
+    def _after_metric_eval(self, metric: Any, _: Any, value: Any) -> None:
+        """Keeps a Metric's result as pending, with the weights and the pass that it is of."""
         self._trainings.settle()
         span = _MetricInputs(**vars(self._spans.get(metric, _MetricInputs(None))))
         cells = [] if span.saw_steps else [cell for each in span.cells if (cell := each()) is not None]
@@ -255,6 +260,8 @@ def _trained_among(cells: Sequence[Any], trainings: Trainings) -> list[Any]:
 
 
 def _patch_calling_after(after: Callable[..., None]) -> Callable[..., Any]:
+    """Returns a patch for a Metric's method that calls `after` with its arguments and result."""
+
     def around(original: Any, metric: Any, /, *args: Any, **kwargs: Any) -> Any:
         # Our callbacks see the metrics that `Model` works out.
         if thread.is_muted or sys._getframe(2).f_globals.get("__name__") == "mindspore.train.model":
@@ -275,7 +282,7 @@ def _subclasses(kind: type) -> set[type]:
 
 def _metric_name(metric: Any, frames: list[FrameType]) -> str:
     """Returns its key in a dict of the script's, as `Model` would have it, or else its class's name."""
-    for held in _script_dicts(frames):
+    for held in _small_dicts_in_frames(frames):
         for key, each in held.items():
             if each is metric and isinstance(key, str):
                 return key
@@ -286,7 +293,7 @@ def _metric_name(metric: Any, frames: list[FrameType]) -> str:
     return re.sub(r"(?<=[a-z0-9])(?=[A-Z][a-z])", "_", kind).lower()
 
 
-def _script_dicts(frames: list[FrameType]) -> Iterator[dict[Any, Any]]:
+def _small_dicts_in_frames(frames: list[FrameType]) -> Iterator[dict[Any, Any]]:
     for frame in frames[:3]:
         names = frame.f_locals
         for value in (

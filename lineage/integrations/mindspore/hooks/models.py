@@ -56,6 +56,7 @@ class Models:
         return around
 
     def _callbacks_for_training(self, model: Any, callbacks: list[Any]) -> list[Any]:
+        """Finds or starts the run of a call of `train` or `fit`, and returns the callbacks to add."""
         trainings, cell = self._trainings, model.train_network
         theirs = [each for each in callbacks if isinstance(each, TrainLineage)]
         parts = unwrap(cell)

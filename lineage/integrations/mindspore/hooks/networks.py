@@ -40,7 +40,7 @@ def networks_of(optimizer: Any, cells: Named) -> dict[str, Any]:
             else:
                 waiting += children_of(parts.network).items()
     networks: dict[str, Any] = {}
-    for network in _drop_weight_sharing_cells(_outermost(found.values())):
+    for network in _drop_weight_sharing_cells(_outermost_cells(found.values())):
         names = (name for name, cell in waiting if cell is network and name and not name.isdigit())
         add_named(networks, next(names, class_name(network)), network)
     return networks
@@ -69,12 +69,12 @@ def loss_cells(optimizer: Any, cells: Named) -> list[Any]:
     wrappers = [
         cell for _, cell in cells if not is_optimizer(cell) and not any(cell is each for each in found)
     ]
-    found += [unwrap(cell, (optimizer,)).loss for cell in _outermost(wrappers)]
-    losses = _outermost(each for each in found if each is not None)
+    found += [unwrap(cell, (optimizer,)).loss for cell in _outermost_cells(wrappers)]
+    losses = _outermost_cells(each for each in found if each is not None)
     return list({type(each): each for each in losses}.values())
 
 
-def _outermost(cells: Iterable[Any]) -> list[Any]:
+def _outermost_cells(cells: Iterable[Any]) -> list[Any]:
     distinct = {id(each): each for each in cells}
     inner = {
         id(each)

@@ -95,7 +95,7 @@ class Iterators:
     ) -> None:
         self._passes, self._fetching, self._ended = passes, fetching, ended
         self._current: weakref.WeakKeyDictionary[Any, Pass] = weakref.WeakKeyDictionary()
-        self._made, self._before = hook.guarded(self._begin_pass), hook.guarded(self._pass_of)
+        self._made, self._before = hook.guarded(self._begin_pass), hook.guarded(self._before_fetch)
         self._gave, self._ran_out = hook.guarded(self._count_batch), hook.guarded(self._end_pass)
         with hook.installing():
             from mindspore.dataset.engine.iterators import Iterator
@@ -122,7 +122,8 @@ class Iterators:
     def _begin_pass(self, iterator: Any, dataset: Any = None, *_: Any, **__: Any) -> None:
         self._current[iterator] = Pass(iterator, dataset)
 
-    def _pass_of(self, iterator: Any) -> Pass | None:
+    def _before_fetch(self, iterator: Any) -> Pass | None:
+        """Announces that a batch is about to be fetched, and returns the iterator's pass."""
         if found := self._current.get(iterator):
             self._fetching(found)
         return found
@@ -206,6 +207,7 @@ class Feeding:
         return rows
 
     def _choose_lead_pass(self, feeds: list[Pass]) -> None:
+        """Picks, of the passes that feed the steps, the one whose ends count as epochs."""
         self.lead = feeds[0] if len(feeds) == 1 else self._choose(feeds, key=lambda each: each.length or 0)
         self.is_repeated = rounds_in(self.lead.dataset) != 1
         self.batch_sizes.add(
@@ -217,7 +219,7 @@ class Feeding:
         )
         self.datasets = self.datasets or [each.dataset for each in feeds]
 
-    def _other_ended_pass(self, lead: Pass) -> Pass | None:
+    def _ended_pass_beside(self, lead: Pass) -> Pass | None:
         return next((each for each in self.last if each is not lead and each.has_ended), None)
 
     def _rows_in_step(self, feed: Pass, calls: int) -> int | None:
@@ -237,7 +239,7 @@ class Feeding:
             self._choose_lead_pass([ended])
         self._has_leftovers |= bool(ended and ended.steps and ended.unused_batches)
         lead = self.lead
-        if lead and not (lead.is_held or lead.is_through) and (short := self._other_ended_pass(lead)):
+        if lead and not (lead.is_held or lead.is_through) and (short := self._ended_pass_beside(lead)):
             lead = self.lead = short  # As `zip` does it.
             self._choose = min
         if lead is None or not (lead.stepped_at == lead.batches or (lead.stepped_at > 1 and lead.is_through)):

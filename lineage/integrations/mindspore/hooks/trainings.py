@@ -317,6 +317,7 @@ class Trainings:
 
 
 def _call_site(cells: Sequence[Any]) -> tuple[Any, ...]:
+    """Returns the script's line that is running, and the classes of the cells that its step uses."""
     frame = next(script_frames(), None)
     return (frame and (frame.f_code, frame.f_lineno), set(map(type, cells)))
 

@@ -43,20 +43,22 @@ class Bystanders:
         self._parameters: weakref.WeakValueDictionary[tuple[int, int], Any] = weakref.WeakValueDictionary()
         """By their ids, and the times at which their cells were made."""
         self._before: weakref.WeakKeyDictionary[Any, int | None] = weakref.WeakKeyDictionary()
-        self._note = hook.guarded(self._note_parameter)
+        self._note = hook.guarded(self._remember_cell_and_parameter)
         hook.wrap(nn.Cell, "insert_param_to_cell", self._around_insert_param)
-        hook.on(Event.RUN_STARTED, self._note_weights)
+        hook.on(Event.RUN_STARTED, self._fingerprint_untrained_layers)
 
     def _around_insert_param(self, original: Any, cell: Any, /, *args: Any, **kwargs: Any) -> None:
         original(cell, *args, **kwargs)
         self._note(cell, *args, **kwargs)
 
-    def _note_parameter(self, cell: Any, param_name: str, param: Any, *_: Any, **__: Any) -> None:
+    def _remember_cell_and_parameter(
+        self, cell: Any, param_name: str, param: Any, *_: Any, **__: Any
+    ) -> None:
         if param is not None and not is_optimizer(cell):
             self._cells.add(cell)
             self._parameters[id(param), cell.create_time] = param
 
-    def _note_weights(self, run: ActiveRun) -> None:
+    def _fingerprint_untrained_layers(self, run: ActiveRun) -> None:
         if isinstance(run, DetectedRun) and run.has_trained:
             held = parameter_ids([*run.networks, *run.optimizers])
             layers = [

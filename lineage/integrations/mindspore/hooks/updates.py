@@ -131,6 +131,7 @@ class Updates:
         return self._run_compiled(executor, args, functools.partial(original, executor, *args, **kwargs))
 
     def _run_compiled(self, called: Any, args: Sequence[Any], run: Callable[[], Any]) -> Any:
+        """Runs a compiled call, as an update if its source shows that it calls an optimizer."""
         is_seen = thread.is_muted or thread.is_in_trainer or self._here.gradient
         plan = None if is_seen else self._plan_of(called, args)
         if plan and plan.reach.optimizers:
@@ -165,6 +166,7 @@ class Updates:
         return answer
 
     def _find_plan(self, called: Any, args: Sequence[Any]) -> _CompiledCall | None:
+        """Returns what the source says of a compiled call, which is read once for each kind of call."""
         if not is_cell(called):
             owner, function = called.obj, called.fn
             called, args = (function.__get__(owner), args[1:]) if is_cell(owner) else (function, args)
@@ -189,6 +191,7 @@ class Updates:
     def _around_end_graph(
         self, original: Any, executor: Any, called: Any, output: Any, /, *args: Any, **kwargs: Any
     ) -> Any:
+        """Keeps the output of the forward run that MindSpore has just recorded for a gradient."""
         self._here.forward = None if thread.is_in_trainer else (called, output)
         return original(executor, called, output, *args, **kwargs)
 
@@ -206,6 +209,7 @@ class Updates:
     def _differentiate(
         self, made: Any, operation: Any, given: Sequence[Any], /, *args: Any, **kwargs: Any
     ) -> Any:
+        """Runs a gradient function, and keeps its loss for the update that will follow."""
         here = self._here
         gradient = here.gradient = _Gradient(given[0], args, given[1] if len(given) > 1 else None)
         try:
@@ -219,6 +223,7 @@ class Updates:
         return result
 
     def _keep_gradient(self, found: _Gradient | _CompiledCall, result: Any, operation: Any = None) -> None:
+        """Notes a gradient that was just taken, with its loss, until an optimizer uses it."""
         if isinstance(found, _CompiledCall):
             reach = found.reach
             inside = inside_gradient(reach.gradients[0]()) if reach.gradients else {"fn": reach.root()}
@@ -280,6 +285,7 @@ class Updates:
         return result
 
     def _before_update(self, optimizers: list[Any], plan: _CompiledCall | None) -> _Begun | None:
+        """Finds the run and the gradients of the coming update. None on ranks that do not write."""
         gradients = [] if plan and plan.reach.differentiates else self._gradients_for(optimizers[0])
         training = self._trainings.updating(
             optimizers, lambda: self._cells_and_loss_function(plan, gradients)
@@ -291,6 +297,7 @@ class Updates:
         return training, gradients
 
     def _gradients_for(self, optimizer: Any) -> list[_Gradient]:
+        """Returns the kept gradients that are of this optimizer's weights, and marks them as used by it."""
         new = [each for each in self._trainings.here.gradients if id(optimizer) not in each.taken_by]
         first = optimizer.parameters[0]
         found = [
@@ -328,6 +335,7 @@ class Updates:
         plan: _CompiledCall | None,
         result: Any,
     ) -> None:
+        """Reports an update to its run, with the losses that are certain."""
         self._here.forward_calls += bool(plan and not gradients)
         losses = {name: loss_at(result, place) for name, place in plan.losses.items()} if plan else {}
         # Where the gradients of two functions were added up, neither gives the loss.

@@ -19,11 +19,11 @@ class UserCalls:
         self._trainings, self._metrics = trainings, metrics
         hook.on(Event.BLOCK_ENTERED, self.evaluating_in)
         hook.on(Event.BLOCK_EXITED, trainings.leave_block)
-        hook.on(Event.DESCRIBE, self._describe)
-        hook.on(Event.LOG_STEP, self._log_step)
-        hook.on(Event.LOG_SCALARS, self._log_scalars)
-        hook.on(Event.LOG_EPOCH, self._log_epoch)
-        hook.on(Event.LOG_METRICS, self._log_metrics)
+        hook.on(Event.DESCRIBE, self._on_users_describe)
+        hook.on(Event.LOG_STEP, self._on_users_log_step)
+        hook.on(Event.LOG_SCALARS, self._on_users_log_scalars)
+        hook.on(Event.LOG_EPOCH, self._on_users_log_epoch)
+        hook.on(Event.LOG_METRICS, self._on_users_log_metrics)
 
     def evaluating_in(self, recording: Recording, network: Any = None) -> None:
         """Has a run that began in our folder, and is evaluated in the user's, move there at its end."""
@@ -34,30 +34,30 @@ class UserCalls:
             if is_first and recording.folder != current.recording.folder:
                 current.wanted_folder = str(recording.folder)
 
-    def _loop_in(self, recording: Recording) -> Loop | None:
+    def _loop_recorded_in(self, recording: Recording) -> Loop | None:
         current = self._trainings.current
         return current.loop if current and current.recording.folder == recording.folder else None
 
-    def _describe(self, recording: Recording, **given: Any) -> None:
+    def _on_users_describe(self, recording: Recording, **given: Any) -> None:
         self._trainings.flush()
         is_innermost = active.block and active.block.folder == recording.folder
         if is_innermost and (training := self._trainings.run_of_block()):
             training.given = given
 
-    def _log_step(self, recording: Recording, loss: Any, rows: int | None) -> bool:
+    def _on_users_log_step(self, recording: Recording, loss: Any, rows: int | None) -> bool:
         """Gives the user's loss to a step that we have counted. Returns whether there was one."""
-        loop = self._loop_in(recording)
+        loop = self._loop_recorded_in(recording)
         return bool(loop and loop.take_logged_step(loss, rows))
 
-    def _log_scalars(self, recording: Recording) -> None:
-        if loop := self._loop_in(recording):
+    def _on_users_log_scalars(self, recording: Recording) -> None:
+        if loop := self._loop_recorded_in(recording):
             loop.count()
 
-    def _log_epoch(self, recording: Recording, loss: Any) -> bool:
-        loop = self._loop_in(recording)
+    def _on_users_log_epoch(self, recording: Recording, loss: Any) -> bool:
+        loop = self._loop_recorded_in(recording)
         return bool(loop and loop.take_logged_epoch(loss))
 
-    def _log_metrics(self, recording: Recording, values: Any, network: Any) -> None:
+    def _on_users_log_metrics(self, recording: Recording, values: Any, network: Any) -> None:
         self._metrics.were_logged(values)
         self._trainings.flush()
         self.evaluating_in(recording, network)
