@@ -80,6 +80,7 @@ def _best_by_curves(run: Run, saved: Sequence[Checkpoint]) -> Iterator[tuple[Che
 
 
 def _best_ends(metric: str, lowest: _T, highest: _T) -> list[_T]:
+    """Returns the better of a metric's two extremes, or both if its name gives no direction."""
     return {True: [lowest], False: [highest], None: [lowest, highest]}[lower_is_better(metric)]
 
 

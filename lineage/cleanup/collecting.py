@@ -52,7 +52,7 @@ def collect_checkpoints(base: StrPath | None = None, *, delete: bool = False) ->
     any whose digest no longer agrees. Raises LineageError if the folder holds no run.
     """
     survey = _Survey(local_folder(default_base() if base is None else base))
-    unknown = {name: reasons for name, run in survey.named_runs() if (reasons := _unknown_reads(run))}
+    unknown = {name: reasons for name, run in survey.named_runs() if (reasons := _why_reads_are_unknown(run))}
     if unknown:
         message = "the reads of %s are not fully known (%s), so a checkpoint that looks unused may not be"
         logging.getLogger("lineage").warning(message, listed(unknown, 1), next(iter(unknown.values()))[0])
@@ -68,7 +68,7 @@ def collect_checkpoints(base: StrPath | None = None, *, delete: bool = False) ->
         if delete and not kept[key] and not gone.issuperset(each.files):
             records = [planned[other] for other in {k for path in each.files for k in sharers[path]}]
             try:
-                kept[key] = _delete(each, records, survey)
+                kept[key] = _delete_checkpoint(each, records, survey)
             except OSError as error:
                 kept[key] = f"it cannot be deleted: {error.strerror}"
                 errors.append(f"{error.filename or each.place}: {error.strerror}")
@@ -85,11 +85,11 @@ def collect_checkpoints(base: StrPath | None = None, *, delete: bool = False) ->
     return Collection(delete, checkpoints, sum(sizes.values()), freed, unknown, tuple(errors))
 
 
-def _unknown_reads(run: Run) -> tuple[str, ...]:
+def _why_reads_are_unknown(run: Run) -> tuple[str, ...]:
     return unknown_reads(run) or (f"it is {run.status}",) * (run.status in MAY_BE_LIVE)
 
 
-def _key(each: Candidate) -> _Key:
+def _record_key(each: Candidate) -> _Key:
     return os.path.realpath(each.run.folder), each.run.id, each.place
 
 
@@ -108,7 +108,7 @@ def _difference(each: Candidate, *, cached: bool) -> str | None:
     return None
 
 
-def _delete(each: Candidate, records: list[Candidate], survey: _Survey) -> str | None:
+def _delete_checkpoint(each: Candidate, records: list[Candidate], survey: _Survey) -> str | None:
     """Returns the reason if the checkpoint must stay after all. `records` are all runs' of its files."""
     if reason := survey.reason_now(each):
         return reason
@@ -116,7 +116,7 @@ def _delete(each: Candidate, records: list[Candidate], survey: _Survey) -> str |
         if other.checkpoint.digest == each.checkpoint.digest:
             removal = Removal(other.checkpoint.path, other.checkpoint.digest or "", other.run.id, time.time())
             write_removals(other.run.folder, [removal])
-    if any(_stamp(os.lstat(path)) != _stamp(status) for path, status in each.files.items()):
+    if any(_change_stamp(os.lstat(path)) != _change_stamp(status) for path, status in each.files.items()):
         return "it changed while it was checked"
     real = os.path.realpath(each.place)
     for path in each.files:
@@ -128,7 +128,7 @@ def _delete(each: Candidate, records: list[Candidate], survey: _Survey) -> str |
     return None
 
 
-def _stamp(status: os.stat_result) -> tuple[int, ...]:
+def _change_stamp(status: os.stat_result) -> tuple[int, ...]:
     return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
@@ -144,7 +144,7 @@ class _Survey:
         self._runs: list[Run] = []
         self.candidates: dict[_Key, Candidate] = {}
         self._spent = self._next_look = 0.0
-        self._look()
+        self._reread_and_judge()
 
     def name_of(self, run: Run) -> str:
         folder = os.path.realpath(run.folder)
@@ -160,11 +160,11 @@ class _Survey:
         """Returns why a checkpoint must stay, now that runs may have started, resumed or been tagged."""
         # Among very many runs, looking takes at most half of the time.
         if self._spent < _EAGER_SECONDS or time.monotonic() >= self._next_look:
-            self._look()
-        now = self.candidates.get(_key(planned))
+            self._reread_and_judge()
+        now = self.candidates.get(_record_key(planned))
         return now.kept if now and now.checkpoint == planned.checkpoint else "its run changed meanwhile"
 
-    def _look(self) -> None:
+    def _reread_and_judge(self) -> None:
         began, listings = time.monotonic(), listings_in(self._roots)
         if (state := [(each.folder, each.stamp) for each in listings]) != self._state:
             self._state, self._runs = state, runs_in(listings)
@@ -174,7 +174,7 @@ class _Survey:
             judged = judged_checkpoints([*self._runs, *filter(None, trashed)], own, self._links())
             damaged = next((self.name_of(run) for run in self._runs if run.warnings), None)
             doubt = damaged and f"{damaged} may have read it: that record is damaged; mend it, or `rm` it"
-            self.candidates = {_key(each): each._replace(kept=each.kept or doubt) for each in judged}
+            self.candidates = {_record_key(each): each._replace(kept=each.kept or doubt) for each in judged}
         took = time.monotonic() - began
         self._spent, self._next_look = self._spent + took, time.monotonic() + took
 

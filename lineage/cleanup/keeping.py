@@ -56,9 +56,9 @@ def judged_checkpoints(runs: list[Run], own: set[int], links: Iterable[str]) -> 
     family, needed, candidates = Family(runs), _Needed(), []
     for latest in runs:
         for run in (*latest.earlier, latest):
-            stored = _on_disk(run)
+            stored = _checkpoints_on_disk(run)
             reasons = _own_reasons(run, stored, family) if id(latest) in own else {}
-            general = _reason_for_all(run, latest) if id(latest) in own else f"{run.name} recorded it too"
+            general = _reason_to_keep_all(run, latest) if id(latest) in own else f"{run.name} recorded it too"
             linked = dict.fromkeys(_linked_places(stored, targets), "a symbolic link leads to it")
             for each in stored:
                 reason = general or reasons.get(each.place) or linked.get(each.place)
@@ -69,23 +69,23 @@ def judged_checkpoints(runs: list[Run], own: set[int], links: Iterable[str]) -> 
     return [each._replace(kept=each.kept or needed.reason_for(each)) for each in candidates]
 
 
-def _on_disk(run: Run) -> list[Candidate]:
+def _checkpoints_on_disk(run: Run) -> list[Candidate]:
     latest = {each.path: each for each in files_of(run.training or NO_TRAINING)}
     saved = [each for each in files_of(run.training or NO_TRAINING) if latest[each.path] is each]
-    places = local_places(run, (), lambda path, place: _has_size(place, latest[path])) if saved else {}
+    places = local_places(run, (), lambda path, place: _size_agrees(place, latest[path])) if saved else {}
     found = []
     for each in (each for each in saved if not each.rotated):
         place = places.get(each.path, each.path)
-        if files := dict(_files_of(each, place)):
+        if files := dict(_stat_checkpoint_files(each, place)):
             found.append(Candidate(run, each, place, files))
     return found
 
 
-def _has_size(place: str, checkpoint: Checkpoint) -> bool:
+def _size_agrees(place: str, checkpoint: Checkpoint) -> bool:
     return os.path.isdir(place) or os.path.getsize(place) == checkpoint.size
 
 
-def _files_of(checkpoint: Checkpoint, place: str) -> Iterator[tuple[str, os.stat_result]]:
+def _stat_checkpoint_files(checkpoint: Checkpoint, place: str) -> Iterator[tuple[str, os.stat_result]]:
     paths = [os.path.join(place, name) for name in checkpoint.members] or [place]
     if not checkpoint.members and os.path.isdir(place):
         with contextlib.suppress(OSError):
@@ -96,13 +96,13 @@ def _files_of(checkpoint: Checkpoint, place: str) -> Iterator[tuple[str, os.stat
 
 
 def _linked_places(stored: list[Candidate], targets: set[str]) -> Iterator[str]:
-    """A link to a folder that holds all of a run's checkpoints, as to a larger disk, singles out none."""
+    """Yields the checkpoints that a link leads to. One to a folder that holds them all singles out none."""
     ways = [{way for path in each.files for way in (path, *folders_above(path))} for each in stored]
     chosen = targets.difference(set.intersection(*ways)) if ways else targets
     return (each.place for each, its_ways in zip(stored, ways) if its_ways & chosen)
 
 
-def _reason_for_all(run: Run, latest: Run) -> str | None:
+def _reason_to_keep_all(run: Run, latest: Run) -> str | None:
     if run.status in MAY_BE_LIVE:
         return f"the run is {run.status}"
     if run.tags or latest.tags:  # The folder's name stands for all of its runs.
@@ -115,7 +115,7 @@ def _reason_for_all(run: Run, latest: Run) -> str | None:
 def _own_reasons(run: Run, stored: list[Candidate], family: Family) -> dict[str, str]:
     """Returns a reason for each place that the run itself needs, or that it has no right to."""
     # A file that has been replaced or cut short must not pass for the last or best, and let the real one go.
-    whole = [each.checkpoint for each in stored if _looks_whole(each)]
+    whole = [each.checkpoint for each in stored if _looks_unchanged(each)]
     saved, reasons = [each.checkpoint for each in stored], {}
     for choices in (saved, whole):
         reasons.update({each.path: f"best by {name}" for each, name in best_checkpoints(run, choices)})
@@ -130,13 +130,13 @@ def _own_reasons(run: Run, stored: list[Candidate], family: Family) -> dict[str,
             return "something was made from it"
         if original and each.place == each.checkpoint.path:
             return f"it belongs to {original}, of which this run is a copy"
-        return _reason_in_files(each)
+        return _why_unsafe_to_delete(each)
 
     found = {each.place: reasons.get(each.checkpoint.path) or reason_for(each) for each in stored}
     return {place: reason for place, reason in found.items() if reason}
 
 
-def _looks_whole(each: Candidate) -> bool:
+def _looks_unchanged(each: Candidate) -> bool:
     if each.checkpoint.members:
         return len(each.files) == len(each.checkpoint.members)
     changed = max(status.st_mtime for status in each.files.values())
@@ -144,7 +144,7 @@ def _looks_whole(each: Candidate) -> bool:
     return each.checkpoint.size in (None, size) and changed <= (each.run.updated or changed) + 1
 
 
-def _reason_in_files(each: Candidate) -> str | None:
+def _why_unsafe_to_delete(each: Candidate) -> str | None:
     if not each.checkpoint.digest:
         return "no digest was recorded"
     real = os.path.realpath(each.place)
@@ -192,7 +192,7 @@ class _Needed:
                 self.add(artifact.path, f"it is part of an artifact of {run.name}")
         if run.status in MAY_BE_LIVE:
             self._live.append(run)
-            for path in _named_by(run):
+            for path in _paths_named_by(run):
                 self.add(path, f"{run.name}, which is {run.status}, names it")
 
     def reason_for(self, each: Candidate) -> str | None:
@@ -208,7 +208,7 @@ class _Needed:
         return next(filter(None, reasons), None)
 
 
-def _named_by(run: Run) -> Iterator[str]:
+def _paths_named_by(run: Run) -> Iterator[str]:
     """Yields the paths in its command and hyperparameters, which it may not have opened yet."""
     words = [str(value) for value in flatten(run.user).values()]
     for code in codes_of(run) or [Code()]:

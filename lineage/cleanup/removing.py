@@ -49,7 +49,7 @@ def remove_runs(
     for given in [runs] if isinstance(runs, (str, os.PathLike, Run)) else runs:
         run = given if isinstance(given, Run) else load_run(given)
         chosen[local_folder(run.folder), key_of(run)] = run.name
-    bases = {folder: local_folder(base) if base else _base_of(folder) for folder, _ in chosen}
+    bases = {folder: local_folder(base) if base else _default_trash_base(folder) for folder, _ in chosen}
     latest = runs_in(listings_in(roots_around({*bases, *bases.values()})))
     found = {_identity(each): each for run in latest for each in (*run.earlier, run)}
     family = Family(latest)
@@ -57,19 +57,19 @@ def remove_runs(
         if key not in found:
             raise LineageError(f"{key[0]} no longer holds {name}; read the run again")
         children = [link.child for link in family.children(found[key]) if _identity(link.child) not in chosen]
-        _check(name, found[key], children, force)
+        _refuse_if_live_or_parent(name, found[key], children, force)
     batch, entries = time.time_ns(), []
     for number, (folder, run_key) in enumerate(chosen):
         removed = list(chosen)[: number + 1]
         is_last = all(each in removed for each in found if each[0] == folder)
-        names = _names_of(found[folder, run_key], folder, is_last)
+        names = _record_files(found[folder, run_key], folder, is_last)
         contents = Contents(os.path.relpath(folder, bases[folder]), run_key, names, batch)
         entries.append(entry := new_entry(bases[folder], contents))
         entry.fill()
         if folder != os.getcwd():
             with contextlib.suppress(OSError):
                 os.rmdir(folder)
-    return [_moved(entry, entry.contents.names) for entry in entries]
+    return [_as_moved_run(entry, entry.contents.names) for entry in entries]
 
 
 def undo_removal(runs: Iterable[StrPath] = (), base: StrPath | None = None) -> list[MovedRun]:
@@ -81,8 +81,8 @@ def undo_removal(runs: Iterable[StrPath] = (), base: StrPath | None = None) -> l
     places = [os.getcwd(), default_base(), *(str(p) for each in given for p in Path(each).resolve().parents)]
     bases = [local_folder(base)] if base else list(dict.fromkeys(map(os.path.realpath, places)))
     entries = [entry for each in bases for entry in entries_in(each)]
-    chosen = [entry for each in given for entry in _latest(_named(each, entries))]
-    if not given and not (chosen := _latest(entries)):
+    chosen = [entry for each in given for entry in _last_removed(_entries_named(each, entries))]
+    if not given and not (chosen := _last_removed(entries)):
         raise LineageError(f"the trash of {base or default_base()} is empty; name another folder with --dir")
     # A removal that was killed and then repeated has left two entries.
     keys = {(entry.folder, entry.contents.run) for entry in chosen}
@@ -93,19 +93,20 @@ def undo_removal(runs: Iterable[StrPath] = (), base: StrPath | None = None) -> l
     for entry in chosen:
         entry.check_room()
         entry.empty()
-    return list(map(_moved, chosen, names))
+    return list(map(_as_moved_run, chosen, names))
 
 
 def _identity(run: Run) -> tuple[str, str]:
+    """Returns the run's real folder, and its key among the runs of that folder."""
     return os.path.realpath(run.folder), key_of(run)
 
 
-def _base_of(folder: str) -> str:
+def _default_trash_base(folder: str) -> str:
     usual = Path(USUAL_BASE).resolve()
     return str(usual if usual in Path(folder).parents else Path(folder).parent)
 
 
-def _check(name: str, run: Run, children: list[Run], force: bool) -> None:
+def _refuse_if_live_or_parent(name: str, run: Run, children: list[Run], force: bool) -> None:
     if run.status is Status.RUNNING:
         raise LineageError(f"{name} is running, so nothing was removed: stop it first")
     if run.status is Status.SILENT and not force:
@@ -117,7 +118,7 @@ def _check(name: str, run: Run, children: list[Run], force: bool) -> None:
         )
 
 
-def _names_of(run: Run, folder: str, is_last: bool) -> list[str]:
+def _record_files(run: Run, folder: str, is_last: bool) -> list[str]:
     """Returns the files of its record, the training's own last. A folder's last run takes the shared ones."""
     ids = {run.id, *map(run_id_in, run.files)} - {None}
 
@@ -131,7 +132,7 @@ def _names_of(run: Run, folder: str, is_last: bool) -> list[str]:
     return sorted(in_order(names), key=lambda name: (name in run.files[:1], is_lineage_name(name)))
 
 
-def _named(given: str, entries: list[Entry]) -> list[Entry]:
+def _entries_named(given: str, entries: list[Entry]) -> list[Entry]:
     for place, start in ((given, ""), given.rpartition("@")[::2]):
         for folder in (place, os.path.join(USUAL_BASE, place)) if place else ():
             here = [entry for entry in entries if entry.folder == Path(folder).resolve()]
@@ -141,11 +142,11 @@ def _named(given: str, entries: list[Entry]) -> list[Entry]:
     raise LineageError(f"{given} is not in the trash, which holds {held or 'nothing'}")
 
 
-def _latest(entries: list[Entry]) -> list[Entry]:
+def _last_removed(entries: list[Entry]) -> list[Entry]:
     batch = max((entry.contents.batch for entry in entries), default=None)
     return [entry for entry in entries if entry.contents.batch == batch]
 
 
-def _moved(entry: Entry, names: list[str]) -> MovedRun:
+def _as_moved_run(entry: Entry, names: list[str]) -> MovedRun:
     left = sorted(set(os.listdir(entry.folder)) - set(names)) if entry.folder.is_dir() else []
     return MovedRun(str(entry.folder), entry.contents.run, tuple(names), str(entry.path.parent), tuple(left))

@@ -94,6 +94,6 @@ def entries_in(base: str) -> list[Entry]:
 
 
 def _is_one_file(first: Path, second: Path) -> bool:
-    """Where a file is moved by copying, a kill can leave it beside a part of itself."""
+    """Tells whether one file is the start of the other, as when a move by copying was killed."""
     shorter, longer = sorted((first.read_bytes(), second.read_bytes()), key=len)
     return longer.startswith(shorter)

@@ -74,25 +74,26 @@ def model_card(run: Run | StrPath, *, base: StrPath | None = None, include: Coll
 
 class _Card:
     def __init__(self, run: Run, links: Sequence[Link], include: Collection[str]) -> None:
-        self._snapshot = _snapshot_of(run)
+        self._snapshot = _snapshot_or_warn(run)
         secrets = secrets_of_files(self._snapshot.files if self._snapshot else ())
         self._run, self._links, self._row = run, links, row_of(run)
         self._training, self._code = run.training or Training(), run.code or Code()
         self.public = Publisher([run, *(link.parent for link in links if link.parent)], include, secrets)
-        self.name = self._name_of(run)
+        self.name = self._public_run_name(run)
         self._metrics = [
             _Metric(name, value, run.evaluation_of(name) or Evaluation())
             for name, value in self.public.metrics(run).items()
         ]
 
-    def _name_of(self, run: Run) -> str:
+    def _public_run_name(self, run: Run) -> str:
         """Return its folder's name, with the `@ID` that tells it from the folder's other trainings."""
         place = run.folder if "://" in run.folder else os.path.abspath(run.folder or run.name)
         _, at, key = run.name.rpartition("@")
         is_keyed = at and not place.rstrip("/").endswith(at + key) and re.fullmatch(r"#?\w+", key)
         return self.public.file_name(place) + (f"@{run.id or key}" if is_keyed else "")
 
-    def _table(self, header: Sequence[str], rows: Sequence[Sequence[Any]]) -> list[str]:
+    def _public_table(self, header: Sequence[str], rows: Sequence[Sequence[Any]]) -> list[str]:
+        """Return a Markdown table, with secrets, hosts and folders hidden in its first column."""
         return table(header, [[self.public.text(first), *others] for first, *others in rows])
 
     def _data_name(self, dataset: Dataset) -> str | None:
@@ -103,7 +104,7 @@ class _Card:
         results: dict[tuple[Any, ...], dict[str, Any]] = {}
         for name, value, evaluation in self._metrics:
             if type(value) in (int, float) and math.isfinite(value):
-                names = _readers(evaluation.dataset), self._data_name(evaluation.dataset)
+                names = _dataset_classes(evaluation.dataset), self._data_name(evaluation.dataset)
                 data = {"type": "other", "name": ": ".join(filter(None, names)) or "unknown"}
                 if evaluation.name:
                     name, data["split"] = name[len(evaluation.name) + 1 :], self.public.text(evaluation.name)
@@ -153,15 +154,16 @@ class _Card:
             for name, loss in losses.items()
             if loss is not None
         ]
-        return self._table(("Metric", "Value", "Data", "Rows", "Epoch", "Checkpoint"), rows)
+        return self._public_table(("Metric", "Value", "Data", "Rows", "Epoch", "Checkpoint"), rows)
 
     def _file(self, path: str | None) -> str | None:
+        """Return a file's last name, as it may be published."""
         return self.public.file_name(path) if path else None
 
     def data(self) -> list[str]:
         run = self._run
         rows: list[Sequence[Any]] = [
-            (use, self._data_name(data), _readers(data), data.size, digest, None)
+            (use, self._data_name(data), _dataset_classes(data), data.size, digest, None)
             for use, data, digest in datasets_in(run, self._row)
         ]
         inputs = [each for each in input_files(run) if not is_credential_file(each.path)]
@@ -169,24 +171,24 @@ class _Card:
             (each.role or "input", self._file(each.path), None, None, each.digest, each.files)
             for each in inputs[:_MAX_FILES]
         ]
-        lines = self._table(
+        lines = self._public_table(
             ("Use", "Name", "Read by", "Rows", "Digest", "Files"), [row for row in rows if any(row[1:])]
         )
         unseen = ["", "It may have read files that were not seen."] if run.unseen else []
-        return [*lines, *_count_of_others(inputs, "read"), *unseen][0 if lines else 1 :]
+        return [*lines, *_unlisted_files_lines(inputs, "read"), *unseen][0 if lines else 1 :]
 
     def ancestry(self) -> list[str]:
         rows = [
             (
-                self._name_of(link.child),
+                self._public_run_name(link.child),
                 link.role or "starting weights",
-                self._name_of(link.parent) if link.parent else None,
+                self._public_run_name(link.parent) if link.parent else None,
                 self._file(link.checkpoints[-1].path) if link.checkpoints else None,
                 self.public.text(link.evidence if link.certain else f"uncertain: {link.evidence}"),
             )
             for link in self._links
         ]
-        lines = self._table(("Run", "Took", "From run", "File", "Evidence"), rows)
+        lines = self._public_table(("Run", "Took", "From run", "File", "Evidence"), rows)
         if (parent := self._training.parent) and parent.hub_name:
             revision = f", at revision {parent.revision}" if parent.revision else ""
             return [markdown(f"The base model is {parent.hub_name}{revision}."), *[""] * bool(lines), *lines]
@@ -207,8 +209,8 @@ class _Card:
         rows += [
             (self._file(each.path), None, each.size, each.digest, each.files) for each in outputs[:_MAX_FILES]
         ]
-        lines = self._table(("File", "Epoch", "Bytes", "Digest", "Files"), rows)
-        return [*lines, *_count_of_others(outputs, "wrote")]
+        lines = self._public_table(("File", "Epoch", "Bytes", "Digest", "Files"), rows)
+        return [*lines, *_unlisted_files_lines(outputs, "wrote")]
 
     def code(self) -> list[str]:
         code, row = self._code, self._row
@@ -243,12 +245,12 @@ class _Card:
         return lines[1:]
 
 
-def _count_of_others(files: Sequence[Artifact], verb: str) -> list[str]:
+def _unlisted_files_lines(files: Sequence[Artifact], verb: str) -> list[str]:
     count = sum(each.files or 1 for each in files[_MAX_FILES:])
     return ["", f"It {verb} {count:,} more file{'s' * (count != 1)}."] if count else []
 
 
-def _snapshot_of(run: Run) -> Snapshot | None:
+def _snapshot_or_warn(run: Run) -> Snapshot | None:
     try:
         return read_snapshot(run)
     except LineageError as error:
@@ -268,6 +270,6 @@ def _command(code: Code, snapshot: Snapshot | None) -> tuple[str, ...]:
     return code.command
 
 
-def _readers(dataset: Dataset) -> str | None:
+def _dataset_classes(dataset: Dataset) -> str | None:
     stages = dataset.pipeline.walk() if dataset.pipeline else ()
     return ", ".join(dict.fromkeys(each.name for each in stages if not each.children)) or None

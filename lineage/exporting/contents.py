@@ -114,7 +114,7 @@ def curves_of(run: Run, tally: Tally) -> dict[str, list[Point]]:
     for tag, points in recorded.items():
         curves[tag] = _overlaid(curves.get(tag, ()), points)
 
-    for tag, value, step, time in _results(run, training):
+    for tag, value, step, time in _final_values(run, training):
         curve = curves.get(tag, [])
         if step is None:  # Other writers do not say, so the curve keeps all its own points.
             last = curve[-1] if curve else Point(training.steps or 0, value, 0)
@@ -135,13 +135,13 @@ def curves_of(run: Run, tally: Tally) -> dict[str, list[Point]]:
 
 
 def _dashboard_name(tag: str, run: Run) -> str:
-    """Both dashboards show `system/` apart. A step's metrics must not be ranked among the trainings'."""
+    """Return a curve's name, under `system/` or `step/` if it must not be ranked with trainings' metrics."""
     if is_system_curve(tag):
         return tag.replace(".", "/", 1)
     return f"step/{tag}" if run.is_step else tag
 
 
-def _results(run: Run, training: Training) -> Iterator[tuple[str, float, int | None, float | None]]:
+def _final_values(run: Run, training: Training) -> Iterator[tuple[str, float, int | None, float | None]]:
     """Yield each final number, with its curve's name, its step and its time."""
     if training.loss is not None:
         yield "loss", training.loss, training.steps, None
@@ -154,5 +154,6 @@ def _results(run: Run, training: Training) -> Iterator[tuple[str, float, int | N
 
 
 def _overlaid(curve: Iterable[Point], points: Mapping[int, Point]) -> list[Point]:
+    """Return the curve with these points in place of its own at the same steps."""
     kept = (point for point in curve if point.step not in points)
     return sorted([*kept, *points.values()], key=lambda point: point.step)

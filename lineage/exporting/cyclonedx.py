@@ -74,18 +74,18 @@ class _Bom:
             self._done.add((file.key, id(run)))
             links = (each for each in self._trace.ancestors if each.child is run)
             inputs = inputs_of(run, links, self.public)
-            component = self._add_file(file, is_model=bool(metrics) or _is_checkpoint(file, run))
-            component.setdefault("properties", []).extend(self._origin(run))
+            component = self._add_file_component(file, is_model=bool(metrics) or _is_checkpoint(file, run))
+            component.setdefault("properties", []).extend(self._run_properties(run))
             if run.training and component["type"] == _MODEL:
                 component["modelCard"] = self._model_card(run, metrics, inputs)
             made_from = {each.file.key for each in inputs if each.role != EVALUATION} - {file.key}
-            self.dependencies.setdefault(file.key, set()).update(made_from, self._add_packages(run))
+            self.dependencies.setdefault(file.key, set()).update(made_from, self._add_package_components(run))
             for each in inputs:
-                self._add_file(each.file, is_model=each.role == "parent")
+                self._add_file_component(each.file, is_model=each.role == "parent")
                 if each.link and each.link.parent:
                     pending.append((each.file, each.link.parent, each.link.metrics))
 
-    def _add_file(self, file: PublicFile, *, is_model: bool) -> dict[str, Any]:
+    def _add_file_component(self, file: PublicFile, *, is_model: bool) -> dict[str, Any]:
         component = self.components.setdefault(
             file.key, {"bom-ref": file.key, "name": file.name, "type": "data"}
         )
@@ -95,14 +95,14 @@ class _Bom:
             component["hashes"] = [{"alg": "SHA-256", "content": found[1]}]
         return component
 
-    def _origin(self, run: Run) -> list[dict[str, str]]:
+    def _run_properties(self, run: Run) -> list[dict[str, str]]:
         facts = {
             "run": self.public.file_name(self._trace.label(run)),
             "command": shlex.join(self.public.command(run)) or None,
             "commit": run.code and run.code.commit,
             "synthetic": run.synthetic or None,
         }
-        return _properties(facts)
+        return _as_bom_properties(facts)
 
     def _model_card(self, run: Run, metrics: Values, inputs: list[Input]) -> dict[str, Any]:
         params = self.public.params(run)
@@ -116,10 +116,10 @@ class _Bom:
         return {
             "modelParameters": {**architecture, "datasets": [{"ref": key} for key in data]},
             "quantitativeAnalysis": {"performanceMetrics": numbers},
-            "properties": _properties(params),
+            "properties": _as_bom_properties(params),
         }
 
-    def _add_packages(self, run: Run) -> Iterator[str]:
+    def _add_package_components(self, run: Run) -> Iterator[str]:
         for name, version in run.environment.packages.items() if run.environment else ():
             url = f"pkg:pypi/{quote(name.lower().replace('_', '-'))}@{quote(version, safe='')}"
             self.components[url] = {
@@ -136,7 +136,7 @@ def _is_checkpoint(file: PublicFile, run: Run) -> bool:
     return any(each.digest == file.digest for each in (run.training.checkpoints if run.training else ()))
 
 
-def _properties(facts: Mapping[str, Any]) -> list[dict[str, str]]:
+def _as_bom_properties(facts: Mapping[str, Any]) -> list[dict[str, str]]:
     return [
         {"name": f"mindlineage:{name}", "value": as_text(each)}
         for name, each in facts.items()

@@ -12,13 +12,13 @@ from lineage.values import as_text
 _MARKDOWN = re.compile(r"[\\`*\[\]<>|&~$#{}!]|(?<![^\W_])_|_(?![^\W_])")
 
 
-def _printable(text: str) -> str:
+def _escape_unprintable(text: str) -> str:
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 
 def markdown(value: Any) -> str:
     """Write a value as text on one line, whatever markup it holds."""
-    return _MARKDOWN.sub(r"\\\g<0>", _printable(as_text(value)))
+    return _MARKDOWN.sub(r"\\\g<0>", _escape_unprintable(as_text(value)))
 
 
 def table(header: Iterable[str], rows: Iterable[Iterable[Any]]) -> list[str]:
@@ -32,7 +32,7 @@ def table(header: Iterable[str], rows: Iterable[Iterable[Any]]) -> list[str]:
 
 def code_block(line: str) -> list[str]:
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", line))])
-    return [f"{fence}sh", _printable(line), fence]
+    return [f"{fence}sh", _escape_unprintable(line), fence]
 
 
 def yaml_lines(value: Any) -> Iterator[str]:
@@ -49,6 +49,6 @@ def yaml_lines(value: Any) -> Iterator[str]:
             yield from (("  " if number else "- ") + line for number, line in enumerate(yaml_lines(member)))
     elif isinstance(value, str):
         # Hubs find the front matter's end by searching for three dashes.
-        yield json.dumps(_printable(value), ensure_ascii=False).replace("---", r"\x2d\x2d\x2d")
+        yield json.dumps(_escape_unprintable(value), ensure_ascii=False).replace("---", r"\x2d\x2d\x2d")
     else:
         yield re.sub(r"^(-?[0-9]+)e", r"\1.0e", repr(value))  # To YAML 1.1, 1e-05 is text.

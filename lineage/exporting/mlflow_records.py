@@ -88,9 +88,9 @@ def record_of(run: Run, relatives: Mapping[str, str], tally: Tally) -> Record:
         for name, value in params_in(row).items()
         if status != "RUNNING" or field_of(name).name not in _STILL_CHANGING
     }
-    facts = {name: value for name, value in row.items() if name not in params and _is_tag(name)}
+    facts = {name: value for name, value in row.items() if name not in params and _is_exported_as_tag(name)}
     facts |= {**text_metrics(run), **relatives, **{f"tag.{tag}": "true" for tag in run.tags}}
-    tags = _texts({OUR_TAGS + name: value for name, value in facts.items()}, _MAX_TAG, report)
+    tags = _as_mlflow_texts({OUR_TAGS + name: value for name, value in facts.items()}, _MAX_TAG, report)
     tags |= {theirs: tags[ours] for theirs, ours in BUILT_IN_TAGS.items() if ours in tags}
     metrics = {
         tag: [
@@ -105,14 +105,14 @@ def record_of(run: Run, relatives: Mapping[str, str], tally: Tally) -> Record:
         status=status,
         started=_milliseconds(run.started or run.updated),
         ended=None if status == "RUNNING" else _milliseconds(run.updated or run.started),
-        params=_texts(params, _MAX_PARAM, report),
+        params=_as_mlflow_texts(params, _MAX_PARAM, report),
         tags=tags,
-        metrics=_renamed(metrics, report),
+        metrics=_with_allowed_names(metrics, report),
         datasets=_dataset_uses(run, row, unfinished=status == "RUNNING"),
     )
 
 
-def _is_tag(column: str) -> bool:
+def _is_exported_as_tag(column: str) -> bool:
     field = field_of(column)
     return not field.family or field.name in (*_FAMILIES_AS_TAGS, *_STILL_CHANGING)
 
@@ -122,6 +122,7 @@ def _milliseconds(seconds: float | None) -> int:
 
 
 def _finite(tag: str, value: float, report: _Report) -> float:
+    """Return a metric's value, with the largest float in place of infinity."""
     if not math.isinf(value):
         return value
     report(f"{tag} is infinite, which MLflow stores as the largest float")
@@ -129,12 +130,12 @@ def _finite(tag: str, value: float, report: _Report) -> float:
 
 
 def _storable(text: str) -> str:
-    """Databases refuse NUL, and protobuf the surrogates of a folder's name that is not UTF-8."""
+    """Escape NUL, which databases refuse, and surrogates of non-UTF-8 names, which protobuf refuses."""
     return text.replace("\0", "\\0").encode("utf-8", "backslashreplace").decode()
 
 
-def _texts(values: Mapping[str, Any], limit: int, report: _Report) -> dict[str, str]:
-    """A value past the limit goes on under further names."""
+def _as_mlflow_texts(values: Mapping[str, Any], limit: int, report: _Report) -> dict[str, str]:
+    """Return the values as params or tags. A text past the limit goes on under further names."""
     texts, room = {}, limit - len(_CONTINUES)
     for name, value in values.items():
         text = _storable(as_text(value))
@@ -147,11 +148,11 @@ def _texts(values: Mapping[str, Any], limit: int, report: _Report) -> dict[str, 
         for number, start in enumerate(range(0, len(text), room), 1):
             part = text[start : start + room] + _CONTINUES * (start + room < len(text))
             texts[f"{name}.part{number}" if start else name] = part
-    return _renamed(texts, report)
+    return _with_allowed_names(texts, report)
 
 
-def _renamed(values: Mapping[str, _Value], report: _Report) -> dict[str, _Value]:
-    """A name that is allowed stays. Another gets a hash where it would be too long, or like one of those."""
+def _with_allowed_names(values: Mapping[str, _Value], report: _Report) -> dict[str, _Value]:
+    """Replace the names that MLflow refuses. A new one gets a hash if it is too long, or taken."""
     renamed: dict[str, _Value] = {}
     for name, value in values.items():
         # A server on Windows refuses colons. Its file store takes names for paths.
@@ -167,7 +168,7 @@ def _renamed(values: Mapping[str, _Value], report: _Report) -> dict[str, _Value]
 
 
 def _dataset_uses(run: Run, row: Mapping[str, Any], *, unfinished: bool) -> list[DatasetUse]:
-    """MLflow lists a dataset once for a run, so one that served twice has both contexts in one."""
+    """Return the run's datasets. MLflow lists each once, so one that served twice has both contexts."""
     uses: dict[tuple[str, str], DatasetUse] = {}
     for context, dataset, digest in datasets_in(run, row):
         places = [(each.url or each.path, each.digest) for each in dataset.sources]

@@ -78,7 +78,7 @@ def export_mlflow(
 
 
 def _key(run: Run) -> str:
-    """A training keeps its key when its folder is renamed, unless its writer gave it no id."""
+    """Return what identifies a run in MLflow. It outlasts renaming the folder, if the run has an id."""
     return run.id or json.dumps([run.name.partition("@#")[0], *run.files[:1]])
 
 
@@ -110,11 +110,11 @@ class _Experiment:
         self._id = found.experiment_id if found else client.create_experiment(name)
         self.runs: dict[str, Any] = {}
         """What MLflow has of our runs, by their keys."""
-        for stored in list(self._search()):
+        for stored in list(self._search_all_runs()):
             if (key := stored.data.tags.get(_KEY)) and self.runs.setdefault(key, stored) is not stored:
                 client.delete_run(stored.info.run_id)  # The client repeats a request whose answer was lost.
 
-    def _search(self) -> Iterator[Any]:
+    def _search_all_runs(self) -> Iterator[Any]:
         token = None
         while True:
             page = self._client.search_runs([self._id], page_token=token)
@@ -134,22 +134,22 @@ class _Experiment:
             self._tally.unchanged.append(run.name)
             return
         (self._tally.updated if stored else self._tally.created).append(run.name)
-        history, kept_tags = self._history(stored, record) if stored else {}, {}
+        history, kept_tags = self._fetch_metric_history(stored, record) if stored else {}, {}
         if stored and (reason := _conflict(stored, history, record)):
             self._tally.adapt(
                 run, f"{reason}, which MLflow cannot change, so a new MLflow run replaces the old"
             )
             kept_tags = {
-                name: value for name, value in stored.data.tags.items() if not _is_ours(name, stored)
+                name: value for name, value in stored.data.tags.items() if not _is_our_tag(name, stored)
             }
             self._client.delete_run(stored.info.run_id)
             stored, history = None, {}
         if not stored:
             tags = {**kept_tags, "mlflow.runName": record.name, _KEY: key}
             stored = self.runs[key] = self._client.create_run(self._id, record.started, tags)
-        self._complete(stored, history, record)
+        self._send_missing(stored, history, record)
 
-    def _history(self, stored: Any, record: Record) -> dict[str, list[MetricPoint]]:
+    def _fetch_metric_history(self, stored: Any, record: Record) -> dict[str, list[MetricPoint]]:
         return {
             name: [
                 MetricPoint(each.step, each.timestamp, each.value)
@@ -159,11 +159,11 @@ class _Experiment:
             if name in record.metrics
         }
 
-    def _complete(self, stored: Any, history: Mapping[str, list[MetricPoint]], record: Record) -> None:
+    def _send_missing(self, stored: Any, history: Mapping[str, list[MetricPoint]], record: Record) -> None:
         from mlflow import entities
 
         client, run_id, tags = self._client, stored.info.run_id, stored.data.tags
-        outdated = [name for name in tags if _is_ours(name, stored) and name not in (*record.tags, _KEY)]
+        outdated = [name for name in tags if _is_our_tag(name, stored) and name not in (*record.tags, _KEY)]
         for name in sorted(outdated, key=lambda name: (name != _DIGEST, name not in BUILT_IN_TAGS)):
             client.delete_tag(run_id, name)
         new_tags = [pair for pair in record.tags.items() if tags.get(pair[0]) != pair[1]]
@@ -174,7 +174,7 @@ class _Experiment:
         points = (
             (name, value, milliseconds, step)
             for name, curve in record.metrics.items()
-            for step, milliseconds, value in _unsent(curve, history.get(name, []))
+            for step, milliseconds, value in _unsent_points(curve, history.get(name, []))
         )
         for batch in _batches(points):
             client.log_batch(run_id, metrics=[entities.Metric(*each) for each in batch], synchronous=True)
@@ -194,8 +194,8 @@ class _Experiment:
         client.set_tag(run_id, _DIGEST, record.digest, synchronous=True)
 
 
-def _is_ours(tag: str, stored: Any) -> bool:
-    """A built-in tag is ours while it repeats our own, so a description edited in MLflow is left alone."""
+def _is_our_tag(tag: str, stored: Any) -> bool:
+    """Tell whether we set a tag. A built-in one is ours while it repeats our own, so edits in MLflow stay."""
     tags = stored.data.tags
     return tag.startswith(OUR_TAGS) or bool(
         tag in BUILT_IN_TAGS and tags.get(BUILT_IN_TAGS[tag]) == tags[tag]
@@ -203,27 +203,27 @@ def _is_ours(tag: str, stored: Any) -> bool:
 
 
 def _conflict(stored: Any, history: Mapping[str, list[MetricPoint]], record: Record) -> str | None:
-    """What MLflow holds, cannot take back, and would show although it is no longer true."""
+    """Return why the MLflow run must be replaced: what it cannot take back, and is no longer true."""
     for name, value in stored.data.params.items():
         if record.params.get(name, record.tags.get(OUR_TAGS + name, value)) != value:
             return f"{name} has changed"
     resumed = stored.data.tags.get(_ATTEMPTS) != record.tags.get(_ATTEMPTS)
     for name, sent in history.items():
         curve = record.metrics[name]
-        stale = _not_among(sent, curve)
+        stale = _points_not_among(sent, curve)
         if stale and (resumed or max(stale)[:2] >= curve[-1][:2]):
             return f"points of {name} were taken back"
     return None
 
 
-def _unsent(curve: list[MetricPoint], sent: list[MetricPoint]) -> list[MetricPoint]:
+def _unsent_points(curve: list[MetricPoint], sent: list[MetricPoint]) -> list[MetricPoint]:
     if not sent:
         return curve
     # A score that was measured again must come last, even if MLflow has had the same value before.
-    return [*_not_among(curve[:-1], sent), *_not_among(curve[-1:], [max(sent)])]
+    return [*_points_not_among(curve[:-1], sent), *_points_not_among(curve[-1:], [max(sent)])]
 
 
-def _not_among(points: list[MetricPoint], others: list[MetricPoint]) -> list[MetricPoint]:
+def _points_not_among(points: list[MetricPoint], others: list[MetricPoint]) -> list[MetricPoint]:
     """Compares as float32, since a live run's last loss becomes one when its point reaches the curve."""
 
     def identity(point: MetricPoint) -> tuple[int, float | None]:
@@ -234,6 +234,7 @@ def _not_among(points: list[MetricPoint], others: list[MetricPoint]) -> list[Met
 
 
 def _batches(items: Iterable[tuple[Any, ...]]) -> Iterator[list[tuple[Any, ...]]]:
+    """Split the items into lists that each fit in one request."""
     batch, size = [], 0
     for item in items:
         batch.append(item)

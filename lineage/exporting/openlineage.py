@@ -60,13 +60,13 @@ def openlineage_events(
         event
         for key, run in runs.items()
         if key in chosen
-        for event in _events(run, named(run, base).name, family, public, namespace)
+        for event in _start_and_last_event(run, named(run, base).name, family, public, namespace)
     ]
     public.finish()
     return sorted(map(json_safe, events), key=lambda event: event["eventTime"])
 
 
-def _events(
+def _start_and_last_event(
     run: Run, name: str, family: Family, public: Publisher, namespace: str
 ) -> Iterator[dict[str, Any]]:
     times = [each for each in (run.started, run.updated) if each and 0 < each < _LAST_SECOND]
@@ -82,7 +82,7 @@ def _events(
     outputs += [each for link in family.children(run) for each in linked_files(link, public)]
     start: dict[str, Any] = {
         "eventType": "START",
-        "eventTime": _timestamp(min(times)),
+        "eventTime": _iso_time(min(times)),
         "producer": _PRODUCER,
         "schemaURL": f"{_CORE}/RunEvent",
         "run": {"runId": str(uuid.uuid5(uuid.NAMESPACE_URL, f"mindlineage:{key_of(run)}"))},
@@ -95,7 +95,7 @@ def _events(
     yield start
     yield start | {
         "eventType": _LAST_EVENTS.get(run.status, "OTHER"),
-        "eventTime": _timestamp(max(times)),
+        "eventTime": _iso_time(max(times)),
         "run": {**start["run"], "facets": dict(_run_facets(run, name, public))},
         "inputs": _datasets((each.file for each in inputs_of(run, family.parents(run), public)), namespace),
         "outputs": _datasets(outputs, namespace),
@@ -122,6 +122,7 @@ def _run_facets(run: Run, name: str, public: Publisher) -> Iterator[tuple[str, d
 
 
 def _datasets(files: Iterable[PublicFile], namespace: str) -> list[dict[str, Any]]:
+    """Return the files as OpenLineage's datasets, each with its digest as the version."""
     datasets: dict[str, dict[str, Any]] = {}
     for _, key, digest in files:
         datasets[key] = {"namespace": namespace, "name": key}
@@ -135,5 +136,5 @@ def _facet(kind: str, /, **fields: Any) -> dict[str, Any]:
     return {"_producer": _PRODUCER, "_schemaURL": schema, **fields}
 
 
-def _timestamp(seconds: float) -> str:
+def _iso_time(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, timezone.utc).isoformat(timespec="milliseconds")

@@ -63,7 +63,7 @@ class Publisher:
         parts = {name for host in hosts for name in (host, host.partition(".")[0]) if not name.isdigit()}
         choices = "|".join(map(re.escape, sorted(filter(None, parts), key=len, reverse=True))) or "(?!)"
         self._hosts = re.compile(rf"(?<![A-Za-z0-9])(?:{choices})(?![A-Za-z0-9])", re.IGNORECASE)
-        self._include, self._used = {_bare(name): name for name in include}, set[str]()
+        self._include, self._used = {_bare_param_name(name): name for name in include}, set[str]()
         self.left_out: dict[str, None] = {}
 
     def text(self, text: str) -> str:
@@ -111,9 +111,9 @@ class Publisher:
             words = run.code.launcher or run.code.command if run.code else ()
         shown = {as_text(value) for name, value in self.params(run).items() if name.startswith("user.")}
         private = {as_text(value) for value in flatten(run.user).values() if isinstance(value, str)} - shown
-        return list(self._words(redact(list(words), self._secrets), shown, private))
+        return list(self._public_words(redact(list(words), self._secrets), shown, private))
 
-    def _words(self, words: Sequence[str], shown: set[str], private: set[str]) -> Iterator[str]:
+    def _public_words(self, words: Sequence[str], shown: set[str], private: set[str]) -> Iterator[str]:
         def value(name: str, text: str) -> str:
             # Behind one letter, or by position, a password looks like any choice.
             is_named = len(name.lstrip("-")) > 1 or name == "-m"
@@ -140,17 +140,20 @@ class Publisher:
             flag = word if _FLAG.fullmatch(word) else ""
 
     def _allows(self, name: str, items: list[Any]) -> bool:
+        """Tell whether a named value may be published, and list it as left out if not."""
         if self._is_included(name) or (not _WHO_OR_WHERE.search(name) and all(map(self._is_plain, items))):
             return True
         self.left_out[name] = None
         return False
 
     def _is_included(self, name: str) -> bool:
-        included = [each for each in self._include if f"{_bare(name)}.".startswith(f"{each}.")]
+        """Tell whether `include` names this value or a table above it, and mark that name as used."""
+        included = [each for each in self._include if f"{_bare_param_name(name)}.".startswith(f"{each}.")]
         self._used.update(included)
         return bool(included)
 
     def _is_plain(self, value: Any) -> bool:
+        """Tell whether a value is a number, a boolean or a short choice, and so unlikely to be private."""
         if _SERIAL_NUMBER.fullmatch(str(value)):
             return False
         if not isinstance(value, str):
@@ -163,7 +166,7 @@ class Publisher:
         if unknown := [name for bare, name in self._include.items() if bare not in self._used]:
             choices = ", ".join(self.left_out) or "nothing"
             raise LineageError(f"there is no value called {unknown[0]} to include; left out are: {choices}")
-        names = list({_bare(name): name for name in reversed(self.left_out)}.values())[::-1]
+        names = list({_bare_param_name(name): name for name in reversed(self.left_out)}.values())[::-1]
         if names:
             message = "left out, since they may be private: %s; add one with --include NAME"
             logging.getLogger("lineage").warning(message, listed(names, _MAX_NAMED))
@@ -176,12 +179,13 @@ def _is_librarys_list(name: str, value: Any) -> bool:
     return "column" in name or not any(isinstance(each, str) for each in value)
 
 
-def _bare(name: str) -> str:
+def _bare_param_name(name: str) -> str:
     """`user.data_dir`, `data_dir` and `--data-dir` are one name."""
     return name.removeprefix("user.").lstrip("-+~").replace("-", "_")
 
 
 def _last_name(path: str) -> str:
+    """Return the last part of a path or URL, or nothing if that is a host or a user's home."""
     plain = path.replace("\\", "/")
     plain = plain.partition("?")[0] if "://" in plain else plain
     return _PRIVATE_START.sub("", plain).rstrip("/").rpartition("/")[2]

@@ -72,15 +72,15 @@ def export_tensorboard(
     kinds: dict[str, set[str]] = {}
     for run in runs:
         for name, value in () if run.is_step else _hparams(run).items():
-            kinds.setdefault(name, set()).add(_kind(value))
+            kinds.setdefault(name, set()).add(_hparam_type(value))
     for run in progress(runs):
         events = [
             _Event(wall_time=run.started or run.updated or 0, file_version=b"brain.Event:2"),
-            *(() if run.is_step else _session(run, kinds, tally)),
-            *_scalars(run, curves_of(run, tally), tally),
+            *(() if run.is_step else _hparams_session_events(run, kinds, tally)),
+            *_scalar_events(run, curves_of(run, tally), tally),
         ]
         content = b"".join(frame(each.SerializeToString()) for each in events)
-        _write(Path(output, run.name), content, run, tally)
+        _write_if_changed(Path(output, run.name), content, run, tally)
     return tally.finish()
 
 
@@ -92,21 +92,21 @@ def _hparams(run: Run) -> dict[str, Any]:
     return {**params_in(row), **text_metrics(run), **remarks}
 
 
-def _kind(value: Any) -> str:
+def _hparam_type(value: Any) -> str:
     if type(value) is bool:
         return "flag"
     return "number" if is_finite(value) and float(value) == value else "text"
 
 
-def _session(run: Run, kinds: Mapping[str, set[str]], tally: Tally) -> Iterator[Any]:
-    """There is no experiment summary, so TensorBoard takes the columns from whichever runs it finds."""
+def _hparams_session_events(run: Run, kinds: Mapping[str, set[str]], tally: Tally) -> Iterator[Any]:
+    """Yield a run's HParams events. With no experiment summary, TensorBoard takes the columns from them."""
     start = _HParamsData()
     info = start.session_start_info
     info.start_time = run.started or 0
     info.model_uri = to_wire((run.training and run.training.model_path) or "")
     for name, value in _hparams(run).items():
         # The tab's filters fail on a column of mixed types.
-        kind = _kind(value) if len(kinds[name]) == 1 else "text"
+        kind = _hparam_type(value) if len(kinds[name]) == 1 else "text"
         if kind == "text" and isinstance(value, (int, float)):
             tally.adapt(run, f"{name} is written as text, since not all its values are of one type that fits")
         info.hparams.add(
@@ -123,7 +123,7 @@ def _hparams_event(tag: str, data: Any, time: float | None) -> Any:
     return _Event(wall_time=time or 0, summary={"value": [value]})
 
 
-def _scalars(run: Run, curves: Mapping[str, Sequence[Point]], tally: Tally) -> Iterator[Any]:
+def _scalar_events(run: Run, curves: Mapping[str, Sequence[Point]], tally: Tally) -> Iterator[Any]:
     points = [(point, tag) for tag, curve in curves.items() for point in curve]
     for (step, value, time), tag in sorted(points, key=lambda each: each[0].step):
         if math.isfinite(value) and not fits_float32(value):
@@ -134,7 +134,7 @@ def _scalars(run: Run, curves: Mapping[str, Sequence[Point]], tally: Tally) -> I
         yield event
 
 
-def _write(folder: Path, content: bytes, run: Run, tally: Tally) -> None:
+def _write_if_changed(folder: Path, content: bytes, run: Run, tally: Tally) -> None:
     path = folder / _FILE_NAME
     try:
         folder.mkdir(parents=True, exist_ok=True)

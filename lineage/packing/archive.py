@@ -58,7 +58,7 @@ def pack(
     extra. Raises `LineageError` if no run wrote the file, or if `output` exists and is no pack.
     """
     source, target = Path(os.path.abspath(file)), Path(output)
-    _check_output(os.fspath(output), source)
+    _refuse_unsafe_output(os.fspath(output), source)
     base = default_base() if base is None else base
     trace = trace_to_writers(file, base)
     is_reserved = source.name in (_RUNS, _CARD, _REPORT, _SUMS, PACK_MANIFEST)
@@ -68,7 +68,7 @@ def pack(
         files = {f"{name}/{member}": path for member, path, _ in folder_files(str(source))}
     with tempfile.TemporaryDirectory(prefix="lineage-pack-") as scratch:
         top = Path(scratch, target.stem)
-        folders = {top / _RUNS / _folder_name(trace, run, base): run for run in trace.runs}
+        folders = {top / _RUNS / _run_folder_in_pack(trace, run, base): run for run in trace.runs}
         runs = copy_records(folders)
         main = next(folder for folder, run in folders.items() if run is _main_run(trace))
         (top / _CARD).write_text(model_card(main, base=top / _RUNS, include=include), "utf-8")
@@ -76,7 +76,7 @@ def pack(
         private, kept = private_things(runs, files), _paths_in_snapshots(runs)
         try:
             with replacing(target) as temporary, zipfile.ZipFile(temporary, "x") as archive:
-                _fill(archive, top, files, name, trace)
+                _fill_zip(archive, top, files, name, trace)
         except OSError as error:
             raise LineageError(f"cannot pack {file} into {output}: {error.strerror}") from error
         except UnicodeEncodeError as error:
@@ -90,7 +90,7 @@ def pack(
     return Packed(os.fspath(output), f"{top.name}/{name}", trace.digest, names, referred, private)
 
 
-def _check_output(output: str, source: Path) -> None:
+def _refuse_unsafe_output(output: str, source: Path) -> None:
     if is_bucket_url(output) or Path(output).stem in ("", ".", ".."):
         raise LineageError(f"{output}: give the path of a local file as the output, such as model.zip")
     if Path(output).resolve().is_relative_to(source.resolve()):
@@ -106,7 +106,7 @@ def _is_pack(path: str) -> bool:
         return any(each.partition("/")[2] == PACK_MANIFEST for each in archive.namelist())
 
 
-def _folder_name(trace: Trace, run: Run, base: StrPath) -> str:
+def _run_folder_in_pack(trace: Trace, run: Run, base: StrPath) -> str:
     return named(run, base).name + trace.label(run).removeprefix(run.name)
 
 
@@ -124,7 +124,7 @@ def _main_run(trace: Trace) -> Run:
     return next((run for run in runs if run.training), runs[0])
 
 
-def _fill(archive: zipfile.ZipFile, top: Path, files: Mapping[str, str], name: str, trace: Trace) -> None:
+def _fill_zip(archive: zipfile.ZipFile, top: Path, files: Mapping[str, str], name: str, trace: Trace) -> None:
     """Add the packed files, then all that lies in `top`, and last the digests of both."""
     sums = {member: _add(archive, f"{top.name}/{member}", path) for member, path in files.items()}
     members = ((member.removeprefix(f"{name}/"), digest) for member, digest in sums.items())
@@ -143,7 +143,7 @@ def _fill(archive: zipfile.ZipFile, top: Path, files: Mapping[str, str], name: s
     for path in sorted(filter(Path.is_file, top.rglob("*"))):
         member = path.relative_to(top).as_posix()
         sums[member] = _add(archive, f"{top.name}/{member}", str(path), zipfile.ZIP_DEFLATED)
-    (top / _SUMS).write_bytes("".join(map(_sum_line, sums, sums.values())).encode())
+    (top / _SUMS).write_bytes("".join(map(_sha256sum_line, sums, sums.values())).encode())
     _add(archive, f"{top.name}/{_SUMS}", str(top / _SUMS))
 
 
@@ -158,7 +158,7 @@ def _add(archive: zipfile.ZipFile, name: str, path: str, method: int = zipfile.Z
     return f"sha256:{digest.hexdigest()}"
 
 
-def _sum_line(name: str, digest: str) -> str:
-    """`sha256sum` marks a line whose name has escapes with a backslash."""
+def _sha256sum_line(name: str, digest: str) -> str:
+    """Return a line of SHA256SUMS. `sha256sum` marks one whose name has escapes with a backslash."""
     escaped = name.replace("\\", "\\\\").replace("\n", "\\n").replace("\r", "\\r")
     return "\\" * (escaped != name) + f"{digest.removeprefix('sha256:')}  {escaped}\n"

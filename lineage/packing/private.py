@@ -32,15 +32,15 @@ def private_things(runs: Sequence[Run], packed: Iterable[str]) -> dict[str, tupl
     things: dict[str, Iterable[str | None]] = {
         "hosts": (host for host, _ in jobs),
         "job ids": (job for _, job in jobs),
-        "paths below": _outermost(folders),
+        "paths below": _outermost_folders(folders),
         "URLs": [*(url for _, url in places), *(code.remote for code in codes)],
         "git branches": (code.branch for code in codes),
         "values of": public.left_out,
-        "text metrics": (name for run in runs for name in _text_metrics(run)),
+        "text metrics": (name for run in runs for name in _text_metric_names(run)),
         "variables": (name for run in runs if run.environment for name in run.environment.variables),
         "source files": (file.name for file in files if file.kind != "settings"),
         "config files": (file.name for file in files if file.kind == "settings"),
-        "console output of": (run.name for run in runs if _has_console(run)),
+        "console output of": (run.name for run in runs if _has_console_log(run)),
         "failure messages of": (run.name for run in runs if run.failures),
         "notes or tags of": (run.name for run in runs if run.note or run.tags),
         "credential files": (path for path in packed if is_credential_file(path)),
@@ -49,15 +49,15 @@ def private_things(runs: Sequence[Run], packed: Iterable[str]) -> dict[str, tupl
     return {kind: items for kind, items in found.items() if items}
 
 
-def _text_metrics(run: Run) -> list[str]:
+def _text_metric_names(run: Run) -> list[str]:
     metrics = [item for each in run.evaluations for item in flatten(each.metrics).items()]
     return [name for name, value in metrics if isinstance(value, str)]
 
 
-def _has_console(run: Run) -> bool:
+def _has_console_log(run: Run) -> bool:
     return os.path.exists(os.path.join(run.folder, console_name(run.id or "0")))
 
 
-def _outermost(folders: Iterable[str]) -> list[str]:
+def _outermost_folders(folders: Iterable[str]) -> list[str]:
     distinct = set(folders) - {"", "/"}
     return [each for each in distinct if not any(each.startswith(f"{other}/") for other in distinct)]

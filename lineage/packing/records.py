@@ -25,10 +25,10 @@ def copy_records(runs: dict[Path, Run]) -> list[Run]:
     snapshots = [read_snapshots(run) for run in local]
     files = [file for own in snapshots for snapshot in own for file in snapshot.files]
     secrets = secrets_of_files(files).union(*map(secrets_of, local))
-    return [_copy(*each, secrets) for each in zip(runs, local, snapshots)]
+    return [_copy_redacted_run(*each, secrets) for each in zip(runs, local, snapshots)]
 
 
-def _copy(folder: Path, run: Run, snapshots: list[Snapshot], secrets: Collection[str]) -> Run:
+def _copy_redacted_run(folder: Path, run: Run, snapshots: list[Snapshot], secrets: Collection[str]) -> Run:
     source, run_id = Path(run.folder), run.id or "0"
     # Another writer's summary may hold samples of the data.
     curves = [name for name in curve_files(run, os.listdir(source)) if run_id_in(name)]

@@ -49,6 +49,7 @@ def for_page(value: Any) -> Any:
 
 
 def _number_as_text(number: float) -> list[str]:
+    """Wraps the text of a number that JavaScript cannot read from JSON: NaN, infinite, or too long."""
     return [json.dumps(number)]
 
 

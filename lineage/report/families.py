@@ -17,7 +17,7 @@ from lineage.run import Run
 
 def pack_families(selection: Selection) -> dict[str, Any]:
     """Returns the links between numbered runs: first the selection's rows, then relatives outside it."""
-    relatives = list(map(redact_run, _relatives_of(selection)))
+    relatives = list(map(redact_run, _related_runs(selection)))
     family = Family(relatives)
     rows = {name: row for row, name in enumerate(selection.names)}
     runs = [run for run in relatives if run.name in rows]
@@ -63,13 +63,13 @@ def _pack_link(link: Link) -> dict[str, Any]:
         "reads": [each.url or each.path for each in link.reads],
         # It may be older than the checkpoints that the run's details list.
         "rows": [pack_checkpoint(saved.index(each), each, {}) for each in own],
-        "checkpoint": _checkpoint_text(paths, is_choice=not link.role),
+        "checkpoint": _linked_files_label(paths, is_choice=not link.role),
         "evidence": link.evidence,
         "certain": link.certain,
     }
 
 
-def _relatives_of(selection: Selection) -> list[Run]:
+def _related_runs(selection: Selection) -> list[Run]:
     """Reads only the runs that have a link, which in most sweeps are few."""
     table, positions = selection._table, selection._positions
     graph = RunGraph(table)
@@ -78,7 +78,7 @@ def _relatives_of(selection: Selection) -> list[Run]:
     return graph.relatives(linked.intersection(positions).union(naming))
 
 
-def _checkpoint_text(paths: list[str], *, is_choice: bool) -> str:
+def _linked_files_label(paths: list[str], *, is_choice: bool) -> str:
     if len(paths) > 1:
         return f"one of {len(paths)} checkpoints" if is_choice else f"{len(paths)} files"
     return posixpath.basename(paths[0]) if paths else "its final weights"

@@ -27,6 +27,7 @@ class Parts:
         self._by_id: dict[int, tuple[object, int]] = {}
 
     def _store(self, part: Any) -> int:
+        """Returns a part's index in `stored`, where it is added unless an equal one is there."""
         place = self._by_content.setdefault(repr(part), len(self.stored))
         if place == len(self.stored):
             self.stored.append(part)
@@ -94,24 +95,26 @@ class Parts:
                 "extras": self._store(extras),
                 "details": [usual, every],
                 "pipelines": {
-                    name: self._pack_once(steps, self._store_steps) for name, steps in facts.pipelines.items()
+                    name: self._pack_once(steps, self._pack_steps) for name, steps in facts.pipelines.items()
                 },
             }
         )
 
-    def _store_steps(self, steps: list[Step]) -> list[int]:
-        return [self._store(_pack_step(step)) for step in steps]
+    def _pack_steps(self, steps: list[Step]) -> list[int]:
+        return [self._store(_pack_pipeline_step(step)) for step in steps]
 
 
 def _pack_details(details: Mapping[tuple[Group, str], Any]) -> list[Any]:
+    """Returns the further values that `diff` compares, each as (name, group, hash, value)."""
     return [(name, group.value, *_token_and_value(value)) for (group, name), value in details.items()]
 
 
 def _token_and_value(value: Any) -> tuple[Any, ...]:
+    """Returns a value's hash for comparing and its form for showing, or nothing for None."""
     return () if value is None else (_token(value), for_page(value))
 
 
-def _pack_step(step: Step) -> dict[str, Any]:
+def _pack_pipeline_step(step: Step) -> dict[str, Any]:
     return {
         "kind": step.kind,
         "label": step.label,

@@ -73,7 +73,7 @@ def reproduce_file(
     if no run wrote the file, or if one of the runs cannot be repeated here.
     """
     path = os.fspath(file)
-    steps = _steps_of(trace_checkpoint(path, base))
+    steps = _steps_in_order(trace_checkpoint(path, base))
     stored = [(step.run, stored_code(step.run, None, checkout)[0]) for step in steps]
     scratch, moves = new_scratch([step.run for step in steps], folder), moves_of(stored, data or {})
     repetitions = [
@@ -89,7 +89,7 @@ def reproduce_file(
     results = tuple(_results(steps, repetitions, [each.path for each in sources]))
     verdict, not_run = results[-1].verdict, tuple(names[len(results) :])
     different = results[-1].run if verdict == "diverged" else None
-    summary = _summary(steps, results)
+    summary = _chain_summary(steps, results)
     result = ChainReproduction(path, verdict, summary, different, results, not_run, sources, scratch)
     if folder is None and verdict == "identical":
         remove_scratch(scratch)
@@ -97,7 +97,7 @@ def reproduce_file(
     return result
 
 
-def _summary(steps: list[_Step], results: Sequence[Reproduction]) -> str:
+def _chain_summary(steps: list[_Step], results: Sequence[Reproduction]) -> str:
     last = results[-1]
     if last.verdict != "identical":
         problem = "could not be repeated" if last.verdict == "failed" else "is the first whose result differs"
@@ -110,6 +110,7 @@ def _summary(steps: list[_Step], results: Sequence[Reproduction]) -> str:
 
 
 def _results(steps: list[_Step], repetitions: list[Repetition], sources: list[str]) -> Iterator[Reproduction]:
+    """Runs each step again and yields its result, up to the first that is not identical."""
     for number, (step, repetition) in enumerate(zip(steps, repetitions)):
         process = step.run.process
         if twin := next(
@@ -127,8 +128,8 @@ def _results(steps: list[_Step], repetitions: list[Repetition], sources: list[st
                 repetition.scratch.put_copy(output.found_at or "", path)
 
 
-def _steps_of(trace: Trace) -> list[_Step]:
-    """Returns them in an order in which they can run. Of runs that made the same bytes, the latest counts."""
+def _steps_in_order(trace: Trace) -> list[_Step]:
+    """Returns the runs that led to a file, parents first. Of runs that made the same bytes, the latest."""
     if not trace.writers:
         raise LineageError(f"no recorded run wrote {trace.checkpoint}; give the folder of its runs as DIR")
     latest = max(trace.writers, key=lambda match: match.run.started or 0)
@@ -144,7 +145,7 @@ def _steps_of(trace: Trace) -> list[_Step]:
         if id(run) not in seen:
             seen.add(id(run))
             step = _Step(replace(run, name=trace.label(run)))
-            for link in _links_to(run, trace):
+            for link in _parent_links(run, trace):
                 if link.parent and (id(link.parent) in steps or id(link.parent) not in seen):
                     parent = visit(link.parent)
                     parent.needed += [each for each in link.checkpoints if each not in parent.needed]
@@ -159,14 +160,14 @@ def _steps_of(trace: Trace) -> list[_Step]:
     return [part for step in steps.values() for part in _with_joined_scripts(step)]
 
 
-def _links_to(child: Run, trace: Trace) -> list[Link]:
+def _parent_links(child: Run, trace: Trace) -> list[Link]:
     links = [link for link in trace.ancestors if link.child is child and link.parent and link.leads_on]
     links.sort(key=lambda link: (link.parent and link.parent.started) or 0)
     return list({(link.role, link.reads) if link.tied else id(link): link for link in links}.values())
 
 
 def _with_joined_scripts(step: _Step) -> list[_Step]:
-    """A script that only exported a checkpoint is part of its training's record, but a command of its own."""
+    """Splits off the scripts that only exported a checkpoint: each is a command, in its training's record."""
     run, scripts = step.run, []
     for name in filter(is_lineage_name, run.files[1:]):
         joined = decode_run(read_file(os.path.join(mirror_of(run.folder, deep=False).folder, name)))

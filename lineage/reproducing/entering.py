@@ -19,7 +19,7 @@ _BIND, _RECURSIVE, _PRIVATE = 0x1000, 0x4000, 0x40000
 _MOUNT_SETATTR, _AT_CWD, _AT_RECURSIVE, _READ_ONLY = 442, -100, 0x8000, 1
 
 
-def _call(name: str, what: str, *arguments: object) -> None:
+def _call_libc(name: str, what: str, *arguments: object) -> None:
     if getattr(ctypes.CDLL(None, use_errno=True), name)(*arguments) < 0:
         raise OSError(ctypes.get_errno(), f"{what}: {os.strerror(ctypes.get_errno())}")
 
@@ -27,16 +27,16 @@ def _call(name: str, what: str, *arguments: object) -> None:
 def _mount(source: str, target: str, flags: int, options: str = "") -> None:
     kind = b"overlay" if options else None
     words = os.fsencode(source), os.fsencode(target), kind, ctypes.c_ulong(flags), options.encode()
-    _call("mount", f"cannot mount {source}", *words)
+    _call_libc("mount", f"cannot mount {source}", *words)
 
 
-def _enter_namespace() -> None:
+def _enter_mount_namespace() -> None:
     user, group = os.geteuid(), os.getegid()
     try:
         # Root needs no user namespace, and would lose its right to read other users' files in one.
-        _call("unshare", "no mount namespace", _NEW_MOUNTS)
+        _call_libc("unshare", "no mount namespace", _NEW_MOUNTS)
     except PermissionError:
-        _call("unshare", "user namespaces are not allowed", _NEW_USER | _NEW_MOUNTS)
+        _call_libc("unshare", "user namespaces are not allowed", _NEW_USER | _NEW_MOUNTS)
         maps = {"setgroups": "deny", "uid_map": f"{user} {user} 1", "gid_map": f"{group} {group} 1"}
         for name, text in maps.items():
             with open(f"/proc/self/{name}", "w") as file:
@@ -66,17 +66,17 @@ def _mount_read_only(path: str, target: str) -> None:
 def _make_read_only(target: str, flags: int) -> None:
     attributes = struct.pack("4Q", _READ_ONLY, 0, 0, 0)
     words = _AT_CWD, os.fsencode(target), flags, attributes, ctypes.c_size_t(len(attributes))
-    _call("syscall", f"cannot make {target} read-only", _MOUNT_SETATTR, *words)
+    _call_libc("syscall", f"cannot make {target} read-only", _MOUNT_SETATTR, *words)
 
 
 def _become_first_process() -> None:
     """Goes on as process 1 of a new PID namespace, so that a script's `pkill` finds no job of the user's."""
-    _call("unshare", "no PID namespace", _NEW_PIDS)
+    _call_libc("unshare", "no PID namespace", _NEW_PIDS)
     if first := os.fork():
         os._exit(_wait_for(first))
-    _call("prctl", "cannot end with its parent", _SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)
+    _call_libc("prctl", "cannot end with its parent", _SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)
     flags = ctypes.c_ulong(_NO_SUID_DEVICES_OR_EXEC)
-    _call("mount", "cannot mount /proc", b"proc", b"/proc", b"proc", flags, None)
+    _call_libc("mount", "cannot mount /proc", b"proc", b"/proc", b"proc", flags, None)
 
 
 def _wait_for(child: int) -> int:
@@ -87,8 +87,8 @@ def _wait_for(child: int) -> int:
     return status if status >= 0 else 128 - status
 
 
-def _enter(root: str, files: str, working_folder: str, mounts: list[tuple[str, str, str]]) -> None:
-    _enter_namespace()
+def _enter_sandbox(root: str, files: str, working_folder: str, mounts: list[tuple[str, str, str]]) -> None:
+    _enter_mount_namespace()
     _mount(files, root, _BIND)
     for kind, path, work in mounts:
         if kind == "scratch":  # Without the mounts in it, to which `rm -rf /tmp/*` would find its way.
@@ -115,7 +115,7 @@ if __name__ == "__main__":
         _settings = json.load(_file)
     with open(_settings.pop("refusal"), "w", errors="replace") as _refusal:
         try:
-            _enter(**_settings)
+            _enter_sandbox(**_settings)
         except OSError as _error:
             _refusal.write(
                 f"{_error.filename}: {_error.strerror}" if _error.filename else str(_error.strerror)

@@ -47,13 +47,13 @@ def execute(
     sandbox = None if isinstance(scratch, UnprotectedScratch) else Sandbox(plan.folder)
     command = sandbox.command(plan.command, plan.working_folder) if sandbox else plan.command
     log, status = Path(plan.folder, "console.txt"), None
-    environment = _environment(plan, scratch, snapshot)
+    environment = _second_run_environment(plan, scratch, snapshot)
     with _started(command, plan.folder if sandbox else plan.working_folder, environment, log) as process:
         while status is None and not refused_upload(plan.folder) and not has_enough():
             with contextlib.suppress(subprocess.TimeoutExpired):
                 status = process.wait(_POLL_SECONDS)
     foreign = scratch.foreign(sandbox.close(), inputs) if sandbox else []
-    error = f"the command ended with status {status}: {_last_error(log)}" if status else None
+    error = f"the command ended with status {status}: {_last_error_line(log)}" if status else None
     if target := refused_upload(plan.folder):
         return Outcome(blocked=f"it was stopped before it wrote to {target}")
     if foreign:
@@ -69,6 +69,7 @@ def execute(
 def _started(
     command: Sequence[str], folder: str, environment: dict[str, str], log: Path
 ) -> Iterator[subprocess.Popen[bytes]]:
+    """Starts a command with its output in `log`, and kills it with its children when the block ends."""
     with log.open("wb") as output:
         process = subprocess.Popen(
             command,
@@ -91,7 +92,7 @@ def _started(
         process.wait()
 
 
-def _environment(plan: Plan, scratch: Scratch, snapshot: Snapshot) -> dict[str, str]:
+def _second_run_environment(plan: Plan, scratch: Scratch, snapshot: Snapshot) -> dict[str, str]:
     search = [install_upload_block(plan.folder), *map(scratch.seen_at, snapshot.import_folders)]
     search += filter(None, [os.environ.get("PYTHONPATH")])
     if "-packages" not in (ours := str(Path(__file__).parents[2])):
@@ -112,11 +113,11 @@ def _printed_refusal(log: Path) -> str | None:
     """Returns a refusal of which only the writer learns: by a bucket, or where no overlay takes the write."""
     with contextlib.suppress(FileNotFoundError), log.open(errors="replace") as file:
         if line := next(filter(_REFUSAL.search, file), None):
-            return f"it was blocked: {_shown(line.strip())}"
+            return f"it was blocked: {_redact_and_shorten(line.strip())}"
     return None
 
 
-def _last_error(log: Path) -> str:
+def _last_error_line(log: Path) -> str:
     if not log.exists():
         return "it deleted its own scratch folder"
     with log.open("rb") as file:
@@ -124,10 +125,10 @@ def _last_error(log: Path) -> str:
         lines = [line.strip() for line in file.read().decode(errors="replace").splitlines() if line.strip()]
     errors = [line for line in lines if re.match(r"[\w.]*(Error|Exception)\b", line)]
     own = [line for line in lines if not line.startswith("lineage: ")]
-    return _shown((errors or own or ["it printed nothing"])[-1])
+    return _redact_and_shorten((errors or own or ["it printed nothing"])[-1])
 
 
-def _shown(line: str) -> str:
+def _redact_and_shorten(line: str) -> str:
     remember_secrets(dict(os.environ))
     text: str = redact(line)
     return text[:500]

@@ -14,7 +14,7 @@ from typing import Any
 REFUSAL_NAME = "refused.txt"
 
 
-def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
+def _exit_on_http_upload(event: str, arguments: tuple[Any, ...]) -> None:
     if event != "http.client.send" or not isinstance(arguments[1], bytes):
         return
     request = arguments[1][:2000].partition(b" HTTP/")[0]
@@ -28,7 +28,7 @@ def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
 
 
 if __name__ == "sitecustomize":
-    sys.addaudithook(_on_event)
+    sys.addaudithook(_exit_on_http_upload)
     _home = os.path.dirname(os.path.realpath(__file__))
     _later = sys.path[[os.path.realpath(each) for each in sys.path].index(_home) + 1 :]
     _shadowed = importlib.machinery.PathFinder.find_spec("sitecustomize", _later)

@@ -17,8 +17,8 @@ def checked_output(file: Checkpoint, second: Run | None, scratch: Scratch) -> Ou
     """Compares one output. Only what lies in the scratch folder counts, and never the original."""
     place = scratch.place_of(file.path)
     theirs = {scratch.place_of(each.path): each for each in (written_by(second) if second else ())}
-    theirs = {path: each for path, each in theirs.items() if _is_written(path) and not each.rotated}
-    if not _is_written(place):
+    theirs = {path: each for path, each in theirs.items() if _is_or_holds_file(path) and not each.rotated}
+    if not _is_or_holds_file(place):
         # Its name may hold the time, or it may lie in the run's own folder.
         fitting = [path for path, each in theirs.items() if file.digest and each.digest == file.digest]
         fitting += [path for path, each in theirs.items() if file.weights and each.weights == file.weights]
@@ -37,7 +37,7 @@ def checked_output(file: Checkpoint, second: Run | None, scratch: Scratch) -> Ou
 
 
 def _is_end_of(place: str, original: str) -> bool:
-    """A file that the first run appended to lacks its earlier part in the second."""
+    """Tells whether a file is the tail of the original, as when the first run appended to it."""
     if not (os.path.isfile(place) and os.path.isfile(original)):
         return False
     if not 0 < (size := os.path.getsize(place)) < os.path.getsize(original):
@@ -58,7 +58,7 @@ def _export_state(file: Checkpoint, original: str, place: str, recorded: Checkpo
     return "same weights" if set(then) == set(now) else "changed"
 
 
-def _is_written(place: str) -> bool:
+def _is_or_holds_file(place: str) -> bool:
     return os.path.isfile(place) or any(
         os.path.isfile(os.path.join(folder, name)) for folder, _, names in os.walk(place) for name in names
     )

@@ -84,9 +84,9 @@ def make_plan(run: Run, snapshot: Snapshot, scratch: Scratch, made: Collection[s
     return Plan(
         folder=scratch.folder,
         working_folder=scratch.seen_at(snapshot.working_folder),
-        command=tuple(_recorded(command, snapshot, scratch)),
+        command=tuple(_under_lineage_run(command, snapshot, scratch)),
         variables=variables,
-        inputs=tuple(_checked_inputs(run, snapshot, scratch, made)),
+        inputs=tuple(_check_inputs_unchanged(run, snapshot, scratch, made)),
         warnings=tuple(gaps_in(snapshot)),
         reads_buckets=reads_buckets,
     )
@@ -154,7 +154,7 @@ def _inputs_of(run: Run, snapshot: Snapshot) -> Iterator[tuple[Read, bool]]:
             yield Read("input", read.path, read.digest), read.seen and bool(read.digest)
 
 
-def _checked_inputs(
+def _check_inputs_unchanged(
     run: Run, snapshot: Snapshot, scratch: Scratch, made: Collection[str]
 ) -> Iterator[InputCheck]:
     done, edited = set(), {each.path for each in run.inputs} & {each.path for each in run.artifacts}
@@ -182,6 +182,7 @@ def state_of(place: str, digest: str | None, members: Mapping[str, str]) -> str:
 
 
 def _step_arguments(snapshot: Snapshot, scratch: Scratch) -> list[str]:
+    """Returns the command of a run that trained nothing, with this Python and with redirected paths."""
     program, *arguments = snapshot.command
     if _PYTHON.fullmatch(os.path.basename(program)):
         return [sys.executable, *map(scratch.redirected, arguments)]
@@ -189,6 +190,7 @@ def _step_arguments(snapshot: Snapshot, scratch: Scratch) -> list[str]:
 
 
 def _redirected_arguments(snapshot: Snapshot, scratch: Scratch) -> Iterator[str]:
+    """Yields what follows `python`, with paths and the results URL leading to the scratch folder."""
     words = list(python_arguments(snapshot))
     if not words or words[0] == "-":
         raise LineageError("the run's code was typed in or piped to Python, so it was not kept")
@@ -208,7 +210,7 @@ def _redirected_arguments(snapshot: Snapshot, scratch: Scratch) -> Iterator[str]
 
 def _python_command(run: Run, snapshot: Snapshot, scratch: Scratch, arguments: list[str]) -> list[str]:
     if snapshot.workers:
-        return [*_msrun(snapshot.workers, os.path.join(scratch.folder, "workers")), *arguments]
+        return [*_msrun_command(snapshot.workers, os.path.join(scratch.folder, "workers")), *arguments]
     if (devices := (run.training and run.training.device_num) or 1) > 1:
         raise LineageError(
             f"{run.name} trained on {devices} devices, and only msrun on one node can be started again: "
@@ -217,7 +219,7 @@ def _python_command(run: Run, snapshot: Snapshot, scratch: Scratch, arguments: l
     return [sys.executable, *arguments]
 
 
-def _recorded(command: list[str], snapshot: Snapshot, scratch: Scratch) -> list[str]:
+def _under_lineage_run(command: list[str], snapshot: Snapshot, scratch: Scratch) -> list[str]:
     """Returns the command under `lineage run` and with its redirections, if the first run was."""
     if snapshot.metric_patterns is None:
         return command
@@ -230,7 +232,7 @@ def _recorded(command: list[str], snapshot: Snapshot, scratch: Scratch) -> list[
     return ["sh", "-c", " ".join(['exec "$@"', *redirections]), "sh", *command] if redirections else command
 
 
-def _msrun(workers: int, logs: str) -> list[str]:
+def _msrun_command(workers: int, logs: str) -> list[str]:
     program = shutil.which("msrun", path=search_path())
     if program is None:
         raise LineageError(

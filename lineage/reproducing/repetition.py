@@ -128,12 +128,13 @@ class Repetition:
         return result
 
     def _has_enough(self) -> bool:
+        """Tells whether the second run has reached the last epoch that is compared."""
         second = self._second_run() if self.comparison.limit else None
         return bool(second and self.comparison.has_enough(second))
 
     def _second_run(self) -> Run | None:
         """Returns, of a command's several runs, the one that came at the same turn as the first."""
-        runs = [each for each in _runs_in(self.plan.folder) if (each.updated or 0) >= self._began]
+        runs = [each for each in _runs_recorded_in(self.plan.folder) if (each.updated or 0) >= self._began]
         runs = [each for each in runs if each.started != self.first.started]
         runs = [each for each in runs if bool(each.training) == bool(self.first.training)]
         runs.sort(key=lambda each: each.started or 0)
@@ -148,7 +149,7 @@ def without_scratch(result: Reproduction) -> Reproduction:
     return replace(result, second_run=None, outputs=outputs)
 
 
-def _runs_in(scratch: str) -> Iterator[Run]:
+def _runs_recorded_in(scratch: str) -> Iterator[Run]:
     for folder, _, names in os.walk(scratch):
         paths = (os.path.join(folder, name) for name in names if is_lineage_name(name))
         records = [os.path.basename(e) for e in paths if os.path.isfile(e) and not os.path.islink(e)]

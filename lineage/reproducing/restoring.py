@@ -62,7 +62,7 @@ def restore_run(
     def from_working(word: str) -> str:
         path = posixpath.normpath(word)
         spelled = posixpath.normpath(posixpath.join(snapshot.working_folder, word))
-        if (real := _behind_links(spelled, snapshot.links)) != spelled and real in paths:
+        if (real := _resolve_recorded_links(spelled, snapshot.links)) != spelled and real in paths:
             return posixpath.relpath(real, snapshot.working_folder)
         is_restored = word.startswith("/") and any(f"{each}/".startswith(f"{path}/") for each in paths)
         is_inside = f"{path}/".startswith(posixpath.join(root, ""))
@@ -72,8 +72,8 @@ def restore_run(
     files, requirements = tuple(contents), None
     if loaded.environment and loaded.environment.packages:
         requirements = "requirements-recorded.txt" if "requirements.txt" in contents else "requirements.txt"
-        contents[requirements] = "".join(f"{line}\n" for line in _requirements(loaded)).encode()
-    _write_new(Path(folder), contents, name_of(snapshot.working_folder))
+        contents[requirements] = "".join(f"{line}\n" for line in _requirements_lines(loaded)).encode()
+    _write_without_overwriting(Path(folder), contents, name_of(snapshot.working_folder))
 
     script = next((path for path, file in paths.items() if file.kind == "script"), "")
     own = snapshot.working_folder if "-m" in snapshot.command or not script else posixpath.dirname(script)
@@ -125,7 +125,7 @@ def stored_code(run: Run, attempt: int | None, checkout: StrPath | None) -> tupl
     )
     for repository in filter(None, map(repository_of, places)):
         if (files := committed_files(repository, code.commit, MAX_BYTES)) is not None:
-            return _of_commit(code, code.folder, files), code.commit
+            return _snapshot_from_commit(code, code.folder, files), code.commit
     raise LineageError(
         f"{missing}, and commit {code.commit[:12]} is not in {places[0]}: name a checkout with --checkout"
     )
@@ -167,7 +167,7 @@ def gaps_in(snapshot: Snapshot) -> Iterator[str]:
             yield f"the code reads the variable {name}, whose value was not kept"
 
 
-def _behind_links(path: str, links: Mapping[str, str]) -> str:
+def _resolve_recorded_links(path: str, links: Mapping[str, str]) -> str:
     real = "/"
     for part in filter(None, path.split("/")):
         real = posixpath.join(real, part)
@@ -175,7 +175,7 @@ def _behind_links(path: str, links: Mapping[str, str]) -> str:
     return real
 
 
-def _of_commit(code: Code, folder: str, files: Mapping[str, bytes | None]) -> Snapshot:
+def _snapshot_from_commit(code: Code, folder: str, files: Mapping[str, bytes | None]) -> Snapshot:
     left_out = {name: "it is not in the commit" for name in code.files if name not in files}
     kept = []
     for name, content in files.items():
@@ -192,7 +192,7 @@ def _of_commit(code: Code, folder: str, files: Mapping[str, bytes | None]) -> Sn
     return Snapshot(folder, working, ("python", *code.command), tuple(kept), left_out)
 
 
-def _requirements(run: Run) -> Iterator[str]:
+def _requirements_lines(run: Run) -> Iterator[str]:
     assert run.environment
     if re.fullmatch(r"[\w.+]+", run.environment.python or ""):
         yield f"# For Python {run.environment.python}"
@@ -201,7 +201,7 @@ def _requirements(run: Run) -> Iterator[str]:
             yield f"# {pin}: install it from its checkout or git URL" if name == "mindlineage" else pin
 
 
-def _write_new(folder: Path, contents: Mapping[str, bytes], working: str) -> None:
+def _write_without_overwriting(folder: Path, contents: Mapping[str, bytes], working: str) -> None:
     inside = folder.resolve()
     for name in (*contents, f"{working}/"):
         path = inside / name

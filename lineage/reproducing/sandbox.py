@@ -75,7 +75,7 @@ class Sandbox:
             "refusal": str(self._own / "refusal.txt"),
         }
         (self._own / "mounts.json").write_text(json.dumps(settings))
-        self._stamps = dict(self._contents())
+        self._stamps = dict(self._change_stamps())
         return [sys.executable, "-I", "-S", entering.__file__, str(self._own / "mounts.json"), *words]
 
     def close(self) -> list[str]:
@@ -86,7 +86,7 @@ class Sandbox:
         with contextlib.suppress(FileNotFoundError):
             if cause := (self._own / "refusal.txt").read_text(errors="replace"):
                 raise NoSandboxError(cause)
-        stamps = dict(self._contents())
+        stamps = dict(self._change_stamps())
         changed = {path for path, stamp in stamps.items() if self._stamps.get(path) != stamp}
         for path in reversed(self._placeholders):
             place = self._files + path
@@ -96,7 +96,7 @@ class Sandbox:
         deleted = set(self._placeholders) & self._stamps.keys() - stamps.keys()
         return sorted(filter(os.path.lexists, changed | deleted))
 
-    def _contents(self) -> Iterator[tuple[str, tuple[int, int]]]:
+    def _change_stamps(self) -> Iterator[tuple[str, tuple[int, int]]]:
         """Yields all but the folders that only lead to other things, each with its inode and change time."""
         for folder, folders, names in os.walk(self._files):
             for place in (os.path.join(folder, name) for name in (*folders, *names)):
@@ -110,6 +110,7 @@ class Sandbox:
                         yield place[len(self._files) :], (status.st_ino, 0)
 
     def _mounts(self) -> Iterator[tuple[str, str]]:
+        """Yields the kind and path of each mount that the sandbox needs."""
         with open("/proc/self/mountinfo", "rb") as file:
             escaped = [line.split(b" ")[4] for line in file]
         points = {os.fsdecode(re.sub(rb"\\(\d{3})", lambda m: bytes([int(m[1], 8)]), e)) for e in escaped}
@@ -119,7 +120,7 @@ class Sandbox:
         yield "scratch", self._folder
 
     def _mounts_in(self, folder: str, above_mounts: set[str]) -> Iterator[tuple[str, str]]:
-        """An overlay cannot reach across mounts, so a folder above one is built entry by entry."""
+        """Yields the mounts for a folder, entry by entry, since an overlay cannot reach across mounts."""
         for path in (os.path.join(folder, name) for name in sorted(os.listdir(folder))):
             place = self._files + path
             if is_hidden(place):
@@ -138,12 +139,12 @@ class Sandbox:
                     yield "overlay", path
             elif not os.path.isdir(place):
                 self._placeholders.append(path)
-                if not _copied(path, place):
+                if not _try_copy(path, place):
                     Path(place).touch()
                     yield "read-only", path
 
 
-def _copied(path: str, place: str) -> bool:
+def _try_copy(path: str, place: str) -> bool:
     """Copies a link or a small file, which no overlay can cover where it lies beside a mount."""
     with contextlib.suppress(OSError):
         if os.path.islink(path) or (os.path.isfile(path) and os.path.getsize(path) <= _MAX_COPIED_BYTES):

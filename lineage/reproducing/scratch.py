@@ -63,7 +63,7 @@ class Scratch:
 
     def place_of(self, path: str) -> str:
         """Returns where the second run's version of a path is stored."""
-        return path if is_within(path, self.folder) else self._place(self._resolved(path))
+        return path if is_within(path, self.folder) else self._place(self._realpath(path))
 
     def seen_at(self, path: str) -> str:
         """Returns what the second run calls a path of the first."""
@@ -88,35 +88,35 @@ class Scratch:
     def lay_out(self, inputs: Collection[str], withheld: Collection[str]) -> None:
         """`inputs` are the paths that the first run is known to have read. `withheld` ones are hidden."""
         for old, new in sorted(self._moves.items()):
-            if not is_bucket_url(old) and self._resolved(old) != self._resolved(new):
-                self._link(old, new)
+            if not is_bucket_url(old) and self._realpath(old) != self._realpath(new):
+                self._make_link(old, new)
         self._write_project()
         # In a user namespace, overlayfs cannot copy other owners' folders that lie on a write's way.
         for path in (str(Path.home()), tempfile.gettempdir(), *inputs):
-            if os.path.isdir(real := self._resolved(path)) and not _OF_THE_KERNEL.match(real):
+            if os.path.isdir(real := self._realpath(path)) and not _OF_THE_KERNEL.match(real):
                 self._make_folder(real)
         self._hide_first_outputs(inputs, withheld)
 
     def _write_project(self) -> None:
         """Writes the stored code with its links, the working folder, and the folders for outputs."""
         for link, target in self._snapshot.links.items():
-            self._link(link, self.seen_at(target))
+            self._make_link(link, self.seen_at(target))
         for path, file in self._files.items():
-            place = Path(self._cleared(path))
+            place = Path(self._clear_place(path))
             text = self.redirected(file.content.decode(errors="surrogateescape"))
             place.write_bytes(text.encode(errors="surrogateescape"))
             if file.content.startswith(b"#!") or os.access(self.moved(path), os.X_OK):
                 place.chmod(0o755)
-        self._make_folder(self._resolved(self._snapshot.working_folder))
+        self._make_folder(self._realpath(self._snapshot.working_folder))
         # A script may count on a folder for its outputs that was there before it ran.
         for folder in {os.path.dirname(path) for path in self._outputs}:
             if not any(is_within(folder, made) for made in self._snapshot.outputs):
-                self._make_folder(self._resolved(folder))
+                self._make_folder(self._realpath(folder))
 
     def put_copy(self, place: str, path: str) -> None:
         """Gives the second run a copy at `path` of what is stored at `place`."""
         if self.place_of(path) != place:
-            (shutil.copytree if os.path.isdir(place) else shutil.copy)(place, self._cleared(path))
+            (shutil.copytree if os.path.isdir(place) else shutil.copy)(place, self._clear_place(path))
 
     def foreign(self, changed: list[str], inputs: Collection[str]) -> list[str]:
         """Returns the changed paths that lie neither with the run's project, data or outputs, nor at home."""
@@ -124,7 +124,7 @@ class Scratch:
         folders = [snapshot.folder, snapshot.working_folder, *snapshot.import_folders, *inputs]
         folders += [*self._outputs, *map(os.path.dirname, self._results), str(Path.home())]
         folders += [str(cache_folder()), sys.prefix, sys.base_prefix, "/dev/shm"]
-        own = tuple(f"{each}/" for each in map(self._resolved, folders) if each != "/")
+        own = tuple(f"{each}/" for each in map(self._realpath, folders) if each != "/")
         temporary = ("/tmp", os.path.realpath(tempfile.gettempdir()))
         return [
             path
@@ -135,20 +135,21 @@ class Scratch:
     def _hide_first_outputs(self, inputs: Collection[str], withheld: Collection[str]) -> None:
         """Hides what the first run wrote, so that the second neither resumes from it nor skips its work."""
         needed = (*inputs, *self._files, self.folder, sys.prefix, os.path.dirname(os.path.dirname(__file__)))
-        kept = set(map(self._resolved, needed))
+        kept = set(map(self._realpath, needed))
         above_kept = {str(parent) for each in kept for parent in Path(each).parents}
         for path in sorted({*self._outputs, *self._later_checkpoints(), *withheld}):
             if os.path.islink(path) and os.path.isdir(path):
-                self._make_folder(self._resolved(path))
-            if not _OF_THE_KERNEL.match(real := self._resolved(path)):
+                self._make_folder(self._realpath(path))
+            if not _OF_THE_KERNEL.match(real := self._realpath(path)):
                 self._hide(real, kept, above_kept)
 
     def _hide(self, real: str, kept: set[str], above_kept: set[str]) -> None:
+        """Makes a path look deleted to the second run, except for the `kept` paths in it."""
         place, project = self._place(real), (self._snapshot.folder, self._snapshot.working_folder)
         if real in kept or not os.path.lexists(real) or os.path.islink(place):
             return
         # Of what lies in the project's own folder, only a record is known to be an output.
-        holds_project = any(is_within(self._resolved(each), real) for each in project)
+        holds_project = any(is_within(self._realpath(each), real) for each in project)
         if holds_project or real in above_kept or os.path.isdir(place):
             for name in os.listdir(real) if os.path.isdir(real) else ():
                 if is_record_name(name) or not holds_project:
@@ -158,7 +159,7 @@ class Scratch:
             hide(place)
 
     def _later_checkpoints(self) -> Iterator[str]:
-        """Yields those beside the run's own that it cannot have read, such as other ranks' and runs'."""
+        """Yields checkpoints beside the run's own that are too new to be its inputs, such as other ranks'."""
         started = self._run.started or 0
         for folder, suffix in {(os.path.dirname(e), os.path.splitext(e)[1]) for e in self._checkpoints}:
             with contextlib.suppress(OSError), os.scandir(self.moved(folder)) as entries:
@@ -167,22 +168,23 @@ class Scratch:
                         yield each.path
 
     def _place(self, real: str) -> str:
+        """Returns where a path without links lies below `files/`."""
         return os.path.join(self.folder, "files", real.lstrip("/"))
 
-    def _link_at(self, real: str) -> str | None:
+    def _link_target(self, real: str) -> str | None:
         """Returns the target, if the second run finds a link there."""
         path = self._place(real) if os.path.lexists(self._place(real)) else real
         return os.readlink(path) if os.path.islink(path) else None
 
-    def _resolved(self, path: str, depth: int = 0) -> str:
+    def _realpath(self, path: str, depth: int = 0) -> str:
         """Returns the second run's `realpath`, whose place has no link on its way."""
         if depth > _MAX_LINKS:
             raise LineageError(f"{path} is a link that leads in a circle")
         real = "/"
         for part in path.split("/"):
             folder, real = real, os.path.normpath(os.path.join(real, part))
-            if target := self._link_at(real):
-                real = self._resolved(os.path.join(folder, target), depth + 1)
+            if target := self._link_target(real):
+                real = self._realpath(os.path.join(folder, target), depth + 1)
         return real
 
     def _make_folder(self, real: str) -> None:
@@ -191,9 +193,9 @@ class Scratch:
                 each.unlink()
         os.makedirs(self._place(real), exist_ok=True)
 
-    def _cleared(self, path: str) -> str:
+    def _clear_place(self, path: str) -> str:
         """Returns the place for a new file or link, which is free and has its folder."""
-        folder = self._resolved(os.path.dirname(path))
+        folder = self._realpath(os.path.dirname(path))
         self._make_folder(folder)
         place = os.path.join(self._place(folder), os.path.basename(path))
         if os.path.isdir(place) and not os.path.islink(place):
@@ -201,8 +203,8 @@ class Scratch:
         Path(place).unlink(missing_ok=True)
         return place
 
-    def _link(self, path: str, target: str) -> None:
-        os.symlink(target, self._cleared(path))
+    def _make_link(self, path: str, target: str) -> None:
+        os.symlink(target, self._clear_place(path))
 
 
 class UnprotectedScratch(Scratch):
@@ -243,7 +245,7 @@ class UnprotectedScratch(Scratch):
                 if os.path.join(source, name) not in self._outputs:
                     self._link_unless_there(os.path.join(place, name), os.path.join(source, name))
 
-    def _link_at(self, real: str) -> str | None:
+    def _link_target(self, real: str) -> str | None:
         if not os.path.islink(self._place(real)):
             return None
         return os.readlink(self._place(real)).removeprefix(self._place("/").rstrip("/"))

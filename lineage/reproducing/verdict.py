@@ -135,7 +135,7 @@ class Comparison:
         if not (self.has_enough(second) or second.status in _ENDED_WELL):
             return replace(result, summary=problem or f"the second run is {second.status}")
         whole = None if self.limit else _whole_weights_agree(self.first.training, second.training)
-        verdict, summary = self._judged(result, whole, second)
+        verdict, summary = self._verdict_and_summary(result, whole, second)
         if epoch := self._resumed_at(second):
             summary += f"; the last attempt was repeated, from the checkpoint of epoch {epoch}"
         return replace(
@@ -170,7 +170,7 @@ class Comparison:
         summary = f"it wrote the same {alike} to {listed([each.path for each in outputs])}"
         return replace(result, verdict="identical", summary=summary, causes=())
 
-    def _judged(self, result: Reproduction, whole: bool | None, second: Run) -> tuple[str, str]:
+    def _verdict_and_summary(self, result: Reproduction, whole: bool | None, second: Run) -> tuple[str, str]:
         assert self.first.training
         assert second.training
         different, equal = result.first_different_epoch, result.last_equal_epoch
@@ -209,23 +209,24 @@ class Comparison:
         return 0
 
     def _causes(self, second: Run | None) -> Iterator[Cause]:
+        """Yields the likely reasons why the second run came out otherwise."""
         first, snapshot = self.first, self.snapshot
         for each in self.plan.inputs:
             if each.state in ("changed", "missing"):
                 yield Cause("data", f"other data: {each.path} is {each.state}")
         if second and first.training and all(each.state != "changed" for each in self.plan.inputs):
-            yield from _other_data(first.training, second.training or Training())
+            yield from _data_causes(first.training, second.training or Training())
         if self.second_snapshot and snapshot.run_folder:  # A commit tells nothing of these.
-            yield from _from_outside(snapshot, self.second_snapshot, self.plan.folder)
+            yield from _causes_outside_snapshot(snapshot, self.second_snapshot, self.plan.folder)
         hidden = [file.name for file in snapshot.files if file.redacted]
         hidden += [name for name, reason in snapshot.left_out.items() if "credentials" in reason]
         hidden += ["the command"] if any(HIDDEN in word for word in snapshot.command) else []
         if hidden:
             yield Cause("secret", f"a hidden secret, in {listed(hidden)}")
-        yield from _chance(first.training, snapshot)
+        yield from _randomness_causes(first.training, snapshot)
         if second and first.environment and second.environment:
-            yield from _other_environment(first.environment, second.environment)
-        if doubtful := self._doubtful_code(second):
+            yield from _environment_causes(first.environment, second.environment)
+        if doubtful := self._files_that_may_differ(second):
             yield Cause("code", f"other code: {listed(doubtful)} may not be what ran the first time")
         if unknown := [name for name, value in snapshot.variables.items() if value is None]:
             yield Cause("variable", f"variables whose values were not kept: {listed(unknown)}")
@@ -234,7 +235,7 @@ class Comparison:
                 "resumed", "the first run was resumed, which may have changed its order of data or its state"
             )
 
-    def _doubtful_code(self, second: Run | None) -> list[str]:
+    def _files_that_may_differ(self, second: Run | None) -> list[str]:
         names = [file.name for file in self.snapshot.files if "edited" in (file.note or "")]
         names += [name for name, reason in self.snapshot.left_out.items() if name.endswith(".py") and reason]
         if self.first.code and second and second.code:
@@ -250,17 +251,17 @@ def _whole_weights_agree(first: Training, second: Training) -> bool | None:
     if first.final_digest and second.final_digest:
         return first.final_digest == second.final_digest
     # Equal files prove it too. Different ones prove nothing, since a checkpoint may hold more than weights.
-    one, other = _final_checkpoint(first), _final_checkpoint(second)
+    one, other = _checkpoint_of_final_weights(first), _checkpoint_of_final_weights(second)
     return True if one and other and one.digest == other.digest else None
 
 
-def _final_checkpoint(training: Training) -> Checkpoint | None:
+def _checkpoint_of_final_weights(training: Training) -> Checkpoint | None:
     last = training.checkpoints[-1] if training.checkpoints else None
     is_final = last and last.step == training.steps and set(training.final_weights) <= set(last.weights)
     return last if last and last.digest and is_final else None
 
 
-def _other_data(first: Training, second: Training) -> Iterator[Cause]:
+def _data_causes(first: Training, second: Training) -> Iterator[Cause]:
     """Yields differences in data that the script fetched or made, which can be compared only afterwards."""
     for one, other in zip(first.dataset.sources, second.dataset.sources):
         if one.digest and other.digest and one.digest != other.digest:
@@ -270,7 +271,7 @@ def _other_data(first: Training, second: Training) -> Iterator[Cause]:
         yield Cause("data", f"other data: {sizes[0]} rows then, and {sizes[1]} now")
 
 
-def _from_outside(first: Snapshot, second: Snapshot, scratch: str) -> Iterator[Cause]:
+def _causes_outside_snapshot(first: Snapshot, second: Snapshot, scratch: str) -> Iterator[Cause]:
     """Yields what the second run took from today's machine, and the first did not."""
     known = {*(file.name for file in first.files), *first.left_out}
     new = (file.name for file in second.files if file.name not in known and file.kind != "cells")
@@ -282,26 +283,26 @@ def _from_outside(first: Snapshot, second: Snapshot, scratch: str) -> Iterator[C
         yield Cause("variable", f"variables that are set now, and were not then: {listed(names)}")
 
 
-def _chance(training: Training | None, snapshot: Snapshot) -> Iterator[Cause]:
+def _randomness_causes(training: Training | None, snapshot: Snapshot) -> Iterator[Cause]:
     if training and training.seed is None and not set(training.seeds or ()) - {"dataset"}:
         yield Cause("seed", "no seed: the run did not call mindspore.set_seed")
     elif names := [file.name for file in snapshot.files if _UNSEEDED.search(file.text)]:
         yield Cause("seed", f"no seed for a random generator in {listed(names)}")
-    places = [*_dropouts(training.layers if training else ())] or [
+    places = [*_dropout_layer_names(training.layers if training else ())] or [
         file.name for file in snapshot.files if re.search(r"\.dropout(\dd)?\(", file.text)
     ]
     if places:
         yield Cause("dropout", f"Dropout, which can differ whatever seeds are set, in {listed(places)}")
 
 
-def _dropouts(layers: Iterable[Layer]) -> Iterator[str]:
+def _dropout_layer_names(layers: Iterable[Layer]) -> Iterator[str]:
     for layer in layers:
         if "Dropout" in layer.type and layer.settings.get("p") != 0 and layer.settings.get("keep_prob") != 1:
             yield layer.name or layer.type
-        yield from _dropouts(layer.children)
+        yield from _dropout_layer_names(layer.children)
 
 
-def _other_environment(first: Environment, second: Environment) -> Iterator[Cause]:
+def _environment_causes(first: Environment, second: Environment) -> Iterator[Cause]:
     then, now = ({"python": each.python, "cann": each.cann, **each.packages} for each in (first, second))
     names = sorted(then, key=lambda name: name not in ("mindspore", "numpy", "python", "cann"))
     changes = [

@@ -20,9 +20,9 @@ def layers_of(network: str, classes: int, frozen_backbone: bool) -> tuple[Layer,
         convolutions = _conv("conv1", 1, 6, 5, bias=True), _conv("conv2", 6, 16, 5, bias=True)
         body, width = (*convolutions, _dense("fc1", 400, 120), _dense("fc2", 120, 84)), 84
     elif network == "ResNet18":
-        body, width = _resnet((2, 2, 2, 2), expansion=1), 512
+        body, width = _resnet_layers((2, 2, 2, 2), expansion=1), 512
     elif network == "ResNet50":
-        body, width = _resnet((3, 4, 6, 3), expansion=4), 2048
+        body, width = _resnet_layers((3, 4, 6, 3), expansion=4), 2048
     else:
         count, rest = divmod(network_named(network).parameters - 1010, 10_100)
         blocks = Layer("blocks", "SequentialCell", children=(replace(_dense("0", 100, 100), repeats=count),))
@@ -49,7 +49,7 @@ def count_values(layers: tuple[Layer, ...], *, trained: bool = False) -> int:
     return total
 
 
-def _resnet(depths: tuple[int, ...], expansion: int) -> tuple[Layer, ...]:
+def _resnet_layers(depths: tuple[int, ...], expansion: int) -> tuple[Layer, ...]:
     layers, channels = [_conv("conv1", 3, 64, 7, 2), _batch_norm("bn1", 64)], 64
     for index, depth in enumerate(depths):
         width = 64 << index

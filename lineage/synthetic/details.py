@@ -45,9 +45,9 @@ def with_details(
     if resumed_at:
         fake = _with_attempts(details, slot, fake, resumed_at)
     if "distilled" in traits and teachers:
-        fake = _with_teacher(fake, SeededRandom(f"{slot.key}/teacher").pick(teachers))
+        fake = _with_teacher_checkpoint(fake, SeededRandom(f"{slot.key}/teacher").pick(teachers))
     if "shipped" in traits and fake.run.status is Status.COMPLETED:
-        fake = _with_exports(fake)
+        fake = _with_exported_files(fake)
     if "tagged" in traits:
         rng = SeededRandom(f"{slot.key}/tags")
         tags, note = tuple(sorted({rng.pick(_TAGS), rng.pick(_TAGS)})), rng.pick(_NOTES)
@@ -70,7 +70,7 @@ def with_initial_details(details: Details, slot: Slot, fake: Fake, *, gan: bool 
         )
     if gan or details.layers:
         fake = _with_layers(fake, gan)
-    return _at_real_size(fake) if details.real_size else fake
+    return _with_realistic_record_size(fake) if details.real_size else fake
 
 
 def _with_layers(fake: Fake, gan: bool) -> Fake:
@@ -85,7 +85,7 @@ def _with_layers(fake: Fake, gan: bool) -> Fake:
     return fake.with_answers(**counts)
 
 
-def _at_real_size(fake: Fake) -> Fake:
+def _with_realistic_record_size(fake: Fake) -> Fake:
     run, rate = fake.run, fake.training.learning_rate
     fake = fake.with_run(user={**REAL_SIZE_VALUES, **run.user}, environment=real_size_environment(run.host))
     return fake.with_training(
@@ -136,7 +136,7 @@ def _with_attempts(details: Details, slot: Slot, fake: Fake, resumed_at: Sequenc
     return fake.with_run(attempts=tuple(attempts)).with_answers(attempts=answers)
 
 
-def _with_teacher(fake: Fake, teacher: Run) -> Fake:
+def _with_teacher_checkpoint(fake: Fake, teacher: Run) -> Fake:
     assert teacher.training
     file, labels = teacher.training.checkpoints[-1], "/data/labels.txt"
     inputs = (
@@ -150,7 +150,7 @@ def _with_teacher(fake: Fake, teacher: Run) -> Fake:
     return fake.with_run(inputs=inputs).with_answers(inputs=answers)
 
 
-def _with_exports(fake: Fake) -> Fake:
+def _with_exported_files(fake: Fake) -> Fake:
     run, artifacts = fake.run, []
     for name in ("model.om", "predictions.csv"):
         content = f"{run.id}:{name}"

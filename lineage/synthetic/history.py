@@ -35,7 +35,7 @@ def with_history(
 ) -> Fake:
     """Adds curves, evaluations and checkpoints. `resumed_at` are epochs that must leave a checkpoint."""
     run, training, last = fake.run, fake.training, fake.training.epoch or 1
-    points = _training_points(details, fake, gan="gan" in traits)
+    points = _draw_training_curves(details, fake, gan="gan" in traits)
     ends = [
         (step // fake.steps_per_epoch, values)
         for _, step, values in points
@@ -86,13 +86,13 @@ def with_history(
         },
         "extremes": {tag: asdict(each) for tag, each in _extremes(losses + scores).items()},
         "losses": training.losses,
-        "curves": _curve_answers(points),
-        "checkpoints": _checkpoint_answers(run, evaluations),
+        "curves": _curves_for_manifest(points),
+        "checkpoints": _checkpoints_for_manifest(run, evaluations),
     }
     return replace(fake, run=run, points=sorted(points, key=lambda point: point[0])).with_answers(**answers)
 
 
-def _training_points(details: Details, fake: Fake, *, gan: bool) -> list[Point]:
+def _draw_training_curves(details: Details, fake: Fake, *, gan: bool) -> list[Point]:
     training, per_epoch = fake.training, fake.steps_per_epoch
     rng, count = SeededRandom(f"{fake.run.id}/history"), min(details.points_per_epoch, per_epoch)
     ticks, final = (training.epoch or 1) * count, training.loss or 0
@@ -147,6 +147,7 @@ def _draw_evaluations(recipe: Recipe, details: Details, fake: Fake, other_data: 
 
 @functools.lru_cache(maxsize=64)
 def _named_split(test_path: str, name: str, other_data: bool) -> Dataset:
+    """Returns the data of a named evaluation, which lies beside the test data."""
     path = f"{test_path.rpartition('/')[0]}/splits/{name}{'-v2' if other_data else ''}"
     return Dataset(_SPLIT_ROWS, (Source(path, digest=digest(path)),))
 
@@ -170,7 +171,7 @@ def _latest_metrics(evaluations: Iterable[Evaluation]) -> dict[str, Any]:
     return metrics
 
 
-def _curve_answers(points: Iterable[Point]) -> dict[str, Any]:
+def _curves_for_manifest(points: Iterable[Point]) -> dict[str, Any]:
     ends: dict[str, Any] = {}
     for _, step, values in points:
         for tag, value in values.items():
@@ -178,7 +179,7 @@ def _curve_answers(points: Iterable[Point]) -> dict[str, Any]:
     return ends
 
 
-def _checkpoint_answers(run: Run, evaluations: Sequence[Evaluation]) -> list[dict[str, Any]]:
+def _checkpoints_for_manifest(run: Run, evaluations: Sequence[Evaluation]) -> list[dict[str, Any]]:
     by_epoch: dict[int | None, list[Evaluation]] = {}
     for each in evaluations:
         by_epoch.setdefault(each.epoch, []).append(each)

@@ -113,7 +113,7 @@ def write_live(
 
 
 def _sleep_unless_stopped(seconds: float, signals: list[int]) -> bool:
-    """Returns False if a signal came first."""
+    """Sleeps, and returns False if a signal came first."""
     end = time.monotonic() + seconds
     while not signals and (left := end - time.monotonic()) > 0:
         time.sleep(min(left, _WAKE_SECONDS))

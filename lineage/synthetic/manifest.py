@@ -40,14 +40,14 @@ class Line(NamedTuple):
 
 def line_for(fake: Fake, plan: Plan) -> Line:
     """Returns a run's line in the manifest."""
-    name, sign = _goal_metric(plan)
-    entry = _run_entry(fake, _NO_DETAILS if plan.recipe.details else {})
+    name, sign = _goal_metric_and_sign(plan)
+    entry = _manifest_entry(fake, _NO_DETAILS if plan.recipe.details else {})
     value = entry["metrics"].get(name, math.nan)
     score = sign * value if type(value) in (int, float) and math.isfinite(value) else None
-    return Line(fake.run.name, _strict_json(entry), score)
+    return Line(fake.run.name, _json_without_nan(entry), score)
 
 
-def _run_entry(fake: Fake, blanks: Mapping[str, Any]) -> dict[str, Any]:
+def _manifest_entry(fake: Fake, blanks: Mapping[str, Any]) -> dict[str, Any]:
     run, training, evaluation = fake.run, fake.training, fake.run.evaluation
     return {
         "run": run.name,
@@ -74,15 +74,15 @@ def _run_entry(fake: Fake, blanks: Mapping[str, Any]) -> dict[str, Any]:
         **_NO_ANSWERS,
         **blanks,
         **fake.answers,
-        **({"earlier": [_run_entry(fake.earlier, blanks)]} if fake.earlier else {}),
+        **({"earlier": [_manifest_entry(fake.earlier, blanks)]} if fake.earlier else {}),
     }
 
 
-def _goal_metric(plan: Plan) -> tuple[str, int]:
+def _goal_metric_and_sign(plan: Plan) -> tuple[str, int]:
     return plan.recipe.goal if plan.random else ("acc", 1)
 
 
-def _strict_json(value: Any) -> bytes:
+def _json_without_nan(value: Any) -> bytes:
     try:
         return _encode(value).encode()
     except ValueError:
@@ -125,7 +125,7 @@ class Manifest:
         self._lines.truncate(self._size)  # A full disk may have torn the last line.
         self._lines.seek(0)
         with replacing(path) as temporary, open(temporary, "xb") as file:
-            file.write(_strict_json(self._header())[:-1] + b', "runs": [')
+            file.write(_json_without_nan(self._header())[:-1] + b', "runs": [')
             shutil.copyfileobj(self._lines, file)
             file.write((b",\n" if texts and self._written else b"") + b",\n".join(texts) + b"\n]}\n")
         self.path = path
@@ -133,7 +133,7 @@ class Manifest:
 
     def _header(self) -> dict[str, Any]:
         plan = self._plan
-        metric, sign = _goal_metric(plan)
+        metric, sign = _goal_metric_and_sign(plan)
         return {
             "format": _FORMAT,
             "scenario": plan.scenario_name,

@@ -184,7 +184,7 @@ def _map_stage(child: dict[str, Any], column: str, *operations: dict[str, Any]) 
 def fixed_run(slot: Slot, modes: Collection[str], own_user_values: Collection[str]) -> Run:
     """Returns a run that is not random. `own_user_values` are the modes whose user values are given."""
     run = blank_run(slot, SeededRandom(slot.key))
-    values = _default_run(tuple(modes), tuple(own_user_values))
+    values = _run_with_default_values(tuple(modes), tuple(own_user_values))
     return replace(
         run,
         status=Status.COMPLETED,
@@ -197,7 +197,7 @@ def fixed_run(slot: Slot, modes: Collection[str], own_user_values: Collection[st
 
 
 @functools.cache
-def _default_run(modes: tuple[str, ...], own_user_values: tuple[str, ...]) -> Run:
+def _run_with_default_values(modes: tuple[str, ...], own_user_values: tuple[str, ...]) -> Run:
     args = {"train": {**get_train_args(), "dataset_graph": generate_graph()}, "eval": get_eval_args()}
     for mode in own_user_values:
         del args[mode]["user_defined_info"]

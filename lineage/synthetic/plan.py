@@ -101,6 +101,7 @@ class Plan:
 
 
 def _without_training(run: Run) -> Run:
+    """Returns the run as a script that only evaluates would have recorded it."""
     known = run.evaluation or Evaluation()
     evaluation = Evaluation(known.metrics, known.dataset, run.updated)
     return replace(run, training=None, evaluations=(evaluation,), user={})
@@ -124,7 +125,7 @@ def make_plan(
         raise MisuseError(f"there is no scenario {scenario!r}; {choices_hint(scenario, SCENARIOS)}")
     chosen = SCENARIOS[scenario]
     Entry(mode, "mode").text((*MODES, "both"))
-    _refuse_contradictions(scenario, mode, random, recipe is not None, params is not None)
+    _refuse_contradicting_options(scenario, mode, random, recipe is not None, params is not None)
     count = chosen.round_size if runs is None else Entry(runs, "the number of runs").integer(0, _MAX_NUMBER)
     start = Entry(start_id, "the start id").integer(0, _MAX_NUMBER)
     if not isinstance(prefix, str):
@@ -138,7 +139,7 @@ def make_plan(
         scenario_name=scenario,
         recipe=drawn_from,
         seed=chosen_seed(seed),
-        prefix=_checked_name(prefix.removeprefix("./")),
+        prefix=_checked_folder_name(prefix.removeprefix("./")),
         numbers=range(start, start + count),
         modes=MODES if mode == "both" else (mode,),
         random=random,
@@ -150,7 +151,7 @@ def make_plan(
     return plan
 
 
-def _refuse_contradictions(scenario: str, mode: str, random: bool, recipe: bool, params: bool) -> None:
+def _refuse_contradicting_options(scenario: str, mode: str, random: bool, recipe: bool, params: bool) -> None:
     if scenario != "sweep" and (mode != "both" or not random):
         raise MisuseError(f"{scenario} decides what each run holds; leave out --mode and --no-random")
     if SCENARIOS[scenario].breaks_mindinsight and (recipe or params):
@@ -171,10 +172,10 @@ def folder_name(given: str) -> str:
     name = given.removeprefix("./").removesuffix("/")
     if name in ("", ".", ".."):
         raise LineageError(f"{given!r} cannot name a run; give it a folder of its own")
-    return _checked_name(name)
+    return _checked_folder_name(name)
 
 
-def _checked_name(name: str) -> str:
+def _checked_folder_name(name: str) -> str:
     if "/" in name or os.sep in name or not name.isprintable():
         raise LineageError(f"{name!r} cannot name a run; use printable text without a slash")
     if len(name.encode()) > _MAX_NAME_BYTES:

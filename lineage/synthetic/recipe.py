@@ -104,7 +104,7 @@ def _parse_recipe(top: Entry) -> Recipe:
     }
     ranges["pipeline"] = Choices(tuple(pipelines))
     user_paths = {}
-    for path, entry in _user_leaves(top.get("user", {}), ()):
+    for path, entry in _flatten_user_table(top.get("user", {}), ()):
         if entry.key in ranges:
             raise entry.error("is given twice, once with the dot in quotes; rename one")
         ranges[entry.key], user_paths[entry.key] = read_range(entry), path
@@ -182,10 +182,10 @@ def _nonempty_table_items(entry: Entry) -> list[tuple[str, Entry]]:
     return list(entry.table().items())
 
 
-def _user_leaves(table: Entry, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Entry]]:
+def _flatten_user_table(table: Entry, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Entry]]:
     for name, entry in table.table().items():
         if isinstance(entry.value, dict) and not is_interval(entry.value):
-            yield from _user_leaves(entry, (*path, name))
+            yield from _flatten_user_table(entry, (*path, name))
         else:
             yield (*path, name), entry
 

@@ -31,7 +31,7 @@ class Scenario:
     """Adds the answers that depend on which of a round's runs are made."""
 
 
-def _sweep_round(recipe: Recipe, slots: Sequence[Slot]) -> Iterator[Fake]:
+def _make_sweep_runs(recipe: Recipe, slots: Sequence[Slot]) -> Iterator[Fake]:
     rng = SeededRandom(f"{slots[0].key}/parents")
     parents: list[Run] = []
     for slot in slots:
@@ -44,7 +44,7 @@ def _sweep_round(recipe: Recipe, slots: Sequence[Slot]) -> Iterator[Fake]:
         yield fake
 
 
-def _crashes_round(recipe: Recipe, slots: Sequence[Slot]) -> Iterator[Fake]:
+def _make_runs_of_each_status(recipe: Recipe, slots: Sequence[Slot]) -> Iterator[Fake]:
     *others, at_start, on_a_rank = slots
     for status, slot in zip(Status, others):
         yield simulate(recipe, slot, status=status).with_answers(case=status.value)
@@ -61,7 +61,7 @@ def _crashes_round(recipe: Recipe, slots: Sequence[Slot]) -> Iterator[Fake]:
     yield fake.with_run(failures=(failure,)).with_answers(case="failed-on-a-rank")
 
 
-def _family_round(recipe: Recipe, slots: Sequence[Slot]) -> Iterator[Fake]:
+def _make_family_runs(recipe: Recipe, slots: Sequence[Slot]) -> Iterator[Fake]:
     waiting = iter(slots)
 
     def member(case: str, inheritance: Inheritance | None) -> Fake:
@@ -80,7 +80,7 @@ def _family_round(recipe: Recipe, slots: Sequence[Slot]) -> Iterator[Fake]:
     yield member("fourth-generation", Inheritance(grandchild.run, named=False))
 
 
-def _research_round(recipe: Recipe, slots: Sequence[Slot]) -> Iterator[Fake]:
+def _make_research_runs(recipe: Recipe, slots: Sequence[Slot]) -> Iterator[Fake]:
     assert recipe.details
     waiting, details = iter(slots), recipe.details
 
@@ -125,12 +125,12 @@ def _research_round(recipe: Recipe, slots: Sequence[Slot]) -> Iterator[Fake]:
     yield member("failed-repeat", varied=repeated, status=Status.FAILED)
 
 
-def _awkward_round(recipe: Recipe, slots: Sequence[Slot]) -> Iterator[Fake]:
+def _make_awkward_runs(recipe: Recipe, slots: Sequence[Slot]) -> Iterator[Fake]:
     for (case, change), slot in zip(AWKWARD.items(), slots):
         yield Fake(change(simulate(recipe, slot, status=Status.COMPLETED).run), {"case": case})
 
 
-def _damaged_round(recipe: Recipe, slots: Sequence[Slot]) -> Iterator[Fake]:
+def _make_damaged_runs(recipe: Recipe, slots: Sequence[Slot]) -> Iterator[Fake]:
     # Whole runs at both ends show which kinds of damage take older or newer runs with them.
     for case, slot in zip(("whole", *DAMAGED, "whole"), slots):
         fake = simulate(recipe, slot, status=Status.COMPLETED).with_answers(case=case)
@@ -142,27 +142,27 @@ def _damaged_round(recipe: Recipe, slots: Sequence[Slot]) -> Iterator[Fake]:
 
 
 SCENARIOS = {
-    "sweep": Scenario("A hyperparameter search with planted effects (the default)", 20, _sweep_round),
+    "sweep": Scenario("A hyperparameter search with planted effects (the default)", 20, _make_sweep_runs),
     "awkward": Scenario(
         "Legal but hard: NaN, missing parts, mixed types, Chinese, markup, 300 metrics",
         len(AWKWARD),
-        _awkward_round,
+        _make_awkward_runs,
         suffixes={list(AWKWARD).index(case): suffix for case, suffix in AWKWARD_SUFFIXES.items()},
     ),
     "crashes": Scenario(
-        "Every status, from running to killed, with reasons", len(Status) + 2, _crashes_round
+        "Every status, from running to killed, with reasons", len(Status) + 2, _make_runs_of_each_status
     ),
-    "family": Scenario("Fine-tuning trees, with replaced heads and frozen backbones", 8, _family_round),
+    "family": Scenario("Fine-tuning trees, with replaced heads and frozen backbones", 8, _make_family_runs),
     "damaged": Scenario(
         "Torn, bit-flipped and empty files, and inputs that break MindInsight",
         len(DAMAGED) + 2,
-        _damaged_round,
+        _make_damaged_runs,
         breaks_mindinsight=True,
     ),
     "research": Scenario(
         "Named evaluations, best epochs, resumed jobs, layers, a GAN, a teacher, exports, seeds, tags",
         21,
-        _research_round,
+        _make_research_runs,
         recipe="research",
     ),
     "pipeline": Scenario(

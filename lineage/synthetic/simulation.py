@@ -121,7 +121,7 @@ def simulate(
         updated=updated,
         training=training,
         evaluations=(evaluate(recipe, training, updated, rng),) if status in _EVALUATED else (),
-        user=_user_values(recipe, settings),
+        user=_nested_user_values(recipe, settings),
         code=code_of(details, slot),
         failures=(rng.pick(FAILURES),) if status is Status.FAILED else (),
     )
@@ -178,7 +178,7 @@ def _draw_training(
         epoch=settings["epoch"],
         steps=steps,
         samples=steps * batch_size,
-        loss=_final_loss(recipe, settings, inheritance.training.loss if inheritance else None, rng),
+        loss=_draw_final_loss(recipe, settings, inheritance.training.loss if inheritance else None, rng),
         batch_size=batch_size,
         global_batch_size=batch_size * device_num,
         device_num=device_num,
@@ -187,7 +187,7 @@ def _draw_training(
     )
 
 
-def _user_values(recipe: Recipe, settings: Mapping[str, Any]) -> dict[str, Any]:
+def _nested_user_values(recipe: Recipe, settings: Mapping[str, Any]) -> dict[str, Any]:
     values: dict[str, Any] = {}
     for setting, path in recipe.user_paths.items():
         holder = values
@@ -204,7 +204,7 @@ def _diverges(recipe: Recipe, settings: Mapping[str, Any]) -> bool:
     )
 
 
-def _final_loss(
+def _draw_final_loss(
     recipe: Recipe, settings: Mapping[str, Any], parent_loss: float | None, rng: SeededRandom
 ) -> float:
     if _diverges(recipe, settings):

@@ -108,7 +108,7 @@ def _why_absent(run: Run, found: Discovery) -> str | None:
         return "MindInsight looks only one folder deep"
     if run.name != "." and os.path.islink(run.folder):
         return "MindInsight skips symbolic links"
-    reasons = [_why_skipped(run.folder, name) for name in run.files if is_lineage_name(name)]
+    reasons = [_why_mindinsight_skips(run.folder, name) for name in run.files if is_lineage_name(name)]
     if not reasons:
         return _NO_LINEAGE_FILE
     if len(found.times) == MAX_FOLDERS and not all(reasons):
@@ -156,7 +156,7 @@ def _row_findings(run: Run, row: Row, damaged: Collection[str | None]) -> Iterat
     earlier = {name for each in run.earlier for name in each.files}.difference(row.used)
     faults = {name: f"{cause}, so the file is skipped" for name, cause in row.skipped.items()}
     for name in filter(is_lineage_name, run.files):
-        if reason := _why_skipped(run.folder, name):
+        if reason := _why_mindinsight_skips(run.folder, name):
             faults[name] = reason
     if not row.used:
         yield from (Finding("dropped", run.name, name, cause) for name, cause in faults.items())
@@ -183,7 +183,7 @@ def _metrics_lost(run: Run, row: Row) -> list[str]:
     return sorted(flatten(run.metrics).keys() - flatten(row.metrics).keys())
 
 
-def _why_skipped(folder: str, name: str) -> str | None:
+def _why_mindinsight_skips(folder: str, name: str) -> str | None:
     if os.path.islink(os.path.join(folder, name)):
         return "it is a symbolic link, which MindInsight skips"
     if not os.path.isfile(os.path.join(folder, name)):

@@ -43,7 +43,7 @@ class RunCopies:
     def show(self, runs: Sequence[Run], *, in_order: bool) -> None:
         """Makes these the only runs. MindInsight lists the newest file first, so file times set the order."""
         for source in set(self._copies).difference(run.folder for run in runs):
-            self._remove(source)
+            self._remove_copy(source)
         now = time.time()
         # Top-level runs come first, so that they keep their names when a nested one would get the same.
         for position, run in sorted(enumerate(runs), key=lambda entry: "/" in entry[1].name):
@@ -54,12 +54,12 @@ class RunCopies:
                 copy.write(run)
             except LineageError as error:
                 _logger.warning("%s is left out: %s", run.name, error)
-                self._remove(run.folder)
+                self._remove_copy(run.folder)
                 continue
             copy.link_curves(run)
-            copy.set_file_times(now - position / 1000 if in_order else min(_last_change(run), now))
+            copy.set_file_times(now - position / 1000 if in_order else min(_last_change_time(run), now))
 
-    def _remove(self, source: str) -> None:
+    def _remove_copy(self, source: str) -> None:
         shutil.rmtree(self._copies.pop(source).folder)
 
 
@@ -117,7 +117,7 @@ class _RunCopy:
                 os.utime(entry, (seconds, seconds))
 
 
-def _last_change(run: Run) -> float:
+def _last_change_time(run: Run) -> float:
     if run.updated and run.updated > 0:
         return run.updated
     try:

@@ -54,11 +54,11 @@ def discover(base: str) -> Discovery:
             if len(found.times) == MAX_FOLDERS:
                 return found
             if file.is_file() and not file.name.endswith("_explain"):
-                _add_file(file, entry.name if is_folder else ".", found)
+                _date_folder_by_file(file, entry.name if is_folder else ".", found)
     return found
 
 
-def _add_file(file: os.DirEntry[str], name: str, found: Discovery) -> None:
+def _date_folder_by_file(file: os.DirEntry[str], name: str, found: Discovery) -> None:
     try:
         seconds = seconds_in_name(file.name)
     except (ValueError, OSError):

@@ -45,7 +45,7 @@ class Parsed:
     is_step: bool = False
 
 
-def _parse_file(content: bytes) -> Parsed:
+def _parse_as_mindinsight(content: bytes) -> Parsed:
     parsed = Parsed()
     for number, body in enumerate(_unchecked_record_bodies(content), 1):
         try:
@@ -136,7 +136,7 @@ def load_row(folder: str) -> Row:
             return Row(choke=(name, "the number in its name is no time in seconds"))
     for name in in_order(names):
         try:
-            _add_file_to_row(name, _parse_file(_read_as_mindinsight(paths[name])), row)
+            _add_file_to_row(name, _parse_as_mindinsight(_read_as_mindinsight(paths[name])), row)
         except DropError as error:
             row.skipped[name] = str(error)
         except ChokeError as error:
