@@ -74,7 +74,8 @@ class _Bom:
             self._done.add((file.key, id(run)))
             links = (each for each in self._trace.ancestors if each.child is run)
             inputs = inputs_of(run, links, self.public)
-            component = self._add_file_component(file, is_model=bool(metrics) or _is_checkpoint(file, run))
+            is_model = bool(metrics) or _is_checkpoint(file, run, self.public)
+            component = self._add_file_component(file, is_model=is_model)
             component.setdefault("properties", []).extend(self._run_properties(run))
             if run.training and component["type"] == _MODEL:
                 component["modelCard"] = self._model_card(run, metrics, inputs)
@@ -132,8 +133,11 @@ class _Bom:
             yield url
 
 
-def _is_checkpoint(file: PublicFile, run: Run) -> bool:
-    return any(each.digest == file.digest for each in (run.training.checkpoints if run.training else ()))
+def _is_checkpoint(file: PublicFile, run: Run, public: Publisher) -> bool:
+    saved = run.training.checkpoints if run.training else ()
+    if file.digest:
+        return any(each.digest == file.digest for each in saved)
+    return any(public_file(each, public).key == file.key for each in saved)
 
 
 def _as_bom_properties(facts: Mapping[str, Any]) -> list[dict[str, str]]:

@@ -1,10 +1,15 @@
+import hashlib
 import json
+from dataclasses import replace
 
 import pytest
 
 from lineage import LineageError
 from lineage.exporting import cyclonedx_bom
+from lineage.run import Artifact, Checkpoint, Run, Status, Training
+from lineage.summary.run_file import RunFile
 from tests.exporting.chains import SECRET, chain_in
+from tests.exporting.storing import START
 
 
 @pytest.fixture
@@ -53,3 +58,19 @@ def test_a_chain_with_a_missing_run_is_not_called_complete(chain):
 def test_a_file_that_no_run_wrote_is_refused(chain):
     with pytest.raises(LineageError, match="no recorded run wrote"):
         cyclonedx_bom(chain.project / "raw.csv", chain.runs)
+
+
+def test_an_output_without_a_digest_is_not_taken_for_a_checkpoint_that_has_none(tmp_path):
+    (tmp_path / "scores.csv").write_text("scores")
+    scores = Artifact(str(tmp_path / "scores.csv"), digest=f"sha256:{hashlib.sha256(b'scores').hexdigest()}")
+    predictions = Artifact(str(tmp_path / "predictions.csv"), time=START + 5)
+    training = Training(checkpoints=(Checkpoint(str(tmp_path / "old.ckpt"), rotated=True),))
+    trained = Run("a", Status.COMPLETED, START, START + 9, "host", training=training, unseen=())
+    scored = Run("b", Status.COMPLETED, START + 20, START + 29, "host", is_step=True, unseen=())
+    RunFile(tmp_path / "runs/train").write(replace(trained, artifacts=(predictions,)))
+    RunFile(tmp_path / "runs/score").write(
+        replace(scored, inputs=(replace(predictions, time=START + 21),), artifacts=(scores,))
+    )
+    (component,) = cyclonedx_bom(scores.path, tmp_path / "runs")["components"]
+    assert {"name": "mindlineage:run", "value": "train"} in component["properties"]
+    assert (component["name"], component["type"]) == ("predictions.csv", "data")
