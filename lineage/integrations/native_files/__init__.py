@@ -1,4 +1,4 @@
 """Libraries that open files in native code, where Python's audit hook does not see them.
 
-Each module tells the log of file access of one library's files. SQLite needs none: it has an audit event.
+Each integration tells the log of file access of a library's files. SQLite needs none: it has an audit event.
 """

@@ -7,31 +7,39 @@ from typing import Any
 
 from lineage.integrations.mindspore.describe.datasets import other_shards, sources_of
 from lineage.integrations.native_files import reporting
-from lineage.integrations.native_files.reporting import READ, UPDATE, WRITE, Argument
+from lineage.integrations.native_files.reporting import (
+    READ,
+    UPDATE,
+    WRITE,
+    Argument,
+    report_all_as_read,
+    watch,
+)
 from lineage.integrations.patching import Hook
 
 
 def install(hook: Hook) -> None:
-    from mindspore import dataset, mindrecord
-    from mindspore.dataset import text, vision
-    from mindspore.train import serialization
+    from mindspore.dataset import text
 
-    reporting.before_method(hook, dataset.Dataset, "parse_tree", _report_pipeline_sources)
-    reporting.before_method(hook, dataset.Dataset, "save", _report_dataset_save)
-    for name in ("write_raw_data", "commit"):
-        reporting.before_method(hook, mindrecord.FileWriter, name, _report_mindrecord_write)
-    reporting.before_method(hook, mindrecord.FileWriter, "init_append", _report_mindrecord_append)
-    for kind in (mindrecord.FileReader, mindrecord.MindPage):
-        reporting.before_method(hook, kind, "__init__", _report_mindrecord_read)
+    pipelines = {"Dataset.parse_tree": _report_pipeline_sources, "Dataset.save": _report_dataset_save}
+    watch(hook, "mindspore.dataset", pipelines)
+    records: dict[str, Any] = {
+        "FileWriter.write_raw_data": _report_mindrecord_write,
+        "FileWriter.commit": _report_mindrecord_write,
+        "FileWriter.init_append": _report_mindrecord_append,
+        "FileReader.__init__": _report_mindrecord_read,
+        "MindPage.__init__": _report_mindrecord_read,
+    }
+    watch(hook, "mindspore.mindrecord", records)
     for name in ("Vocab", "Vectors", "GloVe", "FastText", "CharNGram", "SentencePieceVocab"):
         _watch_from_file(hook, getattr(text, name))
     for name in ("JiebaTokenizer", "SentencePieceTokenizer"):
-        reporting.before_method(hook, getattr(text, name), "__init__", _report_arguments_as_read)
+        watch(hook, "mindspore.dataset.text", {f"{name}.__init__": report_all_as_read})
     readers = dict.fromkeys(("read_file", "read_image", "read_video"), Argument(0, "filename"))
     writers = dict.fromkeys(("write_file", "write_jpeg", "write_png"), Argument(0, "filename", WRITE))
-    reporting.before_functions(hook, vision.utils, {**readers, **writers})
+    watch(hook, "mindspore.dataset.vision.utils", {**readers, **writers})
     loaders = dict.fromkeys(("load_mindir", "_decrypt"), Argument(0, "file_name"))
-    reporting.before_functions(hook, serialization, {**loaders, "_save_air": _report_air_export})
+    watch(hook, "mindspore.train.serialization", {**loaders, "_save_air": _report_air_export})
     reporting.mark_as_covered(hook, "mindspore")
 
 
@@ -76,19 +84,14 @@ def _report_shards(paths: list[str], flags: int) -> None:
 
 
 def _watch_from_file(hook: Hook, kind: Any) -> None:
-    load, report = kind.from_file.__func__, hook.guarded(_report_arguments_as_read)
+    """Reports the path that a vocabulary's class method `from_file` is given."""
+    load, report = kind.from_file.__func__, hook.guarded(report_all_as_read)
 
     def from_file(cls: type, /, *args: Any, **kwargs: Any) -> Any:
         report(*args[:1], kwargs.get("file_path"))
         return load(cls, *args, **kwargs)
 
     hook.set(kind, "from_file", classmethod(from_file))
-
-
-def _report_arguments_as_read(*args: Any, **kwargs: Any) -> None:
-    for given in (*args, *kwargs.values()):
-        for path in given if isinstance(given, list) else [given]:
-            reporting.report(path, READ)
 
 
 def _report_air_export(network: Any, file_name: str, *_: Any, **__: Any) -> None:

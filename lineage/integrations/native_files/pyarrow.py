@@ -6,32 +6,30 @@ import sys
 from typing import Any
 
 from lineage.integrations.native_files import reporting
-from lineage.integrations.native_files.reporting import WRITE, Argument
+from lineage.integrations.native_files.reporting import WRITE, Argument, watch
 from lineage.integrations.patching import Hook
 from lineage.provenance.file_access.hook import WRITTEN_ALREADY
 
 
 def install(hook: Hook) -> None:
-    arrow = sys.modules["pyarrow"]
-    functions = {
+    reporters: dict[str, Any] = {
         "input_stream": Argument(0, "source"),
         "output_stream": Argument(0, "source", WRITE),
         "create_memory_map": Argument(0, "path", WRITE),
+        "memory_map": _report_open,
+        "OSFile": _report_open,
     }
-    reporting.before_functions(hook, arrow, {**functions, "memory_map": _report_open})
-    reporting.before_native_class(hook, arrow, "OSFile", _report_open)
-    for kind in ("Stream", "File"):
-        reader, writer = (getattr(arrow.ipc, f"RecordBatch{kind}{each}") for each in ("Reader", "Writer"))
-        reporting.before_method(hook, reader, "__init__", Argument(1, "source"))
-        reporting.before_method(hook, writer, "__init__", Argument(1, "sink", WRITE))
+    watch(hook, "pyarrow", reporters)
+    for kind in ("RecordBatchStream", "RecordBatchFile"):
+        watch(hook, "pyarrow.ipc", {f"{kind}Reader.__init__": Argument(1, "source")})
+        watch(hook, "pyarrow.ipc", {f"{kind}Writer.__init__": Argument(1, "sink", WRITE)})
     reporting.mark_as_covered(hook, "pyarrow")
 
 
 def in_csv(hook: Hook) -> None:
-    csv, read = sys.modules["pyarrow.csv"], Argument(0, "input_file")
-    functions = {"read_csv": read, "open_csv": read, "write_csv": Argument(1, "output_file", WRITE)}
-    reporting.before_functions(hook, csv, functions)
-    reporting.before_native_class(hook, csv, "CSVWriter", Argument(0, "sink", WRITE))
+    readers = dict.fromkeys(("read_csv", "open_csv"), Argument(0, "input_file"))
+    writers = {"write_csv": Argument(1, "output_file", WRITE), "CSVWriter": Argument(0, "sink", WRITE)}
+    watch(hook, "pyarrow.csv", {**readers, **writers})
 
 
 def in_dataset(hook: Hook) -> None:
@@ -59,30 +57,28 @@ def in_dataset(hook: Hook) -> None:
 
 
 def in_feather(hook: Hook) -> None:
-    read = Argument(0, "source")
-    functions = {"read_table": read, "read_feather": read, "write_feather": Argument(1, "dest", WRITE)}
-    reporting.before_functions(hook, sys.modules["pyarrow.feather"], functions)
+    readers = dict.fromkeys(("read_table", "read_feather"), Argument(0, "source"))
+    watch(hook, "pyarrow.feather", {**readers, "write_feather": Argument(1, "dest", WRITE)})
 
 
 def in_json(hook: Hook) -> None:
-    functions = dict.fromkeys(("read_json", "open_json"), Argument(0, "input_file"))
-    reporting.before_functions(hook, sys.modules["pyarrow.json"], functions)
+    watch(hook, "pyarrow.json", dict.fromkeys(("read_json", "open_json"), Argument(0, "input_file")))
 
 
 def in_orc(hook: Hook) -> None:
-    orc = sys.modules["pyarrow.orc"]
-    reporting.before_method(hook, orc.ORCFile, "__init__", Argument(1, "source"))
-    reporting.before_method(hook, orc.ORCWriter, "__init__", Argument(1, "where", WRITE))
-    reporting.before_functions(hook, orc, {"read_table": Argument(0, "source")})
+    readers = {"ORCFile.__init__": Argument(1, "source"), "read_table": Argument(0, "source")}
+    watch(hook, "pyarrow.orc", {**readers, "ORCWriter.__init__": Argument(1, "where", WRITE)})
 
 
 def in_parquet(hook: Hook) -> None:
     """Reports Parquet files. A folder of them is read and written through `pyarrow.dataset`."""
-    parquet, where = sys.modules["pyarrow.parquet"], Argument(0, "where")
-    reporting.before_method(hook, parquet.ParquetFile, "__init__", Argument(1, "source"))
-    reporting.before_method(hook, parquet.ParquetDataset, "__init__", Argument(1, "path_or_paths"))
-    reporting.before_method(hook, parquet.ParquetWriter, "__init__", Argument(1, "where", WRITE))
-    reporting.before_functions(hook, parquet, {"read_metadata": where, "read_schema": where})
+    reporters = {
+        "ParquetFile.__init__": Argument(1, "source"),
+        "ParquetDataset.__init__": Argument(1, "path_or_paths"),
+        "ParquetWriter.__init__": Argument(1, "where", WRITE),
+        **dict.fromkeys(("read_metadata", "read_schema"), Argument(0, "where")),
+    }
+    watch(hook, "pyarrow.parquet", reporters)
 
 
 def _report_open(path: Any = None, mode: str = "r", *_: Any, **__: Any) -> None:

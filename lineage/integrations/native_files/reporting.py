@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import importlib
 import os
+import pkgutil
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from lineage.integrations.patching import Hook
@@ -34,6 +35,13 @@ def report(path: object, flags: int) -> None:
         hook.report(unquote(urlsplit(str(path)).path) if is_uri else path, flags)
 
 
+def report_all_as_read(*args: Any, **kwargs: Any) -> None:
+    """Notes each argument that is a path, or a list of paths."""
+    for given in (*args, *kwargs.values()):
+        for path in given if isinstance(given, list) else [given]:
+            report(path, READ)
+
+
 def report_folder(path: str) -> None:
     """Notes a folder that is read as a whole."""
     if hook := installed_hook():
@@ -53,23 +61,23 @@ def flags_of(mode: object) -> int:
     return UPDATE if "+" in text or "a" in text else READ if text.startswith("r") else WRITE
 
 
-def before_functions(hook: Hook, module: Any, reporters: Mapping[str, Callable[..., None]]) -> None:
-    """Calls each reporter with its function's arguments. One that this version lacks is passed over."""
-    present = {
-        name: _patch_calling_first(hook, each) for name, each in reporters.items() if hasattr(module, name)
-    }
-    hook.wrap_functions(module, present)
+def watch(hook: Hook, module_name: str, reporters: Mapping[str, Callable[..., None]]) -> None:
+    """Calls each reporter with the arguments of a module's function, class or `Class.method`, before that.
 
-
-def before_method(hook: Hook, kind: type, name: str, reporter: Callable[..., None]) -> None:
-    """Calls the reporter with a method's arguments, before the method."""
-    hook.wrap(kind, name, _patch_calling_first(hook, reporter))
-
-
-def before_native_class(hook: Hook, module: Any, name: str, reporter: Callable[..., None]) -> None:
-    """Calls the reporter before an object is made, for a class whose `__init__` cannot be replaced."""
-    if hasattr(module, name):
-        hook.set(module, name, _ClassProxy(getattr(module, name), hook.guarded(reporter)))
+    Name a class alone if it is native, so that its `__init__` cannot be replaced. A function or such a class
+    that this version of the library lacks is passed over.
+    """
+    module, functions = importlib.import_module(module_name), {}
+    for name, reporter in reporters.items():
+        kind, _, method = name.partition(".")
+        if method:
+            hook.wrap(getattr(module, kind), method, _patch_calling_first(hook, reporter))
+        elif isinstance(getattr(module, name, None), type):
+            hook.set(module, name, _ClassProxy(getattr(module, name), hook.guarded(reporter)))
+        elif hasattr(module, name):
+            functions[name] = _patch_calling_first(hook, reporter)
+    if functions:
+        hook.wrap_functions(module, functions)
 
 
 def _patch_calling_first(hook: Hook, reporter: Callable[..., None]) -> Callable[..., Any]:
@@ -111,11 +119,4 @@ class _ClassProxy:
         return other | self.__wrapped__
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return getattr, (_Module(self.__wrapped__.__module__), self.__wrapped__.__name__)
-
-
-class _Module(NamedTuple):
-    name: str
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return importlib.import_module, (self.name,)
+        return pkgutil.resolve_name, (f"{self.__wrapped__.__module__}:{self.__wrapped__.__name__}",)
