@@ -6,10 +6,10 @@ library, and patches it through the hook, which can undo it. It reports to `line
 
 INTEGRATIONS = {
     # Our module, and the module that it waits for.
-    "hyperparameters.argparse": "argparse",
-    "hyperparameters.click": "click",
-    "hyperparameters.fire": "fire",
-    "hyperparameters.hydra": "hydra",
+    "hyperparameters.arguments:in_argparse": "argparse",
+    "hyperparameters.arguments:in_click": "click",
+    "hyperparameters.arguments:in_fire": "fire",
+    "hyperparameters.arguments:in_hydra": "hydra",
     "mindspore.hooks.install": "mindspore",
     "native_files.formats:in_h5py": "h5py",
     "native_files.formats:in_lmdb": "lmdb",

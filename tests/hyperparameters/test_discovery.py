@@ -25,7 +25,7 @@ def show_command():
 
 def watch(library):
     __import__(library)
-    install(f"hyperparameters.{library}")
+    install(f"hyperparameters.arguments:in_{library}")
 
 watch_files()
 """

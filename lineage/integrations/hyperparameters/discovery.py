@@ -8,6 +8,7 @@ import os
 import sys
 from collections import ChainMap
 from collections.abc import Mapping
+from pathlib import PurePath
 from types import FrameType
 from typing import Any
 
@@ -21,7 +22,9 @@ from lineage.integrations.hyperparameters.variables import (
     main_file,
     script_frames,
 )
+from lineage.provenance.file_access.hook import FileHook
 from lineage.provenance.user_code import is_local
+from lineage.redaction import known_secrets, redact_params, remember_secrets
 from lineage.redaction.arguments import remember_option
 from lineage.redaction.hiding import secrets_in_file
 from lineage.redaction.known import remember
@@ -29,7 +32,7 @@ from lineage.redaction.tables import describe_data, is_literal_table, without_da
 from lineage.settings_objects import members_of
 from lineage.values import flatten, plain
 
-__all__ = ["found_values", "script_frames"]
+__all__ = ["found_values", "script_frames", "send_values"]
 
 _MAX_VALUES = 1000
 
@@ -69,6 +72,23 @@ def found_values() -> dict[str, Any]:
             folder, name = os.path.split(os.path.splitext(path)[0])
             found.setdefault(name if name not in found else f"{os.path.basename(folder)}_{name}", kept)
     return found
+
+
+def send_values(hook: FileHook) -> None:
+    """Sends the script's hyperparameters to `lineage run`, without secrets, where no run has got them."""
+    remember_secrets(dict(os.environ))
+    values = redact_params(found_values())
+    hook.send("secrets", *known_secrets())
+    hook.send("values", _encode_paths(values))
+
+
+def _encode_paths(value: Any) -> Any:
+    """Replaces each path by a tuple of its text, since the log holds only built-in types."""
+    if isinstance(value, dict):
+        return {key: _encode_paths(each) for key, each in value.items()}
+    if isinstance(value, (list, tuple)):
+        return list(map(_encode_paths, value))
+    return (str(value),) if isinstance(value, PurePath) else value
 
 
 def _parsed_arguments(*, is_running: bool) -> dict[str, Any]:

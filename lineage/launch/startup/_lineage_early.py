@@ -119,7 +119,7 @@ def _send_values(pid: int) -> None:
     if main and script and hook.has_run_user_code and not (is_worker or "run" in _done):
         main.__file__ = script  # Python has removed it by now.
         _waiting.clear()  # What is imported from here on is for us.
-        _call_into_package("lineage.launch.script_values", "send_values", hook)
+        _call_into_package("lineage.integrations.hyperparameters.discovery", "send_values", hook)
 
 
 def _call_into_package(module: str, function: str, argument: object) -> None:
