@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 
 _NUMBER = re.compile(
@@ -10,6 +11,10 @@ _NUMBER = re.compile(
     re.IGNORECASE,
 )
 _NOT_FINITE = re.compile(r"\b(nan|inf)\b", re.IGNORECASE)
+_SIGN = re.compile(r"(?<![\w.)\]-])[-+](?=\.?\d)")
+_ANY_NUMBER = r"(?<![A-Za-z\d.])\d+(?:,\d{3})*(?:\.\d+)?(?:[eE][-+]?\d+)?(?![.,/:]?\d)"
+# An escape, a set of characters, or the start of a capturing group.
+_PATTERN_PART = re.compile(r"\\.|\[\^?\]?(?:\\.|[^]])*\]|(\((?!\?)|\(\?P<\w+>)")
 _LABEL = re.compile(
     r"((?:\b(?:test|val|valid|validation|eval)[ _])?"
     r"(?<![a-z])(accuracy|acc|top[-_]?[15]|f1|auc|m?iou|map|dice|psnr|ssim|bleu|rouge|wer|cer|mae|r?mse"
@@ -24,20 +29,51 @@ _PROGRESS_BAR = re.compile(r"%\||\d ?(it/s|s/it)\b|\[[=>. #-]{10,}\]")
 def metric_in(line: str, pattern: re.Pattern[str]) -> float | None:
     """Returns the number at the first group of the pattern's last match in the line.
 
-    It is the whole number, though the group may hold only a part, as `[0-9.]+` does of `3.2e-05` or `-1`.
-    `nan` and `inf` match wherever digits would.
+    It is the whole number, though the group may hold only a part, as `[0-9.]+` does of `3.2e-05`. Signs,
+    `nan` and `inf` match wherever digits would, and `5` or `1e-05` also where the group asks for a point.
     """
+    line = line.replace("\N{MINUS SIGN}", "-")
     digits = _NOT_FINITE.sub("000", line)
-    matches = [*pattern.finditer(line), *(pattern.finditer(digits) if digits != line else ())]
+    texts = dict.fromkeys((line, digits, _SIGN.sub("0", digits)))
+    matches = [each for text in texts for each in pattern.finditer(text) if _first_group(each)]
+    starts = {each.start() for each in matches}
+    for each in (each for text in texts for each in _with_any_number(pattern).finditer(text)):
+        if (group := _first_group(each)) and each.start() not in starts:
+            # A pattern such as `acc.*?(\d+\.\d+)` relies on the point to pass over counts and other numbers.
+            is_count = line[each.start(group) : each.end(group)].isdigit()
+            if _is_fixed_by_context(each) or not (starts or is_count):
+                matches.append(each)
     for match in sorted(matches, key=lambda each: each.start(), reverse=True):
-        group = next((index for index, text in enumerate(match.groups(), 1) if text), None)
-        if group and (value := _whole_number_at(line, digits, match, group)) is not None:
+        if (value := _whole_number_at(line, digits, match)) is not None:
             return value
     return None
 
 
-def _whole_number_at(line: str, digits: str, match: re.Match[str], group: int) -> float | None:
-    start, end = match.span(group)
+def _first_group(match: re.Match[str]) -> int:
+    """Returns the number of the first group that holds text, or 0."""
+    return next((index for index, text in enumerate(match.groups(), 1) if text), 0)
+
+
+@functools.cache
+def _with_any_number(pattern: re.Pattern[str]) -> re.Pattern[str]:
+    """Returns a pattern whose groups also take a number of any form."""
+    text = _PATTERN_PART.sub(lambda part: f"{part[0]}{_ANY_NUMBER}|" if part[1] else part[0], pattern.pattern)
+    try:
+        return re.compile(text)
+    except re.error:  # A group in a look-behind must have a fixed width.
+        return pattern
+
+
+def _is_fixed_by_context(match: re.Match[str]) -> bool:
+    """Returns whether the pattern needs the text right beside the number, and would not find it elsewhere."""
+    (start, end), text = match.span(_first_group(match)), match.string
+    apart = f"{text[:start]} x {text[start:end]} x {text[end:]}"
+    return all(each.start(_first_group(each)) != start + 3 for each in match.re.finditer(apart))
+
+
+def _whole_number_at(line: str, digits: str, match: re.Match[str]) -> float | None:
+    """Returns the one number that the match's group overlaps. `digits` has zeros for `nan` and `inf`."""
+    start, end = match.span(_first_group(match))
     # A pattern that goes on with a comma is of a list of numbers, and not of thousands.
     searched = digits.replace(",", " ") if digits[end : match.end()].startswith(",") else digits
     numbers = [each for each in _NUMBER.finditer(searched) if each.start() < end and start < each.end()]
