@@ -10,11 +10,13 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from lineage.disk import replace_file
 from lineage.launch.console import TAIL_CHARACTERS, Console
 from lineage.launch.named_paths import NamedPaths
+from lineage.launch.printed_metrics import metrics_in
 from lineage.process.locks import locked
 from lineage.provenance.digests import hashed_bytes
 from lineage.provenance.file_access.channel import Channel
@@ -25,6 +27,7 @@ from lineage.recording.finishing import StoredRun, stored_runs
 from lineage.recording.request import Request
 from lineage.recording.step import Step
 from lineage.redaction import remember_secrets
+from lineage.run import Evaluation
 from lineage.summary.names import console_name
 
 _POLL_SECONDS = 1.0
@@ -41,6 +44,7 @@ class CommandRecord:
         remember_secrets([dict(os.environ), command])
         self._step = Step(log, request, command, started, pid)
         self._console, self._offset = Console(), 0
+        self._console.read_line = self._log_printed_metrics
         self._earlier_text: dict[Path, bytes] = {}
         self._decoders = {stream: codecs.getincrementaldecoder("utf-8")("replace") for stream in (1, 2)}
         self._has_ended = threading.Event()
@@ -63,6 +67,8 @@ class CommandRecord:
         self._console.finish_lines()
         if is_step:
             self._step.save(exit_status)
+            for name in self._request.metrics.keys() - self._step.run.metrics.keys():
+                yield f"no printed line matched the pattern for {name}"
         else:
             self._step.withdraw()
         announced = [each.details[0] for each in log.notes_of("run")]
@@ -138,6 +144,12 @@ class CommandRecord:
             if self._offset > _MAX_CONSOLE_BYTES and self._offset == self._output.size():
                 self._output.clear()
                 self._offset = 0
+
+    def _log_printed_metrics(self, line: str) -> None:
+        """Gives the step the latest value of each metric that `--metric` names."""
+        if values := metrics_in(line, self._request.metrics):
+            evaluation = Evaluation({**self._step.run.metrics, **values}, time=time.time())
+            self._step.run = replace(self._step.run, evaluations=(evaluation,))
 
     def _hints(self, runs: list[StoredRun]) -> Iterator[str]:
         yield from dict.fromkeys(each.details[0] for each in self._log.notes_of("hint"))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import re
+from collections.abc import Mapping
 
 _NUMBER = re.compile(
     r"(?:(?<![\w.)\]-])[-+])?"  # The hyphen in `epoch-3` is no sign.
@@ -24,6 +25,12 @@ _LABEL = re.compile(
 )
 _OTHER_NUMBER = re.compile(r"epoch|step|iter|batch|episode|seen|best|max|min", re.IGNORECASE)
 _PROGRESS_BAR = re.compile(r"%\||\d ?(it/s|s/it)\b|\[[=>. #-]{10,}\]")
+
+
+def metrics_in(line: str, patterns: Mapping[str, re.Pattern[str]]) -> dict[str, float]:
+    """Returns the line's number for each named pattern that matches."""
+    found = {name: metric_in(line, pattern) for name, pattern in patterns.items()}
+    return {name: value for name, value in found.items() if value is not None}
 
 
 def metric_in(line: str, pattern: re.Pattern[str]) -> float | None:

@@ -15,7 +15,7 @@ from typing import Any
 from lineage.integrations.patching import Hook
 from lineage.launch.console import Console
 from lineage.launch.endings import Ending, after_each_task, after_each_thread
-from lineage.launch.printed_metrics import metric_in, suggestion_for
+from lineage.launch.printed_metrics import metrics_in, suggestion_for
 from lineage.process.ranks import current_rank
 from lineage.process.signals import SigtermHook
 from lineage.provenance.file_access.watching import current_log
@@ -83,8 +83,7 @@ class Script:
 
     def _log_printed_metrics(self, line: str) -> None:
         """Logs a line's metrics through the integration that knows the weights, or else to the latest run."""
-        found = {name: metric_in(line, pattern) for name, pattern in active.request.metrics.items()}
-        if values := {name: value for name, value in found.items() if value is not None}:
+        if values := metrics_in(line, active.request.metrics):
             self._printed.update(values)
             if not emit(Event.METRICS_PRINTED, values) and self._announced:
                 self._announced[-1].recording.log_metrics(values, Dataset(), None)

@@ -128,3 +128,13 @@ def test_a_shell_script_keeps_its_terminal_and_its_background_job_keeps_its_outp
 )
 def test_programs_that_will_not_load_the_hook_are_named(words, unwatched):
     assert unwatched_programs(words, {"PYTHONPATH": "/lineage/launch/startup"}) == unwatched
+
+
+@pytest.mark.parametrize(
+    "words", [("sh", "-c", "echo {}; echo {}"), (sys.executable, "-c", "print('{}\\n{}')")]
+)
+def test_a_step_gets_the_last_value_that_it_printed_of_each_metric(tmp_path, words):
+    options = ("--metric", "r2=R2: ([0-9.]+)", "--metric", "mae=MAE: ([0-9.]+)")
+    run, done = step(tmp_path, *words[:2], words[2].format("R2: 0.31", "R2: -0.5"), options=options)
+    assert (run.is_step, run.status, run.metrics) == (True, "completed", {"r2": -0.5})
+    assert "no printed line matched the pattern for mae" in done.stderr
