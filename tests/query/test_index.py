@@ -175,6 +175,26 @@ def test_two_readers_beside_a_writer_never_see_an_older_epoch_than_was_written(t
     assert not caplog.records
 
 
+_READING_AFTER_A_WORKER = """
+import os
+from lineage.query.table.index import blocks
+
+texts = {f"#{number}": f"{number:03}" * 300 for number in range(400)}
+blocks.save_index("base", [blocks.pack([(list(texts), list(texts.values()))])])
+(block,) = blocks.load_index("base")
+for name, text in texts.items():
+    assert blocks.unpack_column(block, name) == [text], name
+    if not os.fork():
+        blocks.unpack_column(block, "#399")
+        os._exit(0)
+    os.wait()
+"""
+
+
+def test_a_forked_worker_that_reads_the_index_does_not_disturb_another_reader():
+    subprocess.run([sys.executable, "-c", _READING_AFTER_A_WORKER], env=environment(), check=True)
+
+
 _ON_THREE_CORES = """
 import json, os, sys
 from lineage.process import forks

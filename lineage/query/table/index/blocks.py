@@ -127,6 +127,8 @@ class _IndexFile:
         return [(rows, _StoredColumns(self, _HEAD.size + size, places)) for rows, places in contents]
 
     def read(self, start: int, size: int) -> bytes:
+        if hasattr(os, "pread"):  # Forked workers share the file's position, which a lock cannot guard.
+            return os.pread(self._file.fileno(), size, start)
         with self._lock:
             self._file.seek(start)
             return self._file.read(size)
