@@ -54,51 +54,38 @@ def facts_of(run: Run, row: Values | None = None) -> Facts:
     }
     # A SummaryCollector cannot record a schedule, a parent or a failure, so in its runs they are unknown.
     optional = _OPTIONAL if "status" in row else {"user"}
-    datasets = {
-        "pipeline": run.training and run.training.dataset,
-        "valid_pipeline": run.evaluation and run.evaluation.dataset,
+    pipelines = {
+        name: _float32_steps(holder.dataset.pipeline)
+        for name, holder in (("pipeline", run.training), ("valid_pipeline", run.evaluation))
+        if holder and holder.dataset.pipeline
     }
-    return Facts(
-        values,
-        frozenset(names.values()).union(optional) - _PIPELINES,
-        _comparison_keys(run, values),
-        {
-            name: _float32_steps(dataset.pipeline)
-            for name, dataset in datasets.items()
-            if dataset and dataset.pipeline
-        },
-    )
+    complete = frozenset(names.values()).union(optional) - _PIPELINES
+    return Facts(values, complete, _comparison_keys(run, values), pipelines)
 
 
 def details_of(run: Run, *, everything: bool = False) -> dict[tuple[Group, str], Any]:
     """Returns what no column holds, by group and name. None is unknown. `everything` adds hosts."""
-    written = {
-        (Group.RESULTS, f"artifacts.{os.path.basename(each.path)}"): each.digest for each in run.artifacts
-    }
-    read = {(Group.DATA, f"inputs.{name}"): each.digest for name, each in compared_inputs(run).items()}
-    return {
-        **read,
-        **written,
-        **{key: value for key, value in _process_details(run, everything) if value is not None},
-    }
+    details = {(Group.DATA, f"inputs.{name}"): each.digest for name, each in compared_inputs(run).items()}
+    for each in run.artifacts:
+        details[Group.RESULTS, f"artifacts.{os.path.basename(each.path)}"] = each.digest
+    further = _attempt_and_evaluation_details(run, everything)
+    return details | {key: value for key, value in further if value is not None}
 
 
-def _process_details(run: Run, everything: bool) -> Iterator[tuple[tuple[Group, str], Any]]:
+def _attempt_and_evaluation_details(run: Run, hosts: bool) -> Iterator[tuple[tuple[Group, str], Any]]:
     """Yields the details of the earlier attempts, and of the latest evaluation of each name."""
     codes = {}
     for number, attempt in enumerate(run.attempts[:-1], 1):
         yield (Group.RESULTS, f"attempts.{number}.status"), attempt.status.value
         yield (Group.RESULTS, f"attempts.{number}.epoch"), attempt.epoch
-        yield (Group.RUN, f"attempts.{number}.host"), attempt.host if everything else None
+        yield (Group.RUN, f"attempts.{number}.host"), attempt.host if hosts else None
         if attempt.code and run.code and attempt.code.files != run.code.files:
             codes[f"attempts.{number}"] = attempt.code
     for name, evaluation in {each.name: each for each in run.evaluations}.items():
         prefix = f"evaluations.{name}" if name else "evaluation"
         yield (Group.RESULTS, f"{prefix}.failure"), evaluation.failure and failure_text(evaluation.failure)
-        yield (
-            (Group.ENVIRONMENT, f"{prefix}.mindspore"),
-            evaluation.environment and evaluation.environment.mindspore,
-        )
+        if evaluation.environment:
+            yield (Group.ENVIRONMENT, f"{prefix}.mindspore"), evaluation.environment.mindspore
         if evaluation.code:
             codes[prefix] = evaluation.code
     for prefix, code in codes.items():
@@ -131,18 +118,17 @@ def _comparison_keys(run: Run, values: Values) -> Values:
 
 @cached_by_identity
 def _float32_steps(pipeline: Stage) -> list[Step]:
-    return list(map(_as_float32, steps_of(pipeline)))
+    """Returns the steps in float32, in which MindSpore applies numbers and a SummaryCollector stores them."""
+    return [
+        replace(step, params={key: _as_float32(value) for key, value in step.params.items()})
+        for step in steps_of(pipeline)
+    ]
 
 
-def _as_float32(step: Step) -> Step:
-    """Rounds a step's numbers to float32, in which MindSpore applies and a SummaryCollector stores them."""
-
-    def applied(value: Any) -> Any:
-        if isinstance(value, list):
-            return list(map(applied, value))
-        return shortest_float32(value) if isinstance(value, float) else value
-
-    return replace(step, params={key: applied(value) for key, value in step.params.items()})
+def _as_float32(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(map(_as_float32, value))
+    return shortest_float32(value) if isinstance(value, float) else value
 
 
 def is_output(value: Any, key: str, run: Run) -> bool:

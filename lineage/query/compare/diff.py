@@ -78,9 +78,8 @@ class Diff:
     def _repr_html_(self) -> str:
         rows = [[each.group.value, title_of(each), *texts_of(each)] for each in self.differences]
         code = [f"{each.run}: {each.summary}" for each in self.code if each.files]
-        return table_html(
-            ["", "", *self.runs], rows, "; ".join([*code, *self.notes]) or ("" if rows else "No differences.")
-        )
+        caption = "; ".join([*code, *self.notes]) or ("" if rows else "No differences.")
+        return table_html(["", "", *self.runs], rows, caption)
 
 
 def diff_runs(runs: Iterable[Run | StrPath], *, everything: bool = False) -> Diff:
@@ -99,16 +98,11 @@ def diff_runs(runs: Iterable[Run | StrPath], *, everything: bool = False) -> Dif
         *_pipeline_differences("valid_pipeline", facts),
     ]
     if not everything:
-        found = [
-            each
-            for each in found
-            if not _is_noise(each, facts) and not _repeats_another_column(each.name, facts)
-        ]
-    found += [
-        *_network_differences(loaded),
-        *_input_differences(loaded),
-        *_detail_differences(loaded, everything),
-    ]
+        found = [each for each in found if not _is_noise(each, facts)]
+        found = [each for each in found if not _repeats_another_column(each.name, facts)]
+    found += _network_differences(loaded)
+    found += _input_differences(loaded)
+    found += _detail_differences(loaded, everything)
     found.sort(key=lambda each: list(Group).index(each.group))
     return Diff(
         tuple(run.name for run in loaded),
@@ -142,13 +136,19 @@ def _column_values(facts: list[Facts], column: str) -> list[Any]:
 
 
 def _values_of_evaluated_runs(column: str, facts: list[Facts]) -> list[Any]:
+    """Returns a column of a named evaluation, for only the runs that have such an evaluation."""
     prefix = f"{column.rpartition('.')[0]}."
-    return _column_values(
-        [each for each in facts if any(name.startswith(prefix) for name in each.values)], column
-    )
+    return [each.values.get(column) for each in facts if any(name.startswith(prefix) for name in each.values)]
+
+
+def _with_gaps(values: Iterable[Any], has_value: Iterable[Any]) -> tuple[Any, ...]:
+    """Returns one value for each run, from those of only the runs that have one. The others get None."""
+    given = iter(values)
+    return tuple(next(given) if each else None for each in has_value)
 
 
 def _field_differences(facts: list[Facts]) -> Iterator[Difference]:
+    """Compares the runs' columns, such as hyperparameters and metrics."""
     values_of = functools.partial(_column_values, facts)
     # Equal paths must not pass for equal data, so a digest that no run has is listed too.
     digests = {
@@ -172,9 +172,8 @@ def _pipeline_differences(name: str, facts: list[Facts]) -> Iterator[Difference]
     known = [each.pipelines[name] for each in facts if name in each.pipelines]
 
     def difference(label: str, change: str, values: Iterable[Any]) -> Difference:
-        given = iter(values)
-        spread = tuple(next(given) if name in each.pipelines else None for each in facts)
-        return Difference(Group.PIPELINE, label, change, spread)
+        has_pipeline = (name in each.pipelines for each in facts)
+        return Difference(Group.PIPELINE, label, change, _with_gaps(values, has_pipeline))
 
     if not known:
         return
@@ -190,9 +189,7 @@ def _pipeline_differences(name: str, facts: list[Facts]) -> Iterator[Difference]
         present = [each for each in params if each is not None]
         for key in sorted({key for each in present for key in each}):
             if not all_same([each.get(key) for each in present]):
-                yield difference(
-                    f"{label}.{key}", "changed", (each.get(key) if each else None for each in params)
-                )
+                yield difference(f"{label}.{key}", "changed", ((each or {}).get(key) for each in params))
 
 
 def _is_noise(difference: Difference, facts: list[Facts]) -> bool:
@@ -221,20 +218,15 @@ def _repeats_another_column(column: str, facts: list[Facts]) -> bool:
 
 
 def _network_differences(runs: Sequence[Run]) -> Iterator[Difference]:
+    """Compares the layers of the runs' networks."""
     trees = [run.training.layers if run.training else () for run in runs]
-    if any(trees) and not all(trees):
-        yield Difference(
-            Group.HYPERPARAMETERS,
-            "layers",
-            "unknown",
-            tuple(each[0].type if each else None for each in trees),
-        )
-    for name, texts in layer_differences([each for each in trees if each]):
-        given = iter(texts)
+    known = [each for each in trees if each]
+    if known and not all(trees):
+        types = _with_gaps((each[0].type for each in known), trees)
+        yield Difference(Group.HYPERPARAMETERS, "layers", "unknown", types)
+    for name, texts in layer_differences(known):
         change = "changed" if None not in texts else "added" if texts[0] is None else "removed"
-        yield Difference(
-            Group.HYPERPARAMETERS, name, change, tuple(next(given) if each else None for each in trees)
-        )
+        yield Difference(Group.HYPERPARAMETERS, name, change, _with_gaps(texts, trees))
 
 
 def _input_differences(runs: Sequence[Run]) -> Iterator[Difference]:
@@ -261,6 +253,7 @@ def _input_differences(runs: Sequence[Run]) -> Iterator[Difference]:
 
 
 def _detail_differences(runs: Sequence[Run], everything: bool) -> Iterator[Difference]:
+    """Compares what no column holds: artifacts, earlier attempts, and the code of evaluations."""
     details = [details_of(replace(run, inputs=()), everything=everything) for run in runs]
     for key in dict.fromkeys(key for each in details for key in each):
         values = tuple(each.get(key) for each in details)
@@ -276,8 +269,7 @@ def _code_diff(first: Run, other: Run) -> CodeDiff:
     except (LineageError, OSError) as error:
         return CodeDiff(other.name, None, note=str(error))
     if before is None or after is None:
-        return CodeDiff(
-            other.name, None, note=f"{(other if before else first).name} has no snapshot of its code"
-        )
+        lacking = other if before else first
+        return CodeDiff(other.name, None, note=f"{lacking.name} has no snapshot of its code")
     files = diff_snapshots(before, after, (first.name, other.name))
     return CodeDiff(other.name, sum(each.added + each.removed for each in files), files)

@@ -38,15 +38,16 @@ from lineage.query.table.fields import (
     is_setting,
     only_repeats,
 )
-from lineage.query.table.metrics import Columns, is_finite, is_metric, is_number, lower_is_better, metrics_in
+from lineage.query.table.metrics import is_finite, is_metric, is_number, lower_is_better, metrics_in
 from lineage.query.table.scanning import collector_paused
 from lineage.run import Run, Training
+from lineage.values import listed
 
 FLAGS = ("failed", "diverged", "unfinished")
 _MOST_COMPARED = 20
 # These may hold the seed, and so differ within a group. The shortest that tells the groups apart is shown.
 _LONG_COLUMNS = {"parent_run": 0, "parent": 1, "command": 2, "parent_digest": 3}
-_ENDED_WELL = ("completed", "stopped", "unknown")
+_FAILED_OR_ENDED_WELL = ("failed", "completed", "stopped", "unknown")
 
 
 class Groups:
@@ -78,12 +79,10 @@ class Groups:
         return f"<{len(self)} groups of {sum(map(len, self._members))} runs, {how}>"
 
     def _repr_html_(self) -> str:
-        first = Groups(self._selection, self._members[:MAX_ROWS], self.by, self.order)
+        first = self._subset(range(min(len(self), MAX_ROWS)))
+        columns = itertools.islice(table_of(first, named=True), MAX_NOTEBOOK_COLUMNS)
+        shown = sorted(columns, key=lambda column: place_of(first, column[0]))
         caption = repr(self)[1:-1] + (f"; the first {MAX_ROWS} are shown" if len(self) > MAX_ROWS else "")
-        shown = sorted(
-            itertools.islice(table_of(first, named=True), MAX_NOTEBOOK_COLUMNS),
-            key=lambda column: place_of(first, column[0]),
-        )
         return columns_html(shown if self else (), ". ".join([caption, *self.notes]))
 
     def rows(self, columns: str | Iterable[str] | None = None) -> list[dict[str, Any]]:
@@ -92,36 +91,25 @@ class Groups:
             return []
         if columns is None:
             usual = [] if self.by else filter(is_setting, LISTED_KEYS[:-2])
-            names = [
-                *usual,
-                *self._differing_columns(),
-                *filter(self._is_result, self._columns),
-                *self._summed_columns(),
-            ]
+            results = filter(self._is_result, self._columns)
+            names = [*usual, *self._differing_columns(), *results, *self._summed_columns()]
         else:
             names = self._expand_columns(split_list(columns) if isinstance(columns, str) else list(columns))
-        values = dict(self._aggregate_columns([*self.by, *(name for name, _ in self.order), *names]))
+        values = dict(self._aggregate_columns(names))
         measured = [name for name in values if self._is_aggregated(name)]
         rows = []
-        for number, (runs, flags) in enumerate(zip(self._per_group("run"), self._flagged_runs())):
+        for number, (runs, flags) in enumerate(zip(self._values_per_group("run"), self._flagged_runs())):
             spreads = {name: values[name][number] for name in measured}
             means = {name: each for name, each in spreads.items() if not field_of(name).summed}
-            rows.append(
-                {
-                    **{name: each[number] for name, each in values.items() if name not in spreads},
-                    "count": len(runs),
-                    **{name: each and each.mean for name, each in spreads.items() if name not in means},
-                    **{flag: sum(flag in each for each in flags.values()) for flag in FLAGS},
-                    **{
-                        key: {name: each and getattr(each, key) for name, each in means.items()}
-                        for key in ("mean", "std")
-                    },
-                    "n": {name: each.n if each else 0 for name, each in spreads.items()},
-                    "too_close": any(self._members[number] is each for each in self._too_close),
-                    "runs": runs,
-                    "flagged": flags,
-                }
-            )
+            row = {name: each[number] for name, each in values.items() if name not in spreads}
+            row["count"] = len(runs)
+            row.update({name: each and each.mean for name, each in spreads.items() if name not in means})
+            row.update(_count_flags(flags))
+            row["mean"] = {name: each and each.mean for name, each in means.items()}
+            row["std"] = {name: each and each.std for name, each in means.items()}
+            row["n"] = {name: each.n if each else 0 for name, each in spreads.items()}
+            row["too_close"] = any(self._members[number] is each for each in self._too_close)
+            rows.append({**row, "runs": runs, "flagged": flags})
         return rows
 
     def to_pandas(self, columns: str | Iterable[str] | None = None) -> Any:
@@ -130,20 +118,26 @@ class Groups:
 
         return data_frame(flat_columns(self, columns))
 
+    def _subset(self, numbers: Iterable[int]) -> Groups:
+        """Returns the groups with these numbers, in that order."""
+        return Groups(self._selection, _values_at(self._members, numbers), self.by, self.order)
+
     def _expand_columns(self, asked: Sequence[str]) -> list[str]:
+        """Returns the columns that the typed names stand for, such as all of `metrics.*`."""
         return filled_columns(rows_of(self._selection, itertools.chain.from_iterable(self._members)), asked)
 
     def _summed_columns(self) -> list[str]:
+        """Returns the columns of which a group has a total, such as `device_hours`."""
         return [name for name in self._columns if field_of(name).summed and self._is_aggregated(name)]
 
-    def _per_group(self, name: str) -> list[list[Any]]:
+    def _values_per_group(self, name: str) -> list[list[Any]]:
         values, ends = self._columns[name], list(itertools.accumulate(map(len, self._members)))
         return [list(values[start:end]) for start, end in zip([0, *ends], ends)]
 
     def _is_result(self, name: str) -> bool:
-        return (
-            is_metric(name) or name.startswith(("losses.", "max_epoch.", "min_epoch."))
-        ) and self._is_aggregated(name)
+        """Tells whether the column is a metric, a loss or a best epoch that is averaged."""
+        is_result = is_metric(name) or name.startswith(("losses.", "max_epoch.", "min_epoch."))
+        return is_result and self._is_aggregated(name)
 
     def _is_aggregated(self, name: str) -> bool:
         """Tells whether a group has a mean or a total in this column, and not one shared value."""
@@ -153,8 +147,11 @@ class Groups:
         return any(map(is_number, self._columns[name]))
 
     def _aggregate_columns(self, names: Iterable[str]) -> Iterator[tuple[str, list[Any]]]:
-        for name in dict.fromkeys(names):
-            if name not in ("run", "count"):
+        """Yields the columns to group and sort by, and then the named ones, each once and aggregated."""
+        seen = {"run", "count"}
+        for name in itertools.chain(self.by, (name for name, _ in self.order), names):
+            if name not in seen:
+                seen.add(name)
                 yield name, self._aggregate(name)
 
     def _aggregate(self, name: str) -> list[Any]:
@@ -162,8 +159,8 @@ class Groups:
         if name == "count":
             return list(map(len, self._members))
         if self._is_aggregated(name):
-            return list(map(total_of if field_of(name).summed else spread_of, self._per_group(name)))
-        groups = self._per_group(name)
+            return list(map(total_of if field_of(name).summed else spread_of, self._values_per_group(name)))
+        groups = self._values_per_group(name)
         if not self.by and tells_apart(name):
             # Unfinished runs lack some values, and have not reached their planned epochs.
             done = iter(finished(self._columns))
@@ -194,7 +191,7 @@ class Groups:
             name for name in columns if _describes_input(name) or (tells_apart(name) and not is_setting(name))
         ]
         labels: list[int] = [0] * len(self)
-        listed: set[tuple[Any, ...]] = set()
+        yielded: set[tuple[Any, ...]] = set()
         for needed, names in (
             (False, hyperparameters),
             (True, [*sorted(others, key=lambda name: _LONG_COLUMNS.get(name, 0)), "pipeline"]),
@@ -203,19 +200,15 @@ class Groups:
                 if needed and len(set(labels)) == len(self):
                     return
                 values, codes = hashable(columns[name]), dict[Hashable, int]()
-                finer = list(map(codes.setdefault, zip(labels, _take(values, firsts)), itertools.count()))
+                own = tuple(_values_at(values, firsts))
+                finer = list(map(codes.setdefault, zip(labels, own), itertools.count()))
+                differs = finer != labels if needed else len(set(own)) > 1
+                if not differs or (shown and own in yielded):
+                    continue
                 shared = name in _LONG_COLUMNS or all(values[a] == values[b] for a, b in pairs)
-                differs = finer != labels if needed else len(set(_take(values, firsts))) > 1
-                own = tuple(_take(values, firsts))
-                is_copy = bool(shown) and own in listed
-                if (
-                    shared
-                    and differs
-                    and not is_copy
-                    and not only_repeats(name, lambda each: _take(columns[each], firsts))
-                ):
+                if shared and not only_repeats(name, lambda each: _values_at(columns[each], firsts)):
                     labels = finer
-                    listed.add(own)
+                    yielded.add(own)
                     yield name
 
     def _is_output_column(self, name: str, rows: list[int]) -> bool:
@@ -223,7 +216,7 @@ class Groups:
         if field_of(name).group is not Group.USER:
             return False
         base, key = self._selection._table.mirror.source, name.rpartition(".")[2]
-        facts = zip(*(_take(self._columns[each], rows) for each in (name, "run", "model_path")))
+        facts = zip(*(_values_at(self._columns[each], rows) for each in (name, "run", "model_path")))
         return all(
             is_output(value, key, Run(folder=f"{base}/{run}", training=Training(model_path=model)))
             for value, run, model in facts
@@ -245,22 +238,24 @@ class Groups:
         flags: list[dict[str, list[str]]] = [{} for _ in self._members]
         for group, flagged in zip(self._members, flags):
             for row, (name, status) in itertools.islice(rows, len(group)):
-                holds = (
-                    status == "failed",
-                    row in diverged,
-                    status != "failed" and status not in _ENDED_WELL,
-                )
+                holds = status == "failed", row in diverged, status not in _FAILED_OR_ENDED_WELL
                 if any(holds):
                     flagged[name] = list(itertools.compress(FLAGS, holds))
         return flags
 
 
+def _count_flags(flags: dict[str, list[str]]) -> dict[str, int]:
+    """Returns how many of a group's runs have each of `FLAGS`."""
+    return {flag: sum(flag in each for each in flags.values()) for flag in FLAGS}
+
+
 def _describes_input(column: str) -> bool:
+    """Tells whether the column is about a run's data, code or parent."""
     field = field_of(column)
     return (field.group in (Group.DATA, Group.CODE) and not field.incidental) or column in _LONG_COLUMNS
 
 
-def _take(values: Sequence[Any], rows: Iterable[int]) -> list[Any]:
+def _values_at(values: Sequence[Any], rows: Iterable[int]) -> list[Any]:
     return list(map(values.__getitem__, rows))
 
 
@@ -273,29 +268,20 @@ def table_of(
     """
     yield "count", groups._aggregate("count")
     if named or "run" in asked:
-        yield "first_run", [runs[0] for runs in groups._per_group("run")]
-    texts = [
-        ", ".join(
-            f"{count} {flag}" for flag in FLAGS if (count := sum(flag in each for each in flags.values()))
-        )
-        for flags in groups._flagged_runs()
-    ]
+        yield "first_run", [runs[0] for runs in groups._values_per_group("run")]
+    counts = map(_count_flags, groups._flagged_runs())
+    texts = [", ".join(f"{count} {flag}" for flag, count in each.items() if count) for each in counts]
     if any(texts):
         yield "flagged", [text or None for text in texts]
-    names: Iterable[str] = [*groups.by, *(name for name, _ in groups.order)]
     if asked:
         shown = groups._expand_columns(asked)
-        names = itertools.chain(names, shown, groups._differing_columns(shown))
+        names = itertools.chain(shown, groups._differing_columns(shown))
     else:
         results = [name for name in metrics_in(groups._columns) if not field_of(name).minor]
         names = itertools.chain(
-            names, results[:2], groups._differing_columns(), results[2:], groups._summed_columns()
+            results[:2], groups._differing_columns(), results[2:], groups._summed_columns()
         )
-    seen = {"run", "count"}
-    for name in names:
-        if name not in seen:
-            seen.add(name)
-            yield name, groups._aggregate(name)
+    yield from groups._aggregate_columns(names)
 
 
 def place_of(groups: Groups, name: str) -> int:
@@ -339,9 +325,8 @@ def group_runs(
     if not chosen:
         return Groups(chosen, [], split_list(by))
     with collector_paused():
-        names = list(
-            dict.fromkeys(each for name in split_list(by) for each in _group_by_columns(chosen, name))
-        )
+        named = (column for name in split_list(by) for column in _group_by_columns(chosen, name))
+        names = list(dict.fromkeys(named))
         selection = without_steps(chosen, names)
         columns = columns_in(selection)
         keys = sort_keys(sort, dict.fromkeys([*selection._table.columns, "count"]))
@@ -352,29 +337,30 @@ def group_runs(
             members, files = list(by_key.values()), list[str]()
         else:
             members, files = across_seeds(selection)
-        every = Groups(selection, members, names)
+        every = Groups(selection, members, names, keys)
         places = list(range(len(members)))
         for name, descending in reversed([*keys, *((name, False) for name in names)]):
             warn_if_unfair(name, columns)
             places = ordered(places, _sort_values(every, name), descending=descending)
-        groups = Groups(selection, _take(members, places[:limit]), names, keys)
+        groups = every._subset(places[:limit])
         if len(groups) < min(len(every), _MOST_COMPARED):  # Alone, the best group would differ in nothing.
-            groups._compared_with = Groups(selection, _take(members, places[:_MOST_COMPARED]), names)
-        groups._too_close, groups.notes = _compare_best_two(every, keys, judged_by)
-        if files:
-            named = ", ".join(files[:3]) + f" and {len(files) - 3:,} more" * (len(files) > 3)
-            groups.notes += (
-                f"Some runs are no repeats of each other, since they read different files: {named}.",
-            )
-        if not names:
-            averaged = columns_in(
-                selection, (row for group in groups._members if len(group) > 1 for row in group)
-            )
-            groups.notes += unseen_notes(zip(averaged["run"], averaged["unseen"]))
-        if steps := len(chosen) - len(selection):
-            left_out = "1 step is" if steps == 1 else f"{steps:,} steps are"
-            groups.notes += (f"{left_out} left out; name `kind` in --where or --group-by to count steps.",)
+            groups._compared_with = every._subset(places[:_MOST_COMPARED])
+        groups._too_close, groups.notes = _compare_best_two(every, judged_by)
+        groups.notes += tuple(_caveats(groups, files, len(chosen) - len(selection)))
         return groups
+
+
+def _caveats(groups: Groups, files: list[str], steps: int) -> Iterator[str]:
+    """Yields notes on the input files that split groups, on unrecorded reads, and on steps left out."""
+    if files:
+        yield f"Some runs are no repeats of each other, since they read different files: {listed(files, 3)}."
+    if not groups.by:
+        rows = (row for group in groups._members if len(group) > 1 for row in group)
+        averaged = columns_in(groups._selection, rows)
+        yield from unseen_notes(zip(averaged["run"], averaged["unseen"]))
+    if steps:
+        left_out = "1 step is" if steps == 1 else f"{steps:,} steps are"
+        yield f"{left_out} left out; name `kind` in --where or --group-by to count steps."
 
 
 def across_seeds(selection: Selection) -> tuple[list[list[int]], list[str]]:
@@ -382,19 +368,12 @@ def across_seeds(selection: Selection) -> tuple[list[list[int]], list[str]]:
     # Nearly all columns are compared, which is quickest in the order that the index has them in.
     table, rows = selection._table, sorted(range(len(selection)), key=selection._positions.__getitem__)
     stored = Selection(table, range(len(table)) if len(rows) == len(table) else sorted(selection._positions))
-    groups = seed_groups(
-        columns_in(stored), table.mirror.source, lambda some: _parent_names(columns_in(stored, some))
-    )
+    groups = seed_groups(stored)
     return split_by_inputs(selection, [sorted(map(rows.__getitem__, group)) for group in groups])
 
 
-def _parent_names(columns: Columns) -> list[str | None]:
-    """Returns the checkpoint that each run started from, or else the run whose weights those were."""
-    files = columns["parent"]
-    return [file or run for file, run in zip(files, columns["parent_run"])] if None in files else list(files)
-
-
 def _group_by_columns(selection: Selection, name: str) -> list[str]:
+    """Returns the columns that one name in --group-by stands for."""
     found = ["run"] if name == "run" else [each for each in selection.expand([name]) if each != "run"]
     if not found:
         raise LineageError(f"no run has a column below {name}; choose another for --group-by")
@@ -402,12 +381,15 @@ def _group_by_columns(selection: Selection, name: str) -> list[str]:
 
 
 def _sort_values(groups: Groups, name: str) -> list[Any]:
+    """Returns for each group the value that it is sorted by: its mean, its total or what its runs share."""
     if name == "count" or not groups._is_aggregated(name):
-        return [each[0] for each in groups._per_group(name)] if name == "run" else groups._aggregate(name)
+        return (
+            [each[0] for each in groups._values_per_group(name)] if name == "run" else groups._aggregate(name)
+        )
     if field_of(name).summed:
         return [each and each.mean for each in groups._aggregate(name)]
     if name not in groups._means:
-        groups._means[name] = list(map(_finite_mean, groups._per_group(name)))
+        groups._means[name] = list(map(_finite_mean, groups._values_per_group(name)))
     return groups._means[name]
 
 
@@ -418,11 +400,9 @@ def _finite_mean(values: list[Any]) -> float | None:
     return math.fsum([value / len(finite) for value in finite]) if finite else None
 
 
-def _compare_best_two(
-    groups: Groups, keys: list[tuple[str, bool]], judged_by: Sequence[str]
-) -> tuple[list[list[int]], tuple[str, ...]]:
+def _compare_best_two(groups: Groups, judged_by: Sequence[str]) -> tuple[list[list[int]], tuple[str, ...]]:
     """Returns the best two groups if a t-test cannot tell them apart, and a note on them."""
-    sorted_by = {name: not descending for name, descending in keys[:1] if is_metric(name)}
+    sorted_by = {name: not descending for name, descending in groups.order[:1] if is_metric(name)}
     allowed = groups._selection.expand(judged_by or None)
     metric = next(iter(sorted_by or filter(allowed.__contains__, metrics_in(groups._columns))), None)
     if metric is None:
@@ -433,16 +413,18 @@ def _compare_best_two(
     ranking = ordered([row for row, mean in enumerate(means) if is_number(mean)], means, descending=not lower)
     if lower is None or len(ranking) < 2:
         return [], ()
-    best = Groups(groups._selection, _take(groups._members, ranking[:2]), groups.by)
+    best = groups._subset(ranking[:2])
     one, other = best._aggregate(metric)
     keys_shown = zip(*([table_cell(name, each) for each in best._aggregate(name)] for name in groups.by))
-    first, second = map(", ".join, keys_shown) if groups.by else (runs[0] for runs in best._per_group("run"))
+    first, second = (
+        map(", ".join, keys_shown) if groups.by else (runs[0] for runs in best._values_per_group("run"))
+    )
     subject = f"The best two groups by {metric}, {one} ({first}) and {other} ({second}),"
     if one.n < 2 or other.n < 2:
         return best._members, (f"{subject} cannot be told apart: that takes two runs or more in each.",)
-    if too_close(*best._per_group(metric)):
+    if too_close(*best._values_per_group(metric)):
         return best._members, (f"{subject} are too close to tell apart.",)
-    seeds = [best._per_group(name) for name in filter(is_seed, best._columns)]
+    seeds = [best._values_per_group(name) for name in filter(is_seed, best._columns)]
     repeated = (list(zip(*map(hashable, group))) for group in zip(*seeds) if any(map(any, group)))
     if not groups.by and any(len(set(each)) < len(each) for each in repeated):
         return [], (f"{subject} hold runs with the same seed, so their spread may be too small.",)

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 
 from lineage.query.graph.files import EVALUATION, POSSIBLE_INPUT
 from lineage.run import Artifact, Code, Run, Training
+from lineage.values import listed
 
 CONFIG = "config"
 _WATCHED_ROLES = (None, CONFIG, EVALUATION, POSSIBLE_INPUT)
@@ -27,11 +28,8 @@ def compared_inputs(run: Run) -> dict[str, Artifact]:
     found: dict[str, Artifact] = {}
     for each in run.inputs:
         is_own = each.path in checkpoints or (each.path, each.digest) in written
-        if (
-            each.role in _WATCHED_ROLES
-            and not is_own
-            and not any(own in f"{each.path}/" for own in own_folders)
-        ):
+        is_in_own_folder = any(own in f"{each.path}/" for own in own_folders)
+        if each.role in _WATCHED_ROLES and not is_own and not is_in_own_folder:
             name = each.path.removeprefix(project)
             found.setdefault(f"{name} (evaluation)" if each.role == EVALUATION else name, each)
     return found
@@ -42,8 +40,7 @@ def unseen_notes(runs: Iterable[tuple[str, Sequence[str] | None]]) -> tuple[str,
     incomplete = {name: reasons[0] for name, reasons in runs if reasons}
     if not incomplete:
         return ()
-    names = ", ".join(list(incomplete)[:3]) + f" and {len(incomplete) - 3:,} more" * (len(incomplete) > 3)
-    reason = next(iter(incomplete.values()))
+    names, reason = listed(incomplete, 3), next(iter(incomplete.values()))
     return (f"The reads of {names} are not fully known ({reason}), so their data may differ.",)
 
 

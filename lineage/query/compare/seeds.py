@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import re
 from array import array
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Any
 
 from lineage.query.compare.comparable import is_output
 from lineage.query.compare.inputs import INPUT_COLUMNS
+from lineage.query.compare.selection import Selection, columns_in
 from lineage.query.table.columns import hashable
 from lineage.query.table.fields import Group, Kind, field_of
 from lineage.query.table.metrics import Columns
@@ -33,6 +35,7 @@ PER_RUN_KEY = re.compile(rf"[-+]*(?:{_SEED}|{_OUTPUT_OR_DEVICE})", re.IGNORECASE
 _WORD = re.compile(r" ?(?:(-[\w.-]+ (?!-)|\+*[\w.-]+=)?((?:'[^']*'|[^ '])+))")
 # A flag's number is one piece with it, so that `--layers 2` is never taken for seed 2. `-s 2` may be.
 _NUMBER = re.compile(r"((?<!\S)-(?!s )[\w.-]+[= ][0-9.]+(?!\S)|[0-9]+)")
+_LEARNING_RATE_BOUND = re.compile(r"\b(min|max)_learning_rate$")
 _IDENTITIES = ("kind", "architecture", "inputs", "script", "command")
 
 
@@ -56,34 +59,26 @@ def tells_apart(column: str) -> bool:
 
 def finished(columns: Columns) -> list[bool]:
     """Returns for each run whether it reached its planned epochs, as far as is known."""
-    facts = zip(*(_column_or_unknown(columns, name) for name in ("status", "epoch", "planned_epochs")))
     return [
         status in ("completed", "unknown") and not (planned and (epoch or 0) < planned)
-        for status, epoch, planned in facts
+        for status, epoch, planned in zip(columns["status"], columns["epoch"], columns["planned_epochs"])
     ]
 
 
-def seed_groups(
-    columns: Columns, base: str = ".", parents_of: Callable[[list[int]], Sequence[Any]] | None = None
-) -> list[list[int]]:
-    """Returns the positions of the runs of each experiment, as far as their columns tell.
+def seed_groups(selection: Selection) -> list[list[int]]:
+    """Returns the rows of the runs of each experiment, as far as their columns tell.
 
-    `split_by_inputs` adds the files that they read. The runs' names are relative to `base`.
-    `parents_of` gives the column `parent` for some runs, where finding all parents would be slow.
+    `split_by_inputs` adds the files that they read.
     """
-    runs = _CodedRuns(columns, base)
+    runs = _CodedRuns(selection)
     by_key: dict[Hashable, list[int]] = {}
     for position, key in itertools.compress(enumerate(zip(*runs.codes.values())), runs.finished):
         by_key.setdefault(key, []).append(position)
     groups = list(by_key.values())
     _assign_unfinished_runs(groups, runs)
     repeated = [position for group in groups if len(group) > 1 for position in group]
-    named = (
-        parents_of(repeated)
-        if parents_of
-        else map(_column_or_unknown(columns, "parent").__getitem__, repeated)
-    )
-    parents = dict(zip(repeated, runs.parent_versions(list(named), repeated)))
+    # Finding the parents of all runs would be slow.
+    parents = dict(zip(repeated, runs.parent_versions(columns_in(selection, repeated), repeated)))
     if len(set(parents.values())) > 1:
         by_key = {}
         for number, group in enumerate(groups):
@@ -96,57 +91,52 @@ def seed_groups(
 class _CodedRuns:
     """Numbers the distinct values of each field that repeats must agree in. 0 stands for unknown."""
 
-    def __init__(self, columns: Columns, base: str) -> None:
-        self._columns, self._base, self._cache = columns, base, dict[str, Sequence[Any]]()
-        self.finished = finished(columns)
-        self.epochs, self.peaks = self._cached_column("epoch"), self._cached_column("max_learning_rate")
-        self.files = [each for name in columns if name.startswith("files.") if _varies(each := columns[name])]
+    def __init__(self, selection: Selection) -> None:
+        self._columns = columns = columns_in(selection)
+        self._base, self._cached_column = selection._table.mirror.source, functools.cache(columns.__getitem__)
+        self.finished, self.epochs = finished(columns), columns["epoch"]
+        self.peaks = (
+            columns["max_learning_rate"] if "max_learning_rate" in columns else [None] * len(selection)
+        )
+        digests = (columns[name] for name in columns if name.startswith("files."))
+        self.files = list(filter(_has_several_values, digests))
         self.codes: dict[str, Sequence[int]] = {"run": array("I", [0]) * len(self.finished)}
         for field, members in itertools.groupby(self._compared_columns(), key=lambda each: each[0]):
-            varied = [hashable(values) for _, values in members if _varies(values)]
+            varied = [hashable(values) for _, values in members if _has_several_values(values)]
             if varied:
                 self.codes[field] = _factorize(varied)
-
-    def _cached_column(self, name: str) -> Sequence[Any]:
-        if name not in self._cache:
-            self._cache[name] = _column_or_unknown(self._columns, name)
-        return self._cache[name]
 
     def _compared_columns(self) -> Iterator[tuple[str, Sequence[Any]]]:
         """Yields the columns that repeats must agree in, each under the name of its field."""
         columns = self._columns
         for name in filter(tells_apart, columns):
             field = field_of(name)
-            if name in ("epoch", "planned_epochs", *INPUT_COLUMNS) or re.search(
-                r"\b(min|max)_learning_rate$", name
-            ):
+            if name in ("epoch", "planned_epochs", *INPUT_COLUMNS) or _LEARNING_RATE_BOUND.search(name):
                 continue
             values = columns[name]
-            if (field.group is Group.USER or name == "command") and _varies(values):
+            if (field.group is Group.USER or name == "command") and _has_several_values(values):
                 values = self._mask_outputs_and_seeds(name, values)
             yield field.name, values
         # These grow while a run trains, so only a finished run's are final.
-        facts = zip(self.epochs, _column_or_unknown(columns, "planned_epochs"), self.finished)
+        facts = zip(self.epochs, columns["planned_epochs"], self.finished)
         yield "epochs", [planned or (epoch if done else None) for epoch, planned, done in facts]
         # A learning rate that the script assigns may follow the loss, and so the seed.
-        lows = zip(_column_or_unknown(columns, "min_learning_rate"), _column_or_unknown(columns, "schedule"))
+        lows = zip(columns["min_learning_rate"], columns["schedule"])
         yield "final", [low if schedule != "assigned" else None for low, schedule in lows]
         yield from (("final", values) for values in (self.peaks, *self.files))
         if not any(name.startswith("files.") for name in columns):
-            yield "git_commit", _column_or_unknown(columns, "git_commit")
+            yield "git_commit", columns["git_commit"]
         for data in ("train_dataset", "valid_dataset"):
-            digests = hashable(_column_or_unknown(columns, f"{data}_digest"))
+            digests = hashable(columns[f"{data}_digest"])
             if None in digests:
-                facts = zip(
-                    digests,
-                    *(hashable(_column_or_unknown(columns, f"{data}_{key}")) for key in ("url", "path")),
-                )
-                places = [(digest, url or path) for digest, url, path in facts]
+                urls, paths = hashable(columns[f"{data}_url"]), hashable(columns[f"{data}_path"])
+                places = [(digest, url or path) for digest, url, path in zip(digests, urls, paths)]
                 known = {place: digest for digest, place in places if digest and place}
                 digests = [digest or known.get(place, place) for digest, place in places]
             yield data, digests
 
     def _mask_outputs_and_seeds(self, column: str, values: Sequence[Any]) -> Sequence[Any]:
+        """Returns the values without what differs between repeats: output paths, data paths and seeds."""
         if str not in map(type, values):
             return values
         texts = {value: position for position, value in enumerate(values) if type(value) is str}
@@ -157,11 +147,8 @@ class _CodedRuns:
                 flags[flag] = bool(PER_RUN_KEY.fullmatch(flag[:-1]))
             if flags[flag]:
                 return ""
-            return (
-                f" {flag}"
-                if self._is_output_or_data_path(value.strip("'"), flag, position)
-                else f" {flag}{value}"
-            )
+            is_path = self._is_output_or_data_path(value.strip("'"), flag, position)
+            return f" {flag}" if is_path else f" {flag}{value}"
 
         def cleaned(text: str, position: int) -> str:
             if column == "command":
@@ -185,9 +172,14 @@ class _CodedRuns:
         training = Training(model_path=self._cached_column("model_path")[position])
         return is_output(text, key, Run(folder=f"{self._base}/{name}", training=training))
 
-    def parent_versions(self, paths: list[Any], positions: list[int]) -> list[Hashable]:
-        """Returns each parent's path without the seed, and its digest if that path has held several."""
-        digests = list(map(self._cached_column("parent_digest").__getitem__, positions))
+    def parent_versions(self, columns: Columns, positions: list[int]) -> list[Hashable]:
+        """Returns each parent's path without the seed, and its digest if that path has held several.
+
+        `columns` are those of the runs at `positions`. Where no file is known, the parent run stands for it.
+        """
+        paths, digests = columns["parent"], columns["parent_digest"]
+        if None in paths:
+            paths = [path or run for path, run in zip(paths, columns["parent_run"])]
         versions = Counter(path for path, digest in set(zip(paths, digests)) if digest)
         changed = [digest if versions[path] > 1 else None for path, digest in zip(paths, digests)]
         return list(zip(self._mask_seeds(paths, positions), changed))
@@ -255,11 +247,7 @@ def _assign_unfinished_runs(groups: list[list[int]], runs: _CodedRuns) -> None:
         groups += new_groups.values()
 
 
-def _column_or_unknown(columns: Columns, name: str) -> Sequence[Any]:
-    return columns[name] if name in columns else [None] * len(columns["run"])
-
-
-def _varies(values: Sequence[Any]) -> bool:
+def _has_several_values(values: Sequence[Any]) -> bool:
     return bool(values) and values.count(values[0]) < len(values)
 
 

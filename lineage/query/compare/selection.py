@@ -26,7 +26,7 @@ _WHOLE_FAMILIES = {field.name for field in FIELDS if field.family and field.grou
 
 
 class _LazyColumns(Mapping[str, list[Any]]):
-    """The columns that some run has, each read from the index when it is asked for."""
+    """The columns that some run has, each read on demand. A field that none has can still be looked up."""
 
     def __init__(self, table: Table, positions: Sequence[int]) -> None:
         self._table, self._positions, self._names = table, positions, dict.fromkeys(table.known)
@@ -131,9 +131,8 @@ def rows_of(selection: Selection, rows: Iterable[int]) -> Selection:
 
 def columns_in(selection: Selection, rows: Iterable[int] | None = None) -> Columns:
     """Returns the columns of all its runs, or of those in some rows, each read on demand."""
-    return _LazyColumns(
-        selection._table, (selection if rows is None else rows_of(selection, rows))._positions
-    )
+    chosen = selection if rows is None else rows_of(selection, rows)
+    return _LazyColumns(chosen._table, chosen._positions)
 
 
 def without_steps(selection: Selection, named: Collection[str] = ()) -> Selection:
