@@ -11,7 +11,7 @@ from array import array
 from lineage.query.graph.files import reads_of
 from lineage.query.graph.link_keys import link_cells
 from lineage.query.graph.linked_table import LinkedTable
-from lineage.query.graph.parents import Family, trainings_of
+from lineage.query.graph.parents import Family, with_earlier
 from lineage.query.graph.run_graph import RunGraph
 from lineage.query.table.quieting import only_warnings
 from lineage.query.table.scanning import USUAL_BASE
@@ -41,7 +41,7 @@ def family_of(run: Run, base: str | None = None, *, ancestors: bool = True) -> t
         rows = graph.possible_parents(set(array("I", link_cells(run)[2])))
         found = graph.relatives(rows, descendants=False) if ancestors else graph.runs(rows)
     # If the index led to the run's own folder, the copy that was read there stands for it.
-    own = [each for each, _ in trainings_of(found) if identity(each.folder) == identity(run.folder)]
+    own = [each for each in with_earlier(found) if identity(each.folder) == identity(run.folder)]
     family = Family(found if own else [*found, run])
     return family, next((each for each in own if key_of(each) == key_of(run)), run)
 

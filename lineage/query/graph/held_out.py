@@ -20,9 +20,9 @@ from lineage.query.graph.files import (
     unwatched_reasons,
 )
 from lineage.query.graph.impact import impact_of
-from lineage.query.graph.link_keys import NODES, Node, keys_of
+from lineage.query.graph.link_keys import NODES, Node
 from lineage.query.graph.linked_table import LinkedTable
-from lineage.query.graph.parents import Link, trainings_of
+from lineage.query.graph.parents import Link
 from lineage.query.graph.run_graph import RunGraph
 from lineage.query.graph.subject import OTHER_CONTENT, subject_of, why_never_recorded
 from lineage.query.graph.trace import Trace
@@ -69,12 +69,8 @@ class OtherRuns:
 
     def made_from(self, path: str, digests: set[str]) -> list[str]:
         """Returns the runs that wrote any of the contents, and that the data at `path` may have reached."""
-        graph = RunGraph(self._table)
-        writers = {
-            (run.name, run.id)
-            for run, _ in trainings_of(graph.runs(graph.making(keys_of(digests))))
-            if any(each.digest in digests for each in run.artifacts)
-        }
+        makers = RunGraph(self._table).runs_making(digests)
+        writers = {(run.name, run.id) for run in makers if any(e.digest in digests for e in run.artifacts)}
         if not writers:
             return []
         impact = impact_of(path, self._base)
@@ -151,10 +147,8 @@ class HeldOut:
             elif use.by == OTHER_CONTENT or not use.certain:
                 yield UNKNOWN, f"{way[0]} {use.how} {use.path}, which may have held it{onward}"
             elif read.kind == "input" and read.role != EVALUATION and not run.is_step and run.evaluations:
-                yield (
-                    UNKNOWN,
-                    f"{way[0]} read {use.path}, and did not record it as only evaluation data{onward}",
-                )
+                doubt = "did not record it as only evaluation data"
+                yield UNKNOWN, f"{way[0]} read {use.path}, and {doubt}{onward}"
             else:
                 yield FAILED, f"{way[0]} {use.how} {use.path}{onward}"
 

@@ -16,6 +16,7 @@ from lineage.query.graph.joined_scripts import joined_scripts
 from lineage.query.graph.link_keys import NODES, Node, keys_of, labelled
 from lineage.query.graph.linked_table import LinkedTable
 from lineage.query.graph.matches import writers_among
+from lineage.query.graph.parents import with_earlier
 from lineage.query.graph.relocation import BucketFiles
 from lineage.query.graph.run_graph import Edge, RunGraph
 from lineage.query.graph.subject import OTHER_CONTENT, Subject, Use, subject_of, why_never_recorded
@@ -107,16 +108,10 @@ class Impact:
         return f"<Impact of {self.path}: used by {direct}, with descendants {len(self.runs)}{unknown}>"
 
     def _repr_html_(self) -> str:
-        rows = [
-            [
-                e.label,
-                e.way_text,
-                "yes" if e.certain else "no",
-                "".join(e.checkpoints[-1:]),
-                ", ".join(e.artifacts),
-            ]
-            for e in self.runs
-        ]
+        rows = []
+        for run in self.runs:
+            certain, checkpoint = "yes" if run.certain else "no", "".join(run.checkpoints[-1:])
+            rows.append([run.label, run.way_text, certain, checkpoint, ", ".join(run.artifacts)])
         rows += [[each.label, f"not known: {'; '.join(each.reasons)}", "no", "", ""] for each in self.unknown]
         header = ["run", "way", "certain", "last checkpoint", "artifacts"]
         return table_html(header, rows, f"Impact of {self.path}")
@@ -135,9 +130,8 @@ def impact_of(path: StrPath, base: StrPath | None = None) -> Impact:
         search.drop_backbone_sharers()
         search.add_descendants()
         others = tuple(each for label, each in search.other_versions.items() if label not in search.found)
-        impact = Impact(
-            given, search.subject.file.digest, tuple(search.found.values()), others, search.unknown()
-        )
+        found, digest = tuple(search.found.values()), search.subject.file.digest
+        impact = Impact(given, digest, found, others, search.unknown())
     if not (impact.digest or impact.runs):
         raise LineageError(f"{given}: there is no such file, and no run in {source} read that path")
     return impact
@@ -266,7 +260,7 @@ class _ImpactSearch:
         """Reads the runs that may have used the subject as weights or code, which nodes do not show."""
         subject, graph, file = self.subject, self._graph, self.subject.file
         own = graph.making(keys_of([*subject.digests, *file.weights]))
-        writers, similar = writers_among(file, graph.runs(own)) if file.weights else ([], [])
+        writers, similar = writers_among(file, with_earlier(graph.runs(own))) if file.weights else ([], [])
         for match in writers or similar:
             subject.untrained.update((match.run.training or NO_TRAINING).initial_weights)
         if file.size is None:  # In a folder, one checkpoint may be what another's writer began with.
@@ -282,20 +276,19 @@ class _ImpactSearch:
     def _affected_entry(
         self, label: _Label, by: str, certain: bool, uses: tuple[str, ...], way: tuple[Hop, ...]
     ) -> Affected:
-        node = self._nodes[label]
-        status, checkpoints, artifacts = node.status, node.checkpoints, node.artifacts
-        if status == "running":
-            status = self._read_run(label).status.value
+        """Describes a run that was reached in this way, with its current status and its outputs."""
+        node, (name, suffix) = self._nodes[label], label
+        status = self._read_run(label).status.value if node.status == "running" else node.status
+        outputs = [node.checkpoints, node.artifacts]
         if self._bucket:
             run = self._read_run(label)
-            urls = {each.path: each.url or each.path for each in self._bucket.with_urls(run, written_by(run))}
-            checkpoints, artifacts = (
-                tuple(urls.get(p, p) for p in each) for each in (checkpoints, artifacts)
-            )
+            urls = {each.path: each.url for each in self._bucket.with_urls(run, written_by(run))}
+            outputs = [tuple(urls.get(path) or path for path in paths) for paths in outputs]
+        checkpoints, artifacts = outputs
         return Affected(
-            label[0],
+            name,
             node.id,
-            bool(label[1]),
+            bool(suffix),
             status,
             by,
             certain,

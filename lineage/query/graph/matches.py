@@ -10,13 +10,13 @@ from dataclasses import dataclass, field, replace
 
 from lineage.provenance.digests import folder_files
 from lineage.query.graph.checkpoint_metrics import common_scores, scores_of
-from lineage.query.graph.files import Read, as_read, written_by
+from lineage.query.graph.files import NO_TRAINING, Read, as_read, written_by
 from lineage.query.graph.identify import digest_now, enclosing_folders
 from lineage.query.graph.link_keys import count_key, keys_of, name_key, read_keys
-from lineage.query.graph.parents import best_fit, trainings_of
+from lineage.query.graph.parents import best_fit, with_earlier
 from lineage.query.graph.run_graph import RunGraph
 from lineage.query.graph.writers import Write, Writers, likeliest
-from lineage.run import Checkpoint, Run, Training, Values
+from lineage.run import Checkpoint, Run, Values
 
 _CLOCK_GRAIN_SECONDS = 0.05
 _MOST_FILES_COUNTED = 200_000
@@ -58,13 +58,11 @@ class Match:
 
 def find_writers(file: Checkpoint, graph: RunGraph, base: str) -> tuple[list[Match], list[Match]]:
     """Returns the runs that wrote the file or its weights, and all those that trained any of its tensors."""
-    keys = keys_of([file.digest, *file.members.values(), *file.weights])
-    writers, similar = writers_among(file, graph.runs(graph.making(keys)))
+    clues = [file.digest, *file.members.values(), *file.weights]
+    writers, similar = writers_among(file, graph.runs_making(clues))
     if not writers and file.weights:
-        trainings = trainings_of(graph.runs(graph.reading(keys)))
-        writers = [
-            match for run, training in trainings for match in _match_by_evaluated_weights(file, run, training)
-        ]
+        readers = with_earlier(graph.runs(graph.reading(keys_of(clues))))
+        writers = [match for run in readers for match in _match_by_evaluated_weights(file, run)]
     if not writers or writers[0].by == "part":
         found = {id(each.run) for each in writers}
         writers += [each for each in _match_by_location(file, graph) if id(each.run) not in found]
@@ -73,10 +71,9 @@ def find_writers(file: Checkpoint, graph: RunGraph, base: str) -> tuple[list[Mat
 
 def writers_among(file: Checkpoint, runs: Sequence[Run]) -> tuple[list[Match], list[Match]]:
     """Returns what `find_writers` does, among runs that were read already and by content alone."""
-    trainings = trainings_of(runs)
-    similar = [match for run, training in trainings for match in _match_by_weights(file, run, training)]
+    similar = [match for run in runs for match in _match_by_weights(file, run)]
     whole = [each for each in similar if _matches_all_weights(each, file)]
-    writers = Writers(run for run, _ in trainings)
+    writers = Writers(runs)
     same = writers.with_content(as_read(file))
     # Of a checkpoint's very bytes, a training that was repeated stays a tie.
     if any(each.artifact or each.file.digest != file.digest for each in same):
@@ -118,7 +115,9 @@ def _matches_all_weights(match: Match, file: Checkpoint) -> bool:
     return match.matched in (match.total, len(file.weights))
 
 
-def _match_by_weights(file: Checkpoint, run: Run, training: Training) -> Iterator[Match]:
+def _match_by_weights(file: Checkpoint, run: Run) -> Iterator[Match]:
+    """Yields a match if the run trained any of the file's tensors."""
+    training = run.training or NO_TRAINING
     found, matched, trained = best_fit(file.weights, training)
     if trained:
         total = len(set(found[0].weights if found else training.final_weights))
@@ -130,11 +129,11 @@ def _match_by_weights(file: Checkpoint, run: Run, training: Training) -> Iterato
         yield match
 
 
-def _match_by_evaluated_weights(file: Checkpoint, run: Run, training: Training) -> Iterator[Match]:
+def _match_by_evaluated_weights(file: Checkpoint, run: Run) -> Iterator[Match]:
     """Yields a match if the run trained and evaluated these weights, but recorded no file of them."""
     scored = [each for each in run.evaluations if each.weights and set(each.weights) <= set(file.weights)]
     if len({each.step for each in scored}) == 1 and (last := scored[-1]).step and last.is_of_own_weights:
-        count, start = len(last.weights), set(training.initial_weights)
+        count, start = len(last.weights), set((run.training or NO_TRAINING).initial_weights)
         if count >= len(start) > 0 and not start.issuperset(last.weights):
             yield Match(run, (), "weights", count, count, scores_of(run, file), last.epoch)
 
@@ -143,12 +142,11 @@ def _match_by_location(file: Checkpoint, graph: RunGraph) -> list[Match]:
     """Finds the writers of folders above or below the file, and those that recorded no digest for it."""
     read = Read("input", file.path, file.digest, size=file.size)
     rows = graph.making([*read_keys(read), *keys_of([name_key(file.path)])])
-    runs = [run for run, _ in trainings_of(graph.runs(rows))]
+    runs = with_earlier(graph.runs(rows))
     near = [w for w in Writers(runs).in_place(read, Run()) if _is_unchanged_since(w, file)]
     inside = [each for each in near if len(each.file.path) > len(file.path)]
-    found = _matches_per_run(inside, "part") + _matches_per_run(
-        [each for each in near if each not in inside], "folder"
-    )
+    above = [each for each in near if each not in inside]
+    found = _matches_per_run(inside, "part") + _matches_per_run(above, "folder")
     return found or [match for run in runs for match in _match_by_path_and_size(file, run)]
 
 
@@ -160,8 +158,8 @@ def _match_by_moved_folder(file: Checkpoint, graph: RunGraph, base: str) -> list
             if count == _MOST_FILES_COUNTED:
                 break
             if graph.making(keys_of([count_key(count)])) and (digest := digest_now(folder)):
-                runs = [run for run, _ in trainings_of(graph.runs(graph.making(keys_of([digest]))))]
-                writes = likeliest(Writers(runs).with_content(Read("input", folder, digest)), folder)
+                writers = Writers(graph.runs_making([digest]))
+                writes = likeliest(writers.with_content(Read("input", folder, digest)), folder)
                 if whole := [each for each in writes if not each.is_partial]:
                     return _matches_per_run(whole, "folder")
     return []
@@ -181,6 +179,7 @@ def _is_unchanged_since(write: Write, file: Checkpoint) -> bool:
 
 
 def _match_by_path_and_size(file: Checkpoint, run: Run) -> Iterator[Match]:
+    """Yields a match for each output at the file's path, of which the run recorded no digest."""
     for each in written_by(run):
         unproven = not (each.digest or each.weights or each.rotated) and each.size in (None, file.size)
         if unproven and "\0" not in each.path and os.path.realpath(each.path) == file.path:

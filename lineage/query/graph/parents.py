@@ -99,9 +99,9 @@ class Link:
         return ", ".join([*facts, "tied with another run"] if self.tied else facts)
 
 
-def trainings_of(runs: Iterable[Run]) -> list[tuple[Run, Training]]:
-    """Returns every run, the earlier ones in each folder included. A step gets an empty `Training`."""
-    return [(each, each.training or NO_TRAINING) for run in runs for each in (*run.earlier, run)]
+def with_earlier(runs: Iterable[Run]) -> list[Run]:
+    """Returns the runs, and the earlier ones in each of their folders."""
+    return [each for run in runs for each in (*run.earlier, run)]
 
 
 def best_fit(weights: Iterable[str], training: Training) -> tuple[tuple[Checkpoint, ...], int, int]:
@@ -130,22 +130,22 @@ class Family:
     """The links among some runs. Its methods take those very runs, or their `earlier` ones."""
 
     def __init__(self, runs: Iterable[Run]) -> None:
-        self._trainings = sorted(trainings_of(runs), key=lambda each: each[0].started or 0)
-        self._start_times = [run.started or 0 for run, _ in self._trainings]
-        self._writers = Writers(run for run, _ in self._trainings)
+        self._runs = sorted(with_earlier(runs), key=lambda run: run.started or 0)
+        self._start_times = [run.started or 0 for run in self._runs]
+        self._writers = Writers(self._runs)
         self._trained_by: defaultdict[str, list[int]] = defaultdict(list)
         self._frozen_in: defaultdict[str, list[int]] = defaultdict(list)
-        wanted = {tensor for run, _ in self._trainings for tensor in _tensors_loaded(run)}
-        inputs = [self._input_links(run) for run, _ in self._trainings]
-        teachers = [_teacher_tensors(links) for links in inputs]
-        for number, (_, training) in enumerate(self._trainings):
+        wanted = {tensor for run in self._runs for tensor in _tensors_loaded(run)}
+        inputs = list(map(self._input_links, self._runs))
+        teachers = list(map(_teacher_tensors, inputs))
+        for number, training in enumerate(run.training or NO_TRAINING for run in self._runs):
             held = chain(training.final_weights, *(each.weights for each in training.checkpoints))
             for tensor in wanted.intersection(held) - teachers[number]:
                 holders = self._frozen_in if tensor in training.initial_weights else self._trained_by
                 holders[tensor].append(number)
         self._parents: dict[int, list[Link]] = {}
         self._children: defaultdict[int, list[Link]] = defaultdict(list)
-        for (run, _), links, teacher in zip(self._trainings, inputs, teachers):
+        for run, links, teacher in zip(self._runs, inputs, teachers):
             # A step is linked by the weights that it exported only where its inputs lead to no model.
             has_model = any(
                 f.weights or f.path.endswith(MODEL_SUFFIXES) for e in links for f in e.checkpoints
@@ -204,9 +204,8 @@ class Family:
                 for new in _links_to_writers(writes, child, read, by, read.role or "input"):
                     old = links.setdefault(key := (id(new.parent), new.role, by, new.tied), new)
                     files = tuple(dict.fromkeys(old.checkpoints + new.checkpoints))
-                    links[key] = replace(
-                        old, checkpoints=files, reads=tuple(dict.fromkeys(old.reads + new.reads))
-                    )
+                    merged_reads = tuple(dict.fromkeys(old.reads + new.reads))
+                    links[key] = replace(old, checkpoints=files, reads=merged_reads)
         return list(links.values())
 
     def _start_links(self, child: Run, teacher: set[str]) -> list[Link]:
@@ -232,15 +231,13 @@ class Family:
 
     def _links_by_weights(self, child: Run, weights: set[str]) -> list[Link]:
         """Returns links to the earlier runs that hold most of these tensors, if any run trained some."""
-        end = (
-            len(self._trainings) if child.started is None else bisect_right(self._start_times, child.started)
-        )
+        end = len(self._runs) if child.started is None else bisect_right(self._start_times, child.started)
 
         def links_to(numbers: set[int]) -> list[Link]:
-            earlier = (self._trainings[number] for number in sorted(numbers) if number < end)
+            earlier = (self._runs[number] for number in sorted(numbers) if number < end)
             fits = [
-                (parent, *best_fit(weights, theirs))
-                for parent, theirs in earlier
+                (parent, *best_fit(weights, parent.training or NO_TRAINING))
+                for parent in earlier
                 # A copy of a resumed run's folder holds the checkpoint that it resumed from.
                 if parent is not child and not (child.attempts and child.id and parent.id == child.id)
             ]
@@ -278,6 +275,7 @@ def _teacher_tensors(links: list[Link]) -> set[str]:
 
 
 def _links_to_writers(writes: list[Write], child: Run, read: Read, by: str, role: str | None) -> list[Link]:
+    """Returns a link from `child` to each run among the writes of a file that it read. Several are tied."""
     by_run: dict[int, list[Write]] = {}
     for write in writes:
         by_run.setdefault(id(write.run), []).append(write)

@@ -148,25 +148,18 @@ class BucketFiles:
         for url in (f"{home}/{tail}" for tail in tails):
             if self._size_of(url) is not None or identity(url) in self._folders:
                 return url
-        if (
-            file.url
-            and self._size_of(file.url) is not None
-            and not self._is_in_other_copy_of_run(file.url, run)
-        ):
+        if file.url and self._size_of(file.url) is not None and not self._is_in_copy_of_run(file.url, run):
             return file.url
         # A job's results may hold the run's folder beside that of its checkpoints.
         for level in range(1, min(_LEVELS_ABOVE, len(PurePosixPath(split(home)[1]).parts)) + 1):
             for tail in () if file.rotated else tails[-_LEVELS_ABOVE - 1 :]:
                 url = f"{home.rsplit('/', level)[0]}/{tail}"
-                if (
-                    file.size
-                    and self._size_of(url) == file.size
-                    and not self._is_in_other_copy_of_run(url, run)
-                ):
+                if file.size and self._size_of(url) == file.size and not self._is_in_copy_of_run(url, run):
                     return url
         return None
 
-    def _is_in_other_copy_of_run(self, url: str, run: Run) -> bool:
+    def _is_in_copy_of_run(self, url: str, run: Run) -> bool:
+        """Tells whether the URL lies in another folder that has this run's record too."""
         folders = [url.rsplit("/", level)[0] for level in range(1, split(url)[1].count("/") + 2)]
         others = [each for each in folders if identity(each) != identity(run.folder)]
         return any(self._size_of(f"{folder}/{name}") for folder in others for name in run.files[:1])

@@ -12,8 +12,8 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
-from lineage.query.graph.link_keys import KEPT, MADE, NODES, READ, Node, labelled
-from lineage.query.graph.parents import Family
+from lineage.query.graph.link_keys import KEPT, MADE, NODES, READ, Node, keys_of, labelled
+from lineage.query.graph.parents import Family, with_earlier
 from lineage.query.table.index.blocks import BLOCK_ROWS, STAMP, load_index, pack, save_index, unpack_column
 from lineage.query.table.index.table import Table
 from lineage.query.table.scanning import natural_key
@@ -85,6 +85,10 @@ class RunGraph:
     def reading(self, keys: Iterable[int]) -> set[int]:
         """Returns the rows that may have read, run, evaluated or started from any of them."""
         return self._rows_with_any_key(READ, set(keys))
+
+    def runs_making(self, texts: Iterable[str | None]) -> list[Run]:
+        """Reads the runs, earlier ones too, that may have made any of these digests, paths and tensors."""
+        return with_earlier(self.runs(self.making(keys_of(texts))))
 
     def possible_parents(self, keys: set[int]) -> set[int]:
         """Returns the rows that made any of the keys, or that kept frozen a tensor which a run trained."""
@@ -179,6 +183,7 @@ class RunGraph:
 
 
 def _reachable(start: list[str], arrows: Iterable[tuple[str, str]]) -> list[str]:
+    """Returns the names that the (from, to) arrows lead to from `start`, in any number of steps."""
     onward: defaultdict[str, list[str]] = defaultdict(list)
     for near, far in arrows:
         onward[near].append(far)

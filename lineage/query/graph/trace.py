@@ -26,14 +26,14 @@ from lineage.query.graph.joined_scripts import author_of, joined_scripts
 from lineage.query.graph.link_keys import keys_of
 from lineage.query.graph.linked_table import LinkedTable
 from lineage.query.graph.matches import Match, find_writers
-from lineage.query.graph.parents import Family, Link, held_unchanged, trainings_of
+from lineage.query.graph.parents import Family, Link, held_unchanged, with_earlier
 from lineage.query.graph.possible_writers import PossibleWriters
 from lineage.query.graph.relocation import BucketFiles, packed_files
 from lineage.query.graph.run_graph import RunGraph
 from lineage.query.graph.writers import EMPTY_DIGEST
 from lineage.query.table.display import scores_text
 from lineage.query.table.scanning import collector_paused, default_base
-from lineage.run import Checkpoint, Run, Training, Values
+from lineage.run import Checkpoint, Run, Values
 from lineage.storage.urls import is_bucket_url
 
 _RunRead = tuple[int, str, "str | None"]
@@ -170,6 +170,7 @@ def trace_checkpoint(checkpoint: StrPath, base: StrPath | None = None) -> Trace:
 
 
 def _build_trace(path: str, file: Checkpoint, graph: RunGraph, base: str) -> Trace:
+    """Finds the runs that wrote, evaluated or used the file, and their relatives."""
     assert file.digest
     writers, similar = find_writers(file, graph, base)
     found = [match.run for match in writers]
@@ -178,13 +179,11 @@ def _build_trace(path: str, file: Checkpoint, graph: RunGraph, base: str) -> Tra
     # Where the writer is known, its links tell who read the file, and only weights can have been evaluated.
     clues = [*(() if writers else _content_digests(as_read(file))), *set(file.weights) - untrained]
     readers = graph.runs(graph.reading(keys_of(clues)))
-    users = (
-        [] if writers else [link for each in trainings_of(readers) for link in _links_from_file(file, *each)]
-    )
+    users = [] if writers else [link for run in with_earlier(readers) for link in _links_from_file(file, run)]
     first = found or list({id(link.child): link.child for link in users}.values())
     runs = graph.relatives({graph.rows[run.name] for run in first}, ancestors=bool(writers))
     family, most = Family(runs), max((match.matched for match in similar), default=0)
-    others = [run for run, _ in trainings_of(readers) if all(run is not each for each in found)]
+    others = [run for run in with_earlier(readers) if all(run is not each for each in found)]
     folders = [*runs, *readers, *graph.runs(graph.rows[each.run.name] for each in similar)]
     ancestors, later = _without_later_reads(family.ancestors(*found), writers)
     trace = Trace(
@@ -241,6 +240,7 @@ def _unrelated_script_inputs(run: Run, files: set[Checkpoint]) -> set[tuple[str,
 def _source_files(
     trace: Trace, family: Family, later: set[_RunRead], graph: RunGraph
 ) -> tuple[SourceFile, ...]:
+    """Returns the files that the trace's runs read and that no run wrote, except for the reads in `later`."""
     reads = [
         (run, read)
         for run in trace.runs
@@ -265,8 +265,9 @@ def _source_files(
     return tuple(found.values())
 
 
-def _links_from_file(file: Checkpoint, run: Run, training: Training) -> Iterator[Link]:
+def _links_from_file(file: Checkpoint, run: Run) -> Iterator[Link]:
     """Yields a link for each way in which the run used a file that no run wrote."""
+    training = run.training or NO_TRAINING
     start, contents = set(training.initial_weights), _content_digests(as_read(file))
     reads = [each for each in reads_of(run) if not contents.isdisjoint(_content_digests(each))]
     roles = dict.fromkeys(each.role for each in reads if each.kind != "parent")
