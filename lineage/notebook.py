@@ -17,13 +17,13 @@ def table_html(header: Sequence[str], rows: Iterable[Sequence[str]], caption: st
     def line(tag: str, cells: Sequence[str]) -> str:
         return (
             "<tr>"
-            + "".join(f'<{tag} style="text-align:left">{_text(each)}</{tag}>' for each in cells)
+            + "".join(f'<{tag} style="text-align:left">{_html(each)}</{tag}>' for each in cells)
             + "</tr>"
         )
 
     return (
         '<table class="tex2jax_ignore mathjax_ignore">'
-        + (f'<caption style="caption-side:top;text-align:left">{_text(caption)}</caption>' if caption else "")
+        + (f'<caption style="caption-side:top;text-align:left">{_html(caption)}</caption>' if caption else "")
         + (f"<thead>{line('th', header)}</thead>" if header else "")
         + f"<tbody>{''.join(line('td', row) for row in rows)}</tbody></table>"
     )
@@ -40,7 +40,8 @@ def values_html(title: str, values: Mapping[str, Any]) -> str:
     return table_html((), rows[:MAX_ROWS] + more, title)
 
 
-def _text(text: str) -> str:
+def _html(text: str) -> str:
+    """Cuts a long text, and escapes it."""
     import html
 
     short = text if len(text) <= _WIDEST_CELL else f"{text[:_WIDEST_CELL]}…"

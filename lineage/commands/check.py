@@ -37,12 +37,12 @@ def command(base: str, output_format: str) -> None:
     from lineage.viewing import check_runs
 
     check = check_runs(base)
-    write_result(output_format, check, _report_lines(check))
+    write_result(output_format, check, _check_report_lines(check))
     if check.findings:
         raise click.exceptions.Exit(1)
 
 
-def _report_lines(check: Check) -> Iterator[str]:
+def _check_report_lines(check: Check) -> Iterator[str]:
     for kind, group in itertools.groupby(check.findings, lambda finding: finding.kind):
         findings = list(group)
         yield f"{_HEADINGS[kind]}:"

@@ -24,6 +24,7 @@ _DATA_FORMATS = ("json", "csv", "parquet")
 
 
 def _parse_titles(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
+    """Parses --rename into a title for each column."""
     pairs = [each for text in given for each in re.split(r",(?=[^\s,=]+=)", text)]
     if wrong := [text for text in pairs if "=" not in text[1:]]:
         raise click.BadParameter(f"write COLUMN=TITLE, not {wrong[0]!r}")
@@ -31,6 +32,7 @@ def _parse_titles(ctx: click.Context, param: click.Parameter, given: tuple[str, 
 
 
 def _parse_decimals(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -> dict[str, int]:
+    """Parses --round into decimals for each column. A bare number has the empty name."""
     pairs = (each.rpartition("=") for text in given for each in text.split(","))
     return {name.strip(): click.IntRange(0, 17)(count, param, ctx) or 0 for name, _, count in pairs}
 

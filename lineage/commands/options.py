@@ -10,14 +10,14 @@ import click
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 
 
-def _base_or_default(ctx: click.Context, param: click.Parameter, value: str | None) -> str:
+def _dir_or_default(ctx: click.Context, param: click.Parameter, value: str | None) -> str:
     from lineage.query.table.scanning import default_base
 
     return default_base() if value is None else value
 
 
 dir_argument = click.argument(
-    "base", metavar="[DIR]", required=False, type=click.Path(readable=False), callback=_base_or_default
+    "base", metavar="[DIR]", required=False, type=click.Path(readable=False), callback=_dir_or_default
 )
 """Gives `base`: by default `runs`, or else the current folder."""
 

@@ -27,6 +27,7 @@ _SWITCH: dict[str, Any] = {"type": bool, "is_flag": False, "flag_value": True, "
 
 
 def _defaults_help(name: str) -> str:
+    """Returns the help text that gives an option's default for each network."""
     return f"[default: {', '.join(f'{values[name]} for {key}' for key, values in _DEFAULTS.items())}]"
 
 

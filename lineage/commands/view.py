@@ -61,7 +61,7 @@ def command(
             ) as view,
             contextlib.suppress(KeyboardInterrupt),
         ):
-            _print_url("1 run" if len(view) == 1 else f"{len(view)} runs", view.url)
+            _print_mindinsight_url("1 run" if len(view) == 1 else f"{len(view)} runs", view.url)
             view.follow()
 
 
@@ -77,7 +77,7 @@ def _serve_unrepaired(base: str, port: int, mindinsight: str | None) -> None:
         serving(Path(base), mindinsight_python(mindinsight, _print_progress), listener) as server,
         contextlib.suppress(KeyboardInterrupt),
     ):
-        _print_url(base, server.url)
+        _print_mindinsight_url(base, server.url)
         server.watch()
 
 
@@ -87,7 +87,7 @@ def _print_progress(line: str) -> None:
         click.echo(inert(line), err=True)
 
 
-def _print_url(what: str, url: str) -> None:
+def _print_mindinsight_url(what: str, url: str) -> None:
     _print_progress(f"MindInsight shows {what}. Ctrl-C stops it.")
     click.echo(f"{url}/#/model-traceback")
 

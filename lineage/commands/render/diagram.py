@@ -60,7 +60,7 @@ class _Diagram:
                 "(its run is missing)"
             ] * source.missing_run
             for label in source.read_by:
-                self._connect(
+                self._add_edge(
                     self._add_node((source.path, source.digest), "file", lines), self._run_node(runs[label])
                 )
         traced = self._add_node(trace.digest, "file", [_file_name(trace.checkpoint)])
@@ -69,18 +69,18 @@ class _Diagram:
             role = "" if link.role == "input" else link.role or "weights"
             certain = link.certain and (link.named or len(link.checkpoints) < 2)
             if link.parent is None:
-                self._connect(traced, self._run_node(link.child), role, certain)
+                self._add_edge(traced, self._run_node(link.child), role, certain)
             elif not link.checkpoints:
-                self._connect(
+                self._add_edge(
                     self._run_node(link.parent), self._run_node(link.child), "final weights", certain
                 )
             for file in link.checkpoints if link.parent else ():
                 key = id(link.parent), file
                 node = traced if key in records else self._add_node(key, "file", [_file_name(file.path)])
-                self._connect(self._run_node(link.parent or link.child), node)
-                self._connect(node, self._run_node(link.child), role, certain)
+                self._add_edge(self._run_node(link.parent or link.child), node)
+                self._add_edge(node, self._run_node(link.child), role, certain)
         for match in trace.writers:
-            self._connect(
+            self._add_edge(
                 self._run_node(match.run), traced, "", len(trace.writers) == 1 or match.by == "part"
             )
 
@@ -91,7 +91,7 @@ class _Diagram:
         texts = [shortened(inert(line), _WIDEST_LINE) for line in lines if line]
         return self.nodes.setdefault(key, (f"{kind}{len(self.nodes)}", texts))[0]
 
-    def _connect(self, start: str, end: str, label: str = "", certain: bool = True) -> None:
+    def _add_edge(self, start: str, end: str, label: str = "", certain: bool = True) -> None:
         self.arrows[start, end, inert(label), certain] = None
 
 

@@ -149,16 +149,17 @@ def _layer_lines(layer: Layer) -> list[str]:
 def _pipeline_sections(run: Run) -> Iterator[str]:
     for title, holder in (("Pipeline", run.training), ("Evaluation pipeline", run.evaluation)):
         if holder and holder.dataset.pipeline:
-            lines = tree_lines([holder.dataset.pipeline], _stage_lines, lambda stage: stage.children)
+            lines = tree_lines([holder.dataset.pipeline], _pipeline_stage_lines, lambda stage: stage.children)
             yield from section(f"{title}, from its last stage to its sources", [[line] for line in lines])
 
 
-def _stage_lines(stage: Stage) -> list[str]:
+def _pipeline_stage_lines(stage: Stage) -> list[str]:
     inner = [*stage.operations, *filter(None, [stage.sampler])]
     return [_call_text(stage), *(f"- {_call_text(operation)}" for operation in inner)]
 
 
 def _call_text(step: Stage | Operation) -> str:
+    """Formats a pipeline's stage or operation as a call: `Resize(size=32)`."""
     return f"{step.name}({', '.join(f'{key}={as_text(value)}' for key, value in step.params.items())})"
 
 
@@ -168,6 +169,7 @@ def _missing_digest_rows(run: Run) -> list[list[str]]:
 
 
 def _capped_section(title: str, rows: Sequence[Sequence[str]], dropped: int) -> Iterable[str]:
+    """Returns a section whose title tells how many entries the record dropped."""
     return section(f"{title} ({dropped} more were not kept)" if dropped else title, rows)
 
 

@@ -50,7 +50,7 @@ def summary_lines(run: Run, parents: Sequence[Link], health: Health) -> Iterator
         ("kind", "step" * run.is_step),
         *_status_entries(run, row),
         ("warning", _divergence_text(health)),
-        *_resource_entries(run),
+        *_resource_use_entries(run),
         ("command", shlex.join(run.code.launcher or run.code.command) if run.code and run.is_step else ""),
         ("network", _network_text(training)),
         ("seeds", _seeds_text(training)),
@@ -60,7 +60,7 @@ def summary_lines(run: Run, parents: Sequence[Link], health: Health) -> Iterator
         *_capped_entries("parent", list(map(parent_text, parents))),
         *_file_entries("input", run.inputs, run),
         ("code", code_text(run.code)),
-        *_output_entries(run, training),
+        *_checkpoint_and_artifact_entries(run, training),
         *_capped_entries("not seen", run.unseen or ()),
         ("tags", ", ".join(run.tags)),
         *_capped_entries("note", (run.note or "").splitlines()),
@@ -93,6 +93,7 @@ def _capped_entries(label: str, texts: Sequence[str], lines: int = _LINES_PER_LI
 
 
 def _status_entries(run: Run, row: Values) -> Iterator[tuple[str, str]]:
+    """Yields labelled lines on the run's status, failures, progress and attempts."""
     training = run.training or Training()
     planned = f" of {training.planned_epochs}" if training.planned_epochs else ""
     progress = [
@@ -125,6 +126,7 @@ def _network_text(training: Training) -> str:
 
 
 def _values_by_group(row: Values) -> Iterator[tuple[str, list[str]]]:
+    """Yields each heading with the `name value` texts of the columns that have no line of their own."""
     columns = [
         each
         for each in in_field_order(row)
@@ -176,7 +178,7 @@ def _file_entries(label: str, files: Sequence[Artifact], run: Run) -> list[tuple
     return _capped_entries(label, list(dict.fromkeys(texts)), _LINES_PER_LIST * (3 if run.is_step else 1))
 
 
-def _output_entries(run: Run, training: Training) -> Iterator[tuple[str, str]]:
+def _checkpoint_and_artifact_entries(run: Run, training: Training) -> Iterator[tuple[str, str]]:
     if files := files_of(training):
         count = len(files) + training.checkpoints_dropped
         yield "checkpoint", f"{checkpoint_text(files[-1])}{f' (the last of {count})' * (count > 1)}"
@@ -251,7 +253,7 @@ def _curve_rows(series: Series | None, unit: str) -> list[list[str]]:
     return [[line] for line in curve_lines(series.steps, series.values, unit)]
 
 
-def _resource_entries(run: Run) -> Iterator[tuple[str, str]]:
+def _resource_use_entries(run: Run) -> Iterator[tuple[str, str]]:
     used = run.resources or Resources()
     if used.last_memory is not None and run.status not in (Status.COMPLETED, Status.STOPPED):
         limit = f", of a limit of {size_text(used.memory_limit)}" if used.memory_limit else ""

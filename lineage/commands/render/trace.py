@@ -92,7 +92,7 @@ def trace_lines(trace: Trace) -> Iterator[str]:
     yield from _links_section(
         "Ancestors", trace.ancestors, trace, lambda link: link.child, lambda link: link.parent
     )
-    yield from section("Sources", [_source_cells(each, trace) for each in trace.sources])
+    yield from section("Sources", [_source_file_row(each, trace) for each in trace.sources])
     title = "There may be more: the reads of these runs are not fully known"
     yield from section(title, [[run, "; ".join(reasons)] for run, reasons in trace.unknown.items()])
     yield from _links_section(
@@ -100,7 +100,7 @@ def trace_lines(trace: Trace) -> Iterator[str]:
     )
 
 
-def _source_cells(source: SourceFile, trace: Trace) -> list[str]:
+def _source_file_row(source: SourceFile, trace: Trace) -> list[str]:
     notes = [f"read by {', '.join(source.read_by)}"]
     if source.hub_name:
         notes.append(f"from the hub: {source.hub_name}{f'@{source.revision}' if source.revision else ''}")
@@ -112,6 +112,7 @@ def _source_cells(source: SourceFile, trace: Trace) -> list[str]:
 
 
 def _not_in_pack_note(digests: Sequence[str | None], trace: Trace) -> str:
+    """Returns a remark for files that the unpacked pack names but does not hold, or else nothing."""
     return (
         " (only referred to)"
         if trace.packed is not None and digests and trace.packed.isdisjoint(digests)
@@ -120,6 +121,7 @@ def _not_in_pack_note(digests: Sequence[str | None], trace: Trace) -> str:
 
 
 def _match_lines(match: Match, trace: Trace) -> list[str]:
+    """Describes a run that wrote the traced file or trained its weights, with the evidence."""
     files = _first_files_text(match.run, match.checkpoints) if match.by == "part" else None
     text = f"{files or files_text(match.run, match.checkpoints, match.epoch)} ({match.evidence})"
     is_artifact = {each.path for each in match.run.artifacts} & {each.path for each in match.checkpoints}

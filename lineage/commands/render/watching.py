@@ -44,12 +44,12 @@ def follow(select: Callable[[], Selection], asked: list[str], limit: int | None,
             else:
                 state = dumps([{**row, "seconds_left": None} for row in rows])
                 if redrawn:
-                    lines = _screen_lines(rows)[: max(3, shutil.get_terminal_size().lines - 1)]
+                    lines = _watch_screen_lines(rows)[: max(3, shutil.get_terminal_size().lines - 1)]
                     click.clear()
                     write_lines(lines)
                 elif state != last:
                     write_lines(
-                        [dumps(rows)] if as_json else [*_screen_lines(rows), ""], for_people=not as_json
+                        [dumps(rows)] if as_json else [*_watch_screen_lines(rows), ""], for_people=not as_json
                     )
                 last = state
             # A large folder or a slow bucket is asked less often.
@@ -76,7 +76,7 @@ def _watched_rows(selection: Selection, seen: set[str], asked: list[str]) -> lis
     ]
 
 
-def _screen_lines(rows: list[_Row]) -> list[str]:
+def _watch_screen_lines(rows: list[_Row]) -> list[str]:
     live = sum(row["status"] == "running" for row in rows)
     count = {0: "no run is", 1: "1 run is"}.get(live, f"{live} runs are")
     heading = f"{datetime.datetime.now().astimezone():%H:%M:%S}  {count} live. Ctrl-C ends this."
@@ -87,6 +87,7 @@ def _screen_lines(rows: list[_Row]) -> list[str]:
 
 
 def _display_columns(rows: list[_Row]) -> Iterator[tuple[str, Sequence[Any]]]:
+    """Yields the columns of the watched runs as text for people, with a bar, the pace and the time left."""
     columns = {name: [row[name] for row in rows] for name in rows[0]}
     yield from ((name, columns.pop(name)) for name in ("run", "status"))
     epochs = zip(columns.pop("epoch"), columns.pop("planned_epochs"))

@@ -45,7 +45,7 @@ def default_columns(columns: Columns, criteria: Sequence[str]) -> Iterator[tuple
         own = values if name == "status" or field_of(name).remark else counted(values)
         steady = len(own) == 1 or name in always or name == "planned_epochs" or field_of(name).remark
         if not all_same(own) or (steady and own[0] not in (None, [])):
-            if name not in LEADING and any(map(_is_long, values)):
+            if name not in LEADING and any(map(_is_long_text, values)):
                 long.append((name, values))
             else:
                 yield name, values
@@ -88,7 +88,7 @@ def _metric_columns(
     return metrics
 
 
-def _is_long(value: Any) -> bool:
+def _is_long_text(value: Any) -> bool:
     return isinstance(value, (str, list)) and len(as_text(value)) > _LONG_TEXT_LENGTH
 
 

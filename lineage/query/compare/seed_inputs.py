@@ -64,6 +64,7 @@ def split_by_inputs(selection: Selection, groups: list[list[int]]) -> tuple[list
 
 
 def _load_repeats(selection: Selection, rows: list[int]) -> dict[int, _Repeat]:
+    """Reads the runs in these rows, each with its seeds and input files."""
     chosen = rows_of(selection, rows)
     columns, runs = columns_in(chosen), {run.name: run for run in chosen.runs()}
     seeds = [columns[name] for name in filter(is_seed, columns)]

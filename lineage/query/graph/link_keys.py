@@ -146,6 +146,7 @@ def _distinct_paths(files: Collection[Checkpoint | Artifact]) -> tuple[str, ...]
 
 
 def _output_keys(run: Run, checkpoints: Iterable[Checkpoint]) -> array[int]:
+    """Returns the index keys of the checkpoints and artifacts that a run wrote."""
     keys = array("I")
     for file in checkpoints:
         keys += _written_file_keys(file.path, file.digest, is_folder=bool(file.members))
@@ -175,6 +176,7 @@ def _written_file_keys(path: str, digest: str | None, *, is_folder: bool) -> arr
 
 @cached_by_identity
 def _code_keys(code: Code) -> array[int]:
+    """Returns the index keys of the source files' digests and paths."""
     return keys_of([*code.files.values(), *[source_path(code, name) for name in code.files]])
 
 
@@ -194,6 +196,7 @@ def _held_and_used_tensors(run: Run, training: Training) -> tuple[list[str], Col
 
 
 def _key(text: str) -> int:
+    """Returns the 32-bit index key of a tensor's hash, a digest or a path."""
     if len(text) == 16 and _TENSOR.fullmatch(text):
         return array("I", bytes.fromhex(text))[0]
     return crc32(text.encode("utf-8", "surrogatepass"))

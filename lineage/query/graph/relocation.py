@@ -83,6 +83,7 @@ def _original_folder(run: Run, here: Path, paths: Collection[Path]) -> Path | No
 
 
 def _has_copy_of_record(folder: Path, run: Run, here: Path) -> bool:
+    """Tells whether `folder` is another folder than `here` that holds one of the run's lineage files."""
     return any(os.path.exists(folder / name) for name in run.files) and not folder.samefile(here)
 
 
@@ -165,6 +166,7 @@ class BucketFiles:
         return any(self._size_of(f"{folder}/{name}") for folder in others for name in run.files[:1])
 
     def _size_of(self, url: str) -> int | None:
+        """Returns the size of the object at a URL, or None if there is none."""
         key = identity(url)
         if key not in self._sizes and not key.startswith(self._root) and is_bucket_url(url):
             with as_query():

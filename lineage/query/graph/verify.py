@@ -165,14 +165,17 @@ class _Verifier:
         return Verification(run.name, (*[damage] * bool(run.warnings), *findings), tuple(unchecked))
 
     def _compare(self, file: Read, place: str) -> tuple[str, str | None]:
+        """Returns the state and note of a recorded file, judged by what is at `place` on disk."""
         return self._on_disk(place, file.digest, file.size, file.members)
 
     def _packed_finding(self, file: Read, packed: dict[str, str]) -> Finding:
+        """Returns the state of a file in an unpacked pack, which may only refer to it."""
         if place := packed.get(file.digest or ""):
             return Finding(file.kind, place, *self._compare(file, place))
         return Finding(file.kind, file.path, "referred", "only referred to: not in this pack")
 
     def _local_findings(self, run: Run, recorded: dict[Read, bool]) -> Iterator[Finding]:
+        """Yields the state of each file on this machine, also where it has moved with the run."""
         files, removed = {each.path: each for each in recorded}, removed_files(run)
         places = local_places(run, files, lambda path, place: self._compare(files[path], place)[0] == "same")
         for file, is_replaced in recorded.items():

@@ -175,6 +175,7 @@ def _is_output_folder(write: Write) -> bool:
 
 
 def _has_member(folder: Checkpoint, read: Read) -> bool:
+    """Tells whether a checkpoint that is a folder lists the file that was read, with the same digest."""
     return bool(read.digest) and folder.members.get(read.path[len(folder.path) + 1 :]) == read.digest
 
 

@@ -31,7 +31,7 @@ def split_list(names: str | Iterable[str] | None) -> list[str]:
 
 def resolve(name: str, columns: Collection[str]) -> str:
     """Returns the only column with that name, or else with that short name. The exact case is tried first."""
-    return name if name in columns else resolve_parts(_split_name(name), columns)
+    return name if name in columns else resolve_parts(_split_at_unquoted_dots(name), columns)
 
 
 def resolve_parts(parts: Sequence[str], columns: Collection[str]) -> str:
@@ -67,7 +67,7 @@ def expand(name: str, columns: Collection[str]) -> list[str]:
     """Returns one column, or all that lie below a name such as `user.aug`, `aug` or `pipeline.*`."""
     if name == "*":
         return list(columns)
-    prefix = ".".join(_split_name(name.removesuffix(".*"))) + "."
+    prefix = ".".join(_split_at_unquoted_dots(name.removesuffix(".*"))) + "."
     below = [column for column in columns if column.startswith(prefix)]
     if below and name not in columns and (name.endswith(".*") or prefix[:-1] not in columns):
         return below
@@ -81,13 +81,13 @@ def expand(name: str, columns: Collection[str]) -> list[str]:
 
 def spelled(column: str) -> str:
     """Returns a column's name with the quotes that it needs in a condition."""
-    parts = _split_name(column)
+    parts = _split_at_unquoted_dots(column)
     if not any("." in part for part in parts):
         parts = column.split(".")
     return ".".join(part if part.isidentifier() else '"' + part.replace('"', '""') + '"' for part in parts)
 
 
-def _split_name(name: str) -> list[str]:
+def _split_at_unquoted_dots(name: str) -> list[str]:
     return [quoted[1:-1].replace('""', '"') if quoted else bare for quoted, bare in _PART.findall(name)]
 
 

@@ -48,14 +48,14 @@ def health_of(run: Run) -> Health:
     except (OSError, LineageError) as error:
         _logger.warning("%s: its curves or its console cannot be read: %s", run.name, error)
     losses = sorted(name for name in curves if name.partition(".")[0] == "loss")
-    faults = filter(None, (_find_not_finite(name, curves[name]) for name in losses))
+    faults = filter(None, (_find_nan_or_infinity(name, curves[name]) for name in losses))
     fault = min(faults, key=lambda each: (each.recovered, each.step), default=None)
     return Health(
         curves, fault.curve if fault else min(losses, default="loss"), fault, tuple(lines[-_LAST_LINES:])
     )
 
 
-def _find_not_finite(name: str, curve: Series) -> NotFinite | None:
+def _find_nan_or_infinity(name: str, curve: Series) -> NotFinite | None:
     finite = list(map(math.isfinite, curve.values))
     if all(finite):
         return None

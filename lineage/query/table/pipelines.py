@@ -30,6 +30,7 @@ def steps_of(pipeline: Stage) -> list[Step]:
 
 
 def _kinds_and_params(pipeline: Stage) -> Iterator[tuple[str, Values]]:
+    """Yields the name and parameters of each stage, sampler and map operation, in the data's order."""
     for stage in pipeline.walk():
         params = dict(stage.params)
         if len(stage.children) > 1:

@@ -80,7 +80,7 @@ def cells_of(run: Run) -> tuple[list[str], list[Any]]:
         else:
             _READERS[part].add(holder, names, values)
     for curve, extremes in run.extremes.items():
-        names += _extreme_columns(curve)
+        names += _min_and_max_column_names(curve)
         values += _extreme_values(extremes)
     return names, values
 
@@ -106,6 +106,7 @@ def peak_rates(values_of: Callable[[str], Sequence[Any]]) -> list[Any]:
 
 @cached_by_identity
 def _cached_cells(holder: Any, part: str) -> tuple[list[str], list[Any]]:
+    """Returns the column names and values of a code or an environment, which many runs share."""
     cells: tuple[list[str], list[Any]] = [], []
     _READERS[part].add(holder, *cells)
     return cells
@@ -162,6 +163,7 @@ def _field_sources(run: Run) -> dict[str, Any]:
 
 
 def _derived_values(run: Run, training: Training, evaluation: Evaluation | None) -> SimpleNamespace:
+    """Returns the columns that are computed from a run, and are no plain attribute of it."""
     groups, evaluated_epoch = training.parameter_groups, evaluation and evaluation.epoch
     return SimpleNamespace(
         status=run.status.value,
@@ -200,7 +202,7 @@ def _device_hours(run: Run, training: Training) -> float | None:
 
 
 @functools.lru_cache(maxsize=1024)
-def _extreme_columns(curve: str) -> list[str]:
+def _min_and_max_column_names(curve: str) -> list[str]:
     return [f"{family}.{curve}" for family in _EXTREMES]
 
 

@@ -152,6 +152,7 @@ def _real_prefix(folder: str) -> str:
 
 
 def _file_stamp(entry: os.DirEntry[str]) -> Stamp:
+    """Returns a file's name, size, inode and times, which tell whether it has changed."""
     try:
         status = entry.stat()
     except OSError:
@@ -172,10 +173,10 @@ def _path_prefixes(folder: str) -> Iterator[str]:
 
 def natural_key(name: str) -> str:
     """Sorts `run_2` before `run_10`."""
-    return f"{_DIGITS.sub(_length_prefixed, name)}\0{name}"
+    return f"{_DIGITS.sub(_number_sortable_as_text, name)}\0{name}"
 
 
-def _length_prefixed(number: re.Match[str]) -> str:
+def _number_sortable_as_text(number: re.Match[str]) -> str:
     digits = number[0].lstrip("0")
     return f"0{chr(48 + len(digits))}{digits}"
 

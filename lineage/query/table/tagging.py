@@ -37,7 +37,7 @@ def tag_runs(
     runs: Iterable[Run | StrPath], *, add: str | Iterable[str], remove: str | Iterable[str]
 ) -> list[Run]:
     """Tags several runs. Nothing is written unless they all exist, and one holds each removed tag."""
-    added, removed = _checked_tags(add), _checked_tags(remove)
+    added, removed = _validate_tags(add), _validate_tags(remove)
     if both := set(added).intersection(removed):
         raise LineageError(f"{min(both)!r} is to be both added and removed; choose one")
     current = list(map(_read_afresh, runs))
@@ -59,7 +59,7 @@ def note_run(run: Run | StrPath, text: str | None) -> Run:
 
     Raises `LineageError` for a note of over 10,000 characters.
     """
-    note = _checked_text((text or "").strip(), "a note", MAX_NOTE_LENGTH)
+    note = _validate_text((text or "").strip(), "a note", MAX_NOTE_LENGTH)
     current = _read_afresh(run)
     return (
         current
@@ -68,9 +68,9 @@ def note_run(run: Run | StrPath, text: str | None) -> Run:
     )
 
 
-def _checked_tags(given: str | Iterable[str]) -> tuple[str, ...]:
+def _validate_tags(given: str | Iterable[str]) -> tuple[str, ...]:
     tags = [
-        _checked_text(tag, "a tag", MAX_TAG_LENGTH).strip()
+        _validate_text(tag, "a tag", MAX_TAG_LENGTH).strip()
         for tag in ([given] if isinstance(given, str) else given)
     ]
     for tag in tags:
@@ -79,7 +79,7 @@ def _checked_tags(given: str | Iterable[str]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(tags))
 
 
-def _checked_text(text: object, what: str, limit: int) -> str:
+def _validate_text(text: object, what: str, limit: int) -> str:
     if not isinstance(text, str):
         raise LineageError(f"{what} must be text, not {type(text).__name__}")
     if len(text) > limit:
@@ -97,6 +97,7 @@ def _read_afresh(run: Run | StrPath) -> Run:
 
 
 def _write_annotation(run: Run, annotation: Annotation) -> Run:
+    """Stores a change of tags or note as a new file in the run's folder, and returns the changed run."""
     name = next_annotation_name(os.listdir(mirror_of(run.folder, deep=False).folder))
     content = encode_annotation(annotation)
     if is_bucket_url(run.folder):

@@ -137,6 +137,7 @@ def _metric_ranks(values: Sequence[Any], lower_is_better: bool) -> Floats:
 
 
 def _effect_from_fit(names: list[str], setting: Setting, fit: _Fit, rest: Floats) -> Effect:
+    """Returns the result for a hyperparameter. The further `names` are those that vary in step with it."""
     name, *twins = names
     if fit.fitted is None:
         return Effect(name, False, None, fit.p_value, (), tuple(twins))

@@ -60,6 +60,7 @@ class Setting:
         return tuple(self.levels[code] for code in sorted({members.min(), members.max()}))
 
     def _shape_count(self) -> int:
+        """Returns how many vectors describe the effect: fewer than its values, and few for few runs."""
         if not self.ordered:
             return len(self.levels) - 1
         affordable = max(2, round(0.6 * math.sqrt(np.count_nonzero(self.codes >= 0))))
@@ -71,7 +72,7 @@ def setting_of(values: Sequence[Any], *, optional: bool) -> Setting | None:
 
     Where a setting is `optional`, leaving it out is a choice like its other categories.
     """
-    keys = list(map(_hashable_level, values))
+    keys = list(map(_hashable_value, values))
     counts = Counter(keys)
     absent = counts.pop(None, 0)
     numbers = [key for key in counts if not isinstance(key, str)]
@@ -110,7 +111,7 @@ def _in_best_range(slices: NDArray[np.intp], scores: Floats) -> NDArray[np.bool_
     return (slices >= first) & (slices <= last)
 
 
-def _hashable_level(value: Any) -> Any:
+def _hashable_value(value: Any) -> Any:
     if value is None or (type(value) in (int, float) and value == value):
         return value
     return repr(value)

@@ -128,6 +128,7 @@ def _read_in_batches(listings: list[Listing], mirror: Mirror) -> Iterator[tuple[
 
 
 def _index_row(run: Run, cells: _Cells, stamp: int | None, order: str | None = None) -> Row:
+    """Returns a run's `cells`, and the hidden columns by which the index sorts and refreshes it."""
     names, values = cells(run)
     # What became of a stored `running` changes with time, so the index keeps what it is judged by.
     running = run.status is Status.RUNNING

@@ -85,6 +85,7 @@ def _as_float_without_nan(value: Any) -> Any:
 
 
 def _as_comparable_text(value: Any) -> Any:
+    """Returns text as it is, and another value as text that no typed string equals, except NaN and inf."""
     if value is None or type(value) is str:
         return value
     return as_text(value) if type(value) is float and not math.isfinite(value) else f"\x01{as_text(value)}"
@@ -156,6 +157,7 @@ class Binder:
         return self._bind_operator(node, cast)
 
     def _bind_operator(self, node: Node, cast: Cast | None) -> Node:
+        """Binds the operands of a comparison, a function or another operator, each cast as that needs."""
         kind = node["type"]
         if node["class"] == "COMPARISON":
             left, right = self._bind_comparands([node["left"], node["right"]], kind in _EQUALITIES)
@@ -191,16 +193,16 @@ class Binder:
         """Tells whether it is a test such as `tags = 'paper'`."""
         if node.get("function_name", node["type"]) not in _TEXT_TESTS:
             return False
-        others = [each for each in _operands(node) if not _is_list_of_texts(each)]
+        others = [each for each in _operands(node) if not _is_text_list_column(each)]
         has_one_list = len(others) == len(_operands(node)) - 1
         return has_one_list and all(self._sql_type(self.bind(each)) == "VARCHAR" for each in others)
 
     def _bind_list_test(self, node: Node) -> Node:
         """Rewrites the test to hold if it does for any item, and a negated test if it does for all."""
         sandbox = self._sandbox
-        items = self.bind(next(filter(_is_list_of_texts, _operands(node))), Cast.LIST)
+        items = self.bind(next(filter(_is_text_list_column, _operands(node))), Cast.LIST)
         item = sandbox.parse("item")
-        test = _map_operands(node, lambda each: item if _is_list_of_texts(each) else self.bind(each))
+        test = _map_operands(node, lambda each: item if _is_text_list_column(each) else self.bind(each))
         results = f"[{sandbox.text(test)} FOR item IN coalesce({sandbox.text(items)}, [])]"
         if _TEXT_TESTS[node.get("function_name") or node["type"]]:
             return sandbox.parse(f"NOT list_contains({results}, false)")
@@ -256,6 +258,7 @@ class Binder:
         return self._sandbox.type_of(bound, self._table)
 
     def _wrap_sql(self, before: str, bound: Node, after: str) -> Node:
+        """Returns the parsed expression with SQL text put around it."""
         return self._sandbox.parse(before + self._sandbox.text(bound) + after)
 
 
@@ -273,6 +276,7 @@ def _map_operands(node: Node, change: Callable[[Node], Node]) -> Node:
 
 
 def _operands(node: Node) -> list[Node]:
+    """Returns the expressions just below a node of the SQL syntax tree."""
     found: list[Node] = []
 
     def note(operand: Node) -> Node:
@@ -283,7 +287,7 @@ def _operands(node: Node) -> list[Node]:
     return found
 
 
-def _is_list_of_texts(node: Node) -> bool:
+def _is_text_list_column(node: Node) -> bool:
     return _column_name(node) in ("tags", "artifacts", "unseen")
 
 
@@ -292,6 +296,7 @@ def _column_name(node: Node) -> str:
 
 
 def _operand_cast(node: Node) -> Cast | None:
+    """Returns the cast that an SQL operator or function needs of its operands, if any."""
     if node["class"] == "CONJUNCTION" or node["type"] == "OPERATOR_NOT":
         return Cast.TRUTH
     if node["type"] in ("OPERATOR_IS_NULL", "OPERATOR_IS_NOT_NULL"):

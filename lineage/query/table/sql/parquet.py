@@ -29,7 +29,7 @@ def parquet_bytes(columns: dict[str, list[Any]]) -> bytes:
     typed = [_sql_type_and_values(name, values) for name, values in columns.items()]
     keys = [f"c{number}" for number in range(len(typed))]
     shapes = ", ".join(f"{key}: '{sql_type}'" for key, (sql_type, _) in zip(keys, typed))
-    names = ", ".join(f"{key} AS {name}" for key, name in zip(keys, _unique_identifiers(columns)))
+    names = ", ".join(f"{key} AS {name}" for key, name in zip(keys, _unique_quoted_column_names(columns)))
     with tempfile.TemporaryDirectory(prefix="mindlineage-") as folder:
         source, target = Path(folder, "rows.json"), Path(folder, "rows.parquet")
         longest = 0
@@ -58,7 +58,7 @@ def _sql_type_and_values(name: str, values: list[Any]) -> tuple[str, Iterable[An
     return _TYPES[kind], (value if value is None or kind != "other" else as_text(value) for value in values)
 
 
-def _unique_identifiers(names: Iterable[str]) -> list[str]:
+def _unique_quoted_column_names(names: Iterable[str]) -> list[str]:
     taken: dict[str, str] = {}
     for name in names:
         unique = plain = well_formed(name).replace("\0", "\\x00")

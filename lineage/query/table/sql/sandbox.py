@@ -63,6 +63,7 @@ class Sandbox:
         return tree
 
     def _select_where(self, expression: Node) -> Node:
+        """Returns the syntax tree of `SELECT 1 WHERE expression`."""
         [statement] = self._template["statements"]
         node = {**statement["node"], "where_clause": expression}
         return {**self._template, "statements": [{**statement, "node": node}]}
