@@ -40,14 +40,18 @@ def pack_batch(
     """
     some, points = rows_of(selection, rows), POINTS_IN_PAGE // len(selection)
     found = {run.name: run for run in some.runs()}
-    parts, entries, warnings, redacted_rows = Parts(), [], {}, {}
+    runs, redacted_rows = [], {}
     for row, name in zip(rows, some.names):
         stored = found.get(name)
-        run = redact_run(stored) if stored else Run(name=name)
+        runs.append(run := redact_run(stored) if stored else Run(name=name))
         if not stored or (run, run.tags, run.note) != (stored, stored.tags, stored.note):
             redacted_rows[row] = row_of(run)
+    # One pass for each kind of work is quicker than one for all.
+    parts, entries, warnings = Parts(), [], {}
+    details = [_pack_run(run, parts, compared, len(selection)) for run in runs]
+    for row, run, packed in zip(rows, runs, details):
         curves, damage = pack_curves(run, folders[row] if folders else run.folder, ("loss", curve), points)
-        entries.append({**curves, **_pack_run(run, parts, compared, len(selection))})
+        entries.append({**curves, **packed})
         if run.warnings or damage:
             warnings[row] = [*run.warnings, *damage]
     lists = {key: [entry[key] for entry in entries] for key in entries[0]}
