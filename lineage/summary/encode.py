@@ -23,12 +23,17 @@ IN_OTHER_RECORDS = ("training", "evaluations", "user", "code", "environment")
 
 
 def encode_run(
-    run: Run, *, joins: str | None = None, checkpoints: tuple[Checkpoint, ...] = (), min_size: int = 0
+    run: Run,
+    *,
+    joins: str | None = None,
+    checkpoints: tuple[Checkpoint, ...] = (),
+    min_size: int = 0,
+    max_padding: int = MAX_RECORD_BYTES,
 ) -> bytes:
     """Encodes a run, always to the same bytes. Its values must be plain, as `lineage.values` makes them.
 
     A run without a training may belong to one in another file: `joins` is that training's id, and
-    `checkpoints` are added to it. The file is padded to `min_size`.
+    `checkpoints` are added to it. The file is padded to `min_size`, unless that takes over `max_padding`.
     """
     parts = list(_encode_parts(run, checkpoints))
     header: dict[str, Any] = {"format": FORMAT, "records": 1 + len(parts)}
@@ -40,8 +45,8 @@ def encode_run(
     time = LineageEvent(wall_time=run.updated or 0.0).SerializeToString()
     rest = b"".join([frame(time + part) for part in parts])
     head = frame(time + first)
-    if len(head) + len(rest) < min_size:
-        padding = LineageEvent(padding=b" " * (min_size - len(head) - len(rest)))
+    if 0 < (missing := min_size - len(head) - len(rest)) <= max_padding:
+        padding = LineageEvent(padding=b" " * missing)
         head = frame(time + first + padding.SerializeToString())
     if len(head) + len(rest) > MAX_RECORD_BYTES:
         raise LineageError(f"the run takes over {MAX_RECORD_BYTES >> 20} MiB: record fewer or smaller values")

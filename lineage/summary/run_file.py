@@ -54,10 +54,10 @@ class RunFile:
         """The second of a file that another writer has named, but may not have made yet."""
 
     def write(self, run: Run, *, joins: str | None = None, checkpoints: tuple[Checkpoint, ...] = ()) -> None:
-        content = encode_run(run, joins=joins, checkpoints=checkpoints)
         # MindInsight notices a change only by the size, and may skip snapshots: so never repeat a recent one.
-        if 0 <= self._size - len(content) < _MAX_PADDING:
-            content = encode_run(run, joins=joins, checkpoints=checkpoints, min_size=self._size + 1)
+        content = encode_run(
+            run, joins=joins, checkpoints=checkpoints, min_size=self._size + 1, max_padding=_MAX_PADDING
+        )
         make_folders(self.folder)
         name = self._name or self._last_name(run)
         replace_lineage_file(self.folder / name, content)
