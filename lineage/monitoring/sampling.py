@@ -6,10 +6,10 @@ samples since the last.
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import fields, replace
-from statistics import fmean
 from typing import TYPE_CHECKING
 
 from lineage.run import Resources
@@ -119,7 +119,10 @@ class Samples:
     def plot_cards(self, now: float) -> None:
         """Adds a point with each card's mean use and power, and its peak memory, since the last one."""
         if self._cards:
-            values = {tag: (max if tag.endswith("_gib") else fmean)(its) for tag, its in self._cards.items()}
+            values = {
+                tag: max(its) if tag.endswith("_gib") else math.fsum(its) / len(its)
+                for tag, its in self._cards.items()
+            }
             self.points.append((now, values))
             self._cards.clear()
             self._cards_plotted_at = now

@@ -6,14 +6,16 @@ import dataclasses
 import functools
 import re
 from collections.abc import Collection, Iterator, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from lineage.redaction.arguments import MIN_ARGUMENT_LENGTH, values_of_flag
 from lineage.redaction.hiding import HIDDEN, hide, redact, remember_secrets, secrets_in
 from lineage.redaction.known import known_secrets, known_spans, spellings
 from lineage.redaction.tables import without_data
-from lineage.run import Code, Environment, Run, Stage
 from lineage.values import flatten
+
+if TYPE_CHECKING:  # Every step's Python loads this package, and making the dataclasses is slow.
+    from lineage.run import Run
 
 _INTERPRETERS_FLAGS = "cmu"
 # The fields of a run and of its parts, by how they are searched. No other field holds a user's text.
@@ -80,7 +82,7 @@ def _redact_part(part: Any, known: Collection[str]) -> Any:
     if isinstance(part, tuple):
         items = tuple(_redact_part(each, known) for each in part)
         return part if all(new is old for new, old in zip(items, part)) else items
-    is_shared = isinstance(part, (Code, Environment, Stage)) and not known
+    is_shared = type(part).__name__ in ("Code", "Environment", "Stage") and not known
     if is_shared and id(part) in _clean_parts:
         return part
     changes = {}

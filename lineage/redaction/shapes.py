@@ -26,43 +26,40 @@ _SYLLABLES = re.compile(r"[A-Z][a-z]{3,}|[a-z]{5,}")
 _DATABASE = "(?:mysql|mariadb|postgres|mssql|oracle|redis|mongodb|amqp|clickhouse)"
 # Each after a cue that saves most texts the search. Each group is a secret.
 _PLACES = [
-    (cue, re.compile(pattern))
-    for cue, pattern in (
-        ("bearer", r"(?i)\bbearer +(?![a-z]{1,15}\b(?![+/=:~-]))([\w+/=.:~-]{6,})"),
-        (
-            "authorization",
-            r"""(?i)\bauthorization\W{1,6}(?:b["'])?(?:basic|token|obs|aws) +([\w+/=.:~-]{6,})""",
-        ),
-        ("cookie:", r"""(?i)\bcookie: *([\w.-]+=[^\r\n'"]*)"""),
-        ("-u", r"""(?<!\S)(?:-u|--user|--proxy-user)[ =]["']?[^\s:'"]+:([^\s'"/][^\s'"]*)"""),
-        ("mysql", r"""\bmysql\w*["', ][^\n|;&]{0,200}?(?<![^\s'"])-p["']?([^\s'",\]][^\s'"]*)"""),
-        ("sshpass", r"""\bsshpass["', ]+-p["', ]*([^\s'"]+)"""),
-        ("obsutil", r"""\bobsutil\w* config\b[^\n|;&]{0,200}? -k[= ]["']?([^\s'"]+)"""),
-        ("aws configure", r"""\baws configure set \w*(?:key|token)\w* +["']?([^\s'"]+)"""),
-        (" login", r"""\b(?:docker|podman) login\b[^\n|;&]{0,200}? -p *["']?([^\s'"]+)"""),
-        (" login", r"\b(?:wandb|swanlab) login (?:--?[\w-]+ )?([\w-]{20,})"),
-        ("</", r"(?i)<(?:password|passwd|secret|api_?key|secretaccesskey)>([^<\n]{1,256})</"),
-        # 密码 and 密钥, as `json.dumps` writes them.
-        ("\\u5bc6", r"""\\u5bc6\\u(?:7801|94a5)": *"([^"]+)"""),
-        # Whoever has the address of a chat's webhook can post there.
-        ("hook", r"(?:hooks\.slack\.com/services|/bot/v2/hook|discord\.com/api/webhooks)/([\w/-]{8,})"),
-        ("/bot", r"api\.telegram\.org/bot([0-9]+:[\w-]+)"),
-        ("day.app", r"api\.day\.app/(\w{16,})"),
-        ("sudo -s", r"""\becho +["']?([^\s'"|]+)["']? *\| *sudo -S"""),
-        ("ftqq", r"\.ftqq\.com/(\w+)\.send"),
-        # Scripts hand an access key and a secret key to OBS's client by position, and to obsutil by letter.
-        (",", r"""["']([A-Z0-9]{20})["']\s*,\s*["']([A-Za-z0-9/+]{40})["']"""),
-        ("-k", r"(?<!\S)-(?:i[= ]([A-Z0-9]{20})|k[= ]([A-Za-z0-9]{40}))\b"),
-        # Secret keys hold slashes, and people paste them unescaped. After a colon, digits alone are a port.
-        (":/", r"""://?([^\s/:@"]{0,128}:(?![0-9]*[/?#])[^\s@"]{1,256})@"""),
-        # A database's URL has no @ after its host, so its password may hold anything.
-        (":/", rf"""(?i)\b{_DATABASE}[\w+]{{0,20}}://([^\s/:@"']{{0,128}}:[^\s"']{{1,256}})@"""),
-        ("@tcp(", r"\w:(\S{1,256})@tcp\("),
-        ("jdbc:oracle", r"jdbc:oracle:\w+:\w+/(\S{1,256})@"),
-        ("redis-cli", r"""\bredis-cli\b[^\n|;&]{0,200}? -a +["']?([^\s'"]+)"""),
-        ("密", r"(?:密码|密钥)[为是][ :：]*([!-~]{6,})"),
-        (":/", r"""(?i)[?&](?:sig|sign|key|code)=(?![a-z_-]{1,15}\b)([^\s&#'"\\]{6,})"""),
-    )
+    ("bearer", r"(?i)\bbearer +(?![a-z]{1,15}\b(?![+/=:~-]))([\w+/=.:~-]{6,})"),
+    (
+        "authorization",
+        r"""(?i)\bauthorization\W{1,6}(?:b["'])?(?:basic|token|obs|aws) +([\w+/=.:~-]{6,})""",
+    ),
+    ("cookie:", r"""(?i)\bcookie: *([\w.-]+=[^\r\n'"]*)"""),
+    ("-u", r"""(?<!\S)(?:-u|--user|--proxy-user)[ =]["']?[^\s:'"]+:([^\s'"/][^\s'"]*)"""),
+    ("mysql", r"""\bmysql\w*["', ][^\n|;&]{0,200}?(?<![^\s'"])-p["']?([^\s'",\]][^\s'"]*)"""),
+    ("sshpass", r"""\bsshpass["', ]+-p["', ]*([^\s'"]+)"""),
+    ("obsutil", r"""\bobsutil\w* config\b[^\n|;&]{0,200}? -k[= ]["']?([^\s'"]+)"""),
+    ("aws configure", r"""\baws configure set \w*(?:key|token)\w* +["']?([^\s'"]+)"""),
+    (" login", r"""\b(?:docker|podman) login\b[^\n|;&]{0,200}? -p *["']?([^\s'"]+)"""),
+    (" login", r"\b(?:wandb|swanlab) login (?:--?[\w-]+ )?([\w-]{20,})"),
+    ("</", r"(?i)<(?:password|passwd|secret|api_?key|secretaccesskey)>([^<\n]{1,256})</"),
+    # 密码 and 密钥, as `json.dumps` writes them.
+    ("\\u5bc6", r"""\\u5bc6\\u(?:7801|94a5)": *"([^"]+)"""),
+    # Whoever has the address of a chat's webhook can post there.
+    ("hook", r"(?:hooks\.slack\.com/services|/bot/v2/hook|discord\.com/api/webhooks)/([\w/-]{8,})"),
+    ("/bot", r"api\.telegram\.org/bot([0-9]+:[\w-]+)"),
+    ("day.app", r"api\.day\.app/(\w{16,})"),
+    ("sudo -s", r"""\becho +["']?([^\s'"|]+)["']? *\| *sudo -S"""),
+    ("ftqq", r"\.ftqq\.com/(\w+)\.send"),
+    # Scripts hand an access key and a secret key to OBS's client by position, and to obsutil by letter.
+    (",", r"""["']([A-Z0-9]{20})["']\s*,\s*["']([A-Za-z0-9/+]{40})["']"""),
+    ("-k", r"(?<!\S)-(?:i[= ]([A-Z0-9]{20})|k[= ]([A-Za-z0-9]{40}))\b"),
+    # Secret keys hold slashes, and people paste them unescaped. After a colon, digits alone are a port.
+    (":/", r"""://?([^\s/:@"]{0,128}:(?![0-9]*[/?#])[^\s@"]{1,256})@"""),
+    # A database's URL has no @ after its host, so its password may hold anything.
+    (":/", rf"""(?i)\b{_DATABASE}[\w+]{{0,20}}://([^\s/:@"']{{0,128}}:[^\s"']{{1,256}})@"""),
+    ("@tcp(", r"\w:(\S{1,256})@tcp\("),
+    ("jdbc:oracle", r"jdbc:oracle:\w+:\w+/(\S{1,256})@"),
+    ("redis-cli", r"""\bredis-cli\b[^\n|;&]{0,200}? -a +["']?([^\s'"]+)"""),
+    ("密", r"(?:密码|密钥)[为是][ :：]*([!-~]{6,})"),
+    (":/", r"""(?i)[?&](?:sig|sign|key|code)=(?![a-z_-]{1,15}\b)([^\s&#'"\\]{6,})"""),
 ]
 _URL_USER = re.compile(r"""(?i)(?<![a-z+])([a-z][a-z0-9+]{1,15})://?([^\s/?#"]{1,512})@""")
 
@@ -76,7 +73,7 @@ def unnamed_spans(text: str) -> Iterator[Span]:
             found.span() for found in _UNPREFIXED.finditer(text, *word.span()) if _is_random(found[0])
         )
     lowered = text.lower()
-    for found in (each for cue, place in _PLACES if cue in lowered for each in place.finditer(text)):
+    for found in (each for cue, place in _PLACES if cue in lowered for each in re.finditer(place, text)):
         yield from (found.span(group) for group, secret in enumerate(found.groups(), 1) if secret)
     for found in _URL_USER.finditer(text) if ":/" in text and "@" in text else ():
         # Over HTTP a token often stands alone in the user's place. Over SSH that place holds only a name.
