@@ -10,9 +10,10 @@ import contextlib
 import os
 import queue
 import threading
+import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 from lineage.variables import THREADS
 
@@ -20,21 +21,51 @@ _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
 
+class Task(Generic[_Result]):
+    """Work that begins at once in a daemon thread, or is done on the spot where no thread can start."""
+
+    def __init__(self, work: Callable[[], _Result]) -> None:
+        self._outcome: Future[_Result] = Future()
+        self._thread = threading.Thread(target=self._run, args=(work,), name="lineage-task", daemon=True)
+        try:
+            self._thread.start()
+        except RuntimeError:  # Python 3.12 starts no thread at exit.
+            self._run(work)
+
+    def wait(self, seconds: float) -> bool:
+        """Returns whether the work has ended within that time. If not, it goes on."""
+        if self._thread.is_alive():
+            self._thread.join(seconds)
+        return not self._thread.is_alive()
+
+    def result(self) -> _Result:
+        """Waits for the work, and returns or raises what it did."""
+        while not self.wait(0.2):
+            pass  # A signal that reaches another thread is handled only when the main one wakes.
+        return self._outcome.result()
+
+    def _run(self, work: Callable[[], _Result]) -> None:
+        """Does the work, and keeps its result or its error."""
+        try:
+            self._outcome.set_result(work())
+        except BaseException as error:  # noqa: BLE001 - raised again in the caller's thread
+            self._outcome.set_exception(error)
+
+
 def in_parallel(
-    work: Callable[[_Item], _Result], items: Sequence[_Item], *, stop: threading.Event | None = None
+    work: Callable[[_Item], _Result],
+    items: Sequence[_Item],
+    *,
+    stop: threading.Event | None = None,
+    threads: int | None = None,
 ) -> list[_Result]:
     """Returns the results in order. The first failure sets `stop`, and is raised when all threads end."""
-    stopped = stop or threading.Event()
-    waiting, lock = iter(range(len(items))), threading.Lock()
+    stopped, waiting = stop or threading.Event(), iter(range(len(items)))
     results: dict[int, _Result] = {}
     failures: list[BaseException] = []
 
     def take_turns() -> None:
-        while not stopped.is_set():
-            with lock:
-                index = next(waiting, None)
-            if index is None:
-                return
+        while not stopped.is_set() and (index := next(waiting, None)) is not None:
             try:
                 results[index] = work(items[index])
             except BaseException as error:  # noqa: BLE001 - raised again in the caller's thread
@@ -42,8 +73,8 @@ def in_parallel(
                 stopped.set()
 
     try:
-        for thread in [in_background(take_turns) for _ in range(min(THREADS.read(), len(items)))]:
-            finish(thread)
+        for task in [Task(take_turns) for _ in range(min(threads or THREADS.read(), len(items)))]:
+            task.result()
     finally:
         stopped.set()
     if failures:
@@ -51,22 +82,26 @@ def in_parallel(
     return [results[index] for index in range(len(items))]
 
 
-def in_background(work: Callable[[], None]) -> threading.Thread:
-    """Runs `work` in a daemon thread, or at once where no thread can start. Returns the thread."""
-    thread = threading.Thread(target=work, name="lineage-staging", daemon=True)
-    with contextlib.suppress(RuntimeError):
+def start_ticking(tick: Callable[[], None], pause: Callable[[float], float]) -> Callable[[], None]:
+    """Calls `tick` in a daemon thread after each pause, and returns the function that stops it.
+
+    `pause` is given the seconds since the start, and returns those until the next tick.
+    """
+    began, stopped = time.monotonic(), threading.Event()
+
+    def tick_until_stopped() -> None:
+        while not stopped.wait(pause(time.monotonic() - began)):
+            tick()
+
+    def stop() -> None:
+        stopped.set()
+        if thread.is_alive():
+            thread.join()  # A query forks only while it is the one thread.
+
+    thread = threading.Thread(target=tick_until_stopped, name="lineage-ticker", daemon=True)
+    with contextlib.suppress(RuntimeError):  # Python 3.12 starts no thread at exit.
         thread.start()
-        return thread
-    # Python 3.12 starts no thread at exit.
-    work()
-    return thread
-
-
-def finish(thread: threading.Thread) -> None:
-    """Waits for a thread, and lets signals be handled meanwhile."""
-    # A signal that reaches another thread is handled only when the main one wakes.
-    while thread.is_alive():
-        thread.join(0.2)
+    return stop
 
 
 class Lane:

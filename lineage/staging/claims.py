@@ -17,9 +17,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from lineage.process.liveness import is_alive, this_process
+from lineage.process.threads import start_ticking
 from lineage.provenance.origins import marker_path
 from lineage.run import Process
-from lineage.staging.repeating import Ticker
+from lineage.staging.repeating import growing_pause
 from lineage.staging.run_names import job_key
 
 STALE_SECONDS = 30.0
@@ -68,12 +69,12 @@ def leased(path: Path, on_wait: Callable[[], None]) -> Iterator[Lease]:
                 on_wait()
             last = claim
         time.sleep(_POLL_SECONDS)
-    lease, ticker = Lease(path, content, waited), Ticker(lambda: _touch(path), longest=STALE_SECONDS / 10)
-    ticker.start()
+    lease = Lease(path, content, waited)
+    stop_touching = start_ticking(lambda: _touch([path]), lambda age: growing_pause(age, STALE_SECONDS / 10))
     try:
         yield lease
     finally:
-        ticker.stop()
+        stop_touching()
         if lease.is_ours():
             path.unlink()
 
@@ -84,7 +85,7 @@ def hold(target: Path) -> None:
     _create_exclusively(path, _new_claim_content())
     if not _held:
         atexit.register(_release, os.getpid())
-        Ticker(_touch_held).start()
+        start_ticking(lambda: _touch(list(_held)), growing_pause)
     _held.add(path)
 
 
@@ -143,14 +144,11 @@ def _read_claim(path: Path) -> _Claim | None:
     return _Claim(touched)
 
 
-def _touch(path: Path) -> None:
-    with contextlib.suppress(OSError):
-        os.utime(path)
-
-
-def _touch_held() -> None:
-    for path in list(_held):
-        _touch(path)
+def _touch(claims: list[Path]) -> None:
+    """Sets the time of each claim to now, which shows that its process lives."""
+    for path in claims:
+        with contextlib.suppress(OSError):
+            os.utime(path)
 
 
 def _release(pid: int) -> None:

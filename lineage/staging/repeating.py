@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import contextlib
 import logging
 import threading
 import time
 from collections.abc import Callable
 
-from lineage.process.threads import in_background
+from lineage.process.threads import Task
 
 _WARN_AGAIN_SECONDS = 300
 SHORTEST_PAUSE_SECONDS = 2.0
@@ -30,7 +29,7 @@ class Repeater:
             request = self._request = self._request or threading.Event()
             start, self._is_working = not self._is_working, True
         if start:
-            in_background(self._work_while_requested)
+            Task(self._work_while_requested)
         return request
 
     def cancel(self) -> None:
@@ -55,28 +54,6 @@ class Repeater:
             return request
 
 
-class Ticker:
-    """Ticks often while a job is young, when people look whether it has started, and less often later."""
-
-    def __init__(self, tick: Callable[[], None], *, longest: float = 30) -> None:
-        self._tick, self._longest = tick, longest
-        self._stopped = threading.Event()
-
-    def start(self) -> None:
-        self.stop()
-        self._stopped = threading.Event()
-        thread = threading.Thread(
-            target=self._tick_until_stopped, args=(self._stopped,), name="lineage-ticker", daemon=True
-        )
-        with contextlib.suppress(RuntimeError):  # Python 3.12 starts no thread at exit.
-            thread.start()
-
-    def stop(self) -> None:
-        self._stopped.set()
-
-    def _tick_until_stopped(self, stopped: threading.Event) -> None:
-        began = time.monotonic()
-        while not stopped.wait(
-            min(max((time.monotonic() - began) / 10, SHORTEST_PAUSE_SECONDS), self._longest)
-        ):
-            self._tick()
+def growing_pause(age: float, longest: float = 30) -> float:
+    """Returns short pauses while a job is young, when people look whether it runs, and longer ones later."""
+    return min(max(age / 10, SHORTEST_PAUSE_SECONDS), longest)

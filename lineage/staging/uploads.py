@@ -15,9 +15,9 @@ from lineage.disk import StrPath
 from lineage.errors import LineageError
 from lineage.process.ranks import current_rank
 from lineage.process.signals import SigtermHook, would_die
-from lineage.process.threads import in_background, in_parallel
+from lineage.process.threads import Task, in_parallel, start_ticking
 from lineage.staging.downloading import download_results
-from lineage.staging.repeating import Repeater, Ticker
+from lineage.staging.repeating import Repeater, growing_pause
 from lineage.staging.sending import Sender
 from lineage.staging.unfinished import wait_for_async_saves
 from lineage.storage.backend import StorageError, on_disk, one_line
@@ -63,7 +63,7 @@ class ResultUploader:
         self._model_scan = Repeater(self._results.scan_checkpoints)
         self._sending_records = Repeater(lambda: _raise_first(self._send_records()))
         self._sending_results = Repeater(self._send_results)
-        self._ticker = Ticker(self._tick)
+        self._stop_ticking: Callable[[], None] = lambda: None
         self._hook = SigtermHook(self._on_sigterm, survived=self._after_surviving_sigterm, order=10)
 
     def __deepcopy__(self, memo: object) -> ResultUploader:
@@ -81,7 +81,7 @@ class ResultUploader:
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         if not self._url or os.getpid() != self._pid:
             return
-        self._ticker.stop()
+        self._stop_ticking()
         try:
             if self._is_stopping or isinstance(error, KeyboardInterrupt):
                 self._upload_before_kill()
@@ -133,7 +133,8 @@ class ResultUploader:
             _log.warning("%s", error)
         self._is_stopping = False
         self._hook.install()
-        self._ticker.start()
+        self._stop_ticking()
+        self._stop_ticking = start_ticking(self._tick, growing_pause)
 
     def _tick(self) -> None:
         self._model_scan.request()
@@ -146,7 +147,7 @@ class ResultUploader:
             return
         try:
             # Only other threads may hold the locks, since SIGTERM comes to this one and needs them.
-            in_parallel(self._upload_remaining, [everything])
+            Task(lambda: self._upload_remaining(everything)).result()
         except LineageError as error:
             raise LineageError(f"{error}; {self._retry_hint()}") from None
         except BaseException:
@@ -205,7 +206,7 @@ class ResultUploader:
         self._is_stopping = True
         if not would_die():
             # The user's handler needs the time before SIGKILL more, for a last checkpoint.
-            _run_with_timeout(_BEFORE_USERS_HANDLER_SECONDS, self._wait_for_background_uploads)
+            Task(self._wait_for_background_uploads).wait(_BEFORE_USERS_HANDLER_SECONDS)
             return
         try:
             self._upload_before_kill()
@@ -220,25 +221,18 @@ class ResultUploader:
         self._is_stopping = False
 
     def _upload_before_kill(self) -> None:
-        errors: list[LineageError] = []
-
-        def upload() -> None:
-            try:
-                self.upload()
-            except LineageError as error:
-                errors.append(error)
-
-        if not _run_with_timeout(self._stop_seconds, upload):
+        upload = Task(self.upload)
+        if not upload.wait(self._stop_seconds):
             self._abort_uploads()
             # Leaving the block after the signal must not wait as long again.
             seconds, self._stop_seconds = self._stop_seconds, min(self._stop_seconds, _ABORT_SECONDS)
             raise LineageError(
                 f"the upload to {self._url} did not end within {seconds} s; {self._retry_hint()}"
             )
-        _raise_first(errors)
+        upload.result()
 
     def _abort_uploads(self) -> None:
-        _run_with_timeout(_ABORT_SECONDS, lambda: storage_for(self._url).abort_uploads(self._url))
+        Task(lambda: storage_for(self._url).abort_uploads(self._url)).wait(_ABORT_SECONDS)
 
     def _retry_hint(self) -> str:
         return f"the results are still in {self._folder}; to send them, run: {self._retry_command()}"
@@ -266,13 +260,6 @@ def _stored_names(url: str) -> set[str] | None:
         return {entry.name for entry in files_if_any(url, lambda name: True) or ()}
     except StorageError:
         return None
-
-
-def _run_with_timeout(seconds: float, work: Callable[[], None]) -> bool:
-    thread = in_background(work)
-    if thread.is_alive():
-        thread.join(seconds)
-    return not thread.is_alive()
 
 
 def _raise_first(errors: list[LineageError]) -> None:

@@ -16,12 +16,11 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
-from concurrent.futures import Future
 from pathlib import Path
 from typing import Any, TypeVar
 
 from lineage.disk import temporary_name
-from lineage.process.threads import in_background, in_parallel
+from lineage.process.threads import Task, in_parallel
 from lineage.storage.backend import Advance, ChangedError, Entry, StorageError, Wanted, attempt, client_fault
 from lineage.storage.local import copy_whole
 from lineage.storage.urls import is_bucket_url, join
@@ -59,22 +58,13 @@ def _call_with_timeout(seconds: float, call: Callable[..., _T], *arguments: Any,
 
     It reports no progress either, so the first `usual` seconds do not count as silence.
     """
-    outcome: Future[_T] = Future()
-
-    def work() -> None:
-        try:
-            outcome.set_result(call(*arguments))
-        except BaseException as error:  # noqa: BLE001 - raised again in the caller's thread
-            outcome.set_exception(error)
-
-    began, thread = time.monotonic(), in_background(work)
-    while thread.is_alive():
+    began, task = time.monotonic(), Task(lambda: call(*arguments))
+    while not task.wait(0.2):
         if time.monotonic() - began > seconds:
             raise StorageError(f"moxing gave no answer within {seconds:.0f} s", transient=True)
         if time.monotonic() - began < usual:
             note_answer()
-        thread.join(0.2)
-    return outcome.result()
+    return task.result()
 
 
 class MoxingStorage:

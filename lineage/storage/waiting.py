@@ -8,10 +8,10 @@ from __future__ import annotations
 
 import contextlib
 import logging
-import threading
 import time
 from collections.abc import Iterator
 
+from lineage.process.threads import start_ticking
 from lineage.variables import TIMEOUT
 
 _WARN_AFTER, _WARN_AGAIN_AFTER = 0.75, 6
@@ -54,24 +54,18 @@ def has_waited_enough(first_try: float, last_try: float) -> bool:
 @contextlib.contextmanager
 def warning_of_silence(action: str) -> Iterator[None]:
     """Warns while the server is silent during the block. `action` completes "still trying to ..."."""
-    began, timeout, done = time.monotonic(), TIMEOUT.read(), threading.Event()
+    began, timeout = time.monotonic(), TIMEOUT.read()
 
-    def watch() -> None:
+    def warn_if_due() -> None:
         global _warned
-        while not done.wait(timeout / 20):
-            seconds, now = silence(began), time.monotonic()
-            if seconds >= _WARN_AFTER * timeout and now - _warned >= _WARN_AGAIN_AFTER * timeout:
-                _warned = now
-                message = "no answer from the server for %.0f s; still trying to %s"
-                logging.getLogger("lineage").warning(message, seconds, action)
+        seconds, now = silence(began), time.monotonic()
+        if seconds >= _WARN_AFTER * timeout and now - _warned >= _WARN_AGAIN_AFTER * timeout:
+            _warned = now
+            message = "no answer from the server for %.0f s; still trying to %s"
+            logging.getLogger("lineage").warning(message, seconds, action)
 
-    watcher = threading.Thread(target=watch, name="lineage-silence", daemon=True)
-    with contextlib.suppress(RuntimeError):  # Python 3.12 starts no thread at exit.
-        watcher.start()
+    stop_watching = start_ticking(warn_if_due, lambda age: timeout / 20)
     try:
         yield
     finally:
-        done.set()
-        # A query forks only while it is the one thread.
-        if watcher.is_alive():
-            watcher.join()
+        stop_watching()
