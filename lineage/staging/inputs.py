@@ -11,7 +11,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from lineage.disk import is_marker
+from lineage.disk import is_marker, make_folders
 from lineage.errors import LineageError
 from lineage.provenance.origins import Receipt, StagedFile, marker_path, staged_files
 from lineage.staging.claims import Lease, hold, is_held, markers
@@ -20,7 +20,7 @@ from lineage.staging.unpacking import unpack
 from lineage.storage.backend import Entry, on_disk
 from lineage.storage.copying import download, is_one_file
 from lineage.storage.listing import Expected, empty, survey
-from lineage.storage.placing import make_folder, move_into, remove, temporary_place
+from lineage.storage.placing import move_into, remove, temporary_place
 from lineage.storage.urls import identity, is_bucket_url
 
 
@@ -52,7 +52,7 @@ def fetch(source: Input, target: Path, *, merge: bool = False) -> None:
             _refresh_copy(source, target, merge, lease)
 
     with on_disk(task):
-        make_folder(target.parent)
+        make_folders(target.parent)
         once_per_node(target, task, refresh, lambda: hold(target))
 
 

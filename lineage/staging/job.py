@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from lineage.disk import StrPath, cache_folder
+from lineage.disk import StrPath, cache_folder, make_folders
 from lineage.errors import LineageError
 from lineage.process.ranks import current_rank
 from lineage.provenance.origins import tag
@@ -24,7 +24,6 @@ from lineage.storage.backend import on_disk
 from lineage.storage.copying import check_writable
 from lineage.storage.listing import Expected, empty, survey
 from lineage.storage.local import walk
-from lineage.storage.placing import make_folder
 from lineage.storage.urls import identity, is_bucket_url, location
 
 if TYPE_CHECKING:
@@ -89,7 +88,7 @@ def _prepare_output(output: Path, url: str | None) -> None:
     if url:
         check_writable(url)
     with on_disk(f"make the results folder {output}"):
-        make_folder(output)
+        make_folders(output)
         if url:
             note_leftovers(output, url)
     if not os.access(output, os.W_OK | os.X_OK):

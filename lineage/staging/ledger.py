@@ -14,7 +14,7 @@ from lineage.disk import replace_file
 from lineage.errors import LineageError
 from lineage.process.locks import locked
 from lineage.provenance.origins import marker_path, tag
-from lineage.storage.backend import Entry, GivenUpError
+from lineage.storage.backend import GivenUpError
 from lineage.storage.urls import identity
 
 
@@ -31,10 +31,6 @@ class Sent(NamedTuple):
 
     def name_there(self, name: str) -> str:
         return f"{self.aside}/{name}" if self.aside else name
-
-
-def stamp_of(entry: Entry) -> str:
-    return f"{entry.size}-{entry.version}"
 
 
 class Ledger:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-from lineage.staging.ledger import Ledger, stamp_of
+from lineage.staging.ledger import Ledger
 from lineage.storage.local import walk
 from lineage.summary.names import is_lineage_name
 
@@ -22,7 +22,7 @@ def note_leftovers(folder: Path, url: str) -> None:
         entries = walk(str(folder)) if Ledger(folder, url, "lineage").exists() else ()
         tops: dict[str, _Stamps] = {}
         for entry in entries:
-            tops.setdefault(entry.name.partition("/")[0], {})[entry.name] = stamp_of(entry)
+            tops.setdefault(entry.name.partition("/")[0], {})[entry.name] = entry.stamp
         _found[folder] = {top: files for top, files in tops.items() if any(map(is_lineage_name, files))}
 
 
@@ -31,6 +31,6 @@ def leftovers(folder: Path) -> _Stamps:
     runs = _found.get(folder, {})
     for entry in walk(str(folder), is_lineage_name) if runs else ():
         run = entry.name.partition("/")[0]
-        if runs.get(run, {}).get(entry.name) != stamp_of(entry):
+        if runs.get(run, {}).get(entry.name) != entry.stamp:
             runs.pop(run, None)
     return {name: stamp for files in list(runs.values()) for name, stamp in files.items()}

@@ -14,7 +14,7 @@ from lineage.process.ranks import job_id
 from lineage.process.threads import in_parallel
 from lineage.staging import clashes
 from lineage.staging.clashes import has_content, own_folder, possibly_taken, stored_entry, warn_of_clash
-from lineage.staging.ledger import Ledger, Sent, stamp_of
+from lineage.staging.ledger import Ledger, Sent
 from lineage.staging.leftovers import leftovers
 from lineage.staging.run_names import job_key
 from lineage.staging.unfinished import is_model_name, unfinished
@@ -88,7 +88,7 @@ class Sender:
                 self.ledger.sent[name] = sent._replace(job=job_key(), stored="", sent_at=0)
             for entry in walk(str(self._folder), set(downloaded).__contains__):
                 if _is_small_record(entry) == self._records:
-                    self.ledger.sent[entry.name] = Sent(stamp_of(entry), entry.modified, job_key())
+                    self.ledger.sent[entry.name] = Sent(entry.stamp, entry.modified, job_key())
 
     def check_models(self) -> None:
         """Warns of those that we sent, and that another job has overwritten since."""
@@ -108,12 +108,12 @@ class Sender:
             str(self._folder), lambda name: not self._records or is_record_name(basename(name))
         ):
             sent = self.ledger.sent.get(entry.name)
-            is_sent = sent is not None and sent.stamp == stamp_of(entry)
+            is_sent = sent is not None and sent.stamp == entry.stamp
             is_missing = stored is not None and (sent or Sent("")).name_there(entry.name) not in stored
             if _is_small_record(entry) != self._records or (is_sent and not is_missing):
                 continue
             was_sent_before = is_sent and sent == self._sent_before.get(entry.name)
-            is_earlier = was_sent_before or earlier.get(entry.name) == stamp_of(entry)
+            is_earlier = was_sent_before or earlier.get(entry.name) == entry.stamp
             if everything or not is_earlier:
                 due.append(entry)
             elif is_missing:
@@ -151,7 +151,7 @@ class Sender:
         try:
             # The stamp is from before the upload, so a file that changed on its way goes again.
             aside = "" if _has_unique_name(entry) else self._aside.get(_top_folder(entry.name), "")
-            sent = Sent(stamp_of(entry), entry.modified, job_key(), aside=aside)
+            sent = Sent(entry.stamp, entry.modified, job_key(), aside=aside)
             url = join(self._url, sent.name_there(entry.name))
             upload(storage_for(url), path, url, progress, check=check)
         except _UnfinishedError:
@@ -191,7 +191,7 @@ class Sender:
             again = walk(str(self._folder), (earlier - names - {*self.unfinished}).__contains__)
             due = [*due, *(entry for entry in again if not _has_unique_name(entry))]
         shared = {e.name: e for e in due if found.get(e.name) and _top_folder(e.name) not in self._aside}
-        sent.update({name: Sent(stamp_of(e), e.modified) for name, e in shared.items()})  # Still that job's.
+        sent.update({name: Sent(e.stamp, e.modified) for name, e in shared.items()})  # Still that job's.
         return [entry for entry in due if entry.name not in shared]
 
     def _compare_with_other_jobs_files(self, entries: list[Entry]) -> dict[str, bool]:
@@ -215,7 +215,7 @@ class Sender:
 
     def _version(self, stored: Entry) -> str:
         # A mount's inode numbers do not last.
-        return stamp_of(stored) if is_bucket_url(self._url) else f"{stored.size}-{stored.modified}"
+        return stored.stamp if is_bucket_url(self._url) else f"{stored.size}-{stored.modified}"
 
     def _warn_of_rotated_checkpoints(self) -> None:
         lost = []

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from lineage.disk import replace_file
 from lineage.errors import LineageError
-from lineage.staging.ledger import Sent, stamp_of
+from lineage.staging.ledger import Sent
 from lineage.staging.leftovers import leftovers
 from lineage.storage.listing import stat_file
 from lineage.storage.local import walk
@@ -42,7 +42,7 @@ class SentOutputs:
         earlier = leftovers(self._folder)
         for entry in walk(str(self._folder), is_lineage_name):
             if entry.name not in earlier:
-                stamps.setdefault((self._folder / entry.name).parent, []).append(stamp_of(entry))
+                stamps.setdefault((self._folder / entry.name).parent, []).append(entry.stamp)
         for run, its_stamps in stamps.items():
             is_changed = run not in self._runs or self._runs[run][0] != its_stamps
             if is_changed or sent != self._sent:
@@ -80,7 +80,7 @@ class SentOutputs:
         if not sent.stamp.startswith(f"{output.size}-"):
             return False
         if entry := stat_file(str(self._folder / name)):
-            return stamp_of(entry) == sent.stamp and not getattr(output, "rotated", False)
+            return entry.stamp == sent.stamp and not getattr(output, "rotated", False)
         return seen.get(name, 0) <= sent.modified
 
     def _relative_name(self, path: str) -> str | None:

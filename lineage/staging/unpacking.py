@@ -11,11 +11,11 @@ import zipfile
 import zlib
 from pathlib import Path
 
-from lineage.disk import is_marker
+from lineage.disk import is_marker, make_folders
 from lineage.errors import LineageError
 from lineage.staging.archives import ArchiveError, Kind, Member, members
 from lineage.storage.backend import one_line
-from lineage.storage.placing import make_folder, require_space
+from lineage.storage.placing import require_space
 from lineage.storage.progress import Progress
 from lineage.storage.urls import confined
 from lineage.variables import ARCHIVE_BYTES, ARCHIVE_MEMBERS
@@ -90,7 +90,7 @@ def _extract_member(member: Member, folder: Path, name: str, url: str) -> None:
     path = folder / name
     if member.kind is Kind.SPECIAL:
         raise ArchiveError(f"{name!r} is a device or a pipe; pack only files and folders")
-    make_folder(path if member.kind is Kind.FOLDER else path.parent)
+    make_folders(path if member.kind is Kind.FOLDER else path.parent)
     if member.kind is Kind.HARD_LINK:
         original = folder / confined(member.link, url)
         if original != path:
@@ -106,7 +106,7 @@ def _extract_member(member: Member, folder: Path, name: str, url: str) -> None:
 def _make_symlinks(folder: Path, symlinks: dict[str, str]) -> None:
     """Makes the symbolic links. It comes last, so that no member is written through one."""
     for name in symlinks:
-        make_folder((folder / name).parent)
+        make_folders((folder / name).parent)
     for name, link in symlinks.items():
         if os.path.lexists(folder / name) or not link or "\0" in link:
             raise ArchiveError(f"the link {name!r} is empty or has another member's name; remove it")

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from lineage.disk import StrPath
+from lineage.disk import StrPath, make_folders
 from lineage.errors import LineageError
 from lineage.process.ranks import current_rank
 from lineage.process.signals import SigtermHook, would_die
@@ -24,7 +24,6 @@ from lineage.storage.backend import StorageError, on_disk, one_line
 from lineage.storage.copying import check_writable
 from lineage.storage.listing import files_if_any, storage_for
 from lineage.storage.local import walk
-from lineage.storage.placing import make_folder
 from lineage.storage.urls import identity, is_bucket_url, location
 from lineage.summary.names import is_lineage_name
 from lineage.values import listed
@@ -124,7 +123,7 @@ class ResultUploader:
         if not self._url:
             return
         with on_disk(f"make the results folder {self._folder}"):
-            make_folder(self._folder)
+            make_folders(self._folder)
         try:
             check_writable(self._url)
         except StorageError as error:

@@ -50,6 +50,11 @@ class Entry:
     """Changes when the content does. It is no hash of the content."""
     modified: float
 
+    @property
+    def stamp(self) -> str:
+        """What changes when the file is written again."""
+        return f"{self.size}-{self.version}"
+
 
 class StorageError(LineageError):
     def __init__(self, message: str, *, transient: bool = False) -> None:
@@ -58,8 +63,8 @@ class StorageError(LineageError):
 
 
 class ChangedError(StorageError):
-    def __init__(self, message: str = "it was rewritten on its way", *, transient: bool = True) -> None:
-        super().__init__(message, transient=transient)
+    def __init__(self) -> None:
+        super().__init__("it was rewritten on its way", transient=True)
 
 
 class GivenUpError(StorageError):
@@ -142,7 +147,7 @@ def disk_fault(error: OSError) -> StorageError:
     """Returns the error to show for a fault of the local disk."""
     if error.errno in (errno.ENOSPC, errno.EDQUOT):
         return StorageError(f"the disk is full ({error.strerror}); free some space, or use another disk")
-    cause = error.strerror or str(error)
+    cause = "a file is in the way" if isinstance(error, FileExistsError) else error.strerror or str(error)
     return StorageError(f"{cause}: {error.filename}" if error.filename else cause)
 
 

@@ -2,23 +2,22 @@
 
 from __future__ import annotations
 
+import functools
 import logging
 import os
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from lineage.disk import StrPath
+from lineage.disk import StrPath, make_folders, temporary_name
 from lineage.errors import LineageError
 from lineage.process.threads import in_parallel
 from lineage.storage.backend import Entry, Storage, StorageError, attempt, on_disk
 from lineage.storage.listing import Expected, local_names, storage_for, survey
 from lineage.storage.placing import (
-    make_folder,
     move_into,
     new_file,
     require_space,
-    temporary_in,
     temporary_place,
 )
 from lineage.storage.progress import Progress
@@ -55,8 +54,8 @@ def copy_entries(url: str, entries: list[Entry], folder: StrPath) -> None:
     target = Path(os.path.realpath(folder))
     with on_disk(f"copy {url} to {folder}"):
         near = target if os.path.lexists(target) else target.parent
-        make_folder(near)
-        with temporary_place(temporary_in(near)) as partial:
+        make_folders(near)
+        with temporary_place(near / temporary_name()) as partial:
             download(url, entries, partial)
             move_into(partial, target)
 
@@ -70,7 +69,7 @@ def download(url: str, entries: list[Entry], partial: Path) -> None:
     else:
         named = local_names(url, entries)
         for folder in {"", *(name.rpartition("/")[0] for name in named)}:
-            make_folder(partial / folder)
+            make_folders(partial / folder)
     with Progress(f"download {url}", total) as progress:
         in_parallel(
             lambda name: _download_entry(storage, url, named[name], partial / name, progress),
@@ -91,8 +90,7 @@ def upload(
 
     def one_try() -> None:
         check()
-        with progress.one_try() as advance:
-            storage.upload(path, url, advance)
+        progress.track(functools.partial(storage.upload, path, url))
 
     attempt(storage, f"upload to {url}", one_try)
 
@@ -110,12 +108,8 @@ def check_writable(url: str) -> None:
 
 def _download_entry(storage: Storage, source: str, entry: Entry, path: Path, progress: Progress) -> None:
     url = _entry_url(source, entry.name)
-
-    def one_try() -> None:
-        with progress.one_try() as advance:
-            storage.download(url, entry, path, advance)
-
-    attempt(storage, f"download {url}", one_try)
+    transfer = functools.partial(storage.download, url, entry, path)
+    attempt(storage, f"download {url}", lambda: progress.track(transfer))
 
 
 def _upload_entries(source: str, named: dict[str, Entry], destination: str) -> None:
@@ -127,7 +121,7 @@ def _upload_entries(source: str, named: dict[str, Entry], destination: str) -> N
         if not relayed:
             upload(storage, Path(source, name), url, progress)
             return
-        with temporary_place(temporary_in(Path(tempfile.gettempdir()))) as path:
+        with temporary_place(Path(tempfile.gettempdir(), temporary_name())) as path:
             _download_entry(storage, source, named[name], path, progress)
             upload(storage, path, url, progress)
 

@@ -23,9 +23,9 @@ def storage_for(url: str) -> Storage:
     if importlib.util.find_spec("boto3") is None:
         cure = MissingExtraError.of("boto3", "s3")
         raise MissingExtraError(f"{url}: no back end can reach it, as there is no moxing here and {cure}")
-    from lineage.storage.s3 import S3Storage
+    from lineage.storage.s3 import s3_storage_for
 
-    return S3Storage.reaching(url)
+    return s3_storage_for(url)
 
 
 class Expected(enum.Enum):
@@ -39,7 +39,7 @@ def list_files(url: str, wanted: Wanted = lambda name: True) -> list[Entry]:
     url = location(url)
     entries = files_if_any(url, wanted)
     if entries is None:
-        raise _not_a_folder_error(url) if stat_file(url) else _missing_error(url)
+        raise _not_found_error(url, Expected.FOLDER)
     return entries
 
 
@@ -58,7 +58,7 @@ def survey(url: str, expected: Expected) -> list[Entry]:
         raise empty(url)
     if file:
         return [file]
-    raise _not_a_folder_error(url) if expected is Expected.FOLDER and stat_file(url) else _missing_error(url)
+    raise _not_found_error(url, expected)
 
 
 def local_names(url: str, entries: list[Entry]) -> dict[str, Entry]:
@@ -93,9 +93,8 @@ def files_if_any(url: str, wanted: Wanted) -> list[Entry] | None:
     return attempt(storage, f"list {url}", lambda: storage.files(url, wanted))
 
 
-def _missing_error(url: str) -> LineageError:
+def _not_found_error(url: str, expected: Expected) -> LineageError:
+    """Returns the error for a URL that lacks what was expected."""
+    if expected is Expected.FOLDER and stat_file(url):
+        return LineageError(f"{url} is a file, where a folder is due: give the folder that holds it")
     return LineageError(f"{url} does not exist: check its spelling")
-
-
-def _not_a_folder_error(url: str) -> LineageError:
-    return LineageError(f"{url} is a file, where a folder is due: give the folder that holds it")

@@ -1,16 +1,17 @@
-"""Folders on a disk."""
+"""Listing and reading a disk's files, which a running job may change meanwhile."""
 
 from __future__ import annotations
 
 import os
 import stat
+import threading
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
-from lineage.disk import is_marker
-from lineage.storage.backend import Advance, Entry, StorageError, Wanted, disk_fault
-from lineage.storage.placing import make_folder, new_file, temporary_in, temporary_place
-from lineage.storage.reading import StableReader
+from lineage.disk import is_marker, make_folders, stamp_of, temporary_name
+from lineage.storage.backend import Advance, ChangedError, Entry, StorageError, Wanted, disk_fault
+from lineage.storage.placing import new_file, temporary_place
 
 _PART_BYTES = 8 << 20
 
@@ -35,8 +36,8 @@ class LocalStorage:
             copy_whole(path, partial, advance)
 
     def probe(self, url: str) -> None:
-        make_folder(Path(url))
-        with temporary_place(temporary_in(Path(url))) as path:
+        make_folders(Path(url))
+        with temporary_place(Path(url, temporary_name())) as path:
             path.write_bytes(b"")
 
     def abort_uploads(self, url: str) -> None:
@@ -44,6 +45,49 @@ class LocalStorage:
 
     def explain(self, error: Exception) -> StorageError:
         return disk_fault(error) if isinstance(error, OSError) else StorageError(str(error))
+
+
+class StableReader:
+    """Reads a file that its writer may change meanwhile, without passing on a mix of two versions.
+
+    It gives the bytes that the file had at the start, also if its name is removed or replaced.
+    """
+
+    def __init__(self, path: Path) -> None:
+        # Without a buffer, which would answer a second reading with the bytes of the first.
+        self._file = open(path, "rb", buffering=0)  # noqa: SIM115 - closed on leaving the block
+        self._stamp = stamp_of(self._file.fileno())
+        self.size = self._stamp.size if self._stamp else 0
+        self._sums: dict[tuple[int, int], int] = {}
+        self._lock = threading.Lock()
+
+    def __enter__(self) -> StableReader:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._file.close()
+
+    def part(self, start: int, length: int) -> bytes:
+        length = min(length, self.size - start)
+        content = self._read(start, length)
+        self._sums[start, length] = zlib.crc32(content)
+        return content
+
+    def check(self) -> None:
+        """Raises unless the file still holds all parts that were read. A log that only grew does."""
+        is_touched = stamp_of(self._file.fileno()) != self._stamp
+        if is_touched and any(zlib.crc32(self._read(*part)) != crc for part, crc in self._sums.items()):
+            raise ChangedError
+
+    def _read(self, start: int, length: int) -> bytes:
+        with self._lock:
+            self._file.seek(start)
+            content = b""
+            while len(content) < length and (more := self._file.read(length - len(content))):
+                content += more
+        if len(content) < length:
+            raise ChangedError
+        return content
 
 
 def copy_whole(source: Path, target: Path, advance: Advance) -> None:

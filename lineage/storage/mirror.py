@@ -135,10 +135,8 @@ def _version_mtime(entry: Entry) -> int:
 
 
 def _is_current(copy: Entry | None, entry: Entry) -> bool:
-    return copy is not None and (copy.size, round(copy.modified * 10**6)) == (
-        entry.size,
-        _version_mtime(entry),
-    )
+    """Returns whether the local copy is of this version of the object."""
+    return bool(copy and copy.size == entry.size and round(copy.modified * 10**6) == _version_mtime(entry))
 
 
 def _can_be_mirrored(url: str, entry: Entry) -> bool:

@@ -67,11 +67,9 @@ def prune() -> None:
     """Removes the mirrors that were used longest ago, but none that a command may still be reading."""
     limit, total = MIRROR_BYTES.read(), 0
     with contextlib.suppress(OSError):
-        for used, home in sorted(
-            ((_last_use(home), home) for home in _mirrors_folder().iterdir()), reverse=True
-        ):
+        for home in sorted(_mirrors_folder().iterdir(), key=_last_use, reverse=True):
             total += size_of(home)
-            age = time.time() - used
+            age = time.time() - _last_use(home)
             if age > _FORGOTTEN_SECONDS or (total > limit and age > _IN_USE_SECONDS):
                 shutil.rmtree(home, ignore_errors=True)
 

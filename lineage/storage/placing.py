@@ -9,37 +9,25 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from lineage.disk import make_folders, put_in_place, replacing, temporary_name
+from lineage.disk import make_folders, put_in_place, replacing
 
 
 @contextlib.contextmanager
 def new_file(target: Path) -> Iterator[Path]:
     """Yields a path to write, which replaces the target if all goes well."""
     _refuse_folder(target)
-    make_folder(target.parent)
+    make_folders(target.parent)
     with replacing(target) as partial:
         yield Path(partial)
 
 
 @contextlib.contextmanager
 def temporary_place(path: Path) -> Iterator[Path]:
-    """Yields a path at which nothing lies, and removes what is there afterwards."""
-    remove(path)
+    """Yields a path that is new, and removes what is there afterwards."""
     try:
         yield path
     finally:
         remove(path)
-
-
-def temporary_in(folder: Path) -> Path:
-    return folder / temporary_name()
-
-
-def make_folder(folder: Path) -> None:
-    try:
-        make_folders(folder)
-    except FileExistsError as error:
-        raise NotADirectoryError(errno.ENOTDIR, "a file is in the way", error.filename) from None
 
 
 def move_into(partial: Path, target: Path) -> None:
@@ -52,7 +40,7 @@ def move_into(partial: Path, target: Path) -> None:
         with contextlib.suppress(OSError):
             os.rename(partial, target)
             return
-    make_folder(target)
+    make_folders(target)
     for name in os.listdir(partial):
         move_into(partial / name, target / name)
 

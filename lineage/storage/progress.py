@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import contextlib
 import logging
 import shutil
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable
 
 from lineage.storage.backend import Advance, StorageError, one_line
 
@@ -35,9 +34,8 @@ class Progress:
         if kind is None:
             logging.getLogger("lineage").info("%s", self._status_line())
 
-    @contextlib.contextmanager
-    def one_try(self) -> Iterator[Advance]:
-        """Yields the callback for one try of a transfer. The bytes of a try that fails are taken back."""
+    def track(self, transfer: Callable[[Advance], None]) -> None:
+        """Makes one try at a transfer, and counts its bytes. Those of a try that fails are taken back."""
         counts = []
 
         def advance(count: int) -> None:
@@ -46,7 +44,7 @@ class Progress:
 
         self.advance(0)
         try:
-            yield advance
+            transfer(advance)
         except BaseException:
             with self._lock:
                 self._done -= sum(counts)

@@ -19,11 +19,11 @@ from lineage.disk import temporary_name
 from lineage.errors import LineageError
 from lineage.process.threads import in_parallel
 from lineage.storage.backend import Advance, ChangedError, Entry, StorageError, Wanted, attempt, client_fault
-from lineage.storage.reading import StableReader
+from lineage.storage.local import StableReader
 from lineage.storage.s3_client import PARTS_AT_ONCE, Endpoint, new_session
 from lineage.storage.urls import join, split
 from lineage.storage.waiting import note_answer
-from lineage.variables import TIMEOUT
+from lineage.variables import THREADS, TIMEOUT
 
 _PART_BYTES = 8 << 20
 _MOST_PARTS = 10_000
@@ -54,17 +54,6 @@ class S3Storage:
         self._open: dict[str, tuple[str, str]] = {}
         """The bucket and key of each multipart upload that this process began and has not closed."""
         self._lock = threading.Lock()
-
-    @staticmethod
-    def reaching(url: str) -> S3Storage:
-        endpoint = Endpoint.from_environment()
-        # Left alone, boto3 would take the request, and the results, to a bucket of that name at Amazon.
-        if endpoint.url is None and url.lower().startswith("obs:"):
-            raise LineageError(
-                f"{url}: no back end can reach it without moxing; set S3_ENDPOINT to OBS's host"
-            )
-        settings = (item for item in os.environ.items() if item[0].startswith(("AWS_", "S3_", "LINEAGE_")))
-        return _cached_storage(endpoint, frozenset(settings), os.getpid())
 
     def stat(self, url: str) -> Entry | None:
         key = split(url)[1]
@@ -132,16 +121,13 @@ class S3Storage:
         if isinstance(error, (exceptions.NoCredentialsError, exceptions.PartialCredentialsError)):
             return StorageError("there are no credentials; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY")
         if isinstance(error, exceptions.ClientError):
-            code = _error_code(error)
+            status, code, ahead = _http_status(error), _error_code(error), _seconds_ahead(error)
             if code == "RequestTimeout":
-                return client_fault(error, status=None, detail=code)
-            if (
-                _http_status(error) in (400, 401, 403)
-                and abs(ahead := _seconds_ahead(error)) > _MAX_SKEW_SECONDS
-            ):
+                status = None
+            elif status in (400, 401, 403) and abs(ahead) > _MAX_SKEW_SECONDS:
                 side = "ahead of" if ahead > 0 else "behind"
                 code = f"RequestTimeTooSkewed: {abs(ahead) / 60:,.0f} minutes {side} the server's"
-            return client_fault(error, status=_http_status(error), detail=code)
+            return client_fault(error, status=status, detail=code)
         if isinstance(error, _NETWORK_ERRORS):
             server = f" at {self._endpoint.url}" if self._endpoint.url else ""
             return client_fault(error, status=None, detail=type(error).__name__ + server)
@@ -167,16 +153,14 @@ class S3Storage:
             parts[number] = client.upload_part(**named, PartNumber=number, Body=content)["ETag"]
             advance(len(content))
 
+        def complete(_: int) -> None:
+            listed = [{"PartNumber": number, "ETag": parts[number]} for number in sorted(parts)]
+            client.complete_multipart_upload(**named, MultipartUpload={"Parts": listed})
+
         try:
             self._transfer_parts(f"upload to {url}", range(0, reading.size, length), put, advance)
             reading.check()
-            listed = [{"PartNumber": number, "ETag": parts[number]} for number in sorted(parts)]
-            self._transfer_parts(
-                f"upload to {url}",
-                range(1),
-                lambda _: client.complete_multipart_upload(**named, MultipartUpload={"Parts": listed}),
-                advance,
-            )
+            self._transfer_parts(f"upload to {url}", range(1), complete, advance)
         except BaseException:
             self._abort_multipart(upload)
             raise
@@ -189,7 +173,7 @@ class S3Storage:
         self, action: str, starts: range, move: Callable[[int], object], advance: Advance
     ) -> None:
         """Transfers the parts, each with its own retries, so that a fault does not cost the whole file."""
-        waiting, stop = iter(starts), threading.Event()
+        stop = threading.Event()
 
         def one_try(start: int) -> None:
             if stop.is_set():
@@ -204,14 +188,11 @@ class S3Storage:
                     raise
                 raise _StartAgainError(StorageError("its parts were removed", transient=True)) from None
 
-        def take_turns(_: int) -> None:
-            for start in waiting:
-                attempt(self, action, functools.partial(one_try, start))
-                if stop.is_set():
-                    return
+        def with_retries(start: int) -> None:
+            attempt(self, action, lambda: one_try(start))
 
         try:
-            in_parallel(take_turns, range(min(PARTS_AT_ONCE, len(starts))), stop=stop)
+            in_parallel(with_retries, starts, stop=stop, threads=min(PARTS_AT_ONCE, THREADS.read()))
         except _StartAgainError as error:
             raise error.args[0] from None
 
@@ -262,6 +243,16 @@ class S3Storage:
                     self._session, timeout=timeout * TIMEOUT.read()
                 )
             return self._clients[timeout]
+
+
+def s3_storage_for(url: str) -> S3Storage:
+    """Returns the back end for the server that the environment names."""
+    endpoint = Endpoint.from_environment()
+    # Left alone, boto3 would take the request, and the results, to a bucket of that name at Amazon.
+    if endpoint.url is None and url.lower().startswith("obs:"):
+        raise LineageError(f"{url}: no back end can reach it without moxing; set S3_ENDPOINT to OBS's host")
+    settings = (item for item in os.environ.items() if item[0].startswith(("AWS_", "S3_", "LINEAGE_")))
+    return _cached_storage(endpoint, frozenset(settings), os.getpid())
 
 
 @functools.lru_cache(maxsize=1)

@@ -10,7 +10,7 @@ import pytest
 from lineage import LineageError
 from lineage.staging import ResultUploader, copy_file, copy_folder, origin_of, stage_job
 from lineage.storage import s3 as s3_module
-from lineage.storage.reading import StableReader
+from lineage.storage.local import StableReader
 from tests.support.trees import read_tree, write_tree
 
 OLD, NEW = b"o" * (17 << 20), b"n" * (17 << 20)
