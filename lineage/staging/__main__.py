@@ -7,9 +7,7 @@ import argparse
 import sys
 
 from lineage.errors import LineageError
-from lineage.staging.uploads import ResultUploader
-from lineage.storage.listing import Expected, survey
-from lineage.storage.urls import location
+from lineage.staging.uploads import upload_folder
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser("python -m lineage.staging", description="Send a job's results again.")
@@ -18,8 +16,6 @@ if __name__ == "__main__":
     parser.add_argument("--all", action="store_true", help="also those that were sent once and then deleted")
     flags = parser.parse_args()
     try:
-        uploader = ResultUploader(flags.folder, location(flags.url))
-        survey(location(flags.folder), Expected.FOLDER)
-        uploader._upload(everything=flags.all)
+        upload_folder(flags.folder, flags.url, everything=flags.all)
     except LineageError as error:
         sys.exit(f"Error: {error}")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import enum
 import functools
 import os
 import stat
@@ -11,7 +10,7 @@ import zipfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, Literal
 
 _SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
 _MOST_PADDING_BYTES = 16 << 20
@@ -20,20 +19,18 @@ _ZIP_ENCRYPTED = 0x1
 _ZIP_UNIX = 3
 _ZIP_UTF8 = 0x800
 _FIRST_OF_THREE_BYTES = "\u0800"
-
-
-class Kind(enum.Enum):
-    FILE = enum.auto()
-    FOLDER = enum.auto()
-    SYMLINK = enum.auto()
-    HARD_LINK = enum.auto()
-    SPECIAL = enum.auto()
+_Kind = Literal["file", "folder", "symlink", "hardlink", "special"]
+_TAR_KINDS: dict[bytes, _Kind] = {
+    tarfile.DIRTYPE: "folder",
+    tarfile.SYMTYPE: "symlink",
+    tarfile.LNKTYPE: "hardlink",
+}
 
 
 @dataclass(frozen=True)
 class Member:
     name: str
-    kind: Kind
+    kind: _Kind
     size: int
     open: Callable[[], Any]
     link: str = ""
@@ -79,9 +76,9 @@ def _zip_members(file: IO[bytes], announce: Callable[[int, int], None]) -> Itera
             opener = functools.partial(archive.open, info)
             if stat.S_ISLNK(info.external_attr >> 16):
                 with opener() as content:
-                    yield Member(name, Kind.SYMLINK, 0, opener, os.fsdecode(content.read(4096)))
+                    yield Member(name, "symlink", 0, opener, os.fsdecode(content.read(4096)))
             else:
-                yield Member(name, Kind.FOLDER if name.endswith("/") else Kind.FILE, info.file_size, opener)
+                yield Member(name, "folder" if name.endswith("/") else "file", info.file_size, opener)
 
 
 class _StrictHeader(tarfile.TarInfo):
@@ -111,7 +108,8 @@ def _tar_members(path: Path, file: IO[bytes], announce: Callable[[int, int], Non
     for archive, info in _tar_headers(file):
         announce(1, info.size)
         opener = functools.partial(archive.extractfile, info)
-        yield Member(text(info.name), _tar_kind(info), info.size, opener, text(info.linkname))
+        kind = "file" if info.isreg() else _TAR_KINDS.get(info.type, "special")
+        yield Member(text(info.name), kind, info.size, opener, text(info.linkname))
 
 
 def _tar_headers(file: IO[bytes]) -> Iterator[tuple[tarfile.TarFile, tarfile.TarInfo]]:
@@ -135,13 +133,6 @@ def _first_tar_names(path: Path) -> Iterator[bytes]:
 
 def _name_bytes(name: str) -> bytes:
     return name.encode("utf-8", "surrogateescape")
-
-
-def _tar_kind(info: tarfile.TarInfo) -> Kind:
-    if info.isreg():
-        return Kind.FILE
-    kinds = {tarfile.DIRTYPE: Kind.FOLDER, tarfile.SYMTYPE: Kind.SYMLINK, tarfile.LNKTYPE: Kind.HARD_LINK}
-    return kinds.get(info.type, Kind.SPECIAL)
 
 
 def _encoding_of(names: list[bytes], *, from_windows: bool) -> str:

@@ -15,7 +15,7 @@ from lineage.errors import LineageError
 from lineage.process.ranks import job_id
 from lineage.provenance.origins import tag
 from lineage.staging.run_names import job_key
-from lineage.storage.backend import Entry, GivenUpError
+from lineage.storage.backend import Entry, unless_refused
 from lineage.storage.copying import copy_file
 from lineage.storage.listing import files_if_any, stat_file
 from lineage.storage.urls import is_bucket_url, join
@@ -33,12 +33,9 @@ def own_folder() -> str:
 
 def stored_entry(url: str) -> Entry | None:
     """Returns None if there is no such file, or the job may write and not read."""
-    try:
+    with unless_refused():
         return stat_file(url)
-    except GivenUpError as error:
-        if error.is_the_servers:
-            raise
-        return None
+    return None
 
 
 def possibly_taken(url: str, names: list[str]) -> set[str]:
@@ -48,12 +45,9 @@ def possibly_taken(url: str, names: list[str]) -> set[str]:
     # Only their common folder, since the URL may hold the results of many jobs.
     folder = posixpath.commonpath(names)
     below = {name.removeprefix(folder).lstrip("/"): name for name in names}
-    try:
+    with unless_refused():
         return {below[entry.name] for entry in files_if_any(join(url, folder), below.__contains__) or ()}
-    except GivenUpError as error:
-        if error.is_the_servers:
-            raise
-        return set(names)  # A job may have the right to read and not to list.
+    return set(names)
 
 
 def has_content(url: str, path: Path) -> bool:

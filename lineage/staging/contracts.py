@@ -55,28 +55,22 @@ def given(value: object) -> str | None:
 def single(url: str, expected: Expected) -> Input:
     """Returns the input of a flag that holds one URL."""
     url = location(url)
-    name = last_name(url)
-    return _make_input(
-        url,
-        name if name.strip(".") else "data",
-        url,
-        expected,
-        None if expected is Expected.FOLDER else False,
-    )
+    name = last_name(url) if last_name(url).strip(".") else "data"
+    return _make_input(url, name, url, expected, unpack=None if expected is Expected.FOLDER else False)
 
 
-def datasets_in(text: str, what: str, *, unpack: bool | None = None) -> list[Input]:
+def datasets_in(value: object, what: str, *, unpack: bool | None = None) -> list[Input]:
     """Returns the datasets of a JSON list. `unpack` says whether they are archives; else the names tell."""
     expected = Expected.FOLDER if unpack is None else Expected.EITHER
     return distinct(
         _make_input(url, name, what, expected, unpack)
-        for url, name in _parse_urls_and_names(text, what, "dataset")
+        for url, name in _parse_urls_and_names(value, what, "dataset")
     )
 
 
-def models_in(text: str, what: str, *, unpack: bool = False) -> list[Input]:
+def models_in(value: object, what: str, *, unpack: bool = False) -> list[Input]:
     """Returns the models of a JSON list. With `unpack`, those that are named like archives are unpacked."""
-    pairs = _parse_urls_and_names(text, what, "model")
+    pairs = _parse_urls_and_names(value, what, "model")
     # A checkpoint beside the archives is not one.
     return distinct(
         _make_input(url, name, what, Expected.EITHER, unpack and _is_archive(url, name))
@@ -130,8 +124,8 @@ def _names_overlap(first: str, second: str) -> bool:
     return f"{first}/".startswith(f"{second}/") or f"{second}/".startswith(f"{first}/")
 
 
-def _parse_urls_and_names(text: str, what: str, noun: str) -> list[tuple[str, str]]:
-    keys = f"{noun}_url", f"{noun}_name"
+def _parse_urls_and_names(value: object, what: str, noun: str) -> list[tuple[str, str]]:
+    text, keys = given(value) or "[]", (f"{noun}_url", f"{noun}_name")
     shape = f'write it as \'[{{"{keys[0]}": "...", "{keys[1]}": "..."}}]\''
     try:
         items = json.loads(text)
@@ -160,10 +154,10 @@ def _safe_excerpt(text: str) -> str:
 
 def datasets_of(flags: Mapping[str, str], downloads: bool | None) -> list[Input]:
     """Returns the datasets that the flags, or else the platform's variables, name."""
-    listed = datasets_in(flags.get("multi_data_url", "[]"), "--multi_data_url")
+    listed = datasets_in(flags.get("multi_data_url"), "--multi_data_url")
     if not listed and downloads:
         unpack = switch("DATASET_NEED_UNZIP", _YES_OR_NO)
-        listed = datasets_in(variable("DATASET_URL") or "[]", "DATASET_URL", unpack=unpack)
+        listed = datasets_in(variable("DATASET_URL"), "DATASET_URL", unpack=unpack)
     elif not listed and downloads is False:
         listed = _mounted_datasets()
     return _prepend_single_url(flags.get("data_url"), Expected.FOLDER, listed)
@@ -172,9 +166,9 @@ def datasets_of(flags: Mapping[str, str], downloads: bool | None) -> list[Input]
 def models_of(flags: Mapping[str, str], downloads: bool | None) -> list[Input]:
     """Returns the pretrained models that the flags, or else the platform's variables, name."""
     unpack = downloads is not None and bool(switch("PRETRAIN_MODEL_NEED_UNZIP", _YES_OR_NO))
-    listed = models_in(flags.get("pretrain_url", "[]"), "--pretrain_url", unpack=unpack)
+    listed = models_in(flags.get("pretrain_url"), "--pretrain_url", unpack=unpack)
     if not listed and downloads:
-        listed = models_in(variable("PRETRAIN_MODEL_URL") or "[]", "PRETRAIN_MODEL_URL", unpack=unpack)
+        listed = models_in(variable("PRETRAIN_MODEL_URL"), "PRETRAIN_MODEL_URL", unpack=unpack)
     elif not listed and downloads is False:
         listed = _mounted_models(unpack)
     return _prepend_single_url(flags.get("ckpt_url"), Expected.FILE, listed)
@@ -203,16 +197,8 @@ def _mounted_datasets() -> list[Input]:
 
 def _mounted_models(unpack: bool) -> list[Input]:
     paths = _mounted_paths("LOCAL_PRETRAIN_MODEL_PATH")
-    inputs = [
-        _make_input(
-            path,
-            last_name(path),
-            path,
-            Expected.EITHER,
-            unpack and os.path.isfile(path) and _is_archive(path, ""),
-        )
-        for path in paths
-    ]
+    archives = {path for path in paths if unpack and os.path.isfile(path) and _is_archive(path, "")}
+    inputs = [_make_input(path, last_name(path), path, Expected.EITHER, path in archives) for path in paths]
     # c2net may have unpacked an archive beside it already.
     return [each for each in inputs if not (each.unpack and each.name in map(last_name, paths))]
 

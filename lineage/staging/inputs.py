@@ -58,14 +58,14 @@ def fetch(source: Input, target: Path, *, merge: bool = False) -> None:
 
 def remove_unused(target: Path) -> None:
     """Frees the room of a copy that no job holds."""
+
+    def discard(_: Lease) -> None:
+        if not is_held(target):
+            _discard(target)
+
     if Receipt.read(target) and not is_held(target):
         with contextlib.suppress(OSError, LineageError):
-            once_per_node(target, f"remove {target}", lambda _: _discard_unless_held(target), lambda: None)
-
-
-def _discard_unless_held(target: Path) -> None:
-    if not is_held(target):
-        _discard(target)
+            once_per_node(target, f"remove {target}", discard, lambda: None)
 
 
 def _refresh_copy(source: Input, target: Path, merge: bool, lease: Lease) -> None:
@@ -111,10 +111,11 @@ def _put_in_place(
     elif earlier and not merge:
         _discard(target)
         logging.getLogger("lineage").warning("%s: %s replaces %s", target, receipt.url, earlier.url)
-    _require_same_kind(receipt.url, partial, target)
-    receipt = replace(
-        receipt, mixed=outdated.mixed if outdated else target.is_dir() and any(_files_in(target))
-    )
+    if target.exists() and target.is_dir() != partial.is_dir():
+        cause = f"a {'folder' if target.is_dir() else 'file'} is in the way"
+        raise LineageError(f"cannot put {receipt.url} at {target}: {cause}; move it, or go elsewhere")
+    mixed = outdated.mixed if outdated else target.is_dir() and any(_files_in(target))
+    receipt = replace(receipt, mixed=mixed)
     # A rename keeps sizes and times, so the receipt holds from the moment that the last file is in place.
     receipt.write(target, files)
     move_into(partial, target)
@@ -141,12 +142,6 @@ def _download(url: str, entries: list[Entry], partial: Path, unpacked: bool) -> 
     if not files:
         raise empty(url)
     return files
-
-
-def _require_same_kind(url: str, partial: Path, target: Path) -> None:
-    if target.exists() and target.is_dir() != partial.is_dir():
-        kind = "folder" if target.is_dir() else "file"
-        raise LineageError(f"cannot put {url} at {target}: a {kind} is in the way; move it, or go elsewhere")
 
 
 def _listing_fingerprint(url: str, entries: list[Entry]) -> str:

@@ -19,7 +19,7 @@ from lineage.staging import contracts
 from lineage.staging.contracts import datasets_of, given, models_of, variable
 from lineage.staging.election import InUseError
 from lineage.staging.inputs import Input, fetch, remove_unused
-from lineage.staging.leftovers import note_leftovers
+from lineage.staging.ledger import note_leftovers
 from lineage.storage.backend import on_disk
 from lineage.storage.copying import check_writable
 from lineage.storage.listing import Expected, empty, survey

@@ -1,4 +1,4 @@
-"""What the ranks of a node have sent to a destination, so that each file goes once."""
+"""Which files of a results folder need not go: those that the node has sent, and earlier jobs' runs."""
 
 from __future__ import annotations
 
@@ -13,9 +13,18 @@ from typing import NamedTuple
 from lineage.disk import replace_file
 from lineage.errors import LineageError
 from lineage.process.locks import locked
+from lineage.process.ranks import job_id
 from lineage.provenance.origins import marker_path, tag
+from lineage.staging import clashes
+from lineage.staging.run_names import job_key
 from lineage.storage.backend import GivenUpError
+from lineage.storage.local import walk
 from lineage.storage.urls import identity
+from lineage.summary.names import is_lineage_name
+
+_Stamps = dict[str, str]
+_found: dict[Path, dict[str, _Stamps]] = {}
+"""For each results folder, the files of each run that it held when this process staged its job."""
 
 
 class Sent(NamedTuple):
@@ -29,12 +38,20 @@ class Sent(NamedTuple):
     aside: str = ""
     """The folder below the destination that it went to, if another job's file had its name."""
 
+    @property
+    def is_this_jobs(self) -> bool:
+        """Whether this job sent it. Under a launcher, only the time tells successive jobs apart."""
+        return self.job == job_key() and (bool(job_id()) or not 0 < self.sent_at < clashes.STARTED)
+
     def name_there(self, name: str) -> str:
         return f"{self.aside}/{name}" if self.aside else name
 
 
 class Ledger:
-    """It lies beside the results folder. Each kind of file has its own, so that none waits for another."""
+    """What the ranks of a node have sent to a destination, so that each file goes once.
+
+    It lies beside the results folder. Each kind of file has its own, so that none waits for another.
+    """
 
     def __init__(self, folder: Path, url: str, kind: str) -> None:
         self._folder, self._name = folder, f"{kind}-{tag(identity(url))}"
@@ -92,3 +109,25 @@ class Ledger:
 
     def _path(self, suffix: str = "") -> Path:
         return marker_path(self._folder, self._name + suffix)
+
+
+def note_leftovers(folder: Path, url: str) -> None:
+    """Notes, once for each folder, the runs that it holds before this job writes any."""
+    folder = Path(os.path.realpath(folder))
+    if folder not in _found:
+        # Where nothing has ever uploaded, an earlier step of this job may have left its results for us.
+        entries = walk(str(folder)) if Ledger(folder, url, "lineage").exists() else ()
+        tops: dict[str, _Stamps] = {}
+        for entry in entries:
+            tops.setdefault(entry.name.partition("/")[0], {})[entry.name] = entry.stamp
+        _found[folder] = {top: files for top, files in tops.items() if any(map(is_lineage_name, files))}
+
+
+def leftovers(folder: Path) -> _Stamps:
+    """Returns the stamps of earlier jobs' files. A run that was resumed since is this job's."""
+    runs = _found.get(folder, {})
+    for entry in walk(str(folder), is_lineage_name) if runs else ():
+        run = entry.name.partition("/")[0]
+        if runs.get(run, {}).get(entry.name) != entry.stamp:
+            runs.pop(run, None)
+    return {name: stamp for files in list(runs.values()) for name, stamp in files.items()}

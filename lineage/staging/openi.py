@@ -16,9 +16,9 @@ from lineage.process.ranks import current_rank
 from lineage.staging import contracts
 from lineage.staging.clashes import upload_one
 from lineage.staging.inputs import Input, fetch
-from lineage.staging.uploads import ResultUploader
+from lineage.staging.uploads import upload_folder
 from lineage.storage.copying import copy_file, copy_folder
-from lineage.storage.listing import Expected, survey
+from lineage.storage.listing import Expected
 from lineage.storage.urls import is_bucket_url, last_name, location
 
 if TYPE_CHECKING:
@@ -45,27 +45,23 @@ def openi_dataset_to_Env(data_url: str, data_dir: StrPath) -> None:
 
 def openi_multidataset_to_env(multi_data_url: str, data_dir: StrPath) -> None:
     """Puts each dataset of the JSON list in `data_dir/<name>/`."""
-    _fetch_all(contracts.datasets_in(_json_list_text(multi_data_url), "multi_data_url"), data_dir)
+    _fetch_all(contracts.datasets_in(multi_data_url, "multi_data_url"), data_dir)
 
 
 def c2net_multidataset_to_env(multi_data_url: str, data_dir: StrPath) -> None:
     """Unpacks each archive of the JSON list: `x.zip` or `x.tar.gz` goes to `data_dir/x/`."""
-    _fetch_all(
-        contracts.datasets_in(_json_list_text(multi_data_url), "multi_data_url", unpack=True), data_dir
-    )
+    _fetch_all(contracts.datasets_in(multi_data_url, "multi_data_url", unpack=True), data_dir)
 
 
 def pretrain_to_env(pretrain_url: str, pretrain_dir: StrPath) -> None:
     """Puts each model of the JSON list at `pretrain_dir/<name>`."""
-    _fetch_all(contracts.models_in(_json_list_text(pretrain_url), "pretrain_url"), pretrain_dir)
+    _fetch_all(contracts.models_in(pretrain_url, "pretrain_url"), pretrain_dir)
 
 
 def env_to_openi(train_dir: StrPath, train_url: str) -> None:
     """Uploads the files of `train_dir` that this node has not sent yet, lineage files first."""
     if not current_rank().is_scheduler:
-        uploader = ResultUploader(train_dir, location(train_url))
-        survey(location(train_dir), Expected.FOLDER)
-        uploader.upload()
+        upload_folder(train_dir, train_url)
 
 
 def obs_copy_file(src: StrPath, dst: StrPath) -> None:
@@ -88,18 +84,13 @@ def obs_copy_folder(src: StrPath, dst: StrPath) -> None:
     elif current_rank().is_scheduler:
         return
     elif is_bucket_url(dst) and not is_bucket_url(src):
-        survey(location(src), Expected.FOLDER)
-        ResultUploader(src, dst)._upload(everything=True)
+        upload_folder(src, dst, everything=True)
     else:
         copy_folder(src, dst)
 
 
 def _is_download(source: StrPath, destination: StrPath) -> bool:
     return is_bucket_url(source) and not is_bucket_url(destination)
-
-
-def _json_list_text(value: str) -> str:
-    return contracts.given(value) or "[]"
 
 
 def _fetch_all(inputs: list[Input], folder: StrPath) -> None:

@@ -10,12 +10,9 @@ from pathlib import Path
 from posixpath import basename
 
 from lineage.errors import LineageError
-from lineage.process.ranks import job_id
 from lineage.process.threads import in_parallel
-from lineage.staging import clashes
 from lineage.staging.clashes import has_content, own_folder, possibly_taken, stored_entry, warn_of_clash
-from lineage.staging.ledger import Ledger, Sent
-from lineage.staging.leftovers import leftovers
+from lineage.staging.ledger import Ledger, Sent, leftovers
 from lineage.staging.run_names import job_key
 from lineage.staging.unfinished import is_model_name, unfinished
 from lineage.storage.backend import Entry, GivenUpError, on_disk, one_line
@@ -30,6 +27,7 @@ from lineage.values import listed
 _log = logging.getLogger("lineage")
 _SMALL_BYTES = 4 << 20
 _NAMES_SHOWN = 40
+_NEVER_SENT = Sent("")
 
 
 class _UnfinishedError(LineageError):
@@ -74,29 +72,26 @@ class Sender:
         with on_disk(f"upload {self._folder}"), self.ledger.opened():
             try:
                 first()
-                return self._send_all(
-                    self._resolve_name_clashes(self._files_to_send(stored, everything)), last
-                )
+                due = self._files_to_send(stored, everything)
+                return self._send_all(self._resolve_name_clashes(due), last)
             finally:
                 self._warn_of_rotated_checkpoints()
 
-    def take_over(self, names: Collection[str], downloaded: Collection[str]) -> None:
+    def take_over(self, stored: list[Entry], downloaded: list[Entry]) -> None:
         """Makes files at the destination this job's own, as those of a run that it resumes are."""
         with self.ledger.opened():
-            for name in names:
-                sent = self.ledger.sent.get(name, Sent(""))
-                self.ledger.sent[name] = sent._replace(job=job_key(), stored="", sent_at=0)
-            for entry in walk(str(self._folder), set(downloaded).__contains__):
+            for entry in stored:
+                sent = self.ledger.sent.get(entry.name, _NEVER_SENT)
+                self.ledger.sent[entry.name] = sent._replace(job=job_key(), stored="", sent_at=0)
+            for entry in walk(str(self._folder), {each.name for each in downloaded}.__contains__):
                 if _is_small_record(entry) == self._records:
                     self.ledger.sent[entry.name] = Sent(entry.stamp, entry.modified, job_key())
 
     def check_models(self) -> None:
         """Warns of those that we sent, and that another job has overwritten since."""
-        ours = [
-            name for name, sent in self.ledger.read().items() if sent.stored and _was_sent_by_this_job(sent)
-        ]
+        ours = {name: sent for name, sent in self.ledger.read().items() if sent.stored and sent.is_this_jobs}
         kept = [name for name in ours if os.path.lexists(self._folder / name)]
-        there = [self.ledger.sent.get(name, Sent("")).name_there(name) for name in kept]
+        there = [ours[name].name_there(name) for name in kept]
         stored, sent = dict(zip(kept, in_parallel(self._stored_version, there))), self.ledger.read()
         if names := [name for name in kept if name in sent and stored[name] not in ("", sent[name].stored)]:
             message = "another job has overwritten %s at %s; this job's own are still in %s"
@@ -104,12 +99,11 @@ class Sender:
 
     def _files_to_send(self, stored: Collection[str] | None, everything: bool) -> list[Entry]:
         earlier, due, withheld = leftovers(self._folder), [], []
-        for entry in walk(
-            str(self._folder), lambda name: not self._records or is_record_name(basename(name))
-        ):
-            sent = self.ledger.sent.get(entry.name)
-            is_sent = sent is not None and sent.stamp == entry.stamp
-            is_missing = stored is not None and (sent or Sent("")).name_there(entry.name) not in stored
+        entries = walk(str(self._folder), lambda name: not self._records or is_record_name(basename(name)))
+        for entry in entries:
+            sent = self.ledger.sent.get(entry.name, _NEVER_SENT)
+            is_sent = sent.stamp == entry.stamp
+            is_missing = stored is not None and sent.name_there(entry.name) not in stored
             if _is_small_record(entry) != self._records or (is_sent and not is_missing):
                 continue
             was_sent_before = is_sent and sent == self._sent_before.get(entry.name)
@@ -173,9 +167,7 @@ class Sender:
     def _resolve_name_clashes(self, due: list[Entry]) -> list[Entry]:
         """Returns what is to be sent. If another job has a file's name, its whole top folder goes aside."""
         sent = self.ledger.sent
-        self._aside = {
-            _top_folder(name): e.aside for name, e in sent.items() if e.aside and _was_sent_by_this_job(e)
-        }
+        self._aside = {_top_folder(name): e.aside for name, e in sent.items() if e.aside and e.is_this_jobs}
         unsure = [e for e in due if not _has_unique_name(e) and _top_folder(e.name) not in self._aside]
         found = self._compare_with_other_jobs_files(unsure)
         if taken := sorted(name for name, is_same in found.items() if not is_same):
@@ -183,11 +175,8 @@ class Sender:
             tops, names = set(map(_top_folder, taken)), {entry.name for entry in due}
             self._aside.update(dict.fromkeys(tops, own_folder()))
             # A model's folder must be whole, also where it began to arrive in its usual place.
-            earlier = {
-                name
-                for name, e in sent.items()
-                if _top_folder(name) in tops and (not e.job or _was_sent_by_this_job(e))
-            }
+            ours = (name for name, e in sent.items() if not e.job or e.is_this_jobs)
+            earlier = {name for name in ours if _top_folder(name) in tops}
             again = walk(str(self._folder), (earlier - names - {*self.unfinished}).__contains__)
             due = [*due, *(entry for entry in again if not _has_unique_name(entry))]
         shared = {e.name: e for e in due if found.get(e.name) and _top_folder(e.name) not in self._aside}
@@ -196,7 +185,7 @@ class Sender:
 
     def _compare_with_other_jobs_files(self, entries: list[Entry]) -> dict[str, bool]:
         """Returns, for each name under which another job has a file, whether that has the same bytes."""
-        ours = {name: sent.stored for name, sent in self.ledger.sent.items() if _was_sent_by_this_job(sent)}
+        ours = {name: sent.stored for name, sent in self.ledger.sent.items() if sent.is_this_jobs}
         # Once a name is ours, only a model is checked again, by the version that the destination gave it.
         sizes = {entry.name: entry.size for entry in entries if ours.get(entry.name) != ""}
 
@@ -228,11 +217,9 @@ class Sender:
                     self.ledger.sent[name] = Sent("", modified)
                     lost.append(name)
         if lost:
-            _log.warning(
-                "rotated away before they could be sent to %s: %s; keep more checkpoints, or save less often",
-                self._url,
-                one_line(listed(lost, _NAMES_SHOWN)),
-            )
+            message = "rotated away before they could be sent to %s: %s; %s"
+            cure = "keep more checkpoints, or save less often"
+            _log.warning(message, self._url, one_line(listed(lost, _NAMES_SHOWN)), cure)
 
 
 def _top_folder(name: str) -> str:
@@ -244,12 +231,7 @@ def _has_unique_name(entry: Entry) -> bool:
     return is_record_name(basename(entry.name)) and not is_rank_name(basename(entry.name))
 
 
-def _was_sent_by_this_job(sent: Sent) -> bool:
-    """Returns whether this job sent it. Under a launcher, only the time tells successive jobs apart."""
-    return sent.job == job_key() and (bool(job_id()) or not 0 < sent.sent_at < clashes.STARTED)
-
-
 def _is_small_record(entry: Entry) -> bool:
-    return is_run_file(basename(entry.name)) or (
-        is_record_name(basename(entry.name)) and entry.size <= _SMALL_BYTES
-    )
+    """Returns whether the file goes with the runs' records, ahead of checkpoints and the rest."""
+    name = basename(entry.name)
+    return is_run_file(name) or (is_record_name(name) and entry.size <= _SMALL_BYTES)

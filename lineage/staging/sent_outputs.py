@@ -9,22 +9,14 @@ from pathlib import Path
 
 from lineage.disk import replace_file
 from lineage.errors import LineageError
-from lineage.staging.ledger import Sent
-from lineage.staging.leftovers import leftovers
+from lineage.staging.ledger import Sent, leftovers
 from lineage.storage.listing import stat_file
 from lineage.storage.local import walk
 from lineage.storage.urls import join
 from lineage.summary.names import is_lineage_name, is_uploads_name, uploads_name
 from lineage.summary.reader import read_stored
 from lineage.summary.records import DamageError
-from lineage.summary.uploads import (
-    Output,
-    Upload,
-    decode_uploads,
-    encode_uploads,
-    outputs_of,
-    version_of,
-)
+from lineage.summary.uploads import Output, Upload, decode_uploads, encode_uploads, outputs_of, version_of
 
 _Outputs = dict[str, tuple["str | None", Output]]
 """By a name in the results folder: the id of the training that wrote it last, and what that recorded."""

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from lineage.disk import is_marker, make_folders
 from lineage.errors import LineageError
-from lineage.staging.archives import ArchiveError, Kind, Member, members
+from lineage.staging.archives import ArchiveError, Member, members
 from lineage.storage.backend import one_line
 from lineage.storage.placing import require_space
 from lineage.storage.progress import Progress
@@ -62,7 +62,7 @@ def _extract_all(archive: Path, folder: Path, url: str) -> None:
             # The Finder's notes have the names of the images that they describe, and break loaders.
             if not name or any(part == "__MACOSX" or is_marker(part) for part in name.split("/")):
                 continue
-            if member.kind is Kind.SYMLINK:
+            if member.kind == "symlink":
                 symlinks[name] = member.link
             else:
                 _extract_member(member, folder, name, url)
@@ -88,15 +88,15 @@ class _SizeLimits:
 
 def _extract_member(member: Member, folder: Path, name: str, url: str) -> None:
     path = folder / name
-    if member.kind is Kind.SPECIAL:
+    if member.kind == "special":
         raise ArchiveError(f"{name!r} is a device or a pipe; pack only files and folders")
-    make_folders(path if member.kind is Kind.FOLDER else path.parent)
-    if member.kind is Kind.HARD_LINK:
+    make_folders(path if member.kind == "folder" else path.parent)
+    if member.kind == "hardlink":
         original = folder / confined(member.link, url)
         if original != path:
             path.unlink(missing_ok=True)
             os.link(original, path)
-    elif member.kind is Kind.FILE:
+    elif member.kind == "file":
         # A later member of the same name must not write through a hard link.
         path.unlink(missing_ok=True)
         with member.open() as content, open(path, "wb") as file:

@@ -8,6 +8,7 @@ import os
 import shlex
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,15 +17,14 @@ from lineage.errors import LineageError
 from lineage.process.ranks import current_rank
 from lineage.process.signals import SigtermHook, would_die
 from lineage.process.threads import Task, in_parallel, start_ticking
-from lineage.staging.downloading import download_results
 from lineage.staging.repeating import Repeater, growing_pause
 from lineage.staging.sending import Sender
-from lineage.staging.unfinished import wait_for_async_saves
-from lineage.storage.backend import StorageError, on_disk, one_line
-from lineage.storage.copying import check_writable
-from lineage.storage.listing import files_if_any, storage_for
+from lineage.staging.unfinished import is_model_name, wait_for_async_saves
+from lineage.storage.backend import Entry, StorageError, on_disk, one_line, unless_refused
+from lineage.storage.copying import check_writable, copy_entries
+from lineage.storage.listing import Expected, files_if_any, stat_file, storage_for, survey
 from lineage.storage.local import walk
-from lineage.storage.urls import identity, is_bucket_url, location
+from lineage.storage.urls import confined, identity, is_bucket_url, join, location
 from lineage.summary.names import is_lineage_name
 from lineage.values import listed
 from lineage.variables import STOP_SECONDS
@@ -112,12 +112,16 @@ class ResultUploader:
         It is for a job that resumes on another node. Files that are here stay, and no file is no error.
         From then on this job may replace what the URL has in that folder.
         """
-        if self._url:
-            there, downloaded = download_results(self._url, self._folder, name)
-            if there:
-                in_parallel(
-                    lambda sender: sender.take_over(there, downloaded), [self._records, self._results]
-                )
+        if not self._url:
+            return
+        name = confined(name, self._url)
+        if not (there := _stored_files(self._url, name)):
+            return
+        wanted = [entry for entry in there if entry.name == name or not is_model_name(entry.name)]
+        wanted = [entry for entry in wanted if not os.path.lexists(self._folder / entry.name)]
+        if wanted:
+            copy_entries(self._url, wanted, self._folder)
+        in_parallel(lambda sender: sender.take_over(there, wanted), [self._records, self._results])
 
     def _begin(self, *, may_refuse: bool) -> None:
         if not self._url:
@@ -183,11 +187,9 @@ class ResultUploader:
         return self._records.send(first=self._list_sent_outputs)
 
     def _list_sent_outputs(self) -> None:
-        if (
-            not self._sent_outputs
-            and is_bucket_url(self._url)
-            and any(walk(str(self._folder), is_lineage_name))
-        ):
+        if not is_bucket_url(self._url):
+            return
+        if not self._sent_outputs and any(walk(str(self._folder), is_lineage_name)):
             # Reading runs takes packages that a script which only stages may lack.
             with contextlib.suppress(ImportError):
                 from lineage.staging.sent_outputs import SentOutputs
@@ -240,6 +242,13 @@ class ResultUploader:
         return shlex.join([sys.executable, "-m", "lineage.staging", str(self._folder), self._url])
 
 
+def upload_folder(folder: StrPath, url: StrPath, *, everything: bool = False) -> None:
+    """Uploads a folder once, and raises if it has no files. With `everything`, earlier jobs' files go too."""
+    uploader = ResultUploader(folder, location(url))
+    survey(location(folder), Expected.FOLDER)
+    uploader._upload(everything=everything)
+
+
 def _checked_destination(folder: Path, url: StrPath | None) -> str | None:
     if not url or current_rank().is_scheduler:
         return None
@@ -251,6 +260,16 @@ def _checked_destination(folder: Path, url: StrPath | None) -> str | None:
     if folder in path.parents:
         raise LineageError(f"{url} lies inside {folder}, and would be copied into itself: choose another")
     return None if path == folder else str(path)
+
+
+def _stored_files(url: str, name: str) -> list[Entry]:
+    """Returns the checkpoint of that name, or else the files in that folder, named from the URL down."""
+    with unless_refused():
+        if is_model_name(name) and (file := stat_file(join(url, name))):
+            return [replace(file, name=name)]
+        below = files_if_any(join(url, name), lambda each: True) or []
+        return [replace(entry, name=f"{name}/{entry.name}".lstrip("/")) for entry in below]
+    return []
 
 
 def _stored_names(url: str) -> set[str] | None:

@@ -138,6 +138,16 @@ def _with_retries(storage: Storage, action: str, operation: Callable[[], _T], re
         delay = min(delay * 2, _LONGEST_DELAY_SECONDS)
 
 
+@contextlib.contextmanager
+def unless_refused() -> Iterator[None]:
+    """Leaves the block if the server refuses it: a job may have the right to write, and not to read."""
+    try:
+        yield
+    except GivenUpError as error:
+        if error.is_the_servers:
+            raise
+
+
 def one_line(message: str) -> str:
     """Returns the message without secrets, and with control characters escaped."""
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in str(redact(message)))

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from lineage import LineageError, Recorder, Status, read_runs
-from lineage.staging import ResultUploader, leftovers, openi, repeating, stage_job
+from lineage.staging import ResultUploader, ledger, openi, repeating, stage_job
 from tests.support.moxing import MoxFileRespException
 from tests.support.platforms import eventually
 from tests.support.programs import environment
@@ -112,7 +112,7 @@ def test_a_checkpoint_that_was_overwritten_has_a_url_only_for_the_version_in_the
 @pytest.mark.parametrize("first_job", ["ended", "killed"])
 def test_runs_that_were_deleted_from_the_bucket_do_not_come_back(bucket, monkeypatch, caplog, first_job):
     def job(name):
-        monkeypatch.setattr(leftovers, "_found", {})  # As in a new process.
+        monkeypatch.setattr(ledger, "_found", {})  # As in a new process.
         staged = stage_job({"train_url": bucket.url("out/")})
         with ResultUploader(staged.output, staged.output_url):
             write_tree(staged.output / name, {LINEAGE: name.encode(), "net.ckpt": b"w"})
