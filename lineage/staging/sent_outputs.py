@@ -16,7 +16,8 @@ from lineage.storage.urls import join
 from lineage.summary.names import is_lineage_name, is_uploads_name, uploads_name
 from lineage.summary.reader import read_stored
 from lineage.summary.records import DamageError
-from lineage.summary.uploads import Output, Upload, decode_uploads, encode_uploads, outputs_of, version_of
+from lineage.summary.typed_json import dump_entries, load_entries
+from lineage.summary.uploads import Output, Upload, outputs_of, version_of
 
 _Outputs = dict[str, tuple["str | None", Output]]
 """By a name in the results folder: the id of the training that wrote it last, and what that recorded."""
@@ -57,7 +58,7 @@ class SentOutputs:
         names = sorted(filter(is_uploads_name, os.listdir(run)))
         path, before = run / (names[0] if names else uploads_name(os.urandom(4).hex())), []
         with contextlib.suppress(FileNotFoundError, DamageError):
-            before = decode_uploads(path.read_bytes())
+            before = load_entries(Upload, path.read_bytes())
         # What was listed stays true until another version is sent.
         stamps = {join(self._url, each.name_there(name)): each.stamp for name, each in sent.items()}
         uploads = {each.url: each for each in before if stamps.get(each.url, "") in ("", each.stamp)}
@@ -66,7 +67,7 @@ class SentOutputs:
                 url = join(self._url, sent[name].name_there(name))
                 uploads[url] = Upload(output.path, url, version_of(output), run_id, sent[name].stamp)
         if list(uploads.values()) != before:
-            replace_file(path, encode_uploads(list(uploads.values())))
+            replace_file(path, dump_entries(uploads.values()))
 
     def _is_uploaded_version(self, name: str, output: Output, sent: Sent, seen: Mapping[str, float]) -> bool:
         if not sent.stamp.startswith(f"{output.size}-"):

@@ -10,7 +10,7 @@ from lineage.disk import make_folders, replace_file
 from lineage.run import Failure
 from lineage.summary.names import rank_name
 from lineage.summary.records import DamageError
-from lineage.summary.typed_json import dump, load
+from lineage.summary.typed_json import dump_entries, load_entries
 
 
 @dataclass(frozen=True)
@@ -20,11 +20,6 @@ class RankFailure:
     failure: Failure
 
 
-@dataclass(frozen=True)
-class _Document:
-    mindlineage: list[RankFailure]
-
-
 def add_rank_failure(folder: Path, entry: RankFailure) -> None:
     """Adds a failure to its rank's file in the folder, unless that holds it already."""
     path = folder / rank_name(entry.failure.rank or 0)
@@ -32,16 +27,9 @@ def add_rank_failure(folder: Path, entry: RankFailure) -> None:
     with contextlib.suppress(FileNotFoundError, DamageError):
         earlier = decode_rank_failures(path.read_bytes())
     make_folders(folder)
-    replace_file(path, encode_rank_failures([*(each for each in earlier if each != entry), entry]))
-
-
-def encode_rank_failures(entries: list[RankFailure]) -> bytes:
-    """Returns the bytes of a rank's file."""
-    return dump(_Document(entries))
+    replace_file(path, dump_entries([*(each for each in earlier if each != entry), entry]))
 
 
 def decode_rank_failures(content: bytes) -> list[RankFailure]:
     """Decodes a rank's file. Returns nothing for a user's own `rank_<n>.json`."""
-    is_ours = content.startswith(b'{"mindlineage"')
-    entries: list[RankFailure] = load(_Document, content).mindlineage if is_ours else []
-    return entries
+    return load_entries(RankFailure, content) if content.startswith(b'{"mindlineage"') else []

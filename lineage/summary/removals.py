@@ -13,7 +13,7 @@ from lineage.disk import replace_file
 from lineage.run import Run
 from lineage.summary.reader import read_file
 from lineage.summary.records import DamageError
-from lineage.summary.typed_json import dump, load
+from lineage.summary.typed_json import dump_entries, load_entries
 
 _PREFIX = "lineage-removed-"
 
@@ -27,14 +27,9 @@ class Removal:
     time: Optional[float] = None
 
 
-@dataclass(frozen=True)
-class _Document:
-    mindlineage: list[Removal]
-
-
 def write_removals(folder: str, removals: Iterable[Removal]) -> None:
     path = os.path.join(folder, f"{_PREFIX}{os.urandom(6).hex()}.json")
-    replace_file(path, dump(_Document(list(removals))))
+    replace_file(path, dump_entries(removals))
 
 
 def removed_files(run: Run) -> set[tuple[str, str]]:
@@ -44,5 +39,5 @@ def removed_files(run: Run) -> set[tuple[str, str]]:
         for name in os.listdir(run.folder):
             if name.startswith(_PREFIX):
                 with contextlib.suppress(OSError, DamageError):
-                    found += load(_Document, read_file(os.path.join(run.folder, name))).mindlineage
+                    found += load_entries(Removal, read_file(os.path.join(run.folder, name)))
     return {(each.path, each.digest) for each in found if each.run == run.id}

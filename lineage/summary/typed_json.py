@@ -8,9 +8,9 @@ from __future__ import annotations
 import dataclasses
 import functools
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import PurePath
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -19,6 +19,7 @@ from lineage.summary.records import DamageError
 from lineage.values import MAX_DEPTH
 
 MAX_STAGES_DEEP = 100
+_Entry = TypeVar("_Entry")
 
 
 def stored_fields(value: Any, *, without: tuple[str, ...] = ()) -> dict[str, Any]:
@@ -83,6 +84,22 @@ def parse(text: bytes) -> Any:
 @functools.cache
 def _decoder(kind: Any) -> Callable[[bytes], Any]:
     return msgspec.json.Decoder(kind).decode
+
+
+def dump_entries(entries: Iterable[Any]) -> bytes:
+    """Encodes a side file: a list of dataclasses, under a key that marks the file as ours."""
+    return dump({"mindlineage": list(entries)})
+
+
+def load_entries(kind: type[_Entry], content: bytes) -> list[_Entry]:
+    """Decodes a side file whose entries are of that dataclass. Raises `DamageError`."""
+    entries: list[_Entry] = load(_side_file_type(kind), content).mindlineage  # type: ignore[arg-type]
+    return entries
+
+
+@functools.cache
+def _side_file_type(kind: Any) -> Any:
+    return msgspec.defstruct("SideFile", [("mindlineage", list[kind])])
 
 
 def check_values(values: Any, depth: int = 1) -> Any:

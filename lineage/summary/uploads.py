@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Optional, TypeVar, Union
 
 from lineage.run import Artifact, Checkpoint, Run
-from lineage.summary.typed_json import dump, load
+from lineage.summary.typed_json import load_entries
 
 Output = Union[Checkpoint, Artifact]
 _Output = TypeVar("_Output", Checkpoint, Artifact)
@@ -25,11 +25,6 @@ class Upload:
     """The uploader's own name for the version."""
 
 
-@dataclass(frozen=True)
-class _Document:
-    mindlineage: list[Upload]
-
-
 def outputs_of(run: Run) -> Iterator[Output]:
     """Yields the run's checkpoints and then its artifacts, oldest first."""
     yield from run.training.checkpoints if run.training else ()
@@ -43,19 +38,10 @@ def version_of(output: Output) -> str:
     return f"{output.size} bytes at {output.time}"
 
 
-def encode_uploads(uploads: list[Upload]) -> bytes:
-    return dump(_Document(uploads))
-
-
-def decode_uploads(content: bytes) -> list[Upload]:
-    """Raises DamageError."""
-    uploads: list[Upload] = load(_Document, content).mindlineage
-    return uploads
-
-
 def with_uploads(run: Run, content: bytes) -> Run:
     """Returns the run with the `url` of each output that the file lists. Raises DamageError."""
-    urls = {(each.path, each.version): each.url for each in decode_uploads(content) if each.run == run.id}
+    uploads = load_entries(Upload, content)
+    urls = {(each.path, each.version): each.url for each in uploads if each.run == run.id}
     if not urls:
         return run
 
