@@ -78,9 +78,9 @@ class _Copier:
             items = [self.value(item, parents) for item in items_of(value)]
             return sorted(items, key=repr) if isinstance(value, Set) else items
         if hasattr(type(value), "shape") and hasattr(value, "dtype"):
-            return (
-                _described_array(value) if self._is_data(value) else self.value(_from_array(value), parents)
-            )
+            if self._is_data(value):
+                return _described_array(value)
+            return self.value(_from_array(value), parents)
         return _described(value)
 
     def mapping(self, members: Mapping[Any, Any], parents: tuple[Any, ...]) -> dict[str, Any]:
@@ -214,12 +214,11 @@ def flatten(values: Mapping[str, Any]) -> dict[str, Any]:
     flat = {".".join(path): value for path, value in leaves}
     if len(flat) == len(leaves):
         return flat
-    return {
-        ".".join(
-            json.dumps(key, ensure_ascii=False) if "." in key or '"' in key else key for key in path
-        ): value
-        for path, value in leaves
-    }
+    return {".".join(map(_quoted_if_dotted, path)): value for path, value in leaves}
+
+
+def _quoted_if_dotted(key: str) -> str:
+    return json.dumps(key, ensure_ascii=False) if "." in key or '"' in key else key
 
 
 def _leaves(values: Mapping[str, Any], path: tuple[str, ...]) -> Any:

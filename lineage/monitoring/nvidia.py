@@ -31,9 +31,7 @@ def read_cards() -> list[Card] | None:
 
 
 def _read_card(nvml: ctypes.CDLL, name: str, handle: ctypes.c_void_p) -> Card:
-    use = _call_nvml(
-        nvml.nvmlDeviceGetUtilizationRates, ctypes.c_uint * 2, handle
-    )  # Of the cores, of the memory.
+    use = _call_nvml(nvml.nvmlDeviceGetUtilizationRates, ctypes.c_uint * 2, handle)  # Cores, memory.
     memory = _call_nvml(nvml.nvmlDeviceGetMemoryInfo, ctypes.c_ulonglong * 3, handle)  # Total, free, used.
     milliwatts = _call_nvml(nvml.nvmlDeviceGetPowerUsage, ctypes.c_uint * 1, handle)
     count = ctypes.c_uint(_MAX_PROCESSES)

@@ -97,10 +97,8 @@ def memory_limit(root: Path = Path("/")) -> int:
         mount, name = (controllers, "memory.limit_in_bytes") if controllers else ("", "memory.max")
         # A container is told its path on the host, but has its own group mounted at the top.
         path = PurePosixPath(group.lstrip("/"))
-        texts = (
-            _read_text_or_empty(root / "sys/fs/cgroup" / mount / each / name)
-            for each in (path, *path.parents)
-        )
+        groups = root / "sys/fs/cgroup" / mount
+        texts = (_read_text_or_empty(groups / each / name) for each in (path, *path.parents))
         limits += [int(text) for text in texts if text.isdecimal()]
     return int(min(limits))
 

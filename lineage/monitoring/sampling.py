@@ -111,9 +111,8 @@ class Samples:
             for name, value in (("use_percent", card.use), ("memory_gib", gib), ("power_watts", card.power)):
                 if value is not None:
                     self._cards[f"system.{card.name}.{name}"].append(value)
-        if cards and now - self._cards_plotted_at >= min(
-            now / 15, _LONGEST_PAUSE_SECONDS_PER_CARD * len(cards)
-        ):
+        pause = min(now / 15, _LONGEST_PAUSE_SECONDS_PER_CARD * len(cards))
+        if cards and now - self._cards_plotted_at >= pause:
             self.plot_cards(now)
 
     def plot_cards(self, now: float) -> None:

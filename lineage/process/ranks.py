@@ -52,25 +52,23 @@ def job_id() -> str | None:
 def _rank_from_environment() -> Rank:
     role = os.environ.get("MS_ROLE")
     if role in ("MS_WORKER", "MS_SCHED"):
-        rank, size = _first_integer_variable("RANK_ID"), _first_integer_variable("RANK_SIZE", "MS_WORKER_NUM")
-        device = _first_integer_variable("DEVICE_ID")
-    elif _first_integer_variable("OMPI_COMM_WORLD_RANK") is not None:
-        rank, size = (
-            _first_integer_variable("OMPI_COMM_WORLD_RANK"),
-            _first_integer_variable("OMPI_COMM_WORLD_SIZE"),
-        )
-        device = _first_integer_variable("OMPI_COMM_WORLD_LOCAL_RANK")
+        rank, size = _int_from_env("RANK_ID"), _int_from_env("RANK_SIZE", "MS_WORKER_NUM")
+        device = _int_from_env("DEVICE_ID")
+    elif _int_from_env("OMPI_COMM_WORLD_RANK") is not None:
+        rank, size = _int_from_env("OMPI_COMM_WORLD_RANK"), _int_from_env("OMPI_COMM_WORLD_SIZE")
+        device = _int_from_env("OMPI_COMM_WORLD_LOCAL_RANK")
     else:
-        rank, size = _first_integer_variable("RANK_ID"), _first_integer_variable("RANK_SIZE")
-        device = _first_integer_variable("DEVICE_ID") if os.environ.get("RANK_TABLE_FILE") else None
+        rank, size = _int_from_env("RANK_ID"), _int_from_env("RANK_SIZE")
+        device = _int_from_env("DEVICE_ID") if os.environ.get("RANK_TABLE_FILE") else None
         if device is None:
-            device = _first_integer_variable("ASCEND_DEVICE_ID", "DEVICE_ID")
+            device = _int_from_env("ASCEND_DEVICE_ID", "DEVICE_ID")
     # Launch scripts set RANK_ID to the card's number for a job on one card too.
     rank = rank if size and size > 1 else 0
     return Rank(rank or 0, size or 1, device, is_scheduler=role == "MS_SCHED")
 
 
-def _first_integer_variable(*variables: str) -> int | None:
+def _int_from_env(*variables: str) -> int | None:
+    """Returns the value of the first of these variables that holds a whole number."""
     for variable in variables:
         text = os.environ.get(variable, "").strip()
         if text.isdecimal() and len(text) < 10:

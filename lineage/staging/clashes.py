@@ -5,30 +5,20 @@ from __future__ import annotations
 import contextlib
 import filecmp
 import logging
-import platform
 import posixpath
 import tempfile
-import time
 from pathlib import Path
 
 from lineage.errors import LineageError
-from lineage.process.ranks import job_id
-from lineage.provenance.origins import tag
-from lineage.staging.run_names import job_key
+from lineage.staging.run_names import own_folder
 from lineage.storage.backend import Entry, unless_refused
 from lineage.storage.copying import copy_file
 from lineage.storage.listing import files_if_any, stat_file
 from lineage.storage.urls import is_bucket_url, join
 
-STARTED = time.time()
 _MOST_NAMES_ASKED_SINGLY = 32
 _sent_to: dict[str, str] = {}
 """Where this process has sent single files, by the URL that it was asked for."""
-
-
-def own_folder() -> str:
-    """Returns a name that no other job or node has, and that the ranks of a platform's node agree on."""
-    return f"job-{tag(job_key(), platform.node(), '' if job_id() else str(STARTED))}"
 
 
 def stored_entry(url: str) -> Entry | None:

@@ -13,10 +13,8 @@ from typing import NamedTuple
 from lineage.disk import replace_file
 from lineage.errors import LineageError
 from lineage.process.locks import locked
-from lineage.process.ranks import job_id
 from lineage.provenance.origins import marker_path, tag
-from lineage.staging import clashes
-from lineage.staging.run_names import job_key
+from lineage.staging.run_names import is_this_job
 from lineage.storage.backend import GivenUpError
 from lineage.storage.local import walk
 from lineage.storage.urls import identity
@@ -40,8 +38,7 @@ class Sent(NamedTuple):
 
     @property
     def is_this_jobs(self) -> bool:
-        """Whether this job sent it. Under a launcher, only the time tells successive jobs apart."""
-        return self.job == job_key() and (bool(job_id()) or not 0 < self.sent_at < clashes.STARTED)
+        return is_this_job(self.job, self.sent_at)
 
     def name_there(self, name: str) -> str:
         return f"{self.aside}/{name}" if self.aside else name

@@ -13,6 +13,7 @@ from lineage.process.ranks import current_rank, is_connected, job_id
 from lineage.provenance.origins import tag
 
 _LONGEST = 100
+_STARTED = time.time()
 
 
 def run_name() -> str:
@@ -42,6 +43,16 @@ def job_key() -> str:
     names = ("MS_SCHED_HOST", "MS_SCHED_PORT", "PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid", "RANK_TABLE_FILE")
     launcher = [os.environ[name] for name in names if name in os.environ] or [str(os.getppid())]
     return job_id() or tag(*launcher)
+
+
+def is_this_job(key: str, acted_at: float) -> bool:
+    """Tells whether a `job_key` is ours. Under a launcher, only the time tells successive jobs apart."""
+    return key == job_key() and (bool(job_id()) or not 0 < acted_at < _STARTED)
+
+
+def own_folder() -> str:
+    """Returns a name that no other job or node has, and that the ranks of a platform's node agree on."""
+    return f"job-{tag(job_key(), platform.node(), '' if job_id() else str(_STARTED))}"
 
 
 @functools.cache

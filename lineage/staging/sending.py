@@ -11,9 +11,9 @@ from posixpath import basename
 
 from lineage.errors import LineageError
 from lineage.process.threads import in_parallel
-from lineage.staging.clashes import has_content, own_folder, possibly_taken, stored_entry, warn_of_clash
+from lineage.staging.clashes import has_content, possibly_taken, stored_entry, warn_of_clash
 from lineage.staging.ledger import Ledger, Sent, leftovers
-from lineage.staging.run_names import job_key
+from lineage.staging.run_names import job_key, own_folder
 from lineage.staging.unfinished import is_model_name, unfinished
 from lineage.storage.backend import Entry, GivenUpError, on_disk, one_line
 from lineage.storage.copying import upload

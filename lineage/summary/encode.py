@@ -82,15 +82,13 @@ def _encode_evaluations(run: Run) -> bytes:
     entries, previous = [], None
     for evaluation in run.evaluations:
         entries.append(stored_fields(evaluation, without=("dataset",)))
-        if evaluation.dataset is not previous and (
-            previous is None or dump(evaluation.dataset) != dump(previous)
-        ):
-            entries[-1]["dataset"] = evaluation.dataset
-        previous = evaluation.dataset
+        dataset = evaluation.dataset
+        if dataset is not previous and (previous is None or dump(dataset) != dump(previous)):
+            entries[-1]["dataset"] = dataset
+        previous = dataset
     # MindInsight would list a step's metrics as a model's, or put them in place of a training's.
-    return _encode_part(
-        LineageEvent() if run.is_step else events.evaluation_event(run), b"evaluations", entries
-    )
+    event = LineageEvent() if run.is_step else events.evaluation_event(run)
+    return _encode_part(event, b"evaluations", entries)
 
 
 def _path_locations(value: Any, location: tuple[str | int, ...]) -> Iterator[tuple[str | int, ...]]:
@@ -112,11 +110,8 @@ def _encode_pipeline(pipeline: Stage) -> bytes:
 @cached_by_identity
 def _encode_user_values(values: Values) -> bytes:
     paths = list(_path_locations(values, ()))
-    return _encode_part(
-        events.user_event(values),
-        b"user",
-        {"values": values, "paths": paths} if paths else {"values": values},
-    )
+    part = {"values": values, "paths": paths} if paths else {"values": values}
+    return _encode_part(events.user_event(values), b"user", part)
 
 
 @cached_by_identity

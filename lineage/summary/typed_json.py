@@ -33,13 +33,11 @@ def stored_fields(value: Any, *, without: tuple[str, ...] = ()) -> dict[str, Any
 
 @functools.cache
 def _field_defaults(kind: Any, without: tuple[str, ...]) -> list[tuple[str, Any]]:
+    """Returns the name and the default of each stored field of a dataclass."""
     return [
-        (
-            field.name,
-            field.default if field.default_factory is dataclasses.MISSING else field.default_factory(),
-        )
-        for field in dataclasses.fields(kind)
-        if field.compare and field.name not in without
+        (each.name, each.default if each.default_factory is dataclasses.MISSING else each.default_factory())
+        for each in dataclasses.fields(kind)
+        if each.compare and each.name not in without
     ]
 
 

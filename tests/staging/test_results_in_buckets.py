@@ -229,7 +229,7 @@ def test_a_job_that_the_same_launcher_starts_next_is_another_job(monkeypatch, ca
     save(b"1")
     save(b"11")
     assert not caplog.text
-    monkeypatch.setattr("lineage.staging.clashes.STARTED", time.time())
+    monkeypatch.setattr("lineage.staging.run_names._STARTED", time.time())
     save(b"222")
     assert sorted(path.read_bytes() for path in Path("far").rglob("net.ckpt")) == [b"11", b"222"]
 
