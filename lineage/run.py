@@ -391,11 +391,11 @@ class Process:
     start: int
 
 
-def _merged(earlier: Values, later: Values) -> Values:
+def _deep_merge(earlier: Values, later: Values) -> Values:
     found = dict(earlier)
     for key, value in later.items():
         are_dicts = isinstance(value, dict) and isinstance(found.get(key), dict)
-        found[key] = _merged(found[key], value) if are_dicts else value
+        found[key] = _deep_merge(found[key], value) if are_dicts else value
     return found
 
 
@@ -480,7 +480,7 @@ class Run:
     @property
     def named_evaluations(self) -> Mapping[str, Evaluation]:
         """The latest of each name that evaluated the run's own weights, be they an earlier checkpoint's."""
-        return {name: standing[-1] for name, standing in self._standing().items() if name}
+        return {name: current[-1] for name, current in self._current_evaluations_by_name().items() if name}
 
     @property
     def metrics(self) -> Values:
@@ -488,20 +488,21 @@ class Run:
         if len(self.evaluations) == 1 and (only := self.evaluation):
             return only.metrics
         merged = {
-            name: functools.reduce(_merged, (each.metrics for each in standing))
-            for name, standing in self._standing().items()
+            name: functools.reduce(_deep_merge, (each.metrics for each in current))
+            for name, current in self._current_evaluations_by_name().items()
         }
         return {**merged.pop("", {}), **merged}
 
     def evaluation_of(self, metric: str) -> Optional[Evaluation]:
         """The one that a metric in `metrics` comes from, by a name such as `accuracy` or `test.accuracy`."""
-        for name, standing in sorted(self._standing().items(), reverse=True):
-            for each in reversed(standing):
+        for name, current in sorted(self._current_evaluations_by_name().items(), reverse=True):
+            for each in reversed(current):
                 if metric in flatten({name: each.metrics} if name else each.metrics):
                     return each
         return None
 
-    def _standing(self) -> dict[str, list[Evaluation]]:
+    def _current_evaluations_by_name(self) -> dict[str, list[Evaluation]]:
+        """Returns the evaluations that supply `metrics`: each name's latest, and those that it adds to."""
         found: dict[str, list[Evaluation]] = {}
         for each in self.evaluations:
             if each.is_of_own_weights if each.name else not (each.other_weights or each.failure):

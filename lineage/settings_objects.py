@@ -25,11 +25,11 @@ _STORE_NAME = re.compile(r"_(d|dict|data|store|values|items|cfg|conf|config|sett
 def is_record(value: Any) -> bool:
     """Tell whether its class says that it is named values: a mapping, dataclass, Namespace and the like."""
     kind = type(value)
-    return not _is_data_file(kind) and (
+    return not _is_from_data_library(kind) and (
         isinstance(value, (Mapping, argparse.Namespace, types.SimpleNamespace))
         or _declared_fields(kind) is not None
-        or _is_of(kind, "pydantic", "BaseModel")
-        or _is_of(kind, "ml_collections", "ConfigDict")
+        or _inherits_from(kind, "pydantic", "BaseModel")
+        or _inherits_from(kind, "ml_collections", "ConfigDict")
     )
 
 
@@ -56,37 +56,38 @@ def is_nested_settings(value: Any, parents: tuple[Any, ...]) -> bool:
 def members_of(value: Any) -> Mapping[Any, Any] | None:
     """Return its named values, or None for what has none, such as text, a list, a function or a network."""
     kind = type(value)
-    if _is_data_file(kind):
+    if _is_from_data_library(kind):
         return None
     if isinstance(value, Mapping):
-        if _is_of(kind, "configparser", "SectionProxy"):
-            return _interpolated(value)
-        return _resolved(value, list(value)) if _is_of(kind, "omegaconf", "DictConfig") else value
+        if _inherits_from(kind, "configparser", "SectionProxy"):
+            return _interpolate_ini(value)
+        is_lazy = _inherits_from(kind, "omegaconf", "DictConfig")
+        return _resolve_omegaconf(value, list(value)) if is_lazy else value
     if isinstance(value, (argparse.Namespace, types.SimpleNamespace)):
         return vars(value)
     if (fields := _declared_fields(kind)) is not None:
         return {name: getattr(value, name, None) for name in fields}
-    if _is_of(kind, "pydantic", "BaseModel"):
+    if _inherits_from(kind, "pydantic", "BaseModel"):
         return dict(iter(value))
-    if _is_of(kind, "ml_collections", "ConfigDict"):
+    if _inherits_from(kind, "ml_collections", "ConfigDict"):
         return dict(value.items())
-    if _is_of(kind, "absl", "FlagValues"):
+    if _inherits_from(kind, "absl", "FlagValues"):
         return {name: value[name].value for name in value}
-    return _attributes(value)
+    return _public_attributes(value)
 
 
 def is_list(value: Any) -> bool:
     """Tell whether it is a list or the like. A user's own sequence may load a sample for each item."""
     lists = list, tuple, range, Set, collections.deque, collections.UserList, ValuesView
-    return isinstance(value, lists) or _is_of(type(value), "omegaconf", "ListConfig")
+    return isinstance(value, lists) or _inherits_from(type(value), "omegaconf", "ListConfig")
 
 
 def items_of(value: Any) -> Iterable[Any]:
-    is_lazy = _is_of(type(value), "omegaconf", "ListConfig")
-    return _resolved(value, range(len(value))).values() if is_lazy else value
+    is_lazy = _inherits_from(type(value), "omegaconf", "ListConfig")
+    return _resolve_omegaconf(value, range(len(value))).values() if is_lazy else value
 
 
-def _resolved(config: Any, keys: Iterable[Any]) -> dict[Any, Any]:
+def _resolve_omegaconf(config: Any, keys: Iterable[Any]) -> dict[Any, Any]:
     """Return OmegaConf's values. One that cannot be resolved, such as `???`, stays as written."""
     omegaconf = sys.modules["omegaconf"]
     written = omegaconf.OmegaConf.to_container(config, resolve=False)
@@ -99,7 +100,7 @@ def _resolved(config: Any, keys: Iterable[Any]) -> dict[Any, Any]:
     return values
 
 
-def _interpolated(section: Any) -> dict[str, Any]:
+def _interpolate_ini(section: Any) -> dict[str, Any]:
     """Return an INI section's values. What cannot be interpolated, as a log's format, stays as written."""
     values = {}
     for key in section:
@@ -119,10 +120,10 @@ def _declared_fields(kind: type) -> Iterable[str] | None:
     return getattr(kind, "_fields" if issubclass(kind, tuple) else "__struct_fields__", None)
 
 
-def _attributes(value: Any) -> dict[str, Any] | None:
+def _public_attributes(value: Any) -> dict[str, Any] | None:
     """Return the public values of a module, a class, or an object and its class. No property is run."""
     if isinstance(value, types.ModuleType):
-        return {name: each for name, each in _public(vars(value)).items() if not _is_definition(each)}
+        return {name: each for name, each in _only_public(vars(value)).items() if not _is_definition(each)}
     kind = value if isinstance(value, type) else type(value)
     if not _may_be_config(value, kind):
         return None
@@ -141,10 +142,11 @@ def _attributes(value: Any) -> dict[str, Any] | None:
         for name, held in own.items():
             if str(name).startswith("_") and isinstance(held, Mapping) and _STORE_NAME.search(name):
                 found.update(members_of(held) or {})
-    return _public({**found, **own})
+    return _only_public({**found, **own})
 
 
 def _may_be_config(value: Any, kind: type) -> bool:
+    """Rule out text, lists, arrays, functions, built-in classes and MindSpore's networks."""
     if any(base.__module__.startswith("mindspore.") for base in kind.__mro__):
         return _is_named_as_config(value)
     if value is kind:
@@ -154,14 +156,15 @@ def _may_be_config(value: Any, kind: type) -> bool:
     return not is_other and (hasattr(value, "__dict__") or hasattr(kind, "__slots__"))
 
 
-def _public(members: Mapping[str, Any]) -> dict[str, Any]:
+def _only_public(members: Mapping[str, Any]) -> dict[str, Any]:
+    """Drop the names that start with an underscore."""
     return {name: each for name, each in members.items() if not str(name).startswith("_")}
 
 
 def _is_definition(member: Any) -> bool:
     """Tell whether a config module has imported or defined a member, rather than set it."""
     if isinstance(member, type):
-        return not _is_named_as_config(member) or not _attributes(member)
+        return not _is_named_as_config(member) or not _public_attributes(member)
     is_import = inspect.ismodule(member) or type(member).__module__ in ("__future__", "typing", "logging")
     return is_import or inspect.isroutine(member) or type(member).__name__ in ("ArgumentParser", "_Environ")
 
@@ -171,12 +174,12 @@ def _is_named_as_config(value: Any) -> bool:
     return any(_CONFIG_NAME.search(base.__name__) for base in kind.__mro__)
 
 
-def _is_data_file(kind: type) -> bool:
-    """These are mappings too, which load an array or a sample for each key."""
+def _is_from_data_library(kind: type) -> bool:
+    """Tell whether it is a class of numpy, h5py or the like, whose mappings load data for each key."""
     return any(str(base.__module__).partition(".")[0] in _DATA_LIBRARIES for base in kind.__mro__)
 
 
-def _is_of(kind: type, package: str, name: str) -> bool:
+def _inherits_from(kind: type, package: str, name: str) -> bool:
     return package in sys.modules and any(
         base.__name__ == name and base.__module__.partition(".")[0] == package for base in kind.__mro__
     )

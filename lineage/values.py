@@ -62,13 +62,13 @@ class _Copier:
         if isinstance(value, enum.Enum):
             return value.name
         if value is None or isinstance(value, (bool, int, float, str)):
-            return _scalar(value)
+            return _plain_scalar(value)
         if isinstance(value, os.PathLike):
-            text = _scalar(os.fsdecode(value))
+            text = _plain_scalar(os.fsdecode(value))
             return Path(text) if self._paths else text
         if len(parents) >= MAX_DEPTH - 1 or any(value is each for each in parents):
             return f"<{type(value).__name__} nested too deeply>"
-        members = self._members(value, parents)
+        members = self._members_if_config(value, parents)
         parents = (*parents, value)
         if members is not None:
             return self.mapping(members, parents)
@@ -78,15 +78,16 @@ class _Copier:
             items = [self.value(item, parents) for item in items_of(value)]
             return sorted(items, key=repr) if isinstance(value, Set) else items
         if hasattr(type(value), "shape") and hasattr(value, "dtype"):
-            if self._is_data(value):
-                return _described_array(value)
-            return self.value(_from_array(value), parents)
-        return _described(value)
+            if self._is_too_large_to_copy(value):
+                return _describe_array(value)
+            return self.value(_array_to_list(value), parents)
+        return _describe_other_type(value)
 
     def mapping(self, members: Mapping[Any, Any], parents: tuple[Any, ...]) -> dict[str, Any]:
         return {key: self.value(member, parents) for key, member in _with_text_keys(members).items()}
 
-    def _is_data(self, array: Any) -> bool:
+    def _is_too_large_to_copy(self, array: Any) -> bool:
+        """Tell whether an array is recorded as a description, and not by its items."""
         # Reading a tensor that still waits for its initializer would draw from the user's random generator.
         if math.prod(array.shape) > MAX_ITEMS or getattr(array, "has_init", False):
             return True
@@ -94,7 +95,7 @@ class _Copier:
         are_few_numbers = is_numeric and math.prod(array.shape) <= _MAX_NUMBERS
         return self._paths and tuple(array.shape) != () and not are_few_numbers
 
-    def _members(self, value: Any, parents: tuple[Any, ...]) -> Mapping[Any, Any] | None:
+    def _members_if_config(self, value: Any, parents: tuple[Any, ...]) -> Mapping[Any, Any] | None:
         if is_record(value):
             return members_of(value)
         if self._objects_left and is_nested_settings(value, parents):
@@ -104,7 +105,7 @@ class _Copier:
         return None
 
 
-def _scalar(value: Any) -> Any:
+def _plain_scalar(value: Any) -> Any:
     if value is None or isinstance(value, bool):
         return value
     if isinstance(value, str):
@@ -117,20 +118,21 @@ def _scalar(value: Any) -> Any:
 
 
 def _with_text_keys(members: Mapping[Any, Any]) -> dict[str, Any]:
+    """Turn each key into text, and add its type's name where two would then be the same."""
     result: dict[str, Any] = {}
     for key, member in members.items():
-        name = _scalar(key if isinstance(key, str) else str(plain(key)))
+        name = _plain_scalar(key if isinstance(key, str) else str(plain(key)))
         while name in result or (not isinstance(key, str) and name in members):
             name += f" ({type(key).__name__})"
         result[name] = member
     return result
 
 
-def _from_array(array: Any) -> Any:
+def _array_to_list(array: Any) -> Any:
     """Convert numpy values and tensors, which are recognised by their attributes so as to import nothing."""
     array = host_array(array)
     if not hasattr(array, "tolist"):
-        return _described(array)
+        return _describe_other_type(array)
     if getattr(array.dtype, "kind", "") in ("m", "M"):
         return array.astype(str).tolist()  # A time in nanoseconds would become a bare number.
     if getattr(array.dtype, "kind", "") == "f" and array.dtype.itemsize != 8:
@@ -138,20 +140,20 @@ def _from_array(array: Any) -> Any:
     return array.tolist()
 
 
-def _described_array(array: Any) -> str:
-    """Give a digest only of a small array that is on the host: reading a tensor makes the device wait."""
+def _describe_array(array: Any) -> str:
+    """Return its type and shape, and a digest if it is small and on the host: a device would have to wait."""
     has_digest = type(array).__module__ == "numpy" and not array.dtype.hasobject and array.size <= MAX_ITEMS
     digest = f", sha256:{hashlib.sha256(array.tobytes()).hexdigest()[:12]}" if has_digest else ""
     return f"<{array.dtype} array of shape {tuple(array.shape)}{digest}>"
 
 
-def _described(value: Any) -> Any:
+def _describe_other_type(value: Any) -> Any:
     if isinstance(value, numbers.Integral):
-        return _scalar(int(value))
+        return _plain_scalar(int(value))
     if isinstance(value, numbers.Real):
         return float(value)
     if isinstance(value, (bytes, bytearray)):
-        return _scalar(value.decode("utf-8", "backslashreplace"))
+        return _plain_scalar(value.decode("utf-8", "backslashreplace"))
     if isinstance(value, (datetime.date, datetime.time)):
         return value.isoformat()
     if isinstance(value, (type, types.FunctionType, types.BuiltinFunctionType)):
@@ -159,12 +161,12 @@ def _described(value: Any) -> Any:
     try:
         # The text of a data frame, a dataset or a user's own container shows its rows.
         if isinstance(value, io.IOBase) and hasattr(value, "name"):  # As `argparse.FileType` gives.
-            return _scalar(str(value.name))
+            return _plain_scalar(str(value.name))
         if hasattr(type(value), "shape"):
             return f"<{type(value).__name__} of shape {tuple(value.shape)}>"
         if hasattr(type(value), "__len__") and not isinstance(value, collections.UserString):
             return f"<{type(value).__name__}>"
-        return _scalar(_ADDRESS.sub("", str(value))[:1000])
+        return _plain_scalar(_ADDRESS.sub("", str(value))[:1000])
     except Exception:  # noqa: BLE001 - a user's __str__, inside their training
         return f"<{type(value).__name__}>"
 
@@ -210,7 +212,7 @@ def flatten(values: Mapping[str, Any]) -> dict[str, Any]:
     """
     if not any(isinstance(value, dict) for value in values.values()):
         return dict(values)
-    leaves = list(_leaves(values, ()))
+    leaves = list(_leaves_with_key_paths(values, ()))
     flat = {".".join(path): value for path, value in leaves}
     if len(flat) == len(leaves):
         return flat
@@ -221,10 +223,10 @@ def _quoted_if_dotted(key: str) -> str:
     return json.dumps(key, ensure_ascii=False) if "." in key or '"' in key else key
 
 
-def _leaves(values: Mapping[str, Any], path: tuple[str, ...]) -> Any:
+def _leaves_with_key_paths(values: Mapping[str, Any], path: tuple[str, ...]) -> Any:
     for key, value in values.items():
         if isinstance(value, dict) and value:
-            yield from _leaves(value, (*path, key))
+            yield from _leaves_with_key_paths(value, (*path, key))
         else:
             yield (*path, key), value
 

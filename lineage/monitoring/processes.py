@@ -29,7 +29,7 @@ class JobProcesses:
 
     def survey(self) -> None:
         """Finds the processes and the pages that they share. This walks their page tables, so it is slow."""
-        members = {self._root, *self._other_ranks()}
+        members = {self._root, *self._processes_of_other_ranks()}
         for each in list(members):
             with contextlib.suppress(psutil.Error):
                 members.update(each.children(recursive=True))
@@ -72,14 +72,14 @@ class JobProcesses:
                     parents[each.pid] = each.ppid()
         return sum(parent not in parents for parent in parents.values())
 
-    def _other_ranks(self) -> list[psutil.Process]:
-        if not (self._has_other_ranks and (job := _job_variables(self._root))):
+    def _processes_of_other_ranks(self) -> list[psutil.Process]:
+        if not (self._has_other_ranks and (job := _launcher_variables_of(self._root))):
             return []
-        return [each for each in psutil.process_iter() if _job_variables(each) == job]
+        return [each for each in psutil.process_iter() if _launcher_variables_of(each) == job]
 
 
 @functools.lru_cache(maxsize=8192)
-def _job_variables(process: psutil.Process) -> dict[str, str]:
+def _launcher_variables_of(process: psutil.Process) -> dict[str, str]:
     try:
         variables = process.environ()
     except (psutil.Error, OSError):

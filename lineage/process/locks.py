@@ -79,7 +79,7 @@ def _take(descriptor: int) -> bool:
 
 
 def _close_in_child() -> None:
-    # A data worker that outlived its parent would hold the lock for ever.
+    """Closes the locks after a fork: a data worker that outlived its parent would hold them for ever."""
     while _descriptors:
         os.close(_descriptors.pop())
 

@@ -30,7 +30,7 @@ def handling(numbers: Iterable[int], handler: Any) -> Iterator[None]:
     """
     with contextlib.ExitStack() as restore:
         for number in numbers:
-            if _can_handle(number):
+            if _can_set_handler(number):
                 restore.callback(signal.signal, number, signal.signal(number, handler))
         yield
 
@@ -54,7 +54,7 @@ class SigtermHook:
 
     def install(self) -> None:
         """Installs the hook, except outside the main thread or where SIGTERM is ignored or handled in C."""
-        if not _can_handle(signal.SIGTERM):
+        if not _can_set_handler(signal.SIGTERM):
             return
         current = signal.getsignal(signal.SIGTERM)
         if self not in _hooks:
@@ -67,7 +67,7 @@ class SigtermHook:
         if self in _hooks:
             _hooks.remove(self)
         if not _hooks and _in_main_thread():
-            _restore_previous_handler()
+            _restore_sigterm_handler()
 
 
 class _Handler:
@@ -81,7 +81,7 @@ class _Handler:
         if _Handler.is_running:
             self._call_previous_handler(number, frame)
             return
-        _Handler.is_running, hooks = True, _own_hooks()
+        _Handler.is_running, hooks = True, _hooks_of_this_process()
         try:
             actions = [] if _wakeup_thread.has_acted() else [hook.action for hook in hooks]
             _call_all([*actions, lambda: self._call_previous_handler(number, frame)])
@@ -124,7 +124,7 @@ class _WakeupThread:
                 reader.setsockopt(socket.SOL_SOCKET, socket.SO_PASSCRED, 1)
             self._wakeup = writer.detach()
             threading.Thread(
-                target=self._act_on_sigterm, args=(reader,), name="lineage-sigterm", daemon=True
+                target=self._run_hooks_on_sigterm, args=(reader,), name="lineage-sigterm", daemon=True
             ).start()
         previous = signal.set_wakeup_fd(self._wakeup, warn_on_full_buffer=False)
         self._previous = self._previous if previous == self._wakeup else previous
@@ -141,7 +141,7 @@ class _WakeupThread:
             self._was_handled = not has_acted
             return has_acted
 
-    def _act_on_sigterm(self, reader: socket.socket) -> None:
+    def _run_hooks_on_sigterm(self, reader: socket.socket) -> None:
         for numbers in _own_signals(reader):
             with contextlib.suppress(OSError):
                 os.write(self._previous, numbers)  # An event loop has its signals from there.
@@ -152,7 +152,8 @@ class _WakeupThread:
                     was_handled, self._was_handled = self._was_handled, False
                     if is_ours and not (was_handled or self._has_acted):
                         self._has_acted = True
-                        _call_all([*(hook.action for hook in _own_hooks()), _die_if_unhandled])
+                        actions = [hook.action for hook in _hooks_of_this_process()]
+                        _call_all([*actions, _die_unless_user_handles_sigterm])
 
 
 def _own_signals(reader: socket.socket) -> Iterator[bytes]:
@@ -165,7 +166,7 @@ def _own_signals(reader: socket.socket) -> Iterator[bytes]:
             yield numbers
 
 
-def _die_if_unhandled() -> None:
+def _die_unless_user_handles_sigterm() -> None:
     if would_die():
         import ctypes
 
@@ -179,7 +180,7 @@ def would_die() -> bool:
     return isinstance(current, _Handler) and not callable(current.previous)
 
 
-def _own_hooks() -> list[SigtermHook]:
+def _hooks_of_this_process() -> list[SigtermHook]:
     return sorted((hook for hook in _hooks if hook.pid == os.getpid()), key=lambda hook: hook.order)
 
 
@@ -196,7 +197,7 @@ def _call_all(calls: list[Callable[[], None]]) -> None:
             _call_all(calls[1:])
 
 
-def _can_handle(number: int) -> bool:
+def _can_set_handler(number: int) -> bool:
     return _in_main_thread() and signal.getsignal(number) not in (None, signal.SIG_IGN)
 
 
@@ -204,7 +205,7 @@ def _in_main_thread() -> bool:
     return threading.current_thread() is threading.main_thread()
 
 
-def _restore_previous_handler() -> None:
+def _restore_sigterm_handler() -> None:
     current = signal.getsignal(signal.SIGTERM)
     if isinstance(current, _Handler):
         signal.signal(signal.SIGTERM, current.previous)
@@ -214,7 +215,7 @@ def _restore_previous_handler() -> None:
 _forking = threading.local()
 
 
-def _block_sigterm() -> None:
+def _block_sigterm_before_fork() -> None:
     # Python drops a signal that reaches a handler in a child which is still starting.
     if _hooks:
         _forking.holds = True  # First, since the next call may run a handler that raises.
@@ -230,12 +231,11 @@ def _remove_hooks_in_child() -> None:
     # A data worker that is blocked in C would never run a Python handler, and so outlive its SIGTERM.
     global _wakeup_thread
     _hooks.clear()
-    _restore_previous_handler()
+    _restore_sigterm_handler()
     _wakeup_thread = _WakeupThread()
 
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_remove_hooks_in_child)
-    os.register_at_fork(
-        before=_block_sigterm, after_in_parent=_unblock_sigterm, after_in_child=_unblock_sigterm
-    )
+    os.register_at_fork(before=_block_sigterm_before_fork)
+    os.register_at_fork(after_in_parent=_unblock_sigterm, after_in_child=_unblock_sigterm)

@@ -115,7 +115,7 @@ class Lane:
     def submit(self, job: Callable[[], _Result]) -> Future[_Result]:
         if not self.is_running:
             self._jobs = queue.SimpleQueue()
-            threading.Thread(target=self._run_jobs, name=self._name, daemon=True).start()
+            threading.Thread(target=self._run_queued_jobs, name=self._name, daemon=True).start()
             self._pid = os.getpid()
         future: Future[_Result] = Future()
         self._jobs.put((job, future))
@@ -125,7 +125,7 @@ class Lane:
     def is_running(self) -> bool:
         return self._pid == os.getpid()
 
-    def _run_jobs(self) -> None:
+    def _run_queued_jobs(self) -> None:
         while True:
             _run_into_future(*self._jobs.get())
 

@@ -48,10 +48,11 @@ def remember_credentials(path: str) -> None:
         with contextlib.suppress(OSError), open(path, "rb") as file:
             content = file.read(_MAX_BYTES + 1)
             if len(content) <= _MAX_BYTES and b"\0" not in content:
-                remember(_credentials(os.path.basename(path).lower(), content.decode("utf-8-sig", "replace")))
+                text = content.decode("utf-8-sig", "replace")
+                remember(_secrets_in_credential_file(os.path.basename(path).lower(), text))
 
 
-def _credentials(name: str, text: str) -> Iterator[str]:
+def _secrets_in_credential_file(name: str, text: str) -> Iterator[str]:
     yield from secrets_in_file(name, text) or ()
     values = (_NETRC_PASSWORD if "netrc" in name else _LIST_ITEM).findall(text)
     pairs = _PAIR.findall(text)

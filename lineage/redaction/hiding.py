@@ -31,15 +31,15 @@ _BARE_IN_YAML = re.compile(
 def redact(value: Any, known: Collection[str] = ()) -> Any:
     """Return a plain value with `***` for its own secrets, the remembered ones and the `known` ones."""
     if isinstance(value, str):
-        spans = [*_cached_spans(value), *known_spans(value, known)]
+        spans = [*_cached_secret_spans(value), *known_spans(value, known)]
         return hide(value, spans) if spans else value
     if isinstance(value, PurePath):
         return type(value)(redact(str(value), known))
     if isinstance(value, list):
-        return [_redact_member(name, each, known, is_word=True) for name, each in _members(value)]
+        return [_redact_member(name, each, known, is_word=True) for name, each in _named_members(value)]
     if isinstance(value, dict):
         names = (redact(name, known) for name in value)
-        return dict(zip(names, (_redact_member(name, each, known) for name, each in _members(value))))
+        return dict(zip(names, (_redact_member(name, each, known) for name, each in _named_members(value))))
     return value
 
 
@@ -47,7 +47,7 @@ def redact_file(name: str, text: str, known: Collection[str] = ()) -> str:
     """Return a source or config file's text without secrets. Python still compiles, and YAML still parses."""
     suffix, found = PurePath(name).suffix.lower(), known_spans(text, known)
     hidden = hide(
-        text, [*_spans_in_file(name, text), *(in_literals(text, found) if suffix == ".py" else found)]
+        text, [*_secret_spans_in_file(name, text), *(in_literals(text, found) if suffix == ".py" else found)]
     )
     if suffix in (".yaml", ".yml") and hidden != text:  # There, a bare `*` starts an alias.
         return _BARE_IN_YAML.sub(lambda found: found[1] + json.dumps(found[2], ensure_ascii=False), hidden)
@@ -63,13 +63,13 @@ def remember_secrets(value: Any) -> None:
 
 def secrets_in(value: Any) -> Iterator[str]:
     """Yield the secrets in a plain value, a command or a text, in each spelling that they may take."""
-    return _spelled(_secrets(value))
+    return _with_escaped_spellings(_find_secrets(value))
 
 
 def secrets_in_file(name: str, text: str) -> frozenset[str] | None:
     """Return the secrets of a source or config file, as `secrets_in` does. None if it has nothing to hide."""
-    spans = _spans_in_file(name, text)
-    return frozenset(_spelled(_secrets_at(text, spans))) if spans else None
+    spans = _secret_spans_in_file(name, text)
+    return frozenset(_with_escaped_spellings(_secrets_at_spans(text, spans))) if spans else None
 
 
 def hide(text: str, spans: Iterable[Span]) -> str:
@@ -82,76 +82,77 @@ def hide(text: str, spans: Iterable[Span]) -> str:
     return "".join([*pieces, text[done:]])
 
 
-def _cached_spans(text: str) -> Iterable[Span]:
-    """The runs of a report repeat the same short names and values many times."""
-    return _spans_in_short_text(text) if len(text) <= _MAX_CACHED_LENGTH else secret_spans(text)
+def _cached_secret_spans(text: str) -> Iterable[Span]:
+    """Return where a text holds secrets. Cached, since a report's runs repeat the same short texts."""
+    return _secret_spans_in_short_text(text) if len(text) <= _MAX_CACHED_LENGTH else secret_spans(text)
 
 
 @functools.lru_cache(maxsize=8192)
-def _spans_in_short_text(text: str) -> tuple[Span, ...]:
+def _secret_spans_in_short_text(text: str) -> tuple[Span, ...]:
     return tuple(secret_spans(text))
 
 
-def _spans_in_file(name: str, text: str) -> list[Span]:
+def _secret_spans_in_file(name: str, text: str) -> list[Span]:
     return list(spans_in_python(text) if name.lower().endswith(".py") else spans_in_config(text))
 
 
-def _spelled(secrets: Iterable[str]) -> Iterator[str]:
+def _with_escaped_spellings(secrets: Iterable[str]) -> Iterator[str]:
     for secret in secrets:
         # `GOOGLE_APPLICATION_CREDENTIALS` names a file, and paths that hold it must stay whole.
         if not (os.path.isabs(secret) and os.path.exists(secret)):
             yield from spellings(secret)
 
 
-def _secrets_at(text: str, spans: Iterable[Span]) -> Iterator[str]:
+def _secrets_at_spans(text: str, spans: Iterable[Span]) -> Iterator[str]:
     for start, end in spans:
         user, colon, password = text[start:end].partition(":")
         if not text.startswith("@", end):
-            yield from _leaves(text[start:end])
+            yield from _parts_of_secret(text[start:end])
         elif colon or len(user) >= _MIN_TOKEN_LENGTH:  # A URL's user is hidden, but may be just a name.
             yield password or user
 
 
-def _secrets(value: Any) -> Iterator[str]:
+def _find_secrets(value: Any) -> Iterator[str]:
     if isinstance(value, (str, PurePath)):
         text = str(value)
-        yield from _secrets_at(text, (each for each in _cached_spans(text) if not is_placeholder(text, each)))
+        spans = (each for each in _cached_secret_spans(text) if not is_placeholder(text, each))
+        yield from _secrets_at_spans(text, spans)
     elif isinstance(value, list) and all(isinstance(each, str) for each in value):
         line = " ".join(value)  # In `sshpass -p VALUE` only the program shows what the flag means.
-        yield from _secrets_at(line, unnamed_spans(line)) if " -" in line else ()
-    for name, each in _members(value):
-        name, each = _assignment(name, each) if isinstance(value, list) else (name, each)
-        yield from _leaves(each) if is_secret(name, each) else ()
-        yield from _secrets(each)
+        yield from _secrets_at_spans(line, unnamed_spans(line)) if " -" in line else ()
+    for name, each in _named_members(value):
+        name, each = _split_assignment(name, each) if isinstance(value, list) else (name, each)
+        yield from _parts_of_secret(each) if is_secret(name, each) else ()
+        yield from _find_secrets(each)
 
 
-def _leaves(secret: Any) -> Iterator[str]:
+def _parts_of_secret(secret: Any) -> Iterator[str]:
     """Yield the parts of a secret value, without those that only say who or where."""
     if isinstance(secret, dict):
         for name, each in secret.items():
-            yield from () if names_an_address(name) else _leaves(each)
+            yield from () if names_an_address(name) else _parts_of_secret(each)
     elif isinstance(secret, list):
         for each in secret:
-            yield from _leaves(each)
+            yield from _parts_of_secret(each)
     elif type(secret) in (str, int):
         yield _SCHEME.sub("", text := str(secret))
         if text.startswith(("{", "[")):  # A flag or a variable can hold several only as JSON.
             with contextlib.suppress(ValueError, RecursionError):
-                yield from _leaves(json.loads(text))
+                yield from _parts_of_secret(json.loads(text))
 
 
-def _members(value: Any) -> list[tuple[str, Any]]:
+def _named_members(value: Any) -> list[tuple[str, Any]]:
     """Return the members of a dict or list, each with the name that it goes under, or ''."""
     if isinstance(value, dict):
         # As in a container's variables: {"name": "TOKEN", "value": "..."}.
         label = next((value[name] for name in ("name", "key", "Name", "Key") if name in value), None)
         return [
-            (str(label) if name in ("value", "Value") and _labels_a_secret(label, each) else name, each)
+            (str(label) if name in ("value", "Value") and _is_secret_under_label(label, each) else name, each)
             for name, each in value.items()
         ]
     if not isinstance(value, list):
         return []
-    if _is_pair(value) and _HEADER.fullmatch(value[0]):
+    if _is_name_value_pair(value) and _HEADER.fullmatch(value[0]):
         return [("", value[0]), (value[0], value[1])]
     names = (
         before if _is_flag(before) and "=" not in before and not str(word).startswith("--") else ""
@@ -160,30 +161,31 @@ def _members(value: Any) -> list[tuple[str, Any]]:
     return list(zip(names, value))
 
 
-def _labels_a_secret(label: Any, value: Any) -> bool:
+def _is_secret_under_label(label: Any, value: Any) -> bool:
     return isinstance(label, str) and is_secret(label, value)
 
 
-def _is_pair(value: Any) -> bool:
+def _is_name_value_pair(value: Any) -> bool:
     return isinstance(value, list) and len(value) == 2 and isinstance(value[0], str)
 
 
 def _is_flag(word: Any) -> bool:
-    """Also an option's name in yacs's style, as in `--opts WANDB.API_KEY value`, or a header's."""
+    """Tell whether a word names the next: a flag, a header, or yacs's `--opts WANDB.API_KEY value`."""
     return isinstance(word, str) and (word.startswith("-") or _OPTION.fullmatch(word) is not None)
 
 
-def _assignment(flag: str, word: Any) -> tuple[str, Any]:
+def _split_assignment(flag: str, word: Any) -> tuple[str, Any]:
     """Split a list's `name=value` or `[name, value]`. Any other word goes under its flag."""
-    if _is_pair(word) and not is_secret(flag, word):
+    if _is_name_value_pair(word) and not is_secret(flag, word):
         return (word[0], word[1]) if is_secret(word[0], word[1]) else (flag, word)
     name, _, text = word.partition("=") if isinstance(word, str) and not flag else ("", "", "")
     return (name, text) if text and re.fullmatch(r"[\w.-]+", name) else (flag, word)
 
 
 def _redact_member(name: str, value: Any, known: Collection[str], *, is_word: bool = False) -> Any:
+    """Return a member of a dict, or with `is_word` of a list, as `***` if its name makes it a secret."""
     if is_secret(name, value):
         return HIDDEN
-    if is_word and is_secret(*(assigned := _assignment(name, value))):
+    if is_word and is_secret(*(assigned := _split_assignment(name, value))):
         return [assigned[0], HIDDEN] if isinstance(value, list) else f"{assigned[0]}={HIDDEN}"
     return redact(value, known)

@@ -85,7 +85,7 @@ def hinted_lines(text: str) -> list[tuple[int, int]]:
 
 def names_a_key(name: str) -> bool:
     """Tell whether it is a password's or an access key's name. A bare `token` may be a word of a text."""
-    words = _words(name)
+    words = _lowercase_words(name)
     return names_a_password(name) or bool(
         _CREDENTIAL.search(words) or (" " in words and _TOKEN.search(words))
     )
@@ -93,14 +93,14 @@ def names_a_key(name: str) -> bool:
 
 def names_a_password(name: str) -> bool:
     """Tell whether anything under this name is secret, whatever it looks like, also a whole dict."""
-    words = _words(name)
+    words = _lowercase_words(name)
     is_password = _PASSWORD.search(words.rpartition(" ")[2]) or _PASSWORD_FOR.search(words)
     return bool(is_password) and name not in ("PWD", "OLDPWD")
 
 
 def names_an_address(name: str) -> bool:
     """Tell whether it is a part of some credentials that says who or where, such as `user` or `bucket`."""
-    return _ADDRESS.search(_words(name)) is not None
+    return _ADDRESS.search(_lowercase_words(name)) is not None
 
 
 def is_secret(name: str, value: Any) -> bool:
@@ -109,7 +109,7 @@ def is_secret(name: str, value: Any) -> bool:
         return False
     if isinstance(value, str) and _PATH.fullmatch(value):  # It says where the secret is, if anything.
         return False
-    words = _words(name)
+    words = _lowercase_words(name)
     if names_a_password(name):
         return isinstance(value, (list, dict)) or _may_be_a_password(words, str(value))
     if _ANOTHER_PASS.search(words) or _TOKENIZERS_TOKEN.search(words):
@@ -125,13 +125,14 @@ def is_secret(name: str, value: Any) -> bool:
 
 
 def _may_be_a_password(words: str, text: str) -> bool:
-    """A label map has `cookie: 3`, `password: 12` and `cookie: biscuit`."""
+    """Rule out switches and labels, such as `password: 12` and `cookie: biscuit` in a label map."""
     if words.endswith(("cookie", "cookies")):
         return "=" in text or len(text) >= 16
     return not re.fullmatch(r"(?i)|true|false|none|null|[0-9]{1,3}", text)
 
 
 def _is_key(words: str, text: str) -> bool:
+    """Tell whether a text is an access key or a token, given the words of its name."""
     last = words.rpartition(" ")[2]
     if _CREDENTIAL.search(words) or last == "pw" or (_TOKEN.search(words) and words != "tokens"):
         return True
@@ -143,5 +144,5 @@ def _is_key(words: str, text: str) -> bool:
 
 
 @functools.lru_cache(maxsize=4096)
-def _words(name: str) -> str:
+def _lowercase_words(name: str) -> str:
     return " ".join(_WORD.findall(name[-100:])).lower()

@@ -59,11 +59,11 @@ def secrets_of(run: Run) -> frozenset[str]:
     commands = [list(words) for code in codes if code for words in (code.command, code.launcher)]
     variables = dict(run.environment.variables) if run.environment else {}
     found = set(secrets_in([dict(run.user), variables, *commands, *(each.message for each in run.failures)]))
-    arguments = _hidden_arguments(commands, run.user)
+    arguments = _secret_short_flag_values(commands, run.user)
     return frozenset(found.union(*(spellings(each, MIN_ARGUMENT_LENGTH) for each in arguments)))
 
 
-def _hidden_arguments(commands: list[list[str]], params: Mapping[str, Any]) -> Iterator[str]:
+def _secret_short_flag_values(commands: list[list[str]], params: Mapping[str, Any]) -> Iterator[str]:
     """Find `-p VALUE` where `password` is hidden among the hyperparameters, and none has that value."""
     flat = flatten(params)
     hidden = " ".join(name for name, each in flat.items() if each == HIDDEN).lower()
@@ -73,12 +73,12 @@ def _hidden_arguments(commands: list[list[str]], params: Mapping[str, Any]) -> I
 
 
 @functools.cache
-def _searched_fields(kind: type) -> list[str]:
+def _fields_that_may_hold_secrets(kind: type) -> list[str]:
     return [each.name for each in dataclasses.fields(kind) if each.name in (*_PARTS, *_TEXTS, *_PATHS)]
 
 
 def _redact_part(part: Any, known: Collection[str]) -> Any:
-    """Return the very same object if it has nothing to hide, since readers share parts between runs."""
+    """Redact one of a run's dataclasses. A clean one is returned itself, since runs share their parts."""
     if isinstance(part, tuple):
         items = tuple(_redact_part(each, known) for each in part)
         return part if all(new is old for new, old in zip(items, part)) else items
@@ -86,7 +86,7 @@ def _redact_part(part: Any, known: Collection[str]) -> Any:
     if is_shared and id(part) in _clean_parts:
         return part
     changes = {}
-    for name in _searched_fields(type(part)):  # type: ignore[arg-type]
+    for name in _fields_that_may_hold_secrets(type(part)):  # type: ignore[arg-type]
         if old := getattr(part, name):
             new = _redact_part(old, known) if name in _PARTS else _redact_field(name, old, known)
             if new is not old and (name in _PARTS or new != old):

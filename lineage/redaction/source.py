@@ -56,9 +56,8 @@ def spans_in_python(text: str) -> Iterator[Span]:
         for span, is_certain in named_spans(text, is_code=True)
         if is_certain or _MIXED.fullmatch(text, *span)
     )
-    bound = (
-        span for name, start in _bindings(text) if names_a_key(name) for span in _values(text, name, start)
-    )
+    starts = ((name, start) for name, start in _names_with_value_starts(text) if names_a_key(name))
+    bound = (span for name, start in starts for span in _secret_literal_spans(text, name, start))
     tokens = (found.span(found.lastindex or 0) for found in _ONLY_A_TOKEN.finditer(text))
     spans = in_literals(text, [*unnamed_spans(text), *named, *bound, *tokens])
     return (span for span in spans if not is_placeholder(text, span))
@@ -79,7 +78,7 @@ def options_in(text: str) -> Iterator[tuple[list[str], int]]:
     return ((re.findall(r"-[\w.-]+", found[1]), found.end()) for found in _OPTION.finditer(text))
 
 
-def _bindings(text: str) -> Iterator[tuple[str, int]]:
+def _names_with_value_starts(text: str) -> Iterator[tuple[str, int]]:
     """Find names with the start of their value, where more than a sign stands between the two."""
     for flags, end in options_in(text):
         if may_name_a_secret(" ".join(flags)) and (default := _DEFAULT.match(text, end)):
@@ -91,12 +90,12 @@ def _bindings(text: str) -> Iterator[tuple[str, int]]:
         for found in _ASSIGNED.finditer(text, start, end + 1):
             if names_a_key(found[1]) and (fallback := _FALLBACK.match(text, found.end())):
                 yield found[1], fallback.end()
-    for callee, parameters in _signatures(text):
+    for callee, parameters in _functions_taking_secrets(text):
         for call in re.finditer(re.escape(f"{callee}("), text) if f"{callee}(" in text else ():
             yield from zip(parameters, _item_starts(text, call.end()))
 
 
-def _signatures(text: str) -> Iterator[tuple[str, list[str]]]:
+def _functions_taking_secrets(text: str) -> Iterator[tuple[str, list[str]]]:
     """Yield the functions that take a secret by position: well-known ones, and the file's own."""
     for signature, callees in _SIGNATURES.items():
         yield from ((callee, signature.split()) for callee in callees.split())
@@ -116,7 +115,7 @@ def _item_starts(text: str, position: int) -> Iterator[int]:
         position = item.end() if item[2] else end
 
 
-def _values(text: str, name: str, start: int) -> Iterator[Span]:
+def _secret_literal_spans(text: str, name: str, start: int) -> Iterator[Span]:
     """Find the literals that a secret name is given at `start`, directly or through one variable."""
     starts = [start]
     if variable := _VARIABLE.match(text, start):

@@ -29,7 +29,7 @@ _HYPERPARAMETER_WORD = re.compile(
 
 def without_data(params: Mapping[str, Any]) -> dict[str, Any]:
     """Return plain hyperparameters with a description in the place of each piece of data, at any depth."""
-    return {name: _without_data(name, value) for name, value in params.items()}
+    return {name: _replace_data_by_digest(name, value) for name, value in params.items()}
 
 
 def possible_tables(params: Mapping[str, Any]) -> Iterator[str]:
@@ -72,16 +72,16 @@ def describe_data(value: Collection[Any]) -> str:
     return f"<{'table' if isinstance(value, dict) else 'list'} of {len(value)} items, sha256:{digest}>"
 
 
-def _without_data(name: str, value: Any) -> Any:
+def _replace_data_by_digest(name: str, value: Any) -> Any:
     if isinstance(value, dict):
-        return describe_data(value) if _is_table(name, value) else without_data(value)
+        return describe_data(value) if _is_lookup_table(name, value) else without_data(value)
     if isinstance(value, list):
         is_data = len(value) > _MAX_LIST_ITEMS or _are_rows(value) or (value and _TABLE_NAME.search(name))
-        return describe_data(value) if is_data else [_without_data("", each) for each in value]
+        return describe_data(value) if is_data else [_replace_data_by_digest("", each) for each in value]
     return value
 
 
-def _is_table(name: str, entries: dict[str, Any]) -> bool:
+def _is_lookup_table(name: str, entries: dict[str, Any]) -> bool:
     values = list(entries.values())
     if not values or _has_hyperparameter_names(entries):
         return False
@@ -93,11 +93,11 @@ def _is_table(name: str, entries: dict[str, Any]) -> bool:
 
 
 def _are_rows(items: list[Any]) -> bool:
-    """A pipeline's transforms and a network's layers differ in form, or have hyperparameters' names."""
+    """Tell rows of data from transforms or layers, which differ in form or have hyperparameters' names."""
     if len(items) <= _MAX_UNIFORM_ENTRIES or not _are_alike(items):
         return False
     rows = [each for each in items if isinstance(each, (dict, list))]
-    return len(rows) > len(items) / 2 and not _has_hyperparameter_names(_common_keys(rows))
+    return len(rows) > len(items) / 2 and not _has_hyperparameter_names(_keys_of_most_rows(rows))
 
 
 def _are_alike(values: list[Any]) -> bool:
@@ -105,9 +105,9 @@ def _are_alike(values: list[Any]) -> bool:
     present = [each for each in values if each is not None]
     kinds = Counter(float if type(each) is int else type(each) for each in present)
     most = [kind for kind, count in kinds.items() if count >= _MOST * len(present)]
-    return bool(most) and (most != [dict] or bool(_common_keys(present)))
+    return bool(most) and (most != [dict] or bool(_keys_of_most_rows(present)))
 
 
-def _common_keys(rows: list[Any]) -> list[str]:
+def _keys_of_most_rows(rows: list[Any]) -> list[str]:
     keys = Counter(key for row in rows if isinstance(row, dict) for key in row)
     return [key for key, count in keys.items() if count >= _MOST * len(rows)]

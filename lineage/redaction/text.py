@@ -70,7 +70,7 @@ def is_placeholder(text: str, span: Span) -> bool:
     )
 
 
-def _names(text: str) -> Iterator[re.Match[str]]:
+def _candidate_secret_names(text: str) -> Iterator[re.Match[str]]:
     """Find the names that may be a secret's, each with the sign that comes before its value."""
     for start, end in hinted_lines(text):
         for found in _NAME.finditer(text, start, end):
@@ -83,7 +83,7 @@ def _names(text: str) -> Iterator[re.Match[str]]:
 def named_spans(text: str, *, is_code: bool = False) -> Iterator[tuple[Span, bool]]:
     """Find the values of secret names, each with whether the name alone proves it a secret."""
     done = 0
-    for found in _names(text):
+    for found in _candidate_secret_names(text):
         name, start = found[found.lastindex or 0], (_BEFORE_VALUE.match(text, found.end()) or found).end()
         if found.start() < done:
             continue
@@ -91,7 +91,7 @@ def named_spans(text: str, *, is_code: bool = False) -> Iterator[tuple[Span, boo
         if group and (
             names_a_password(name) or name.lower().endswith("auth") or name.lower() in ("tokens", "api_keys")
         ):
-            members, done = _bracketed(text, group.end(), name, is_code=is_code)
+            members, done = _secret_spans_in_brackets(text, group.end(), name, is_code=is_code)
             yield from ((span, name.lower() != "tokens") for span in members)
             if members or is_code:
                 continue
@@ -104,14 +104,15 @@ def named_spans(text: str, *, is_code: bool = False) -> Iterator[tuple[Span, boo
             else:
                 # In code it may be a call, whose own arguments have names.
                 done = start + len(value[0].partition("(")[0]) if is_code else value.end()
-                yield _unquoted(text, found, value), False
+                yield _unquoted_value_span(text, found, value), False
         elif not value and not is_code and found[0].rstrip().endswith(":"):
-            block = (span for span in _indented(text, found, start) if is_secret(name, text[slice(*span)]))
-            yield from ((span, False) for span in block if names_a_key(name) or name.lower() == "token")
+            for span in _yaml_block_value_spans(text, found, start):
+                if is_secret(name, text[slice(*span)]) and (names_a_key(name) or name.lower() == "token"):
+                    yield span, False
 
 
-def _unquoted(text: str, name: re.Match[str], value: re.Match[str]) -> Span:
-    """On a line of its own, as in YAML or an INI file, a value may hold spaces."""
+def _unquoted_value_span(text: str, name: re.Match[str], value: re.Match[str]) -> Span:
+    """Return where a bare value lies. On a line of its own, as in YAML, it may hold spaces."""
     before = text[max(name.start() - 40, 0) : name.start()].rpartition("\n")[2]
     if not before.strip() and name[0].endswith(" ") and not name[1] and "\n" in text:
         return (_REST_OF_LINE.match(text, value.start(), value.start() + _MAX_VALUE) or value).span()
@@ -124,7 +125,7 @@ def _first_item(value: re.Match[str]) -> str:
     return re.split(r"[,;]|\)+$", text)[0] if value.lastindex == _UNQUOTED else text
 
 
-def _bracketed(text: str, start: int, name: str, *, is_code: bool) -> tuple[list[Span], int]:
+def _secret_spans_in_brackets(text: str, start: int, name: str, *, is_code: bool) -> tuple[list[Span], int]:
     """Return the quoted values in brackets, as in `credentials={'pin': '...'}`, and where to read on."""
     members: list[Span] = []
     depth, key = 1, ""
@@ -142,7 +143,7 @@ def _bracketed(text: str, start: int, name: str, *, is_code: bool) -> tuple[list
     return members, members[-1][1] if members else start
 
 
-def _indented(text: str, name: re.Match[str], position: int) -> Iterator[Span]:
+def _yaml_block_value_spans(text: str, name: re.Match[str], position: int) -> Iterator[Span]:
     """Find the values of the YAML block below a secret name, but not those that say who or where."""
     line_start = text.rfind("\n", max(name.start() - 200, 0), name.start()) + 1
     end = position + _MAX_VALUE

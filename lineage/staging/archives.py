@@ -113,6 +113,7 @@ def _tar_members(path: Path, file: IO[bytes], announce: Callable[[int, int], Non
 
 
 def _tar_headers(file: IO[bytes]) -> Iterator[tuple[tarfile.TarFile, tarfile.TarInfo]]:
+    """Yields each header of a tar with its archive, in constant memory. Raises if it is damaged."""
     archive: Any
     with tarfile.open(fileobj=file, encoding="utf-8", tarinfo=_StrictHeader) as archive:
         while info := archive.next():

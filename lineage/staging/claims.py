@@ -84,7 +84,7 @@ def hold(target: Path) -> None:
     path = marker_path(target, f"{_token}-{os.getpid()}.user")
     _create_exclusively(path, _new_claim_content())
     if not _held:
-        atexit.register(_release, os.getpid())
+        atexit.register(_remove_claims_at_exit, os.getpid())
         start_ticking(lambda: _touch(list(_held)), growing_pause)
     _held.add(path)
 
@@ -112,6 +112,7 @@ _held: set[Path] = set()
 
 
 def _new_claim_content() -> bytes:
+    """Returns JSON that names this job and process, and that no other claim has."""
     process = this_process()
     seen = process and [process.scope, process.pid, process.start]
     return json.dumps({"job": job_key(), "process": seen, "token": os.urandom(8).hex()}).encode()
@@ -127,6 +128,7 @@ def _create_exclusively(path: Path, content: bytes) -> bool:
 
 
 def _read_claim(path: Path) -> _Claim | None:
+    """Returns a claim file's time and job, and whether its process lives. None if there is no file."""
     try:
         # NFS renews what it knows of a file when that is opened.
         with open(path, "rb") as file:
@@ -151,7 +153,7 @@ def _touch(claims: list[Path]) -> None:
             os.utime(path)
 
 
-def _release(pid: int) -> None:
+def _remove_claims_at_exit(pid: int) -> None:
     for path in _held if os.getpid() == pid else ():
         with contextlib.suppress(OSError):
             path.unlink()

@@ -105,6 +105,7 @@ def switch(name: str, choices: Mapping[str, bool]) -> bool | None:
 
 
 def _make_input(url: str, name: str, what: str, expected: Expected, unpack: bool | None) -> Input:
+    """Returns an input with a checked local name. If `unpack` is None, an archive's suffix decides."""
     if unpack is None:
         unpack = _is_archive(url, name)
     folder = confined(name, what)
@@ -121,6 +122,7 @@ def _is_archive(url: str, name: str) -> bool:
 
 
 def _names_overlap(first: str, second: str) -> bool:
+    """Returns whether two relative paths are the same, or one lies inside the other."""
     return f"{first}/".startswith(f"{second}/") or f"{second}/".startswith(f"{first}/")
 
 
@@ -147,7 +149,8 @@ def _parse_urls_and_names(value: object, what: str, noun: str) -> list[tuple[str
 
 
 def _safe_excerpt(text: str) -> str:
-    # Text that we could not parse cannot be searched for secrets either, so it is cut where one may start.
+    """Returns the start of malformed JSON for a message, cut where a secret may begin."""
+    # Text that we could not parse cannot be searched for secrets either.
     kept = re.split(r"\?|(?<=://)(?=[^\s\"']*@)", text, maxsplit=1)[0][:120]
     return one_line(kept if kept == text else f"{kept}...")
 

@@ -64,6 +64,7 @@ def once_per_node(target: Path, task: str, work: Callable[[Lease], None], then: 
 
 
 def _do_work_as_leader(path: Path, task: str, work: Callable[[], None]) -> None:
+    """Does the work, and writes its start and its outcome to `path` for the processes that wait."""
     turn = _Attempt(task, f"rank {current_rank().rank}, process {os.getpid()}", os.urandom(8).hex())
     _write_attempt(path, turn)
     try:

@@ -61,7 +61,7 @@ def remove_unused(target: Path) -> None:
 
     def discard(_: Lease) -> None:
         if not is_held(target):
-            _discard(target)
+            _discard_copy(target)
 
     if Receipt.read(target) and not is_held(target):
         with contextlib.suppress(OSError, LineageError):
@@ -69,6 +69,7 @@ def remove_unused(target: Path) -> None:
 
 
 def _refresh_copy(source: Input, target: Path, merge: bool, lease: Lease) -> None:
+    """Downloads the source to `target`, unless a complete and current copy is there."""
     entries = survey(source.url, source.expected)
     if is_one_file(entries) and not entries[0].size:
         raise empty(source.url)
@@ -88,13 +89,13 @@ def _refresh_copy(source: Input, target: Path, merge: bool, lease: Lease) -> Non
     for path in (*markers(target, "partial"), *markers(target, "archive")):
         remove(path)
     if outdated and not _has_room_for_both(target, entries):
-        _discard(target)
+        _discard_copy(target)
     with temporary_place(marker_path(target, f"{os.urandom(4).hex()}.partial")) as partial:
         try:
-            files = _download(source.url, entries, partial, unpacked)
+            files = _download_and_unpack(source.url, entries, partial, unpacked)
         except LineageError:
             if outdated and lease.is_ours():
-                _discard(target)  # A script must not take the old copy for the changed source.
+                _discard_copy(target)  # A script must not take the old copy for the changed source.
             raise
         if not lease.is_ours():
             raise LineageError(f"another node took over {target} while this one stood still: start again")
@@ -104,12 +105,13 @@ def _refresh_copy(source: Input, target: Path, merge: bool, lease: Lease) -> Non
 def _put_in_place(
     partial: Path, target: Path, files: list[StagedFile], receipt: Receipt, merge: bool
 ) -> None:
+    """Moves a finished download to `target` with its receipt, and removes the copy that it replaces."""
     earlier = Receipt.read(target)
     outdated = earlier if earlier and identity(earlier.url) == identity(receipt.url) else None
     if outdated:
-        _discard(target, keep={file.name for file in files})
+        _discard_copy(target, keep={file.name for file in files})
     elif earlier and not merge:
-        _discard(target)
+        _discard_copy(target)
         logging.getLogger("lineage").warning("%s: %s replaces %s", target, receipt.url, earlier.url)
     if target.exists() and target.is_dir() != partial.is_dir():
         cause = f"a {'folder' if target.is_dir() else 'file'} is in the way"
@@ -129,7 +131,7 @@ def _has_room_for_both(target: Path, entries: list[Entry]) -> bool:
     return shutil.disk_usage(target.parent).free >= needed
 
 
-def _download(url: str, entries: list[Entry], partial: Path, unpacked: bool) -> list[StagedFile]:
+def _download_and_unpack(url: str, entries: list[Entry], partial: Path, unpacked: bool) -> list[StagedFile]:
     if not unpacked:
         download(url, entries, partial)
     elif not is_bucket_url(url):
@@ -152,11 +154,12 @@ def _listing_fingerprint(url: str, entries: list[Entry]) -> str:
 
 
 def _is_intact(target: Path) -> bool:
+    """Returns whether each file on the copy's receipt is there, with its size and time."""
     verdicts = {file.is_intact(target) for file in staged_files(target)}
     return verdicts == {True}
 
 
-def _discard(target: Path, keep: Collection[str] = ()) -> None:
+def _discard_copy(target: Path, keep: Collection[str] = ()) -> None:
     """Removes the files that we brought and nobody changed since, and their receipt."""
     for file in staged_files(target):
         if file.name not in keep and file.is_intact(target):

@@ -79,12 +79,12 @@ def stage_job(
     data, models = datasets_of(chosen, downloads), models_of(chosen, downloads)
     output, url = _output_folder_and_url(chosen, downloads, root, Path(default_output))
     if not current_rank().is_scheduler:
-        _prepare_output(output, url)
+        _make_writable_output(output, url)
     pretrained = _stage_inputs(models, root, "pretrain", model_folder)
     return Job(_stage_inputs(data, root, "data", data_folder), pretrained, output, url)
 
 
-def _prepare_output(output: Path, url: str | None) -> None:
+def _make_writable_output(output: Path, url: str | None) -> None:
     if url:
         check_writable(url)
     with on_disk(f"make the results folder {output}"):
@@ -96,7 +96,7 @@ def _prepare_output(output: Path, url: str | None) -> None:
 
 
 def _stage_inputs(inputs: list[Input], root: Path, kind: str, named: str | None) -> dict[str, Path]:
-    """Jobs with other inputs get other folders, so that they can share a scratch disk."""
+    """Brings inputs to the `named` folder, or to one named after their URLs, so jobs can share a disk."""
     first = Path(named or root / f"{kind}-{tag(*sorted(identity(each.url) for each in inputs))}").absolute()
     if current_rank().is_scheduler:
         return _local_paths(inputs, first)
@@ -124,10 +124,12 @@ def _local_paths(inputs: list[Input], folder: Path) -> dict[str, Path]:
 
 
 def _is_used_in_place(source: Input) -> bool:
+    """Returns whether an input needs no copy, being local and no archive."""
     return not is_bucket_url(source.url) and not (source.unpack and os.path.isfile(source.url))
 
 
 def _stage_input(source: Input, target: Path) -> None:
+    """Copies an input to `target`, or checks that a local one exists and is not empty."""
     if not _is_used_in_place(source):
         fetch(source, target)
         return

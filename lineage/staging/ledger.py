@@ -58,24 +58,24 @@ class Ledger:
         """Change it only in `opened`."""
 
     def exists(self) -> bool:
-        return self._path(".lock").exists()
+        return self._marker_path(".lock").exists()
 
     def read(self) -> dict[str, Sent]:
         """Returns the ledger as it was last saved. Needs no lock."""
         with contextlib.suppress(AttributeError, OSError, TypeError, ValueError):
-            stored = json.loads(self._path().read_bytes())
+            stored = json.loads(self._marker_path().read_bytes())
             return {name: Sent(*each) for name, each in stored.items() if isinstance(each, list)}
         return dict(self._saved)
 
     @contextlib.contextmanager
     def opened(self) -> Iterator[None]:
         """Raises if the holder before us gave up on a silent server: else each rank would wait in turn."""
-        failure = self._last_failure()
+        failure = self._read_last_upload_failure()
         with self._lock, contextlib.ExitStack() as stack:
             # A full disk must not keep results from leaving it.
             with contextlib.suppress(OSError):
-                stack.enter_context(locked(self._path(".lock")))
-            if (latest := self._last_failure()) != failure:
+                stack.enter_context(locked(self._marker_path(".lock")))
+            if (latest := self._read_last_upload_failure()) != failure:
                 raise LineageError(latest.partition(" ")[2])
             self.sent = self.read()
             self._saved = dict(self.sent)
@@ -84,7 +84,7 @@ class Ledger:
             except GivenUpError as error:
                 if error.silent:
                     with contextlib.suppress(OSError):
-                        replace_file(self._path(".failure"), f"{os.urandom(6).hex()} {error}".encode())
+                        replace_file(self._marker_path(".failure"), f"{os.urandom(6).hex()} {error}".encode())
                 raise
             finally:
                 self.save()
@@ -94,17 +94,17 @@ class Ledger:
             return
         self._saved = dict(self.sent)
         try:
-            replace_file(self._path(), json.dumps(self._saved).encode())
+            replace_file(self._marker_path(), json.dumps(self._saved).encode())
         except OSError:
             with contextlib.suppress(OSError):
-                self._path().unlink()
+                self._marker_path().unlink()
 
-    def _last_failure(self) -> str:
+    def _read_last_upload_failure(self) -> str:
         with contextlib.suppress(OSError):
-            return self._path(".failure").read_text("utf-8", "replace")
+            return self._marker_path(".failure").read_text("utf-8", "replace")
         return ""
 
-    def _path(self, suffix: str = "") -> Path:
+    def _marker_path(self, suffix: str = "") -> Path:
         return marker_path(self._folder, self._name + suffix)
 
 

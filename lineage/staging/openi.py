@@ -40,22 +40,22 @@ __getattr__, __dir__ = lazy_exports(__name__)
 
 def openi_dataset_to_Env(data_url: str, data_dir: StrPath) -> None:
     """Makes `data_dir` a copy of the folder at `data_url`."""
-    _fetch(contracts.single(data_url, Expected.FOLDER), data_dir)
+    _fetch_unless_scheduler(contracts.single(data_url, Expected.FOLDER), data_dir)
 
 
 def openi_multidataset_to_env(multi_data_url: str, data_dir: StrPath) -> None:
     """Puts each dataset of the JSON list in `data_dir/<name>/`."""
-    _fetch_all(contracts.datasets_in(multi_data_url, "multi_data_url"), data_dir)
+    _fetch_into_folder(contracts.datasets_in(multi_data_url, "multi_data_url"), data_dir)
 
 
 def c2net_multidataset_to_env(multi_data_url: str, data_dir: StrPath) -> None:
     """Unpacks each archive of the JSON list: `x.zip` or `x.tar.gz` goes to `data_dir/x/`."""
-    _fetch_all(contracts.datasets_in(multi_data_url, "multi_data_url", unpack=True), data_dir)
+    _fetch_into_folder(contracts.datasets_in(multi_data_url, "multi_data_url", unpack=True), data_dir)
 
 
 def pretrain_to_env(pretrain_url: str, pretrain_dir: StrPath) -> None:
     """Puts each model of the JSON list at `pretrain_dir/<name>`."""
-    _fetch_all(contracts.models_in(pretrain_url, "pretrain_url"), pretrain_dir)
+    _fetch_into_folder(contracts.models_in(pretrain_url, "pretrain_url"), pretrain_dir)
 
 
 def env_to_openi(train_dir: StrPath, train_url: str) -> None:
@@ -67,7 +67,7 @@ def env_to_openi(train_dir: StrPath, train_url: str) -> None:
 def obs_copy_file(src: StrPath, dst: StrPath) -> None:
     """Copies one file in any direction. `dst` is its full new name. An upload replaces no other job's."""
     if _is_download(src, dst) and not os.fspath(dst).endswith("/"):
-        _fetch(contracts.single(os.fspath(src), Expected.FILE), dst)
+        _fetch_unless_scheduler(contracts.single(os.fspath(src), Expected.FILE), dst)
     elif current_rank().is_scheduler:
         return
     elif is_bucket_url(dst) and os.path.isfile(src):
@@ -80,7 +80,7 @@ def obs_copy_folder(src: StrPath, dst: StrPath) -> None:
     """Copies what a folder holds into another, in any direction. An upload replaces no other job's file."""
     if _is_download(src, dst):
         url = location(src)
-        _fetch(Input(url, last_name(url), Expected.FOLDER), dst, merge=True)
+        _fetch_unless_scheduler(Input(url, last_name(url), Expected.FOLDER), dst, merge=True)
     elif current_rank().is_scheduler:
         return
     elif is_bucket_url(dst) and not is_bucket_url(src):
@@ -93,12 +93,12 @@ def _is_download(source: StrPath, destination: StrPath) -> bool:
     return is_bucket_url(source) and not is_bucket_url(destination)
 
 
-def _fetch_all(inputs: list[Input], folder: StrPath) -> None:
+def _fetch_into_folder(inputs: list[Input], folder: StrPath) -> None:
     for source in inputs:
-        _fetch(source, _require_local_path(folder) / source.name)
+        _fetch_unless_scheduler(source, _require_local_path(folder) / source.name)
 
 
-def _fetch(source: Input, target: StrPath, *, merge: bool = False) -> None:
+def _fetch_unless_scheduler(source: Input, target: StrPath, *, merge: bool = False) -> None:
     if not current_rank().is_scheduler:
         fetch(source, _require_local_path(target), merge=merge)
 

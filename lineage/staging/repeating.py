@@ -48,6 +48,7 @@ class Repeater:
             request.set()
 
     def _take_request(self) -> threading.Event | None:
+        """Returns the pending request, or None after noting that the worker ends."""
         with self._lock:
             request, self._request = self._request, None
             self._is_working = request is not None

@@ -26,13 +26,13 @@ def run_name() -> str:
         return job if safe == job else f"{safe}-{tag(job)}".lstrip("-")
     place = current_rank()
     if place.world_size == 1 or place.is_scheduler:
-        return _own_name()
+        return _timestamped_run_name()
     if not is_connected():
         raise LineageError(
             f"the {place.world_size} ranks cannot agree on a run name yet: "
             "call mindspore.communication.init() first, or set BATCH_JOB_ID"
         )
-    return _name_of_rank_zero()
+    return _run_name_of_rank_zero()
 
 
 def job_key() -> str:
@@ -56,13 +56,13 @@ def own_folder() -> str:
 
 
 @functools.cache
-def _own_name() -> str:
+def _timestamped_run_name() -> str:
     return f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(3).hex()}"
 
 
 @functools.cache
-def _name_of_rank_zero() -> str:
-    return from_rank_zero(_own_name().encode()).decode()
+def _run_name_of_rank_zero() -> str:
+    return from_rank_zero(_timestamped_run_name().encode()).decode()
 
 
 def from_rank_zero(content: bytes) -> bytes:

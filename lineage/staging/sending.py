@@ -73,7 +73,7 @@ class Sender:
             try:
                 first()
                 due = self._files_to_send(stored, everything)
-                return self._send_all(self._resolve_name_clashes(due), last)
+                return self._upload_files(self._resolve_name_clashes(due), last)
             finally:
                 self._warn_of_rotated_checkpoints()
 
@@ -98,6 +98,7 @@ class Sender:
             _log.warning(message, one_line(listed(names, _NAMES_SHOWN)), self._url, self._folder)
 
     def _files_to_send(self, stored: Collection[str] | None, everything: bool) -> list[Entry]:
+        """Returns the files that changed or are missing from `stored`, records first and then the newest."""
         earlier, due, withheld = leftovers(self._folder), [], []
         entries = walk(str(self._folder), lambda name: not self._records or is_record_name(basename(name)))
         for entry in entries:
@@ -118,7 +119,7 @@ class Sender:
         due = [entry for entry in due if entry.name not in waiting]
         return sorted(due, key=lambda entry: (not is_run_file(basename(entry.name)), -entry.modified))
 
-    def _send_all(self, due: list[Entry], last: bool) -> list[LineageError]:
+    def _upload_files(self, due: list[Entry], last: bool) -> list[LineageError]:
         if not due:
             return []
         # Side by side on a slow link, none of the large ones would arrive before it is rotated away.
@@ -127,12 +128,12 @@ class Sender:
         queues += [[entry] for entry in due if entry.size <= _SMALL_BYTES]
 
         def send(queue: list[Entry]) -> list[LineageError]:
-            return [error for entry in queue if (error := self._send_file(entry, progress))]
+            return [error for entry in queue if (error := self._upload_and_note_in_ledger(entry, progress))]
 
         with Progress(f"upload to {self._url}", sum(entry.size for entry in due), draw=last) as progress:
             return [error for errors in in_parallel(send, queues, stop=progress.stop) for error in errors]
 
-    def _send_file(self, entry: Entry, progress: Progress) -> LineageError | None:
+    def _upload_and_note_in_ledger(self, entry: Entry, progress: Progress) -> LineageError | None:
         path = self._folder / entry.name
         if not os.path.lexists(path):
             return None
@@ -192,7 +193,7 @@ class Sender:
         def is_same(name: str) -> bool | None:
             url = join(self._url, name)
             there = stored_entry(url)
-            if not there or ours.get(name) == self._version(there):
+            if not there or ours.get(name) == self._version_at_destination(there):
                 return None
             return there.size == sizes[name] and has_content(url, self._folder / name)
 
@@ -200,9 +201,10 @@ class Sender:
         return {name: same for name, same in zip(names, in_parallel(is_same, names)) if same is not None}
 
     def _stored_version(self, name: str) -> str:
-        return self._version(entry) if (entry := stored_entry(join(self._url, name))) else ""
+        """Asks the destination for a file's version. Returns '' if it has none."""
+        return self._version_at_destination(entry) if (entry := stored_entry(join(self._url, name))) else ""
 
-    def _version(self, stored: Entry) -> str:
+    def _version_at_destination(self, stored: Entry) -> str:
         # A mount's inode numbers do not last.
         return stored.stamp if is_bucket_url(self._url) else f"{stored.size}-{stored.modified}"
 

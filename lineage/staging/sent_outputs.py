@@ -42,15 +42,15 @@ class SentOutputs:
                 # The list is an extra: a full disk must not keep the results from going.
                 with contextlib.suppress(OSError, LineageError):
                     if is_changed:
-                        self._runs[run] = its_stamps, self._read_outputs(run)
+                        self._runs[run] = its_stamps, self._read_recorded_outputs(run)
                     self._write_upload_list(run, sent, seen)
         self._sent = sent
 
-    def _read_outputs(self, folder: Path) -> _Outputs:
+    def _read_recorded_outputs(self, folder: Path) -> _Outputs:
         latest, found = read_stored(str(folder), ""), {}
         for run in (*latest.earlier, latest) if latest else ():
             for output in outputs_of(run):
-                if name := self._relative_name(output.path):
+                if name := self._name_in_results_folder(output.path):
                     found[name] = run.id, output
         return found
 
@@ -70,13 +70,14 @@ class SentOutputs:
             replace_file(path, dump_entries(uploads.values()))
 
     def _is_uploaded_version(self, name: str, output: Output, sent: Sent, seen: Mapping[str, float]) -> bool:
+        """Returns whether the file that was sent under this name is the one that the run recorded."""
         if not sent.stamp.startswith(f"{output.size}-"):
             return False
         if entry := stat_file(str(self._folder / name)):
             return entry.stamp == sent.stamp and not getattr(output, "rotated", False)
         return seen.get(name, 0) <= sent.modified
 
-    def _relative_name(self, path: str) -> str | None:
+    def _name_in_results_folder(self, path: str) -> str | None:
         for spelling in (Path(path), Path(os.path.realpath(path))):
             if spelling.is_relative_to(self._folder):
                 return spelling.relative_to(self._folder).as_posix()

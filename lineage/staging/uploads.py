@@ -60,7 +60,7 @@ class ResultUploader:
         self._results = Sender(self._folder, self._url, records=False)
         self._sent_outputs: SentOutputs | None = None
         self._model_scan = Repeater(self._results.scan_checkpoints)
-        self._sending_records = Repeater(lambda: _raise_first(self._send_records()))
+        self._sending_records = Repeater(lambda: _raise_first_error(self._send_records()))
         self._sending_results = Repeater(self._send_results)
         self._stop_ticking: Callable[[], None] = lambda: None
         self._hook = SigtermHook(self._on_sigterm, survived=self._after_surviving_sigterm, order=10)
@@ -124,6 +124,7 @@ class ResultUploader:
         in_parallel(lambda sender: sender.take_over(there, wanted), [self._records, self._results])
 
     def _begin(self, *, may_refuse: bool) -> None:
+        """Starts periodic uploads and the SIGTERM hook. An unwritable URL raises only with `may_refuse`."""
         if not self._url:
             return
         with on_disk(f"make the results folder {self._folder}"):
@@ -137,15 +138,16 @@ class ResultUploader:
         self._is_stopping = False
         self._hook.install()
         self._stop_ticking()
-        self._stop_ticking = start_ticking(self._tick, growing_pause)
+        self._stop_ticking = start_ticking(self._request_periodic_uploads, growing_pause)
 
-    def _tick(self) -> None:
+    def _request_periodic_uploads(self) -> None:
         self._model_scan.request()
         self._sending_records.request()
         if self._sending_results.has_failed:
             self._sending_results.request()
 
     def _upload(self, *, everything: bool = False) -> None:
+        """Uploads what is left and waits. An error names the command that tries again."""
         if not self._url:
             return
         try:
@@ -159,6 +161,7 @@ class ResultUploader:
             raise
 
     def _upload_remaining(self, everything: bool) -> None:
+        """Sends records and results, then what the URL's listing lacks, and warns of what stays behind."""
         self._sending_records.cancel()
         self._sending_results.cancel()
         errors = self._send_records()
@@ -177,16 +180,17 @@ class ResultUploader:
         if names := self._records.withheld + self._results.withheld:
             message = "not sent to %s, being an earlier job's: %s; to send them, run: %s --all"
             _log.warning(message, self._url, one_line(listed(names, 3)), self._retry_command())
-        _raise_first(errors)
+        _raise_first_error(errors)
 
     def _send_results(self) -> None:
-        _raise_first(self._results.send())
+        _raise_first_error(self._results.send())
         self._sending_records.request()  # The records list the checkpoints that have arrived.
 
     def _send_records(self) -> list[LineageError]:
-        return self._records.send(first=self._list_sent_outputs)
+        return self._records.send(first=self._update_upload_lists)
 
-    def _list_sent_outputs(self) -> None:
+    def _update_upload_lists(self) -> None:
+        """Writes into each run's folder which of its checkpoints and artifacts the bucket has."""
         if not is_bucket_url(self._url):
             return
         if not self._sent_outputs and any(walk(str(self._folder), is_lineage_name)):
@@ -222,6 +226,7 @@ class ResultUploader:
         self._is_stopping = False
 
     def _upload_before_kill(self) -> None:
+        """Uploads what is left, and raises if that outlasts the time that a stopped job has."""
         upload = Task(self.upload)
         if not upload.wait(self._stop_seconds):
             self._abort_uploads()
@@ -250,6 +255,7 @@ def upload_folder(folder: StrPath, url: StrPath, *, everything: bool = False) ->
 
 
 def _checked_destination(folder: Path, url: StrPath | None) -> str | None:
+    """Returns where results go, or None if they need no upload. Raises for an unusable URL."""
     if not url or current_rank().is_scheduler:
         return None
     url = location(url)
@@ -280,7 +286,7 @@ def _stored_names(url: str) -> set[str] | None:
         return None
 
 
-def _raise_first(errors: list[LineageError]) -> None:
+def _raise_first_error(errors: list[LineageError]) -> None:
     if errors:
         others = f", and likewise for {len(errors) - 1:,} more" if len(errors) > 1 else ""
         raise LineageError(f"{errors[0]}{others}")

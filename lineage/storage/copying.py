@@ -113,6 +113,7 @@ def _download_entry(storage: Storage, source: str, entry: Entry, path: Path, pro
 
 
 def _upload_entries(source: str, named: dict[str, Entry], destination: str) -> None:
+    """Uploads a listing's files in parallel. Those of another bucket pass through a temporary file."""
     storage, relayed = storage_for(destination), is_bucket_url(source)
     total = sum(entry.size for entry in named.values()) * (2 if relayed else 1)
 

@@ -73,7 +73,7 @@ def with_local_files(runs: Iterable[Run], wanted: Wanted = is_curves_name) -> li
     for group in groups.values():
         # The folder above a few runs may hold millions of other objects.
         for urls in [group] if len(group) > _RUNS_LISTED_APART else [[url] for url in group]:
-            local.update(_refresh_together(urls, wanted))
+            local.update(_refresh_with_one_listing(urls, wanted))
 
     def moved(run: Run) -> Run:
         folder = local.get(join(run.folder, ""))
@@ -82,7 +82,8 @@ def with_local_files(runs: Iterable[Run], wanted: Wanted = is_curves_name) -> li
     return list(map(moved, runs))
 
 
-def _refresh_together(urls: list[str], wanted: Wanted) -> dict[str, str]:
+def _refresh_with_one_listing(urls: list[str], wanted: Wanted) -> dict[str, str]:
+    """Updates the mirrors of several folders, and returns the local folder of each URL."""
     paths = {url: url.partition("://")[2] for url in urls}
     shared = os.path.commonprefix(list(paths.values())).rpartition("/")[0]  # noqa: RUF071
     below = {url: path[len(shared) :].strip("/") for url, path in paths.items()}
@@ -140,6 +141,7 @@ def _is_current(copy: Entry | None, entry: Entry) -> bool:
 
 
 def _can_be_mirrored(url: str, entry: Entry) -> bool:
+    """Returns False, with a warning, for a record that is too large or a key that no path can have."""
     if entry.size > MAX_RECORD_BYTES and is_run_file(entry.name.rpartition("/")[2]):
         fault = f"it has {entry.size} bytes, over the limit of {MAX_RECORD_BYTES}"
     elif not is_plain(entry.name):

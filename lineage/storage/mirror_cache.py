@@ -67,9 +67,9 @@ def prune() -> None:
     """Removes the mirrors that were used longest ago, but none that a command may still be reading."""
     limit, total = MIRROR_BYTES.read(), 0
     with contextlib.suppress(OSError):
-        for home in sorted(_mirrors_folder().iterdir(), key=_last_use, reverse=True):
+        for home in sorted(_mirrors_folder().iterdir(), key=_last_use_time, reverse=True):
             total += size_of(home)
-            age = time.time() - _last_use(home)
+            age = time.time() - _last_use_time(home)
             if age > _FORGOTTEN_SECONDS or (total > limit and age > _IN_USE_SECONDS):
                 shutil.rmtree(home, ignore_errors=True)
 
@@ -79,7 +79,7 @@ def _has_mirror(place: str) -> bool:
     return any(os.path.exists(root / home.name / "size") for root in (home.parent, *_spare))
 
 
-def _last_use(home: Path) -> float:
+def _last_use_time(home: Path) -> float:
     return (home / "size" if (home / "size").exists() else home).stat().st_mtime
 
 
@@ -92,6 +92,7 @@ def _mirror_path(place: str) -> Path:
 
 
 def _writable_mirror_path(place: str) -> Path:
+    """Makes and returns a mirror's folder: a temporary one if the cache cannot be written."""
     home = _mirror_path(place)
     with contextlib.suppress(OSError):
         home.mkdir(parents=True, exist_ok=True, mode=0o700)

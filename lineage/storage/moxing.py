@@ -89,7 +89,7 @@ class MoxingStorage:
         return [entry for entry in entries if entry]
 
     def download(self, url: str, entry: Entry, path: Path, advance: Advance) -> None:
-        self._copy(url, str(path), entry.size)
+        self._copy_with_timeout(url, str(path), entry.size)
         size = path.stat().st_size if path.exists() else None
         # A running job may have replaced the object since it was listed.
         if size is None or (size != entry.size and size != self._request(self._file.stat, url).length):
@@ -109,7 +109,7 @@ class MoxingStorage:
 
     def _upload_and_verify(self, path: Path, url: str, advance: Advance) -> None:
         before = path.stat()
-        self._copy(str(path), url, before.st_size)
+        self._copy_with_timeout(str(path), url, before.st_size)
         stored, after = self.stat(url), before
         # A file that was removed or replaced meanwhile has been read whole.
         with contextlib.suppress(FileNotFoundError):
@@ -146,9 +146,10 @@ class MoxingStorage:
         return client_fault(error, status=status, detail=f"{kind}: {text[:300]}")
 
     def _request(self, call: Callable[..., Any], *arguments: str) -> Any:
+        """Calls a function of moxing that should answer at once, with the usual timeout."""
         return _call_with_timeout(TIMEOUT.read(), call, *arguments)
 
-    def _copy(self, source: str, destination: str, size: int) -> None:
+    def _copy_with_timeout(self, source: str, destination: str, size: int) -> None:
         seconds = TIMEOUT.read() * (1 if is_bucket_url(source) else 3) + size / _SLOWEST_BYTES_A_SECOND
         _call_with_timeout(seconds, self._file.copy, source, destination, usual=size / _USUAL_BYTES_A_SECOND)
 

@@ -15,7 +15,7 @@ from lineage.disk import make_folders, put_in_place, replacing
 @contextlib.contextmanager
 def new_file(target: Path) -> Iterator[Path]:
     """Yields a path to write, which replaces the target if all goes well."""
-    _refuse_folder(target)
+    _raise_if_folder(target)
     make_folders(target.parent)
     with replacing(target) as partial:
         yield Path(partial)
@@ -55,7 +55,7 @@ def require_space(folder: Path, size: int) -> None:
 
 def _replace_file_or_link(partial: Path, target: Path) -> None:
     if not target.is_symlink():
-        _refuse_folder(target)
+        _raise_if_folder(target)
     if partial.is_symlink():
         target.unlink(missing_ok=True)
         target.symlink_to(os.readlink(partial))
@@ -66,7 +66,7 @@ def _replace_file_or_link(partial: Path, target: Path) -> None:
             shutil.copyfile(partial, near)
 
 
-def _refuse_folder(target: Path) -> None:
+def _raise_if_folder(target: Path) -> None:
     if target.is_dir():
         raise IsADirectoryError(errno.EISDIR, "a folder is in the way", str(target))
 

@@ -60,7 +60,7 @@ class S3Storage:
         if not key or key.endswith("/"):
             return None
         try:
-            head = self._head(url)
+            head = self._head_object(url)
         except exceptions.ClientError as error:
             if _http_status(error) == 404:
                 return None
@@ -79,9 +79,9 @@ class S3Storage:
     def download(self, url: str, entry: Entry, path: Path, advance: Advance) -> None:
         with open(path, "wb") as file:
             if entry.size <= _PART_BYTES:
-                advance(_write_body(self._client().get_object(**_bucket_and_key(url)), file))
+                advance(_write_response_body(self._client().get_object(**_bucket_and_key(url)), file))
                 return
-        head = self._head(url)
+        head = self._head_object(url)
 
         def get(start: int) -> None:
             span = f"bytes={start}-{min(start + _PART_BYTES, head['ContentLength']) - 1}"
@@ -90,7 +90,7 @@ class S3Storage:
                 if answer.get("ETag") != head.get("ETag"):
                     raise ChangedError
                 file.seek(start)
-                advance(_write_body(answer, file))
+                advance(_write_response_body(answer, file))
 
         self._transfer_parts(f"download {url}", range(0, head["ContentLength"], _PART_BYTES), get, advance)
 
@@ -133,7 +133,7 @@ class S3Storage:
             return client_fault(error, status=None, detail=type(error).__name__ + server)
         return StorageError(" ".join(str(error).split())[:300] or type(error).__name__)
 
-    def _head(self, url: str) -> Any:
+    def _head_object(self, url: str) -> Any:
         try:
             return self._client().head_object(**_bucket_and_key(url))
         except exceptions.ClientError as error:
@@ -202,7 +202,7 @@ class S3Storage:
         return upload
 
     def _abort_multipart(self, upload: str) -> bool:
-        """Returns False if the server could not be told. Then the upload is kept for `abort_uploads`."""
+        """Aborts an upload. Returns False, and keeps it for `abort_uploads`, if the server is away."""
         try:
             bucket, key = self._open[upload]
             self._client(_CLEARING).abort_multipart_upload(Bucket=bucket, Key=key, UploadId=upload)
@@ -213,6 +213,7 @@ class S3Storage:
         return True
 
     def _abort_listed(self, bucket: str, prefix: str, is_dead: Callable[[dict[str, Any]], bool]) -> None:
+        """Aborts the multipart uploads below the prefix that `is_dead` picks."""
         # A job may lack the right to list them.
         with contextlib.suppress(Exception):
             listing = self._client(_CLEARING).list_multipart_uploads(Bucket=bucket, Prefix=prefix)
@@ -236,6 +237,7 @@ class S3Storage:
         raise StorageError("the server repeats a page of the listing, so files would be missed")
 
     def _client(self, timeout: float = _READING) -> Any:
+        """Returns the cached boto3 client whose timeout is that multiple of the setting."""
         with self._lock:
             if timeout not in self._clients:
                 self._session = self._session or new_session()
@@ -265,7 +267,7 @@ def _bucket_and_key(url: str) -> dict[str, str]:
     return dict(zip(("Bucket", "Key"), split(url)))
 
 
-def _write_body(answer: dict[str, Any], file: IO[bytes]) -> int:
+def _write_response_body(answer: dict[str, Any], file: IO[bytes]) -> int:
     size = 0
     for chunk in answer["Body"].iter_chunks(1 << 18):
         note_answer()

@@ -82,9 +82,10 @@ def read_curves(run: Run | StrPath, *, times: bool = False) -> Curves | TimedCur
     series = read_series(run if isinstance(run, Run) else read_run(run)).items()
     if times:
         return {
-            tag: list(zip(its.steps, map(shortest_float32, its.values), its.times)) for tag, its in series
+            tag: list(zip(curve.steps, map(shortest_float32, curve.values), curve.times))
+            for tag, curve in series
         }
-    return {tag: list(zip(its.steps, map(shortest_float32, its.values))) for tag, its in series}
+    return {tag: list(zip(curve.steps, map(shortest_float32, curve.values))) for tag, curve in series}
 
 
 def is_system_curve(tag: str) -> bool:

@@ -85,6 +85,7 @@ def decode_run(content: bytes, **unstored: Any) -> Decoded:
 
 
 def _read_record(body: bytes, parts: dict[str, Any], number: int) -> None:
+    """Decodes one record into `parts`: our extension if it has one, or else MindInsight's event."""
     try:
         extension = b"" if "newer" in parts else ExtensionOnly.FromString(body).extension
         name, _, text = extension.partition(b":")
@@ -101,6 +102,7 @@ def _read_record(body: bytes, parts: dict[str, Any], number: int) -> None:
 
 
 def _read_header(text: bytes, parts: dict[str, Any]) -> None:
+    """Decodes the first record's format version and fields of the run into `parts`."""
     version = FORMAT if text.startswith(_USUAL_START) else load(dict, text).get("format")
     if type(version) is not int:
         raise DamageError("it names no format version")

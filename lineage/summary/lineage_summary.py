@@ -46,45 +46,45 @@ class Metadata:
     metrics = "metrics"
 
 
-def _as_text(key: str, value: Any) -> str | None:
+def _require_text(key: str, value: Any) -> str | None:
     if not isinstance(value, str):
         raise LineageError(f"{key} must be text, not {value!r}")
     return value or None
 
 
-def _as_number(key: str, value: Any) -> float:
+def _require_number(key: str, value: Any) -> float:
     if isinstance(value, list) and len(value) == 1:
-        return _as_number(key, value[0])
+        return _require_number(key, value[0])
     if type(value) not in (int, float):
         raise LineageError(f"{key} must be a number, not {value!r}")
     return float(value)
 
 
-def _as_count(key: str, value: Any) -> int:
+def _require_count(key: str, value: Any) -> int:
     if not (type(value) is int or (type(value) is float and value.is_integer())) or value < 0:
         raise LineageError(f"{key} must be a whole number from 0, not {value!r}")
     return int(value)
 
 
-def _as_model_path(key: str, value: Any) -> str | None:
-    return unwrap_model_path(_as_text(key, json.dumps(value) if isinstance(value, dict) else value))
+def _parse_model_path(key: str, value: Any) -> str | None:
+    return unwrap_model_path(_require_text(key, json.dumps(value) if isinstance(value, dict) else value))
 
 
 _Convert = Callable[[str, Any], Any]
 _TRAINING_FIELDS: dict[str, tuple[str, _Convert]] = {
-    Metadata.train_network: ("network", _as_text),
-    Metadata.optimizer: ("optimizer", _as_text),
-    Metadata.loss_function: ("loss_function", _as_text),
-    Metadata.parallel_mode: ("parallel_mode", _as_text),
-    Metadata.learning_rate: ("learning_rate", _as_number),
-    Metadata.loss: ("loss", _as_number),
-    Metadata.epoch: ("epoch", _as_count),
-    Metadata.step_num: ("steps", _as_count),
-    Metadata.device_num: ("device_num", _as_count),
-    Metadata.batch_size: ("batch_size", _as_count),
-    Metadata.model_size: ("model_size", _as_count),
-    Metadata.model_ckpt: ("model_path", _as_model_path),
-    Metadata.model_path: ("model_path", _as_model_path),
+    Metadata.train_network: ("network", _require_text),
+    Metadata.optimizer: ("optimizer", _require_text),
+    Metadata.loss_function: ("loss_function", _require_text),
+    Metadata.parallel_mode: ("parallel_mode", _require_text),
+    Metadata.learning_rate: ("learning_rate", _require_number),
+    Metadata.loss: ("loss", _require_number),
+    Metadata.epoch: ("epoch", _require_count),
+    Metadata.step_num: ("steps", _require_count),
+    Metadata.device_num: ("device_num", _require_count),
+    Metadata.batch_size: ("batch_size", _require_count),
+    Metadata.model_size: ("model_size", _require_count),
+    Metadata.model_ckpt: ("model_path", _parse_model_path),
+    Metadata.model_path: ("model_path", _parse_model_path),
 }
 
 
@@ -121,10 +121,13 @@ def _parse_metrics(given: Any) -> dict[str, Any]:
 
 
 def _dataset_with(dataset: Dataset, args: Mapping[str, Any], path_key: str, size_key: str) -> Dataset:
+    """Returns `dataset` with the path and size that `args` has under those keys."""
     if path_key in args:
-        path = _convert_arg(args, path_key, _as_text)
+        path = _convert_arg(args, path_key, _require_text)
         dataset = replace(dataset, sources=(Source(path),) if path else ())
-    return replace(dataset, size=_convert_arg(args, size_key, _as_count)) if size_key in args else dataset
+    return (
+        replace(dataset, size=_convert_arg(args, size_key, _require_count)) if size_key in args else dataset
+    )
 
 
 def _convert_arg(args: Mapping[str, Any], key: str, convert: _Convert) -> Any:

@@ -104,6 +104,7 @@ def _distinct_inputs(inputs: tuple[Artifact, ...]) -> tuple[Artifact, ...]:
 
 
 def _merge_unseen(run: Run, later: Run) -> tuple[str, ...] | None:
+    """Returns both runs' reasons why their lists of files may be incomplete."""
     if run.unseen is None:
         return None
     unwatched = ("the files of a later evaluation were not recorded",) if later.evaluations else ()
@@ -135,4 +136,5 @@ def with_rank_failure(runs: list[Run], name: str, entry: RankFailure) -> list[Ru
 
 
 def _ended_before(status: Status, updated: float | None, time: float) -> bool:
+    """Tells whether an attempt had completed or been stopped before that time."""
     return status in (Status.COMPLETED, Status.STOPPED) and (updated or time) < time

@@ -59,7 +59,7 @@ class RunFile:
             run, joins=joins, checkpoints=checkpoints, min_size=self._size + 1, max_padding=_MAX_PADDING
         )
         make_folders(self.folder)
-        name = self._name or self._last_name(run)
+        name = self._name or self._name_that_sorts_last(run)
         replace_lineage_file(self.folder / name, content)
         self._name, self._size = name, len(content)
 
@@ -77,24 +77,24 @@ class RunFile:
 
     def move_last(self, run: Run, *, past_ours: bool = False) -> None:
         """Renames the file if another writer's has overtaken it, or with `past_ours`, any other."""
-        names = in_order(self._names())
+        names = in_order(self._lineage_names_in_folder())
         if self._name not in names:
             return
         later = names[names.index(self._name) + 1 :]
         is_behind = later or (seconds_in(self._name) or 0) < self.not_before
         if is_behind and (past_ours or not any(map(run_id_in, later))):
-            name = self._last_name(run)
+            name = self._name_that_sorts_last(run)
             put_in_place(self.folder / self._name, self.folder / name)
             self._name = name
 
-    def _last_name(self, run: Run) -> str:
+    def _name_that_sorts_last(self, run: Run) -> str:
         seconds = max(int(run.started or 0), self.not_before)
-        for name in self._names():
+        for name in self._lineage_names_in_folder():
             if name != self._name:
                 seconds = max(seconds, (seconds_in(name) or 0) + 1)
         return lineage_name(seconds, run.id or "0", run.host)
 
-    def _names(self) -> list[str]:
+    def _lineage_names_in_folder(self) -> list[str]:
         with contextlib.suppress(FileNotFoundError):
             names = filter(is_lineage_name, os.listdir(self.folder))
             return [name for name in names if (seconds_in(name) or 0) < _LAST_PLAUSIBLE_SECOND]

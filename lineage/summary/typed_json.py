@@ -41,12 +41,12 @@ def _field_defaults(kind: Any, without: tuple[str, ...]) -> list[tuple[str, Any]
     ]
 
 
-def _jsonable(value: Any) -> Any:
+def _path_or_dataclass_to_json(value: Any) -> Any:
     return str(value) if isinstance(value, PurePath) else stored_fields(value)
 
 
 _encode = json.JSONEncoder(
-    ensure_ascii=False, separators=(",", ":"), check_circular=False, default=_jsonable
+    ensure_ascii=False, separators=(",", ":"), check_circular=False, default=_path_or_dataclass_to_json
 ).encode
 
 
@@ -91,12 +91,12 @@ def dump_entries(entries: Iterable[Any]) -> bytes:
 
 def load_entries(kind: type[_Entry], content: bytes) -> list[_Entry]:
     """Decodes a side file whose entries are of that dataclass. Raises `DamageError`."""
-    entries: list[_Entry] = load(_side_file_type(kind), content).mindlineage  # type: ignore[arg-type]
+    entries: list[_Entry] = load(_side_file_struct(kind), content).mindlineage  # type: ignore[arg-type]
     return entries
 
 
 @functools.cache
-def _side_file_type(kind: Any) -> Any:
+def _side_file_struct(kind: Any) -> Any:
     return msgspec.defstruct("SideFile", [("mindlineage", list[kind])])
 
 

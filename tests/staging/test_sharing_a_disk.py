@@ -43,7 +43,7 @@ def test_a_running_job_keeps_its_copy_when_another_stages_a_changed_source(reque
         assert read_tree(first) == read_tree("fixed") == {"a": b"old"}
         assert read_tree(second) == {"a": b"newer"}
         job.kill()
-    claims._release(os.getpid())  # As if our own job had ended too.
+    claims._remove_claims_at_exit(os.getpid())  # As if our own job had ended too.
     openi.openi_dataset_to_Env("source", "fixed")
     assert read_tree("fixed") == read_tree(stage_job(flags).data) == {"a": b"newer"}
     assert list(read_tree("scratch").values()) == [b"newer"]
