@@ -36,6 +36,11 @@ class Request:
         )
         return (*declared, "--strace") if self.strace else declared
 
+    @property
+    def metric_words(self) -> tuple[str, ...]:
+        """The metrics' patterns as `--metric` takes them."""
+        return tuple(f"{name}={each.pattern}" for name, each in self.metrics.items())
+
     def check_base(self) -> None:
         """Raises LineageError now if runs cannot be written later. It does not make the folder."""
         existing = self.base
@@ -51,9 +56,7 @@ class Request:
         return {
             "LINEAGE_RUN_DIR": self.base,
             "LINEAGE_RUN_NAME": self.name or "",
-            "LINEAGE_RUN_METRICS": json.dumps(
-                [f"{name}={each.pattern}" for name, each in self.metrics.items()]
-            ),
+            "LINEAGE_RUN_METRICS": json.dumps(self.metric_words),
         }
 
     @classmethod

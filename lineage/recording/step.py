@@ -119,6 +119,7 @@ class Step:
             self._file, faults = RunFile(Path(self.folder)), Faults(Path(self.folder))
             warn = lambda text: faults.warn_once(text, text)  # noqa: E731
             fields = {name: getattr(self._request, name) for name in ("options", "stdin", "stdout")}
+            fields["metric_patterns"] = self._request.metric_words
             self._snapshot = SnapshotWriter(self.folder, run.id or "", warn, self._log, **fields)
         return self._file, self._snapshot
 

@@ -189,6 +189,14 @@ def test_a_score_of_the_best_checkpoint_is_not_given_to_the_last_weights(way):
     assert Path(run.evaluations[1].checkpoint).name == "best.ckpt"
 
 
+@pytest.mark.parametrize("name", ["loaded_copy_is_called_in_parts", "deep_copy_is_tested"])
+def test_a_copy_that_runs_after_the_trained_network_has_the_metric(way, name):
+    run, _, facts = way(name)
+    (evaluation,) = run.evaluations
+    assert (evaluation.metrics, evaluation.step) == ({"accuracy": facts["accuracy"]}, 3)
+    assert Path(evaluation.checkpoint).name == "first.ckpt"
+
+
 def test_a_metric_in_a_callback_of_model_is_of_its_step(way):
     run, _, facts = way("metric_in_a_callback")
     assert scores(run) == [(facts["scores"][0], 10, 3), (facts["scores"][1], 10, 6)]

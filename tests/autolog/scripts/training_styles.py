@@ -468,6 +468,34 @@ def best_is_tested():
     return outcome(net, loss, scores=[last, score(net, data(13))])
 
 
+def copy_is_tested(make_copy, call):
+    """One update of a metric, so that the last validation of the trained network is among its cells."""
+    net, optimizer, loss_fn = parts()
+    step, (x, y) = eager_step(net, optimizer, loss_fn), map(ms.Tensor, arrays(10))
+    train(step, data(), epochs=1)
+    save_checkpoint(net, "first.ckpt")
+    early = copy.deepcopy(net)
+    train(step, data(), epochs=1)
+    net(x)
+    best, metric = make_copy(early), ms.train.Accuracy()
+    metric.update(call(best, x), y)
+    return outcome(net, accuracy=metric.eval())
+
+
+@way
+def loaded_copy_is_called_in_parts():
+    def loaded(_):
+        ms.load_checkpoint("first.ckpt", best := Net())
+        return best
+
+    return copy_is_tested(loaded, lambda best, x: best.out(ops.relu(best.hidden(x))))
+
+
+@way
+def deep_copy_is_tested():
+    return copy_is_tested(lambda early: early, lambda best, x: best(x))
+
+
 @way
 def zipped():
     step, short, long = eager_step(*(made := parts())), data(), data(40)

@@ -12,7 +12,7 @@ from typing import Any, cast
 import mindspore
 from mindspore.train import serialization
 
-from lineage.integrations.mindspore.describe.networks import is_optimizer
+from lineage.integrations.mindspore.describe.networks import cells_in, is_optimizer
 from lineage.integrations.mindspore.describe.training import evaluated
 from lineage.integrations.mindspore.hooks.loads import Loads
 from lineage.integrations.mindspore.hooks.networks import parameter_ids
@@ -193,6 +193,12 @@ class Files:
                 return load.writer
         current = trainings.current
         return trained or (current if current and not current.is_joined else None)
+
+    def loaded_network_around(self, cell: Any) -> Any:
+        """Returns the network that was loaded as a whole, where a script calls only its decoder or so."""
+        load = None if cell is None else self._loads.last_into(cell)
+        wholes = (each for each in (load.into if load else ()) if any(it is cell for it in cells_in(each)))
+        return next(wholes, cell)
 
     def _join_run_that_wrote(self, path: str) -> DetectedRun | None:
         """Returns another process's run that wrote this checkpoint, for metrics and exports to join."""

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 import sys
 import weakref
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from types import FrameType, FunctionType
@@ -202,7 +204,8 @@ class Metrics:
         cells = given or recent
         # A feature extractor or a teacher may have run after the network.
         trained = _trained_among(cells, trainings)
-        network = (trained or cells or [None])[-1]
+        network = (_copies_run_after(trained, cells, trainings) or trained or cells or [None])[-1]
+        network = self._files.loaded_network_around(network)
         if cells:
             is_mixed = (
                 len(set(map(trainings.holder_of, trained))) > 1 if trained else _has_two_of_one_class(cells)
@@ -257,6 +260,23 @@ def _trained_among(cells: Sequence[Any], trainings: Trainings) -> list[Any]:
     is_mixed = any(run is not last for _, run in holders)
     helping = parameter_ids(last.used) if last and is_mixed else set()
     return [cell for cell, run in holders if run is last or not parameter_ids([cell]) <= helping]
+
+
+def _copies_run_after(trained: list[Any], cells: Sequence[Any], trainings: Trainings) -> list[Any]:
+    """Returns the later cells that have a trained one's shapes and did not help to train it.
+
+    A script validates its network, and then tests a copy that holds the best weights.
+    """
+    if not (trained and (run := trainings.holder_of(trained[-1]))):
+        return []
+    later = itertools.takewhile(lambda each: each is not trained[-1], reversed(cells))
+    helping, shapes = parameter_ids([*run.used, *run.first_used]), _count_shapes(trained)
+    copies = [it for it in later if not (parameter_ids([it]) <= helping or _count_shapes([it]) - shapes)]
+    return copies[::-1]
+
+
+def _count_shapes(cells: list[Any]) -> Counter[tuple[int, ...]]:
+    return Counter(tuple(each.shape) for cell in cells for each in cell.get_parameters())
 
 
 def _patch_calling_after(after: Callable[..., None]) -> Callable[..., Any]:
