@@ -207,6 +207,7 @@ def _mounted_models(unpack: bool) -> list[Input]:
 
 
 def _mounted_paths(name: str) -> list[str]:
+    """Lists the folder that this environment variable names, without hidden files."""
     folder = variable(name)
     if not folder or not os.path.isdir(folder):
         return []

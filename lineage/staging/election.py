@@ -43,7 +43,7 @@ def once_per_node(target: Path, task: str, work: Callable[[Lease], None], then: 
     can begin.
     """
     path = marker_path(target, "turn")
-    earlier = _read_attempt(path)
+    earlier = _read_leaders_attempt(path)
 
     def announce() -> None:
         logging.getLogger("lineage").info("waiting for another process to %s", task)
@@ -52,7 +52,7 @@ def once_per_node(target: Path, task: str, work: Callable[[Lease], None], then: 
         locked(marker_path(target, "lock"), on_wait=announce) as lock,
         leased(marker_path(target, "lease"), announce) as lease,
     ):
-        turn = _read_attempt(path)
+        turn = _read_leaders_attempt(path)
         was_waited_for = turn != earlier or (turn and not turn.ended and (lock.waited or lease.waited))
         if not turn or turn.task != task or not was_waited_for:
             _do_work_as_leader(path, task, lambda: work(lease))
@@ -66,7 +66,7 @@ def once_per_node(target: Path, task: str, work: Callable[[Lease], None], then: 
 def _do_work_as_leader(path: Path, task: str, work: Callable[[], None]) -> None:
     """Does the work, and writes its start and its outcome to `path` for the processes that wait."""
     turn = _Attempt(task, f"rank {current_rank().rank}, process {os.getpid()}", os.urandom(8).hex())
-    _write_attempt(path, turn)
+    _write_leaders_attempt(path, turn)
     try:
         work()
     except InUseError:
@@ -75,17 +75,17 @@ def _do_work_as_leader(path: Path, task: str, work: Callable[[], None]) -> None:
     except BaseException as error:
         reason = str(error) if isinstance(error, LineageError) else f"cannot {task}: {error!r}"
         with contextlib.suppress(OSError):
-            _write_attempt(path, replace(turn, ended=True, failure=one_line(reason)))
+            _write_leaders_attempt(path, replace(turn, ended=True, failure=one_line(reason)))
         raise
-    _write_attempt(path, replace(turn, ended=True))
+    _write_leaders_attempt(path, replace(turn, ended=True))
 
 
-def _read_attempt(path: Path) -> _Attempt | None:
+def _read_leaders_attempt(path: Path) -> _Attempt | None:
     try:
         return _Attempt(**json.loads(path.read_bytes()))
     except (OSError, TypeError, ValueError):
         return None
 
 
-def _write_attempt(path: Path, turn: _Attempt) -> None:
+def _write_leaders_attempt(path: Path, turn: _Attempt) -> None:
     replace_file(path, json.dumps(asdict(turn)).encode())

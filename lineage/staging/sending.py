@@ -186,7 +186,8 @@ class Sender:
 
     def _compare_with_other_jobs_files(self, entries: list[Entry]) -> dict[str, bool]:
         """Returns, for each name under which another job has a file, whether that has the same bytes."""
-        ours = {name: sent.stored for name, sent in self.ledger.sent.items() if sent.is_this_jobs}
+        known = {entry.name: self.ledger.sent.get(entry.name) for entry in entries}
+        ours = {name: sent.stored for name, sent in known.items() if sent and sent.is_this_jobs}
         # Once a name is ours, only a model is checked again, by the version that the destination gave it.
         sizes = {entry.name: entry.size for entry in entries if ours.get(entry.name) != ""}
 
@@ -205,7 +206,7 @@ class Sender:
         return self._version_at_destination(entry) if (entry := stored_entry(join(self._url, name))) else ""
 
     def _version_at_destination(self, stored: Entry) -> str:
-        # A mount's inode numbers do not last.
+        """Returns a stored file's stamp. On a mount that lacks the inode number, which does not last."""
         return stored.stamp if is_bucket_url(self._url) else f"{stored.size}-{stored.modified}"
 
     def _warn_of_rotated_checkpoints(self) -> None:

@@ -55,6 +55,7 @@ class SentOutputs:
         return found
 
     def _write_upload_list(self, run: Path, sent: Mapping[str, Sent], seen: Mapping[str, float]) -> None:
+        """Writes the bucket URL of each of the run's outputs that was sent, if that list changed."""
         names = sorted(filter(is_uploads_name, os.listdir(run)))
         path, before = run / (names[0] if names else uploads_name(os.urandom(4).hex())), []
         with contextlib.suppress(FileNotFoundError, DamageError):

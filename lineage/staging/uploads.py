@@ -187,6 +187,7 @@ class ResultUploader:
         self._sending_records.request()  # The records list the checkpoints that have arrived.
 
     def _send_records(self) -> list[LineageError]:
+        """Uploads the runs' lineage files, curves and console text. Returns the errors of single files."""
         return self._records.send(first=self._update_upload_lists)
 
     def _update_upload_lists(self) -> None:

@@ -69,17 +69,19 @@ class StableReader:
 
     def part(self, start: int, length: int) -> bytes:
         length = min(length, self.size - start)
-        content = self._read(start, length)
+        content = self._read_exactly(start, length)
         self._sums[start, length] = zlib.crc32(content)
         return content
 
     def check(self) -> None:
         """Raises unless the file still holds all parts that were read. A log that only grew does."""
         is_touched = stamp_of(self._file.fileno()) != self._stamp
-        if is_touched and any(zlib.crc32(self._read(*part)) != crc for part, crc in self._sums.items()):
+        if is_touched and any(
+            zlib.crc32(self._read_exactly(*part)) != crc for part, crc in self._sums.items()
+        ):
             raise ChangedError
 
-    def _read(self, start: int, length: int) -> bytes:
+    def _read_exactly(self, start: int, length: int) -> bytes:
         with self._lock:
             self._file.seek(start)
             content = b""

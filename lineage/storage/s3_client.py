@@ -30,11 +30,11 @@ class Endpoint:
 
     @classmethod
     def from_environment(cls) -> Endpoint:
-        url = _first_set_variable("S3_ENDPOINT", "AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL")
+        url = _first_set_env_var("S3_ENDPOINT", "AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL")
         if url and "://" not in url:
-            plain = (_first_set_variable("S3_USE_HTTPS") or "").lower() in ("0", "false", "no")
+            plain = (_first_set_env_var("S3_USE_HTTPS") or "").lower() in ("0", "false", "no")
             url = f"{'http' if plain else 'https'}://{url}"
-        addressing = _first_set_variable("LINEAGE_S3_ADDRESSING") or (_addressing_for(url) if url else "auto")
+        addressing = _first_set_env_var("LINEAGE_S3_ADDRESSING") or (_addressing_for(url) if url else "auto")
         if addressing not in ("auto", "path", "virtual"):
             raise LineageError(f"LINEAGE_S3_ADDRESSING is {addressing!r}: set it to path or virtual")
         return cls(url, addressing)
@@ -60,7 +60,7 @@ def new_session() -> Any:
     core.get_component("response_parser_factory").set_parser_defaults(timestamp_parser=_parse_timestamp_fast)
     core.register("before-send.s3.PutObject", _expect_nothing_if_empty)
     return boto3.session.Session(
-        botocore_session=core, region_name=_first_set_variable("S3_REGION", "AWS_REGION")
+        botocore_session=core, region_name=_first_set_env_var("S3_REGION", "AWS_REGION")
     )
 
 
@@ -91,5 +91,5 @@ def _addressing_for(url: str) -> str:
     return "path"
 
 
-def _first_set_variable(*variables: str) -> str | None:
+def _first_set_env_var(*variables: str) -> str | None:
     return next(filter(None, (os.environ.get(variable, "").strip() for variable in variables)), None)

@@ -54,6 +54,7 @@ def encode_run(
 
 
 def _encode_parts(run: Run, checkpoints: tuple[Checkpoint, ...]) -> Iterator[bytes]:
+    """Yields the body of each record after the header: training, evaluations, pipeline and so on."""
     if training := run.training:
         fields = stored_fields(training, without=("dataset", "layers"))
         fields["dataset"] = stored_fields(training.dataset, without=("pipeline",))

@@ -131,6 +131,7 @@ def _dataset_with(dataset: Dataset, args: Mapping[str, Any], path_key: str, size
 
 
 def _convert_arg(args: Mapping[str, Any], key: str, convert: _Convert) -> Any:
+    """Returns `args[key]` as a plain value without secrets, checked by `convert`. None stays."""
     return None if args[key] is None else convert(key, redact(plain(args[key])))
 
 
@@ -163,6 +164,7 @@ def _operation_from(given: Any, name_key: str) -> Operation:
 
 
 def _pop_name(params: dict[str, Any], key: str) -> str:
+    """Takes a graph node's name out of its parameters. Raises if it has none."""
     name = plain(params.pop(key, None))
     if not isinstance(name, str) or name in ("", "None"):
         raise LineageError(f"a node of the dataset graph has no {key}; its keys are {list(params)}")
@@ -206,24 +208,24 @@ class LineageSummary:
     def record_train_lineage(self, run_context_args: Mapping[str, Any]) -> None:
         """Records a training from a dict keyed by `Metadata`. A later call adds to an earlier one."""
         training = training_with(self._run.training or Training(), run_context_args)
-        self._write(replace(self._run, training=training))
+        self._save_run(replace(self._run, training=training))
 
     def record_evaluation_lineage(self, run_context_args: Mapping[str, Any]) -> None:
         """Records one more evaluation from a dict keyed by `Metadata`."""
         evaluation = evaluation_with(Evaluation(time=time.time()), run_context_args)
-        self._write(replace(self._run, evaluations=(*self._run.evaluations, evaluation)))
+        self._save_run(replace(self._run, evaluations=(*self._run.evaluations, evaluation)))
 
     def record_dataset_graph(self, dataset_graph: Mapping[str, Any]) -> None:
         """Records the training's pipeline, or the evaluation's if this writer records only evaluations."""
         self._pipeline = stage_from(dataset_graph)
-        self._write(self._run)
+        self._save_run(self._run)
 
     def record_user_defined_info(self, user_dict: object) -> None:
         """Records hyperparameters from a dict, Namespace or dataclass. They merge by key."""
         values = redact_params(plain_mapping(user_dict, "user_defined_info", paths=True))
-        self._write(replace(self._run, user={**self._run.user, **values}))
+        self._save_run(replace(self._run, user={**self._run.user, **values}))
 
-    def _write(self, run: Run) -> None:
+    def _save_run(self, run: Run) -> None:
         stored = replace(_with_pipeline(run, self._pipeline), updated=time.time())
         try:
             self._file.write(stored)

@@ -62,7 +62,7 @@ def load(kind: Any, text: bytes) -> Any:
     """
     try:
         try:
-            return _decoder(kind)(text)
+            return _cached_json_decoder(kind)(text)
         except msgspec.DecodeError:
             # msgspec refuses bare NaN and halves of surrogate pairs. `dump` replaces the halves.
             return msgspec.convert(json.loads(dump(json.loads(text.decode()))), kind)
@@ -80,7 +80,7 @@ def parse(text: bytes) -> Any:
 
 
 @functools.cache
-def _decoder(kind: Any) -> Callable[[bytes], Any]:
+def _cached_json_decoder(kind: Any) -> Callable[[bytes], Any]:
     return msgspec.json.Decoder(kind).decode
 
 
