@@ -56,13 +56,11 @@ class _Diagram:
         self.arrows: dict[tuple[str, str, str, bool], None] = {}
         runs = {trace.label(run): run for run in trace.runs}
         for source in trace.sources:
-            lines = [source.hub_name or _file_name(source.path)] + [
-                "(its run is missing)"
-            ] * source.missing_run
+            name = source.hub_name or _file_name(source.path)
+            remark = "(its run is missing)" if source.missing_run else ""
+            node = self._add_node((source.path, source.digest), "file", [name, remark])
             for label in source.read_by:
-                self._add_edge(
-                    self._add_node((source.path, source.digest), "file", lines), self._run_node(runs[label])
-                )
+                self._add_edge(node, self._run_node(runs[label]))
         traced = self._add_node(trace.digest, "file", [_file_name(trace.checkpoint)])
         records = {(id(e.run), file) for e in trace.writers if e.by == "digest" for file in e.checkpoints}
         for link in (*(each for each in trace.ancestors[::-1] if each.parent), *trace.descendants):
@@ -70,19 +68,19 @@ class _Diagram:
             certain = link.certain and (link.named or len(link.checkpoints) < 2)
             if link.parent is None:
                 self._add_edge(traced, self._run_node(link.child), role, certain)
-            elif not link.checkpoints:
+                continue
+            if not link.checkpoints:
                 self._add_edge(
                     self._run_node(link.parent), self._run_node(link.child), "final weights", certain
                 )
-            for file in link.checkpoints if link.parent else ():
+            for file in link.checkpoints:
                 key = id(link.parent), file
                 node = traced if key in records else self._add_node(key, "file", [_file_name(file.path)])
-                self._add_edge(self._run_node(link.parent or link.child), node)
+                self._add_edge(self._run_node(link.parent), node)
                 self._add_edge(node, self._run_node(link.child), role, certain)
         for match in trace.writers:
-            self._add_edge(
-                self._run_node(match.run), traced, "", len(trace.writers) == 1 or match.by == "part"
-            )
+            certain = len(trace.writers) == 1 or match.by == "part"
+            self._add_edge(self._run_node(match.run), traced, "", certain)
 
     def _run_node(self, run: Run) -> str:
         return self._add_node(id(run), "run", [self._trace.label(run), command_text(run)])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import shlex
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from lineage.commands.render.grid import section, tree_lines
@@ -89,15 +89,11 @@ def trace_lines(trace: Trace) -> Iterator[str]:
     title = "Written by none of these runs, but it shares trained tensors with"
     yield from section(title, matches(trace.relatives))
     yield from section("Scored by", [[trace.label(e.run), scores_text(e.metrics)] for e in trace.scored_by])
-    yield from _links_section(
-        "Ancestors", trace.ancestors, trace, lambda link: link.child, lambda link: link.parent
-    )
+    yield from section("Ancestors", _link_tree_rows(trace, upwards=True))
     yield from section("Sources", [_source_file_row(each, trace) for each in trace.sources])
     title = "There may be more: the reads of these runs are not fully known"
     yield from section(title, [[run, "; ".join(reasons)] for run, reasons in trace.unknown.items()])
-    yield from _links_section(
-        "Descendants", trace.descendants, trace, lambda link: link.parent, lambda link: link.child
-    )
+    yield from section("Descendants", _link_tree_rows(trace, upwards=False))
 
 
 def _source_file_row(source: SourceFile, trace: Trace) -> list[str]:
@@ -113,11 +109,8 @@ def _source_file_row(source: SourceFile, trace: Trace) -> list[str]:
 
 def _not_in_pack_note(digests: Sequence[str | None], trace: Trace) -> str:
     """Returns a remark for files that the unpacked pack names but does not hold, or else nothing."""
-    return (
-        " (only referred to)"
-        if trace.packed is not None and digests and trace.packed.isdisjoint(digests)
-        else ""
-    )
+    is_left_out = trace.packed is not None and digests and trace.packed.isdisjoint(digests)
+    return " (only referred to)" if is_left_out else ""
 
 
 def _match_lines(match: Match, trace: Trace) -> list[str]:
@@ -125,14 +118,8 @@ def _match_lines(match: Match, trace: Trace) -> list[str]:
     files = _first_files_text(match.run, match.checkpoints) if match.by == "part" else None
     text = f"{files or files_text(match.run, match.checkpoints, match.epoch)} ({match.evidence})"
     is_artifact = {each.path for each in match.run.artifacts} & {each.path for each in match.checkpoints}
-    return _run_lines(
-        match.run,
-        author_of(match.run, match.checkpoints),
-        trace.label(match.run),
-        match.metrics,
-        "artifact" if is_artifact else "weights",
-        text,
-    )
+    author, kind = author_of(match.run, match.checkpoints), "artifact" if is_artifact else "weights"
+    return _run_lines(match.run, author, trace.label(match.run), match.metrics, kind, text)
 
 
 def _first_files_text(writer: Run | None, files: Sequence[Checkpoint]) -> str:
@@ -141,39 +128,30 @@ def _first_files_text(writer: Run | None, files: Sequence[Checkpoint]) -> str:
     return f"{shown} and {more} more" if more > 0 else shown
 
 
-def _links_section(
-    title: str,
-    links: Sequence[Link],
-    trace: Trace,
-    near: Callable[[Link], Run | None],
-    far: Callable[[Link], Run | None],
-) -> Iterator[str]:
-    """Draws links as a tree. `near` gives a link's end towards the traced file, and `far` its other end."""
+def _link_tree_rows(trace: Trace, *, upwards: bool) -> list[list[str]]:
+    """Draws the traced file's ancestors, or else its descendants, as a tree."""
     onward: dict[int, list[Link]] = {}
-    for link in links:
-        onward.setdefault(id(near(link)), []).append(link)
+    for link in trace.ancestors if upwards else trace.descendants:
+        onward.setdefault(id(link.child if upwards else link.parent), []).append(link)
     starts = [id(match.run) for match in trace.writers] or [id(None)]
     roots = [link for start in starts for link in onward.pop(start, ())]
 
     def lines(link: Link) -> list[str]:
         files = (_first_files_text if link.role else files_text)(link.parent, link.checkpoints)
         files += f"{_not_in_pack_note([each.digest for each in link.checkpoints], trace)} ({link.evidence})"
-        if (run := far(link)) is None:
+        if (run := link.parent if upwards else link.child) is None:
             origin = f"a checkpoint from elsewhere: {_RUN_IS_MISSING}"
-            return [
-                origin if link.missing else f"{link.checkpoints[0].hub_name}, from the hub",
-                f"weights  {files}",
-            ]
+            name = origin if link.missing else f"{link.checkpoints[0].hub_name}, from the hub"
+            return [name, f"weights  {files}"]
         name = trace.label(run) if link.certain else f"possibly {trace.label(run)}"
-        metrics = link.metrics if run is link.parent else run.metrics
-        kind = "weights" if not link.role else "wrote" if run is link.parent else "input"
-        return _run_lines(
-            run, author_of(run, link.checkpoints) if run is link.parent else run, name, metrics, kind, files
-        )
+        if upwards:
+            author = author_of(run, link.checkpoints)
+            return _run_lines(run, author, name, link.metrics, "wrote" if link.role else "weights", files)
+        return _run_lines(run, run, name, run.metrics, "input" if link.role else "weights", files)
 
     # Several ways can lead to one run. `pop` draws its relatives only the first time.
-    tree = tree_lines(roots, lines, lambda link: onward.pop(id(far(link)), []))
-    return section(title, [[line] for line in tree])
+    tree = tree_lines(roots, lines, lambda link: onward.pop(id(link.parent if upwards else link.child), []))
+    return [[line] for line in tree]
 
 
 def _run_lines(run: Run, author: Run, name: str, metrics: Values, kind: str, files: str) -> list[str]:
