@@ -223,6 +223,53 @@ def test_the_files_of_a_saved_model_are_no_config_of_the_scripts(found):
     assert found(source, **files) == [{"recipe": {"a": 1}}]
 
 
+def test_the_files_of_a_saved_dataset_and_of_a_cache_are_no_config_but_a_project_may_lie_in_one(
+    found, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("HF_HOME", str(tmp_path / "hf"))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    names = ["hf/a.json", "models--a--b/b.json", "rows/dataset_info.json", "rows/state.json", "state.json"]
+    for name in (*names, "rows/0.arrow"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text('{"a": 1}')
+    assert found(f"[open(name).read() for name in {names}]\ntrain()") == [{"state": {"a": 1}}]
+
+
+HUGGING_FACE = """
+import argparse, dataclasses
+
+@dataclasses.dataclass
+class TrainingArguments:
+    seed: int = 42
+
+class HfArgumentParser(argparse.ArgumentParser):
+    def parse_args_into_dataclasses(self, kind):
+        self.dataclass_types = [kind]
+        for field in dataclasses.fields(kind):
+            self.add_argument(f"--{field.name}", default=field.default)
+        namespace, _ = self.parse_known_args()
+        return kind(**{name: vars(namespace).pop(name) for name in list(vars(namespace))})
+"""
+
+
+def test_hugging_faces_parser_gives_the_arguments_that_no_trainer_logs(found, tmp_path):
+    (tmp_path / "site-packages").mkdir()
+    (tmp_path / "site-packages/hf.py").write_text(HUGGING_FACE)
+    source = """
+        import dataclasses, sys
+        sys.path.append("site-packages")
+        import hf
+
+        @dataclasses.dataclass
+        class Arguments(hf.TrainingArguments):
+            model_path: str = "llama"
+
+        args = hf.HfArgumentParser().parse_args_into_dataclasses(Arguments)
+        train()
+    """
+    assert found(source, "--model_path", "tiny") == [{"model_path": "tiny"}]
+
+
 def test_a_job_of_a_sweep_has_nothing_of_the_others(found):
     source = """
         import json

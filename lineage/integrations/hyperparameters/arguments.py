@@ -49,8 +49,19 @@ def _store_argparse_namespace(parser: Any, namespace: Any, caller: FrameType) ->
         defaults[name] = list(default) if type(default) is list else default
     while caller.f_globals.get("__name__") == "argparse" and caller.f_back:
         caller = caller.f_back
+    if hasattr(parser, "dataclass_types") and caller.f_code.co_name == "parse_args_into_dataclasses":
+        # Hugging Face's parser is about to empty the namespace, and a Trainer logs its own arguments.
+        logged = _training_argument_names(parser.dataclass_types)
+        namespace = {name: value for name, value in vars(namespace).items() if name not in logged}
+        caller = caller.f_back or caller
     if caller.f_globals is not globals():  # A subcommand's parser gives its results to the outer one.
         _add_result((caller.f_code.co_filename, caller.f_lineno), namespace, caller.f_code.co_filename)
+
+
+def _training_argument_names(kinds: Sequence[type]) -> set[str]:
+    """Returns the fields that these dataclasses have from a library's `TrainingArguments`."""
+    bases = {each.__name__: each for kind in kinds for each in kind.__mro__}  # The most basic one wins.
+    return set(getattr(bases.get("TrainingArguments"), "__dataclass_fields__", ()))
 
 
 def in_click(hook: Hook) -> None:

@@ -12,11 +12,13 @@ import sys
 from typing import Any
 
 from lineage.provenance.snapshot.texts import opened_settings
+from lineage.provenance.user_code import working_folder
 
-_MODEL_FILE = re.compile(
-    r"(.*\.index|trainer_state|tokenizer|special_tokens_map|added_tokens|vocab"
+_LIBRARY_FILE = re.compile(
+    r"(.*\.index|trainer_state|tokenizer|special_tokens_map|added_tokens|vocab|dataset_(infos?|dict)"
     r"|(tokenizer|adapter|generation|preprocessor|processor)_config)\.json"
 )
+_CACHES = ("HF_HOME", "HF_DATASETS_CACHE", "HF_HUB_CACHE", "MODELSCOPE_CACHE", "TORCH_HOME", "XDG_CACHE_HOME")
 _seen: dict[str, bytes] = {}
 _current: dict[str, bytes] = {}
 
@@ -27,7 +29,7 @@ def read_config_files() -> dict[str, dict[Any, Any]]:
     Where the script has read further files since its last job began, the earlier ones were that job's.
     """
     unseen = {path: content for path, content in opened_settings().items() if _seen.get(path) != content}
-    if new := {path: content for path, content in unseen.items() if not _is_saved_with_model(path)}:
+    if new := {path: content for path, content in unseen.items() if not _is_librarys_file(path)}:
         _seen.update(new)
         _current.clear()
         _current.update(new)
@@ -41,12 +43,18 @@ def ignore_files_read_so_far() -> None:
     _current.clear()
 
 
-def _is_saved_with_model(path: str) -> bool:
-    """Returns whether a library saved it with a model, whose config a Trainer's integration logs."""
+def _is_librarys_file(path: str) -> bool:
+    """Returns whether a library keeps the file in its cache, or has saved it with a model or a dataset."""
     folder, name = os.path.split(path)
-    if name == "config.json":
-        return bool(glob.glob(f"{glob.escape(folder)}/*.safetensors"))
-    return _MODEL_FILE.fullmatch(name) is not None
+    caches = (os.path.join(os.path.abspath(each), "") for each in map(os.environ.get, _CACHES) if each)
+    project = os.path.join(working_folder() or "", "")
+    if "/models--" in folder or any(
+        path.startswith(each) and not project.startswith(each) for each in caches
+    ):
+        return True
+    if beside := {"config.json": "*.safetensors", "state.json": "*.arrow"}.get(name):
+        return bool(glob.glob(f"{glob.escape(folder)}/{beside}"))
+    return _LIBRARY_FILE.fullmatch(name) is not None
 
 
 def _parse(path: str, content: bytes) -> Any:
