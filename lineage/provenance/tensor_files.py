@@ -8,7 +8,7 @@ from __future__ import annotations
 import contextlib
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import BinaryIO, NamedTuple
 
 Shape = tuple[int, ...]
@@ -31,6 +31,35 @@ class StoredTensor(NamedTuple):
     """None for the end of the file."""
     location: str | None = None
     """The file that holds it, relative to the graph's, if an export keeps its tensors apart."""
+
+
+class _Message:
+    """The fields of one protobuf message in a file. Their content is read only on request."""
+
+    def __init__(self, file: BinaryIO, start: int, end: int) -> None:
+        self.file, self.fields = file, list(_read_fields(file, start, end))
+        self.spans = {number: (first, last) for number, kind, first, last in self.fields if kind == _SIZED}
+
+    def child(self, number: int) -> _Message:
+        return _Message(self.file, *self.spans[number])
+
+    def text(self, number: int) -> str:
+        """Returns the start of a field's text, or '' if it is missing."""
+        start, end = self.spans.get(number, (0, 0))
+        self.file.seek(start)
+        return self.file.read(min(end - start, _MAX_NAME_BYTES)).decode()
+
+    def shape(self) -> Shape:
+        """Returns the dimensions in field 1, whether each has a field or all are packed into one."""
+        shape = []
+        for number, kind, start, end in self.fields:
+            if (number, kind) == (1, _VARINT):
+                shape.append(start)
+            elif number == 1:
+                self.file.seek(start)
+                while self.file.tell() < end and len(shape) < _MAX_DIMENSIONS:
+                    shape.append(_read_varint(self.file))
+        return tuple(shape[:_MAX_DIMENSIONS])
 
 
 def tensors_in(file: BinaryIO) -> Iterator[StoredTensor]:
@@ -77,91 +106,62 @@ def _protobuf_tensors(file: BinaryIO, size: int) -> Iterator[StoredTensor]:
     number, kind, start, _ = next(_read_fields(file, 0, size), (0, 0, 0, 0))
     if number != 1:
         return
-    if kind == _SIZED and _read_short_bytes(file, start, start + 1) == b"\n":
-        yield from _ckpt_tensors(file, size)
+    file.seek(start if kind == _SIZED else 0)
+    if kind == _SIZED and file.read(1) == b"\n":
+        yield from _ckpt_tensors(_repeated(file, _read_fields(file, 0, size), 1))
         return
     listed, read = (5, _onnx_tensor) if kind == _VARINT else (3, _mindir_tensor)
-    for graph in _submessage_spans(file, 0, size, _GRAPH):
-        for span in _submessage_spans(file, *graph, listed):
-            yield from read(file, list(_read_fields(file, *span)))
+    for number, kind, start, end in _read_fields(file, 0, size):
+        if (number, kind) == (_GRAPH, _SIZED):
+            for tensor in _repeated(file, _read_fields(file, start, end), listed):
+                yield from read(tensor)
 
 
-def _ckpt_tensors(file: BinaryIO, size: int) -> Iterator[StoredTensor]:
-    """Reads repeated 1: {1: name, 2: {repeated 1: dimension, 2: type, 3: content}}."""
+def _ckpt_tensors(entries: Iterable[_Message]) -> Iterator[StoredTensor]:
+    """Reads entries of {1: name, 2: {repeated 1: dimension, 2: type, 3: content}}."""
     seen = set()
-    for span in _submessage_spans(file, 0, size, 1):
-        entry = _spans_by_number(list(_read_fields(file, *span)))
-        name = _read_short_bytes(file, *entry[1]).decode()
+    for entry in entries:
         # MindSpore cuts a large tensor into several entries of one name.
-        if 2 in entry and name not in seen:
+        if 2 in entry.spans and (name := entry.text(1)) not in seen:
             seen.add(name)
-            tensor = list(_read_fields(file, *entry[2]))
-            if content := _spans_by_number(tensor).get(3):
-                yield StoredTensor(name, _read_shape(file, tensor), *content)
+            if content := (tensor := entry.child(2)).spans.get(3):
+                yield StoredTensor(name, tensor.shape(), *content)
 
 
-def _mindir_tensor(file: BinaryIO, tensor: list[_Field]) -> Iterator[StoredTensor]:
+def _mindir_tensor(tensor: _Message) -> Iterator[StoredTensor]:
     """Reads {repeated 1: dimension, 7: name, 9: content, 12: {1: file, 2: offset, 3: length}}."""
-    spans, shape = _spans_by_number(tensor), _read_shape(file, tensor)
-    name = _read_short_bytes(file, *spans.get(7, (0, 0))).decode().rpartition(":")[2]
-    if 12 in spans:
-        place = list(_read_fields(file, *spans[12]))
-        numbers = {number: value for number, kind, value, _ in place if kind == _VARINT}
-        offset, location = numbers.get(2, 0), _read_short_bytes(file, *_spans_by_number(place)[1]).decode()
-        yield StoredTensor(name, shape, offset, offset + numbers[3], location)
-    elif 9 in spans:
-        yield StoredTensor(name, shape, *spans[9])
+    name = tensor.text(7).rpartition(":")[2]
+    if 12 in tensor.spans:
+        place = tensor.child(12)
+        numbers = {number: value for number, kind, value, _ in place.fields if kind == _VARINT}
+        offset = numbers.get(2, 0)
+        yield StoredTensor(name, tensor.shape(), offset, offset + numbers[3], place.text(1))
+    elif 9 in tensor.spans:
+        yield StoredTensor(name, tensor.shape(), *tensor.spans[9])
 
 
-def _onnx_tensor(file: BinaryIO, tensor: list[_Field]) -> Iterator[StoredTensor]:
+def _onnx_tensor(tensor: _Message) -> Iterator[StoredTensor]:
     """Reads {repeated 1: dimension, 4: floats, 8: name, 9: content, 10: doubles, repeated 13: pairs}."""
-    spans, shape = _spans_by_number(tensor), _read_shape(file, tensor)
-    name = _read_short_bytes(file, *spans.get(8, (0, 0))).decode()
-    pairs = (
-        _spans_by_number(list(_read_fields(file, *field[2:])))
-        for field in tensor
-        if field[:2] == (13, _SIZED)
+    place = {pair.text(1): pair.text(2) for pair in _repeated(tensor.file, tensor.fields, 13)}
+    if "location" in place:
+        offset = int(place.get("offset", 0))
+        end = offset + int(place["length"]) if "length" in place else None
+        yield StoredTensor(tensor.text(8), tensor.shape(), offset, end, place["location"])
+    elif content := tensor.spans.get(9) or tensor.spans.get(4) or tensor.spans.get(10):
+        yield StoredTensor(tensor.text(8), tensor.shape(), *content)
+
+
+def _repeated(file: BinaryIO, fields: Iterable[_Field], wanted: int) -> Iterator[_Message]:
+    """Yields the messages that are among the fields under the wanted number."""
+    return (
+        _Message(file, start, end)
+        for number, kind, start, end in fields
+        if (number, kind) == (wanted, _SIZED)
     )
-    place = {
-        _read_short_bytes(file, *pair[1]): _read_short_bytes(file, *pair.get(2, (0, 0))) for pair in pairs
-    }
-    if b"location" in place:
-        offset = int(place.get(b"offset", 0))
-        end = offset + int(place[b"length"]) if b"length" in place else None
-        yield StoredTensor(name, shape, offset, end, place[b"location"].decode())
-    elif content := spans.get(9) or spans.get(4) or spans.get(10):
-        yield StoredTensor(name, shape, *content)
-
-
-def _read_shape(file: BinaryIO, tensor: list[_Field]) -> Shape:
-    """Returns the dimensions, whether each has a field or all are packed into one."""
-    shape = []
-    for number, kind, start, end in tensor:
-        if (number, kind) == (1, _VARINT):
-            shape.append(start)
-        elif number == 1:
-            file.seek(start)
-            while file.tell() < end and len(shape) < _MAX_DIMENSIONS:
-                shape.append(_read_varint(file))
-    return tuple(shape[:_MAX_DIMENSIONS])
-
-
-def _read_short_bytes(file: BinaryIO, start: int, end: int) -> bytes:
-    file.seek(start)
-    return file.read(min(end - start, _MAX_NAME_BYTES))
-
-
-def _spans_by_number(fields: list[_Field]) -> dict[int, tuple[int, int]]:
-    return {number: (start, end) for number, kind, start, end in fields if kind == _SIZED}
-
-
-def _submessage_spans(file: BinaryIO, start: int, end: int, wanted: int) -> Iterator[tuple[int, int]]:
-    for number, kind, first, last in _read_fields(file, start, end):
-        if (number, kind) == (wanted, _SIZED):
-            yield first, last
 
 
 def _read_fields(file: BinaryIO, position: int, end: int) -> Iterator[_Field]:
+    """Yields the protobuf fields between two offsets, and skips their content. Raises ValueError."""
     for _ in range(_MAX_FIELDS):
         if position >= end:
             return
