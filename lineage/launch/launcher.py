@@ -61,7 +61,7 @@ class Launch:
         self._hook.send("programs", *self._named.programs)
         self._started, self._endings = time.time(), list[Callable[[], None]]()
         if _CAN_FORK:
-            self._pid = self._spawn(variables)
+            self._pid = self._start_with_helpers(variables)
         else:
             self._process = subprocess.Popen(command, env=variables)
             self._pid = self._process.pid
@@ -82,11 +82,11 @@ class Launch:
                 say(line)
         return status
 
-    def _spawn(self, variables: dict[str, str]) -> int:
+    def _start_with_helpers(self, variables: dict[str, str]) -> int:
+        """Starts the command, and the processes that relay its output and signals. Returns its pid."""
         from lineage.launch.relay import Relay
 
         words, strace = self._command, self._strace
-        in_child = strace.close_in_child if strace else lambda: None
         if strace:
             if not shutil.which(words[0]):
                 raise OSError(errno.ENOENT, os.strerror(errno.ENOENT))
@@ -98,7 +98,7 @@ class Launch:
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, self._signals)
         signal.signal(signal.SIGCHLD, lambda *_: None)  # Some systems drop a blocked one without a handler.
         is_prompt = len(self._command) == 1 and os.path.basename(self._command[0]) in ("sh", "bash", "zsh")
-        relay = None if self._named.is_python or is_prompt else Relay(self._output, in_child)
+        relay = None if self._named.is_python or is_prompt else Relay(self._output)
         if relay:
             del variables["LINEAGE_RUN_CONSOLE"]
         try:
@@ -106,7 +106,7 @@ class Launch:
         finally:
             if relay:
                 relay.started()
-        self._witness = _SignalWitness(pid, in_child)
+        self._witness = _SignalWitness(pid)
         if strace:
             strace.start()
         self._endings = [each.finish for each in (strace, relay) if each]
@@ -175,13 +175,12 @@ class _SignalWitness:
     the one signal that we cannot: when we are killed, it kills the command.
     """
 
-    def __init__(self, command: int, in_child: Callable[[], None]) -> None:
+    def __init__(self, command: int) -> None:
         questions, self._ask = os.pipe()
         self._hear, answers = os.pipe()
         self._pid = os.fork()
         if not self._pid:
             try:
-                in_child()
                 os.close(self._ask)
                 os.closerange(0, 3)
                 self._answer_whether_signalled(questions, answers)

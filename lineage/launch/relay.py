@@ -12,7 +12,6 @@ import os
 import select
 import stat
 import termios
-from collections.abc import Callable
 
 from lineage.provenance.file_access.channel import Channel
 
@@ -23,7 +22,7 @@ _WINDOW_SIZE = bytes(8)
 class Relay:
     """Make it with signals blocked, start the command with `file_actions`, and then call `started`."""
 
-    def __init__(self, console: Channel, in_child: Callable[[], None]) -> None:
+    def __init__(self, console: Channel) -> None:
         ends = {stream: _open_pty_or_pipe(stream) for stream in _streams_to_relay()}
         self._writers = [writer for _, writer in ends.values()]
         self.file_actions = [(os.POSIX_SPAWN_DUP2, writer, stream) for stream, (_, writer) in ends.items()]
@@ -32,7 +31,6 @@ class Relay:
         self._has_ended, alive = os.pipe()
         if not os.fork():
             try:
-                in_child()
                 for each in (0, *self._writers):
                     os.close(each)
                 _relay_until_closed({reader: stream for stream, (reader, _) in ends.items()}, console)

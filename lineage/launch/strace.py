@@ -43,15 +43,16 @@ class Strace:
         self._time = 0.0
         self._hook = FileHook(hook.channel, late=lambda: self._time)
         self._reader, self._writer = os.pipe()
+        os.register_at_fork(after_in_child=self._close_pipe)  # Our helpers would hold back its end.
         self._folders: dict[bytes, str] = {}
-        self._ignored: set[bytes] = set()
+        self._is_ignored: dict[bytes, bool] = {}
         self._thread = threading.Thread(target=self._read_trace, name="lineage-strace", daemon=True)
 
     def around(self, command: Sequence[str]) -> list[str]:
         """Returns the command that runs `command` under strace."""
         return [*self._words, "-o", f"/proc/{os.getpid()}/fd/{self._writer}", "--", *command]
 
-    def close_in_child(self) -> None:
+    def _close_pipe(self) -> None:
         os.close(self._reader)
         os.close(self._writer)
 
@@ -73,32 +74,29 @@ class Strace:
                     self._log_call(found[1], found[3], found[4], found[5])
 
     def _log_call(self, pid: bytes, call: bytes, arguments: bytes, opened: bytes | None) -> None:
+        """Logs the files of one system call. `opened` is the path behind the descriptor that it returned."""
         given = [
             (_decode_hex_path(folder), _decode_hex_path(name)) for folder, name in _PATH.findall(arguments)
         ]
         if call == b"execve":
             # We run git ourselves, and libraries ask programs about the machine.
-            (self._ignored.add if handles_no_data([name for _, name in given]) else self._ignored.discard)(
-                pid
-            )
+            self._is_ignored[pid] = handles_no_data([name for _, name in given])
             return
         if not given or b"O_DIRECTORY" in arguments or b"O_PATH" in arguments:
             return
         if given[0][0] and arguments.startswith(b"AT_FDCWD"):
             self._folders[pid] = given[0][0]
-        folder, name = given[-1]
-        is_placed = folder or os.path.isabs(name) or not opened
-        path = (
-            os.path.join(folder or self._folders.get(pid, ""), name)
-            if is_placed
-            else _decode_hex_path(opened or b"")
-        )
-        if pid in self._ignored:
+        if self._is_ignored.get(pid):
             return
+        working = self._folders.get(pid, "")
+        folder, name = given[-1]
+        path = os.path.join(folder or working, name)
+        if opened and not (folder or os.path.isabs(name)):
+            path = _decode_hex_path(opened)
         if call.startswith(b"open"):
             self._hook.report(path, sum(flag for word, flag in _FLAGS.items() if word in arguments))
         else:
-            source = os.path.join(given[0][0] or self._folders.get(pid, ""), given[0][1])
+            source = os.path.join(given[0][0] or working, given[0][1])
             files = (os.path.join(inner, name) for inner, _, names in os.walk(path) for name in names)
             for each in files if os.path.isdir(path) else [path]:
                 if len(given) > 1:
