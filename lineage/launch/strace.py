@@ -10,7 +10,7 @@ import threading
 from collections.abc import Sequence
 
 from lineage.errors import LineageError
-from lineage.provenance.file_access.hook import FileHook
+from lineage.provenance.file_access.hook import FileHook, files_below
 from lineage.provenance.file_access.programs import handles_no_data
 
 # With -D the command stays our child, so its signals and its exit status are as without strace.
@@ -97,8 +97,7 @@ class Strace:
             self._hook.report(path, sum(flag for word, flag in _FLAGS.items() if word in arguments))
         else:
             source = os.path.join(given[0][0] or working, given[0][1])
-            files = (os.path.join(inner, name) for inner, _, names in os.walk(path) for name in names)
-            for each in files if os.path.isdir(path) else [path]:
+            for each in files_below(path):
                 if len(given) > 1:
                     self._hook.report(source + each[len(path) :], os.O_RDONLY)
                 self._hook.report(each, os.O_WRONLY | os.O_CREAT)

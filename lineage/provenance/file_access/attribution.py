@@ -6,13 +6,13 @@ import bisect
 import itertools
 import operator
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from lineage.disk import Stamp, stamp_of
 from lineage.provenance.file_access.folding import outermost
 from lineage.provenance.file_access.hook import CLOCK_GRAIN_SECONDS
-from lineage.provenance.file_access.log import Access, FileLog, Span
+from lineage.provenance.file_access.log import Access, FileLog, ProcessFiles, Span
 
 _began = operator.attrgetter("began")
 _MODEL_SUFFIXES = (".ckpt", ".safetensors", ".mindir", ".pt", ".pth")
@@ -36,24 +36,16 @@ def attributed(log: FileLog, key: str | None) -> Attribution:
     """Returns the part of the run whose spans have `key`, or with None that of the whole command."""
     found = Attribution()
     with log.refresh().lock:
-        owners = {pid: _OwningRuns(log, pid, key) for pid in log.processes}
-        writes = sorted(
-            (
-                (each, owners[pid].at(each.time))
-                for pid in owners
-                for each in log.processes[pid].writes.values()
-            ),
-            key=lambda pair: pair[0].time,
-        )
+        processes = [(_OwningRuns(log, pid, key), files) for pid, files in log.processes.items()]
+        writes = [(each, runs.at(each.time)) for runs, files in processes for each in files.writes.values()]
         reads = [
-            (each, owners[pid].at(each.time))
-            for pid in owners
-            for each in log.processes[pid].reads.values()
-            if owners[pid].passes_on_read(each.time)
+            (each, runs.at(each.time))
+            for runs, files in processes
+            for each in files.reads.values()
+            if runs.passes_on_read(each.time)
         ]
-        found.unseen = list(
-            dict.fromkeys(_blind_spots(log, [pid for pid in owners if owners[pid].is_related]))
-        )
+        related = [files for runs, files in processes if runs.is_related]
+        found.unseen = list(dict.fromkeys(_blind_spots(log, related)))
         marks = [mark for each in log.processes.values() for mark in each.unseen]
         found.appended = {path for kind, path in marks if kind == "appended"}
         if not any(reason.startswith(("programs", "libraries")) for reason in found.unseen):
@@ -64,7 +56,7 @@ def attributed(log: FileLog, key: str | None) -> Attribution:
         pair for pair in reads if pair[0].path not in named or stamp_of(pair[0].path) in (None, pair[0].stamp)
     ]
     by_path: dict[str, list[tuple[Access, set[str | None]]]] = {}
-    for write, writers in writes:
+    for write, writers in sorted(writes, key=lambda pair: pair[0].time):
         by_path.setdefault(write.path, []).append((write, writers))
         if key in writers:
             found.writes.setdefault(write.path, write)
@@ -81,38 +73,30 @@ def attributed(log: FileLog, key: str | None) -> Attribution:
             for write, writers in near
         ):
             found.reads.setdefault(read.path, read)
-    if key:
-        _drop_other_runs_models(log, key, found)
-        if withheld := [
-            path
-            for path in _read_in_earlier_blocks(log, key)
-            if not (outermost(path, found.reads) or path in by_path)
-        ]:
+    if own := next((span for span in log.spans if span.key == key), None):
+        _drop_other_runs_models(log, own, found)
+        earlier = _read_in_earlier_blocks(log, own)
+        if withheld := [path for path in earlier if not (outermost(path, found.reads) or path in by_path)]:
             found.unseen.append(f"what an earlier block read may still have been in memory: {withheld[-1]}")
     return found
 
 
-def _read_in_earlier_blocks(log: FileLog, key: str) -> list[str]:
+def _read_in_earlier_blocks(log: FileLog, own: Span) -> list[str]:
     """Returns what the run's own process had read in other `Recorder` blocks by the time that it began."""
     with log.lock:
-        own = next((span for span in log.spans if span.key == key), None)
-        if not (own and own.pid in log.processes):
-            return []
-        owners = _OwningRuns(log, own.pid, key)
-        reads = log.processes[own.pid].reads.values()
+        owners = _OwningRuns(log, own.pid, own.key)
+        reads = log.processes.get(own.pid, ProcessFiles()).reads.values()
         return [each.path for each in reads if each.time < own.began and not owners.passes_on_read(each.time)]
 
 
-def _drop_other_runs_models(log: FileLog, key: str, found: Attribution) -> None:
+def _drop_other_runs_models(log: FileLog, own: Span, found: Attribution) -> None:
     """Removes from the reads each model that the process loaded for another of its trainings."""
-    if not (own := next((span for span in log.spans if span.key == key), None)):
-        return
-    others = [span for span in log.spans if span.pid == own.pid and span.key != key]
+    others = [span for span in log.spans if span.pid == own.pid and span.key != own.key]
     parents = {note.details for note in log.notes_of("parent")}
     for path, read in list(found.reads.items()):
         places = (path, os.path.dirname(path))
         starts = {run for run, parent in parents if parent in places}
-        if key in starts or not (starts or path.endswith(_MODEL_SUFFIXES)):
+        if own.key in starts or not (starts or path.endswith(_MODEL_SUFFIXES)):
             continue
         following = next((span for span in others if span.began > read.time), None)
         if following and following.ended <= own.began:
@@ -186,16 +170,16 @@ def _read_saw_write(read: Access, write: Access) -> bool:
     return not write.stamp or read.stamp != write.stamp
 
 
-def _blind_spots(log: FileLog, pids: Iterable[int]) -> Iterator[str]:
+def _blind_spots(log: FileLog, processes: list[ProcessFiles]) -> Iterator[str]:
+    """Yields each reason why these processes may have used files that the log lacks."""
     if log.is_damaged or log.hook.has_failed:
         yield "the log of file access could not be written"
-    unseen = [each for pid in pids for each in log.processes[pid].unseen]
+    unseen = [each for process in processes for each in process.unseen]
     yield from (text for kind, text in unseen if kind == "unseen")
     if any(note.kind == "traced" for note in log.notes):
         return
     if programs := sorted({name for kind, name in unseen if kind == "programs"}):
         yield f"programs ran that were not watched: {', '.join(programs[:10])}"
-    if libraries := sorted(
-        {name for kind, name in unseen if kind == "library" and ("covered", name) not in unseen}
-    ):
+    native = {name for kind, name in unseen if kind == "library"}
+    if libraries := sorted(name for name in native if ("covered", name) not in unseen):
         yield f"libraries were loaded that open files in native code: {', '.join(libraries)}"

@@ -15,7 +15,7 @@ from .programs import named_paths, unwatched_programs
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Iterator
     from typing import Any
 
 VARIABLE = "LINEAGE_FILE_LOG"
@@ -26,17 +26,8 @@ MAX_JSON_FILES = 16
 """More in one folder are taken for a dataset's labels."""
 NATIVE_LIBRARIES = {
     *("cv2", "h5py", "lmdb", "pyarrow", "safetensors", "av", "decord", "duckdb", "faiss", "lightgbm"),
-    *(
-        "mindspore",
-        "mindspore_lite",
-        "netCDF4",
-        "onnxruntime",
-        "osgeo",
-        "polars",
-        "rasterio",
-        "sentencepiece",
-    ),
-    *("SimpleITK", "soundfile", "tables", "tensorflow", "tokenizers", "torchaudio", "xgboost"),
+    *("mindspore", "mindspore_lite", "netCDF4", "onnxruntime", "osgeo", "polars", "rasterio", "SimpleITK"),
+    *("sentencepiece", "soundfile", "tables", "tensorflow", "tokenizers", "torchaudio", "xgboost"),
 }
 """They open files without telling Python."""
 WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
@@ -155,10 +146,7 @@ class FileHook:
             self.send("unseen", f"a dataset was read from {path}, which holds other files too")
         elif not (outermost(path, self._reads.folders) or is_excluded_folder(path)):
             self._reads.folders.add(path)
-            first = next(
-                (os.path.join(folder, names[0]) for folder, _, names in os.walk(path) if names), path
-            )
-            status = _status_of(first)
+            status = _status_of(next(files_below(path), path))
             self.send("read folder", path, self.clock(), status and status.st_ctime)
 
     def forget(self) -> None:
@@ -216,8 +204,7 @@ class FileHook:
         source, target = (os.path.abspath(os.fsdecode(each)) for each in (source, target))
         if is_excluded_folder(os.path.dirname(target)):
             return
-        below = (os.path.join(folder, name) for folder, _, names in os.walk(source) for name in names)
-        for path in below if os.path.isdir(source) else [source]:
+        for path in files_below(source):
             if outermost(target, self._writes.folders):
                 return
             if path not in self._writes.files and not outermost(path, self._writes.folders):
@@ -281,9 +268,8 @@ class FileHook:
             seen.known.add(spelled)
             self.send("private", path)  # Its secrets must be hidden wherever else they turn up.
         elif folder == "/dev/fd":  # As for `<(zcat rows.gz)`.
-            return seen is self._writes or not stat.S_ISFIFO(
-                os.stat(path).st_mode if os.path.exists(path) else 0
-            )
+            status = _status_of(path)
+            return not (seen is self._reads and status and stat.S_ISFIFO(status.st_mode))
         elif (seen.folders and outermost(folder, seen.folders)) or is_excluded_folder(folder):
             if spelled.endswith(f"/{name}") or spelled == name:
                 seen.known.add(spelled[: -len(name)])
@@ -362,26 +348,19 @@ class FileHook:
     def _on_open(self, path: Any, mode: str | None, flags: int) -> None:
         caller = sys._getframe(2).f_back
         # The event of `os.open` does not tell of a `dir_fd`, so the path may not be the one that it seems.
-        if (
-            mode is None
-            and caller
-            and any(type(each) is tuple and "dir_fd" in each for each in caller.f_code.co_consts)
-        ):
-            if os.path.isabs(path):
-                self.opened(path, flags)
-            elif not caller.f_code.co_filename.startswith((STANDARD_LIBRARY, "<frozen")):
-                self.send("unseen", "it opened a file relative to a folder's descriptor")
-        else:
+        constants = caller.f_code.co_consts if caller and mode is None else ()
+        may_have_dir_fd = any(type(each) is tuple and "dir_fd" in each for each in constants)
+        if not may_have_dir_fd or os.path.isabs(path):
             self.opened(path, flags)
+        elif caller and not caller.f_code.co_filename.startswith((STANDARD_LIBRARY, "<frozen")):
+            self.send("unseen", "it opened a file relative to a folder's descriptor")
 
     def _on_exec(self, code: Any) -> None:
         if getattr(code, "co_name", None) == "<module>" and code.co_filename[:1] != "<":
             folder, name = os.path.split(path := os.path.abspath(code.co_filename))
-            if (
-                name == "__init__.py"
-                and os.path.basename(folder) in NATIVE_LIBRARIES
-                and _is_top_level_package(folder)
-            ):
+            is_native = name == "__init__.py" and os.path.basename(folder) in NATIVE_LIBRARIES
+            # Another package may have a subpackage of that name.
+            if is_native and not os.path.exists(os.path.join(os.path.dirname(folder), name)):
                 self.send("library", os.path.basename(folder))
             if not is_excluded_folder(folder):
                 self.has_run_user_code = True
@@ -452,6 +431,14 @@ def install_hook(address: str | None, *, is_of_command: bool = False) -> FileHoo
     return _installed
 
 
+def files_below(path: str) -> Iterator[str]:
+    """Yields the files of a folder at any depth, or else the path itself."""
+    if not os.path.isdir(path):
+        yield path
+    for folder, _, names in os.walk(path):
+        yield from (os.path.join(folder, name) for name in names)
+
+
 def _is_our_call() -> bool:
     """Returns whether this package opens the file, to hash it or to write a record."""
     threading = sys.modules.get("threading")
@@ -478,10 +465,6 @@ def _is_importing_library() -> bool:
             return True
         frame = frame.f_back
     return False
-
-
-def _is_top_level_package(package: str) -> bool:
-    return not os.path.exists(os.path.join(os.path.dirname(package), "__init__.py"))
 
 
 def _status_of(path: str) -> os.stat_result | None:

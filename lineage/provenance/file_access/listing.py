@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import os
 from collections import Counter
 from collections.abc import Collection, Container
@@ -49,18 +50,12 @@ def listed(
                 outputs.append(each._replace(stamp=stamp))
     # A file that was written under one name may have been read under another, through a link.
     written = {each.stamp: each.time for each in outputs if each.stamp and each.path not in found.reads}
-    inputs = [
-        each for each in inputs if not (each.stamp and _is_link_to_output(each, written.get(each.stamp)))
-    ]
+    inputs = [each for each in inputs if not (each.stamp and written.get(each.stamp, math.inf) < each.time)]
     unseen = list(found.unseen)
     for each in inputs:
         now = each.stamp and each.path not in found.writes and stamp_of(each.path)
-        if (
-            now
-            and now != each.stamp
-            and each.time < now.mtime_ns / 1e9 < until
-            and len(unseen) < _MAX_REASONS
-        ):
+        has_changed = now and now != each.stamp and each.time < now.mtime_ns / 1e9 < until
+        if has_changed and len(unseen) < _MAX_REASONS:
             unseen.append(f"{each.path} changed while it ran, and may have been read again")
     inputs, outputs = _merge_into_folders(inputs, shared), _merge_into_folders(outputs, shared)
     for verb, entries in (("read", inputs), ("wrote", outputs)):
@@ -70,22 +65,15 @@ def listed(
 
 
 def _should_list(path: str, elsewhere: Container[str]) -> bool:
+    """Returns whether a path is the user's, and neither our record, a dotfile of credentials, nor elsewhere."""
     name = os.path.basename(path)
     is_ours = is_marker(name) or (is_record_name(name) and not name.startswith("rank_"))
-    return not (
-        is_ours or (is_credential_file(path) and _is_hidden(path)) or outermost(path, elsewhere)
-    ) and is_local(path)
-
-
-def _is_hidden(path: str) -> bool:
-    return f"{os.sep}." in path
-
-
-def _is_link_to_output(read: Access, written: float | None) -> bool:
-    return written is not None and written < read.time
+    is_private = f"{os.sep}." in path and is_credential_file(path)
+    return not (is_ours or is_private or outermost(path, elsewhere)) and is_local(path)
 
 
 def _merge_into_folders(entries: Collection[Access], shared: set[str]) -> list[Access]:
+    """Returns the entries in order of time, with a folder in place of the many files below it."""
     folders = {each.path for each in entries if each.is_folder}
     holders = {each.path: outermost(each.path, folders) or each.path for each in entries}
     higher = folded(set(holders.values()), _MANY_FILES, _ENTRIES, shared)

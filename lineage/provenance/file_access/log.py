@@ -155,11 +155,10 @@ class FileLog:
         direction, _, variant = kind.partition(" ")
         if variant == "folder":
             access = Access(path, middle, None, changed, is_folder=True)
-            for each in [
-                each for each in {*self.closed, *self.being_written} if each.startswith(path + os.sep)
-            ]:
-                self.closed.pop(each, None)
-                self.being_written.pop(each, None)
+            for each in {*self.closed, *self.being_written}:
+                if each.startswith(path + os.sep):
+                    self.closed.pop(each, None)
+                    self.being_written.pop(each, None)
         else:
             access = Access(path, time, middle and Stamp(*middle), changed)
             if direction == "write":

@@ -41,13 +41,13 @@ def catch_up(log: FileLog) -> None:
     hook, modules = log.hook, user_code.local_modules()
     hook.send("library", *NATIVE_LIBRARIES.intersection(sys.modules))
     for path, names in modules.items():
-        hook.take_text(path, "module", _EDITED if edited_since_loaded(path, names) else None)
+        hook.take_text(path, "module", _EDITED if _was_edited_since_loaded(path, names) else None)
     log.refresh()
     if not _has_only_imported(modules):
         hook.send("unseen", "the script ran before it imported lineage")
     for path, was_opened in _named_files(modules).items():
         if not is_excluded_folder(os.path.dirname(path)):
-            note = _EDITED if edited_since_loaded(path, {}) else None if was_opened else _NOT_SEEN
+            note = _EDITED if _was_edited_since_loaded(path, {}) else None if was_opened else _NOT_SEEN
             if note is None:
                 hook.report(path, os.O_RDONLY)
             elif path.endswith(CONFIG_SUFFIXES):
@@ -83,9 +83,8 @@ def _named_files(modules: Mapping[str, Mapping[str, Any]]) -> dict[str, bool]:
     # A kernel's arguments name its connection file, which holds the key to it.
     words = [] if notebook_cells() else sys.argv[1:]
     names = [(word.rpartition("=")[2], "", False) for word in words]
-    names += [
-        (name, "", False) for cell in notebook_cells() for name in _paths_in_text(cell.encode(), _PATH_START)
-    ]
+    for cell in notebook_cells():
+        names += [(name, "", False) for name in _paths_in_text(cell.encode(), _PATH_START)]
     for path, values in modules.items():
         folder, source = os.path.dirname(path), user_code.loaded_sources.get(path, b"")
         names += [(name, folder, is_open) for name, is_open in _paths_in_globals(values)]
@@ -110,20 +109,17 @@ def notebook_cells() -> list[str]:
     """Returns the cells that IPython has run or is running, in order, and none where it runs a script."""
     get_shell = getattr(sys.modules.get("IPython"), "get_ipython", None)
     history = getattr(get_shell and get_shell(), "history_manager", None)
-    return (
-        [cell for cell in history.input_hist_raw if cell.strip()]
-        if history and not user_code.script_path()
-        else []
-    )
+    cells = history.input_hist_raw if history and not user_code.script_path() else []
+    return [cell for cell in cells if cell.strip()]
 
 
-def edited_since_loaded(path: str, module: Mapping[str, Any]) -> bool:
+def _was_edited_since_loaded(path: str, module: Mapping[str, Any]) -> bool:
     """Returns whether a file is newer than the process, unless bytecode shows that this text ran."""
     try:
         status = os.stat(path)
     except OSError:
         return False
-    if status.st_mtime < process_began() or status.st_mtime > time.time() + 1:
+    if status.st_mtime < _process_start_time() or status.st_mtime > time.time() + 1:
         return False
     facts = b"".join((int(each) % 2**32).to_bytes(4, "little") for each in (status.st_mtime, status.st_size))
     with contextlib.suppress(OSError):
@@ -132,7 +128,7 @@ def edited_since_loaded(path: str, module: Mapping[str, Any]) -> bool:
 
 
 @functools.cache
-def process_began() -> float:
+def _process_start_time() -> float:
     """Returns the process's start, a moment late, so that a file written just before is surely older."""
     process, now = this_process(), time.time() + _START_MARGIN_SECONDS
     if process is None:
