@@ -11,7 +11,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from lineage.provenance.git import repository_of, runs_uncommitted_files, with_git_state
-from lineage.provenance.user_code import is_local as is_local
 from lineage.provenance.user_code import (
     launcher,
     loaded_sources,

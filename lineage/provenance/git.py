@@ -17,13 +17,7 @@ _TIMEOUT_SECONDS = 3
 # They decide whether a file counts as changed, and none of them can name a program.
 _HARMLESS_SETTINGS = r"^core\.(filemode|autocrlf|eol|symlinks|ignorecase)$"
 # A git hook that starts a job passes these on, and they win over the folder that git is given.
-_CHECKOUT_VARIABLES = (
-    "GIT_DIR",
-    "GIT_WORK_TREE",
-    "GIT_COMMON_DIR",
-    "GIT_INDEX_FILE",
-    "GIT_OBJECT_DIRECTORY",
-)
+_CHECKOUT_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_COMMON_DIR", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY")
 
 
 def repository_of(folder: str) -> str | None:
@@ -125,15 +119,13 @@ def _read_metadata(folder: str, *arguments: str) -> str | None:
 
 def _query_foreign_checkout(folder: str, commit: str, *arguments: str) -> str | None:
     """Runs git on another user's checkout. Returns None if that has submodules or filters."""
-    if os.path.exists(os.path.join(folder, ".gitmodules")) or _read_metadata(
-        folder, "config", "--local", "--get-regexp", r"^filter\."
-    ):
+    filters = _read_metadata(folder, "config", "--local", "--get-regexp", r"^filter\.")
+    if filters or os.path.exists(os.path.join(folder, ".gitmodules")):
         return None
     settings = (_read_metadata(folder, "config", "--get-regexp", _HARMLESS_SETTINGS) or "").splitlines()
     options = [word for line in settings for word in ("-c", line.replace(" ", "=", 1))]
     with _isolated_git_variables(folder, commit) as variables:
-        output = _run_git(folder, [*options, *arguments], variables) if variables else None
-    return None if output is None else os.fsdecode(output).strip()
+        return _git_text(folder, *options, *arguments, **variables) if variables else None
 
 
 @contextlib.contextmanager
@@ -144,9 +136,8 @@ def _isolated_git_variables(folder: str, commit: str) -> Iterator[dict[str, str]
     """
     import tempfile
 
-    paths = (
-        _read_metadata(folder, "rev-parse", "--git-path", "index", "--git-path", "objects") or ""
-    ).splitlines()
+    answer = _read_metadata(folder, "rev-parse", "--git-path", "index", "--git-path", "objects")
+    paths = (answer or "").splitlines()
     if len(paths) != 2 or not commit.isalnum():
         yield {}
         return
@@ -161,8 +152,9 @@ def _isolated_git_variables(folder: str, commit: str) -> Iterator[dict[str, str]
         }
 
 
-def _git_text(folder: str, *arguments: str) -> str | None:
-    output = _run_git(folder, arguments, {})
+def _git_text(folder: str, *arguments: str, **variables: str) -> str | None:
+    """Returns what git prints, or None if it is missing, fails or times out."""
+    output = _run_git(folder, arguments, variables)
     return None if output is None else os.fsdecode(output).strip()
 
 

@@ -32,8 +32,6 @@ from lineage.redaction.tables import describe_data, is_literal_table, without_da
 from lineage.settings_objects import members_of
 from lineage.values import flatten, plain
 
-__all__ = ["found_values", "script_frames", "send_values"]
-
 _MAX_VALUES = 1000
 
 

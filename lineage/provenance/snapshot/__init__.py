@@ -25,6 +25,7 @@ MAX_BYTES = 16 << 20
 """Of all the texts of one snapshot."""
 CELLS_NAME = "notebook.py"
 CELL_MARK = "# %% In"
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, RuntimeError, TypeError, ValueError)
 
 
 @dataclass(frozen=True)
@@ -110,15 +111,7 @@ def read_snapshots(run: "Run", which: slice = slice(None)) -> list[Snapshot]:
                 return [_load_snapshot(archive, json.loads(_read_bounded(archive, each))) for each in members]
         except FileNotFoundError:
             continue
-        except (
-            zipfile.BadZipFile,
-            zlib.error,
-            EOFError,
-            KeyError,
-            RuntimeError,
-            TypeError,
-            ValueError,
-        ) as error:
+        except _DAMAGE as error:
             errors.append(error)
     if errors:
         raise LineageError(f"{run.folder}/{names[0]}: the snapshot is damaged ({errors[0]})") from errors[0]
