@@ -31,11 +31,8 @@ def autolog(
 
     request = Request.from_variables()
     if folder is not None:
-        if (
-            not isinstance(folder, (str, os.PathLike))
-            or not os.fspath(folder)
-            or "://" in os.fsdecode(folder)
-        ):
+        path = os.fsdecode(folder) if isinstance(folder, (str, os.PathLike)) else ""
+        if not path or "://" in path:
             raise LineageError(f"folder must be the path of a local folder, not {folder!r}")
         request = replace(request, base=os.path.abspath(os.path.expanduser(folder)), may_use_base=True)
     if not isinstance(metrics, (Mapping, type(None))):

@@ -96,12 +96,10 @@ class CommandRecord:
             # A training takes the lock to remove the step. The last save says what is wrong.
             with contextlib.suppress(OSError), locked(self._log.hook.channel.path):
                 now = time.time()
-                pause = min((now - self._started) / 10, _HEARTBEAT_SECONDS)
+                pause = (now - self._started) / (10 if self._log.offset != offset else 5)
                 if self._has_other_runs():
                     self._step.withdraw()
-                elif now - saved_at > (
-                    pause if self._log.offset != offset else min(2 * pause, _HEARTBEAT_SECONDS)
-                ):
+                elif now - saved_at > min(pause, _HEARTBEAT_SECONDS):
                     self._step.save()
                     saved_at, offset = now, self._log.offset
                 self._save_console(is_last=False)
@@ -127,12 +125,10 @@ class CommandRecord:
             if self._console.text and (has_changed or is_last or path not in self._earlier_text):
                 with contextlib.suppress(FileNotFoundError):
                     if path not in self._earlier_text:  # A resumed run has that of its other attempts.
-                        self._earlier_text[path] = (
-                            path.read_bytes()[-TAIL_CHARACTERS:] if path.exists() else b""
-                        )
-                    replace_file(
-                        path, self._earlier_text[path] + self._console.text.encode("utf-8", "replace")
-                    )
+                        earlier = path.read_bytes() if path.exists() else b""
+                        self._earlier_text[path] = earlier[-TAIL_CHARACTERS:]
+                    text = self._console.text.encode("utf-8", "replace")
+                    replace_file(path, self._earlier_text[path] + text)
 
     def _read_output(self) -> None:
         with contextlib.suppress(EOFError, OSError, ValueError):

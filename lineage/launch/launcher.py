@@ -90,9 +90,8 @@ class Launch:
         if strace:
             if not shutil.which(words[0]):
                 raise OSError(errno.ENOENT, os.strerror(errno.ENOENT))
-            words = strace.around(
-                ["/bin/sh", "-c", 'exec "$@"', "sh", *words] if os.sep in words[0] else words
-            )
+            shell = ["/bin/sh", "-c", 'exec "$@"', "sh"] if os.sep in words[0] else []
+            words = strace.around([*shell, *words])
         self._signals = {signal.SIGCHLD, *(signal.Signals[name] for name in _PASSED_ON)}
         # They stay blocked to our end, so that a second Ctrl-C cannot change the exit status.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, self._signals)
@@ -151,15 +150,10 @@ def _is_interrupted() -> bool:
 
 def _spawn(command: Sequence[str], variables: dict[str, str], mask: set[Any], actions: list[Any]) -> int:
     """Starts it as a shell would, which runs a script that has no shebang line itself."""
-    ignored_by_python = (signal.SIGPIPE, signal.SIGXFSZ)
+    ignored = (signal.SIGPIPE, signal.SIGXFSZ)  # By Python, and the command must not inherit that.
     try:
         return os.posix_spawnp(
-            command[0],
-            [*command],
-            variables,
-            file_actions=actions,
-            setsigmask=mask,
-            setsigdef=ignored_by_python,
+            command[0], [*command], variables, file_actions=actions, setsigmask=mask, setsigdef=ignored
         )
     except OSError as error:
         if error.errno != errno.ENOEXEC:

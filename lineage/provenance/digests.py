@@ -79,9 +79,9 @@ def data_digest(path: StrPath, *, cached: bool = False) -> str:
     The main thread has a folder's large files hashed on all cores. Any other may run beside a training.
     """
     root, parallel = os.path.abspath(path), threading.current_thread() is threading.main_thread()
-    return (
-        surveyed_digest(root, survey(root), parallel=parallel) if cached else _uncached_digest(root, parallel)
-    )
+    if cached:
+        return surveyed_digest(root, survey(root), parallel=parallel)
+    return _uncached_digest(root, parallel)
 
 
 def surveyed_digest(root: str, before: Survey, *, parallel: bool = True) -> str:

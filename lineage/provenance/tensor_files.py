@@ -103,11 +103,10 @@ def _safetensors_tensors(file: BinaryIO, header_bytes: int) -> Iterator[StoredTe
 
 def _protobuf_tensors(file: BinaryIO, size: int) -> Iterator[StoredTensor]:
     """Tells the format by field 1: ONNX's version as a number, MindIR's as text, or a checkpoint's entry."""
-    number, kind, start, _ = next(_read_fields(file, 0, size), (0, 0, 0, 0))
+    number, kind, _, _ = next(_read_fields(file, 0, size), (0, 0, 0, 0))
     if number != 1:
         return
-    file.seek(start if kind == _SIZED else 0)
-    if kind == _SIZED and file.read(1) == b"\n":
+    if kind == _SIZED and file.read(1) == b"\n":  # The file now stands at the field's content.
         yield from _ckpt_tensors(_repeated(file, _read_fields(file, 0, size), 1))
         return
     listed, read = (5, _onnx_tensor) if kind == _VARINT else (3, _mindir_tensor)

@@ -6,6 +6,7 @@ import ast
 import contextlib
 import re
 from collections.abc import Iterator
+from itertools import repeat
 
 _PURE_CALL = re.compile(
     r"int|float|str|bool|dict|list|tuple|min|max|round|abs|pow|Path|pathlib\.Path|os\.getenv|os\.environ\.get"
@@ -23,20 +24,14 @@ class Constants:
         self._computed: set[str] = set()
         self._assigned: set[str] = set()
         self._imports: list[tuple[str, str, str]] = []
-        self._dependencies: dict[str, set[str]] = {}
+        self._needs: dict[str, set[str]] = {}
+        """The variables that each one is made from, other than modules and configs."""
         with contextlib.suppress(SyntaxError, ValueError):
             self._visit(ast.parse(source), in_loop=False, in_function=False)
         self.fixed = self._assigned - self._computed - self.changing
         """Only ever given literals, arguments, variables of the environment, or sums of such."""
         imported = {name for name, _, _ in self._imports}
-        while unsure := {
-            name
-            for name in self.fixed
-            if any(
-                each not in self.fixed | imported and not _SOURCE.fullmatch(each)
-                for each in self._dependencies[name]
-            )
-        }:
+        while unsure := {name for name in self.fixed if self._needs[name] - self.fixed - imported}:
             self.fixed -= unsure
 
     def imported(self, name: str) -> Iterator[tuple[str, str]]:
@@ -53,18 +48,17 @@ class Constants:
         elif isinstance(node, ast.Call) and getattr(node.func, "attr", "") in _CHANGING_METHODS:
             # `history["loss"].append(...)` makes a result of it, but a script may add to `config["layers"]`.
             is_direct = isinstance(getattr(node.func, "value", 0), ast.Name)
-            self.changing.update(
-                each for each in _base_variable(node.func) if is_direct or not _SOURCE.fullmatch(each)
-            )
+            names = _base_variable(node.func)
+            self.changing.update(each for each in names if is_direct or not _SOURCE.fullmatch(each))
         elif isinstance(node, (ast.Assign, ast.AnnAssign, ast.AugAssign)) and node.value:
-            for target in getattr(node, "targets", None) or [node.target]:  # type: ignore[union-attr]
-                self._note_assignment(
-                    target, node.value, in_loop or isinstance(node, ast.AugAssign), in_function
-                )
+            is_repeated = in_loop or isinstance(node, ast.AugAssign)
+            for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
+                self._note_assignment(target, node.value, is_repeated, in_function)
         elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store) and not in_function:
-            (self.changing if in_loop else self._computed).update(
-                {node.id} - self._assigned if not in_loop else {node.id}
-            )
+            if in_loop:
+                self.changing.add(node.id)
+            elif node.id not in self._assigned:
+                self._computed.add(node.id)
         in_loop |= isinstance(node, (ast.For, ast.While))
         if isinstance(node, (ast.FunctionDef, ast.ClassDef, ast.Lambda, ast.comprehension)):
             in_function, in_loop = True, False
@@ -76,20 +70,15 @@ class Constants:
     ) -> None:
         if isinstance(target, (ast.Tuple, ast.List)):
             values = getattr(value, "elts", ())
-            for index, each in enumerate(target.elts):
-                self._note_assignment(
-                    each,
-                    values[index] if len(values) == len(target.elts) else value,
-                    is_repeated,
-                    in_function,
-                )
+            for each, its in zip(target.elts, values if len(values) == len(target.elts) else repeat(value)):
+                self._note_assignment(each, its, is_repeated, in_function)
         elif not isinstance(target, ast.Name):
             # `best["accuracy"] = score` makes a result of it, but a sweep may set `config["lr"]`.
             names = {each for each in _base_variable(target) if not _SOURCE.fullmatch(each)}
             self.changing.update(names if is_repeated or in_function else ())
         elif not in_function:
             self._assigned.add(target.id)
-            used = self._dependencies.setdefault(target.id, set())
+            used = self._needs.setdefault(target.id, set())
             if _COUNTER_NAME.search(target.id) or not _is_constant(value, used):
                 self._computed.add(target.id)
 
@@ -102,7 +91,7 @@ def _base_variable(node: ast.expr) -> set[str]:
 
 def _is_constant(node: ast.AST, used: set[str]) -> bool:
     """Returns whether an expression is constant if its variables are. Adds their names to `used`."""
-    if isinstance(node, ast.Name):
+    if isinstance(node, ast.Name) and not _SOURCE.fullmatch(node.id):
         used.add(node.id)
     if isinstance(node, ast.Call):
         is_pure = _PURE_CALL.fullmatch(ast.unparse(node.func)) is not None

@@ -73,11 +73,8 @@ def _is_config(name: str, value: Any, file_keys: Keys) -> bool:
         return True
     if issubclass(kind, dict) and any(all(key in value for key in keys) for keys in file_keys):
         return True
-    return (
-        bool(CONFIG_NAME.search(name))
-        and not issubclass(kind, (ModuleType, type))
-        and _is_config_object(value)
-    )
+    is_named_so = bool(CONFIG_NAME.search(name)) and not issubclass(kind, (ModuleType, type))
+    return is_named_so and _is_config_object(value)
 
 
 def _is_config_object(value: Any) -> bool:
@@ -120,9 +117,8 @@ def _main_source(main: dict[str, Any]) -> str:
     if "_ih" in main and "__file__" not in main:  # IPython's cells, with their magic turned into Python.
         return "\n".join(cell for cell in main["_ih"] if _is_valid_python(cell))
     words = getattr(sys, "orig_argv", [])
-    return "".join(linecache.getlines(main_file())) or (
-        words[words.index("-c") + 1] if "-c" in words[:-1] else ""
-    )
+    typed = words[words.index("-c") + 1] if "-c" in words[:-1] else ""
+    return "".join(linecache.getlines(main_file())) or typed
 
 
 def _is_valid_python(source: str) -> bool:

@@ -65,7 +65,7 @@ def listed(
 
 
 def _should_list(path: str, elsewhere: Container[str]) -> bool:
-    """Returns whether a path is the user's, and neither our record, a dotfile of credentials, nor elsewhere."""
+    """Returns whether a path is the user's, and not our record, hidden credentials, or held elsewhere."""
     name = os.path.basename(path)
     is_ours = is_marker(name) or (is_record_name(name) and not name.startswith("rank_"))
     is_private = f"{os.sep}." in path and is_credential_file(path)

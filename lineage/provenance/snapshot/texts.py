@@ -41,9 +41,8 @@ def screened(texts: Mapping[str, Text]) -> dict[str, Text]:
     found = {}
     for path, text in texts.items():
         folder, name = os.path.split(path)
-        if user_code.is_local(path) and not (
-            is_record_name(name) or (text.kind == "settings" and _is_tool_folder(folder))
-        ):
+        is_tools = text.kind == "settings" and _is_tool_folder(folder)
+        if user_code.is_local(path) and not (is_record_name(name) or is_tools):
             is_label = path.endswith(".json") and json_files[folder] > MAX_JSON_FILES
             refusal = PART_OF_DATA if is_label else _reason_to_leave_out(path, text)
             real = user_code.resolved(path) if text.kind == "module" else path

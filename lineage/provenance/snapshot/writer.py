@@ -168,9 +168,7 @@ class SnapshotWriter:
             home=_VARIABLES.get("HOME"),
         )
         if self._is_of_command:
-            folders = (
-                os.path.abspath(each) for each in _VARIABLES.get("PYTHONPATH", "").split(os.pathsep) if each
-            )
+            folders = map(os.path.abspath, filter(None, _VARIABLES.get("PYTHONPATH", "").split(os.pathsep)))
             used = (each for each in folders if any(path.startswith(each + os.sep) for path in self._texts))
             return replace(snapshot, import_folders=tuple(used), **{"metric_patterns": (), **self._fields})
         patterns = os.environ.get("LINEAGE_RUN_METRICS", "[]") if "LINEAGE_RUN_DIR" in os.environ else None
@@ -191,9 +189,7 @@ class SnapshotWriter:
         texts = sorted(self._texts.items(), key=lambda item: (item[0] != script, item[1].kind == "module"))
         if cells:
             text = "".join(f"{CELL_MARK}[{place}]\n{cell}\n\n" for place, cell in enumerate(cells, 1))
-            name = next(
-                each for each in (CELLS_NAME, f"_{CELLS_NAME}") if f"{folder}/{each}" not in self._texts
-            )
+            name = f"_{CELLS_NAME}" if f"{folder}/{CELLS_NAME}" in self._texts else CELLS_NAME
             texts.insert(0, (f"{folder}/{name}", Text("cells", 0, text.encode(errors="replace"))))
         for path, (kind, _, content, note) in texts:
             name = relative_name(path, folder)
