@@ -147,6 +147,8 @@ class Hook:
 
 
 def _make_wrapper(original: Callable[..., Any], around: Callable[..., Any]) -> Callable[..., Any]:
+    """Returns a stand-in for `original` that calls `around(original, ...)`."""
+
     @functools.wraps(original)
     def call(*args: Any, **kwargs: Any) -> Any:
         return around(original, *args, **kwargs)

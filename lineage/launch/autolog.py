@@ -57,6 +57,7 @@ def install_integration(name: str) -> None:
 
 
 def _follow_script() -> None:
+    """Starts, once, to watch the script's files, console and end."""
     global _script
     if _script is None:
         from lineage.launch.script import Script

@@ -59,11 +59,11 @@ class CommandRecord:
         self._thread.join()
         log, is_step = self._log, not self._log.notes_of("stored")
         for path in named.report(log, is_step=is_step):
-            yield f"the command did not write {_relative(path)}, which --output names"
+            yield f"the command did not write {_shortened(path)}, which --output names"
         if _has_processes_left(log):
             log.hook.send("unseen", "processes went on in the background")
-            yield f"processes go on in the background: their trainings go to {_relative(self._request.base)}"
-        self._read_output()
+            yield f"processes go on in the background: their trainings go to {_shortened(self._request.base)}"
+        self._read_new_console_text()
         self._console.finish_lines()
         if is_step:
             self._step.save(exit_status)
@@ -85,26 +85,27 @@ class CommandRecord:
             yield f"{left} files or folders got no digest in time. LINEAGE_DIGEST_SECONDS sets the limit"
         for run in runs:
             run.save()
-        yield from self._hints(runs)
-        yield from (f"recorded in {_relative(folder)}" for folder in folders if os.path.isdir(folder))
+        yield from self._hints_for_user(runs)
+        yield from (f"recorded in {_shortened(folder)}" for folder in folders if os.path.isdir(folder))
 
     def _save_while_running(self) -> None:
+        """Saves the step and the console until the command ends, less and less often."""
         saved_at, offset = 0.0, -1
         while not self._has_ended.wait(_POLL_SECONDS):
-            self._read_output()
+            self._read_new_console_text()
             note_closed_files(self._log)
             # A training takes the lock to remove the step. The last save says what is wrong.
             with contextlib.suppress(OSError), locked(self._log.hook.channel.path):
                 now = time.time()
                 pause = (now - self._started) / (10 if self._log.offset != offset else 5)
-                if self._has_other_runs():
+                if self._has_command_started_own_run():
                     self._step.withdraw()
                 elif now - saved_at > min(pause, _HEARTBEAT_SECONDS):
                     self._step.save()
                     saved_at, offset = now, self._log.offset
                 self._save_console(is_last=False)
 
-    def _has_other_runs(self) -> bool:
+    def _has_command_started_own_run(self) -> bool:
         return any(each.kind in ("claim", "stored") for each in self._log.refresh().notes)
 
     def _save_console(self, *, is_last: bool) -> None:
@@ -130,7 +131,7 @@ class CommandRecord:
                     text = self._console.text.encode("utf-8", "replace")
                     replace_file(path, self._earlier_text[path] + text)
 
-    def _read_output(self) -> None:
+    def _read_new_console_text(self) -> None:
         with contextlib.suppress(EOFError, OSError, ValueError):
             for offset, (stream, text) in self._output.records(self._offset):
                 self._offset = offset
@@ -147,7 +148,7 @@ class CommandRecord:
             evaluation = Evaluation({**self._step.run.metrics, **values}, time=time.time())
             self._step.run = replace(self._step.run, evaluations=(evaluation,))
 
-    def _hints(self, runs: list[StoredRun]) -> Iterator[str]:
+    def _hints_for_user(self, runs: list[StoredRun]) -> Iterator[str]:
         yield from dict.fromkeys(each.details[0] for each in self._log.notes_of("hint"))
         for cause in dict.fromkeys(each.details[0] for each in self._log.notes_of("lacking")):
             yield f"{cause}, so no training or hyperparameter was recorded there: install it in that Python"
@@ -185,7 +186,8 @@ def _has_processes_left(log: FileLog) -> bool:
     return False
 
 
-def _relative(path: str) -> str:
+def _shortened(path: str) -> str:
+    """Returns the path without the working folder at its start."""
     with contextlib.suppress(OSError):
         return path.removeprefix(os.path.join(os.getcwd(), ""))
     return path

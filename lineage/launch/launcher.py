@@ -69,12 +69,12 @@ class Launch:
     def wait(self, say: Callable[[str], None]) -> int:
         """Returns the exit status, or minus the signal. Nothing that fails in our own work changes it."""
         record = None
-        with _reporting_faults(say):
+        with _printing_exceptions(say):
             record = _import_command_record()(
                 self._hook, self._output, self._request, self._command, self._started, self._pid
             )
         status = self._forward_signals_until_exit() if _CAN_FORK else self._process.wait()
-        with _reporting_faults(say):
+        with _printing_exceptions(say):
             for end in self._endings:
                 end()
             seconds = min(self._seconds, _DIGEST_SECONDS_AFTER_SIGNAL) if status < 0 else self._seconds
@@ -135,7 +135,7 @@ def _import_command_record() -> type[CommandRecord]:
 
 
 @contextlib.contextmanager
-def _reporting_faults(say: Callable[[str], None]) -> Iterator[None]:
+def _printing_exceptions(say: Callable[[str], None]) -> Iterator[None]:
     try:
         yield
     except Exception as error:
@@ -145,6 +145,7 @@ def _reporting_faults(say: Callable[[str], None]) -> Iterator[None]:
 
 
 def _is_interrupted() -> bool:
+    """Returns whether Ctrl-C or another signal to stop has come since the command ended."""
     return _CAN_FORK and not signal.sigpending().isdisjoint({signal.SIGINT, signal.SIGTERM, signal.SIGHUP})
 
 

@@ -46,7 +46,7 @@ class NamedPaths:
         words = [*command[:1], *named_paths(command)] if os.sep in command[0] else named_paths(command)
         paths = (os.path.abspath(word) for word in words if word and word[0] != "-" and "\0" not in word)
         named = [path for path in dict.fromkeys(paths) if not is_excluded_folder(os.path.dirname(path))]
-        scripts = [path for path in named if _is_script(path, command)]
+        scripts = [path for path in named if _is_script_of_command(path, command)]
         for path in scripts if self.programs else ():
             hook.take_text(path, "script")
         shared = shared_folders([os.curdir, request.base])
@@ -121,6 +121,7 @@ class NamedPaths:
         return found
 
     def _changed_files(self, path: str, before: Stamp | None) -> Iterator[str]:
+        """Yields what the command wrote: the file, the files in the folder, or those named like it."""
         from lineage.provenance.digests import folder_files
 
         folder, name = os.path.split(path)
@@ -148,7 +149,7 @@ class NamedPaths:
         return status.st_ctime >= self._began and not os.path.samestat(status, os.fstat(2))
 
 
-def _is_script(path: str, command: Sequence[str]) -> bool:
+def _is_script_of_command(path: str, command: Sequence[str]) -> bool:
     if not os.path.isfile(path):
         return False
     if path.lower().endswith(_SCRIPTS):

@@ -38,7 +38,7 @@ class Script:
         self._console, self._ending = Console(), Ending()
         self._console_hook, self._exit_hook = Hook("the script's output"), Hook("the end of the run")
         self._read_line = self._console_hook.guarded(self._log_printed_metrics)
-        self._at_exit = self._exit_hook.guarded(self._finish)
+        self._at_exit = self._exit_hook.guarded(self._finish_script)
         self._announced: list[ActiveRun] = []
         self._reported: set[str] = set()
         self._printed: set[str] = set()
@@ -49,18 +49,18 @@ class Script:
         self._early.note("followed")
         self._exit_hook.on(Event.RUN_STARTED, self._register_run)
         Hook("the script's hyperparameters").on(Event.RUN_STARTED, self._log_hyperparameters)
-        self._console_hook.on(Event.RUN_STARTED, self._save_console_with)
+        self._console_hook.on(Event.RUN_STARTED, self._save_console_in_run_folder)
         with self._console_hook.installing():
             self._capture_output()
         with self._exit_hook.installing() as hook:
             self._ending.install(hook, hook.guarded(self._finish_before_exit_or_exec))
-            after_each_thread(hook, hook.guarded(self._thread_ended))
+            after_each_thread(hook, hook.guarded(self._end_runs_of_thread))
             atexit.register(self._at_exit)
             if shell := getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)():
                 shell.events.register("pre_run_cell", lambda *_: self._early.tap_streams())
-                shell.events.register("post_run_cell", hook.guarded(self._cell_ended))
+                shell.events.register("post_run_cell", hook.guarded(self._end_runs_of_notebook_cell))
             if hasattr(os, "register_at_fork"):
-                os.register_at_fork(after_in_child=self._reset_in_child)
+                os.register_at_fork(after_in_child=self._reset_after_fork)
 
     def _capture_output(self) -> None:
         note_handled = Hook("exceptions that the script catches").guarded(active.note_handled)
@@ -88,17 +88,18 @@ class Script:
             if not emit(Event.METRICS_PRINTED, values) and self._announced:
                 self._announced[-1].recording.log_metrics(values, Dataset(), None)
 
-    def _reset_in_child(self) -> None:
+    def _reset_after_fork(self) -> None:
         self._console, self._announced = Console(), []
         self._sigterm = SigtermHook(self._console_hook.guarded(self._console.save))
 
     def _register_run(self, run: ActiveRun) -> None:
+        """Tells `lineage run` of a new run, and sees to it that the run is ended at exit."""
         if not self._announced:
             # Exit handlers run last to first, and this one must run before those that stop our threads.
             atexit.unregister(self._at_exit)
             atexit.register(self._at_exit)
             if multiprocessing.parent_process():  # It runs no exit handlers.
-                child_ended = self._exit_hook.guarded(self._child_ended)
+                child_ended = self._exit_hook.guarded(self._finish_child_process)
                 multiprocessing.util.Finalize(None, child_ended, exitpriority=100)
                 after_each_task(self._exit_hook, self._exit_hook.guarded(self._task_ended))
         if run not in self._announced:
@@ -112,19 +113,19 @@ class Script:
         if not run.is_joined and (values := found_values()):
             run.recording.log_params(values, overwrite=False)
 
-    def _save_console_with(self, run: ActiveRun) -> None:
+    def _save_console_in_run_folder(self, run: ActiveRun) -> None:
         if not run.is_joined:
             self._early.tap_streams()
             self._early.step_console.clear()
             self._console.keep_in(lambda: run.recording.folder / console_name(run.recording.run_id or "0"))
             self._sigterm.install()
 
-    def _cell_ended(self, result: Any) -> None:
+    def _end_runs_of_notebook_cell(self, result: Any) -> None:
         self._close_runs(result.error_in_exec, is_known=True)
         self._console.save()
         self._report_hints_and_folders()
 
-    def _thread_ended(self, error: BaseException | None) -> None:
+    def _end_runs_of_thread(self, error: BaseException | None) -> None:
         ident = threading.get_ident()
         own = [each for each in active.runs if each.activity and each.thread == ident and not each.is_users]
         if own and threading.current_thread() is not threading.main_thread():
@@ -142,12 +143,13 @@ class Script:
     def _finish_before_exit_or_exec(self, code: int | None) -> None:
         """Ends the open runs before `os._exit(code)` or (None) `exec`, which skip exit handlers."""
         if any(each.activity for each in active.runs):
-            self._finish((SystemExit(code), True))
+            self._finish_script((SystemExit(code), True))
 
-    def _child_ended(self) -> None:
-        self._finish((sys.exc_info()[1], True))
+    def _finish_child_process(self) -> None:
+        self._finish_script((sys.exc_info()[1], True))
 
-    def _finish(self, ending: tuple[BaseException | None, bool] | None = None) -> None:
+    def _finish_script(self, ending: tuple[BaseException | None, bool] | None = None) -> None:
+        """Ends the runs and prints where they are. `ending` is the error, and whether that is known."""
         if ending is None and os.getpid() != self._pid and not self._announced:
             return
         error, is_known = ending or self._ending.find()
@@ -164,6 +166,7 @@ class Script:
         self._report_hints_and_folders()
 
     def _close_runs(self, error: BaseException | None, *, is_known: bool) -> None:
+        """Ends the runs that we started. Unless `is_known`, how the script ended is left open."""
         emit(Event.FLUSH)
         for each in active.runs:
             # `sys.exit(main())` stops nothing early.

@@ -128,6 +128,7 @@ def survey(root: str) -> Survey:
 
 
 def _is_users_file(name: str) -> bool:
+    """Returns False for the names of our own records and markers."""
     return not (is_marker(name) or is_record_name(name))
 
 

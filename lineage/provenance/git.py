@@ -56,11 +56,11 @@ def runs_uncommitted_files(code: Code) -> bool | None:
     changes = [
         _git_text(checkout, *status, *paths) if checkout else None for checkout, paths in by_checkout.items()
     ]
-    answers = [_runs_untracked_files(code), *(None if each is None else bool(each) for each in changes)]
+    answers = [_has_untracked_source_files(code), *(None if each is None else bool(each) for each in changes)]
     return True if any(answers) else None if None in answers else False
 
 
-def _runs_untracked_files(code: Code) -> bool | None:
+def _has_untracked_source_files(code: Code) -> bool | None:
     assert code.folder
     inside = [name for name in code.files if not name.startswith("..")]
     if not inside:

@@ -26,10 +26,10 @@ def members_of(folder: StrPath) -> list[str]:
 
     Without weights of its own, those one level below count, as with `rank_0/` or a named adapter.
     """
-    own = _names_in(folder)
+    own = _listdir_or_empty(folder)
     if not any(map(is_weights, own)):
         parts = (name for name in own if not name.startswith(("checkpoint-", ".")))
-        own += [f"{part}/{name}" for part in parts for name in _names_in(os.path.join(folder, part))]
+        own += [f"{part}/{name}" for part in parts for name in _listdir_or_empty(os.path.join(folder, part))]
     names = [name for name in own if is_weights(name) or _DESCRIPTION.fullmatch(os.path.basename(name))]
     names = [name for name in names if os.path.isfile(os.path.join(folder, name))]
     return sorted(names) if any(map(is_weights, names)) else []
@@ -91,7 +91,7 @@ def hub_origin(path: str) -> tuple[str | None, str | None]:
     return found["path"] or found["name"].replace("--", "/", 1), found["revision"]
 
 
-def _names_in(folder: StrPath) -> list[str]:
+def _listdir_or_empty(folder: StrPath) -> list[str]:
     with contextlib.suppress(OSError, ValueError):
         return os.listdir(folder)
     return []

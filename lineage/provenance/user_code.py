@@ -93,6 +93,7 @@ def _globals_of(module: object) -> dict[str, Any]:
 
 
 def _source_path(names: dict[str, Any]) -> str | None:
+    """Returns the real path of the module that has these globals, or None if it has no file."""
     path = names.get("__file__")
     return resolved(path) if isinstance(path, str) and not path.startswith("<") else None
 
@@ -140,6 +141,7 @@ def _pip_installed_names(folder: str) -> frozenset[str]:
 
 @functools.cache
 def _installed_folders() -> tuple[str, ...]:
+    """Returns the folders of our package, the standard library and installed programs."""
     folders = [sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "scripts")]
     return (
         _OUR_PACKAGE,

@@ -78,6 +78,7 @@ def leading_bytes(path: StrPath, count: int) -> set[bytes]:
 
 
 def _tensors_at(path: StrPath) -> Iterator[tuple[BinaryIO, StoredTensor]]:
+    """Yields each tensor of a checkpoint or of its shards, with the open file."""
     for name in weight_files(path):
         with open(name, "rb") as file:
             yield from ((file, each) for each in tensors_in(file))

@@ -41,6 +41,7 @@ class Constants:
                 yield module, name if alias == "*" else original
 
     def _visit(self, node: ast.AST, *, in_loop: bool, in_function: bool) -> None:
+        """Sorts the globals that this node and those below it assign into changing, computed and plain."""
         if isinstance(node, ast.Global):
             self.changing.update(node.names)
         elif isinstance(node, ast.ImportFrom) and not in_function:
@@ -55,10 +56,8 @@ class Constants:
             for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
                 self._note_assignment(target, node.value, is_repeated, in_function)
         elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store) and not in_function:
-            if in_loop:
-                self.changing.add(node.id)
-            elif node.id not in self._assigned:
-                self._computed.add(node.id)
+            self.changing.update({node.id} if in_loop else ())
+            self._computed.update({node.id} - self._assigned)
         in_loop |= isinstance(node, (ast.For, ast.While))
         if isinstance(node, (ast.FunctionDef, ast.ClassDef, ast.Lambda, ast.comprehension)):
             in_function, in_loop = True, False
@@ -68,6 +67,7 @@ class Constants:
     def _note_assignment(
         self, target: ast.expr, value: ast.expr, is_repeated: bool, in_function: bool
     ) -> None:
+        """Records one target of an assignment. `is_repeated` is for one in a loop, or with `+=`."""
         if isinstance(target, (ast.Tuple, ast.List)):
             values = getattr(value, "elts", ())
             for each, its in zip(target.elts, values if len(values) == len(target.elts) else repeat(value)):
@@ -84,6 +84,7 @@ class Constants:
 
 
 def _base_variable(node: ast.expr) -> set[str]:
+    """Returns `a` for `a.b[0]`, or nothing where no variable is at the base."""
     while isinstance(node, (ast.Attribute, ast.Subscript, ast.Starred)):
         node = node.value
     return {node.id} if isinstance(node, ast.Name) else set()

@@ -42,7 +42,7 @@ def main_file() -> str:
 def global_values(frames: list[FrameType], file_keys: Keys) -> Iterator[tuple[str, Any]]:
     """Yields the globals that are hyperparameters. `file_keys` are the keys of each config file."""
     main = vars(sys.modules["__main__"])
-    constants = Constants(_main_source(main))
+    constants = Constants(_source_of_script_or_cells(main))
     scopes = [frame.f_locals for frame in frames if frame.f_locals is not frame.f_globals]
     for name, value in list(main.items()):
         # In `def train(lr)` the global `lr` is only a default, or another job's.
@@ -113,7 +113,7 @@ def _is_imported_constant(name: str, constants: Constants) -> bool:
     return False
 
 
-def _main_source(main: dict[str, Any]) -> str:
+def _source_of_script_or_cells(main: dict[str, Any]) -> str:
     if "_ih" in main and "__file__" not in main:  # IPython's cells, with their magic turned into Python.
         return "\n".join(cell for cell in main["_ih"] if _is_valid_python(cell))
     words = getattr(sys, "orig_argv", [])

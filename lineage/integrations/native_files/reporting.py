@@ -71,16 +71,16 @@ def watch(hook: Hook, module_name: str, reporters: Mapping[str, Callable[..., No
     for name, reporter in reporters.items():
         kind, _, method = name.partition(".")
         if method:
-            hook.wrap(getattr(module, kind), method, _patch_calling_first(hook, reporter))
+            hook.wrap(getattr(module, kind), method, _wrapper_that_reports_first(hook, reporter))
         elif isinstance(getattr(module, name, None), type):
             hook.set(module, name, _ClassProxy(getattr(module, name), hook.guarded(reporter)))
         elif hasattr(module, name):
-            functions[name] = _patch_calling_first(hook, reporter)
+            functions[name] = _wrapper_that_reports_first(hook, reporter)
     if functions:
         hook.wrap_functions(module, functions)
 
 
-def _patch_calling_first(hook: Hook, reporter: Callable[..., None]) -> Callable[..., Any]:
+def _wrapper_that_reports_first(hook: Hook, reporter: Callable[..., None]) -> Callable[..., Any]:
     guarded = hook.guarded(reporter)
 
     def around(original: Any, /, *args: Any, **kwargs: Any) -> Any:

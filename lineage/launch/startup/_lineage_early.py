@@ -185,6 +185,7 @@ def tap_streams() -> None:
 
 
 def _tapping_write(name: str, stream: Any, earlier: Callable[[str], int] | None) -> Callable[[str], int]:
+    """Returns a `write` for the stream that also hands us the text. `earlier` is another's `write`."""
     from _weakref import ref
 
     # In a cycle, a log file that the script drops would not be flushed and closed at once.

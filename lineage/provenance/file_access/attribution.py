@@ -157,6 +157,7 @@ class _OwningRuns:
         )
 
     def _spans_open_at(self, time: float) -> Iterator[Span]:
+        """Yields the spans of the runs that were being recorded at that time."""
         first = bisect.bisect_left(self._latest_ends, time)
         return (span for span in self._spans[first : bisect.bisect(self._starts, time)] if time <= span.ended)
 

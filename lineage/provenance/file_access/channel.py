@@ -27,9 +27,9 @@ class Channel:
         self._limit = limit
         inode, *self._paths = (address or "0").split("|")
         self._inode = int(inode)
-        self.is_joined = self._open_existing()
+        self.is_joined = self._open_existing_file()
         if not self.is_joined:
-            self._create()
+            self._create_file()
         if os.path.isdir("/proc/self/fd"):
             self._paths.append(f"/proc/{os.getpid()}/fd/{self._descriptor}")
 
@@ -57,7 +57,7 @@ class Channel:
                 return status.st_size
         except OSError:
             pass
-        if not self._open_existing():
+        if not self._open_existing_file():
             raise OSError("the log of file access was closed")
         return self.size()
 
@@ -84,7 +84,7 @@ class Channel:
     def close(self) -> None:
         os.close(self._descriptor)
 
-    def _open_existing(self) -> bool:
+    def _open_existing_file(self) -> bool:
         for path in reversed(self._paths):
             try:
                 # The process that the path names may be gone, and its id in use again.
@@ -95,7 +95,7 @@ class Channel:
                 continue
         return False
 
-    def _create(self) -> None:
+    def _create_file(self) -> None:
         folders = (os.environ.get("TMPDIR"), os.environ.get("TEMP"), "/tmp", "/dev/shm")
         folder = next((each for each in folders if each and os.access(each, os.W_OK)), os.curdir)
         path = os.path.abspath(os.path.join(folder, f".lineage-{os.urandom(6).hex()}.tmp"))
@@ -105,9 +105,9 @@ class Channel:
             os.unlink(path)
         else:
             self._paths.append(path)
-            atexit.register(self._remove_if_creator, os.getpid())
+            atexit.register(self._remove_file_if_creator, os.getpid())
 
-    def _remove_if_creator(self, creator: int) -> None:
+    def _remove_file_if_creator(self, creator: int) -> None:
         try:
             if os.getpid() == creator:
                 self.close()

@@ -23,7 +23,7 @@ def note_closed_files(log: FileLog) -> None:
         pids = list(log.ancestors)
     if not (due and os.path.isdir("/proc/self/fd")):
         return
-    held = _open_inodes(pids)
+    held = _inodes_held_open_by(pids)
     for path, opening in due[:_MAX_AT_ONCE]:
         stamp, digest = stamp_of(path), None
         # Native code may write elsewhere first, and rename that file much later.
@@ -42,7 +42,7 @@ def note_closed_files(log: FileLog) -> None:
                 log.being_written[path] = opening._replace(time=now + min(now - (opening.changed or now), 60))
 
 
-def _open_inodes(pids: list[int]) -> set[int]:
+def _inodes_held_open_by(pids: list[int]) -> set[int]:
     held = set()
     for pid in pids:
         with contextlib.suppress(OSError):

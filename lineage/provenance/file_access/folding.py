@@ -52,6 +52,7 @@ def shared_folders(places: Iterable[str]) -> set[str]:
 
 
 def _entries_below(folder: str, children: dict[str, set[str]], chosen: set[str]) -> int:
+    """Counts the entries that a folder would take in a listing, where each `chosen` one takes one."""
     if folder in chosen or folder not in children:
         return 1
     return sum(_entries_below(child, children, chosen) for child in children[folder])

@@ -146,7 +146,7 @@ class FileHook:
             self.send("unseen", f"a dataset was read from {path}, which holds other files too")
         elif not (outermost(path, self._reads.folders) or is_excluded_folder(path)):
             self._reads.folders.add(path)
-            status = _status_of(next(files_below(path), path))
+            status = _stat_or_none(next(files_below(path), path))
             self.send("read folder", path, self.clock(), status and status.st_ctime)
 
     def forget(self) -> None:
@@ -165,7 +165,7 @@ class FileHook:
         seen = self._writes if flags & WRITING else self._reads
         if self._should_skip(seen, spelled, path):
             return
-        status = None if flags & WRITTEN_ALREADY else _status_of(path)
+        status = None if flags & WRITTEN_ALREADY else _stat_or_none(path)
         if status and not stat.S_ISREG(status.st_mode):
             if stat.S_ISFIFO(status.st_mode) and seen is self._reads:
                 self.send("unseen", "it read from a pipe")
@@ -183,6 +183,7 @@ class FileHook:
             self._log_write(path, status, flags)
 
     def _log_write(self, path: str, status: os.stat_result | None, flags: int) -> None:
+        """Logs that a file is opened for writing, and first what the write is about to destroy."""
         if path in self._writes.files:
             # The reader must know that the file is not closed for good.
             count, logged = self._reopenings.get(path, (0, 0.0))
@@ -214,7 +215,7 @@ class FileHook:
 
     def take_text(self, path: str, kind: str, note: str | None = None) -> None:
         """Logs a source or config file as it is now. `note` says why that may not be the text that ran."""
-        status = _status_of(path)
+        status = _stat_or_none(path)
         if not (status and stat.S_ISREG(status.st_mode)) or self._texts.get(path) == _stamp(status):
             return
         if not note:
@@ -254,6 +255,7 @@ class FileHook:
         self.forked_from.add(self._pid)
 
     def _log_ancestors(self) -> None:
+        """Logs this process with its ancestors, once for each pid."""
         if self._pid != (pid := os.getpid()):
             self._ancestors += (self._pid,) if self._pid else ()
             self._pid = pid
@@ -268,7 +270,7 @@ class FileHook:
             seen.known.add(spelled)
             self.send("private", path)  # Its secrets must be hidden wherever else they turn up.
         elif folder == "/dev/fd":  # As for `<(zcat rows.gz)`.
-            status = _status_of(path)
+            status = _stat_or_none(path)
             return not (seen is self._reads and status and stat.S_ISFIFO(status.st_mode))
         elif (seen.folders and outermost(folder, seen.folders)) or is_excluded_folder(folder):
             if spelled.endswith(f"/{name}") or spelled == name:
@@ -278,6 +280,7 @@ class FileHook:
         return True
 
     def _log_once(self, seen: _LoggedPaths, path: str, status: os.stat_result | None) -> None:
+        """Logs a file's first read or first write."""
         if path in seen.files or len(seen.files) > 3 * seen.limit:
             return
         seen.files[path] = self.clock(), status
@@ -331,7 +334,7 @@ class FileHook:
         if not read or self._is_late or path in self._hashed or path in self._writes.files:
             return
         self._hashed.add(path)
-        now = _status_of(path)
+        now = _stat_or_none(path)
         if now and _stamp(now) == _stamp(read) and now.st_size <= self._bytes_to_hash:
             from _hashlib import openssl_sha256
 
@@ -356,6 +359,7 @@ class FileHook:
             self.send("unseen", "it opened a file relative to a folder's descriptor")
 
     def _on_exec(self, code: Any) -> None:
+        """Logs the text of a user's module as it runs, or that a library with native readers is loaded."""
         if getattr(code, "co_name", None) == "<module>" and code.co_filename[:1] != "<":
             folder, name = os.path.split(path := os.path.abspath(code.co_filename))
             is_native = name == "__init__.py" and os.path.basename(folder) in NATIVE_LIBRARIES
@@ -367,6 +371,7 @@ class FileHook:
                 self.take_text(path, "module")
 
     def _on_chdir(self, path: Any) -> None:
+        """Forgets the known paths, since relative ones now mean other files."""
         self._reads.known.clear()
         self._writes.known.clear()
 
@@ -377,6 +382,7 @@ class FileHook:
             self.send("mkdir", path)
 
     def _on_rmtree(self, given: Any, *_: Any) -> None:
+        """Hashes the inputs in a folder before it is deleted."""
         inside = os.path.join(os.path.abspath(os.fsdecode(given)), "")
         for path in list(self._reads.files):
             if path.startswith(inside):
@@ -389,12 +395,13 @@ class FileHook:
             path = os.fsdecode(first + b"".join(bytes([int(each[:2], 16)]) + each[2:] for each in escaped))
             path = "/" + path.lstrip("/") if path.startswith("/") else path
         if path not in ("", ":memory:"):
-            journal, path = _status_of(f"{path}-wal"), os.path.abspath(path)
+            journal, path = _stat_or_none(f"{path}-wal"), os.path.abspath(path)
             if journal and journal.st_size and path not in self._writes.files:
                 self.send("unseen", f"rows lay in the write-ahead log of {path}, which no digest covers")
             self.opened(path, os.O_RDWR | os.O_CREAT)
 
     def _on_subprocess(self, given: Any, variables: Any, folder: Any = None) -> None:
+        """Logs the programs that will run unwatched, and the paths that they are given."""
         words = [os.fsdecode(word) for word in ([given] if isinstance(given, (str, bytes)) else given)]
         variables = os.environ if variables is None else variables
         variables = {os.fsdecode(name): os.fsdecode(value) for name, value in variables.items()}
@@ -467,7 +474,7 @@ def _is_importing_library() -> bool:
     return False
 
 
-def _status_of(path: str) -> os.stat_result | None:
+def _stat_or_none(path: str) -> os.stat_result | None:
     try:
         return os.stat(path)
     except OSError:

@@ -169,6 +169,7 @@ class FileLog:
             self._add_access(self._files_of_process(pid), direction, access)
 
     def _add_access(self, process: ProcessFiles, direction: str, access: Access) -> None:
+        """Adds a read or write to a process's table, where a folder takes the place of its files."""
         table = process.reads if direction == "read" else process.writes
         if direction == "read":
             remember_credentials(access.path)
@@ -184,6 +185,7 @@ class FileLog:
                     del table[key]
 
     def _add_text(self, pid: int, path: str, text: Text) -> None:
+        """Keeps the text of a source or config file that a process has used."""
         if path in self.first_texts or len(self.first_texts) < _MAX_TEXTS:
             first = self.first_texts.setdefault(path, text)
             if first is text:
@@ -194,6 +196,7 @@ class FileLog:
                     user_code.loaded_sources[user_code.resolved(path)] = text.content
 
     def _apply_span_record(self, kind: str, pid: int, time: float, key: str, is_block: bool = False) -> None:
+        """Begins, ends or erases the time in which a process records the run `key`."""
         own = [span for span in self.spans if span.pid == pid]
         if kind == "erase":
             self.spans = [span for span in self.spans if span.key != key]

@@ -137,6 +137,7 @@ def _process_start_time() -> float:
 
 
 def _paths_in_text(text: bytes, start: re.Pattern[bytes]) -> Iterator[str]:
+    """Yields the names of data and config files in a text. `start` finds where a name begins."""
     for suffix in _SUFFIX.finditer(text):
         if stem := start.search(text[max(0, suffix.start() - 200) : suffix.start()]):
             yield os.fsdecode(stem[0][1:] + suffix[0])

@@ -55,10 +55,10 @@ def _is_worker() -> bool:
     return bool(process and (process.parent_process() or hasattr(process.current_process(), "_inheriting")))
 
 
-def _renew_lock() -> None:
+def _renew_lock_after_fork() -> None:
     if _log:
         _log.lock = threading.RLock()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_renew_lock)
+    os.register_at_fork(after_in_child=_renew_lock_after_fork)

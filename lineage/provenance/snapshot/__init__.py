@@ -119,10 +119,12 @@ def read_snapshots(run: "Run", which: slice = slice(None)) -> list[Snapshot]:
 
 
 def _description_names(archive: zipfile.ZipFile) -> list[str]:
+    """Returns the zip's `snapshot-<number>.json` members, one for each attempt."""
     return [name for name in archive.namelist() if name.startswith("snapshot-")]
 
 
 def _read_bounded(archive: zipfile.ZipFile, name: str) -> bytes:
+    """Reads a member, unless it is too large to be ours."""
     if archive.getinfo(name).file_size > MAX_BYTES:
         raise ValueError(f"{name} is larger than a snapshot can be")
     return archive.read(name)

@@ -53,7 +53,7 @@ def _file_diff(
 ) -> FileDiff:
     sides = (before, after)
     old, new = (f"{label}/{file.name}" if file else "/dev/null" for label, file in zip(labels, sides))
-    lines = tuple(difflib.unified_diff(_lines(before), _lines(after), old, new, lineterm=""))
+    lines = tuple(difflib.unified_diff(_decoded_lines(before), _decoded_lines(after), old, new, lineterm=""))
     added, removed = (sum(line.startswith(sign) for line in lines[2:]) for sign in "+-")
     notes = [f"{label}: {file.note}" for label, file in zip(labels, sides) if file and file.note]
     if any(file and file.redacted for file in sides):
@@ -63,5 +63,5 @@ def _file_diff(
     return FileDiff(name, added, removed, lines, "; ".join(notes) or None)
 
 
-def _lines(file: SnapshotFile | None) -> list[str]:
+def _decoded_lines(file: SnapshotFile | None) -> list[str]:
     return [line.decode(errors="backslashreplace") for line in file.content.splitlines()] if file else []

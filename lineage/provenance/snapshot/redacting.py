@@ -79,6 +79,7 @@ def _scan_in_subprocess(texts: list[Text]) -> None:
 
 
 def _print_clean() -> None:
+    """Runs in the subprocess: prints `y` for each text on stdin that has no secret, and else `n`."""
     texts = marshal.loads(sys.stdin.buffer.read())
     sys.stdout.write("".join("y" if _search(*each) is None else "n" for each in texts))
 
@@ -92,6 +93,7 @@ def _search(name: str, content: bytes) -> frozenset[str] | None:
 
 @functools.lru_cache(maxsize=4096)
 def _declared_flags(content: bytes) -> list[list[str]]:
+    """Returns the spellings of each argparse or click option that a source file declares."""
     has_parser = b"add_argument" in content or b"option(" in content
     return [flags for flags, _ in options_in(content.decode(errors="replace"))] if has_parser else []
 

@@ -99,6 +99,7 @@ class SnapshotWriter:
             thread.join(timeout)
 
     def _write_pending(self) -> None:
+        """Writes the newest requested snapshot, again and again until none waits."""
         while True:
             with self._lock:
                 waiting, self._waiting = self._waiting, None
@@ -124,6 +125,7 @@ class SnapshotWriter:
             self._warn(message)
 
     def _keep_first_texts(self, texts: dict[str, Text]) -> None:
+        """Keeps each file's text as it was first used, with a note if another version was used later."""
         for path, now in texts.items():
             first = self._texts.setdefault(path, now)
             if (first.note and first.content == now.content) or now.note == PART_OF_DATA:
@@ -184,6 +186,7 @@ class SnapshotWriter:
     def _select_files(
         self, folder: str, script: str | None, data: tuple[str, ...], cells: list[str]
     ) -> tuple[list[SnapshotFile], dict[str, str]]:
+        """Returns the files that fit into the snapshot, and the reason for each that is left out."""
         files: list[SnapshotFile] = []
         left_out, room = {}, MAX_BYTES
         texts = sorted(self._texts.items(), key=lambda item: (item[0] != script, item[1].kind == "module"))
@@ -233,6 +236,7 @@ def _data_folders(run: Run, project: str) -> tuple[str, ...]:
 
 
 def _import_folders(modules: Mapping[str, Mapping[str, Any]]) -> tuple[str, ...]:
+    """Returns the entries of `sys.path` through which the user's modules were found."""
     specs = {path: names.get("__spec__") for path, names in modules.items()}
     folders = (user_code.import_folder(path, spec.name) for path, spec in specs.items() if spec)
     return tuple(dict.fromkeys(filter(None, folders)))
@@ -262,10 +266,12 @@ def _variables_read_by(files: list[SnapshotFile]) -> dict[str, str | None]:
 
 
 def _is_safe_to_store(value: str) -> bool:
+    """Returns whether a variable's value is too plain to be a secret: a short word, or a path."""
     return bool(_PLAIN_VALUE.fullmatch(value)) or os.path.exists(value)
 
 
 def _local_worker_count() -> int | None:
+    """Returns how many workers msrun started, if all are on this node."""
     count = _VARIABLES.get("MS_WORKER_NUM", "")
     if _VARIABLES.get("MS_ROLE") != "MS_WORKER" or not count.isdecimal():
         return None
