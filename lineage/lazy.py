@@ -5,16 +5,16 @@ A package lists each once, under `if TYPE_CHECKING:`, as `from module import nam
 
 from __future__ import annotations
 
+import dis
 import functools
 import importlib.util
-import re
 import sys
 from collections.abc import Callable
+from types import CodeType
 from typing import Any
 
 from lineage.errors import MissingExtraError
 
-_EXPORT = re.compile(r"^    from ([\w.]+) import \(?\s*(\w+) as \2\b", re.MULTILINE)
 _CALLBACKS = (
     "lineage.integrations.mindspore.callbacks",
     "lineage.integrations.transformers.callback",
@@ -25,12 +25,8 @@ _NEED_MINDSPORE = (*_CALLBACKS, "lineage.staging.run_names")
 
 def lazy_exports(package: str) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
     """Returns the package's `__getattr__`, which also gives its `__all__`, and its `__dir__`."""
-    module = sys.modules[package]
-
-    @functools.cache
-    def homes() -> dict[str, str]:
-        loader: Any = module.__loader__
-        return {name: home for home, name in _EXPORT.findall(loader.get_data(module.__file__).decode())}
+    module, code = sys.modules[package], sys._getframe(1).f_code
+    homes = functools.cache(functools.partial(_imports_passed_over, code, set(vars(module))))
 
     def load(name: str) -> Any:
         if name == "__all__":  # Without the callbacks, or `import *` would load MindSpore.
@@ -50,3 +46,14 @@ def lazy_exports(package: str) -> tuple[Callable[[str], Any], Callable[[], list[
         return sorted({*vars(module), *(name for name, home in homes().items() if home not in missing)})
 
     return load, names
+
+
+def _imports_passed_over(code: CodeType, defined: set[str]) -> dict[str, str]:
+    """Returns the module of each name that the code imports and has not defined. It needs no source text."""
+    found, home = {}, ""
+    for step in dis.get_instructions(code):
+        if step.opname == "IMPORT_NAME":
+            home = step.argval
+        elif step.opname == "IMPORT_FROM" and step.argval not in defined:
+            found[step.argval] = home
+    return found

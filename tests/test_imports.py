@@ -1,5 +1,7 @@
 import ast
 import graphlib
+import py_compile
+import shutil
 import subprocess
 import sys
 
@@ -32,3 +34,12 @@ def test_no_modules_import_each_other_even_inside_functions():
                 imports[name] |= {each.name for each in node.names}
     order = list(graphlib.TopologicalSorter(imports).static_order())  # It raises at a cycle, and names it.
     assert order.index("lineage.run") < order.index("lineage.recorder")
+
+
+def test_a_copy_without_source_text_has_the_public_names(tmp_path):
+    shutil.copytree(ROOT / "lineage", tmp_path / "lineage", ignore=shutil.ignore_patterns("__pycache__"))
+    py_compile.compile(str(tmp_path / "lineage/__init__.py"), str(tmp_path / "lineage/__init__.pyc"))
+    (tmp_path / "lineage/__init__.py").unlink()
+    start = f"import sys; sys.path.insert(0, {str(tmp_path)!r}); import lineage"
+    done = python(f"{start}; print(lineage.__file__, lineage.Status.FAILED)")
+    assert done.stdout.endswith(".pyc failed\n"), done.stderr
