@@ -330,3 +330,8 @@ def test_a_command_whose_script_records_has_no_further_run(tmp_path):
         assert (run.kind, run.unseen) == ("training", ("programs ran that were not watched: cp",))
         assert f"trained {run.name}" in next(Path(run.folder).glob("lineage-console-*")).read_text()
         assert run.user == {"RATE": 3}
+
+
+def test_json_that_is_nested_too_deeply_to_parse_is_an_input_like_any_data(tmp_path):
+    run = script(write(tmp_path, {"deep.json": "[" * 100_000}), "open('deep.json').read()")
+    assert entry(run.inputs, "deep.json").digest == sha256("[" * 100_000)

@@ -70,6 +70,8 @@ def _is_json_data(content: bytes) -> bool:
         waiting = [json.loads(content)]
     except ValueError as error:  # Comments are common in settings, and one object to a line in data.
         return "Extra data" in str(error)
+    except RecursionError:
+        return True
     if not isinstance(waiting[0], dict):
         return True
     keys = items = 0
