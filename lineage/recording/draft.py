@@ -246,6 +246,10 @@ class Draft:
                 "files", f"a run keeps its last {MAX_ARTIFACTS} inputs and as many artifacts"
             )
 
+    def remove_input(self, path: str, role: str) -> None:
+        with self._lock:
+            self._inputs.entries.pop((path, role), None)
+
     def knows_checkpoint(self, path: str) -> bool:
         """Returns whether the file, as it is now, is listed or is about to be."""
         if any(each.checkpoint.path == path for each in list(self._awaited)):

@@ -13,6 +13,7 @@ class Event(Enum):
     """Each comment names the listener's arguments. A listener that returns True has done the call's work."""
 
     RUN_STARTED = auto()  # The `ActiveRun`, which now exists on disk.
+    OPTIMIZER_JOINED = auto()  # The `ActiveRun`, which now trains one more network, as a GAN does.
     FLUSH = auto()  # None. Report what is pending, since something else is about to be recorded.
     SCRIPT_ENDED = auto()  # None. The last chance for a hint.
     METRICS_PRINTED = auto()  # A dict of the metrics in a printed line.

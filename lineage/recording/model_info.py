@@ -40,8 +40,9 @@ class ModelInfo:
         """Returns a digest of all the weights, which it reads from the device."""
         return None
 
-    def see_rates(self) -> None:
-        """Notes this step's learning rate, which the user may have assigned to the optimizer."""
+    def see_rates(self) -> float | None:
+        """Notes this step's learning rates, which the user may have assigned. Returns the first group's."""
+        return None
 
     def sinks(self) -> bool:
         """Returns whether one step of a hand-written loop stands for many on the device."""
@@ -69,7 +70,7 @@ class ModelInfo:
     def last_rates(
         self, groups: tuple[ParameterGroup, ...]
     ) -> tuple[float | None, tuple[ParameterGroup, ...]]:
-        """Returns the first group's latest learning rate, and the groups updated by the steps since."""
+        """Returns the last step's learning rate if that is certain, and the groups with their new ranges."""
         return None, groups
 
     def rows_in(self, steps: int) -> int | None:

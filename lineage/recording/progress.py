@@ -18,7 +18,7 @@ from lineage.recording.resuming import EPOCHS_ALWAYS_SAVED, Resumption, find_res
 from lineage.recording.scalars import Scalars, is_kept
 from lineage.recording.turns import Turn, move_losses
 from lineage.recording.writer import SAVE_SECONDS
-from lineage.run import Checkpoint, Evaluation, ParameterGroup, Training
+from lineage.run import Checkpoint, Evaluation, Training
 
 _UNCOUNTED = "a step need not be one update and the optimizer keeps no count, so none is recorded"
 _MAX_EPOCH_WEIGHTS = 300
@@ -58,6 +58,8 @@ class Progress:
         self._is_custom_loop = True
         self._losses = Losses(draft)
         self._pace = Pace()
+        self._unplotted_rate: tuple[int, float | None] | None = None
+        """The last step whose learning rate was seen, and that rate."""
         self._sampled_at = self._digest_seconds = 0.0
 
     def describe(self, model_info: ModelInfo, catch_up: Callable[[], None] | None) -> None:
@@ -164,16 +166,21 @@ class Progress:
         if self.model_info.knows_loss:
             self._losses.add(loss)
         if self.model_info.rate_is_due and self.catch_up is None:
-            self.draft.faults.attempt("the learning rate", self.model_info.see_rates)
+            self.see_rates()
             if self.calls == count and not self._resumption:  # The loop may have assigned a rate by now.
                 self.read_first_rates()
         if time.monotonic() >= self._pace.next_point:
             self._read_or_keep_loss_point()
 
+    def see_rates(self, steps_ahead: int = 0) -> None:
+        """Notes the learning rate of the last reported step, or of a later one that is under way."""
+        rate = self.draft.faults.attempt("the learning rate", self.model_info.see_rates)
+        self._unplotted_rate = self.steps + steps_ahead, rate
+
     def _read_or_keep_loss_point(self) -> None:
         if time.monotonic() >= self._pace.next_read:
             if self._is_custom_loop:
-                self.draft.faults.attempt("the learning rate", self.model_info.see_rates)
+                self.see_rates()
             self.read()
             self._plot_latest_values()
         else:
@@ -420,21 +427,25 @@ class Progress:
         return self.draft.training or Training()
 
     def _plot_latest_values(self, *, of_epoch: bool = False) -> None:
-        rate = None
         if self.steps or self.epoch:
-            with self.draft.faults.guard("the learning rate"):
-                rate, groups = self.model_info.last_rates(self.training.parameter_groups)
-                self.draft.update_training(parameter_groups=groups)
-                if groups and groups[0].schedule == "assigned" and not _is_within_rate_range(rate, groups[0]):
-                    rate = None  # It was assigned after the last step.
-            rates = {} if self.turn else {"learning_rate": rate}
-            self._add_curve_point({**self._losses.latest(of_epoch=of_epoch), **rates})
+            self._add_curve_point(self._losses.latest(of_epoch=of_epoch))
             self._losses.were_plotted()
+            with self.draft.faults.guard("the learning rate"):
+                self._plot_learning_rate()
         self.scalars.read()
 
-    def _add_curve_point(self, values: Mapping[str, float | None]) -> None:
+    def _plot_learning_rate(self) -> None:
+        """Plots the last step's or, if the script has assigned another since, the last that was seen."""
+        rate, groups = self.model_info.last_rates(self.training.parameter_groups)
+        self.draft.update_training(parameter_groups=groups)
+        seen, self._unplotted_rate = self._unplotted_rate, None
+        step, rate = seen if rate is None and seen else (self.steps, rate)
+        if not self.turn:
+            self._add_curve_point({"learning_rate": rate}, step)
+
+    def _add_curve_point(self, values: Mapping[str, float | None], step: int = 0) -> None:
         self.scalars.make_way_for([tag for tag, value in values.items() if value is not None])
-        self.draft.writer.plot(self.steps or self.epoch, values)
+        self.draft.writer.plot(step or self.steps or self.epoch, values)
 
     def _samples_seen(self) -> int | None:
         rows = (
@@ -444,11 +455,6 @@ class Progress:
 
     def _reset_epoch_counters(self) -> None:
         self._samples_before, self.steps_in_epoch, self.rows_in_epoch = self._samples_seen(), 0, 0
-
-
-def _is_within_rate_range(rate: float | None, group: ParameterGroup) -> bool:
-    low, high = group.min_learning_rate, group.max_learning_rate
-    return rate is not None and low is not None and high is not None and low <= rate <= high
 
 
 def _with_epoch_weights(known: Mapping[str, str], epoch: int, weights: tuple[str, ...]) -> dict[str, str]:

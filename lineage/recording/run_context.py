@@ -208,12 +208,16 @@ class Recording:
         """Notes the parent checkpoint of the next training, unless the user names one."""
         self._target.session.loaded = os.path.abspath(path)
 
-    def log_input(self, path: StrPath, role: str | None, *, may_amend: bool = True) -> None:
-        """Records an input. One that is logged before the run begins is kept until then."""
+    def log_input(
+        self, path: StrPath, role: str | None, *, may_amend: bool = True, instead_of: str | None = None
+    ) -> None:
+        """Records an input, which waits if the run has not begun. `instead_of` is a role that was wrong."""
         with self._target.amending("an input", may_amend=may_amend) as draft:
             path, role = os.path.abspath(path), None if role is None else str(plain(role))
             if draft:
                 draft.add_file(Artifact(path, role), is_input=True)
+                if instead_of:
+                    draft.remove_input(path, instead_of)
             if self._target.is_undecided:
                 self._target.settings.files.append((path, role))
 

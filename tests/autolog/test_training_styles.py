@@ -151,6 +151,12 @@ def test_optimizers_that_take_turns_are_one_training_with_a_loss_each(way):
     assert training.losses == pytest.approx(dict(zip(("critic", "generator"), facts["losses"])))
 
 
+def test_a_loaded_network_whose_optimizer_steps_second_is_no_helper(way):
+    run, training, _ = way("gan_from_files")
+    assert Path(training.parent.path).name == "critic.ckpt"
+    assert [(Path(each.path).name, each.role) for each in run.inputs] == [("generator.ckpt", "loaded")]
+
+
 def test_two_optimizers_of_one_network_share_its_steps_and_loss(way):
     _, training, facts = way("two_optimizers")
     assert (training.network, training.epoch, training.steps) == ("Net", 2, 6)

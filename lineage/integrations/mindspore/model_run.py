@@ -115,15 +115,18 @@ class ModelRun:
         self.steps.outputs = id(self._args.get("net_outputs"))  # A later callback may have replaced them.
         self._savers.collect()
         if self._model_info.rate_is_due and not self._rate_may_be_set_later:
-            self._model_info.see_rates()
+            self._see_rates()
         return bool(self._savers.watched) or self._model_info.rate_is_due
+
+    def _see_rates(self) -> None:
+        self._progress.see_rates(self._args.cur_step_num - self.steps.number)
 
     def end_steps(self) -> bool:
         """Returns whether the next step's beginning matters."""
         if self._is_first_step and self._rate_may_be_set_later and self._is_first_call:
             self._progress.read_first_rates()
         if self._model_info.rate_is_due and self._rate_may_be_set_later:
-            self._model_info.see_rates()
+            self._see_rates()
         self._is_first_step = False
         self.steps.catch_up()
         if self._model_info.rate_is_due and self._rate_may_be_set_later:

@@ -98,17 +98,18 @@ class ModuleInfo(ModelInfo):
     def sampled_tensors(self) -> list[str]:
         return [name for each in _alive(self._networks) for name in live_weights.stored_names(each)]
 
-    def see_rates(self) -> None:
+    def see_rates(self) -> float | None:
         """Notes the rates of the coming update. They are plain numbers, so the device is not asked."""
-        self._note_rates(self._learning_rates())
+        return self._note_rates(self._learning_rates())
 
     def _learning_rates(self) -> list[float | None]:
         return [_as_float(group.get("lr")) for group in self._param_groups()]
 
-    def _note_rates(self, rates: list[float | None]) -> None:
+    def _note_rates(self, rates: list[float | None]) -> float | None:
         groups = (*self._groups, *self.first_rates()[len(self._groups) :])
         self._groups = tuple(self._with_rate_range(group, rate) for group, rate in zip(groups, rates))
         self._rate = next(iter(rates), None)
+        return self._rate
 
     def first_rates(self) -> tuple[ParameterGroup, ...]:
         return tuple(
@@ -150,10 +151,10 @@ class LoggedModuleInfo(ModuleInfo):
     def first_rates(self) -> tuple[ParameterGroup, ...]:
         return self._first or super().first_rates()
 
-    def see_rates(self) -> None:
+    def see_rates(self) -> float | None:
         """Notes a learning rate once a further step has followed, so that an unused one does not count."""
         seen, self._seen = self._seen, self._learning_rates()
-        self._note_rates(seen)
+        return self._note_rates(seen)
 
 
 def _alive(references: list[weakref.ref[Any]]) -> list[Any]:

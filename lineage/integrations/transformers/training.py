@@ -76,7 +76,7 @@ class Training:
 
     def begin_step(self) -> None:
         if isinstance(self._info, ModuleInfo) or self._info.rate_is_due:
-            self._info.see_rates()
+            self._progress.see_rates(steps_ahead=1)
 
     def end_batch(self, loop: Variables) -> None:
         """Takes the loss from the loop. That in the logs is rounded, hides NaN, and in mindone is a sum."""

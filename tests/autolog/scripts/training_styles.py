@@ -195,8 +195,8 @@ class Generator(nn.Cell):
 
 
 @way
-def gan():
-    generator, critic = Generator(), Net()
+def gan(generator=None, critic=None):
+    generator, critic = generator or Generator(), critic or Net()
     for_critic, for_generator = nn.SGD(critic.trainable_params(), 0.1), nn.Adam(generator.trainable_params())
     judge = ms.value_and_grad(
         lambda x: (critic(generator(x)) - critic(x)).mean(), None, for_critic.parameters
@@ -209,6 +209,15 @@ def gan():
             generator_loss, grads = forge(x)
             for_generator(grads)
     return outcome(generator, losses=[float(critic_loss), float(generator_loss)])
+
+
+@way
+def gan_from_files():
+    for name, kind in (("generator", Generator), ("critic", Net)):
+        save_checkpoint(kind(), f"{name}.ckpt")
+    ms.load_checkpoint("generator.ckpt", generator := Generator())
+    ms.load_checkpoint("critic.ckpt", critic := Net())
+    return gan(generator, critic)
 
 
 @way

@@ -3,7 +3,7 @@ import math
 import pytest
 from mindspore.train import LearningRateScheduler
 
-from lineage import Recorder, read_curves, read_run
+from lineage import Recorder, TrainLineage, read_curves, read_run
 from lineage.run import ParameterGroup
 from tests.integrations.mindspore import tiny
 from tests.integrations.mindspore.tiny import VERSION, Tiny, momentum, ms, nn, train
@@ -145,7 +145,39 @@ def test_a_rate_that_a_loop_assigns_at_each_epoch_has_the_range_of_its_steps(tmp
     assert read_run(tmp_path).training.parameter_groups == (
         ParameterGroup(0.125, "assigned", 0.0625, 0.5, 0.0, 4),
     )
-    assert min(rate for _, rate in read_curves(tmp_path)["learning_rate"]) >= 0.0625
+    used = [rate for rate in (0.125, 0.5, 0.0625, 0.25) for _ in range(10)]
+    curve = read_curves(tmp_path)["learning_rate"]
+    assert [rate for _, rate in curve] == [used[step - 1] for step, _ in curve]
+    assert {rate for _, rate in curve} == set(used)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_each_point_of_a_rate_that_a_callback_assigns_after_each_step_is_that_steps(tmp_path, order):
+    net, used = Tiny(), [0.125, 0.5, 0.25, 0.0625, 0.375] * 4
+    optimizer = momentum(net, used[0])
+
+    class Cycle(ms.train.Callback):
+        def on_train_step_end(self, run_context):
+            rate = used[run_context.original_args().cur_step_num]
+            optimizer.learning_rate.set_data(ms.Tensor(rate, ms.float32))
+
+    model = ms.train.Model(net, nn.CrossEntropyLoss(), optimizer)
+    model.train(3, tiny.data(), [TrainLineage(tmp_path, True), Cycle()][::order], dataset_sink_mode=False)
+    curve = read_curves(tmp_path)["learning_rate"]
+    assert [rate for _, rate in curve] == [used[step - 1] for step, _ in curve]
+    assert curve[-1][0] == read_run(tmp_path).training.steps
+
+
+def test_a_rate_that_has_changed_unseen_has_no_range(tmp_path):
+    net = Tiny()
+    optimizer = momentum(net, 0.125)
+    with Recorder(tmp_path, raise_exception=True) as run:
+        run.describe(net, optimizer)
+        for step in range(12):
+            optimizer.learning_rate.set_data(ms.Tensor(0.125 if step < 8 else 0.0625, ms.float32))
+            run.log_step()
+    (group,) = read_run(tmp_path).training.parameter_groups
+    assert (group.schedule, group.min_learning_rate, group.max_learning_rate) == ("assigned", None, None)
 
 
 @pytest.mark.skipif(VERSION < (2, 2), reason="MindSpore has no experimental optimizers yet")

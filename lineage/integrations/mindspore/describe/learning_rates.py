@@ -34,7 +34,8 @@ class Rate:
 
     def __init__(self, source: Any) -> None:
         self._source = source
-        self._latest: float | None = None
+        self.latest: float | None = None
+        """As `see` last found it."""
         self._seen: tuple[float, ...] = ()
 
     @property
@@ -48,14 +49,14 @@ class Rate:
 
     @property
     def has_changed(self) -> bool:
-        return self.at(0) != self._latest
+        return self.at(0) != self.latest
 
     def see(self) -> bool:
         """Notes the rate as one that a step used. Returns whether it has changed."""
-        before, self._latest = self._latest, self.at(0)
-        if self._latest is not None:
-            self._seen = min((*self._seen, self._latest)), max((*self._seen, self._latest))
-        return before != self._latest
+        before, self.latest = self.latest, self.at(0)
+        if self.latest is not None:
+            self._seen = min((*self._seen, self.latest)), max((*self._seen, self.latest))
+        return before != self.latest
 
     def extremes(self, start: int, end: int) -> tuple[float | None, ...]:
         """Returns the lowest and highest rate of these steps."""

@@ -162,11 +162,13 @@ class Groups:
         """Whether `see` should run at the next step. Reading a rate waits for the device, so few steps do."""
         return bool(self._looks_left and self._assignable)
 
-    def see(self) -> None:
-        """Notes the rates that a script can assign to, while they are those of a step."""
+    def see(self) -> float | None:
+        """Notes the rates that a script can assign to, while they are a step's. Returns the first group's."""
+        looks_left, self._looks_left = self._looks_left, 0  # A fault is not repeated at every step.
         changes = [rate.see() for rate in self._assignable]
         is_followed = any(changes) and time.monotonic() < self._follows_until
-        self._looks_left = _LOOKS_AFTER_A_CHANGE if is_followed else max(self._looks_left - 1, 0)
+        self._looks_left = _LOOKS_AFTER_A_CHANGE if is_followed else max(looks_left - 1, 0)
+        return self._groups[0].rate.latest if self._groups else None
 
     def first(self) -> tuple[ParameterGroup, ...]:
         """Returns the groups with their first learning rates. After a step, a scheduler's own is kept."""
@@ -184,7 +186,11 @@ class Groups:
         if time.monotonic() < self._follows_until or any(rate.has_changed for rate in self._assignable):
             self._looks_left = max(self._looks_left, 1)
         groups = tuple(map(_with_rate_range, known, self._groups, starts, self._next_steps))
-        return self._groups[0].rate.at(max(self._next_steps[0] - 1, 0)), groups
+        rate = self._groups[0].rate.at(max(self._next_steps[0] - 1, 0))
+        # One that has changed since it was seen may have been assigned after the last step.
+        return None if groups[0].schedule == "assigned" and rate != self._groups[
+            0
+        ].rate.latest else rate, groups
 
 
 def _with_rate_range(known: ParameterGroup, group: Group, start: int, end: int) -> ParameterGroup:
@@ -196,6 +202,8 @@ def _with_rate_range(known: ParameterGroup, group: Group, start: int, end: int) 
             return known
         known = replace(known, schedule="assigned")
         seen += [known.learning_rate] if seen and known.learning_rate is not None else []
+        if len(set(seen)) == 1:  # It has changed unseen, and any step may have used the new one.
+            seen = []
     return replace(
         known, min_learning_rate=min(seen, default=None), max_learning_rate=max(seen, default=None)
     )

@@ -175,11 +175,10 @@ class CellInfo(ModelInfo):
     def first_rates(self) -> tuple[ParameterGroup, ...]:
         return self._groups.first() if self._groups else ()
 
-    def see_rates(self) -> None:
-        self.rate_is_due = False
-        if self._groups:
-            self._groups.see()
-            self.rate_is_due = self._groups.is_due
+    def see_rates(self) -> float | None:
+        rate = self._groups.see() if self._groups else None
+        self.rate_is_due = bool(self._groups and self._groups.is_due)
+        return rate
 
     def last_rates(
         self, groups: tuple[ParameterGroup, ...]

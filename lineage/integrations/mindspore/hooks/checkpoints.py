@@ -34,6 +34,7 @@ class Files:
         self._hook, self._trainings, self._loads = hook, trainings, Loads(trainings)
         trainings.find_parent = hook.guarded(self._loads.parent_of)
         hook.on(Event.RUN_STARTED, self._loads.give_inputs)
+        hook.on(Event.OPTIMIZER_JOINED, self._loads.correct_helpers)
         with hook.installing():
             self._bystanders = Bystanders(hook)
             export = self._patch_with(self._log_pending_first, self._after_export, is_muted=True)

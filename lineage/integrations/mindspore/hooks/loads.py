@@ -18,6 +18,7 @@ from lineage.recording.active import ActiveRun
 from lineage.recording.checkpoints import version_of
 
 _MAX_LOADS = 256
+_HELPER = "helper network"
 
 
 @dataclass(eq=False)
@@ -31,6 +32,8 @@ class Load:
     was_tried: bool = False
     """Whether it went into a network, which may be gone by now, or was meant to and did not fit."""
     is_claimed: bool = False
+    helps: DetectedRun | None = None
+    """The run that has it as the input of a network which it does not train."""
 
     @property
     def is_unchanged(self) -> bool:
@@ -110,7 +113,15 @@ class Loads:
         for load in self.all:
             if load.path != parent and (role := _input_role(load, training, running)) and load.is_unchanged:
                 training.recording.log_input(load.path, role)
+                load.helps = training if role == _HELPER else None
             load.is_claimed = True
+
+    def correct_helpers(self, training: DetectedRun) -> None:
+        """Changes the role of each helper's file whose network the run has now begun to train."""
+        for load in self.all:
+            if load.helps is training and all(map(training.holds, load.into)) and load.is_unchanged:
+                role, load.helps = "optimizer" if any(map(is_optimizer, load.into)) else "loaded", None
+                training.recording.log_input(load.path, role, instead_of=_HELPER)
 
 
 def _input_role(load: Load, training: DetectedRun, running: set[int]) -> str | None:
@@ -119,6 +130,6 @@ def _input_role(load: Load, training: DetectedRun, running: set[int]) -> str | N
     if any(is_optimizer(each) and each in training.optimizers for each in cells):
         return "optimizer"
     if any(not training.holds(each) and parameter_ids([each]) & running for each in cells):
-        return "helper network"
+        return _HELPER
     is_for_it = any(map(training.holds, cells)) or not (load.was_tried or cells)
     return "loaded" if is_for_it and not load.is_claimed else None

@@ -279,9 +279,12 @@ class Trainings:
             if parent := self.find_parent([*networks, *optimizers]):
                 training.recording.log_parent(parent)
             training.has_trained = True
+        has_joined = bool(training.optimizers) and not set(optimizers) <= set(training.optimizers)
         training.optimizers.update(optimizers)
         training.networks.update(networks)
         training.open()
+        if has_joined:
+            emit(Event.OPTIMIZER_JOINED, training)
 
     def fetching(self, found: Pass) -> None:
         if loop := self._loop_of_this_thread():
