@@ -203,6 +203,11 @@ def test_a_copy_that_runs_after_the_trained_network_has_the_metric(way, name):
     assert Path(evaluation.checkpoint).name == "first.ckpt"
 
 
+def test_a_metric_of_outputs_that_were_gathered_while_training_is_named_train(way):
+    run, _, facts = way("gathered_outputs")
+    assert run.metrics == {"accuracy": facts["valid"], "train": {"accuracy": facts["train"]}}
+
+
 def test_a_metric_in_a_callback_of_model_is_of_its_step(way):
     run, _, facts = way("metric_in_a_callback")
     assert scores(run) == [(facts["scores"][0], 10, 3), (facts["scores"][1], 10, 6)]

@@ -506,6 +506,26 @@ def deep_copy_is_tested():
 
 
 @way
+def gathered_outputs():
+    def accuracy(outputs):
+        metric = ms.train.Accuracy()
+        metric.update(*(ops.concat(list(each)) for each in zip(*outputs)))
+        return metric.eval()
+
+    net, optimizer, loss_fn = parts()
+    step, facts = eager_step(net, optimizer, loss_fn), {}
+    for epoch in range(2):
+        outputs = []
+        for x, y in data():
+            outputs.append((net(x), y))
+            step(x, y)
+        facts["train"] = accuracy(outputs)
+        if not epoch:
+            facts["valid"] = accuracy([(net(x), y) for x, y in data(10)])
+    return outcome(net, **facts)
+
+
+@way
 def zipped():
     step, short, long = eager_step(*(made := parts())), data(), data(40)
     for _ in range(2):

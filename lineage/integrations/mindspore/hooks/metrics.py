@@ -103,11 +103,13 @@ class Metrics:
     def _after_metric_update(self, metric: Any, given: tuple[Any, ...], _: Any) -> None:
         """Notes which pass and which cells this update of a Metric came from."""
         over, step = self._trainings.passes.latest(), self._last_step_time()
+        # Outputs that were gathered over the training's steps, and are given to the metric after them.
+        is_gathered = not self._trainings.here.has_run_network and not (over and not over.steps)
         sizes = set(map(leading_dimension, given)) - {None}
         if over and (over.has_ended or not over.is_held or (over.steps and over.last_rows not in sizes)):
             over = None
         span = self._spans.setdefault(metric, _MetricInputs(over, first_step=step))
-        span.saw_steps = bool(over.steps) if over else step != span.first_step
+        span.saw_steps = bool(over.steps) if over else is_gathered or step != span.first_step
         span.over = over if over is span.over else None
         span.cells = self._cells_for_update(step)
         if over and over.batches != span.last_batch:

@@ -79,6 +79,8 @@ class _ThreadState(threading.local):
     def __init__(self) -> None:
         self.current: DetectedRun | None = None
         self.cell_calls = 0
+        self.has_run_network = True
+        """Whether a cell with weights has run since the last update of a hand-written loop."""
         self.recent: dict[int, tuple[weakref.ref[Any], int]] = {}
         """The cells that ran since the last update, each with `cell_calls` as it last ran."""
         self.gradients: list[Any] = []
@@ -96,7 +98,7 @@ class Trainings:
         """Returns the checkpoint that was loaded into some networks or optimizers' weights."""
         self._latest: DetectedRun | None = None
         self._blocks: dict[Recording, DetectedRun] = {}
-        self._seen: weakref.WeakSet[Any] = weakref.WeakSet()
+        self._has_weights: weakref.WeakKeyDictionary[Any, bool] = weakref.WeakKeyDictionary()
         hook.on(Event.FLUSH, self.settle)
         hook.on(Event.SCRIPT_ENDED, self._hint_at_unseen_optimizer)
         if hasattr(os, "register_at_fork"):
@@ -140,9 +142,10 @@ class Trainings:
                 del here.recent[next(iter(here.recent))]
             here.recent.pop(id(cell), None)
             here.recent[id(cell)] = weakref.ref(cell), here.cell_calls
-            if cell not in self._seen:
-                self._seen.add(cell)
+            if cell not in self._has_weights:
+                self._has_weights[cell] = next(cell.get_parameters(), None) is not None
                 self._release_networks_if_new(cell)
+            here.has_run_network = here.has_run_network or self._has_weights[cell]
 
     def _release_networks_if_new(self, cell: Any) -> None:
         """Lets the script free the current training's networks when it builds another."""
@@ -213,7 +216,7 @@ class Trainings:
         """Returns whether the update began a step."""
         assert run.loop
         (run.used if run.loop.steps else run.first_used).update(self.recent_cells())
-        self.here.recent, run.stepped_at = {}, time.time()
+        self.here.recent, self.here.has_run_network, run.stepped_at = {}, False, time.time()
         run.caught.note_update()
         return run.loop.updated(optimizers, losses, self.passes, calls)
 
