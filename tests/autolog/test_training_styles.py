@@ -139,6 +139,13 @@ def test_steps_that_alternate_between_datasets_have_no_epochs_and_no_one_dataset
     assert (training.steps, saved(training)) == (14, [("interleaved.ckpt", None, 14)])
 
 
+@pytest.mark.parametrize("name", ["packed_rows", "packed_rows_under_model"])
+def test_rows_that_are_unpacked_after_batching_give_no_batch_size(way, name):
+    training = way(name)[1]
+    assert (training.batch_size, training.global_batch_size, training.samples) == (None, None, None)
+    assert (training.epoch, training.steps) == (2, 6)
+
+
 def test_accumulated_gradients_make_one_step(way):
     training = way("accumulation")[1]
     assert (training.epoch, training.steps, training.samples) == (2, 4, 64)

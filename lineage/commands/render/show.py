@@ -118,7 +118,7 @@ def _status_entries(run: Run, row: Values) -> Iterator[tuple[str, str]]:
 def _network_text(training: Training) -> str:
     count, trained = training.parameters, training.trained_parameters
     facts = [
-        training.network or " and ".join(f"{each.name} {each.type}".strip() for each in training.layers),
+        training.network or " and ".join(f"inside {each.type}" for each in training.layers),
         count is not None and f"{count:,} parameters",
         trained not in (None, count) and f"{trained:,} trained",
     ]

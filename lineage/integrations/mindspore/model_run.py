@@ -11,6 +11,7 @@ from typing import Any
 from mindspore.dataset import Dataset
 from mindspore.train import Callback, LambdaCallback, Model
 
+from lineage.integrations.mindspore.describe.arrays import shapes_in
 from lineage.integrations.mindspore.describe.losses import place_under_model
 from lineage.integrations.mindspore.describe.networks import amp_level_of
 from lineage.integrations.mindspore.describe.rows import rounds_in
@@ -127,6 +128,10 @@ class ModelRun:
             self._progress.read_first_rates()
         if self._model_info.rate_is_due and self._rate_may_be_set_later:
             self._see_rates()
+        if self._is_first_step and self._model_info.rows.is_unpacked(
+            shapes_in(self._args.get("train_dataset_element") or ())
+        ):
+            self._progress.update(**self._model_info.without_batch_size())
         self._is_first_step = False
         self.steps.catch_up()
         if self._model_info.rate_is_due and self._rate_may_be_set_later:

@@ -525,6 +525,26 @@ def gathered_outputs():
     return outcome(net, **facts)
 
 
+def packed_data():
+    """Six rows of four examples each."""
+    x, y = arrays(24)
+    rows = ds.NumpySlicesDataset((x.reshape(6, 16), y.reshape(6, 4)), ["x", "y"], shuffle=False)
+    return rows.batch(2, drop_remainder=True).map(lambda x, y: (x.reshape(8, 4), y.reshape(8)), ["x", "y"])
+
+
+@way
+def packed_rows():
+    train(eager_step(*(made := parts())), packed_data())
+    return outcome(made[0])
+
+
+@way
+def packed_rows_under_model():
+    net, model = compiled_model()
+    model.train(2, packed_data(), dataset_sink_mode=False)
+    return outcome(net)
+
+
 @way
 def zipped():
     step, short, long = eager_step(*(made := parts())), data(), data(40)

@@ -88,6 +88,12 @@ def leading_dimension(column: Any) -> int | None:
     return int(shape[0]) if shape else None
 
 
+def shapes_in(batch: Any) -> list[tuple[int, ...]]:
+    """Returns the shapes of a batch's columns, without those of scalars."""
+    columns = batch.values() if isinstance(batch, dict) else batch
+    return [tuple(each.shape) for each in columns if getattr(each, "shape", None)]
+
+
 def column_rows(data: Any) -> int | None:
     """Returns the rows of columns such as `(x, y)`. None if they may be stacked batches."""
     columns = data.values() if type(data) is dict else data if type(data) is tuple else ()

@@ -53,6 +53,12 @@ class Rows:
         is_plain = not self.may_be_reshaped or leading == {self.batch_size}
         return leading.pop() if is_plain and len(leading) == 1 else None
 
+    def is_unpacked(self, shapes: list[tuple[int, ...]]) -> bool:
+        """Returns whether a batch's shapes show that user code has made several examples of each row."""
+        if not (self.may_be_reshaped and self.batch_size and shapes):
+            return False
+        return all(self.batch_size not in shape[:2] and not shape[0] % self.batch_size for shape in shapes)
+
     def in_first(self, steps: int) -> int | None:
         """Returns the rows that one device gets in the first steps of a pass."""
         if self.batch_size and self.are_batches_full:

@@ -199,6 +199,15 @@ class CellInfo(ModelInfo):
     def rows_in(self, steps: int) -> int | None:
         return self.rows.in_first(steps)
 
+    def without_batch_size(self) -> dict[str, None]:
+        """Forgets the pipeline's batch size, which is not the network's. Returns the fields to unset."""
+        self.rows, unset = (
+            replace(self.rows, batch_size=None),
+            {"batch_size": None, "global_batch_size": None},
+        )
+        self.facts.update(unset)
+        return unset
+
     def release(self) -> None:
         self._optimizers, self._groups, self._dataset_vars, self.rate_is_due = (), None, {}, False
 

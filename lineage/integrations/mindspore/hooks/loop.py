@@ -103,6 +103,8 @@ class Loop:
         model_info = DetectedModelInfo(recording.faults, parts["network"] or {}, *list(parts.values())[1:])
         has_passes = (parts["dataset"] is not None or bool(datasets)) and not self.feeding.is_interleaved
         model_info.has_epochs = has_passes or self._user_may_log
+        if self.feeding.lead and model_info.rows.is_unpacked(self.feeding.lead.first_shapes):
+            model_info.without_batch_size()
         model_info.goes_on, self._goes_on = self._goes_on, True
         model_info.may_skip = self._may_skip
         model_info.first_groups = self._model_info.first_groups if self._model_info else ()

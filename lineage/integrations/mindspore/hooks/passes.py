@@ -11,7 +11,7 @@ from collections.abc import Callable
 from fractions import Fraction
 from typing import Any
 
-from lineage.integrations.mindspore.describe.arrays import leading_dimension
+from lineage.integrations.mindspore.describe.arrays import leading_dimension, shapes_in
 from lineage.integrations.mindspore.describe.pipeline import kind_of
 from lineage.integrations.mindspore.describe.rows import Rows, nodes_in, rounds_in, rows_of
 from lineage.integrations.patching import Hook
@@ -29,6 +29,7 @@ class Pass:
         self.has_ended = False
         self.last_rows: int | None = None
         """The first dimension of the last batch."""
+        self.first_shapes: list[tuple[int, ...]] = []
         self.unused_batches = self.unused_rows = 0
         """The batches and rows that it gave since the last step."""
         self.steps = 0
@@ -132,6 +133,7 @@ class Iterators:
         passes = self._passes
         found.batches, found.last_batch_id = found.batches + 1, id(batch)
         found.last_rows = leading_dimension(next(iter(batch.values() if type(batch) is dict else batch)))
+        found.first_shapes = found.first_shapes or shapes_in(batch)
         found.rows += found.last_rows or 0
         found.unused_batches += 1
         found.unused_rows += found.last_rows or 0
