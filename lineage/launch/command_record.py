@@ -7,7 +7,6 @@ import concurrent.futures
 import contextlib
 import os
 import sys
-import threading
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -18,6 +17,7 @@ from lineage.launch.console import TAIL_CHARACTERS, Console
 from lineage.launch.named_paths import NamedPaths
 from lineage.launch.printed_metrics import metrics_in
 from lineage.process.locks import locked
+from lineage.process.threads import start_ticking
 from lineage.provenance.digests import hashed_bytes
 from lineage.provenance.file_access.channel import Channel
 from lineage.provenance.file_access.closing import note_closed_files
@@ -47,16 +47,14 @@ class CommandRecord:
         self._console.read_line = self._log_printed_metrics
         self._earlier_text: dict[Path, bytes] = {}
         self._decoders = {stream: codecs.getincrementaldecoder("utf-8")("replace") for stream in (1, 2)}
-        self._has_ended = threading.Event()
-        self._thread = threading.Thread(target=self._save_while_running, name="lineage-step", daemon=True)
-        self._thread.start()
+        self._saved_at, self._saved_offset = 0.0, -1
+        self._stop_saving = start_ticking(self._save_while_running, lambda _: _POLL_SECONDS)
 
     def finish(
         self, exit_status: int, named: NamedPaths, seconds: float, is_cancelled: Callable[[], bool]
     ) -> Iterator[str]:
         """Completes the command's runs, waits `seconds` for digests, and yields lines for the user."""
-        self._has_ended.set()
-        self._thread.join()
+        self._stop_saving()
         log, is_step = self._log, not self._log.notes_of("stored")
         for path in named.report(log, is_step=is_step):
             yield f"the command did not write {_shortened(path)}, which --output names"
@@ -89,21 +87,19 @@ class CommandRecord:
         yield from (f"recorded in {_shortened(folder)}" for folder in folders if os.path.isdir(folder))
 
     def _save_while_running(self) -> None:
-        """Saves the step and the console until the command ends, less and less often."""
-        saved_at, offset = 0.0, -1
-        while not self._has_ended.wait(_POLL_SECONDS):
-            self._read_new_console_text()
-            note_closed_files(self._log)
-            # A training takes the lock to remove the step. The last save says what is wrong.
-            with contextlib.suppress(OSError), locked(self._log.hook.channel.path):
-                now = time.time()
-                pause = (now - self._started) / (10 if self._log.offset != offset else 5)
-                if self._has_command_started_own_run():
-                    self._step.withdraw()
-                elif now - saved_at > min(pause, _HEARTBEAT_SECONDS):
-                    self._step.save()
-                    saved_at, offset = now, self._log.offset
-                self._save_console(is_last=False)
+        """Saves the console, and less and less often the step."""
+        self._read_new_console_text()
+        note_closed_files(self._log)
+        # A training takes the lock to remove the step. The last save says what is wrong.
+        with contextlib.suppress(OSError), locked(self._log.hook.channel.path):
+            now = time.time()
+            pause = (now - self._started) / (5 if self._log.offset == self._saved_offset else 10)
+            if self._has_command_started_own_run():
+                self._step.withdraw()
+            elif now - self._saved_at > min(pause, _HEARTBEAT_SECONDS):
+                self._step.save()
+                self._saved_at, self._saved_offset = now, self._log.offset
+            self._save_console(is_last=False)
 
     def _has_command_started_own_run(self) -> bool:
         return any(each.kind in ("claim", "stored") for each in self._log.refresh().notes)

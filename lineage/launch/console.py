@@ -6,12 +6,12 @@ import contextlib
 import os
 import re
 import threading
-import time
 from collections import deque
 from collections.abc import Callable
 from pathlib import Path
 
 from lineage.disk import replace_file
+from lineage.process.threads import start_ticking
 from lineage.provenance.file_access.watching import current_log
 from lineage.redaction import known_secrets, redact, remember_secrets
 
@@ -47,7 +47,7 @@ class Console:
         """The latest state of each progress bar since the last real line, by its words."""
         self._path: Path | None = None
         self._lock = threading.RLock()
-        self._thread: threading.Thread | None = None
+        self._is_saving = False
 
     @property
     def text(self) -> str:
@@ -96,16 +96,9 @@ class Console:
                 self.save()
                 self._head = self._tail = ""
             self._target, self._path = target, None
-        if self._thread is None:
-            self._thread = threading.Thread(
-                target=self._save_periodically, name="lineage-console", daemon=True
-            )
-            self._thread.start()
-
-    def _save_periodically(self) -> None:
-        while True:
-            time.sleep(_SAVE_SECONDS)
-            self.save()
+        if not self._is_saving:
+            self._is_saving = True
+            start_ticking(self.save, lambda _: _SAVE_SECONDS)
 
     def stop(self) -> None:
         with self._lock:

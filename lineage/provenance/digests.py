@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import errno
-import functools
 import hashlib
 import heapq
 import itertools
@@ -13,26 +12,23 @@ import re
 import stat
 import threading
 import time
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future
 from typing import BinaryIO, NamedTuple
 
 from lineage.disk import StrPath, cache_folder, is_marker, make_folders, replace_file
-from lineage.process.threads import Lane, done_now
+from lineage.process.threads import in_parallel
 from lineage.summary.names import is_record_name
 
 _CHUNK_BYTES = 1 << 20
 _CLOCK_GRAIN_SECONDS = 2
 _NAMES_AT_ONCE = 50_000
-_FILES_AHEAD = 256
+_FILES_AT_ONCE = 256
 _MAX_THREADS = 8
 _TOOLS_FILE = re.compile(
     r"\.git(ignore|attributes|keep|modules)?|\.(hg|svn|bzr|dvc|cache)"  # Version control and downloaders.
     r"|__pycache__|\.ipynb_checkpoints|\.idea|\.vscode|\..+\.sw[op]"  # Python and editors.
     r"|\.DS_Store|\._.+|__MACOSX|Thumbs\.db|desktop\.ini|\.Trash(-[0-9]+|es)?|\.nfs[0-9a-f]+|lost\+found"
 )
-_lanes = [Lane("lineage-hashing") for _ in range(_MAX_THREADS)]
 hashed_bytes = [0]
 """What this process has hashed so far, roughly, to show progress by."""
 
@@ -150,22 +146,12 @@ def _uncached_digest(root: str, parallel: bool, counts: Callable[[str], bool] = 
     return folder_digest(_hash_files(folder_files(root, counts), (os.cpu_count() or 1) if parallel else 1))
 
 
-def _hash_files(files: Iterable[tuple[str, str, os.stat_result]], threads: int) -> Iterator[tuple[str, str]]:
+def _hash_files(files: Iterator[tuple[str, str, os.stat_result]], threads: int) -> Iterator[tuple[str, str]]:
     """Yields names and digests in order. Only large files go to threads: small ones fight for the GIL."""
-    loads = [0] * min(threads, _MAX_THREADS)
-    waiting: deque[tuple[str, Future[str]]] = deque()
-    for name, path, status in files:
-        if threads > 1 and status.st_size >= _CHUNK_BYTES:
-            lane = loads.index(min(loads))
-            loads[lane] += status.st_size
-            waiting.append((name, _lanes[lane].submit(functools.partial(file_digest, path))))
-        elif waiting:
-            waiting.append((name, done_now(functools.partial(file_digest, path))))
-        else:
-            yield name, file_digest(path)
-        while waiting and (len(waiting) > _FILES_AHEAD or waiting[0][1].done()):
-            yield waiting[0][0], waiting.popleft()[1].result()
-    yield from ((name, digest.result()) for name, digest in waiting)
+    while batch := list(itertools.islice(files, _FILES_AT_ONCE)):
+        large = [path for _, path, status in batch if threads > 1 and status.st_size >= _CHUNK_BYTES]
+        ready = dict(zip(large, in_parallel(file_digest, large, threads=min(threads, _MAX_THREADS))))
+        yield from ((name, ready.get(path) or file_digest(path)) for name, path, _ in batch)
 
 
 def _walk(

@@ -172,7 +172,7 @@ class SnapshotWriter:
         if self._is_of_command:
             folders = map(os.path.abspath, filter(None, _VARIABLES.get("PYTHONPATH", "").split(os.pathsep)))
             used = (each for each in folders if any(path.startswith(each + os.sep) for path in self._texts))
-            return replace(snapshot, import_folders=tuple(used), **{"metric_patterns": (), **self._fields})
+            return replace(snapshot, import_folders=tuple(used), **self._fields)
         patterns = os.environ.get("LINEAGE_RUN_METRICS", "[]") if "LINEAGE_RUN_DIR" in os.environ else None
         modules = user_code.local_modules()
         return replace(
