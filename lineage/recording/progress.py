@@ -333,7 +333,8 @@ class Progress:
             latest = live  # It was another network that was evaluated.
         training = replace(self.training, epoch=self.epoch_under_way, final_weights=latest)
         kept = self.draft.add_evaluation(evaluation, training)
-        if not kept.other_weights:
+        # Once the best checkpoint has been restored, its metrics are of an earlier step.
+        if not kept.other_weights and (kept.step or kept.epoch or 0) >= (self.steps or self.epoch):
             self._add_curve_point(kept.numbers())
 
     def add_scalars(self, values: Mapping[Any, Any]) -> None:

@@ -157,7 +157,7 @@ def evaluated_later():
 
 @case
 def best_is_restored():
-    scores = iter([0.9, 0.1, 0.9])
+    scores = iter([0.9, 0.1, 0.9, 0.9])
     options = {"eval_strategy": "steps", "eval_steps": 1, "save_steps": 1, "metric_for_best_model": "score"}
     trainer = trainer_of(
         TinyModel.from_pretrained(NAME, cache_dir=publish(Path("cache").resolve())),
@@ -167,6 +167,7 @@ def best_is_restored():
         **options,
     )
     trainer.train()
+    trainer.evaluate()
     trainer.save_model("best")
 
 
