@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from typing import Any, TypeVar
 
 from lineage.process.ranks import current_rank
+from lineage.provenance.file_access.watching import current_log
 from lineage.recording.caught_errors import CaughtErrors
 from lineage.recording.events import Event, emit
 from lineage.recording.folders import folder_for
@@ -109,6 +110,8 @@ class ActiveRuns:
         emit(Event.FLUSH)
         for each in self.runs:
             if each.activity and each is not run and each.thread == threading.get_ident():
+                if log := current_log():  # What it has read since its last result was for the new one.
+                    log.hook.send("superseded", each.recording.key)
                 each.close()
         if run not in self.runs:
             self.runs.append(run)

@@ -192,11 +192,15 @@ class Draft:
         with self._lock:
             self._evaluations.mark_as_before_training()
 
-    def end_training(self) -> None:
+    def end_training(self, stepped_at: float | None) -> None:
+        """Ends the training, whose last step was at that time."""
         self._has_new_checkpoints = True
         with self._lock:
             if self.training:
                 self._evaluations.prefer(self.training.final_weights)
+            evaluated = [each.time or 0 for each in self._evaluations.recent()]
+        if stepped_at and (log := current_log()):
+            log.hook.send("idle", self.key, max([stepped_at, *evaluated]))
 
     def use_data(self, dataset: Dataset) -> None:
         with self.faults.guard("the data's digest"):

@@ -60,7 +60,7 @@ class Progress:
         self._pace = Pace()
         self._unplotted_rate: tuple[int, float | None] | None = None
         """The last step whose learning rate was seen, and that rate."""
-        self._sampled_at = self._digest_seconds = 0.0
+        self._stepped_at = self._sampled_at = self._digest_seconds = 0.0
 
     def describe(self, model_info: ModelInfo, catch_up: Callable[[], None] | None) -> None:
         self._read_pending()
@@ -169,7 +169,8 @@ class Progress:
             self.see_rates()
             if self.calls == count and not self._resumption:  # The loop may have assigned a rate by now.
                 self.read_first_rates()
-        if time.monotonic() >= self._pace.next_point:
+        self._stepped_at = time.monotonic()
+        if self._stepped_at >= self._pace.next_point:
             self._read_or_keep_loss_point()
 
     def see_rates(self, steps_ahead: int = 0) -> None:
@@ -296,7 +297,7 @@ class Progress:
                 self.draft.faults.warn_once("uncounted steps", _UNCOUNTED)
         if error is None:
             self._record_final_weights()
-        self.draft.end_training()
+        self.draft.end_training(time.time() - (time.monotonic() - self._stepped_at) if self.calls else None)
 
     def _counts_as_training(self) -> bool:
         """Returns whether a run without a step is a training, as a restart with no work left is."""

@@ -24,6 +24,8 @@ PLAIN_WAYS = """
 
 
 def train_all(folder, *words):
+    for name in ("first", "second", "test"):
+        (folder / f"{name}.txt").write_text(name)
     done = subprocess.run(
         [sys.executable, SCRIPT, *words], cwd=folder, env=environment(), capture_output=True, text=True
     )
@@ -249,6 +251,13 @@ def test_a_saved_copy_is_of_the_last_step_only_if_it_has_those_weights(way):
 
 def test_an_earlier_trial_is_not_kept_in_memory(recorded):
     assert recorded.facts["memory_of_a_sweep"] == {"alive": [0, 0], "has_first_data": False}
+
+
+def test_what_is_read_after_a_trainings_last_result_is_only_the_next_ones_input(recorded):
+    runs = read_runs(recorded.folder / "runs" / "each_trial_reads_its_own_file")
+    read = {run.training.learning_rate: {Path(each.path).name for each in run.inputs} for run in runs}
+    assert read[0.5] & {"first.txt", "test.txt", "second.txt"} == {"first.txt", "test.txt"}
+    assert "second.txt" in read[0.25]
 
 
 def test_each_training_of_a_sweep_is_a_run(recorded):

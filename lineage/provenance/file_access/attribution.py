@@ -74,6 +74,8 @@ def attributed(log: FileLog, key: str | None) -> Attribution:
         ):
             found.reads.setdefault(read.path, read)
     if own := next((span for span in log.spans if span.key == key), None):
+        last_write = max((write.time for write, writers in writes if key in writers), default=0)
+        _drop_reads_for_next_run(log, own, found, last_write)
         _drop_other_runs_models(log, own, found)
         earlier = _read_in_earlier_blocks(log, own)
         if withheld := [path for path in earlier if not (outermost(path, found.reads) or path in by_path)]:
@@ -87,6 +89,17 @@ def _read_in_earlier_blocks(log: FileLog, own: Span) -> list[str]:
         owners = _OwningRuns(log, own.pid, own.key)
         reads = log.processes.get(own.pid, ProcessFiles()).reads.values()
         return [each.path for each in reads if each.time < own.began and not owners.passes_on_read(each.time)]
+
+
+def _drop_reads_for_next_run(log: FileLog, own: Span, found: Attribution, last_write: float) -> None:
+    """Removes the reads after the run's last step, evaluation and write, if another run has followed."""
+    idle = [note.details[1] for note in log.notes_of("idle") if note.details[0] == own.key]
+    is_superseded = any(note.details == (own.key,) for note in log.notes_of("superseded"))
+    has_gone_on = sum(span.key == own.key for span in log.spans) > 1
+    if idle and is_superseded and not (own.is_block or has_gone_on):
+        found.reads = {
+            path: read for path, read in found.reads.items() if read.time <= max(last_write, *idle)
+        }
 
 
 def _drop_other_runs_models(log: FileLog, own: Span, found: Attribution) -> None:

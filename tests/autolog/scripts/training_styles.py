@@ -12,6 +12,7 @@ import sys
 import threading
 import types
 import weakref
+from pathlib import Path
 
 import mindspore as ms
 import mindspore.dataset as ds
@@ -923,6 +924,17 @@ if not ms.__version__.startswith("2.0."):
             return loss
 
         return outcome(net, train(step, data()))
+
+
+@way
+def each_trial_reads_its_own_file():
+    """The last of all, since later runs get these files too."""
+    for name, rate in (("first", 0.5), ("second", 0.25)):
+        Path(f"{name}.txt").read_text()
+        train(eager_step(*(made := parts(rate))), data())
+        if name == "first":
+            Path("predictions.txt").write_text(Path("test.txt").read_text())
+    return outcome(made[0])
 
 
 outcomes = {}

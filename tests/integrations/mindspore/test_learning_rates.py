@@ -168,6 +168,23 @@ def test_each_point_of_a_rate_that_a_callback_assigns_after_each_step_is_that_st
     assert curve[-1][0] == read_run(tmp_path).training.steps
 
 
+def test_a_users_optimizer_has_the_rate_of_its_base_class_only_if_it_asks_for_that(tmp_path):
+    class Asking(nn.Optimizer):
+        def construct(self, gradients):
+            return self.get_lr()
+
+    class Ignoring(nn.Optimizer):
+        def construct(self, gradients):
+            return self.global_step * 0.5
+
+    for kind, rate in ((Asking, 0.125), (Ignoring, None)):
+        with Recorder(tmp_path / kind.__name__, raise_exception=True) as run:
+            run.describe(net := Tiny(), kind(0.125, net.trainable_params()))
+            run.log_step(1.0)
+        assert read_run(run.folder).training.learning_rate == rate
+        assert ("learning_rate" in read_curves(run.folder)) == bool(rate)
+
+
 def test_a_rate_that_has_changed_unseen_has_no_range(tmp_path):
     net = Tiny()
     optimizer = momentum(net, 0.125)

@@ -51,6 +51,11 @@ def define(tmp_path):
         ("(value, reg_loss), grads = gradient(x, y); return reg_loss", []),
         ("loss, grads = scaled_gradient(x, y); loss = loss * 4; return loss", []),
         ("loss = forward(x, y); return x, loss", [(1,)]),
+        ("out = forward(x, y); lg, part_loss = out; return part_loss, ops.depend(lg, optimizer(x))", [(1,)]),
+        ("ld = forward(x, y); done = optimizer(x); ld = ops.depend(ld, done); return ld", [()]),
+        ("ld = forward(x, y); return ops.depend(ld, y)", []),
+        ("ld = forward(x, y); return ops.depend(ld, optimizer(x)), value", [(1,)]),
+        ("return ops.depend(x, optimizer(grads))", []),
     ],
 )
 def test_the_loss_has_a_place_only_if_every_branch_returns_it_there(define, lines, places):

@@ -24,6 +24,7 @@ _BLOCK_STEPS = 1 << 16
 _FREE_SEARCHES = 8
 _SEARCH_PAUSE_SECONDS = 600.0
 _COLLECTIVE = re.compile(r"(?i)all_?(reduce|gather|to_?all)\w*|reduce_?scatter\w*|broadcast|barrier")
+_WAYS_TO_THE_RATE = ("get_lr", "learning_rate", "super", "construct")
 _schedules: weakref.WeakKeyDictionary[Any, Rate] = weakref.WeakKeyDictionary()
 
 
@@ -207,6 +208,13 @@ def _search_extreme_rate(at: Callable[[int], float], first: int, last: int, best
         at(step), _search_extreme_rate(at, max(first, step - stride), min(last, step + stride), best)
     )
     return found
+
+
+def uses_its_rate(optimizer: Any) -> bool:
+    """Returns False for a user's optimizer whose code never asks for the rate that its base class holds."""
+    methods = _user_methods(type(optimizer))
+    names = {name for each in methods.values() for name in each.__code__.co_names}
+    return "construct" not in methods or not names.isdisjoint(_WAYS_TO_THE_RATE)
 
 
 def rate_of(source: Any) -> Rate:

@@ -12,7 +12,7 @@ from typing import Any
 
 from mindspore import Tensor
 
-from lineage.integrations.mindspore.describe.networks import is_loss
+from lineage.integrations.mindspore.describe.networks import is_loss, is_optimizer
 from lineage.integrations.mindspore.describe.source import UNKNOWN, Function, inside_gradient, is_cell
 
 Place = tuple[int, ...]
@@ -41,6 +41,8 @@ class _Loss:
     place: Place
     is_differentiated: bool = False
     is_scaled: bool = False
+    is_tied: bool = False
+    """It is returned as `depend(loss, optimizer(gradients))`."""
 
 
 def places_of_losses(called: Any, arguments: Sequence[Any]) -> dict[str, Place]:
@@ -53,6 +55,7 @@ def places_of_losses(called: Any, arguments: Sequence[Any]) -> dict[str, Place]:
     ]
     for chosen in (
         [each for each in found if each.is_differentiated],
+        [each for each in found if each.is_tied],
         [each for each in found if each.name in ("loss", "total_loss")],
     ):
         if chosen:
@@ -129,6 +132,8 @@ def _losses_in(function: Function, node: ast.expr, depth: int) -> list[_Loss]:
     if (bare := _strip_wrapping_calls(function, node)) is not node:
         is_unscaled = any(isinstance(it, ast.Call) and _called_name(it) == "unscale" for it in ast.walk(node))
         found = _losses_in(function, bare, depth)
+        if not any(each.is_differentiated for each in found):
+            found = _loss_tied_to_update(function, node, depth) or found
         return [replace(each, is_scaled=each.is_scaled and not is_unscaled) for each in found]
     if depth > _MAX_DEPTH:
         return []
@@ -153,6 +158,27 @@ def _losses_in(function: Function, node: ast.expr, depth: int) -> list[_Loss]:
             [_losses_in_variable(function, node.id, *each, depth) for each in origins]
         )
     return []
+
+
+def _loss_tied_to_update(function: Function, node: ast.expr, depth: int) -> list[_Loss]:
+    """Returns the `x` of `depend(x, optimizer(gradients))`, if a forward call has returned it."""
+    if not (isinstance(node, ast.Call) and _called_name(node).lower() == "depend" and len(node.args) == 2):
+        return []
+    loss, update = node.args
+    updates = [each for each, _ in _last_assignments(function, update)] or [update]
+    if not any(isinstance(it, ast.Call) and is_optimizer(function.value_of(it.func)) for it in updates):
+        return []
+    if not (isinstance(loss, ast.Name) and _comes_from_cell(function, loss)):
+        return []
+    is_scaled = _maker_and_scale(function, loss, depth + 1)[1] is not None
+    return [_Loss(loss.id, (), is_scaled=is_scaled, is_tied=True)]
+
+
+def _comes_from_cell(function: Function, node: ast.expr | None) -> bool:
+    """Returns whether it is a cell's result or a part of one, which may have gone through variables."""
+    if isinstance(node, ast.Name) and (origins := _last_assignments(function, node)):
+        return all(_comes_from_cell(function, each) for each, _ in origins)
+    return isinstance(node, ast.Call) and is_cell(function.value_of(node.func))
 
 
 def _losses_of_call(function: Function, node: ast.Call, depth: int) -> list[_Loss]:

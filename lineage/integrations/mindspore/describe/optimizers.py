@@ -11,7 +11,7 @@ from typing import Any
 
 from mindspore import Tensor, nn
 
-from lineage.integrations.mindspore.describe.learning_rates import Rate, rate_of
+from lineage.integrations.mindspore.describe.learning_rates import Rate, rate_of, uses_its_rate
 from lineage.integrations.mindspore.describe.networks import is_optimizer
 from lineage.run import ParameterGroup
 from lineage.values import host_array, plain
@@ -97,7 +97,8 @@ def groups_of(optimizer: Any) -> list[Group]:
         ]
     sources = optimizer.learning_rate if optimizer.is_group_lr else itertools.repeat(optimizer.learning_rate)
     # AdaFactor can derive its rate from the step, and then holds a 0.
-    sources = itertools.repeat(None) if getattr(optimizer, "relative_step", False) else sources
+    if getattr(optimizer, "relative_step", False) or not uses_its_rate(optimizer):
+        sources = itertools.repeat(None)
     source_of = dict(zip(map(id, optimizer.parameters), sources))
     return [
         Group(optimizer, rate_of(source_of[id(parameters[0])]), _as_float(decay), len(parameters))
