@@ -64,6 +64,16 @@ def placed_in(path: str, training: Training) -> Checkpoint:
     return Checkpoint(path, weights=sampled_weights(path))
 
 
+def with_restored_model(training: Training) -> Training:
+    """Makes the best checkpoint the model, if the training has ended by going back to it."""
+    saved = [each for each in training.checkpoints if each.weights and not each.rotated]
+    for each in reversed(saved):
+        if each.weights == training.final_weights:
+            is_restored = (each.step or 0) < (saved[-1].step or 0)
+            return replace(training, model_path=each.path, model_size=each.size) if is_restored else training
+    return training
+
+
 class Awaited(NamedTuple):
     """A checkpoint whose file may not be whole yet."""
 

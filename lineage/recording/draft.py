@@ -21,7 +21,13 @@ from lineage.provenance.environment import current_environment
 from lineage.provenance.file_access.watching import current_log
 from lineage.provenance.origins import origin_of
 from lineage.recording.artifacts import MAX_ARTIFACTS, Artifacts, HashedArtifact
-from lineage.recording.checkpoints import Awaited, CheckpointHistory, HashedCheckpoint, version_of
+from lineage.recording.checkpoints import (
+    Awaited,
+    CheckpointHistory,
+    HashedCheckpoint,
+    version_of,
+    with_restored_model,
+)
 from lineage.recording.datasets import Digests, HashedDataset
 from lineage.recording.evaluations import EvaluationHistory, adds_to, attributed, named_apart, standing_in
 from lineage.recording.faults import Faults
@@ -325,12 +331,13 @@ class Draft:
     def current_training(self) -> Training | None:
         with self._lock:
             checkpoints = self._checkpoints.current()
-            return self.training and replace(
+            training = self.training and replace(
                 self.training,
                 dataset=self._data.current(),
                 parent=self._parent.current() if self._parent else None,
                 checkpoints_dropped=self._checkpoints.dropped,
-            ).with_checkpoints(checkpoints)
+            )
+        return training and with_restored_model(training.with_checkpoints(checkpoints))
 
     def to_store(self) -> Stored | None:
         """Returns what to write now, or None while it is unclear whether this adds to the stored run."""

@@ -217,6 +217,11 @@ def test_a_metric_of_outputs_that_were_gathered_while_training_is_named_train(wa
     assert run.metrics == {"accuracy": facts["valid"], "train": {"accuracy": facts["train"]}}
 
 
+def test_a_printed_summary_of_an_earlier_result_is_no_metric_of_the_last_weights(way):
+    run, _, _ = way("best_is_printed_again")
+    assert [(each.step, each.metrics) for each in run.evaluations] == [(3, {"f1": 0.75}), (6, {"f1": 0.5})]
+
+
 def test_a_metric_in_a_callback_of_model_is_of_its_step(way):
     run, _, facts = way("metric_in_a_callback")
     assert scores(run) == [(facts["scores"][0], 10, 3), (facts["scores"][1], 10, 6)]

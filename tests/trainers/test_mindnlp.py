@@ -90,7 +90,11 @@ def test_a_killed_job_that_resumes_is_one_run_with_two_attempts(cases):
 
 
 def test_the_best_model_that_is_loaded_at_the_end_gives_the_metric_and_the_step(cases):
-    run, training, _ = cases.case("best_is_restored")
+    run, training, model_before_saving = cases.case("best_is_restored")
+    assert [Path(each).name for each in (model_before_saving, training.model_path)] == [
+        "checkpoint-1",
+        "best",
+    ]
     assert (run.metrics["score"], saved(training)[-1]) == (0.9, ("best", 1, 1))
     assert dict(read_curves(run.folder)["score"]) == approx({1: 0.9, 2: 0.1})
     assert Path(training.parent.path).is_relative_to(cases.folder / "best_is_restored" / "cache")

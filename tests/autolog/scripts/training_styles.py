@@ -547,6 +547,18 @@ def packed_rows_under_model():
 
 
 @way
+def best_is_printed_again():
+    step = eager_step(*(made := parts()))
+    if "record" in sys.argv:
+        lineage.autolog("runs/best_is_printed_again", metrics={"f1": "f1 (.*)"})
+    for f1 in (0.75, 0.5):
+        train(step, data(), epochs=1)
+        print(f"f1 {f1}", file=sys.stderr)
+    print("best f1 0.75", file=sys.stderr)
+    return outcome(made[0])
+
+
+@way
 def zipped():
     step, short, long = eager_step(*(made := parts())), data(), data(40)
     for _ in range(2):

@@ -168,7 +168,9 @@ def best_is_restored():
     )
     trainer.train()
     trainer.evaluate()
+    restored = lineage.read_run(HOME / "runs" / "best_is_restored").training.model_path
     trainer.save_model("best")
+    return restored
 
 
 @case

@@ -74,6 +74,9 @@ class Metrics:
         """The cells that ran for the last update of any metric."""
         self._ran_at = (0, 0.0)
         """The count of cell calls, and the time of the last step, at that update."""
+        self._printed: set[tuple[str, float]] = set()
+        self._printed_at: tuple[int, float] | None = None
+        """As `_ran_at`, at the last printed metric."""
         self._hook, self._loads_seen = hook, 0
         self._updated, self._cleared = (
             hook.guarded(self._after_metric_update),
@@ -188,6 +191,12 @@ class Metrics:
         if active.runs and not isinstance(active.runs[-1], DetectedRun):
             return False
         self._trainings.settle()
+        before, self._printed_at = self._printed_at, (self._trainings.here.cell_calls, self._last_step_time())
+        if before == self._printed_at and self._printed.issuperset(values.items()):
+            return (
+                True  # Nothing has run since the last one, so it repeats an earlier result, such as the best.
+            )
+        self._printed.update(values.items())
         if found := self._evaluated_weights():
             found[1].recording.log_metrics(values, Dataset(), found[0])
         return True
