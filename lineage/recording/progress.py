@@ -54,6 +54,7 @@ class Progress:
         self._calls_at_epoch_end = self._calls_read = self._exact_steps = 0
         self._read_epoch_end = (0, 0)
         """The last epoch whose end was read, and the steps by then."""
+        self._outdated_step: int | None = None
         self._is_epoch_read = True
         self._is_custom_loop = True
         self._losses = Losses(draft)
@@ -274,6 +275,13 @@ class Progress:
         """Unsets one of several losses, whose latest value is not known."""
         self._losses.forget(name)
 
+    def note_unseen_updates(self) -> None:
+        """Unsets the loss, and leaves checkpoints undated until the next step: the weights have moved on."""
+        self.read()
+        self._plot_latest_values()
+        self._outdated_step = self.steps
+        self.draft.update_training(loss=None, losses={}, final_weights=())
+
     def forget_epochs(self) -> None:
         """Unsets the epochs of a loop whose steps turn out not to follow the counted passes."""
         self.epoch, self.model_info.has_epochs = 0, False
@@ -350,6 +358,8 @@ class Progress:
         if self.catch_up:
             self.catch_up()
         self._read_pending()  # Saving has waited for the device anyway.
+        if self._outdated_step == self.steps:
+            return Checkpoint(path)
         if not is_certain:
             weights = self.weights()
             if not set() < set(weights) <= set(checkpoint_weights(path)):

@@ -148,6 +148,13 @@ def test_rows_that_are_unpacked_after_batching_give_no_batch_size(way, name):
     assert (training.epoch, training.steps) == (2, 6)
 
 
+def test_weights_that_go_on_by_hand_are_not_those_of_the_last_step(way, recorded):
+    (_, polished, _), (_, looked_at, facts) = way("polished_by_hand"), way("gradients_are_only_looked_at")
+    assert (polished.loss, polished.steps, saved(polished)[0][1:]) == (None, 6, (None, None))
+    assert (looked_at.loss, saved(looked_at)[0][1:]) == (pytest.approx(facts["loss"]), (2, 6))
+    assert "the weights changed after the last step" in recorded.done.stderr
+
+
 def test_accumulated_gradients_make_one_step(way):
     training = way("accumulation")[1]
     assert (training.epoch, training.steps, training.samples) == (2, 4, 64)

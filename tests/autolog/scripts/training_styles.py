@@ -558,6 +558,27 @@ def best_is_printed_again():
     return outcome(made[0])
 
 
+def gradients_after_training(rate):
+    net, optimizer, loss_fn = parts()
+    loss, (x, y) = train(eager_step(net, optimizer, loss_fn), data()), map(ms.Tensor, arrays())
+    for _ in range(8):
+        grads = ms.grad(lambda: loss_fn(net(x), y), None, optimizer.parameters)()
+        for weight, gradient in zip(optimizer.parameters, grads):
+            weight.set_data(weight - rate * gradient)
+    save_checkpoint(net, f"after_gradients_{rate}.ckpt")
+    return outcome(net, loss)
+
+
+@way
+def polished_by_hand():
+    return gradients_after_training(0.5)
+
+
+@way
+def gradients_are_only_looked_at():
+    return gradients_after_training(0)
+
+
 @way
 def zipped():
     step, short, long = eager_step(*(made := parts())), data(), data(40)

@@ -93,6 +93,8 @@ class Files:
     def _before_save(self, given: Arguments) -> None:
         """Finds the owner first, since saving initialises the weights that were never used."""
         self._trainings.flush()
+        if loop := self._trainings.loop_of_this_thread():
+            loop.check_for_manual_updates()
         given["owner"] = self._owner_of(given["save_obj"], join=False)
 
     def _after_save(self, given: Arguments, _: Any) -> None:
@@ -124,6 +126,9 @@ class Files:
     def _before_load_into_net(self, given: Arguments) -> None:
         self._trainings.flush()
         self._trainings.weight_loads += 1
+        if loop := self._trainings.loop_of_this_thread():
+            loop.check_for_manual_updates()
+            loop.manual_updates.note_load()
 
     def _after_load_into_net(self, given: Arguments, result: Any) -> None:
         network, tensors, *_ = given.values()

@@ -10,6 +10,7 @@ from typing import Any
 from lineage.integrations.mindspore.describe.losses import FORMULA
 from lineage.integrations.mindspore.describe.networks import amp_level_of
 from lineage.integrations.mindspore.describe.source import skips_inside
+from lineage.integrations.mindspore.hooks.manual_updates import ManualUpdates
 from lineage.integrations.mindspore.hooks.networks import (
     DetectedModelInfo,
     Named,
@@ -18,6 +19,7 @@ from lineage.integrations.mindspore.hooks.networks import (
     networks_of,
 )
 from lineage.integrations.mindspore.hooks.passes import Feeding, Pass, Passes
+from lineage.recording.active import active
 from lineage.recording.run_context import Recording
 
 _MAX_HELD = 8
@@ -29,6 +31,7 @@ class Loop:
     def __init__(self, recording: Recording, given: dict[str, Any], goes_on: bool, is_users: bool) -> None:
         self.recording = recording
         self.feeding = Feeding()
+        self.manual_updates = ManualUpdates(lambda: self._progress.weights())
         self.given = given
         """What the user told `Recorder.describe`, which counts before what we find."""
         self.networks: dict[str, Any] = {}
@@ -144,6 +147,7 @@ class Loop:
         """Notes an update, and returns whether it began a step. `losses` are by name, or one under ''."""
         ids = list(map(id, optimizers))
         is_new = self._begins_step(ids, passes.fetched)
+        self.manual_updates.note_step(calls)
         if is_new:
             self._log_due_step()
             if passes.fetched or self._user_may_log or self._replayed:
@@ -245,6 +249,12 @@ class Loop:
         if was_counted and loss is not None:
             self.recording.log_step(loss, 0, 0)
         return was_counted
+
+    def check_for_manual_updates(self) -> None:
+        """Stops dating checkpoints by the last step, if the weights have moved on without an optimizer."""
+        if self.manual_updates.have_happened:
+            self._progress.note_unseen_updates()
+            active.hint("the weights changed after the last step, but by no optimizer", "log_step(loss)")
 
     def fetching(self, found: Pass) -> None:
         if found not in self.feeding.last or (found is self.feeding.lead and self.feeding.is_repeated):

@@ -68,6 +68,8 @@ class DetectedRun(ActiveRun):
         if self.model_calls == 1 and not (self.loop or self.is_in_model):
             # It is over, and keeps its status whatever the script did next.
             error = outcome = self.caught.error = None
+        if self.loop and self.activity and not error:
+            self.loop.check_for_manual_updates()
         super().close(error, outcome)
         if self.loop:
             self.loop.weaken_refs(is_over=True)
@@ -290,14 +292,14 @@ class Trainings:
             emit(Event.OPTIMIZER_JOINED, training)
 
     def fetching(self, found: Pass) -> None:
-        if loop := self._loop_of_this_thread():
+        if loop := self.loop_of_this_thread():
             loop.fetching(found)
 
     def ran_out(self, ended: Pass) -> None:
-        if loop := self._loop_of_this_thread():
+        if loop := self.loop_of_this_thread():
             loop.settle(ended)
 
-    def _loop_of_this_thread(self) -> Loop | None:
+    def loop_of_this_thread(self) -> Loop | None:
         """Returns no other thread's loop, since a pipeline's own threads iterate datasets during a step."""
         return self.here.current.loop if self.here.current else None
 
