@@ -4,54 +4,24 @@ from __future__ import annotations
 
 import functools
 import os
-import sys
-import threading
 from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from typing import Any, BinaryIO, NamedTuple, cast
 
-from lineage.disk import Stamp, StrPath, stamp_of
+from lineage.disk import Stamp, stamp_of
 from lineage.errors import LineageError
 from lineage.process.threads import Lane, done_now
+from lineage.provenance.checkpoint_files import version_of
 from lineage.provenance.digests import stream_digest
-from lineage.provenance.model_folders import folder_stamp, hub_origin, member_digests, members_digest
+from lineage.provenance.model_folders import hub_origin, member_digests, members_digest
 from lineage.provenance.weights import checkpoint_weights, sampled_weights
 from lineage.run import Checkpoint, Training
 
 MAX_CHECKPOINTS = 400
 HASHED_AT_ONCE_BYTES = 1 << 20
 _RECENT = 8
-_MAX_LISTED = 5000
-_ASYNC_SAVER = "asyn_save_ckpt"  # MindSpore's name for the thread or process.
 _lane = Lane("lineage-checkpoint-digests")  # Apart from the data's, which may be busy for hours.
-
-
-def version_of(path: StrPath) -> Stamp | None:
-    """Returns what changes when a checkpoint is written again, or None if it is gone."""
-    return stamp_of(path) or folder_stamp(path)
-
-
-def async_savers() -> list[Any]:
-    """Returns the threads and processes in which MindSpore is writing a checkpoint now."""
-    children = sys.modules["multiprocessing"].active_children() if "multiprocessing" in sys.modules else []
-    return [each for each in (*threading.enumerate(), *children) if each.name == _ASYNC_SAVER]
-
-
-def checkpoint_files(folder: str, depth: int = 2) -> Iterator[str]:
-    """Yields the checkpoints in a folder and close below it, except in another run's folder."""
-    try:
-        with os.scandir(folder) as listing:
-            entries = [entry for entry, _ in zip(listing, range(_MAX_LISTED))]
-    except OSError:
-        return
-    if depth < 2 and any(entry.name.endswith("_lineage") for entry in entries):
-        return
-    for entry in entries:
-        if entry.name.endswith((".ckpt", ".safetensors")):
-            yield entry.path
-        elif depth and len(entries) < _MAX_LISTED and entry.is_dir(follow_symlinks=False):
-            yield from checkpoint_files(entry.path, depth - 1)
 
 
 def placed_in(path: str, training: Training) -> Checkpoint:

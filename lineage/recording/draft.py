@@ -16,18 +16,13 @@ from typing import Any
 
 from lineage.process.liveness import this_process
 from lineage.process.ranks import job_id
+from lineage.provenance.checkpoint_files import version_of
 from lineage.provenance.code import current_code, with_new_modules
 from lineage.provenance.environment import current_environment
 from lineage.provenance.file_access.watching import current_log
 from lineage.provenance.origins import origin_of
 from lineage.recording.artifacts import MAX_ARTIFACTS, Artifacts, HashedArtifact
-from lineage.recording.checkpoints import (
-    Awaited,
-    CheckpointHistory,
-    HashedCheckpoint,
-    version_of,
-    with_restored_model,
-)
+from lineage.recording.checkpoints import Awaited, CheckpointHistory, HashedCheckpoint, with_restored_model
 from lineage.recording.datasets import Digests, HashedDataset
 from lineage.recording.evaluations import EvaluationHistory, adds_to, attributed, named_apart, standing_in
 from lineage.recording.faults import Faults

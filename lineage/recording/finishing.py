@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from lineage.process.liveness import is_alive
+from lineage.provenance.checkpoint_files import version_of
 from lineage.provenance.file_access.log import Access, FileLog
 from lineage.provenance.model_folders import members_digest, members_of
 from lineage.recording.artifacts import NOT_READY, HashedArtifact
-from lineage.recording.checkpoints import version_of
 from lineage.recording.status import with_exit_status
 from lineage.recording.step import sent_values
 from lineage.recording.watched_files import WatchedFiles

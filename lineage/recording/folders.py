@@ -14,10 +14,10 @@ from collections.abc import Iterator
 from lineage.disk import make_folders
 from lineage.process.liveness import is_alive
 from lineage.process.locks import locked
+from lineage.provenance.checkpoint_files import version_of
 from lineage.provenance.code import current_code
 from lineage.provenance.file_access.watching import current_log
 from lineage.provenance.model_folders import checkpoint_digest
-from lineage.recording.checkpoints import version_of
 from lineage.recording.request import Request
 from lineage.redaction import redact
 from lineage.run import Status

@@ -11,8 +11,8 @@ import os
 from dataclasses import dataclass, replace
 
 from lineage.process.liveness import is_alive
+from lineage.provenance.checkpoint_files import checkpoint_files, version_of
 from lineage.provenance.weights import checkpoint_weights
-from lineage.recording.checkpoints import checkpoint_files, version_of
 from lineage.recording.evaluations import epoch_with, holder_of, weights_hash
 from lineage.run import Attempt, Checkpoint, Evaluation, Extremes, Run, Status, Training
 from lineage.summary.curves import read_series

@@ -14,7 +14,8 @@ from typing import Any
 from lineage.disk import StrPath
 from lineage.errors import LineageError
 from lineage.process.ranks import current_rank
-from lineage.recording.checkpoints import Awaited, async_savers, placed_in, version_of
+from lineage.provenance.checkpoint_files import async_savers, version_of, with_checkpoint_suffix
+from lineage.recording.checkpoints import Awaited, placed_in
 from lineage.recording.faults import Faults
 from lineage.recording.model_info import ModelInfo
 from lineage.recording.progress import Progress
@@ -177,7 +178,7 @@ class Recording:
     ) -> None:
         """Records a checkpoint of this moment, or without `is_here`, of some step since the last epoch.
 
-        MindSpore's asynchronous saves are awaited. `find` gives any other late file's path, once it is whole.
+        Asynchronous saves are awaited. `find` gives any other late file's path, once it is whole.
         """
         with self._target.amending("a checkpoint") as draft:
             if draft is None:
@@ -194,13 +195,13 @@ class Recording:
                 checkpoint = (
                     Checkpoint(path)
                     if savers
-                    else placed_in(_with_checkpoint_suffix(path), draft.stored.training)
+                    else placed_in(with_checkpoint_suffix(path), draft.stored.training)
                 )
             else:
                 raise LineageError("no training has been recorded that could have written it")
             names = progress.model_info.sampled_tensors() if progress else ()
             draft.add_checkpoint(
-                Awaited(checkpoint, names, find or (lambda: _with_checkpoint_suffix(path)), savers)
+                Awaited(checkpoint, names, find or (lambda: with_checkpoint_suffix(path)), savers)
             )
             return None
 
@@ -271,8 +272,3 @@ def checked_name(name: object) -> str | None:
     if name is not None and not (isinstance(name, str) and name.strip()):
         raise LineageError(f"an evaluation's name must be text such as 'test', not {name!r}")
     return None if name is None else str(plain(name))
-
-
-def _with_checkpoint_suffix(path: str) -> str:
-    """Returns the existing file, since MindSpore adds a suffix to a name that lacks one."""
-    return next(filter(os.path.isfile, (path, f"{path}.ckpt", f"{path}.safetensors")), path)

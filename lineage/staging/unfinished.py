@@ -14,7 +14,7 @@ import time
 from collections.abc import Iterable
 from pathlib import Path
 
-from lineage.recording.checkpoints import async_savers
+from lineage.provenance.checkpoint_files import async_savers
 
 _MODELS = (".ckpt", ".safetensors", ".mindir", ".onnx", ".air", ".om")
 _LONGEST_SAVE_SECONDS = 600

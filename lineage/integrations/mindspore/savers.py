@@ -10,13 +10,12 @@ import time
 from pathlib import Path
 from typing import Any
 
+from lineage.provenance.checkpoint_files import SUFFIXES, async_savers, checkpoint_files, version_of
 from lineage.provenance.file_access.watching import opened_paths
-from lineage.recording.checkpoints import async_savers, checkpoint_files, version_of
 from lineage.recording.events import thread
 from lineage.recording.run_context import Progress, Recording
 
 _ALWAYS_LOOKED = 200
-_ENDINGS = (".ckpt", ".safetensors")
 
 
 class Savers:
@@ -75,7 +74,7 @@ class Savers:
         """Returns the stamp of each checkpoint that this process has written, by the log of file access."""
         paths = opened_paths(written=True)
         found = [
-            each for path in paths for each in ([path] if path.endswith(_ENDINGS) else checkpoint_files(path))
+            each for path in paths for each in ([path] if path.endswith(SUFFIXES) else checkpoint_files(path))
         ]
         return {path: version for path in found if (version := version_of(path))}
 

@@ -13,9 +13,9 @@ from lineage.integrations.live_weights import loaded_checkpoint
 from lineage.integrations.mindspore.describe.networks import is_optimizer
 from lineage.integrations.mindspore.hooks.networks import parameter_ids
 from lineage.integrations.mindspore.hooks.trainings import DetectedRun, Trainings
+from lineage.provenance.checkpoint_files import version_of
 from lineage.provenance.model_folders import model_of, weight_files
 from lineage.recording.active import ActiveRun
-from lineage.recording.checkpoints import version_of
 
 _MAX_LOADS = 256
 _HELPER = "helper network"
