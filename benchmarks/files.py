@@ -92,6 +92,24 @@ def hashing(megabytes: int) -> None:
     ratio = min(times[False]) / min(times[True])
     figures = f"{ratio:.2f} times as fast on {os.cpu_count()} cores, {len(digests)} digest"
     report(f"hashing {megabytes} MB in four files", figures, "1.7 times", ratio >= 1.7 and len(digests) == 1)
+    hashing_beside_a_training()
+
+
+def hashing_beside_a_training(rounds: int = 5, steps: int = 100) -> None:
+    """Eager LeNet steps on one image are mostly Python, so they would feel a thread that held the GIL."""
+    from benchmarks.autolog import stepper
+
+    step, ratios = stepper(1, 2 * rounds * steps), []
+    with ThreadPoolExecutor(1) as background:
+        for _ in range(rounds):
+            alone = statistics.median(step() for _ in range(steps))
+            digest, beside = background.submit(data_digest, "shards"), []
+            while len(beside) < steps and not digest.done():
+                beside.append(step())
+            digest.result()
+            ratios.append(statistics.median(beside) / alone)
+    ratio = statistics.median(ratios)
+    report("a step while one thread hashes", f"{ratio:.2f} times as long", "at most 1.05", ratio <= 1.05)
 
 
 def many_files(count: int) -> None:
