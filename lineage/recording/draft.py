@@ -304,6 +304,7 @@ class Draft:
             with self._lock:
                 for entry in gone:
                     self._checkpoints.mark_as_rotated(entry)
+                self._evaluations.relink(self._checkpoints.current())
 
     def add_evaluation(self, evaluation: Evaluation, live: Training | None = None) -> Evaluation:
         """Adds an evaluation, and returns it as kept. `live` is the training in this process, if any."""

@@ -171,6 +171,14 @@ class EvaluationHistory:
             if entry.evaluation.weights == checkpoint.weights and not entry.evaluation.checkpoint:
                 entry.evaluation = replace(entry.evaluation, checkpoint=checkpoint.path)
 
+    def relink(self, checkpoints: Sequence[Checkpoint]) -> None:
+        """Has evaluations whose checkpoint was deleted or overwritten name another with the same weights."""
+        kept = {each.weights: each.path for each in checkpoints if each.weights and not each.rotated}
+        gone = {(each.weights, each.path) for each in checkpoints if each.rotated and each.weights in kept}
+        for entry in self._entries if gone else ():
+            if ((weights := entry.evaluation.weights), entry.evaluation.checkpoint) in gone:
+                entry.evaluation = replace(entry.evaluation, checkpoint=kept[weights])
+
     def prefer(self, final_weights: tuple[str, ...]) -> None:
         """Marks the evaluations after that of `final_weights` as of other weights (early stopping)."""
         judged = [each.evaluation.weights for each in reversed(self._entries)]

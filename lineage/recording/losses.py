@@ -50,9 +50,10 @@ class Losses:
         if loss is not None:
             self._unread.append(_Point(step, time.time(), loss, epoch))
 
-    def move_points(self, to: Callable[[int], int]) -> None:
-        """Corrects the steps of the points that are not yet read."""
-        self._unread = [each._replace(step=to(each.step)) for each in self._unread]
+    def move_points(self, to: Callable[[int], int | None], epoch_end_to: Callable[[int], int]) -> None:
+        """Corrects the steps of the points that are not yet read, and drops those that get none."""
+        moved = ((each, (epoch_end_to if each.epoch else to)(each.step)) for each in self._unread)
+        self._unread = [each._replace(step=step) for each, step in moved if step is not None]
 
     def read_points(self) -> None:
         unread, self._unread = self._unread, []

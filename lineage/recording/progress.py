@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from lineage.provenance.weights import checkpoint_weights
+from lineage.recording.accumulation import updates_after
 from lineage.recording.batch_sizes import BatchSizes
 from lineage.recording.draft import Draft
 from lineage.recording.evaluations import weights_hash
@@ -51,7 +52,7 @@ class Progress:
         self._samples_before: int | None = 0
         self._batches = BatchSizes()
         self._epochs_seen = 0
-        self._calls_at_epoch_end = self._calls_read = self._exact_steps = 0
+        self._calls_at_epoch_end = self._calls_read = self._exact_steps = self._counted_updates = 0
         self._read_epoch_end = (0, 0)
         """The last epoch whose end was read, and the steps by then."""
         self._outdated_step: int | None = None
@@ -184,7 +185,7 @@ class Progress:
             if self._is_custom_loop:
                 self.see_rates()
             self.read()
-            self._plot_latest_values()
+            self._plot_latest_values(is_mid_epoch=True)
         else:
             self._pace.point_taken()
             self._losses.keep_point(self.steps)
@@ -422,6 +423,7 @@ class Progress:
         first, calls = self._exact_steps, self.steps - self._exact_steps
         updates = self.draft.faults.attempt("the steps", self.model_info.new_updates) or 0
         self.steps = self._exact_steps = first + updates
+        self._counted_updates += updates
         if self._is_custom_loop and self.model_info.sinks():
             self.steps_in_epoch, self.rows_in_epoch = self.steps_in_epoch + updates - calls, None
             self.draft.update_training(sink_mode=True)
@@ -431,16 +433,33 @@ class Progress:
 
         if updates != calls and not self._is_custom_loop and self._read_epoch_end[0] < 1:
             self.draft.update_training(steps_per_epoch=None)  # It was the pipeline's count of batches.
-        self._losses.move_points(moved)
         self.scalars.move(moved)
+        self._losses.move_points(
+            lambda step: (
+                self._step_of_call(self.calls - calls + step - first) if self._accumulates else moved(step)
+            ),
+            moved,
+        )
+
+    @property
+    def _accumulates(self) -> bool:
+        """Whether the optimizer counts an update only for every second reported step, or more seldom."""
+        return self.model_info.may_skip and self.calls >= 2 * self._counted_updates
+
+    def _step_of_call(self, call: int) -> int | None:
+        """Returns the update that a reported step's batch is accumulated for, if that is certain."""
+        later = updates_after(call, self.calls, self._counted_updates)
+        return None if later is None else self.steps - later
 
     @property
     def training(self) -> Training:
         return self.draft.training or Training()
 
-    def _plot_latest_values(self, *, of_epoch: bool = False) -> None:
+    def _plot_latest_values(self, *, of_epoch: bool = False, is_mid_epoch: bool = False) -> None:
         if self.steps or self.epoch:
-            self._add_curve_point(self._losses.latest(of_epoch=of_epoch))
+            step = self._step_of_call(self.calls) if is_mid_epoch and self._accumulates else self.steps
+            if step is not None:
+                self._add_curve_point(self._losses.latest(of_epoch=of_epoch), step)
             self._losses.were_plotted()
             with self.draft.faults.guard("the learning rate"):
                 self._plot_learning_rate()

@@ -2,7 +2,7 @@ import math
 
 import pytest
 
-from lineage import read_run
+from lineage import Recorder, read_run
 from tests.integrations.mindspore import tiny
 from tests.integrations.mindspore.tiny import Tiny, ms, nn, np, train
 
@@ -154,3 +154,18 @@ def test_when_early_stopping_restores_the_best_weights_their_score_is_the_runs(t
         2,
         {"accuracy": 0.9},
     )
+
+
+def test_an_evaluation_names_a_checkpoint_that_still_holds_its_weights(tmp_path):
+    net = Tiny()
+    with Recorder(tmp_path, raise_exception=True) as run:
+        run.describe(net, tiny.momentum(net))
+        for epoch in (1, 2):
+            net.head.weight.set_data(net.head.weight * 2)
+            run.log_step()
+            run.log_metrics({"accuracy": epoch / 4})
+            for name in ("last.ckpt", f"{epoch}.ckpt"):
+                ms.save_checkpoint(net, str(tmp_path / name))
+                run.log_checkpoint(tmp_path / name)
+    names = [each.checkpoint for each in read_run(tmp_path).evaluations]
+    assert names == [str(tmp_path / "1.ckpt"), str(tmp_path / "last.ckpt")]
