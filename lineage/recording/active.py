@@ -13,7 +13,6 @@ from collections.abc import Iterator
 from typing import Any, TypeVar
 
 from lineage.process.ranks import current_rank
-from lineage.provenance.file_access.watching import current_log
 from lineage.recording.caught_errors import CaughtErrors
 from lineage.recording.events import Event, emit
 from lineage.recording.folders import folder_for
@@ -60,7 +59,8 @@ class ActiveRun:
     def close(self, error: BaseException | None = None, outcome: Status | None = None) -> None:
         """Ends the run, with the status that follows from `error` or a caught one, or else with `outcome`."""
         activity, self.activity = self.activity, None
-        error, self.caught.error = error or self.caught.error, None
+        caught, self.caught = self.caught, CaughtErrors()
+        error, outcome = error or caught.error, Status.UNKNOWN if caught.is_in_doubt else outcome
         if activity:
             self.recording.end(activity, error, outcome)
 
@@ -110,8 +110,6 @@ class ActiveRuns:
         emit(Event.FLUSH)
         for each in self.runs:
             if each.activity and each is not run and each.thread == threading.get_ident():
-                if log := current_log():  # What it has read since its last result was for the new one.
-                    log.hook.send("superseded", each.recording.key)
                 each.close()
         if run not in self.runs:
             self.runs.append(run)

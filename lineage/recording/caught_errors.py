@@ -36,10 +36,11 @@ class _Try(NamedTuple):
     """A `try` statement whose body was running at the last update."""
 
     code: CodeType
-    line: int
+    later_lines: range
+    """The rest of the loop that is in the statement's own body, after the line that was running."""
     handlers: list[ast.ExceptHandler]
     callee: weakref.ref[_FrameMarker] | None
-    """The marker of the frame that `line` had called."""
+    """The marker of the frame that the running line had called."""
 
     def handler_running_in(self, frame: FrameType) -> ast.ExceptHandler | None:
         running = (each for each in self.handlers if _contains_line(each, frame.f_lineno))
@@ -51,11 +52,13 @@ class CaughtErrors:
 
     def __init__(self) -> None:
         self.error: BaseException | None = None
+        self.is_in_doubt = False
+        """Whether a handler for several kinds has caught one, which may have been a Ctrl-C or a failure."""
         self._tries: list[_Try] | None = None
 
     def note_update(self) -> None:
         """Says that the training goes on, so an earlier error did not end it."""
-        self.error = None
+        self.error, self.is_in_doubt = None, False
         if self._tries != []:  # Most scripts have no such statement, and pay for the search only once.
             self._tries = list(self._tries_around_loop())
 
@@ -69,10 +72,10 @@ class CaughtErrors:
         caught = error.__traceback__
         for each in self._tries or ():
             if caught and each.handler_running_in(caught.tb_frame):
-                # From an earlier line, or from a new call, it is the next trial's, which had no update yet.
+                # From any other place it may be the next trial's, which has had no update yet.
                 marker = each.callee and each.callee()
                 is_from_callee = marker and caught.tb_next and caught.tb_next.tb_frame.f_trace is marker
-                if is_from_callee or caught.tb_lineno > each.line:
+                if is_from_callee or caught.tb_lineno in each.later_lines:
                     self.keep(error)
 
     def _keep_error_of_type(self, name: str, message: str, *, is_runtime: bool) -> None:
@@ -83,12 +86,14 @@ class CaughtErrors:
         """Yields those outside the innermost loop. One inside it skips a batch, and ends no training."""
         callee, is_past_loop = sys._getframe(), False
         while frame := callee.f_back:
+            later_lines = range(0)
             for node in _loops_and_tries(frame.f_code.co_filename, frame.f_lineno):
-                is_past_loop |= isinstance(node, _LOOPS)
-                if is_past_loop and isinstance(node, ast.Try):
+                if isinstance(node, _LOOPS):
+                    is_past_loop, later_lines = True, range(frame.f_lineno + 1, (node.end_lineno or 0) + 1)
+                elif is_past_loop and isinstance(node, ast.Try):
                     callee.f_trace = marker = callee.f_trace or _FrameMarker()
                     ref = weakref.ref(marker, self._callee_died) if isinstance(marker, _FrameMarker) else None
-                    yield _Try(frame.f_code, frame.f_lineno, node.handlers, ref)
+                    yield _Try(frame.f_code, later_lines, node.handlers, ref)
             callee = frame
 
     def _callee_died(self, _: object) -> None:
@@ -97,9 +102,11 @@ class CaughtErrors:
         for each in self._tries or ():
             if frame and not self.error and (handler := each.handler_running_in(frame)):
                 name = getattr(handler.type, "id", getattr(handler.type, "attr", "BaseException"))
-                self._keep_error_of_type(
-                    name, f"the script caught it in line {handler.lineno}", is_runtime=True
-                )
+                self.is_in_doubt = name == "BaseException"
+                if not self.is_in_doubt:
+                    self._keep_error_of_type(
+                        name, f"the script caught it in line {handler.lineno}", is_runtime=True
+                    )
 
 
 @functools.lru_cache(maxsize=4096)

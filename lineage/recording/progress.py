@@ -44,6 +44,8 @@ class Progress:
         self.rows_in_epoch: int | None = 0
         self.catch_up: Callable[[], None] | None = None
         """Set by a caller that reports its steps late."""
+        self.is_optimizer_ahead = False
+        """Set while a step is reported only after the next one's update, whose learning rate is then read."""
         self.may_resume = True
         self.turn: Turn | None = None
         self._turns: list[Turn] = []
@@ -178,7 +180,7 @@ class Progress:
     def see_rates(self, steps_ahead: int = 0) -> None:
         """Notes the learning rate of the last reported step, or of a later one that is under way."""
         rate = self.draft.faults.attempt("the learning rate", self.model_info.see_rates)
-        self._unplotted_rate = self.steps + steps_ahead, rate
+        self._unplotted_rate = self.steps + steps_ahead + self.is_optimizer_ahead, rate
 
     def _read_or_keep_loss_point(self) -> None:
         if time.monotonic() >= self._pace.next_read:
@@ -470,7 +472,7 @@ class Progress:
         rate, groups = self.model_info.last_rates(self.training.parameter_groups)
         self.draft.update_training(parameter_groups=groups)
         seen, self._unplotted_rate = self._unplotted_rate, None
-        step, rate = seen if rate is None and seen else (self.steps, rate)
+        step, rate = seen if rate is None and seen else (self.steps + self.is_optimizer_ahead, rate)
         if not self.turn:
             self._add_curve_point({"learning_rate": rate}, step)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import signal
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,7 +14,7 @@ from lineage.values import plain
 _MAX_MESSAGE = 4000
 # By name, so that nothing is imported: asyncio, the debugger, click, Optuna and other tuners.
 _INTERRUPTIONS = {"KeyboardInterrupt", "CancelledError", "BdbQuit", "Abort"}
-_REQUESTED_STOPS = {"TrialPruned", "EarlyStopException", "EarlyStoppingException"}
+_REQUESTED_STOP = re.compile(r"TrialPruned|EarlyStop(ping)?(Exception)?|StopTraining(Exception)?")
 
 
 def status_after(error: BaseException | None, otherwise: Status | None) -> Status:
@@ -23,7 +24,7 @@ def status_after(error: BaseException | None, otherwise: Status | None) -> Statu
     kinds = {kind.__name__ for kind in type(error).__mro__}
     if kinds & _INTERRUPTIONS:
         return Status.INTERRUPTED
-    if kinds & _REQUESTED_STOPS:
+    if any(map(_REQUESTED_STOP.fullmatch, kinds)):
         return Status.STOPPED
     if isinstance(error, GeneratorExit) or (isinstance(error, SystemExit) and error.code in (None, 0)):
         return otherwise or Status.STOPPED

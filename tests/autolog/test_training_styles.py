@@ -155,6 +155,13 @@ def test_weights_that_go_on_by_hand_are_not_those_of_the_last_step(way, recorded
     assert "the weights changed after the last step" in recorded.done.stderr
 
 
+def test_each_point_of_the_rate_is_its_steps_though_the_first_loss_is_reported_late(way):
+    run, _, facts = way("listed_rates_beside_another_network")
+    curve = read_curves(run.folder)["learning_rate"]
+    assert [rate for _, rate in curve] == pytest.approx([facts["rates"][step - 1] for step, _ in curve])
+    assert len(curve) >= 2
+
+
 def test_accumulated_gradients_make_one_step(way):
     training = way("accumulation")[1]
     assert (training.epoch, training.steps, training.samples) == (2, 4, 64)
@@ -211,22 +218,30 @@ def test_a_score_of_the_best_checkpoint_is_not_given_to_the_last_weights(way):
     assert Path(run.evaluations[1].checkpoint).name == "best.ckpt"
 
 
-@pytest.mark.parametrize("name", ["loaded_copy_is_called_in_parts", "deep_copy_is_tested"])
-def test_a_copy_that_runs_after_the_trained_network_has_the_metric(way, name):
-    run, _, facts = way(name)
+def test_a_metric_is_left_out_where_both_the_network_and_a_copy_ran_for_it(way):
+    assert way("deep_copy_is_tested")[0].evaluations == ()
+
+
+def test_a_copy_that_is_loaded_after_the_trained_network_ran_has_the_metric(way):
+    run, _, facts = way("loaded_copy_is_called_in_parts")
     (evaluation,) = run.evaluations
     assert (evaluation.metrics, evaluation.step) == ({"accuracy": facts["accuracy"]}, 3)
     assert Path(evaluation.checkpoint).name == "first.ckpt"
 
 
-def test_a_metric_of_outputs_that_were_gathered_while_training_is_named_train(way):
+def test_a_metric_of_outputs_that_were_gathered_while_training_is_left_out(way):
     run, _, facts = way("gathered_outputs")
-    assert run.metrics == {"accuracy": facts["valid"], "train": {"accuracy": facts["train"]}}
+    assert run.metrics == {"accuracy": facts["valid"]}
+    assert len(run.evaluations) == 1
 
 
 def test_a_printed_summary_of_an_earlier_result_is_no_metric_of_the_last_weights(way):
     run, _, _ = way("best_is_printed_again")
-    assert [(each.step, each.metrics) for each in run.evaluations] == [(3, {"f1": 0.75}), (6, {"f1": 0.5})]
+    assert [(it.step, it.metrics["f1"]) for it in run.evaluations if "f1" in it.metrics] == [
+        (3, 0.75),
+        (6, 0.5),
+        (9, 0.5),
+    ]
 
 
 def test_a_metric_in_a_callback_of_model_is_of_its_step(way):

@@ -27,6 +27,8 @@ def caught_by(source, folder, **names):
     (folder / "script.py").write_text(TRAIN + textwrap.dedent(source))
     say = lambda: sys.exc_info()[1] and caught.note_handled(sys.exc_info()[1])  # noqa: E731
     runpy.run_path(str(folder / "script.py"), {"update": lambda: caught.note_update(), "say": say, **names})
+    if caught.is_in_doubt:
+        return "in doubt"
     return caught.error and (type(caught.error).__name__, str(caught.error))
 
 
@@ -36,9 +38,8 @@ def caught_by(source, folder, **names):
         ("train(ValueError)", "Exception: say()", ("ValueError", "nan")),
         ("train(ValueError)", "ValueError as error: str(error)", "ValueError"),
         ("train(ValueError)", "Exception: pass", "Exception"),
-        ("train(ValueError)", "(OSError, ValueError): continue", "BaseException"),
+        ("train(ValueError)", "(OSError, ValueError): continue", "in doubt"),
         ("train(KeyboardInterrupt)", "KeyboardInterrupt: pass", "KeyboardInterrupt"),
-        ("train()\n        raise OSError('eval')", "OSError: say()", ("OSError", "eval")),
         (
             "for _ in 'ab':\n          update()\n          raise OSError('x')",
             "OSError: say()",
@@ -50,6 +51,7 @@ def caught_by(source, folder, **names):
         # The second trial fails before its first update, which is no fault of the first.
         ("train(early=trial and ValueError)", "ValueError: say()", None),
         ("train(early=trial and ValueError)", "ValueError: pass", None),
+        ("if not trial: train()\n        else: train(early=ValueError)", "ValueError: say()", None),
         ("1 / (1 - trial)\n        train()", "ZeroDivisionError: say()", None),
         # The same training is taken up again.
         ("train(not trial and ValueError)", "ValueError: say()", None),
@@ -57,7 +59,9 @@ def caught_by(source, folder, **names):
 )
 def test_a_handler_around_the_loop(tmp_path, body, handler, expected):
     source = f"for trial in range(2):\n    try:\n        {body}\n    except {handler}\n"
-    if isinstance(expected, str):  # A handler that says nothing is known only by its clause.
+    if (
+        isinstance(expected, str) and expected != "in doubt"
+    ):  # A handler that says nothing is known only by its clause.
         expected = (expected, "the script caught it in line 13")
     assert caught_by(source, tmp_path) == expected
 

@@ -92,14 +92,15 @@ def _read_in_earlier_blocks(log: FileLog, own: Span) -> list[str]:
 
 
 def _drop_reads_for_next_run(log: FileLog, own: Span, found: Attribution, last_write: float) -> None:
-    """Removes the reads after the run's last step, evaluation and write, if another run has followed."""
-    idle = [note.details[1] for note in log.notes_of("idle") if note.details[0] == own.key]
-    is_superseded = any(note.details == (own.key,) for note in log.notes_of("superseded"))
+    """Removes the reads after the run's last step, forward call, evaluation and write, if another follows."""
+    idle, superseded = (
+        [note.details[1] for note in log.notes_of(kind) if note.details[0] == own.key]
+        for kind in ("idle", "superseded")
+    )
     has_gone_on = sum(span.key == own.key for span in log.spans) > 1
-    if idle and is_superseded and not (own.is_block or has_gone_on):
-        found.reads = {
-            path: read for path, read in found.reads.items() if read.time <= max(last_write, *idle)
-        }
+    if idle and superseded and not (own.is_block or has_gone_on):
+        last_use = max(last_write, *idle, *superseded)
+        found.reads = {path: read for path, read in found.reads.items() if read.time <= last_use}
 
 
 def _drop_other_runs_models(log: FileLog, own: Span, found: Attribution) -> None:

@@ -68,8 +68,10 @@ if ending == "caught_trial":
     sys.exit()
 if ending == "caught_ctrl_c":
     try:
-        train(eager_step(net, optimizer, loss_fn), data())
-        raise KeyboardInterrupt
+        for epoch in range(3):
+            train(eager_step(net, optimizer, loss_fn), data(), epochs=1)
+            if epoch:
+                raise KeyboardInterrupt
     except KeyboardInterrupt:
         print("leaving early", file=sys.stderr)
     sys.exit()

@@ -523,6 +523,7 @@ def gathered_outputs():
         facts["train"] = accuracy(outputs)
         if not epoch:
             facts["valid"] = accuracy([(net(x), y) for x, y in data(10)])
+            accuracy(outputs)
     return outcome(net, **facts)
 
 
@@ -550,9 +551,10 @@ def packed_rows_under_model():
 def best_is_printed_again():
     step = eager_step(*(made := parts()))
     if "record" in sys.argv:
-        lineage.autolog("runs/best_is_printed_again", metrics={"f1": "f1 (.*)"})
-    for f1 in (0.75, 0.5):
+        lineage.autolog("runs/best_is_printed_again", metrics={"f1": "f1 (.*)", "mae": "mae (.*)"})
+    for f1 in (0.75, 0.5, 0.5):
         train(step, data(), epochs=1)
+        print("mae 2", file=sys.stderr)
         print(f"f1 {f1}", file=sys.stderr)
     print("best f1 0.75", file=sys.stderr)
     return outcome(made[0])
@@ -580,6 +582,14 @@ def gradients_are_only_looked_at():
 
 
 @way
+def listed_rates_beside_another_network():
+    rates, other = [0.5, 0.4, 0.3, 0.2, 0.1, 0.05], Net()
+    other(ms.Tensor(arrays()[0]))
+    train(eager_step(*(made := parts(rates))), data())
+    return outcome(made[0], rates=rates)
+
+
+@way
 def zipped():
     step, short, long = eager_step(*(made := parts())), data(), data(40)
     for _ in range(2):
@@ -596,7 +606,9 @@ def interleaved():
 
     step, streams = eager_step(*(made := parts())), [endless(data()), endless(data(20))]
     for number in range(14):
-        step(*next(streams[number % 2]))
+        if number % 2 == 0:
+            batch = next(streams[number // 2 % 2])
+        step(*batch)
     save_checkpoint(made[0], "interleaved.ckpt")
     return outcome(made[0])
 
@@ -966,7 +978,8 @@ def each_trial_reads_its_own_file():
         Path(f"{name}.txt").read_text()
         train(eager_step(*(made := parts(rate))), data())
         if name == "first":
-            Path("predictions.txt").write_text(Path("test.txt").read_text())
+            Path("test.txt").read_text()
+            made[0](ms.Tensor(arrays()[0]))
     return outcome(made[0])
 
 

@@ -177,7 +177,15 @@ def test_a_users_optimizer_has_the_rate_of_its_base_class_only_if_it_asks_for_th
         def construct(self, gradients):
             return self.global_step * 0.5
 
-    for kind, rate in ((Asking, 0.125), (Ignoring, None)):
+    class Derived(nn.SGD):
+        def __init__(self, rate, weights):
+            super().__init__(weights, rate)
+            self.update = super().construct
+
+        def construct(self, gradients):
+            return self.update(gradients)
+
+    for kind, rate in ((Asking, 0.125), (Ignoring, None), (Derived, 0.125)):
         with Recorder(tmp_path / kind.__name__, raise_exception=True) as run:
             run.describe(net := Tiny(), kind(0.125, net.trainable_params()))
             run.log_step(1.0)

@@ -54,6 +54,7 @@ def define(tmp_path):
         ("out = forward(x, y); lg, part_loss = out; return part_loss, ops.depend(lg, optimizer(x))", [(1,)]),
         ("ld = forward(x, y); done = optimizer(x); ld = ops.depend(ld, done); return ld", [()]),
         ("ld = forward(x, y); return ops.depend(ld, y)", []),
+        ("loss, acc = forward(x, y); return loss, ops.depend(acc, optimizer(x))", [(0,)]),
         ("ld = forward(x, y); return ops.depend(ld, optimizer(x)), value", [(1,)]),
         ("return ops.depend(x, optimizer(grads))", []),
     ],

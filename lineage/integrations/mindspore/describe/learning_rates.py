@@ -214,7 +214,8 @@ def uses_its_rate(optimizer: Any) -> bool:
     """Returns False for a user's optimizer whose code never asks for the rate that its base class holds."""
     methods = _user_methods(type(optimizer))
     names = {name for each in methods.values() for name in each.__code__.co_names}
-    return "construct" not in methods or not names.isdisjoint(_WAYS_TO_THE_RATE)
+    is_all_its_own = next(filter(is_builtin, type(optimizer).__mro__)).__name__ == "Optimizer"
+    return not is_all_its_own or not names.isdisjoint(_WAYS_TO_THE_RATE)
 
 
 def rate_of(source: Any) -> Rate:

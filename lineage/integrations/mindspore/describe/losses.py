@@ -55,8 +55,8 @@ def places_of_losses(called: Any, arguments: Sequence[Any]) -> dict[str, Place]:
     ]
     for chosen in (
         [each for each in found if each.is_differentiated],
-        [each for each in found if each.is_tied],
         [each for each in found if each.name in ("loss", "total_loss")],
+        [each for each in found if each.is_tied],
     ):
         if chosen:
             return {each.name: each.place for each in chosen}

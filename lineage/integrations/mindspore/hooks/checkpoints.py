@@ -126,6 +126,7 @@ class Files:
     def _before_load_into_net(self, given: Arguments) -> None:
         self._trainings.flush()
         self._trainings.weight_loads += 1
+        self._trainings.here.run_since_load.clear()
         if loop := self._trainings.loop_of_this_thread():
             loop.check_for_manual_updates()
             loop.manual_updates.note_load()

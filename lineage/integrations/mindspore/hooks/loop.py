@@ -149,9 +149,11 @@ class Loop:
         is_new = self._begins_step(ids, passes.fetched)
         self.manual_updates.note_step(calls)
         if is_new:
+            self._progress.is_optimizer_ahead = True
             self._log_due_step()
             if passes.fetched or self._user_may_log or self._replayed:
                 self._log_due_epochs()
+            self._progress.is_optimizer_ahead = False
             self._count_cycled_epochs(has_fetched=bool(passes.fetched))
             was_interleaved = self.feeding.is_interleaved
             rows, passes.fetched = self.feeding.take(passes.fetched, calls), []

@@ -42,6 +42,8 @@ class _MetricInputs:
     last_batch: int = 0
     first_step: float = 0
     saw_steps: bool = False
+    is_gathered: bool = False
+    """No network has run for it since the last step, so it may be given the outputs of the training."""
     cells: Sequence[weakref.ref[Any]] = ()
     """Those that ran for its last update."""
 
@@ -75,8 +77,8 @@ class Metrics:
         self._ran_at = (0, 0.0)
         """The count of cell calls, and the time of the last step, at that update."""
         self._printed: set[tuple[str, float]] = set()
-        self._printed_at: tuple[int, float] | None = None
-        """As `_ran_at`, at the last printed metric."""
+        self._given_at: dict[str, tuple[int, float]] = {}
+        """As `_ran_at`, at the last result of each name."""
         self._hook, self._loads_seen = hook, 0
         self._updated, self._cleared = (
             hook.guarded(self._after_metric_update),
@@ -106,13 +108,12 @@ class Metrics:
     def _after_metric_update(self, metric: Any, given: tuple[Any, ...], _: Any) -> None:
         """Notes which pass and which cells this update of a Metric came from."""
         over, step = self._trainings.passes.latest(), self._last_step_time()
-        # Outputs that were gathered over the training's steps, and are given to the metric after them.
-        is_gathered = not self._trainings.here.has_run_network and not (over and not over.steps)
         sizes = set(map(leading_dimension, given)) - {None}
         if over and (over.has_ended or not over.is_held or (over.steps and over.last_rows not in sizes)):
             over = None
         span = self._spans.setdefault(metric, _MetricInputs(over, first_step=step))
-        span.saw_steps = bool(over.steps) if over else is_gathered or step != span.first_step
+        span.saw_steps = bool(over.steps) if over else step != span.first_step
+        span.is_gathered = not (over or span.saw_steps or self._trainings.here.has_run_network)
         span.over = over if over is span.over else None
         span.cells = self._cells_for_update(step)
         if over and over.batches != span.last_batch:
@@ -139,6 +140,14 @@ class Metrics:
         result = _Result(
             _metric_name(metric, frames), plain(value), span, tuple(each.f_lineno for each in frames), *found
         )
+        is_asked_again = id(metric) in self._pending and self._pending[id(metric)].value == result.value
+        has_outputs = self._has_anything_run_for(f"{result.name} of a Metric") or span.over or is_asked_again
+        if span.is_gathered or not has_outputs:
+            active.hint(
+                f"a result of {result.name} for which no network was seen to run was left out",
+                "log_metrics(metrics)",
+            )
+            return
         # A metric that is made anew for each batch is known by its name.
         alike = (
             key
@@ -191,11 +200,9 @@ class Metrics:
         if active.runs and not isinstance(active.runs[-1], DetectedRun):
             return False
         self._trainings.settle()
-        before, self._printed_at = self._printed_at, (self._trainings.here.cell_calls, self._last_step_time())
-        if before == self._printed_at and self._printed.issuperset(values.items()):
-            return (
-                True  # Nothing has run since the last one, so it repeats an earlier result, such as the best.
-            )
+        are_new = [self._has_anything_run_for(name) for name in values]
+        if not any(are_new) and self._printed.issuperset(values.items()):
+            return True  # It repeats an earlier result, such as the best.
         self._printed.update(values.items())
         if found := self._evaluated_weights():
             found[1].recording.log_metrics(values, Dataset(), found[0])
@@ -215,12 +222,14 @@ class Metrics:
         cells = given or recent
         # A feature extractor or a teacher may have run after the network.
         trained = _trained_among(cells, trainings)
-        network = (_copies_run_after(trained, cells, trainings) or trained or cells or [None])[-1]
-        network = self._files.loaded_network_around(network)
+        copies = _copies_run_after(trained, cells, trainings)
+        network = self._files.loaded_network_around((copies or trained or cells or [None])[-1])
         if cells:
             is_mixed = (
                 len(set(map(trainings.holder_of, trained))) > 1 if trained else _has_two_of_one_class(cells)
             )
+            # Only a load between the two shows that the script was done with the trained network.
+            is_mixed |= bool(copies) and trained[-1] in trainings.here.run_since_load
             self._is_mixed_at = self._last_step_time() if is_mixed else None
         if self._is_mixed_at == self._last_step_time():
             active.hint(*_SEVERAL_NETWORKS)
@@ -238,6 +247,12 @@ class Metrics:
                 True,
             )
         return self._last_evaluated
+
+    def _has_anything_run_for(self, name: str) -> bool:
+        """Notes a result of this name. Returns whether a cell or a step has run since the one before."""
+        before, now = self._given_at.get(name), (self._trainings.here.cell_calls, self._last_step_time())
+        self._given_at[name] = now
+        return before != now
 
     def _last_step_time(self) -> float:
         return self._trainings.current.stepped_at if self._trainings.current else 0

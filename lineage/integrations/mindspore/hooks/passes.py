@@ -167,6 +167,8 @@ class Feeding:
         """Whether the steps go back and forth between the passes of several datasets, which are no epochs."""
         self.batch_sizes: set[Any] = set()
         """Of each pipeline that has made epochs."""
+        self._fed_last: list[Pass] = []
+        """As `last`, of the last step that had a new batch."""
         self._has_leftovers = False
         self._choose: Callable[..., Pass] = max
         self._first: list[Pass] | None = None
@@ -180,7 +182,7 @@ class Feeding:
     def weaken_refs(self) -> None:
         """Lets the datasets be freed, since a sweep may make new data for each trial."""
         self._weak_refs += map(weakref.ref, self.datasets)
-        self.datasets, self.lead, self.last, self._first = [], None, [], None
+        self.datasets, self.lead, self.last, self._fed_last, self._first = [], None, [], [], None
 
     def restore_refs(self) -> None:
         alive = [dataset for each in self._weak_refs if (dataset := each()) is not None]
@@ -193,8 +195,12 @@ class Feeding:
         self.last = list({id(each.dataset): each for each in held}.values())
         feeds = [each for each in self.last if any(each.dataset is other for other in previous)]
         is_other = not feeds and len(self.last) == 1
-        if is_other and previous and self.last[0].steps:
-            self.is_interleaved, self.datasets = True, [self.last[0].dataset, *previous]
+        if is_other and self.last[0].steps and self._fed_last and self.last[0] not in self._fed_last:
+            self.is_interleaved, self.datasets = (
+                True,
+                [each.dataset for each in (*self.last, *self._fed_last)],
+            )
+        self._fed_last = self.last or self._fed_last
         if is_other and (self.datasets or self._first in (None, self.last)):
             feeds = self.last
         for each in self.last:

@@ -17,6 +17,7 @@ from lineage.integrations.mindspore.hooks.loop import Loop
 from lineage.integrations.mindspore.hooks.networks import networks_of, parameter_ids
 from lineage.integrations.mindspore.hooks.passes import Pass, Passes
 from lineage.integrations.patching import Hook
+from lineage.provenance.file_access.watching import current_log
 from lineage.recording.active import ActiveRun, active, loop_hints, supplied_by
 from lineage.recording.events import Event, emit
 from lineage.recording.run_context import Recording
@@ -67,7 +68,8 @@ class DetectedRun(ActiveRun):
     def close(self, error: BaseException | None = None, outcome: Status | None = None) -> None:
         if self.model_calls == 1 and not (self.loop or self.is_in_model):
             # It is over, and keeps its status whatever the script did next.
-            error = outcome = self.caught.error = None
+            error = outcome = None
+            self.caught.note_update()
         if self.loop and self.activity and not error:
             self.loop.check_for_manual_updates()
         super().close(error, outcome)
@@ -83,6 +85,10 @@ class _ThreadState(threading.local):
         self.cell_calls = 0
         self.has_run_network = True
         """Whether a cell with weights has run since the last update of a hand-written loop."""
+        self.run_since_load: weakref.WeakSet[Any] = weakref.WeakSet()
+        """The cells that were called since weights were last loaded into any network."""
+        self.inferred_at = 0.0
+        """When a cell or a compiled function last returned that was no part of an update."""
         self.recent: dict[int, tuple[weakref.ref[Any], int]] = {}
         """The cells that ran since the last update, each with `cell_calls` as it last ran."""
         self.gradients: list[Any] = []
@@ -147,7 +153,9 @@ class Trainings:
             if cell not in self._has_weights:
                 self._has_weights[cell] = next(cell.get_parameters(), None) is not None
                 self._release_networks_if_new(cell)
-            here.has_run_network = here.has_run_network or self._has_weights[cell]
+            if self._has_weights[cell]:
+                here.has_run_network = True
+                here.run_since_load.add(cell)
 
     def _release_networks_if_new(self, cell: Any) -> None:
         """Lets the script free the current training's networks when it builds another."""
@@ -270,6 +278,8 @@ class Trainings:
             return last  # It holds the metrics of a baseline.
         if last and last.loop and last is not training:
             last.loop.weaken_refs(is_over=True)
+        if last and last is not training and (log := current_log()):
+            log.hook.send("superseded", last.recording.key, self.here.inferred_at)
         return active.add(training or DetectedRun(active.new_recording(self.find_parent(trained))))
 
     def turn_to(

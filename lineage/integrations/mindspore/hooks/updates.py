@@ -8,6 +8,7 @@ import importlib
 import inspect
 import sys
 import threading
+import time
 import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -123,6 +124,8 @@ class Updates:
             return original(cell, *args, **kwargs)
         finally:
             here.is_in_cell = False
+            if not here.gradient:
+                self._trainings.here.inferred_at = time.time()
 
     def _around_compile_and_run(self, original: Any, cell: Any, /, *args: Any, **kwargs: Any) -> Any:
         return self._run_compiled(cell, args, functools.partial(original, cell, *args, **kwargs))
@@ -139,6 +142,8 @@ class Updates:
         result = run()
         if plan and plan.reach.differentiates:
             self._keep(plan, result)
+        elif plan:
+            self._trainings.here.inferred_at = time.time()
         return result
 
     def _around_capture_enter(self, original: Any, capture: Any) -> Any:
