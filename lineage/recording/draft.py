@@ -24,7 +24,14 @@ from lineage.provenance.origins import origin_of
 from lineage.recording.artifacts import MAX_ARTIFACTS, Artifacts, HashedArtifact
 from lineage.recording.checkpoints import Awaited, CheckpointHistory, HashedCheckpoint, with_restored_model
 from lineage.recording.datasets import Digests, HashedDataset
-from lineage.recording.evaluations import EvaluationHistory, adds_to, attributed, named_apart, standing_in
+from lineage.recording.evaluations import (
+    EvaluationHistory,
+    adds_to,
+    attributed,
+    named_apart,
+    named_if_on_training_data,
+    standing_in,
+)
 from lineage.recording.faults import Faults
 from lineage.recording.resuming import Resumption, attempt_of, continued
 from lineage.recording.watched_files import WatchedFiles
@@ -317,6 +324,7 @@ class Draft:
                 training = replace(training, checkpoints=(*(training.checkpoints if stored else ()), *own))
                 evaluation = attributed(evaluation, training, is_live=live is not None)
             earlier = [*(stored.evaluations if stored else ()), *self._evaluations.recent()]
+            evaluation = named_if_on_training_data(evaluation, self._data.current(), earlier)
             if adds_to(evaluation, standing_in(earlier, evaluation.name)):
                 evaluation = replace(evaluation, adds_to_previous=True)
             self._evaluations.add(evaluation, data)

@@ -108,6 +108,18 @@ def named_apart(evaluation: Evaluation, stored: Run, code: Code | None) -> Evalu
     return replace(evaluation, name=Request.from_variables().name or script_name())
 
 
+def named_if_on_training_data(
+    evaluation: Evaluation, data: Dataset, earlier: Sequence[Evaluation]
+) -> Evaluation:
+    """Names an evaluation of the training's own data `train`, where it would replace one of other data."""
+    if evaluation.name or not _is_same_data(evaluation.dataset, data):
+        return evaluation
+    keys = flatten(evaluation.metrics).keys()
+    replaced = (each for each in standing_in(earlier, None) if not keys.isdisjoint(flatten(each.metrics)))
+    is_of_other_data = any(each.dataset.size and not _is_same_data(each.dataset, data) for each in replaced)
+    return replace(evaluation, name="train") if is_of_other_data else evaluation
+
+
 def _is_same_data(first: Dataset, second: Dataset) -> bool:
     """Returns True only on evidence: as many rows, from the same files or arrays."""
 

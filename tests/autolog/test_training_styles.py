@@ -287,6 +287,17 @@ def test_what_is_read_after_a_trainings_last_result_is_only_the_next_ones_input(
     assert "second.txt" in read[0.25]
 
 
+def test_each_fold_has_its_own_baseline_and_its_metric_of_the_training_data_apart(recorded):
+    runs = read_runs(recorded.folder / "runs" / "folds_with_baselines")
+    found = {
+        str(run.training.learning_rate): [it.metrics["accuracy"] for it in run.evaluations] for run in runs
+    }
+    assert found == recorded.facts["folds_with_baselines"]
+    for run in runs:
+        _, valid, train = found[str(run.training.learning_rate)]
+        assert run.metrics == {"accuracy": valid, "train": {"accuracy": train}}
+
+
 def test_each_training_of_a_sweep_is_a_run(recorded):
     folder, facts = recorded.folder / "runs" / "sweep", recorded.facts["sweep"]
     found = {run.training.learning_rate: run.training for run in read_runs(folder)}

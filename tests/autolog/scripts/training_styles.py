@@ -590,6 +590,17 @@ def listed_rates_beside_another_network():
 
 
 @way
+def folds_with_baselines():
+    facts = {}
+    for rate in (0.5, 0.25):
+        step, rows = eager_step(*(made := parts(rate))), data()
+        before = score(made[0], data(10))
+        train(step, rows)
+        facts[str(rate)] = [before, score(made[0], data(10)), score(made[0], rows)]
+    return facts
+
+
+@way
 def zipped():
     step, short, long = eager_step(*(made := parts())), data(), data(40)
     for _ in range(2):

@@ -199,6 +199,8 @@ class Files:
             if load.writer and (join or not load.writer.is_joined):
                 return load.writer
         current = trainings.current
+        if current and has_weights and not trained and self._bystanders.is_about_to_train(network, current):
+            return None
         return trained or (current if current and not current.is_joined else None)
 
     def loaded_network_around(self, cell: Any) -> Any:

@@ -43,6 +43,7 @@ class Bystanders:
         self._parameters: weakref.WeakValueDictionary[tuple[int, int], Any] = weakref.WeakValueDictionary()
         """By their ids, and the times at which their cells were made."""
         self._before: weakref.WeakKeyDictionary[Any, int | None] = weakref.WeakKeyDictionary()
+        self._optimizers: weakref.WeakSet[Any] = weakref.WeakSet()
         self._note = hook.guarded(self._remember_cell_and_parameter)
         hook.wrap(nn.Cell, "insert_param_to_cell", self._around_insert_param)
         hook.on(Event.RUN_STARTED, self._fingerprint_untrained_layers)
@@ -54,7 +55,9 @@ class Bystanders:
     def _remember_cell_and_parameter(
         self, cell: Any, param_name: str, param: Any, *_: Any, **__: Any
     ) -> None:
-        if param is not None and not is_optimizer(cell):
+        if is_optimizer(cell):
+            self._optimizers.add(cell)
+        elif param is not None:
             self._cells.add(cell)
             self._parameters[id(param), cell.create_time] = param
 
@@ -74,6 +77,12 @@ class Bystanders:
         own = {key: each for key, each in list(self._parameters.items()) if key[0] in ids}
         cells = [each for each in list(self._cells) if ids & set(map(id, own_parameters(each).values()))]
         return Layers(list(own.values()), cells, min(time for _, time in own)) if own else None
+
+    def is_about_to_train(self, network: Any, last: DetectedRun) -> bool:
+        """Returns whether an optimizer for it has been made since the last step of another training."""
+        new = (each for each in list(self._optimizers) if each.create_time > last.stepped_at * 1e9)
+        updated = parameter_ids(each for each in new if hasattr(each, "parameters"))
+        return last.has_trained and not (last.holds(network) or updated.isdisjoint(parameter_ids([network])))
 
     def is_unchanged(self, network: Any) -> bool:
         """Returns whether it is known to have the weights that it had as the last training started."""
