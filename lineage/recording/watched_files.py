@@ -47,6 +47,8 @@ class WatchedFiles:
 
         An output that is still changing is hashed only with `is_last`. `known` has digests to take over.
         """
+        if self._joined and not joined:  # It has turned out to train, so its files are no evaluation's.
+            self._inputs, self._outputs = {}, {}
         self.offset, self._joined = self.log.refresh().offset, joined
         found = attributed(self.log, self._key)
         shared = shared_folders(filter(None, [run.code.working_folder, run.code.folder] if run.code else []))

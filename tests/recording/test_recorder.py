@@ -206,3 +206,17 @@ def test_an_asynchronous_error_that_surfaces_while_we_read_the_loss_reaches_the_
         "failed",
         (Failure("RuntimeError", "no kernel for this operation"),),
     )
+
+
+def test_what_a_new_training_reads_before_its_first_step_is_no_input_of_an_evaluation(tmp_path):
+    with Recorder(tmp_path / "run") as run:
+        run.log_step(1.0)
+    (tmp_path / "state.bin").write_bytes(b"1")
+    with Recorder(tmp_path / "elsewhere"):  # So that this process is not the file's writer for the run.
+        pass
+    (tmp_path / "state.bin").read_bytes()
+    with Recorder(tmp_path / "run") as run:
+        run.log_step(0.5)
+    assert [each.role for each in read_run(tmp_path / "run").inputs if each.path.endswith("state.bin")] == [
+        None
+    ]

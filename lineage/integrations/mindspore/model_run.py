@@ -12,7 +12,7 @@ from mindspore.dataset import Dataset
 from mindspore.train import Callback, LambdaCallback, Model
 
 from lineage.integrations.mindspore.describe.arrays import shapes_in
-from lineage.integrations.mindspore.describe.losses import place_under_model
+from lineage.integrations.mindspore.describe.losses import is_only_a_term, place_under_model
 from lineage.integrations.mindspore.describe.networks import amp_level_of
 from lineage.integrations.mindspore.describe.rows import rounds_in
 from lineage.integrations.mindspore.describe.source import Reach
@@ -230,6 +230,9 @@ def _model_info(recording: Recording, args: Any) -> CellInfo:
     model_info.facts.update(sink_mode=is_sinking, sink_size=args.batch_num if is_sinking else None)
     if is_sinking and (args.train_dataset.dataset_size or 0) % args.batch_num:
         model_info.rows = replace(model_info.rows, is_repeated=True)  # A sink then spans two passes.
+    with recording.faults.guard("the loss"):
+        if args.loss_fn is None and is_only_a_term(model_info.facts["loss_function"], args.network):
+            model_info.facts["loss_function"] = None
     with recording.faults.guard("the steps"):
         model_info.may_skip = Reach.of(args.train_network).may_skip
     return model_info

@@ -118,3 +118,21 @@ def test_of_mindspores_train_cells_only_the_plain_one_always_updates():
 @pytest.mark.parametrize("lines", ["return forward(x, y) + x", "return ops.square(x - y).mean()"])
 def test_a_sum_or_a_formula_has_no_loss_function(define, lines):
     assert makers_of_loss(define(lines))[0] is FORMULA
+
+
+@pytest.mark.parametrize(("has_penalty", "name"), [(False, "CrossEntropyLoss"), (True, None)])
+def test_under_model_a_loss_that_is_one_term_of_a_sum_is_not_the_loss_function(tmp_path, has_penalty, name):
+    class WithLoss(nn.Cell):
+        def __init__(self, net):
+            super().__init__()
+            self.net, self.loss, self.has_penalty = net, nn.CrossEntropyLoss(), has_penalty
+
+        def construct(self, x, y):
+            logits = self.net(x)
+            if self.has_penalty:
+                return self.loss(logits, y) + logits.square().mean()
+            return self.loss(logits, y)
+
+    net = tiny.Tiny()
+    model = ms.train.Model(WithLoss(net), optimizer=tiny.momentum(net))
+    assert tiny.train(tmp_path, model).training.loss_function == name

@@ -12,7 +12,7 @@ from typing import Any
 
 from mindspore import Tensor
 
-from lineage.integrations.mindspore.describe.networks import is_loss, is_optimizer
+from lineage.integrations.mindspore.describe.networks import cells_in, is_loss, is_optimizer
 from lineage.integrations.mindspore.describe.source import UNKNOWN, Function, inside_gradient, is_cell
 
 Place = tuple[int, ...]
@@ -277,6 +277,12 @@ def makers_of_loss(differentiated: Any, arguments: Sequence[Any] = (), depth: in
     return _common_maker_and_scale(
         [_maker_and_scale(function, each, depth) for each in _return_expressions(function)]
     )
+
+
+def is_only_a_term(loss_name: str | None, network: Any) -> bool:
+    """Returns whether the cell that holds a loss of this class returns a sum or a formula instead."""
+    holders = (it for it in cells_in(network) if loss_name in [type(each).__name__ for each in it.cells()])
+    return any(makers_of_loss(each)[0] is FORMULA for each in holders)
 
 
 def _common_maker_and_scale(branches: list[tuple[Any, Any]]) -> tuple[Any, Any]:

@@ -20,7 +20,7 @@ _WRAPPER_MODULES = (
 _WRAPPER_WORDS = re.compile(r"(Loss|Wrap|Wrapper|Train|Eval|Grad|Amp|Cast|Precision)(?![a-z])")
 _NETWORK_NAMES = frozenset({"net", "network", "backbone", "model"})
 _BYSTANDER_NAME = re.compile(r"teacher|target|percept(?!ron)|(?<![a-z])(ema|reference)", re.IGNORECASE)
-_LOSS_NAME = re.compile(r"loss(?!_?scal)|criterion", re.IGNORECASE)
+_LOSS_NAME = re.compile(r"loss(?!_?scal)|criterion|cross_?entropy|kl_?div", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
