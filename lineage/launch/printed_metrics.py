@@ -13,7 +13,7 @@ _NUMBER = re.compile(
 )
 _NOT_FINITE = re.compile(r"\b(nan|inf)\b", re.IGNORECASE)
 _SIGN = re.compile(r"(?<![\w.)\]-])[-+](?=\.?\d)")
-_ANY_NUMBER = r"(?<![A-Za-z\d.])\d+(?:,\d{3})*(?:\.\d+)?(?:[eE][-+]?\d+)?(?![.,/:]?\d)"
+_OTHER_FORMS = r"[-+]?(?i:nan\b|inf\b|\d+(?:\.\d+)?e[-+]\d+)|[-+]?"
 # An escape, a set of characters, or the start of a capturing group.
 _PATTERN_PART = re.compile(r"\\.|\[\^?\]?(?:\\.|[^]])*\]|(\((?!\?)|\(\?P<\w+>)")
 _LABEL = re.compile(
@@ -37,19 +37,14 @@ def metric_in(line: str, pattern: re.Pattern[str]) -> float | None:
     """Returns the number at the first group of the pattern's last match in the line.
 
     It is the whole number, though the group may hold only a part, as `[0-9.]+` does of `3.2e-05`. Signs,
-    `nan` and `inf` match wherever digits would, and `5` or `1e-05` also where the group asks for a point.
+    `nan` and `inf` match wherever digits would, and `1e-05` also where a point is asked for after a label.
     """
     line = line.replace("\N{MINUS SIGN}", "-")
     digits = _NOT_FINITE.sub("000", line)
     texts = dict.fromkeys((line, digits, _SIGN.sub("0", digits)))
     matches = [each for text in texts for each in pattern.finditer(text) if _first_group(each)]
-    starts = {each.start() for each in matches}
-    for each in (each for text in texts for each in _with_any_number(pattern).finditer(text)):
-        if (group := _first_group(each)) and each.start() not in starts:
-            # A pattern such as `acc.*?(\d+\.\d+)` relies on the point to pass over counts and other numbers.
-            is_count = line[each.start(group) : each.end(group)].isdigit()
-            if _is_fixed_by_context(each) or not (starts or is_count):
-                matches.append(each)
+    if not (matches or _PROGRESS_BAR.search(line)):
+        matches = list(filter(_follows_label, _with_other_forms(pattern).finditer(line)))
     for match in sorted(matches, key=lambda each: each.start(), reverse=True):
         if (value := _whole_number_at(line, digits, match)) is not None:
             return value
@@ -62,20 +57,21 @@ def _first_group(match: re.Match[str]) -> int:
 
 
 @functools.cache
-def _with_any_number(pattern: re.Pattern[str]) -> re.Pattern[str]:
-    """Returns a pattern whose groups also take a number of any form."""
-    text = _PATTERN_PART.sub(lambda part: f"{part[0]}{_ANY_NUMBER}|" if part[1] else part[0], pattern.pattern)
+def _with_other_forms(pattern: re.Pattern[str]) -> re.Pattern[str]:
+    """Returns a pattern whose groups also take a sign, a number with an exponent, `nan` and `inf`."""
+    text = _PATTERN_PART.sub(lambda part: part[0] + _OTHER_FORMS if part[1] else part[0], pattern.pattern)
     try:
         return re.compile(text)
     except re.error:  # A group in a look-behind must have a fixed width.
         return pattern
 
 
-def _is_fixed_by_context(match: re.Match[str]) -> bool:
-    """Returns whether the pattern needs the text right beside the number, and would not find it elsewhere."""
-    (start, end), text = match.span(_first_group(match)), match.string
-    apart = f"{text[:start]} x {text[start:end]} x {text[end:]}"
-    return all(each.start(_first_group(each)) != start + 3 for each in match.re.finditer(apart))
+def _follows_label(match: re.Match[str]) -> bool:
+    """Returns whether the pattern needs the text right before the number, unlike `acc.*(...)`."""
+    start, text = match.start(_first_group(match)), match.string
+    apart = f"{text[:start]} x {text[start:]}"
+    others = (each.start(_first_group(each)) for each in match.re.finditer(apart))
+    return bool(_first_group(match)) and start + len(" x ") not in others
 
 
 def _whole_number_at(line: str, digits: str, match: re.Match[str]) -> float | None:

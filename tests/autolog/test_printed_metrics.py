@@ -59,26 +59,12 @@ def test_a_number_is_never_cut(pattern, line, value):
     assert str(metric_in(line, patterns_of([f"a={pattern}"])["a"])) == value
 
 
-@pytest.mark.parametrize(
-    "group", ["([0-9.]+)", r"(\d+\.\d+)", r"(?P<value>\d\.\d{4})", r"(\d+)", r"(0\.\d+)"]
-)
-def test_the_form_of_a_number_never_keeps_its_line_from_matching(group):
+@pytest.mark.parametrize("group", ["([0-9.]+)", r"(\d+\.\d+)", r"(?P<value>\d\.\d{4})", r"(0\.\d+)"])
+def test_a_sign_an_exponent_or_nan_never_keeps_a_line_from_matching(group):
     (pattern,) = patterns_of([f"a=top 5 R2: {group};"]).values()
-    for number in (
-        "-0.001437",
-        "+0.5",
-        "−0.5",
-        "-inf",
-        "-nan",
-        "1e-05",
-        "-1E+3",
-        "5",
-        "-5",
-        "12.25",
-        "1,234.5",
-    ):
-        value = metric_in(f"top 5 R2: 0.3100; top 5 R2: {number};", pattern)
-        assert str(value) == str(float(number.replace("−", "-").replace(",", "")))
+    for number in ("-0.0014", "+0.5000", "−0.5000", "-inf", "-nan", "1e-05", "-1E+3"):
+        value = metric_in(f"top 5 R2: {number};", pattern)
+        assert str(value) == str(float(number.replace("−", "-")))
 
 
 @pytest.mark.parametrize(
@@ -86,11 +72,15 @@ def test_the_form_of_a_number_never_keeps_its_line_from_matching(group):
     [
         (r"acc.*?(\d+\.\d+)", "acc on 10000 images: 0.93", 0.93),
         (r"acc.*?(\d+\.\d+)", "acc is computed on 10000 images", None),
-        (r"acc.*?(\d+\.\d+)", "acc of top1: 1e-05", 1e-05),
+        (r"acc.*?(\d+\.\d+)", "acc is computed at rate 1e-05", None),
         (r"acc.*(\d+\.\d+)", "acc 0.93 in epoch 5", 0.93),
         (r"acc.*(\d+\.\d+)", "acc is computed in epoch 15", None),
         (r"(\d+\.\d+)", "loss 0.31, rate 1e-05, epoch 5", 0.31),
-        (r"(\d+\.\d+)% right", "epoch 3: 95% right", 95),
+        (r"(\d+\.\d+)%", "Accuracy 91.50% on 10% of the data", 91.5),
+        (r"(\d+\.\d+)%", "100%|##########| 64/64 [00:00<00:00, 900it/s]", None),
+        (r"(\d+\.\d+) ?dB", "PSNR 31.20 dB at noise 25 dB", 31.2),
+        (r"[Ff]1.(0\.\d+)", "saved f1_3.ckpt", None),
+        (r"R2: ([0-9.]+)", "R2: 0.31, R2: -0.5", -0.5),
         (r"gain [0-9.]+ [(]R2\) ([0-9.]+)", "gain -2.5 (R2) 0.5", 0.5),
     ],
 )
