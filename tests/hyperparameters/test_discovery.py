@@ -199,6 +199,7 @@ BY_HAND = """
         (ZOO, "--size", {"steps": [10, 20]}),
         (DEFAULTS, "--si", {"steps": [10, 20]}),
         (BY_HAND, "-s", {"a": {"steps": [10]}}),
+        (BY_HAND, "--si", {"a": {"steps": [10]}}),
     ],
 )
 def test_a_files_value_that_a_flag_replaced_is_never_recorded(found, source, flag, others):

@@ -141,8 +141,9 @@ def _without_overridden(
     flags, kept = _typed_flags(), {}
     for name, value in file.items():
         if given.get(name, value) != value:
-            was_default = name in arguments.defaults and _plain_copy(arguments.defaults[name]) == value
-            if was_default or name in flags:
+            # An option that has left its default was given, however the flag was abbreviated.
+            default = _plain_copy(arguments.defaults.get(name, given[name]))
+            if name in flags or default != given[name]:
                 continue
         if isinstance(value, dict):
             kept[name] = _without_overridden(value, given, f"{prefix}{name}.")
