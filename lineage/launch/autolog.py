@@ -51,7 +51,8 @@ def autolog(
 def install_integration(name: str) -> None:
     """Installs one of `INTEGRATIONS`. The first that can start a run has the script followed to its end."""
     install(name)
-    if "lineage.recording.active" in sys.modules:
+    # Our own imports load libraries too, such as argparse, while that module is still incomplete.
+    if hasattr(sys.modules.get("lineage.recording.active"), "active"):
         with Hook("anything without edits").installing():
             _follow_script()
 

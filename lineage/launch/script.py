@@ -114,6 +114,7 @@ class Script:
             run.recording.log_params(values, overwrite=False)
 
     def _save_console_in_run_folder(self, run: ActiveRun) -> None:
+        """Moves the console from the step to this run, and has SIGTERM save it."""
         if not run.is_joined:
             self._early.tap_streams()
             self._early.step_console.clear()

@@ -133,3 +133,9 @@ def test_a_script_without_a_shebang_runs_as_in_a_shell(tmp_path):
     (tmp_path / "job").chmod(0o755)
     done = run_lineage("run", "./job", "a b", cwd=tmp_path)
     assert (done.returncode, done.stdout) == (4, "a b\n")
+
+
+def test_a_library_that_our_own_imports_load_does_not_disturb_them(tmp_path):
+    source = "import sys; assert 'argparse' not in sys.modules; import lineage.recording.active"
+    done = run_lineage("run", "--", sys.executable, "-c", source, cwd=tmp_path, LINEAGE_STRICT_HOOKS="")
+    assert (done.returncode, "cannot" in done.stderr) == (0, False), done.stderr

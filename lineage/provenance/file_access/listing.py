@@ -87,7 +87,10 @@ def _merge_into_folders(entries: Collection[Access], shared: set[str]) -> list[A
 
 
 def _with_complete_parents(paths: set[str], folders: set[str], shared: set[str]) -> set[str]:
-    """Adds each parent of several folders whose children are all listed, such as one of class folders."""
+    """Returns `folders`, plus each parent of several of them whose children are all in `paths`.
+
+    A folder of class folders is one. A `shared` folder is never added.
+    """
     for parent, count in Counter(map(os.path.dirname, folders)).items():
         if count > 1 and parent not in shared and parent not in folders:
             with contextlib.suppress(OSError), os.scandir(parent) as children:
