@@ -46,7 +46,7 @@ class _Metric(NamedTuple):
 def model_card(run: Run | StrPath, *, base: StrPath | None = None, include: Collection[str] = ()) -> str:
     """Return the model card of a run, or of a RUN as `load_run` takes it, as Markdown.
 
-    Of the user's values and the command it states only numbers, booleans and short choices, and those that
+    Of the user's values and the command it states only numbers, booleans and known choices, and those that
     `include` names. The names of the others are logged as a warning. Ancestors are looked for below `base`,
     by default among the runs beside it.
 

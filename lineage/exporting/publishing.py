@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 from lineage.errors import LineageError
+from lineage.exporting.choices import is_known_choice
 from lineage.exporting.contents import params_in
 from lineage.query.table.fields import Group, field_of, in_field_order, only_repeats
 from lineage.query.table.rows import row_of
@@ -33,9 +34,6 @@ _ADDRESS = re.compile(
 )
 _NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
 _SERIAL_NUMBER = re.compile(r"\+?[0-9]{9,}(?<!000)")  # As of a telephone, or an identity card.
-_CHOICE = re.compile(r"([A-Za-z0-9_+-]|(?<=[0-9])\.(?=[0-9])){1,32}")
-# A word that is too long, or too chopped up, to be one of a program's choices.
-_RANDOM = re.compile(r"[a-z]{16}|[0-9]{7}|[A-Za-z][0-9]+[A-Za-z]+[0-9]+[A-Za-z]|[0-9][a-z]+[A-Z][a-z]*[0-9]")
 _WHO_OR_WHERE = re.compile(
     r"(?i)((^|[\W_])(user|author|owner|operator|login|account|e?mail|sender|receiver|phone|mobile|patient|person"
     r"|subject|student|employee|customer|client|entity|team|org|company|project|workspace|bucket|database|db"
@@ -49,7 +47,7 @@ _RELATIVE_PATH = re.compile(r"(\w[\w-]*/)*\w[\w.-]*")
 
 
 class Publisher:
-    """Lets through the training's fields, and of the user's values only numbers, booleans and short choices.
+    """Lets through the training's fields, and of the user's values only numbers, booleans and known choices.
 
     `include` names further values. The `secrets`, and those of any of the runs, are hidden in all.
     """
@@ -141,7 +139,8 @@ class Publisher:
 
     def _allows(self, name: str, items: list[Any]) -> bool:
         """Tell whether a named value may be published, and list it as left out if not."""
-        if self._is_included(name) or (not _WHO_OR_WHERE.search(name) and all(map(self._is_plain, items))):
+        is_plain = not _WHO_OR_WHERE.search(name) and all(self._is_plain(name, each) for each in items)
+        if self._is_included(name) or is_plain:
             return True
         self.left_out[name] = None
         return False
@@ -152,13 +151,13 @@ class Publisher:
         self._used.update(included)
         return bool(included)
 
-    def _is_plain(self, value: Any) -> bool:
-        """Tell whether a value is a number, a boolean or a short choice, and so unlikely to be private."""
+    def _is_plain(self, name: str, value: Any) -> bool:
+        """Tell whether a value is a number, a boolean or a known choice, and so unlikely to be private."""
         if _SERIAL_NUMBER.fullmatch(str(value)):
             return False
         if not isinstance(value, str):
             return isinstance(value, (int, float))
-        is_choice = _CHOICE.fullmatch(value) and not _RANDOM.search(value) and self.text(value) == value
+        is_choice = is_known_choice(name, value) and self.text(value) == value
         return bool(is_choice or _NUMBER.fullmatch(value))
 
     def finish(self) -> None:

@@ -152,6 +152,7 @@ def test_hosts_and_private_paths_are_left_out(tmp_path):
 
 
 PUBLIC = {"rate": 1e-05, "depth": 50, "amp": True, "model": "qwen2.5-7b", "level": "O2", "set": "cifar-10"}
+PUBLIC |= {"optimizer": "Adam", "net": "ResNet50_v2", "criterion": "CrossEntropy"}
 PRIVATE = {
     "prompt": "Dear Ada",
     "ages": [34, 51],
@@ -166,10 +167,17 @@ PRIVATE = {
     "people": {"ada": {"age": 36}, "alan": {"age": 41, "ill": True}},
     "heights": {"ada": 165, "alan": 178},
     "who": "艾达",
+    "by": "zhangwei",
+    "reviewer": "Adam",
+    "site": "mayo",
+    "exp": "resnet50_lovelace",
+    "arch": "AdaNet",
+    "initials": "a_l",
+    "case": "test-1985123",
 }
 
 
-def test_of_the_users_values_only_numbers_booleans_and_short_choices_are_stated(tmp_path, export):
+def test_of_the_users_values_only_numbers_booleans_and_known_choices_are_stated(tmp_path, export):
     store(tmp_path / "a", user=PUBLIC | PRIVATE, evaluations=(Evaluation({"top1": 0.5, "worst": "Ada L."}),))
     result = export("card", tmp_path / "a")
     sections = parts(result.stdout)[1]
@@ -213,6 +221,7 @@ def test_a_value_is_added_by_name_but_a_secret_never(tmp_path, export):
             "train.py --data /sets/a --out=runs/ada --note 艾达 out=a.txt",
             "train.py --data … --out=… --note … out=…",
         ),
+        ("train.py --for adam --opt adam tag=ada -m ada", "train.py --for … --opt adam tag=… -m …"),
         ("train.py --user ada --master_addr=node9 --by lovelace", "train.py --user … --master_addr=… --by …"),
     ],
 )
