@@ -6,16 +6,14 @@ import hashlib
 import json
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
-
-from lineage.values import flatten
 
 _MAX_LIST_ITEMS = 32
 _MAX_UNIFORM_ENTRIES = 7
 _MAX_CONFIG_ENTRIES = 200
 _MOST = 0.75
-_DESCRIBED = re.compile(r"<(list|table) of [0-9]+ items")
+_MIN_ROWS = 3
 _TABLE_NAME = re.compile(
     r"(?i)(^|_)(vocab(ulary)?|lookup|lut|(label|class|name|id)_?(map(ping)?|dict)|stoi|itos"
     r"|[a-z]+(2|_to_)(ids?|idx|index|labels?|names?|words?|class|tokens?))$"
@@ -24,6 +22,10 @@ _HYPERPARAMETER_WORD = re.compile(
     r"(?i)(^|[\W_])(lr|rate|size|dim|num|n|epochs?|steps?|batch|seed|momentum|decay|dropout|layers?|depth"
     r"|width|weight|scale|ratio|prob|alpha|betas?|gamma|eps|loss|optimizer|type|mode|path|dir|use|enable"
     r"|max|min|train|val|test)($|[\W_0-9])"
+)
+_TRAINING_WORD = re.compile(
+    r"(?i)(^|[\W_])(lr|learning_rate|epochs?|batch_?size|seed|momentum|decay|dropout|layers|depth|dim|hidden"
+    r"|optimizer|loss|num_[a-z]+|[a-z]+_dir)($|[\W_])"
 )
 
 
@@ -49,13 +51,17 @@ def is_literal_table(value: Collection[Any]) -> bool:
     return isinstance(value, list) and len(value) > _MAX_UNIFORM_ENTRIES and isinstance(value[0], str)
 
 
-def holds_settings(content: Any) -> bool:
-    """Tell a config file's content from a small dataset, by single values under hyperparameters' names."""
-    if not isinstance(content, dict):
-        return False
-    leaves = flatten(without_data(content)).items()
-    names = [name for name, each in leaves if not (isinstance(each, list) or _DESCRIBED.match(str(each)))]
-    return _has_hyperparameter_names(names)
+def are_config_keys(keys: Sequence[str], list_items: int) -> bool:
+    """Tell a config file from a small dataset, by all its keys and the number of its list items.
+
+    Rows repeat their keys, and may well have a `weight` or a `size`, so one key must be a training's alone.
+    """
+    counts = Counter(keys)
+    own = [key for key in counts if _HYPERPARAMETER_WORD.search(key)]
+    has_proof = any(_TRAINING_WORD.search(key) for key, count in counts.items() if count < _MIN_ROWS)
+    rows = sum(count for key, count in counts.items() if count >= _MIN_ROWS and key not in own)
+    entries = len(keys) + list_items
+    return has_proof and len(own) > 0.1 * entries and rows < entries / 3
 
 
 def _has_hyperparameter_names(names: Collection[str]) -> bool:

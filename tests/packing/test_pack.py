@@ -190,3 +190,36 @@ def test_a_file_that_changes_meanwhile_leaves_no_pack(chain, tmp_path, monkeypat
     with pytest.raises(LineageError, match="changed while it was packed"):
         pack(model, tmp_path / "v1.zip", chain.runs)
     assert [each.name for each in tmp_path.iterdir()] == ["lovelace"]
+
+
+DATA_FILES = {
+    "params.json": '{"ROW1": "flu", "ROW2": "cold"}',
+    "configs/ward.json": '{"ROW1": {"weight": 60, "size": 170}, "ROW2": {"weight": 70, "size": 180}}',
+    "conference.yaml": "ROW1: flu\nROW2: cold\n",
+    "settings.yaml": "seed: 1\npeople:\n" + "".join(f"  - ROW{n}\n" for n in range(12)),
+    "cfg.yml": "rows:\n- {name: ROW1, batch: 1}\n- {name: ROW2, batch: 2}\n- {name: ROW3, batch: 3}\n",
+    "opts.toml": '[[people]]\nname = "ROW1"\ntype = "a"\n',
+    "args.ini": "[people]\nROW1 = flu\n",
+    "config.json": '{"lr": 0.1, "epochs": 3, "rows": [{"who": "ROW1"}, {"who": "ROW2"}, {"who": "ROW3"}]}',
+}
+CONFIG_FILES = {
+    "a.yaml": "# Rows: none\nmodel: wide\nlr: 0.1\naug:\n- type: Flip\n- type: Crop\n  size: [32, 32]\n",
+    "b.toml": "[train]\nbatch_size = 8\n",
+    "c.json": '{"hidden_size": 8, "num_layers": 2, "architectures": ["Net"]}',
+    "d.txt": "--epochs\n3\n",
+}
+
+
+def test_a_file_goes_along_by_its_content_and_never_by_its_name(tmp_path):
+    texts = DATA_FILES | CONFIG_FILES
+    files = tuple(SnapshotFile(name, "settings", text.encode()) for name, text in texts.items())
+    user = {"cfg": {"ROW1": "flu", "ROW2": "cold"}, "config": json.loads(texts["config.json"]), "lr": 0.1}
+    (model := tmp_path / "net.ckpt").write_text("weights")
+    training = Training().with_checkpoints((Checkpoint(str(model), digest=file_digest(model)),))
+    store(tmp_path / "runs/a", training=training, user=user)
+    snapshot = Snapshot(str(tmp_path), str(tmp_path), (), files)
+    (tmp_path / "runs/a" / snapshot_name("abc123")).write_bytes(SnapshotArchive().holding(snapshot))
+    pack(model, tmp_path / "v1.zip", tmp_path / "runs")
+    run = read_run(unpacked(tmp_path / "v1.zip", tmp_path) / "runs/a")
+    assert [each.name for each in read_snapshot(run).files] == list(CONFIG_FILES)
+    assert ("ROW" in str(run.user), run.user["lr"]) == (False, 0.1)
