@@ -146,6 +146,8 @@ class Artifact:
     """Where one entry stands for a folder: how many files its digest covers."""
     weights: tuple[str, ...] = ()
     """Of an exported model: those of the network that was exported, comparable with `Checkpoint.weights`."""
+    subset: Optional[str] = None
+    """Of an input folder: a hash that differs between runs which read other files of it, at this path."""
 
 
 @dataclass(frozen=True)

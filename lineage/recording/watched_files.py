@@ -39,6 +39,7 @@ class WatchedFiles:
         """How far the log had come at the last update."""
         self._inputs: Entries = {}
         self._outputs: Entries = {}
+        self._subsets: dict[str, str | None] = {}
         self._unseen: tuple[str, ...] = ()
         self._joined: Run | None = None
 
@@ -76,6 +77,7 @@ class WatchedFiles:
             or self._input_entry(each, role or ("config" if each.path in configs else None), known)
             for each in listing.inputs
         }
+        self._subsets = {each.path: found.subset_of(each.path) for each in listing.inputs if each.is_folder}
         self._outputs = dict(
             self._output_entry(each, role, known, is_last=is_last, is_gone=each.path in found.overwritten)
             for each in listing.outputs
@@ -96,7 +98,7 @@ class WatchedFiles:
         # A file that the user calls an input is one, although the script made it.
         writes = [each for each in writes if not _is_same_file_among(each, run.inputs) or not each.digest]
         reads = [
-            each
+            replace(each, subset=self._subsets[each.path]) if each.path in self._subsets else each
             for each in reads
             if not (outermost(each.path, named) or _is_same_file_among(each, run.inputs))
         ]

@@ -2,6 +2,8 @@
 
 import hashlib
 import shutil
+import subprocess
+import sys
 
 import pytest
 
@@ -41,6 +43,7 @@ def differences(*runs):
     [
         ([("train.npy", "A")], [("train.npy", "B")], "train.npy"),
         ([("data_1.npy", "A")], [("data_2.npy", "B")], "data_1.npy, data_2.npy"),
+        ([("fold1", "A")], [("fold2", "B")], "fold1, fold2"),
         ([("a.npy", "A")], [("a.npy", "A"), ("extra.npy", "B")], "extra.npy"),
         ([("a.npy", "A"), ("b.npy", "B")], [("a.npy", "B"), ("b.npy", "A")], "a.npy, b.npy"),
         ([("t.npy", "A", "evaluation")], [("t.npy", "B", "evaluation")], "t.npy (evaluation)"),
@@ -179,3 +182,36 @@ def test_diff_and_an_average_say_whose_reads_are_not_fully_known(tmp_path):
     assert said in lineage("ls", tmp_path, "--across-seeds").stderr
     assert as_json("diff", *runs[1:])["notes"] == []
     assert not lineage("ls", tmp_path, "--across-seeds", "--where", "seed > 1").stderr
+
+
+READER = """
+import glob, multiprocessing, pathlib, random
+from lineage import Recorder
+
+def load(path):
+    (open(path) if len(path) % 2 else pathlib.Path(path).open()).close()
+
+files = sorted(glob.glob("images/*/*"))
+for seed, own in enumerate([files, files, files, files[:500], files[:500], files[::2], files[1::2]]):
+    with Recorder(f"runs/s{seed}") as run:
+        run.log_values({"seed": seed})
+        own = random.Random(seed).sample(own, len(own))
+        if seed % 2:
+            with multiprocessing.get_context("fork").Pool(seed + 1) as pool:
+                pool.map(load, own)
+        else:
+            list(map(load, own * 2))
+        run.log_step(0.5)
+"""
+
+
+def test_runs_on_different_files_of_one_folder_are_no_seeds_whatever_the_order_and_the_workers(tmp_path):
+    for number in range(1200):
+        (folder := tmp_path / f"images/class{number % 3}").mkdir(parents=True, exist_ok=True)
+        (folder / f"{number}.png").write_text(str(number))
+    (tmp_path / "train.py").write_text(READER)
+    subprocess.run([sys.executable, "train.py"], cwd=tmp_path, check=True)
+    runs = tmp_path / "runs"
+    assert grouped(runs) == ["s0 s1 s2", "s3 s4", "s5", "s6"]
+    assert differences(runs / "s0", runs / "s1") == {}
+    assert differences(runs / "s5", runs / "s6")["inputs.images"][0] == "changed"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bisect
+import hashlib
 import itertools
 import operator
 import os
@@ -13,6 +14,7 @@ from lineage.disk import Stamp, stamp_of
 from lineage.provenance.file_access.folding import outermost
 from lineage.provenance.file_access.hook import CLOCK_GRAIN_SECONDS
 from lineage.provenance.file_access.log import Access, FileLog, ProcessFiles, Span
+from lineage.provenance.file_access.subsets import SAMPLE_SIZE, path_hash
 
 _began = operator.attrgetter("began")
 _MODEL_SUFFIXES = (".ckpt", ".safetensors", ".mindir", ".pt", ".pth")
@@ -30,6 +32,17 @@ class Attribution:
     """Those of the reads that are only the old content of a file that was added to."""
     closed: dict[str, Stamp] = field(default_factory=dict)
     """The stamps that outputs had when they were closed, if no unwatched program can have changed them."""
+    samples: list[tuple[str, tuple[int, ...]]] = field(default_factory=list)
+    """Folders, each with the lowest hashes of the paths that were read in it."""
+
+    def subset_of(self, folder: str) -> str | None:
+        """Returns what tells the files that were read below a folder from another choice of them."""
+        inside = folder + os.sep
+        hashes = {
+            path_hash(path) for path, each in self.reads.items() if each.stamp and path.startswith(inside)
+        }
+        hashes.update(*(each for path, each in self.samples if (path + os.sep).startswith(inside)))
+        return hashlib.sha256(str(sorted(hashes)[:SAMPLE_SIZE]).encode()).hexdigest()[:12] if hashes else None
 
 
 def attributed(log: FileLog, key: str | None) -> Attribution:
@@ -43,6 +56,12 @@ def attributed(log: FileLog, key: str | None) -> Attribution:
             for runs, files in processes
             for each in files.reads.values()
             if runs.passes_on_read(each.time)
+        ]
+        found.samples = [
+            (folder, tuple(lowest))
+            for runs, files in processes
+            for (folder, _), (time, lowest) in files.samples.items()
+            if runs.passes_on_read(time)
         ]
         related = [files for runs, files in processes if runs.is_related]
         found.unseen = list(dict.fromkeys(_blind_spots(log, related)))
@@ -167,7 +186,7 @@ class _OwningRuns:
             is_followed = self._recorder and self._starts[-1] > last.ended
             return not is_followed and self._key in self.at(time)
         return not any(
-            span.is_block and span.pid == self._pid == last.pid for span in self._spans_open_at(time)
+            span.is_block and span.pid == self._recorder == last.pid for span in self._spans_open_at(time)
         )
 
     def _spans_open_at(self, time: float) -> Iterator[Span]:

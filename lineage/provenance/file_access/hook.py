@@ -7,11 +7,13 @@ import os
 import stat
 import sys
 import time
+from zlib import crc32
 
 from .channel import Channel
 from .exclusions import STANDARD_LIBRARY, is_excluded_folder, is_excluded_name, is_log, is_private_folder
 from .folding import folded, outermost, shared_folders
 from .programs import named_paths, unwatched_programs
+from .subsets import PRIME, SAMPLE_SIZE, crc_of_folder, keep_if_lowest, path_hash
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -53,10 +55,14 @@ class _LoggedPaths:
         self.folders: set[str] = set()
         self.known: set[str] = set()
         """Files, and folders with a last slash, as the script spells them, which need no further look."""
+        self.samples: dict[str, list[int]] = {}
+        """For each of `folders`, the lowest hashes of the files that were read in it."""
+        self.sampled: dict[str, tuple[int, list[int]]] = {}
+        """The CRC and the sample of each folder at or below those, as the script spells it."""
         self.fold_at = many
 
     def clear(self) -> None:
-        for each in (self.files, self.folders, self.known):
+        for each in (self.files, self.folders, self.known, self.samples, self.sampled):
             each.clear()
         self.fold_at = self.many
 
@@ -112,11 +118,18 @@ class FileHook:
         # The hook outlives this module's names, which Python clears as it shuts down.
         read, written, writing = self._reads.known, self._writes.known, WRITING
         handlers, notice, is_ending = self._handlers, self._call_handler, sys.is_finalizing
+        sampled, crc, prime, size = self._reads.sampled, crc32, PRIME, SAMPLE_SIZE
 
         def hook(event: str, arguments: tuple[Any, ...]) -> None:
-            if event == "open":
-                path, known = arguments[0], written if arguments[2] & writing else read
-                if path.__class__ is str and (path[: path.rfind("/") + 1] in known or path in known):
+            if event == "open" and (path := arguments[0]).__class__ is str:
+                folder, slash, name = path.rpartition("/")
+                known = written if arguments[2] & writing else read
+                if known is read and (found := sampled.get(folder or slash)):
+                    # This is `path_hash`, without the time of a call.
+                    value = crc(name.encode("utf-8", "surrogatepass"), found[0]) % prime
+                    if (value > found[1][-1] and len(found[1]) == size) or value in found[1]:
+                        return
+                elif folder + slash in known or path in known:
                     return
             if event in handlers and not is_ending():
                 notice(handlers[event], arguments)
@@ -264,20 +277,33 @@ class FileHook:
     def _should_skip(self, seen: _LoggedPaths, spelled: str, path: str) -> bool:
         """Returns whether a file is excluded, or lies in a folder that the log has as a whole."""
         folder, name = os.path.split(path)
-        if len(seen.known) > _MAX_KNOWN:
+        if len(seen.known) + len(seen.sampled) > _MAX_KNOWN:
             seen.known.clear()
+            seen.sampled.clear()
         if seen is self._reads and is_private_folder(folder):
             seen.known.add(spelled)
             self.send("private", path)  # Its secrets must be hidden wherever else they turn up.
         elif folder == "/dev/fd":  # As for `<(zcat rows.gz)`.
             status = _stat_or_none(path)
             return not (seen is self._reads and status and stat.S_ISFIFO(status.st_mode))
-        elif (seen.folders and outermost(folder, seen.folders)) or is_excluded_folder(folder):
+        elif (holder := seen.folders and outermost(folder, seen.folders)) or is_excluded_folder(folder):
+            lowest = self._sample(holder, path) if holder and seen is self._reads else None
             if spelled.endswith(f"/{name}") or spelled == name:
-                seen.known.add(spelled[: -len(name)])
+                if lowest:
+                    above, slash, _ = spelled.rpartition("/")
+                    seen.sampled[above or slash] = crc_of_folder(folder), lowest
+                else:
+                    seen.known.add(spelled[: -len(name)])
         else:
             return is_excluded_name(name)
         return True
+
+    def _sample(self, folder: str, path: str) -> list[int]:
+        """Logs the hash of a file that is read below a folder, if it is among the lowest. Returns those."""
+        lowest = self._reads.samples.setdefault(folder, [])
+        if keep_if_lowest(lowest, value := path_hash(path)):
+            self.send("read sample", folder, value, None)
+        return lowest
 
     def _log_once(self, seen: _LoggedPaths, path: str, status: os.stat_result | None) -> None:
         """Logs a file's first read or first write."""
@@ -297,6 +323,8 @@ class FileHook:
                     self._reopenings.pop(path, None)
         members: dict[str, list[tuple[float, os.stat_result | None]]] = {}
         for path, folder in folded([*seen.files, *seen.folders], seen.many, seen.limit, self._shared).items():
+            if path in seen.files and seen is self._reads:
+                self._sample(folder, path)
             members.setdefault(folder, []).append(seen.files.pop(path, (self.clock(), None)))
             seen.folders.discard(path)
         for folder, entries in members.items():
@@ -373,6 +401,7 @@ class FileHook:
     def _on_chdir(self, path: Any) -> None:
         """Forgets the known paths, since relative ones now mean other files."""
         self._reads.known.clear()
+        self._reads.sampled.clear()
         self._writes.known.clear()
 
     def _on_mkdir(self, given: Any, *_: Any) -> None:

@@ -12,6 +12,7 @@ from lineage.provenance import user_code
 from lineage.provenance.file_access.channel import MAX_BYTES
 from lineage.provenance.file_access.folding import outermost
 from lineage.provenance.file_access.hook import FileHook
+from lineage.provenance.file_access.subsets import keep_if_lowest
 from lineage.redaction import remember_credentials
 from lineage.redaction.known import remember
 
@@ -55,6 +56,8 @@ class Note(NamedTuple):
 class ProcessFiles:
     reads: dict[tuple[Any, ...], Access] = field(default_factory=dict)
     writes: dict[tuple[Any, ...], Access] = field(default_factory=dict)
+    samples: dict[tuple[Any, ...], tuple[float, list[int]]] = field(default_factory=dict)
+    """By folder and era: when it began to read there, and the lowest hashes of the paths."""
     made: list[str] = field(default_factory=list)
     """The first folders that it made."""
     unseen: dict[tuple[str, str], None] = field(default_factory=dict)
@@ -151,8 +154,12 @@ class FileLog:
             remember(details if kind == "secrets" else ())
 
     def _add_opening(self, kind: str, pid: int, time: float, path: str, middle: Any, changed: Any) -> None:
-        """Adds a read or write. `middle` is a file's stamp, or when a folder's first file was opened."""
+        """Adds a read or write. `middle` is a file's stamp, a sampled hash, or a folder's first opening."""
         direction, _, variant = kind.partition(" ")
+        if variant == "sample":
+            samples = self._files_of_process(pid).samples
+            keep_if_lowest(samples.setdefault((path, self._era(time)), (time, []))[1], middle)
+            return
         if variant == "folder":
             access = Access(path, middle, None, changed, is_folder=True)
             for each in {*self.closed, *self.being_written}:
@@ -173,8 +180,7 @@ class FileLog:
         table = process.reads if direction == "read" else process.writes
         if direction == "read":
             remember_credentials(access.path)
-        # The hook logs a file anew for each run, and each of those entries counts.
-        era = len(self.spans), bool(self.spans) and access.time > self.spans[-1].ended
+        era = self._era(access.time)
         if access.is_folder:
             for key in [key for key in table if key[1] == era and outermost(key[0], {access.path})]:
                 access = access._replace(time=min(access.time, table.pop(key).time))
@@ -183,6 +189,10 @@ class FileLog:
             for key in list(table)[:-100]:
                 if not os.path.exists(key[0]):
                     del table[key]
+
+    def _era(self, time: float) -> tuple[int, bool]:
+        """Returns what keeps the entries of one run from the next's, for which the hook logs files anew."""
+        return len(self.spans), bool(self.spans) and time > self.spans[-1].ended
 
     def _add_text(self, pid: int, path: str, text: Text) -> None:
         """Keeps the text of a source or config file that a process has used."""
@@ -222,6 +232,9 @@ class FileLog:
                 return
             blocks = [span for span in old[-2 * _RECENT_RUNS :] if span.is_block]
             for process in self.processes.values():
+                process.samples = {
+                    key: each for key, each in process.samples.items() if not since <= each[0] < until
+                }
                 gone = {key for key, each in process.writes.items() if since <= each.time < until}
                 known = {process.writes.pop(key).path for key in gone}
                 for key, each in list(process.reads.items()):
@@ -241,3 +254,6 @@ class FileLog:
             parent.reads = {**worker.reads, **parent.reads}
             parent.writes = {**worker.writes, **parent.writes}
             parent.unseen.update(worker.unseen)
+            for key, (time, lowest) in worker.samples.items():
+                for value in lowest:
+                    keep_if_lowest(parent.samples.setdefault(key, (time, []))[1], value)

@@ -15,7 +15,7 @@ from lineage.notebook import table_html
 from lineage.provenance.snapshot import read_snapshot
 from lineage.provenance.snapshot.diff import FileDiff, diff_snapshots
 from lineage.query.compare.comparable import Facts, all_same, details_of, facts_of
-from lineage.query.compare.inputs import compared_inputs, unseen_notes
+from lineage.query.compare.inputs import compared_inputs, unseen_notes, with_subsets
 from lineage.query.compare.layers import layer_differences
 from lineage.query.graph.files import EVALUATION, input_files
 from lineage.query.table.display import cell, in_full
@@ -231,7 +231,7 @@ def _network_differences(runs: Sequence[Run]) -> Iterator[Difference]:
 
 def _input_differences(runs: Sequence[Run]) -> Iterator[Difference]:
     """Compares the files that the runs read, by name. One that has only moved is no difference."""
-    runs = [replace(run, inputs=input_files(run)) for run in runs]
+    runs = with_subsets([replace(run, inputs=input_files(run)) for run in runs])
     files = list(map(compared_inputs, runs))
     everywhere = set.intersection(*({each.digest for each in own.values()} for own in files)) - {None}
     for name in sorted(set().union(*files)):

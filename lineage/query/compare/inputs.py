@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from lineage.query.graph.files import EVALUATION, POSSIBLE_INPUT
-from lineage.run import Artifact, Code, Run, Training
+from lineage.run import Artifact, Code, Run, Status, Training
 from lineage.values import listed
 
 CONFIG = "config"
 _WATCHED_ROLES = (None, CONFIG, EVALUATION, POSSIBLE_INPUT)
+_ENDED_BY_ITSELF = (Status.COMPLETED, Status.STOPPED, Status.UNKNOWN)
 INPUT_COLUMNS = tuple(f"inputs.{role or 'input'}" for role in _WATCHED_ROLES)
 """They list digests without names, so the files are compared one by one instead."""
 
@@ -33,6 +35,26 @@ def compared_inputs(run: Run) -> dict[str, Artifact]:
             name = each.path.removeprefix(project)
             found.setdefault(f"{name} (evaluation)" if each.role == EVALUATION else name, each)
     return found
+
+
+def with_subsets(runs: Sequence[Run]) -> list[Run]:
+    """Where the runs read different files of one folder, returns them with that in the folder's digest.
+
+    A run that was cut short may have been about to read more, so its digest is then unknown.
+    """
+    subsets: dict[str, set[str]] = {}
+    for each in (each for run in runs if run.status in _ENDED_BY_ITSELF for each in run.inputs):
+        subsets.setdefault(each.path, set()).update(filter(None, [each.subset]))
+
+    def marked(file: Artifact, run: Run) -> Artifact:
+        if len(subsets.get(file.path, ())) < 2:
+            return file
+        is_known = file.subset and run.status in _ENDED_BY_ITSELF
+        return replace(
+            file, digest=f"subset {file.subset} of {file.digest or file.path}" if is_known else None
+        )
+
+    return [replace(run, inputs=tuple(marked(each, run) for each in run.inputs)) for run in runs]
 
 
 def unseen_notes(runs: Iterable[tuple[str, Sequence[str] | None]]) -> tuple[str, ...]:

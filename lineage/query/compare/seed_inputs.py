@@ -7,19 +7,21 @@ import itertools
 import os
 import re
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from lineage.errors import LineageError
 from lineage.provenance.snapshot import read_snapshot
 from lineage.query.compare.comparable import all_same, is_output
-from lineage.query.compare.inputs import CONFIG, INPUT_COLUMNS, compared_inputs
+from lineage.query.compare.inputs import CONFIG, INPUT_COLUMNS, compared_inputs, with_subsets
 from lineage.query.compare.seeds import PER_RUN_KEY, finished, is_seed
 from lineage.query.compare.selection import Selection, columns_in, rows_of
 from lineage.query.graph.files import EVALUATION, input_files
 from lineage.run import Artifact, Run
 
+_PART_OF_DATA = re.compile("fold|part|shard|subset|chunk", re.IGNORECASE)
 _NUMBER = re.compile(
-    r"((?:seed|split|fold|perm|shuffle|init|trial|(?<![a-z])(?:s|rs|rng|run|rep))[_=-]?)?([0-9]+)",
+    rf"((?:{_PART_OF_DATA.pattern}|seed|split|perm|shuffle|init|trial|"
+    r"(?<![a-z])(?:s|rs|rng|run|rep))[_=-]?)?([0-9]+)",
     re.IGNORECASE,
 )
 _CONFIG_ENTRY = re.compile(r"""["']?([\w.-]{1,100})["']?[ \t]*[:=][ \t]*["']?([^\s"',{}\[\]]+)""")
@@ -34,14 +36,14 @@ class _Repeat:
     seeds: set[str]
     is_complete: bool
     """It finished, and its reads were recorded. Otherwise it may lack files that its repeats have."""
-    files: dict[str, Artifact]
+    files: dict[str, Artifact] = field(default_factory=dict)
 
 
 def split_by_inputs(selection: Selection, groups: list[list[int]]) -> tuple[list[list[int]], list[str]]:
     """Returns the groups of rows whose runs read the same files, and the names of files that split any."""
     repeated = [row for group in groups if len(group) > 1 for row in group]
     columns, places = columns_in(selection, repeated), dict(zip(repeated, itertools.count()))
-    listed = [columns[name] for name in INPUT_COLUMNS if name in columns]
+    listed = [columns[name] for name in (*INPUT_COLUMNS, "input_subsets") if name in columns]
     # Runs from before files were recorded have theirs in their snapshots.
     facts = zip(columns["unseen"], columns["synthetic"], columns["code_folder"])
     is_older = [unseen is None and not synthetic and bool(code) for unseen, synthetic, code in facts]
@@ -64,7 +66,7 @@ def split_by_inputs(selection: Selection, groups: list[list[int]]) -> tuple[list
 
 
 def _load_repeats(selection: Selection, rows: list[int]) -> dict[int, _Repeat]:
-    """Reads the runs in these rows, each with its seeds and input files."""
+    """Reads the runs in these rows, each with its seeds."""
     chosen = rows_of(selection, rows)
     columns, runs = columns_in(chosen), {run.name: run for run in chosen.runs()}
     seeds = [columns[name] for name in filter(is_seed, columns)]
@@ -74,7 +76,7 @@ def _load_repeats(selection: Selection, rows: list[int]) -> dict[int, _Repeat]:
         run = replace(run, inputs=input_files(run))
         own = {str(values[place]) for values in seeds if values[place] is not None}
         is_watched = run.unseen is not None or bool(run.inputs)
-        members[row] = _Repeat(row, run, own, is_finished and is_watched, compared_inputs(run))
+        members[row] = _Repeat(row, run, own, is_finished and is_watched)
     return members
 
 
@@ -83,6 +85,8 @@ def _split_group(members: list[_Repeat]) -> tuple[list[list[int]], set[str]]:
 
     A run whose inputs are partly unknown joins a part only if that is the only one that it agrees with.
     """
+    for member, run in zip(members, with_subsets([each.run for each in members])):
+        member.files = compared_inputs(run)
     _replace_caches_by_sources(members)
     contents = _input_digests(members)
     optional = {name for each in contents for name in each if name.endswith(f"({EVALUATION})")}
@@ -162,11 +166,12 @@ def _input_digests(members: list[_Repeat]) -> list[dict[str, str | None]]:
 
 
 def _mask_seed(text: str, seeds: Collection[str]) -> str:
-    """Masks the seed in `split_s1` and `data_42`, but not in `data_1`, which may well be other data."""
+    """Masks the seed in `split_s1` and `data_42`, but not in `data_1` or `fold1`, which may be other data."""
 
     def masked(found: re.Match[str]) -> str:
         marker, number = found[1] or "", found[2].lstrip("0") or "0"
-        return f"{marker}<seed>" if number in seeds and (marker or len(number) > 1) else found[0]
+        is_seeds = number in seeds and (marker or len(number) > 1) and not _PART_OF_DATA.match(marker)
+        return f"{marker}<seed>" if is_seeds else found[0]
 
     return _NUMBER.sub(masked, text)
 

@@ -184,6 +184,7 @@ FIELDS = (
     *_dataset_fields("valid_dataset"),
     Field("inputs", _DATA, _IDENTITY, "derived.inputs", Shown.DIGEST, family=True, optional=True),
     Field("input_paths", _DATA, _NOISE, "derived.input_paths", family=True, optional=True),
+    Field("input_subsets", _DATA, _NOISE, "derived.input_subsets"),
     Field("unseen", _DATA, _NOISE, "derived.unseen"),
     Field("script", _CODE, _PATH, "code.script"),
     Field("command", _CODE, _IDENTITY, "derived.command"),

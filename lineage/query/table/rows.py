@@ -185,6 +185,7 @@ def _derived_values(run: Run, training: Training, evaluation: Evaluation | None)
         seeds=NO_SEED if training.seeds == {} else training.seeds,
         inputs=run.inputs and _inputs_by_role(run.inputs, lambda each: each.digest or each.url or each.path),
         input_paths=run.inputs and _inputs_by_role(run.inputs, lambda each: each.path),
+        input_subsets=[each.subset for each in run.inputs if each.subset] or None,
         unseen=None if run.unseen is None else list(run.unseen),
         # A single group says nothing that the other fields do not.
         parameter_groups=len(groups) > 1 and {str(n): asdict(group) for n, group in enumerate(groups, 1)},

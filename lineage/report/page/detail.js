@@ -23,7 +23,7 @@ import { state, update, watch } from "./state.js";
 import { brief, counted } from "./values.js";
 
 const PROVENANCE = ["run", "data", "code", "environment"];
-const SHOWN_APART = ["failure", "note", "tags", "artifacts", "inputs", "input_paths"];
+const SHOWN_APART = ["failure", "note", "tags", "artifacts", "inputs", "input_paths", "input_subsets"];
 
 export function startDetail() {
   const dialog = byId("detail");
