@@ -14,6 +14,7 @@ _MAX_UNIFORM_ENTRIES = 7
 _MAX_CONFIG_ENTRIES = 200
 _MOST = 0.75
 _MIN_ROWS = 3
+_ENOUGH_PROOFS = 4
 _TABLE_NAME = re.compile(
     r"(?i)(^|_)(vocab(ulary)?|lookup|lut|(label|class|name|id)_?(map(ping)?|dict)|stoi|itos"
     r"|[a-z]+(2|_to_)(ids?|idx|index|labels?|names?|words?|class|tokens?))$"
@@ -58,10 +59,10 @@ def are_config_keys(keys: Sequence[str], list_items: int) -> bool:
     """
     counts = Counter(keys)
     own = [key for key in counts if _HYPERPARAMETER_WORD.search(key)]
-    has_proof = any(_TRAINING_WORD.search(key) for key, count in counts.items() if count < _MIN_ROWS)
+    proofs = sum(bool(_TRAINING_WORD.search(key)) for key, count in counts.items() if count < _MIN_ROWS)
     rows = sum(count for key, count in counts.items() if count >= _MIN_ROWS and key not in own)
     entries = len(keys) + list_items
-    return has_proof and len(own) > 0.1 * entries and rows < entries / 3
+    return proofs >= _ENOUGH_PROOFS or (proofs > 0 and len(own) > 0.1 * entries and rows < entries / 3)
 
 
 def _has_hyperparameter_names(names: Collection[str]) -> bool:
