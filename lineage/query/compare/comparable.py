@@ -60,7 +60,7 @@ def facts_of(run: Run, row: Values | None = None) -> Facts:
         if holder and holder.dataset.pipeline
     }
     complete = frozenset(names.values()).union(optional) - _PIPELINES
-    return Facts(values, complete, _comparison_keys(run, values), pipelines)
+    return Facts(values, complete, _stand_ins_for_paths(run, values), pipelines)
 
 
 def details_of(run: Run, *, everything: bool = False) -> dict[tuple[Group, str], Any]:
@@ -93,8 +93,8 @@ def _attempt_and_evaluation_details(run: Run, hosts: bool) -> Iterator[tuple[tup
         yield from (((Group.CODE, f"{prefix}.files.{name}"), digest) for name, digest in code.files.items())
 
 
-def _comparison_keys(run: Run, values: Values) -> Values:
-    """Returns `Facts.essences`: a digest for each data path, and one placeholder for all output paths."""
+def _stand_ins_for_paths(run: Run, values: Values) -> Values:
+    """Returns, only for the command and the columns that hold paths, what is compared in their place."""
     essences: dict[str, Any] = {"command": command_without_outputs(run) or None}
     for field in _PATH_FIELDS:
         # A run that names no parent differs from one that does, even with the same weights.

@@ -163,7 +163,10 @@ def _output_keys(run: Run, checkpoints: Iterable[Checkpoint]) -> array[int]:
 
 
 def _written_file_keys(path: str, digest: str | None, *, is_folder: bool) -> array[int]:
-    """Returns an output's keys. Its bare path is one only if needed: a whole sweep may share it."""
+    """Returns the CRCs by which a reader finds an output: of its content, its path and each folder above it.
+
+    Its bare path is a key only if needed, since a whole sweep may share it.
+    """
     encoded = path.encode("utf-8", "surrogatepass")
     # A CRC that goes on from that of a prefix is the key of both together.
     keys = array("I", (_key(digest or name_key(path)), crc32(encoded, _AT)))
