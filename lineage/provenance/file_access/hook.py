@@ -56,7 +56,7 @@ class _LoggedPaths:
         self.known: set[str] = set()
         """Files, and folders with a last slash, as the script spells them, which need no further look."""
         self.samples: dict[str, list[int]] = {}
-        """For each of `folders`, the lowest hashes of the files that were read in it."""
+        """For each of `folders`, the lowest hashes of the files read in it, filled up with `PRIME`."""
         self.sampled: dict[str, tuple[int, list[int]]] = {}
         """The CRC and the sample of each folder at or below those, as the script spells it."""
         self.fold_at = many
@@ -118,18 +118,21 @@ class FileHook:
         # The hook outlives this module's names, which Python clears as it shuts down.
         read, written, writing = self._reads.known, self._writes.known, WRITING
         handlers, notice, is_ending = self._handlers, self._call_handler, sys.is_finalizing
-        sampled, crc, prime, size = self._reads.sampled, crc32, PRIME, SAMPLE_SIZE
+        sampled, crc, prime = self._reads.sampled, crc32, PRIME
 
         def hook(event: str, arguments: tuple[Any, ...]) -> None:
             if event == "open" and (path := arguments[0]).__class__ is str:
                 folder, slash, name = path.rpartition("/")
-                known = written if arguments[2] & writing else read
-                if known is read and (found := sampled.get(folder or slash)):
-                    # This is `path_hash`, without the time of a call.
-                    value = crc(name.encode("utf-8", "surrogatepass"), found[0]) % prime
-                    if (value > found[1][-1] and len(found[1]) == size) or value in found[1]:
+                if (found := sampled.get(folder or slash)) and not arguments[2] & writing:
+                    try:  # This is `path_hash`, without the time of a call.
+                        value = crc(name.encode(), found[0]) % prime
+                    except UnicodeEncodeError:
+                        value = -1
+                    if value > found[1][-1] or value in found[1]:
                         return
-                elif folder + slash in known or path in known:
+                elif (
+                    folder + slash in (known := written if arguments[2] & writing else read) or path in known
+                ):
                     return
             if event in handlers and not is_ending():
                 notice(handlers[event], arguments)
@@ -300,7 +303,7 @@ class FileHook:
 
     def _sample(self, folder: str, path: str) -> list[int]:
         """Logs the hash of a file that is read below a folder, if it is among the lowest. Returns those."""
-        lowest = self._reads.samples.setdefault(folder, [])
+        lowest = self._reads.samples.setdefault(folder, [PRIME] * SAMPLE_SIZE)
         if keep_if_lowest(lowest, value := path_hash(path)):
             self.send("read sample", folder, value, None)
         return lowest

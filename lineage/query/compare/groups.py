@@ -354,6 +354,7 @@ def _caveats(groups: Groups, files: list[str], steps: int) -> Iterator[str]:
     """Yields notes on the input files that split groups, on unrecorded reads, and on steps left out."""
     if files:
         yield f"Some runs are no repeats of each other, since they read different files: {listed(files, 3)}."
+        yield "A folder differs too if they read different parts of it. --group-by averages them anyway."
     if not groups.by:
         rows = (row for group in groups._members if len(group) > 1 for row in group)
         averaged = columns_in(groups._selection, rows)
