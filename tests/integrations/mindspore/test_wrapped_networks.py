@@ -292,3 +292,20 @@ def test_an_optimizer_that_accumulates_has_the_steps_of_the_one_inside_it(tmp_pa
     ms.set_context(mode=ms.PYNATIVE_MODE)
     net = Tiny()
     assert train(tmp_path, tiny.model(net, EverySecond(momentum(net))), tiny.data(16)).training.steps == 2
+
+
+def test_a_file_that_names_the_weights_without_the_wrappers_prefix_is_known_to_hold_them(tmp_path):
+    class Step(nn.Cell):
+        def __init__(self, unet):
+            super().__init__()
+            self.unet = unet
+
+    net, path = Tiny(), str(tmp_path / "unet.ckpt")
+    assert next(Step(net).get_parameters()).name.startswith("unet.")
+    with Recorder(tmp_path, raise_exception=True) as run:
+        run.describe(net, tiny.momentum(net))
+        run.log_step()
+        ms.save_checkpoint([{"name": name, "data": each} for name, each in net.parameters_and_names()], path)
+        run.log_checkpoint(path)
+    training = read_run(tmp_path).training
+    assert training.checkpoints[0].weights == training.final_weights != ()

@@ -164,7 +164,10 @@ class CellInfo(ModelInfo):
     def sampled_tensors(self) -> list[str]:
         # A cell that wraps the network later renames its parameters.
         if networks := self._networks():
-            self._tensor_names = [each.name for each in sampled_parameters(networks.values())]
+            sample = {id(each): each.name for each in sampled_parameters(networks.values())}
+            # `save_pretrained` writes them under their paths in the network, without a wrapper's prefix.
+            paths = (pair for each in networks.values() for pair in each.parameters_and_names())
+            self._tensor_names = sorted({*sample.values(), *(path for path, it in paths if id(it) in sample)})
         return self._tensor_names
 
     def start(self) -> None:
