@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import math
+import os
 import struct
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -12,7 +13,7 @@ from typing import Any
 from lineage.monitoring.sampling import MEMORY
 from lineage.query.table.metrics import curve_of_score
 from lineage.run import Run, Status
-from lineage.summary.curves import Series, is_system_curve, read_series
+from lineage.summary.curves import Series, curve_files, is_system_curve, read_series
 from lineage.summary.graph import fits_float32
 from lineage.values import flatten
 
@@ -34,6 +35,7 @@ def pack_curves(
     local = run if folder == run.folder else replace(run, folder=folder)
     try:
         curves = read_series(local, not_finite=True, on_damage=damage.append) if folder else {}
+        damage += _missing_file_warnings(local) if folder else []
     except OSError as error:
         curves, damage = {}, [f"its curves cannot be read: {error.strerror}"]
     if curves.get("loss/auto") is curves.get("loss"):
@@ -50,6 +52,24 @@ def pack_curves(
         "curves": _pack_within_budget(curves, first, _CURVES_IN_RUN, points, start),
         "resourceCurves": _pack_within_budget(resources, [MEMORY], _SYSTEM_CURVES_IN_RUN, points // 2, start),
     }, damage
+
+
+def _missing_file_warnings(run: Run) -> list[str]:
+    """Detects a deleted curve file. Each attempt that got further, with a loss, has written one."""
+    training = run.training
+    if not (run.id and training) or run.synthetic:
+        return []
+    losses = [each for each in (training.loss, *training.losses.values()) if each is not None]
+    # A run that has not ended may know a loss that it has not plotted yet.
+    is_plotted = training.loss_extremes or (run.status is Status.COMPLETED and any(map(fits_float32, losses)))
+    expected = len({each.steps for each in run.attempts if each.steps}) or 1
+    found = len(curve_files(run, os.listdir(run.folder)))
+    text = (
+        f"{expected - found} of its {expected} curve files are missing"
+        if found
+        else "its curve file is missing"
+    )
+    return [text] if is_plotted and found < expected else []
 
 
 def _truncation_warnings(run: Run, curves: Mapping[str, Series]) -> list[str]:

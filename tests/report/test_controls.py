@@ -86,6 +86,19 @@ def test_the_best_tile_and_the_count_follow_the_filter(reader):
     assert reader.texts(seen)[1:] == ["0.5167", "1 of 3 groups (2 runs)"]
 
 
+def test_a_tie_for_the_best_value_is_named_for_runs_and_for_groups(open_report, tmp_path):
+    for rate, name, values in ((1, "a", (0.1, 0.5)), (2, "b", (0.2, 0.4)), (3, "c", (0.5, 0.0))):
+        for seed, value in enumerate(values):
+            training = {"learning_rate": rate, "seed": seed}
+            write(tmp_path / f"{name}{seed}", metrics={"accuracy": value}, training=training)
+    reader = open_report(tmp_path)
+    assert reader.texts("#scores :is(.link, .tie)") == ["a1", "Tied with c0."]
+    reader.press("Group seeds")
+    assert reader.texts("#scores :is(.link, .tie)") == ["b0", "Tied with a0."]
+    reader.press("Lower is better")
+    assert reader.texts("#scores :is(.link, .tie)") == ["c0"]
+
+
 def test_output_paths_are_no_default_axis_or_column_but_can_be_chosen(reader):
     shown = " ".join(reader.texts(".axis-name, #table thead th, #settings .setting"))
     assert ("aug" in shown, "train_dir" in shown, "save_to" in shown) == (True, False, False)

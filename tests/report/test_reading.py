@@ -32,7 +32,8 @@ def folder(tmp_path_factory):
 
     failure = Failure("RuntimeError", "device memory exhausted")
     add("top", 0.99996, 3.0, 0.001, 32, scored_at=7, status=Status.FAILED, failures=(failure,))
-    add("second", 0.99991, 1.0, 0.01, 64, host="node-gamma")
+    second = add("second", 0.99991, 1.0, 0.01, 64, host="node-gamma")
+    (second / curves_name(1.7e9, "a1", None)).write_bytes(encode_point(1.7e9, 1, {"learning_rate": 0.01}))
     add("made-up & fake#1", 0.9999, 2.0, 0.1, 128, synthetic=True)
     add("lost", 0.99985, 4.0, 0.0012345678, 64, status=Status.RUNNING)
     torn = file_of(add("torn", 0.99981, 5.0, 0.05, 16, user={"last": 1}))

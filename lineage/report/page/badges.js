@@ -15,7 +15,7 @@ export const MEANINGS = {
     "It recorded no end, and has given no sign of life for a long time. It may be dead, hung or cut off.",
   unknown: "Its files do not say how it ended.",
   step: "A command that trained nothing, such as one that prepares data. It is in no ranking or average.",
-  damaged: "One of its files could not be read whole, so values may be missing or old.",
+  damaged: "One of its files is missing or could not be read whole, so values may be missing or old.",
   synthetic: "Made up by lineage fake. Nothing was trained.",
 };
 const LONG_START = 20;

@@ -22,6 +22,7 @@ import { brief, counted, digitsFor, exact, grouped, median, numberOf, sortedBy, 
 const MAX_METRICS_IN_MENU = 30;
 const MAX_TAGS = 30;
 const MAX_DATASETS = 6;
+const MAX_TIES = 3;
 
 export function startOverview() {
   const selection = report.where
@@ -125,16 +126,32 @@ function metricTiles(metric) {
     epochNote(metric, members),
     [...unfinished].map(badge),
   );
+  const tie = tieNote(ranked.filter((run) => run !== best && isClose(score(run), score(best))));
   const peak = !isFolded() && peakNote(metric, score(best));
   const name = `${members.length > 1 || (isFolded() && ranked.length > 1) ? "mean " : ""}${column.label}${among}`;
   if (ranked.length === 1) return tile(name, first, peak);
   return [
-    tile(better ? `Best ${name} (${lowerIsBetter ? "lowest" : "highest"})` : `Highest ${name}`, first, peak),
+    tile(
+      better ? `Best ${name} (${lowerIsBetter ? "lowest" : "highest"})` : `Highest ${name}`,
+      first,
+      tie,
+      peak,
+    ),
     tile(
       `Median${among}`,
       figure(middle, digits, note(`of ${counted(ranked.length, isFolded() ? "group" : "run")}`)),
     ),
   ];
+}
+
+/** Equal means may differ in their last digits, by the order in which they were summed. */
+const isClose = (one, other) => Math.abs(one - other) <= 4 * Number.EPSILON * Math.abs(one);
+
+/** The other runs, or groups, that have the very same value as the first. */
+function tieNote(tied) {
+  const links = tied.slice(0, MAX_TIES).map((run, place) => [place > 0 && ", ", runLink(run, "aside")]);
+  const rest = tied.length > MAX_TIES && ` and ${whole(tied.length - MAX_TIES)} more`;
+  return tied.length > 0 && html("p", { class: "note tie" }, "Tied with ", links, rest, ".");
 }
 
 /** Where some run was better at an earlier epoch than any is by the metric itself. */
