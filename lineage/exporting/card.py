@@ -18,6 +18,7 @@ from lineage.exporting.publishing import LEFT_OUT, Publisher
 from lineage.provenance.snapshot import Snapshot, read_snapshot
 from lineage.provenance.snapshot.redacting import secrets_of_files
 from lineage.query.graph.candidates import family_of
+from lineage.query.graph.checkpoint_metrics import checkpoint_path
 from lineage.query.graph.files import input_files
 from lineage.query.graph.parents import Link
 from lineage.query.table.display import moment
@@ -41,6 +42,7 @@ class _Metric(NamedTuple):
     name: str
     value: Any
     evaluation: Evaluation
+    checkpoint: str | None
 
 
 def model_card(run: Run | StrPath, *, base: StrPath | None = None, include: Collection[str] = ()) -> str:
@@ -81,8 +83,9 @@ class _Card:
         self.public = Publisher([run, *(link.parent for link in links if link.parent)], include, secrets)
         self.name = self._public_run_name(run)
         self._metrics = [
-            _Metric(name, value, run.evaluation_of(name) or Evaluation())
+            _Metric(name, value, evaluation, checkpoint_path(evaluation, run))
             for name, value in self.public.metrics(run).items()
+            for evaluation in [run.evaluation_of(name) or Evaluation()]
         ]
 
     def _public_run_name(self, run: Run) -> str:
@@ -102,7 +105,7 @@ class _Card:
     def front_matter(self) -> dict[str, Any]:
         """Hubs require each result's task and type of dataset. Neither is recorded, so both are `other`."""
         results: dict[tuple[Any, ...], dict[str, Any]] = {}
-        for name, value, evaluation in self._metrics:
+        for name, value, evaluation, _ in self._metrics:
             if type(value) in (int, float) and math.isfinite(value):
                 names = _dataset_classes(evaluation.dataset), self._data_name(evaluation.dataset)
                 data = {"type": "other", "name": ": ".join(filter(None, names)) or "unknown"}
@@ -144,8 +147,8 @@ class _Card:
 
     def metrics(self) -> list[str]:
         rows: list[Sequence[Any]] = []
-        for name, value, each in self._metrics:
-            data, checkpoint = self._data_name(each.dataset), self._file(each.checkpoint)
+        for name, value, each, path in self._metrics:
+            data, checkpoint = self._data_name(each.dataset), self._file(path)
             rows.append((name, value, data, each.dataset.size, each.epoch, checkpoint))
         losses = {"": self._training.loss}
         losses |= {f" ({name})": each for name, each in self._training.losses.items()}
@@ -197,7 +200,7 @@ class _Card:
     def files(self) -> list[str]:
         """List the last checkpoint, those that a metric is of, and the other outputs, models first."""
         training = self._training
-        wanted = {training.model_path, *(each.evaluation.checkpoint for each in self._metrics)}
+        wanted = {training.model_path, *(each.checkpoint for each in self._metrics)}
         latest = {each.path: each for each in training.checkpoints if each.path in wanted}
         rows: list[Sequence[Any]] = [
             (self._file(each.path), each.epoch, each.size, each.digest, len(each.members) or None)

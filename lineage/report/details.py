@@ -8,14 +8,20 @@ from collections.abc import Sequence, Set
 from typing import Any, NamedTuple
 
 from lineage.query.compare.selection import Selection, rows_of
-from lineage.query.graph.checkpoint_metrics import checkpoint_scored, exported_from, scores_of
+from lineage.query.graph.checkpoint_metrics import (
+    checkpoint_path,
+    checkpoint_scored,
+    exported_from,
+    is_overwritten,
+    scores_of,
+)
 from lineage.query.graph.files import NO_TRAINING, files_of
 from lineage.query.table.rows import failure_text, row_of
 from lineage.redaction import redact_run
 from lineage.report.columns import for_page, time_text
 from lineage.report.curves import POINTS_IN_PAGE, pack_curves
 from lineage.report.parts import Parts
-from lineage.run import Artifact, Attempt, Checkpoint, Evaluation, Run, Training, Values
+from lineage.run import Artifact, Attempt, Checkpoint, Evaluation, Run, Training
 from lineage.values import flatten, json_safe
 
 _CHECKPOINTS_IN_PAGE = 40_000
@@ -65,9 +71,7 @@ def compact_json(value: Any) -> str:
 def _pack_run(run: Run, parts: Parts, compared: Set[str], runs_in_page: int) -> dict[str, Any]:
     training, unnamed = run.training or NO_TRAINING, run.evaluation
     files = files_of(training)
-    evaluations = [
-        _pack_evaluation(each, training) for each in (unnamed, *run.named_evaluations.values()) if each
-    ]
+    evaluations = [_pack_evaluation(each, run) for each in (unnamed, *run.named_evaluations.values()) if each]
     artifacts = [{**_pack_artifact(each), **_source_checkpoint(each, training)} for each in run.artifacts]
     limit = min(_CHECKPOINTS_IN_RUN, _CHECKPOINTS_IN_PAGE // runs_in_page)
     listed = {each["file"] for each in (*evaluations, *artifacts) if "file" in each}
@@ -79,7 +83,7 @@ def _pack_run(run: Run, parts: Parts, compared: Set[str], runs_in_page: int) -> 
         "layers": list(map(parts.layer, training.layers)),
         "sources": parts.sources(training.dataset),
         "evaluations": evaluations,
-        "checkpoints": [pack_checkpoint(n, files[n], scores_of(run, files[n])) for n in sorted(listed)],
+        "checkpoints": [pack_checkpoint(n, files[n], run) for n in sorted(listed)],
         "checkpointCount": len(files) + training.checkpoints_dropped,
         "inputs": [_pack_artifact(each) for each in run.inputs],
         "artifacts": artifacts,
@@ -94,9 +98,9 @@ def _without_none(**facts: Any) -> dict[str, Any]:
     return {key: value for key, value in facts.items() if value is not None}
 
 
-def _pack_evaluation(evaluation: Evaluation, training: Training) -> dict[str, Any]:
-    file = checkpoint_scored(evaluation, training)
-    path = file.path if file else evaluation.checkpoint
+def _pack_evaluation(evaluation: Evaluation, run: Run) -> dict[str, Any]:
+    training = run.training or NO_TRAINING
+    file, path = checkpoint_scored(evaluation, training), checkpoint_path(evaluation, run)
     return _without_none(
         name=evaluation.name,
         data=", ".join([each.url or each.path for each in evaluation.dataset.sources]) or None,
@@ -107,10 +111,13 @@ def _pack_evaluation(evaluation: Evaluation, training: Training) -> dict[str, An
     )
 
 
-def pack_checkpoint(number: int, file: Checkpoint, metrics: Values) -> tuple[Any, ...]:
+def pack_checkpoint(number: int, file: Checkpoint, run: Run) -> tuple[Any, ...]:
     """Returns a checkpoint's row in the page. `number` is its place among the run's checkpoints."""
-    pairs = [(name, for_page(value)) for name, value in flatten(metrics).items()]
-    return number, posixpath.basename(file.path), file.epoch, file.step, file.size, file.rotated, pairs
+    pairs = [(name, for_page(value)) for name, value in flatten(scores_of(run, file)).items()]
+    fate = (
+        "overwritten" if (pairs or file.rotated) and is_overwritten(file, run) else "deleted" * file.rotated
+    )
+    return number, posixpath.basename(file.path), file.epoch, file.step, file.size, fate, pairs
 
 
 def _source_checkpoint(output: Artifact, training: Training) -> dict[str, Any]:

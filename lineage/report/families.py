@@ -62,7 +62,7 @@ def _pack_link(link: Link) -> dict[str, Any]:
         "paths": paths,
         "reads": [each.url or each.path for each in link.reads],
         # It may be older than the checkpoints that the run's details list.
-        "rows": [pack_checkpoint(saved.index(each), each, {}) for each in own],
+        "rows": [pack_checkpoint(saved.index(each), each, link.parent or link.child) for each in own],
         "checkpoint": _linked_files_label(paths, is_choice=not link.role),
         "evidence": link.evidence,
         "certain": link.certain,

@@ -3,7 +3,7 @@
 import pytest
 
 from lineage.provenance.snapshot import Snapshot, SnapshotArchive, SnapshotFile
-from lineage.run import Artifact, Attempt, Checkpoint, Code, Failure, Status
+from lineage.run import Artifact, Attempt, Checkpoint, Code, Evaluation, Failure, Status
 from lineage.summary.curves import encode_point
 from lineage.summary.names import curves_name, snapshot_name
 from tests.query.making import file_of, write
@@ -40,6 +40,37 @@ def test_a_run_whose_curve_file_is_cut_or_damaged_is_marked(open_report, tmp_pat
     for name, (_, cause) in cases.items():
         assert cause in reader.open(name).locator(".damage").inner_text()
         reader.page.keyboard.press("Escape")
+
+
+def test_a_run_whose_curve_file_was_deleted_is_marked(open_report, tmp_path):
+    trained = {"steps": 21, "loss": 0.2}
+    write(tmp_path / "deleted", training=trained)
+    write(tmp_path / "resumed", training=trained, attempts=(Attempt(steps=14), Attempt(steps=21)))
+    (tmp_path / "resumed" / curves_name(1.7e9, "a1", None)).write_bytes(POINTS[-1])
+    write(tmp_path / "no_loss", training={"steps": 21})
+    write(tmp_path / "fake", training=trained, synthetic=True)
+    reader = open_report(tmp_path, "#status=damaged")
+    assert reader.names() == ["deleted", "resumed"]
+    for name, cause in (("deleted", "its curve file is missing"), ("resumed", "1 of its 2 curve files")):
+        assert cause in reader.open(name).locator(".damage").inner_text()
+        reader.page.keyboard.press("Escape")
+
+
+def test_an_overwritten_checkpoint_is_not_named_for_a_metric(open_report, tmp_path):
+    saved = (
+        Checkpoint("/out/best.ckpt", epoch=1, step=1, weights=("early",), rotated=True),
+        Checkpoint("/out/best.ckpt", epoch=2, step=2, weights=("late",)),
+    )
+    test = Evaluation(
+        {"accuracy": 0.91}, name="test", step=1, weights=("early",), checkpoint="/out/best.ckpt"
+    )
+    write(tmp_path / "a", training={"checkpoints": saved}, evaluations=(test,))
+    reader = open_report(tmp_path)
+    assert "best.ckpt" not in reader.page.inner_text(".scored")
+    assert [row[-2:] for row in reader.rows(".checkpoints")] == [
+        ["test.accuracy 0.91", "overwritten"],
+        ["", ""],
+    ]
 
 
 def test_a_short_curve_has_round_ticks(open_report, tmp_path):

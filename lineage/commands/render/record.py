@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any
 
 from lineage.commands.render.grid import section, tree_lines
@@ -11,7 +11,7 @@ from lineage.commands.render.output import bold, inert
 from lineage.commands.render.trace import code_text, data_texts, link_document
 from lineage.query.compare.inputs import INPUT_COLUMNS
 from lineage.query.compare.layers import layer_text
-from lineage.query.graph.checkpoint_metrics import checkpoint_path, scores_of, standing_scores
+from lineage.query.graph.checkpoint_metrics import checkpoint_path, is_overwritten, scores_of, standing_scores
 from lineage.query.graph.parents import Link
 from lineage.query.table.display import cell, in_full, local_time, scores_text
 from lineage.query.table.fields import LEADING, LISTED_KEYS, Group, field_of, in_field_order
@@ -56,6 +56,10 @@ def run_document(run: Run) -> dict[str, Any]:
     record = {
         each.name: getattr(run, each.name) for each in fields(run) if each.name not in ("name", "process")
     }
+    record["evaluations"] = [
+        replace(each, checkpoint=checkpoint_path(each, run)) if each.checkpoint else each
+        for each in run.evaluations
+    ]
     listed = {key: row.get(key) for key in (*LISTED_KEYS, "kind", "device_hours", "peak_memory")}
     return {**listed, **dict(sorted(record.items())), "earlier": list(map(run_document, run.earlier))}
 
@@ -67,6 +71,9 @@ def record_lines(run: Run, parents: Sequence[Link]) -> Iterator[str]:
     row.update({f"user.{key}": "null" for key, value in flatten(run.user).items() if value is None})
     # These have sections of their own, which name the files.
     row = {name: value for name, value in row.items() if name not in _LISTS_OF_FILES}
+    for name, evaluation in run.named_evaluations.items():
+        if not checkpoint_path(evaluation, run):
+            row.pop(f"evaluations.{name}.checkpoint", None)
     row["status"] = status_text(run)
     yield bold(inert(row.pop("run")))
     yield from section("Damage", [[warning] for warning in run.warnings])
@@ -201,7 +208,7 @@ def _evaluation_row(evaluation: Evaluation, run: Run) -> list[str]:
 
 def _checkpoint_rows(checkpoint: Checkpoint, run: Run) -> Iterator[list[str]]:
     digest, metrics = cell("files", checkpoint.digest), scores_text(scores_of(run, checkpoint))
-    fate = "rotated away" if checkpoint.rotated else ""
+    fate = "overwritten" if is_overwritten(checkpoint, run) else "rotated away" * checkpoint.rotated
     yield [checkpoint.path, _epoch_and_step_text(checkpoint), digest, metrics, fate, checkpoint.url or ""]
     for name, member in checkpoint.members.items():
         yield [f"  {name}", "", cell("files", member), "", "", ""]

@@ -19,7 +19,7 @@ from lineage.commands.render.record import (
     status_text,
 )
 from lineage.commands.render.trace import code_text, data_texts
-from lineage.query.graph.checkpoint_metrics import Score, is_score_of, standing_scores
+from lineage.query.graph.checkpoint_metrics import Score, is_overwritten, is_score_of, standing_scores
 from lineage.query.graph.files import files_of
 from lineage.query.graph.parents import Link
 from lineage.query.table.display import cell, in_full, local_time, size_text
@@ -224,10 +224,14 @@ def _evaluated_weights_text(metric: Score, run: Run) -> str:
     """Names a metric's epoch and checkpoint, or all its files if networks were saved apart, as in a GAN."""
     training, evaluation = run.training or Training(), run.evaluation_of(metric.name) or Evaluation()
     parts = {
-        each.weights: each.path for each in training.checkpoints if is_score_of(evaluation, each, training)
+        each.weights: each.path
+        for each in training.checkpoints
+        if is_score_of(evaluation, each, training) and not is_overwritten(each, run)
     }
     apart = len(parts) > 1 and sum(map(len, parts)) == len(set().union(*parts))
     file = " and ".join(map(os.path.basename, parts.values() if apart else [metric.checkpoint or ""]))
+    if not file and evaluation.checkpoint:
+        file = "its file was overwritten"
     return ", ".join(filter(None, [f"epoch {metric.epoch}" if metric.epoch is not None else "", file]))
 
 

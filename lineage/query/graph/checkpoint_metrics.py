@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from lineage.provenance.weights import checkpoint_weights
 from lineage.query.graph.files import NO_TRAINING
+from lineage.query.graph.identify import digest_now
 from lineage.run import Artifact, Checkpoint, Evaluation, Run, Source, Training, Values
 from lineage.values import flatten
 
@@ -78,6 +82,7 @@ class Score:
     """The evaluation's name."""
     epoch: int | None
     checkpoint: str | None
+    """None if no file is known, or if it was overwritten with other weights."""
     data: tuple[Source, ...]
     data_size: int | None
 
@@ -96,6 +101,27 @@ def standing_scores(run: Run) -> list[Score]:
 
 
 def checkpoint_path(evaluation: Evaluation, run: Run) -> str | None:
-    """Returns the path of the checkpoint that was evaluated, if any is known."""
-    found = checkpoint_scored(evaluation, run.training or NO_TRAINING)
-    return found.path if found else evaluation.checkpoint
+    """Returns the path of the checkpoint that was evaluated, unless other weights lie there by now."""
+    training = run.training or NO_TRAINING
+    fitting = [each for each in training.checkpoints if is_score_of(evaluation, each, training)]
+    if not fitting and evaluation.checkpoint:
+        # The record drops old checkpoints, and then only a later one may be left of this name.
+        is_named = any(each.path == evaluation.checkpoint and each.weights for each in training.checkpoints)
+        fitting = [Checkpoint(evaluation.checkpoint, weights=evaluation.weights, rotated=is_named)]
+    fitting.sort(key=lambda each: not each.rotated)
+    return next((each.path for each in reversed(fitting) if not is_overwritten(each, run)), None)
+
+
+def is_overwritten(file: Checkpoint, run: Run) -> bool:
+    """Returns whether other weights have taken the place of a run's checkpoint, by its record or on disk."""
+    saved = (run.training or NO_TRAINING).checkpoints
+    last = next((each for each in reversed(saved) if each.path == file.path), file) if file.rotated else file
+    if last != file and not (file.weights and last.weights == file.weights):
+        return True
+    with contextlib.suppress(OSError, ValueError):
+        # A folder's time does not tell of the files in it.
+        if file.rotated or os.path.isdir(file.path) or os.stat(file.path).st_ctime > (run.updated or 0):
+            if file.weights and (now := checkpoint_weights(file.path)):
+                return not set(file.weights) <= set(now)
+            return bool(file.digest and not file.members) and digest_now(file.path) not in (None, file.digest)
+    return False

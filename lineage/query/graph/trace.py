@@ -11,7 +11,7 @@ from lineage.disk import StrPath
 from lineage.errors import LineageError
 from lineage.notebook import table_html
 from lineage.provenance.model_folders import is_weights
-from lineage.query.graph.checkpoint_metrics import scores_of
+from lineage.query.graph.checkpoint_metrics import is_overwritten, scores_of
 from lineage.query.graph.files import (
     EVALUATION,
     MODEL_SUFFIXES,
@@ -138,7 +138,11 @@ def files_text(writer: Run | None, files: Sequence[Checkpoint], epoch: int | Non
     """Returns the files as alternatives, or which weights of the run are meant if there is no file."""
     note = " (not in the bucket)" if writer and is_bucket_url(writer.folder) else ""
     is_final = epoch is None or (writer and writer.training and writer.training.epoch == epoch)
-    places = dict.fromkeys(each.url or each.path + note for each in files)
+    saved = writer.training.checkpoints if writer and writer.training else ()
+    gone = {each for each in files if writer and each in saved and is_overwritten(each, writer)}
+    places = dict.fromkeys(
+        (each.url or each.path + note) + " (since overwritten)" * (each in gone) for each in files
+    )
     return " or ".join(places) or ("its final weights" if is_final else f"its weights at epoch {epoch}")
 
 

@@ -178,7 +178,7 @@ def _derived_values(run: Run, training: Training, evaluation: Evaluation | None)
         final_weights=_weights_digest(training.final_weights),
         tags=list(run.tags) or None,
         evaluations=any(map(_NAME, run.evaluations))
-        and {name: _evaluation_columns(each) for name, each in run.named_evaluations.items()},
+        and {name: _evaluation_columns(each, training) for name, each in run.named_evaluations.items()},
         attempts=len(run.attempts) or None,
         artifacts=[each.url or each.path for each in run.artifacts] or None,
         architecture=_layers_digest(training.layers) if training.layers else None,
@@ -207,10 +207,13 @@ def _min_and_max_column_names(curve: str) -> list[str]:
     return [f"{family}.{curve}" for family in _EXTREMES]
 
 
-def _evaluation_columns(evaluation: Evaluation) -> Values:
+def _evaluation_columns(evaluation: Evaluation, training: Training) -> Values:
     data = vars(_dataset_columns(evaluation.dataset))
     facts = {f"dataset_{key}": value for key, value in data.items() if key != "pipeline"}
-    return {"checkpoint": evaluation.checkpoint, "epoch": evaluation.epoch, **facts}
+    last = next((each for each in reversed(training.checkpoints) if each.path == evaluation.checkpoint), None)
+    # A name such as best.ckpt stands for many files in turn.
+    is_replaced = last and last.weights != evaluation.weights and last.step != evaluation.step
+    return {"checkpoint": None if is_replaced else evaluation.checkpoint, "epoch": evaluation.epoch, **facts}
 
 
 def _inputs_by_role(inputs: tuple[Artifact, ...], value_of: Callable[[Artifact], str]) -> Values:

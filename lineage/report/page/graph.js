@@ -180,15 +180,13 @@ function checkpointNodes(run, { checkpoints, checkpointCount }, outputs) {
   );
   const shown = [...byNumber.values()].sort((a, b) => a[0] - b[0]);
   const nodes = new Map(
-    shown.map(([file, name, epoch, , size, rotated, scores]) => [
+    shown.map(([file, name, epoch, , size, fate, scores]) => [
       file,
       html(
         "div",
         { class: "saved" },
         html("div", { class: "title" }, clipped(name, 60)),
-        note(
-          joined(epoch !== null && `epoch ${epoch}`, size !== null && sizeText(size), rotated && "deleted"),
-        ),
+        note(joined(epoch !== null && `epoch ${epoch}`, size !== null && sizeText(size), fate)),
         html("div", { class: "note" }, scoresText(scores.slice(0, 1))),
       ),
     ]),

@@ -81,13 +81,13 @@ export function attemptsTable({ attempts }) {
 export const scoresText = (scores) => scores.map(([name, value]) => `${name} ${brief(value)}`).join(", ");
 
 export function checkpointsTable({ checkpoints, checkpointCount }) {
-  const row = ([, name, epoch, step, size, rotated, scores]) => [
+  const row = ([, name, epoch, step, size, fate, scores]) => [
     name,
     epoch,
     step,
     size !== null && sizeText(size),
     scoresText(scores),
-    rotated && "deleted by the training",
+    fate === "deleted" ? "deleted by the training" : fate,
   ];
   return (
     checkpoints.length > 0 && [
