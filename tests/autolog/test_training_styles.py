@@ -172,6 +172,7 @@ def test_optimizers_that_take_turns_are_one_training_with_a_loss_each(way):
     assert (training.network, training.optimizer) == ("Net, Generator", "SGD, Adam")
     assert (training.epoch, training.steps, training.loss) == (2, 6, None)
     assert training.losses == pytest.approx(dict(zip(("critic", "generator"), facts["losses"])))
+    assert training.trained_parameters == training.parameters  # Though the critic is frozen at times.
 
 
 def test_a_loaded_network_whose_optimizer_steps_second_is_no_helper(way):

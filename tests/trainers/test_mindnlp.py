@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from lineage import read_curves
+from lineage import read_curves, read_runs
 
 pytestmark = [pytest.mark.system, pytest.mark.timeout(900)]
 approx = pytest.approx
@@ -98,6 +98,12 @@ def test_the_best_model_that_is_loaded_at_the_end_gives_the_metric_and_the_step(
     assert (run.metrics["score"], saved(training)[-1]) == (0.9, ("best", 1, 1))
     assert dict(read_curves(run.folder)["score"]) == approx({1: 0.9, 2: 0.1})
     assert Path(training.parent.path).is_relative_to(cases.folder / "best_is_restored" / "cache")
+
+
+def test_a_new_run_that_resumes_another_numbers_its_epochs_as_the_trainer_does(cases):
+    training = max(read_runs(cases.folder / "runs" / "extended"), key=lambda run: run.started).training
+    assert (training.epoch, training.planned_epochs, training.steps) == (3, 3, 5)
+    assert [each.epoch for each in training.checkpoints] == [3, 3]
 
 
 def test_a_pretrained_model_inside_the_users_own_is_the_parent(cases):

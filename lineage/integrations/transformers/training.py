@@ -71,8 +71,8 @@ class Training:
         self._progress.before_first_step()
         if isinstance(info, ModuleInfo):
             info.is_rewound = False
-        # The rest of an epoch that another run began is no whole pass of this one.
-        self._is_epoch_whole = not (state.epoch or 0) % 1 or bool(self._progress.steps)
+        if (state.epoch or 0) >= 1 and not self._progress.steps:  # It goes on from another run's checkpoint.
+            self._progress.complete_epoch(int(state.epoch))
 
     def begin_step(self) -> None:
         if isinstance(self._info, ModuleInfo) or self._info.rate_is_due:
@@ -93,11 +93,10 @@ class Training:
 
     def end_epoch(self, state: Any, control: Any) -> None:
         was_cut = control.should_training_stop or control.should_epoch_stop
-        is_whole = self._is_epoch_whole and (not was_cut or (self._is_sized and not state.epoch % 1))
+        is_whole = not was_cut or (self._is_sized and not state.epoch % 1)
         if is_whole:
             self._progress.complete_epoch(None)
         self._recording.log_epoch(is_whole=is_whole)
-        self._is_epoch_whole = True
 
     @staticmethod
     def outcome(state: Any, control: Any) -> Status:

@@ -207,8 +207,12 @@ def gan(generator=None, critic=None):
         for x, _ in data():
             critic_loss, grads = judge(x)
             for_critic(grads)
+            for each in for_critic.parameters:
+                each.requires_grad = False
             generator_loss, grads = forge(x)
             for_generator(grads)
+            for each in for_critic.parameters:
+                each.requires_grad = True
     return outcome(generator, losses=[float(critic_loss), float(generator_loss)])
 
 

@@ -156,6 +156,12 @@ def evaluated_later():
 
 
 @case
+def extended():
+    trainer_of(base(), 6, num_train_epochs=2, save_steps=4).train()
+    trainer_of(base(), 6, num_train_epochs=3, save_steps=4).train(resume_from_checkpoint="out/checkpoint-4")
+
+
+@case
 def best_is_restored():
     scores = iter([0.9, 0.1, 0.9, 0.9])
     options = {"eval_strategy": "steps", "eval_steps": 1, "save_steps": 1, "metric_for_best_model": "score"}

@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -88,10 +88,12 @@ def children_of(cell: Any) -> dict[str, Any]:
     return {name: child for name, child in _children(cell).items() if not is_optimizer(child)}
 
 
-def trained_by(optimizers: Iterable[Any], parameters: list[Any]) -> Callable[[Any], bool]:
+def trained_by(
+    optimizers: Iterable[Any], parameters: list[Any], were_trained: Collection[int]
+) -> Callable[[Any], bool]:
     """Tells whether a parameter is trained. Where no optimizer is known, its own flag decides."""
     updated = _ids_updated_by(optimizers, parameters)
-    return lambda parameter: bool(parameter.requires_grad) and _is_any_trained([parameter], updated)
+    return lambda each: id(each) in were_trained or (each.requires_grad and _is_any_trained([each], updated))
 
 
 def _ids_updated_by(optimizers: Iterable[Any], parameters: list[Any]) -> set[int]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import itertools
 import weakref
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -39,10 +39,22 @@ _numbers = itertools.count()
 
 
 class CellInfo(ModelInfo):
-    """`network` may be a dict of networks. `optimizer` and `loss` may be lists or dicts."""
+    """`network` may be a dict of networks. `optimizer` and `loss` may be lists or dicts.
 
-    def __init__(self, faults: Faults, network: Any, optimizer: Any, loss: Any, dataset: Any) -> None:
+    `were_trained` has the ids of parameters that count as trained even if frozen now, as a critic may be.
+    """
+
+    def __init__(
+        self,
+        faults: Faults,
+        network: Any,
+        optimizer: Any,
+        loss: Any,
+        dataset: Any,
+        were_trained: Collection[int] = (),
+    ) -> None:
         super().__init__()
+        self._were_trained = were_trained
         self._faults = faults
         self._number = next(_numbers)
         given, losses = _as_list(optimizer), _as_list(loss)
@@ -83,7 +95,7 @@ class CellInfo(ModelInfo):
         if networks := self._networks():
             with self._faults.guard("the layers"):
                 parameters = all_parameters(networks.values())
-                is_trained = trained_by(self._optimizers, parameters)
+                is_trained = trained_by(self._optimizers, parameters, self._were_trained)
                 trained = count_values(filter(is_trained, parameters))
                 self.facts.update(
                     parameters=count_values(parameters),

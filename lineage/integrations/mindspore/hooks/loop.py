@@ -50,6 +50,7 @@ class Loop:
         self._weak_refs: tuple[dict[str, Any], list[Any], Callable[[], Any]] | None = None
         self._names: weakref.WeakKeyDictionary[Any, str] = weakref.WeakKeyDictionary()
         """What each optimizer's loss is called."""
+        self._trained: set[int] = set()
         self._loss_kinds: set[Any] = set()
         self._amp_level: str | None = None
         self._described_data = False
@@ -82,6 +83,7 @@ class Loop:
             names = [add_named(self.networks, *each) for each in networks_of(optimizer, cells).items()]
             name, number = names[0] if names else "optimizer", len(self._names) + 1
             self._names[optimizer] = f"{name}_{number}" if not names or name in self._names.values() else name
+            self._trained.update(id(each) for each in optimizer.parameters if each.requires_grad)
             self._may_skip |= skips_inside(optimizer)
             for loss in [None] if function is FORMULA else loss_cells(optimizer, cells) or [function]:
                 self._loss_kinds.add(getattr(loss, "__name__", type(loss)))
@@ -103,7 +105,14 @@ class Loop:
         parts = {
             name: each if self.given.get(name) is None else self.given[name] for name, each in found.items()
         }
-        model_info = DetectedModelInfo(recording.faults, parts["network"] or {}, *list(parts.values())[1:])
+        model_info = DetectedModelInfo(
+            recording.faults,
+            parts["network"] or {},
+            parts["optimizer"],
+            parts["loss_fn"],
+            parts["dataset"],
+            self._trained,
+        )
         has_passes = (parts["dataset"] is not None or bool(datasets)) and not self.feeding.is_interleaved
         model_info.has_epochs = has_passes or self._user_may_log
         if self.feeding.lead and model_info.rows.is_unpacked(self.feeding.lead.first_shapes):
