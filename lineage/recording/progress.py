@@ -382,9 +382,8 @@ class Progress:
     @property
     def epoch_under_way(self) -> int | None:
         """The one that the last step belongs to."""
-        if not (self.epoch or self.model_info.has_epochs):
-            return None
-        return self.own_epoch + (self.calls > self._calls_at_epoch_end) or None
+        has_begun = self.calls > self._calls_at_epoch_end
+        return None if has_begun and not self.model_info.has_epochs else self.own_epoch + has_begun or None
 
     def weights(self) -> tuple[str, ...]:
         return self.draft.faults.attempt("the weights", self.model_info.weights) or ()
@@ -459,7 +458,9 @@ class Progress:
 
     def _plot_latest_values(self, *, of_epoch: bool = False, is_mid_epoch: bool = False) -> None:
         if self.steps or self.epoch:
-            step = self._step_of_call(self.calls) if is_mid_epoch and self._accumulates else self.steps
+            step = self._step_of_call(self.calls) if self._accumulates else self.steps
+            if not is_mid_epoch:  # The batches that are left over at an end may never make an update.
+                step = self.steps if step in (None, self.steps) else None
             if step is not None:
                 self._add_curve_point(self._losses.latest(of_epoch=of_epoch), step)
             self._losses.were_plotted()

@@ -162,6 +162,10 @@ def test_each_point_of_the_rate_is_its_steps_though_the_first_loss_is_reported_l
     assert len(curve) >= 2
 
 
+def test_steps_on_arrays_after_counted_epochs_belong_to_no_epoch(way):
+    assert saved(way("arrays_after_model")[1]) == [("after_arrays.ckpt", None, 9)]
+
+
 def test_accumulated_gradients_make_one_step(way):
     training = way("accumulation")[1]
     assert (training.epoch, training.steps, training.samples) == (2, 4, 64)

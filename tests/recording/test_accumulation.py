@@ -32,6 +32,8 @@ def test_each_point_is_the_loss_of_a_batch_of_its_step(tmp_path, monkeypatch, si
         now[0] += 0.7
         info.updates += batch == size - 1
         recording.log_step(float(step))
+        if (step * size + batch) % 25 == 0 and step > size:
+            recording.log_epoch()
     recording.end(activity, None)
     curve = read_curves(tmp_path)["loss"]
     assert len(curve) > 20

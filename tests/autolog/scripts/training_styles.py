@@ -605,6 +605,17 @@ def folds_with_baselines():
 
 
 @way
+def arrays_after_model():
+    net, optimizer, loss_fn = parts()
+    Model(net, loss_fn, optimizer).train(2, data(), dataset_sink_mode=False)
+    step = eager_step(net, optimizer, loss_fn)
+    for _ in range(3):
+        step(*map(ms.Tensor, arrays()))
+    save_checkpoint(net, "after_arrays.ckpt")
+    return outcome(net)
+
+
+@way
 def zipped():
     step, short, long = eager_step(*(made := parts())), data(), data(40)
     for _ in range(2):
