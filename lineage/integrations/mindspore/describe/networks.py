@@ -110,9 +110,11 @@ def _ids_updated_by(optimizers: Iterable[Any], parameters: list[Any]) -> set[int
 
 def _has_weight_copies(cell: Any, trained: set[int]) -> bool:
     """Returns whether it has a copy of each trained weight below it, as a moving average does."""
+    if is_builtin(type(cell)):
+        return False
     weights = Counter(tuple(each.shape) for each in parameters_of(cell) if id(each) in trained)
     copies = Counter(tuple(each.shape) for each in own_parameters(cell).values() if id(each) not in trained)
-    return sum(weights.values()) > 1 and not weights - copies and not is_builtin(type(cell))
+    return sum(weights.values()) > 1 and not weights - copies
 
 
 def _wrapped_child(cell: Any, own_loss: Any, trained: set[int], *, is_below_loss: bool) -> Any:

@@ -10,6 +10,7 @@ import enum
 import functools
 import hashlib
 import inspect
+import linecache
 import os
 import textwrap
 import types
@@ -230,8 +231,17 @@ def _source_text(code: types.CodeType, file_name: str) -> str:
     # What `inspect` gives for a lambda is the whole line around it.
     if code.co_name != "<lambda>":
         with contextlib.suppress(OSError, SyntaxError):
-            return textwrap.dedent(inspect.getsource(code))
+            return textwrap.dedent(
+                inspect.getsource(code) if code.co_name == "<genexpr>" else source_at(code)
+            )
     return _bytecode_text(code)
+
+
+def source_at(code: types.CodeType) -> str:
+    """Returns a function's source, without the search of all modules in `getsource`. Raises OSError."""
+    if not (lines := linecache.getlines(code.co_filename)[code.co_firstlineno - 1 :]):
+        raise OSError(f"{code.co_filename} has no line {code.co_firstlineno}")
+    return "".join(inspect.getblock(lines))
 
 
 def _bytecode_text(value: Any) -> str:

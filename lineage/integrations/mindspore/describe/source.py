@@ -20,7 +20,7 @@ from typing import Any
 from mindspore import grad, nn, ops, value_and_grad
 
 from lineage.integrations.mindspore.describe.networks import is_builtin, is_optimizer
-from lineage.integrations.mindspore.describe.pipeline import closure_of
+from lineage.integrations.mindspore.describe.pipeline import closure_of, source_at
 
 _MAX_FUNCTIONS = 300
 _MAX_MEMBERS = 64
@@ -77,7 +77,7 @@ class Function:
 def _syntax_tree(code: types.CodeType) -> ast.AST | None:
     with contextlib.suppress(OSError, SyntaxError, TypeError):
         # Behind an `if`, a method parses as it is indented, whatever its strings and comments do.
-        source = inspect.getsource(code)
+        source = source_at(code)
         tree = ast.parse(f"if 1:\n{source}" if source[0].isspace() else source)
         kind = ast.Lambda if code.co_name == "<lambda>" else ast.FunctionDef
         return next((node for node in ast.walk(tree) if isinstance(node, kind)), None)
