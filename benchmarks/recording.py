@@ -7,9 +7,8 @@ from __future__ import annotations
 
 import argparse
 import gc
+import gzip
 import os
-import shlex
-import subprocess
 import sys
 import tempfile
 import threading
@@ -117,13 +116,7 @@ def per_step(folder: Path) -> None:
 def per_epoch(folder: Path, images: Path) -> None:
     (folder / "data").mkdir()
     for name in ("train-images-idx3-ubyte", "train-labels-idx1-ubyte"):
-        # In another process, since a file that this one wrote would be hashed again as the run's output.
-        subprocess.run(
-            f"gunzip <{name}.gz >{shlex.quote(str(folder / 'data' / name))}",
-            shell=True,
-            cwd=images,
-            check=True,
-        )
+        (folder / "data" / name).write_bytes(gzip.decompress((images / f"{name}.gz").read_bytes()))
     data = ds.MnistDataset(str(folder / "data")).map(make_transforms(), "image")
     data = data.map(ds.transforms.TypeCast(ms.int32), "label").batch(32)
     saver = ModelCheckpoint("lenet", str(folder / "epoch"), CheckpointConfig(save_checkpoint_steps=1875))
