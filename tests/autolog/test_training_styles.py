@@ -166,6 +166,13 @@ def test_steps_on_arrays_after_counted_epochs_belong_to_no_epoch(way):
     assert saved(way("arrays_after_model")[1]) == [("after_arrays.ckpt", None, 9)]
 
 
+def test_a_round_that_ends_inside_an_accumulation_ends_its_epoch_there(way):
+    training = way("accumulation_across_repeats")[1]
+    assert (training.epoch, training.steps) == (2, 5)
+    assert [each.epoch for each in training.checkpoints[1:]] == [1, 2, 2, 2]
+    assert training.steps_per_epoch == 3
+
+
 def test_accumulated_gradients_make_one_step(way):
     training = way("accumulation")[1]
     assert (training.epoch, training.steps, training.samples) == (2, 4, 64)

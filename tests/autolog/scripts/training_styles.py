@@ -616,6 +616,19 @@ def arrays_after_model():
 
 
 @way
+def accumulation_across_repeats():
+    """Five batches a pass, and an update after every second."""
+    net, optimizer, loss_fn = parts()
+    grad_fn = ms.value_and_grad(lambda x, y: loss_fn(net(x), y), None, optimizer.parameters)
+    for number, batch in enumerate(data(40).repeat(2), 1):
+        _, grads = grad_fn(*batch)
+        if number % 2 == 0:
+            optimizer(grads)
+            save_checkpoint(net, f"across_{number}.ckpt")
+    return outcome(net)
+
+
+@way
 def zipped():
     step, short, long = eager_step(*(made := parts())), data(), data(40)
     for _ in range(2):

@@ -261,6 +261,10 @@ class Loop:
             self.recording.log_step(loss, 0, 0)
         return was_counted
 
+    def note_gradient(self, since_step: int) -> None:
+        self.feeding.gradients_since_step = since_step
+        self.manual_updates.note_gradient(since_step)
+
     def check_for_manual_updates(self) -> None:
         """Stops dating checkpoints by the last step, if the weights have moved on without an optimizer."""
         if self.manual_updates.have_happened:

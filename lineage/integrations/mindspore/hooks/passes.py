@@ -165,6 +165,7 @@ class Feeding:
         self.is_repeated = False
         self.is_interleaved = False
         """Whether the steps go back and forth between the passes of several datasets, which are no epochs."""
+        self.gradients_since_step = 0
         self.batch_sizes: set[Any] = set()
         """Of each pipeline that has made epochs."""
         self._fed_last: list[Pass] = []
@@ -190,7 +191,7 @@ class Feeding:
 
     def take(self, fetched: list[Pass], calls: int) -> int | None:
         """Notes a step's batches, given its number of forward calls. Returns its rows, if certain."""
-        previous = [each.dataset for each in self.last]
+        previous, self.gradients_since_step = [each.dataset for each in self.last], 0
         held = [each for each in fetched if each.is_held] or fetched
         self.last = list({id(each.dataset): each for each in held}.values())
         feeds = [each for each in self.last if any(each.dataset is other for other in previous)]
@@ -239,6 +240,13 @@ class Feeding:
         # With more batches than calls, one was only looked at.
         return feed.unused_rows or None if is_plain and feed.unused_batches <= max(calls, 1) else None
 
+    def _has_used_its_batches(self, lead: Pass) -> bool:
+        """Returns whether no batch so far awaits a step, but for those whose gradients are accumulated."""
+        if lead.stepped_at == lead.batches or (lead.stepped_at > 1 and lead.is_through):
+            return True
+        has_stepped = self.is_repeated and lead.length and lead.stepped_at > lead.epochs * lead.length
+        return bool(has_stepped) and self.gradients_since_step >= lead.unused_batches
+
     def finished_epochs(self, ended: Pass | None = None) -> int:
         """Returns the epochs completed since the last call. `ended` is a pass that has just run out."""
         if self.is_interleaved:
@@ -250,7 +258,7 @@ class Feeding:
         if lead and not (lead.is_held or lead.is_through) and (short := self._ended_pass_beside(lead)):
             lead = self.lead = short  # As `zip` does it.
             self._choose = min
-        if lead is None or not (lead.stepped_at == lead.batches or (lead.stepped_at > 1 and lead.is_through)):
+        if lead is None or not self._has_used_its_batches(lead):
             return 0
         if lead.has_ended and not self.is_repeated:
             done = 1

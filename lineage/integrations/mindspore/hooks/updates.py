@@ -259,7 +259,7 @@ class Updates:
         self._here.forward_calls += 1
         self._trainings.saw_gradients = True
         if loop := self._trainings.loop_of_this_thread():
-            loop.manual_updates.note_gradient(self._here.forward_calls)
+            loop.note_gradient(self._here.forward_calls)
 
     def _unscaled_loss(self, gradient: _Gradient) -> Any:
         function = gradient.function
