@@ -89,7 +89,7 @@ def _why_reads_are_unknown(run: Run) -> tuple[str, ...]:
     return unknown_reads(run) or (f"it is {run.status}",) * (run.status in MAY_BE_LIVE)
 
 
-def _record_key(each: Candidate) -> _Key:
+def _candidate_key(each: Candidate) -> _Key:
     return os.path.realpath(each.run.folder), each.run.id, each.place
 
 
@@ -161,7 +161,7 @@ class _Survey:
         # Among very many runs, looking takes at most half of the time.
         if self._spent < _EAGER_SECONDS or time.monotonic() >= self._next_look:
             self._reread_and_judge()
-        now = self.candidates.get(_record_key(planned))
+        now = self.candidates.get(_candidate_key(planned))
         return now.kept if now and now.checkpoint == planned.checkpoint else "its run changed meanwhile"
 
     def _reread_and_judge(self) -> None:
@@ -174,7 +174,9 @@ class _Survey:
             judged = judged_checkpoints([*self._runs, *filter(None, trashed)], own, self._links())
             damaged = next((self.name_of(run) for run in self._runs if run.warnings), None)
             doubt = damaged and f"{damaged} may have read it: that record is damaged; mend it, or `rm` it"
-            self.candidates = {_record_key(each): each._replace(kept=each.kept or doubt) for each in judged}
+            self.candidates = {
+                _candidate_key(each): each._replace(kept=each.kept or doubt) for each in judged
+            }
         took = time.monotonic() - began
         self._spent, self._next_look = self._spent + took, time.monotonic() + took
 

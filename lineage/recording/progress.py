@@ -435,6 +435,8 @@ class Progress:
         if updates != calls and not self._is_custom_loop and self._read_epoch_end[0] < 1:
             self.draft.update_training(steps_per_epoch=None)  # It was the pipeline's count of batches.
         self.scalars.move(moved)
+        if seen := self._unplotted_rate:
+            self._unplotted_rate = moved(min(seen[0], first + calls)), seen[1]
         self._losses.move_points(
             lambda step: (
                 self._step_of_call(self.calls - calls + step - first) if self._accumulates else moved(step)

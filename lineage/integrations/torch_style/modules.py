@@ -55,9 +55,9 @@ class ModuleInfo(ModelInfo):
         with faults.guard("the optimizer"):
             self.facts["optimizer_settings"] = redact(_hyperparameters_of(optimizers))
         with faults.guard("the layers"):
-            self._read_layers(networks)
+            self._describe_layers_and_device(networks)
 
-    def _read_layers(self, networks: Mapping[str, Any]) -> None:
+    def _describe_layers_and_device(self, networks: Mapping[str, Any]) -> None:
         parameters = self._parameters()
         updated = [each for group in self._param_groups() for each in group["params"]]
         trained = {id(each): each for each in updated or parameters if each.requires_grad}

@@ -76,6 +76,7 @@ class _Callback:
         return lambda *args, **kwargs: None
 
     def _end_step(self, config: Any, state: Any, *, loss: Any, **_: Any) -> None:
+        """Logs the step unless it was skipped, and the epoch if this step ends a pass over the data."""
         trainer, recording = self._trainer, self.run.recording
         if state.skipped_steps == self._skipped:
             recording.log_step(loss, trainer.global_batch_size if trainer.world_size == 1 else None)

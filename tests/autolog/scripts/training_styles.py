@@ -528,6 +528,8 @@ def gathered_outputs():
         if not epoch:
             facts["valid"] = accuracy([(net(x), y) for x, y in data(10)])
             accuracy(outputs)
+    for batch in [(net(x), y) for x, y in data(16)]:  # Results for single batches.
+        accuracy([batch])
     return outcome(net, **facts)
 
 

@@ -142,7 +142,8 @@ class Metrics:
         )
         is_asked_again = id(metric) in self._pending and self._pending[id(metric)].value == result.value
         has_outputs = self._has_anything_run_for(f"{result.name} of a Metric") or span.over or is_asked_again
-        if span.is_gathered or not has_outputs:
+        is_in_a_loop = any(each.place == result.place for each in self._pending.values())
+        if span.is_gathered or not (has_outputs or is_in_a_loop):
             active.hint(
                 f"a result of {result.name} for which no network was seen to run was left out",
                 "log_metrics(metrics)",
