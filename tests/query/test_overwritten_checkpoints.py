@@ -3,18 +3,17 @@
 import json
 import shutil
 
-import numpy as np
 import pytest
-from safetensors.numpy import save_file
 
 from lineage.provenance.digests import file_digest
 from lineage.provenance.weights import checkpoint_weights
 from lineage.run import Checkpoint, Evaluation
+from tests.query import weights
 from tests.query.making import as_json, lineage, write
 
 
 def saved(path, step, **fields):
-    save_file({"weight": np.arange(8.0) + step}, path)
+    weights.saved(path, str(step))
     return Checkpoint(str(path), None, file_digest(path), step, step, checkpoint_weights(path), **fields)
 
 

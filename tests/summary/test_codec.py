@@ -68,6 +68,12 @@ def test_any_run_survives_write_then_read(tmp_path_factory, run):
     assert spelled(read) == spelled(run)
 
 
+def test_a_whole_number_just_past_64_bits_is_read_as_it_was_written():
+    """msgspec before 0.19 reads it as another."""
+    run = dataclasses.replace(RUN, user={"seed": 2**64 + 10**18 + 1})
+    assert decode_run(encode_run(run)).run.user == run.user
+
+
 def assert_every_cut_keeps_the_whole_records(run, stride=1):
     content = encode_run(run)
     ends = [0, *(end for end, _ in records_of(content))]
