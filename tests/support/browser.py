@@ -118,13 +118,19 @@ def open_dataset_lineage(page, url, page_size=10):
 
 def open_data_graph(page, url, train_id):
     """The labels of the nodes in one run's pipeline. `train_id` looks like "./run"."""
-    page.goto(f"{url}/#/train-manage/data-map?train_id={urllib.parse.quote(train_id, safe='')}")
+    _load_anew(page, f"{url}/#/train-manage/data-map?train_id={urllib.parse.quote(train_id, safe='')}")
     page.wait_for_selector("#graph g.node text")
     return page.locator("#graph g.node text").all_text_contents()
 
 
-def _open_table(page, address, chart, page_size):
+def _load_anew(page, address):
+    """After a mere change of the hash, a timer of MindInsight's last page may draw into what is gone."""
+    page.goto("about:blank")
     page.goto(address)
+
+
+def _open_table(page, address, chart, page_size):
+    _load_anew(page, address)
     for selector in (chart, _ROWS, ".el-pagination__total"):
         page.wait_for_selector(selector)
     total = int(page.text_content(".el-pagination__total").split()[-1])
