@@ -96,8 +96,7 @@ def adds_to(evaluation: Evaluation, standing: Sequence[Evaluation]) -> bool:
 
 def named_apart(evaluation: Evaluation, stored: Run, code: Code | None) -> Evaluation:
     """Names a later command's evaluation after it, where it would replace the run's metric of other data."""
-    standing, keys = standing_in(stored.evaluations, None), flatten(evaluation.metrics).keys()
-    replaced = [each for each in standing if not keys.isdisjoint(flatten(each.metrics))]
+    replaced = _replaced_by(evaluation, stored.evaluations)
     if evaluation.name or not (replaced and code):
         return evaluation
     earlier = replaced[-1].code or stored.code
@@ -114,10 +113,15 @@ def named_if_on_training_data(
     """Names an evaluation of the training's own data `train`, where it would replace one of other data."""
     if evaluation.name or not _is_same_data(evaluation.dataset, data):
         return evaluation
-    keys = flatten(evaluation.metrics).keys()
-    replaced = (each for each in standing_in(earlier, None) if not keys.isdisjoint(flatten(each.metrics)))
+    replaced = _replaced_by(evaluation, earlier)
     is_of_other_data = any(each.dataset.size and not _is_same_data(each.dataset, data) for each in replaced)
     return replace(evaluation, name="train") if is_of_other_data else evaluation
+
+
+def _replaced_by(evaluation: Evaluation, earlier: Sequence[Evaluation]) -> list[Evaluation]:
+    """Returns the unnamed evaluations that supply `Run.metrics` and share a metric with this one."""
+    keys = flatten(evaluation.metrics).keys()
+    return [each for each in standing_in(earlier, None) if not keys.isdisjoint(flatten(each.metrics))]
 
 
 def _is_same_data(first: Dataset, second: Dataset) -> bool:

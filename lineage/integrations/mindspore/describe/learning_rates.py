@@ -17,6 +17,7 @@ from mindspore import nn
 from mindspore.common.parameter import Parameter  # mindone's Trainer overwrites `mindspore.Parameter`.
 
 from lineage.integrations.mindspore.describe.networks import is_builtin
+from lineage.integrations.mindspore.describe.pipeline import kind_of
 from lineage.values import host_array, mean_of, shortest_float32
 
 _PROBES = 16
@@ -212,10 +213,10 @@ def _search_extreme_rate(at: Callable[[int], float], first: int, last: int, best
 
 def uses_its_rate(optimizer: Any) -> bool:
     """Returns False for a user's optimizer whose code never asks for the rate that its base class holds."""
-    methods = _user_methods(type(optimizer))
-    names = {name for each in methods.values() for name in each.__code__.co_names}
-    is_all_its_own = next(filter(is_builtin, type(optimizer).__mro__)).__name__ == "Optimizer"
-    return not is_all_its_own or not names.isdisjoint(_WAYS_TO_THE_RATE)
+    if kind_of(optimizer) != "Optimizer":
+        return True
+    names = {name for each in _user_methods(type(optimizer)).values() for name in each.__code__.co_names}
+    return not names.isdisjoint(_WAYS_TO_THE_RATE)
 
 
 def rate_of(source: Any) -> Rate:

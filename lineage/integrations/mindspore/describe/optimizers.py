@@ -187,11 +187,11 @@ class Groups:
         if time.monotonic() < self._follows_until or any(rate.has_changed for rate in self._assignable):
             self._looks_left = max(self._looks_left, 1)
         groups = tuple(map(_with_rate_range, known, self._groups, starts, self._next_steps))
-        rate = self._groups[0].rate.at(max(self._next_steps[0] - 1, 0))
-        # One that has changed since it was seen may have been assigned after the last step.
-        return None if groups[0].schedule == "assigned" and rate != self._groups[
-            0
-        ].rate.latest else rate, groups
+        first = self._groups[0].rate
+        rate = first.at(max(self._next_steps[0] - 1, 0))
+        if groups[0].schedule == "assigned" and rate != first.latest:
+            return None, groups  # It has changed since it was seen, maybe after the last step.
+        return rate, groups
 
 
 def _with_rate_range(known: ParameterGroup, group: Group, start: int, end: int) -> ParameterGroup:

@@ -216,10 +216,8 @@ class CellInfo(ModelInfo):
 
     def without_batch_size(self) -> dict[str, None]:
         """Forgets the pipeline's batch size, which is not the network's. Returns the fields to unset."""
-        self.rows, unset = (
-            replace(self.rows, batch_size=None),
-            {"batch_size": None, "global_batch_size": None},
-        )
+        self.rows = replace(self.rows, batch_size=None)
+        unset = {"batch_size": None, "global_batch_size": None}
         self.facts.update(unset)
         return unset
 

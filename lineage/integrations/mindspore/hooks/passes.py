@@ -197,10 +197,8 @@ class Feeding:
         feeds = [each for each in self.last if any(each.dataset is other for other in previous)]
         is_other = not feeds and len(self.last) == 1
         if is_other and self.last[0].steps and self._fed_last and self.last[0] not in self._fed_last:
-            self.is_interleaved, self.datasets = (
-                True,
-                [each.dataset for each in (*self.last, *self._fed_last)],
-            )
+            self.is_interleaved = True
+            self.datasets = [each.dataset for each in (*self.last, *self._fed_last)]
         self._fed_last = self.last or self._fed_last
         if is_other and (self.datasets or self._first in (None, self.last)):
             feeds = self.last
